@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(ulpfuzz VERSION 0.1.0 LANGUAGES C CXX)
+
+option(ULPFUZZ_CUDA "Build the GPU modules if a CUDA Toolkit is found" ON)
+option(ULPFUZZ_TESTS "Build the tests" ON)
+option(ULPFUZZ_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ULPFUZZ_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+# Each layer may link only to those before it.
+add_subdirectory(core)
+add_subdirectory(reference)
+add_subdirectory(kernels)
+add_subdirectory(fuzz)
+add_subdirectory(cli)
+
+install(DIRECTORY corpus DESTINATION share/ulpfuzz)
+
+if(ULPFUZZ_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,102 @@
+#include "cli/case_flags.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/names.hpp"
+#include "core/quantity.hpp"
+#include "fuzz/check/subject.hpp"
+
+namespace ulpfuzz::cli {
+namespace {
+
+// Splits "m=2,097,121,n=5" at the commas that come before a name.
+std::vector<std::string> split_settings(std::string_view text) {
+  std::vector<std::string> settings;
+  for (const std::string& part : split(text, ',')) {
+    if (!settings.empty() && std::isdigit(static_cast<unsigned char>(part[0])) != 0) {
+      settings.back() += "," + part;
+    } else {
+      settings.push_back(part);
+    }
+  }
+  return settings;
+}
+
+void add_setting(const std::string& setting, Json& object) {
+  const std::size_t equals = setting.find('=');
+  if (equals == std::string::npos) throw InputError(fmt::format("expected NAME=VALUE, got {}", quoted_text(setting)));
+  const std::string name = folded(setting.substr(0, equals));
+  const std::string value(trimmed(setting.substr(equals + 1)));
+  if (name == "broadcast") {
+    for (const std::string& axis : split(value, ',')) object[name].push_back(axis);
+  } else if (!object.emplace(name, value).second) {
+    throw InputError(fmt::format("{} is given twice", quoted_text(name)));
+  }
+}
+
+Json settings_json(const std::vector<std::string>& flags) {
+  Json object = Json::object();
+  for (const std::string& flag : flags) {
+    for (const std::string& setting : split_settings(flag)) add_setting(setting, object);
+  }
+  return object;
+}
+
+// "wide,spread=20": the leading word, if there is one, is the field `head`.
+Json word_with_settings(const char* head, std::string_view text) {
+  Json object = Json::object();
+  for (const std::string& setting : split_settings(text)) {
+    if (object.empty() && setting.find('=') == std::string::npos) {
+      object[head] = setting;
+    } else {
+      add_setting(setting, object);
+    }
+  }
+  if (object.empty()) throw InputError("the value is empty");
+  return object;
+}
+
+Json values_json(std::string_view text) {
+  const std::string word = folded(text);
+  if (word.starts_with('[')) return parse_json(text);
+  const bool is_number = word == "inf" || word == "nan" || (!word.empty() && std::isalpha(static_cast<unsigned char>(word[0])) == 0);
+  return is_number ? Json{{"recipe", "constant"}, {"value", text}} : word_with_settings("recipe", text);
+}
+
+// A flag is for one operand if it begins "NAME=", and else for all. `own_fields` may also begin a value.
+template <class Convert>
+void add_operand_flags(const std::vector<std::string>& flags, const char* field, const std::vector<std::string>& own_fields,
+                       Convert convert, Json& json) {
+  for (const std::string& flag : flags) {
+    within(fmt::format("--{}", field), [&] {
+      const std::size_t end = flag.find_first_of("=,");
+      const std::string name = folded(flag.substr(0, end));
+      const bool for_one = end != std::string::npos && flag[end] == '=' && std::ranges::count(own_fields, name) == 0;
+      Json& place = for_one ? json["operands"][name][field] : json[field];
+      if (!place.is_null()) throw InputError(fmt::format("it is given twice for {}", for_one ? quoted_text(name) : "all operands"));
+      place = convert(trimmed(std::string_view(flag).substr(for_one ? end + 1 : 0)));
+    });
+  }
+}
+
+}  // namespace
+
+Case case_from_flags(const CheckFlags& flags) {
+  Json json{{"target", flags.target}};
+  json["dims"] = within("--dims", [&] { return settings_json(flags.dims); });
+  json["attributes"] = within("--attr", [&] { return settings_json(flags.attributes); });
+  json["options"] = within("--option", [&] { return settings_json(flags.options); });
+  if (flags.seed) json["seed"] = *flags.seed;
+  add_operand_flags(flags.dtypes, "dtype", {}, [](std::string_view text) { return Json(text); }, json);
+  add_operand_flags(flags.values, "values", {"recipe", "scale", "sign"}, values_json, json);
+  add_operand_flags(flags.layouts, "layout", {"order", "step", "pad", "gap", "offset", "broadcast"},
+                    [](std::string_view text) { return word_with_settings("order", text); }, json);
+  for (const std::string& flag : flags.omitted) {
+    for (const std::string& name : split(flag, ',')) json["operands"][folded(name)] = nullptr;
+  }
+  return case_from_json(json);
+}
+
+}  // namespace ulpfuzz::cli

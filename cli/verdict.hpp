@@ -1,0 +1,30 @@
+// What the commands that judge cases have in common.
+#pragma once
+
+#include "cli/commands.hpp"
+#include "fuzz/campaign/isolated_checker.hpp"
+#include "fuzz/check/finding.hpp"
+
+namespace ulpfuzz::cli {
+
+double deadline_of(const CommonFlags& common);
+
+// Prints it at once, unless the results are to be JSON.
+void print_finding(const CommonFlags& common, const Finding& finding);
+
+// "1 defect, 2 hazards"
+std::string count_findings(const std::vector<Finding>& findings);
+
+// False if there are elements and every one is undecided, or if no case was judged.
+bool checked_something(const Tally& tally);
+
+bool fails_the_run(const CommonFlags& common, const std::vector<Finding>& findings);
+
+// Does what --repro asks, if it was given. Returns the source's path, or an empty one.
+std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedChecker& checker,
+                                            const std::vector<Finding>& findings);
+
+// The JSON of `check` and `replay`.
+Json results_json(const Tally& tally, const std::vector<Finding>& findings, const std::filesystem::path& repro);
+
+}  // namespace ulpfuzz::cli

@@ -1,0 +1,70 @@
+# The build tree and the install tree both keep everything but the commands in lib/ulpfuzz.
+set(ULPFUZZ_PRIVATE_DIR lib/ulpfuzz)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+# Contracting a*b+c into one rounding would change what the reference and the CPU targets compute.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-semantic-interposition>"
+                    "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wconversion>"
+                    "$<$<COMPILE_LANGUAGE:C,CXX>:-Wno-sign-conversion;-Wno-missing-field-initializers>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)  # false alarms inside std::string
+endif()
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${ULPFUZZ_WERROR})
+if(ULPFUZZ_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers};-D_GLIBCXX_ASSERTIONS>")
+  add_link_options(${sanitizers})
+endif()
+
+function(ulpfuzz_install_private target folder)
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
+    INSTALL_RPATH "$ORIGIN")
+  install(TARGETS ${target} DESTINATION ${folder})
+endfunction()
+
+# One layer, from every source in this folder and in the subfolders named.
+# Linking with no undefined symbols is what keeps the dependencies one-way.
+function(ulpfuzz_add_library name)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp ${patterns})
+  add_library(ulpfuzz_${name} SHARED ${sources})
+  target_link_options(ulpfuzz_${name} PRIVATE LINKER:--no-undefined)
+  ulpfuzz_install_private(ulpfuzz_${name} ${ULPFUZZ_PRIVATE_DIR})
+endfunction()
+
+function(ulpfuzz_add_command target name)
+  add_executable(${target} ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                        INSTALL_RPATH "$ORIGIN/../${ULPFUZZ_PRIVATE_DIR}")
+  install(TARGETS ${target} DESTINATION bin)
+endfunction()
+
+# A family of targets, from every source that matches the patterns. Its file is named after the family.
+function(ulpfuzz_add_module family)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  set(target module_${family})
+  add_library(${target} MODULE ${sources})
+  target_link_libraries(${target} PRIVATE ulpfuzz_api ${arg_LINK})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/embedded)
+  target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${family}
+                        CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+  ulpfuzz_install_private(${target} ${ULPFUZZ_PRIVATE_DIR}/targets)
+endfunction()
+
+# Makes each header's text available as `#include "path/name.hpp.text"`, a string literal.
+# A target compiles the header and prints the same text into repros, so the two cannot differ.
+# Includes in quotes are dropped: a repro gets those headers as text too.
+function(ulpfuzz_embed_text)
+  foreach(header IN LISTS ARGN)
+    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${header})
+    file(READ ${header} text)
+    string(REGEX REPLACE "#(pragma once|include \"[^\"]*\")\n+" "" text "${text}")
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/${name}.text CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  endforeach()
+endfunction()

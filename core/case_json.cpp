@@ -1,0 +1,229 @@
+#include "core/case_json.hpp"
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <nlohmann/json.hpp>
+
+#include "core/names.hpp"
+#include "core/recipe_catalog.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+struct Field {
+  std::string name;
+  std::function<void(const Json&)> read;
+};
+
+void already_read(const Json& /*value*/) {}
+
+// Fields are read in the order of `fields`, so that their order in the file does not matter.
+void read_fields(const Json& json, std::string_view what, const std::vector<Field>& fields) {
+  const std::vector<std::string> names = names_in(fields);
+  std::vector<const Json*> given(fields.size());
+  for (const auto& [name, value] : object_from(json).items()) given[find_name(what, name, names)] = &value;
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (given[i] != nullptr) within(fields[i].name, [&] { fields[i].read(*given[i]); });
+  }
+}
+
+template <class Item, class Read>
+void read_named(const Json& json, std::string_view what, std::vector<Item>& items, Read read) {
+  std::vector<Field> fields;
+  fields.reserve(items.size());
+  for (Item& item : items) fields.push_back({item.name, [&](const Json& value) { read(value, item); }});
+  read_fields(json, what, fields);
+}
+
+template <class Integer>
+Field integer_field(std::string name, Integer& place, Index low, Index high) {
+  return {std::move(name), [&place, low, high](const Json& value) {
+            place = static_cast<Integer>(integer_from(value, low, high));
+          }};
+}
+
+Layout layout_from(const Json& json) {
+  Layout layout;
+  if (json.is_string()) return {.order = parse_order(text_from(json))};
+  const auto read_broadcast = [&](const Json& axes) {
+    if (axes.is_object()) throw InputError("expected an axis number or a list of them");
+    for (const Json& axis : axes) layout.broadcast |= 1U << integer_from(axis, 0, kMaxRank - 1);
+  };
+  read_fields(json, "layout field",
+              {{"order", [&](const Json& value) { layout.order = parse_order(text_from(value)); }},
+               integer_field("step", layout.step, 1, kLargestDim),
+               integer_field("pad", layout.pad, 0, kLargestDim),
+               integer_field("gap", layout.gap, 0, kLargestDim),
+               integer_field("offset", layout.offset, 0, kLargestDim),
+               {"broadcast", read_broadcast}});
+  return layout;
+}
+
+Recipe recipe_from(const Json& json) {
+  if (json.is_string()) return recipe_named(text_from(json));
+  if (json.is_number()) {
+    Recipe constant = recipe_named("constant");
+    set_value(constant, real_from(json));
+    return constant;
+  }
+  const Json* name = find_field(json, "recipe");
+  Recipe recipe = name != nullptr ? recipe_named(text_from(*name)) : Recipe{};
+  const RecipeInfo& info = info_of(recipe.kind);
+  std::vector<Field> fields{{"recipe", already_read},
+                            {"sign", [&](const Json& value) { recipe.sign = parse_sign(text_from(value)); }}};
+  if (info.has_scale) fields.push_back(integer_field("scale", recipe.scale, -kLargestScale, kLargestScale));
+  if (info.largest_spread > 0) fields.push_back(integer_field("spread", recipe.spread, 0, info.largest_spread));
+  if (info.has_one_in) fields.push_back(integer_field("one_in", recipe.one_in, 1, kLargestDim));
+  if (info.has_axis) fields.push_back(integer_field("axis", recipe.axis, -kMaxRank, kMaxRank - 1));
+  if (info.has_value) fields.push_back({"value", [&](const Json& value) { set_value(recipe, real_from(value)); }});
+  read_fields(json, fmt::format("field of recipe {}", info.name), fields);
+  if (recipe.kind == RecipeKind::large_mean && !std::isfinite(value_of(recipe))) {
+    throw InputError("value: the mean must be finite");
+  }
+  return recipe;
+}
+
+void flatten(const Json& json, std::vector<double>& values) {  // NOLINT(misc-no-recursion)
+  if (!json.is_array()) return values.push_back(real_from(json));
+  for (const Json& item : json) {
+    if (item.is_array() != json[0].is_array() || item.size() != json[0].size()) {
+      throw InputError("the rows of a nested list differ in length");
+    }
+    flatten(item, values);
+  }
+}
+
+void read_values(const Json& json, Operand& operand) {
+  operand.literal.clear();
+  if (!json.is_array()) {
+    operand.recipe = recipe_from(json);
+    return;
+  }
+  flatten(json, operand.literal);
+  if (operand.literal.empty()) throw InputError("the list is empty");
+  operand.recipe = {};
+}
+
+Override override_from(const Json& json) {
+  if (find_field(json, "at") == nullptr || find_field(json, "value") == nullptr) {
+    throw InputError(R"(each one looks like {"at": [0, 3], "value": 1.5})");
+  }
+  Override entry;
+  const auto read_coordinates = [&](const Json& list) {
+    if (!list.is_array() || list.size() > kMaxRank) throw InputError("expected one coordinate per axis");
+    for (const Json& coordinate : list) entry.at.push_back(count_from(coordinate));
+  };
+  read_fields(json, "field",
+              {{"at", read_coordinates}, {"value", [&](const Json& value) { entry.value = real_from(value); }}});
+  return entry;
+}
+
+void read_operand(const Json& json, Operand& operand) {
+  operand.omitted = json.is_null();
+  if (operand.omitted) return;
+  const auto read_overrides = [&](const Json& list) {
+    if (!list.is_array()) throw InputError("expected a list in [ ]");
+    for (const Json& entry : list) operand.overrides.push_back(override_from(entry));
+  };
+  read_fields(json, "operand field",
+              {{"dtype", [&](const Json& value) { operand.dtype = parse_dtype(text_from(value)); }},
+               {"layout", [&](const Json& value) { operand.layout = layout_from(value); }},
+               {"values", [&](const Json& value) { read_values(value, operand); }},
+               {"overrides", read_overrides}});
+}
+
+Json to_json(const Layout& layout) {
+  if (layout == Layout{.order = layout.order}) return name_of(layout.order);
+  Json json{{"order", name_of(layout.order)}};
+  if (layout.step != 1) json["step"] = layout.step;
+  if (layout.pad != 0) json["pad"] = layout.pad;
+  if (layout.gap != 0) json["gap"] = layout.gap;
+  if (layout.offset != 0) json["offset"] = layout.offset;
+  for (int axis = 0; axis < kMaxRank; ++axis) {
+    if (layout.broadcasts(axis)) json["broadcast"].push_back(axis);
+  }
+  return json;
+}
+
+Json to_json(const Recipe& recipe) {
+  const RecipeInfo& info = info_of(recipe.kind);
+  Json json{{"recipe", info.name}};
+  if (info.has_value) json["value"] = real_to_json(value_of(recipe));
+  if (info.has_scale) json["scale"] = recipe.scale;
+  if (info.largest_spread > 0) json["spread"] = recipe.spread;
+  if (info.has_one_in) json["one_in"] = recipe.one_in;
+  if (info.has_axis) json["axis"] = recipe.axis;
+  if (recipe.sign != Sign::natural) json["sign"] = name_of(recipe.sign);
+  return json;
+}
+
+Json to_json(const Operand& operand) {
+  if (operand.omitted) return nullptr;
+  Json json{{"dtype", name_of(operand.dtype)}, {"layout", to_json(operand.layout)}};
+  if (operand.literal.empty()) json["values"] = to_json(operand.recipe);
+  for (const double value : operand.literal) json["values"].push_back(real_to_json(value));
+  for (const Override& entry : operand.overrides) {
+    json["overrides"].push_back(
+        {{"at", std::vector<Index>(entry.at.begin(), entry.at.end())}, {"value", real_to_json(entry.value)}});
+  }
+  return json;
+}
+
+}  // namespace
+
+const Json* find_field(const Json& object, std::string_view name) {
+  for (const auto& [key, value] : object_from(object).items()) {
+    if (folded(key) == name) return &value;
+  }
+  return nullptr;
+}
+
+Json to_json(const Case& item) {
+  Json json{{"format", kFileFormat}, {"target", item.target}, {"op", item.op}};
+  for (const auto& [name, value] : item.dims) json["dims"][name] = value;
+  for (const auto& [name, value] : item.attributes) json["attributes"][name] = real_to_json(value);
+  for (const auto& [name, value] : item.options) json["options"][name] = value;
+  json["seed"] = item.seed;
+  for (const Operand& operand : item.operands) json["operands"][operand.name] = to_json(operand);
+  return json;
+}
+
+void apply_json(const Json& json, Case& item) {
+  const auto read_dims = [&](const Json& dims) {
+    read_named(dims, "dim", item.dims,
+               [](const Json& value, auto& dim) { dim.value = integer_from(value, 0, kLargestDim); });
+  };
+  const auto read_attributes = [&](const Json& attributes) {
+    read_named(attributes, "attribute", item.attributes, [](const Json& value, auto& attribute) {
+      const std::string word = folded(value.is_string() ? text_from(value) : compact_text(value));
+      attribute.value = word == "true" || word == "false" ? static_cast<double>(word == "true") : real_from(value);
+    });
+  };
+  const auto read_options = [&](const Json& options) {
+    read_named(options, "option", item.options, [](const Json& value, auto& option) {
+      option.value = value.is_number() || value.is_boolean() ? compact_text(value) : text_from(value);
+    });
+  };
+  const auto read_every_layout = [&](const Json& value) {
+    for (Operand& operand : item.operands) operand.layout = layout_from(value);
+  };
+  const auto read_every_recipe = [&](const Json& value) {
+    for (Operand& operand : item.operands) operand.recipe = recipe_from(value);
+  };
+  read_fields(json, "field",
+              {{"format", already_read},
+               {"target", already_read},
+               {"op", already_read},
+               {"dtype", already_read},
+               {"note", already_read},
+               {"dims", read_dims},
+               {"attributes", read_attributes},
+               {"options", read_options},
+               integer_field("seed", item.seed, 0, std::numeric_limits<Index>::max()),
+               {"layout", read_every_layout},
+               {"values", read_every_recipe},
+               {"operands", [&](const Json& value) { read_named(value, "operand", item.operands, read_operand); }}});
+}
+
+}  // namespace ulpfuzz

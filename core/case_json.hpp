@@ -1,0 +1,20 @@
+// The Case file format; docs/cases.md describes it.
+#pragma once
+
+#include "core/case.hpp"
+#include "core/json.hpp"
+
+namespace ulpfuzz {
+
+constexpr Index kLargestDim = Index{1} << 40;
+
+Json to_json(const Case& item);
+
+// Changes `item`, which holds the defaults and so the valid names, by the fields in `json`.
+// The caller has used "target", "op" and "dtype" to choose those defaults.
+void apply_json(const Json& json, Case& item);
+
+// The field whose name is `name` in any case, or null.
+const Json* find_field(const Json& object, std::string_view name);
+
+}  // namespace ulpfuzz

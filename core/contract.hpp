@@ -1,0 +1,38 @@
+// The arithmetic that a target declares for one case. kernels/api/ulpfuzz/plugin.h documents the fields.
+#pragma once
+
+#include <optional>
+
+#include "core/dtype.hpp"
+
+namespace ulpfuzz {
+
+struct Contract {
+  DType compute = DType::f32;
+  DType accumulator = DType::f32;
+  Rounding rounding = Rounding::nearest;
+  std::optional<DType> input_format;
+  Rounding input_rounding = Rounding::nearest;
+  std::optional<DType> partial_format;
+  Index partial_count = 0;
+  Index summation_depth = 0;
+  int block_terms = 0;
+  int block_fraction_bits = 0;
+  double ulp_limit = 4;
+  bool approximate = false;
+  bool flush_to_zero = false;
+  bool saturates = false;
+  bool deterministic = true;
+  bool batch_invariant = false;
+
+  bool uses_tensor_cores() const { return block_terms > 0; }
+  bool truncates() const { return uses_tensor_cores() || rounding == Rounding::toward_zero; }
+
+  // The absolute error that one operation in `dtype` may add when its result underflows.
+  long double underflow_error(DType dtype) const {
+    if (flush_to_zero) return min_normal(dtype);
+    return min_subnormal(dtype) * (truncates() ? 1.0L : 0.5L);
+  }
+};
+
+}  // namespace ulpfuzz

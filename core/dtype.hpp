@@ -1,0 +1,105 @@
+// Host-side view of the formats: names, values and spacing.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstring>
+#include <limits>
+#include <string_view>
+#include <type_traits>
+
+#include "core/format.hpp"
+
+namespace ulpfuzz {
+
+std::string_view name_of(DType dtype);
+
+// Reads any usual spelling of a storage type, in any case.
+DType parse_dtype(std::string_view text);
+
+// 2^exponent, for any exponent that a double can hold, subnormal ones included.
+constexpr double power_of_two(int exponent) {
+  return std::bit_cast<double>(exponent >= -1022 ? static_cast<std::uint64_t>(exponent + 1023) << 52
+                                                 : 1ULL << (exponent + 1074));
+}
+
+constexpr double decode(DType dtype, std::uint64_t bits) {
+  if (dtype == DType::f64) return std::bit_cast<double>(bits);
+  if (dtype == DType::f32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  if (dtype == DType::bf16) return std::bit_cast<float>(static_cast<std::uint32_t>(bits << 16));
+  const Format format = format_of(dtype);
+  const std::uint64_t magnitude = bits & (format.sign_bit() - 1);
+  const std::uint64_t sign = (bits & format.sign_bit()) << (63 - format.exponent_bits - format.fraction_bits);
+  std::uint64_t wide = (magnitude << (52 - format.fraction_bits)) +
+                       (static_cast<std::uint64_t>(1023 - format.bias()) << 52);
+  if (magnitude < format.min_normal_bits()) {
+    const double unit = power_of_two(format.min_exponent() - format.fraction_bits);
+    wide = std::bit_cast<std::uint64_t>(static_cast<double>(static_cast<std::int32_t>(magnitude)) * unit);
+  } else if (magnitude > format.max_finite_bits()) {
+    constexpr Format f64 = format_of(DType::f64);
+    wide = format.is_nan(magnitude) ? f64.quiet_nan_bits() : f64.overflow_bits();
+  }
+  return std::bit_cast<double>(sign | wide);
+}
+
+inline std::uint64_t encode(DType dtype, double value, Rounding rounding = Rounding::nearest) {
+  return narrow(format_of(dtype), std::bit_cast<std::uint64_t>(value), Overflow::ieee, rounding);
+}
+
+inline double round_to(DType dtype, double value, Rounding rounding = Rounding::nearest) {
+  return decode(dtype, encode(dtype, value, rounding));
+}
+
+constexpr double max_finite(DType dtype) { return decode(dtype, format_of(dtype).max_finite_bits()); }
+constexpr double min_normal(DType dtype) { return power_of_two(format_of(dtype).min_exponent()); }
+constexpr double min_subnormal(DType dtype) { return decode(dtype, 1); }
+
+// The largest relative error of one rounding, written u in the docs.
+constexpr double unit_roundoff(DType dtype, Rounding rounding = Rounding::nearest) {
+  return power_of_two(-format_of(dtype).precision() + (rounding == Rounding::nearest ? 0 : 1));
+}
+
+// The spacing of `format` at `value`. Past the largest finite value it stays that of the last binade.
+inline double ulp_at(Format format, double value) {
+  const int exponent = static_cast<int>((std::bit_cast<std::uint64_t>(value) >> 52) & 0x7ff) - 1023;
+  return power_of_two(std::clamp(exponent, format.min_exponent(), format.max_exponent()) -
+                      format.fraction_bits);
+}
+
+inline long double ulp_at(Format format, long double value) {
+  // Rounding to double may carry into the next binade.
+  auto nearby = static_cast<double>(std::min<long double>(std::fabs(value), max_finite(DType::f64)));
+  if (nearby > std::fabs(value)) nearby = std::bit_cast<double>(std::bit_cast<std::uint64_t>(nearby) - 1);
+  return ulp_at(format, nearby);
+}
+
+// Calls `body` with the storage type as a compile-time constant, so that inner loops specialise.
+template <class Body>
+decltype(auto) with_constant(DType dtype, Body&& body) {
+  switch (dtype) {
+    case DType::f64: return body(std::integral_constant<DType, DType::f64>{});
+    case DType::f16: return body(std::integral_constant<DType, DType::f16>{});
+    case DType::bf16: return body(std::integral_constant<DType, DType::bf16>{});
+    case DType::e4m3: return body(std::integral_constant<DType, DType::e4m3>{});
+    case DType::e5m2: return body(std::integral_constant<DType, DType::e5m2>{});
+    case DType::f32:
+    case DType::tf32: break;
+  }
+  return body(std::integral_constant<DType, DType::f32>{});
+}
+
+static_assert(std::endian::native == std::endian::little);
+
+inline std::uint64_t load_bits(DType dtype, const std::byte* data, Index offset) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, data + offset * size_of(dtype), static_cast<std::size_t>(size_of(dtype)));
+  return bits;
+}
+
+inline void store_bits(DType dtype, std::byte* data, Index offset, std::uint64_t bits) {
+  std::memcpy(data + offset * size_of(dtype), &bits, static_cast<std::size_t>(size_of(dtype)));
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "core/portable.hpp"
+
+namespace ulpfuzz {
+
+// Throws InputError if the file cannot be read, or is over `limit` bytes.
+std::string read_file(const std::filesystem::path& path, Index limit);
+
+// Readers see the old content or the new, never a part. Makes the folders that are missing.
+void write_file_atomically(const std::filesystem::path& path, std::string_view content);
+
+// One word of a shell command, quoted if it needs to be.
+std::string shell_word(std::string_view text);
+
+std::string errno_message();
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept;
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  int get() const { return number_; }
+  bool valid() const { return number_ >= 0; }
+
+  // False, with errno set, if not all of it was written.
+  bool write_all(std::string_view bytes) const;
+
+ private:
+  int number_ = -1;
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,58 @@
+#include "core/fill.hpp"
+
+#include "core/parallel.hpp"
+#include "core/random.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+static_assert(FillPlan::kMostAxes == kMaxRank);
+constexpr Index kElementsPerPiece = Index{1} << 16;
+
+template <DType kType>
+[[gnu::flatten]] void fill_piece(const FillPlan plan, std::byte* data, Index first, Index count) {
+  const FillPlan::Axis inner = plan.axes[plan.rank - 1];
+  Index line = first / inner.extent;
+  Index start = first % inner.extent;
+  for (; count > 0; ++line, start = 0) {
+    const FillPlan::Place origin = plan.locate(line, plan.rank - 1);
+    const Index end = std::min(inner.extent, start + count);
+    for (Index i = start; i < end; ++i) {
+      const FillPlan::Place place = FillPlan::advance(origin, inner, i);
+      store_bits(kType, data, place.offset, element_bits(plan.recipe, format_of(kType), plan.key, place.site));
+    }
+    count -= end - start;
+  }
+}
+
+}  // namespace
+
+FillPlan plan_fill(const Operand& operand, std::uint64_t seed, const Geometry& geometry) {
+  FillPlan plan{operand.recipe, operand.dtype, hash_text(operand.name, mix(seed)), 0, 0, {}};
+  const int rank = geometry.shape.rank();
+  const int pair_axis = operand.recipe.axis + (operand.recipe.axis < 0 ? rank : 0);
+  for (const Index entry : geometry.storage_order()) {
+    const auto axis = static_cast<int>(entry);
+    if (geometry.shape[axis] == 1 || geometry.strides[axis] == 0) continue;
+    const std::uint64_t weight = axis_weight(rank - 1 - axis);
+    plan.axes[plan.rank++] = {geometry.shape[axis], geometry.strides[axis], weight,
+                              axis == pair_axis ? weight : 0};
+  }
+  if (plan.rank == 0) plan.axes[plan.rank++] = {1, 1, 0, 0};
+  plan.count = element_count(geometry.stored().shape);
+  return plan;
+}
+
+void fill_from_recipe(const FillPlan& plan, std::byte* data) {
+  parallel_for(plan.count, kElementsPerPiece, [&](Index first, Index count) {
+    with_constant(plan.dtype, [&](auto dtype) { fill_piece<dtype>(plan, data, first, count); });
+  });
+}
+
+void fill_listed_values(const Operand& operand, const TensorView& tensor) {
+  Index position = 0;
+  for (const double value : operand.literal) tensor.set(coordinates_at(tensor.shape(), position++), value);
+  for (const Override& entry : operand.overrides) tensor.set(entry.at, entry.value);
+}
+
+}  // namespace ulpfuzz

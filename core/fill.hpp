@@ -1,0 +1,17 @@
+// Making an operand's elements in host memory.
+#pragma once
+
+#include "core/case.hpp"
+#include "core/fill_plan.hpp"
+
+namespace ulpfuzz {
+
+FillPlan plan_fill(const Operand& operand, std::uint64_t seed, const Geometry& geometry);
+
+// Writes the elements and leaves the gaps between them alone.
+void fill_from_recipe(const FillPlan& plan, std::byte* data);
+
+// Writes the operand's literal values, if it has any, and then its overrides.
+void fill_listed_values(const Operand& operand, const TensorView& tensor);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,38 @@
+// How a tensor lies in memory, in terms that stay valid when its shape changes.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/tensor.hpp"
+
+namespace ulpfuzz {
+
+enum class Order {
+  row,            // the last axis is the fastest
+  col,            // the last two axes are swapped
+  channels_last,  // axis 1 is the fastest
+};
+
+std::string_view name_of(Order order);
+Order parse_order(std::string_view text);
+
+// All sizes are in elements.
+struct Layout {
+  Order order = Order::row;
+  Index step = 1;          // the stride of the fastest axis
+  Index pad = 0;           // added to the stride of the second fastest (the leading dimension)
+  Index gap = 0;           // added to the stride of the slowest of three or more
+  Index offset = 0;        // from a 256-byte boundary to the first element
+  unsigned broadcast = 0;  // bit i: axis i has stride 0
+
+  bool broadcasts(int axis) const { return ((broadcast >> axis) & 1U) != 0; }
+  bool operator==(const Layout&) const = default;
+};
+
+// Throws InputError if the strides would not fit in 64 bits.
+Geometry lay_out(const Axes& shape, const Layout& layout);
+
+std::string describe(const Layout& layout);  // "col, pad 3, offset 1"
+
+}  // namespace ulpfuzz

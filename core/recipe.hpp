@@ -1,0 +1,155 @@
+// Value recipes. An element's bits are a pure function of (recipe, dtype, seed, operand, coordinates).
+// Stored cases depend on every constant here: add recipes, never change one. Golden hashes pin them.
+#pragma once
+
+#include "core/format.hpp"
+
+namespace ulpfuzz {
+
+enum class RecipeKind : std::int32_t {
+  normal,
+  uniform,
+  one_signed,
+  constant,
+  large_mean,
+  wide,
+  near_overflow,
+  subnormal,
+  cancelling,
+  outliers,
+  special,
+  exact,
+  any_bits,
+};
+
+enum class Sign : std::int32_t { natural, positive, negative };
+
+// docs/cases.md says what each parameter means to each kind.
+struct Recipe {
+  RecipeKind kind = RecipeKind::normal;
+  Sign sign = Sign::natural;
+  int scale = 0;
+  int spread = 0;
+  int axis = -1;
+  Index one_in = 1;
+  std::uint64_t value_bits = 0;  // a double, kept as bits so that device code needs no floating point
+
+  bool operator==(const Recipe&) const = default;
+};
+
+// Where an element is: the sum of its coordinates, each times its axis's weight.
+struct Site {
+  std::uint64_t sum;
+  std::uint64_t pair_sum;  // the same, with the coordinate on the recipe's axis rounded down to even
+};
+
+// Axes count from the last, so adding a leading axis keeps the values.
+ULPFUZZ_PORTABLE constexpr std::uint64_t axis_weight(int axes_after) {
+  return mix(static_cast<std::uint64_t>(axes_after) + 1) | 1;
+}
+
+namespace recipe_detail {
+
+ULPFUZZ_PORTABLE std::uint64_t signed_bits(Format format, std::int64_t mantissa, int exponent) {
+  const auto magnitude = static_cast<std::uint64_t>(mantissa < 0 ? -mantissa : mantissa);
+  return (mantissa < 0 ? format.sign_bit() : 0) | pack(format, magnitude, exponent, Overflow::saturate);
+}
+
+// A standard normal value times 2^kNormalPoint: 64 coin flips (deviation 4), smoothed by a uniform fraction.
+constexpr int kNormalPoint = 56;
+ULPFUZZ_PORTABLE std::int64_t normal_mantissa(std::uint64_t hash) {
+  const auto fraction = static_cast<std::int64_t>(mix(hash) >> 10);
+  return (count_ones(hash) - 32) * (std::int64_t{1} << 54) + fraction - (std::int64_t{1} << 53);
+}
+
+ULPFUZZ_PORTABLE bool is_chosen(std::uint64_t hash, Index one_in) {
+  return one_in <= 1 || mix(~hash) % static_cast<std::uint64_t>(one_in) == 0;
+}
+
+// A number in [0, count), for counts far below 2^32.
+ULPFUZZ_PORTABLE int choice(std::uint64_t hash, int count) {
+  return static_cast<int>(((mix(hash) >> 32) * static_cast<std::uint64_t>(count)) >> 32);
+}
+
+ULPFUZZ_PORTABLE std::uint64_t random_sign(Format format, std::uint64_t hash) {
+  return (hash & 1) * format.sign_bit();
+}
+
+// A value in [2^exponent, 2^(exponent + 1)) of either sign.
+ULPFUZZ_PORTABLE std::uint64_t in_binade(Format format, std::uint64_t hash, int exponent) {
+  return random_sign(format, hash) | pack(format, (hash >> 1) | (1ULL << 63), exponent - 63, Overflow::saturate);
+}
+
+ULPFUZZ_PORTABLE std::uint64_t large_mean(const Recipe& recipe, Format format, std::uint64_t hash) {
+  const int field = static_cast<int>((recipe.value_bits >> 52) & 0x7ff);
+  const std::uint64_t fraction = recipe.value_bits & ((1ULL << 52) - 1);
+  const auto mean = static_cast<std::int64_t>(field == 0 ? fraction : fraction | (1ULL << 52)) * 16;
+  const std::int64_t sum = mean + (normal_mantissa(hash) >> recipe.spread);
+  return signed_bits(format, (recipe.value_bits >> 63) != 0 ? -sum : sum, (field == 0 ? 1 : field) - 1079);
+}
+
+ULPFUZZ_PORTABLE std::uint64_t cancelling(const Recipe& recipe, Format format, std::uint64_t key, Site site) {
+  const std::int64_t first = normal_mantissa(mix(key + site.pair_sum));
+  const bool second = site.sum != site.pair_sum;
+  const std::int64_t value = second ? (normal_mantissa(mix(key + site.sum)) >> recipe.spread) - first : first;
+  return signed_bits(format, value, recipe.scale - kNormalPoint);
+}
+
+ULPFUZZ_PORTABLE std::uint64_t special_magnitude(Format format, std::uint64_t hash) {
+  switch (choice(hash, 8)) {
+    case 0:
+    case 1: return 0;
+    case 2: return format.overflow_bits();
+    case 3: return format.quiet_nan_bits();
+    case 4: return format.max_finite_bits();
+    case 5: return format.min_normal_bits();
+    case 6: return 1;
+    default: return pack(format, 1, 0, Overflow::saturate);
+  }
+}
+
+ULPFUZZ_PORTABLE std::uint64_t natural_bits(const Recipe& recipe, Format format, std::uint64_t key, Site site) {
+  const std::uint64_t hash = mix(key + site.sum);
+  switch (recipe.kind) {
+    case RecipeKind::normal: break;
+    case RecipeKind::uniform:
+      return random_sign(format, hash) | pack(format, hash >> 1, recipe.scale - 63, Overflow::saturate);
+    case RecipeKind::one_signed: return pack(format, hash >> 1, recipe.scale - 63, Overflow::saturate);
+    case RecipeKind::constant: return narrow(format, recipe.value_bits, Overflow::saturate);
+    case RecipeKind::large_mean: return large_mean(recipe, format, hash);
+    case RecipeKind::wide:
+      return in_binade(format, hash, recipe.scale - recipe.spread + choice(hash, 2 * recipe.spread + 1));
+    case RecipeKind::near_overflow:
+      return in_binade(format, hash, format.max_exponent() - choice(hash, recipe.spread + 1));
+    case RecipeKind::subnormal:
+      return in_binade(format, hash, format.min_exponent() - choice(hash, format.fraction_bits + 1));
+    case RecipeKind::cancelling: return cancelling(recipe, format, key, site);
+    case RecipeKind::outliers:
+      if (!is_chosen(hash, recipe.one_in)) break;
+      return in_binade(format, hash, recipe.scale + recipe.spread);
+    case RecipeKind::special:
+      if (!is_chosen(hash, recipe.one_in)) break;
+      return random_sign(format, hash) | special_magnitude(format, hash);
+    case RecipeKind::exact: {
+      if (!is_chosen(hash, recipe.one_in)) return 0;
+      const std::uint64_t whole = 1 + ((hash >> 1) & ((1ULL << recipe.spread) - 1));
+      return random_sign(format, hash) | pack(format, whole, recipe.scale, Overflow::saturate);
+    }
+    case RecipeKind::any_bits: {
+      // Only the quiet NaN: dropping low bits, as TF32 may, turns other NaNs into infinities.
+      const std::uint64_t bits = hash & (format.sign_bit() + (format.sign_bit() - 1));
+      return format.is_nan(bits) ? format.quiet_nan_bits() : bits;
+    }
+  }
+  return signed_bits(format, normal_mantissa(hash), recipe.scale - kNormalPoint);
+}
+
+}  // namespace recipe_detail
+
+ULPFUZZ_PORTABLE std::uint64_t element_bits(const Recipe& recipe, Format format, std::uint64_t key, Site site) {
+  const std::uint64_t bits = recipe_detail::natural_bits(recipe, format, key, site);
+  if (recipe.sign == Sign::natural) return bits;
+  return recipe.sign == Sign::negative ? bits | format.sign_bit() : bits & (format.sign_bit() - 1);
+}
+
+}  // namespace ulpfuzz

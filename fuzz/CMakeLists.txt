@@ -1,0 +1,14 @@
+ulpfuzz_add_library(fuzz check search campaign)
+target_link_libraries(ulpfuzz_fuzz PUBLIC ulpfuzz_reference ulpfuzz_runtime Threads::Threads)
+target_include_directories(ulpfuzz_fuzz PRIVATE ${PROJECT_BINARY_DIR}/embedded)
+set_source_files_properties(check/environment.cpp PROPERTIES COMPILE_DEFINITIONS ULPFUZZ_VERSION="${PROJECT_VERSION}")
+
+add_library(ulpfuzz_libfuzzer_driver OBJECT programs/libfuzzer_driver.cpp)
+target_link_libraries(ulpfuzz_libfuzzer_driver PUBLIC ulpfuzz_fuzz ${ULPFUZZ_LIBFUZZER})
+
+add_executable(ulpfuzz-worker programs/worker_main.cpp)
+target_link_libraries(ulpfuzz-worker PRIVATE ulpfuzz_libfuzzer_driver)
+ulpfuzz_install_private(ulpfuzz-worker ${ULPFUZZ_PRIVATE_DIR})
+
+ulpfuzz_add_command(ulpfuzz_libfuzzer ulpfuzz-libfuzzer programs/libfuzzer_main.cpp)
+target_link_libraries(ulpfuzz_libfuzzer PRIVATE ulpfuzz_libfuzzer_driver)

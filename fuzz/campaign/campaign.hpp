@@ -1,0 +1,54 @@
+// The supervisor of a search: starts workers, restarts them after a fault, and confirms what they suspect.
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <map>
+
+#include "fuzz/campaign/isolated_checker.hpp"
+#include "fuzz/check/finding.hpp"
+
+namespace ulpfuzz {
+
+struct CampaignSettings {
+  std::vector<const Target*> targets;
+  std::filesystem::path folder;
+  std::uint64_t seed = 0;
+  double seconds = 1e9;
+  Index runs = std::numeric_limits<Index>::max();
+  int lanes = 1;
+  double deadline = kDefaultDeadline;
+  bool stop_at_defect = false;
+};
+
+struct ConfirmedFinding {
+  Finding finding;
+  double found_after = 0;  // seconds from the start until it was confirmed
+  Index hits = 0;          // cases in its group
+};
+
+struct CampaignResult {
+  std::map<std::string, Tally> targets;
+  std::vector<ConfirmedFinding> findings;
+  std::vector<std::string> unconfirmed;  // groups, and deaths of a worker, that no case showed again alone
+  std::vector<std::string> dropped;      // targets that kept crashing or hanging
+  Index kernels = 0;
+  Index restarts = 0;
+  double seconds = 0;
+  bool interrupted = false;
+  std::string failure;  // why the environment cut the campaign short; empty if it did not
+
+  Tally total() const;
+};
+
+struct CampaignListener {
+  std::function<void(const CampaignResult&)> on_progress = [](const CampaignResult&) {};
+  std::function<void(const Finding&)> on_finding = [](const Finding&) {};
+};
+
+// docs/findings.md describes the folder that it fills.
+CampaignResult run_campaign(const CampaignSettings& settings, const CampaignListener& listener);
+
+Json to_json(const CampaignSettings& settings, const CampaignResult& result);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,85 @@
+#include "fuzz/campaign/flight_recorder.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+
+#include "fuzz/search/search.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// A plain kernel on one thread may be this many times slower than the model of a whole check.
+constexpr double kSlowestOverModel = 30;
+
+// A library may load or compile its kernels on first use.
+constexpr double kPreparationFactor = 6;
+
+}  // namespace
+
+struct FlightRecorder::Slot {
+  std::atomic<double> entered;  // 0 outside the target's code
+  std::atomic<double> due;      // likewise
+  std::atomic<std::size_t> length;
+  std::array<char, kLongestInput> text;
+  static_assert(std::atomic<double>::is_always_lock_free);
+};
+
+double monotonic_seconds() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
+FlightRecorder::FlightRecorder() : FlightRecorder(Descriptor(memfd_create("ulpfuzz-flights", MFD_CLOEXEC))) {}
+
+FlightRecorder::FlightRecorder(Descriptor memory) : memory_(std::move(memory)) {
+  constexpr std::size_t kBytes = sizeof(Slot) * kMostLanes;
+  void* start = MAP_FAILED;
+  if (memory_.valid() && ftruncate(memory_.get(), kBytes) == 0) {
+    start = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0);
+  }
+  if (start == MAP_FAILED) throw EnvironmentError("cannot share memory with a worker: " + errno_message());
+  slots_ = {static_cast<Slot*>(start), [](Slot* slots) { munmap(slots, kBytes); }};
+}
+
+FlightRecorder::Flight::Flight(FlightRecorder& recorder, int lane, std::string_view case_text, double deadline)
+    : slot_(recorder.slots_[lane]), deadline_(deadline) {
+  slot_.length = case_text.copy(slot_.text.data(), slot_.text.size());
+}
+
+void FlightRecorder::Flight::land() { slot_.length = 0; }
+
+void FlightRecorder::Flight::enter_target(Stage stage, double cost) {
+  const double now = monotonic_seconds();
+  slot_.entered = now;
+  slot_.due = now + deadline_ * (stage == Stage::prepare ? kPreparationFactor : 1) + cost * 1e-9 * kSlowestOverModel;
+}
+
+void FlightRecorder::Flight::leave_target() {
+  slot_.due = 0;
+  slot_.entered = 0;
+}
+
+bool FlightRecorder::overdue() const {
+  const double now = monotonic_seconds();
+  return std::any_of(slots_.get(), slots_.get() + kMostLanes, [&](const Slot& slot) {
+    const double due = slot.due;
+    return due > 0 && due < now;
+  });
+}
+
+std::vector<FlightRecorder::Suspect> FlightRecorder::suspects() const {
+  std::vector<const Slot*> flying;
+  for (int lane = 0; lane < kMostLanes; ++lane) {
+    if (slots_[lane].length > 0) flying.push_back(&slots_[lane]);
+  }
+  std::ranges::sort(flying, {}, [](const Slot* slot) { return std::pair(slot->entered == 0, slot->entered.load()); });
+  std::vector<Suspect> found;
+  found.reserve(flying.size());
+  for (const Slot* slot : flying) {
+    found.push_back({{slot->text.data(), std::min(slot->length.load(), slot->text.size())}, slot->entered > 0,
+                     slot->due - slot->entered});
+  }
+  return found;
+}
+
+}  // namespace ulpfuzz

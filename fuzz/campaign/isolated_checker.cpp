@@ -1,0 +1,51 @@
+#include "fuzz/campaign/isolated_checker.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "core/case_json.hpp"
+#include "kernels/runtime/status.hpp"
+
+namespace ulpfuzz {
+
+// False if the worker died first.
+bool IsolatedChecker::ask(const Json& request, Json& reply) {
+  if (!worker_ || worker_->death()) worker_ = std::make_unique<WorkerProcess>(log_);
+  worker_->send(request);
+  while (!worker_->receive(reply)) {
+    if (worker_->death()) return false;
+  }
+  return true;
+}
+
+Outcome IsolatedChecker::check_once(const Case& item) {
+  Json reply;
+  if (ask({{"type", "check"}, {"case", to_json(item)}, {"deadline", deadline_}}, reply)) {
+    return outcome_from_json(reply.at("outcome"));
+  }
+  const Death& death = worker_->death().value();
+  if (!death.violation) throw EnvironmentError("a worker ended outside the target's code: " + death.cause);
+  return {.violations = {*death.violation}};
+}
+
+Outcome IsolatedChecker::check(const Case& item) {
+  const bool fresh = !worker_;
+  Outcome outcome = check_once(item);
+  if (outcome.has_defect() && !fresh) {
+    rest();
+    outcome = check_once(item);
+  }
+  if (outcome.has_defect()) rest();
+  return outcome;
+}
+
+std::filesystem::path IsolatedChecker::write_repro(const Case& item, const Violation& violation,
+                                                   const std::filesystem::path& folder) {
+  Json reply;
+  if (!ask({{"type", "repro"}, {"case", to_json(item)}, {"violation", to_json(violation)}, {"folder", folder.string()}}, reply)) {
+    throw EnvironmentError("a worker ended while it wrote a repro: " + worker_->death().value().cause);
+  }
+  if (reply.contains("unsupported")) throw UnsupportedCase(reply["unsupported"].get<std::string>());
+  return reply.at("path").get<std::string>();
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,65 @@
+#include "fuzz/campaign/selection.hpp"
+
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+#include "core/quantity.hpp"
+#include "fuzz/check/environment.hpp"
+#include "kernels/runtime/catalog.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+bool can_run(const Target* target) { return device(target->device).info().usable(); }
+
+void select_by_default(Selection& selection) {
+  const DeviceInfo& gpu = device(DeviceKind::cuda).info();
+  const DeviceKind kind = gpu.usable() ? DeviceKind::cuda : DeviceKind::cpu;
+  if (!gpu.usable()) selection.notices.push_back(fmt::format("No GPU ({}): fuzzing the CPU targets.", gpu.problem));
+  for (const ModuleStatus* module : all_modules()) {
+    if (gpu.usable() && !module->problem.empty() && module->family.starts_with("cu")) {
+      selection.notices.push_back(fmt::format("Leaving out the {} targets: {}.", module->family, module->problem));
+    }
+    for (const Target& target : module->targets) {
+      if (target.device == kind && !target.planted()) selection.targets.push_back(&target);
+    }
+  }
+  if (selection.targets.empty()) throw EnvironmentError("no target could be loaded; see `ulpfuzz doctor`");
+}
+
+void select_matching(const std::string& pattern, Selection& selection) {
+  const std::vector<const Target*> matches = match_targets(pattern);
+  const Index left_out = std::ssize(matches) - std::ranges::count_if(matches, can_run);
+  if (left_out == std::ssize(matches)) require_device(*matches.front());
+  if (left_out > 0) {
+    selection.notices.push_back(fmt::format("No GPU ({}): leaving out {} of {}.", device(DeviceKind::cuda).info().problem,
+                                            counted(left_out, "target"), pattern));
+  }
+  for (const Target* target : matches) {
+    if (can_run(target) && std::ranges::count(selection.targets, target) == 0) selection.targets.push_back(target);
+  }
+}
+
+}  // namespace
+
+Selection select_targets(const std::vector<std::string>& patterns) {
+  Selection selection;
+  if (patterns.empty()) select_by_default(selection);
+  for (const std::string& pattern : patterns) select_matching(pattern, selection);
+  selection.uses_gpu = std::ranges::count(selection.targets, DeviceKind::cuda, &Target::device) > 0;
+  if (!selection.uses_gpu) return selection;
+  const DeviceInfo& gpu = device(DeviceKind::cuda).info();
+  if (const std::string caution = tensor_core_caution(gpu); !caution.empty()) selection.notices.push_back(caution);
+  if (!gpu.trace_problem.empty()) {
+    selection.notices.push_back(fmt::format("Kernel names will not guide the search: {}.", gpu.trace_problem));
+  }
+  return selection;
+}
+
+void require_device(const Target& target) {
+  if (can_run(&target)) return;
+  throw EnvironmentError(fmt::format("{} needs a GPU, and {}; see `ulpfuzz doctor`", target.name,
+                                     device(target.device).info().problem));
+}
+
+}  // namespace ulpfuzz

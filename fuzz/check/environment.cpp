@@ -1,0 +1,57 @@
+#include "fuzz/check/environment.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+namespace ulpfuzz {
+namespace {
+
+constexpr const char* kMathVariables[] = {"NVIDIA_TF32_OVERRIDE",
+                                          "CUBLAS_WORKSPACE_CONFIG",
+                                          "CUBLAS_EMULATE_SINGLE_PRECISION",
+                                          "CUBLAS_EMULATE_DOUBLE_PRECISION",
+                                          "CUBLAS_EMULATION_STRATEGY",
+                                          "CUBLAS_EMULATION_SPECIAL_VALUES_SUPPORT_MASK",
+                                          "CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT",
+                                          "CUDA_FORCE_PTX_JIT",
+                                          "OPENBLAS_CORETYPE",
+                                          "GLIBC_TUNABLES"};
+
+std::string capability_text(const DeviceInfo& gpu) {
+  return fmt::format("{}.{}", gpu.compute_capability / 10, gpu.compute_capability % 10);
+}
+
+}  // namespace
+
+std::string_view version() { return ULPFUZZ_VERSION; }
+
+std::vector<Setting<std::string>> math_variables() {
+  std::vector<Setting<std::string>> found;
+  for (const char* name : kMathVariables) {
+    if (const char* value = std::getenv(name)) found.push_back({name, value});  // NOLINT(concurrency-mt-unsafe)
+  }
+  return found;
+}
+
+std::string tensor_core_caution(const DeviceInfo& gpu) {
+  if (!gpu.usable() || gpu.compute_capability == ULPFUZZ_MEASURED_TENSOR_CORES) return "";
+  return fmt::format("The tensor cores of compute capability {} have not been measured; their budgets are conservative.",
+                     capability_text(gpu));
+}
+
+Json environment_json(const Target& target) {
+  Json json{{"ulpfuzz", version()}, {"cpu", device(DeviceKind::cpu).info().name}};
+  if (target.device == DeviceKind::cuda) {
+    const DeviceInfo& gpu = device(DeviceKind::cuda).info();
+    json.update({{"gpu", gpu.name}, {"compute_capability", capability_text(gpu)}, {"driver", gpu.driver}});
+    if (const std::string caution = tensor_core_caution(gpu); !caution.empty()) json["caution"] = caution;
+  }
+  json["libraries"] = target.module.libraries != nullptr ? target.module.libraries : "";
+  json["variables"] = Json::object();
+  for (const auto& [name, value] : math_variables()) json["variables"][name] = value;
+  return json;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,70 @@
+#include "fuzz/check/execution.hpp"
+
+#include "core/fill.hpp"
+#include "kernels/runtime/status.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// Smaller inputs are made on the host sooner than a GPU can be asked for them.
+constexpr Index kFewestElementsForGpu = Index{1} << 17;
+
+}  // namespace
+
+template <class Body>
+void Execution::in_target(Watch::Stage stage, Body body) {
+  watch_.enter_target(stage, cost_);
+  try {
+    body();
+  } catch (const DeviceFault&) {
+    throw;
+  } catch (...) {
+    // A library's error may only echo a kernel's fault, which this then throws in its place.
+    queue_.synchronize();
+    watch_.leave_target();
+    throw;
+  }
+  watch_.leave_target();
+}
+
+Execution::Execution(const Subject& subject, const Case& item, Lane& lane, Arena& arena, Watch& watch)
+    : item_(item),
+      placements_(subject.placements(item)),
+      cost_(subject.cost(item)),
+      queue_(lane.queue(subject.target().device)),
+      arena_(arena),
+      watch_(watch),
+      call_(subject.target(), item, placements_) {
+  in_target(Watch::Stage::prepare, [&] { call_.prepare(lane); });
+  arena_.place(placements_, call_.workspace_bytes());
+}
+
+void Execution::make_inputs() {
+  const Tensors inputs = arena_.inputs();
+  for (int index = 0; index < std::ssize(inputs); ++index) {
+    if (!is_read(placements_[index].access)) continue;
+    const Operand& operand = item_.operands[index];
+    const FillPlan plan = plan_fill(operand, item_.seed, inputs[index].geometry);
+    if (queue_.native_stream() != nullptr && plan.count >= kFewestElementsForGpu) {
+      arena_.generate_on_device(index, plan);
+    } else {
+      fill_from_recipe(plan, inputs[index].data);
+    }
+    fill_listed_values(operand, inputs[index]);
+  }
+}
+
+std::vector<Launch> Execution::run(Poison poison, Arena::Result result) {
+  arena_.upload(poison);
+  queue_.take_launches();
+  std::vector<Launch> launches;
+  in_target(Watch::Stage::run, [&] {
+    call_.run(arena_.device_addresses(), arena_.workspace());
+    launches = queue_.take_launches();
+    arena_.download(result);
+    queue_.synchronize();
+  });
+  return launches;
+}
+
+}  // namespace ulpfuzz

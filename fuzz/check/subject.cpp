@@ -1,0 +1,153 @@
+#include "fuzz/check/subject.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "core/case_json.hpp"
+#include "core/names.hpp"
+#include "core/parallel.hpp"
+#include "core/quantity.hpp"
+#include "kernels/runtime/arena.hpp"
+#include "kernels/runtime/catalog.hpp"
+#include "kernels/runtime/target_call.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+bool has_dtypes(const Placements& placements, const Signature& signature) {
+  return std::ranges::equal(placements, signature, [](const Placement& placement, DType dtype) {
+    return placement.access == Access::absent || placement.dtype == dtype;
+  });
+}
+
+// Beside an empty dim, the others cost no memory, but loops over them still take time.
+double loop_count(const Case& item) {
+  double product = 1;
+  for (const auto& dim : item.dims) product *= static_cast<double>(std::max<Index>(dim.value, 1));
+  return product;
+}
+
+}  // namespace
+
+Subject::Subject(const Target& target) : target_(target), op_(find_op(target.op)) {
+  for (const std::string& text : target.dtypes) signatures_.push_back(parse_signature(text));
+}
+
+Signature Subject::parse_signature(std::string_view text) const {
+  const std::vector<std::string> names = split(text, ',');
+  if (names.size() != 1 && std::ssize(names) != op_.operand_count()) {
+    throw InputError(fmt::format("give one dtype, or one for each of {}", fmt::join(names_in(op_.schema().operands), ", ")));
+  }
+  Signature signature;
+  for (int operand = 0; operand < op_.operand_count(); ++operand) {
+    signature.push_back(names.size() == 1 ? op_.usual_dtype(parse_dtype(names[0]), operand) : parse_dtype(names[operand]));
+  }
+  return signature;
+}
+
+Case Subject::default_case() const {
+  Case item = op_.default_case();
+  item.target = target_.name;
+  for (const OptionSpec& option : target_.options) item.options.push_back({option.name, option.spell(option.fallback)});
+  set_dtypes(item, signatures_.front());
+  return item;
+}
+
+Placements Subject::placements(const Case& item) const {
+  Placements result;
+  for (int operand = 0; operand < op_.operand_count(); ++operand) {
+    const Operand& given = item.operands[operand];
+    result.push_back({op_.access(item, operand), given.dtype, op_.geometry(item, operand), given.layout.offset});
+  }
+  return result;
+}
+
+void Subject::validate(const Case& item) const {
+  op_.validate(item);
+  if (const double work = std::max(op_.work(item), loop_count(item)); work > kMostWork) {
+    throw InputError(fmt::format("the case needs {:.3g} operations, over the limit of 2^42 ({:.3g})", work, kMostWork));
+  }
+  const double images = target_.device == DeviceKind::cpu ? 4 : 3;
+  const double bytes = images * static_cast<double>(Arena::image_bytes(placements(item)));
+  if (bytes > static_cast<double>(case_memory_limit())) {
+    throw InputError(fmt::format("the case needs {} of host memory, over the limit of {} (80% of this machine's)",
+                                 describe_bytes(bytes), describe_bytes(static_cast<double>(case_memory_limit()))));
+  }
+}
+
+std::optional<std::string> Subject::refusal(const Case& item) const {
+  const Placements placed = placements(item);
+  if (std::ranges::none_of(signatures_, [&](const Signature& each) { return has_dtypes(placed, each); })) {
+    return fmt::format("its dtypes are {}", fmt::join(target_.dtypes, " | "));
+  }
+  for (std::size_t i = 0; i < placed.size(); ++i) {
+    const Operand& operand = item.operands[i];
+    if (placed[i].access == Access::absent || target_.takes(operand.layout)) continue;
+    return fmt::format("it does not take {} with layout {}", operand.name, describe(operand.layout));
+  }
+  return TargetCall(target_, item, placed).refusal();
+}
+
+double Subject::cost(const Case& item) const {
+  const bool on_cpu = target_.device == DeviceKind::cpu;
+  const bool wide = item.operands.front().dtype == DType::f64;
+  double total = (on_cpu ? 60e3 : 300e3) + op_.work(item) * ((wide ? 3 : 0.5) + (on_cpu ? 2 : 0));
+  for (const Placement& placement : placements(item)) {
+    if (placement.access == Access::absent) continue;
+    const double per_element = is_written(placement.access) ? (wide ? 120 : 35) : 10;
+    total += per_element * static_cast<double>(element_count(placement.geometry.shape));
+    total += static_cast<double>(placement.geometry.span() * size_of(placement.dtype));
+  }
+  return total + loop_count(item) / 8;
+}
+
+const Subject& subject_named(std::string_view target) {
+  static std::mutex mutex;
+  static std::map<const Target*, Subject> subjects;
+  const Target& found = find_target(target);
+  const std::scoped_lock lock(mutex);
+  return subjects.try_emplace(&found, found).first->second;
+}
+
+void set_dtypes(Case& item, const Signature& signature) {
+  for (std::size_t i = 0; i < signature.size(); ++i) item.operands[i].dtype = signature[i];
+}
+
+Case case_from_json(const Json& json) {
+  check_file_format(json);
+  const Json* target = find_field(json, "target");
+  if (target == nullptr) {
+    Case nameless = all_ops().front()->default_case();
+    for (const auto& field : json.items()) {
+      // A misspelt "target" is the likely cause, and gets its suggestion here.
+      if (!field.value().is_structured()) apply_json(Json{{field.key(), field.value()}}, nameless);
+    }
+    throw InputError(R"(a case needs a target, such as "target": "cpu.matmul")");
+  }
+  const Subject& subject = subject_named(within("target", [&] { return text_from(*target); }));
+  Case item = subject.default_case();
+  if (const Json* op = find_field(json, "op"); op != nullptr && within("op", [&] { return folded(text_from(*op)); }) != item.op) {
+    throw InputError(fmt::format("op: {} computes {}, not {}", item.target, item.op, quoted_text(text_from(*op))));
+  }
+  if (const Json* dtype = find_field(json, "dtype")) {
+    within("dtype", [&] { set_dtypes(item, subject.parse_signature(text_from(*dtype))); });
+  }
+  apply_json(json, item);
+  for (std::size_t i = 0; i < item.options.size(); ++i) {
+    const OptionSpec& spec = subject.target().options[i];
+    std::string& text = item.options[i].value;
+    text = within("options: " + spec.name, [&] { return spec.spell(spec.parse(text)); });
+  }
+  subject.validate(item);
+  return item;
+}
+
+Index case_memory_limit() {
+  static const Index limit = host_memory() / 5 * 4;
+  return limit;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,145 @@
+#include "fuzz/search/generator.hpp"
+
+#include "fuzz/search/values.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr int kDrawAttempts = 200;
+constexpr int kMutationAttempts = 12;
+
+// Libraries keep their fastest kernels for sizes that are multiples of a vector.
+Index draw_multiple(Random& random) { return random.pick<Index>({1, 1, 1, 1, 4, 8, 8, 16, 16}); }
+
+Order draw_order(Random& random) { return random.pick({Order::row, Order::row, Order::col, Order::col, Order::channels_last}); }
+
+Layout draw_layout(const Subject& subject, int operand, Index multiple, bool irregular, Random& random) {
+  const OperandSpec& spec = subject.op().schema().operands[operand];
+  const auto rank = static_cast<int>(spec.axes.size());
+  Layout layout;
+  // Each feature is kept only if the target takes it.
+  const auto maybe = [&](double probability, auto change) {
+    Layout changed = layout;
+    if (!random.chance(probability)) return;
+    change(changed);
+    if (subject.target().takes(changed)) layout = changed;
+  };
+  maybe(rank >= 2 ? 1 : 0, [&](Layout& next) {
+    do {
+      next.order = draw_order(random);
+    } while (next.order == Order::channels_last && rank < 4);
+  });
+  if (!irregular) return layout;
+  maybe(rank >= 2 ? 0.35 : 0, [&](Layout& next) { next.pad = multiple * random.log_between(1, 9); });
+  maybe(rank >= 3 ? 0.15 : 0, [&](Layout& next) { next.gap = multiple * random.log_between(1, 9); });
+  maybe(0.2, [&](Layout& next) { next.step = random.between(2, 3); });
+  maybe(0.3, [&](Layout& next) { next.offset = random.pick<Index>({1, 1, 2, 3, 4, 8, 16}); });
+  maybe(spec.access == Access::input ? 0.15 : 0, [&](Layout& next) { next.broadcast = 1U << random.between(0, rank - 1); });
+  return layout;
+}
+
+void draw_layouts(const Subject& subject, Index multiple, Random& random, Case& item) {
+  const bool plain = random.chance(0.15);
+  const bool irregular = random.chance(0.45);
+  for (int operand = 0; operand < subject.op().operand_count(); ++operand) {
+    item.operands[operand].layout = plain ? Layout{} : draw_layout(subject, operand, multiple, irregular, random);
+  }
+}
+
+void draw_attribute(const AttributeSpec& spec, Random& random, Case& item) {
+  // A flag, which has one other value, is as often on as off.
+  const bool changes = !spec.samples.empty() && random.chance(spec.samples.size() == 1 ? 0.6 : 0.35);
+  item.attribute(spec.name) = changes ? random.pick(spec.samples) : spec.fallback;
+}
+
+std::string draw_option(const OptionSpec& spec, Random& random) {
+  if (random.chance(0.45)) return spec.spell(spec.fallback);
+  if (!spec.choices.empty()) return random.pick(spec.choices);
+  if (random.chance(0.2)) return spec.spell(spec.low);
+  return spec.spell(spec.low + draw_extent(random, 1, spec.high - spec.low + 1) - 1);
+}
+
+void draw_settings(const Subject& subject, Random& random, Case& item) {
+  for (const AttributeSpec& spec : subject.op().schema().attributes) draw_attribute(spec, random, item);
+  for (std::size_t i = 0; i < item.options.size(); ++i) item.options[i].value = draw_option(subject.target().options[i], random);
+  const bool omits = random.chance(0.25);
+  for (std::size_t i = 0; i < item.operands.size(); ++i) {
+    item.operands[i].omitted = omits && subject.op().schema().operands[i].optional && random.chance(0.5);
+  }
+}
+
+void draw_seed(Random& random, Case& item) { item.seed = random.bits() >> 32; }
+
+void change_one_field(const Subject& subject, SizeClass size, Random& random, Case& item) {
+  const Op& op = subject.op();
+  const int operand = random.small_between(0, op.operand_count() - 1);
+  switch (random.between(0, 11)) {
+    case 0: return draw_shape(subject, size, draw_multiple(random), random, item);
+    case 1: return draw_values(op, random, item);
+    case 2:
+    case 3: return draw_operand_values(op, operand, random, item);
+    case 4: item.operands[operand].layout = draw_layout(subject, operand, draw_multiple(random), true, random); return;
+    case 5:
+      set_dtypes(item, random.pick(subject.signatures()));
+      return draw_values(op, random, item);
+    case 6:
+      if (!item.attributes.empty()) draw_attribute(random.pick(op.schema().attributes), random, item);
+      return;
+    case 7:
+      if (!item.options.empty()) {
+        const Index option = random.between(0, std::ssize(item.options) - 1);
+        item.options[option].value = draw_option(subject.target().options[option], random);
+      }
+      return;
+    default: return nudge_shape(random, item);
+  }
+}
+
+bool is_valid(const Subject& subject, const Case& item) {
+  try {
+    subject.validate(item);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Case draw_case(const Subject& subject, SizeClass size, Random& random) {
+  Case item = subject.default_case();
+  // The dtypes stay through the attempts, or those with strict rules would hardly be tried.
+  set_dtypes(item, random.pick(subject.signatures()));
+  draw_seed(random, item);
+  Case fallback = item;
+  for (int attempt = 0; attempt < kDrawAttempts; ++attempt) {
+    const Index multiple = draw_multiple(random);
+    draw_settings(subject, random, item);
+    draw_layouts(subject, multiple, random, item);
+    draw_shape(subject, size, multiple, random, item);
+    fit_shape(subject, size, multiple, random, item);
+    if (!is_valid(subject, item)) continue;
+    fallback = item;
+    if (!subject.refusal(item)) break;
+  }
+  draw_values(subject.op(), random, fallback);
+  return fallback;
+}
+
+Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Random& random) {
+  for (int attempt = 0; attempt < kMutationAttempts; ++attempt) {
+    Case item = parent;
+    for (Operand& operand : item.operands) {
+      operand.literal.clear();
+      operand.overrides.clear();
+    }
+    draw_seed(random, item);
+    for (Index changes = random.between(1, 3); changes > 0; --changes) change_one_field(subject, size, random, item);
+    if (!is_valid(subject, item)) continue;
+    fit_shape(subject, size, 1, random, item);
+    if (is_valid(subject, item) && !subject.refusal(item)) return item;
+  }
+  return draw_case(subject, size, random);
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,112 @@
+#include "fuzz/search/search.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "core/case_json.hpp"
+#include "fuzz/search/generator.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr double kFreshShare = 0.5;
+
+// A corpus case is mutated only while its account is at most this far ahead of the one most behind.
+constexpr double kAllowedLead = 1.3;
+
+Index batch_size(SizeClass size, DeviceKind device) {
+  if (runs_alone(size)) return 1;
+  const bool cheap = size <= SizeClass::small;
+  if (device == DeviceKind::cpu) return cheap ? 32 : 8;
+  return cheap ? 192 : 96;
+}
+
+// More dims and options mean more kernels behind one name.
+double breadth(const Subject& subject) {
+  return static_cast<double>(subject.op().schema().dims.size() * (1 + subject.target().options.size()));
+}
+
+int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(count - 1)) + 3) / 4; }
+
+}  // namespace
+
+Case Search::Batch::make(Index number) const {
+  if (number == 0) return first;
+  Random random(seed + static_cast<std::uint64_t>(number));
+  return random.chance(kFreshShare) ? draw_case(*subject, size, random) : mutate_case(*subject, first, size, random);
+}
+
+Search::Search(const std::vector<const Target*>& targets, bool expands, std::uint64_t seed) : expands_(expands) {
+  Random random(seed);
+  for (const Target* target : targets) {
+    const Subject& subject = subject_named(target->name);
+    for (int number = 0; number < kSizeClasses; ++number) {
+      const auto size = static_cast<SizeClass>(number);
+      const double share = breadth(subject) * time_share(size);
+      // Costly classes start in debt, or every target's tall case would come before any second small one.
+      accounts_.push_back({&subject, size, share, random.fraction() * cost_limit(size, target->device) / 2 / share});
+    }
+  }
+}
+
+std::string Search::mutate(std::string_view parent, std::uint64_t seed) {
+  Random random(seed);
+  const Account& neediest = *std::ranges::min_element(accounts_, {}, &Account::spent);
+  proposal_.clear();
+  const std::optional<Batch> old = decode(parent);
+  const bool mutates = old && std::ranges::any_of(accounts_, [&](const Account& account) {
+                         return account.holds(*old) && account.spent <= neediest.spent * kAllowedLead;
+                       });
+  proposed_size_ = mutates ? old->size : neediest.size;
+  proposal_ = compact_text(to_json(mutates ? mutate_case(*old->subject, old->first, old->size, random)
+                                           : draw_case(*neediest.subject, neediest.size, random)));
+  return proposal_;
+}
+
+std::optional<Search::Batch> Search::decode(std::string_view input) const {
+  try {
+    const Json json = parse_json(input);
+    // Checked first, so that a stray file cannot make the search load another library.
+    const Json& case_json = object_from(json).contains("case") ? json["case"] : json;
+    const Json* target = find_field(case_json, "target");
+    const auto account = std::ranges::find_if(accounts_, [&](const Account& each) {
+      return target != nullptr && *target == each.subject->target().name;
+    });
+    if (account == accounts_.end()) return std::nullopt;
+
+    Batch batch{account->subject, case_from_json(case_json), proposed_size_, 1, hash_text(input)};
+    if (input != proposal_) {
+      batch.size = classify(*batch.subject, batch.first);
+    } else if (expands_) {
+      batch.count = batch_size(batch.size, batch.subject->target().device);
+    }
+    return batch;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+void Search::charge(const Batch& batch, double cost) {
+  for (Account& account : accounts_) {
+    if (account.holds(batch)) account.spent += cost / account.share;
+  }
+}
+
+void mark_features(const Case& item, SizeClass size, const Outcome& outcome, std::span<std::uint8_t> counters) {
+  if (outcome.status != Status::judged) return;
+  const auto mark = [&](std::uint64_t subject, auto... facts) {
+    ((subject = mix(subject ^ static_cast<std::uint64_t>(facts))), ...);
+    counters[subject % counters.size()] = 1;
+  };
+  for (const Launch& launch : outcome.launches) {
+    const auto& [x, y, z] = launch.grid;
+    mark(hash_text(launch.kernel), magnitude_class(x), magnitude_class(y), magnitude_class(z));
+  }
+  const std::uint64_t target = hash_text(item.target);
+  const Operand& first = item.operands.front();
+  const double share = std::clamp(outcome.accuracy.budget_share, 0x1p-12, 4.0);
+  mark(target, 'e', first.dtype, item.operands.back().dtype, size, std::lround(64 + 2 * std::log2(share)));
+  const Layout& layout = first.layout;
+  mark(target, 'l', layout.order, layout.pad > 0, layout.step > 1, layout.offset > 0, layout.broadcast != 0);
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,59 @@
+// The part of a search that libFuzzer calls: the mutator, the decoder and the feedback.
+// A libFuzzer input is a Case as JSON, so corpus and crash files can be read and replayed as they are.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "fuzz/check/outcome.hpp"
+#include "fuzz/search/shapes.hpp"
+
+namespace ulpfuzz {
+
+constexpr std::size_t kLongestInput = 8192;
+
+class Search {
+ public:
+  // The cases that one input stands for: itself, and others of its target and size class.
+  struct Batch {
+    const Subject* subject;
+    Case first;
+    SizeClass size;
+    Index count;
+    std::uint64_t seed;
+
+    Case make(Index number) const;
+  };
+
+  // If `expands`, an input from the mutator stands for enough cases to keep many lanes busy.
+  Search(const std::vector<const Target*>& targets, bool expands, std::uint64_t seed);
+
+  std::string mutate(std::string_view parent, std::uint64_t seed);
+
+  // Empty for bytes that are not a case of a target in this search.
+  std::optional<Batch> decode(std::string_view input) const;
+
+  // Time is shared out by what has been charged.
+  void charge(const Batch& batch, double cost);
+
+ private:
+  struct Account {
+    const Subject* subject;
+    SizeClass size;
+    double share;
+    double spent;  // modelled nanoseconds over the share
+
+    bool holds(const Batch& batch) const { return subject == batch.subject && size == batch.size; }
+  };
+
+  bool expands_;
+  std::vector<Account> accounts_;
+  std::string proposal_;  // the mutator's latest input, and the class that it was drawn for
+  SizeClass proposed_size_ = SizeClass::tiny;
+};
+
+// Sets a counter for each thing that makes a case worth keeping: its kernels and their grids, how near the
+// error came to its budget, and its combination of dtypes and layout.
+void mark_features(const Case& item, SizeClass size, const Outcome& outcome, std::span<std::uint8_t> counters);
+
+}  // namespace ulpfuzz

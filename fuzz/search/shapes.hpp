@@ -1,0 +1,38 @@
+// Drawing dims. Sizes come from general rules about how kernels tile their work, never from known bugs.
+#pragma once
+
+#include "core/random.hpp"
+#include "fuzz/check/subject.hpp"
+
+namespace ulpfuzz {
+
+enum class SizeClass {
+  tiny,
+  small,
+  medium,
+  thin,   // one dim in the thousands, the others small
+  large,  // this and the next get a batch, and every core, to themselves
+  tall,   // one dim in the millions
+};
+constexpr int kSizeClasses = 6;
+
+constexpr bool runs_alone(SizeClass size) { return size >= SizeClass::large; }
+
+// The share of a search's time that the class gets, and the modelled cost that its cases stay under.
+double time_share(SizeClass size);
+double cost_limit(SizeClass size, DeviceKind device);
+
+SizeClass classify(const Subject& subject, const Case& item);
+
+Index draw_extent(Random& random, Index low, Index high);
+
+// Every dim becomes a multiple of `multiple`, but for some that are 1.
+void draw_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item);
+
+// Moves one dim to a neighbour, or draws it again near its present magnitude.
+void nudge_shape(Random& random, Case& item);
+
+// Shrinks dims until the case is within the class's cost, keeping them multiples of `multiple`.
+void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item);
+
+}  // namespace ulpfuzz

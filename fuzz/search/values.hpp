@@ -1,0 +1,14 @@
+// Drawing value recipes. The dims and dtypes are already chosen.
+#pragma once
+
+#include "core/random.hpp"
+#include "reference/op.hpp"
+
+namespace ulpfuzz {
+
+// For every operand: mostly one theme for all, as some effects need the operands to work together.
+void draw_values(const Op& op, Random& random, Case& item);
+
+void draw_operand_values(const Op& op, int operand, Random& random, Case& item);
+
+}  // namespace ulpfuzz

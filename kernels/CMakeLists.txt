@@ -1,0 +1,30 @@
+add_library(ulpfuzz_api INTERFACE)
+target_include_directories(ulpfuzz_api INTERFACE api)
+install(DIRECTORY api/ulpfuzz DESTINATION include)
+
+add_subdirectory(runtime)
+
+file(GLOB_RECURSE shown_in_repros CONFIGURE_DEPENDS *_call.hpp *_status.hpp)
+list(FILTER shown_in_repros EXCLUDE REGEX /kernels/runtime/)
+ulpfuzz_embed_text(${shown_in_repros} ${CMAKE_CURRENT_SOURCE_DIR}/api/ulpfuzz/view.hpp
+                   ${CMAKE_CURRENT_SOURCE_DIR}/common/blas_matrix.hpp)
+
+ulpfuzz_add_module(cpu SOURCES cpu/loops/*.cpp)
+ulpfuzz_add_module(libm SOURCES cpu/libm.cpp)
+ulpfuzz_add_module(planted.cpu SOURCES planted/cpu/*.cpp)
+if(ULPFUZZ_OPENBLAS AND ULPFUZZ_OPENBLAS_INCLUDE)
+  ulpfuzz_add_module(openblas SOURCES cpu/openblas.cpp LINK ${ULPFUZZ_OPENBLAS})
+  target_include_directories(module_openblas SYSTEM PRIVATE ${ULPFUZZ_OPENBLAS_INCLUDE})
+endif()
+
+if(ULPFUZZ_HAS_CUDA)
+  ulpfuzz_add_module(cuda SOURCES cuda/*.cu LINK CUDA::cudart_static)
+  set_source_files_properties(cuda/math_fast.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
+  ulpfuzz_add_module(planted.cuda SOURCES planted/cuda/*.cu LINK CUDA::cudart_static)
+  ulpfuzz_add_module(cublas SOURCES cublas/gemm.cpp LINK CUDA::cublas CUDA::cublasLt)
+  ulpfuzz_add_module(cublaslt SOURCES cublas/lt_matmul.cpp LINK CUDA::cublasLt)
+  if(ULPFUZZ_CUDNN AND ULPFUZZ_CUDNN_INCLUDE)
+    ulpfuzz_add_module(cudnn SOURCES cudnn/*.cpp LINK ${ULPFUZZ_CUDNN} CUDA::toolkit)
+    target_include_directories(module_cudnn SYSTEM PRIVATE ${ULPFUZZ_CUDNN_INCLUDE})
+  endif()
+endif()

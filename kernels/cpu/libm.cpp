@@ -1,0 +1,50 @@
+// The C library's math functions.
+#include <gnu/libc-version.h>
+
+#include "kernels/common/math_functions.hpp"
+#include "kernels/cpu/host_types.hpp"
+#include "ulpfuzz/target.hpp"
+
+namespace ulpfuzz::api {
+namespace {
+
+template <Function kFunction, class T>
+void apply(const Call& call) {
+  const View x = call.view("x");
+  const View y = call.view(second_operand(kFunction));
+  const View out = call.view("out");
+  for (Index i = 0; i < out.shape[0] && out.shape[1] > 0; ++i) {
+    for (Index j = 0; j < out.shape[1]; ++j) out.at<T>(i, j) = evaluate<kFunction>(x.at<T>(i, j), y.at<T>(i, j));
+  }
+}
+
+template <Function kFunction>
+Registration register_function(double ulp_limit) {
+  const auto prepare = [ulp_limit](const Call& call, Plan& plan) {
+    plan.contract.ulp_limit = ulp_limit;
+    plan.contract.batch_invariant = 1;
+    plan.run = call.dtype("x") == ULPFUZZ_F64 ? apply<kFunction, double> : apply<kFunction, float>;
+  };
+  return Registration({.name = std::string("libm.") + name_of(kFunction),
+                       .op = name_of(kFunction),
+                       .summary = "from the C library's math functions",
+                       .dtypes = {"f32", "f64"},
+                       .layouts = ULPFUZZ_ANY_LAYOUT,
+                       .prepare = prepare});
+}
+
+const LibraryVersion kVersion(std::string("glibc ") + gnu_get_libc_version());
+
+// The limits are the glibc manual's known maximum errors on x86-64. rsqrt is a square root and a division.
+const Registration kTargets[] = {
+    register_function<Function::exp>(1),     register_function<Function::log>(1),
+    register_function<Function::pow>(1),     register_function<Function::sqrt>(0),
+    register_function<Function::rsqrt>(1),   register_function<Function::div>(0),
+    register_function<Function::sin>(1),     register_function<Function::cos>(1),
+    register_function<Function::tanh>(2),    register_function<Function::erf>(1),
+    register_function<Function::sigmoid>(1), register_function<Function::gelu>(1),
+    register_function<Function::relu>(0),
+};
+
+}  // namespace
+}  // namespace ulpfuzz::api

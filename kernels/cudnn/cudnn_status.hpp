@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cudnn.h>
+
+#include <string>
+
+#include "ulpfuzz/view.hpp"
+
+namespace ulpfuzz::api {
+
+inline void check(cudnnStatus_t status, const char* call) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  const std::string message = std::string(call) + " gave " + cudnnGetErrorString(status);
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) throw Unsupported(message);
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+      status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
+    throw OutOfMemory(message);
+  }
+  throw std::runtime_error(message);
+}
+
+}  // namespace ulpfuzz::api

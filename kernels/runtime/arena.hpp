@@ -1,0 +1,94 @@
+// The memory of one run: every operand and the workspace between guard bands, with poison in all that is
+// not an input. Host images of it from before and after a run show what the target did.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "kernels/runtime/device.hpp"
+#include "kernels/runtime/placement.hpp"
+
+namespace ulpfuzz {
+
+// One repeated byte makes a NaN, or a large finite value, in every format. max() swallows only the first.
+constexpr std::byte kNanPoison{0xff};
+constexpr std::byte kFinitePoison{0x7b};
+
+struct Poison {
+  std::byte output;
+  std::byte workspace;
+  std::byte padding;  // guard bands, and the gaps between elements
+
+  static constexpr Poison all(std::byte value) { return {value, value, value}; }
+};
+
+// A write to memory that the target was not given for writing.
+struct Trespass {
+  static constexpr int kWorkspace = -1;
+  enum class Place { before, inside, after };
+
+  int operand;
+  Place place;
+  Index distance;  // bytes before the start, from the start, or past the end
+};
+
+class Arena {
+ public:
+  // The arena keeps two results, so that one run can be compared with another.
+  enum Result { kFirst, kLater };
+
+  explicit Arena(Queue& queue) : queue_(queue) {}
+
+  // What an arena needs on the device for these operands; the host holds three such images.
+  static Index image_bytes(const Placements& placements);
+
+  // Allocations are kept from case to case.
+  void place(const Placements& placements, Index workspace_bytes);
+
+  std::vector<TensorView> inputs() const { return views(before_); }
+  std::vector<TensorView> outputs(Result result) const { return views(after_.at(result)); }
+  std::vector<std::byte*> device_addresses() const;
+  std::byte* workspace() const;
+
+  // Makes an input's elements on the device, and copies them to its view in `inputs`.
+  void generate_on_device(int operand, const FillPlan& plan);
+
+  // Queues all that a run needs beforehand, and then the copies that `outputs` and `find_trespass` need.
+  void upload(Poison poison);
+  void download(Result result);
+
+  // For the latest run only.
+  std::optional<Trespass> find_trespass(Result result) const;
+
+ private:
+  struct Slot {
+    Placement placement;
+    Index begin;  // of the guard band in front
+    Index data;
+    Index data_end;
+    Index end;
+  };
+  struct Buffer {
+    Memory memory;
+    Index capacity = 0;
+    std::byte* get() const { return memory.get(); }
+  };
+
+  static std::vector<Slot> make_slots(const Placements& placements);
+  template <class Visit>
+  static void for_each_gap(const Slot& slot, Visit visit);
+  void reserve(Buffer& buffer, Index bytes, Memory (Queue::*allocate)(Index));
+  std::vector<TensorView> views(const Buffer& image) const;
+
+  Queue& queue_;
+  std::vector<Slot> slots_;
+  Index bytes_ = 0;
+  Index workspace_bytes_ = 0;
+  Poison poison_{};
+  Buffer device_;
+  Buffer device_workspace_;
+  Buffer before_;
+  std::array<Buffer, 2> after_;  // each ends with copies of the workspace's two guard bands
+};
+
+}  // namespace ulpfuzz

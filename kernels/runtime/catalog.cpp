@@ -1,0 +1,102 @@
+#include "kernels/runtime/catalog.hpp"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "core/names.hpp"
+#include "kernels/runtime/shared_library.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// Known even when they were not built, so that asking for one names what is missing.
+constexpr std::pair<const char*, const char*> kOptionalFamilies[] = {
+    {"cublas", "the CUDA Toolkit"},       {"cublaslt", "the CUDA Toolkit"}, {"cuda", "the CUDA Toolkit"},
+    {"planted.cuda", "the CUDA Toolkit"}, {"cudnn", "cuDNN"},               {"openblas", "OpenBLAS"}};
+
+using Modules = std::map<std::string, std::optional<ModuleStatus>>;
+
+std::filesystem::path modules_folder() { return private_folder() / "targets"; }
+
+Modules discover() {
+  Modules modules;
+  for (const auto& [family, need] : kOptionalFamilies) {
+    modules[family] = ModuleStatus{family, fmt::format("this build of ulpfuzz was made without {}", need)};
+  }
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(modules_folder(), error)) {
+    if (entry.path().extension() == ".so") modules[entry.path().stem().string()] = std::nullopt;
+  }
+  if (error) throw EnvironmentError(fmt::format("cannot read {}: {}", modules_folder().string(), error.message()));
+  return modules;
+}
+
+ModuleStatus load(const std::string& family) {
+  try {
+    void* entry = load_symbol(modules_folder() / (family + ".so"), "ulpfuzz_module_entry");
+    ModuleStatus module{family, "", read_module(reinterpret_cast<decltype(&ulpfuzz_module_entry)>(entry)())};
+    std::ranges::sort(module.targets, {}, &Target::name);
+    return module;
+  } catch (const EnvironmentError& error) {
+    return {family, error.what()};
+  }
+}
+
+// The modules that could hold a name that begins with `start`.
+std::vector<const ModuleStatus*> modules_for(std::string_view start) {
+  static std::mutex mutex;
+  static Modules modules = discover();
+  const std::scoped_lock lock(mutex);
+  std::vector<const ModuleStatus*> found;
+  for (auto& [family, module] : modules) {
+    if (!start.starts_with(family + ".") && !(family + ".").starts_with(start)) continue;
+    if (!module) module = load(family);
+    found.push_back(&*module);
+  }
+  return found;
+}
+
+[[noreturn]] void refuse(std::string_view typed, const std::string& pattern) {
+  std::vector<std::string> names;
+  for (const ModuleStatus* module : all_modules()) {
+    if (!module->problem.empty() && pattern.starts_with(module->family + ".")) {
+      throw EnvironmentError(fmt::format("the {} targets are not available: {}; see `ulpfuzz doctor`",
+                                         module->family, module->problem));
+    }
+    for (const Target& target : module->targets) names.push_back(target.name);
+  }
+  throw InputError(std::string(unknown_name("target", typed, names).what()) + " `ulpfuzz list` shows them all");
+}
+
+}  // namespace
+
+std::vector<const ModuleStatus*> all_modules() { return modules_for(""); }
+
+const Target& find_target(std::string_view name) {
+  const std::string wanted = folded(name);
+  for (const ModuleStatus* module : modules_for(wanted)) {
+    const auto match = std::ranges::find(module->targets, wanted, &Target::name);
+    if (match != module->targets.end()) return *match;
+  }
+  refuse(name, wanted);
+}
+
+std::vector<const Target*> match_targets(std::string_view name_or_glob) {
+  const bool has_set = name_or_glob.find('[') != std::string_view::npos;  // where '-' makes a range
+  const std::string pattern = has_set ? std::string(name_or_glob) : folded(name_or_glob);
+  std::vector<const Target*> found;
+  for (const ModuleStatus* module : modules_for(pattern.substr(0, pattern.find_first_of("*?[")))) {
+    for (const Target& target : module->targets) {
+      if (target.planted() && !pattern.starts_with("planted")) continue;
+      if (fnmatch(pattern.c_str(), target.name.c_str(), 0) == 0) found.push_back(&target);
+    }
+  }
+  if (found.empty()) refuse(name_or_glob, pattern);
+  return found;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,99 @@
+#include "kernels/runtime/device.hpp"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "core/error.hpp"
+#include "core/fill.hpp"
+#include "core/names.hpp"
+#include "core/parallel.hpp"
+#include "core/quantity.hpp"
+#include "kernels/runtime/shared_library.hpp"
+#include "kernels/runtime/status.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr Index kBytesPerPiece = Index{4} << 20;
+
+class CpuQueue final : public Queue {
+ public:
+  void* native_stream() override { return nullptr; }
+
+  // Mapped apart from the heap, so that a target's stray write is unlikely to damage the judge.
+  Memory allocate(Index bytes) override {
+    const auto size = static_cast<std::size_t>(bytes);
+    void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) {
+      throw MemoryExhausted("cannot get " + describe_bytes(static_cast<double>(bytes)) + " of host memory");
+    }
+    madvise(start, size, MADV_HUGEPAGE);
+    return {static_cast<std::byte*>(start), [size](std::byte* memory) { munmap(memory, size); }};
+  }
+
+  Memory allocate_staging(Index bytes) override { return allocate(bytes); }
+
+  void copy(std::byte* to, const std::byte* from, Index bytes) override {
+    parallel_for(bytes, kBytesPerPiece, [&](Index first, Index count) { std::copy_n(from + first, count, to + first); });
+  }
+
+  void fill(std::byte* to, std::byte value, Index bytes) override { std::fill_n(to, bytes, value); }
+  void generate(const FillPlan& plan, std::byte* to) override { fill_from_recipe(plan, to); }
+  void synchronize() override {}
+  std::vector<Launch> take_launches() override { return {}; }
+};
+
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with("model name")) return std::string(trimmed(line.substr(line.find(':') + 1)));
+  }
+  return "CPU";
+}
+
+class Cpu final : public Device {
+ public:
+  const DeviceInfo& info() const override { return info_; }
+  std::unique_ptr<Queue> make_queue() override { return std::make_unique<CpuQueue>(); }
+
+ private:
+  DeviceInfo info_{.name = processor_name(), .memory = host_memory()};
+};
+
+class MissingDevice final : public Device {
+ public:
+  explicit MissingDevice(std::string problem) : info_{.problem = std::move(problem)} {}
+  const DeviceInfo& info() const override { return info_; }
+  std::unique_ptr<Queue> make_queue() override { throw EnvironmentError(info_.problem); }
+
+ private:
+  DeviceInfo info_;
+};
+
+Device& load_cuda() {
+  std::string problem = "this build of ulpfuzz was made without the CUDA Toolkit";
+  if (const auto path = private_folder() / "cuda_device.so"; std::filesystem::exists(path)) {
+    try {
+      return *reinterpret_cast<DeviceEntry>(load_symbol(path, kDeviceEntry))();
+    } catch (const EnvironmentError& error) {
+      problem = error.what();
+    }
+  }
+  static MissingDevice missing(problem);
+  return missing;
+}
+
+}  // namespace
+
+std::string_view name_of(DeviceKind kind) { return kind == DeviceKind::cpu ? "cpu" : "cuda"; }
+
+Device& device(DeviceKind kind) {
+  static Cpu cpu;
+  if (kind == DeviceKind::cpu) return cpu;
+  static Device& cuda = load_cuda();
+  return cuda;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,70 @@
+// Where targets run. The CUDA side is loaded at run time, so that ulpfuzz starts with no driver.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/fill_plan.hpp"
+
+namespace ulpfuzz {
+
+enum class DeviceKind { cpu, cuda };
+
+std::string_view name_of(DeviceKind kind);
+
+struct DeviceInfo {
+  std::string problem;  // why the device cannot be used; empty if it can
+  std::string name;
+  int compute_capability = 0;
+  Index memory = 0;
+  std::string driver;
+  std::string trace_problem;  // why launched kernels cannot be named; empty if they can
+
+  bool usable() const { return problem.empty(); }
+};
+
+struct Launch {
+  std::string kernel;
+  std::array<unsigned, 3> grid{};
+};
+
+// Aligned to at least 256 bytes.
+using Memory = std::shared_ptr<std::byte>;
+
+// One lane's ordered work on a device. Failures are the exceptions of status.hpp.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual void* native_stream() = 0;
+  virtual Memory allocate(Index bytes) = 0;
+  virtual Memory allocate_staging(Index bytes) = 0;  // host memory that copies quickly
+  virtual void copy(std::byte* to, const std::byte* from, Index bytes) = 0;
+  virtual void fill(std::byte* to, std::byte value, Index bytes) = 0;
+  virtual void generate(const FillPlan& plan, std::byte* to) = 0;
+  virtual void synchronize() = 0;
+
+  // The kernels that this thread has launched since it last asked.
+  virtual std::vector<Launch> take_launches() = 0;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // Creates no CUDA context.
+  virtual const DeviceInfo& info() const = 0;
+  virtual std::unique_ptr<Queue> make_queue() = 0;
+};
+
+Device& device(DeviceKind kind);
+
+// The symbol by which the CUDA side hands over its Device.
+using DeviceEntry = Device* (*)();
+constexpr const char* kDeviceEntry = "ulpfuzz_cuda_device";
+
+}  // namespace ulpfuzz

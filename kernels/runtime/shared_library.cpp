@@ -1,0 +1,26 @@
+#include "kernels/runtime/shared_library.hpp"
+
+#include <dlfcn.h>
+
+#include "core/error.hpp"
+
+namespace ulpfuzz {
+
+const std::filesystem::path& private_folder() {
+  static const std::filesystem::path folder = [] {
+    static const char marker = 0;
+    Dl_info self{};
+    if (dladdr(&marker, &self) == 0) throw EnvironmentError("cannot tell where ulpfuzz is installed");
+    return std::filesystem::canonical(self.dli_fname).parent_path();
+  }();
+  return folder;
+}
+
+void* load_symbol(const std::filesystem::path& library, const char* symbol) {
+  void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  void* address = handle != nullptr ? dlsym(handle, symbol) : nullptr;
+  if (address == nullptr) throw EnvironmentError(dlerror());  // NOLINT(concurrency-mt-unsafe): it is per thread
+  return address;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,98 @@
+#include "kernels/runtime/target.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "core/names.hpp"
+#include "core/quantity.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// Fields that the module's version of the struct lacks read as zero; those that ours lacks are ignored.
+template <class Struct>
+Struct sized_copy(const Struct* source) {
+  Struct copy{};
+  std::memcpy(&copy, source, std::min<std::size_t>(source->size, sizeof copy));
+  return copy;
+}
+
+template <class Item>
+std::span<const Item* const> items_of(const Item* const* list) {
+  std::size_t count = 0;
+  while (list != nullptr && list[count] != nullptr) ++count;
+  return {list, count};
+}
+
+std::vector<std::string> strings_of(const char* const* list) {
+  const auto items = items_of(list);
+  return {items.begin(), items.end()};
+}
+
+OptionSpec read_option(const ulpfuzz_option& abi) {
+  if (abi.name == nullptr) throw EnvironmentError("an option has no name");
+  OptionSpec option{abi.name, strings_of(abi.choices), abi.low, abi.high, abi.fallback};
+  if (!option.choices.empty()) {
+    option.low = 0;
+    option.high = std::ssize(option.choices) - 1;
+  }
+  if (option.low < 0 || option.fallback < option.low || option.fallback > option.high) {
+    throw EnvironmentError(fmt::format("option {} needs 0 <= low <= fallback <= high", quoted_text(option.name)));
+  }
+  return option;
+}
+
+Target read_target(const ulpfuzz_target& abi, const ulpfuzz_module& module) {
+  if (abi.name == nullptr || abi.op == nullptr || abi.prepare == nullptr || abi.run == nullptr ||
+      items_of(abi.dtypes).empty() || (abi.device != ULPFUZZ_CPU && abi.device != ULPFUZZ_CUDA)) {
+    throw EnvironmentError("a target needs a name, an op, a device, a dtype, `prepare` and `run`");
+  }
+  Target target{.name = abi.name,
+                .op = abi.op,
+                .summary = abi.summary != nullptr ? abi.summary : "",
+                .device = abi.device == ULPFUZZ_CUDA ? DeviceKind::cuda : DeviceKind::cpu,
+                .dtypes = strings_of(abi.dtypes),
+                .abi = abi,
+                .module = module};
+  for (const ulpfuzz_option* option : items_of(abi.options)) target.options.push_back(read_option(sized_copy(option)));
+  return target;
+}
+
+}  // namespace
+
+Index OptionSpec::parse(std::string_view text) const {
+  if (!choices.empty()) return static_cast<Index>(find_name("value", text, choices));
+  const Index value = parse_count(text);
+  if (value < low || value > high) {
+    throw InputError(fmt::format("{} is outside the limits of {} to {}", with_commas(value), with_commas(low), with_commas(high)));
+  }
+  return value;
+}
+
+std::string OptionSpec::spell(Index value) const {
+  if (!choices.empty()) return choices[value];
+  constexpr Index kMebibyte = Index{1} << 20;
+  return value > 0 && value % kMebibyte == 0 ? fmt::format("{}Mi", value / kMebibyte) : std::to_string(value);
+}
+
+bool Target::takes(const Layout& layout) const {
+  const auto fits = [&](bool used, unsigned feature) { return !used || (abi.layouts & feature) != 0; };
+  return fits(layout.order != Order::row, ULPFUZZ_PERMUTED) && fits(layout.pad + layout.gap != 0, ULPFUZZ_PADDED) &&
+         fits(layout.step != 1, ULPFUZZ_STEPPED) && fits(layout.broadcast != 0, ULPFUZZ_BROADCAST) &&
+         fits(layout.offset != 0, ULPFUZZ_OFFSET);
+}
+
+std::vector<Target> read_module(const ulpfuzz_module* module) {
+  if (module == nullptr) throw EnvironmentError("its entry point returned NULL");
+  const ulpfuzz_module copy = sized_copy(module);
+  if (copy.abi_version != ULPFUZZ_ABI_VERSION) {
+    throw EnvironmentError(fmt::format("it was built for plug-in ABI {}, and this ulpfuzz has ABI {}; rebuild it",
+                                       copy.abi_version, ULPFUZZ_ABI_VERSION));
+  }
+  std::vector<Target> targets;
+  for (const ulpfuzz_target* target : items_of(copy.targets)) targets.push_back(read_target(sized_copy(target), copy));
+  return targets;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,43 @@
+// One implementation of an op, as its module describes it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/case.hpp"
+#include "kernels/runtime/device.hpp"
+#include "ulpfuzz/plugin.h"
+
+namespace ulpfuzz {
+
+struct OptionSpec {
+  std::string name;
+  std::vector<std::string> choices;  // if empty, a count from `low` to `high`
+  Index low = 0;
+  Index high = 0;
+  Index fallback = 0;
+
+  // A choice's number, or the count. Throws InputError.
+  Index parse(std::string_view text) const;
+  std::string spell(Index value) const;
+};
+
+struct Target {
+  std::string name;
+  std::string op;
+  std::string summary;
+  DeviceKind device = DeviceKind::cpu;
+  std::vector<std::string> dtypes;
+  std::vector<OptionSpec> options;
+  ulpfuzz_target abi{};
+  ulpfuzz_module module{};
+
+  // Planted targets have deliberate bugs, and are left out unless named.
+  bool planted() const { return name.starts_with("planted."); }
+  bool takes(const Layout& layout) const;
+};
+
+// Throws EnvironmentError if the module was built for another ABI, or describes a target badly.
+std::vector<Target> read_module(const ulpfuzz_module* module);
+
+}  // namespace ulpfuzz

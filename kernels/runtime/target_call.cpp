@@ -1,0 +1,144 @@
+#include "kernels/runtime/target_call.hpp"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "core/error.hpp"
+#include "kernels/runtime/status.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+static_assert(static_cast<int>(DType::f64) == ULPFUZZ_F64 && static_cast<int>(DType::tf32) == ULPFUZZ_TF32);
+static_assert(static_cast<int>(Access::in_place) == ULPFUZZ_IN_PLACE && kMaxRank == ULPFUZZ_MAX_RANK);
+
+std::string text_of(const ulpfuzz_message& why) { return {why.text, strnlen(why.text, sizeof why.text)}; }
+
+void check(std::int32_t status, const ulpfuzz_message& why) {
+  if (status == ULPFUZZ_UNSUPPORTED) throw UnsupportedCase(text_of(why));
+  if (status == ULPFUZZ_OUT_OF_MEMORY) throw MemoryExhausted(text_of(why));
+  if (status != ULPFUZZ_OK) throw TargetFailure(text_of(why));
+}
+
+ulpfuzz_tensor to_abi(const Operand& operand, const Placement& placement) {
+  ulpfuzz_tensor tensor{.size = sizeof tensor,
+                        .access = static_cast<std::int32_t>(placement.access),
+                        .name = operand.name.c_str(),
+                        .dtype = static_cast<std::int32_t>(placement.dtype),
+                        .rank = placement.geometry.shape.rank(),
+                        .alignment = std::gcd(placement.offset * size_of(placement.dtype), kBaseAlignment)};
+  std::ranges::copy(placement.geometry.shape, tensor.shape);
+  std::ranges::copy(placement.geometry.strides, tensor.strides);
+  return tensor;
+}
+
+ulpfuzz_contract default_contract(const std::vector<ulpfuzz_tensor>& tensors) {
+  const bool has_f64 = std::ranges::any_of(tensors, [](const ulpfuzz_tensor& tensor) {
+    return tensor.access != ULPFUZZ_ABSENT && tensor.dtype == ULPFUZZ_F64;
+  });
+  const std::int32_t format = has_f64 ? ULPFUZZ_F64 : ULPFUZZ_F32;
+  return {.size = sizeof(ulpfuzz_contract), .compute = format, .accumulator = format,
+          .ulp_limit = Contract{}.ulp_limit, .deterministic = 1};
+}
+
+Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
+  const auto require = [&](bool condition, std::string_view what) {
+    if (!condition) throw EnvironmentError(fmt::format("{} declares a contract with {}", target, what));
+  };
+  const auto format = [&](std::int32_t dtype) {
+    require(dtype >= ULPFUZZ_F64 && dtype <= ULPFUZZ_TF32, "a format that is not a floating-point one");
+    return static_cast<DType>(dtype);
+  };
+  const auto optional_format = [&](std::int32_t dtype) {
+    return dtype == ULPFUZZ_NO_DTYPE ? std::nullopt : std::optional(format(dtype));
+  };
+  const auto rounding = [&](std::int32_t mode) {
+    require(mode == ULPFUZZ_NEAREST || mode == ULPFUZZ_TOWARD_ZERO, "an unknown rounding");
+    return static_cast<Rounding>(mode);
+  };
+  require(abi.algorithm == 0, "an unknown algorithm class");
+  require(abi.ulp_limit >= 0 && std::isfinite(abi.ulp_limit), "a ULP limit that is negative or not finite");
+  require(abi.block_terms <= 0 || (abi.block_fraction_bits > 0 && abi.block_fraction_bits < 64),
+          "tensor cores but no block_fraction_bits from 1 to 63");
+  return {.compute = format(abi.compute),
+          .accumulator = format(abi.accumulator),
+          .rounding = rounding(abi.rounding),
+          .input_format = optional_format(abi.input_format),
+          .input_rounding = rounding(abi.input_rounding),
+          .partial_format = optional_format(abi.partial_format),
+          .partial_count = abi.partial_count,
+          .summation_depth = abi.summation_depth,
+          .block_terms = abi.block_terms,
+          .block_fraction_bits = abi.block_fraction_bits,
+          .ulp_limit = abi.ulp_limit,
+          .approximate = abi.approximate != 0,
+          .flush_to_zero = abi.flush_to_zero != 0,
+          .saturates = abi.saturates != 0,
+          .deterministic = abi.deterministic != 0,
+          .batch_invariant = abi.batch_invariant != 0};
+}
+
+}  // namespace
+
+TargetCall::TargetCall(const Target& target, const Case& item, const Placements& placements) : target_(target) {
+  for (std::size_t i = 0; i < placements.size(); ++i) tensors_.push_back(to_abi(item.operands[i], placements[i]));
+  for (const ulpfuzz_tensor& tensor : tensors_) tensor_list_.push_back(&tensor);
+  tensor_list_.push_back(nullptr);
+
+  for (const auto& dim : item.dims) settings_.push_back({.name = dim.name.c_str(), .integer = dim.value});
+  for (const auto& [name, value] : item.attributes) settings_.push_back({.name = name.c_str(), .real = value});
+  for (std::size_t i = 0; i < item.options.size(); ++i) {
+    const auto& [name, text] = item.options[i];
+    settings_.push_back({.name = name.c_str(), .integer = target.options[i].parse(text), .text = text.c_str()});
+  }
+  const ulpfuzz_setting* attributes = settings_.data() + item.dims.size();
+  call_ = {.size = sizeof call_,
+           .compute_capability = device(target.device).info().compute_capability,
+           .operands = tensor_list_.data(),
+           .dims = {settings_.data(), std::ssize(item.dims)},
+           .attributes = {attributes, std::ssize(item.attributes)},
+           .options = {attributes + item.attributes.size(), std::ssize(item.options)}};
+}
+
+TargetCall::~TargetCall() {
+  if (plan_ && target_.abi.release != nullptr) target_.abi.release(*plan_);
+}
+
+std::optional<std::string> TargetCall::refusal() const {
+  ulpfuzz_message why{};
+  if (target_.abi.supports == nullptr) return std::nullopt;
+  const std::int32_t status = target_.abi.supports(target_.abi.self, &call_, &why);
+  if (status == ULPFUZZ_UNSUPPORTED) return text_of(why);
+  check(status, why);
+  return std::nullopt;
+}
+
+void TargetCall::prepare(Lane& lane) {
+  call_.stream = lane.queue(target_.device).native_stream();
+  call_.lane = lane.module_state(target_.module);
+  ulpfuzz_contract contract = default_contract(tensors_);
+  ulpfuzz_prepared prepared{.size = sizeof prepared, .contract = &contract};
+  ulpfuzz_message why{};
+  check(target_.abi.prepare(target_.abi.self, &call_, &prepared, &why), why);
+  plan_ = prepared.plan;
+  contract_ = from_abi(contract, target_.name);
+  workspace_bytes_ = std::max<Index>(prepared.workspace_bytes, 0);
+}
+
+void TargetCall::run(const std::vector<std::byte*>& addresses, std::byte* workspace) {
+  for (std::size_t i = 0; i < tensors_.size(); ++i) tensors_[i].data = addresses[i];
+  call_.workspace = workspace;
+  ulpfuzz_message why{};
+  check(target_.abi.run(plan_.value(), &call_, &why), why);
+}
+
+CallSource TargetCall::source() const {
+  if (target_.abi.source == nullptr) throw UnsupportedCase("the target gives no source for its call");
+  ulpfuzz_source source{sizeof source, "", "", ""};
+  ulpfuzz_message why{};
+  check(target_.abi.source(plan_.value(), &call_, &source, &why), why);
+  return {source.definitions, source.statement, source.flags};
+}
+
+}  // namespace ulpfuzz

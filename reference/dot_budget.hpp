@@ -1,0 +1,56 @@
+// The error budget of alpha * (a dot product) + beta * c under a contract. docs/budgets.md derives it.
+#pragma once
+
+#include "reference/dot_products.hpp"
+#include "reference/reference.hpp"
+
+namespace ulpfuzz {
+
+// For double and long double.
+template <class Real>
+class DotBudget {
+ public:
+  DotBudget(const Contract& contract, Index terms, double alpha, double beta);
+
+  MagnitudeFloor floor_for(DType input) const;
+
+  // What the values in a block of dot products allow or rule out.
+  struct Data {
+    Real conversion;  // relative error from rounding the inputs
+    int lowest_bit;   // of alpha times any product
+    bool may_be_exact;
+    bool may_overflow;
+    bool may_vanish;  // a non-zero input may become zero, and so turn an Inf term into NaN
+  };
+  Data inspect(const ValueRange& left, const ValueRange& right) const;
+
+  Expected<Real> expect(const DotSums<Real>& dot, const Data& data, double c) const;
+
+ private:
+  bool is_exact(const DotSums<Real>& dot, const Data& data, double c, Real total) const;
+  Real honest_error(const DotSums<Real>& dot, Real conversion, Real addend) const;
+  Expected<Real> expect_nonfinite(Real value, const Data& data, unsigned circumstances) const;
+
+  Contract contract_;
+  Real terms_;
+  Real alpha_;
+  Real beta_;
+  ValueRange alpha_range_;
+  ValueRange beta_range_;
+  Real scalar_error_;      // relative, from rounding alpha and beta to the compute format
+  Real roundoff_;          // of one addition
+  Real depth_;             // additions between a term and the result
+  Real biased_growth_;     // relative error of the whole sum in truncating arithmetic; 0 in any other
+  Real partial_roundoff_;  // of one split-K partial sum
+  Real partial_count_;
+  Real fixed_roundoff_;  // the roundings that happen once: a product, alpha, beta
+  Real growth_;          // the proven relative error, all of the above together
+  Real underflow_;
+  Real doubt_;
+  Real largest_sum_;
+  Real largest_partial_;
+  int exact_precision_;
+  int lowest_exact_bit_;
+};
+
+}  // namespace ulpfuzz

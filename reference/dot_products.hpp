@@ -1,0 +1,61 @@
+// The screen's sums for a block of dot products, with the facts about the data that budgets need.
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "core/tensor.hpp"
+
+namespace ulpfuzz {
+
+// Vectors of one length: element k of vector i is at origin + i * vector_stride + k * term_stride.
+struct VectorSet {
+  DType dtype;
+  const std::byte* origin;
+  Index count;
+  Index vector_stride;
+  Index term_stride;
+};
+
+// Of the finite, non-zero values in a VectorSet.
+struct ValueRange {
+  static constexpr int kNoBits = 1 << 20;
+
+  double smallest = std::numeric_limits<double>::infinity();
+  double largest = 0;
+  int lowest_bit = kNoBits;  // every value is a multiple of 2^lowest_bit
+  int widest = 0;            // the most significant bits that one value needs
+
+  void include(double finite_magnitude);
+};
+
+// Non-zero magnitudes under `below` count as `value`: arithmetic treats tiny numbers as coarser than they are.
+struct MagnitudeFloor {
+  double below = 0;
+  double value = 0;
+};
+
+template <class Real>
+struct DotSums {
+  Real sum = 0;
+  Real magnitude = 0;  // the sum of |term|; this and `squares` leave out NaN and Inf, and respect the floors
+  Real squares = 0;
+  Real peak = 0;  // the largest |sum| seen along the way, looking once a block
+};
+
+template <class Real>
+struct DotProducts {
+  std::vector<DotSums<Real>> sums;  // left vector i with right vector j is at i * right.count + j
+  ValueRange left;
+  ValueRange right;
+};
+
+// How many roundings of the screen lie between a term and its sum, at most.
+Index screen_depth(Index terms);
+
+// For double and long double.
+template <class Real>
+DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, Index terms,
+                               MagnitudeFloor left_floor, MagnitudeFloor right_floor);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,33 @@
+// Judges every element of every output against the op's reference.
+#pragma once
+
+#include <vector>
+
+#include "reference/op.hpp"
+#include "reference/violation.hpp"
+
+namespace ulpfuzz {
+
+// A search checks many cases and confirms a finding later; `thorough` spends more on the one case.
+enum class Effort { search, thorough };
+
+struct Accuracy {
+  Index elements = 0;
+  Index undecided = 0;      // elements that a zero would have passed, or that have no defined result
+  double max_ulp = 0;       // of the output's dtype
+  double budget_share = 0;  // the largest error over its budget
+
+  void merge(const Accuracy& other);
+};
+
+struct Judgement {
+  Accuracy accuracy;
+  std::vector<Violation> violations;
+};
+
+// `inputs` are the tensors before the run, and `outputs` the same ones after it.
+// Throws EnvironmentError if the screen disagrees with Boost.Multiprecision on an element that it audits.
+Judgement judge(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+                const Tensors& outputs, Effort effort);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,127 @@
+#include "reference/op.hpp"
+
+#include <fmt/core.h>
+
+#include "core/json.hpp"
+#include "core/names.hpp"
+#include "core/quantity.hpp"
+#include "core/recipe_catalog.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+std::vector<std::unique_ptr<Op>>& registry() {
+  static std::vector<std::unique_ptr<Op>> ops;
+  return ops;
+}
+
+void validate_listed_values(const Operand& operand, const Axes& shape) {
+  if (!operand.literal.empty()) {
+    if (operand.layout.broadcast != 0) throw InputError("a list of values cannot be broadcast");
+    if (std::ssize(operand.literal) != element_count(shape)) {
+      throw InputError(fmt::format("{} given, but shape {} has {}", counted(std::ssize(operand.literal), "value"),
+                                   describe_coordinates(shape), with_commas(element_count(shape))));
+    }
+  }
+  for (const Override& entry : operand.overrides) {
+    if (!std::ranges::equal(entry.at, shape, std::less<>{})) {
+      throw InputError(fmt::format("the override at {} is outside shape {}", describe_coordinates(entry.at),
+                                   describe_coordinates(shape)));
+    }
+  }
+}
+
+void validate_operand(const Operand& operand, const OperandSpec& spec, Access access, const Axes& shape) {
+  if (operand.omitted && !spec.optional) throw InputError("this operand is not optional");
+  if (access == Access::absent) return;
+  const int rank = shape.rank();
+  if ((operand.layout.broadcast >> rank) != 0) {
+    throw InputError(fmt::format("it has axes 0 to {}, and no other can be broadcast", rank - 1));
+  }
+  if (is_written(access) && operand.layout.broadcast != 0) throw InputError("an output cannot be broadcast");
+  if (info_of(operand.recipe.kind).has_axis && (operand.recipe.axis < -rank || operand.recipe.axis >= rank)) {
+    throw InputError(fmt::format("it has no axis {} to cancel along", operand.recipe.axis));
+  }
+  validate_listed_values(operand, shape);
+}
+
+}  // namespace
+
+const DimSpec& Op::dim_on(int operand, int axis) const {
+  return *std::ranges::find(schema_.dims, schema_.operands[operand].axes[axis], &DimSpec::name);
+}
+
+std::optional<int> Op::axis_with(int operand, DimRole role) const {
+  for (int axis = static_cast<int>(schema_.operands[operand].axes.size()) - 1; axis >= 0; --axis) {
+    if (dim_on(operand, axis).role == role) return axis;
+  }
+  return std::nullopt;
+}
+
+Case Op::default_case() const {
+  Case item{.op = schema_.name};
+  for (const DimSpec& dim : schema_.dims) item.dims.push_back({dim.name, dim.fallback});
+  for (const AttributeSpec& spec : schema_.attributes) item.attributes.push_back({spec.name, spec.fallback});
+  for (const OperandSpec& spec : schema_.operands) {
+    const RecipeKind kind = spec.usually_positive ? RecipeKind::one_signed : RecipeKind::normal;
+    item.operands.push_back({.name = spec.name, .recipe = {.kind = kind}});
+  }
+  return item;
+}
+
+void Op::validate(const Case& item) const {
+  for (const auto& [name, value] : item.attributes) {
+    if (!std::isfinite(value)) throw InputError(fmt::format("attribute {} must be finite", name));
+  }
+  for (int operand = 0; operand < operand_count(); ++operand) {
+    within("operand " + item.operands[operand].name, [&] {
+      validate_operand(item.operands[operand], schema_.operands[operand], access(item, operand),
+                       geometry(item, operand).shape);
+    });
+  }
+  validate_rules(item);
+}
+
+Geometry Op::geometry(const Case& item, int operand) const {
+  Axes shape;
+  double elements = 1;
+  for (const std::string& axis : schema_.operands[operand].axes) {
+    shape.push_back(item.dim(axis));
+    elements *= static_cast<double>(item.dim(axis));
+  }
+  // A broadcast tensor takes little memory, but its positions must still fit in an Index.
+  if (elements > 0x1p56) {
+    throw InputError(fmt::format("shape {} is over the limit of 2^56 elements", describe_coordinates(shape)));
+  }
+  return lay_out(shape, item.operands[operand].layout);
+}
+
+Access Op::access(const Case& item, int operand) const {
+  return item.operands[operand].omitted ? Access::absent : schema_.operands[operand].access;
+}
+
+DType Op::usual_dtype(DType main, int /*operand*/) const { return main; }
+
+double Op::work(const Case& item) const {
+  double product = 1;
+  for (const auto& dim : item.dims) product *= static_cast<double>(dim.value);
+  return product;
+}
+
+void Op::validate_rules(const Case& /*item*/) const {}
+
+OpRegistration::OpRegistration(std::unique_ptr<Op> op) {
+  const auto name = [](const std::unique_ptr<Op>& entry) { return entry->schema().name; };
+  const auto place = std::ranges::upper_bound(registry(), name(op), {}, name);
+  registry().insert(place, std::move(op));
+}
+
+const std::vector<std::unique_ptr<Op>>& all_ops() { return registry(); }
+
+const Op& find_op(std::string_view name) {
+  std::vector<std::string> names;
+  for (const auto& op : all_ops()) names.push_back(op->schema().name);
+  return *all_ops()[find_name("op", name, names)];
+}
+
+}  // namespace ulpfuzz

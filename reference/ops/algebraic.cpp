@@ -1,0 +1,49 @@
+#include "reference/elementwise.hpp"
+#include "reference/intrinsic_bounds.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+struct Sqrt {
+  template <class Real>
+  static Real value(Real x, Real /*y*/) {
+    return sqrt(x);
+  }
+  template <class Real>
+  static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
+    return {math.result(at.value, math.approximate ? intrinsic::kSqrtUlps : math.ulp_limit), true, 0.5};
+  }
+};
+
+struct Rsqrt {
+  template <class Real>
+  static Real value(Real x, Real /*y*/) {
+    return 1 / sqrt(x);
+  }
+  template <class Real>
+  static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
+    return math.library_call(at.value);
+  }
+};
+
+struct Div {
+  template <class Real>
+  static Real value(Real x, Real y) {
+    return x / y;
+  }
+  template <class Real>
+  static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
+    if (!math.approximate) return {math.result(at.value, math.ulp_limit), true, 0.5};
+    const bool reciprocal_underflows = std::isfinite(at.y) && std::fabs(at.y) > 0x1p126;
+    return {math.result(at.value, intrinsic::kDivideUlps), !reciprocal_underflows};
+  }
+};
+
+const OpRegistration kSqrt =
+    register_elementwise<Sqrt>({.name = "sqrt", .summary = "out = sqrt(x)", .usually_positive = true});
+const OpRegistration kRsqrt =
+    register_elementwise<Rsqrt>({.name = "rsqrt", .summary = "out = 1 / sqrt(x)", .usually_positive = true});
+const OpRegistration kDiv = register_elementwise<Div>({.name = "div", .summary = "out = x / y", .binary = true});
+
+}  // namespace
+}  // namespace ulpfuzz

@@ -1,0 +1,105 @@
+// c = alpha * a @ b + beta * c, batched. With beta = 0, c is not read, so a NaN in it must not show.
+#include "reference/dot_budget.hpp"
+#include "reference/op.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+enum OperandIndex { kA, kB, kC };
+
+template <class Real>
+class MatmulScreen final : public Screen<Real> {
+ public:
+  MatmulScreen(const Tensors& inputs, const Contract& contract, const Case& item)
+      : a_(inputs[kA]),
+        b_(inputs[kB]),
+        c_(inputs[kC]),
+        terms_(item.dim("k")),
+        alpha_(item.attribute("alpha")),
+        beta_(item.attribute("beta")),
+        budget_(contract, terms_, alpha_, beta_) {}
+
+  // A range of positions is cut into rectangles: the rest of a row, whole rows, the start of a row.
+  void expect(int /*operand*/, Index first, std::span<Expected<Real>> elements) const override {
+    const Index m = c_.shape()[1];
+    const Index n = c_.shape()[2];
+    while (!elements.empty()) {
+      const Axes corner = coordinates_at(c_.shape(), first);
+      const Index columns = std::min(n - corner[2], std::ssize(elements));
+      const Index rows = columns == n ? std::min(m - corner[1], std::ssize(elements) / n) : 1;
+      expect_rectangle(corner, rows, columns, first, elements);
+      first += rows * columns;
+      elements = elements.subspan(static_cast<std::size_t>(rows * columns));
+    }
+  }
+
+  Precise exact(int /*operand*/, Index position) const override {
+    const Axes at = coordinates_at(c_.shape(), position);
+    const Precise addend = beta_ == 0 ? Precise() : Precise(beta_) * c_.at(at);
+    if (alpha_ == 0) return addend;
+    const auto term = [&](Index k) { return Precise(a_.at({at[0], at[1], k})) * b_.at({at[0], k, at[2]}); };
+    return alpha_ * precise_sum(terms_, term) + addend;
+  }
+
+  double exact_cost() const override { return static_cast<double>(terms_ + 4) * kPreciseTermCost; }
+
+ private:
+  static VectorSet vectors(const TensorView& matrix, const Axes& corner, int vector_axis, Index count) {
+    const Axes& strides = matrix.geometry.strides;
+    const Index offset = matrix.size() == 0 ? 0 : corner[0] * strides[0] + corner[vector_axis] * strides[vector_axis];
+    return {matrix.dtype, matrix.data + offset * size_of(matrix.dtype), count, strides[vector_axis],
+            strides[3 - vector_axis]};
+  }
+
+  void expect_rectangle(const Axes& corner, Index rows, Index columns, Index first,
+                        std::span<Expected<Real>> elements) const {
+    const DotProducts<Real> dots = dot_products<Real>(vectors(a_, corner, 1, rows), vectors(b_, corner, 2, columns),
+                                                      terms_, budget_.floor_for(a_.dtype), budget_.floor_for(b_.dtype));
+    const auto data = budget_.inspect(dots.left, dots.right);
+    std::vector<double> addends(dots.sums.size());
+    if (beta_ != 0) c_.read(first, addends);
+    for (std::size_t i = 0; i < addends.size(); ++i) elements[i] = budget_.expect(dots.sums[i], data, addends[i]);
+  }
+
+  TensorView a_;
+  TensorView b_;
+  TensorView c_;
+  Index terms_;
+  double alpha_;
+  double beta_;
+  DotBudget<Real> budget_;
+};
+
+class Matmul final : public Op {
+ public:
+  Matmul()
+      : Op({.name = "matmul",
+            .summary = "c = alpha * a @ b + beta * c, batched",
+            .dims = {{"batch", "batch", 1},
+                     {"m", "row", 64, DimRole::row},
+                     {"n", "column", 64},
+                     {"k", "term", 64, DimRole::reduction}},
+            .attributes = {{"alpha", 1, {0, -1, 2, 0.5, 3, 0.1, -0.001, 1000}},
+                           {"beta", 0, {1, 1, -1, 2, 0.5, 0.1, -3}}},
+            .operands = {{"a", Access::input, {"batch", "m", "k"}},
+                         {"b", Access::input, {"batch", "k", "n"}},
+                         {"c", Access::in_place, {"batch", "m", "n"}}}}) {}
+
+  Access access(const Case& item, int operand) const override {
+    return operand == kC && item.attribute("beta") == 0 ? Access::output : Op::access(item, operand);
+  }
+
+  // No library sums in 8 bits, and few store the result in them.
+  DType usual_dtype(DType main, int operand) const override {
+    return operand == kC && size_of(main) == 1 ? DType::f32 : main;
+  }
+
+  Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const override {
+    return make_reference<MatmulScreen>(inputs, contract, item);
+  }
+};
+
+const OpRegistration kMatmul(std::make_unique<Matmul>());
+
+}  // namespace
+}  // namespace ulpfuzz

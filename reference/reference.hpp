@@ -1,0 +1,72 @@
+// What an op tells the judge about one case: each output element's true value and allowed error.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/contract.hpp"
+#include "core/tensor.hpp"
+#include "reference/precise.hpp"
+
+namespace ulpfuzz {
+
+// Facts about one element that change how it is judged.
+enum Circumstance : unsigned {
+  kMayBeNonfinite = 1U << 0,     // the declared arithmetic cannot always avoid NaN or Inf here
+  kUnspecified = 1U << 1,        // the declared arithmetic allows any result here
+  kAvoidableOverflow = 1U << 2,  // an intermediate may overflow, which scaling would avoid: a hazard
+  kOutsideDomain = 1U << 3,      // the contract promises nothing for these inputs: a hazard
+  kExactData = 1U << 4,          // every order of evaluation is exact
+};
+
+template <class Real>
+struct Expected {
+  Real value = 0;   // the screen's true value
+  Real doubt = 0;   // a bound on the screen's own error
+  Real budget = 0;  // the proven bound on a target's error, before it rounds to the output's dtype
+  Real spike = 0;   // the part of the budget that honest algorithms use
+  unsigned circumstances = 0;
+};
+
+// The relative error of one operation of the screen, and what it can lose to underflow.
+template <class Real>
+constexpr Real kScreenRoundoff = std::numeric_limits<Real>::epsilon() / 2;
+template <class Real>
+constexpr Real kScreenUnderflow = std::numeric_limits<Real>::min();
+
+// Every member may be called from several threads at once.
+template <class Real>
+class Screen {
+ public:
+  virtual ~Screen() = default;
+
+  // The elements of an operand from position `first` on.
+  virtual void expect(int operand, Index first, std::span<Expected<Real>> elements) const = 0;
+
+  // One element that the screen found finite.
+  virtual Precise exact(int operand, Index position) const = 0;
+
+  // Rough nanoseconds for one call of `exact`.
+  virtual double exact_cost() const = 0;
+};
+
+// Holds one of the two. Double is too short to screen f64 arithmetic, in precision and in range.
+struct Reference {
+  std::unique_ptr<Screen<double>> narrow;
+  std::unique_ptr<Screen<long double>> wide;
+};
+
+// The tensors of a case in the op's order, as they were before the run.
+using Tensors = std::vector<TensorView>;
+
+template <template <class> class Implementation, class... Extra>
+Reference make_reference(const Tensors& inputs, const Contract& contract, const Extra&... extra) {
+  static_assert(std::numeric_limits<long double>::digits >= 64);
+  const bool has_f64 = contract.compute == DType::f64 || contract.accumulator == DType::f64 ||
+                       std::ranges::find(inputs, DType::f64, &TensorView::dtype) != inputs.end();
+  if (has_f64) return {.wide = std::make_unique<Implementation<long double>>(inputs, contract, extra...)};
+  return {.narrow = std::make_unique<Implementation<double>>(inputs, contract, extra...)};
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,48 @@
+// What went wrong in one case.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/tensor.hpp"
+
+namespace ulpfuzz {
+
+enum class Kind { wrong, spike, nonfinite, nondeterministic, batch_dependent, memory, crash, hang };
+enum class Severity { defect, hazard };
+
+std::string_view name_of(Kind kind);
+std::string_view name_of(Severity severity);
+Kind parse_kind(std::string_view text);
+Severity parse_severity(std::string_view text);
+
+struct WorstElement {
+  Axes at;
+  double got = 0;
+  double expected = 0;        // the true value, or what the other run gave
+  std::string expected_text;  // the true value to more digits than a double holds; empty between runs
+  double allowed = 0;         // the largest absolute error that would have passed
+  double error_ulp = 0;
+  double budget_ulp = 0;
+  double spike_ulp = 0;
+  bool exact_data = false;
+};
+
+struct Violation {
+  Kind kind = Kind::wrong;
+  Severity severity = Severity::defect;
+  std::string symptom;  // one stable word; violations that share it, the kind and the severity are grouped
+  std::string summary;  // one sentence
+  std::string operand;
+  std::optional<WorstElement> worst;
+  Index bad_elements = 0;
+  Index elements = 0;
+  std::string where;
+
+  bool same_failure(const Violation& other) const {
+    return kind == other.kind && severity == other.severity && symptom == other.symptom;
+  }
+};
+
+}  // namespace ulpfuzz
