@@ -15,6 +15,7 @@ const BatchRunner* active_runner = nullptr;
 std::string_view as_text(const std::uint8_t* data, std::size_t size) { return {reinterpret_cast<const char*>(data), size}; }
 
 int test_one_input(const std::uint8_t* data, std::size_t size) {
+  counters[0] = 1;  // libFuzzer gives up unless its first input, which is no case, has a feature
   if (const auto batch = active_search->decode(as_text(data, size))) {
     active_search->charge(*batch, (*active_runner)(*batch, counters));
   }
