@@ -49,12 +49,13 @@ std::vector<Item> examine() {
   const DeviceInfo& cpu = device(DeviceKind::cpu).info();
   const DeviceInfo& gpu = device(DeviceKind::cuda).info();
   const bool built_for_gpu = gpu.problem.find("made without") == std::string::npos;
+  const std::string caution = tensor_core_caution(gpu);
   std::vector<Item> items;
   items.push_back({"cpu", true, fmt::format("{}, {}; a case may use {} of memory", cpu.name, counted(core_count(), "core"),
                                             describe_bytes(static_cast<double>(case_memory_limit())))});
   items.push_back({"gpu", gpu.usable(),
-                   gpu.usable() ? fmt::format("{}, {}, driver {}. {}", gpu.name, describe_bytes(static_cast<double>(gpu.memory)),
-                                              gpu.driver, tensor_core_caution(gpu))
+                   gpu.usable() ? fmt::format("{}, {}, driver {}{}", gpu.name, describe_bytes(static_cast<double>(gpu.memory)),
+                                              gpu.driver, caution.empty() ? "" : ". " + caution)
                                 : gpu.problem,
                    built_for_gpu ? "use a machine with an NVIDIA GPU and a driver as new as the toolkit; until then, "
                                    "`ulpfuzz fuzz` runs the CPU targets"

@@ -24,6 +24,7 @@ struct Contract {
   bool saturates = false;
   bool deterministic = true;
   bool batch_invariant = false;
+  bool narrow_range = false;
 
   bool uses_tensor_cores() const { return block_terms > 0; }
   bool truncates() const { return uses_tensor_cores() || rounding == Rounding::toward_zero; }

@@ -1,5 +1,6 @@
 #include "core/parallel.hpp"
 
+#include <malloc.h>
 #include <omp.h>
 #include <unistd.h>
 
@@ -29,6 +30,12 @@ Index host_memory() {
     }
   }
   return bytes;
+}
+
+void keep_freed_memory() {
+  constexpr int kLargestReusedBlock = 32 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargestReusedBlock);      // NOLINT(concurrency-mt-unsafe): called before any thread
+  mallopt(M_TRIM_THRESHOLD, 2 * kLargestReusedBlock);  // NOLINT(concurrency-mt-unsafe)
 }
 
 void keep_this_thread_serial() { omp_set_num_threads(1); }

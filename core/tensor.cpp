@@ -36,6 +36,12 @@ Axes coordinates_at(const Axes& shape, Index position) {
   return coordinates;
 }
 
+Index position_of(const Axes& shape, const Axes& coordinates) {
+  Index position = 0;
+  for (int axis = 0; axis < shape.rank(); ++axis) position = position * shape[axis] + coordinates[axis];
+  return position;
+}
+
 std::string describe_coordinates(const Axes& coordinates) {
   return fmt::format("[{}]", fmt::join(coordinates.begin(), coordinates.end(), ", "));
 }

@@ -42,6 +42,7 @@ Index element_count(const Axes& shape);
 
 // An element's "position" is its number in row-major order, whatever the layout.
 Axes coordinates_at(const Axes& shape, Index position);
+Index position_of(const Axes& shape, const Axes& coordinates);
 
 std::string describe_coordinates(const Axes& coordinates);  // "[0, 5, 2]"
 

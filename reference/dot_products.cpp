@@ -117,17 +117,6 @@ void add_products(Panel::Vector one, Panel::Vector group, Index terms, Index cou
 
 }  // namespace
 
-void ValueRange::include(double finite_magnitude) {
-  const auto bits = std::bit_cast<std::uint64_t>(finite_magnitude);
-  const int field = static_cast<int>(bits >> 52);
-  const std::uint64_t significand = (bits & ((1ULL << 52) - 1)) | (field != 0 ? 1ULL << 52 : 0);
-  const int trailing_zeros = std::countr_zero(significand);
-  smallest = std::min(smallest, finite_magnitude);
-  largest = std::max(largest, finite_magnitude);
-  lowest_bit = std::min(lowest_bit, std::max(field, 1) - 1075 + trailing_zeros);
-  widest = std::max(widest, top_bit(significand) + 1 - trailing_zeros);
-}
-
 Index screen_depth(Index terms) { return std::min(terms, kTermsPerBlock) + ceil_div(terms, kTermsPerBlock) + 1; }
 
 template <class Real>

@@ -26,7 +26,16 @@ struct ValueRange {
   int lowest_bit = kNoBits;  // every value is a multiple of 2^lowest_bit
   int widest = 0;            // the most significant bits that one value needs
 
-  void include(double finite_magnitude);
+  void include(double finite_magnitude) {
+  const auto bits = std::bit_cast<std::uint64_t>(finite_magnitude);
+  const int field = static_cast<int>(bits >> 52);
+  const std::uint64_t significand = (bits & ((1ULL << 52) - 1)) | (field != 0 ? 1ULL << 52 : 0);
+  const int trailing_zeros = std::countr_zero(significand);
+  smallest = std::min(smallest, finite_magnitude);
+  largest = std::max(largest, finite_magnitude);
+  lowest_bit = std::min(lowest_bit, std::max(field, 1) - 1075 + trailing_zeros);
+  widest = std::max(widest, top_bit(significand) + 1 - trailing_zeros);
+}
 };
 
 // Non-zero magnitudes under `below` count as `value`: arithmetic treats tiny numbers as coarser than they are.

@@ -27,9 +27,10 @@ constexpr double kMostAudits = 8;
 // Why a failure is only a hazard, if it is.
 enum class Excuse { none, overflow, domain };
 
-Excuse excuse_for(unsigned circumstances) {
+Excuse excuse_for(unsigned circumstances, Verdict verdict, const Contract& contract) {
   if ((circumstances & kOutsideDomain) != 0) return Excuse::domain;
-  return (circumstances & kAvoidableOverflow) != 0 ? Excuse::overflow : Excuse::none;
+  const bool declared = contract.narrow_range && verdict == Verdict::spurious_nonfinite;
+  return declared || (circumstances & kAvoidableOverflow) != 0 ? Excuse::overflow : Excuse::none;
 }
 
 using Failure = std::pair<Excuse, Verdict>;
@@ -60,7 +61,7 @@ template <class Real>
 class OutputJudge {
  public:
   OutputJudge(const Screen<Real>& screen, int operand, const TensorView& output, const Contract& contract)
-      : screen_(screen), operand_(operand), output_(output), rule_(output.dtype, contract) {}
+      : screen_(screen), operand_(operand), output_(output), contract_(contract), rule_(output.dtype, contract) {}
 
   void judge_all() {
     parallel_for(output_.size(), kTileElements, [this](Index first, Index count) { judge_tile(first, count); });
@@ -129,7 +130,7 @@ class OutputJudge {
         measure = rule_.compare(outputs[i], expected, static_cast<Real>(std::fabs(error.rounded())), 0);
       }
       if (measure.verdict > Verdict::pass) ++accuracy.undecided;
-      const Excuse excuse = excuse_for(expected.circumstances);
+      const Excuse excuse = excuse_for(expected.circumstances, measure.verdict, contract_);
       const Real share = measure.error > 0 ? measure.error / (expected.budget + measure.rounding) : 0;
       if (measure.error > 0 && excuse == Excuse::none) {
         accuracy.max_ulp = std::max(accuracy.max_ulp, static_cast<double>(measure.error / rule_.ulp(expected.value)));
@@ -186,6 +187,7 @@ class OutputJudge {
   const Screen<Real>& screen_;
   int operand_;
   TensorView output_;
+  const Contract& contract_;
   ElementRule<Real> rule_;
   std::mutex mutex_;
   Accuracy accuracy_;
@@ -229,9 +231,20 @@ void Accuracy::merge(const Accuracy& other) {
 
 Judgement judge(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
                 const Tensors& outputs, Effort effort) {
-  const Reference reference = op.reference(item, inputs, contract);
-  return reference.wide ? judge_outputs(*reference.wide, op, item, contract, outputs, effort)
-                        : judge_outputs(*reference.narrow, op, item, contract, outputs, effort);
+  return op.reference(item, inputs, contract).visit([&](const auto& screen) {
+    return judge_outputs(screen, op, item, contract, outputs, effort);
+  });
+}
+
+bool is_defective(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+                  const Tensors& outputs, int operand, const Axes& at) {
+  const TensorView& output = outputs[operand];
+  return op.reference(item, inputs, contract).visit([&]<class Real>(const Screen<Real>& screen) {
+    Expected<Real> expected;
+    screen.expect(operand, position_of(output.shape(), at), {&expected, 1});
+    const Verdict verdict = ElementRule<Real>(output.dtype, contract).measure(output.at(at), expected).verdict;
+    return verdict < Verdict::over_threshold && excuse_for(expected.circumstances, verdict, contract) == Excuse::none;
+  });
 }
 
 }  // namespace ulpfuzz

@@ -55,6 +55,11 @@ class Screen {
 struct Reference {
   std::unique_ptr<Screen<double>> narrow;
   std::unique_ptr<Screen<long double>> wide;
+
+  template <class Visitor>
+  auto visit(Visitor visitor) const {
+    return wide ? visitor(*wide) : visitor(*narrow);
+  }
 };
 
 // The tensors of a case in the op's order, as they were before the run.

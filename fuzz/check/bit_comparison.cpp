@@ -68,7 +68,7 @@ std::optional<Violation> compare_outputs(const Op& op, const Case& item, const T
     const Format format = format_of(dtype);
     const auto is_bad = [&](std::uint64_t one, std::uint64_t other) {
       if (look == Look::for_differences) return !format.is_nan(one) || !format.is_nan(other);
-      return one == repeated(kNanPoison, dtype) && other == repeated(kFinitePoison, dtype);
+      return one == repeated(kNanPoison.output, dtype) && other == repeated(kFinitePoison.output, dtype);
     };
     if (auto found = find_bad(op, operand, left[operand], right[operand], is_bad)) return found;
   }

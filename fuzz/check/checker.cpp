@@ -6,12 +6,10 @@
 #include "core/random.hpp"
 #include "fuzz/check/bit_comparison.hpp"
 #include "kernels/runtime/status.hpp"
+#include "reference/nearest_contract.hpp"
 
 namespace ulpfuzz {
 namespace {
-
-constexpr Poison kAllNan = Poison::all(kNanPoison);
-constexpr Poison kAllFinite = Poison::all(kFinitePoison);
 
 constexpr int kRerunsToTellLeakFromChance = 4;
 constexpr double kThoroughRerunCost = 1e9;  // modelled nanoseconds
@@ -61,8 +59,8 @@ class CaseCheck {
 
   Outcome run() {
     execution_.make_inputs();
-    outcome_.launches = run_guarded(kAllNan, Arena::kFirst);
-    run_guarded(kAllFinite, Arena::kLater);
+    outcome_.launches = run_guarded(kNanPoison, Arena::kFirst);
+    run_guarded(kFinitePoison, Arena::kLater);
 
     std::optional<Violation> difference = compare(Look::for_differences);
     const std::optional<Violation> unstable = difference ? explain(*difference) : rerun_for_chance();
@@ -98,7 +96,10 @@ class CaseCheck {
   }
 
   Accuracy judge_result(Arena::Result result) {
-    const Judgement judgement = judge(op_, item_, execution_.contract(), arena_.inputs(), arena_.outputs(result), effort_);
+    const Tensors inputs = arena_.inputs();
+    const Tensors outputs = arena_.outputs(result);
+    Judgement judgement = judge(op_, item_, execution_.contract(), inputs, outputs, effort_);
+    name_nearest_contract(op_, item_, execution_.contract(), inputs, outputs, judgement.violations);
     for (const Violation& violation : judgement.violations) add(violation);
     return judgement.accuracy;
   }
@@ -114,7 +115,7 @@ class CaseCheck {
     if (effort_ == Effort::search) return std::nullopt;
     const auto reruns = static_cast<int>(std::min(kMostThoroughReruns, kThoroughRerunCost / subject_.cost(item_)));
     for (int done = 0; done < reruns; ++done) {
-      if (const auto difference = rerun_and_compare(kAllNan)) return nondeterminism(*difference);
+      if (const auto difference = rerun_and_compare(kNanPoison)) return nondeterminism(*difference);
     }
     return std::nullopt;
   }
@@ -128,8 +129,8 @@ class CaseCheck {
     const auto later_hash = [&] { return hash_outputs(op_, item_, arena_.outputs(Arena::kLater)); };
     const std::uint64_t with_finite_poison = later_hash();
     for (int done = 0; done < kRerunsToTellLeakFromChance; ++done) {
-      if (const auto again = rerun_and_compare(kAllNan)) return nondeterminism(*again);
-      run_guarded(kAllFinite, Arena::kLater);
+      if (const auto again = rerun_and_compare(kNanPoison)) return nondeterminism(*again);
+      run_guarded(kFinitePoison, Arena::kLater);
       if (later_hash() != with_finite_poison) return nondeterminism(difference);
     }
     const auto leak = [&](const char* symptom, const char* source) {
@@ -137,8 +138,8 @@ class CaseCheck {
     };
     // With one source switched the result must change; if the others still leak NaN it may not, so go both ways.
     const auto matters = [&](std::byte Poison::*source) {
-      Poison one_finite = kAllNan;
-      Poison one_nan = kAllFinite;
+      Poison one_finite = kNanPoison;
+      Poison one_nan = kFinitePoison;
       std::swap(one_finite.*source, one_nan.*source);
       if (rerun_and_compare(one_finite)) return true;
       run_guarded(one_nan, Arena::kLater);
@@ -186,11 +187,14 @@ class CaseCheck {
     for (int operand = 0; operand < op_.operand_count(); ++operand) {
       if (is_read(op_.access(item_, operand))) copy_elements(from[operand], to[operand]);
     }
-    execution.run(kAllNan, Arena::kFirst);
+    execution.run(kNanPoison, Arena::kFirst);
     std::optional<Violation> difference = compare_outputs(op_, item_, row_of(arena_.outputs(Arena::kFirst), row),
                                                           row_arena_.outputs(Arena::kFirst), Look::for_differences);
     if (!difference) return;
-    const int operand = static_cast<int>(&item_.operand(difference->operand) - item_.operands.data());
+    // If the row alone does not even agree with itself, its fault is another, which its own case will show.
+    execution.run(kFinitePoison, Arena::kLater);
+    if (compare_outputs(op_, item_, row_arena_.outputs(Arena::kFirst), row_arena_.outputs(Arena::kLater), Look::for_differences)) return;
+    const int operand = item_.operand_number(difference->operand);
     if (const std::optional<int> axis = op_.axis_with(operand, DimRole::row)) difference->worst.value().at[*axis] = row;
     difference->where = fmt::format("in {} {}, which was rerun alone", dim.noun, with_commas(row + 1));
     const bool promised = execution_.contract().batch_invariant;

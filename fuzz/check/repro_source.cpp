@@ -107,7 +107,7 @@ std::filesystem::path write_repro(const Case& item, const Violation& violation, 
   Execution execution(subject, item, lane, arena, unwatched);
   const CallSource call = execution.source();
   execution.make_inputs();
-  arena.upload(Poison::all(kNanPoison));  // for the gaps between elements
+  arena.upload(kNanPoison);  // for the gaps between elements
   lane.queue(subject.target().device).synchronize();
 
   const std::string file = on_gpu ? "repro.cu" : "repro.cpp";

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "core/names.hpp"
+#include "core/parallel.hpp"
 #include "fuzz/campaign/selection.hpp"
 #include "fuzz/check/checker.hpp"
 #include "fuzz/check/finding_text.hpp"
@@ -37,6 +38,7 @@ int run(std::vector<std::string> arguments) {
   const Selection selection = select_targets(patterns);
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
 
+  keep_freed_memory();
   Search search(selection.targets, false, 0);
   Checker checker;
   return run_libfuzzer(std::move(arguments), search, [&](const Search::Batch& batch, std::span<std::uint8_t> counters) {

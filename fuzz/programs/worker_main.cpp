@@ -9,6 +9,7 @@
 #include <set>
 
 #include "core/case_json.hpp"
+#include "core/parallel.hpp"
 #include "fuzz/campaign/channel.hpp"
 #include "fuzz/campaign/flight_recorder.hpp"
 #include "fuzz/campaign/lane_pool.hpp"
@@ -178,6 +179,7 @@ int main(int argc, char** argv) {
   using namespace ulpfuzz;
   return exit_status_of("ulpfuzz-worker", [&] {
     depend_on_supervisor({argv, argv + argc});
+    keep_freed_memory();
     Link link;
     link.or_end([&] { serve(link); });
     return kExitClean;

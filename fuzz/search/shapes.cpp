@@ -76,13 +76,14 @@ Index draw_extent(Random& random, Index low, Index high) {
   const Index tile = draw_tile(random);
   const Index power = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(base))) << random.between(0, 1);
   Index extent = base;
-  switch (random.between(0, 9)) {
+  switch (random.between(0, 10)) {
     case 0: extent = power; break;
     case 1: extent = power + random.pick<Index>({-1, 1}); break;
     case 2: extent = ceil_div(base, tile) * tile; break;
-    case 3: extent = base / tile * tile + random.pick<Index>({-1, 1, 2, 4, 8, tile / 2}); break;
-    case 4: extent = next_prime(base); break;
-    case 5: extent = kGridLimit * (power / (kGridLimit + 1)) + random.between(0, 1); break;
+    case 3:
+    case 4: extent = base / tile * tile + random.pick<Index>({-1, 1, 2, 4, 8, tile / 2}); break;
+    case 5: extent = next_prime(base); break;
+    case 6: extent = kGridLimit * (power / (kGridLimit + 1)) + random.between(0, 1); break;
     default: break;
   }
   return extent >= low && extent <= high ? extent : base;

@@ -5,7 +5,10 @@
 namespace ulpfuzz {
 namespace {
 
-constexpr double kExactTheme = 0.3;
+// The budget of a long sum hides a few lost terms unless the data are exact.
+constexpr Index kLongSum = 1024;
+constexpr double kExactTheme = 0.25;
+constexpr double kExactThemeForLongSums = 0.65;
 constexpr double kSharedKind = 0.5;
 
 // The length of the op's sums.
@@ -89,7 +92,7 @@ RecipeKind draw_kind(Random& random) {
 }  // namespace
 
 void draw_values(const Op& op, Random& random, Case& item) {
-  if (random.chance(kExactTheme)) return draw_exact_values(op, random, item);
+  if (random.chance(term_count(op, item) >= kLongSum ? kExactThemeForLongSums : kExactTheme)) return draw_exact_values(op, random, item);
   const RecipeKind shared = draw_kind(random);
   const bool share = random.chance(kSharedKind);
   for (int operand = 0; operand < op.operand_count(); ++operand) {

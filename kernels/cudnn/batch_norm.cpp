@@ -43,6 +43,9 @@ void supports(const Call& call) {
 void prepare(const Call& call, Plan& plan) {
   call.lane_state<CudnnHandle>();
   const int mode = call.choice("mode") == "spatial" ? CUDNN_BATCHNORM_SPATIAL : CUDNN_BATCHNORM_SPATIAL_PERSISTENT;
+  // The API reference: in NCHW, this mode may sum in scaled integers, whose overflow gives NaN or Inf.
+  plan.contract.narrow_range = mode == CUDNN_BATCHNORM_SPATIAL_PERSISTENT && call.attribute("training") != 0 &&
+                               cudnn_format(call.view("x")) == CUDNN_TENSOR_NCHW;
   plan.invoke(cudnn_batch_norm, {"cudnn_batch_norm", kText, "-lcudnn"}, lane_state<CudnnHandle>("CudnnHandle"),
               operand("x"), operand("running_mean"), operand("running_var"), operand("weight"), operand("bias"),
               operand("out"), operand("save_mean"), operand("save_invstd"), call.attribute("training") != 0,

@@ -120,13 +120,13 @@ void Arena::upload(Poison poison) {
   poison_ = poison;
   std::byte* image = before_.get();
   for (const Slot& slot : slots_) {
-    const bool only_written = slot.placement.access == Access::output;
-    if (only_written) {
+    const std::byte value = is_written(slot.placement.access) ? poison.output : poison.padding;
+    if (slot.placement.access == Access::output) {
       parallel_for(slot.end - slot.begin, kBytesPerPiece,
-                   [&](Index first, Index count) { std::fill_n(image + slot.begin + first, count, poison.output); });
+                   [&](Index first, Index count) { std::fill_n(image + slot.begin + first, count, value); });
+    } else {
+      for_each_gap(slot, [&](Index begin, Index end) { std::fill(image + begin, image + end, value); });
     }
-    if (only_written && poison.output == poison.padding) continue;
-    for_each_gap(slot, [&](Index begin, Index end) { std::fill(image + begin, image + end, poison.padding); });
   }
   queue_.copy(device_.get(), image, bytes_);
   if (workspace_bytes_ > 0) queue_.fill(device_workspace_.get(), poison.workspace, workspace_bytes_ + 2 * kWorkspaceGuard);

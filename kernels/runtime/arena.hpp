@@ -10,17 +10,18 @@
 
 namespace ulpfuzz {
 
-// One repeated byte makes a NaN, or a large finite value, in every format. max() swallows only the first.
-constexpr std::byte kNanPoison{0xff};
-constexpr std::byte kFinitePoison{0x7b};
-
+// Each is a byte, repeated.
 struct Poison {
-  std::byte output;
+  std::byte output;  // with its guard bands and the gaps between its elements
   std::byte workspace;
-  std::byte padding;  // guard bands, and the gaps between elements
-
-  static constexpr Poison all(std::byte value) { return {value, value, value}; }
+  std::byte padding;  // the guard bands and gaps of inputs
 };
+
+// NaN in every format.
+constexpr Poison kNanPoison{std::byte{0xff}, std::byte{0xff}, std::byte{0xff}};
+
+// Large and finite in every format, which max() cannot swallow. They differ, so a copy of one over another shows.
+constexpr Poison kFinitePoison{std::byte{0x7b}, std::byte{0x7a}, std::byte{0x79}};
 
 // A write to memory that the target was not given for writing.
 struct Trespass {

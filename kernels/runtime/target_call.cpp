@@ -76,7 +76,8 @@ Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
           .flush_to_zero = abi.flush_to_zero != 0,
           .saturates = abi.saturates != 0,
           .deterministic = abi.deterministic != 0,
-          .batch_invariant = abi.batch_invariant != 0};
+          .batch_invariant = abi.batch_invariant != 0,
+          .narrow_range = abi.narrow_range != 0};
 }
 
 }  // namespace

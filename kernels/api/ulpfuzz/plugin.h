@@ -114,7 +114,8 @@ typedef struct ulpfuzz_contract {
   uint8_t saturates;           /* too large an output becomes the largest finite value */
   uint8_t deterministic;       /* promises the same bits on every run. Default: 1 */
   uint8_t batch_invariant;     /* promises a row the same bits in any batch */
-  uint8_t reserved[3];
+  uint8_t narrow_range;        /* large inputs, of no stated size, may give NaN or Inf: only a hazard */
+  uint8_t reserved[2];
 } ulpfuzz_contract;
 
 typedef struct ulpfuzz_prepared {

@@ -1,0 +1,65 @@
+#include "reference/nearest_contract.hpp"
+
+#include <fmt/core.h>
+
+namespace ulpfuzz {
+namespace {
+
+struct Concession {
+  std::string symptom;
+  std::string allowance;
+  Contract contract;
+};
+
+// The mildest first. A narrow accumulator is not among them: its budget for a long sum would excuse anything.
+std::vector<Concession> concessions(const Contract& declared, DType input, DType output) {
+  std::vector<Concession> found;
+  const auto concede = [&](const char* symptom, std::string allowance) -> Contract& {
+    return found.emplace_back(Concession{symptom, std::move(allowance), declared}).contract;
+  };
+  if (!declared.flush_to_zero) concede("flushing", "flushing subnormal numbers to zero").flush_to_zero = true;
+  if (declared.rounding == Rounding::nearest) concede("truncation", "rounding toward zero").rounding = Rounding::toward_zero;
+  if (declared.input_format && declared.input_rounding == Rounding::nearest) {
+    concede("truncated-inputs", "truncating the inputs").input_rounding = Rounding::toward_zero;
+  }
+  if (!declared.partial_format && format_of(output).precision() < format_of(declared.accumulator).precision()) {
+    Contract& contract = concede("double-rounding", fmt::format("rounding an intermediate sum to {}", name_of(output)));
+    contract.partial_format = output;
+    contract.partial_count = 1;
+  }
+  if (!declared.input_format && input == DType::f32) {
+    Contract& contract = concede("tf32", "TF32 inputs");
+    contract.input_format = DType::tf32;
+    contract.input_rounding = Rounding::toward_zero;
+  }
+  if (!declared.approximate && declared.compute == DType::f32) {
+    Contract& contract = concede("fast-math", "fast math");
+    contract.approximate = contract.flush_to_zero = true;
+  }
+  return found;
+}
+
+bool is_defect(const Violation& violation) { return violation.severity == Severity::defect; }
+
+}  // namespace
+
+void name_nearest_contract(const Op& op, const Case& item, const Contract& declared, const Tensors& inputs,
+                           const Tensors& outputs, std::vector<Violation>& violations) {
+  const auto first = std::ranges::find_if(violations, is_defect);
+  if (first == violations.end()) return;
+  const int operand = item.operand_number(first->operand);
+  for (const Concession& concession : concessions(declared, inputs.front().dtype, outputs[operand].dtype)) {
+    // The worst element rules most contracts out at once.
+    if (is_defective(op, item, concession.contract, inputs, outputs, operand, first->worst.value().at)) continue;
+    const std::vector<Violation> left = judge(op, item, concession.contract, inputs, outputs, Effort::search).violations;
+    if (std::ranges::any_of(left, [](const Violation& each) { return is_defect(each) || each.kind == Kind::spike; })) continue;
+    for (Violation& violation : violations) {
+      if (!is_defect(violation)) continue;
+      violation.symptom += "-like-" + concession.symptom;
+      violation.summary += "; a contract that allowed " + concession.allowance + " would pass it";
+    }
+    return;
+  }
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,12 @@
+// Tells undeclared arithmetic from other bugs, by judging a failed case again under slightly weaker contracts.
+#pragma once
+
+#include "reference/judge.hpp"
+
+namespace ulpfuzz {
+
+// If one such contract would pass the case, says so in each defect's symptom and summary. They stay defects.
+void name_nearest_contract(const Op& op, const Case& item, const Contract& declared, const Tensors& inputs,
+                           const Tensors& outputs, std::vector<Violation>& violations);
+
+}  // namespace ulpfuzz
