@@ -8,7 +8,9 @@
 namespace ulpfuzz {
 namespace {
 
+// Mutation alone would circle round the first few cases, most of all in the classes that can afford few.
 constexpr double kFreshShare = 0.5;
+constexpr double kFreshShareAlone = 0.8;
 
 // A corpus case is mutated only while its account is at most this far ahead of the one most behind.
 constexpr double kAllowedLead = 1.3;
@@ -25,6 +27,11 @@ double breadth(const Subject& subject) {
   return static_cast<double>(subject.op().schema().dims.size() * (1 + subject.target().options.size()));
 }
 
+Case vary(const Subject& subject, const Case& parent, SizeClass size, Random& random) {
+  return random.chance(runs_alone(size) ? kFreshShareAlone : kFreshShare) ? draw_case(subject, size, random)
+                                                                          : mutate_case(subject, parent, size, random);
+}
+
 int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(count - 1)) + 3) / 4; }
 
 }  // namespace
@@ -32,7 +39,7 @@ int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(co
 Case Search::Batch::make(Index number) const {
   if (number == 0) return first;
   Random random(seed + static_cast<std::uint64_t>(number));
-  return random.chance(kFreshShare) ? draw_case(*subject, size, random) : mutate_case(*subject, first, size, random);
+  return vary(*subject, first, size, random);
 }
 
 Search::Search(const std::vector<const Target*>& targets, bool expands, std::uint64_t seed) : expands_(expands) {
@@ -53,12 +60,14 @@ std::string Search::mutate(std::string_view parent, std::uint64_t seed) {
   const Account& neediest = *std::ranges::min_element(accounts_, {}, &Account::spent);
   proposal_.clear();
   const std::optional<Batch> old = decode(parent);
-  const bool mutates = old && std::ranges::any_of(accounts_, [&](const Account& account) {
-                         return account.holds(*old) && account.spent <= neediest.spent * kAllowedLead;
-                       });
+  const auto can_afford = [&](const Account& account) {
+    return account.holds(*old) && account.spent <= neediest.spent * kAllowedLead;
+  };
+  const bool mutates = old && std::ranges::any_of(accounts_, can_afford);
+  const Subject& subject = mutates ? *old->subject : *neediest.subject;
   proposed_size_ = mutates ? old->size : neediest.size;
-  proposal_ = compact_text(to_json(mutates ? mutate_case(*old->subject, old->first, old->size, random)
-                                           : draw_case(*neediest.subject, neediest.size, random)));
+  proposal_ = compact_text(to_json(mutates ? vary(subject, old->first, proposed_size_, random)
+                                           : draw_case(subject, proposed_size_, random)));
   return proposal_;
 }
 

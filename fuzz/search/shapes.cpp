@@ -17,12 +17,12 @@ struct SizeRules {
 
 // In the order of SizeClass.
 constexpr SizeRules kRules[kSizeClasses] = {
-    {0.10, 1, 20, 0, 0, 2e6, 2e6},
-    {0.20, 1, 320, 0, 0, 4e6, 4e6},
-    {0.17, 1, 4200, 0, 0, 40e6, 40e6},
-    {0.28, 1, 130, 1024, 1 << 18, 40e6, 40e6},
-    {0.08, 128, 8300, 0, 0, 3e9, 0.3e9},
-    {0.17, 1, 33, 1 << 20, 1 << 24, 3e9, 0.8e9},
+    {0.07, 1, 20, 0, 0, 2e6, 2e6},
+    {0.16, 1, 320, 0, 0, 4e6, 4e6},
+    {0.16, 1, 4200, 0, 0, 40e6, 40e6},
+    {0.30, 1, 130, 1024, 1 << 18, 40e6, 40e6},
+    {0.07, 128, 8300, 0, 0, 3e9, 0.3e9},
+    {0.24, 1, 33, 1 << 20, 1 << 24, 2e9, 0.5e9},
 };
 
 const SizeRules& rules_of(SizeClass size) { return kRules[static_cast<int>(size)]; }
@@ -43,7 +43,7 @@ std::size_t pick_long_dim(const Op& op, SizeClass size, Random& random) {
   for (std::size_t i = 0; i < op.schema().dims.size(); ++i) {
     const DimRole role = op.schema().dims[i].role;
     const DimRole favoured = size == SizeClass::tall ? DimRole::row : DimRole::reduction;
-    tickets.insert(tickets.end(), role == favoured ? 4 : 1, i);
+    tickets.insert(tickets.end(), role == favoured ? 5 : 1, i);
   }
   return random.pick(tickets);
 }
