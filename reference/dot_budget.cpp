@@ -75,16 +75,17 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
 
 template <class Real>
 MagnitudeFloor DotBudget<Real>::floor_for(DType input) const {
-  double below = 0;
+  MagnitudeFloor result;
   // Tensor cores align by the exponent field, in which a subnormal looks like the smallest normal number.
-  if (contract_.uses_tensor_cores()) below = min_normal(input);
-  if (contract_.input_format) below = std::max(below, min_normal(*contract_.input_format));
+  if (contract_.uses_tensor_cores()) result.floor = min_normal(input);
+  if (contract_.input_format) result.floor = std::max(result.floor, min_normal(*contract_.input_format));
+  if (alpha_ == 0) return result;
   // Reference BLAS multiplies one input by alpha first, and that product may underflow.
-  if (alpha_ != 0 && (std::fabs(alpha_) != 1 || contract_.flush_to_zero)) {
-    below = std::max(below, min_normal(contract_.compute) / std::min(1.0, std::fabs(static_cast<double>(alpha_))));
-  }
+  const double underflows = min_normal(contract_.compute) / std::min(1.0, std::fabs(static_cast<double>(alpha_)));
+  if (std::fabs(alpha_) != 1) result.floor = std::max(result.floor, underflows);
+  if (!contract_.flush_to_zero) return result;
   // A flushed input is lost whole, so it must count as a number of which it is one rounding error.
-  return {below, contract_.flush_to_zero ? below / unit_roundoff(contract_.compute) : below};
+  return {result.floor, underflows, underflows / unit_roundoff(contract_.compute)};
 }
 
 template <class Real>

@@ -39,7 +39,7 @@ class Panel {
           double magnitude = std::isfinite(value) ? std::fabs(value) : 0;
           if (magnitude != 0) {
             range.include(magnitude);
-            if (magnitude < floor_.below) magnitude = floor_.value;
+            magnitude = floor_.raise(magnitude);
           }
           values_[to] = value;
           magnitudes_[to] = magnitude;

@@ -38,10 +38,13 @@ struct ValueRange {
 }
 };
 
-// Non-zero magnitudes under `below` count as `value`: arithmetic treats tiny numbers as coarser than they are.
+// Arithmetic treats tiny numbers as coarser than they are, so their magnitudes are raised.
 struct MagnitudeFloor {
-  double below = 0;
-  double value = 0;
+  double floor = 0;
+  double flushed_below = 0;
+  double flushed_as = 0;
+
+  double raise(double nonzero) const { return std::max(nonzero < flushed_below ? flushed_as : nonzero, floor); }
 };
 
 template <class Real>

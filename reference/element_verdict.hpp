@@ -45,10 +45,11 @@ class ElementRule {
 
   // For finite values, given the error to within `doubt`.
   Measure compare(Real got, const Expected<Real>& expected, Real error, Real doubt) const {
-    // `got` is the rounding of anything up to halfway to its neighbour on the true value's side.
+    // `got` is the rounding of anything up to halfway to its neighbour on the true value's side,
+    // or the truncation of anything up to its neighbour further from zero.
     const bool above = std::fabs(got) > std::fabs(expected.value);
     const Real gap = ulp(above ? got * kJustUnderOne : got);
-    const Real rounding = truncates_ ? gap : gap / 2;
+    const Real rounding = truncates_ ? (above ? 0 : gap) : gap / 2;
     const Real excess = error - rounding;
     Verdict verdict = Verdict::unsettled;
     if (excess + doubt <= expected.spike) {

@@ -11,7 +11,8 @@
 namespace ulpfuzz {
 namespace {
 
-constexpr int kRerunsToTellLeakFromChance = 4;
+// The poisons of the reruns that tell a leak from chance, in an irregular order that timing cannot mimic.
+constexpr std::string_view kRerunPoisons = "FNNFNFFNNNFF";
 constexpr double kThoroughRerunCost = 1e9;  // modelled nanoseconds
 constexpr double kMostThoroughReruns = 32;
 constexpr double kRowAloneShareInSearch = 0.25;
@@ -90,11 +91,6 @@ class CaseCheck {
     return compare_outputs(op_, item_, arena_.outputs(Arena::kFirst), arena_.outputs(Arena::kLater), look);
   }
 
-  std::optional<Violation> rerun_and_compare(Poison poison) {
-    run_guarded(poison, Arena::kLater);
-    return compare(Look::for_differences);
-  }
-
   Accuracy judge_result(Arena::Result result) {
     const Tensors inputs = arena_.inputs();
     const Tensors outputs = arena_.outputs(result);
@@ -115,7 +111,8 @@ class CaseCheck {
     if (effort_ == Effort::search) return std::nullopt;
     const auto reruns = static_cast<int>(std::min(kMostThoroughReruns, kThoroughRerunCost / subject_.cost(item_)));
     for (int done = 0; done < reruns; ++done) {
-      if (const auto difference = rerun_and_compare(kNanPoison)) return nondeterminism(*difference);
+      run_guarded(kNanPoison, Arena::kLater);
+      if (const auto difference = compare(Look::for_differences)) return nondeterminism(*difference);
     }
     return std::nullopt;
   }
@@ -128,10 +125,14 @@ class CaseCheck {
     }
     const auto later_hash = [&] { return hash_outputs(op_, item_, arena_.outputs(Arena::kLater)); };
     const std::uint64_t with_finite_poison = later_hash();
-    for (int done = 0; done < kRerunsToTellLeakFromChance; ++done) {
-      if (const auto again = rerun_and_compare(kNanPoison)) return nondeterminism(*again);
-      run_guarded(kFinitePoison, Arena::kLater);
-      if (later_hash() != with_finite_poison) return nondeterminism(difference);
+    const std::uint64_t with_nan_poison = hash_outputs(op_, item_, arena_.outputs(Arena::kFirst));
+    const auto rerun_hash = [&](Poison poison) {
+      run_guarded(poison, Arena::kLater);
+      return later_hash();
+    };
+    for (const char poison : kRerunPoisons) {
+      const bool repeats = poison == 'N' ? rerun_hash(kNanPoison) == with_nan_poison : rerun_hash(kFinitePoison) == with_finite_poison;
+      if (!repeats) return nondeterminism(compare(Look::for_differences).value_or(difference));
     }
     const auto leak = [&](const char* symptom, const char* source) {
       return labelled(difference, Kind::memory, true, symptom, std::string("the result depends on ") + source);
@@ -141,9 +142,7 @@ class CaseCheck {
       Poison one_finite = kNanPoison;
       Poison one_nan = kFinitePoison;
       std::swap(one_finite.*source, one_nan.*source);
-      if (rerun_and_compare(one_finite)) return true;
-      run_guarded(one_nan, Arena::kLater);
-      return later_hash() != with_finite_poison;
+      return rerun_hash(one_finite) != with_nan_poison || rerun_hash(one_nan) != with_finite_poison;
     };
     if (matters(&Poison::output)) return leak("old-output", "what the output held before");
     if (matters(&Poison::workspace)) return leak("workspace", "what the workspace held before");

@@ -53,7 +53,8 @@ void draw_attribute(const AttributeSpec& spec, Random& random, Case& item) {
 }
 
 std::string draw_option(const OptionSpec& spec, Random& random) {
-  if (random.chance(0.45)) return spec.spell(spec.fallback);
+  // Defaults are what most callers use, and a target with five options should still see them together.
+  if (random.chance(0.65)) return spec.spell(spec.fallback);
   if (!spec.choices.empty()) return random.pick(spec.choices);
   if (random.chance(0.2)) return spec.spell(spec.low);
   return spec.spell(spec.low + draw_extent(random, 1, spec.high - spec.low + 1) - 1);
@@ -136,7 +137,7 @@ Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Ran
     draw_seed(random, item);
     for (Index changes = random.between(1, 3); changes > 0; --changes) change_one_field(subject, size, random, item);
     if (!is_valid(subject, item)) continue;
-    fit_shape(subject, size, 1, random, item);
+    if (subject.cost(item) > cost_limit(size, subject.target().device)) fit_shape(subject, size, draw_multiple(random), random, item);
     if (is_valid(subject, item) && !subject.refusal(item)) return item;
   }
   return draw_case(subject, size, random);

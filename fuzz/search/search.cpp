@@ -17,9 +17,8 @@ constexpr double kAllowedLead = 1.3;
 
 Index batch_size(SizeClass size, DeviceKind device) {
   if (runs_alone(size)) return 1;
-  const bool cheap = size <= SizeClass::small;
-  if (device == DeviceKind::cpu) return cheap ? 32 : 8;
-  return cheap ? 192 : 96;
+  if (device == DeviceKind::cuda) return 256;
+  return size <= SizeClass::small ? 32 : 16;
 }
 
 // More dims and options mean more kernels behind one name.
@@ -48,7 +47,7 @@ Search::Search(const std::vector<const Target*>& targets, bool expands, std::uin
     const Subject& subject = subject_named(target->name);
     for (int number = 0; number < kSizeClasses; ++number) {
       const auto size = static_cast<SizeClass>(number);
-      const double share = breadth(subject) * time_share(size);
+      const double share = breadth(subject) * time_share(size, target->device);
       // Costly classes start in debt, or every target's tall case would come before any second small one.
       accounts_.push_back({&subject, size, share, random.fraction() * cost_limit(size, target->device) / 2 / share});
     }

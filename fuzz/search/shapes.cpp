@@ -5,27 +5,39 @@ namespace {
 
 constexpr Index kGridLimit = 65535;
 
+struct Allowance {
+  double share;
+  double cost;
+};
+
 struct SizeRules {
-  double time_share;
   Index smallest;  // of the ordinary dims
   Index largest;
   Index shortest_long;  // of the one long dim; 0 if there is none
   Index longest;
-  double gpu_cost;
-  double cpu_cost;
+  Allowance gpu;
+  Allowance cpu;
 };
 
-// In the order of SizeClass.
+// In the order of SizeClass. A tall case keeps few of a GPU host's many cores busy, so there a small share
+// of the modelled cost is already a large one of the time.
 constexpr SizeRules kRules[kSizeClasses] = {
-    {0.07, 1, 20, 0, 0, 2e6, 2e6},
-    {0.16, 1, 320, 0, 0, 4e6, 4e6},
-    {0.16, 1, 4200, 0, 0, 40e6, 40e6},
-    {0.30, 1, 130, 1024, 1 << 18, 40e6, 40e6},
-    {0.07, 128, 8300, 0, 0, 3e9, 0.3e9},
-    {0.24, 1, 33, 1 << 20, 1 << 24, 2e9, 0.5e9},
+    {1, 20, 0, 0, {0.07, 2e6}, {0.07, 2e6}},
+    {1, 320, 0, 0, {0.16, 4e6}, {0.16, 4e6}},
+    {1, 4200, 0, 0, {0.22, 40e6}, {0.16, 40e6}},
+    {1, 130, 1024, 1 << 18, {0.38, 40e6}, {0.30, 40e6}},
+    {128, 8300, 0, 0, {0.09, 3e9}, {0.07, 0.3e9}},
+    {1, 33, 1 << 20, 1 << 24, {0.08, 2e9}, {0.24, 0.5e9}},
 };
+
+// A case aims at a cost from this fraction of its class's limit up, or most would sit at the limit.
+constexpr double kCheapestAim = 1.0 / 32;
 
 const SizeRules& rules_of(SizeClass size) { return kRules[static_cast<int>(size)]; }
+
+const Allowance& allowance_of(SizeClass size, DeviceKind device) {
+  return device == DeviceKind::cpu ? rules_of(size).cpu : rules_of(size).gpu;
+}
 
 Index next_prime(Index from) {
   for (Index candidate = std::max<Index>(from, 2);; ++candidate) {
@@ -50,11 +62,8 @@ std::size_t pick_long_dim(const Op& op, SizeClass size, Random& random) {
 
 }  // namespace
 
-double time_share(SizeClass size) { return rules_of(size).time_share; }
-
-double cost_limit(SizeClass size, DeviceKind device) {
-  return device == DeviceKind::cpu ? rules_of(size).cpu_cost : rules_of(size).gpu_cost;
-}
+double time_share(SizeClass size, DeviceKind device) { return allowance_of(size, device).share; }
+double cost_limit(SizeClass size, DeviceKind device) { return allowance_of(size, device).cost; }
 
 SizeClass classify(const Subject& subject, const Case& item) {
   std::vector<Index> extents{0, 0};
@@ -120,20 +129,27 @@ void nudge_shape(Random& random, Case& item) {
 }
 
 void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item) {
-  const double limit = cost_limit(size, subject.target().device);
-  const Index shortest_long = rules_of(size).shortest_long;
-  while (subject.cost(item) > limit) {
-    // The long dim is what the class is about, so it shrinks last.
-    Index& longest = std::ranges::max_element(item.dims, {}, &Setting<Index>::value)->value;
-    std::vector<Index*> candidates;
-    for (auto& dim : item.dims) {
-      if (dim.value > 1 && (&dim.value != &longest || shortest_long == 0)) candidates.push_back(&dim.value);
+  const bool has_long_dim = rules_of(size).longest > 0;
+  const auto shrink_to = [&](double cost, Index smallest, bool spares_long_dim) {
+    while (subject.cost(item) > cost) {
+      const Index* longest = &std::ranges::max_element(item.dims, {}, &Setting<Index>::value)->value;
+      std::vector<Index*> candidates;
+      for (auto& dim : item.dims) {
+        if (dim.value > smallest && !(spares_long_dim && &dim.value == longest)) candidates.push_back(&dim.value);
+      }
+      if (candidates.empty()) return;
+      Index& extent = *random.pick(candidates);
+      extent = std::max(smallest, draw_extent(random, extent / 4 + 1, std::max(extent / 4 + 1, extent * 2 / 3)));
+      if (extent > multiple) extent = extent / multiple * multiple;
     }
-    if (candidates.empty() && longest <= 1) return;
-    Index& extent = candidates.empty() ? longest : *random.pick(candidates);
-    extent = draw_extent(random, extent / 4 + 1, std::max(extent / 4 + 1, extent * 2 / 3));
-    if (extent > multiple) extent = extent / multiple * multiple;
+  };
+  const double limit = cost_limit(size, subject.target().device);
+  if (size == SizeClass::medium || size == SizeClass::thin) {
+    shrink_to(limit * std::pow(kCheapestAim, random.fraction()), multiple, has_long_dim);
   }
+  // What the class is about goes last: first the multiples, then the long dim.
+  shrink_to(limit, 1, has_long_dim);
+  shrink_to(limit, 1, false);
 }
 
 }  // namespace ulpfuzz

@@ -19,7 +19,7 @@ constexpr int kSizeClasses = 6;
 constexpr bool runs_alone(SizeClass size) { return size >= SizeClass::large; }
 
 // The share of a search's time that the class gets, and the modelled cost that its cases stay under.
-double time_share(SizeClass size);
+double time_share(SizeClass size, DeviceKind device);
 double cost_limit(SizeClass size, DeviceKind device);
 
 SizeClass classify(const Subject& subject, const Case& item);
