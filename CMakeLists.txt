@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(ulpfuzz VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ULPFUZZ_CUDA "Build the GPU modules if a CUDA Toolkit is found" ON)
-option(ULPFUZZ_TESTS "Build the tests" ON)
+option(ULPFUZZ_TESTS "Build the tests, which need GoogleTest" OFF)
 option(ULPFUZZ_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(ULPFUZZ_WERROR "Treat warnings as errors" OFF)
 

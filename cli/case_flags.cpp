@@ -26,7 +26,8 @@ std::vector<std::string> split_settings(std::string_view text) {
 
 void add_setting(const std::string& setting, Json& object) {
   const std::size_t equals = setting.find('=');
-  if (equals == std::string::npos) throw InputError(fmt::format("expected NAME=VALUE, got {}", quoted_text(setting)));
+  if (equals == std::string::npos)
+    throw InputError(fmt::format("expected NAME=VALUE, got {}", quoted_text(setting)));
   const std::string name = folded(setting.substr(0, equals));
   const std::string value(trimmed(setting.substr(equals + 1)));
   if (name == "broadcast") {
@@ -61,21 +62,25 @@ Json word_with_settings(const char* head, std::string_view text) {
 Json values_json(std::string_view text) {
   const std::string word = folded(text);
   if (word.starts_with('[')) return parse_json(text);
-  const bool is_number = word == "inf" || word == "nan" || (!word.empty() && std::isalpha(static_cast<unsigned char>(word[0])) == 0);
+  const bool is_number = word == "inf" || word == "nan" ||
+                         (!word.empty() && std::isalpha(static_cast<unsigned char>(word[0])) == 0);
   return is_number ? Json{{"recipe", "constant"}, {"value", text}} : word_with_settings("recipe", text);
 }
 
 // A flag is for one operand if it begins "NAME=", and else for all. `own_fields` may also begin a value.
 template <class Convert>
-void add_operand_flags(const std::vector<std::string>& flags, const char* field, const std::vector<std::string>& own_fields,
-                       Convert convert, Json& json) {
+void add_operand_flags(const std::vector<std::string>& flags, const char* field,
+                       const std::vector<std::string>& own_fields, Convert convert, Json& json) {
   for (const std::string& flag : flags) {
     within(fmt::format("--{}", field), [&] {
       const std::size_t end = flag.find_first_of("=,");
       const std::string name = folded(flag.substr(0, end));
-      const bool for_one = end != std::string::npos && flag[end] == '=' && std::ranges::count(own_fields, name) == 0;
+      const bool for_one =
+          end != std::string::npos && flag[end] == '=' && std::ranges::count(own_fields, name) == 0;
       Json& place = for_one ? json["operands"][name][field] : json[field];
-      if (!place.is_null()) throw InputError(fmt::format("it is given twice for {}", for_one ? quoted_text(name) : "all operands"));
+      if (!place.is_null())
+        throw InputError(
+            fmt::format("it is given twice for {}", for_one ? quoted_text(name) : "all operands"));
       place = convert(trimmed(std::string_view(flag).substr(for_one ? end + 1 : 0)));
     });
   }
@@ -91,8 +96,9 @@ Case case_from_flags(const CheckFlags& flags) {
   if (flags.seed) json["seed"] = *flags.seed;
   add_operand_flags(flags.dtypes, "dtype", {}, [](std::string_view text) { return Json(text); }, json);
   add_operand_flags(flags.values, "values", {"recipe", "scale", "sign"}, values_json, json);
-  add_operand_flags(flags.layouts, "layout", {"order", "step", "pad", "gap", "offset", "broadcast"},
-                    [](std::string_view text) { return word_with_settings("order", text); }, json);
+  add_operand_flags(
+      flags.layouts, "layout", {"order", "step", "pad", "gap", "offset", "broadcast"},
+      [](std::string_view text) { return word_with_settings("order", text); }, json);
   for (const std::string& flag : flags.omitted) {
     for (const std::string& name : split(flag, ',')) json["operands"][folded(name)] = nullptr;
   }

@@ -40,11 +40,13 @@ int run_check(const CommonFlags& common, const CheckFlags& flags) {
     json.update({{"case", to_json(item)}, {"kernels", to_json(outcome.launches)}});
     fmt::print("{}", readable_text(json));
   } else {
-    fmt::print("{}: {}\n{}", item.target, count_findings(findings), findings.empty() ? describe_case(item) : "");
+    fmt::print("{}: {}\n{}", item.target, count_findings(findings),
+               findings.empty() ? describe_case(item) : "");
     if (!outcome.has_defect()) fmt::print("{}.\n", describe_accuracy(outcome.accuracy));
   }
   if (fails_the_run(common, findings)) return kExitFindings;
-  if (!checked_something(tally)) throw InputError("nothing was checked: with these values, every element is undecided");
+  if (!checked_something(tally))
+    throw InputError("nothing was checked: with these values, every element is undecided");
   return kExitClean;
 }
 

@@ -26,19 +26,23 @@ std::string remedy_for_module(const ModuleStatus& module) {
   if (module.problem.find("cannot open shared object") != std::string::npos) {
     return "install that library, or add its folder to LD_LIBRARY_PATH";
   }
-  if (module.family == "cudnn") return "install cuDNN 9 with its headers (https://developer.nvidia.com/cudnn), and rebuild";
+  if (module.family == "cudnn")
+    return "install cuDNN 9 with its headers (https://developer.nvidia.com/cudnn), and rebuild";
   if (module.family == "openblas") return "install libopenblas-dev, and rebuild";
   return module.family.find("cu") != std::string::npos ? kGetToolkit : "rebuild";
 }
 
 // A real case in a real worker: a driver can list a GPU that no context can be made on.
 Item try_case(DeviceKind kind, const std::string& target) {
-  Item item{fmt::format("{} worker", name_of(kind)), false, "", "mend what is missing above, or rebuild on this machine"};
+  Item item{fmt::format("{} worker", name_of(kind)), false, "",
+            "mend what is missing above, or rebuild on this machine"};
   try {
     const Outcome outcome = IsolatedChecker(kDefaultDeadline).check(subject_named(target).default_case());
     item.present = outcome.status == Status::judged && !outcome.has_defect();
-    item.detail = item.present ? "a case of " + target + " ran and passed"
-                               : target + ": " + (outcome.violations.empty() ? outcome.reason : outcome.violations.front().summary);
+    item.detail =
+        item.present ? "a case of " + target + " ran and passed"
+                     : target + ": " +
+                           (outcome.violations.empty() ? outcome.reason : outcome.violations.front().summary);
   } catch (const std::runtime_error& error) {
     item.detail = error.what();
   }
@@ -51,21 +55,27 @@ std::vector<Item> examine() {
   const bool built_for_gpu = gpu.problem.find("made without") == std::string::npos;
   const std::string caution = tensor_core_caution(gpu);
   std::vector<Item> items;
-  items.push_back({"cpu", true, fmt::format("{}, {}; a case may use {} of memory", cpu.name, counted(core_count(), "core"),
-                                            describe_bytes(static_cast<double>(case_memory_limit())))});
-  items.push_back({"gpu", gpu.usable(),
-                   gpu.usable() ? fmt::format("{}, {}, driver {}{}", gpu.name, describe_bytes(static_cast<double>(gpu.memory)),
-                                              gpu.driver, caution.empty() ? "" : ". " + caution)
-                                : gpu.problem,
-                   built_for_gpu ? "use a machine with an NVIDIA GPU and a driver as new as the toolkit; until then, "
-                                   "`ulpfuzz fuzz` runs the CPU targets"
-                                 : kGetToolkit});
+  items.push_back({"cpu", true,
+                   fmt::format("{}, {}; a case may use {} of memory", cpu.name, counted(core_count(), "core"),
+                               describe_bytes(static_cast<double>(case_memory_limit())))});
+  items.push_back(
+      {"gpu", gpu.usable(),
+       gpu.usable()
+           ? fmt::format("{}, {}, driver {}{}", gpu.name, describe_bytes(static_cast<double>(gpu.memory)),
+                         gpu.driver, caution.empty() ? "" : ". " + caution)
+           : gpu.problem,
+       built_for_gpu ? "use a machine with an NVIDIA GPU and a driver as new as the toolkit; until then, "
+                       "`ulpfuzz fuzz` runs the CPU targets"
+                     : kGetToolkit});
   if (built_for_gpu) {
-    items.push_back({"cupti", gpu.trace_problem.empty(), gpu.trace_problem.empty() ? "launched kernels can be named" : gpu.trace_problem,
-                     "add the toolkit's extras/CUPTI/lib64 to LD_LIBRARY_PATH; without it, searches are less well guided"});
+    items.push_back({"cupti", gpu.trace_problem.empty(),
+                     gpu.trace_problem.empty() ? "launched kernels can be named" : gpu.trace_problem,
+                     "add the toolkit's extras/CUPTI/lib64 to LD_LIBRARY_PATH; without it, searches are less "
+                     "well guided"});
   }
   for (const ModuleStatus* module : all_modules()) {
-    std::string detail = module->problem.empty() ? counted(std::ssize(module->targets), "target") : module->problem;
+    std::string detail =
+        module->problem.empty() ? counted(std::ssize(module->targets), "target") : module->problem;
     const char* libraries = module->targets.empty() ? nullptr : module->targets.front().module.libraries;
     if (libraries != nullptr && *libraries != '\0') detail += std::string("; ") + libraries;
     items.push_back({module->family, module->problem.empty(), detail, remedy_for_module(*module)});
@@ -82,14 +92,17 @@ int run_doctor(const CommonFlags& common) {
   Json json{{"version", version()}, {"items", Json::array()}, {"variables", Json::object()}};
   std::string text = fmt::format("ulpfuzz {}\n", version());
   for (const Item& item : items) {
-    json["items"].push_back({{"name", item.name}, {"present", item.present}, {"detail", item.detail},
+    json["items"].push_back({{"name", item.name},
+                             {"present", item.present},
+                             {"detail", item.detail},
                              {"remedy", item.present ? Json() : Json(item.remedy)}});
     text += fmt::format("{:<8} {:<13} {}\n", item.present ? "ok" : "missing", item.name, item.detail);
     if (!item.present) text += fmt::format("{:<22} to get it: {}\n", "", item.remedy);
   }
   for (const auto& [name, value] : math_variables()) {
     json["variables"][name] = value;
-    text += fmt::format("{:<8} {}={} can change results; findings record it\n", "note", name, shell_word(value));
+    text +=
+        fmt::format("{:<8} {}={} can change results; findings record it\n", "note", name, shell_word(value));
   }
   fmt::print("{}", common.json ? readable_text(json) : text);
   // Having no GPU is a state that ulpfuzz works in. A worker that cannot run a case is not.

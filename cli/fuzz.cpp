@@ -22,7 +22,8 @@ Index count_flag(std::string_view flag, const std::string& text, Index low, Inde
 
 CampaignSettings read_settings(const CommonFlags& common, const FuzzFlags& flags) {
   constexpr Index kLargest = std::numeric_limits<Index>::max();
-  CampaignSettings settings{.folder = common.out, .deadline = deadline_of(common), .stop_at_defect = flags.stop_at_defect};
+  CampaignSettings settings{
+      .folder = common.out, .deadline = deadline_of(common), .stop_at_defect = flags.stop_at_defect};
   if (common.out.empty()) throw InputError("--out: the folder's name is empty");
   if (flags.time) settings.seconds = within("--time", [&] { return parse_duration(*flags.time); });
   if (flags.runs) settings.runs = count_flag("--runs", *flags.runs, 1, kLargest);
@@ -44,29 +45,36 @@ void print_progress(const CampaignResult& result) {
   const Index cases = result.total().cases;
   fmt::print(stderr, "[{}] {} ({}/s){}; {}\n", describe_duration(result.seconds), counted(cases, "case"),
              with_commas(std::llround(static_cast<double>(cases) / result.seconds)),
-             result.kernels > 0 ? ", " + counted(result.kernels, "kernel") : "", count_findings(findings_of(result)));
+             result.kernels > 0 ? ", " + counted(result.kernels, "kernel") : "",
+             count_findings(findings_of(result)));
 }
 
 void print_summary(const CampaignSettings& settings, const CampaignResult& result, bool uses_gpu) {
   constexpr auto kRow = "{:<36} {:>10} {:>12} {:>10} {:>13}\n";
   fmt::print(kRow, "target", "cases", "unsupported", "undecided", "error/budget");
   for (const auto& [name, tally] : result.targets) {
-    const double undecided = static_cast<double>(tally.accuracy.undecided) / static_cast<double>(std::max<Index>(tally.accuracy.elements, 1));
-    fmt::print(kRow, name, with_commas(tally.cases), with_commas(tally.unsupported), fmt::format("{:.1f}%", 100 * undecided),
-               fmt::format("{:.3g}", tally.accuracy.budget_share));
+    const double undecided = static_cast<double>(tally.accuracy.undecided) /
+                             static_cast<double>(std::max<Index>(tally.accuracy.elements, 1));
+    fmt::print(kRow, name, with_commas(tally.cases), with_commas(tally.unsupported),
+               fmt::format("{:.1f}%", 100 * undecided), fmt::format("{:.3g}", tally.accuracy.budget_share));
   }
   fmt::print("\n");
   for (const auto& [finding, found_after, hits] : result.findings) {
-    fmt::print("{:<7} {:<17} {} ({}, first after {})\n", name_of(finding.violation.severity), name_of(finding.violation.kind),
-               finding.item.target, counted(hits, "case"), describe_duration(found_after));
+    fmt::print("{:<7} {:<17} {} ({}, first after {})\n", name_of(finding.violation.severity),
+               name_of(finding.violation.kind), finding.item.target, counted(hits, "case"),
+               describe_duration(found_after));
   }
-  for (const std::string& what : result.unconfirmed) fmt::print("Seen, but not again when run alone: {}\n", what);
-  for (const std::string& name : result.dropped) fmt::print("{} was dropped from the search for crashing or hanging.\n", name);
+  for (const std::string& what : result.unconfirmed)
+    fmt::print("Seen, but not again when run alone: {}\n", what);
+  for (const std::string& name : result.dropped)
+    fmt::print("{} was dropped from the search for crashing or hanging.\n", name);
   const Tally total = result.total();
-  if (total.out_of_memory > 0) fmt::print("{} did not fit in memory.\n", counted(total.out_of_memory, "case"));
-  fmt::print("{}{} judged in {}{}, seed {}: {}. {}\n", result.interrupted ? "Interrupted. " : "", counted(total.cases, "case"),
-             describe_duration(result.seconds), result.kernels > 0 ? " on " + counted(result.kernels, "kernel") : "",
-             settings.seed, count_findings(findings_of(result)),
+  if (total.out_of_memory > 0)
+    fmt::print("{} did not fit in memory.\n", counted(total.out_of_memory, "case"));
+  fmt::print("{}{} judged in {}{}, seed {}: {}. {}\n", result.interrupted ? "Interrupted. " : "",
+             counted(total.cases, "case"), describe_duration(result.seconds),
+             result.kernels > 0 ? " on " + counted(result.kernels, "kernel") : "", settings.seed,
+             count_findings(findings_of(result)),
              uses_gpu ? "GPU: " + device(DeviceKind::cuda).info().name + "." : "No GPU was used.");
 }
 
@@ -77,8 +85,8 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   const Selection selection = select_targets(flags.targets);
   settings.targets = selection.targets;
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
-  fmt::print(stderr, "Fuzzing {} with seed {}, into {}. Ctrl-C stops.\n", counted(std::ssize(settings.targets), "target"),
-             settings.seed, settings.folder.string());
+  fmt::print(stderr, "Fuzzing {} with seed {}, into {}. Ctrl-C stops.\n",
+             counted(std::ssize(settings.targets), "target"), settings.seed, settings.folder.string());
 
   // Lines come further apart as the run goes on, so that a night's log stays short.
   double next_line = kSecondsBetweenLines;

@@ -10,14 +10,18 @@ namespace {
 
 constexpr const char* kAbout = "ulpfuzz finds inputs on which a GPU kernel is wrong.";
 constexpr const char* kExitStatuses =
-    "Exit status: 0 clean, 1 defects found (hazards too with --strict), 2 bad usage or input, 3 the environment failed.";
+    "Exit status: 0 clean, 1 defects found (hazards too with --strict), 2 bad usage or input, 3 the "
+    "environment failed.";
 
-void add_value(CLI::App& command, const std::string& flag, Typed& place, const std::string& type, const std::string& help) {
-  command.add_option_function<std::string>(flag, [&place](const std::string& text) { place = text; }, help)->type_name(type);
+void add_value(CLI::App& command, const std::string& flag, Typed& place, const std::string& type,
+               const std::string& help) {
+  command.add_option_function<std::string>(
+             flag, [&place](const std::string& text) { place = text; }, help)
+      ->type_name(type);
 }
 
-void add_repeatable(CLI::App& command, const std::string& flag, std::vector<std::string>& place, const std::string& type,
-                    const std::string& help) {
+void add_repeatable(CLI::App& command, const std::string& flag, std::vector<std::string>& place,
+                    const std::string& type, const std::string& help) {
   command.add_option(flag, place, help)->type_name(type)->allow_extra_args(false);
 }
 
@@ -29,7 +33,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 
 void add_judging_flags(CLI::App& command, CommonFlags& common) {
   command.add_flag("--strict", common.strict, "Exit with 1 for hazards too");
-  add_value(command, "--deadline", common.deadline, "TIME", "A small launch that takes longer is a hang (default 10s)");
+  add_value(command, "--deadline", common.deadline, "TIME",
+            "A small launch that takes longer is a hang (default 10s)");
 }
 
 void add_out_flag(CLI::App& command, CommonFlags& common) {
@@ -41,8 +46,10 @@ void add_repro_flag(CLI::App& command, CommonFlags& common) {
 }
 
 void add_fuzz_flags(CLI::App& command, FuzzFlags& flags) {
-  command.add_option("targets", flags.targets, "Names or globs (default: the GPU's, or else the CPU's)")->type_name("TARGET");
-  add_value(command, "--time", flags.time, "TIME", "How long, such as 90s or 1h30m (default 3m, or no limit with --runs)");
+  command.add_option("targets", flags.targets, "Names or globs (default: the GPU's, or else the CPU's)")
+      ->type_name("TARGET");
+  add_value(command, "--time", flags.time, "TIME",
+            "How long, such as 90s or 1h30m (default 3m, or no limit with --runs)");
   add_value(command, "--runs", flags.runs, "COUNT", "How many cases, such as 200k");
   add_value(command, "--seed", flags.seed, "N", "Repeat an earlier search (default: random)");
   add_value(command, "--lanes", flags.lanes, "N", "Cases that run at once (default: one a core, up to 16)");
@@ -53,10 +60,14 @@ void add_check_flags(CLI::App& command, CheckFlags& flags) {
   command.add_option("target", flags.target, "See `ulpfuzz list`")->required()->type_name("TARGET");
   add_repeatable(command, "--dims", flags.dims, "NAME=COUNT,...", "Such as m=2.5M,n=5,k=7");
   add_repeatable(command, "--dtype", flags.dtypes, "[OPERAND=]DTYPE", "Such as f16, c=f32 or f16,f16,f32");
-  add_repeatable(command, "--values", flags.values, "[OPERAND=]RECIPE", "Such as ones, x=-0.5, a=wide,spread=20 or x=[1,2]");
-  add_repeatable(command, "--layout", flags.layouts, "[OPERAND=]LAYOUT", "Such as col or a=row,pad=3,offset=1");
-  add_repeatable(command, "--attr", flags.attributes, "NAME=NUMBER,...", "The op's attributes, such as alpha=2,beta=1");
-  add_repeatable(command, "--option", flags.options, "NAME=VALUE,...", "The target's options, such as math=tf32");
+  add_repeatable(command, "--values", flags.values, "[OPERAND=]RECIPE",
+                 "Such as ones, x=-0.5, a=wide,spread=20 or x=[1,2]");
+  add_repeatable(command, "--layout", flags.layouts, "[OPERAND=]LAYOUT",
+                 "Such as col or a=row,pad=3,offset=1");
+  add_repeatable(command, "--attr", flags.attributes, "NAME=NUMBER,...",
+                 "The op's attributes, such as alpha=2,beta=1");
+  add_repeatable(command, "--option", flags.options, "NAME=VALUE,...",
+                 "The target's options, such as math=tf32");
   add_repeatable(command, "--omit", flags.omitted, "OPERAND,...", "Optional operands to leave out");
   add_value(command, "--seed", flags.seed, "N", "Seed of the values (default 0)");
 }
@@ -72,8 +83,9 @@ void refuse_unknown_names(CLI::App& app, const std::vector<std::string>& argumen
       if (std::ranges::count(commands, argument) == 0) throw unknown_name("command", argument, commands);
       scope = app.get_subcommand(argument);
     }
-    const bool is_flag = argument.starts_with("--") ||
-                         (argument.size() > 1 && argument[0] == '-' && std::isalpha(static_cast<unsigned char>(argument[1])) != 0);
+    const bool is_flag =
+        argument.starts_with("--") || (argument.size() > 1 && argument[0] == '-' &&
+                                       std::isalpha(static_cast<unsigned char>(argument[1])) != 0);
     const std::string flag = argument.substr(0, argument.find('='));
     if (!is_flag || flag == "-h" || folded(flag) == "_inf") continue;
     std::vector<std::string> flags;
@@ -94,14 +106,17 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "ulpfuzz " + std::string(version()));
   app.footer(kExitStatuses);
   app.require_subcommand(0, 1);
-  CLI::App& list = add_command(app, "list", "Show the targets; for those named, their dims, dtypes and options", common);
+  CLI::App& list =
+      add_command(app, "list", "Show the targets; for those named, their dims, dtypes and options", common);
   list.add_option("targets", names, "Names or globs")->type_name("TARGET");
-  const CLI::App& doctor = add_command(app, "doctor", "Show what is present, what is missing, and how to get it", common);
+  const CLI::App& doctor =
+      add_command(app, "doctor", "Show what is present, what is missing, and how to get it", common);
   CLI::App& fuzz = add_command(app, "fuzz", "Search for inputs on which targets go wrong", common);
   add_fuzz_flags(fuzz, fuzz_flags);
   CLI::App& check = add_command(app, "check", "Check one case, given by flags", common);
   add_check_flags(check, check_flags);
-  CLI::App& replay = add_command(app, "replay", "Check findings, Case files, crash-* files, or folders of them", common);
+  CLI::App& replay =
+      add_command(app, "replay", "Check findings, Case files, crash-* files, or folders of them", common);
   replay.add_option("paths", names, "Files or folders")->required()->type_name("PATH");
   for (CLI::App* command : {&fuzz, &check}) add_out_flag(*command, common);
   for (CLI::App* command : {&check, &replay}) add_repro_flag(*command, common);
@@ -129,7 +144,8 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   return ulpfuzz::exit_status_of("ulpfuzz", [&] {
     const int status = ulpfuzz::cli::run(argc, argv);
-    if (std::fflush(stdout) != 0) throw ulpfuzz::EnvironmentError("cannot write the results to standard output");
+    if (std::fflush(stdout) != 0)
+      throw ulpfuzz::EnvironmentError("cannot write the results to standard output");
     return status;
   });
 }

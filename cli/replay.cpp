@@ -21,13 +21,17 @@ struct Input {
 bool is_case_file(const fs::path& path) {
   const std::string name = path.filename().string();
   constexpr std::size_t kHashLength = 40;
-  const bool from_libfuzzer = name.starts_with("crash-") || (name.size() >= kHashLength &&
-                              name.find_first_not_of("0123456789abcdef", name.size() - kHashLength) == std::string::npos);
+  const bool from_libfuzzer =
+      name.starts_with("crash-") ||
+      (name.size() >= kHashLength &&
+       name.find_first_not_of("0123456789abcdef", name.size() - kHashLength) == std::string::npos);
   const std::string extension = folded(path.extension().string());
   return !name.starts_with('.') && (from_libfuzzer || extension == ".json" || extension == ".jsonc");
 }
 
-bool is_campaign(const fs::path& folder) { return fs::is_directory(folder / "findings") || fs::exists(folder / "worker.log"); }
+bool is_campaign(const fs::path& folder) {
+  return fs::is_directory(folder / "findings") || fs::exists(folder / "worker.log");
+}
 
 // Of a campaign, only the findings: its corpus, hits and summaries are not what a person means.
 void collect_files(const fs::path& folder, std::vector<fs::path>& files) {  // NOLINT(misc-no-recursion)
@@ -35,7 +39,8 @@ void collect_files(const fs::path& folder, std::vector<fs::path>& files) {  // N
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename().string();
     if (campaign && (name == "corpus" || name == "hits" || name.starts_with("summary-"))) continue;
-    if (entry.is_directory() && !entry.is_symlink() && !name.starts_with('.')) collect_files(entry.path(), files);
+    if (entry.is_directory() && !entry.is_symlink() && !name.starts_with('.'))
+      collect_files(entry.path(), files);
     if (entry.is_regular_file() && is_case_file(entry.path())) files.push_back(entry.path());
   }
 }
@@ -51,7 +56,8 @@ void read_inputs(const fs::path& path, std::vector<Input>& inputs, Index& skippe
   if (std::error_code unreadable; !fs::is_directory(path, unreadable)) return read(path);
   std::vector<fs::path> files;
   collect_files(path, files);
-  if (files.empty()) throw InputError(path.string() + ": the folder holds no finding, Case file or crash-* file");
+  if (files.empty())
+    throw InputError(path.string() + ": the folder holds no finding, Case file or crash-* file");
   std::ranges::sort(files);
   for (const fs::path& file : files) {
     try {
@@ -70,7 +76,8 @@ int run_replay(const CommonFlags& common, const std::vector<std::string>& paths)
   std::vector<Input> inputs;
   Index skipped = 0;
   for (const std::string& path : paths) read_inputs(path, inputs, skipped);
-  if (common.repro && inputs.size() > 1) throw InputError("--repro takes one case, not " + with_commas(std::ssize(inputs)));
+  if (common.repro && inputs.size() > 1)
+    throw InputError("--repro takes one case, not " + with_commas(std::ssize(inputs)));
 
   Tally tally;
   std::vector<Finding> findings;
@@ -95,7 +102,8 @@ int run_replay(const CommonFlags& common, const std::vector<std::string>& paths)
   } else {
     const Index unchecked = skipped + tally.unsupported + tally.out_of_memory;
     fmt::print("{} replayed{}: {}.\n", counted(tally.cases, "case"),
-               unchecked > 0 ? fmt::format(", {} not checked", with_commas(unchecked)) : "", count_findings(findings));
+               unchecked > 0 ? fmt::format(", {} not checked", with_commas(unchecked)) : "",
+               count_findings(findings));
   }
   if (fails_the_run(common, findings)) return kExitFindings;
   if (checked_something(tally)) return kExitClean;

@@ -13,13 +13,15 @@ namespace ulpfuzz::cli {
 namespace {
 
 Index count_defects(const std::vector<Finding>& findings) {
-  return std::ranges::count(findings, Severity::defect, [](const Finding& finding) { return finding.violation.severity; });
+  return std::ranges::count(findings, Severity::defect,
+                            [](const Finding& finding) { return finding.violation.severity; });
 }
 
 }  // namespace
 
 double deadline_of(const CommonFlags& common) {
-  return common.deadline ? within("--deadline", [&] { return parse_duration(*common.deadline); }) : kDefaultDeadline;
+  return common.deadline ? within("--deadline", [&] { return parse_duration(*common.deadline); })
+                         : kDefaultDeadline;
 }
 
 void print_finding(const CommonFlags& common, const Finding& finding) {
@@ -34,7 +36,8 @@ std::string count_findings(const std::vector<Finding>& findings) {
 }
 
 bool checked_something(const Tally& tally) {
-  return tally.cases > 0 && (tally.accuracy.elements == 0 || tally.accuracy.undecided < tally.accuracy.elements);
+  return tally.cases > 0 &&
+         (tally.accuracy.elements == 0 || tally.accuracy.undecided < tally.accuracy.elements);
 }
 
 bool fails_the_run(const CommonFlags& common, const std::vector<Finding>& findings) {
@@ -44,11 +47,14 @@ bool fails_the_run(const CommonFlags& common, const std::vector<Finding>& findin
 std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedChecker& checker,
                                             const std::vector<Finding>& findings) {
   if (!common.repro) return {};
-  const auto shown = std::ranges::find_if(findings, [](const Finding& finding) { return has_repro(finding.violation); });
+  const auto shown =
+      std::ranges::find_if(findings, [](const Finding& finding) { return has_repro(finding.violation); });
   try {
-    if (shown == findings.end()) throw UnsupportedCase("it needs a finding of kind wrong, spike or nonfinite");
+    if (shown == findings.end())
+      throw UnsupportedCase("it needs a finding of kind wrong, spike or nonfinite");
     std::filesystem::path source = checker.write_repro(shown->item, shown->violation, *common.repro);
-    if (!common.json) fmt::print("Wrote {}. It has not been compiled; its first line says how.\n", source.string());
+    if (!common.json)
+      fmt::print("Wrote {}. It has not been compiled; its first line says how.\n", source.string());
     return source;
   } catch (const UnsupportedCase& error) {
     fmt::print(stderr, "No repro was written: {}.\n", error.what());
@@ -56,7 +62,8 @@ std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedC
   }
 }
 
-Json results_json(const Tally& tally, const std::vector<Finding>& findings, const std::filesystem::path& repro) {
+Json results_json(const Tally& tally, const std::vector<Finding>& findings,
+                  const std::filesystem::path& repro) {
   Json json = to_json(tally);
   json["findings"] = Json::array();
   for (const Finding& finding : findings) json["findings"].push_back(summary_json(finding));

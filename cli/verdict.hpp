@@ -25,6 +25,7 @@ std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedC
                                             const std::vector<Finding>& findings);
 
 // The JSON of `check` and `replay`.
-Json results_json(const Tally& tally, const std::vector<Finding>& findings, const std::filesystem::path& repro);
+Json results_json(const Tally& tally, const std::vector<Finding>& findings,
+                  const std::filesystem::path& repro);
 
 }  // namespace ulpfuzz::cli

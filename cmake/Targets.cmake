@@ -17,7 +17,13 @@ if(ULPFUZZ_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 
+# All that is needed to run ulpfuzz, which leaves out the tests.
+add_custom_target(programs)
+
 function(ulpfuzz_install_private target folder)
+  if(NOT target MATCHES _tests$)
+    add_dependencies(programs ${target})
+  endif()
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
@@ -37,6 +43,7 @@ endfunction()
 
 function(ulpfuzz_add_command target name)
   add_executable(${target} ${ARGN})
+  add_dependencies(programs ${target})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                         INSTALL_RPATH "$ORIGIN/../${ULPFUZZ_PRIVATE_DIR}")
   install(TARGETS ${target} DESTINATION bin)

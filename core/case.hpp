@@ -58,7 +58,9 @@ struct Case {
   double& attribute(std::string_view name);
   const Operand& operand(std::string_view name) const;
   Operand& operand(std::string_view name);
-  int operand_number(std::string_view name) const { return static_cast<int>(&operand(name) - operands.data()); }
+  int operand_number(std::string_view name) const {
+    return static_cast<int>(&operand(name) - operands.data());
+  }
 
   bool operator==(const Case&) const = default;
 };

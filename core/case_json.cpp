@@ -73,10 +73,12 @@ Recipe recipe_from(const Json& json) {
   std::vector<Field> fields{{"recipe", already_read},
                             {"sign", [&](const Json& value) { recipe.sign = parse_sign(text_from(value)); }}};
   if (info.has_scale) fields.push_back(integer_field("scale", recipe.scale, -kLargestScale, kLargestScale));
-  if (info.largest_spread > 0) fields.push_back(integer_field("spread", recipe.spread, 0, info.largest_spread));
+  if (info.largest_spread > 0)
+    fields.push_back(integer_field("spread", recipe.spread, 0, info.largest_spread));
   if (info.has_one_in) fields.push_back(integer_field("one_in", recipe.one_in, 1, kLargestDim));
   if (info.has_axis) fields.push_back(integer_field("axis", recipe.axis, -kMaxRank, kMaxRank - 1));
-  if (info.has_value) fields.push_back({"value", [&](const Json& value) { set_value(recipe, real_from(value)); }});
+  if (info.has_value)
+    fields.push_back({"value", [&](const Json& value) { set_value(recipe, real_from(value)); }});
   read_fields(json, fmt::format("field of recipe {}", info.name), fields);
   if (recipe.kind == RecipeKind::large_mean && !std::isfinite(value_of(recipe))) {
     throw InputError("value: the mean must be finite");
@@ -114,8 +116,9 @@ Override override_from(const Json& json) {
     if (!list.is_array() || list.size() > kMaxRank) throw InputError("expected one coordinate per axis");
     for (const Json& coordinate : list) entry.at.push_back(count_from(coordinate));
   };
-  read_fields(json, "field",
-              {{"at", read_coordinates}, {"value", [&](const Json& value) { entry.value = real_from(value); }}});
+  read_fields(
+      json, "field",
+      {{"at", read_coordinates}, {"value", [&](const Json& value) { entry.value = real_from(value); }}});
   return entry;
 }
 
@@ -197,7 +200,8 @@ void apply_json(const Json& json, Case& item) {
   const auto read_attributes = [&](const Json& attributes) {
     read_named(attributes, "attribute", item.attributes, [](const Json& value, auto& attribute) {
       const std::string word = folded(value.is_string() ? text_from(value) : compact_text(value));
-      attribute.value = word == "true" || word == "false" ? static_cast<double>(word == "true") : real_from(value);
+      attribute.value =
+          word == "true" || word == "false" ? static_cast<double>(word == "true") : real_from(value);
     });
   };
   const auto read_options = [&](const Json& options) {
@@ -211,19 +215,20 @@ void apply_json(const Json& json, Case& item) {
   const auto read_every_recipe = [&](const Json& value) {
     for (Operand& operand : item.operands) operand.recipe = recipe_from(value);
   };
-  read_fields(json, "field",
-              {{"format", already_read},
-               {"target", already_read},
-               {"op", already_read},
-               {"dtype", already_read},
-               {"note", already_read},
-               {"dims", read_dims},
-               {"attributes", read_attributes},
-               {"options", read_options},
-               integer_field("seed", item.seed, 0, std::numeric_limits<Index>::max()),
-               {"layout", read_every_layout},
-               {"values", read_every_recipe},
-               {"operands", [&](const Json& value) { read_named(value, "operand", item.operands, read_operand); }}});
+  read_fields(
+      json, "field",
+      {{"format", already_read},
+       {"target", already_read},
+       {"op", already_read},
+       {"dtype", already_read},
+       {"note", already_read},
+       {"dims", read_dims},
+       {"attributes", read_attributes},
+       {"options", read_options},
+       integer_field("seed", item.seed, 0, std::numeric_limits<Index>::max()),
+       {"layout", read_every_layout},
+       {"values", read_every_recipe},
+       {"operands", [&](const Json& value) { read_named(value, "operand", item.operands, read_operand); }}});
 }
 
 }  // namespace ulpfuzz

@@ -6,14 +6,14 @@ namespace ulpfuzz {
 namespace {
 
 constexpr Spelling<DType> kSpellings[] = {
-    {"f64", DType::f64},           {"f32", DType::f32},       {"f16", DType::f16},
-    {"bf16", DType::bf16},         {"e4m3", DType::e4m3},     {"e5m2", DType::e5m2},
-    {"fp64", DType::f64},          {"float64", DType::f64},   {"double", DType::f64},
-    {"fp32", DType::f32},          {"float32", DType::f32},   {"float", DType::f32},
-    {"single", DType::f32},        {"fp16", DType::f16},      {"float16", DType::f16},
-    {"half", DType::f16},          {"bfloat16", DType::bf16}, {"fp8_e4m3", DType::e4m3},
-    {"f8e4m3", DType::e4m3},       {"e4m3fn", DType::e4m3},   {"float8_e4m3fn", DType::e4m3},
-    {"fp8_e5m2", DType::e5m2},     {"f8e5m2", DType::e5m2},   {"float8_e5m2", DType::e5m2},
+    {"f64", DType::f64},       {"f32", DType::f32},       {"f16", DType::f16},
+    {"bf16", DType::bf16},     {"e4m3", DType::e4m3},     {"e5m2", DType::e5m2},
+    {"fp64", DType::f64},      {"float64", DType::f64},   {"double", DType::f64},
+    {"fp32", DType::f32},      {"float32", DType::f32},   {"float", DType::f32},
+    {"single", DType::f32},    {"fp16", DType::f16},      {"float16", DType::f16},
+    {"half", DType::f16},      {"bfloat16", DType::bf16}, {"fp8_e4m3", DType::e4m3},
+    {"f8e4m3", DType::e4m3},   {"e4m3fn", DType::e4m3},   {"float8_e4m3fn", DType::e4m3},
+    {"fp8_e5m2", DType::e5m2}, {"f8e5m2", DType::e5m2},   {"float8_e5m2", DType::e5m2},
 };
 
 }  // namespace
@@ -25,7 +25,8 @@ std::string_view name_of(DType dtype) {
 DType parse_dtype(std::string_view text) {
   const std::string name = folded(text);
   if (name == "tf32") {
-    throw InputError("tf32 is an input rounding, not a dtype: use f32 with a target option such as math=tf32");
+    throw InputError(
+        "tf32 is an input rounding, not a dtype: use f32 with a target option such as math=tf32");
   }
   if (name == "fp8" || name == "f8" || name == "float8") {
     throw InputError("there are two 8-bit dtypes: say e4m3 or e5m2");

@@ -32,8 +32,8 @@ constexpr double decode(DType dtype, std::uint64_t bits) {
   const Format format = format_of(dtype);
   const std::uint64_t magnitude = bits & (format.sign_bit() - 1);
   const std::uint64_t sign = (bits & format.sign_bit()) << (63 - format.exponent_bits - format.fraction_bits);
-  std::uint64_t wide = (magnitude << (52 - format.fraction_bits)) +
-                       (static_cast<std::uint64_t>(1023 - format.bias()) << 52);
+  std::uint64_t wide =
+      (magnitude << (52 - format.fraction_bits)) + (static_cast<std::uint64_t>(1023 - format.bias()) << 52);
   if (magnitude < format.min_normal_bits()) {
     const double unit = power_of_two(format.min_exponent() - format.fraction_bits);
     wide = std::bit_cast<std::uint64_t>(static_cast<double>(static_cast<std::int32_t>(magnitude)) * unit);

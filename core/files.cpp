@@ -20,8 +20,9 @@ std::string errno_message() { return std::generic_category().message(errno); }
 
 std::string read_file(const std::filesystem::path& path, Index limit) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status {};
-  if (!file.valid() || fstat(file.get(), &status) != 0) throw InputError("cannot read it: " + errno_message());
+  struct stat status{};
+  if (!file.valid() || fstat(file.get(), &status) != 0)
+    throw InputError("cannot read it: " + errno_message());
   std::string content;
   std::array<char, 65536> chunk{};
   // A pipe has no size, so the limit is also checked while reading.
@@ -38,7 +39,8 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
   static std::atomic<Index> serial = 0;
   std::error_code error;
   if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
-  if (error) throw EnvironmentError(fmt::format("cannot make {}: {}", path.parent_path().string(), error.message()));
+  if (error)
+    throw EnvironmentError(fmt::format("cannot make {}: {}", path.parent_path().string(), error.message()));
 
   const std::filesystem::path draft = path.parent_path() / fmt::format(".draft-{}-{}", getpid(), serial++);
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));

@@ -22,7 +22,9 @@ struct Format {
   ULPFUZZ_PORTABLE constexpr int bias() const { return (1 << (exponent_bits - 1)) - 1; }
   ULPFUZZ_PORTABLE constexpr int min_exponent() const { return 1 - bias(); }
   ULPFUZZ_PORTABLE constexpr int max_exponent() const { return has_infinity ? bias() : bias() + 1; }
-  ULPFUZZ_PORTABLE constexpr std::uint64_t sign_bit() const { return 1ULL << (exponent_bits + fraction_bits); }
+  ULPFUZZ_PORTABLE constexpr std::uint64_t sign_bit() const {
+    return 1ULL << (exponent_bits + fraction_bits);
+  }
   ULPFUZZ_PORTABLE constexpr std::uint64_t min_normal_bits() const { return 1ULL << fraction_bits; }
   ULPFUZZ_PORTABLE constexpr std::uint64_t max_finite_bits() const {
     return has_infinity ? sign_bit() - min_normal_bits() - 1 : sign_bit() - 2;
@@ -91,8 +93,9 @@ ULPFUZZ_PORTABLE std::uint64_t narrow(Format format, std::uint64_t double_bits, 
   if (magnitude == wide.overflow_bits()) return sign | format.overflow_bits();
   const int field = static_cast<int>(magnitude >> 52);
   const std::uint64_t fraction = magnitude & (wide.min_normal_bits() - 1);
-  return sign | (field == 0 ? pack(format, fraction, -1074, overflow, rounding)
-                            : pack(format, fraction | wide.min_normal_bits(), field - 1075, overflow, rounding));
+  return sign |
+         (field == 0 ? pack(format, fraction, -1074, overflow, rounding)
+                     : pack(format, fraction | wide.min_normal_bits(), field - 1075, overflow, rounding));
 }
 
 }  // namespace ulpfuzz

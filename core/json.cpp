@@ -89,7 +89,8 @@ class LimitChecker final : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
     const std::string_view message = error.what();
     throw InputError(fmt::format("not valid JSON: {:.300}", message.substr(message.find("] ") + 2)));
   }
@@ -111,9 +112,9 @@ class LimitChecker final : public nlohmann::json_sax<Json> {
 };
 
 InputError mistyped(std::string_view expected, const Json& value) {
-  return InputError(fmt::format("expected {}, got {}", expected,
-                                value.is_structured() ? std::string("an ") + value.type_name()
-                                                      : quoted_text(compact_text(value))));
+  return InputError(fmt::format(
+      "expected {}, got {}", expected,
+      value.is_structured() ? std::string("an ") + value.type_name() : quoted_text(compact_text(value))));
 }
 
 std::string number_text(const Json& value) {
@@ -122,7 +123,8 @@ std::string number_text(const Json& value) {
 }
 
 // Puts what fits on one line, which keeps a case short enough to read.
-std::string indented(const Json& value, const std::string& indent, bool one_line) {  // NOLINT(misc-no-recursion)
+std::string indented(const Json& value, const std::string& indent,
+                     bool one_line) {  // NOLINT(misc-no-recursion)
   if (!value.is_structured() || value.empty()) return compact_text(value);
   one_line = one_line || (!indent.empty() && indent.size() + compact_text(value).size() <= kLineWidth - 20);
   const std::string inner = indent + "  ";
@@ -149,9 +151,13 @@ Json parse_json(std::string_view text) {
   return Json::parse(clean);
 }
 
-Json read_json_file(const std::filesystem::path& path) { return parse_json(read_file(path, kLargestJsonFile)); }
+Json read_json_file(const std::filesystem::path& path) {
+  return parse_json(read_file(path, kLargestJsonFile));
+}
 
-std::string compact_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string compact_text(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 std::string readable_text(const Json& value) { return indented(value, "", false) + "\n"; }
 
 void check_file_format(const Json& object) {
@@ -170,13 +176,15 @@ Index integer_from(const Json& value, Index low, Index high) {
   const std::string text(trimmed(number_text(value)));
   const Index number = text.starts_with('-') && low < 0 ? -parse_count(text.substr(1)) : parse_count(text);
   if (number < low || number > high) {
-    throw InputError(fmt::format("{} is outside the limits of {} to {}", with_commas(number), with_commas(low),
-                                 with_commas(high)));
+    throw InputError(fmt::format("{} is outside the limits of {} to {}", with_commas(number),
+                                 with_commas(low), with_commas(high)));
   }
   return number;
 }
 
-double real_from(const Json& value) { return value.is_number() ? value.get<double>() : parse_real(number_text(value)); }
+double real_from(const Json& value) {
+  return value.is_number() ? value.get<double>() : parse_real(number_text(value));
+}
 
 std::string text_from(const Json& value) {
   if (!value.is_string()) throw mistyped("a string", value);

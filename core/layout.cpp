@@ -8,10 +8,17 @@ namespace ulpfuzz {
 namespace {
 
 constexpr Spelling<Order> kOrders[] = {
-    {"row", Order::row},        {"col", Order::col},          {"channels_last", Order::channels_last},
-    {"row_major", Order::row},  {"contiguous", Order::row},   {"nchw", Order::row},
-    {"col_major", Order::col},  {"column_major", Order::col}, {"column", Order::col},
-    {"transposed", Order::col}, {"nhwc", Order::channels_last},
+    {"row", Order::row},
+    {"col", Order::col},
+    {"channels_last", Order::channels_last},
+    {"row_major", Order::row},
+    {"contiguous", Order::row},
+    {"nchw", Order::row},
+    {"col_major", Order::col},
+    {"column_major", Order::col},
+    {"column", Order::col},
+    {"transposed", Order::col},
+    {"nhwc", Order::channels_last},
 };
 
 // Leaves room to turn a span into bytes and to add several.

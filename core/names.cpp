@@ -74,7 +74,8 @@ std::string quoted_text(std::string_view text) {
   return result + (text.size() > kLongestQuote ? "...'" : "'");
 }
 
-InputError unknown_name(std::string_view what, std::string_view typed, const std::vector<std::string>& valid) {
+InputError unknown_name(std::string_view what, std::string_view typed,
+                        const std::vector<std::string>& valid) {
   std::string message = fmt::format("unknown {} {}", what, quoted_text(typed));
   if (valid.empty()) return InputError(message + "; there are none here");
   message += fmt::format("; did you mean '{}'?", nearest_name(typed, valid));

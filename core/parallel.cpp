@@ -34,7 +34,7 @@ Index host_memory() {
 
 void keep_freed_memory() {
   constexpr int kLargestReusedBlock = 32 << 20;
-  mallopt(M_MMAP_THRESHOLD, kLargestReusedBlock);      // NOLINT(concurrency-mt-unsafe): called before any thread
+  mallopt(M_MMAP_THRESHOLD, kLargestReusedBlock);  // NOLINT(concurrency-mt-unsafe): called before any thread
   mallopt(M_TRIM_THRESHOLD, 2 * kLargestReusedBlock);  // NOLINT(concurrency-mt-unsafe)
 }
 

@@ -23,10 +23,10 @@ struct Unit {
   long double factor;
 };
 
-constexpr Unit kCountUnits[] = {{"", 1},      {"b", 1},        {"k", 1e3L},     {"m", 1e6L},    {"g", 1e9L},
-                                {"t", 1e12L}, {"kb", 1e3L},    {"mb", 1e6L},    {"gb", 1e9L},   {"tb", 1e12L},
-                                {"ki", 0x1p10L}, {"mi", 0x1p20L}, {"gi", 0x1p30L}, {"ti", 0x1p40L},
-                                {"kib", 0x1p10L}, {"mib", 0x1p20L}, {"gib", 0x1p30L}, {"tib", 0x1p40L}};
+constexpr Unit kCountUnits[] = {
+    {"", 1},         {"b", 1},        {"k", 1e3L},      {"m", 1e6L},      {"g", 1e9L},      {"t", 1e12L},
+    {"kb", 1e3L},    {"mb", 1e6L},    {"gb", 1e9L},     {"tb", 1e12L},    {"ki", 0x1p10L},  {"mi", 0x1p20L},
+    {"gi", 0x1p30L}, {"ti", 0x1p40L}, {"kib", 0x1p10L}, {"mib", 0x1p20L}, {"gib", 0x1p30L}, {"tib", 0x1p40L}};
 constexpr Unit kTimeUnits[] = {{"ms", 1e-3L}, {"s", 1},    {"sec", 1},   {"m", 60},
                                {"min", 60},   {"h", 3600}, {"hr", 3600}, {"d", 86400}};
 
@@ -87,7 +87,8 @@ class Scanner {
   // A comma counts only before exactly three digits: "2,5M" may be a decimal comma, and is refused.
   bool separates_digits(std::size_t at) const {
     if (text_[at] == '_' || text_[at] == '\'') return digit_at(at + 1);
-    const bool suffixed = at + 4 < text_.size() && std::isalnum(static_cast<unsigned char>(text_[at + 4])) != 0;
+    const bool suffixed =
+        at + 4 < text_.size() && std::isalnum(static_cast<unsigned char>(text_[at + 4])) != 0;
     return text_[at] == ',' && digit_at(at + 1) && digit_at(at + 2) && digit_at(at + 3) && !suffixed;
   }
 

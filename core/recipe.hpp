@@ -77,7 +77,8 @@ ULPFUZZ_PORTABLE std::uint64_t random_sign(Format format, std::uint64_t hash) {
 
 // A value in [2^exponent, 2^(exponent + 1)) of either sign.
 ULPFUZZ_PORTABLE std::uint64_t in_binade(Format format, std::uint64_t hash, int exponent) {
-  return random_sign(format, hash) | pack(format, (hash >> 1) | (1ULL << 63), exponent - 63, Overflow::saturate);
+  return random_sign(format, hash) |
+         pack(format, (hash >> 1) | (1ULL << 63), exponent - 63, Overflow::saturate);
 }
 
 ULPFUZZ_PORTABLE std::uint64_t large_mean(const Recipe& recipe, Format format, std::uint64_t hash) {
@@ -108,7 +109,8 @@ ULPFUZZ_PORTABLE std::uint64_t special_magnitude(Format format, std::uint64_t ha
   }
 }
 
-ULPFUZZ_PORTABLE std::uint64_t natural_bits(const Recipe& recipe, Format format, std::uint64_t key, Site site) {
+ULPFUZZ_PORTABLE std::uint64_t natural_bits(const Recipe& recipe, Format format, std::uint64_t key,
+                                            Site site) {
   const std::uint64_t hash = mix(key + site.sum);
   switch (recipe.kind) {
     case RecipeKind::normal: break;
@@ -146,7 +148,8 @@ ULPFUZZ_PORTABLE std::uint64_t natural_bits(const Recipe& recipe, Format format,
 
 }  // namespace recipe_detail
 
-ULPFUZZ_PORTABLE std::uint64_t element_bits(const Recipe& recipe, Format format, std::uint64_t key, Site site) {
+ULPFUZZ_PORTABLE std::uint64_t element_bits(const Recipe& recipe, Format format, std::uint64_t key,
+                                            Site site) {
   const std::uint64_t bits = recipe_detail::natural_bits(recipe, format, key, site);
   if (recipe.sign == Sign::natural) return bits;
   return recipe.sign == Sign::negative ? bits | format.sign_bit() : bits & (format.sign_bit() - 1);

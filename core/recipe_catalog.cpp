@@ -12,7 +12,8 @@ namespace {
 using enum RecipeKind;
 
 constexpr Recipe with(RecipeKind kind, int spread = 0, Index one_in = 1, double value = 0) {
-  return {.kind = kind, .spread = spread, .one_in = one_in, .value_bits = std::bit_cast<std::uint64_t>(value)};
+  return {
+      .kind = kind, .spread = spread, .one_in = one_in, .value_bits = std::bit_cast<std::uint64_t>(value)};
 }
 
 // In the order of RecipeKind. The defaults are part of the Case format.

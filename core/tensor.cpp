@@ -97,15 +97,17 @@ Geometry Geometry::stored() const {
 }
 
 void TensorView::read(Index first, std::span<double> values) const {
-  for_each_element(*this, first, std::ssize(values), [in = data, out = values.data()](auto type, Index offset, Index i) {
-    out[i] = decode(type, load_bits(type, in, offset));
-  });
+  for_each_element(*this, first, std::ssize(values),
+                   [in = data, out = values.data()](auto type, Index offset, Index i) {
+                     out[i] = decode(type, load_bits(type, in, offset));
+                   });
 }
 
 void TensorView::read_bits(Index first, std::span<std::uint64_t> bits) const {
-  for_each_element(*this, first, std::ssize(bits), [in = data, out = bits.data()](auto type, Index offset, Index i) {
-    out[i] = load_bits(type, in, offset);
-  });
+  for_each_element(*this, first, std::ssize(bits),
+                   [in = data, out = bits.data()](auto type, Index offset, Index i) {
+                     out[i] = load_bits(type, in, offset);
+                   });
 }
 
 TensorView TensorView::slice(int axis, Index first, Index count) const {

@@ -24,14 +24,17 @@ std::string describe_axis(const std::vector<bool>& touched, const std::string& n
     return static_cast<double>(count) >= kNearlyAll * static_cast<double>(whole);
   };
   if (first == 1 && nearly_all_of(extent) && count < last) return "nearly all " + plural;
-  if (first > 1 && count == extent - first + 1) return fmt::format("all {} from {} on", plural, with_commas(first));
+  if (first > 1 && count == extent - first + 1)
+    return fmt::format("all {} from {} on", plural, with_commas(first));
   if (first > 1 && count < last - first + 1 && nearly_all_of(extent - first + 1)) {
     return fmt::format("nearly all {} from {} on", plural, with_commas(first));
   }
   if (count == last - first + 1) {
-    return fmt::format("{} {} to {} of {}", plural, with_commas(first), with_commas(last), with_commas(extent));
+    return fmt::format("{} {} to {} of {}", plural, with_commas(first), with_commas(last),
+                       with_commas(extent));
   }
-  return fmt::format("{} of the {} from {} to {}", with_commas(count), plural, with_commas(first), with_commas(last));
+  return fmt::format("{} of the {} from {} to {}", with_commas(count), plural, with_commas(first),
+                     with_commas(last));
 }
 
 }  // namespace

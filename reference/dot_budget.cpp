@@ -46,28 +46,36 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
       beta_(beta),
       alpha_range_(range_of(alpha)),
       beta_range_(range_of(beta)),
-      scalar_error_(std::max(conversion_error(alpha, contract.compute), conversion_error(beta, contract.compute))),
+      scalar_error_(
+          std::max(conversion_error(alpha, contract.compute), conversion_error(beta, contract.compute))),
       roundoff_(unit_roundoff(contract.accumulator, contract.rounding)),
-      depth_(static_cast<Real>(contract.summation_depth > 0 ? std::min(terms, contract.summation_depth) : terms)),
+      depth_(static_cast<Real>(contract.summation_depth > 0 ? std::min(terms, contract.summation_depth)
+                                                            : terms)),
       biased_growth_(contract.rounding == Rounding::toward_zero ? depth_ * roundoff_ : 0),
       partial_roundoff_(contract.partial_format ? unit_roundoff(*contract.partial_format) : 0),
-      partial_count_(static_cast<Real>(contract.partial_count > 0 ? std::min(terms, contract.partial_count) : terms) + 1),
+      partial_count_(
+          static_cast<Real>(contract.partial_count > 0 ? std::min(terms, contract.partial_count) : terms) +
+          1),
       fixed_roundoff_(3 * unit_roundoff(contract.compute, contract.rounding) + scalar_error_),
       doubt_(static_cast<Real>(screen_depth(terms) + 4) * kScreenRoundoff<Real>),
       largest_sum_(std::min(max_finite(contract.compute), max_finite(contract.accumulator))),
       largest_partial_(contract.partial_format ? max_finite(*contract.partial_format) : largest_sum_) {
-  if (contract.uses_tensor_cores()) biased_growth_ = std::max<Real>(biased_growth_, tensor_core_growth(contract, terms));
+  if (contract.uses_tensor_cores())
+    biased_growth_ = std::max<Real>(biased_growth_, tensor_core_growth(contract, terms));
   const Real summation = std::max(depth_ * roundoff_, biased_growth_);
   growth_ = compound(compound(summation, fixed_roundoff_), (partial_count_ + 1) * partial_roundoff_);
 
-  long double underflow = 2 * (terms_ + 2) * std::max(contract.underflow_error(contract.accumulator),
-                                                      contract.underflow_error(contract.compute));
-  if (contract.partial_format) underflow += 2 * partial_count_ * contract.underflow_error(*contract.partial_format);
+  long double underflow =
+      2 * (terms_ + 2) *
+      std::max(contract.underflow_error(contract.accumulator), contract.underflow_error(contract.compute));
+  if (contract.partial_format)
+    underflow += 2 * partial_count_ * contract.underflow_error(*contract.partial_format);
   underflow_ = static_cast<Real>(underflow) * std::max<Real>(1, std::fabs(alpha_));
 
   exact_precision_ = contract.uses_tensor_cores() ? contract.block_fraction_bits + 1 : 64;
   lowest_exact_bit_ = std::numeric_limits<int>::min();
-  for (const DType dtype : {contract.compute, contract.accumulator, contract.partial_format.value_or(contract.compute)}) {
+  for (const DType dtype :
+       {contract.compute, contract.accumulator, contract.partial_format.value_or(contract.compute)}) {
     exact_precision_ = std::min(exact_precision_, format_of(dtype).precision());
     lowest_exact_bit_ = std::max(lowest_exact_bit_, format_of(dtype).min_exponent());
   }
@@ -81,7 +89,8 @@ MagnitudeFloor DotBudget<Real>::floor_for(DType input) const {
   if (contract_.input_format) result.floor = std::max(result.floor, min_normal(*contract_.input_format));
   if (alpha_ == 0) return result;
   // Reference BLAS multiplies one input by alpha first, and that product may underflow.
-  const double underflows = min_normal(contract_.compute) / std::min(1.0, std::fabs(static_cast<double>(alpha_)));
+  const double underflows =
+      min_normal(contract_.compute) / std::min(1.0, std::fabs(static_cast<double>(alpha_)));
   if (std::fabs(alpha_) != 1) result.floor = std::max(result.floor, underflows);
   if (!contract_.flush_to_zero) return result;
   // A flushed input is lost whole, so it must count as a number of which it is one rounding error.
@@ -89,7 +98,8 @@ MagnitudeFloor DotBudget<Real>::floor_for(DType input) const {
 }
 
 template <class Real>
-typename DotBudget<Real>::Data DotBudget<Real>::inspect(const ValueRange& left, const ValueRange& right) const {
+typename DotBudget<Real>::Data DotBudget<Real>::inspect(const ValueRange& left,
+                                                        const ValueRange& right) const {
   const double smallest = std::min(left.smallest, right.smallest);
   const double largest = std::max(left.largest, right.largest);
   const Real shrink = std::min<Real>(1, std::fabs(alpha_));
@@ -99,14 +109,16 @@ typename DotBudget<Real>::Data DotBudget<Real>::inspect(const ValueRange& left, 
   data.may_vanish = rescaled && smallest * shrink < smallest_normal(contract_);
   if (const std::optional<DType> format = contract_.input_format) {
     data.may_overflow = data.may_overflow || largest > max_finite(*format);
-    if (std::max(left.widest, right.widest) > format_of(*format).precision() || smallest < min_normal(*format)) {
+    if (std::max(left.widest, right.widest) > format_of(*format).precision() ||
+        smallest < min_normal(*format)) {
       const Real each = unit_roundoff(*format, contract_.input_rounding);
       data.conversion = compound(each, each);
     }
   }
-  data.may_be_exact = data.conversion == 0 && scalar_error_ == 0 && !data.may_overflow && !data.may_vanish &&
-                      left.lowest_bit + right.lowest_bit >= lowest_exact_bit_ &&
-                      (left.widest + right.widest <= exact_precision_ + 1 || left.widest == 0 || right.widest == 0);
+  data.may_be_exact =
+      data.conversion == 0 && scalar_error_ == 0 && !data.may_overflow && !data.may_vanish &&
+      left.lowest_bit + right.lowest_bit >= lowest_exact_bit_ &&
+      (left.widest + right.widest <= exact_precision_ + 1 || left.widest == 0 || right.widest == 0);
   return data;
 }
 
@@ -131,9 +143,12 @@ Real DotBudget<Real>::honest_error(const DotSums<Real>& dot, Real conversion, Re
   const Real drift = alpha * dot.peak + addend;
   const Real partial_sum = std::min(total, drift + kDeviations * alpha * std::sqrt(dot.squares));
   const Real coherence = drift / total;
-  const auto steps = [&](Real count) { return std::min(count, coherence * count + kDeviations * std::sqrt(count)); };
+  const auto steps = [&](Real count) {
+    return std::min(count, coherence * count + kDeviations * std::sqrt(count));
+  };
   const Real summation = std::max(steps(depth_) * roundoff_, biased_growth_);
-  return partial_sum * (summation + (steps(partial_count_) + 1) * partial_roundoff_ + fixed_roundoff_ + conversion);
+  return partial_sum *
+         (summation + (steps(partial_count_) + 1) * partial_roundoff_ + fixed_roundoff_ + conversion);
 }
 
 template <class Real>
@@ -166,7 +181,8 @@ Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const Data& dat
   const Real flushed_addend = contract_.flush_to_zero ? std::fabs(beta_) * min_normal(contract_.compute) : 0;
   const Real absolute = (underflow_ + flushed_addend) * (1 + growth);
   const Real budget = growth * total + absolute;
-  const Real spike = std::min(budget, kSpikeMargin * honest_error(dot, data.conversion, addend_size) + absolute);
+  const Real spike =
+      std::min(budget, kSpikeMargin * honest_error(dot, data.conversion, addend_size) + absolute);
   return {value, doubt_ * total + kScreenUnderflow<Real>, budget, spike, circumstances};
 }
 

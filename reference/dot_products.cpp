@@ -11,7 +11,7 @@ namespace ulpfuzz {
 namespace {
 
 constexpr Index kTermsPerBlock = 128;
-constexpr Index kGroup = 8;               // vectors that are summed side by side
+constexpr Index kGroup = 8;  // vectors that are summed side by side
 constexpr Index kVectorsPerPanel = 256;
 
 // A block of terms from some vectors, decoded. Groups of kGroup vectors are interleaved term by term.
@@ -22,7 +22,8 @@ class Panel {
         floor_(floor),
         capacity_(std::min(terms, kTermsPerBlock)),
         range_(range),
-        values_(static_cast<std::size_t>(ceil_div(std::min(vectors.count, kVectorsPerPanel), kGroup) * kGroup * capacity_)),
+        values_(static_cast<std::size_t>(ceil_div(std::min(vectors.count, kVectorsPerPanel), kGroup) *
+                                         kGroup * capacity_)),
         magnitudes_(values_.size()) {}
 
   // Returns how many vectors it holds.
@@ -35,7 +36,8 @@ class Panel {
       for (Index i = 0; i < count; ++i) {
         const Index from = (first_vector + i) * vectors_.vector_stride + first_term * vectors_.term_stride;
         for (Index k = 0, to = start_of(i); k < terms; ++k, to += kGroup) {
-          const double value = decode(dtype, load_bits(dtype, vectors_.origin, from + k * vectors_.term_stride));
+          const double value =
+              decode(dtype, load_bits(dtype, vectors_.origin, from + k * vectors_.term_stride));
           double magnitude = std::isfinite(value) ? std::fabs(value) : 0;
           if (magnitude != 0) {
             range.include(magnitude);
@@ -94,8 +96,8 @@ ULPFUZZ_WIDEST_VECTORS void add_products(Panel::Vector one, Panel::Vector group,
   for (Index j = 0; j < count; ++j) add_block(totals[j * stride], sums[j], magnitudes[j], squares[j]);
 }
 
-void add_products(Panel::Vector one, Panel::Vector group, Index terms, Index count, DotSums<long double>* totals,
-                  Index stride) {
+void add_products(Panel::Vector one, Panel::Vector group, Index terms, Index count,
+                  DotSums<long double>* totals, Index stride) {
   for (Index j = 0; j < count; ++j) {
     long double sum = 0;
     long double magnitudes = 0;
@@ -117,7 +119,9 @@ void add_products(Panel::Vector one, Panel::Vector group, Index terms, Index cou
 
 }  // namespace
 
-Index screen_depth(Index terms) { return std::min(terms, kTermsPerBlock) + ceil_div(terms, kTermsPerBlock) + 1; }
+Index screen_depth(Index terms) {
+  return std::min(terms, kTermsPerBlock) + ceil_div(terms, kTermsPerBlock) + 1;
+}
 
 template <class Real>
 DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, Index terms,
@@ -152,7 +156,8 @@ DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, In
   return result;
 }
 
-template DotProducts<double> dot_products(const VectorSet&, const VectorSet&, Index, MagnitudeFloor, MagnitudeFloor);
+template DotProducts<double> dot_products(const VectorSet&, const VectorSet&, Index, MagnitudeFloor,
+                                          MagnitudeFloor);
 template DotProducts<long double> dot_products(const VectorSet&, const VectorSet&, Index, MagnitudeFloor,
                                                MagnitudeFloor);
 

@@ -27,15 +27,15 @@ struct ValueRange {
   int widest = 0;            // the most significant bits that one value needs
 
   void include(double finite_magnitude) {
-  const auto bits = std::bit_cast<std::uint64_t>(finite_magnitude);
-  const int field = static_cast<int>(bits >> 52);
-  const std::uint64_t significand = (bits & ((1ULL << 52) - 1)) | (field != 0 ? 1ULL << 52 : 0);
-  const int trailing_zeros = std::countr_zero(significand);
-  smallest = std::min(smallest, finite_magnitude);
-  largest = std::max(largest, finite_magnitude);
-  lowest_bit = std::min(lowest_bit, std::max(field, 1) - 1075 + trailing_zeros);
-  widest = std::max(widest, top_bit(significand) + 1 - trailing_zeros);
-}
+    const auto bits = std::bit_cast<std::uint64_t>(finite_magnitude);
+    const int field = static_cast<int>(bits >> 52);
+    const std::uint64_t significand = (bits & ((1ULL << 52) - 1)) | (field != 0 ? 1ULL << 52 : 0);
+    const int trailing_zeros = std::countr_zero(significand);
+    smallest = std::min(smallest, finite_magnitude);
+    largest = std::max(largest, finite_magnitude);
+    lowest_bit = std::min(lowest_bit, std::max(field, 1) - 1075 + trailing_zeros);
+    widest = std::max(widest, top_bit(significand) + 1 - trailing_zeros);
+  }
 };
 
 // Arithmetic treats tiny numbers as coarser than they are, so their magnitudes are raised.
@@ -44,7 +44,9 @@ struct MagnitudeFloor {
   double flushed_below = 0;
   double flushed_as = 0;
 
-  double raise(double nonzero) const { return std::max(nonzero < flushed_below ? flushed_as : nonzero, floor); }
+  double raise(double nonzero) const {
+    return std::max(nonzero < flushed_below ? flushed_as : nonzero, floor);
+  }
 };
 
 template <class Real>

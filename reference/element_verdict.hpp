@@ -69,7 +69,8 @@ class ElementRule {
   // Whether a value beyond the format's range, of the sign of `direction`, is stored as `got`.
   bool stands_for_overflow(Real got, Real direction) const {
     if (std::isnan(got)) return !format_.has_infinity;
-    return std::signbit(got) == std::signbit(direction) && (std::isinf(got) || (clamps_ && std::fabs(got) == largest_));
+    return std::signbit(got) == std::signbit(direction) &&
+           (std::isinf(got) || (clamps_ && std::fabs(got) == largest_));
   }
 
   Verdict judge_nonfinite_truth(Real got, const Expected<Real>& expected) const {
@@ -89,7 +90,8 @@ class ElementRule {
   }
 
   bool excused(Real got, const Expected<Real>& expected) const {
-    return (expected.circumstances & kMayBeNonfinite) != 0 && (std::isnan(got) || stands_for_overflow(got, got));
+    return (expected.circumstances & kMayBeNonfinite) != 0 &&
+           (std::isnan(got) || stands_for_overflow(got, got));
   }
 
   Format format_;

@@ -55,7 +55,9 @@ class Arithmetic {
 
  private:
   // Just below a power of two, the steps upwards are already the wider ones.
-  Real spacing(Real value, Real ulps) const { return ulp_at(format_, value * (1 + 2 * (ulps + 1) * roundoff)); }
+  Real spacing(Real value, Real ulps) const {
+    return ulp_at(format_, value * (1 + 2 * (ulps + 1) * roundoff));
+  }
 
   Format format_;
   bool rounds_again_;
@@ -87,7 +89,8 @@ struct ElementwiseScreens {
       const double x = x_.at_position(position);
       const double y = y_.at_position(position);
       // At zeros and infinities IEEE 754 defines the result, and the screen has it exactly.
-      if (x == 0 || y == 0 || !std::isfinite(x) || !std::isfinite(y)) return Function::template value<Real>(x, y);
+      if (x == 0 || y == 0 || !std::isfinite(x) || !std::isfinite(y))
+        return Function::template value<Real>(x, y);
       return Function::template value<Precise>(x, y);
     }
 
@@ -100,7 +103,8 @@ struct ElementwiseScreens {
       const Bound<Real> bound = Function::bound(arithmetic_, Point<Real>{x, y, finite ? value : 0});
       const unsigned circumstances = bound.in_domain ? 0U : kOutsideDomain;
       if (!finite) return {.value = value, .circumstances = circumstances};
-      const Real doubt = 2 * bound.screen_ulps * kScreenRoundoff<Real> * std::fabs(value) + kScreenUnderflow<Real>;
+      const Real doubt =
+          2 * bound.screen_ulps * kScreenRoundoff<Real> * std::fabs(value) + kScreenUnderflow<Real>;
       return {value, doubt, bound.budget, bound.budget, circumstances};
     }
 

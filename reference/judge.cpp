@@ -44,7 +44,8 @@ Violation name_failure(Failure failure) {
     violation = {Kind::spike, Severity::hazard, "over-threshold",
                  "the error is within the proven budget, but far above what honest summation orders give"};
   } else if (verdict == Verdict::spurious_nonfinite) {
-    violation = {Kind::nonfinite, Severity::defect, "spurious", "NaN or Inf where the true result is a number"};
+    violation = {Kind::nonfinite, Severity::defect, "spurious",
+                 "NaN or Inf where the true result is a number"};
   } else {
     violation = {Kind::nonfinite, Severity::defect, "swallowed", "a true NaN or Inf is lost"};
   }
@@ -52,8 +53,9 @@ Violation name_failure(Failure failure) {
   violation.severity = Severity::hazard;
   violation.symptom += excuse == Excuse::domain ? "-off-domain" : "-on-overflow";
   if (verdict == Verdict::outside_budget) violation.summary = "the result is inaccurate";
-  violation.summary += excuse == Excuse::domain ? ", on inputs for which the target promises nothing"
-                                                : ", where an intermediate can overflow; scaling would avoid it";
+  violation.summary += excuse == Excuse::domain
+                           ? ", on inputs for which the target promises nothing"
+                           : ", where an intermediate can overflow; scaling would avoid it";
   return violation;
 }
 
@@ -61,15 +63,21 @@ template <class Real>
 class OutputJudge {
  public:
   OutputJudge(const Screen<Real>& screen, int operand, const TensorView& output, const Contract& contract)
-      : screen_(screen), operand_(operand), output_(output), contract_(contract), rule_(output.dtype, contract) {}
+      : screen_(screen),
+        operand_(operand),
+        output_(output),
+        contract_(contract),
+        rule_(output.dtype, contract) {}
 
   void judge_all() {
-    parallel_for(output_.size(), kTileElements, [this](Index first, Index count) { judge_tile(first, count); });
+    parallel_for(output_.size(), kTileElements,
+                 [this](Index first, Index count) { judge_tile(first, count); });
   }
 
   // The running check on the screen.
   void audit(double affordable_cost, Random& random) const {
-    const auto audits = static_cast<int>(std::min(affordable_cost / screen_.exact_cost(), kMostAudits) + random.fraction());
+    const auto audits =
+        static_cast<int>(std::min(affordable_cost / screen_.exact_cost(), kMostAudits) + random.fraction());
     for (int done = 0; done < audits && output_.size() > 0; ++done) {
       const Index position = random.between(0, output_.size() - 1);
       Expected<Real> expected;
@@ -133,7 +141,8 @@ class OutputJudge {
       const Excuse excuse = excuse_for(expected.circumstances, measure.verdict, contract_);
       const Real share = measure.error > 0 ? measure.error / (expected.budget + measure.rounding) : 0;
       if (measure.error > 0 && excuse == Excuse::none) {
-        accuracy.max_ulp = std::max(accuracy.max_ulp, static_cast<double>(measure.error / rule_.ulp(expected.value)));
+        accuracy.max_ulp =
+            std::max(accuracy.max_ulp, static_cast<double>(measure.error / rule_.ulp(expected.value)));
         accuracy.budget_share = std::max(accuracy.budget_share, static_cast<double>(share));
       }
       if (!is_failure(measure.verdict)) continue;
@@ -154,9 +163,10 @@ class OutputJudge {
   Precise audited_truth(Index position, const Expected<Real>& expected) const {
     const Precise truth = screen_.exact(operand_, position);
     if (!(std::fabs((truth - Precise(expected.value)).rounded()) <= expected.doubt)) {
-      throw EnvironmentError(fmt::format(
-          "a fault in ulpfuzz: the screen gave {} within {} for element {} of operand {}, but the true value is {}",
-          expected.value, expected.doubt, position, operand_, truth.text(kTrueDigits)));
+      throw EnvironmentError(
+          fmt::format("a fault in ulpfuzz: the screen gave {} within {} for element {} of operand {}, but "
+                      "the true value is {}",
+                      expected.value, expected.doubt, position, operand_, truth.text(kTrueDigits)));
     }
     return truth;
   }
@@ -197,8 +207,8 @@ class OutputJudge {
 template <class Real>
 Judgement judge_outputs(const Screen<Real>& screen, const Op& op, const Case& item, const Contract& contract,
                         const Tensors& outputs, Effort effort) {
-  const double audit_cost =
-      op.work(item) * kAuditCostPerWork + (effort == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
+  const double audit_cost = op.work(item) * kAuditCostPerWork +
+                            (effort == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
   Random random(item.seed);
   Judgement judgement;
   std::map<Failure, Violation> widest;  // one failure on several outputs is shown on the one it hurts most
@@ -214,7 +224,8 @@ Judgement judge_outputs(const Screen<Real>& screen, const Op& op, const Case& it
   }
   for (auto& [failure, violation] : widest) {
     // Beside a wrong element, or where a hazard is expected anyway, a spike tells nothing more.
-    const bool overshadowed = failure.first != Excuse::none || widest.contains({Excuse::none, Verdict::outside_budget});
+    const bool overshadowed =
+        failure.first != Excuse::none || widest.contains({Excuse::none, Verdict::outside_budget});
     if (violation.kind != Kind::spike || !overshadowed) judgement.violations.push_back(std::move(violation));
   }
   return judgement;
@@ -242,8 +253,10 @@ bool is_defective(const Op& op, const Case& item, const Contract& contract, cons
   return op.reference(item, inputs, contract).visit([&]<class Real>(const Screen<Real>& screen) {
     Expected<Real> expected;
     screen.expect(operand, position_of(output.shape(), at), {&expected, 1});
-    const Verdict verdict = ElementRule<Real>(output.dtype, contract).measure(output.at(at), expected).verdict;
-    return verdict < Verdict::over_threshold && excuse_for(expected.circumstances, verdict, contract) == Excuse::none;
+    const Verdict verdict =
+        ElementRule<Real>(output.dtype, contract).measure(output.at(at), expected).verdict;
+    return verdict < Verdict::over_threshold &&
+           excuse_for(expected.circumstances, verdict, contract) == Excuse::none;
   });
 }
 

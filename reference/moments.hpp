@@ -25,15 +25,19 @@ struct MomentErrors {
 constexpr Index kMomentBlock = 512;
 
 // How many roundings of the screen lie between a value and its sum, at most.
-constexpr Index moments_screen_depth(Index count) { return std::min(count, kMomentBlock) + ceil_div(count, kMomentBlock); }
+constexpr Index moments_screen_depth(Index count) {
+  return std::min(count, kMomentBlock) + ceil_div(count, kMomentBlock);
+}
 
 template <class Real>
 Moments<Real> screen_moments(const TensorView& values) {
   const auto average = [&, count = values.size()](auto term) {
-    std::array<double, kMomentBlock> block;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled by `read`
+    std::array<double, kMomentBlock>
+        block;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled by `read`
     Real total = 0;
     for (Index first = 0; first < count; first += kMomentBlock) {
-      const auto part = std::span(block).first(static_cast<std::size_t>(std::min(kMomentBlock, count - first)));
+      const auto part =
+          std::span(block).first(static_cast<std::size_t>(std::min(kMomentBlock, count - first)));
       values.read(first, part);
       Real sum = 0;
       for (const Real value : part) sum += term(value);
@@ -51,11 +55,14 @@ Moments<Real> screen_moments(const TensorView& values) {
 inline Moments<Precise> exact_moments(const TensorView& values) {
   const Index count = values.size();
   Moments<Precise> moments;
-  moments.mean = precise_sum(count, [&](Index i) { return values.at_position(i); }) / static_cast<double>(count);
-  moments.variance = precise_sum(count, [&](Index i) {
-                       const Precise deviation = values.at_position(i) - moments.mean;
-                       return deviation * deviation;
-                     }) / static_cast<double>(count);
+  moments.mean =
+      precise_sum(count, [&](Index i) { return values.at_position(i); }) / static_cast<double>(count);
+  moments.variance = precise_sum(count,
+                                 [&](Index i) {
+                                   const Precise deviation = values.at_position(i) - moments.mean;
+                                   return deviation * deviation;
+                                 }) /
+                     static_cast<double>(count);
   return moments;
 }
 

@@ -18,12 +18,15 @@ std::vector<Concession> concessions(const Contract& declared, DType input, DType
     return found.emplace_back(Concession{symptom, std::move(allowance), declared}).contract;
   };
   if (!declared.flush_to_zero) concede("flushing", "flushing subnormal numbers to zero").flush_to_zero = true;
-  if (!declared.partial_format && format_of(output).precision() < format_of(declared.accumulator).precision()) {
-    Contract& contract = concede("double-rounding", fmt::format("rounding an intermediate sum to {}", name_of(output)));
+  if (!declared.partial_format &&
+      format_of(output).precision() < format_of(declared.accumulator).precision()) {
+    Contract& contract =
+        concede("double-rounding", fmt::format("rounding an intermediate sum to {}", name_of(output)));
     contract.partial_format = output;
     contract.partial_count = 1;
   }
-  if (declared.rounding == Rounding::nearest) concede("truncation", "rounding toward zero").rounding = Rounding::toward_zero;
+  if (declared.rounding == Rounding::nearest)
+    concede("truncation", "rounding toward zero").rounding = Rounding::toward_zero;
   if (declared.input_format && declared.input_rounding == Rounding::nearest) {
     concede("truncated-inputs", "truncating the inputs").input_rounding = Rounding::toward_zero;
   }
@@ -50,9 +53,13 @@ void name_nearest_contract(const Op& op, const Case& item, const Contract& decla
   const int operand = item.operand_number(first->operand);
   for (const Concession& concession : concessions(declared, inputs.front().dtype, outputs[operand].dtype)) {
     // The worst element rules most contracts out at once.
-    if (is_defective(op, item, concession.contract, inputs, outputs, operand, first->worst.value().at)) continue;
-    const std::vector<Violation> left = judge(op, item, concession.contract, inputs, outputs, Effort::search).violations;
-    if (std::ranges::any_of(left, [](const Violation& each) { return is_defect(each) || each.kind == Kind::spike; })) continue;
+    if (is_defective(op, item, concession.contract, inputs, outputs, operand, first->worst.value().at))
+      continue;
+    const std::vector<Violation> left =
+        judge(op, item, concession.contract, inputs, outputs, Effort::search).violations;
+    if (std::ranges::any_of(
+            left, [](const Violation& each) { return is_defect(each) || each.kind == Kind::spike; }))
+      continue;
     for (Violation& violation : violations) {
       if (!is_defect(violation)) continue;
       violation.symptom += "-like-" + concession.symptom;

@@ -1,4 +1,5 @@
-// Tells undeclared arithmetic from other bugs, by judging a failed case again under slightly weaker contracts.
+// Tells undeclared arithmetic from other bugs, by judging a failed case again under slightly weaker
+// contracts.
 #pragma once
 
 #include "reference/judge.hpp"

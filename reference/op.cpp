@@ -19,8 +19,9 @@ void validate_listed_values(const Operand& operand, const Axes& shape) {
   if (!operand.literal.empty()) {
     if (operand.layout.broadcast != 0) throw InputError("a list of values cannot be broadcast");
     if (std::ssize(operand.literal) != element_count(shape)) {
-      throw InputError(fmt::format("{} given, but shape {} has {}", counted(std::ssize(operand.literal), "value"),
-                                   describe_coordinates(shape), with_commas(element_count(shape))));
+      throw InputError(fmt::format("{} given, but shape {} has {}",
+                                   counted(std::ssize(operand.literal), "value"), describe_coordinates(shape),
+                                   with_commas(element_count(shape))));
     }
   }
   for (const Override& entry : operand.overrides) {

@@ -18,7 +18,9 @@ struct PreciseAccess {
   static_assert(sizeof(Big) <= sizeof(Precise::storage_) && alignof(Big) <= alignof(Precise));
   static_assert(std::is_trivially_destructible_v<Big>);
 
-  static const Big& get(const Precise& x) { return *std::launder(reinterpret_cast<const Big*>(x.storage_.data())); }
+  static const Big& get(const Precise& x) {
+    return *std::launder(reinterpret_cast<const Big*>(x.storage_.data()));
+  }
   static void put(Precise& x, const Big& value) { new (x.storage_.data()) Big(value); }
 };
 

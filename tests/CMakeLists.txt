@@ -1,0 +1,29 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(ulpfuzz_test_support STATIC ${support})
+target_link_libraries(ulpfuzz_test_support PUBLIC ulpfuzz_fuzz GTest::gtest GTest::gmock)
+target_compile_definitions(ulpfuzz_test_support PRIVATE ULPFUZZ_CORPUS="${PROJECT_SOURCE_DIR}/corpus")
+
+function(ulpfuzz_add_tests name label)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ulpfuzz_test_support GTest::gtest_main)
+  add_dependencies(${name} programs)
+  gtest_discover_tests(${name} DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES LABELS ${label} TIMEOUT 900)
+endfunction()
+
+ulpfuzz_add_tests(cpu_tests cpu core/*.cpp reference/*.cpp kernels/*.cpp fuzz/*.cpp cli/*.cpp)
+target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_CMAKE="${CMAKE_COMMAND}" ULPFUZZ_BUILD_DIR="${PROJECT_BINARY_DIR}"
+                           ULPFUZZ_C_MODULE="$<TARGET_FILE:c_module>")
+
+# A module in plain C, to hold the ABI to what C can say.
+add_library(c_module MODULE kernels/c_module.c)
+target_link_libraries(c_module PRIVATE ulpfuzz_api)
+add_dependencies(cpu_tests c_module)
+
+# The GPU tests are installed, so that they can run on a machine that has a GPU and no compiler.
+ulpfuzz_add_tests(gpu_tests gpu gpu/*.cpp)
+ulpfuzz_install_private(gpu_tests ${ULPFUZZ_PRIVATE_DIR})
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/ulpfuzz-gpu-tests DESTINATION bin)

@@ -25,7 +25,9 @@ class Campaign {
     for (const Target* target : targets_) result_.targets[target->name];
     std::error_code error;
     std::filesystem::create_directories(settings.folder / "corpus", error);
-    if (error) throw InputError(fmt::format("cannot make the folder {}: {}", settings.folder.string(), error.message()));
+    if (error)
+      throw InputError(
+          fmt::format("cannot make the folder {}: {}", settings.folder.string(), error.message()));
   }
 
   CampaignResult run() {
@@ -59,12 +61,15 @@ class Campaign {
   }
 
   bool stops_early() const {
-    return settings_.stop_at_defect && std::ranges::any_of(result_.findings, [](const ConfirmedFinding& each) {
+    return settings_.stop_at_defect &&
+           std::ranges::any_of(result_.findings, [](const ConfirmedFinding& each) {
              return each.finding.violation.severity == Severity::defect;
            });
   }
 
-  bool finished() const { return targets_.empty() || elapsed() >= settings_.seconds || runs_left() <= 0 || stops_early(); }
+  bool finished() const {
+    return targets_.empty() || elapsed() >= settings_.seconds || runs_left() <= 0 || stops_early();
+  }
 
   Json job() const {
     Json names = Json::array();
@@ -107,7 +112,8 @@ class Campaign {
   // A stray write on another lane can frame a case, so it is believed only when it fails again alone.
   void examine_suspect(const Json& message) {
     const Outcome seen = outcome_from_json(message.at("outcome"));
-    Finding suspect{case_from_json(message.at("case")), seen.violations.at(message.at("violation")), seen.launches};
+    Finding suspect{case_from_json(message.at("case")), seen.violations.at(message.at("violation")),
+                    seen.launches};
     const std::string name = group_of(suspect.item.target, suspect.violation);
     Group& group = groups_[name];
     if (!group.finding && group.confirmations < kMostConfirmationsPerGroup) {
@@ -181,7 +187,8 @@ Tally CampaignResult::total() const {
 CampaignResult run_campaign(const CampaignSettings& settings, const CampaignListener& listener) {
   CampaignResult result = Campaign(settings, listener).run();
   try {
-    write_file_atomically(settings.folder / fmt::format("summary-{}.json", settings.seed), readable_text(to_json(settings, result)));
+    write_file_atomically(settings.folder / fmt::format("summary-{}.json", settings.seed),
+                          readable_text(to_json(settings, result)));
   } catch (const EnvironmentError& error) {
     if (result.failure.empty()) result.failure = error.what();
   }
@@ -191,9 +198,14 @@ CampaignResult run_campaign(const CampaignSettings& settings, const CampaignList
 Json to_json(const CampaignSettings& settings, const CampaignResult& result) {
   Json json{{"format", kFileFormat}, {"seed", settings.seed}, {"seconds", result.seconds}};
   json.update(to_json(result.total()));
-  json.update({{"kernels", result.kernels}, {"restarts", result.restarts}, {"interrupted", result.interrupted},
-               {"gpu", nullptr}, {"findings", Json::array()}, {"unconfirmed", result.unconfirmed},
-               {"dropped", result.dropped}, {"targets", Json::array()}});
+  json.update({{"kernels", result.kernels},
+               {"restarts", result.restarts},
+               {"interrupted", result.interrupted},
+               {"gpu", nullptr},
+               {"findings", Json::array()},
+               {"unconfirmed", result.unconfirmed},
+               {"dropped", result.dropped},
+               {"targets", Json::array()}});
   if (!result.failure.empty()) json["failure"] = result.failure;
   for (const ConfirmedFinding& confirmed : result.findings) {
     Json finding = summary_json(confirmed.finding);

@@ -27,7 +27,9 @@ struct FlightRecorder::Slot {
   static_assert(std::atomic<double>::is_always_lock_free);
 };
 
-double monotonic_seconds() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+double monotonic_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 FlightRecorder::FlightRecorder() : FlightRecorder(Descriptor(memfd_create("ulpfuzz-flights", MFD_CLOEXEC))) {}
 
@@ -41,7 +43,8 @@ FlightRecorder::FlightRecorder(Descriptor memory) : memory_(std::move(memory)) {
   slots_ = {static_cast<Slot*>(start), [](Slot* slots) { munmap(slots, kBytes); }};
 }
 
-FlightRecorder::Flight::Flight(FlightRecorder& recorder, int lane, std::string_view case_text, double deadline)
+FlightRecorder::Flight::Flight(FlightRecorder& recorder, int lane, std::string_view case_text,
+                               double deadline)
     : slot_(recorder.slots_[lane]), deadline_(deadline) {
   slot_.length = case_text.copy(slot_.text.data(), slot_.text.size());
 }
@@ -51,7 +54,8 @@ void FlightRecorder::Flight::land() { slot_.length = 0; }
 void FlightRecorder::Flight::enter_target(Stage stage, double cost) {
   const double now = monotonic_seconds();
   slot_.entered = now;
-  slot_.due = now + deadline_ * (stage == Stage::prepare ? kPreparationFactor : 1) + cost * 1e-9 * kSlowestOverModel;
+  slot_.due =
+      now + deadline_ * (stage == Stage::prepare ? kPreparationFactor : 1) + cost * 1e-9 * kSlowestOverModel;
 }
 
 void FlightRecorder::Flight::leave_target() {
@@ -72,11 +76,13 @@ std::vector<FlightRecorder::Suspect> FlightRecorder::suspects() const {
   for (int lane = 0; lane < kMostLanes; ++lane) {
     if (slots_[lane].length > 0) flying.push_back(&slots_[lane]);
   }
-  std::ranges::sort(flying, {}, [](const Slot* slot) { return std::pair(slot->entered == 0, slot->entered.load()); });
+  std::ranges::sort(flying, {},
+                    [](const Slot* slot) { return std::pair(slot->entered == 0, slot->entered.load()); });
   std::vector<Suspect> found;
   found.reserve(flying.size());
   for (const Slot* slot : flying) {
-    found.push_back({{slot->text.data(), std::min(slot->length.load(), slot->text.size())}, slot->entered > 0,
+    found.push_back({{slot->text.data(), std::min(slot->length.load(), slot->text.size())},
+                     slot->entered > 0,
                      slot->due - slot->entered});
   }
   return found;

@@ -51,7 +51,8 @@ class FlightRecorder {
     double allowed_seconds;
   };
 
-  // For when the worker is dead. Those that were in the target's code come first, the earliest to enter first.
+  // For when the worker is dead. Those that were in the target's code come first, the earliest to enter
+  // first.
   std::vector<Suspect> suspects() const;
 
  private:

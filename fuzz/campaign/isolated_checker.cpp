@@ -41,7 +41,11 @@ Outcome IsolatedChecker::check(const Case& item) {
 std::filesystem::path IsolatedChecker::write_repro(const Case& item, const Violation& violation,
                                                    const std::filesystem::path& folder) {
   Json reply;
-  if (!ask({{"type", "repro"}, {"case", to_json(item)}, {"violation", to_json(violation)}, {"folder", folder.string()}}, reply)) {
+  if (!ask({{"type", "repro"},
+            {"case", to_json(item)},
+            {"violation", to_json(violation)},
+            {"folder", folder.string()}},
+           reply)) {
     throw EnvironmentError("a worker ended while it wrote a repro: " + worker_->death().value().cause);
   }
   if (reply.contains("unsupported")) throw UnsupportedCase(reply["unsupported"].get<std::string>());

@@ -10,14 +10,16 @@ constexpr double kDefaultDeadline = 10;
 
 class IsolatedChecker {
  public:
-  explicit IsolatedChecker(double deadline, std::filesystem::path log = {}) : deadline_(deadline), log_(std::move(log)) {}
+  explicit IsolatedChecker(double deadline, std::filesystem::path log = {})
+      : deadline_(deadline), log_(std::move(log)) {}
 
   // A defect counts only when the case shows it as the first thing that a fresh worker runs.
   // Until there is one, the worker is used again, as a GPU context is slow to make.
   Outcome check(const Case& item);
 
   // Returns the source's path. Throws UnsupportedCase if the target gives no source.
-  std::filesystem::path write_repro(const Case& item, const Violation& violation, const std::filesystem::path& folder);
+  std::filesystem::path write_repro(const Case& item, const Violation& violation,
+                                    const std::filesystem::path& folder);
 
   // Lets go of the worker, and so of its device memory.
   void rest() { worker_.reset(); }

@@ -15,10 +15,12 @@ bool can_run(const Target* target) { return device(target->device).info().usable
 void select_by_default(Selection& selection) {
   const DeviceInfo& gpu = device(DeviceKind::cuda).info();
   const DeviceKind kind = gpu.usable() ? DeviceKind::cuda : DeviceKind::cpu;
-  if (!gpu.usable()) selection.notices.push_back(fmt::format("No GPU ({}): fuzzing the CPU targets.", gpu.problem));
+  if (!gpu.usable())
+    selection.notices.push_back(fmt::format("No GPU ({}): fuzzing the CPU targets.", gpu.problem));
   for (const ModuleStatus* module : all_modules()) {
     if (gpu.usable() && !module->problem.empty() && module->family.starts_with("cu")) {
-      selection.notices.push_back(fmt::format("Leaving out the {} targets: {}.", module->family, module->problem));
+      selection.notices.push_back(
+          fmt::format("Leaving out the {} targets: {}.", module->family, module->problem));
     }
     for (const Target& target : module->targets) {
       if (target.device == kind && !target.planted()) selection.targets.push_back(&target);
@@ -32,11 +34,13 @@ void select_matching(const std::string& pattern, Selection& selection) {
   const Index left_out = std::ssize(matches) - std::ranges::count_if(matches, can_run);
   if (left_out == std::ssize(matches)) require_device(*matches.front());
   if (left_out > 0) {
-    selection.notices.push_back(fmt::format("No GPU ({}): leaving out {} of {}.", device(DeviceKind::cuda).info().problem,
+    selection.notices.push_back(fmt::format("No GPU ({}): leaving out {} of {}.",
+                                            device(DeviceKind::cuda).info().problem,
                                             counted(left_out, "target"), pattern));
   }
   for (const Target* target : matches) {
-    if (can_run(target) && std::ranges::count(selection.targets, target) == 0) selection.targets.push_back(target);
+    if (can_run(target) && std::ranges::count(selection.targets, target) == 0)
+      selection.targets.push_back(target);
   }
 }
 
@@ -49,9 +53,11 @@ Selection select_targets(const std::vector<std::string>& patterns) {
   selection.uses_gpu = std::ranges::count(selection.targets, DeviceKind::cuda, &Target::device) > 0;
   if (!selection.uses_gpu) return selection;
   const DeviceInfo& gpu = device(DeviceKind::cuda).info();
-  if (const std::string caution = tensor_core_caution(gpu); !caution.empty()) selection.notices.push_back(caution);
+  if (const std::string caution = tensor_core_caution(gpu); !caution.empty())
+    selection.notices.push_back(caution);
   if (!gpu.trace_problem.empty()) {
-    selection.notices.push_back(fmt::format("Kernel names will not guide the search: {}.", gpu.trace_problem));
+    selection.notices.push_back(
+        fmt::format("Kernel names will not guide the search: {}.", gpu.trace_problem));
   }
   return selection;
 }

@@ -44,7 +44,8 @@ pid_t spawn_worker(int channel, int recorder, const std::filesystem::path& log) 
   check_spawn(posix_spawn_file_actions_adddup2(&actions, channel_copy.get(), kWorkerChannel));
   check_spawn(posix_spawn_file_actions_adddup2(&actions, recorder_copy.get(), kWorkerRecorder));
   if (!log.empty()) {
-    check_spawn(posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0666));
+    check_spawn(posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(),
+                                                 O_WRONLY | O_CREAT | O_APPEND, 0666));
   }
   // A target's printf must not get into the results.
   check_spawn(posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO));
@@ -61,7 +62,8 @@ pid_t spawn_worker(int channel, int recorder, const std::filesystem::path& log) 
 
 void catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM}) {
-    if (std::signal(signal, note_interrupt) == SIG_ERR) throw EnvironmentError("cannot catch signals: " + errno_message());
+    if (std::signal(signal, note_interrupt) == SIG_ERR)
+      throw EnvironmentError("cannot catch signals: " + errno_message());
   }
 }
 
@@ -107,7 +109,8 @@ void WorkerProcess::record_death(bool hung) {
   const bool in_target = !death.suspects.empty() && death.suspects.front().in_target;
   const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
   if (hung && in_target) {
-    death.cause = fmt::format("the call does not end within {:.3g} s", death.suspects.front().allowed_seconds);
+    death.cause =
+        fmt::format("the call does not end within {:.3g} s", death.suspects.front().allowed_seconds);
     death.violation = Violation{Kind::hang, Severity::defect, "deadline", death.cause};
   } else if (!device_fault_.empty()) {
     death.cause = "a kernel faults: " + device_fault_;
@@ -115,8 +118,9 @@ void WorkerProcess::record_death(bool hung) {
   } else if (killed) {
     death.cause = "the worker was killed, perhaps for lack of memory";
   } else {
-    death.cause = WIFSIGNALED(status) ? fmt::format("the process dies of SIG{}", sigabbrev_np(WTERMSIG(status)))
-                                      : fmt::format("the process exits with status {}", WEXITSTATUS(status));
+    death.cause = WIFSIGNALED(status)
+                      ? fmt::format("the process dies of SIG{}", sigabbrev_np(WTERMSIG(status)))
+                      : fmt::format("the process exits with status {}", WEXITSTATUS(status));
     if (in_target) death.violation = Violation{Kind::crash, Severity::defect, "fault", death.cause};
   }
   death_ = std::move(death);

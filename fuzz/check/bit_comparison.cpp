@@ -29,7 +29,8 @@ bool has_same_bytes(const TensorView& left, const TensorView& right) {
 }
 
 template <class IsBad>
-std::optional<Violation> find_bad(const Op& op, int operand, const TensorView& left, const TensorView& right, IsBad is_bad) {
+std::optional<Violation> find_bad(const Op& op, int operand, const TensorView& left, const TensorView& right,
+                                  IsBad is_bad) {
   std::mutex mutex;
   BadRegion region(left.shape());
   Index earliest = left.size();
@@ -38,7 +39,8 @@ std::optional<Violation> find_bad(const Op& op, int operand, const TensorView& l
     const std::vector<std::uint64_t> right_bits = bits_of(right, first, count);
     std::vector<Index> positions;
     for (Index i = 0; i < count; ++i) {
-      if (left_bits[i] != right_bits[i] && is_bad(left_bits[i], right_bits[i])) positions.push_back(first + i);
+      if (left_bits[i] != right_bits[i] && is_bad(left_bits[i], right_bits[i]))
+        positions.push_back(first + i);
     }
     if (positions.empty()) return;
     const std::scoped_lock lock(mutex);
@@ -60,8 +62,8 @@ std::optional<Violation> find_bad(const Op& op, int operand, const TensorView& l
 
 }  // namespace
 
-std::optional<Violation> compare_outputs(const Op& op, const Case& item, const Tensors& left, const Tensors& right,
-                                         Look look) {
+std::optional<Violation> compare_outputs(const Op& op, const Case& item, const Tensors& left,
+                                         const Tensors& right, Look look) {
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     if (!is_written(op.access(item, operand)) || has_same_bytes(left[operand], right[operand])) continue;
     const DType dtype = left[operand].dtype;

@@ -15,8 +15,8 @@ enum class Look {
 
 // The first output with such elements: their count and place, and the first of them as `worst`.
 // The caller names the kind.
-std::optional<Violation> compare_outputs(const Op& op, const Case& item, const Tensors& left, const Tensors& right,
-                                         Look look);
+std::optional<Violation> compare_outputs(const Op& op, const Case& item, const Tensors& left,
+                                         const Tensors& right, Look look);
 
 std::uint64_t hash_outputs(const Op& op, const Case& item, const Tensors& tensors);
 

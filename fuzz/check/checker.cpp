@@ -39,7 +39,8 @@ Violation describe_trespass(const Trespass& trespass, const Case& item, const Op
     return memory("guard", fmt::format("it writes outside {}, beginning {} past its end", name, distance));
   }
   if (is_written(op.access(item, trespass.operand))) {
-    return memory("guard", fmt::format("it writes between the elements of {}, {} from its start", name, distance));
+    return memory("guard",
+                  fmt::format("it writes between the elements of {}, {} from its start", name, distance));
   }
   return memory("input", fmt::format("it overwrites its input {}, {} from its start", name, distance));
 }
@@ -47,7 +48,8 @@ Violation describe_trespass(const Trespass& trespass, const Case& item, const Op
 // The checks of one case.
 class CaseCheck {
  public:
-  CaseCheck(const Subject& subject, const Case& item, Effort effort, Lane& lane, Arena& arena, Arena& row_arena, Watch& watch)
+  CaseCheck(const Subject& subject, const Case& item, Effort effort, Lane& lane, Arena& arena,
+            Arena& row_arena, Watch& watch)
       : subject_(subject),
         op_(subject.op()),
         item_(item),
@@ -109,7 +111,8 @@ class CaseCheck {
 
   std::optional<Violation> rerun_for_chance() {
     if (effort_ == Effort::search) return std::nullopt;
-    const auto reruns = static_cast<int>(std::min(kMostThoroughReruns, kThoroughRerunCost / subject_.cost(item_)));
+    const auto reruns =
+        static_cast<int>(std::min(kMostThoroughReruns, kThoroughRerunCost / subject_.cost(item_)));
     for (int done = 0; done < reruns; ++done) {
       run_guarded(kNanPoison, Arena::kLater);
       if (const auto difference = compare(Look::for_differences)) return nondeterminism(*difference);
@@ -131,14 +134,17 @@ class CaseCheck {
       return later_hash();
     };
     for (const char poison : kRerunPoisons) {
-      const bool repeats = poison == 'N' ? rerun_hash(kNanPoison) == with_nan_poison : rerun_hash(kFinitePoison) == with_finite_poison;
+      const bool repeats = poison == 'N' ? rerun_hash(kNanPoison) == with_nan_poison
+                                         : rerun_hash(kFinitePoison) == with_finite_poison;
       if (!repeats) return nondeterminism(compare(Look::for_differences).value_or(difference));
     }
     const auto leak = [&](const char* symptom, const char* source) {
-      return labelled(difference, Kind::memory, true, symptom, std::string("the result depends on ") + source);
+      return labelled(difference, Kind::memory, true, symptom,
+                      std::string("the result depends on ") + source);
     };
-    // With one source switched the result must change; if the others still leak NaN it may not, so go both ways.
-    const auto matters = [&](std::byte Poison::*source) {
+    // With one source switched the result must change; if the others still leak NaN it may not, so go both
+    // ways.
+    const auto matters = [&](std::byte Poison::* source) {
       Poison one_finite = kNanPoison;
       Poison one_nan = kFinitePoison;
       std::swap(one_finite.*source, one_nan.*source);
@@ -187,14 +193,18 @@ class CaseCheck {
       if (is_read(op_.access(item_, operand))) copy_elements(from[operand], to[operand]);
     }
     execution.run(kNanPoison, Arena::kFirst);
-    std::optional<Violation> difference = compare_outputs(op_, item_, row_of(arena_.outputs(Arena::kFirst), row),
-                                                          row_arena_.outputs(Arena::kFirst), Look::for_differences);
+    std::optional<Violation> difference =
+        compare_outputs(op_, item_, row_of(arena_.outputs(Arena::kFirst), row),
+                        row_arena_.outputs(Arena::kFirst), Look::for_differences);
     if (!difference) return;
     // If the row alone does not even agree with itself, its fault is another, which its own case will show.
     execution.run(kFinitePoison, Arena::kLater);
-    if (compare_outputs(op_, item_, row_arena_.outputs(Arena::kFirst), row_arena_.outputs(Arena::kLater), Look::for_differences)) return;
+    if (compare_outputs(op_, item_, row_arena_.outputs(Arena::kFirst), row_arena_.outputs(Arena::kLater),
+                        Look::for_differences))
+      return;
     const int operand = item_.operand_number(difference->operand);
-    if (const std::optional<int> axis = op_.axis_with(operand, DimRole::row)) difference->worst.value().at[*axis] = row;
+    if (const std::optional<int> axis = op_.axis_with(operand, DimRole::row))
+      difference->worst.value().at[*axis] = row;
     difference->where = fmt::format("in {} {}, which was rerun alone", dim.noun, with_commas(row + 1));
     const bool promised = execution_.contract().batch_invariant;
     add(labelled(*difference, Kind::batch_dependent, promised, "row-alone",
@@ -232,7 +242,8 @@ Outcome Checker::check(const Case& item, Effort effort, Watch& watch) {
     arenas.reset();
     return {Status::out_of_memory, "the host is out of memory"};
   } catch (const TargetFailure& error) {
-    return {.violations = {{Kind::crash, Severity::defect, "error", std::string("the call fails: ") + error.what()}}};
+    return {.violations = {
+                {Kind::crash, Severity::defect, "error", std::string("the call fails: ") + error.what()}}};
   }
 }
 

@@ -30,15 +30,17 @@ std::string_view version() { return ULPFUZZ_VERSION; }
 std::vector<Setting<std::string>> math_variables() {
   std::vector<Setting<std::string>> found;
   for (const char* name : kMathVariables) {
-    if (const char* value = std::getenv(name)) found.push_back({name, value});  // NOLINT(concurrency-mt-unsafe)
+    if (const char* value = std::getenv(name))
+      found.push_back({name, value});  // NOLINT(concurrency-mt-unsafe)
   }
   return found;
 }
 
 std::string tensor_core_caution(const DeviceInfo& gpu) {
   if (!gpu.usable() || gpu.compute_capability == ULPFUZZ_MEASURED_TENSOR_CORES) return "";
-  return fmt::format("The tensor cores of compute capability {} have not been measured; their budgets are conservative.",
-                     capability_text(gpu));
+  return fmt::format(
+      "The tensor cores of compute capability {} have not been measured; their budgets are conservative.",
+      capability_text(gpu));
 }
 
 Json environment_json(const Target& target) {

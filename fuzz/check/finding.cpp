@@ -33,7 +33,8 @@ void save_finding(Finding& finding, const std::filesystem::path& folder) {
   json.update(evidence_json(finding));
   json["environment"] = environment_json(subject_named(finding.item.target).target());
   const std::uint64_t hash = hash_text(compact_text(json["case"]) + compact_text(json["environment"]));
-  const auto path = folder / fmt::format("{}.{:08x}.json", group_of(finding.item.target, finding.violation), hash >> 32);
+  const auto path =
+      folder / fmt::format("{}.{:08x}.json", group_of(finding.item.target, finding.violation), hash >> 32);
   // A case with many listed values must stay under the limit for reading it back.
   const std::string text = readable_text(json);
   write_file_atomically(path, std::ssize(text) <= kLargestJsonFile ? text : compact_text(json));

@@ -9,13 +9,14 @@
 namespace ulpfuzz {
 namespace {
 
-constexpr Spelling<Status> kStatuses[] = {
-    {"judged", Status::judged}, {"unsupported", Status::unsupported}, {"out_of_memory", Status::out_of_memory}};
+constexpr Spelling<Status> kStatuses[] = {{"judged", Status::judged},
+                                          {"unsupported", Status::unsupported},
+                                          {"out_of_memory", Status::out_of_memory}};
 
 std::string demangled(const std::string& symbol) {
   if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, decltype(&std::free)> name(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-                                                         std::free);
+  const std::unique_ptr<char, decltype(&std::free)> name(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
   return name ? name.get() : symbol;
 }
 
@@ -27,7 +28,8 @@ Json to_json(const Accuracy& accuracy) {
 }
 
 Accuracy accuracy_from_json(const Json& json) {
-  return {json.at("elements"), json.at("undecided"), real_from(json.at("max_ulp")), real_from(json.at("budget_share"))};
+  return {json.at("elements"), json.at("undecided"), real_from(json.at("max_ulp")),
+          real_from(json.at("budget_share"))};
 }
 
 Json to_json(const WorstElement& worst) {
@@ -44,8 +46,15 @@ Json to_json(const WorstElement& worst) {
 
 WorstElement worst_from_json(const Json& json) {
   const auto real = [&](const char* name) { return real_from(json.at(name)); };
-  WorstElement worst{{}, real("got"), real("expected"), json.at("expected_text"), real("allowed"),
-                     real("error_ulp"), real("budget_ulp"), real("spike_ulp"), json.at("exact_data")};
+  WorstElement worst{{},
+                     real("got"),
+                     real("expected"),
+                     json.at("expected_text"),
+                     real("allowed"),
+                     real("error_ulp"),
+                     real("budget_ulp"),
+                     real("spike_ulp"),
+                     json.at("exact_data")};
   for (const Json& coordinate : json.at("at")) worst.at.push_back(coordinate);
   return worst;
 }
@@ -54,10 +63,14 @@ WorstElement worst_from_json(const Json& json) {
 
 std::string_view name_of(Status status) { return spelling_of(kStatuses, status); }
 
-bool Outcome::has_defect() const { return std::ranges::find(violations, Severity::defect, &Violation::severity) != violations.end(); }
+bool Outcome::has_defect() const {
+  return std::ranges::find(violations, Severity::defect, &Violation::severity) != violations.end();
+}
 
 void Tally::add(const Outcome& outcome) {
-  ++(outcome.status == Status::judged ? cases : outcome.status == Status::unsupported ? unsupported : out_of_memory);
+  ++(outcome.status == Status::judged        ? cases
+     : outcome.status == Status::unsupported ? unsupported
+                                             : out_of_memory);
   accuracy.merge(outcome.accuracy);
 }
 
@@ -76,7 +89,9 @@ Json to_json(const Violation& violation) {
   if (!violation.operand.empty()) json["operand"] = violation.operand;
   if (violation.worst) json["worst"] = to_json(*violation.worst);
   if (violation.bad_elements > 0) {
-    json.update({{"bad_elements", violation.bad_elements}, {"elements", violation.elements}, {"where", violation.where}});
+    json.update({{"bad_elements", violation.bad_elements},
+                 {"elements", violation.elements},
+                 {"where", violation.where}});
   }
   return json;
 }
@@ -95,7 +110,8 @@ Violation violation_from_json(const Json& json) {
 
 Json to_json(const std::vector<Launch>& launches) {
   Json json = Json::array();
-  for (const Launch& launch : launches) json.push_back({{"name", demangled(launch.kernel)}, {"grid", launch.grid}});
+  for (const Launch& launch : launches)
+    json.push_back({{"name", demangled(launch.kernel)}, {"grid", launch.grid}});
   return json;
 }
 
@@ -112,13 +128,16 @@ Json to_json(const Outcome& outcome) {
 Outcome outcome_from_json(const Json& json) {
   Outcome outcome{parse_spelling(kStatuses, "status", text_from(json.at("status"))), json.at("reason"),
                   accuracy_from_json(json.at("accuracy"))};
-  for (const Json& violation : json.at("violations")) outcome.violations.push_back(violation_from_json(violation));
-  for (const Json& launch : json.at("kernels")) outcome.launches.push_back({launch.at("name"), launch.at("grid")});
+  for (const Json& violation : json.at("violations"))
+    outcome.violations.push_back(violation_from_json(violation));
+  for (const Json& launch : json.at("kernels"))
+    outcome.launches.push_back({launch.at("name"), launch.at("grid")});
   return outcome;
 }
 
 Json to_json(const Tally& tally) {
-  Json json{{"cases", tally.cases}, {"unsupported", tally.unsupported}, {"out_of_memory", tally.out_of_memory}};
+  Json json{
+      {"cases", tally.cases}, {"unsupported", tally.unsupported}, {"out_of_memory", tally.out_of_memory}};
   json.update(to_json(tally.accuracy));
   return json;
 }

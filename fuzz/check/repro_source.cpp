@@ -74,12 +74,16 @@ std::string declare_operand(const std::string& name, const Placement& placement,
   if (placement.access == Access::absent) return fmt::format("  const View {}{{}};\n", name);
   const Index bytes = placement.geometry.span() * size_of(placement.dtype);
   if (is_read(placement.access)) {
-    write_file_atomically(folder / (name + ".bin"), {reinterpret_cast<const char*>(tensor.data), static_cast<std::size_t>(bytes)});
+    write_file_atomically(folder / (name + ".bin"),
+                          {reinterpret_cast<const char*>(tensor.data), static_cast<std::size_t>(bytes)});
   }
-  const auto list = [](const Axes& axes) { return fmt::format("{{{}}}", fmt::join(axes.begin(), axes.end(), ", ")); };
+  const auto list = [](const Axes& axes) {
+    return fmt::format("{{{}}}", fmt::join(axes.begin(), axes.end(), ", "));
+  };
   return fmt::format("  const View {}{{load({}, {}, {}), {}, {}}};  // {}\n", name,
-                     is_read(placement.access) ? "\"" + name + ".bin\"" : "nullptr", placement.offset * size_of(placement.dtype),
-                     bytes, list(placement.geometry.shape), list(placement.geometry.strides), name_of(placement.dtype));
+                     is_read(placement.access) ? "\"" + name + ".bin\"" : "nullptr",
+                     placement.offset * size_of(placement.dtype), bytes, list(placement.geometry.shape),
+                     list(placement.geometry.strides), name_of(placement.dtype));
 }
 
 std::string test_element(const Violation& violation, const Placement& placement) {
@@ -90,15 +94,19 @@ std::string test_element(const Violation& violation, const Placement& placement)
   std::printf("{0}{6}: got %.17g, expected %.17g: %s\n", got, expected, right ? "right" : "WRONG");
   return right ? 0 : 1;
 )",
-                     violation.operand, placement.geometry.offset_of(worst.at), format.exponent_bits, format.fraction_bits,
-                     literal(worst.expected), literal(worst.allowed), describe_coordinates(worst.at));
+                     violation.operand, placement.geometry.offset_of(worst.at), format.exponent_bits,
+                     format.fraction_bits, literal(worst.expected), literal(worst.allowed),
+                     describe_coordinates(worst.at));
 }
 
 }  // namespace
 
-bool has_repro(const Violation& violation) { return violation.worst && !violation.worst->expected_text.empty(); }
+bool has_repro(const Violation& violation) {
+  return violation.worst && !violation.worst->expected_text.empty();
+}
 
-std::filesystem::path write_repro(const Case& item, const Violation& violation, const std::filesystem::path& folder) {
+std::filesystem::path write_repro(const Case& item, const Violation& violation,
+                                  const std::filesystem::path& folder) {
   const Subject& subject = subject_named(item.target);
   const bool on_gpu = subject.target().device == DeviceKind::cuda;
   Lane lane;
@@ -111,12 +119,14 @@ std::filesystem::path write_repro(const Case& item, const Violation& violation, 
   lane.queue(subject.target().device).synchronize();
 
   const std::string file = on_gpu ? "repro.cu" : "repro.cpp";
-  std::string text = fmt::format("// {} -std=c++17 -O2 {} -o repro{}{} && ./repro\n//\n", on_gpu ? "nvcc" : "g++ -ffp-contract=off",
-                                 file, call.flags.empty() ? "" : " ", call.flags);
+  std::string text =
+      fmt::format("// {} -std=c++17 -O2 {} -o repro{}{} && ./repro\n//\n",
+                  on_gpu ? "nvcc" : "g++ -ffp-contract=off", file, call.flags.empty() ? "" : " ", call.flags);
   text += commented(describe_finding({item, violation}, ""));
-  for (const char* header : {"cmath", "cstdio", "cstdlib", "cstring", "fstream", "string"}) text += fmt::format("#include <{}>\n", header);
-  text += fmt::format("{}\n{}\nusing namespace ulpfuzz::api;\n{}{}\nint main() try {{\n", kViewText, call.definitions,
-                      on_gpu ? kDeviceMemory : kHostMemory, kHelpers);
+  for (const char* header : {"cmath", "cstdio", "cstdlib", "cstring", "fstream", "string"})
+    text += fmt::format("#include <{}>\n", header);
+  text += fmt::format("{}\n{}\nusing namespace ulpfuzz::api;\n{}{}\nint main() try {{\n", kViewText,
+                      call.definitions, on_gpu ? kDeviceMemory : kHostMemory, kHelpers);
 
   const Placements placements = subject.placements(item);
   const Tensors inputs = arena.inputs();
@@ -127,7 +137,8 @@ std::filesystem::path write_repro(const Case& item, const Violation& violation, 
   }
   text += fmt::format("  [[maybe_unused]] void *workspace = allocate({}), *stream = nullptr;\n  {}\n{}",
                       execution.workspace_bytes(), call.statement, test);
-  text += "} catch (const std::exception& error) {\n  std::printf(\"%s\\n\", error.what());\n  return 2;\n}\n";
+  text +=
+      "} catch (const std::exception& error) {\n  std::printf(\"%s\\n\", error.what());\n  return 2;\n}\n";
   write_file_atomically(folder / file, text);
   return folder / file;
 }

@@ -39,11 +39,13 @@ Subject::Subject(const Target& target) : target_(target), op_(find_op(target.op)
 Signature Subject::parse_signature(std::string_view text) const {
   const std::vector<std::string> names = split(text, ',');
   if (names.size() != 1 && std::ssize(names) != op_.operand_count()) {
-    throw InputError(fmt::format("give one dtype, or one for each of {}", fmt::join(names_in(op_.schema().operands), ", ")));
+    throw InputError(fmt::format("give one dtype, or one for each of {}",
+                                 fmt::join(names_in(op_.schema().operands), ", ")));
   }
   Signature signature;
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
-    signature.push_back(names.size() == 1 ? op_.usual_dtype(parse_dtype(names[0]), operand) : parse_dtype(names[operand]));
+    signature.push_back(names.size() == 1 ? op_.usual_dtype(parse_dtype(names[0]), operand)
+                                          : parse_dtype(names[operand]));
   }
   return signature;
 }
@@ -51,7 +53,8 @@ Signature Subject::parse_signature(std::string_view text) const {
 Case Subject::default_case() const {
   Case item = op_.default_case();
   item.target = target_.name;
-  for (const OptionSpec& option : target_.options) item.options.push_back({option.name, option.spell(option.fallback)});
+  for (const OptionSpec& option : target_.options)
+    item.options.push_back({option.name, option.spell(option.fallback)});
   set_dtypes(item, signatures_.front());
   return item;
 }
@@ -60,7 +63,8 @@ Placements Subject::placements(const Case& item) const {
   Placements result;
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
     const Operand& given = item.operands[operand];
-    result.push_back({op_.access(item, operand), given.dtype, op_.geometry(item, operand), given.layout.offset});
+    result.push_back(
+        {op_.access(item, operand), given.dtype, op_.geometry(item, operand), given.layout.offset});
   }
   return result;
 }
@@ -68,13 +72,15 @@ Placements Subject::placements(const Case& item) const {
 void Subject::validate(const Case& item) const {
   op_.validate(item);
   if (const double work = std::max(op_.work(item), loop_count(item)); work > kMostWork) {
-    throw InputError(fmt::format("the case needs {:.3g} operations, over the limit of 2^42 ({:.3g})", work, kMostWork));
+    throw InputError(
+        fmt::format("the case needs {:.3g} operations, over the limit of 2^42 ({:.3g})", work, kMostWork));
   }
   const double images = target_.device == DeviceKind::cpu ? 4 : 3;
   const double bytes = images * static_cast<double>(Arena::image_bytes(placements(item)));
   if (bytes > static_cast<double>(case_memory_limit())) {
-    throw InputError(fmt::format("the case needs {} of host memory, over the limit of {} (80% of this machine's)",
-                                 describe_bytes(bytes), describe_bytes(static_cast<double>(case_memory_limit()))));
+    throw InputError(
+        fmt::format("the case needs {} of host memory, over the limit of {} (80% of this machine's)",
+                    describe_bytes(bytes), describe_bytes(static_cast<double>(case_memory_limit()))));
   }
 }
 
@@ -129,8 +135,10 @@ Case case_from_json(const Json& json) {
   }
   const Subject& subject = subject_named(within("target", [&] { return text_from(*target); }));
   Case item = subject.default_case();
-  if (const Json* op = find_field(json, "op"); op != nullptr && within("op", [&] { return folded(text_from(*op)); }) != item.op) {
-    throw InputError(fmt::format("op: {} computes {}, not {}", item.target, item.op, quoted_text(text_from(*op))));
+  if (const Json* op = find_field(json, "op");
+      op != nullptr && within("op", [&] { return folded(text_from(*op)); }) != item.op) {
+    throw InputError(
+        fmt::format("op: {} computes {}, not {}", item.target, item.op, quoted_text(text_from(*op))));
   }
   if (const Json* dtype = find_field(json, "dtype")) {
     within("dtype", [&] { set_dtypes(item, subject.parse_signature(text_from(*dtype))); });

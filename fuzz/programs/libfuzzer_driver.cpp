@@ -1,7 +1,8 @@
 #include "fuzz/programs/libfuzzer_driver.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*callback)(const std::uint8_t*, std::size_t));
+extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv,
+                                   int (*callback)(const std::uint8_t*, std::size_t));
 
 namespace ulpfuzz {
 namespace {
@@ -12,7 +13,9 @@ __attribute__((used, section("__libfuzzer_extra_counters"), aligned(64))) std::u
 Search* active_search = nullptr;
 const BatchRunner* active_runner = nullptr;
 
-std::string_view as_text(const std::uint8_t* data, std::size_t size) { return {reinterpret_cast<const char*>(data), size}; }
+std::string_view as_text(const std::uint8_t* data, std::size_t size) {
+  return {reinterpret_cast<const char*>(data), size};
+}
 
 int test_one_input(const std::uint8_t* data, std::size_t size) {
   counters[0] = 1;  // libFuzzer gives up unless its first input, which is no case, has a feature
@@ -27,9 +30,10 @@ int test_one_input(const std::uint8_t* data, std::size_t size) {
 int run_libfuzzer(std::vector<std::string> arguments, Search& search, const BatchRunner& run_batch) {
   active_search = &search;
   active_runner = &run_batch;
-  // Defaults go first, so that the caller's flags win. CUDA's libraries alone can pass the usual memory limit.
-  arguments.insert(arguments.begin() + 1,
-                   {"-rss_limit_mb=0", "-malloc_limit_mb=0", "-max_len=" + std::to_string(kLongestInput), "-reduce_inputs=0"});
+  // Defaults go first, so that the caller's flags win. CUDA's libraries alone can pass the usual memory
+  // limit.
+  arguments.insert(arguments.begin() + 1, {"-rss_limit_mb=0", "-malloc_limit_mb=0",
+                                           "-max_len=" + std::to_string(kLongestInput), "-reduce_inputs=0"});
   std::vector<char*> pointers;
   pointers.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) pointers.push_back(argument.data());
@@ -42,7 +46,8 @@ int run_libfuzzer(std::vector<std::string> arguments, Search& search, const Batc
 }  // namespace ulpfuzz
 
 // NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size, unsigned seed) {
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size,
+                                               unsigned seed) {
   const std::string input = ulpfuzz::active_search->mutate(ulpfuzz::as_text(data, size), seed);
   if (input.size() > max_size) return size;
   std::ranges::copy(input, data);

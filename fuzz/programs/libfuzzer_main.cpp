@@ -18,7 +18,8 @@ constexpr std::string_view kTargetFlag = "--target=";
 
 [[noreturn]] void fail_input(const std::string& text, const std::string& group) {
   // libFuzzer's -minimize_crash and deduplication read this token.
-  fmt::print(stderr, "\n{}DEDUP_TOKEN: {}\nTo see it again: ulpfuzz replay <the crash file named below>\n", text, group);
+  fmt::print(stderr, "\n{}DEDUP_TOKEN: {}\nTo see it again: ulpfuzz replay <the crash file named below>\n",
+             text, group);
   std::abort();
 }
 
@@ -31,7 +32,9 @@ int run(std::vector<std::string> arguments) {
       patterns.push_back(argument.substr(kTargetFlag.size()));
     } else if (argument.starts_with("--")) {
       const std::vector<std::string> flags{"--strict", "--target=NAME"};
-      if (argument != flags[0]) throw InputError(std::string(unknown_name("flag", argument, flags).what()) + "; -help=1 lists libFuzzer's");
+      if (argument != flags[0])
+        throw InputError(std::string(unknown_name("flag", argument, flags).what()) +
+                         "; -help=1 lists libFuzzer's");
       strict = true;
     }
   }
@@ -41,21 +44,24 @@ int run(std::vector<std::string> arguments) {
   keep_freed_memory();
   Search search(selection.targets, false, 0);
   Checker checker;
-  return run_libfuzzer(std::move(arguments), search, [&](const Search::Batch& batch, std::span<std::uint8_t> counters) {
-    const Case& item = batch.first;
-    Outcome outcome;
-    try {
-      outcome = checker.check(item, Effort::search);
-    } catch (const std::exception& error) {
-      fail_input(fmt::format("{}: crash: {}\n{}", item.target, error.what(), describe_case(item)), item.target + ".crash");
-    }
-    for (const Violation& violation : outcome.violations) {
-      if (violation.severity == Severity::hazard && !strict) continue;
-      fail_input(describe_finding({item, violation, outcome.launches}, ""), group_of(item.target, violation));
-    }
-    mark_features(item, batch.size, outcome, counters);
-    return batch.subject->cost(item);
-  });
+  return run_libfuzzer(
+      std::move(arguments), search, [&](const Search::Batch& batch, std::span<std::uint8_t> counters) {
+        const Case& item = batch.first;
+        Outcome outcome;
+        try {
+          outcome = checker.check(item, Effort::search);
+        } catch (const std::exception& error) {
+          fail_input(fmt::format("{}: crash: {}\n{}", item.target, error.what(), describe_case(item)),
+                     item.target + ".crash");
+        }
+        for (const Violation& violation : outcome.violations) {
+          if (violation.severity == Severity::hazard && !strict) continue;
+          fail_input(describe_finding({item, violation, outcome.launches}, ""),
+                     group_of(item.target, violation));
+        }
+        mark_features(item, batch.size, outcome, counters);
+        return batch.subject->cost(item);
+      });
 }
 
 }  // namespace

@@ -41,14 +41,17 @@ class Link {
     } catch (const DeviceFault& fault) {
       send_and_end({{"type", "fault"}, {"text", fault.what()}});
     } catch (const std::exception& error) {
-      send_and_end({{"type", "error"}, {"text", error.what() + std::string(context.empty() ? "" : "\nin the case ") + std::string(context)}});
+      send_and_end({{"type", "error"},
+                    {"text", error.what() + std::string(context.empty() ? "" : "\nin the case ") +
+                                 std::string(context)}});
     }
   }
 
   Outcome check(Checker& checker, int lane, const Case& item, Effort effort, double deadline) {
     const std::string text = compact_text(to_json(item));
     FlightRecorder::Flight flight(recorder, lane, text, deadline);
-    Outcome outcome = or_end([&] { return checker.check(item, effort, flight); }, std::string_view(text).substr(0, kLongestInput));
+    Outcome outcome = or_end([&] { return checker.check(item, effort, flight); },
+                             std::string_view(text).substr(0, kLongestInput));
     flight.land();
     return outcome;
   }
@@ -60,7 +63,11 @@ class Link {
 class SearchJob {
  public:
   SearchJob(Link& link, const Json& job)
-      : link_(link), ends_at_(job.at("ends_at")), runs_left_(job.at("runs")), deadline_(job.at("deadline")), pool_(job.at("lanes")) {}
+      : link_(link),
+        ends_at_(job.at("ends_at")),
+        runs_left_(job.at("runs")),
+        deadline_(job.at("deadline")),
+        pool_(job.at("lanes")) {}
 
   double run_batch(const Search::Batch& batch, std::span<std::uint8_t> counters) {
     std::vector<std::optional<Result>> results(static_cast<std::size_t>(std::min(batch.count, runs_left_)));
@@ -74,7 +81,10 @@ class SearchJob {
     // In order, so that what is reported does not depend on the lanes' timing.
     double cost = 0;
     Tally tally;
-    Json progress{{"type", "progress"}, {"target", batch.first.target}, {"kernels", Json::array()}, {"hits", Json::object()}};
+    Json progress{{"type", "progress"},
+                  {"target", batch.first.target},
+                  {"kernels", Json::array()},
+                  {"hits", Json::object()}};
     for (const std::optional<Result>& result : results) {
       if (!result) continue;
       const auto& [item, outcome] = *result;
@@ -105,7 +115,10 @@ class SearchJob {
       const std::string group = group_of(result.item.target, result.outcome.violations[i]);
       progress["hits"][group] = progress["hits"].value(group, 0) + 1;
       if (suspects_[group]++ >= kMostSuspectsPerGroup) continue;
-      link_.channel.send({{"type", "suspect"}, {"case", to_json(result.item)}, {"outcome", to_json(result.outcome)}, {"violation", i}});
+      link_.channel.send({{"type", "suspect"},
+                          {"case", to_json(result.item)},
+                          {"outcome", to_json(result.outcome)},
+                          {"violation", i}});
     }
   }
 
@@ -125,8 +138,10 @@ void search(Link& link, const Json& job) {
   Search search(targets, true, seed);
   SearchJob state(link, job);
   // Signals and deadlines are the supervisor's business. To libFuzzer, seed 0 means a random one.
-  std::vector<std::string> arguments{"ulpfuzz-worker", "-seed=" + std::to_string(mix(seed) % 0x7fffffff + 1), "-verbosity=0",
-                                     "-reload=0", "-timeout=0", "-report_slow_units=1000000", "-detect_leaks=0"};
+  std::vector<std::string> arguments{"ulpfuzz-worker", "-seed=" + std::to_string(mix(seed) % 0x7fffffff + 1),
+                                     "-verbosity=0",   "-reload=0",
+                                     "-timeout=0",     "-report_slow_units=1000000",
+                                     "-detect_leaks=0"};
   for (const char* signal : {"segv", "bus", "abrt", "ill", "fpe", "int", "term", "xfsz", "usr1", "usr2"}) {
     arguments.push_back(std::string("-handle_") + signal + "=0");
   }
@@ -138,9 +153,11 @@ void search(Link& link, const Json& job) {
 
 Json repro(const Json& request) {
   try {
-    return {{"type", "repro"},
-            {"path", write_repro(case_from_json(request.at("case")), violation_from_json(request.at("violation")),
-                                 request.at("folder").get<std::string>()).string()}};
+    return {
+        {"type", "repro"},
+        {"path", write_repro(case_from_json(request.at("case")), violation_from_json(request.at("violation")),
+                             request.at("folder").get<std::string>())
+                     .string()}};
   } catch (const UnsupportedCase& error) {
     return {{"type", "repro"}, {"unsupported", error.what()}};
   }
@@ -157,7 +174,8 @@ void serve(Link& link) {
       link.channel.send(repro(request));
       continue;
     }
-    const Outcome outcome = link.check(checker, 0, case_from_json(request.at("case")), Effort::thorough, request.at("deadline"));
+    const Outcome outcome =
+        link.check(checker, 0, case_from_json(request.at("case")), Effort::thorough, request.at("deadline"));
     link.channel.send({{"type", "outcome"}, {"outcome", to_json(outcome)}});
   }
 }
@@ -169,7 +187,8 @@ void depend_on_supervisor(const std::vector<std::string>& arguments) {
       std::signal(SIGTERM, SIG_IGN) == SIG_ERR || setrlimit(RLIMIT_CORE, &no_core_files) != 0) {
     throw EnvironmentError("cannot set up a worker: " + errno_message());
   }
-  if (arguments.size() != 2 || arguments[1] != std::to_string(getppid())) throw InputError("only ulpfuzz starts this program");
+  if (arguments.size() != 2 || arguments[1] != std::to_string(getppid()))
+    throw InputError("only ulpfuzz starts this program");
 }
 
 }  // namespace

@@ -11,7 +11,9 @@ constexpr int kMutationAttempts = 12;
 // Libraries keep their fastest kernels for sizes that are multiples of a vector.
 Index draw_multiple(Random& random) { return random.pick<Index>({1, 1, 1, 1, 4, 8, 8, 16, 16}); }
 
-Order draw_order(Random& random) { return random.pick({Order::row, Order::row, Order::col, Order::col, Order::channels_last}); }
+Order draw_order(Random& random) {
+  return random.pick({Order::row, Order::row, Order::col, Order::col, Order::channels_last});
+}
 
 Layout draw_layout(const Subject& subject, int operand, Index multiple, bool irregular, Random& random) {
   const OperandSpec& spec = subject.op().schema().operands[operand];
@@ -34,7 +36,8 @@ Layout draw_layout(const Subject& subject, int operand, Index multiple, bool irr
   maybe(rank >= 3 ? 0.15 : 0, [&](Layout& next) { next.gap = multiple * random.log_between(1, 9); });
   maybe(0.2, [&](Layout& next) { next.step = random.between(2, 3); });
   maybe(0.3, [&](Layout& next) { next.offset = random.pick<Index>({1, 1, 2, 3, 4, 8, 16}); });
-  maybe(spec.access == Access::input ? 0.15 : 0, [&](Layout& next) { next.broadcast = 1U << random.between(0, rank - 1); });
+  maybe(spec.access == Access::input ? 0.15 : 0,
+        [&](Layout& next) { next.broadcast = 1U << random.between(0, rank - 1); });
   return layout;
 }
 
@@ -42,7 +45,8 @@ void draw_layouts(const Subject& subject, Index multiple, Random& random, Case& 
   const bool plain = random.chance(0.15);
   const bool irregular = random.chance(0.45);
   for (int operand = 0; operand < subject.op().operand_count(); ++operand) {
-    item.operands[operand].layout = plain ? Layout{} : draw_layout(subject, operand, multiple, irregular, random);
+    item.operands[operand].layout =
+        plain ? Layout{} : draw_layout(subject, operand, multiple, irregular, random);
   }
 }
 
@@ -62,7 +66,8 @@ std::string draw_option(const OptionSpec& spec, Random& random) {
 
 void draw_settings(const Subject& subject, Random& random, Case& item) {
   for (const AttributeSpec& spec : subject.op().schema().attributes) draw_attribute(spec, random, item);
-  for (std::size_t i = 0; i < item.options.size(); ++i) item.options[i].value = draw_option(subject.target().options[i], random);
+  for (std::size_t i = 0; i < item.options.size(); ++i)
+    item.options[i].value = draw_option(subject.target().options[i], random);
   const bool omits = random.chance(0.25);
   for (std::size_t i = 0; i < item.operands.size(); ++i) {
     item.operands[i].omitted = omits && subject.op().schema().operands[i].optional && random.chance(0.5);
@@ -79,10 +84,10 @@ void change_one_field(const Subject& subject, SizeClass size, Random& random, Ca
     case 1: return draw_values(op, random, item);
     case 2:
     case 3: return draw_operand_values(op, operand, random, item);
-    case 4: item.operands[operand].layout = draw_layout(subject, operand, draw_multiple(random), true, random); return;
-    case 5:
-      set_dtypes(item, random.pick(subject.signatures()));
-      return draw_values(op, random, item);
+    case 4:
+      item.operands[operand].layout = draw_layout(subject, operand, draw_multiple(random), true, random);
+      return;
+    case 5: set_dtypes(item, random.pick(subject.signatures())); return draw_values(op, random, item);
     case 6:
       if (!item.attributes.empty()) draw_attribute(random.pick(op.schema().attributes), random, item);
       return;
@@ -135,9 +140,11 @@ Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Ran
       operand.overrides.clear();
     }
     draw_seed(random, item);
-    for (Index changes = random.between(1, 3); changes > 0; --changes) change_one_field(subject, size, random, item);
+    for (Index changes = random.between(1, 3); changes > 0; --changes)
+      change_one_field(subject, size, random, item);
     if (!is_valid(subject, item)) continue;
-    if (subject.cost(item) > cost_limit(size, subject.target().device)) fit_shape(subject, size, draw_multiple(random), random, item);
+    if (subject.cost(item) > cost_limit(size, subject.target().device))
+      fit_shape(subject, size, draw_multiple(random), random, item);
     if (is_valid(subject, item) && !subject.refusal(item)) return item;
   }
   return draw_case(subject, size, random);

@@ -27,8 +27,9 @@ double breadth(const Subject& subject) {
 }
 
 Case vary(const Subject& subject, const Case& parent, SizeClass size, Random& random) {
-  return random.chance(runs_alone(size) ? kFreshShareAlone : kFreshShare) ? draw_case(subject, size, random)
-                                                                          : mutate_case(subject, parent, size, random);
+  return random.chance(runs_alone(size) ? kFreshShareAlone : kFreshShare)
+             ? draw_case(subject, size, random)
+             : mutate_case(subject, parent, size, random);
 }
 
 int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(count - 1)) + 3) / 4; }
@@ -41,7 +42,8 @@ Case Search::Batch::make(Index number) const {
   return vary(*subject, first, size, random);
 }
 
-Search::Search(const std::vector<const Target*>& targets, bool expands, std::uint64_t seed) : expands_(expands) {
+Search::Search(const std::vector<const Target*>& targets, bool expands, std::uint64_t seed)
+    : expands_(expands) {
   Random random(seed);
   for (const Target* target : targets) {
     const Subject& subject = subject_named(target->name);
@@ -49,7 +51,8 @@ Search::Search(const std::vector<const Target*>& targets, bool expands, std::uin
       const auto size = static_cast<SizeClass>(number);
       const double share = breadth(subject) * time_share(size, target->device);
       // Costly classes start in debt, or every target's tall case would come before any second small one.
-      accounts_.push_back({&subject, size, share, random.fraction() * cost_limit(size, target->device) / 2 / share});
+      accounts_.push_back(
+          {&subject, size, share, random.fraction() * cost_limit(size, target->device) / 2 / share});
     }
   }
 }
@@ -99,7 +102,8 @@ void Search::charge(const Batch& batch, double cost) {
   }
 }
 
-void mark_features(const Case& item, SizeClass size, const Outcome& outcome, std::span<std::uint8_t> counters) {
+void mark_features(const Case& item, SizeClass size, const Outcome& outcome,
+                   std::span<std::uint8_t> counters) {
   if (outcome.status != Status::judged) return;
   const auto mark = [&](std::uint64_t subject, auto... facts) {
     ((subject = mix(subject ^ static_cast<std::uint64_t>(facts))), ...);

@@ -54,6 +54,7 @@ class Search {
 
 // Sets a counter for each thing that makes a case worth keeping: its kernels and their grids, how near the
 // error came to its budget, and its combination of dtypes and layout.
-void mark_features(const Case& item, SizeClass size, const Outcome& outcome, std::span<std::uint8_t> counters);
+void mark_features(const Case& item, SizeClass size, const Outcome& outcome,
+                   std::span<std::uint8_t> counters);
 
 }  // namespace ulpfuzz

@@ -22,12 +22,9 @@ struct SizeRules {
 // In the order of SizeClass. A tall case keeps few of a GPU host's many cores busy, so there a small share
 // of the modelled cost is already a large one of the time.
 constexpr SizeRules kRules[kSizeClasses] = {
-    {1, 20, 0, 0, {0.07, 2e6}, {0.07, 2e6}},
-    {1, 320, 0, 0, {0.16, 4e6}, {0.16, 4e6}},
-    {1, 4200, 0, 0, {0.22, 40e6}, {0.16, 40e6}},
-    {1, 130, 1024, 1 << 18, {0.38, 40e6}, {0.30, 40e6}},
-    {128, 8300, 0, 0, {0.09, 3e9}, {0.07, 0.3e9}},
-    {1, 33, 1 << 20, 1 << 24, {0.08, 2e9}, {0.24, 0.5e9}},
+    {1, 20, 0, 0, {0.07, 2e6}, {0.07, 2e6}},       {1, 320, 0, 0, {0.16, 4e6}, {0.16, 4e6}},
+    {1, 4200, 0, 0, {0.22, 40e6}, {0.16, 40e6}},   {1, 130, 1024, 1 << 18, {0.38, 40e6}, {0.30, 40e6}},
+    {128, 8300, 0, 0, {0.09, 3e9}, {0.07, 0.3e9}}, {1, 33, 1 << 20, 1 << 24, {0.08, 2e9}, {0.24, 0.5e9}},
 };
 
 // A case aims at a cost from this fraction of its class's limit up, or most would sit at the limit.
@@ -77,13 +74,15 @@ SizeClass classify(const Subject& subject, const Case& item) {
                                          : extents[0] >= rules.shortest_long && extents[1] <= rules.largest;
     if (fits && cost <= cost_limit(size, subject.target().device)) return size;
   }
-  return cost <= cost_limit(SizeClass::medium, subject.target().device) ? SizeClass::medium : SizeClass::large;
+  return cost <= cost_limit(SizeClass::medium, subject.target().device) ? SizeClass::medium
+                                                                        : SizeClass::large;
 }
 
 Index draw_extent(Random& random, Index low, Index high) {
   const Index base = random.log_between(low, high);
   const Index tile = draw_tile(random);
-  const Index power = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(base))) << random.between(0, 1);
+  const Index power = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(base)))
+                      << random.between(0, 1);
   Index extent = base;
   switch (random.between(0, 10)) {
     case 0: extent = power; break;
@@ -135,11 +134,13 @@ void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& r
       const Index* longest = &std::ranges::max_element(item.dims, {}, &Setting<Index>::value)->value;
       std::vector<Index*> candidates;
       for (auto& dim : item.dims) {
-        if (dim.value > smallest && !(spares_long_dim && &dim.value == longest)) candidates.push_back(&dim.value);
+        if (dim.value > smallest && !(spares_long_dim && &dim.value == longest))
+          candidates.push_back(&dim.value);
       }
       if (candidates.empty()) return;
       Index& extent = *random.pick(candidates);
-      extent = std::max(smallest, draw_extent(random, extent / 4 + 1, std::max(extent / 4 + 1, extent * 2 / 3)));
+      extent =
+          std::max(smallest, draw_extent(random, extent / 4 + 1, std::max(extent / 4 + 1, extent * 2 / 3)));
       if (extent > multiple) extent = extent / multiple * multiple;
     }
   };

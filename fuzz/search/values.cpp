@@ -25,7 +25,8 @@ int draw_scale(Format format, Random& random) {
   const int lowest = format.min_exponent() - format.fraction_bits;
   switch (random.between(0, 9)) {
     case 0: return random.small_between(lowest, format.max_exponent());
-    case 1: return random.pick({format.min_exponent(), format.max_exponent()}) / 2 + random.small_between(-4, 2);
+    case 1:
+      return random.pick({format.min_exponent(), format.max_exponent()}) / 2 + random.small_between(-4, 2);
     case 2: return random.small_between(-8, 8);
     case 3:
     case 4: return random.small_between(-3, 3);
@@ -34,7 +35,8 @@ int draw_scale(Format format, Random& random) {
 }
 
 double draw_constant(Format format, Random& random) {
-  if (random.chance(0.3)) return std::ldexp(2 * random.fraction() - 1, std::min(draw_scale(format, random), 1023));
+  if (random.chance(0.3))
+    return std::ldexp(2 * random.fraction() - 1, std::min(draw_scale(format, random), 1023));
   return random.pick({1.0, 1.0, 1.0, 0.1, 2.0, 0.5, 3.0, -1.0, 1.0 / 3, 0.0});
 }
 
@@ -50,10 +52,13 @@ Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, c
     case RecipeKind::constant: set_value(recipe, draw_constant(format, random)); break;
     case RecipeKind::large_mean:
       recipe.spread = random.small_between(1, format.precision());
-      set_value(recipe, std::ldexp(1 + random.fraction(), std::min(format.max_exponent() - 1, random.small_between(0, 20))));
+      set_value(recipe, std::ldexp(1 + random.fraction(),
+                                   std::min(format.max_exponent() - 1, random.small_between(0, 20))));
       break;
     case RecipeKind::wide:
-    case RecipeKind::outliers: recipe.spread = static_cast<int>(random.log_between(2, format.max_exponent())); break;
+    case RecipeKind::outliers:
+      recipe.spread = static_cast<int>(random.log_between(2, format.max_exponent()));
+      break;
     case RecipeKind::near_overflow: recipe.spread = random.small_between(0, 4); break;
     case RecipeKind::cancelling: recipe.spread = random.small_between(2, format.precision() + 4); break;
     case RecipeKind::exact:
@@ -62,7 +67,8 @@ Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, c
       break;
     default: break;
   }
-  if (random.chance(op.schema().operands[operand].usually_positive ? 0.65 : 0.1)) recipe.sign = Sign::positive;
+  if (random.chance(op.schema().operands[operand].usually_positive ? 0.65 : 0.1))
+    recipe.sign = Sign::positive;
   if (random.chance(0.03)) recipe.sign = Sign::negative;
   return recipe;
 }
@@ -71,16 +77,19 @@ Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, c
 void draw_exact_values(const Op& op, Random& random, Case& item) {
   int narrowest = format_of(DType::f32).precision();
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    if (is_written(op.access(item, operand))) narrowest = std::min(narrowest, format_of(item.operands[operand].dtype).precision());
+    if (is_written(op.access(item, operand)))
+      narrowest = std::min(narrowest, format_of(item.operands[operand].dtype).precision());
   }
   const int input_precision = format_of(item.operands.front().dtype).precision();
   const int precision = random.pick({narrowest, size_of(item.operands.front().dtype) == 1 ? 13 : 24});
   // Two bits are left for a scale factor, and for chance.
   const double room_per_term = std::ldexp(1.0, precision - 2) / static_cast<double>(term_count(op, item));
-  const int most_spread = std::clamp(static_cast<int>(std::log2(room_per_term) / 2), 0, std::min(input_precision, 4));
+  const int most_spread =
+      std::clamp(static_cast<int>(std::log2(room_per_term) / 2), 0, std::min(input_precision, 4));
   const Sign sign = random.pick({Sign::natural, Sign::natural, Sign::positive});
   for (Operand& operand : item.operands) {
-    operand.recipe = {.kind = RecipeKind::exact, .sign = sign, .spread = random.small_between(0, most_spread)};
+    operand.recipe = {
+        .kind = RecipeKind::exact, .sign = sign, .spread = random.small_between(0, most_spread)};
   }
   item.operands.front().recipe.one_in = static_cast<Index>(std::ceil(1 / room_per_term));
 }
@@ -92,7 +101,8 @@ RecipeKind draw_kind(Random& random) {
 }  // namespace
 
 void draw_values(const Op& op, Random& random, Case& item) {
-  if (random.chance(term_count(op, item) >= kLongSum ? kExactThemeForLongSums : kExactTheme)) return draw_exact_values(op, random, item);
+  if (random.chance(term_count(op, item) >= kLongSum ? kExactThemeForLongSums : kExactTheme))
+    return draw_exact_values(op, random, item);
   const RecipeKind shared = draw_kind(random);
   const bool share = random.chance(kSharedKind);
   for (int operand = 0; operand < op.operand_count(); ++operand) {

@@ -28,8 +28,11 @@ inline BlasMatrix blas_matrix(const View& view) {
 // BLAS writes column-major, so a row-major c is computed as its transpose, b' a'.
 struct BlasProduct {
   BlasProduct(const View& left, const View& right, const View& result)
-      : c(blas_matrix(result)), a(blas_matrix(c.transposed ? right : left)), b(blas_matrix(c.transposed ? left : right)),
-        k(left.shape[2]), batch(result.shape[0]) {
+      : c(blas_matrix(result)),
+        a(blas_matrix(c.transposed ? right : left)),
+        b(blas_matrix(c.transposed ? left : right)),
+        k(left.shape[2]),
+        batch(result.shape[0]) {
     a.transposed = a.transposed != c.transposed;
     b.transposed = b.transposed != c.transposed;
   }

@@ -14,8 +14,8 @@ inline BlasProduct blas_product(const Call& call) { return {call.view("a"), call
 
 inline void require_32_bit_blas(const Call& call) {
   const BlasProduct product = blas_product(call);
-  const Index largest = std::max({product.c.rows, product.c.columns, product.k, product.batch, product.a.leading,
-                                  product.b.leading, product.c.leading});
+  const Index largest = std::max({product.c.rows, product.c.columns, product.k, product.batch,
+                                  product.a.leading, product.b.leading, product.c.leading});
   require(largest <= std::numeric_limits<int>::max(), "a size does not fit in the int that BLAS takes");
 }
 

@@ -14,7 +14,8 @@ void apply(const Call& call) {
   const View y = call.view(second_operand(kFunction));
   const View out = call.view("out");
   for (Index i = 0; i < out.shape[0] && out.shape[1] > 0; ++i) {
-    for (Index j = 0; j < out.shape[1]; ++j) out.at<T>(i, j) = evaluate<kFunction>(x.at<T>(i, j), y.at<T>(i, j));
+    for (Index j = 0; j < out.shape[1]; ++j)
+      out.at<T>(i, j) = evaluate<kFunction>(x.at<T>(i, j), y.at<T>(i, j));
   }
 }
 

@@ -8,14 +8,18 @@ namespace {
 template <class T, auto kGemm>
 void multiply(const Call& call) {
   const BlasProduct product = blas_product(call);
-  const auto transposition = [](const BlasMatrix& matrix) { return matrix.transposed ? CblasTrans : CblasNoTrans; };
+  const auto transposition = [](const BlasMatrix& matrix) {
+    return matrix.transposed ? CblasTrans : CblasNoTrans;
+  };
   const auto size = [](Index value) { return static_cast<blasint>(value); };
   for (Index i = 0; i < product.batch && product.c.rows * product.c.columns > 0; ++i) {
-    const auto data = [i](const BlasMatrix& matrix) { return static_cast<T*>(matrix.data) + i * matrix.batch_stride; };
+    const auto data = [i](const BlasMatrix& matrix) {
+      return static_cast<T*>(matrix.data) + i * matrix.batch_stride;
+    };
     kGemm(CblasColMajor, transposition(product.a), transposition(product.b), size(product.c.rows),
           size(product.c.columns), size(product.k), static_cast<T>(call.attribute("alpha")), data(product.a),
-          size(product.a.leading), data(product.b), size(product.b.leading), static_cast<T>(call.attribute("beta")),
-          data(product.c), size(product.c.leading));
+          size(product.a.leading), data(product.b), size(product.b.leading),
+          static_cast<T>(call.attribute("beta")), data(product.c), size(product.c.leading));
   }
 }
 

@@ -19,7 +19,9 @@ struct Handle {
 };
 
 bool is_typed(Entry entry) { return entry == Entry::sgemm || entry == Entry::dgemm; }
-bool sums_in_compute_type(Entry entry, const Call& call) { return !is_typed(entry) && call.choice("reduction") == "compute"; }
+bool sums_in_compute_type(Entry entry, const Call& call) {
+  return !is_typed(entry) && call.choice("reduction") == "compute";
+}
 
 cublasHandle_t configured_handle(Entry entry, const Call& call) {
   cublasHandle_t handle = call.lane_state<Handle>().owned.get();
@@ -54,22 +56,24 @@ void multiply(Entry entry, const Call& call) {
   const cudaDataType_t output = cuda_type(call.dtype("c"));
 
   const auto typed = [&]<class T>(T, auto gemm) {
-    return gemm(handle, op_a, op_b, m, n, k, static_cast<const T*>(alpha.pointer()), static_cast<const T*>(product.a.data),
-                lda, static_cast<const T*>(product.b.data), ldb, static_cast<const T*>(beta.pointer()),
-                static_cast<T*>(product.c.data), ldc);
+    return gemm(handle, op_a, op_b, m, n, k, static_cast<const T*>(alpha.pointer()),
+                static_cast<const T*>(product.a.data), lda, static_cast<const T*>(product.b.data), ldb,
+                static_cast<const T*>(beta.pointer()), static_cast<T*>(product.c.data), ldc);
   };
   switch (entry) {
     case Entry::sgemm: return check(typed(float{}, cublasSgemm), "cublasSgemm");
     case Entry::dgemm: return check(typed(double{}, cublasDgemm), "cublasDgemm");
     case Entry::gemm_ex:
-      return check(cublasGemmEx(handle, op_a, op_b, m, n, k, alpha.pointer(), product.a.data, input, lda, product.b.data,
-                                input, ldb, beta.pointer(), product.c.data, output, ldc, compute, CUBLAS_GEMM_DEFAULT),
+      return check(cublasGemmEx(handle, op_a, op_b, m, n, k, alpha.pointer(), product.a.data, input, lda,
+                                product.b.data, input, ldb, beta.pointer(), product.c.data, output, ldc,
+                                compute, CUBLAS_GEMM_DEFAULT),
                    "cublasGemmEx");
     case Entry::strided_batched:
-      return check(cublasGemmStridedBatchedEx(handle, op_a, op_b, m, n, k, alpha.pointer(), product.a.data, input, lda,
-                                              product.a.batch_stride, product.b.data, input, ldb, product.b.batch_stride,
-                                              beta.pointer(), product.c.data, output, ldc, product.c.batch_stride,
-                                              static_cast<int>(product.batch), compute, CUBLAS_GEMM_DEFAULT),
+      return check(cublasGemmStridedBatchedEx(handle, op_a, op_b, m, n, k, alpha.pointer(), product.a.data,
+                                              input, lda, product.a.batch_stride, product.b.data, input, ldb,
+                                              product.b.batch_stride, beta.pointer(), product.c.data, output,
+                                              ldc, product.c.batch_stride, static_cast<int>(product.batch),
+                                              compute, CUBLAS_GEMM_DEFAULT),
                    "cublasGemmStridedBatchedEx");
   }
 }
@@ -85,14 +89,16 @@ Registration register_entry(Entry entry, const std::string& variant, const std::
                 .options = {{"math", std::move(math)}, workspace_option()}};
   if (!is_typed(entry)) target.options.push_back(reduction_option());
   target.supports = [entry](const Call& call) {
-    require(entry == Entry::strided_batched || call.dim("batch") == 1, "it has no batches; use cublas.matmul.strided_batched");
+    require(entry == Entry::strided_batched || call.dim("batch") == 1,
+            "it has no batches; use cublas.matmul.strided_batched");
     require_32_bit_blas(call);
     compute_type(call);
   };
   target.prepare = [entry](const Call& call, Plan& plan) {
     call.lane_state<Handle>();
     declare_math(call, plan.contract);
-    if (has_narrow_output(call) && !sums_in_compute_type(entry, call)) plan.contract.partial_format = call.dtype("c");
+    if (has_narrow_output(call) && !sums_in_compute_type(entry, call))
+      plan.contract.partial_format = call.dtype("c");
     plan.workspace_bytes = call.option("workspace");
     plan.run = [entry](const Call& each) { multiply(entry, each); };
   };
@@ -107,7 +113,8 @@ const Registration kTargets[] = {
     register_entry(Entry::sgemm, "sgemm", "cublasSgemm", {"f32"}, {"default", "pedantic", "tf32"}),
     register_entry(Entry::dgemm, "dgemm", "cublasDgemm", {"f64"}, {"default", "pedantic"}),
     register_entry(Entry::gemm_ex, "gemm_ex", "cublasGemmEx", kExDtypes, kExMath),
-    register_entry(Entry::strided_batched, "strided_batched", "cublasGemmStridedBatchedEx", kExDtypes, kExMath),
+    register_entry(Entry::strided_batched, "strided_batched", "cublasGemmStridedBatchedEx", kExDtypes,
+                   kExMath),
 };
 
 }  // namespace

@@ -19,8 +19,8 @@ constexpr const char* kText =
     ;
 
 LtTypes types_of(const Call& call) {
-  return {cuda_type(call.dtype("a")), cuda_type(call.dtype("b")), cuda_type(call.dtype("c")), compute_type(call),
-          call.choice("fast_accum") == "on" && is_fp8(call.dtype("a")) ? 1 : 0};
+  return {cuda_type(call.dtype("a")), cuda_type(call.dtype("b")), cuda_type(call.dtype("c")),
+          compute_type(call), call.choice("fast_accum") == "on" && is_fp8(call.dtype("a")) ? 1 : 0};
 }
 
 // The heuristic refuses all else too, but asking it costs far more.
@@ -28,7 +28,8 @@ void supports(const Call& call) {
   require_32_bit_blas(call);
   compute_type(call);
   const BlasProduct product = blas_product(call);
-  require(product.batch > 0 && product.c.rows > 0 && product.c.columns > 0 && product.k > 0, "it takes no empty matrices");
+  require(product.batch > 0 && product.c.rows > 0 && product.c.columns > 0 && product.k > 0,
+          "it takes no empty matrices");
   if (!is_fp8(call.dtype("a"))) return;
   require(call.compute_capability() >= 89, "fp8 needs compute capability 8.9 or later");
   require(call.compute_capability() >= 100 || (product.a.transposed && !product.b.transposed),
@@ -51,7 +52,9 @@ cublasLtMatmulAlgo_t choose_algorithm(const Call& call) {
     check(cublasLtMatmulPreferenceSetAttribute(&preference, field, &value, sizeof value),
           "cublasLtMatmulPreferenceSetAttribute");
   };
-  const auto alignment = [&](const char* operand) { return static_cast<std::uint32_t>(call.tensor(operand).alignment); };
+  const auto alignment = [&](const char* operand) {
+    return static_cast<std::uint32_t>(call.tensor(operand).alignment);
+  };
   const bool swapped = lt.product.c.transposed;
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<std::uint64_t>(call.option("workspace")));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(swapped ? "b" : "a"));
@@ -65,8 +68,8 @@ cublasLtMatmulAlgo_t choose_algorithm(const Call& call) {
   const auto rank = static_cast<int>(call.option("heuristic"));
   std::array<cublasLtMatmulHeuristicResult_t, kMostResults> results{};
   int count = 0;
-  check(cublasLtMatmulAlgoGetHeuristic(call.lane_state<LtHandle>().owned.get(), &lt.operation, &lt.a, &lt.b, &lt.c,
-                                       &lt.d, &preference, rank + 1, results.data(), &count),
+  check(cublasLtMatmulAlgoGetHeuristic(call.lane_state<LtHandle>().owned.get(), &lt.operation, &lt.a, &lt.b,
+                                       &lt.c, &lt.d, &preference, rank + 1, results.data(), &count),
         "cublasLtMatmulAlgoGetHeuristic");
   require(rank < count, "the heuristic offers no algorithm of that rank");
   check(results.at(rank).state, "the heuristic's result");
@@ -85,14 +88,15 @@ void prepare(const Call& call, Plan& plan) {
   declare_math(call, plan.contract);
   plan.contract.saturates = is_fp8(call.dtype("c")) ? 1 : 0;
   const std::int32_t scheme = configuration(algo, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME);
-  const bool sums_in_output = scheme == CUBLASLT_REDUCTION_SCHEME_INPLACE || scheme == CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE;
+  const bool sums_in_output =
+      scheme == CUBLASLT_REDUCTION_SCHEME_INPLACE || scheme == CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE;
   if (sums_in_output && has_narrow_output(call)) {
     plan.contract.partial_format = call.dtype("c");
     plan.contract.partial_count = configuration(algo, CUBLASLT_ALGO_CONFIG_SPLITK_NUM);
   }
   plan.workspace_bytes = call.option("workspace");
-  plan.invoke(lt_matmul, {"lt_matmul", kText, "-lcublasLt"}, lane_state<LtHandle>("LtHandle"), operand("a"), operand("b"),
-              operand("c"), call.attribute("alpha"), call.attribute("beta"), types_of(call),
+  plan.invoke(lt_matmul, {"lt_matmul", kText, "-lcublasLt"}, lane_state<LtHandle>("LtHandle"), operand("a"),
+              operand("b"), operand("c"), call.attribute("alpha"), call.attribute("beta"), types_of(call),
               std::bit_cast<LtAlgorithm>(algo), workspace(), plan.workspace_bytes, stream());
 }
 
@@ -101,8 +105,9 @@ const Registration kTarget({.name = "cublaslt.matmul",
                             .op = "matmul",
                             .summary = "cublasLtMatmul, with each algorithm that the heuristic offers",
                             .device = ULPFUZZ_CUDA,
-                            .dtypes = {"f32", "f64", "f16", "bf16", "f16,f16,f32", "bf16,bf16,f32", "e4m3,e4m3,f32",
-                                       "e4m3,e4m3,bf16", "e4m3,e4m3,e4m3", "e4m3,e5m2,f16", "e4m3,e5m2,e5m2", "e5m2,e4m3,f32"},
+                            .dtypes = {"f32", "f64", "f16", "bf16", "f16,f16,f32", "bf16,bf16,f32",
+                                       "e4m3,e4m3,f32", "e4m3,e4m3,bf16", "e4m3,e4m3,e4m3", "e4m3,e5m2,f16",
+                                       "e4m3,e5m2,e5m2", "e5m2,e4m3,f32"},
                             .layouts = kBlasLayouts,
                             .options = {{"math", {"default", "pedantic", "tf32", "half"}},
                                         workspace_option(),

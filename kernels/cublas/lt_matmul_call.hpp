@@ -32,7 +32,8 @@ struct LtProblem {
         fp8_output(types[2] == CUDA_R_8F_E4M3 || types[2] == CUDA_R_8F_E5M2) {
     describe(a, product.a, types[product.c.transposed ? 1 : 0]);
     describe(b, product.b, types[product.c.transposed ? 0 : 1]);
-    describe(c, product.c, fp8_output ? CUDA_R_16BF : types[2]);  // an fp8 D needs a wider C, which is not read
+    describe(c, product.c,
+             fp8_output ? CUDA_R_16BF : types[2]);  // an fp8 D needs a wider C, which is not read
     describe(d, product.c, types[2]);
     check(cublasLtMatmulDescInit(&operation, compute, Scalar(0, compute).type), "cublasLtMatmulDescInit");
     set(CUBLASLT_MATMUL_DESC_TRANSA, product.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -41,11 +42,13 @@ struct LtProblem {
   }
 
   void describe(cublasLtMatrixLayoutOpaque_t& layout, const BlasMatrix& matrix, int type) const {
-    check(cublasLtMatrixLayoutInit(&layout, static_cast<cudaDataType_t>(type), matrix.rows, matrix.columns, matrix.leading),
+    check(cublasLtMatrixLayoutInit(&layout, static_cast<cudaDataType_t>(type), matrix.rows, matrix.columns,
+                                   matrix.leading),
           "cublasLtMatrixLayoutInit");
     if (product.batch == 1) return;
     const auto set_field = [&](cublasLtMatrixLayoutAttribute_t field, auto value) {
-      check(cublasLtMatrixLayoutSetAttribute(&layout, field, &value, sizeof value), "cublasLtMatrixLayoutSetAttribute");
+      check(cublasLtMatrixLayoutSetAttribute(&layout, field, &value, sizeof value),
+            "cublasLtMatrixLayoutSetAttribute");
     };
     set_field(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(product.batch));
     set_field(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batch_stride);
@@ -53,7 +56,8 @@ struct LtProblem {
 
   template <class Value>
   void set(cublasLtMatmulDescAttributes_t field, Value value) {
-    check(cublasLtMatmulDescSetAttribute(&operation, field, &value, sizeof value), "cublasLtMatmulDescSetAttribute");
+    check(cublasLtMatmulDescSetAttribute(&operation, field, &value, sizeof value),
+          "cublasLtMatmulDescSetAttribute");
   }
 
   BlasProduct product;
@@ -63,14 +67,16 @@ struct LtProblem {
   cublasLtMatrixLayoutOpaque_t a{}, b{}, c{}, d{};
 };
 
-inline void lt_matmul(const LtHandle& handle, View a, View b, View c, double alpha, double beta, const LtTypes& types,
-                      const LtAlgorithm& algorithm, void* workspace, std::int64_t workspace_bytes, void* stream) {
+inline void lt_matmul(const LtHandle& handle, View a, View b, View c, double alpha, double beta,
+                      const LtTypes& types, const LtAlgorithm& algorithm, void* workspace,
+                      std::int64_t workspace_bytes, void* stream) {
   LtProblem lt(a, b, c, types);
   cublasLtMatmulAlgo_t algo;
   std::memcpy(&algo, algorithm.data(), sizeof algo);
-  check(cublasLtMatmul(handle.owned.get(), &lt.operation, Scalar(alpha, lt.compute).pointer(), lt.product.a.data, &lt.a,
-                       lt.product.b.data, &lt.b, Scalar(beta, lt.compute).pointer(), lt.fp8_output ? nullptr : c.data,
-                       &lt.c, c.data, &lt.d, &algo, workspace, workspace_bytes, static_cast<cudaStream_t>(stream)),
+  check(cublasLtMatmul(handle.owned.get(), &lt.operation, Scalar(alpha, lt.compute).pointer(),
+                       lt.product.a.data, &lt.a, lt.product.b.data, &lt.b, Scalar(beta, lt.compute).pointer(),
+                       lt.fp8_output ? nullptr : c.data, &lt.c, c.data, &lt.d, &algo, workspace,
+                       workspace_bytes, static_cast<cudaStream_t>(stream)),
         "cublasLtMatmul");
 }
 

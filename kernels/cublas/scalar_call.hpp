@@ -9,9 +9,12 @@ namespace ulpfuzz::api {
 class Scalar {
  public:
   Scalar(double value, cublasComputeType_t compute)
-      : type(compute == CUBLAS_COMPUTE_16F ? CUDA_R_16F
-             : compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC ? CUDA_R_64F : CUDA_R_32F),
-        f64_(value), f32_(static_cast<float>(value)), f16_(__double2half(value)) {}
+      : type(compute == CUBLAS_COMPUTE_16F                                             ? CUDA_R_16F
+             : compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC ? CUDA_R_64F
+                                                                                       : CUDA_R_32F),
+        f64_(value),
+        f32_(static_cast<float>(value)),
+        f16_(__double2half(value)) {}
 
   const void* pointer() const {
     if (type == CUDA_R_16F) return &f16_;

@@ -13,7 +13,9 @@ namespace ulpfuzz::api {
 
 constexpr int kBlockThreads = 256;
 
-__host__ __device__ constexpr Index blocks_for(Index count, Index per_block) { return (count + per_block - 1) / per_block; }
+__host__ __device__ constexpr Index blocks_for(Index count, Index per_block) {
+  return (count + per_block - 1) / per_block;
+}
 
 // For grid-stride loops, which is how a kernel covers more work than a grid can.
 __device__ inline Index first_thread_item() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }

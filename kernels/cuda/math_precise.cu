@@ -4,7 +4,8 @@ namespace ulpfuzz::api {
 namespace {
 
 const LibraryVersion kVersion("nvcc " + std::to_string(__CUDACC_VER_MAJOR__) + "." +
-                              std::to_string(__CUDACC_VER_MINOR__) + "." + std::to_string(__CUDACC_VER_BUILD__));
+                              std::to_string(__CUDACC_VER_MINOR__) + "." +
+                              std::to_string(__CUDACC_VER_BUILD__));
 const MathTargets<Build::precise> kTargets;
 
 }  // namespace

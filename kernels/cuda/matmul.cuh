@@ -23,7 +23,9 @@ struct Product {
     Index column;
   };
 
-  __host__ __device__ Index tile_count(Index tile) const { return batch * blocks_for(m, tile) * blocks_for(n, tile); }
+  __host__ __device__ Index tile_count(Index tile) const {
+    return batch * blocks_for(m, tile) * blocks_for(n, tile);
+  }
 
   __device__ Corner tile_corner(Index number, Index tile) const {
     const Index across = blocks_for(n, tile);
@@ -58,7 +60,8 @@ struct Product {
 template <class T, int kRows, int kColumns, class Put>
 __device__ void load_tile(const View& matrix, Index batch, Index first_row, Index first_column, Put put) {
   const bool along_rows = matrix.strides[2] <= matrix.strides[1];
-  for (int item = static_cast<int>(threadIdx.x); item < kRows * kColumns; item += static_cast<int>(blockDim.x)) {
+  for (int item = static_cast<int>(threadIdx.x); item < kRows * kColumns;
+       item += static_cast<int>(blockDim.x)) {
     const int row = along_rows ? item / kColumns : item % kRows;
     const int column = along_rows ? item % kColumns : item / kRows;
     const bool inside = first_row + row < matrix.shape[1] && first_column + column < matrix.shape[2];

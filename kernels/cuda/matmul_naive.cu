@@ -17,7 +17,8 @@ void prepare(const Call& /*call*/, Plan& plan) {
   plan.run = [](const Call& call) {
     const Product product(call);
     with_device_type(call.dtype("a"), [&](auto type) {
-      launch(call, naive_matmul<decltype(type)>, blocks_for(product.tile_count(1), kBlockThreads), kBlockThreads, product);
+      launch(call, naive_matmul<decltype(type)>, blocks_for(product.tile_count(1), kBlockThreads),
+             kBlockThreads, product);
     });
   };
 }

@@ -30,7 +30,8 @@ __global__ void __launch_bounds__(kSide* kSide) tiled_matmul(Product product) {
 #pragma unroll
         for (int i = 0; i < kEach; ++i) {
 #pragma unroll
-          for (int j = 0; j < kEach; ++j) sums[i][j] = fma(a[k][row + i * kSide], b[k][column + j * kSide], sums[i][j]);
+          for (int j = 0; j < kEach; ++j)
+            sums[i][j] = fma(a[k][row + i * kSide], b[k][column + j * kSide], sums[i][j]);
         }
       }
       __syncthreads();
@@ -39,7 +40,8 @@ __global__ void __launch_bounds__(kSide* kSide) tiled_matmul(Product product) {
     for (int i = 0; i < kEach; ++i) {
 #pragma unroll
       for (int j = 0; j < kEach; ++j) {
-        product.store<T>({corner.batch, corner.row + row + i * kSide, corner.column + column + j * kSide}, sums[i][j]);
+        product.store<T>({corner.batch, corner.row + row + i * kSide, corner.column + column + j * kSide},
+                         sums[i][j]);
       }
     }
   }

@@ -27,7 +27,9 @@ int cudnn_format(const View& view) {
   const Index c = view.shape[1];
   const Index h = view.shape[2];
   const Index w = view.shape[3];
-  const auto has_strides = [&](std::initializer_list<Index> strides) { return std::equal(strides.begin(), strides.end(), view.strides); };
+  const auto has_strides = [&](std::initializer_list<Index> strides) {
+    return std::equal(strides.begin(), strides.end(), view.strides);
+  };
   if (has_strides({c * h * w, h * w, w, 1})) return CUDNN_TENSOR_NCHW;
   require(has_strides({c * h * w, 1, c * w, c}), "it takes only packed NCHW and NHWC tensors");
   return CUDNN_TENSOR_NHWC;
@@ -35,20 +37,24 @@ int cudnn_format(const View& view) {
 
 void supports(const Call& call) {
   const Index elements = call.dim("n") * call.dim("c") * call.dim("h") * call.dim("w");
-  require(elements > 0 && elements <= std::numeric_limits<int>::max(), "a tensor has from 1 to 2^31 - 1 elements");
+  require(elements > 0 && elements <= std::numeric_limits<int>::max(),
+          "a tensor has from 1 to 2^31 - 1 elements");
   require(call.has("weight") && call.has("bias"), "it needs weight and bias");
   require(cudnn_format(call.view("x")) == cudnn_format(call.view("out")), "x and out need the same layout");
 }
 
 void prepare(const Call& call, Plan& plan) {
   call.lane_state<CudnnHandle>();
-  const int mode = call.choice("mode") == "spatial" ? CUDNN_BATCHNORM_SPATIAL : CUDNN_BATCHNORM_SPATIAL_PERSISTENT;
+  const int mode =
+      call.choice("mode") == "spatial" ? CUDNN_BATCHNORM_SPATIAL : CUDNN_BATCHNORM_SPATIAL_PERSISTENT;
   // The API reference: in NCHW, this mode may sum in scaled integers, whose overflow gives NaN or Inf.
-  plan.contract.narrow_range = mode == CUDNN_BATCHNORM_SPATIAL_PERSISTENT && call.attribute("training") != 0 &&
+  plan.contract.narrow_range = mode == CUDNN_BATCHNORM_SPATIAL_PERSISTENT &&
+                               call.attribute("training") != 0 &&
                                cudnn_format(call.view("x")) == CUDNN_TENSOR_NCHW;
-  plan.invoke(cudnn_batch_norm, {"cudnn_batch_norm", kText, "-lcudnn"}, lane_state<CudnnHandle>("CudnnHandle"),
-              operand("x"), operand("running_mean"), operand("running_var"), operand("weight"), operand("bias"),
-              operand("out"), operand("save_mean"), operand("save_invstd"), call.attribute("training") != 0,
+  plan.invoke(cudnn_batch_norm, {"cudnn_batch_norm", kText, "-lcudnn"},
+              lane_state<CudnnHandle>("CudnnHandle"), operand("x"), operand("running_mean"),
+              operand("running_var"), operand("weight"), operand("bias"), operand("out"),
+              operand("save_mean"), operand("save_invstd"), call.attribute("training") != 0,
               call.attribute("momentum"), call.attribute("eps"), cudnn_type(call.dtype("x")),
               cudnn_format(call.view("x")), mode, stream());
 }

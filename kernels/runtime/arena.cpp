@@ -87,7 +87,8 @@ void Arena::place(const Placements& placements, Index workspace_bytes) {
   bytes_ = slots_.back().end;
   workspace_bytes_ = workspace_bytes;
   reserve(device_, bytes_, &Queue::allocate);
-  if (workspace_bytes > 0) reserve(device_workspace_, workspace_bytes + 2 * kWorkspaceGuard, &Queue::allocate);
+  if (workspace_bytes > 0)
+    reserve(device_workspace_, workspace_bytes + 2 * kWorkspaceGuard, &Queue::allocate);
   reserve(before_, bytes_, &Queue::allocate_staging);
   for (Buffer& image : after_) reserve(image, bytes_ + 2 * kWorkspaceGuard, &Queue::allocate_staging);
 }
@@ -96,7 +97,9 @@ std::vector<TensorView> Arena::views(const Buffer& image) const {
   std::vector<TensorView> tensors;
   for (const Slot& slot : slots_) {
     const bool absent = slot.placement.access == Access::absent;
-    tensors.push_back(absent ? TensorView{} : TensorView{slot.placement.dtype, slot.placement.geometry, image.get() + slot.data});
+    tensors.push_back(
+        absent ? TensorView{}
+               : TensorView{slot.placement.dtype, slot.placement.geometry, image.get() + slot.data});
   }
   return tensors;
 }
@@ -107,7 +110,9 @@ std::vector<std::byte*> Arena::device_addresses() const {
   return addresses;
 }
 
-std::byte* Arena::workspace() const { return workspace_bytes_ > 0 ? device_workspace_.get() + kWorkspaceGuard : nullptr; }
+std::byte* Arena::workspace() const {
+  return workspace_bytes_ > 0 ? device_workspace_.get() + kWorkspaceGuard : nullptr;
+}
 
 void Arena::generate_on_device(int operand, const FillPlan& plan) {
   const Slot& slot = slots_[operand];
@@ -129,7 +134,8 @@ void Arena::upload(Poison poison) {
     }
   }
   queue_.copy(device_.get(), image, bytes_);
-  if (workspace_bytes_ > 0) queue_.fill(device_workspace_.get(), poison.workspace, workspace_bytes_ + 2 * kWorkspaceGuard);
+  if (workspace_bytes_ > 0)
+    queue_.fill(device_workspace_.get(), poison.workspace, workspace_bytes_ + 2 * kWorkspaceGuard);
 }
 
 void Arena::download(Result result) {
@@ -156,11 +162,13 @@ std::optional<Trespass> Arena::find_trespass(Result result) const {
     }
     if (!at) continue;
     if (*at < slot.data) return Trespass{operand, before, slot.data - *at};
-    return *at < slot.data_end ? Trespass{operand, inside, *at - slot.data} : Trespass{operand, after, *at - slot.data_end};
+    return *at < slot.data_end ? Trespass{operand, inside, *at - slot.data}
+                               : Trespass{operand, after, *at - slot.data_end};
   }
   for (Index at = 0; workspace_bytes_ > 0 && at < 2 * kWorkspaceGuard; ++at) {
     if (image[bytes_ + at] == poison_.workspace) continue;
-    return Trespass{Trespass::kWorkspace, at < kWorkspaceGuard ? before : after, std::abs(at - kWorkspaceGuard)};
+    return Trespass{Trespass::kWorkspace, at < kWorkspaceGuard ? before : after,
+                    std::abs(at - kWorkspaceGuard)};
   }
   return std::nullopt;
 }

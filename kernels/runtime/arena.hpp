@@ -20,7 +20,8 @@ struct Poison {
 // NaN in every format.
 constexpr Poison kNanPoison{std::byte{0xff}, std::byte{0xff}, std::byte{0xff}};
 
-// Large and finite in every format, which max() cannot swallow. They differ, so a copy of one over another shows.
+// Large and finite in every format, which max() cannot swallow. They differ, so a copy of one over another
+// shows.
 constexpr Poison kFinitePoison{std::byte{0x7b}, std::byte{0x7a}, std::byte{0x79}};
 
 // A write to memory that the target was not given for writing.

@@ -14,9 +14,12 @@ namespace ulpfuzz {
 namespace {
 
 // Known even when they were not built, so that asking for one names what is missing.
-constexpr std::pair<const char*, const char*> kOptionalFamilies[] = {
-    {"cublas", "the CUDA Toolkit"},       {"cublaslt", "the CUDA Toolkit"}, {"cuda", "the CUDA Toolkit"},
-    {"planted.cuda", "the CUDA Toolkit"}, {"cudnn", "cuDNN"},               {"openblas", "OpenBLAS"}};
+constexpr std::pair<const char*, const char*> kOptionalFamilies[] = {{"cublas", "the CUDA Toolkit"},
+                                                                     {"cublaslt", "the CUDA Toolkit"},
+                                                                     {"cuda", "the CUDA Toolkit"},
+                                                                     {"planted.cuda", "the CUDA Toolkit"},
+                                                                     {"cudnn", "cuDNN"},
+                                                                     {"openblas", "OpenBLAS"}};
 
 using Modules = std::map<std::string, std::optional<ModuleStatus>>;
 
@@ -31,7 +34,8 @@ Modules discover() {
   for (const auto& entry : std::filesystem::directory_iterator(modules_folder(), error)) {
     if (entry.path().extension() == ".so") modules[entry.path().stem().string()] = std::nullopt;
   }
-  if (error) throw EnvironmentError(fmt::format("cannot read {}: {}", modules_folder().string(), error.message()));
+  if (error)
+    throw EnvironmentError(fmt::format("cannot read {}: {}", modules_folder().string(), error.message()));
   return modules;
 }
 
@@ -69,7 +73,8 @@ std::vector<const ModuleStatus*> modules_for(std::string_view start) {
     }
     for (const Target& target : module->targets) names.push_back(target.name);
   }
-  throw InputError(std::string(unknown_name("target", typed, names).what()) + " `ulpfuzz list` shows them all");
+  throw InputError(std::string(unknown_name("target", typed, names).what()) +
+                   " `ulpfuzz list` shows them all");
 }
 
 }  // namespace

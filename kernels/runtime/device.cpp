@@ -36,7 +36,8 @@ class CpuQueue final : public Queue {
   Memory allocate_staging(Index bytes) override { return allocate(bytes); }
 
   void copy(std::byte* to, const std::byte* from, Index bytes) override {
-    parallel_for(bytes, kBytesPerPiece, [&](Index first, Index count) { std::copy_n(from + first, count, to + first); });
+    parallel_for(bytes, kBytesPerPiece,
+                 [&](Index first, Index count) { std::copy_n(from + first, count, to + first); });
   }
 
   void fill(std::byte* to, std::byte value, Index bytes) override { std::fill_n(to, bytes, value); }

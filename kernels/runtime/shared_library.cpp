@@ -19,7 +19,8 @@ const std::filesystem::path& private_folder() {
 void* load_symbol(const std::filesystem::path& library, const char* symbol) {
   void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
   void* address = handle != nullptr ? dlsym(handle, symbol) : nullptr;
-  if (address == nullptr) throw EnvironmentError(dlerror());  // NOLINT(concurrency-mt-unsafe): it is per thread
+  if (address == nullptr)
+    throw EnvironmentError(dlerror());  // NOLINT(concurrency-mt-unsafe): it is per thread
   return address;
 }
 

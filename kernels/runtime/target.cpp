@@ -38,7 +38,8 @@ OptionSpec read_option(const ulpfuzz_option& abi) {
     option.high = std::ssize(option.choices) - 1;
   }
   if (option.low < 0 || option.fallback < option.low || option.fallback > option.high) {
-    throw EnvironmentError(fmt::format("option {} needs 0 <= low <= fallback <= high", quoted_text(option.name)));
+    throw EnvironmentError(
+        fmt::format("option {} needs 0 <= low <= fallback <= high", quoted_text(option.name)));
   }
   return option;
 }
@@ -55,7 +56,8 @@ Target read_target(const ulpfuzz_target& abi, const ulpfuzz_module& module) {
                 .dtypes = strings_of(abi.dtypes),
                 .abi = abi,
                 .module = module};
-  for (const ulpfuzz_option* option : items_of(abi.options)) target.options.push_back(read_option(sized_copy(option)));
+  for (const ulpfuzz_option* option : items_of(abi.options))
+    target.options.push_back(read_option(sized_copy(option)));
   return target;
 }
 
@@ -65,7 +67,8 @@ Index OptionSpec::parse(std::string_view text) const {
   if (!choices.empty()) return static_cast<Index>(find_name("value", text, choices));
   const Index value = parse_count(text);
   if (value < low || value > high) {
-    throw InputError(fmt::format("{} is outside the limits of {} to {}", with_commas(value), with_commas(low), with_commas(high)));
+    throw InputError(fmt::format("{} is outside the limits of {} to {}", with_commas(value), with_commas(low),
+                                 with_commas(high)));
   }
   return value;
 }
@@ -78,20 +81,22 @@ std::string OptionSpec::spell(Index value) const {
 
 bool Target::takes(const Layout& layout) const {
   const auto fits = [&](bool used, unsigned feature) { return !used || (abi.layouts & feature) != 0; };
-  return fits(layout.order != Order::row, ULPFUZZ_PERMUTED) && fits(layout.pad + layout.gap != 0, ULPFUZZ_PADDED) &&
-         fits(layout.step != 1, ULPFUZZ_STEPPED) && fits(layout.broadcast != 0, ULPFUZZ_BROADCAST) &&
-         fits(layout.offset != 0, ULPFUZZ_OFFSET);
+  return fits(layout.order != Order::row, ULPFUZZ_PERMUTED) &&
+         fits(layout.pad + layout.gap != 0, ULPFUZZ_PADDED) && fits(layout.step != 1, ULPFUZZ_STEPPED) &&
+         fits(layout.broadcast != 0, ULPFUZZ_BROADCAST) && fits(layout.offset != 0, ULPFUZZ_OFFSET);
 }
 
 std::vector<Target> read_module(const ulpfuzz_module* module) {
   if (module == nullptr) throw EnvironmentError("its entry point returned NULL");
   const ulpfuzz_module copy = sized_copy(module);
   if (copy.abi_version != ULPFUZZ_ABI_VERSION) {
-    throw EnvironmentError(fmt::format("it was built for plug-in ABI {}, and this ulpfuzz has ABI {}; rebuild it",
-                                       copy.abi_version, ULPFUZZ_ABI_VERSION));
+    throw EnvironmentError(
+        fmt::format("it was built for plug-in ABI {}, and this ulpfuzz has ABI {}; rebuild it",
+                    copy.abi_version, ULPFUZZ_ABI_VERSION));
   }
   std::vector<Target> targets;
-  for (const ulpfuzz_target* target : items_of(copy.targets)) targets.push_back(read_target(sized_copy(target), copy));
+  for (const ulpfuzz_target* target : items_of(copy.targets))
+    targets.push_back(read_target(sized_copy(target), copy));
   return targets;
 }
 

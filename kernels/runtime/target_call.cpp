@@ -38,8 +38,11 @@ ulpfuzz_contract default_contract(const std::vector<ulpfuzz_tensor>& tensors) {
     return tensor.access != ULPFUZZ_ABSENT && tensor.dtype == ULPFUZZ_F64;
   });
   const std::int32_t format = has_f64 ? ULPFUZZ_F64 : ULPFUZZ_F32;
-  return {.size = sizeof(ulpfuzz_contract), .compute = format, .accumulator = format,
-          .ulp_limit = Contract{}.ulp_limit, .deterministic = 1};
+  return {.size = sizeof(ulpfuzz_contract),
+          .compute = format,
+          .accumulator = format,
+          .ulp_limit = Contract{}.ulp_limit,
+          .deterministic = 1};
 }
 
 Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
@@ -82,16 +85,20 @@ Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
 
 }  // namespace
 
-TargetCall::TargetCall(const Target& target, const Case& item, const Placements& placements) : target_(target) {
-  for (std::size_t i = 0; i < placements.size(); ++i) tensors_.push_back(to_abi(item.operands[i], placements[i]));
+TargetCall::TargetCall(const Target& target, const Case& item, const Placements& placements)
+    : target_(target) {
+  for (std::size_t i = 0; i < placements.size(); ++i)
+    tensors_.push_back(to_abi(item.operands[i], placements[i]));
   for (const ulpfuzz_tensor& tensor : tensors_) tensor_list_.push_back(&tensor);
   tensor_list_.push_back(nullptr);
 
   for (const auto& dim : item.dims) settings_.push_back({.name = dim.name.c_str(), .integer = dim.value});
-  for (const auto& [name, value] : item.attributes) settings_.push_back({.name = name.c_str(), .real = value});
+  for (const auto& [name, value] : item.attributes)
+    settings_.push_back({.name = name.c_str(), .real = value});
   for (std::size_t i = 0; i < item.options.size(); ++i) {
     const auto& [name, text] = item.options[i];
-    settings_.push_back({.name = name.c_str(), .integer = target.options[i].parse(text), .text = text.c_str()});
+    settings_.push_back(
+        {.name = name.c_str(), .integer = target.options[i].parse(text), .text = text.c_str()});
   }
   const ulpfuzz_setting* attributes = settings_.data() + item.dims.size();
   call_ = {.size = sizeof call_,

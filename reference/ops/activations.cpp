@@ -35,7 +35,8 @@ struct Sigmoid {
   }
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
-    const Real exp_error = 2 * math.roundoff * ((math.approximate ? intrinsic::exp_ulps(at.x) : math.ulp_limit) + Real{0.5});
+    const Real exp_error =
+        2 * math.roundoff * ((math.approximate ? intrinsic::exp_ulps(at.x) : math.ulp_limit) + Real{0.5});
     const Real denominator_error = exp_error * (1 - at.value) + math.roundoff;
     const Real division = math.intermediate(at.value, math.approximate ? intrinsic::kDivideUlps : 0);
     // Where exp(-x) overflows the result is 0, though the true value is a subnormal number.
@@ -55,7 +56,8 @@ struct Gelu {
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
     // |erf| < 1 has steps of at most u, and two roundings of its argument move it by less than u.
     const Real sum_error = (math.ulp_limit + Real{1.5}) * math.roundoff;
-    const Real budget = std::fabs(at.x) / 2 * sum_error + 3 * math.intermediate(at.value, 0) + math.roundoff * std::fabs(at.value);
+    const Real budget = std::fabs(at.x) / 2 * sum_error + 3 * math.intermediate(at.value, 0) +
+                        math.roundoff * std::fabs(at.value);
     return {budget, true, 8 + 2 * std::min<Real>(at.x * at.x, 1e5)};
   }
 };

@@ -17,7 +17,8 @@ struct Attributes {
       : training(item.attribute("training") != 0),
         momentum(item.attribute("momentum")),
         eps(item.attribute("eps")),
-        samples(static_cast<double>(item.dim("n")) * static_cast<double>(item.dim("h")) * static_cast<double>(item.dim("w"))) {}
+        samples(static_cast<double>(item.dim("n")) * static_cast<double>(item.dim("h")) *
+                static_cast<double>(item.dim("w"))) {}
 
   bool training;
   double momentum;
@@ -86,7 +87,9 @@ class ChannelError {
     }
     const Real eps = channel.attributes.eps;
     const Real slack = 2 * roundoff_ * (std::fabs(moments.variance) + eps) + 2 * underflow_;
-    const Real lowest = moments.variance - (channel.attributes.training ? std::min(moments.variance, moments_.variance) : 0) + eps - slack;
+    const Real lowest = moments.variance -
+                        (channel.attributes.training ? std::min(moments.variance, moments_.variance) : 0) +
+                        eps - slack;
     const Real highest_invstd = lowest > 0 ? 1 / sqrt(lowest) : std::numeric_limits<Real>::infinity();
     const Real lowest_invstd = 1 / sqrt(moments.variance + moments_.variance + eps + slack);
     invstd_ = std::max(highest_invstd - channel.invstd, channel.invstd - lowest_invstd) +
@@ -102,7 +105,8 @@ class ChannelError {
     switch (operand) {
       case kRunningMean: return blended(channel_.running_mean, moments.mean, moments_.mean);
       case kRunningVar:
-        return blended(channel_.running_var, moments.variance * channel_.unbiasing(), moments_.variance * channel_.unbiasing());
+        return blended(channel_.running_var, moments.variance * channel_.unbiasing(),
+                       moments_.variance * channel_.unbiasing());
       case kSaveMean: return moments_.mean;
       case kSaveInvstd: return invstd_;
       default: break;
@@ -110,7 +114,8 @@ class ChannelError {
     // The roundings are those of the folded form x * scale + shift, which is the less accurate one.
     const Real weight = std::fabs(channel_.weight);
     const Real operands = std::fabs(x) + std::fabs(moments.mean) + moments_.mean;
-    const Real inherited = weight * (moments_.mean * highest_invstd() + std::fabs(x - moments.mean) * invstd_);
+    const Real inherited =
+        weight * (moments_.mean * highest_invstd() + std::fabs(x - moments.mean) * invstd_);
     const Real rounding = 5 * roundoff_ * (operands * highest_invstd() * weight + std::fabs(channel_.bias));
     return inherited + rounding + 2 * underflow_ * (2 + operands + (1 + weight) * (1 + highest_invstd()));
   }
@@ -118,7 +123,8 @@ class ChannelError {
  private:
   Real blended(Real old, Real fresh, Real fresh_error) const {
     const Real momentum = channel_.attributes.momentum;
-    return momentum * fresh_error + 6 * roundoff_ * (std::fabs(old) + momentum * (std::fabs(fresh) + fresh_error)) + 4 * underflow_;
+    return momentum * fresh_error +
+           6 * roundoff_ * (std::fabs(old) + momentum * (std::fabs(fresh) + fresh_error)) + 4 * underflow_;
   }
 
   const Channel<Real>& channel_;
@@ -137,7 +143,9 @@ class BatchNormScreen final : public Screen<Real> {
         largest_(std::min(max_finite(contract.compute), max_finite(contract.accumulator))),
         moments_(attributes_.training ? static_cast<std::size_t>(item.dim("c")) : 0) {
     const Real samples = attributes_.samples;
-    const Real depth = contract.summation_depth > 0 ? std::min(samples, static_cast<Real>(contract.summation_depth)) : samples;
+    const Real depth = contract.summation_depth > 0
+                           ? std::min(samples, static_cast<Real>(contract.summation_depth))
+                           : samples;
     const auto underflow = static_cast<Real>(
         std::max(contract.underflow_error(contract.compute), contract.underflow_error(contract.accumulator)));
     proven_ = {depth, unit_roundoff(contract.accumulator, contract.rounding),
@@ -158,7 +166,8 @@ class BatchNormScreen final : public Screen<Real> {
     if (operand == kOut) inputs_[kX].read(first, xs);
     const Index run = run_length(operand);
     for (Index done = 0; done < std::ssize(elements);) {
-      const auto length = static_cast<std::size_t>(std::min(run - (first + done) % run, std::ssize(elements) - done));
+      const auto length =
+          static_cast<std::size_t>(std::min(run - (first + done) % run, std::ssize(elements) - done));
       expect_in_channel(operand, channel_at(operand, first + done), std::span(xs).subspan(done, length),
                         elements.subspan(done, length));
       done += static_cast<Index>(length);
@@ -172,38 +181,47 @@ class BatchNormScreen final : public Screen<Real> {
     return channel.value(operand, operand == kOut ? inputs_[kX].at_position(position) : 0.0);
   }
 
-  double exact_cost() const override { return ((attributes_.training ? 3 * attributes_.samples : 0) + 50) * kPreciseTermCost; }
+  double exact_cost() const override {
+    return ((attributes_.training ? 3 * attributes_.samples : 0) + 50) * kPreciseTermCost;
+  }
 
  private:
   TensorView samples_of(Index channel) const { return inputs_[kX].slice(kChannelAxis, channel, 1); }
-  Index run_length(int operand) const { return operand == kOut ? inputs_[kX].shape()[2] * inputs_[kX].shape()[3] : 1; }
+  Index run_length(int operand) const {
+    return operand == kOut ? inputs_[kX].shape()[2] * inputs_[kX].shape()[3] : 1;
+  }
   Index channel_at(int operand, Index position) const {
     return position / run_length(operand) % inputs_[kX].shape()[kChannelAxis];
   }
 
-  void expect_in_channel(int operand, Index c, std::span<const double> xs, std::span<Expected<Real>> elements) const {
-    const Channel<Real> channel(inputs_, c, attributes_, attributes_.training ? moments_[c] : Moments<Real>{});
+  void expect_in_channel(int operand, Index c, std::span<const double> xs,
+                         std::span<Expected<Real>> elements) const {
+    const Channel<Real> channel(inputs_, c, attributes_,
+                                attributes_.training ? moments_[c] : Moments<Real>{});
     const ChannelError<Real> proven(channel, proven_);
     const ChannelError<Real> honest(channel, honest_);
     const ChannelError<Real> screen(channel, screen_);
     for (std::size_t i = 0; i < xs.size(); ++i) {
       const Real x = xs[i];
       Expected<Real>& expected = elements[i];
-      expected = {channel.value(operand, x), screen.of(operand, x), proven.of(operand, x), honest.of(operand, x),
-                  circumstances(operand, channel, proven, x)};
+      expected = {channel.value(operand, x), screen.of(operand, x), proven.of(operand, x),
+                  honest.of(operand, x), circumstances(operand, channel, proven, x)};
       if (!std::isfinite(expected.value)) continue;
       if (!std::isfinite(expected.doubt)) expected.doubt = std::numeric_limits<Real>::infinity();
       if (!std::isfinite(expected.budget)) expected.circumstances |= kUnspecified;
     }
   }
 
-  unsigned circumstances(int operand, const Channel<Real>& channel, const ChannelError<Real>& error, Real x) const {
+  unsigned circumstances(int operand, const Channel<Real>& channel, const ChannelError<Real>& error,
+                         Real x) const {
     const Moments<Real>& moments = channel.moments;
     // With an Inf among the samples, a plain sum gives Inf and Welford's update gives NaN.
     if (attributes_.training && !std::isfinite(moments.mean)) return kMayBeNonfinite;
     const bool is_mean = operand == kRunningMean || operand == kSaveMean;
-    const Real summand = is_mean ? moments.mean_magnitude : std::max(moments.mean_magnitude, moments.mean_square());
-    unsigned found = attributes_.training && 4 * attributes_.samples * summand > largest_ ? kAvoidableOverflow : 0U;
+    const Real summand =
+        is_mean ? moments.mean_magnitude : std::max(moments.mean_magnitude, moments.mean_square());
+    unsigned found =
+        attributes_.training && 4 * attributes_.samples * summand > largest_ ? kAvoidableOverflow : 0U;
     if (operand == kRunningMean || operand == kRunningVar) {
       const Real old = operand == kRunningMean ? channel.running_mean : channel.running_var;
       // At momentum 1 the old value need not be read, so its NaN or Inf may or may not show.
@@ -214,8 +232,9 @@ class BatchNormScreen final : public Screen<Real> {
     } else if (operand == kOut) {
       // Some order of the factors overflows, or meets Inf - Inf where another does not.
       const auto at_least_one = [](Real value) { return std::max<Real>(1, std::fabs(value)); };
-      const Real reach = at_least_one(std::fabs(x) + std::fabs(moments.mean)) * at_least_one(error.highest_invstd()) *
-                             at_least_one(channel.weight) + std::fabs(channel.bias);
+      const Real reach = at_least_one(std::fabs(x) + std::fabs(moments.mean)) *
+                             at_least_one(error.highest_invstd()) * at_least_one(channel.weight) +
+                         std::fabs(channel.bias);
       if (!(2 * reach < largest_)) found |= kMayBeNonfinite;
     }
     return found;
@@ -239,7 +258,9 @@ class BatchNorm final : public Op {
                      {"c", "channel", 8, DimRole::row},
                      {"h", "row", 8, DimRole::reduction},
                      {"w", "column", 8, DimRole::reduction}},
-            .attributes = {{"training", 0, {1}}, {"momentum", 0.1, {0, 1, 0.01, 0.5}}, {"eps", 1e-5, {1e-3, 1e-8, 1e-12, 0}}},
+            .attributes = {{"training", 0, {1}},
+                           {"momentum", 0.1, {0, 1, 0.01, 0.5}},
+                           {"eps", 1e-5, {1e-3, 1e-8, 1e-12, 0}}},
             .operands = {{"x", Access::input, {"n", "c", "h", "w"}},
                          {"running_mean", Access::in_place, {"c"}, true},
                          {"running_var", Access::in_place, {"c"}, true, true},
@@ -273,11 +294,13 @@ class BatchNorm final : public Op {
     if (attributes.training && item.attribute("training") != 1) throw InputError("training must be 0 or 1");
     if (attributes.momentum < 0 || attributes.momentum > 1) throw InputError("momentum must be from 0 to 1");
     if (attributes.eps < 0 || attributes.eps > 1e30) throw InputError("eps must be from 0 to 1e30");
-    if (attributes.training && attributes.samples < 2) throw InputError("training needs n * h * w to be at least 2");
+    if (attributes.training && attributes.samples < 2)
+      throw InputError("training needs n * h * w to be at least 2");
     if (has_running == item.operands[kRunningVar].omitted) {
       throw InputError("running_mean and running_var are given or left out together");
     }
-    if (!attributes.training && !has_running) throw InputError("inference needs running_mean and running_var");
+    if (!attributes.training && !has_running)
+      throw InputError("inference needs running_mean and running_var");
   }
 };
 

@@ -24,7 +24,8 @@ struct Log {
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
     if (!math.approximate) return math.library_call(at.value);
-    return {intrinsic::is_near_one(at.x) ? intrinsic::kLogAbsolute : math.result(at.value, intrinsic::kLogUlps)};
+    return {intrinsic::is_near_one(at.x) ? intrinsic::kLogAbsolute
+                                         : math.result(at.value, intrinsic::kLogUlps)};
   }
 };
 
@@ -34,18 +35,22 @@ struct Pow {
     return pow(x, y);
   }
 
-  // The approximate form is exp2(y * log2(x)): an absolute error in that exponent is a relative one in the result.
+  // The approximate form is exp2(y * log2(x)): an absolute error in that exponent is a relative one in the
+  // result.
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
     if (!math.approximate) return math.library_call(at.value);
-    if (!(at.x > 0) || !std::isfinite(at.x) || !std::isfinite(at.y)) return {math.result(at.value, math.ulp_limit), false};
+    if (!(at.x > 0) || !std::isfinite(at.x) || !std::isfinite(at.y))
+      return {math.result(at.value, math.ulp_limit), false};
     const Real logarithm = std::log2(at.x);
     const Real log_error = intrinsic::is_near_one(at.x) ? intrinsic::kLog2Absolute
                                                         : math.intermediate(logarithm, intrinsic::kLog2Ulps);
-    const Real exponent_error = std::fabs(at.y) * (log_error + math.roundoff * (std::fabs(logarithm) + log_error));
+    const Real exponent_error =
+        std::fabs(at.y) * (log_error + math.roundoff * (std::fabs(logarithm) + log_error));
     const Real highest = std::exp2(at.y * logarithm + exponent_error);
     // Once the exponent is uncertain by a whole binade, the formula's result means nothing.
-    if (exponent_error > 1 && highest > 0 && std::exp2(at.y * logarithm - exponent_error) < 2 * math.largest) {
+    if (exponent_error > 1 && highest > 0 &&
+        std::exp2(at.y * logarithm - exponent_error) < 2 * math.largest) {
       return {math.result(at.value, math.ulp_limit), false};
     }
     const Real spread = exponent_error > 1 ? 0 : at.value * (std::exp2(exponent_error) - 1);
@@ -56,8 +61,8 @@ struct Pow {
 const OpRegistration kExp = register_elementwise<Exp>({"exp", "out = e^x"});
 const OpRegistration kLog =
     register_elementwise<Log>({.name = "log", .summary = "out = ln x", .usually_positive = true});
-const OpRegistration kPow =
-    register_elementwise<Pow>({.name = "pow", .summary = "out = x^y", .binary = true, .usually_positive = true});
+const OpRegistration kPow = register_elementwise<Pow>(
+    {.name = "pow", .summary = "out = x^y", .binary = true, .usually_positive = true});
 
 }  // namespace
 }  // namespace ulpfuzz

@@ -46,19 +46,22 @@ class MatmulScreen final : public Screen<Real> {
  private:
   static VectorSet vectors(const TensorView& matrix, const Axes& corner, int vector_axis, Index count) {
     const Axes& strides = matrix.geometry.strides;
-    const Index offset = matrix.size() == 0 ? 0 : corner[0] * strides[0] + corner[vector_axis] * strides[vector_axis];
+    const Index offset =
+        matrix.size() == 0 ? 0 : corner[0] * strides[0] + corner[vector_axis] * strides[vector_axis];
     return {matrix.dtype, matrix.data + offset * size_of(matrix.dtype), count, strides[vector_axis],
             strides[3 - vector_axis]};
   }
 
   void expect_rectangle(const Axes& corner, Index rows, Index columns, Index first,
                         std::span<Expected<Real>> elements) const {
-    const DotProducts<Real> dots = dot_products<Real>(vectors(a_, corner, 1, rows), vectors(b_, corner, 2, columns),
-                                                      terms_, budget_.floor_for(a_.dtype), budget_.floor_for(b_.dtype));
+    const DotProducts<Real> dots =
+        dot_products<Real>(vectors(a_, corner, 1, rows), vectors(b_, corner, 2, columns), terms_,
+                           budget_.floor_for(a_.dtype), budget_.floor_for(b_.dtype));
     const auto data = budget_.inspect(dots.left, dots.right);
     std::vector<double> addends(dots.sums.size());
     if (beta_ != 0) c_.read(first, addends);
-    for (std::size_t i = 0; i < addends.size(); ++i) elements[i] = budget_.expect(dots.sums[i], data, addends[i]);
+    for (std::size_t i = 0; i < addends.size(); ++i)
+      elements[i] = budget_.expect(dots.sums[i], data, addends[i]);
   }
 
   TensorView a_;

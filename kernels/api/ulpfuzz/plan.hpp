@@ -57,8 +57,11 @@ std::string spell(Number number) {
     return number ? "true" : "false";
   } else {
     std::array<char, 32> text{};
-    const auto format = [&](auto... style) { return std::to_chars(text.data(), text.data() + text.size(), number, style...); };
-    if constexpr (std::is_floating_point_v<Number>) return {text.data(), format(std::chars_format::general).ptr};
+    const auto format = [&](auto... style) {
+      return std::to_chars(text.data(), text.data() + text.size(), number, style...);
+    };
+    if constexpr (std::is_floating_point_v<Number>)
+      return {text.data(), format(std::chars_format::general).ptr};
     return std::string(text.data(), format().ptr) + (std::is_unsigned_v<Number> ? "u" : "");
   }
 }

@@ -28,7 +28,7 @@ enum ulpfuzz_dtype {
   ULPFUZZ_BF16 = 4,
   ULPFUZZ_E4M3 = 5, /* no infinity; the largest value is 448 */
   ULPFUZZ_E5M2 = 6,
-  ULPFUZZ_TF32 = 7, /* in contracts only */
+  ULPFUZZ_TF32 = 7,  /* in contracts only */
   ULPFUZZ_BOOL = 32, /* one byte, 0 or 1; this and the next are for masks and indices */
   ULPFUZZ_I32 = 33,
   ULPFUZZ_I64 = 34
@@ -162,7 +162,8 @@ typedef struct ulpfuzz_target {
 
   /* Quick, and touches no device. May be NULL. `prepare` and `run` may still answer "unsupported". */
   int32_t (*supports)(const void* self, const ulpfuzz_call* call, ulpfuzz_message* why);
-  int32_t (*prepare)(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* prepared, ulpfuzz_message* why);
+  int32_t (*prepare)(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* prepared,
+                     ulpfuzz_message* why);
   /* Queues the work on the call's stream. Called several times for one plan. */
   int32_t (*run)(void* plan, const ulpfuzz_call* call, ulpfuzz_message* why);
   /* May be NULL. */

@@ -69,10 +69,20 @@ class ExportedTarget {
       option_list_.push_back(&options_.back());
     }
     option_list_.push_back(nullptr);
-    abi_ = {sizeof(ulpfuzz_target), target_.device,      target_.name.c_str(), target_.op.c_str(),
-            target_.summary.c_str(), list_of(target_.dtypes), option_list_.data(),  target_.layouts,
-            &target_,               supports,            prepare,              run,
-            source,                 release};
+    abi_ = {sizeof(ulpfuzz_target),
+            target_.device,
+            target_.name.c_str(),
+            target_.op.c_str(),
+            target_.summary.c_str(),
+            list_of(target_.dtypes),
+            option_list_.data(),
+            target_.layouts,
+            &target_,
+            supports,
+            prepare,
+            run,
+            source,
+            release};
   }
   ExportedTarget(const ExportedTarget&) = delete;
   ExportedTarget& operator=(const ExportedTarget&) = delete;
@@ -97,7 +107,8 @@ class ExportedTarget {
     return check ? guarded(why, [&] { check(Call(*call)); }) : std::int32_t{ULPFUZZ_OK};
   }
 
-  static std::int32_t prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* out, ulpfuzz_message* why) {
+  static std::int32_t prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* out,
+                              ulpfuzz_message* why) {
     return guarded(why, [&] {
       auto prepared = std::make_unique<Prepared>();
       prepared->plan.contract = *out->contract;
@@ -112,7 +123,8 @@ class ExportedTarget {
     return guarded(why, [&] { static_cast<Prepared*>(plan)->plan.run(Call(*call)); });
   }
 
-  static std::int32_t source(void* plan, const ulpfuzz_call* /*call*/, ulpfuzz_source* out, ulpfuzz_message* why) {
+  static std::int32_t source(void* plan, const ulpfuzz_call* /*call*/, ulpfuzz_source* out,
+                             ulpfuzz_message* why) {
     return guarded(why, [&] {
       Prepared& prepared = *static_cast<Prepared*>(plan);
       require(static_cast<bool>(prepared.plan.statement), "the target gives no source for its call");
@@ -161,17 +173,19 @@ ULPFUZZ_MODULE_LOCAL inline const ulpfuzz_module* exported_module() {
 
 }  // namespace detail
 
-struct ULPFUZZ_MODULE_LOCAL Registration {
-  explicit Registration(Target target) { detail::registry().targets.emplace_back(std::move(target)); }
-};
+struct ULPFUZZ_MODULE_LOCAL Registration{
+    explicit Registration(Target target){detail::registry().targets.emplace_back(std::move(target));
+}  // namespace ulpfuzz::api
+}
+;
 
 // Names a library that the module tests, with its version, in every finding.
-struct ULPFUZZ_MODULE_LOCAL LibraryVersion {
-  explicit LibraryVersion(const std::string& text) {
-    std::string& libraries = detail::registry().libraries;
-    libraries += (libraries.empty() ? "" : ", ") + text;
-  }
-};
+struct ULPFUZZ_MODULE_LOCAL LibraryVersion{
+    explicit LibraryVersion(const std::string& text){std::string& libraries = detail::registry().libraries;
+libraries += (libraries.empty() ? "" : ", ") + text;
+}
+}
+;
 
 }  // namespace ulpfuzz::api
 

@@ -18,7 +18,8 @@ struct View {
   std::int64_t strides[8];
 
   template <class T>
-  ULPFUZZ_HOST_DEVICE T& at(std::int64_t i, std::int64_t j = 0, std::int64_t k = 0, std::int64_t l = 0) const {
+  ULPFUZZ_HOST_DEVICE T& at(std::int64_t i, std::int64_t j = 0, std::int64_t k = 0,
+                            std::int64_t l = 0) const {
     return static_cast<T*>(data)[i * strides[0] + j * strides[1] + k * strides[2] + l * strides[3]];
   }
 };

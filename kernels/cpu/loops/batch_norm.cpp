@@ -15,10 +15,10 @@ void prepare(const Call& call, Plan& plan) {
   plan.contract.ulp_limit = 1;
   plan.contract.batch_invariant = 1;
   with_host_type(call.dtype("x"), [&]<class T>(T, const std::string& type) {
-    plan.invoke(loops_batch_norm<T>, {"loops_batch_norm" + type, kText}, operand("x"), operand("running_mean"),
-                operand("running_var"), operand("weight"), operand("bias"), operand("out"), operand("save_mean"),
-                operand("save_invstd"), call.attribute("training") != 0, call.attribute("momentum"),
-                call.attribute("eps"));
+    plan.invoke(loops_batch_norm<T>, {"loops_batch_norm" + type, kText}, operand("x"),
+                operand("running_mean"), operand("running_var"), operand("weight"), operand("bias"),
+                operand("out"), operand("save_mean"), operand("save_invstd"), call.attribute("training") != 0,
+                call.attribute("momentum"), call.attribute("eps"));
   });
 }
 

@@ -38,7 +38,9 @@ template <class T>
 void loops_batch_norm(View x, View running_mean, View running_var, View weight, View bias, View out,
                       View save_mean, View save_invstd, bool training, double momentum, double eps) {
   const auto count = static_cast<T>(x.shape[0] * x.shape[2] * x.shape[3]);
-  const auto blend = [rate = static_cast<T>(momentum)](T& old, T fresh) { old = (1 - rate) * old + rate * fresh; };
+  const auto blend = [rate = static_cast<T>(momentum)](T& old, T fresh) {
+    old = (1 - rate) * old + rate * fresh;
+  };
   for (std::int64_t c = 0; c < x.shape[1]; ++c) {
     const T mean = training ? channel_mean<T>(x, c, [](T value) { return value; }) : running_mean.at<T>(c);
     const auto squared_deviation = [mean](T value) { return (value - mean) * (value - mean); };

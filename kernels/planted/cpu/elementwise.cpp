@@ -37,7 +37,8 @@ void past_end(const Call& call) { apply(call, (size_of(call) + kVector - 1) / kV
 
 void clobbers_input(const Call& call) {
   apply(call, size_of(call), relu);
-  std::copy_n(static_cast<const float*>(call.view("out").data), size_of(call), static_cast<float*>(call.view("x").data));
+  std::copy_n(static_cast<const float*>(call.view("out").data), size_of(call),
+              static_cast<float*>(call.view("x").data));
 }
 
 bool has_lone_tail(const Call& call) { return call.dim("cols") > kTile && call.dim("cols") % kTile == 1; }
@@ -55,7 +56,8 @@ void endless(const Call& call) {
   while (has_lone_tail(call)) std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
-Registration plant(const std::string& op, const std::string& variant, const std::string& mistake, void (*run)(const Call&)) {
+Registration plant(const std::string& op, const std::string& variant, const std::string& mistake,
+                   void (*run)(const Call&)) {
   return Registration(planted(ULPFUZZ_CPU, op, variant, mistake, just_run(run), 0));
 }
 

@@ -70,7 +70,8 @@ void prepare_dirty_workspace(const Call& /*call*/, Plan& plan) {
   plan.workspace_bytes = sizeof(float);
   plan.run = [](const Call& call) {
     float& partial = *static_cast<float*>(call.workspace());
-    multiply(call, [&](const Terms& terms) { return std::exchange(partial, 0.0F) + terms.sum(0, terms.size()); });
+    multiply(call,
+             [&](const Terms& terms) { return std::exchange(partial, 0.0F) + terms.sum(0, terms.size()); });
   };
 }
 
@@ -90,7 +91,9 @@ void truncates(const Call& call) {
 void unordered(const Call& call) {
   const Index last = call.lane_state<std::atomic<Index>>()++ % 3;
   multiply(call, [last](const Terms& terms) {
-    const auto part = [&](Index which) { return terms.sum(which % 3 * terms.size() / 3, (which % 3 + 1) * terms.size() / 3); };
+    const auto part = [&](Index which) {
+      return terms.sum(which % 3 * terms.size() / 3, (which % 3 + 1) * terms.size() / 3);
+    };
     return part(last + 1) + part(last + 2) + part(last);
   });
 }
@@ -105,7 +108,8 @@ void prepare_split_by_rows(const Call& /*call*/, Plan& plan) {
   };
 }
 
-Registration plant(const std::string& variant, const std::string& mistake, std::function<void(const Call&, Plan&)> prepare) {
+Registration plant(const std::string& variant, const std::string& mistake,
+                   std::function<void(const Call&, Plan&)> prepare) {
   return Registration(planted(ULPFUZZ_CPU, "matmul", variant, mistake, std::move(prepare)));
 }
 
@@ -116,7 +120,8 @@ const Registration kTargets[] = {
     plant("dirty_workspace", "assumes that the workspace is zero", prepare_dirty_workspace),
     plant("truncates", "truncates its sums, and says that it rounds", just_run(truncates)),
     plant("unordered", "adds partial sums in any order, and says that it repeats", just_run(unordered)),
-    plant("split_by_rows", "splits sums when rows are few, and says that it is batch invariant", prepare_split_by_rows),
+    plant("split_by_rows", "splits sums when rows are few, and says that it is batch invariant",
+          prepare_split_by_rows),
 };
 
 }  // namespace

@@ -17,7 +17,8 @@ inline void row_limit_matmul(View a, View b, View c, double alpha, double beta) 
         out = beta == 0 ? 0 : static_cast<float>(beta) * out;
         if (i / 32 >= blocks) continue;
         float sum = 0;
-        for (std::int64_t k = 0; k < a.shape[2]; ++k) sum += a.at<float>(batch, i, k) * b.at<float>(batch, k, j);
+        for (std::int64_t k = 0; k < a.shape[2]; ++k)
+          sum += a.at<float>(batch, i, k) * b.at<float>(batch, k, j);
         out += static_cast<float>(alpha) * sum;
       }
     }

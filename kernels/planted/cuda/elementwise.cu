@@ -43,14 +43,16 @@ void run_relu(const Call& call) {
          data_of(call, "out"), size_of(call), call.dim("cols"));
 }
 
-Registration plant(const std::string& op, const std::string& variant, const std::string& mistake, void (*run)(const Call&)) {
+Registration plant(const std::string& op, const std::string& variant, const std::string& mistake,
+                   void (*run)(const Call&)) {
   return Registration(planted(ULPFUZZ_CUDA, op, variant, mistake, just_run(run), 0));
 }
 
 const Registration kTargets[] = {
     plant("pow", "exp_log", "computes exp2(y * log2(x)), which is NaN for x < 0", run_pow),
     plant("relu", "past_end", "stores a whole vector of 4 at the end", run_relu<Mistake::past_end>),
-    plant("relu", "illegal_address", "faults when a row's last tile has one element", run_relu<Mistake::illegal_address>),
+    plant("relu", "illegal_address", "faults when a row's last tile has one element",
+          run_relu<Mistake::illegal_address>),
     plant("relu", "endless", "never ends when a row's last tile has one element", run_relu<Mistake::endless>),
 };
 

@@ -20,7 +20,8 @@ __global__ void add_rows(Product product) {
   if (row >= product.m) return;
   for (Index item = first_thread_item(); item < product.batch * product.n; item += grid_threads()) {
     const Product::Corner at{item / product.n, row, item % product.n};
-    product.c.at<float>(at.batch, row, at.column) += static_cast<float>(product.alpha) * product.dot<float>(at, 0, product.k);
+    product.c.at<float>(at.batch, row, at.column) +=
+        static_cast<float>(product.alpha) * product.dot<float>(at, 0, product.k);
   }
 }
 
@@ -44,8 +45,9 @@ void row_limit(const Call& call) {
   const Product product = scaled(call);
   if (product.tile_count(1) == 0) return;
   // The mistake: the rows of blocks are capped at the grid limit, and nothing loops over the rest.
-  const dim3 grid(static_cast<unsigned>(std::min(blocks_for(product.batch * product.n, kBlockColumns), kGridLimit)),
-                  static_cast<unsigned>(std::min(blocks_for(product.m, kBlockRows), kGridLimit)));
+  const dim3 grid(
+      static_cast<unsigned>(std::min(blocks_for(product.batch * product.n, kBlockColumns), kGridLimit)),
+      static_cast<unsigned>(std::min(blocks_for(product.m, kBlockRows), kGridLimit)));
   add_rows<<<grid, dim3(kBlockColumns, kBlockRows), 0, static_cast<cudaStream_t>(call.stream())>>>(product);
   check_launch();
 }
@@ -54,14 +56,16 @@ void prepare_unordered(const Call& /*call*/, Plan& plan) {
   plan.contract.flush_to_zero = 1;  // as atomic additions in global memory do
   plan.run = [](const Call& call) {
     const Product product = scaled(call);
-    launch(call, add_parts_atomically, blocks_for(product.tile_count(1) * kParts, kBlockThreads), kBlockThreads, product);
+    launch(call, add_parts_atomically, blocks_for(product.tile_count(1) * kParts, kBlockThreads),
+           kBlockThreads, product);
   };
 }
 
-const Registration kRowLimit(
-    planted(ULPFUZZ_CUDA, "matmul", "row_limit", "stops at 65,535 blocks of 32 rows", just_run(row_limit)));
+const Registration kRowLimit(planted(ULPFUZZ_CUDA, "matmul", "row_limit", "stops at 65,535 blocks of 32 rows",
+                                     just_run(row_limit)));
 const Registration kUnordered(planted(ULPFUZZ_CUDA, "matmul", "unordered",
-                                      "adds partial sums atomically, and says that it repeats", prepare_unordered));
+                                      "adds partial sums atomically, and says that it repeats",
+                                      prepare_unordered));
 
 }  // namespace
 }  // namespace ulpfuzz::api

@@ -14,7 +14,9 @@
 namespace ulpfuzz {
 namespace {
 
-std::string describe(cudaError_t status) { return fmt::format("{} ({})", cudaGetErrorString(status), cudaGetErrorName(status)); }
+std::string describe(cudaError_t status) {
+  return fmt::format("{} ({})", cudaGetErrorString(status), cudaGetErrorName(status));
+}
 
 bool is_kernel_fault(cudaError_t status) {
   return status == cudaErrorIllegalAddress || status == cudaErrorLaunchTimeout || status == cudaErrorAssert ||
@@ -25,7 +27,8 @@ void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());  // or the next launch would be blamed
   if (is_kernel_fault(status)) throw DeviceFault(describe(status));
-  if (status == cudaErrorMemoryAllocation) throw MemoryExhausted(fmt::format("{}: {}", call, describe(status)));
+  if (status == cudaErrorMemoryAllocation)
+    throw MemoryExhausted(fmt::format("{}: {}", call, describe(status)));
   throw EnvironmentError(fmt::format("{} failed: {}", call, describe(status)));
 }
 
@@ -53,11 +56,13 @@ class CudaQueue final : public Queue {
   }
 
   void copy(std::byte* to, const std::byte* from, Index bytes) override {
-    check(cudaMemcpyAsync(to, from, static_cast<std::size_t>(bytes), cudaMemcpyDefault, stream_.get()), "cudaMemcpyAsync");
+    check(cudaMemcpyAsync(to, from, static_cast<std::size_t>(bytes), cudaMemcpyDefault, stream_.get()),
+          "cudaMemcpyAsync");
   }
 
   void fill(std::byte* to, std::byte value, Index bytes) override {
-    check(cudaMemsetAsync(to, static_cast<int>(value), static_cast<std::size_t>(bytes), stream_.get()), "cudaMemsetAsync");
+    check(cudaMemsetAsync(to, static_cast<int>(value), static_cast<std::size_t>(bytes), stream_.get()),
+          "cudaMemsetAsync");
   }
 
   void generate(const FillPlan& plan, std::byte* to) override {
@@ -78,7 +83,8 @@ std::string driver_release() {
   std::string line;
   std::getline(std::ifstream("/proc/driver/nvidia/version"), line);
   for (const std::string& word : split(line, ' ')) {
-    if (word.find('.') != std::string::npos && word.find_first_not_of("0123456789.") == std::string::npos) return word;
+    if (word.find('.') != std::string::npos && word.find_first_not_of("0123456789.") == std::string::npos)
+      return word;
   }
   return "";
 }

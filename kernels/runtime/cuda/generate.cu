@@ -26,7 +26,8 @@ __global__ void generate_kernel(FillPlan plan, void* data) {
 }  // namespace
 
 cudaError_t launch_generate(const FillPlan& plan, void* data, cudaStream_t stream) {
-  const auto blocks = static_cast<unsigned>(std::clamp<Index>(ceil_div(plan.count, kThreads), 1, kMostBlocks));
+  const auto blocks =
+      static_cast<unsigned>(std::clamp<Index>(ceil_div(plan.count, kThreads), 1, kMostBlocks));
   generate_kernel<<<blocks, kThreads, 0, stream>>>(plan, data);
   return cudaGetLastError();
 }

@@ -31,15 +31,18 @@ std::array<unsigned, 3> grid_of(const Parameters* parameters) {
   return {parameters->gridDimX, parameters->gridDimY, parameters->gridDimZ};
 }
 
-void CUPTIAPI record_launch(void* /*user*/, CUpti_CallbackDomain /*domain*/, CUpti_CallbackId id, const void* data) {
+void CUPTIAPI record_launch(void* /*user*/, CUpti_CallbackDomain /*domain*/, CUpti_CallbackId id,
+                            const void* data) {
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   if (call.callbackSite != CUPTI_API_ENTER || call.symbolName == nullptr) return;
   if (traced_launches.size() == kMostLaunchesKept) return;
-  const bool extended = id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx || id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz;
+  const bool extended =
+      id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx || id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz;
   // The other launch calls all begin with the function and its grid.
   traced_launches.push_back(
-      {call.symbolName, extended ? grid_of(static_cast<const cuLaunchKernelEx_params*>(call.functionParams)->config)
-                                 : grid_of(static_cast<const cuLaunchKernel_params*>(call.functionParams))});
+      {call.symbolName,
+       extended ? grid_of(static_cast<const cuLaunchKernelEx_params*>(call.functionParams)->config)
+                : grid_of(static_cast<const cuLaunchKernel_params*>(call.functionParams))});
 }
 
 std::string subscribe() {
@@ -50,10 +53,12 @@ std::string subscribe() {
   for (const CUpti_CallbackId id :
        {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
         CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz,
-        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz}) {
+        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel,
+        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz}) {
     if (status == CUPTI_SUCCESS) status = enable(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   }
-  return status == CUPTI_SUCCESS ? "" : "CUPTI gave error " + std::to_string(status) + "; is a profiler attached?";
+  return status == CUPTI_SUCCESS ? ""
+                                 : "CUPTI gave error " + std::to_string(status) + "; is a profiler attached?";
 }
 
 }  // namespace

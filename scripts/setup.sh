@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs missing packages, and builds. All that it prints goes to stderr.
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+
+# shellcheck disable=SC2034  # for the scripts that source this
+test_packages=(libgtest-dev libgmock-dev)
+build_packages=(g++ cmake ninja-build libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev libopenblas-dev
+  libclang-rt-dev)
+
+say() { echo "ulpfuzz: $*" >&2; }
+
+fail() {
+  say "$@"
+  exit 3
+}
+
+# A tool or library from elsewhere, such as pip's CMake or a versioned package, will do.
+is_present() {
+  case $1 in
+    g++ | cmake | shellcheck) command -v "$1" >/dev/null && return ;;
+    ninja-build) command -v ninja >/dev/null && return ;;
+    libboost-dev) [[ -e /usr/include/boost/multiprecision/cpp_bin_float.hpp ]] && return ;;
+    libclang-rt-dev) compgen -G '/usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer_no_main*' >/dev/null && return ;;
+  esac
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+install_missing() {
+  # Elsewhere than on Debian and Ubuntu, CMake names what it lacks.
+  command -v apt-get >/dev/null || return 0
+  local missing=() package answer as_root=()
+  for package in "$@"; do
+    is_present "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  local by_hand="sudo apt-get install ${missing[*]}"
+  say "these packages are missing: ${missing[*]}"
+  if [[ -t 0 && -t 2 ]]; then
+    read -r -p "Install them with apt-get? [Y/n] " answer || answer=no
+    [[ $answer =~ ^([yY].*)?$ ]] || fail "nothing was installed; to do it yourself: $by_hand"
+    ((EUID == 0)) || as_root=(sudo)
+  else
+    say "installing them with apt-get"
+    ((EUID == 0)) || as_root=(sudo --non-interactive)
+  fi
+  # One unreachable source fails the update, though the packages may be in another.
+  "${as_root[@]}" apt-get update -qq >&2 </dev/null || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq -o DPkg::Lock::Timeout=300 \
+    --no-install-recommends "${missing[@]}" >&2 </dev/null || fail "the packages could not be installed; try: $by_hand"
+}
+
+# build FOLDER TARGET [CMAKE_FLAG...]
+build() {
+  local folder=$root/$1 target=$2 log
+  shift 2
+  mkdir -p "$folder"
+  log=$folder/configure.log
+  (
+    flock 9 # two commands may start at once
+    if (($# > 0)) || [[ ! -e $folder/build.ninja && ! -e $folder/Makefile ]]; then
+      local generator=()
+      if [[ ! -e $folder/CMakeCache.txt ]] && command -v ninja >/dev/null; then generator=(-G Ninja); fi
+      [[ -e $folder/CMakeCache.txt ]] || say "building in $folder; the first time takes a few minutes"
+      if ! cmake -S "$root" -B "$folder" "${generator[@]}" "$@" >"$log" 2>&1; then
+        cat "$log" >&2
+        fail "CMake could not configure the build"
+      fi
+    fi
+    cmake --build "$folder" --target "$target" --parallel "$(nproc)" </dev/null |
+      { grep --line-buffered -v -e '^ninja: no work to do' -e 'Re-checking globbed' >&2 || true; } ||
+      fail "the build failed"
+  ) 9>"$folder/.lock"
+}

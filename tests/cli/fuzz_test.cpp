@@ -1,0 +1,125 @@
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/campaigns.hpp"
+#include "tests/support/command.hpp"
+
+namespace ulpfuzz::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Planted : public testing::TestWithParam<PlantedBug> {};
+
+TEST_P(Planted, IsFoundAndReplays) { expect_found(GetParam()); }
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Planted,
+                         testing::Values(PlantedBug{"planted.cpu.matmul.row_limit", "wrong", "defect",
+                                                    50'000},
+                                         PlantedBug{"planted.cpu.matmul.drops_tail", "wrong"},
+                                         PlantedBug{"planted.cpu.matmul.reads_c", "memory"},
+                                         PlantedBug{"planted.cpu.matmul.dirty_workspace", "memory"},
+                                         PlantedBug{"planted.cpu.matmul.truncates", "spike", "hazard"},
+                                         PlantedBug{"planted.cpu.matmul.unordered", "nondeterministic"},
+                                         PlantedBug{"planted.cpu.matmul.split_by_rows", "batch-dependent"},
+                                         PlantedBug{"planted.cpu.pow.exp_log", "nonfinite"},
+                                         PlantedBug{"planted.cpu.relu.swallows_nan", "nonfinite"},
+                                         PlantedBug{"planted.cpu.relu.skips_tail", "memory"},
+                                         PlantedBug{"planted.cpu.relu.past_end", "memory"},
+                                         PlantedBug{"planted.cpu.relu.clobbers_input", "memory"},
+                                         PlantedBug{"planted.cpu.relu.illegal_address", "crash"},
+                                         PlantedBug{"planted.cpu.relu.endless", "hang"}),
+                         test_name);
+
+TEST(Fuzz, SoundCpuTargetsAreClean) { expect_clean("'cpu.*' 'libm.*' 'openblas.*'", 15'000); }
+
+TEST(Fuzz, CorpusCasesKeepTheirVerdicts) { expect_corpus_verdicts("cpu"); }
+
+TEST(Fuzz, WithNoGpuItFuzzesTheCpuAndSaysSo) {
+  const Ran search = Scratch().shell("CUDA_VISIBLE_DEVICES= ulpfuzz fuzz --runs 300 --seed 1");
+  EXPECT_EQ(search.status, 0) << search.err;
+  EXPECT_THAT(search.out,
+              testing::AllOf(HasSubstr("libm.exp"), HasSubstr("0 defects"), HasSubstr("No GPU was used")));
+  EXPECT_THAT(search.out, testing::Not(HasSubstr("planted")));
+}
+
+TEST(Fuzz, ASeedAndARunCountRepeatOnAnyNumberOfLanes) {
+  const Scratch scratch;
+  const auto search = [&](const std::string& flags) {
+    return scratch.ulpfuzz("fuzz cpu.matmul --runs 400 --json " + flags).json().at("targets");
+  };
+  const Json first = search("--seed 3 --lanes 1 --out a");
+  EXPECT_EQ(first.at(0).at("cases"), 400);
+  EXPECT_EQ(search("--seed 3 --lanes 3 --out b"), first);
+  EXPECT_NE(search("--seed 4 --lanes 1 --out c"), first);
+}
+
+TEST(Fuzz, GoesOnAfterACrashAndAHangAndBlamesOnlyTheGuilty) {
+  const Ran search = Scratch().ulpfuzz(
+      "fuzz libm.relu planted.cpu.relu.illegal_address planted.cpu.relu.endless --runs 4000 --seed 1 "
+      "--deadline 1s --json");
+  ASSERT_EQ(search.status, 1) << search.err;
+  const Json results = search.json();
+  std::vector<std::string> blamed;
+  for (const Json& finding : results.at("findings"))
+    blamed.push_back(finding.at("target").get<std::string>() + " " + finding.at("kind").get<std::string>());
+  EXPECT_THAT(blamed, testing::UnorderedElementsAre("planted.cpu.relu.illegal_address crash",
+                                                    "planted.cpu.relu.endless hang"));
+  EXPECT_EQ(results.at("cases"), 4000);
+  EXPECT_GE(results.at("restarts"), 2);
+}
+
+// Starts a search, and waits until its worker has written a corpus file.
+constexpr const char* kRunning =
+    "ulpfuzz fuzz libm.exp --time 10m --out o --json & supervisor=$!; "
+    "until [ -n \"$(ls o/corpus 2>/dev/null)\" ]; do sleep 0.05; done; sleep 0.3; "
+    "worker=$(cat /proc/$supervisor/task/*/children); ";
+
+TEST(Fuzz, SigtermEndsWithTheSummary) {
+  const Ran search = Scratch().shell(std::string(kRunning) + "kill -TERM $supervisor; wait $supervisor");
+  ASSERT_EQ(search.status, 0) << search.err;
+  EXPECT_EQ(search.json().at("interrupted"), true);
+}
+
+TEST(Fuzz, NoWorkerOutlivesItsSupervisor) {
+  const Ran search = Scratch().shell(
+      std::string(kRunning) +
+      "[ -n \"$worker\" ] || exit 9; kill -KILL $supervisor; for _ in $(seq 200); do "
+      "grep -qs '^State:.[RSD]' /proc/${worker% }/status || exit 0; sleep 0.05; done; exit 1");
+  EXPECT_EQ(search.status, 0) << search.err;
+}
+
+TEST(Fuzz, ASecondRunIntoAFolderKeepsTheFirstRunsFindings) {
+  const Scratch scratch;
+  const std::string command = "fuzz planted.cpu.relu.skips_tail --runs 200 --json --out o --seed ";
+  const std::string first = scratch.ulpfuzz(command + "1").json().at("findings").at(0).at("path");
+  const std::string before = scratch.shell("cat " + first).out;
+  EXPECT_EQ(scratch.ulpfuzz(command + "2").status, 1);
+  EXPECT_EQ(scratch.shell("cat " + first).out, before);
+}
+
+TEST(Libfuzzer, WritesACrashFileThatReplayAccepts) {
+  const Scratch scratch;
+  const Ran search = scratch.shell(
+      "mkdir corpus && ulpfuzz-libfuzzer --target=planted.cpu.pow.exp_log -seed=1 -runs=5000 corpus");
+  EXPECT_NE(search.status, 0);
+  EXPECT_THAT(search.err, HasSubstr("DEDUP_TOKEN: planted.cpu.pow.exp_log.nonfinite"));
+  const Ran replay = scratch.ulpfuzz("replay crash-* --json");
+  ASSERT_EQ(replay.status, 1) << replay.err;
+  EXPECT_EQ(replay.json().at("findings").at(0).at("kind"), "nonfinite");
+}
+
+TEST(Libfuzzer, GrowsACorpusOfCaseFiles) {
+  const Scratch scratch;
+  const Ran search =
+      scratch.shell("mkdir corpus && ulpfuzz-libfuzzer --target=libm.tanh -seed=1 -runs=60 corpus");
+  ASSERT_EQ(search.status, 0) << search.err;
+  EXPECT_THAT(search.err, HasSubstr("Done 60 runs"));
+  const Ran replay = scratch.ulpfuzz("replay corpus --json");
+  ASSERT_EQ(replay.status, 0) << replay.err;
+  EXPECT_GT(replay.json().at("cases"), 5);
+}
+
+}  // namespace
+}  // namespace ulpfuzz::test

@@ -1,0 +1,112 @@
+#include "fuzz/search/generator.hpp"
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "core/case_json.hpp"
+#include "core/recipe_catalog.hpp"
+#include "fuzz/search/search.hpp"
+#include "kernels/runtime/catalog.hpp"
+#include "tests/support/cases.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+TEST(Generator, EveryCaseIsValidAffordableAndSurvivesItsFile) {
+  Random random(5);
+  for (const Target* target : match_targets("*")) {
+    const Subject& subject = subject_named(target->name);
+    for (int number = 0; number < 4 * kSizeClasses; ++number) {
+      const auto size = static_cast<SizeClass>(number % kSizeClasses);
+      Case item = draw_case(subject, size, random);
+      if (number % 4 < 2) item = mutate_case(subject, item, size, random);
+      const std::string text = compact_text(to_json(item));
+      ASSERT_LE(subject.cost(item), cost_limit(size, target->device)) << text;
+      ASSERT_LT(text.size(), kLongestInput);
+      ASSERT_EQ(compact_text(to_json(test::parse_case(text))), text);
+    }
+  }
+}
+
+TEST(Generator, ReachesEveryRecipeAndLayout) {
+  const Subject& subject = subject_named("cpu.matmul");
+  Random random(6);
+  std::set<RecipeKind> kinds;
+  std::string layouts;
+  bool empty = false;
+  for (int number = 0; number < 1000; ++number) {
+    const Case item = draw_case(subject, SizeClass::tiny, random);
+    kinds.insert(item.operand("a").recipe.kind);
+    layouts += describe(item.operand("a").layout) + ";";
+    empty = empty || subject.op().work(item) == 0;
+  }
+  EXPECT_EQ(kinds.size(), recipe_catalog().size());
+  for (const char* word : {"row;", "col;", "pad", "gap", "step", "offset", "broadcast"})
+    EXPECT_THAT(layouts, testing::HasSubstr(word));
+  EXPECT_TRUE(empty);
+}
+
+TEST(Generator, KeepsToTheLayoutsThatATargetTakes) {
+  const Subject& subject = subject_named("planted.cpu.relu.past_end");
+  Random random(7);
+  for (int number = 0; number < 200; ++number)
+    ASSERT_EQ(draw_case(subject, SizeClass::small, random).operand("x").layout, Layout{});
+}
+
+TEST(Generator, ExtentsFollowEveryRule) {
+  Random random(8);
+  std::set<Index> extents;
+  for (int number = 0; number < 3000; ++number) extents.insert(draw_extent(random, 1 << 20, 1 << 24));
+  EXPECT_THAT(extents,
+              testing::IsSupersetOf({1 << 22, (1 << 22) - 1, (1 << 22) + 1, 65535 * 64, 65535 * 64 + 1}));
+  EXPECT_GE(*extents.begin(), 1 << 20);
+  EXPECT_LE(*extents.rbegin(), 1 << 24);
+}
+
+TEST(Search, SharesTheCostAmongSizeClasses) {
+  Search search(match_targets("cpu.matmul"), false, 1);
+  std::array<double, kSizeClasses> spent{};
+  double total = 0;
+  std::string input;
+  for (std::uint64_t seed = 0; total < 10e9; ++seed) {
+    input = search.mutate(input, seed);
+    const Search::Batch batch = search.decode(input).value();
+    // As if it stood for many cases, which keeps the test short.
+    const double cost = batch.subject->cost(batch.first) * (runs_alone(batch.size) ? 1 : 20);
+    search.charge(batch, cost);
+    spent.at(static_cast<int>(batch.size)) += cost;
+    total += cost;
+  }
+  for (int size = 0; size < kSizeClasses; ++size) {
+    EXPECT_NEAR(spent.at(size) / total, time_share(static_cast<SizeClass>(size), DeviceKind::cpu), 0.08)
+        << size;
+  }
+}
+
+TEST(Search, IgnoresBytesThatAreNotOneOfItsCases) {
+  const Search search(match_targets("cpu.matmul"), false, 1);
+  for (const char* input : {"", "\n", "[]", "{}", R"({"case": 1})", R"({"target": "libm.exp"})",
+                            R"({"target": "cpu.matmul", "dims": 1})"}) {
+    EXPECT_FALSE(search.decode(input).has_value()) << input;
+  }
+  EXPECT_TRUE(search.decode(R"({"target": "cpu.matmul"})").has_value());
+}
+
+TEST(Search, ANewKernelOrAHigherErrorIsANewFeature) {
+  const Case item = subject_named("cpu.matmul").default_case();
+  const auto features = [&](const std::string& kernel, unsigned blocks, double share) {
+    std::vector<std::uint8_t> counters(1 << 16);
+    mark_features(item, SizeClass::small,
+                  {.accuracy = {.budget_share = share}, .launches = {{kernel, {blocks, 1, 1}}}}, counters);
+    return counters;
+  };
+  EXPECT_TRUE(features("a", 20, 0.1) == features("a", 21, 0.101));
+  EXPECT_FALSE(features("a", 20, 0.1) == features("b", 20, 0.1));
+  EXPECT_FALSE(features("a", 20, 0.1) == features("a", 70'000, 0.1));
+  EXPECT_FALSE(features("a", 20, 0.1) == features("a", 20, 0.4));
+}
+
+}  // namespace
+}  // namespace ulpfuzz

@@ -1,0 +1,76 @@
+#include <gmock/gmock.h>
+
+#include "fuzz/check/execution.hpp"
+#include "kernels/runtime/catalog.hpp"
+#include "kernels/runtime/shared_library.hpp"
+#include "kernels/runtime/status.hpp"
+#include "reference/judge.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// Modules that users have built depend on these. A struct may grow, but nothing may move.
+static_assert(offsetof(ulpfuzz_tensor, shape) == 24 && offsetof(ulpfuzz_tensor, data) == 160);
+static_assert(sizeof(ulpfuzz_setting) == 32 && sizeof(ulpfuzz_settings) == 16 &&
+              sizeof(ulpfuzz_message) == 512);
+static_assert(offsetof(ulpfuzz_call, dims) == 16 && offsetof(ulpfuzz_call, workspace) == 80);
+static_assert(offsetof(ulpfuzz_contract, partial_count) == 40 &&
+              offsetof(ulpfuzz_contract, narrow_range) == 69);
+static_assert(offsetof(ulpfuzz_prepared, contract) == 24 && offsetof(ulpfuzz_source, flags) == 24);
+static_assert(offsetof(ulpfuzz_option, fallback) == 40 && offsetof(ulpfuzz_module, close_lane) == 32);
+static_assert(offsetof(ulpfuzz_target, self) == 56 && offsetof(ulpfuzz_target, release) == 96);
+
+const ulpfuzz_module* c_module() {
+  return reinterpret_cast<decltype(&ulpfuzz_module_entry)>(
+      load_symbol(ULPFUZZ_C_MODULE, "ulpfuzz_module_entry"))();
+}
+
+TEST(Abi, AModuleInCWithAShorterStructRuns) {
+  const std::vector<Target> targets = read_module(c_module());
+  ASSERT_EQ(targets.size(), 1);
+  const Subject subject(targets[0]);
+  const Case item = subject.default_case();
+  Lane lane;
+  Arena arena(lane.queue(DeviceKind::cpu));
+  Watch unwatched;
+  Execution execution(subject, item, lane, arena, unwatched);
+  execution.make_inputs();
+  execution.run(kNanPoison, Arena::kFirst);
+
+  const Judgement judgement = judge(subject.op(), item, execution.contract(), arena.inputs(),
+                                    arena.outputs(Arena::kFirst), Effort::search);
+  EXPECT_THAT(judgement.violations, testing::IsEmpty());
+  EXPECT_EQ(judgement.accuracy.elements, 64 * 64);
+  EXPECT_EQ(execution.contract().ulp_limit, 0);
+  EXPECT_THROW(execution.source(), UnsupportedCase);
+}
+
+TEST(Abi, AnotherVersionIsAClearError) {
+  ulpfuzz_module module = *c_module();
+  module.abi_version = 7;
+  EXPECT_THAT([&] { read_module(&module); },
+              testing::ThrowsMessage<EnvironmentError>(testing::HasSubstr("built for plug-in ABI 7")));
+}
+
+TEST(Catalog, EveryTargetIsNamedForItsFamilyAndOp) {
+  for (const ModuleStatus* module : all_modules()) {
+    for (const Target& target : module->targets) {
+      EXPECT_THAT(target.name + ".", testing::StartsWith(module->family + "." + target.op + "."));
+      EXPECT_NO_THROW(Subject(target).validate(Subject(target).default_case())) << target.name;
+    }
+  }
+}
+
+TEST(Catalog, PlantedTargetsAreLeftOutUnlessNamed) {
+  for (const char* pattern : {"*", "*.matmul*", "p*", "*row_limit"}) {
+    try {
+      EXPECT_EQ(std::ranges::count_if(match_targets(pattern), &Target::planted), 0) << pattern;
+    } catch (const InputError& error) {
+      EXPECT_THAT(error.what(), testing::HasSubstr("unknown target"));
+    }
+  }
+  EXPECT_EQ(match_targets("planted.cpu.*.row_limit").size(), 1);
+}
+
+}  // namespace
+}  // namespace ulpfuzz

@@ -1,0 +1,125 @@
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/case_json.hpp"
+#include "fuzz/search/values.hpp"
+#include "tests/support/cases.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+using test::HostRun, test::labels, test::parse_case;
+using testing::Contains, testing::IsEmpty;
+
+struct Statistics {
+  float mean = 0;
+  float variance = 0;
+};
+
+// In f32, on 32 lanes that are merged at the end.
+Statistics welford(const std::vector<double>& values) {
+  struct Lane {
+    float count, mean, squares;
+    void merge(const Lane& other) {
+      if (other.count == 0) return;
+      const float delta = other.mean - mean;
+      const float share = other.count / (count + other.count);
+      squares += other.squares + delta * delta * count * share;
+      mean += delta * share;
+      count += other.count;
+    }
+  };
+  std::array<Lane, 32> lanes{};
+  for (std::size_t i = 0; i < values.size(); ++i)
+    lanes.at(i % lanes.size()).merge({1, static_cast<float>(values[i]), 0});
+  Lane all{};
+  for (const Lane& lane : lanes) all.merge(lane);
+  return {all.mean, all.squares / all.count};
+}
+
+Statistics one_pass(const std::vector<double>& values) {
+  float sum = 0;
+  float squares = 0;
+  for (const double value : values) {
+    sum += static_cast<float>(value);
+    squares += static_cast<float>(value * value);
+  }
+  const auto count = static_cast<float>(values.size());
+  return {sum / count, std::max(0.0F, squares / count - sum / count * (sum / count))};
+}
+
+Case one_channel(Index samples, const std::string& values = R"("normal")") {
+  return parse_case(
+      R"({"target": "cpu.batch_norm", "attributes": {"training": true}, "dims": {"c": 1, "h": 1, "w": 1, "n": )" +
+      std::to_string(samples) +
+      R"(}, "operands": {"running_mean": null, "running_var": null, "x": {"values": )" + values + "}}}");
+}
+
+// In the folded form, x * scale + shift.
+std::vector<Violation> normalise(const Case& item, Statistics (*statistics)(const std::vector<double>&)) {
+  const HostRun run(item);
+  std::vector<double> xs(item.dim("n"));
+  run.input("x").read(0, xs);
+  const auto [mean, variance] = statistics(xs);
+  const float invstd = 1 / std::sqrt(variance + 1e-5F);
+  const float scale = invstd * static_cast<float>(run.input("weight").at({0}));
+  const float shift = static_cast<float>(run.input("bias").at({0})) - mean * scale;
+  for (Index n = 0; n < std::ssize(xs); ++n)
+    run.output("out").set({n, 0, 0, 0}, static_cast<float>(xs[n]) * scale + shift);
+  run.output("save_mean").set({0}, mean);
+  run.output("save_invstd").set({0}, invstd);
+  return judge(run.op, item, {}, run.inputs, run.outputs, Effort::search).violations;
+}
+
+TEST(BatchNorm, MatchesAWorkedExample) {
+  const HostRun run(parse_case(R"({"target": "cpu.batch_norm", "dims": {"n": 2, "c": 1, "h": 1, "w": 1},
+      "attributes": {"training": 1, "momentum": 0.25, "eps": 7},
+      "operands": {"x": {"values": [1, 7]}, "running_mean": {"values": 8}, "running_var": {"values": 2},
+                   "weight": {"values": 2}, "bias": {"values": 10}}})"));
+  run.output("out").set({0, 0, 0, 0}, 8.5);
+  run.output("out").set({1, 0, 0, 0}, 11.5);
+  run.output("save_mean").set({0}, 4);
+  run.output("save_invstd").set({0}, 0.25);
+  run.output("running_mean").set({0}, 7);
+  run.output("running_var").set({0}, 6);
+  EXPECT_THAT(run.judged().violations, IsEmpty());
+
+  run.output("running_var").set({0}, 3.75);  // from the biased variance
+  const std::vector<Violation> violations = run.judged().violations;
+  ASSERT_EQ(violations.size(), 1);
+  EXPECT_EQ(violations[0].operand, "running_var");
+}
+
+TEST(BatchNorm, WelfordPassesOnEveryRecipe) {
+  Random random(4);
+  for (int number = 0; number < 1000; ++number) {
+    Case item = one_channel(random.log_between(2, 10'000));
+    item.seed = number;
+    draw_values(find_op("batch_norm"), random, item);
+    for (const Violation& violation : normalise(item, welford)) {
+      ASSERT_THAT(violation.symptom, testing::EndsWith("on-overflow")) << compact_text(to_json(item));
+    }
+  }
+}
+
+TEST(BatchNorm, OnePassVarianceFailsWhenTheMeanIsLarge) {
+  const Case item = one_channel(256, R"({"recipe": "large_mean", "value": 1e4, "spread": 13})");
+  EXPECT_THAT(normalise(item, welford), IsEmpty());
+  EXPECT_THAT(labels(normalise(item, one_pass)), Contains("wrong/defect/outside-budget"));
+}
+
+TEST(BatchNorm, AnOverflowingVarianceIsAHazard) {
+  EXPECT_THAT(labels(normalise(one_channel(64, R"({"scale": 70})"), welford)),
+              testing::AllOf(testing::Not(IsEmpty()), testing::Each(testing::HasSubstr("/hazard/"))));
+}
+
+TEST(BatchNorm, RefusesWhatPyTorchRefuses) {
+  EXPECT_THROW(one_channel(1), InputError);
+  EXPECT_THROW(
+      parse_case(R"({"target": "cpu.batch_norm", "operands": {"running_mean": null, "running_var": null}})"),
+      InputError);
+}
+
+}  // namespace
+}  // namespace ulpfuzz

@@ -1,0 +1,50 @@
+#include "tests/support/cases.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/fill.hpp"
+#include "fuzz/check/checker.hpp"
+
+namespace ulpfuzz::test {
+
+Case parse_case(std::string_view text) { return case_from_json(parse_json(text)); }
+
+std::vector<std::string> labels(const std::vector<Violation>& violations) {
+  std::vector<std::string> result;
+  result.reserve(violations.size());
+  for (const Violation& each : violations) {
+    result.push_back(fmt::format("{}/{}/{}", name_of(each.kind), name_of(each.severity), each.symptom));
+  }
+  return result;
+}
+
+Outcome check_here(std::string_view case_text, Effort effort) {
+  return Checker().check(parse_case(case_text), effort);
+}
+
+HostRun::HostRun(Case case_in) : item(std::move(case_in)), op(find_op(item.op)) {
+  for (int index = 0; index < op.operand_count(); ++index) {
+    const Operand& operand = item.operands[index];
+    const Access access = op.access(item, index);
+    TensorView view;
+    if (access != Access::absent) {
+      view = {operand.dtype, op.geometry(item, index)};
+      view.data = storage_.emplace_back(view.geometry.span() * size_of(view.dtype) + 1).data();
+    }
+    if (is_read(access)) {
+      fill_from_recipe(plan_fill(operand, item.seed, view.geometry), view.data);
+      fill_listed_values(operand, view);
+    }
+    inputs.push_back(view);
+    if (is_written(access)) view.data = storage_.emplace_back(storage_.back()).data();
+    outputs.push_back(view);
+  }
+}
+
+Judgement HostRun::judged(const Contract& contract) const {
+  return judge(op, item, contract, inputs, outputs, Effort::thorough);
+}
+
+}  // namespace ulpfuzz::test
