@@ -6,6 +6,21 @@ namespace {
 constexpr double kDeviations = 4;   // how far a random walk is taken to stray
 constexpr double kSpikeMargin = 2;  // the threshold's multiple of the modelled honest error
 
+constexpr Index kShortestHonestPart = 32;
+
+// With one part, the whole sum is rounded to the partial format, once.
+bool splits(const Contract& contract) { return contract.partial_count != 1; }
+
+double narrow_roundoff(const Contract& contract) {
+  return contract.partial_format ? unit_roundoff(*contract.partial_format) : 0;
+}
+
+// beta * c is one more.
+Index count_partials(const Contract& contract, Index terms, Index shortest_if_unknown) {
+  return 1 + (contract.partial_count > 0 ? std::min(terms, contract.partial_count)
+                                         : ceil_div(terms, shortest_if_unknown));
+}
+
 // (1 + a)(1 + b) - 1
 template <class Real>
 Real compound(Real a, Real b) {
@@ -52,10 +67,10 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
       depth_(static_cast<Real>(contract.summation_depth > 0 ? std::min(terms, contract.summation_depth)
                                                             : terms)),
       biased_growth_(contract.rounding == Rounding::toward_zero ? depth_ * roundoff_ : 0),
-      partial_roundoff_(contract.partial_format ? unit_roundoff(*contract.partial_format) : 0),
-      partial_count_(
-          static_cast<Real>(contract.partial_count > 0 ? std::min(terms, contract.partial_count) : terms) +
-          1),
+      partial_roundoff_(splits(contract) ? narrow_roundoff(contract) : 0),
+      whole_roundoff_(splits(contract) ? 0 : narrow_roundoff(contract)),
+      partial_count_(static_cast<Real>(count_partials(contract, terms, 1))),
+      honest_partial_count_(static_cast<Real>(count_partials(contract, terms, kShortestHonestPart))),
       fixed_roundoff_(3 * unit_roundoff(contract.compute, contract.rounding) + scalar_error_),
       doubt_(static_cast<Real>(screen_depth(terms) + 4) * kScreenRoundoff<Real>),
       largest_sum_(std::min(max_finite(contract.compute), max_finite(contract.accumulator))),
@@ -63,7 +78,8 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
   if (contract.uses_tensor_cores())
     biased_growth_ = std::max<Real>(biased_growth_, tensor_core_growth(contract, terms));
   const Real summation = std::max(depth_ * roundoff_, biased_growth_);
-  growth_ = compound(compound(summation, fixed_roundoff_), (partial_count_ + 1) * partial_roundoff_);
+  growth_ = compound(compound(summation, fixed_roundoff_), (partial_count_ + 1) * partial_roundoff_) *
+            (1 + whole_roundoff_);
 
   long double underflow =
       2 * (terms_ + 2) *
@@ -74,8 +90,9 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
 
   exact_precision_ = contract.uses_tensor_cores() ? contract.block_fraction_bits + 1 : 64;
   lowest_exact_bit_ = std::numeric_limits<int>::min();
-  for (const DType dtype :
-       {contract.compute, contract.accumulator, contract.partial_format.value_or(contract.compute)}) {
+  const DType parts =
+      splits(contract) ? contract.partial_format.value_or(contract.compute) : contract.compute;
+  for (const DType dtype : {contract.compute, contract.accumulator, parts}) {
     exact_precision_ = std::min(exact_precision_, format_of(dtype).precision());
     lowest_exact_bit_ = std::max(lowest_exact_bit_, format_of(dtype).min_exponent());
   }
@@ -148,7 +165,7 @@ Real DotBudget<Real>::honest_error(const DotSums<Real>& dot, Real conversion, Re
   };
   const Real summation = std::max(steps(depth_) * roundoff_, biased_growth_);
   return partial_sum *
-         (summation + (steps(partial_count_) + 1) * partial_roundoff_ + fixed_roundoff_ + conversion);
+         (summation + (steps(honest_partial_count_) + 1) * partial_roundoff_ + fixed_roundoff_ + conversion);
 }
 
 template <class Real>
@@ -174,12 +191,17 @@ Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const Data& dat
     circumstances = kAvoidableOverflow;
   }
   if (!std::isfinite(value)) return expect_nonfinite(value, data, circumstances);
+  Real narrowing = 0;
+  if (whole_roundoff_ > 0) {
+    narrowing = whole_roundoff_ * (std::fabs(value - addend) + addend_size) +
+                static_cast<Real>(contract_.underflow_error(contract_.partial_format.value()));
+  }
   if (circumstances == 0 && data.may_be_exact && is_exact(dot, data, beta_ == 0 ? 0 : c, total)) {
-    return {.value = value, .circumstances = kExactData};
+    return {value, 0, narrowing, narrowing, narrowing == 0 ? kExactData : 0U};
   }
 
   const Real flushed_addend = contract_.flush_to_zero ? std::fabs(beta_) * min_normal(contract_.compute) : 0;
-  const Real absolute = (underflow_ + flushed_addend) * (1 + growth);
+  const Real absolute = (underflow_ + flushed_addend) * (1 + growth) + narrowing;
   const Real budget = growth * total + absolute;
   const Real spike =
       std::min(budget, kSpikeMargin * honest_error(dot, data.conversion, addend_size) + absolute);

@@ -42,7 +42,9 @@ class DotBudget {
   Real depth_;             // additions between a term and the result
   Real biased_growth_;     // relative error of the whole sum in truncating arithmetic; 0 in any other
   Real partial_roundoff_;  // of one split-K partial sum
+  Real whole_roundoff_;    // of the sum, if that is rounded to the partial format whole
   Real partial_count_;
+  Real honest_partial_count_;
   Real fixed_roundoff_;  // the roundings that happen once: a product, alpha, beta
   Real growth_;          // the proven relative error, all of the above together
   Real underflow_;

@@ -17,14 +17,14 @@ std::vector<Concession> concessions(const Contract& declared, DType input, DType
   const auto concede = [&](const char* symptom, std::string allowance) -> Contract& {
     return found.emplace_back(Concession{symptom, std::move(allowance), declared}).contract;
   };
-  if (!declared.flush_to_zero) concede("flushing", "flushing subnormal numbers to zero").flush_to_zero = true;
   if (!declared.partial_format &&
       format_of(output).precision() < format_of(declared.accumulator).precision()) {
-    Contract& contract =
-        concede("double-rounding", fmt::format("rounding an intermediate sum to {}", name_of(output)));
+    Contract& contract = concede(
+        "double-rounding", fmt::format("rounding the sum to {} before the last addition", name_of(output)));
     contract.partial_format = output;
     contract.partial_count = 1;
   }
+  if (!declared.flush_to_zero) concede("flushing", "flushing subnormal numbers to zero").flush_to_zero = true;
   if (declared.rounding == Rounding::nearest)
     concede("truncation", "rounding toward zero").rounding = Rounding::toward_zero;
   if (declared.input_format && declared.input_rounding == Rounding::nearest) {

@@ -47,7 +47,7 @@ install_missing() {
   fi
   # One unreachable source fails the update, though the packages may be in another.
   "${as_root[@]}" apt-get update -qq >&2 </dev/null || true
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq -o DPkg::Lock::Timeout=300 \
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-remove -o DPkg::Lock::Timeout=300 \
     --no-install-recommends "${missing[@]}" >&2 </dev/null || fail "the packages could not be installed; try: $by_hand"
 }
 

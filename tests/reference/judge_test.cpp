@@ -158,6 +158,28 @@ TEST(Judge, NamesTheNearestContractThatWouldPass) {
   EXPECT_THAT(named(), ElementsAre(kWrong));
 }
 
+TEST(Judge, DoubleRoundingDoesNotExplainALostTerm) {
+  const auto named = [](const std::string& fields, double got) {
+    const HostRun run = matmul(R"("dtype": "bf16", )" + fields);
+    run.output("c").set({0, 0, 0}, got);
+    const Contract contract{.block_terms = 8, .block_fraction_bits = 25};
+    std::vector<Violation> violations = run.judged(contract).violations;
+    name_nearest_contract(run.op, run.item, contract, run.inputs, run.outputs, violations);
+    return labels(violations);
+  };
+  EXPECT_THAT(named(R"("dims": {"m": 1, "n": 1, "k": 8}, "attributes": {"beta": 1},
+                       "operands": {"a": {"values": 33}, "b": {"values": 31}, "c": {"values": -8192}})",
+                    0),
+              ElementsAre("wrong/defect/outside-budget-like-double-rounding"));
+
+  const std::string long_sum = R"("dims": {"m": 1, "n": 1, "k": 20000}, "values": "exact")";
+  const HostRun right = matmul(R"("dtype": "bf16", )" + long_sum);
+  multiply(right);
+  const double sum = right.output("c").at({0, 0, 0});
+  EXPECT_THAT(named(long_sum, sum), IsEmpty());
+  EXPECT_THAT(named(long_sum, sum * 1.03), ElementsAre(kWrong));
+}
+
 TEST(Judge, ACorrectlyRoundedFunctionHasNoSlack) {
   const Contract exact{.ulp_limit = 0};
   const float root = std::sqrt(2.0F);
