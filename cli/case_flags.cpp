@@ -60,11 +60,8 @@ Json word_with_settings(const char* head, std::string_view text) {
 }
 
 Json values_json(std::string_view text) {
-  const std::string word = folded(text);
-  if (word.starts_with('[')) return parse_json(text);
-  const bool is_number = word == "inf" || word == "nan" ||
-                         (!word.empty() && std::isalpha(static_cast<unsigned char>(word[0])) == 0);
-  return is_number ? Json{{"recipe", "constant"}, {"value", text}} : word_with_settings("recipe", text);
+  if (text.starts_with('[')) return parse_json(text);
+  return looks_like_real(text) ? Json(text) : word_with_settings("recipe", text);
 }
 
 // A flag is for one operand if it begins "NAME=", and else for all. `own_fields` may also begin a value.

@@ -7,6 +7,7 @@
 #include "core/quantity.hpp"
 #include "fuzz/campaign/isolated_checker.hpp"
 #include "fuzz/check/environment.hpp"
+#include "fuzz/check/subject.hpp"
 #include "kernels/runtime/catalog.hpp"
 
 namespace ulpfuzz::cli {

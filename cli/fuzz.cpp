@@ -65,7 +65,7 @@ void print_summary(const CampaignSettings& settings, const CampaignResult& resul
                describe_duration(found_after));
   }
   for (const std::string& what : result.unconfirmed)
-    fmt::print("Seen, but not again when run alone: {}\n", what);
+    fmt::print("Seen, but not confirmed alone (see {}): {}\n", (settings.folder / "hits").string(), what);
   for (const std::string& name : result.dropped)
     fmt::print("{} was dropped from the search for crashing or hanging.\n", name);
   const Tally total = result.total();
@@ -105,7 +105,11 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
     print_summary(settings, result, selection.uses_gpu);
   }
   if (!result.failure.empty()) throw EnvironmentError(result.failure);
-  if (fails_the_run(common, findings_of(result))) return kExitFindings;
+  if (fails_the_run(common, findings_of(result)) || (common.strict && !result.unconfirmed.empty()))
+    return kExitFindings;
+  for (const auto& [name, tally] : result.targets) {
+    if (tally.cases == 0) fmt::print(stderr, "No case of {} was judged.\n", name);
+  }
   if (!checked_something(result.total())) throw EnvironmentError("nothing was checked");
   return kExitClean;
 }

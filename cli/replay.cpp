@@ -6,6 +6,7 @@
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/campaign/selection.hpp"
+#include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -87,7 +88,7 @@ int run_replay(const CommonFlags& common, const std::vector<std::string>& paths)
     if (outcome.status != Status::judged) {
       fmt::print(stderr, "Not checked, {}: {}: {}\n", name_of(outcome.status), path.string(), outcome.reason);
     } else if (outcome.violations.empty() && !common.json) {
-      fmt::print("passes: {}\n", path.string());
+      fmt::print("{}: {}\n", outcome.accuracy.all_undecided() ? "undecided" : "passes", path.string());
     }
     for (const Violation& violation : outcome.violations) {
       print_finding(common, findings.emplace_back(Finding{item, violation, outcome.launches, path}));

@@ -35,10 +35,7 @@ std::string count_findings(const std::vector<Finding>& findings) {
   return counted(defects, "defect") + ", " + counted(std::ssize(findings) - defects, "hazard");
 }
 
-bool checked_something(const Tally& tally) {
-  return tally.cases > 0 &&
-         (tally.accuracy.elements == 0 || tally.accuracy.undecided < tally.accuracy.elements);
-}
+bool checked_something(const Tally& tally) { return tally.cases > 0 && !tally.accuracy.all_undecided(); }
 
 bool fails_the_run(const CommonFlags& common, const std::vector<Finding>& findings) {
   return common.strict ? !findings.empty() : count_defects(findings) > 0;

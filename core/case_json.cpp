@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/names.hpp"
+#include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
 
 namespace ulpfuzz {
@@ -61,8 +62,8 @@ Layout layout_from(const Json& json) {
 }
 
 Recipe recipe_from(const Json& json) {
-  if (json.is_string()) return recipe_named(text_from(json));
-  if (json.is_number()) {
+  if (json.is_string() && !looks_like_real(text_from(json))) return recipe_named(text_from(json));
+  if (json.is_number() || json.is_string()) {
     Recipe constant = recipe_named("constant");
     set_value(constant, real_from(json));
     return constant;

@@ -33,8 +33,17 @@ std::string without_byte_order_mark(std::string_view bytes) {
   return std::string(bytes.substr(bytes.starts_with("\xef\xbb\xbf") ? 3 : 0));
 }
 
-// Turns comments and trailing commas into spaces, so that the parser's line and column stay right.
-void blank_extensions(std::string& text) {
+// Python's json module writes these words bare. Returns the length of the one that `text` begins with, or 0.
+std::size_t nonfinite_word(std::string_view text) {
+  for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+    if (text.starts_with(word)) return word.size();
+  }
+  return 0;
+}
+
+// Comments and trailing commas become spaces, so that the parser's line and column stay right.
+std::string strict_json(std::string text) {
+  std::vector<std::size_t> quote_at;
   constexpr std::size_t kNone = std::string::npos;
   std::size_t comma = kNone;
   char previous = '[';
@@ -58,10 +67,21 @@ void blank_extensions(std::string& text) {
       if ((letter == '}' || letter == ']') && comma != kNone) text[comma] = ' ';
       comma = letter == ',' && previous != '[' && previous != '{' ? at : kNone;
       previous = letter;
+      if (const std::size_t length = nonfinite_word(std::string_view(text).substr(at)); length > 0) {
+        quote_at.insert(quote_at.end(), {at, at + length});
+        at += length - 1;
+      }
       if (letter != '"') continue;
       for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
     }
   }
+  std::string result;
+  std::size_t copied = 0;
+  for (const std::size_t at : quote_at) {
+    result.append(text, copied, at - copied).push_back('"');
+    copied = at;
+  }
+  return result.append(text, copied);
 }
 
 // A first pass that builds nothing, so that input past a limit costs no memory.
@@ -123,8 +143,8 @@ std::string number_text(const Json& value) {
 }
 
 // Puts what fits on one line, which keeps a case short enough to read.
-std::string indented(const Json& value, const std::string& indent,
-                     bool one_line) {  // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion)
+std::string indented(const Json& value, const std::string& indent, bool one_line) {
   if (!value.is_structured() || value.empty()) return compact_text(value);
   one_line = one_line || (!indent.empty() && indent.size() + compact_text(value).size() <= kLineWidth - 20);
   const std::string inner = indent + "  ";
@@ -143,8 +163,7 @@ std::string indented(const Json& value, const std::string& indent,
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  std::string clean = without_byte_order_mark(text);
-  blank_extensions(clean);
+  const std::string clean = strict_json(without_byte_order_mark(text));
   if (trimmed(clean).empty()) throw InputError("it is empty");
   LimitChecker checker;
   Json::sax_parse(clean, &checker);

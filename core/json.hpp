@@ -20,7 +20,8 @@ constexpr Index kLargestJsonFile = Index{16} << 20;
 constexpr int kDeepestNesting = 16;
 constexpr int kMostFieldsPerObject = 256;
 
-// Accepts a byte order mark (UTF-8 or UTF-16), any line ending, comments and trailing commas.
+// Accepts a byte order mark (UTF-8 or UTF-16), any line ending, comments, trailing commas, and bare NaN
+// and Infinity.
 // Refuses a repeated field, and input past the limits above.
 Json parse_json(std::string_view text);
 Json read_json_file(const std::filesystem::path& path);

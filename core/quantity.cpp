@@ -170,6 +170,12 @@ double parse_real(std::string_view text) {
   return negative ? -value : value;
 }
 
+bool looks_like_real(std::string_view text) {
+  const std::string word = folded(text);
+  return word == "inf" || word == "infinity" || word == "nan" ||
+         (!word.empty() && std::isalpha(static_cast<unsigned char>(word[0])) == 0);
+}
+
 std::string with_commas(Index count) {
   std::string digits = std::to_string(count);
   for (auto at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3) {

@@ -17,6 +17,9 @@ double parse_duration(std::string_view text);
 // "0.1", "-1e-5", "0x1.8p3", "inf", "nan".
 double parse_real(std::string_view text);
 
+// Whether a text that may be a name or a number is meant as a number.
+bool looks_like_real(std::string_view text);
+
 std::string with_commas(Index count);
 std::string counted(Index count, std::string_view noun);  // "1 case", "1,024 cases"
 std::string describe_bytes(double bytes);

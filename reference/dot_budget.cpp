@@ -170,11 +170,14 @@ Real DotBudget<Real>::honest_error(const DotSums<Real>& dot, Real conversion, Re
 
 template <class Real>
 Expected<Real> DotBudget<Real>::expect_nonfinite(Real value, const Data& data, unsigned circumstances) const {
+  if (scalar_error_ >= 1) circumstances |= kUnspecified;  // alpha or beta is stored as 0
   return {.value = value, .circumstances = circumstances | (data.may_vanish ? kMayBeNonfinite : 0U)};
 }
 
 template <class Real>
-Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const Data& data, double c) const {
+Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const ValueRange& left,
+                                       const ValueRange& right, double c) const {
+  const Data data = inspect(left, right);
   const Real addend = beta_ == 0 ? 0 : beta_ * c;
   const Real addend_size = std::isfinite(c) ? std::fabs(addend) : 0;
   const Real total = std::fabs(alpha_) * dot.magnitude + addend_size;

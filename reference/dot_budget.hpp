@@ -14,7 +14,11 @@ class DotBudget {
 
   MagnitudeFloor floor_for(DType input) const;
 
-  // What the values in a block of dot products allow or rule out.
+  Expected<Real> expect(const DotSums<Real>& dot, const ValueRange& left, const ValueRange& right,
+                        double c) const;
+
+ private:
+  // What the values in the two vectors allow or rule out.
   struct Data {
     Real conversion;  // relative error from rounding the inputs
     int lowest_bit;   // of alpha times any product
@@ -23,10 +27,6 @@ class DotBudget {
     bool may_vanish;  // a non-zero input may become zero, and so turn an Inf term into NaN
   };
   Data inspect(const ValueRange& left, const ValueRange& right) const;
-
-  Expected<Real> expect(const DotSums<Real>& dot, const Data& data, double c) const;
-
- private:
   bool is_exact(const DotSums<Real>& dot, const Data& data, double c, Real total) const;
   Real honest_error(const DotSums<Real>& dot, Real conversion, Real addend) const;
   Expected<Real> expect_nonfinite(Real value, const Data& data, unsigned circumstances) const;

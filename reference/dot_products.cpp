@@ -17,11 +17,11 @@ constexpr Index kVectorsPerPanel = 256;
 // A block of terms from some vectors, decoded. Groups of kGroup vectors are interleaved term by term.
 class Panel {
  public:
-  Panel(const VectorSet& vectors, MagnitudeFloor floor, Index terms, ValueRange& range)
+  Panel(const VectorSet& vectors, MagnitudeFloor floor, Index terms, std::vector<ValueRange>& ranges)
       : vectors_(vectors),
         floor_(floor),
         capacity_(std::min(terms, kTermsPerBlock)),
-        range_(range),
+        ranges_(ranges),
         values_(static_cast<std::size_t>(ceil_div(std::min(vectors.count, kVectorsPerPanel), kGroup) *
                                          kGroup * capacity_)),
         magnitudes_(values_.size()) {}
@@ -32,8 +32,8 @@ class Panel {
     if (std::pair(first_vector, first_term) == loaded_) return count;
     loaded_ = {first_vector, first_term};
     with_constant(vectors_.dtype, [&](auto dtype) {
-      ValueRange range = range_;
       for (Index i = 0; i < count; ++i) {
+        ValueRange range = ranges_[first_vector + i];
         const Index from = (first_vector + i) * vectors_.vector_stride + first_term * vectors_.term_stride;
         for (Index k = 0, to = start_of(i); k < terms; ++k, to += kGroup) {
           const double value =
@@ -46,8 +46,8 @@ class Panel {
           values_[to] = value;
           magnitudes_[to] = magnitude;
         }
+        ranges_[first_vector + i] = range;
       }
-      range_ = range;
     });
     return count;
   }
@@ -64,7 +64,7 @@ class Panel {
   VectorSet vectors_;
   MagnitudeFloor floor_;
   Index capacity_;
-  ValueRange& range_;
+  std::vector<ValueRange>& ranges_;
   std::vector<double> values_;
   std::vector<double> magnitudes_;
   std::pair<Index, Index> loaded_{-1, -1};
@@ -128,6 +128,8 @@ DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, In
                                MagnitudeFloor left_floor, MagnitudeFloor right_floor) {
   DotProducts<Real> result;
   result.sums.resize(static_cast<std::size_t>(left.count * right.count));
+  result.left.resize(static_cast<std::size_t>(left.count));
+  result.right.resize(static_cast<std::size_t>(right.count));
   Panel left_panel(left, left_floor, terms, result.left);
   Panel right_panel(right, right_floor, terms, result.right);
 

@@ -17,7 +17,7 @@ struct VectorSet {
   Index term_stride;
 };
 
-// Of the finite, non-zero values in a VectorSet.
+// Of the finite, non-zero values in one vector.
 struct ValueRange {
   static constexpr int kNoBits = 1 << 20;
 
@@ -60,8 +60,8 @@ struct DotSums {
 template <class Real>
 struct DotProducts {
   std::vector<DotSums<Real>> sums;  // left vector i with right vector j is at i * right.count + j
-  ValueRange left;
-  ValueRange right;
+  std::vector<ValueRange> left;
+  std::vector<ValueRange> right;
 };
 
 // How many roundings of the screen lie between a term and its sum, at most.

@@ -17,6 +17,7 @@ struct Accuracy {
   double max_ulp = 0;       // of the output's dtype
   double budget_share = 0;  // the largest error over its budget
 
+  bool all_undecided() const { return elements > 0 && undecided == elements; }
   void merge(const Accuracy& other);
 };
 

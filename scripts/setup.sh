@@ -5,6 +5,7 @@ root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 
 # shellcheck disable=SC2034  # for the scripts that source this
 test_packages=(libgtest-dev libgmock-dev)
+# shellcheck disable=SC2034
 build_packages=(g++ cmake ninja-build libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev libopenblas-dev
   libclang-rt-dev)
 

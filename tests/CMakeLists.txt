@@ -19,9 +19,15 @@ target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_CMAKE="${CMAKE_COMMAND}" UL
                            ULPFUZZ_C_MODULE="$<TARGET_FILE:c_module>")
 
 # A module in plain C, to hold the ABI to what C can say.
-add_library(c_module MODULE kernels/c_module.c)
+add_library(c_module MODULE modules/c_module.c)
 target_link_libraries(c_module PRIVATE ulpfuzz_api)
 add_dependencies(cpu_tests c_module)
+
+# Targets that misbehave towards ulpfuzz itself. Tests copy it into an installed tree.
+add_library(unruly_module MODULE modules/unruly.cpp)
+target_link_libraries(unruly_module PRIVATE ulpfuzz_api)
+add_dependencies(cpu_tests unruly_module)
+target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_UNRULY_MODULE="$<TARGET_FILE:unruly_module>")
 
 # The GPU tests are installed, so that they can run on a machine that has a GPU and no compiler.
 ulpfuzz_add_tests(gpu_tests gpu gpu/*.cpp)

@@ -11,6 +11,7 @@ namespace ulpfuzz {
 namespace {
 
 constexpr int kMostConfirmationsPerGroup = 5;
+constexpr int kRepeatsForRareDefects = 8;
 constexpr int kDeathsBeforeDropping = 3;
 constexpr int kMostDeathsWithoutProgress = 5;
 
@@ -41,7 +42,7 @@ class Campaign {
     result_.seconds = elapsed();
     for (const auto& [name, group] : groups_) {
       if (group.finding) result_.findings[*group.finding].hits = std::max<Index>(group.hits, 1);
-      if (!group.finding && group.confirmations > 0) result_.unconfirmed.push_back(name);
+      if (!group.finding && group.suspected) result_.unconfirmed.push_back(name);
     }
     return result_;
   }
@@ -49,6 +50,7 @@ class Campaign {
  private:
   struct Group {
     Index hits = 0;
+    bool suspected = false;
     int confirmations = 0;
     std::optional<std::size_t> finding;
   };
@@ -61,6 +63,7 @@ class Campaign {
   }
 
   bool stops_early() const {
+    if (!result_.failure.empty()) return true;
     return settings_.stop_at_defect &&
            std::ranges::any_of(result_.findings, [](const ConfirmedFinding& each) {
              return each.finding.violation.severity == Severity::defect;
@@ -109,33 +112,54 @@ class Campaign {
     for (const auto& [name, hits] : message.at("hits").items()) groups_[name].hits += hits.get<Index>();
   }
 
-  // A stray write on another lane can frame a case, so it is believed only when it fails again alone.
-  void examine_suspect(const Json& message) {
-    const Outcome seen = outcome_from_json(message.at("outcome"));
-    Finding suspect{case_from_json(message.at("case")), seen.violations.at(message.at("violation")),
-                    seen.launches};
+  // Keeps the case before anything else can go wrong, and returns its group.
+  Group& keep_suspect(Finding suspect) {
     const std::string name = group_of(suspect.item.target, suspect.violation);
     Group& group = groups_[name];
-    if (!group.finding && group.confirmations < kMostConfirmationsPerGroup) {
-      ++group.confirmations;
-      record(suspect.item, checker_.check(suspect.item));
-      if (group.finding) return;
-    }
+    group.suspected = true;
     save_finding(suspect, settings_.folder / "hits" / name);
+    return group;
+  }
+
+  // A stray write on another lane can frame a case, so it is believed only when it fails again alone.
+  Outcome confirm(const Case& item, const Violation& violation, Group& group) {
+    const bool is_rare = group.confirmations++ > 0 && violation.severity == Severity::defect;
+    Outcome outcome =
+        is_rare ? checker_.check_repeatedly(item, kRepeatsForRareDefects) : checker_.check(item);
+    record(item, outcome);
+    return outcome;
+  }
+
+  void examine_suspect(const Json& message) {
+    const Outcome seen = outcome_from_json(message.at("outcome"));
+    const Finding suspect{case_from_json(message.at("case")), seen.violations.at(message.at("violation")),
+                          seen.launches};
+    Group& group = keep_suspect(suspect);
+    if (!group.finding && group.confirmations < kMostConfirmationsPerGroup)
+      confirm(suspect.item, suspect.violation, group);
   }
 
   void examine_death(const Death& death) {
+    std::vector<Case> items;
     for (const FlightRecorder::Suspect& suspect : death.suspects) {
-      if (!death.violation) break;
-      const Case item = case_from_json(parse_json(suspect.case_text));
-      const Outcome outcome = checker_.check(item);
-      record(item, outcome);
-      const auto fatal = std::ranges::find_if(outcome.violations, [](const Violation& violation) {
-        return violation.kind == Kind::crash || violation.kind == Kind::hang;
-      });
-      if (fatal != outcome.violations.end()) return blame(item.target, *fatal, outcome);
+      // Only a case that a person put into the corpus can be too long for the record.
+      if (Json::accept(suspect.case_text)) items.push_back(case_from_json(Json::parse(suspect.case_text)));
     }
-    result_.unconfirmed.push_back(death.cause);
+    if (!death.violation || items.empty()) {
+      result_.unconfirmed.push_back("a worker ended: " + death.cause);
+    } else {
+      Group& group = keep_suspect({items.front(), *death.violation});
+      for (const Case& item : items) {
+        const Outcome outcome = &item == items.data() && !group.finding
+                                    ? confirm(item, *death.violation, group)
+                                    : checker_.check(item);
+        record(item, outcome);
+        const auto fatal = std::ranges::find_if(outcome.violations, [](const Violation& violation) {
+          return violation.kind == Kind::crash || violation.kind == Kind::hang;
+        });
+        if (fatal != outcome.violations.end()) return blame(item.target, *fatal, outcome);
+      }
+    }
     if (++deaths_without_progress_ >= kMostDeathsWithoutProgress) {
       throw EnvironmentError(fmt::format("workers keep dying: {}; see {}", death.cause, log_.string()));
     }
@@ -156,7 +180,11 @@ class Campaign {
       Group& group = groups_[group_of(item.target, violation)];
       if (group.finding) continue;
       Finding finding{item, violation, outcome.launches};
-      save_finding(finding, settings_.folder / "findings");
+      try {
+        save_finding(finding, settings_.folder / "findings");
+      } catch (const EnvironmentError& error) {
+        result_.failure = error.what();  // ends the campaign, once the finding has been shown
+      }
       group.finding = result_.findings.size();
       result_.findings.push_back({finding, elapsed()});
       listener_.on_finding(finding);

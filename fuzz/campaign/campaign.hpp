@@ -7,6 +7,7 @@
 
 #include "fuzz/campaign/isolated_checker.hpp"
 #include "fuzz/check/finding.hpp"
+#include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz {
 
@@ -30,7 +31,7 @@ struct ConfirmedFinding {
 struct CampaignResult {
   std::map<std::string, Tally> targets;
   std::vector<ConfirmedFinding> findings;
-  std::vector<std::string> unconfirmed;  // groups, and deaths of a worker, that no case showed again alone
+  std::vector<std::string> unconfirmed;  // groups that no case showed again alone, and deaths with no suspect
   std::vector<std::string> dropped;      // targets that kept crashing or hanging
   Index kernels = 0;
   Index restarts = 0;

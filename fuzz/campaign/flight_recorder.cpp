@@ -5,7 +5,9 @@
 
 #include <atomic>
 #include <chrono>
+#include <nlohmann/json.hpp>
 
+#include "core/case_json.hpp"
 #include "fuzz/search/search.hpp"
 
 namespace ulpfuzz {
@@ -43,13 +45,29 @@ FlightRecorder::FlightRecorder(Descriptor memory) : memory_(std::move(memory)) {
   slots_ = {static_cast<Slot*>(start), [](Slot* slots) { munmap(slots, kBytes); }};
 }
 
-FlightRecorder::Flight::Flight(FlightRecorder& recorder, int lane, std::string_view case_text,
-                               double deadline)
+FlightRecorder::Flight::Flight(FlightRecorder& recorder, int lane, double deadline)
     : slot_(recorder.slots_[lane]), deadline_(deadline) {
+  set_on_this_thread(this);
+}
+
+FlightRecorder::Flight::~Flight() {
+  set_on_this_thread(nullptr);
+  slot_.length = 0;
+}
+
+void FlightRecorder::Flight::note(std::string_view case_text) {
+  slot_.length = 0;  // another lane may end the process halfway through the copy
   slot_.length = case_text.copy(slot_.text.data(), slot_.text.size());
 }
 
-void FlightRecorder::Flight::land() { slot_.length = 0; }
+void FlightRecorder::Flight::take_off(std::string_view case_text) {
+  note(case_text);
+  flying_ = true;
+}
+
+void FlightRecorder::Flight::consider(const Case& item) {
+  if (!flying_) note(compact_text(to_json(item)));
+}
 
 void FlightRecorder::Flight::enter_target(Stage stage, double cost) {
   const double now = monotonic_seconds();
@@ -63,11 +81,12 @@ void FlightRecorder::Flight::leave_target() {
   slot_.entered = 0;
 }
 
-bool FlightRecorder::overdue() const {
+bool FlightRecorder::overdue(double since) const {
   const double now = monotonic_seconds();
   return std::any_of(slots_.get(), slots_.get() + kMostLanes, [&](const Slot& slot) {
+    const double entered = slot.entered;
     const double due = slot.due;
-    return due > 0 && due < now;
+    return entered > 0 && due > entered && due + std::max(0.0, since - entered) < now;
   });
 }
 

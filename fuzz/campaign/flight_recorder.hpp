@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/files.hpp"
-#include "fuzz/check/execution.hpp"
+#include "fuzz/check/watch.hpp"
 
 namespace ulpfuzz {
 
@@ -25,25 +25,32 @@ class FlightRecorder {
 
   int descriptor() const { return memory_.get(); }
 
-  // A lane's side, for the length of one case. A launch gets `deadline` seconds, and more if it is large.
+  // A lane's side: the Watch of the thread that makes it. A call gets `deadline` seconds, and more if it is
+  // large.
   class Flight final : public Watch {
    public:
-    Flight(FlightRecorder& recorder, int lane, std::string_view case_text, double deadline);
+    Flight(FlightRecorder& recorder, int lane, double deadline);
     Flight(const Flight&) = delete;
     Flight& operator=(const Flight&) = delete;
+    ~Flight() override;
 
-    // Not the destructor's work: a case that throws must stay on record.
-    void land();
+    // From here on the record holds this case, and not others that are considered for its sake.
+    void take_off(std::string_view case_text);
 
+    void consider(const Case& item) override;
     void enter_target(Stage stage, double cost) override;
     void leave_target() override;
 
    private:
+    void note(std::string_view case_text);
+
     Slot& slot_;
     double deadline_;
+    bool flying_ = false;
   };
 
-  bool overdue() const;
+  // Time before `since` does not count against a call.
+  bool overdue(double since) const;
 
   struct Suspect {
     std::string case_text;

@@ -38,6 +38,14 @@ Outcome IsolatedChecker::check(const Case& item) {
   return outcome;
 }
 
+Outcome IsolatedChecker::check_repeatedly(const Case& item, int times) {
+  rest();
+  Outcome outcome = check_once(item);
+  while (--times > 0 && !outcome.has_defect()) outcome = check_once(item);
+  if (outcome.has_defect()) rest();
+  return outcome;
+}
+
 std::filesystem::path IsolatedChecker::write_repro(const Case& item, const Violation& violation,
                                                    const std::filesystem::path& folder) {
   Json reply;

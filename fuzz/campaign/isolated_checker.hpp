@@ -17,6 +17,9 @@ class IsolatedChecker {
   // Until there is one, the worker is used again, as a GPU context is slow to make.
   Outcome check(const Case& item);
 
+  // For a failure that is rare: in a fresh worker that runs nothing else, until it shows a defect.
+  Outcome check_repeatedly(const Case& item, int times);
+
   // Returns the source's path. Throws UnsupportedCase if the target gives no source.
   std::filesystem::path write_repro(const Case& item, const Violation& violation,
                                     const std::filesystem::path& folder);

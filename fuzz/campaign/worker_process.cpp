@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -21,6 +22,10 @@ constexpr double kWaitSeconds = 0.05;
 
 volatile std::sig_atomic_t interrupted = 0;
 
+// When the process last came back from being stopped, as by Ctrl-Z and fg. The worker was stopped too.
+std::atomic<double> resumed_at = 0;
+
+extern "C" void note_resumption(int /*signal*/) { resumed_at = monotonic_seconds(); }
 extern "C" void note_interrupt(int /*signal*/) { interrupted = 1; }
 
 void check_spawn(int error) {
@@ -68,6 +73,7 @@ void catch_interrupts() {
 }
 
 WorkerProcess::WorkerProcess(const std::filesystem::path& log) {
+  check_spawn(std::signal(SIGCONT, note_resumption) != SIG_ERR ? 0 : errno);
   std::array<int, 2> ends{};
   check_spawn(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno);
   channel_ = std::make_unique<Channel>(Descriptor(ends[0]));
@@ -97,7 +103,7 @@ bool WorkerProcess::receive(Json& message) {
     if (message.at("type") == "error") throw EnvironmentError(message.at("text").get<std::string>());
     if (message.at("type") != "fault") return true;
     device_fault_ = message.at("text");
-  } else if (channel_->closed() || recorder_.overdue()) {
+  } else if (channel_->closed() || recorder_.overdue(resumed_at)) {
     record_death(!channel_->closed());
   }
   return false;

@@ -49,7 +49,7 @@ Violation describe_trespass(const Trespass& trespass, const Case& item, const Op
 class CaseCheck {
  public:
   CaseCheck(const Subject& subject, const Case& item, Effort effort, Lane& lane, Arena& arena,
-            Arena& row_arena, Watch& watch)
+            Arena& row_arena)
       : subject_(subject),
         op_(subject.op()),
         item_(item),
@@ -57,8 +57,7 @@ class CaseCheck {
         lane_(lane),
         arena_(arena),
         row_arena_(row_arena),
-        watch_(watch),
-        execution_(subject, item, lane, arena, watch) {}
+        execution_(subject, item, lane, arena) {}
 
   Outcome run() {
     execution_.make_inputs();
@@ -172,7 +171,7 @@ class CaseCheck {
     alone.dim(dim->name) = 1;
     if (subject_.refusal(alone)) return;
     try {
-      Execution execution(subject_, alone, lane_, row_arena_, watch_);
+      Execution execution(subject_, alone, lane_, row_arena_);
       for (const Index row : rows) check_row_alone(execution, *dim, row);
     } catch (const UnsupportedCase&) {  // NOLINT(bugprone-empty-catch): then there is nothing to compare
     }
@@ -219,20 +218,19 @@ class CaseCheck {
   Lane& lane_;
   Arena& arena_;
   Arena& row_arena_;
-  Watch& watch_;
   Execution execution_;
   Outcome outcome_;
 };
 
 }  // namespace
 
-Outcome Checker::check(const Case& item, Effort effort, Watch& watch) {
+Outcome Checker::check(const Case& item, Effort effort) {
   const Subject& subject = subject_named(item.target);
   std::optional<Arenas>& arenas = arenas_.at(static_cast<std::size_t>(subject.target().device));
   try {
     if (const auto reason = subject.refusal(item)) return {Status::unsupported, *reason};
     if (!arenas) arenas.emplace(lane_.queue(subject.target().device));
-    return CaseCheck(subject, item, effort, lane_, arenas->whole, arenas->row, watch).run();
+    return CaseCheck(subject, item, effort, lane_, arenas->whole, arenas->row).run();
   } catch (const UnsupportedCase& error) {
     return {Status::unsupported, error.what()};
   } catch (const MemoryExhausted& error) {
@@ -245,11 +243,6 @@ Outcome Checker::check(const Case& item, Effort effort, Watch& watch) {
     return {.violations = {
                 {Kind::crash, Severity::defect, "error", std::string("the call fails: ") + error.what()}}};
   }
-}
-
-Outcome Checker::check(const Case& item, Effort effort) {
-  Watch unwatched;
-  return check(item, effort, unwatched);
 }
 
 }  // namespace ulpfuzz

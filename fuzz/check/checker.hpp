@@ -13,7 +13,6 @@ namespace ulpfuzz {
 class Checker {
  public:
   // The case is valid. Throws DeviceFault, after which the process can use the GPU no more.
-  Outcome check(const Case& item, Effort effort, Watch& watch);
   Outcome check(const Case& item, Effort effort);
 
  private:

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "ulpfuzz/tensor_cores.hpp"
+
 namespace ulpfuzz {
 namespace {
 
@@ -30,14 +32,14 @@ std::string_view version() { return ULPFUZZ_VERSION; }
 std::vector<Setting<std::string>> math_variables() {
   std::vector<Setting<std::string>> found;
   for (const char* name : kMathVariables) {
-    if (const char* value = std::getenv(name))
-      found.push_back({name, value});  // NOLINT(concurrency-mt-unsafe)
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable
+    if (const char* value = std::getenv(name)) found.push_back({name, value});
   }
   return found;
 }
 
 std::string tensor_core_caution(const DeviceInfo& gpu) {
-  if (!gpu.usable() || gpu.compute_capability == ULPFUZZ_MEASURED_TENSOR_CORES) return "";
+  if (!gpu.usable() || gpu.compute_capability == api::kMeasuredComputeCapability) return "";
   return fmt::format(
       "The tensor cores of compute capability {} have not been measured; their budgets are conservative.",
       capability_text(gpu));

@@ -27,16 +27,22 @@ void Execution::in_target(Watch::Stage stage, Body body) {
   watch_.leave_target();
 }
 
-Execution::Execution(const Subject& subject, const Case& item, Lane& lane, Arena& arena, Watch& watch)
+Execution::Execution(const Subject& subject, const Case& item, Lane& lane, Arena& arena)
     : item_(item),
       placements_(subject.placements(item)),
       cost_(subject.cost(item)),
       queue_(lane.queue(subject.target().device)),
       arena_(arena),
-      watch_(watch),
       call_(subject.target(), item, placements_) {
   in_target(Watch::Stage::prepare, [&] { call_.prepare(lane); });
   arena_.place(placements_, call_.workspace_bytes());
+}
+
+Execution::~Execution() {
+  if (std::uncaught_exceptions() > 0) return;  // after a fault, the lane must stay on record as it was
+  watch_.enter_target(Watch::Stage::run, cost_);
+  call_.release();
+  watch_.leave_target();
 }
 
 void Execution::make_inputs() {

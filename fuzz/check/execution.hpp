@@ -2,24 +2,18 @@
 #pragma once
 
 #include "fuzz/check/subject.hpp"
+#include "fuzz/check/watch.hpp"
 #include "kernels/runtime/arena.hpp"
 #include "kernels/runtime/target_call.hpp"
 
 namespace ulpfuzz {
 
-// Told when control passes to the target, with the modelled cost of the case, and when it comes back.
-class Watch {
- public:
-  enum class Stage { prepare, run };
-
-  virtual ~Watch() = default;
-  virtual void enter_target(Stage /*stage*/, double /*cost*/) {}
-  virtual void leave_target() {}
-};
-
 class Execution {
  public:
-  Execution(const Subject& subject, const Case& item, Lane& lane, Arena& arena, Watch& watch);
+  Execution(const Subject& subject, const Case& item, Lane& lane, Arena& arena);
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  ~Execution();
 
   const Contract& contract() const { return call_.contract(); }
   CallSource source() const { return call_.source(); }
@@ -40,7 +34,7 @@ class Execution {
   double cost_;
   Queue& queue_;
   Arena& arena_;
-  Watch& watch_;
+  Watch& watch_ = Watch::on_this_thread();
   TargetCall call_;
 };
 

@@ -46,9 +46,8 @@ std::string describe_worst(const Violation& violation, const WorstElement& worst
                 fmt::format("{}, but {} {}{}", element, describe_value(worst.expected, dtype), other,
                             finite ? fmt::format(" ({} ULP apart)", describe_ulp(worst.error_ulp)) : ""));
   }
-  const std::string values = line(
-      "worst",
-      fmt::format("{}, true value {}", element, std::isnan(worst.expected) ? "NaN" : worst.expected_text));
+  std::string values = line("worst", fmt::format("{}, true value {}", element,
+                                                 std::isnan(worst.expected) ? "NaN" : worst.expected_text));
   if (!finite) return values;
   std::string error = fmt::format("{} ULP against a budget of {}", describe_ulp(worst.error_ulp),
                                   describe_ulp(worst.budget_ulp));

@@ -111,8 +111,7 @@ std::filesystem::path write_repro(const Case& item, const Violation& violation,
   const bool on_gpu = subject.target().device == DeviceKind::cuda;
   Lane lane;
   Arena arena(lane.queue(subject.target().device));
-  Watch unwatched;
-  Execution execution(subject, item, lane, arena, unwatched);
+  Execution execution(subject, item, lane, arena);
   const CallSource call = execution.source();
   execution.make_inputs();
   arena.upload(kNanPoison);  // for the gaps between elements

@@ -10,6 +10,7 @@
 #include "core/names.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
+#include "fuzz/check/watch.hpp"
 #include "kernels/runtime/arena.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/target_call.hpp"
@@ -94,7 +95,13 @@ std::optional<std::string> Subject::refusal(const Case& item) const {
     if (placed[i].access == Access::absent || target_.takes(operand.layout)) continue;
     return fmt::format("it does not take {} with layout {}", operand.name, describe(operand.layout));
   }
-  return TargetCall(target_, item, placed).refusal();
+  if (target_.abi.supports == nullptr) return std::nullopt;
+  Watch& watch = Watch::on_this_thread();
+  const TargetCall call(target_, item, placed);
+  watch.consider(item);
+  watch.enter_target(Watch::Stage::run, 0);
+  const std::unique_ptr<Watch, void (*)(Watch*)> leave(&watch, [](Watch* each) { each->leave_target(); });
+  return call.refusal();
 }
 
 double Subject::cost(const Case& item) const {

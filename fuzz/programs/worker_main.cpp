@@ -47,13 +47,12 @@ class Link {
     }
   }
 
-  Outcome check(Checker& checker, int lane, const Case& item, Effort effort, double deadline) {
+  // An exception ends the process inside `or_end`, while the flight is still on record.
+  Outcome check(Checker& checker, FlightRecorder::Flight& flight, const Case& item, Effort effort) {
     const std::string text = compact_text(to_json(item));
-    FlightRecorder::Flight flight(recorder, lane, text, deadline);
-    Outcome outcome = or_end([&] { return checker.check(item, effort, flight); },
-                             std::string_view(text).substr(0, kLongestInput));
-    flight.land();
-    return outcome;
+    flight.take_off(text);
+    return or_end([&] { return checker.check(item, effort); },
+                  std::string_view(text).substr(0, kLongestInput));
   }
 
   Channel channel;
@@ -73,12 +72,14 @@ class SearchJob {
     std::vector<std::optional<Result>> results(static_cast<std::size_t>(std::min(batch.count, runs_left_)));
     pool_.run(std::ssize(results), [&](Index number, int lane, Checker& checker) {
       if (monotonic_seconds() >= ends_at_) return;
+      FlightRecorder::Flight flight(link_.recorder, lane, deadline_);
       Case item = link_.or_end([&] { return batch.make(number); });
-      Outcome outcome = link_.check(checker, lane, item, Effort::search, deadline_);
+      Outcome outcome = link_.check(checker, flight, item, Effort::search);
+      link_.or_end([&] { send_suspects(item, outcome); });
       results[number] = {std::move(item), std::move(outcome)};
     });
 
-    // In order, so that what is reported does not depend on the lanes' timing.
+    // In order, so that the feedback does not depend on the lanes' timing.
     double cost = 0;
     Tally tally;
     Json progress{{"type", "progress"},
@@ -111,14 +112,19 @@ class SearchJob {
       const std::uint64_t hash = hash_text(launch.kernel);
       if (kernels_.insert(hash).second) progress["kernels"].push_back(hash);
     }
-    for (std::size_t i = 0; i < result.outcome.violations.size(); ++i) {
-      const std::string group = group_of(result.item.target, result.outcome.violations[i]);
+    for (const Violation& violation : result.outcome.violations) {
+      const std::string group = group_of(result.item.target, violation);
       progress["hits"][group] = progress["hits"].value(group, 0) + 1;
-      if (suspects_[group]++ >= kMostSuspectsPerGroup) continue;
-      link_.channel.send({{"type", "suspect"},
-                          {"case", to_json(result.item)},
-                          {"outcome", to_json(result.outcome)},
-                          {"violation", i}});
+    }
+  }
+
+  // At once, as a later case of the batch may end the process.
+  void send_suspects(const Case& item, const Outcome& outcome) {
+    for (std::size_t i = 0; i < outcome.violations.size(); ++i) {
+      const std::scoped_lock lock(suspects_mutex_);
+      if (suspects_[group_of(item.target, outcome.violations[i])]++ >= kMostSuspectsPerGroup) continue;
+      link_.channel.send(
+          {{"type", "suspect"}, {"case", to_json(item)}, {"outcome", to_json(outcome)}, {"violation", i}});
     }
   }
 
@@ -128,6 +134,7 @@ class SearchJob {
   double deadline_;
   LanePool pool_;
   std::set<std::uint64_t> kernels_;
+  std::mutex suspects_mutex_;
   std::map<std::string, Index> suspects_;
 };
 
@@ -146,8 +153,13 @@ void search(Link& link, const Json& job) {
     arguments.push_back(std::string("-handle_") + signal + "=0");
   }
   arguments.push_back(job.at("corpus"));
+  // Between batches the mutator runs on this thread, and asks targets what they support.
+  std::optional<FlightRecorder::Flight> mutator_flight(std::in_place, link.recorder, 0, job.at("deadline"));
   run_libfuzzer(arguments, search, [&](const Search::Batch& batch, std::span<std::uint8_t> counters) {
-    return link.or_end([&] { return state.run_batch(batch, counters); });
+    mutator_flight.reset();
+    const double cost = link.or_end([&] { return state.run_batch(batch, counters); });
+    mutator_flight.emplace(link.recorder, 0, job.at("deadline"));
+    return cost;
   });
 }
 
@@ -174,8 +186,8 @@ void serve(Link& link) {
       link.channel.send(repro(request));
       continue;
     }
-    const Outcome outcome =
-        link.check(checker, 0, case_from_json(request.at("case")), Effort::thorough, request.at("deadline"));
+    FlightRecorder::Flight flight(link.recorder, 0, request.at("deadline"));
+    const Outcome outcome = link.check(checker, flight, case_from_json(request.at("case")), Effort::thorough);
     link.channel.send({{"type", "outcome"}, {"outcome", to_json(outcome)}});
   }
 }

@@ -110,6 +110,15 @@ bool is_valid(const Subject& subject, const Case& item) {
   }
 }
 
+// If the question itself fails, the case goes on to its check, which reports that.
+bool is_supported(const Subject& subject, const Case& item) {
+  try {
+    return !subject.refusal(item);
+  } catch (const std::runtime_error&) {
+    return true;
+  }
+}
+
 }  // namespace
 
 Case draw_case(const Subject& subject, SizeClass size, Random& random) {
@@ -126,7 +135,7 @@ Case draw_case(const Subject& subject, SizeClass size, Random& random) {
     fit_shape(subject, size, multiple, random, item);
     if (!is_valid(subject, item)) continue;
     fallback = item;
-    if (!subject.refusal(item)) break;
+    if (is_supported(subject, item)) break;
   }
   draw_values(subject.op(), random, fallback);
   return fallback;
@@ -145,7 +154,7 @@ Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Ran
     if (!is_valid(subject, item)) continue;
     if (subject.cost(item) > cost_limit(size, subject.target().device))
       fit_shape(subject, size, draw_multiple(random), random, item);
-    if (is_valid(subject, item) && !subject.refusal(item)) return item;
+    if (is_valid(subject, item) && is_supported(subject, item)) return item;
   }
   return draw_case(subject, size, random);
 }

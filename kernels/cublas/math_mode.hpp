@@ -3,7 +3,7 @@
 
 #include "kernels/common/blas_target.hpp"
 #include "kernels/cublas/cublas_status.hpp"
-#include "kernels/cuda/tensor_core_contract.hpp"
+#include "ulpfuzz/tensor_cores.hpp"
 
 namespace ulpfuzz::api {
 

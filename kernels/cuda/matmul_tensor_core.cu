@@ -2,7 +2,7 @@
 #include <mma.h>
 
 #include "kernels/cuda/matmul.cuh"
-#include "kernels/cuda/tensor_core_contract.hpp"
+#include "ulpfuzz/tensor_cores.hpp"
 
 namespace ulpfuzz::api {
 namespace {

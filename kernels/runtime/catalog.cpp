@@ -41,8 +41,13 @@ Modules discover() {
 
 ModuleStatus load(const std::string& family) {
   try {
-    void* entry = load_symbol(modules_folder() / (family + ".so"), "ulpfuzz_module_entry");
-    ModuleStatus module{family, "", read_module(reinterpret_cast<decltype(&ulpfuzz_module_entry)>(entry)())};
+    ModuleStatus module{family, "", load_module(modules_folder() / (family + ".so"))};
+    for (const Target& target : module.targets) {
+      if (target.name.starts_with(family + ".") && target.name == folded(target.name)) continue;
+      throw EnvironmentError(
+          fmt::format("its target {} needs a name that begins '{}.', in lower case and with no '-'",
+                      quoted_text(target.name), family));
+    }
     std::ranges::sort(module.targets, {}, &Target::name);
     return module;
   } catch (const EnvironmentError& error) {
@@ -65,6 +70,11 @@ std::vector<const ModuleStatus*> modules_for(std::string_view start) {
 }
 
 [[noreturn]] void refuse(std::string_view typed, const std::string& pattern) {
+  for (const char* ending : {".so", ".cu", ".cpp", ".py"}) {
+    if (!pattern.ends_with(ending)) continue;
+    throw InputError(quoted_text(typed) +
+                     ": this version takes no file as a target; docs/targets.md shows how to add a module");
+  }
   std::vector<std::string> names;
   for (const ModuleStatus* module : all_modules()) {
     if (!module->problem.empty() && pattern.starts_with(module->family + ".")) {
@@ -74,7 +84,7 @@ std::vector<const ModuleStatus*> modules_for(std::string_view start) {
     for (const Target& target : module->targets) names.push_back(target.name);
   }
   throw InputError(std::string(unknown_name("target", typed, names).what()) +
-                   " `ulpfuzz list` shows them all");
+                   " (`ulpfuzz list` shows them all)");
 }
 
 }  // namespace

@@ -29,7 +29,8 @@ class Lane {
 
  private:
   std::array<std::unique_ptr<Queue>, 2> queues_;
-  std::map<const void*, std::shared_ptr<void>> module_states_;  // after the queues: handles go before streams
+  std::map<const ulpfuzz_target* const*, std::shared_ptr<void>>
+      module_states_;  // after the queues: handles go before streams
 };
 
 }  // namespace ulpfuzz

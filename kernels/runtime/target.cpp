@@ -6,6 +6,7 @@
 
 #include "core/names.hpp"
 #include "core/quantity.hpp"
+#include "kernels/runtime/shared_library.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -86,9 +87,8 @@ bool Target::takes(const Layout& layout) const {
          fits(layout.broadcast != 0, ULPFUZZ_BROADCAST) && fits(layout.offset != 0, ULPFUZZ_OFFSET);
 }
 
-std::vector<Target> read_module(const ulpfuzz_module* module) {
-  if (module == nullptr) throw EnvironmentError("its entry point returned NULL");
-  const ulpfuzz_module copy = sized_copy(module);
+std::vector<Target> read_module(const ulpfuzz_module& module) {
+  const ulpfuzz_module copy = sized_copy(&module);
   if (copy.abi_version != ULPFUZZ_ABI_VERSION) {
     throw EnvironmentError(
         fmt::format("it was built for plug-in ABI {}, and this ulpfuzz has ABI {}; rebuild it",
@@ -98,6 +98,19 @@ std::vector<Target> read_module(const ulpfuzz_module* module) {
   for (const ulpfuzz_target* target : items_of(copy.targets))
     targets.push_back(read_target(sized_copy(target), copy));
   return targets;
+}
+
+std::vector<Target> load_module(const std::filesystem::path& file) {
+  const auto entry =
+      reinterpret_cast<decltype(&ulpfuzz_module_entry)>(load_symbol(file, "ulpfuzz_module_entry"));
+  ulpfuzz_message why{};
+  const ulpfuzz_module* module = entry(ULPFUZZ_ABI_VERSION, &why);
+  if (module == nullptr) throw EnvironmentError("it refuses to load: " + text_of(why));
+  return read_module(*module);
+}
+
+std::string text_of(const ulpfuzz_message& message) {
+  return {message.text, strnlen(message.text, sizeof message.text)};
 }
 
 }  // namespace ulpfuzz

@@ -1,6 +1,7 @@
 // One implementation of an op, as its module describes it.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -37,7 +38,10 @@ struct Target {
   bool takes(const Layout& layout) const;
 };
 
-// Throws EnvironmentError if the module was built for another ABI, or describes a target badly.
-std::vector<Target> read_module(const ulpfuzz_module* module);
+// Both throw EnvironmentError if the module was built for another ABI, or describes a target badly.
+std::vector<Target> read_module(const ulpfuzz_module& module);
+std::vector<Target> load_module(const std::filesystem::path& file);
+
+std::string text_of(const ulpfuzz_message& message);
 
 }  // namespace ulpfuzz

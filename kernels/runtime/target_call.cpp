@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cfenv>
 #include <numeric>
 
 #include "core/error.hpp"
@@ -13,9 +14,11 @@ namespace {
 static_assert(static_cast<int>(DType::f64) == ULPFUZZ_F64 && static_cast<int>(DType::tf32) == ULPFUZZ_TF32);
 static_assert(static_cast<int>(Access::in_place) == ULPFUZZ_IN_PLACE && kMaxRank == ULPFUZZ_MAX_RANK);
 
-std::string text_of(const ulpfuzz_message& why) { return {why.text, strnlen(why.text, sizeof why.text)}; }
+// A target may leave another rounding or flush-to-zero on, and the reference must not inherit it.
+void restore_float_mode() { std::fesetenv(FE_DFL_ENV); }
 
 void check(std::int32_t status, const ulpfuzz_message& why) {
+  restore_float_mode();
   if (status == ULPFUZZ_UNSUPPORTED) throw UnsupportedCase(text_of(why));
   if (status == ULPFUZZ_OUT_OF_MEMORY) throw MemoryExhausted(text_of(why));
   if (status != ULPFUZZ_OK) throw TargetFailure(text_of(why));
@@ -109,16 +112,18 @@ TargetCall::TargetCall(const Target& target, const Case& item, const Placements&
            .options = {attributes + item.attributes.size(), std::ssize(item.options)}};
 }
 
-TargetCall::~TargetCall() {
+void TargetCall::release() {
   if (plan_ && target_.abi.release != nullptr) target_.abi.release(*plan_);
+  plan_.reset();
+  restore_float_mode();
 }
 
 std::optional<std::string> TargetCall::refusal() const {
   ulpfuzz_message why{};
   if (target_.abi.supports == nullptr) return std::nullopt;
   const std::int32_t status = target_.abi.supports(target_.abi.self, &call_, &why);
+  check(status == ULPFUZZ_UNSUPPORTED ? ULPFUZZ_OK : status, why);
   if (status == ULPFUZZ_UNSUPPORTED) return text_of(why);
-  check(status, why);
   return std::nullopt;
 }
 
@@ -146,7 +151,8 @@ CallSource TargetCall::source() const {
   ulpfuzz_source source{sizeof source, "", "", ""};
   ulpfuzz_message why{};
   check(target_.abi.source(plan_.value(), &call_, &source, &why), why);
-  return {source.definitions, source.statement, source.flags};
+  const auto or_empty = [](const char* text) { return text != nullptr ? text : ""; };
+  return {or_empty(source.definitions), or_empty(source.statement), or_empty(source.flags)};
 }
 
 }  // namespace ulpfuzz

@@ -21,7 +21,7 @@ class TargetCall {
   TargetCall(const Target& target, const Case& item, const Placements& placements);
   TargetCall(const TargetCall&) = delete;
   TargetCall& operator=(const TargetCall&) = delete;
-  ~TargetCall();
+  ~TargetCall() { release(); }
 
   // Why the target will not take the case, as far as it can tell without a device.
   std::optional<std::string> refusal() const;
@@ -34,6 +34,8 @@ class TargetCall {
   void run(const std::vector<std::byte*>& addresses, std::byte* workspace);
 
   CallSource source() const;
+
+  void release();
 
  private:
   const Target& target_;

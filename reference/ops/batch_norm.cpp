@@ -124,7 +124,8 @@ class ChannelError {
   Real blended(Real old, Real fresh, Real fresh_error) const {
     const Real momentum = channel_.attributes.momentum;
     return momentum * fresh_error +
-           6 * roundoff_ * (std::fabs(old) + momentum * (std::fabs(fresh) + fresh_error)) + 4 * underflow_;
+           6 * roundoff_ * (std::fabs(old) + momentum * (std::fabs(fresh) + fresh_error)) +
+           (4 + std::fabs(fresh)) * underflow_;  // momentum itself may be subnormal
   }
 
   const Channel<Real>& channel_;

@@ -57,11 +57,15 @@ class MatmulScreen final : public Screen<Real> {
     const DotProducts<Real> dots =
         dot_products<Real>(vectors(a_, corner, 1, rows), vectors(b_, corner, 2, columns), terms_,
                            budget_.floor_for(a_.dtype), budget_.floor_for(b_.dtype));
-    const auto data = budget_.inspect(dots.left, dots.right);
     std::vector<double> addends(dots.sums.size());
     if (beta_ != 0) c_.read(first, addends);
-    for (std::size_t i = 0; i < addends.size(); ++i)
-      elements[i] = budget_.expect(dots.sums[i], data, addends[i]);
+    std::size_t at = 0;
+    for (const ValueRange& row : dots.left) {
+      for (const ValueRange& column : dots.right) {
+        elements[at] = budget_.expect(dots.sums[at], row, column, addends[at]);
+        ++at;
+      }
+    }
   }
 
   TensorView a_;

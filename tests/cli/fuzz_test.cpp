@@ -99,6 +99,14 @@ TEST(Fuzz, ASecondRunIntoAFolderKeepsTheFirstRunsFindings) {
   EXPECT_EQ(scratch.shell("cat " + first).out, before);
 }
 
+TEST(Fuzz, AFindingThatCannotBeSavedIsStillShown) {
+  const Ran search = Scratch().shell(
+      "mkdir o && touch o/findings && ulpfuzz fuzz planted.cpu.pow.exp_log --runs 500 --seed 1 --out o");
+  EXPECT_EQ(search.status, 3);
+  EXPECT_THAT(search.out, HasSubstr("nonfinite (defect)"));
+  EXPECT_THAT(search.err, HasSubstr("cannot make o/findings"));
+}
+
 TEST(Libfuzzer, WritesACrashFileThatReplayAccepts) {
   const Scratch scratch;
   const Ran search = scratch.shell(
@@ -108,6 +116,13 @@ TEST(Libfuzzer, WritesACrashFileThatReplayAccepts) {
   const Ran replay = scratch.ulpfuzz("replay crash-* --json");
   ASSERT_EQ(replay.status, 1) << replay.err;
   EXPECT_EQ(replay.json().at("findings").at(0).at("kind"), "nonfinite");
+}
+
+TEST(Libfuzzer, NeverExitsZeroHavingCheckedNothing) {
+  const Scratch scratch;
+  scratch.write("case.json", R"({"target": "libm.exp", "note": ")" + std::string(20'000, 'x') + "\"}");
+  EXPECT_EQ(scratch.shell("ulpfuzz-libfuzzer --target=libm.exp case.json").status, 0);
+  EXPECT_EQ(scratch.shell("ulpfuzz-libfuzzer --target=libm.log case.json").status, 2);
 }
 
 TEST(Libfuzzer, GrowsACorpusOfCaseFiles) {

@@ -70,6 +70,12 @@ TEST(CaseFile, ListedValuesAndOverridesSetElements) {
   EXPECT_EQ(parse_case(readable_text(to_json(run.item))), run.item);
 }
 
+TEST(CaseFile, ReadsNaNAndInfinityAsPythonWritesThem) {
+  const Case item = parse_case(R"({"target": "libm.exp", "dims": {"rows": 1, "cols": 3}, "note": "NaN",
+                                   "operands": {"x": {"values": [NaN, -Infinity, Infinity]}}})");
+  EXPECT_THAT(item.operand("x").literal, testing::ElementsAre(testing::IsNan(), -INFINITY, INFINITY));
+}
+
 TEST(CaseFile, NegativeZeroSurvives) {
   const Case item = parse_case(R"({"target": "libm.exp", "values": -0.0})");
   EXPECT_TRUE(std::signbit(value_of(parse_case(compact_text(to_json(item))).operand("x").recipe)));

@@ -72,6 +72,16 @@ TEST(Checker, UnsupportedIsNeitherAPassNorAFinding) {
   EXPECT_EQ(check("planted.cpu.relu.past_end", R"("layout": "col")").status, Status::unsupported);
 }
 
+TEST(Checker, ScalarsThatUnderflowInTheTargetAreNoDefect) {
+  EXPECT_THAT(check("cpu.matmul", R"("attributes": {"beta": 1e-50}, "operands": {"c": {"values": "inf"}})")
+                  .violations,
+              IsEmpty());
+  EXPECT_THAT(check("cpu.batch_norm", R"("attributes": {"training": 1, "momentum": 1e-42},
+                    "operands": {"x": {"values": 1e10}, "running_mean": {"values": 0}})")
+                  .violations,
+              IsEmpty());
+}
+
 TEST(Checker, AnEmptySumLeavesBetaTimesC) {
   const Outcome outcome = check("cpu.matmul", R"("dims": {"k": 0}, "attributes": {"beta": 2})");
   EXPECT_THAT(outcome.violations, IsEmpty());

@@ -2,7 +2,6 @@
 
 #include "fuzz/check/execution.hpp"
 #include "kernels/runtime/catalog.hpp"
-#include "kernels/runtime/shared_library.hpp"
 #include "kernels/runtime/status.hpp"
 #include "reference/judge.hpp"
 
@@ -20,20 +19,14 @@ static_assert(offsetof(ulpfuzz_prepared, contract) == 24 && offsetof(ulpfuzz_sou
 static_assert(offsetof(ulpfuzz_option, fallback) == 40 && offsetof(ulpfuzz_module, close_lane) == 32);
 static_assert(offsetof(ulpfuzz_target, self) == 56 && offsetof(ulpfuzz_target, release) == 96);
 
-const ulpfuzz_module* c_module() {
-  return reinterpret_cast<decltype(&ulpfuzz_module_entry)>(
-      load_symbol(ULPFUZZ_C_MODULE, "ulpfuzz_module_entry"))();
-}
-
 TEST(Abi, AModuleInCWithAShorterStructRuns) {
-  const std::vector<Target> targets = read_module(c_module());
+  const std::vector<Target> targets = load_module(ULPFUZZ_C_MODULE);
   ASSERT_EQ(targets.size(), 1);
   const Subject subject(targets[0]);
   const Case item = subject.default_case();
   Lane lane;
   Arena arena(lane.queue(DeviceKind::cpu));
-  Watch unwatched;
-  Execution execution(subject, item, lane, arena, unwatched);
+  Execution execution(subject, item, lane, arena);
   execution.make_inputs();
   execution.run(kNanPoison, Arena::kFirst);
 
@@ -46,9 +39,9 @@ TEST(Abi, AModuleInCWithAShorterStructRuns) {
 }
 
 TEST(Abi, AnotherVersionIsAClearError) {
-  ulpfuzz_module module = *c_module();
+  ulpfuzz_module module = load_module(ULPFUZZ_C_MODULE).at(0).module;
   module.abi_version = 7;
-  EXPECT_THAT([&] { read_module(&module); },
+  EXPECT_THAT([&] { read_module(module); },
               testing::ThrowsMessage<EnvironmentError>(testing::HasSubstr("built for plug-in ABI 7")));
 }
 

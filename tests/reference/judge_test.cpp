@@ -135,6 +135,15 @@ TEST(Judge, AnOverflowThatTheArithmeticCannotAvoidPasses) {
   EXPECT_THAT(run.judged().violations, IsEmpty());
 }
 
+TEST(Judge, AHugeInputExcusesOnlyTheElementsThatUseIt) {
+  const HostRun run = matmul(R"("dims": {"m": 2, "n": 1, "k": 1}, "attributes": {"alpha": 2},
+                                "operands": {"a": {"values": [1, 3e38]}, "b": {"values": 0.25}})");
+  for (const Index i : {0, 1}) run.output("c").set({0, i, 0}, NAN);
+  const std::vector<Violation> violations = run.judged().violations;
+  ASSERT_THAT(labels(violations), ElementsAre(kSpurious));
+  EXPECT_EQ(violations[0].where, "row 1 of 2");
+}
+
 TEST(Judge, AnOverflowOfNarrowPartialSumsIsAHazard) {
   const HostRun run = matmul(
       R"("dims": {"m": 1, "n": 1, "k": 2}, "dtype": "f16", "operands": {"a": {"values": [6e4, -6e4]}, "b": {"values": 2}})");

@@ -87,7 +87,7 @@ struct Plan {
 
   // Sets `run` and the repro's statement from one list of arguments, so that they cannot differ.
   template <class Function, class... Arguments>
-  void invoke(Function function, Definition defined_by, Arguments... arguments) {
+  void invoke(Function function, Definition defined_by, const Arguments&... arguments) {
     definition = std::move(defined_by);
     run = [=](const Call& call) { function(detail::resolve(arguments, call)...); };
     statement = [=, name = definition.name] {

@@ -17,9 +17,6 @@ extern "C" {
 #define ULPFUZZ_ABI_VERSION 1
 #define ULPFUZZ_MAX_RANK 8
 
-/* The compute capability whose tensor-core arithmetic has been measured. */
-#define ULPFUZZ_MEASURED_TENSOR_CORES 90
-
 enum ulpfuzz_dtype {
   ULPFUZZ_NO_DTYPE = 0,
   ULPFUZZ_F64 = 1,
@@ -69,7 +66,7 @@ typedef struct ulpfuzz_tensor {
   void* data;                        /* on the target's device; NULL if absent, and before `run` */
 } ulpfuzz_tensor;
 
-/* A dim (`integer`), an attribute (`real`), or an option (`integer`, and `text` if it has choices). */
+/* A dim (`integer`), an attribute (`real`), or an option (`integer`, and its spelling as `text`). */
 typedef struct ulpfuzz_setting {
   const char* name;
   int64_t integer;
@@ -152,7 +149,7 @@ typedef struct ulpfuzz_option {
 typedef struct ulpfuzz_target {
   uint32_t size;
   int32_t device;
-  const char* name; /* family.op[.variant] */
+  const char* name; /* family.op[.variant], in lower case and with no "-" */
   const char* op;
   const char* summary;
   const char* const* dtypes; /* each is "f16", or one per operand: "f16,f16,f32". The first is the default */
@@ -160,7 +157,8 @@ typedef struct ulpfuzz_target {
   uint32_t layouts;
   const void* self;
 
-  /* Quick, and touches no device. May be NULL. `prepare` and `run` may still answer "unsupported". */
+  /* Quick, and touches no device: the call has no lane and no stream yet. May be NULL.
+   * `prepare` and `run` may still answer "unsupported". */
   int32_t (*supports)(const void* self, const ulpfuzz_call* call, ulpfuzz_message* why);
   int32_t (*prepare)(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* prepared,
                      ulpfuzz_message* why);
@@ -182,8 +180,9 @@ typedef struct ulpfuzz_module {
   void (*close_lane)(void* lane);
 } ulpfuzz_module;
 
-/* The one symbol that a module exports. It must not touch a device. */
-__attribute__((visibility("default"))) const ulpfuzz_module* ulpfuzz_module_entry(void);
+/* The one symbol that a module exports. It must not touch a device. It may return NULL and say why. */
+__attribute__((visibility("default"))) const ulpfuzz_module* ulpfuzz_module_entry(uint32_t host_abi_version,
+                                                                                  ulpfuzz_message* why);
 
 #ifdef __cplusplus
 }

@@ -78,7 +78,7 @@ class ExportedTarget {
             option_list_.data(),
             target_.layouts,
             &target_,
-            supports,
+            target_.supports ? supports : nullptr,
             prepare,
             run,
             source,
@@ -103,8 +103,7 @@ class ExportedTarget {
   }
 
   static std::int32_t supports(const void* self, const ulpfuzz_call* call, ulpfuzz_message* why) {
-    const auto& check = static_cast<const Target*>(self)->supports;
-    return check ? guarded(why, [&] { check(Call(*call)); }) : std::int32_t{ULPFUZZ_OK};
+    return guarded(why, [&] { static_cast<const Target*>(self)->supports(Call(*call)); });
   }
 
   static std::int32_t prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* out,
@@ -191,6 +190,7 @@ libraries += (libraries.empty() ? "" : ", ") + text;
 
 // Weak, so that every source file of a module may include this header.
 // NOLINTNEXTLINE(misc-definitions-in-headers)
-extern "C" __attribute__((weak)) const ulpfuzz_module* ulpfuzz_module_entry() {
+extern "C" __attribute__((weak)) const ulpfuzz_module* ulpfuzz_module_entry(
+    std::uint32_t /*host_abi_version*/, ulpfuzz_message* /*why*/) {
   return ulpfuzz::api::detail::exported_module();
 }

@@ -24,7 +24,8 @@ static void beyond_the_size(void* plan) {
   __builtin_trap();
 }
 
-const ulpfuzz_module* ulpfuzz_module_entry(void) {
+const ulpfuzz_module* ulpfuzz_module_entry(uint32_t host_abi_version, ulpfuzz_message* why) {
+  (void)host_abi_version, (void)why;
   static const char* const dtypes[] = {"f32", NULL};
   static const ulpfuzz_target relu = {.size = offsetof(ulpfuzz_target, source),
                                       .name = "c.relu",

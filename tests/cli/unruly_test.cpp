@@ -1,0 +1,78 @@
+// A user's module in an installed tree, with targets that misbehave.
+#include <gmock/gmock.h>
+
+#include <cfenv>
+#include <nlohmann/json.hpp>
+
+#include "core/files.hpp"
+#include "fuzz/check/execution.hpp"
+#include "tests/support/command.hpp"
+
+namespace ulpfuzz::test {
+namespace {
+
+using testing::Contains, testing::ElementsAre;
+
+class Unruly : public testing::Test {
+ protected:
+  void SetUp() override {
+    const Ran install = scratch.shell(shell_word(ULPFUZZ_CMAKE) + " --install " +
+                                      shell_word(ULPFUZZ_BUILD_DIR) + " --prefix \"$PWD\"");
+    ASSERT_EQ(install.status, 0) << install.err;
+    std::filesystem::copy(ULPFUZZ_UNRULY_MODULE, scratch.path() / "lib/ulpfuzz/targets/unruly.so");
+  }
+
+  std::vector<std::string> kinds_found(const std::string& variant) const {
+    const Ran search = scratch.shell("bin/ulpfuzz fuzz --runs 500 --seed 2 --deadline 1s --json --out " +
+                                     variant + " unruly.relu." + variant);
+    EXPECT_EQ(search.status, 1) << search.err;
+    const Json results = search.json();
+    std::vector<std::string> kinds;
+    for (const Json& finding : results.at("findings")) kinds.push_back(finding.at("kind"));
+    return kinds;
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(Unruly, AFailureInSupportsIsTheTargets) {
+  EXPECT_THAT(kinds_found("supports_aborts"), ElementsAre("crash"));
+  EXPECT_THAT(kinds_found("supports_throws"), ElementsAre("crash"));
+  EXPECT_THAT(kinds_found("supports_hangs"), ElementsAre("hang"));
+}
+
+TEST_F(Unruly, ARareFailureIsConfirmed) {
+  EXPECT_THAT(kinds_found("rarely_wrong"), Contains("nondeterministic"));
+}
+
+TEST_F(Unruly, ACrashDoesNotLoseItsBatchsOtherFindings) {
+  EXPECT_THAT(kinds_found("wrong_or_aborts"), testing::IsSupersetOf({"wrong", "crash"}));
+}
+
+TEST_F(Unruly, TimeSpentSuspendedIsNotAHang) {
+  const Ran check = scratch.shell(
+      "setsid bin/ulpfuzz check unruly.relu.suspends --deadline 2s & group=$!; "
+      "until grep -qs '^State:.T' /proc/$group/status; do sleep 0.05; done; "
+      "sleep 3; kill -CONT -- -$group; wait $group");
+  EXPECT_EQ(check.status, 0) << check.out << check.err;
+}
+
+TEST_F(Unruly, AModuleWhoseNamesCannotBeTypedSaysSo) {
+  const Ran list = scratch.shell("mv lib/ulpfuzz/targets/{unruly,other}.so && bin/ulpfuzz list other.relu");
+  EXPECT_EQ(list.status, 3);
+  EXPECT_THAT(list.err, testing::HasSubstr("needs a name that begins 'other.'"));
+}
+
+TEST(FloatMode, IsRestoredAfterATargetChangesIt) {
+  const std::vector<Target> targets = load_module(ULPFUZZ_UNRULY_MODULE);
+  const Subject subject(*std::ranges::find(targets, "unruly.relu.leaves_rounding", &Target::name));
+  const Case item = subject.default_case();
+  Lane lane;
+  Arena arena(lane.queue(DeviceKind::cpu));
+  Execution execution(subject, item, lane, arena);
+  execution.run(kNanPoison, Arena::kFirst);
+  EXPECT_EQ(std::fegetround(), FE_TONEAREST);
+}
+
+}  // namespace
+}  // namespace ulpfuzz::test

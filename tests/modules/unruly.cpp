@@ -1,0 +1,78 @@
+// relu, from targets that each misbehave in a way that could fool the supervisor or the judge.
+#include <atomic>
+#include <cfenv>
+#include <csignal>
+#include <thread>
+
+#include "ulpfuzz/target.hpp"
+
+namespace ulpfuzz::api {
+namespace {
+
+using Hook = std::function<void(const Call&)>;
+
+void relu(const Call& call) {
+  const View x = call.view("x");
+  const View out = call.view("out");
+  for (Index i = 0; i < call.dim("rows"); ++i) {
+    for (Index j = 0; j < call.dim("cols"); ++j)
+      out.at<float>(i, j) = x.at<float>(i, j) < 0 ? 0 : x.at<float>(i, j);
+  }
+}
+
+bool is_odd(const Call& call) { return call.dim("cols") % 2 == 1 && call.dim("rows") > 0; }
+void spoil(const Call& call) { call.view("out").at<float>(0, 0) = -1; }
+
+Registration unruly(const std::string& variant, const Hook& supports, const Hook& after_run) {
+  const auto prepare = [after_run](const Call& /*call*/, Plan& plan) {
+    plan.run = [after_run](const Call& call) {
+      relu(call);
+      if (after_run) after_run(call);
+    };
+  };
+  return Registration(
+      {.name = "unruly.relu." + variant, .op = "relu", .supports = supports, .prepare = prepare});
+}
+
+void abort_if_odd(const Call& call) {
+  if (is_odd(call)) std::abort();
+}
+
+void hang_if_odd(const Call& call) {
+  while (is_odd(call)) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+}
+
+void throw_if_odd(const Call& call) {
+  if (is_odd(call)) throw std::runtime_error("boom");
+}
+
+void spoil_rarely(const Call& call) {
+  static std::atomic<int> calls = 0;
+  if (++calls % 100 == 0 && call.dim("rows") * call.dim("cols") > 0) spoil(call);
+}
+
+void spoil_or_abort(const Call& call) {
+  if (is_odd(call)) spoil(call);
+  if (call.dim("cols") % 50 == 0) std::abort();
+}
+
+// Stops its whole process group, as Ctrl-Z does, on the first call.
+void suspend_once(const Call& /*call*/) {
+  static std::atomic<bool> done = false;
+  if (done.exchange(true)) return;
+  kill(0, SIGSTOP);
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+}
+
+const Registration kTargets[] = {
+    unruly("supports_aborts", abort_if_odd, {}),
+    unruly("supports_hangs", hang_if_odd, {}),
+    unruly("supports_throws", throw_if_odd, {}),
+    unruly("rarely_wrong", {}, spoil_rarely),
+    unruly("wrong_or_aborts", {}, spoil_or_abort),
+    unruly("suspends", {}, suspend_once),
+    unruly("leaves_rounding", {}, [](const Call& /*call*/) { std::fesetround(FE_UPWARD); }),
+};
+
+}  // namespace
+}  // namespace ulpfuzz::api
