@@ -1,4 +1,6 @@
 // Parses the command line. Each command's own file declares its flags.
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
