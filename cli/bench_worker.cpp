@@ -21,7 +21,7 @@ Json BenchWorker::await_reply(const std::function<void(double)>& on_progress) {
 // After any failure but a refusal, the next request gets a fresh worker.
 Json BenchWorker::ask(Json request, const std::function<void(double)>& on_progress) {
   throw_if_interrupted();
-  if (!worker_) worker_ = std::make_unique<WorkerProcess>("", "ulpfuzz-bench-worker");
+  if (!worker_) worker_ = std::make_unique<WorkerProcess>("", Stack::native, "ulpfuzz-bench-worker");
   request["deadline"] = deadline_;
   worker_->send(request);
   Json reply;

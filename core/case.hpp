@@ -1,6 +1,7 @@
 // A Case fixes every input bit of one run of one target.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,24 @@ enum class Access { absent, input, output, in_place };
 constexpr bool is_read(Access access) { return access == Access::input || access == Access::in_place; }
 constexpr bool is_written(Access access) { return access == Access::output || access == Access::in_place; }
 
+// A block of an array in a user's file.
+struct FileValues {
+  std::string path;
+  std::string array;  // which one, in a file that holds several
+  std::string hash;   // of the array, so that a file that has changed is noticed
+  Axes origin;        // where in the array the operand's first element is
+
+  bool operator==(const FileValues&) const = default;
+};
+
+// The user's file that defines a target.
+struct TargetSource {
+  std::string file;                // empty for a built-in target
+  std::vector<std::string> flags;  // for its compiler
+
+  bool operator==(const TargetSource&) const = default;
+};
+
 struct Operand {
   std::string name;
   bool omitted = false;  // an optional operand that the case leaves out
@@ -38,6 +57,7 @@ struct Operand {
   Recipe recipe;
   std::vector<double> literal;  // if not empty: every element, in row-major order, in place of the recipe
   std::vector<Override> overrides;
+  std::optional<FileValues> file;  // in place of the recipe
 
   bool operator==(const Operand&) const = default;
 };
@@ -51,6 +71,7 @@ struct Case {
   std::vector<Setting<std::string>> options;
   std::uint64_t seed = 0;
   std::vector<Operand> operands;
+  TargetSource source;
 
   Index dim(std::string_view name) const;
   Index& dim(std::string_view name);

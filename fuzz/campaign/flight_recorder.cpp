@@ -88,6 +88,12 @@ void FlightRecorder::Flight::leave_target() {
   slot_.entered = 0;
 }
 
+void FlightRecorder::Flight::postpone(double deadlines) {
+  const double later = monotonic_seconds() + deadline_ * deadlines;
+  for (double due = slot_.due; due > 0 && due < later && !slot_.due.compare_exchange_weak(due, later);) {
+  }
+}
+
 bool FlightRecorder::overdue(double since) const {
   const double now = monotonic_seconds();
   return std::any_of(slots_.get(), slots_.get() + kSlots, [&](const Slot& slot) {

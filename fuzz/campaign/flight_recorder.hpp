@@ -41,6 +41,7 @@ class FlightRecorder {
     void enter_call(Index call) override;
     void enter_target(Stage stage, double cost) override;
     void leave_target() override;
+    void postpone(double deadlines) override;
 
    private:
     void note(std::string_view case_text);

@@ -62,7 +62,7 @@ pid_t spawn_worker(std::string program, int channel, int recorder, const std::fi
 
 }  // namespace
 
-WorkerProcess::WorkerProcess(const std::filesystem::path& log, std::string_view program) {
+WorkerProcess::WorkerProcess(const std::filesystem::path& log, Stack /*stack*/, std::string_view program) {
   watch_for_suspensions();
   std::array<int, 2> ends{};
   check_spawn(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno);

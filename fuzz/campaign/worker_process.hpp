@@ -9,6 +9,7 @@
 #include "fuzz/campaign/flight_recorder.hpp"
 #include "fuzz/campaign/interrupts.hpp"
 #include "fuzz/campaign/memory_watch.hpp"
+#include "kernels/runtime/target.hpp"
 #include "reference/violation.hpp"
 
 namespace ulpfuzz {
@@ -43,7 +44,9 @@ class WorkerProcess {
  public:
   // What it prints goes to the end of `log`; if that is empty, to the log of this thread's seat, or to
   // stderr.
-  explicit WorkerProcess(const std::filesystem::path& log, std::string_view program = "ulpfuzz-worker");
+  explicit WorkerProcess(const std::filesystem::path& log, Stack stack = Stack::native,
+                         std::string_view program = "ulpfuzz-worker");
+
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();

@@ -1,5 +1,7 @@
 #include "fuzz/check/execution.hpp"
 
+#include <mutex>
+
 #include "core/fill.hpp"
 #include "kernels/runtime/status.hpp"
 
@@ -8,6 +10,8 @@ namespace {
 
 // Smaller inputs are made on the host sooner than a GPU can be asked for them.
 constexpr Index kFewestElementsForGpu = Index{1} << 17;
+
+std::mutex one_at_a_time;
 
 // A library's error may only echo a kernel's fault, which this then throws in its place.
 template <class Body>
@@ -26,6 +30,9 @@ void run_and_reveal_faults(Queue& queue, Body body) {
 
 template <class Body>
 void Execution::in_target(Watch::Stage stage, Body body) {
+  // The wait for a turn does not count towards the deadline.
+  const std::unique_lock turn =
+      takes_turns_ ? std::unique_lock(one_at_a_time) : std::unique_lock<std::mutex>();
   InTarget inside(stage, cost_);
   try {
     run_and_reveal_faults(queue_, body);
@@ -39,6 +46,7 @@ Execution::Execution(const Subject& subject, const Case& item, Lane& lane, Arena
     : item_(item),
       placements_(subject.placements(item)),
       cost_(subject.cost(item)),
+      takes_turns_((subject.target().abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0),
       queue_(lane.queue(subject.target().device)),
       arena_(arena),
       call_(subject.target(), item, placements_) {

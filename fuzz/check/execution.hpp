@@ -33,6 +33,7 @@ class Execution {
   const Case& item_;
   Placements placements_;
   double cost_;
+  bool takes_turns_;
   Queue& queue_;
   Arena& arena_;
   TargetCall call_;

@@ -21,6 +21,10 @@ class Watch {
   virtual void enter_target(Stage /*stage*/, double /*cost*/) {}
   virtual void leave_target() {}
 
+  // The target is seen to be compiling, so its call is not due for so many deadlines yet. Any thread may say
+  // so.
+  virtual void postpone(double /*deadlines*/) {}
+
   // One that does nothing, unless another has been set. Null sets that one again.
   static Watch& on_this_thread();
   static void set_on_this_thread(Watch* watch);

@@ -45,6 +45,27 @@ OptionSpec read_option(const ulpfuzz_option& abi) {
   return option;
 }
 
+DimLimit read_limit(const ulpfuzz_limit& abi) {
+  if (abi.dim == nullptr) throw EnvironmentError("a limit names no dim");
+  const Index choices = abi.one_of != nullptr ? std::max<Index>(abi.one_of_count, 0) : 0;
+  return {abi.dim,
+          abi.low,
+          abi.high,
+          abi.multiple_of,
+          abi.power_of_two != 0,
+          {abi.one_of, abi.one_of + choices},
+          abi.equal_to != nullptr ? abi.equal_to : ""};
+}
+
+TargetLimits read_limits(const ulpfuzz_target& abi) {
+  TargetLimits limits{.fixed_attributes = strings_of(abi.fixed_attributes),
+                      .needed_operands = strings_of(abi.needed_operands),
+                      .unused_operands = strings_of(abi.unused_operands)};
+  for (const ulpfuzz_limit* limit : items_of(abi.limits))
+    limits.dims.push_back(read_limit(sized_copy(limit)));
+  return limits;
+}
+
 Target read_target(const ulpfuzz_target& abi, const ulpfuzz_module& module) {
   if (abi.name == nullptr || abi.op == nullptr || abi.prepare == nullptr || abi.run == nullptr ||
       items_of(abi.dtypes).empty() || (abi.device != ULPFUZZ_CPU && abi.device != ULPFUZZ_CUDA)) {
@@ -56,7 +77,8 @@ Target read_target(const ulpfuzz_target& abi, const ulpfuzz_module& module) {
                 .device = abi.device == ULPFUZZ_CUDA ? DeviceKind::cuda : DeviceKind::cpu,
                 .dtypes = strings_of(abi.dtypes),
                 .abi = abi,
-                .module = module};
+                .module = module,
+                .limits = read_limits(abi)};
   for (const ulpfuzz_option* option : items_of(abi.options))
     target.options.push_back(read_option(sized_copy(option)));
   return target;

@@ -23,6 +23,27 @@ struct OptionSpec {
   std::string spell(Index value) const;
 };
 
+// plugin.h explains this and the next.
+struct DimLimit {
+  std::string dim;
+  Index low = 0;
+  Index high = 0;
+  Index multiple_of = 0;
+  bool power_of_two = false;
+  std::vector<Index> one_of;
+  std::string equal_to;
+};
+
+struct TargetLimits {
+  std::vector<DimLimit> dims;
+  std::vector<std::string> fixed_attributes;
+  std::vector<std::string> needed_operands;
+  std::vector<std::string> unused_operands;
+};
+
+// The kind of worker that can run a target. Python's brings its own copies of the CUDA libraries.
+enum class Stack { native, python };
+
 struct Target {
   std::string name;
   std::string op;
@@ -32,6 +53,9 @@ struct Target {
   std::vector<OptionSpec> options;
   ulpfuzz_target abi{};
   ulpfuzz_module module{};
+  TargetLimits limits;
+  TargetSource source;
+  Stack stack = Stack::native;
 
   // Planted targets have deliberate bugs, and are left out unless named.
   bool planted() const { return name.starts_with("planted."); }

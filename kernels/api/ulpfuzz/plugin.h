@@ -155,6 +155,23 @@ typedef struct ulpfuzz_option {
   int64_t fallback; /* with choices, the number of one */
 } ulpfuzz_option;
 
+/* The sizes that a target takes for one dim. A field that is zero asks nothing. */
+typedef struct ulpfuzz_limit {
+  uint32_t size;
+  uint32_t power_of_two;
+  const char* dim;
+  int64_t low;
+  int64_t high;
+  int64_t multiple_of;
+  const int64_t* one_of;
+  int64_t one_of_count;
+  const char* equal_to; /* another dim */
+} ulpfuzz_limit;
+
+enum ulpfuzz_target_flags {
+  ULPFUZZ_ONE_AT_A_TIME = 1 /* no two runs of such targets overlap, on the host or on the device */
+};
+
 /* Several lanes call at once, but each lane makes one call at a time. */
 typedef struct ulpfuzz_target {
   uint32_t size;
@@ -178,7 +195,16 @@ typedef struct ulpfuzz_target {
   int32_t (*source)(void* plan, const ulpfuzz_call* call, ulpfuzz_source* source, ulpfuzz_message* why);
   /* May be NULL. */
   void (*release)(void* plan);
+
+  /* The search keeps to these, and any other case is "unsupported". Each may be NULL. */
+  const ulpfuzz_limit* const* limits;
+  const char* const* fixed_attributes; /* taken only at their defaults */
+  const char* const* needed_operands;  /* optional in the op, but not for this target */
+  const char* const* unused_operands;  /* optional in the op, and never given to this target */
+  uint32_t flags;
 } ulpfuzz_target;
+
+struct ulpfuzz_op; /* in plugin_op.h */
 
 typedef struct ulpfuzz_module {
   uint32_t size;
@@ -188,6 +214,7 @@ typedef struct ulpfuzz_module {
   /* A place for library handles that one lane keeps between cases. Both may be NULL. */
   void* (*open_lane)(void);
   void (*close_lane)(void* lane);
+  const struct ulpfuzz_op* const* ops; /* ops of the module's own; may be NULL */
 } ulpfuzz_module;
 
 /* The one symbol that a module exports. It must not touch a device. It may return NULL and say why. */

@@ -23,6 +23,17 @@ struct Option {
   Index fallback = 0;
 };
 
+// The sizes that a target takes for one dim. What is left out asks nothing.
+struct Limit {
+  std::string dim;
+  Index low = 0;
+  Index high = 0;
+  Index multiple_of = 0;
+  bool power_of_two = false;
+  std::vector<Index> one_of = {};
+  std::string equal_to = {};
+};
+
 struct Target {
   std::string name;
   std::string op;
@@ -33,6 +44,12 @@ struct Target {
   std::vector<Option> options = {};
   std::function<void(const Call&)> supports = {};  // throws Unsupported
   std::function<void(const Call&, Plan&)> prepare;
+  // plugin.h explains these.
+  std::vector<Limit> limits = {};
+  std::vector<std::string> fixed_attributes = {};
+  std::vector<std::string> needed_operands = {};
+  std::vector<std::string> unused_operands = {};
+  std::uint32_t flags = 0;
 };
 
 namespace detail {
@@ -69,6 +86,14 @@ class ExportedTarget {
       option_list_.push_back(&options_.back());
     }
     option_list_.push_back(nullptr);
+    for (const Limit& limit : target_.limits) {
+      limits_.push_back({sizeof(ulpfuzz_limit), limit.power_of_two ? 1U : 0U, limit.dim.c_str(), limit.low,
+                         limit.high, limit.multiple_of, limit.one_of.data(),
+                         static_cast<Index>(limit.one_of.size()),
+                         limit.equal_to.empty() ? nullptr : limit.equal_to.c_str()});
+      limit_list_.push_back(&limits_.back());
+    }
+    limit_list_.push_back(nullptr);
     abi_ = {sizeof(ulpfuzz_target),
             target_.device,
             target_.name.c_str(),
@@ -82,7 +107,12 @@ class ExportedTarget {
             prepare,
             run,
             source,
-            release};
+            release,
+            limit_list_.data(),
+            list_of(target_.fixed_attributes),
+            list_of(target_.needed_operands),
+            list_of(target_.unused_operands),
+            target_.flags};
   }
   ExportedTarget(const ExportedTarget&) = delete;
   ExportedTarget& operator=(const ExportedTarget&) = delete;
@@ -140,11 +170,14 @@ class ExportedTarget {
   std::list<std::vector<const char*>> string_lists_;
   std::list<ulpfuzz_option> options_;
   std::vector<const ulpfuzz_option*> option_list_;
+  std::list<ulpfuzz_limit> limits_;
+  std::vector<const ulpfuzz_limit*> limit_list_;
   ulpfuzz_target abi_{};
 };
 
 struct Registry {
   std::list<ExportedTarget> targets;
+  std::vector<const ulpfuzz_op*> ops{nullptr};
   std::string libraries;
 };
 
@@ -166,7 +199,8 @@ ULPFUZZ_MODULE_LOCAL inline const ulpfuzz_module* exported_module() {
       targets.data(),
       registry().libraries.c_str(),
       []() -> void* { return std::make_unique<LaneStates>().release(); },
-      [](void* lane) { const std::unique_ptr<LaneStates> owned(static_cast<LaneStates*>(lane)); }};
+      [](void* lane) { const std::unique_ptr<LaneStates> owned(static_cast<LaneStates*>(lane)); },
+      registry().ops.data()};
   return &module;
 }
 

@@ -1,0 +1,37 @@
+// Targets in users' files. A file is loaded once, and the catalog then knows its targets by name.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/runtime/target.hpp"
+
+namespace ulpfuzz {
+
+// Gives the targets of a file that exists, by its absolute path. Throws InputError if the file is at fault,
+// and EnvironmentError if a tool is missing.
+using SourceLoader = std::function<std::vector<Target>(const TargetSource&)>;
+
+// Makes a kind of file known by its endings, such as ".py".
+struct SourceKindRegistration {
+  SourceKindRegistration(const std::vector<std::string>& endings, const SourceLoader& load);
+};
+
+// Whether a TARGET of the command line is FILE or FILE::NAME.
+bool names_a_file(std::string_view typed);
+
+// All of FILE's targets, or those that NAME matches, whole or after its first dot.
+std::vector<const Target*> targets_in_file(std::string_view typed);
+
+// The same for a file that a case names.
+std::span<const Target> load_source(const TargetSource& source);
+
+// Among the files that have been loaded. Null if there is none.
+const Target* find_loaded_target(std::string_view name);
+std::vector<const Target*> loaded_targets();
+
+// For the files that the command line names.
+void set_compiler_flags(std::vector<std::string> flags);
+
+}  // namespace ulpfuzz
