@@ -34,6 +34,7 @@ add_subdirectory(kernels)
 add_subdirectory(fuzz)
 add_subdirectory(bench)
 add_subdirectory(cli)
+add_subdirectory(python)
 
 install(DIRECTORY corpus DESTINATION share/ulpfuzz)
 

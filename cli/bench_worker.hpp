@@ -1,6 +1,8 @@
 // The supervisor's side of ulpfuzz-bench-worker, in which a target may crash or hang and spoil only its row.
 #pragma once
 
+#include <map>
+
 #include "bench/measurer.hpp"
 #include "bench/sweep/sweep.hpp"
 #include "fuzz/campaign/worker_process.hpp"
@@ -20,11 +22,10 @@ class BenchWorker final : public bench::Measurer {
   bench::Sweep sweep(const Target& target, const bench::SweepJob& job, const bench::SweepLanes& lanes);
 
  private:
-  Json ask(Json request, const std::function<void(double)>& on_progress = {});
-  Json await_reply(const std::function<void(double)>& on_progress);
+  Json ask(Stack stack, Json request, const std::function<void(double)>& on_progress = {});
 
   double deadline_;
-  std::unique_ptr<WorkerProcess> worker_;
+  std::map<Stack, WorkerProcess> workers_;
 };
 
 }  // namespace ulpfuzz::cli

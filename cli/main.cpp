@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/source_flags.hpp"
 #include "core/names.hpp"
 #include "fuzz/check/environment.hpp"
 
@@ -75,6 +76,7 @@ void refuse_unknown_names(CLI::App& app, const std::vector<std::string>& argumen
 
 int run(int argc, char** argv) {
   CommonFlags common{.program = argv[0]};
+  SourceFlags source_flags;
   CLI::App app(kAbout, "ulpfuzz");
   app.set_version_flag("--version", "ulpfuzz " + std::string(version()));
   app.footer(kExitStatuses);
@@ -84,7 +86,9 @@ int run(int argc, char** argv) {
     CLI::App& parser = *app.add_subcommand(command.title.name, command.title.help);
     if (!command.title.alias.empty()) parser.alias(command.title.alias);
     parser.add_flag("--json", common.json, "Print one JSON document");
-    for (const Flag& flag : command.flags(common)) add_flag(parser, flag);
+    const Flags flags = command.flags(common);
+    for (const Flag& flag : flags) add_flag(parser, flag);
+    for (const Flag& flag : source_flags.declare(flags)) add_flag(parser, flag);
   }
 
   refuse_unknown_names(app, {argv + 1, argv + argc});
@@ -95,6 +99,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw InputError(std::string(error.what()) + "; see --help");
   }
+  source_flags.apply();
   for (const Command& command : all_commands()) {
     if (app.got_subcommand(command.title.name)) return command.run(common);
   }

@@ -8,6 +8,7 @@
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
+#include "core/source_json.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -185,8 +186,26 @@ const Json* find_field(const Json& object, std::string_view name) {
   return nullptr;
 }
 
+Json to_json(const TargetSource& source) {
+  return source.flags.empty() ? Json(source.file) : Json{{"file", source.file}, {"flags", source.flags}};
+}
+
+TargetSource source_from_json(const Json& json) {
+  if (json.is_string()) return {text_from(json)};
+  TargetSource source;
+  const auto read_flags = [&](const Json& list) {
+    if (!list.is_array()) throw InputError("expected a list in [ ]");
+    for (const Json& flag : list) source.flags.push_back(text_from(flag));
+  };
+  read_fields(json, "field",
+              {{"file", [&](const Json& value) { source.file = text_from(value); }}, {"flags", read_flags}});
+  if (source.file.empty()) throw InputError("it needs a file");
+  return source;
+}
+
 Json to_json(const Case& item) {
   Json json{{"format", kFileFormat}, {"target", item.target}, {"op", item.op}};
+  if (!item.source.file.empty()) json["source"] = to_json(item.source);
   for (const auto& [name, value] : item.dims) json["dims"][name] = value;
   for (const auto& [name, value] : item.attributes) json["attributes"][name] = real_to_json(value);
   for (const auto& [name, value] : item.options) json["options"][name] = value;
@@ -225,6 +244,7 @@ void apply_json(const Json& json, Case& item) {
       {{"format", already_read},
        {"target", already_read},
        {"op", already_read},
+       {"source", already_read},
        {"dtype", already_read},
        {"note", already_read},
        {"dims", read_dims},

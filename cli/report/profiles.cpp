@@ -9,6 +9,7 @@
 #include "fuzz/profile/measurement.hpp"
 #include "fuzz/profile/profiler.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "kernels/runtime/sources.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -16,10 +17,9 @@ namespace {
 // Reading a stranger's finding must not run a file that it names.
 bool is_built_in(const std::string& target) {
   constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz0123456789_.";
-  const auto ends_it = [&](std::string_view ending) { return target.ends_with(ending); };
+
   const auto begins_it = [&](const std::string& family) { return target.starts_with(family + "."); };
-  return target.find_first_not_of(kLetters) == std::string::npos &&
-         std::ranges::none_of(std::array{".cu", ".cpp", ".so", ".py"}, ends_it) &&
+  return target.find_first_not_of(kLetters) == std::string::npos && !names_a_file(target) &&
          std::ranges::any_of(module_families(), begins_it);
 }
 

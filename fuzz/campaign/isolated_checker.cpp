@@ -8,8 +8,9 @@
 namespace ulpfuzz {
 
 // False if the worker died first.
-bool IsolatedChecker::ask(const Json& request, Json& reply) {
-  if (!worker_ || worker_->death()) worker_ = std::make_unique<WorkerProcess>(log_);
+bool IsolatedChecker::ask(Stack stack, const Json& request, Json& reply) {
+  if (!worker_ || worker_->death() || worker_->stack() != stack)
+    worker_ = std::make_unique<WorkerProcess>(log_, stack);
   worker_->send(request);
   while (!worker_->receive(reply)) {
     if (worker_->death()) return false;
@@ -19,7 +20,7 @@ bool IsolatedChecker::ask(const Json& request, Json& reply) {
 
 Outcome IsolatedChecker::check_once(const Case& item) {
   Json reply;
-  if (ask({{"type", "check"}, {"case", to_json(item)}, {"deadline", deadline_}}, reply)) {
+  if (ask(stack_of(item), {{"type", "check"}, {"case", to_json(item)}, {"deadline", deadline_}}, reply)) {
     return outcome_from_json(reply.at("outcome"));
   }
   const Death& death = worker_->death().value();
@@ -51,7 +52,8 @@ std::filesystem::path IsolatedChecker::write_repro(const Case& item, const Viola
                                                    const std::filesystem::path& folder,
                                                    const ReproSettings& settings) {
   Json reply;
-  if (!ask({{"type", "repro"},
+  if (!ask(stack_of(item),
+           {{"type", "repro"},
             {"case", to_json(item)},
             {"violation", to_json(violation)},
             {"folder",

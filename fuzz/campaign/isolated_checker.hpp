@@ -29,7 +29,7 @@ class IsolatedChecker {
 
  private:
   Outcome check_once(const Case& item);
-  bool ask(const Json& request, Json& reply);
+  bool ask(Stack stack, const Json& request, Json& reply);
 
   double deadline_;
   std::filesystem::path log_;

@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/quantity.hpp"
+#include "core/source_json.hpp"
 #include "fuzz/campaign/duties.hpp"
 
 namespace ulpfuzz {
@@ -24,6 +26,10 @@ constexpr double kDeadlinesOfSilence = 10;
 
 // After the time limit, for the cases that have begun.
 constexpr double kSecondsOfGrace = 20;
+
+// Native and Python targets need different workers, which take turns: this many each, of at most this long.
+constexpr int kTurnsForEachStack = 2;
+constexpr double kLongestRound = 600;
 
 constexpr std::size_t kMostUnsavedCases = 16384;
 
@@ -53,6 +59,7 @@ class Searcher {
       const double pause = desk_.setbacks < 2 ? 0 : std::min(kLongestPause, std::ldexp(0.1, desk_.setbacks));
       const bool is_ready = monotonic_seconds() >= ended_at_ + pause && !all_rest() && !desk_.times_a_hang;
       const Index runs = is_ready ? ledger_.grant_runs(seat_) : 0;
+      if (runs > 0) choose_stack();
       const Json job = runs > 0 ? next_job(runs) : Json();
       lock.unlock();
       runs > 0 ? run_worker(job) : wait_for(kIdleSeconds);
@@ -62,6 +69,13 @@ class Searcher {
  private:
   bool all_rest() const {
     return ledger_.backoff.resting(ledger_.elapsed()).size() == settings_.targets.size();
+  }
+
+  bool all_of_this_stack_rest() const {
+    const std::set<std::string> resting = ledger_.backoff.resting(ledger_.elapsed());
+    return std::ranges::all_of(settings_.targets, [&](const Target* target) {
+      return target->stack != stack_ || resting.contains(target->name);
+    });
   }
 
   bool gives_up() {
@@ -87,12 +101,37 @@ class Searcher {
     return advice;
   }
 
+  double share_of_targets(Stack stack) const {
+    return static_cast<double>(std::ranges::count(settings_.targets, stack, &Target::stack)) /
+           static_cast<double>(settings_.targets.size());
+  }
+
+  void choose_stack() {
+    const Stack other = stack_ == Stack::native ? Stack::python : Stack::native;
+    const std::set<std::string> resting = ledger_.backoff.resting(ledger_.elapsed());
+    const auto waits = [&](const Target* target) {
+      return target->stack == other && !resting.contains(target->name);
+    };
+    if (std::ranges::any_of(settings_.targets, waits)) stack_ = other;
+  }
+
+  void limit_to_a_turn(Json& job) const {
+    const double share = share_of_targets(stack_);
+    if (share == 1) return;
+    const double round = std::min(kLongestRound, settings_.seconds / kTurnsForEachStack);
+    job["ends_at"] = std::min(ledger_.ends_at(), monotonic_seconds() + seconds_to_start_ + share * round);
+    if (settings_.runs == kNoRunLimit) return;
+    const double runs = std::ceil(share * static_cast<double>(settings_.runs) / kTurnsForEachStack);
+    job["runs"] = std::min(job.at("runs").get<Index>(), static_cast<Index>(runs));
+  }
+
   Json next_job(Index runs) {
     // A restart with the same seed would walk into the same crash, and a resumed run through the same cases.
     const Summary& summary = ledger_.summary;
     const auto number = static_cast<std::uint64_t>(ledger_.jobs++ + (summary.resumptions << 32));
     Json job{{"type", "search"},
              {"targets", Json::array()},
+             {"sources", Json::array()},
              {"seed", number == 0 ? summary.seed : mix(mix(summary.seed) + number)},
              {"ends_at", ledger_.ends_at()},
              {"runs", runs},
@@ -104,7 +143,12 @@ class Searcher {
              {"given", Json::array()},
              {"features", ledger_.features.text()},
              {"advice", advice()}};
-    for (const Target* target : settings_.targets) job["targets"].push_back(target->name);
+    limit_to_a_turn(job);
+    for (const Target* target : settings_.targets) {
+      if (target->stack != stack_) continue;
+      job["targets"].push_back(target->name);
+      if (!target->source.file.empty()) job["sources"].push_back(to_json(target->source));
+    }
     if (seat_ == 0) given_.assign(ledger_.given_files.begin(), ledger_.given_files.end());
     for (const std::filesystem::path& file : given_) job["given"].push_back(bytes_json(file));
     return job;
@@ -116,7 +160,7 @@ class Searcher {
     starved_cases_ = 0;
     std::optional<WorkerProcess> worker;
     try {
-      worker.emplace(std::filesystem::path());
+      worker.emplace(std::filesystem::path(), stack_);
       worker->send(job);
       while (listen_to(*worker)) {
       }
@@ -167,7 +211,7 @@ class Searcher {
     // A call into a target has a deadline of its own, which must be waited for: it may be a hang.
     const bool is_late = now > std::max(ledger_.ends_at(), last_resumption()) + kSecondsOfGrace;
     if (is_late && std::ranges::none_of(worker.flights(), &FlightRecorder::Suspect::in_target)) return false;
-    if (all_rest()) return false;
+    if (all_of_this_stack_rest()) return false;
     if (needs_sent_ != ledger_.casebook.needs().size() ||
         resting_ != ledger_.backoff.resting(ledger_.elapsed())) {
       const Json news = advice();
@@ -269,6 +313,7 @@ class Searcher {
   std::optional<double> down_since_;
 
   // Of the present worker.
+  Stack stack_ = Stack::python;  // so that the first turn is the native targets'
   double spawned_at_ = 0;
   double heard_at_ = 0;
   double seconds_to_start_ = 0;

@@ -15,6 +15,8 @@
 #include "core/quantity.hpp"
 #include "fuzz/campaign/seat.hpp"
 #include "fuzz/pipeline/pipeline_check.hpp"
+#include "fuzz/python/bridge.hpp"
+#include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/shared_library.hpp"
 
 namespace ulpfuzz {
@@ -36,7 +38,16 @@ Descriptor out_of_the_way(int descriptor) {
   return copy;
 }
 
-pid_t spawn_worker(std::string program, int channel, int recorder, const std::filesystem::path& log) {
+std::vector<std::string> worker_command(Stack stack, std::string_view program) {
+  std::vector<std::string> words =
+      stack == Stack::python ? python_worker_command() : std::vector<std::string>();
+  words.push_back(words.empty() ? (private_folder() / program).string() : std::string(program));
+  words.push_back(std::to_string(getpid()));
+  return words;
+}
+
+pid_t spawn_worker(std::vector<std::string> command, int channel, int recorder,
+                   const std::filesystem::path& log) {
   const Descriptor channel_copy = out_of_the_way(channel);
   const Descriptor recorder_copy = out_of_the_way(recorder);
   posix_spawn_file_actions_t actions;
@@ -52,17 +63,23 @@ pid_t spawn_worker(std::string program, int channel, int recorder, const std::fi
   // A target's printf must not get into the results.
   check_spawn(posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO));
 
-  std::string supervisor = std::to_string(getpid());
-  const std::array<char*, 3> arguments{program.data(), supervisor.data(), nullptr};
+  std::vector<char*> arguments;
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
   pid_t id = -1;
-  check_spawn(
-      posix_spawn(&id, program.c_str(), &actions, nullptr, arguments.data(), ChildEnvironment().get()));
+  const int error =
+      posix_spawnp(&id, arguments[0], &actions, nullptr, arguments.data(), ChildEnvironment().get());
+  if (error != 0) {
+    throw EnvironmentError(fmt::format("cannot start a worker with {}: {}", command.front(),
+                                       std::generic_category().message(error)));
+  }
   return id;
 }
 
 }  // namespace
 
-WorkerProcess::WorkerProcess(const std::filesystem::path& log, Stack /*stack*/, std::string_view program) {
+WorkerProcess::WorkerProcess(const std::filesystem::path& log, Stack stack, std::string_view program)
+    : stack_(stack) {
   watch_for_suspensions();
   std::array<int, 2> ends{};
   check_spawn(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno);
@@ -70,9 +87,11 @@ WorkerProcess::WorkerProcess(const std::filesystem::path& log, Stack /*stack*/, 
   const Descriptor far_end(ends[1]);
   check_spawn(setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &kLongestSend, sizeof kLongestSend) == 0 ? 0
                                                                                                     : errno);
-  id_ = spawn_worker(private_folder() / program, far_end.get(), recorder_.descriptor(),
+  id_ = spawn_worker(worker_command(stack, program), far_end.get(), recorder_.descriptor(),
                      log.empty() ? seat_of_this_thread().log : log);
 }
+
+Stack stack_of(const Case& item) { return find_target(item.target).stack; }
 
 WorkerProcess::~WorkerProcess() {
   if (id_ > 0) kill_and_wait();

@@ -40,6 +40,8 @@ struct Death {
   bool from_outside = false;  // it was killed, or memory ran out
 };
 
+Stack stack_of(const Case& item);
+
 class WorkerProcess {
  public:
   // What it prints goes to the end of `log`; if that is empty, to the log of this thread's seat, or to
@@ -57,6 +59,7 @@ class WorkerProcess {
   // Throws WorkerError and Interrupted.
   bool receive(Json& message);
 
+  Stack stack() const { return stack_; }
   const std::optional<Death>& death() const { return death_; }
 
   // The cases that its lanes last noted.
@@ -68,6 +71,7 @@ class WorkerProcess {
   int kill_and_wait();
   void record_death(Reason reason);
 
+  Stack stack_;
   FlightRecorder recorder_;
   std::unique_ptr<Channel> channel_;
   pid_t id_ = -1;

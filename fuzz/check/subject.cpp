@@ -10,10 +10,12 @@
 #include "core/names.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
+#include "core/source_json.hpp"
 #include "fuzz/check/watch.hpp"
 #include "fuzz/pipeline/pipeline.hpp"
 #include "kernels/runtime/arena.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "kernels/runtime/sources.hpp"
 #include "kernels/runtime/target_call.hpp"
 
 namespace ulpfuzz {
@@ -80,6 +82,7 @@ Signature Subject::usual_signature(DType main) const {
 Case Subject::default_case() const {
   Case item = op_.default_case();
   item.target = target_.name;
+  item.source = target_.source;
   for (const OptionSpec& option : target_.options)
     item.options.push_back({option.name, option.spell(option.fallback)});
   set_dtypes(item, signatures_.front());
@@ -179,7 +182,11 @@ Case case_from_json(const Json& json) {
     }
     throw InputError(R"(a case needs a target, such as "target": "cpu.matmul")");
   }
-  const Subject& subject = subject_named(within("target", [&] { return text_from(*target); }));
+  const std::string name = within("target", [&] { return text_from(*target); });
+  // A case of a built-in target never loads a file, so a report can run one that came from anywhere.
+  if (const Json* source = find_field(json, "source"); source != nullptr && !is_built_in_name(folded(name)))
+    target_of_source(name, within("source", [&] { return source_from_json(*source); }));
+  const Subject& subject = subject_named(name);
   Case item = subject.default_case();
   if (const Json* op = find_field(json, "op");
       op != nullptr && within("op", [&] { return folded(text_from(*op)); }) != item.op) {

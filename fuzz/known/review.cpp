@@ -4,6 +4,7 @@
 
 #include "core/quantity.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "kernels/runtime/sources.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -41,6 +42,7 @@ std::string unsearched_target(const KnownFinding& entry,
                               const std::map<std::string, TargetSummary>& searched) {
   for (const std::string& glob : entry.targets) {
     if (searched.contains(glob)) continue;
+    if (names_a_file(glob)) return glob;
     try {
       for (const Target* target : match_targets(glob)) {
         if (!searched.contains(target->name)) return target->name;

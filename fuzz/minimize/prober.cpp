@@ -128,7 +128,7 @@ std::vector<Outcome> Prober::run(std::span<const Case> items, Manner manner) {
     if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
     // Whatever is thrown, no worker is left with answers that nobody has read.
     std::unique_ptr<WorkerProcess> worker =
-        worker_ ? std::move(worker_) : std::make_unique<WorkerProcess>("");
+        worker_ ? std::move(worker_) : std::make_unique<WorkerProcess>("", stack_of(items.front()));
     worker->send(request);
     std::vector<Outcome> outcomes(items.size());
     std::size_t answered = 0;

@@ -14,7 +14,7 @@ Profiled profile_in_worker(const Case& item, const Violation& violation, double 
     return {.problem = std::move(problem)};
   try {
     // A fresh one each time: these cases are known to fail, and may leave it damaged.
-    WorkerProcess worker({});
+    WorkerProcess worker({}, stack_of(item));
     worker.send({{"type", "profile"},
                  {"case", to_json(item)},
                  {"kind", name_of(violation.kind)},

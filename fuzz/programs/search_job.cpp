@@ -1,5 +1,6 @@
 #include "fuzz/programs/search_job.hpp"
 
+#include "core/source_json.hpp"
 #include "fuzz/campaign/background_lanes.hpp"
 #include "fuzz/campaign/corpus_folder.hpp"
 #include "fuzz/campaign/lane_pool.hpp"
@@ -8,6 +9,7 @@
 #include "fuzz/scoreboard/judges.hpp"
 #include "fuzz/search/feature_set.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "kernels/runtime/sources.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -19,6 +21,7 @@ constexpr Index kFeaturesWorthAGroup = 10;
 constexpr Index kLargestScoredBatch = 32;
 
 std::vector<const Target*> targets_of(const Json& job) {
+  for (const Json& source : job.at("sources")) choose_source(source_from_json(source));
   std::vector<const Target*> targets;
   for (const Json& name : job.at("targets")) targets.push_back(&find_target(name.get<std::string>()));
   return targets;

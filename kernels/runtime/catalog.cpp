@@ -1,14 +1,16 @@
 #include "kernels/runtime/catalog.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "core/names.hpp"
 #include "kernels/runtime/shared_library.hpp"
+#include "kernels/runtime/sources.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -25,6 +27,11 @@ std::filesystem::path modules_folder() { return private_folder() / "targets"; }
 
 std::map<std::string, std::function<void(ModuleStatus&)>>& made_families() {
   static std::map<std::string, std::function<void(ModuleStatus&)>> families;
+  return families;
+}
+
+std::set<std::string>& unlisted_families() {
+  static std::set<std::string> families;
   return families;
 }
 
@@ -84,20 +91,20 @@ const ModuleStatus& loaded(const std::string& family) {
 std::vector<const ModuleStatus*> modules_for(std::string_view start) {
   std::vector<const ModuleStatus*> found;
   for (const auto& [family, module] : modules()) {
-    if (start.starts_with(family + ".") || (family + ".").starts_with(start))
-      found.push_back(&loaded(family));
+    const bool may_hold = !unlisted_families().contains(family) && (family + ".").starts_with(start);
+    if (may_hold || start.starts_with(family + ".") || start == family) found.push_back(&loaded(family));
   }
   return found;
 }
 
 [[noreturn]] void refuse(std::string_view typed, const std::string& pattern) {
-  for (const char* ending : {".so", ".cu", ".cpp", ".py"}) {
-    if (!pattern.ends_with(ending)) continue;
-    throw InputError(quoted_text(typed) +
-                     ": this version takes no file as a target; docs/targets.md shows how to add a module");
+  std::vector<const ModuleStatus*> candidates = all_modules();
+  for (const std::string& family : unlisted_families()) {
+    if (pattern.starts_with(family + ".")) candidates.push_back(&loaded(family));
   }
   std::vector<std::string> names;
-  for (const ModuleStatus* module : all_modules()) {
+  for (const Target* target : loaded_targets()) names.push_back(target->name);
+  for (const ModuleStatus* module : candidates) {
     if (!module->problem.empty() && pattern.starts_with(module->family + ".")) {
       throw EnvironmentError(fmt::format("the {} targets are not available: {}; see `ulpfuzz doctor`",
                                          module->family, module->problem));
@@ -112,10 +119,28 @@ std::vector<const ModuleStatus*> modules_for(std::string_view start) {
                    " (`ulpfuzz list` shows them all)");
 }
 
+const Target& only_target_in(std::string_view typed) {
+  std::vector<std::string> names;
+  const std::vector<const Target*> targets = targets_in_file(typed);
+  for (const Target* target : targets) {
+    const std::string& name = names.emplace_back(target->name.substr(target->name.find('.') + 1));
+    if (targets.size() == 1 || folded(typed).ends_with("::" + name)) return *target;
+  }
+  throw InputError(fmt::format("{} has several targets; name one, as FILE::NAME: {}", quoted_text(typed),
+                               fmt::join(names, ", ")));
+}
+
 }  // namespace
 
-FamilyRegistration::FamilyRegistration(const std::string& family, std::function<void(ModuleStatus&)> make) {
+FamilyRegistration::FamilyRegistration(const std::string& family, std::function<void(ModuleStatus&)> make,
+                                       Listing listing) {
   made_families()[family] = std::move(make);
+  if (listing == kOnlyIfNamed) unlisted_families().insert(family);
+}
+
+bool is_built_in_name(std::string_view target) {
+  return std::ranges::any_of(modules(),
+                             [&](const auto& module) { return target.starts_with(module.first + "."); });
 }
 
 std::vector<std::string> module_families() {
@@ -134,7 +159,9 @@ std::span<const Target> targets_in(const std::string& family) {
 std::vector<const ModuleStatus*> all_modules() { return modules_for(""); }
 
 const Target& find_target(std::string_view name) {
+  if (names_a_file(name)) return only_target_in(name);
   const std::string wanted = folded(name);
+  if (const Target* target = find_loaded_target(wanted)) return *target;
   for (const ModuleStatus* module : modules_for(wanted)) {
     const auto match = std::ranges::find(module->targets, wanted, &Target::name);
     if (match != module->targets.end()) return *match;
@@ -143,6 +170,7 @@ const Target& find_target(std::string_view name) {
 }
 
 std::vector<const Target*> match_targets(std::string_view name_or_glob) {
+  if (names_a_file(name_or_glob)) return targets_in_file(name_or_glob);
   const bool has_set = name_or_glob.find('[') != std::string_view::npos;  // where '-' makes a range
   const std::string pattern = has_set ? std::string(name_or_glob) : folded(name_or_glob);
   std::vector<const Target*> found;
@@ -152,6 +180,7 @@ std::vector<const Target*> match_targets(std::string_view name_or_glob) {
       if (fnmatch(pattern.c_str(), target.name.c_str(), 0) == 0) found.push_back(&target);
     }
   }
+  if (const Target* target = find_loaded_target(pattern)) found.push_back(target);
   if (found.empty()) refuse(name_or_glob, pattern);
   return found;
 }

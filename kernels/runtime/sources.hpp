@@ -24,8 +24,14 @@ bool names_a_file(std::string_view typed);
 // All of FILE's targets, or those that NAME matches, whole or after its first dot.
 std::vector<const Target*> targets_in_file(std::string_view typed);
 
-// The same for a file that a case names.
 std::span<const Target> load_source(const TargetSource& source);
+
+// For a file that the user has named. Its targets stand in for those of the same names that cases ask for,
+// so a finding can be tried on a kernel that has been moved or mended.
+std::span<const Target> choose_source(const TargetSource& source);
+
+// The target that a case names.
+const Target& target_of_source(std::string_view name, const TargetSource& source);
 
 // Among the files that have been loaded. Null if there is none.
 const Target* find_loaded_target(std::string_view name);

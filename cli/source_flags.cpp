@@ -1,0 +1,27 @@
+#include "cli/source_flags.hpp"
+
+#include <algorithm>
+
+#include "core/names.hpp"
+#include "kernels/runtime/sources.hpp"
+
+namespace ulpfuzz::cli {
+
+Flags SourceFlags::declare(const Flags& own) {
+  const auto has = [&](std::string_view name) { return std::ranges::count(own, name, &Flag::name) > 0; };
+  if (!has("--deadline") && !has("targets")) return {};
+  return {{"--compiler-flags", &compiler_flags_, "FLAGS",
+           "For a .cu or .cpp target, such as '-I include -DTILE=64'; may be repeated"},
+          {"--source", &files_, "FILE", "A file of targets to use in place of the one that a case names"}};
+}
+
+void SourceFlags::apply() const {
+  std::vector<std::string> flags;
+  for (const std::string& text : compiler_flags_) {
+    for (std::string& word : split(text, ' ')) flags.push_back(std::move(word));
+  }
+  set_compiler_flags(flags);
+  for (const std::string& file : files_) choose_source({file, flags});
+}
+
+}  // namespace ulpfuzz::cli

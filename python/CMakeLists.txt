@@ -1,0 +1,20 @@
+# The C API that the package loads with ctypes, so that it needs no build for each version of Python.
+ulpfuzz_add_library(python capi)
+target_link_libraries(ulpfuzz_python PRIVATE ulpfuzz_worker ulpfuzz_libfuzzer_driver ulpfuzz_bench_service)
+ulpfuzz_compile_quickly(capi/*.cpp)
+
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${ULPFUZZ_PRIVATE_DIR}/python)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ulpfuzz ${PROJECT_BINARY_DIR}/${ULPFUZZ_PRIVATE_DIR}/python/ulpfuzz SYMBOLIC)
+
+if(NOT SKBUILD)
+  install(DIRECTORY ulpfuzz DESTINATION ${ULPFUZZ_PRIVATE_DIR}/python PATTERN __pycache__ EXCLUDE)
+  return()
+endif()
+
+# A wheel holds this tree inside the package, with the two libraries that few machines have.
+foreach(library fmt::fmt benchmark::benchmark)
+  get_target_property(type ${library} TYPE)
+  if(type STREQUAL SHARED_LIBRARY)
+    install(FILES $<TARGET_FILE:${library}> DESTINATION ${ULPFUZZ_PRIVATE_DIR} RENAME $<TARGET_SONAME_FILE_NAME:${library}>)
+  endif()
+endforeach()

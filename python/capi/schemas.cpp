@@ -1,0 +1,49 @@
+// Tells Python about ops and dtypes, so that it has no list of its own.
+#include <nlohmann/json.hpp>
+
+#include "core/names.hpp"
+#include "python/capi/questions.hpp"
+#include "reference/op.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+Json schema_json(const Op& op) {
+  const OpSchema& schema = op.schema();
+  Json json{{"name", schema.name},
+            {"dims", names_in(schema.dims)},
+            {"attributes", Json::array()},
+            {"operands", Json::array()}};
+  for (const AttributeSpec& spec : schema.attributes) {
+    json["attributes"].push_back(
+        {{"name", spec.name}, {"default", spec.fallback}, {"samples", spec.samples}, {"words", spec.words}});
+  }
+  for (const OperandSpec& spec : schema.operands) {
+    json["operands"].push_back({{"name", spec.name},
+                                {"is_read", is_read(spec.access)},
+                                {"is_written", is_written(spec.access)},
+                                {"axes", spec.axes},
+                                {"optional", spec.optional},
+                                {"is_mask", spec.content == Content::mask}});
+  }
+  return json;
+}
+
+const QuestionRegistration kOpQuestion("op", [](const Json& request) {
+  return schema_json(find_op(text_from(request.at("name"))));
+});
+
+const QuestionRegistration kOpsQuestion("ops", [](const Json& /*request*/) {
+  Json json{{"names", Json::array()}};
+  for (const auto& op : all_ops()) json["names"].push_back(op->schema().name);
+  return json;
+});
+
+const QuestionRegistration kDtypeQuestion("dtype", [](const Json& request) {
+  const std::string typed = folded(text_from(request.at("name")));
+  const DType dtype = typed == name_of(DType::tf32) ? DType::tf32 : parse_dtype(typed);
+  return Json{{"name", name_of(dtype)}, {"code", static_cast<int>(dtype)}};
+});
+
+}  // namespace
+}  // namespace ulpfuzz

@@ -1,0 +1,23 @@
+// The C functions by which a Python process becomes a worker.
+#include <string_view>
+
+#include "cli/programs/bench_service.hpp"
+#include "fuzz/check/watch.hpp"
+#include "fuzz/programs/worker.hpp"
+#include "fuzz/python/bridge.hpp"
+
+extern "C" {
+
+// `program` is the name of the native worker whose work is wanted. Returns the exit status.
+int ulpfuzz_serve(const ulpfuzz_python_host* host, const char* program, const char* supervisor) {
+  ulpfuzz::set_python_host(*host);
+  const auto run =
+      std::string_view(program) == "ulpfuzz-bench-worker" ? ulpfuzz::run_bench_worker : ulpfuzz::run_worker;
+  return run({program, supervisor});
+}
+
+// Only while the `run` that was given this watch goes on.
+void ulpfuzz_postpone(void* watch, double deadlines) {
+  static_cast<ulpfuzz::Watch*>(watch)->postpone(deadlines);
+}
+}
