@@ -53,6 +53,18 @@ install_missing() {
     --no-install-recommends "${missing[@]}" >&2 </dev/null || fail "the packages could not be installed; try: $by_hand"
 }
 
+# python_environment FOLDER PACKAGE... makes a virtual environment, unless it is there with those packages.
+python_environment() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/packages" 2>/dev/null) == "$*" ]] && return
+  install_missing python3-venv
+  say "installing $* in $folder"
+  { python3 -m venv "$folder" && "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"; } >&2 ||
+    fail "pip could not install $*"
+  echo "$*" >"$folder/packages"
+}
+
 # build FOLDER TARGET [CMAKE_FLAG...]
 build() {
   local folder=$root/$1 target=$2 log

@@ -48,6 +48,19 @@ set_property(SOURCE cli/campaign_test.cpp PROPERTY COMPILE_DEFINITIONS
 
 add_subdirectory(parsers)
 
+# Python cannot load a sanitized library. scripts/test makes the environment.
+if(NOT ULPFUZZ_SANITIZE)
+  set(ULPFUZZ_TEST_PYTHON ${PROJECT_BINARY_DIR}/python-env/bin/python CACHE FILEPATH "A Python with NumPy and pytest")
+  file(GLOB python_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/tests/test_*.py)
+  foreach(file IN LISTS python_tests)
+    cmake_path(GET file STEM name)
+    add_test(NAME Python.${name} COMMAND ${ULPFUZZ_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider ${file})
+    # pytest exits with 5 if the whole file skips, as it does without its framework.
+    set_tests_properties(Python.${name} PROPERTIES LABELS cpu TIMEOUT 900 SKIP_RETURN_CODE 5
+                         ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/${ULPFUZZ_PRIVATE_DIR}/python)
+  endforeach()
+endif()
+
 if(ULPFUZZ_SANITIZE AND NOT ULPFUZZ_HAS_CUDA)
   return()  # the rest would take long to build, and could never run
 endif()

@@ -224,7 +224,9 @@ class Searcher {
   void take(const Json& message) {
     if (message.at("type") == "progress") return count_progress(message);
     if (message.at("type") == "taking") {
-      std::erase(ledger_.given_files, given_.at(message.at("number")));
+      // A native worker passes over the cases of Python's targets, whose turn is yet to come.
+      if (stack_ == Stack::python || share_of_targets(stack_) == 1)
+        std::erase(ledger_.given_files, given_.at(message.at("number")));
       return;
     }
     const Outcome seen = outcome_from_json(message.at("outcome"));

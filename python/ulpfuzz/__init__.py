@@ -1,0 +1,24 @@
+"""Searches for inputs on which a kernel is wrong. docs/python.md is the manual."""
+
+from ._call import Call, Operand
+from ._compiling import compiling
+from ._contract import Contract
+from ._declaration import Limit, target
+from ._errors import EnvironmentFailure, InputError, Unsupported
+from ._search import Finding, Result, assert_correct, fuzz
+
+__all__ = [
+    "Call",
+    "Contract",
+    "EnvironmentFailure",
+    "Finding",
+    "InputError",
+    "Limit",
+    "Operand",
+    "Result",
+    "Unsupported",
+    "assert_correct",
+    "compiling",
+    "fuzz",
+    "target",
+]

@@ -1,0 +1,24 @@
+"""The `ulpfuzz` command: the native program, told to run Python targets in this interpreter."""
+
+import os
+import signal
+import sys
+
+from . import _native
+from ._errors import EXIT_ENVIRONMENT, EnvironmentFailure
+
+
+def main() -> int:
+    os.environ.setdefault("ULPFUZZ_PYTHON", sys.executable)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    name = sys.argv[0] if os.path.basename(sys.argv[0]) == "ulpfuzz" else "ulpfuzz"
+    try:
+        os.execv(_native.program(), [name, *sys.argv[1:]])
+    except (EnvironmentFailure, OSError) as error:
+        print(f"ulpfuzz: {error}", file=sys.stderr)
+    return EXIT_ENVIRONMENT
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,83 @@
+"""What a run needs from an array library."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import Any
+
+from .. import _memory
+from .._call import Call, Operand
+from .._errors import InputError
+
+_ALLOCATORS = ("empty", "empty_like")
+
+
+class Arrays(ABC):
+    has_strides = True
+    has_gradients = False
+
+    def __init__(self, module: ModuleType, device: str) -> None:
+        self.module = module
+        self.device = device
+        self._poison: tuple[int, int] | None = None  # a byte, and the stream
+        self._allocators = {name: getattr(module, name) for name in _ALLOCATORS if hasattr(module, name)}
+        self._poisoners = {name: self._poisoning(allocate) for name, allocate in self._allocators.items()}
+
+    def version(self) -> str:
+        return f"{self.module.__name__} {self.module.__version__}"
+
+    @abstractmethod
+    def dtype(self, name: str) -> Any:
+        """Raises InputError if the library has no such dtype."""
+
+    @abstractmethod
+    def running(self, call: Call) -> contextlib.AbstractContextManager[object]:
+        """Around a run, so that the library works on the call's stream."""
+
+    @abstractmethod
+    def view(self, operand: Operand, call: Call) -> Any:
+        """The operand's own memory, if the library has strides."""
+
+    @abstractmethod
+    def zeros(self, operand: Operand) -> Any: ...
+
+    @abstractmethod
+    def as_array(self, result: object) -> Any | None:
+        """None if it is not one of this library's."""
+
+    @abstractmethod
+    def store(self, result: Any, operand: Operand, call: Call) -> None:
+        """Copies an array of the operand's shape and dtype into its memory."""
+
+    def await_results(self, results: Sequence[Any]) -> None:  # noqa: B027
+        """For a library that does not work on the call's stream."""
+
+    def gradients(self, function: Callable[..., Any], inputs: list[Any], grad_out: Any) -> Sequence[Any]:
+        raise InputError(f"{self.module.__name__} has no automatic differentiation")
+
+    def memory_of_new(self, array: Any) -> tuple[int, int] | None:
+        """The address and the size of what `empty` gave, if it holds real numbers on the target's device."""
+        return None
+
+    def _poisoning(self, allocate: Callable[..., Any]) -> Callable[..., Any]:
+        def poisoned(*arguments: Any, **named: Any) -> Any:
+            array = allocate(*arguments, **named)
+            memory = self.memory_of_new(array)
+            if memory is not None and self._poison is not None:
+                _memory.fill(memory[0], self._poison[0], memory[1], self._poison[1])
+            return array
+
+        return poisoned
+
+    @contextlib.contextmanager
+    def poisoning_new_arrays(self, call: Call) -> Iterator[None]:
+        """What `empty` gives gets the output's poison, or it might hold an earlier run's right values."""
+        outputs = [each for each in call.operands.values() if not each.is_read and each.count > 0]
+        self._poison = (_memory.byte_at(outputs[0].address, call.stream), call.stream) if outputs else None
+        vars(self.module).update(self._poisoners)
+        try:
+            yield
+        finally:
+            vars(self.module).update(self._allocators)
+            self._poison = None

@@ -1,0 +1,55 @@
+import contextlib
+from typing import Any
+
+import cupy
+
+from .._call import Call, Operand
+from .base import Arrays
+from .of_numpy import numpy_dtype
+
+
+class _ForeignStream:
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
+class CuPyArrays(Arrays):
+    def dtype(self, name: str) -> Any:
+        return numpy_dtype(name)
+
+    def running(self, call: Call) -> contextlib.AbstractContextManager[object]:
+        stream: contextlib.AbstractContextManager[object]
+        if hasattr(cupy.cuda.Stream, "from_external"):  # from CuPy 14 on
+            stream = cupy.cuda.Stream.from_external(_ForeignStream(call.stream))
+        else:
+            stream = cupy.cuda.ExternalStream(call.stream)
+        return stream
+
+    def view(self, operand: Operand, call: Call) -> Any:
+        if operand.count == 0:
+            return self.zeros(operand)
+        size = operand.item_size
+        memory = cupy.cuda.UnownedMemory(operand.address, operand.span * size, self)
+        strides = tuple(stride * size for stride in operand.strides)
+        return cupy.ndarray(
+            operand.shape, self.dtype(operand.dtype), cupy.cuda.MemoryPointer(memory, 0), strides
+        )
+
+    def zeros(self, operand: Operand) -> Any:
+        return cupy.zeros(operand.shape, self.dtype(operand.dtype))
+
+    def as_array(self, result: object) -> Any | None:
+        return result if isinstance(result, cupy.ndarray) else None
+
+    def store(self, result: Any, operand: Operand, call: Call) -> None:
+        self.view(operand, call)[...] = result
+
+    def memory_of_new(self, array: Any) -> tuple[int, int] | None:
+        return (array.data.ptr, array.nbytes) if array.dtype.kind == "f" else None
+
+
+def make(device: str) -> Arrays:
+    return CuPyArrays(cupy, device)

@@ -1,0 +1,89 @@
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from .._call import Call, Operand
+from .._errors import EnvironmentFailure
+from .._schema import dtype_named
+from .base import Arrays
+
+_BASE_ALIGNMENT = 256
+
+
+class _DeviceBytes:
+    def __init__(self, address: int, count: int) -> None:
+        self.__cuda_array_interface__ = {
+            "shape": (count,),
+            "typestr": "|u1",
+            "data": (address, False),
+            "version": 2,
+        }
+
+
+class TorchArrays(Arrays):
+    has_gradients = True
+
+    def version(self) -> str:
+        if self.device == "cpu" or torch.version.cuda is None:
+            return super().version()
+        return f"{super().version()}, cuDNN {torch.backends.cudnn.version()}"
+
+    def dtype(self, name: str) -> Any:
+        return getattr(torch, dtype_named(name).long_name)
+
+    @contextlib.contextmanager
+    def running(self, call: Call) -> Iterator[None]:
+        if self.device == "cuda" and not torch.cuda.is_available():
+            raise EnvironmentFailure(f"PyTorch {torch.__version__} finds no GPU")
+        stream = (
+            torch.cuda.stream(torch.cuda.ExternalStream(call.stream))
+            if call.stream
+            else contextlib.nullcontext()
+        )
+        # Kernels are traced by the thread that launches them, so the backward pass stays on this one.
+        with stream, torch.autograd.set_multithreading_enabled(False):
+            yield
+
+    def view(self, operand: Operand, call: Call) -> Any:
+        dtype = self.dtype(operand.dtype)
+        if operand.count == 0:
+            return torch.zeros(operand.shape, dtype=dtype, device=self.device)
+        # As in a slice of a larger tensor, the storage is aligned and the offset lies in the view.
+        lead = operand.address % _BASE_ALIGNMENT
+        start, count = operand.address - lead, lead + operand.span * operand.item_size
+        if self.device == "cuda":
+            raw = torch.as_tensor(_DeviceBytes(start, count), device="cuda")
+        else:
+            raw = torch.frombuffer((ctypes.c_char * count).from_address(start), dtype=torch.uint8)
+        return raw.view(dtype).as_strided(operand.shape, operand.strides, lead // operand.item_size)
+
+    def zeros(self, operand: Operand) -> Any:
+        return torch.zeros(operand.shape, dtype=self.dtype(operand.dtype), device=self.device)
+
+    def as_array(self, result: object) -> Any | None:
+        return result.detach() if isinstance(result, torch.Tensor) else None
+
+    def store(self, result: Any, operand: Operand, call: Call) -> None:
+        if result.data_ptr() != operand.address or result.stride() != operand.strides:
+            self.view(operand, call).copy_(result)
+
+    def gradients(self, function: Callable[..., Any], inputs: list[Any], grad_out: Any) -> Sequence[Any]:
+        leaves = [each.detach().requires_grad_() for each in inputs]
+        with torch.enable_grad():
+            output = function(*leaves)
+        return list(torch.autograd.grad(output, leaves, grad_out.view(output.shape), materialize_grads=True))
+
+    def memory_of_new(self, array: Any) -> tuple[int, int] | None:
+        is_real = (
+            not torch.compiler.is_compiling() and type(array) is torch.Tensor and array.is_floating_point()
+        )
+        if not is_real or array.device.type != self.device or array.layout != torch.strided:
+            return None
+        return array.untyped_storage().data_ptr(), array.untyped_storage().nbytes()
+
+
+def make(device: str) -> Arrays:
+    return TorchArrays(torch, device)

@@ -1,0 +1,161 @@
+"""Which of a function's parameters gets what."""
+
+import inspect
+from dataclasses import dataclass, field, replace
+from inspect import Parameter
+
+from . import _settings
+from ._call import Call, Operand
+from ._declaration import Declaration
+from ._errors import InputError
+from ._names import require_among
+from ._schema import OperandSpec, OpSchema
+
+DIM_OPTION = "dim"
+DIM_CHOICES = ("last", "first")
+
+
+@dataclass(frozen=True)
+class Array:
+    """An argument that is the operand of this name, or None if the case has none."""
+
+    name: str
+
+
+@dataclass
+class Invocation:
+    """One call of the function, in terms that both a run and a repro can follow."""
+
+    operands: dict[str, Operand]  # as the function sees them
+    positional: list[object] = field(default_factory=list)
+    named: dict[str, object] = field(default_factory=dict)
+
+    def arrays(self) -> list[str]:
+        """The names of the operands that are passed."""
+        values = [*self.positional, *self.named.values()]
+        return [value.name for value in values if isinstance(value, Array)]
+
+    def results(self) -> list[str]:
+        """What the function's return value stands for: the outputs, or else what is updated in place."""
+        written = [operand for operand in self.operands.values() if operand.is_written]
+        return [each.name for each in written if not each.is_read] or [each.name for each in written]
+
+
+class Binding:
+    def __init__(self, declaration: Declaration, op: OpSchema) -> None:
+        self.op = op
+        self._declaration = declaration
+        self._operands: dict[str, str] = {}  # by parameter, like the next two
+        self._settings: dict[str, tuple[str, ...]] = {}
+        self._options: dict[str, str] = {}
+        for dim in declaration.squeeze:
+            require_among("dim", dim, op.dims)
+        try:
+            self._parameters = inspect.signature(declaration.function).parameters
+        except (TypeError, ValueError):
+            raise InputError("its parameters cannot be read; call it from a function of your own") from None
+        self._bind_by_position([each for each in self._parameters.values() if not self._bind_by_name(each)])
+        for name in declaration.options:
+            require_among("parameter for the option", name, self._parameters)
+
+    def _bind_by_name(self, parameter: Parameter) -> bool:
+        name, op = parameter.name, self.op
+        if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+            return True
+        written = [spec for spec in op.operands.values() if spec.is_written]
+        if name in self._declaration.options:
+            self._options[name] = name
+        elif sources := _settings.sources_of(name, op):
+            self._settings[name] = sources
+        elif _settings.usual_name(name) == DIM_OPTION and op.is_on_rows:
+            self._options[name] = DIM_OPTION
+        elif name in op.operands and (op.operands[name].optional or not op.operands[name].is_read):
+            self._operands[name] = name
+        elif name == "out":
+            self._operands[name] = min(written, key=lambda spec: spec.is_read).name
+        elif name in op.dims and parameter.kind == Parameter.KEYWORD_ONLY:
+            self._settings[name] = (name,)
+        else:
+            return False
+        return True
+
+    def _bind_by_position(self, parameters: list[Parameter]) -> None:
+        inputs = [spec for spec in self.op.operands.values() if spec.is_read]
+        waiting = [spec for spec in inputs if spec.name not in self._operands.values()]
+        for parameter in parameters:
+            is_a_knob = parameter.default is not Parameter.empty and parameter.default is not None
+            if waiting and not is_a_knob and parameter.kind != Parameter.KEYWORD_ONLY:
+                self._operands[parameter.name] = waiting.pop(0).name
+            elif parameter.default is Parameter.empty:
+                raise InputError(f"there is nothing to pass as {parameter.name!r}; {self._offer(inputs)}")
+        for spec in waiting:
+            if not spec.optional and not spec.is_written:
+                raise InputError(f"it has no parameter for the operand {spec.name}; {self._offer(inputs)}")
+
+    def _offer(self, inputs: list[OperandSpec]) -> str:
+        text = f"{self.op.name} gives {', '.join(spec.name for spec in inputs)} by position"
+        return f"{text}, and by name {', '.join([*self.op.attributes, 'out'])}"
+
+    def options(self) -> dict[str, list[str]]:
+        own = {name: [str(value) for value in values] for name, values in self._declaration.options.items()}
+        return {DIM_OPTION: list(DIM_CHOICES), **own} if DIM_OPTION in self._options.values() else own
+
+    def named_attributes(self) -> set[str]:
+        return {name for sources in self._settings.values() for name in sources}
+
+    def takes(self, operand: str) -> bool:
+        return operand in self._operands.values()
+
+    def needs(self, operand: str) -> bool:
+        takers = [self._parameters[name] for name, taken in self._operands.items() if taken == operand]
+        return any(parameter.default is Parameter.empty for parameter in takers)
+
+    def as_seen(self, operand: Operand, axes: list[str], call: Call) -> Operand:
+        kept = [number for number, dim in enumerate(axes) if dim not in self._declaration.squeeze]
+        is_turned = DIM_OPTION not in self._declaration.options and call.options.get(DIM_OPTION) == "first"
+        return (
+            operand.with_axes(kept[::-1] if is_turned else kept)
+            if is_turned or len(kept) < len(axes)
+            else operand
+        )
+
+    def _option(self, name: str, call: Call) -> object:
+        if name not in self._declaration.options:
+            return 0 if call.options[name] == "first" else -1
+        return next(value for value in self._declaration.options[name] if str(value) == call.options[name])
+
+    def invocation(self, call: Call, op: OpSchema | None = None) -> Invocation:
+        """With another op, the call is of that gradient, and the invocation is of the forward pass."""
+        specs = (op or self.op).operands
+        result = Invocation(
+            {name: self.as_seen(each, specs[name].axes, call) for name, each in call.operands.items()}
+        )
+        if op is not None:
+            result.operands = {**result.operands, **self._stand_ins(result.operands)}
+        by_position = True
+        for name, parameter in self._parameters.items():
+            value: object
+            if name in self._operands:
+                value = Array(self._operands[name]) if self._operands[name] in result.operands else None
+            elif name in self._settings:
+                value = _settings.value_of(self._settings[name], self.op, call)
+            elif name in self._options:
+                value = self._option(self._options[name], call)
+            else:
+                by_position = False
+                continue
+            is_input = name in self._operands and self.op.operands[self._operands[name]].is_read
+            by_position &= parameter.kind != Parameter.KEYWORD_ONLY and is_input and name != "out"
+            if by_position or parameter.kind == Parameter.POSITIONAL_ONLY:
+                result.positional.append(value)
+            else:
+                result.named[name] = value
+        return result
+
+    def _stand_ins(self, operands: dict[str, Operand]) -> dict[str, Operand]:
+        """Inputs that a gradient does not depend on, such as a bias. They have no memory, and are zeros."""
+        wanted = [name for name in self.op.operands if name not in operands and "grad_" + name in operands]
+        return {
+            name: replace(operands["grad_" + name], name=name, is_read=False, is_written=False, address=0)
+            for name in wanted
+        }

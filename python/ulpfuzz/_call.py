@@ -1,0 +1,83 @@
+"""What a target is told about one case."""
+
+import math
+from dataclasses import dataclass, replace
+
+from . import _native
+from ._schema import DTYPE_BY_CODE, dtype_named
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    dtype: str  # such as "f16"
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    is_read: bool
+    is_written: bool
+    alignment: int = 256  # the largest power of two up to 256 that divides the address
+    address: int = 0  # only while the target runs
+
+    @property
+    def item_size(self) -> int:
+        return dtype_named(self.dtype).size
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def span(self) -> int:
+        """The elements from the first to the last, with the gaps between them."""
+        reach = sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
+        return reach + 1 if self.count > 0 else 0
+
+    def with_axes(self, axes: list[int]) -> "Operand":
+        return replace(
+            self,
+            shape=tuple(self.shape[axis] for axis in axes),
+            strides=tuple(self.strides[axis] for axis in axes),
+        )
+
+
+@dataclass(frozen=True)
+class Call:
+    operands: dict[str, Operand]  # in the op's order, without those that are absent
+    dims: dict[str, int]
+    attributes: dict[str, float]
+    options: dict[str, str]
+    compute_capability: int = 0  # 90 for Hopper; 0 on the CPU
+    stream: int = 0
+
+    @property
+    def dtype(self) -> str:
+        """That of the first operand."""
+        return next(iter(self.operands.values())).dtype
+
+
+def read_call(struct: _native.CallStruct) -> Call:
+    operands = {}
+    for pointer in struct.operands:
+        if not pointer:
+            break
+        tensor = pointer[0]
+        if tensor.access != _native.ABSENT:
+            name = tensor.name.decode()
+            operands[name] = Operand(
+                name,
+                DTYPE_BY_CODE[tensor.dtype].name,
+                tuple(tensor.shape[: tensor.rank]),
+                tuple(tensor.strides[: tensor.rank]),
+                tensor.access != _native.OUTPUT,
+                tensor.access != _native.INPUT,
+                tensor.alignment,
+                tensor.data or 0,
+            )
+    return Call(
+        operands,
+        {each.name.decode(): each.integer for each in struct.dims.items[: struct.dims.count]},
+        {each.name.decode(): each.real for each in struct.attributes.items[: struct.attributes.count]},
+        {each.name.decode(): each.text.decode() for each in struct.options.items[: struct.options.count]},
+        struct.compute_capability,
+        struct.stream or 0,
+    )

@@ -1,0 +1,94 @@
+"""Tells a call that is compiling or autotuning from one that hangs, by looking at its stack."""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import FrameType
+
+from . import _native
+
+_COMPILERS = (
+    "<frozen importlib",
+    "/triton/compiler/",
+    "/triton/runtime/build.py",
+    "/triton/runtime/cache.py",
+    "/triton/testing.py",
+    "/torch/_dynamo/convert_frame.py",
+    "/torch/_inductor/async_compile.py",
+    "/torch/_inductor/codecache.py",
+    "/torch/_inductor/compile_fx.py",
+    "/torch/_inductor/runtime/benchmarking.py",
+    "/torch/utils/cpp_extension.py",
+    "/jax/_src/compiler.py",
+    "/jax/_src/interpreters/mlir.py",
+    "/cupy/cuda/compiler.py",
+    "/numba/core/compiler.py",
+)
+_SECONDS_BETWEEN_LOOKS = 0.02
+_LONGEST_COMPILATION = 600.0
+
+# A compiler's passes may hold the interpreter's lock, and then nothing can look for a long time.
+_DEADLINES_WHILE_COMPILING = 6.0
+
+# A first call may set up a library, or use a compiler that is not in the list.
+_DEADLINES_OF_A_FIRST_CALL = 6.0
+
+
+@dataclass
+class _Running:
+    watch: int
+    thread: int = field(default_factory=threading.get_ident)
+    started: float = field(default_factory=time.monotonic)
+    says_so: int = 0
+
+
+_lock = threading.Lock()
+_running: dict[int, _Running] = {}
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """Around a target's own slow set-up, which is then not taken for a hang. Elsewhere it does nothing."""
+    run = _running.get(threading.get_ident(), _Running(0))
+    run.says_so += 1
+    try:
+        yield
+    finally:
+        run.says_so -= 1
+
+
+def _is_in_compiler(frame: FrameType | None) -> bool:
+    while frame is not None:
+        if any(part in frame.f_code.co_filename for part in _COMPILERS):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def keep_looking() -> None:
+    while True:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        with _lock:
+            for run in _running.values():
+                age = time.monotonic() - run.started
+                if _SECONDS_BETWEEN_LOOKS < age < _LONGEST_COMPILATION and (
+                    run.says_so > 0 or _is_in_compiler(sys._current_frames().get(run.thread))
+                ):
+                    _native.library().ulpfuzz_postpone(run.watch, _DEADLINES_WHILE_COMPILING)
+
+
+@contextlib.contextmanager
+def watched(watch: int, is_first: bool) -> Iterator[None]:
+    run = _Running(watch)
+    if is_first:
+        _native.library().ulpfuzz_postpone(watch, _DEADLINES_OF_A_FIRST_CALL)
+    with _lock:
+        _running[run.thread] = run
+    try:
+        yield
+    finally:
+        with _lock:
+            del _running[run.thread]

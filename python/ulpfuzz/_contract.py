@@ -1,0 +1,102 @@
+"""The arithmetic that a target declares."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from . import _native
+from ._call import Call
+from ._errors import InputError
+from ._names import require_among
+from ._schema import dtype_named
+
+_ROUNDINGS = ("nearest", "toward_zero")
+_ALGORITHMS = ("direct", "fft", "winograd_4x4", "winograd_6x6", "winograd_13x13", "unshifted_exp")
+_FORMAT_FIELDS = ("compute", "accumulator", "input_format", "partial_format")
+_WORD_FIELDS = {"rounding": _ROUNDINGS, "input_rounding": _ROUNDINGS, "algorithm": _ALGORITHMS}
+_OPS_ON_TENSOR_CORES = ("matmul", "conv2d", "scaled_dot_product_attention")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contract:
+    """As `ulpfuzz_contract` in plugin.h. None keeps the default.
+
+    A format is the name of a dtype, or "input" for that of the first operand.
+    """
+
+    compute: str | None = None
+    accumulator: str | None = None
+    rounding: str | None = None
+    input_format: str | None = None
+    input_rounding: str | None = None
+    partial_format: str | None = None
+    partial_count: int | None = None
+    summation_depth: int | None = None
+    tensor_cores: bool | None = None
+    algorithm: str | None = None
+    ulp_limit: float | None = None
+    approximate: bool | None = None
+    flush_to_zero: bool | None = None
+    saturates: bool | None = None
+    deterministic: bool | None = None
+    batch_invariant: bool | None = None
+    narrow_range: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, words in _WORD_FIELDS.items():
+            if getattr(self, name) is not None:
+                require_among(name, getattr(self, name), words)
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+# Triton's tl.dot drops the low bits, and cuBLAS rounds them. The first allows for both.
+_PRESETS = {
+    "tf32": Contract(input_format="tf32", input_rounding="toward_zero"),
+    "precise": Contract(approximate=False, flush_to_zero=False),
+    "fast_math": Contract(approximate=True, flush_to_zero=True),
+}
+
+FixedContract = Contract | Mapping[str, Any] | str | None
+ContractLike = FixedContract | Callable[[Call], FixedContract]
+
+
+def as_contract(given: FixedContract) -> Contract:
+    if isinstance(given, str):
+        return _PRESETS[require_among("contract", given, _PRESETS)]
+    if isinstance(given, Mapping):
+        names = [field.name for field in fields(Contract)]
+        return Contract(**{require_among("contract field", name, names): given[name] for name in given})
+    if given is not None and not isinstance(given, Contract):
+        raise InputError(f"a contract is a Contract, a dict or a name, not {type(given).__name__}")
+    return given or Contract()
+
+
+def complete_contract(given: ContractLike, op: str, arrays: str, call: Call) -> Contract:
+    """With the defaults of a user's function, which are those of the compilers that people use."""
+    contract = as_contract(given(call) if callable(given) else given)
+    on_gpu = call.compute_capability > 0
+    narrow = dtype_named(call.dtype).size <= 2 or contract.input_format is not None
+    defaults = Contract(
+        approximate=on_gpu,
+        flush_to_zero=on_gpu or arrays == "jax",
+        tensor_cores=on_gpu and narrow and op.startswith(_OPS_ON_TENSOR_CORES),
+    )
+    return replace(defaults, **contract.given())
+
+
+def declare(contract: Contract, call: Call, struct: _native.ContractStruct) -> None:
+    """Changes the core's defaults in `struct`."""
+    for name, value in contract.given().items():
+        if name in _FORMAT_FIELDS:
+            setattr(struct, name, dtype_named(call.dtype if value == "input" else value).code)
+        elif name in _WORD_FIELDS:
+            setattr(struct, name, _WORD_FIELDS[name].index(value))
+        elif name != "tensor_cores":
+            setattr(struct, name, value)
+    if struct.input_format == dtype_named("tf32").code and call.dtype != "f32":
+        struct.input_format = 0  # TF32 stands in for f32 alone
+    if contract.tensor_cores and call.dtype != "f64":
+        factors = struct.input_format or dtype_named(call.dtype).code
+        _native.library().ulpfuzz_declare_tensor_cores(call.compute_capability, factors, struct)

@@ -1,0 +1,125 @@
+"""What the core is told about a target: its dtypes, layouts and limits."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from ._declaration import Declaration, Limit, LimitLike
+from ._errors import InputError
+from ._function_target import FunctionTarget
+from ._names import require_among
+from ._schema import dtype_named
+
+# As in `ulpfuzz_layouts` of plugin.h.
+_LAYOUTS = {
+    "contiguous": 0,
+    "permuted": 1,
+    "padded": 2,
+    "stepped": 4,
+    "broadcast": 8,
+    "offset": 16,
+    "any": 31,
+}
+
+
+def _layouts(declaration: Declaration) -> int:
+    bits = 0
+    for name in declaration.layouts:
+        bits |= _LAYOUTS[require_among("layout", name, _LAYOUTS)]
+    return bits
+
+
+def _as_limit(given: LimitLike) -> Limit:
+    if isinstance(given, Limit):
+        return given
+    if isinstance(given, Mapping):
+        names = [field.name for field in fields(Limit)]
+        return Limit(**{require_among("field of a limit", name, names): given[name] for name in given})
+    if isinstance(given, range) and len(given) > 0 and given.step > 0 and given.start % given.step == 0:
+        return Limit(low=given.start, high=given[-1], multiple_of=given.step)
+    if isinstance(given, int):
+        return Limit(one_of=[given])
+    if isinstance(given, list | tuple) and given:
+        return Limit(one_of=given)
+    raise InputError(
+        f"a limit is a Limit, a dict, a size, a list of sizes or a range of multiples, not {given!r}"
+    )
+
+
+def _size(value: object) -> int:
+    if not isinstance(value, int) or not 0 <= value < 2**62:
+        raise InputError(f"a limit's sizes are whole numbers from 0, and {value!r} is not")
+    return value
+
+
+def _limits(target: FunctionTarget) -> list[dict[str, Any]]:
+    declaration = target.declaration
+    given = {
+        require_among("dim", dim, target.op.dims): _as_limit(each) for dim, each in declaration.limits.items()
+    }
+    given.update(dict.fromkeys(declaration.squeeze, Limit(one_of=[1])))
+    limits = {dim: given.get(dim, Limit()) for dim in target.op.dims}
+    return [
+        {
+            "dim": dim,
+            "low": int(not declaration.empty) if limit.low is None else _size(limit.low),
+            "high": _size(limit.high or 0),
+            "multiple_of": _size(limit.multiple_of or 0),
+            "power_of_two": bool(limit.power_of_two),
+            "one_of": [_size(each) for each in limit.one_of],
+            "equal_to": str(limit.equal_to or ""),
+        }
+        for dim, limit in limits.items()
+        if limit != Limit() or not declaration.empty
+    ]
+
+
+def _signatures(target: FunctionTarget) -> list[str]:
+    operands = target.op.operands.values()
+    masks = [require_among("mask", each, ("additive", "bool")) for each in target.declaration.masks]
+    takes_mask = any(spec.is_mask and target.binding.takes(spec.name) for spec in operands)
+    signatures = []
+    for given in target.declaration.dtypes:
+        names = [dtype_named(each).name for each in (given.split(",") if isinstance(given, str) else [given])]
+        for name in names:
+            target.arrays.dtype(name)
+        if len(names) > 1 and target.is_gradient:
+            raise InputError("with backward=True, each of the dtypes is one name")
+        if len(names) > 1 or not takes_mask or "additive" in masks:
+            signatures.append(",".join(names))
+        if len(names) == 1 and takes_mask and "bool" in masks:
+            signatures.append(",".join("bool" if spec.is_mask else names[0] for spec in operands))
+    if not signatures:
+        raise InputError("it needs a dtype")
+    return signatures
+
+
+def _summary(target: FunctionTarget) -> str:
+    text = inspect.getdoc(target.declaration.function) or f"a function on {target.declaration.arrays} arrays"
+    first_line = text.partition("\n")[0].rstrip(".")
+    return f"by autograd: {first_line}" if target.is_gradient else first_line
+
+
+def describe(target: FunctionTarget) -> dict[str, Any]:
+    binding, op = target.binding, target.op
+    optional = [spec.name for spec in op.operands.values() if spec.optional]
+    options = binding.options()
+    if not all(options.values()):
+        raise InputError("an option needs at least one value")
+    return {
+        "name": target.name,
+        "op": op.name,
+        "summary": _summary(target),
+        "device": target.declaration.device,
+        "dtypes": _signatures(target),
+        "layouts": _layouts(target.declaration) if target.arrays.has_strides else 0,
+        "options": options,
+        "limits": _limits(target),
+        "fixed_attributes": [name for name in op.attributes if name not in binding.named_attributes()],
+        "needed_operands": [
+            name for name in optional if binding.needs(name) or "grad_" + name in op.operands
+        ],
+        "unused_operands": [name for name in optional if not binding.takes(name)],
+        "has_supports": target.declaration.supports is not None,
+    }

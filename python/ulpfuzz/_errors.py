@@ -1,0 +1,31 @@
+"""The package's exceptions, and words for other people's."""
+
+import os
+import traceback
+
+EXIT_BAD_INPUT = 2
+EXIT_ENVIRONMENT = 3
+
+
+class Unsupported(Exception):
+    """A target raises this for a case that it does not take. That is counted apart, and is no finding."""
+
+
+class InputError(ValueError):
+    """An argument or a file is at fault."""
+
+
+class EnvironmentFailure(RuntimeError):
+    """The machine, a library or ulpfuzz itself is at fault."""
+
+
+def error_for(status: int, text: str) -> Exception:
+    return InputError(text) if status == EXIT_BAD_INPUT else EnvironmentFailure(text)
+
+
+def describe_exception(error: BaseException, file: str) -> str:
+    """One line: the last place in `file` that the exception passed, its type and its message."""
+    lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
+    place = f"{os.path.basename(file)}:{lines[-1]}: " if lines else ""
+    kind = "" if isinstance(error, InputError) else type(error).__name__
+    return place + ": ".join(filter(None, [kind, " ".join(str(error).split())]))

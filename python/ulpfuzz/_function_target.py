@@ -1,0 +1,157 @@
+"""A decorated function, or its gradient, as a target: one call of it, and where its results go."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from . import _native
+from ._arrays import arrays_for
+from ._binding import Array, Binding, Invocation
+from ._call import Call, Operand
+from ._contract import Contract, as_contract, complete_contract, declare
+from ._declaration import Declaration
+from ._errors import InputError, Unsupported
+from ._names import require_among
+from ._schema import OpSchema, dtype_named, gradients_of, long_name_of, op_named
+
+
+class FunctionTarget:
+    def __init__(self, declaration: Declaration, name: str, binding: Binding, op: OpSchema) -> None:
+        self.declaration = declaration
+        self.name = name
+        self.binding = binding
+        self.op = op
+        self.arrays = arrays_for(declaration.arrays, declaration.device)
+        self.is_gradient = op is not binding.op
+        self.poisons_new_arrays = True
+        self._contract = declaration.backward_contract if self.is_gradient else declaration.contract
+        if not callable(self._contract):
+            as_contract(self._contract)
+        if self.is_gradient:
+            self._require_gradients()
+
+    def _require_gradients(self) -> None:
+        if not self.arrays.has_gradients:
+            raise InputError(
+                f"backward=True needs torch or jax arrays; or else write a target for {self.op.name}"
+            )
+        for spec in self.binding.op.operands.values():
+            if "grad_" + spec.name in self.op.operands and spec.is_read != self.binding.takes(spec.name):
+                verb = "take" if spec.is_read else "return, and not take,"
+                raise InputError(f"with backward=True it must {verb} {spec.name}")
+
+    def invocation(self, call: Call) -> Invocation:
+        return self.binding.invocation(call, self.op if self.is_gradient else None)
+
+    def contract(self, call: Call) -> Contract:
+        return complete_contract(self._contract, self.op.name, self.declaration.arrays, call)
+
+    def check_support(self, call: Call) -> None:
+        answer = self.declaration.supports(call) if self.declaration.supports else None
+        if answer is not None and not answer:
+            raise Unsupported("its `supports` refuses the case")
+
+    def prepare(self, call: Call, contract: _native.ContractStruct) -> None:
+        declare(self.contract(call), call, contract)
+
+    def run(self, call: Call, only_timed: bool) -> None:
+        invocation = self.invocation(call)
+        poisons = self.poisons_new_arrays and not only_timed
+        with self.arrays.running(call):
+            with self.arrays.poisoning_new_arrays(call) if poisons else contextlib.nullcontext():
+                results = (self._gradients if self.is_gradient else self._results)(invocation, call)
+            self.arrays.await_results(list(results.values()))
+            for name, result in results.items():
+                array = self._checked(result, invocation.operands[name])
+                if not only_timed:
+                    self.arrays.store(array, invocation.operands[name], call)
+
+    def _arguments(self, invocation: Invocation, call: Call) -> dict[str, Any]:
+        passed = [invocation.operands[name] for name in invocation.arrays()]
+        return {
+            each.name: self.arrays.view(each, call)
+            if each.is_read or each.is_written
+            else self.arrays.zeros(each)
+            for each in passed
+        }
+
+    def _call(self, invocation: Invocation, arrays: dict[str, Any]) -> Any:
+        def resolved(value: object) -> object:
+            return arrays[value.name] if isinstance(value, Array) else value
+
+        named = {name: resolved(value) for name, value in invocation.named.items()}
+        return self.declaration.function(*map(resolved, invocation.positional), **named)
+
+    def _results(self, invocation: Invocation, call: Call) -> dict[str, Any]:
+        passed = invocation.arrays()
+        for operand in invocation.operands.values():
+            if operand.is_read and operand.name not in passed:
+                raise InputError(f"this case reads {operand.name}, and the function has no parameter for it")
+        results = self._by_name(self._call(invocation, self._arguments(invocation, call)), invocation)
+        for operand in invocation.operands.values():
+            is_in_place = operand.name in passed and self.arrays.has_strides
+            if operand.is_written and operand.name not in results and not is_in_place:
+                raise InputError(f"it neither returns {operand.name} nor has a parameter to fill with it")
+        return results
+
+    def _by_name(self, returned: object, invocation: Invocation) -> dict[str, Any]:
+        if isinstance(returned, Mapping):
+            written = [name for name, spec in self.op.operands.items() if spec.is_written]
+            named = {require_among("result", name, written): each for name, each in returned.items()}
+            return {
+                name: each for name, each in named.items() if name in invocation.operands and each is not None
+            }
+        values = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
+        names = invocation.results()
+        if len(values) > len(names):
+            raise InputError(
+                f"it returns {len(values)} values, and {self.op.name} has only {', '.join(names)}"
+            )
+        return dict(zip(names, values, strict=False))
+
+    def _gradients(self, invocation: Invocation, call: Call) -> dict[str, Any]:
+        arrays = self._arguments(invocation, call)
+        wanted = [name.removeprefix("grad_") for name in invocation.results()]
+        grad_out = invocation.operands["grad_out"]
+
+        def forward(*leaves: Any) -> Any:
+            returned = self._call(invocation, {**arrays, **dict(zip(wanted, leaves, strict=True))})
+            output = returned[0] if isinstance(returned, tuple) else returned
+            self._checked(output, grad_out, "its result")
+            return output
+
+        gradients = self.arrays.gradients(
+            forward, [arrays[name] for name in wanted], self.arrays.view(grad_out, call)
+        )
+        return dict(zip(invocation.results(), gradients, strict=True))
+
+    def _checked(self, result: object, operand: Operand, what: str = "") -> Any:
+        what = what or f"its result for {operand.name}"
+        array = self.arrays.as_array(result)
+        if array is None:
+            raise InputError(
+                f"{what} is of type {type(result).__name__}, not a {self.declaration.arrays} array"
+            )
+        shape = tuple(array.shape)
+        if shape != operand.shape and (shape, operand.shape) != ((), (1,)):
+            raise InputError(f"{what} has the shape {shape}, where {self.op.name} gives {operand.shape}")
+        if array.dtype != self.arrays.dtype(operand.dtype):
+            wanted = dtype_named(operand.dtype).long_name
+            raise InputError(
+                f"{what} has the dtype {long_name_of(array.dtype)}, where the case needs {wanted}"
+            )
+        return array
+
+
+def targets_of(declaration: Declaration, name: str) -> list[FunctionTarget]:
+    op = op_named(declaration.op)
+    binding = Binding(declaration, op)
+    gradients = gradients_of(op) if declaration.backward else []
+    if declaration.backward and not gradients:
+        raise InputError(f"backward=True needs an op for the gradient, and {op.name} has none")
+    return [
+        FunctionTarget(
+            declaration, name + each.name.removeprefix(op.name).replace("_", ".", 1), binding, each
+        )
+        for each in (op, *gradients)
+    ]

@@ -1,0 +1,61 @@
+"""Imports a user's file, and finds its declarations."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+from pathlib import Path
+from types import CodeType, ModuleType
+
+from ._declaration import Declaration, declarations
+from ._errors import EnvironmentFailure, InputError, describe_exception
+
+
+class _FreshLoader(importlib.machinery.SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        """Cached bytecode would miss an edit that keeps the file's size and second."""
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def _import(file: Path) -> ModuleType:
+    """As `python FILE` would, or `python -m` for a file in a package, but not as the main module."""
+    root, parts = file.parent, [file.stem]
+    while (root / "__init__.py").exists() and root != root.parent:
+        root, parts = root.parent, [root.name, *parts]
+    sys.path.insert(0, str(root))
+    sys.argv = [str(file)]
+    if len(parts) > 1:
+        importlib.import_module(".".join(parts[:-1]))
+    name = ".".join(parts).removesuffix(".__init__")
+    if getattr(sys.modules.get(name), "__file__", None) == str(file):
+        return sys.modules[name]
+    if name in sys.modules:
+        name += "_target"
+    spec = importlib.util.spec_from_file_location(name, file, loader=_FreshLoader(name, str(file)))
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def declarations_in(file: Path) -> list[Declaration]:
+    """Those that the file makes, or whose functions it imports by name."""
+    try:
+        module = _import(file)
+    except SyntaxError as error:
+        code = f"\n    {error.text.strip()}" if error.text else ""
+        place = f"{error.filename or file}:{error.lineno or 1}"
+        raise InputError(f"{place}: {type(error).__name__}: {error.msg}{code}") from None
+    except ModuleNotFoundError as error:
+        raise EnvironmentFailure(
+            f"{describe_exception(error, str(file))} in {sys.executable}; ULPFUZZ_PYTHON names another Python"
+        ) from None
+    except BaseException as error:
+        raise InputError(f"{file} fails on import: {describe_exception(error, str(file))}") from None
+    names = {id(value) for value in vars(module).values()}
+    found = [each for each in declarations if each.file == str(file) or id(each.function) in names]
+    if not found:
+        raise InputError(
+            f'{file} has no target; put a line such as @ulpfuzz.target("softmax") above a function'
+        )
+    return found

@@ -1,0 +1,90 @@
+"""What the core knows of an op or a dtype."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from . import _native
+
+
+@dataclass(frozen=True)
+class AttributeSpec:
+    name: str
+    default: float
+    samples: list[float]
+    words: list[str]
+
+
+@dataclass(frozen=True)
+class OperandSpec:
+    name: str
+    is_read: bool
+    is_written: bool
+    axes: list[str]
+    optional: bool
+    is_mask: bool
+
+
+@dataclass(frozen=True)
+class OpSchema:
+    name: str
+    dims: list[str]
+    attributes: dict[str, AttributeSpec]
+    operands: dict[str, OperandSpec]
+
+    @classmethod
+    def from_json(cls, json: dict[str, Any]) -> "OpSchema":
+        return cls(
+            json["name"],
+            json["dims"],
+            {each["name"]: AttributeSpec(**each) for each in json["attributes"]},
+            {each["name"]: OperandSpec(**each) for each in json["operands"]},
+        )
+
+    @property
+    def is_on_rows(self) -> bool:
+        return self.dims == ["rows", "cols"]
+
+
+@functools.cache
+def op_named(name: str) -> OpSchema:
+    return OpSchema.from_json(_native.ask("op", name=name))
+
+
+def gradients_of(op: OpSchema) -> list[OpSchema]:
+    return [op_named(name) for name in _native.ask("ops")["names"] if name.startswith(op.name + "_backward")]
+
+
+@dataclass(frozen=True)
+class DType:
+    name: str
+    code: int
+    size: int
+    long_name: str  # NumPy's, PyTorch's and JAX's
+
+
+DTYPES = (
+    DType("f64", 1, 8, "float64"),
+    DType("f32", 2, 4, "float32"),
+    DType("f16", 3, 2, "float16"),
+    DType("bf16", 4, 2, "bfloat16"),
+    DType("e4m3", 5, 1, "float8_e4m3fn"),
+    DType("e5m2", 6, 1, "float8_e5m2"),
+    DType("tf32", 7, 4, "tf32"),
+    DType("bool", 32, 1, "bool"),
+    DType("i32", 33, 4, "int32"),
+    DType("i64", 34, 8, "int64"),
+)
+DTYPE_BY_CODE = {dtype.code: dtype for dtype in DTYPES}
+
+
+def long_name_of(dtype: object) -> str:
+    """Of np.float32, np.dtype("f4"), torch.float32 and the like."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+
+
+@functools.cache
+def dtype_named(typed: object) -> DType:
+    name = long_name_of(typed)
+    known = [dtype for dtype in DTYPES if name in (dtype.name, dtype.long_name)]
+    return known[0] if known else DTYPE_BY_CODE[_native.ask("dtype", name=name)["code"]]

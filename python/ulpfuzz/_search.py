@@ -1,0 +1,126 @@
+"""Searches from a script or a test. They run the command, so a kernel that crashes spoils nothing here."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import _native
+from ._declaration import declarations
+from ._errors import InputError, error_for
+
+TargetLike = Callable[..., Any] | str | os.PathLike[str]
+
+_EXIT_FINDINGS = 1
+_DEFAULT_RUNS = 2000
+
+
+@dataclass(frozen=True)
+class Finding:
+    target: str
+    kind: str
+    severity: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Result:
+    cases: int
+    findings: list[Finding]
+    summary: dict[str, Any]  # all that `ulpfuzz fuzz --json` prints
+
+    @property
+    def defects(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "defect"]
+
+
+def _arguments_for(target: TargetLike) -> list[str]:
+    if not callable(target):
+        return [os.fspath(target)]
+    found = [each for each in declarations if each.function is target]
+    if not found:
+        raise InputError(f"{target!r} is not decorated with @ulpfuzz.target")
+    if "<locals>" in getattr(target, "__qualname__", "") or not os.path.isfile(found[0].file):
+        raise InputError(f"a worker must import {found[0].name}, so define it at the top level of a .py file")
+    return [f"{each.file}::{each.name}" for each in found]
+
+
+def _search(
+    target: TargetLike,
+    out: str | os.PathLike[str],
+    runs: int | None,
+    time: float | str | None,
+    flags: Sequence[str],
+) -> subprocess.CompletedProcess[str]:
+    limits = [] if time is None else [f"--time={time}"]
+    if runs is not None or time is None:
+        limits.append(f"--runs={_DEFAULT_RUNS if runs is None else runs}")
+    environment = {**os.environ, "ULPFUZZ_PYTHON": sys.executable, "PYTHONPATH": os.pathsep.join(sys.path)}
+    ran = subprocess.run(
+        [
+            _native.program(),
+            "fuzz",
+            *limits,
+            f"--out={os.fspath(out)}",
+            *flags,
+            "--",
+            *_arguments_for(target),
+        ],
+        env=environment,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    if ran.returncode not in (0, _EXIT_FINDINGS):
+        raise error_for(ran.returncode, ran.stderr.strip())
+    return ran
+
+
+def fuzz(
+    target: TargetLike,
+    *,
+    runs: int | None = None,
+    time: float | str | None = None,
+    seed: int | None = None,
+    out: str | os.PathLike[str] = "ulpfuzz-out",
+    flags: Sequence[str] = (),
+) -> Result:
+    """Searches a decorated function, or any TARGET of the command. With no limit, it runs 2,000 cases."""
+    seeded = [] if seed is None else [f"--seed={seed}"]
+    summary = json.loads(_search(target, out, runs, time, ["--json", *seeded, *flags]).stdout)
+    findings = [
+        Finding(each["target"], each["kind"], each["severity"], Path(each["path"]))
+        for each in summary["findings"]
+    ]
+    return Result(summary["cases"], findings, summary)
+
+
+def assert_correct(
+    target: TargetLike,
+    *,
+    runs: int | None = None,
+    time: float | str | None = None,
+    seed: int = 1,
+    strict: bool = False,
+    flags: Sequence[str] = (),
+) -> None:
+    """For pytest: fails with the first defect, and keeps its files. The same seed gives the same cases."""
+    __tracebackhide__ = True
+    out = tempfile.mkdtemp(prefix="ulpfuzz-")
+    own_flags = [f"--seed={seed}", "--stop-at-defect", *(["--strict"] if strict else [])]
+    failure = None
+    try:
+        ran = _search(target, out, runs, time, [*own_flags, *flags])
+        failure = ran.stdout if ran.returncode == _EXIT_FINDINGS else None
+    finally:
+        if failure is None:
+            shutil.rmtree(out, ignore_errors=True)
+    if failure is not None:
+        raise AssertionError(f"ulpfuzz found a failure; `ulpfuzz minimize {out}` shrinks it\n{failure}")

@@ -1,0 +1,140 @@
+"""A worker inside Python. The core does the work, and calls back for the targets."""
+
+import ctypes
+import hashlib
+import importlib
+import json
+import os
+import platform
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from . import _compiling, _native
+from ._call import read_call
+from ._declaration import Declaration, declarations
+from ._description import describe
+from ._errors import (
+    EXIT_BAD_INPUT,
+    EXIT_ENVIRONMENT,
+    EnvironmentFailure,
+    InputError,
+    Unsupported,
+    describe_exception,
+)
+from ._function_target import FunctionTarget, targets_of
+from ._loading import declarations_in
+
+_OUT_OF_MEMORY_WORDS = (
+    "OutOfMemoryError",
+    "MemoryError",
+    "RESOURCE_EXHAUSTED",
+    "_ALLOC_FAILED",
+    "allocate memory",
+)
+_TRITON_REFUSALS = ("OutOfResources", "exceeds triton maximum tensor numel")
+
+_targets: list[FunctionTarget] = []
+_have_run: set[int] = set()
+_one_at_a_time = threading.Lock()
+_answers: dict[int, Any] = {}  # by thread
+
+
+def _versions(target: FunctionTarget) -> list[str]:
+    triton = sys.modules.get("triton")
+    others = [f"triton {triton.__version__}"] if triton is not None else []
+    return [target.arrays.version(), *others, f"Python {platform.python_version()}"]
+
+
+def _register(declaration: Declaration, family: str, facts: list[str]) -> list[dict[str, Any]]:
+    described = []
+    for target in targets_of(declaration, f"{family}.{declaration.name}"):
+        target.poisons_new_arrays = bool(facts)  # a framework's own ops do not come through its `empty`
+        libraries = ", ".join([*facts, *_versions(target)])
+        described.append({**describe(target), "number": len(_targets), "libraries": libraries})
+        _targets.append(target)
+    return described
+
+
+def _describe_file(file: Path) -> dict[str, Any]:
+    found = declarations_in(file)
+    # With it, a run is not resumed on a file that has changed.
+    facts = [f"{file.name} {hashlib.sha256(file.read_bytes()).hexdigest()[:12]}"]
+    described = []
+    for each in found:
+        try:
+            described += _register(each, file.stem, facts)
+        except (InputError, EnvironmentFailure) as error:
+            raise type(error)(f"{each.file}:{each.line}: {each.name}: {error}") from None
+    return {"targets": described}
+
+
+def _describe_family(family: str) -> dict[str, Any]:
+    before = len(declarations)
+    try:
+        importlib.import_module(f"{__package__}._{family}_targets")
+    except ImportError as error:
+        raise EnvironmentFailure(f"{sys.executable}: {error}; ULPFUZZ_PYTHON names another Python") from None
+    return {"targets": [target for each in declarations[before:] for target in _register(each, family, [])]}
+
+
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    return _describe_file(Path(request["file"])) if "file" in request else _describe_family(request["family"])
+
+
+def _ask(request: bytes) -> int:
+    try:
+        answer = _answer(json.loads(request))
+    except (InputError, EnvironmentFailure) as error:
+        status = EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_ENVIRONMENT
+        answer = {"error": str(error), "status": status}
+    except BaseException as error:
+        answer = {"error": describe_exception(error, ""), "status": EXIT_ENVIRONMENT}
+    text = json.dumps(answer, ensure_ascii=False).encode(errors="replace")
+    kept = _answers[threading.get_ident()] = ctypes.create_string_buffer(text)
+    return ctypes.addressof(kept)
+
+
+def _status_of(error: BaseException) -> int:
+    text = f"{type(error).__name__} {error} {error.__cause__}"
+    if isinstance(error, Unsupported | NotImplementedError) or any(each in text for each in _TRITON_REFUSALS):
+        return _native.UNSUPPORTED
+    return _native.OUT_OF_MEMORY if any(each in text for each in _OUT_OF_MEMORY_WORDS) else _native.FAILED
+
+
+def _guarded(number: int, why: Any, work: Callable[[FunctionTarget], None]) -> int:
+    try:
+        work(_targets[number])
+    except BaseException as error:
+        is_plain = isinstance(error, Unsupported) and str(error)
+        text = str(error) if is_plain else describe_exception(error, _targets[number].declaration.file)
+        whole_letters = text.encode(errors="replace")[: _native.MESSAGE_BYTES - 1].decode(errors="ignore")
+        why[0].text = whole_letters.encode()
+        return _status_of(error)
+    return _native.OK
+
+
+def _supports(number: int, call: Any, why: Any) -> int:
+    return _guarded(number, why, lambda target: target.check_support(read_call(call[0])))
+
+
+def _prepare(number: int, call: Any, contract: Any, why: Any) -> int:
+    return _guarded(number, why, lambda target: target.prepare(read_call(call[0]), contract[0]))
+
+
+def _run(number: int, call: Any, watch: int, only_timed: int, why: Any) -> int:
+    with _one_at_a_time, _compiling.watched(watch, is_first=number not in _have_run):
+        _have_run.add(number)
+        return _guarded(number, why, lambda target: target.run(read_call(call[0]), bool(only_timed)))
+
+
+def serve(program: str, supervisor: str) -> NoReturn:
+    # Several workers share a GPU, and JAX would take most of it for the first.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    threading.Thread(target=_compiling.keep_looking, daemon=True).start()
+    host = _native.HostStruct(
+        _native.Ask(_ask), _native.Supports(_supports), _native.Prepare(_prepare), _native.Run(_run)
+    )
+    os._exit(_native.library().ulpfuzz_serve(host, program.encode(), supervisor.encode()))
