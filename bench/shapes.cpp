@@ -1,5 +1,7 @@
 #include "bench/shapes.hpp"
 
+#include "fuzz/check/limits.hpp"
+
 namespace ulpfuzz::bench {
 namespace {
 
@@ -33,6 +35,19 @@ std::vector<NamedShape> shapes_of(const Op& op) {
     if (shape.dims.size() == 1) shape.dims.front().value = matrix.rows * matrix.columns;
   }
   return shapes;
+}
+
+NamedShape within_limits(const Subject& subject, const NamedShape& shape) {
+  Case item = subject.op().default_case();
+  for (const auto& [name, value] : shape.dims) item.dim(name) = value;
+  for (const auto& [name, value] : shape.attributes) item.attribute(name) = value;
+  const Case named = item;
+  subject.limits().snap_dims(item);
+  subject.limits().snap_settings(item);
+  if (item.dims == named.dims && item.attributes == named.attributes) return shape;
+  NamedShape nearest{"", item.dims, shape.attributes};
+  for (auto& [name, value] : nearest.attributes) value = item.attribute(name);
+  return nearest;
 }
 
 Work work_of(const Subject& subject, const Case& item) {

@@ -9,6 +9,10 @@ namespace ulpfuzz::bench {
 // The op's own, or else those that follow from the roles of its dims.
 std::vector<NamedShape> shapes_of(const Op& op);
 
+// The nearest shape that the target's limits allow. If that is another, it has no name: rows are paired by
+// name.
+NamedShape within_limits(const Subject& subject, const NamedShape& shape);
+
 struct Work {
   double operations = 0;
   double bytes = 0;            // each input read once, and each output written once

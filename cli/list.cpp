@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
 #include "core/names.hpp"
+#include "fuzz/check/limits.hpp"
 #include "fuzz/check/subject.hpp"
 #include "kernels/runtime/catalog.hpp"
 
@@ -50,7 +51,8 @@ std::string describe_option(const OptionSpec& option) {
 }
 
 Json target_json(const Target& target) {
-  const OpSchema& op = subject_named(target.name).op().schema();
+  const Subject& subject = subject_named(target.name);
+  const OpSchema& op = subject.op().schema();
   Json json{{"name", target.name},
             {"op", target.op},
             {"device", name_of(target.device)},
@@ -61,7 +63,8 @@ Json target_json(const Target& target) {
             {"derived_dims", names_in(op.derived_dims)},
             {"operands", names_in(op.operands)},
             {"attributes", names_in(op.attributes)},
-            {"options", names_in(target.options)}};
+            {"options", names_in(target.options)},
+            {"limits", subject.limits().describe()}};
   return json;
 }
 
@@ -81,8 +84,8 @@ void print_details(const Target& target) {
   };
   fmt::print("{} ({}): {}\n  {:<11} {}: {}\n", target.name, name_of(target.device), target.summary, "op",
              op.name, op.summary);
-  print_row("dims", op.dims, " ",
-            [](const DimSpec& dim) { return fmt::format("{}={}", dim.name, dim.fallback); });
+  print_row("dims", subject.default_case().dims, " ",
+            [](const Setting<Index>& dim) { return fmt::format("{}={}", dim.name, dim.value); });
   print_row("derived", op.derived_dims, " ", [&](const DimSpec& dim) {
     return fmt::format("{}={}", dim.name, subject.op().extent(subject.default_case(), dim.name));
   });
@@ -94,6 +97,7 @@ void print_details(const Target& target) {
   print_row("dtypes", target.dtypes, " | ", [](const std::string& text) { return text; });
   print_row("options", target.options, "  ",
             [](const OptionSpec& option) { return option.name + "=" + describe_option(option); });
+  print_row("limits", subject.limits().describe(), "; ", [](const std::string& text) { return text; });
 }
 
 struct ListFlags {

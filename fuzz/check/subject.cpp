@@ -11,6 +11,7 @@
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
 #include "core/source_json.hpp"
+#include "fuzz/check/limits.hpp"
 #include "fuzz/check/watch.hpp"
 #include "fuzz/pipeline/pipeline.hpp"
 #include "kernels/runtime/arena.hpp"
@@ -56,8 +57,12 @@ Json with_numbered_attributes(Json json, const OpSchema& op) {
 Subject::Subject(const Target& target)
     : target_(target),
       pipeline_(pipeline_of(target)),
-      op_(pipeline_ != nullptr ? *pipeline_ : find_op(target.op)) {
-  for (const std::string& text : target.dtypes) signatures_.push_back(parse_signature(text));
+      op_(pipeline_ != nullptr ? *pipeline_
+                               : within(target.name, [&]() -> const Op& { return find_op(target.op); })) {
+  within(target.name, [&] {
+    for (const std::string& text : target.dtypes) signatures_.push_back(parse_signature(text));
+    limits_ = std::make_shared<const Limits>(target.limits, op_.schema());
+  });
 }
 
 Signature Subject::parse_signature(std::string_view text) const {
@@ -86,6 +91,8 @@ Case Subject::default_case() const {
   for (const OptionSpec& option : target_.options)
     item.options.push_back({option.name, option.spell(option.fallback)});
   set_dtypes(item, signatures_.front());
+  limits_->snap_dims(item);
+  limits_->snap_settings(item);
   if (pipeline_ != nullptr) pipeline_->set_default_values(item);
   return item;
 }
@@ -120,7 +127,7 @@ std::optional<std::string> Subject::declared_refusal(const Case& item, const Pla
     if (placed[i].access == Access::absent || target_.takes(operand.layout)) continue;
     return fmt::format("it does not take {} with layout {}", operand.name, describe(operand.layout));
   }
-  return std::nullopt;
+  return limits_->refusal(item);
 }
 
 std::optional<std::string> Subject::call_refusal(const Case& item) const {

@@ -1,6 +1,7 @@
 // A target together with its op, and the cases that the two admit.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "core/json.hpp"
@@ -14,6 +15,7 @@ using Signature = std::vector<DType>;  // one for each operand
 
 constexpr double kMostWork = 0x1p42;
 
+class Limits;
 class Pipeline;
 
 class Subject {
@@ -23,6 +25,7 @@ class Subject {
   const Target& target() const { return target_; }
   const Op& op() const { return op_; }
   const std::vector<Signature>& signatures() const { return signatures_; }
+  const Limits& limits() const { return *limits_; }
   const Pipeline* pipeline() const { return pipeline_; }  // null for a target of one op
 
   // When one dtype is named for the whole case.
@@ -50,6 +53,7 @@ class Subject {
   const Target& target_;
   const Pipeline* pipeline_;
   const Op& op_;
+  std::shared_ptr<const Limits> limits_;
   std::vector<Signature> signatures_;
 };
 

@@ -1,5 +1,6 @@
 #include "fuzz/search/generator.hpp"
 
+#include "fuzz/check/limits.hpp"
 #include "fuzz/search/values.hpp"
 
 namespace ulpfuzz {
@@ -125,7 +126,7 @@ void change_one_field(const Subject& subject, SizeClass size, Random& random, Ca
         item.options[option].value = draw_option(subject.target().options[option], random);
       }
       return;
-    default: return nudge_shape(op, random, item);
+    default: return nudge_shape(subject, random, item);
   }
 }
 
@@ -163,6 +164,7 @@ Case draw_case(const Subject& subject, SizeClass size, Random& random) {
     if (attempt % kAttemptsPerOptions == 0 || subject.pipeline() != nullptr)
       draw_options(subject, ordinary, random, item);
     draw_settings(subject.op().schema(), ordinary, random, item);
+    subject.limits().snap_settings(item);
     draw_layouts(subject, multiple, ordinary, random, item);
     draw_shape(subject, size, multiple, random, item);
     fit_shape(subject, size, multiple, random, item);
@@ -185,7 +187,7 @@ Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Ran
     draw_seed(random, item);
     for (Index changes = random.between(1, 3); changes > 0; --changes)
       change_one_field(subject, size, random, item);
-    subject.op().repair(item);
+    repair_case(subject, item);
     if (!is_valid(subject, item)) continue;
     if (subject.cost(item) > cost_limit(size, subject))
       fit_shape(subject, size, draw_multiple(random), random, item);

@@ -1,5 +1,6 @@
 #include "fuzz/search/search.hpp"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
@@ -65,6 +66,7 @@ Search::Search(const std::vector<const Target*>& targets, bool expands, std::uin
       const double share = (evenly ? 1 : breadth(subject)) * share_of(size, subject);
       // Costly classes start in debt, or every target's tall case would come before any second small one.
       accounts_.push_back({&subject, size, share, random.fraction() * cost_limit(size, subject) / 2 / share});
+      if (!has_cases(subject, size)) accounts_.back().spent = HUGE_VAL;  // its turn never comes
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "fuzz/search/shapes.hpp"
 
 #include "core/error.hpp"
+#include "fuzz/check/limits.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -52,15 +53,21 @@ Index next_prime(Index from) {
 
 Index draw_tile(Random& random) { return kLargestTile >> random.between(0, 6); }
 
-// Rows are what is usually many, but any dim can be.
-std::size_t pick_long_dim(const Op& op, SizeClass size, Random& random) {
+bool can_be_long(const Subject& subject, std::size_t dim, SizeClass size) {
+  return subject.op().schema().dims[dim].usual_largest == 0 && !subject.limits().is_tied(dim) &&
+         subject.limits().sizes(dim).largest() >= rules_of(size).shortest_long;
+}
+
+// Rows are what is usually many, but any dim can be. If none can, the number of dims.
+std::size_t pick_long_dim(const Subject& subject, SizeClass size, Random& random) {
+  const Op& op = subject.op();
   std::vector<std::size_t> tickets;
   for (std::size_t i = 0; i < op.schema().dims.size(); ++i) {
     const DimRole role = op.schema().dims[i].role;
     const DimRole favoured = size == SizeClass::tall ? DimRole::row : DimRole::reduction;
-    if (op.schema().dims[i].usual_largest == 0) tickets.insert(tickets.end(), role == favoured ? 5 : 1, i);
+    if (can_be_long(subject, i, size)) tickets.insert(tickets.end(), role == favoured ? 5 : 1, i);
   }
-  return random.pick(tickets);
+  return tickets.empty() ? op.schema().dims.size() : random.pick(tickets);
 }
 
 Index draw_long_extent(const SizeRules& rules, Random& random) {
@@ -71,6 +78,27 @@ Index draw_long_extent(const SizeRules& rules, Random& random) {
   if (random.chance(0.3))
     extent = ceil_div(extent, kLargestTile) * kLargestTile + random.pick<Index>({-1, 1, 1});
   return std::clamp(extent, rules.shortest_long, rules.longest);
+}
+
+// A size that is out of range is drawn again, or most would pile up at the range's end.
+Index draw_allowed(const AllowedSizes& allowed, Index extent, Random& random) {
+  constexpr std::size_t kFewChoices = 4;
+  if (!allowed.choices().empty() && allowed.choices().size() <= kFewChoices)
+    return random.pick(allowed.choices());
+  const Index low = std::max<Index>(allowed.smallest(), 1);
+  if (extent > allowed.largest()) {
+    extent = random.chance(0.25) ? allowed.largest() : draw_extent(random, low, allowed.largest());
+  } else if (extent < allowed.smallest() && random.chance(0.75)) {
+    extent = draw_extent(random, low, std::min(allowed.largest(), 2 * low));
+  }
+  return allowed.nearest_above(extent);
+}
+
+void keep_draw_to_limits(const Limits& limits, Random& random, Case& item) {
+  for (std::size_t dim = 0; dim < item.dims.size(); ++dim) {
+    if (limits.leader_of(dim) == dim)
+      limits.set_extent(item, dim, draw_allowed(limits.sizes(dim), item.dims[dim].value, random));
+  }
 }
 
 // Of the case as the op would mend it. A draw of many dims can be past every limit.
@@ -92,6 +120,25 @@ double cost_limit(SizeClass size, const Subject& subject) {
   if (subject.pipeline() == nullptr) return limit;
   if (runs_alone(size)) return std::max(2 * limit, size == SizeClass::tall ? kLeastTallPipelineCost : 0);
   return std::max(4 * limit, subject.target().device == DeviceKind::cuda ? kLeastPipelineCostOnGpu : 0);
+}
+
+bool has_cases(const Subject& subject, SizeClass size) {
+  if (!subject.limits().limits_dims()) return true;
+  const SizeRules& rules = rules_of(size);
+  const auto cost_near = [&](Index extent, std::optional<std::size_t> long_dim = std::nullopt) {
+    Case item = subject.default_case();
+    for (auto& dim : item.dims) dim.value = extent;
+    if (long_dim) item.dims[*long_dim].value = rules.shortest_long;
+    subject.limits().snap_dims(item);
+    return cost_of(subject, item);
+  };
+  if (size == SizeClass::large) return cost_near(rules.largest) > cost_limit(SizeClass::medium, subject);
+  if (rules.longest == 0) return cost_near(1) <= cost_limit(size, subject);
+  const double limit = cost_limit(size, subject) * (size == SizeClass::tall ? kTallOverdraft : 1);
+  for (std::size_t dim = 0; dim < subject.op().schema().dims.size(); ++dim) {
+    if (can_be_long(subject, dim, size) && cost_near(1, dim) <= limit) return true;
+  }
+  return false;
 }
 
 SizeClass classify(const Subject& subject, const Case& item) {
@@ -131,7 +178,7 @@ Index draw_extent(Random& random, Index low, Index high) {
 void draw_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item) {
   const SizeRules& rules = rules_of(size);
   const std::vector<DimSpec>& specs = subject.op().schema().dims;
-  const std::size_t long_dim = rules.longest > 0 ? pick_long_dim(subject.op(), size, random) : specs.size();
+  const std::size_t long_dim = rules.longest > 0 ? pick_long_dim(subject, size, random) : specs.size();
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const bool usually_one = specs[i].fallback == 1;
     Index& extent = item.dims[i].value;
@@ -153,12 +200,13 @@ void draw_shape(const Subject& subject, SizeClass size, Index multiple, Random& 
     if (!usually_one && (extent > 1 || random.chance(0.5))) extent = ceil_div(extent, multiple) * multiple;
     if (size == SizeClass::tiny && random.chance(0.01)) extent = 0;
   }
+  keep_draw_to_limits(subject.limits(), random, item);
 }
 
-void nudge_shape(const Op& op, Random& random, Case& item) {
+void nudge_shape(const Subject& subject, Random& random, Case& item) {
   const Index dim = random.between(0, std::ssize(item.dims) - 1);
-  const Index largest = op.schema().dims[dim].usual_largest;
-  Index& extent = item.dims[dim].value;
+  const Index largest = subject.op().schema().dims[dim].usual_largest;
+  Index extent = item.dims[dim].value;
   switch (random.between(0, 3)) {
     case 0: extent += random.pick<Index>({-1, 1}); break;
     case 1: extent += random.pick<Index>({-1, 1}) * draw_tile(random); break;
@@ -166,25 +214,33 @@ void nudge_shape(const Op& op, Random& random, Case& item) {
     default: extent = draw_extent(random, extent / 4 + 1, extent * 4 + 4); break;
   }
   extent = std::clamp<Index>(extent, 1, largest > 0 ? largest : rules_of(SizeClass::tall).longest);
+  // Away from where it was, so that a small step reaches the next size that is allowed.
+  const AllowedSizes& allowed = subject.limits().sizes(dim);
+  extent = extent < item.dims[dim].value ? allowed.nearest_below(extent) : allowed.nearest_above(extent);
+  subject.limits().set_extent(item, dim, extent > 0 ? extent : allowed.nearest_above(1));
 }
 
 void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item) {
   const bool has_long_dim = rules_of(size).longest > 0;
+  const Limits& limits = subject.limits();
   const auto shrink_to = [&](double cost, Index smallest, bool spares_long_dim, bool spares_usual) {
     while (cost_of(subject, item) > cost) {
       const Index* longest = &std::ranges::max_element(item.dims, {}, &Setting<Index>::value)->value;
-      std::vector<Index*> candidates;
+      std::vector<std::size_t> candidates;
       for (std::size_t i = 0; i < item.dims.size(); ++i) {
-        Index& extent = item.dims[i].value;
+        const Index& extent = item.dims[i].value;
         const bool spared = (spares_long_dim && &extent == longest) ||
                             (spares_usual && subject.op().schema().dims[i].usual_largest > 0);
-        if (extent > smallest && !spared) candidates.push_back(&extent);
+        if (extent > limits.sizes(i).nearest_above(smallest) && !spared) candidates.push_back(i);
       }
       if (candidates.empty()) return;
-      Index& extent = *random.pick(candidates);
+      const std::size_t dim = random.pick(candidates);
+      Index extent = item.dims[dim].value;
       extent =
           std::max(smallest, draw_extent(random, extent / 4 + 1, std::max(extent / 4 + 1, extent * 2 / 3)));
       if (extent > multiple) extent = extent / multiple * multiple;
+      const AllowedSizes& allowed = limits.sizes(dim);
+      limits.set_extent(item, dim, std::max(allowed.nearest_below(extent), allowed.nearest_above(smallest)));
     }
   };
   const double limit = cost_limit(size, subject);
@@ -197,7 +253,15 @@ void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& r
   shrink_to(limit, 1, has_long_dim, true);
   shrink_to(limit, 1, has_long_dim, false);
   shrink_to(size == SizeClass::tall ? kTallOverdraft * limit : limit, 1, false, false);
+  repair_case(subject, item);
+}
+
+void repair_case(const Subject& subject, Case& item) {
+  subject.limits().snap_settings(item);
   subject.op().repair(item);
+  // An op's repair knows nothing of the limits, and may have left them.
+  subject.limits().snap_settings(item);
+  subject.limits().snap_dims(item);
 }
 
 }  // namespace ulpfuzz

@@ -25,17 +25,24 @@ double cost_limit(SizeClass size, const Subject& subject);
 // A tall case may cost this many times its limit once nothing but its long dim is left to shrink.
 constexpr double kTallOverdraft = 4;
 
+// False if the target's limits leave the class no cases of its own. Some class always has them.
+bool has_cases(const Subject& subject, SizeClass size);
+
 SizeClass classify(const Subject& subject, const Case& item);
 
 Index draw_extent(Random& random, Index low, Index high);
 
+// This and the next two keep to the target's limits.
 // Every dim becomes a multiple of `multiple`, but for some that are 1.
 void draw_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item);
 
 // Moves one dim to a neighbour, or draws it again near its present magnitude.
-void nudge_shape(const Op& op, Random& random, Case& item);
+void nudge_shape(const Subject& subject, Random& random, Case& item);
 
 // Shrinks dims until the case is within the class's cost, keeping them multiples of `multiple`.
 void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item);
+
+// Makes a case's fields fit each other and the target's limits. It may still be invalid.
+void repair_case(const Subject& subject, Case& item);
 
 }  // namespace ulpfuzz
