@@ -62,11 +62,12 @@ std::vector<std::string> dtypes_for(const Target& target, const std::vector<std:
 // The flags of one case, with the name of its shape.
 using ShapedFlags = std::pair<std::string, CheckFlags>;
 
-std::vector<ShapedFlags> shapes_for(const Op& op, const JobFlags& flags) {
+std::vector<ShapedFlags> shapes_for(const Subject& subject, const JobFlags& flags) {
   std::vector<ShapedFlags> chosen;
   const bool takes_all = (flags.shapes.empty() && flags.dims.empty()) || asks_for(flags.shapes, kEveryOne);
-  for (const NamedShape& shape : bench::shapes_of(op)) {
-    if (!takes_all && !asks_for(flags.shapes, shape.name)) continue;
+  for (const NamedShape& named : bench::shapes_of(subject.op())) {
+    if (!takes_all && !asks_for(flags.shapes, named.name)) continue;
+    const NamedShape shape = bench::within_limits(subject, named);
     CheckFlags& one = chosen.emplace_back(shape.name, flags.shared).second;
     for (const auto& [name, value] : shape.dims) one.dims.push_back(fmt::format("{}={}", name, value));
     for (const auto& [name, value] : shape.attributes) {
@@ -102,7 +103,7 @@ std::vector<bench::Job> jobs_of_targets(const std::vector<std::string>& patterns
   std::vector<std::string> misfits;
   for (const Target* target : targets) {
     int position = 0;
-    for (auto& [shape, one] : shapes_for(find_op(target->op), flags)) {
+    for (auto& [shape, one] : shapes_for(subject_named(target->name), flags)) {
       ++position;
       one.target = target->name;
       for (const std::string& dtype : dtypes_for(*target, asked)) {

@@ -4,6 +4,7 @@
 
 #include "core/fill.hpp"
 #include "core/recipe_catalog.hpp"
+#include "fuzz/check/limits.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -111,6 +112,7 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
     return gaps.empty() || found == edited.dims.end() ? Gap{} : gaps[found - edited.dims.begin()];
   };
   try {
+    subject.limits().snap_dims(edited);
     op.repair(edited);
     for (int index = 0; index < op.operand_count(); ++index) {
       const OperandSpec& spec = op.schema().operands[index];
@@ -137,7 +139,7 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
 
 std::optional<Case> with_extent(const Case& item, std::size_t dim, Index extent) {
   Case edited = item;
-  edited.dims[dim].value = extent;
+  subject_named(item.target).limits().set_extent(edited, dim, extent);
   return fitted(item, std::move(edited));
 }
 

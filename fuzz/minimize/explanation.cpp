@@ -8,6 +8,7 @@
 
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
+#include "fuzz/check/limits.hpp"
 #include "fuzz/minimize/shrinker.hpp"
 
 namespace ulpfuzz {
@@ -112,9 +113,9 @@ class Explainer {
           size >= 1 && size != extent ? with_extent(item_, dim, size) : std::nullopt;
       if (!item) continue;
       // A repair that moves another dim would make it a probe of both.
-      std::vector<Setting<Index>> dims = item_.dims;
-      dims[dim].value = size;
-      if (item->dims == dims && item->attributes == item_.attributes) items.push_back(*item);
+      Case wanted{.dims = item_.dims};
+      subject_.limits().set_extent(wanted, dim, size);
+      if (item->dims == wanted.dims && item->attributes == item_.attributes) items.push_back(*item);
     }
     const std::vector<const Probe*> probes = prober_.probe_all(items);
     for (std::size_t i = 0; i < probes.size(); ++i) {
@@ -185,7 +186,8 @@ class Explainer {
   void vary_dim(std::size_t dim) {
     const auto& [name, extent] = item_.dims[dim];
     Answers answers;
-    std::vector<Index> sizes{extent - 1, extent + 1};
+    const AllowedSizes& allowed = subject_.limits().sizes(dim);
+    std::vector<Index> sizes{allowed.nearest_below(extent - 1), allowed.nearest_above(extent + 1)};
     if (extent > 1) std::ranges::copy(sizes_just_above(extent), std::back_inserter(sizes));
     if (extent <= 1 && !prober_.is_dear(item_)) sizes.insert(sizes.end(), {3, 4, 8, 33});
     probe_sizes(dim, sizes, answers);

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <set>
 
+#include "fuzz/check/limits.hpp"
 #include "fuzz/minimize/shrinker.hpp"
 
 namespace ulpfuzz {
@@ -36,15 +37,20 @@ std::vector<std::size_t> shortest_first(const Case& item) {
   return dims;
 }
 
-// The work on one dim of the best case.
+// The work on one dim of the best case. It counts in ranks, which are the sizes themselves unless the
+// target has limits.
 class DimSearch {
  public:
   DimSearch(Shrinker& shrinker, std::size_t dim)
-      : shrinker_(shrinker), prober_(shrinker.prober()), dim_(dim) {}
+      : shrinker_(shrinker),
+        prober_(shrinker.prober()),
+        dim_(dim),
+        allowed_(shrinker.subject().limits().sizes(dim)) {}
 
   void jump() {
     std::set<Index> sizes = landmarks_below(extent());
     if (extent() > 0 && shrinker_.subject().op().schema().dims[dim_].fallback == 0) sizes.insert(0);
+    if (const Index least = allowed_.rank_of(allowed_.smallest()); least > 0) sizes.insert(least);
     take({sizes.begin(), sizes.end()});
   }
 
@@ -81,10 +87,10 @@ class DimSearch {
       Candidates candidates;
       double cost = 0;
       // Every other one was in the scan before.
-      Index size = (base.dims[dim_].value + stride - 1) % (2 * stride) + 1;
+      Index size = (extent_of(base) + stride - 1) % (2 * stride) + 1;
       for (; size <= longest && cost < budget && std::ssize(candidates) < kMostSizesPerScan;
            size += 2 * stride) {
-        candidates.push_back(with_extent(base, dim_, size));
+        candidates.push_back(resized(base, size));
         if (candidates.back()) cost += prober_.cost(*candidates.back());
       }
       const bool is_hopeless = cost > budget / 8 && std::ssize(candidates) < kFewestSizesInAPartScan;
@@ -100,8 +106,14 @@ class DimSearch {
   }
 
  private:
-  Index extent() const { return shrinker_.steps().back().item.dims[dim_].value; }
-  std::optional<Case> at(Index size) const { return with_extent(shrinker_.steps().back().item, dim_, size); }
+  Index extent_of(const Case& item) const { return allowed_.rank_of(item.dims[dim_].value); }
+  Index extent() const { return extent_of(shrinker_.steps().back().item); }
+  std::optional<Case> at(Index size) const { return resized(shrinker_.steps().back().item, size); }
+
+  std::optional<Case> resized(const Case& item, Index rank) const {
+    const std::optional<Index> size = allowed_.size_at(rank);
+    return size ? with_extent(item, dim_, *size) : std::nullopt;
+  }
 
   bool take(const std::vector<Index>& sizes) {
     Candidates candidates;
@@ -162,9 +174,11 @@ class DimSearch {
         return !is_constant(best.operands[operand]) && std::ranges::count(axes, best.dims[dim_].name) > 0;
       });
     };
-    for (Index count = floor_power(extent() - 1); count >= 1 && count * kAlwaysTriedUpTo >= extent();
+    const auto length = [&] { return shrinker_.steps().back().item.dims[dim_].value; };
+    for (Index count = floor_power(length() - 1); count >= 1 && count * kAlwaysTriedUpTo >= length();
          count /= 2) {
-      for (Index first = 0; first + count < extent() && has_structure();) {
+      for (Index first = 0;
+           first + count < length() && allowed_.allows(length() - count) && has_structure();) {
         const Case best = shrinker_.best();
         Case edited = best;
         edited.dims[dim_].value -= count;
@@ -178,6 +192,7 @@ class DimSearch {
   Shrinker& shrinker_;
   Prober& prober_;
   std::size_t dim_;
+  const AllowedSizes& allowed_;
 };
 
 // Down to the worst element's own row, column and so on: along all its axes at once, and then along each.
@@ -250,7 +265,8 @@ bool take_at_another_length(Shrinker& shrinker, const Candidates& candidates) {
     const Index longest =
         std::max(length, static_cast<Index>(std::min(
                              room, static_cast<double>(std::min(first_length, kMostGrowth * length)))));
-    if (search.scan_residues(*base, longest, 1.0 / 2, false)) return true;
+    const Index last_rank = shrinker.subject().limits().sizes(dim).rank_of(longest);
+    if (search.scan_residues(*base, last_rank, 1.0 / 2, false)) return true;
   }
   return false;
 }
