@@ -21,6 +21,8 @@ endif()
 find_library(ULPFUZZ_OPENBLAS openblas)
 find_path(ULPFUZZ_OPENBLAS_INCLUDE openblas_config.h PATH_SUFFIXES openblas)
 
+find_package(HDF5 1.10 COMPONENTS C)
+
 set(ULPFUZZ_HAS_CUDA OFF)
 if(ULPFUZZ_CUDA)
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda

@@ -99,8 +99,31 @@ void flatten(const Json& json, std::vector<double>& values) {  // NOLINT(misc-no
   }
 }
 
+Axes coordinates_from(const Json& list) {
+  if (!list.is_array() || list.size() > kMaxRank) throw InputError("expected one coordinate per axis");
+  Axes coordinates;
+  for (const Json& coordinate : list) coordinates.push_back(count_from(coordinate));
+  return coordinates;
+}
+
+FileValues file_values_from(const Json& json) {
+  FileValues file;
+  read_fields(json, "field of values in a file",
+              {{"file", [&](const Json& value) { file.path = text_from(value); }},
+               {"array", [&](const Json& value) { file.array = text_from(value); }},
+               {"hash", [&](const Json& value) { file.hash = text_from(value); }},
+               {"origin", [&](const Json& value) { file.origin = coordinates_from(value); }}});
+  return file;
+}
+
 void read_values(const Json& json, Operand& operand) {
   operand.literal.clear();
+  operand.file.reset();
+  if (json.is_object() && find_field(json, "file") != nullptr) {
+    operand.file = file_values_from(json);
+    operand.recipe = {};
+    return;
+  }
   if (!json.is_array()) {
     operand.recipe = recipe_from(json);
     return;
@@ -115,13 +138,9 @@ Override override_from(const Json& json) {
     throw InputError(R"(each one looks like {"at": [0, 3], "value": 1.5})");
   }
   Override entry;
-  const auto read_coordinates = [&](const Json& list) {
-    if (!list.is_array() || list.size() > kMaxRank) throw InputError("expected one coordinate per axis");
-    for (const Json& coordinate : list) entry.at.push_back(count_from(coordinate));
-  };
-  read_fields(
-      json, "field",
-      {{"at", read_coordinates}, {"value", [&](const Json& value) { entry.value = real_from(value); }}});
+  read_fields(json, "field",
+              {{"at", [&](const Json& value) { entry.at = coordinates_from(value); }},
+               {"value", [&](const Json& value) { entry.value = real_from(value); }}});
   return entry;
 }
 
@@ -165,10 +184,19 @@ Json to_json(const Recipe& recipe) {
   return json;
 }
 
+Json to_json(const FileValues& file) {
+  Json json{{"file", file.path}};
+  if (!file.array.empty()) json["array"] = file.array;
+  if (!file.hash.empty()) json["hash"] = file.hash;
+  json["origin"] = std::vector<Index>(file.origin.begin(), file.origin.end());
+  return json;
+}
+
 Json to_json(const Operand& operand) {
   if (operand.omitted) return nullptr;
   Json json{{"dtype", name_of(operand.dtype)}, {"layout", to_json(operand.layout)}};
-  if (operand.literal.empty()) json["values"] = to_json(operand.recipe);
+  if (operand.literal.empty())
+    json["values"] = operand.file ? to_json(*operand.file) : to_json(operand.recipe);
   for (const double value : operand.literal) json["values"].push_back(real_to_json(value));
   for (const Override& entry : operand.overrides) {
     json["overrides"].push_back(

@@ -1,5 +1,6 @@
 #include "core/fill.hpp"
 
+#include "core/arrays/user_array.hpp"
 #include "core/parallel.hpp"
 #include "core/random.hpp"
 
@@ -50,6 +51,11 @@ void fill_from_recipe(const FillPlan& plan, std::byte* data) {
 }
 
 void fill_listed_values(const Operand& operand, const TensorView& tensor) {
+  if (operand.file) {
+    const UserArray array(*operand.file, operand.name);
+    array.require_unchanged();
+    array.read(operand.file->origin, tensor);
+  }
   Index position = 0;
   for (const double value : operand.literal) tensor.set(coordinates_at(tensor.shape(), position++), value);
   for (const Override& entry : operand.overrides) tensor.set(entry.at, entry.value);

@@ -7,7 +7,7 @@ root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 test_packages=(libgtest-dev libgmock-dev python3)
 # shellcheck disable=SC2034
 build_packages=(g++ cmake ninja-build libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev libopenblas-dev
-  libclang-rt-dev libbenchmark-dev)
+  libclang-rt-dev libbenchmark-dev libhdf5-dev)
 
 say() { echo "ulpfuzz: $*" >&2; }
 

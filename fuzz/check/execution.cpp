@@ -67,11 +67,13 @@ void Execution::make_inputs() {
   for (int index = 0; index < std::ssize(inputs); ++index) {
     if (!is_read(placements_[index].access)) continue;
     const Operand& operand = item_.operands[index];
-    const FillPlan plan = plan_fill(operand, item_.seed, inputs[index].geometry);
-    if (queue_.native_stream() != nullptr && plan.count >= kFewestElementsForGpu) {
-      arena_.generate_on_device(index, plan);
-    } else {
-      fill_from_recipe(plan, inputs[index].data);
+    if (!operand.file) {
+      const FillPlan plan = plan_fill(operand, item_.seed, inputs[index].geometry);
+      if (queue_.native_stream() != nullptr && plan.count >= kFewestElementsForGpu) {
+        arena_.generate_on_device(index, plan);
+      } else {
+        fill_from_recipe(plan, inputs[index].data);
+      }
     }
     fill_listed_values(operand, inputs[index]);
   }

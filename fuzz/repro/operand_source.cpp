@@ -209,8 +209,8 @@ std::string OperandSource::for_each(std::string_view statement) const {
 
 std::optional<std::string> OperandSource::formula() const {
   std::optional<std::string> value = recipe_expression(operand_.recipe);
-  if (!value || !operand_.literal.empty() || std::ssize(operand_.overrides) > kMostExceptions ||
-      reaches_the_top(values_) ||
+  if (!value || operand_.file || !operand_.literal.empty() ||
+      std::ssize(operand_.overrides) > kMostExceptions || reaches_the_top(values_) ||
       (is_integer(placement_.dtype) && operand_.recipe.kind != RecipeKind::labels))
     return std::nullopt;
   if (operand_.recipe.sign != Sign::natural)

@@ -8,16 +8,6 @@
 
 namespace ulpfuzz {
 
-const std::filesystem::path& private_folder() {
-  static const std::filesystem::path folder = [] {
-    static const char marker = 0;
-    Dl_info self{};
-    if (dladdr(&marker, &self) == 0) throw EnvironmentError("cannot tell where ulpfuzz is installed");
-    return std::filesystem::canonical(self.dli_fname).parent_path();
-  }();
-  return folder;
-}
-
 void* load_symbol(const std::filesystem::path& library, const char* symbol) {
   void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
   std::fesetenv(FE_DFL_ENV);  // loading a library that was linked with -ffast-math turns on flush-to-zero

@@ -2,10 +2,9 @@
 
 #include <filesystem>
 
-namespace ulpfuzz {
+#include "core/private_folder.hpp"
 
-// lib/ulpfuzz of this build or installation, wherever it has been moved to.
-const std::filesystem::path& private_folder();
+namespace ulpfuzz {
 
 // Throws EnvironmentError. The library stays loaded: CUDA libraries do not survive being unloaded.
 void* load_symbol(const std::filesystem::path& library, const char* symbol);

@@ -1,0 +1,31 @@
+// How a file stores one number.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/dtype.hpp"
+
+namespace ulpfuzz {
+
+struct ElementType {
+  enum class Family { floating, signed_integer, unsigned_integer, boolean };
+
+  Family family = Family::floating;
+  Index bytes = 4;
+  DType format = DType::f32;  // of a floating one
+  bool big_endian = false;
+
+  static ElementType floating(DType format) { return {Family::floating, size_of(format), format}; }
+
+  // The dtype that is the same type, byte order aside. Narrow and unsigned integers have none.
+  std::optional<DType> dtype() const;
+  std::string name() const;  // "f64", "u8"
+
+  // Both take as many elements from `stored` as the result has room for.
+  void read_bits(const std::byte* stored, std::span<std::uint64_t> bits) const;
+  void read_values(const std::byte* stored, std::span<double> values) const;
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,24 @@
+// Completing a case whose operands come from files: their shapes give the dims, and their types the dtypes.
+#pragma once
+
+#include <filesystem>
+
+#include "core/arrays/user_array.hpp"
+#include "fuzz/check/subject.hpp"
+
+namespace ulpfuzz {
+
+// `item` has been read from `typed`. Fills in the dims and dtypes that `typed` leaves out, and each file's
+// whole path, array and origin. Throws InputError if the files do not fit the op or each other.
+void fit_case_to_files(const Subject& subject, const Json& typed, Case& item);
+
+// Reads every array whole: records its hash, or throws InputError if the case has another.
+void pin_files(Case& item);
+
+// The JSON of a Case, with its relative paths taken from `folder` and not from the working directory.
+Json with_files_in(const std::filesystem::path& folder, Json typed);
+
+// The array's shape in the operand's axes. Throws InputError if it has axes that the op cannot fold away.
+Axes shape_as_operand(const Op& op, int operand, const UserArray& array);
+
+}  // namespace ulpfuzz
