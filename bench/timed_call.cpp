@@ -54,7 +54,7 @@ std::byte* TimedCall::place(const Placement& placement, const Operand& operand) 
   if (!is_read(placement.access) || bytes == 0) return data;
 
   const FillPlan plan = plan_fill(operand, item_.seed, placement.geometry);
-  if (operand.literal.empty() && operand.overrides.empty()) {
+  if (!operand.file && operand.literal.empty() && operand.overrides.empty()) {
     queue_.generate(plan, data);
   } else {
     std::vector<std::byte> on_host(static_cast<std::size_t>(bytes));

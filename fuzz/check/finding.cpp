@@ -8,6 +8,7 @@
 #include "core/files.hpp"
 #include "core/random.hpp"
 #include "fuzz/check/environment.hpp"
+#include "fuzz/check/file_operands.hpp"
 #include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz {
@@ -78,8 +79,11 @@ Record read_record(const std::filesystem::path& path) {
   return within(path.string(), [&] {
     const Json json = read_json_file(path);
     check_file_format(json);
-    if (!json.contains("case")) return Record{path, case_from_json(json)};
-    Record record{path, within("case", [&] { return case_from_json(json["case"]); })};
+    const auto case_in = [&](const Json& typed) {
+      return case_from_json(with_files_in(path.parent_path(), typed));
+    };
+    if (!json.contains("case")) return Record{path, case_in(json)};
+    Record record{path, within("case", [&] { return case_in(json["case"]); })};
     if (json.contains("kind")) record.violation = recorded_failure(json);
     if (json.contains("rate")) record.rate = within("rate", [&] { return rate_from(json["rate"]); });
     return record;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/arrays/user_array.hpp"
 #include "core/files.hpp"
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
@@ -43,11 +44,17 @@ std::string describe_list(const std::vector<double>& values, DType dtype) {
   return fmt::format("[{}]", fmt::join(texts, ", "));
 }
 
+std::string describe_file(const FileValues& file) {
+  const bool is_shifted = file.origin != Axes::zeros(file.origin.rank());
+  return describe(file) + (is_shifted ? " from " + describe_coordinates(file.origin) : "");
+}
+
 std::string describe_operand(const Operand& operand, Access access) {
   std::string text = fmt::format("{} {}", name_of(operand.dtype), describe(operand.layout));
   if (!is_read(access)) return text;
-  text += "; " + (operand.literal.empty() ? describe(operand.recipe)
-                                          : describe_list(operand.literal, operand.dtype));
+  text += "; " + (operand.file              ? describe_file(*operand.file)
+                  : operand.literal.empty() ? describe(operand.recipe)
+                                            : describe_list(operand.literal, operand.dtype));
   if (!operand.overrides.empty()) text += ", with " + counted(std::ssize(operand.overrides), "override");
   return text;
 }

@@ -11,6 +11,7 @@
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
 #include "core/source_json.hpp"
+#include "fuzz/check/file_operands.hpp"
 #include "fuzz/check/limits.hpp"
 #include "fuzz/check/watch.hpp"
 #include "fuzz/pipeline/pipeline.hpp"
@@ -204,6 +205,7 @@ Case case_from_json(const Json& json) {
     within("dtype", [&] { set_dtypes(item, subject.parse_signature(text_from(*dtype))); });
   }
   apply_json(with_numbered_attributes(json, subject.op().schema()), item);
+  fit_case_to_files(subject, json, item);
   subject.op().complete(item);
   for (std::size_t i = 0; i < item.options.size(); ++i) {
     const OptionSpec& spec = subject.target().options[i];
@@ -211,6 +213,7 @@ Case case_from_json(const Json& json) {
     text = within("options: " + spec.name, [&] { return spec.spell(spec.parse(text)); });
   }
   subject.validate(item);
+  pin_files(item);
   return item;
 }
 

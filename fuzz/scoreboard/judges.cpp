@@ -196,6 +196,7 @@ Case with_plain_values(Case item) {
     Operand& operand = item.operands[index];
     operand.recipe = plain.operands[index].recipe;
     operand.literal.clear();
+    operand.file.reset();
     operand.overrides.clear();
   }
   return item;

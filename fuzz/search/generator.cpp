@@ -182,6 +182,7 @@ Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Ran
     Case item = parent;
     for (Operand& operand : item.operands) {
       operand.literal.clear();
+      operand.file.reset();
       operand.overrides.clear();
     }
     draw_seed(random, item);

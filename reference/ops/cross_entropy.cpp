@@ -1,4 +1,5 @@
 // torch.nn.functional.cross_entropy on logits and class labels, and its gradient.
+#include "core/arrays/user_array.hpp"
 #include "core/case_json.hpp"
 #include "core/error.hpp"
 #include "core/quantity.hpp"
@@ -158,7 +159,8 @@ class CrossEntropyOp final : public FormulaOp<CrossEntropy> {
     };
     for (const double label : labels.literal) require_label(label);
     for (const Override& entry : labels.overrides) require_label(entry.value);
-    if (!labels.literal.empty()) return;
+    if (labels.file) for_each_file_value(labels, {item.dim("rows")}, require_label);
+    if (labels.file || !labels.literal.empty()) return;
     if (labels.recipe.sign != Sign::natural ||
         (labels.recipe.kind != RecipeKind::labels && labels.recipe.kind != RecipeKind::constant))
       throw InputError("operand target: its values are the recipe labels, one number or a list");
