@@ -30,14 +30,11 @@ bool has_nested_field(const Json& json, std::initializer_list<std::string_view> 
 
 FileOffer open_offer(const Op& op, int index, Operand& operand) {
   FileValues& file = *operand.file;
-  const UserArray array(file, operand.name);
-  file.array = array.selector();
-  FileOffer offer{index, array.element(), shape_as_operand(op, index, array), file.origin.rank() > 0,
-                  fmt::format("{} is {}, of shape {}", operand.name, describe(file),
-                              describe_coordinates(array.shape()))};
-  file.path = std::filesystem::absolute(file.path).string();
-  if (Json::parse(compact_text(file.path + file.array)) != file.path + file.array)
-    throw InputError(describe(file) + ": a case cannot name it, since its name is not UTF-8");
+  const std::string typed_name = describe(file);
+  const UserArray array = open_and_settle(file, operand.name);
+  FileOffer offer{
+      index, array.element(), shape_as_operand(op, index, array), file.origin.rank() > 0,
+      fmt::format("{} is {}, of shape {}", operand.name, typed_name, describe_coordinates(array.shape()))};
   if (!offer.has_origin) file.origin = Axes::zeros(offer.shape.rank());
   if (!std::ranges::equal(file.origin, offer.shape, std::less_equal<>{})) {
     throw InputError(fmt::format("the origin {} is outside shape {}", describe_coordinates(file.origin),
@@ -50,9 +47,8 @@ FileOffer open_offer(const Op& op, int index, Operand& operand) {
 // The ways out of a shape that does not fit.
 std::string shape_advice(const FileOffer& offer, const Operand& operand, int axis) {
   if (offer.shape[axis] == 1)
-    return fmt::format(" To repeat {0} along that axis, give it the layout broadcast={1}.", operand.name,
-                       axis);
-  return " Julia and MATLAB store the axes reversed; .T after the array's name turns them back.";
+    return fmt::format("To repeat {0} along that axis, give it the layout broadcast={1}", operand.name, axis);
+  return std::string(kTransposeAdvice);
 }
 
 InputError dim_conflict(const Case& item, const std::string& dim, std::pair<const FileOffer*, int> one,
@@ -62,7 +58,7 @@ InputError dim_conflict(const Case& item, const std::string& dim, std::pair<cons
                        with_commas(each.first->shape[each.second]));
   };
   const auto [shorter, axis] = one.first->shape[one.second] == 1 ? one : other;
-  return InputError(fmt::format("the shapes disagree: {}; but {}.{}", claim(one), claim(other),
+  return InputError(fmt::format("the shapes disagree: {}; but {}. {}", claim(one), claim(other),
                                 shape_advice(*shorter, item.operands[shorter->operand], axis)));
 }
 
@@ -96,7 +92,7 @@ void require_room_in_files(const Op& op, const Json& typed, const std::vector<Fi
     for (int axis = 0; axis < needed.rank(); ++axis) {
       const bool may_be_cut = has_typed_dims || offer.has_origin || operand.layout.broadcasts(axis);
       if (may_be_cut ? needed[axis] <= offer.shape[axis] : needed[axis] == offer.shape[axis]) continue;
-      throw InputError(fmt::format("{}, but the case needs {} from {} on, since {} is {}.{}",
+      throw InputError(fmt::format("{}, but the case needs {} from {} on, since {} is {}. {}",
                                    offer.description, describe_coordinates(needed),
                                    describe_coordinates(operand.file->origin),
                                    op.dim_on(offer.operand, axis).name, with_commas(needed[axis]),
@@ -145,7 +141,31 @@ void take_dtypes_from_files(const Subject& subject, const Json& typed, const std
   for (const auto& [operand, dtype] : settled) item.operands[operand].dtype = dtype;
 }
 
+// What is malformed is left for the reader to name.
+std::vector<Json*> file_paths_in(Json* item) {
+  const auto member = [](Json* object, std::string_view name) {
+    return object != nullptr && object->is_object() ? const_cast<Json*>(find_field(*object, name)) : nullptr;
+  };
+  std::vector<Json*> paths;
+  Json* operands = member(item, "operands");
+  if (operands == nullptr || !operands->is_object()) return paths;
+  for (Json& operand : *operands) {
+    Json* path = member(member(&operand, "values"), "file");
+    if (path != nullptr && path->is_string()) paths.push_back(path);
+  }
+  return paths;
+}
+
 }  // namespace
+
+UserArray open_and_settle(FileValues& file, const std::string& operand) {
+  UserArray array(file, operand);
+  file.array = array.selector();
+  file.path = std::filesystem::absolute(file.path).string();
+  if (Json::parse(compact_text(file.path + file.array)) != file.path + file.array)
+    throw InputError(describe(file) + ": a case cannot name it, since its name is not UTF-8");
+  return array;
+}
 
 Axes shape_as_operand(const Op& op, int operand, const UserArray& array) {
   const std::vector<std::string>& axes = op.schema().operands[operand].axes;
@@ -190,17 +210,17 @@ void pin_files(Case& item) {
 }
 
 Json with_files_in(const std::filesystem::path& folder, Json typed) {
-  // What is malformed is left for the reader to name.
-  const auto member = [](Json* object, std::string_view name) -> Json* {
-    return object != nullptr && object->is_object() ? const_cast<Json*>(find_field(*object, name)) : nullptr;
-  };
-  Json* operands = member(&typed, "operands");
-  if (operands == nullptr || !operands->is_object()) return typed;
-  for (Json& operand : *operands) {
-    Json* file = member(member(&operand, "values"), "file");
-    if (file != nullptr && file->is_string()) *file = (folder / text_from(*file)).string();
-  }
+  for (Json* path : file_paths_in(&typed)) *path = (folder / text_from(*path)).string();
   return typed;
+}
+
+Json with_files_relative_to(const std::filesystem::path& folder, Json saved) {
+  for (Json* path : file_paths_in(saved.contains("case") ? &saved["case"] : &saved)) {
+    const std::filesystem::path file = text_from(*path);
+    if (std::error_code missing; std::filesystem::equivalent(file.parent_path(), folder, missing))
+      *path = file.filename().string();
+  }
+  return saved;
 }
 
 }  // namespace ulpfuzz

@@ -18,6 +18,15 @@ void pin_files(Case& item);
 // The JSON of a Case, with its relative paths taken from `folder` and not from the working directory.
 Json with_files_in(const std::filesystem::path& folder, Json typed);
 
+// The reverse, for a Case or a finding that is saved in `folder`, and for the files that are right there.
+Json with_files_relative_to(const std::filesystem::path& folder, Json saved);
+
+// Also makes the path and the array's name whole, so that they mean the same to a worker, and later.
+UserArray open_and_settle(FileValues& file, const std::string& operand);
+
+constexpr std::string_view kTransposeAdvice =
+    "If Julia or MATLAB wrote it, its axes are reversed, and .T after the array's name turns them back";
+
 // The array's shape in the operand's axes. Throws InputError if it has axes that the op cannot fold away.
 Axes shape_as_operand(const Op& op, int operand, const UserArray& array);
 

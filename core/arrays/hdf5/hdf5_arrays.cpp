@@ -26,7 +26,7 @@ std::unique_lock<std::recursive_mutex> enter_library() {
 }
 
 template <class Result>
-Result checked(Result result) {
+Result checked(Result result, const char* advice = "") {
   if (result >= 0) return result;
   std::string cause = "no cause is given";
   const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
@@ -34,7 +34,7 @@ Result checked(Result result) {
     return 0;
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
-  throw InputError("HDF5 cannot read it: " + cause);
+  throw InputError("HDF5 cannot read it: " + cause + advice);
 }
 
 class Handle {
@@ -176,25 +176,25 @@ class Hdf5File final : public ArrayFile {
       return 0;
     };
     checked(H5Lvisit(file_.get(), H5_INDEX_NAME, H5_ITER_INC, collect, &all));
-    std::erase_if(all, [&](const std::string& name) { return !find_dataset(name); });
+    std::erase_if(all, [&](const std::string& name) { return is_other_than_dataset(name); });
     return all;
   }
 
   std::unique_ptr<StoredArray> open(const std::string& name) const override {
     const auto lock = enter_library();
-    std::unique_ptr<Handle> dataset = find_dataset(name);
-    if (!dataset) return nullptr;
+    if (H5Lexists(file_.get(), name.c_str(), H5P_DEFAULT) <= 0 || is_other_than_dataset(name)) return nullptr;
+    const hid_t id = H5Dopen2(file_.get(), name.c_str(), H5P_DEFAULT);
+    auto dataset = std::make_unique<Handle>(checked(id, "; it may be damaged, or need a newer libhdf5"));
     hsize_t file_bytes = 0;
     checked(H5Fget_filesize(file_.get(), &file_bytes));
     return std::make_unique<Dataset>(std::move(dataset), static_cast<double>(file_bytes));
   }
 
  private:
-  std::unique_ptr<Handle> find_dataset(const std::string& name) const {
-    const hid_t object = H5Oopen(file_.get(), name.c_str(), H5P_DEFAULT);
-    if (object < 0) return nullptr;
-    auto handle = std::make_unique<Handle>(object);
-    return H5Iget_type(object) == H5I_DATASET ? std::move(handle) : nullptr;
+  // What cannot be opened may be a dataset, and asking for it gives the cause.
+  bool is_other_than_dataset(const std::string& name) const {
+    const hid_t id = H5Oopen(file_.get(), name.c_str(), H5P_DEFAULT);
+    return id >= 0 && H5Iget_type(Handle(id).get()) != H5I_DATASET;
   }
 
   Handle file_;
