@@ -47,7 +47,8 @@ Execution::Execution(const Subject& subject, const Case& item, Lane& lane, Arena
       placements_(subject.placements(item)),
       cost_(subject.cost(item)),
       takes_turns_((subject.target().abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0),
-      queue_(lane.queue(subject.target().device)),
+      device_(subject.target().device),
+      queue_(lane.queue(device_)),
       arena_(arena),
       call_(subject.target(), item, placements_) {
   if (subject.pipeline() != nullptr)
@@ -63,26 +64,36 @@ Execution::~Execution() {
 }
 
 void Execution::make_inputs() {
-  const Tensors inputs = arena_.inputs();
-  for (int index = 0; index < std::ssize(inputs); ++index) {
-    if (!is_read(placements_[index].access)) continue;
-    const Operand& operand = item_.operands[index];
-    if (!operand.file) {
-      const FillPlan plan = plan_fill(operand, item_.seed, inputs[index].geometry);
-      if (queue_.native_stream() != nullptr && plan.count >= kFewestElementsForGpu) {
-        arena_.generate_on_device(index, plan);
-      } else {
-        fill_from_recipe(plan, inputs[index].data);
-      }
-    }
-    fill_listed_values(operand, inputs[index]);
-  }
+  given_.reset();
+  arena_.be_lean_if_large(device_);
+  write_inputs();
 }
 
 void Execution::take_inputs(const Tensors& given) {
+  given_ = given;
+  arena_.be_lean_if_large(device_);
+  write_inputs();
+}
+
+void Execution::write_inputs() {
   const Tensors inputs = arena_.inputs();
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    if (is_read(placements_[index].access)) copy_elements(given[index], inputs[index]);
+  for (int index = 0; index < std::ssize(inputs); ++index) {
+    if (!is_read(placements_[index].access)) continue;
+    if (given_) {
+      copy_elements((*given_)[index], inputs[index]);
+      continue;
+    }
+    if (!item_.operands[index].file) generate_input(index, inputs[index]);
+    fill_listed_values(item_.operands[index], inputs[index]);
+  }
+}
+
+void Execution::generate_input(int index, const TensorView& input) {
+  const FillPlan plan = plan_fill(item_.operands[index], item_.seed, input.geometry);
+  if (queue_.native_stream() != nullptr && plan.count >= kFewestElementsForGpu) {
+    arena_.generate_on_device(index, plan);
+  } else {
+    fill_from_recipe(plan, input.data);
   }
 }
 
@@ -96,6 +107,7 @@ std::vector<Launch> Execution::run(Poison poison, Arena::Result result) {
     arena_.download(result);
     queue_.synchronize();
   });
+  arena_.mend_inputs([&] { write_inputs(); });
   return launches;
 }
 

@@ -19,7 +19,8 @@ class Execution {
   CallSource source() const { return call_.source(); }
   Index workspace_bytes() const { return call_.workspace_bytes(); }
 
-  // From the case's recipes, or from tensors of the same shapes and dtypes in any layout.
+  // From the case's recipes, or from tensors of the same shapes and dtypes in any layout. Those must stay as
+  // they are until the last run.
   void make_inputs();
   void take_inputs(const Tensors& given);
 
@@ -29,14 +30,18 @@ class Execution {
  private:
   template <class Body>
   void in_target(Watch::Stage stage, Body body);
+  void write_inputs();
+  void generate_input(int index, const TensorView& input);
 
   const Case& item_;
   Placements placements_;
   double cost_;
   bool takes_turns_;
+  DeviceKind device_;
   Queue& queue_;
   Arena& arena_;
   TargetCall call_;
+  std::optional<Tensors> given_;
 };
 
 }  // namespace ulpfuzz

@@ -1,5 +1,6 @@
 #include "kernels/runtime/arena.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
@@ -14,6 +15,7 @@ constexpr Index kWorkspaceGuard = 1024;
 constexpr Index kSmallestBuffer = Index{1} << 20;
 constexpr Index kLargestSlack = Index{64} << 20;
 constexpr Index kBytesPerPiece = Index{4} << 20;
+constexpr Index kLargestCopiedImage = Index{64} << 20;
 
 constexpr Index aligned(Index bytes) { return ceil_div(bytes, kBaseAlignment) * kBaseAlignment; }
 
@@ -31,6 +33,24 @@ std::optional<Index> first_difference(const std::byte* left, const std::byte* ri
     if (!different) return std::nullopt;
   }
   return std::mismatch(left + begin, left + end, right + begin).first - left;
+}
+
+bool can_be_lean(Index image_bytes, DeviceKind device) {
+  return device == DeviceKind::cpu && image_bytes > kLargestCopiedImage;
+}
+
+// Every step is one-to-one, so a change of one word always shows. Four lanes hide the steps' latency.
+std::uint64_t hash_aligned_bytes(const std::byte* bytes, Index count) {
+  std::array<std::uint64_t, 4> lanes{};
+  static_assert(kBaseAlignment % sizeof lanes == 0);
+  for (Index at = 0; at < count; at += sizeof lanes) {
+    std::array<std::uint64_t, 4> words{};
+    std::memcpy(words.data(), bytes + at, sizeof words);
+    for (std::size_t lane = 0; lane < lanes.size(); ++lane) lanes[lane] = mix(lanes[lane] ^ words[lane]);
+  }
+  std::uint64_t hash = 0;
+  for (const std::uint64_t lane : lanes) hash = mix(hash ^ lane);
+  return hash;
 }
 
 }  // namespace
@@ -54,6 +74,21 @@ std::vector<Arena::Slot> Arena::make_slots(const Placements& placements) {
 }
 
 Index Arena::image_bytes(const Placements& placements) { return make_slots(placements).back().end; }
+
+double Arena::host_bytes(const Placements& placements, DeviceKind device) {
+  const std::vector<Slot> slots = make_slots(placements);
+  const auto image = static_cast<double>(slots.back().end);
+  if (!can_be_lean(slots.back().end, device)) return (device == DeviceKind::cpu ? 4 : 3) * image;
+  double bytes = image;
+  for (const Slot& slot : slots) {
+    const Access access = slot.placement.access;
+    bytes += (access == Access::in_place ? 2
+              : access == Access::output ? 1
+                                         : 0) *
+             static_cast<double>(slot.end - slot.begin);
+  }
+  return bytes;
+}
 
 // Calls visit(begin, end) for each stretch of the slot that holds no element.
 template <class Visit>
@@ -89,24 +124,51 @@ void Arena::place(const Placements& placements, Index workspace_bytes) {
   reserve(device_, bytes_, &Queue::allocate);
   if (workspace_bytes > 0)
     reserve(device_workspace_, workspace_bytes + 2 * kWorkspaceGuard, &Queue::allocate);
+  reserve_images();
+  is_lean_ = false;
+}
+
+void Arena::reserve_images() {
   reserve(before_, bytes_, &Queue::allocate_staging);
   for (Buffer& image : after_) reserve(image, bytes_ + 2 * kWorkspaceGuard, &Queue::allocate_staging);
 }
 
-std::vector<TensorView> Arena::views(const Buffer& image) const {
+void Arena::be_lean_if_large(DeviceKind device) {
+  if (is_lean_ || !can_be_lean(bytes_, device)) return;
+  is_lean_ = true;
+  // A fresh mapping takes memory only where it is written.
+  before_ = {};
+  after_ = {};
+  reserve_images();
+}
+
+std::vector<TensorView> Arena::views(const std::function<const Buffer&(Access)>& image_for) const {
   std::vector<TensorView> tensors;
   for (const Slot& slot : slots_) {
-    const bool absent = slot.placement.access == Access::absent;
-    tensors.push_back(
-        absent ? TensorView{}
-               : TensorView{slot.placement.dtype, slot.placement.geometry, image.get() + slot.data});
+    const auto& [access, dtype, geometry, offset] = slot.placement;
+    tensors.push_back(access == Access::absent
+                          ? TensorView{}
+                          : TensorView{dtype, geometry, image_for(access).get() + slot.data});
   }
   return tensors;
 }
 
+std::vector<TensorView> Arena::inputs() const {
+  return views([&](Access access) -> const Buffer& {
+    return is_lean_ && access != Access::in_place ? device_ : before_;
+  });
+}
+
+std::vector<TensorView> Arena::outputs(Result result) const {
+  return views([&](Access access) -> const Buffer& {
+    return is_lean_ && (result == kLater || !is_written(access)) ? device_ : after_.at(result);
+  });
+}
+
 std::vector<std::byte*> Arena::device_addresses() const {
   std::vector<std::byte*> addresses;
-  for (const TensorView& tensor : views(device_)) addresses.push_back(tensor.data);
+  for (const TensorView& tensor : views([&](Access /*access*/) -> const Buffer& { return device_; }))
+    addresses.push_back(tensor.data);
   return addresses;
 }
 
@@ -121,29 +183,90 @@ void Arena::generate_on_device(int operand, const FillPlan& plan) {
   queue_.synchronize();
 }
 
+void Arena::poison_slot(const Slot& slot, std::byte* image) const {
+  const std::byte value = is_written(slot.placement.access) ? poison_.output : poison_.padding;
+  if (slot.placement.access == Access::output) {
+    parallel_for(slot.end - slot.begin, kBytesPerPiece,
+                 [&](Index first, Index count) { std::fill_n(image + slot.begin + first, count, value); });
+  } else {
+    for_each_gap(slot, [&](Index begin, Index end) { std::fill(image + begin, image + end, value); });
+  }
+}
+
+std::vector<Arena::Piece> Arena::hashed_input_pieces() const {
+  std::vector<Piece> pieces;
+  for (const Slot& slot : slots_) {
+    for (Index at = slot.begin; slot.placement.access == Access::input && at < slot.end; at += kBytesPerPiece)
+      pieces.push_back({at, std::min(at + kBytesPerPiece, slot.end), 0});
+  }
+  parallel_for(std::ssize(pieces), 1, [&](Index number, Index /*count*/) {
+    Piece& piece = pieces[number];
+    piece.hash = hash_aligned_bytes(device_.get() + piece.begin, piece.end - piece.begin);
+  });
+  return pieces;
+}
+
 void Arena::upload(Poison poison) {
   poison_ = poison;
-  std::byte* image = before_.get();
   for (const Slot& slot : slots_) {
-    const std::byte value = is_written(slot.placement.access) ? poison.output : poison.padding;
-    if (slot.placement.access == Access::output) {
-      parallel_for(slot.end - slot.begin, kBytesPerPiece,
-                   [&](Index first, Index count) { std::fill_n(image + slot.begin + first, count, value); });
-    } else {
-      for_each_gap(slot, [&](Index begin, Index end) { std::fill(image + begin, image + end, value); });
-    }
+    if (is_lean_ && slot.placement.access == Access::in_place)
+      queue_.copy(device_.get() + slot.data, before_.get() + slot.data, slot.data_end - slot.data);
+    poison_slot(slot, (is_lean_ ? device_ : before_).get());
   }
-  queue_.copy(device_.get(), image, bytes_);
+  if (is_lean_) {
+    input_pieces_ = hashed_input_pieces();
+  } else {
+    queue_.copy(device_.get(), before_.get(), bytes_);
+  }
   if (workspace_bytes_ > 0)
     queue_.fill(device_workspace_.get(), poison.workspace, workspace_bytes_ + 2 * kWorkspaceGuard);
 }
 
 void Arena::download(Result result) {
   std::byte* image = after_.at(result).get();
-  queue_.copy(image, device_.get(), bytes_);
+  if (!is_lean_) queue_.copy(image, device_.get(), bytes_);
+  for (const Slot& slot : slots_) {
+    if (is_lean_ && result == kFirst && is_written(slot.placement.access))
+      queue_.copy(image + slot.data, device_.get() + slot.data, slot.data_end - slot.data);
+  }
   if (workspace_bytes_ == 0) return;
   queue_.copy(image + bytes_, device_workspace_.get(), kWorkspaceGuard);
   queue_.copy(image + bytes_ + kWorkspaceGuard, workspace() + workspace_bytes_, kWorkspaceGuard);
+}
+
+void Arena::mend_inputs(const std::function<void()>& write_inputs) {
+  changed_input_.reset();
+  if (!is_lean_) return;
+  const std::vector<Piece> pieces = hashed_input_pieces();
+  const auto changed = std::ranges::mismatch(pieces, input_pieces_).in1;
+  if (changed == pieces.end()) return;
+  const std::byte* start = device_.get() + changed->begin;
+  const std::vector<std::byte> as_changed(start, start + (changed->end - changed->begin));
+  write_inputs();
+  for (const Slot& slot : slots_) {
+    if (slot.placement.access == Access::input) poison_slot(slot, device_.get());
+  }
+  changed_input_ =
+      changed->begin + first_difference(start, as_changed.data(), 0, std::ssize(as_changed)).value_or(0);
+}
+
+std::optional<Index> Arena::first_changed_byte(const Slot& slot, Result result) const {
+  const std::byte* image = (is_lean_ ? device_ : after_.at(result)).get();
+  if (!is_written(slot.placement.access)) {
+    if (!is_lean_) return first_difference(before_.get(), image, slot.begin, slot.end);
+    return changed_input_ >= slot.begin && changed_input_ < slot.end ? changed_input_ : std::nullopt;
+  }
+  std::optional<Index> at;
+  for_each_gap(slot, [&](Index begin, Index end) {
+    // A stretch is all poison if its first byte is, and every byte equals the next.
+    if (at || begin == end) return;
+    if (image[begin] != poison_.output) {
+      at = begin;
+    } else if (const auto last_intact = first_difference(image, image + 1, begin, end - 1)) {
+      at = *last_intact + 1;
+    }
+  });
+  return at;
 }
 
 std::optional<Trespass> Arena::find_trespass(Result result) const {
@@ -151,15 +274,7 @@ std::optional<Trespass> Arena::find_trespass(Result result) const {
   const std::byte* image = after_.at(result).get();
   for (int operand = 0; operand < std::ssize(slots_); ++operand) {
     const Slot& slot = slots_[operand];
-    std::optional<Index> at;
-    const auto compare = [&](Index begin, Index end) {
-      if (!at) at = first_difference(before_.get(), image, begin, end);
-    };
-    if (is_written(slot.placement.access)) {
-      for_each_gap(slot, compare);
-    } else {
-      compare(slot.begin, slot.end);
-    }
+    const std::optional<Index> at = first_changed_byte(slot, result);
     if (!at) continue;
     if (*at < slot.data) return Trespass{operand, before, slot.data - *at};
     return *at < slot.data_end ? Trespass{operand, inside, *at - slot.data}
