@@ -7,6 +7,7 @@
 #include "core/quantity.hpp"
 #include "core/random.hpp"
 #include "fuzz/check/finding_text.hpp"
+#include "fuzz/minimize/kept_arrays.hpp"
 #include "fuzz/minimize/repro_folder.hpp"
 
 namespace ulpfuzz::cli {
@@ -94,8 +95,10 @@ Result minimize_record(const CommonFlags& common, const MinimizeFlags& flags, co
   result.folder =
       write_repro_folder(minimum, folder_for(common, record, minimum.finding), deadline_of(common), verify);
   if (flags.corpus && minimum.confirmed) {
-    save_finding(minimum.finding, *flags.corpus, true);
-    result.in_corpus = minimum.finding.path;
+    Finding regression = minimum.finding;
+    keep_arrays_in(*flags.corpus, std::nullopt, regression.item);
+    save_finding(regression, *flags.corpus, true);
+    result.in_corpus = regression.path;
   }
   minimum.finding.path = result.folder.path / "finding.json";
   result.seconds = monotonic_seconds() - started;

@@ -85,7 +85,7 @@ class Examiner {
     auto lock = ledger_.lock();
     ledger_.minimizing = record.item.target;
     lock.unlock();
-    const Minimum minimum =
+    Minimum minimum =
         minimize(record, {seconds, settings_.deadline, [](std::string_view, const Case&, Index) {}});
     throw_if_interrupted();
     const Finding& smallest = minimum.finding;

@@ -60,7 +60,7 @@ std::string file_text(const Json& json) {
 }
 
 void save_finding(Finding& finding, const std::filesystem::path& folder, bool keeps_old) {
-  const Json json = finding_json(finding);
+  const Json json = with_files_relative_to(folder, finding_json(finding));
   const std::uint64_t hash = hash_text(compact_text(json["case"]) + compact_text(json["environment"]));
   const auto path =
       folder / fmt::format("{}.{:08x}.json", group_of(finding.item.target, finding.violation), hash >> 32);

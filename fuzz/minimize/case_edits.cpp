@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/arrays/user_array.hpp"
 #include "core/fill.hpp"
 #include "core/recipe_catalog.hpp"
 #include "fuzz/check/limits.hpp"
@@ -10,14 +11,29 @@ namespace ulpfuzz {
 namespace {
 
 constexpr Index kMostOverrides = 64;
+constexpr Index kMostElementsReadForAList = Index{1} << 22;
 
-// Any element of an input, without making the others.
+// The smallest block at the start of a tensor that holds its first positions.
+Axes leading_block(Axes shape, Index positions) {
+  Index inner = element_count(shape);
+  for (int axis = 0; axis < shape.rank() && inner > positions; ++axis) {
+    inner /= shape[axis];
+    shape[axis] = ceil_div(positions, inner);
+  }
+  return shape;
+}
+
+// Any of the first `positions` elements of an input, without making the others.
 class Elements {
  public:
-  Elements(const Operand& operand, std::uint64_t seed, const Axes& shape)
+  Elements(const Operand& operand, std::uint64_t seed, const Axes& shape, Index positions)
       : operand_(operand), shape_(shape), key_(plan_fill(operand, seed, lay_out(shape, {})).key) {
     for (const Override& entry : operand.overrides)
       overrides_[position_of(shape, stored(entry.at))] = entry.value;
+    if (!operand.file) return;
+    block_ = lay_out(unbroadcast_shape(leading_block(shape, positions), operand.layout), {});
+    bytes_.resize(static_cast<std::size_t>(block_.span() * size_of(operand.dtype)));
+    UserArray(*operand.file, operand.name).read(operand.file->origin, {operand.dtype, block_, bytes_.data()});
   }
 
   double at(const Axes& coordinates) const {
@@ -25,6 +41,8 @@ class Elements {
     const Index position = position_of(shape_, place);
     if (const auto found = overrides_.find(position); found != overrides_.end()) return found->second;
     if (!operand_.literal.empty()) return operand_.literal[position];
+    if (operand_.file)
+      return decode(operand_.dtype, load_bits(operand_.dtype, bytes_.data(), block_.offset_of(place)));
     const int rank = shape_.rank();
     const int pair_axis = operand_.recipe.axis + (operand_.recipe.axis < 0 ? rank : 0);
     FillPlan::Place site{};
@@ -47,6 +65,8 @@ class Elements {
   Axes shape_;
   std::uint64_t key_;
   std::map<Index, double> overrides_;
+  Geometry block_;  // of what has been read from a file
+  std::vector<std::byte> bytes_;
 };
 
 void move_overrides(Operand& operand, const Axes& shape, const std::vector<Gap>& gaps) {
@@ -66,18 +86,37 @@ void move_overrides(Operand& operand, const Axes& shape, const std::vector<Gap>&
   operand.overrides = std::move(kept);
 }
 
+// A gap at the start of an axis only moves the block that is read. False if the file has no such block.
+bool move_block(Operand& operand, const Axes& to, const std::vector<Gap>& gaps) {
+  Box block{operand.file->origin, unbroadcast_shape(to, operand.layout)};
+  for (int axis = 0; axis < to.rank(); ++axis) {
+    if (gaps[axis].count == 0 || operand.layout.broadcasts(axis)) continue;
+    if (gaps[axis].first > 0) return false;
+    block.first[axis] += gaps[axis].count;
+  }
+  if (!UserArray(*operand.file, operand.name).holds(block)) return false;
+  operand.file->origin = block.first;
+  return true;
+}
+
 // A tensor that grows repeats itself. False if the values are too many to list.
-bool move_values(Operand& operand, std::uint64_t seed, const Axes& from, const Axes& to,
-                 const std::vector<Gap>& gaps) {
+bool move_values(Operand& operand, std::uint64_t seed, const Axes& from, unsigned was_broadcast,
+                 const Axes& to, const std::vector<Gap>& gaps) {
   const bool shifts = std::ranges::any_of(gaps, [](Gap gap) { return gap.count > 0; });
-  if (operand.literal.empty() && (!shifts || operand.recipe.kind == RecipeKind::constant)) {
+  if (operand.file ? move_block(operand, to, gaps)
+                   : operand.literal.empty() && (!shifts || operand.recipe.kind == RecipeKind::constant)) {
     move_overrides(operand, to, gaps);
     return true;
   }
-  if (!shifts && from == to) return true;
+  if (operand.file) {
+    if (element_count(from) > kMostElementsReadForAList) return false;
+    operand.layout.broadcast = was_broadcast;
+  } else if (!shifts && from == to) {
+    return true;
+  }
   if (element_count(to) > std::max(kLongestList, std::ssize(operand.literal)) || element_count(from) == 0)
     return false;
-  const Elements elements(operand, seed, from);
+  const Elements elements(operand, seed, from, element_count(from));
   std::vector<double> values;
   for (Index position = 0; position < element_count(to); ++position) {
     Axes at = coordinates_at(to, position);
@@ -120,15 +159,21 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
       if (!is_read(op.access(edited, index))) {
         operand.literal.clear();
         operand.overrides.clear();
+        operand.file.reset();
         continue;
       }
       std::vector<Gap> by_axis;
       for (const std::string& axis : spec.axes) by_axis.push_back(gap_in(axis));
       if (!move_values(operand, edited.seed, op.geometry(original, index).shape,
-                       op.geometry(edited, index).shape, by_axis))
+                       original.operands[index].layout.broadcast, op.geometry(edited, index).shape, by_axis))
         return std::nullopt;
-      if (spec.content == Content::labels)
-        move_labels(operand, edited, edited.dim(spec.label_dim), gap_in(spec.label_dim));
+      if (spec.content != Content::labels) continue;
+      // Labels can follow their classes only once they are listed.
+      if (const Index count = element_count(edited, index);
+          operand.file && count <= kLongestList &&
+          edited.dim(spec.label_dim) != original.dim(spec.label_dim) && operand.layout.broadcast == 0)
+        set_values(operand, op.geometry(edited, index).shape, values_of(edited, index, 0, count));
+      move_labels(operand, edited, edited.dim(spec.label_dim), gap_in(spec.label_dim));
     }
     subject.validate(edited);
   } catch (const InputError&) {
@@ -145,7 +190,8 @@ std::optional<Case> with_extent(const Case& item, std::size_t dim, Index extent)
 
 std::vector<double> values_of(const Case& item, int operand, Index first, Index count) {
   const Axes shape = subject_named(item.target).op().geometry(item, operand).shape;
-  const Elements elements(item.operands[operand], item.seed, shape);
+  if (count == 0) return {};
+  const Elements elements(item.operands[operand], item.seed, shape, first + count);
   std::vector<double> values;
   for (Index position = first; position < first + count; ++position)
     values.push_back(elements.at(coordinates_at(shape, position)));
@@ -159,6 +205,7 @@ Index element_count(const Case& item, int operand) {
 void set_constant(Operand& operand, double value) {
   operand.literal.clear();
   operand.overrides.clear();
+  operand.file.reset();
   operand.recipe = recipe_named("constant");
   set_value(operand.recipe, value);
 }

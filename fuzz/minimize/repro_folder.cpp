@@ -9,8 +9,10 @@
 #include "core/quantity.hpp"
 #include "fuzz/campaign/isolated_checker.hpp"
 #include "fuzz/check/environment.hpp"
+#include "fuzz/check/file_operands.hpp"
 #include "fuzz/check/finding_text.hpp"
 #include "fuzz/minimize/case_edits.hpp"
+#include "fuzz/minimize/kept_arrays.hpp"
 #include "fuzz/minimize/repro_details.hpp"
 #include "fuzz/profile/profiler.hpp"
 #include "kernels/runtime/status.hpp"
@@ -25,37 +27,6 @@ constexpr double kExpectedHitsInRepro = 30;
 constexpr double kSecondsToRun = 60;
 constexpr std::size_t kLongestKernelName = 80;
 constexpr double kCostliestProfileAsFound = 20e9;  // modelled nanoseconds
-
-// NumPy has no bf16 or fp8, and f32 holds them exactly.
-std::pair<DType, const char*> npy_type(DType dtype) {
-  switch (dtype) {
-    case DType::f64: return {dtype, "<f8"};
-    case DType::f16: return {dtype, "<f2"};
-    case DType::boolean: return {dtype, "|b1"};
-    case DType::i32: return {dtype, "<i4"};
-    case DType::i64: return {dtype, "<i8"};
-    default: return {DType::f32, "<f4"};
-  }
-}
-
-std::string npy_file(const Case& item, int operand) {
-  constexpr std::string_view kMagic("\x93NUMPY\x01\x00", 8);
-  constexpr std::size_t kAlignment = 64;
-  const Axes shape = subject_named(item.target).op().geometry(item, operand).shape;
-  const DType dtype = item.operands[operand].dtype;
-  const auto [stored, code] = npy_type(dtype);
-  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", code,
-                                   fmt::join(shape.begin(), shape.end(), ", "), shape.rank() == 1 ? "," : "");
-  header.append(kAlignment - 1 - (kMagic.size() + 2 + header.size()) % kAlignment, ' ') += '\n';
-  std::string file(kMagic);
-  file += {static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  file += header;
-  for (const double value : values_of(item, operand, 0, element_count(shape))) {
-    const std::uint64_t bits = encode(stored, round_to(dtype, value));
-    file.append(reinterpret_cast<const char*>(&bits), static_cast<std::size_t>(size_of(stored)));
-  }
-  return file;
-}
 
 // Markdown shows whatever is in it as it is.
 std::string fenced(const std::string& text) {
@@ -237,17 +208,24 @@ std::string describe_rate(const Finding& finding) {
                      with_commas(rate.tries) + (compares ? " pairs of runs" : " checks"), 100 * rate.share());
 }
 
-ReproFolder write_repro_folder(const Minimum& minimum, const fs::path& path, double deadline, bool verify) {
-  const Case& item = minimum.finding.item;
-  write_file_atomically(path / "case.json", file_text(to_json(item)));
-  write_file_atomically(path / "finding.json", file_text(finding_json(minimum.finding)));
-  if (const auto& passing = minimum.explanation.nearest_passing)
-    write_file_atomically(path / "passing.json", file_text(to_json(passing->item)));
+ReproFolder write_repro_folder(Minimum& minimum, const fs::path& path, double deadline, bool verify) {
+  Case& item = minimum.finding.item;
+  keep_arrays_in(path, "", item);
+  write_file_atomically(path / "case.json", file_text(with_files_relative_to(path, to_json(item))));
+  write_file_atomically(path / "finding.json",
+                        file_text(with_files_relative_to(path, finding_json(minimum.finding))));
+  if (auto& passing = minimum.explanation.nearest_passing) {
+    keep_arrays_in(path, "passing.", passing->item);
+    write_file_atomically(path / "passing.json",
+                          file_text(with_files_relative_to(path, to_json(passing->item))));
+  }
   std::vector<std::string> arrays;
   for (const int operand : inputs_of(item)) {
-    if (element_count(item, operand) > kMostElementsInNpy) continue;
     const std::string name = item.operands[operand].name + ".npy";
-    write_file_atomically(path / name, npy_file(item, operand));
+    if (!item.operands[operand].file) {
+      if (element_count(item, operand) > kMostElementsInNpy) continue;
+      write_input_npy(item, operand, path / name);
+    }
     arrays.push_back("`" + name + "`");
   }
 

@@ -24,8 +24,8 @@ struct ReproFolder {
 };
 
 // The folder is a new one. The case is on disk before anything else is tried. With `verify`, the programs are
-// built and run.
-ReproFolder write_repro_folder(const Minimum& minimum, const std::filesystem::path& folder, double deadline,
+// built and run. A case that read the user's files now reads its own, in the folder.
+ReproFolder write_repro_folder(Minimum& minimum, const std::filesystem::path& folder, double deadline,
                                bool verify);
 
 // "fails in 12 of 40 checks", or nothing for a failure that always shows.

@@ -20,8 +20,11 @@ constexpr int kNumbersPerDecade = 90;  // those with two digits
 // Lower is simpler.
 enum class Simplicity { constant, listed, whole_numbers, normal, other };
 
+bool follows_recipe(const Operand& operand) { return operand.literal.empty() && !operand.file; }
+
 Simplicity simplicity_of(const Operand& operand) {
   if (is_constant(operand)) return Simplicity::constant;
+  if (operand.file) return Simplicity::other;
   const bool has_few = operand.literal.empty() ? operand.recipe.kind == RecipeKind::constant
                                                : operand.literal.size() <= kMostValuesWorthListing;
   if (has_few) return Simplicity::listed;
@@ -87,7 +90,7 @@ class OperandSearch {
     }
     if (!now.overrides.empty()) candidates.push_back(edited([](Operand& each) { each.overrides.clear(); }));
     shrinker_.take_first(candidates);
-    if (simplicity_of(operand()) > Simplicity::listed && operand().literal.empty()) soften_parameters();
+    if (simplicity_of(operand()) > Simplicity::listed && follows_recipe(operand())) soften_parameters();
   }
 
   void simplify_values() {
@@ -243,7 +246,7 @@ class OperandSearch {
     // A recipe says more than a long list.
     const bool is_long =
         simplicity_of(operand()) > Simplicity::listed || left.size() > kMostValuesWorthListing;
-    if (is_long && start.operands[index_].literal.empty()) return shrinker_.go_back_to(steps_before);
+    if (is_long && follows_recipe(start.operands[index_])) return shrinker_.go_back_to(steps_before);
 
     if (left.size() > 1) rescale(values);
     for (int digits = 0; digits <= 2 && left.size() > 1; ++digits) {

@@ -130,7 +130,8 @@ bool same_case(const Case& left, const Case& right) {
   };
   const auto same_operand = [&](const Operand& one, const Operand& other) {
     return one.omitted == other.omitted && one.dtype == other.dtype && one.layout == other.layout &&
-           one.recipe == other.recipe && std::ranges::equal(one.literal, other.literal, same_bits) &&
+           one.recipe == other.recipe && one.file == other.file &&
+           std::ranges::equal(one.literal, other.literal, same_bits) &&
            std::ranges::equal(one.overrides, other.overrides, [&](const Override& a, const Override& b) {
              return a.at == b.at && same_bits(a.value, b.value);
            });
