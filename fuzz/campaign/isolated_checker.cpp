@@ -48,6 +48,15 @@ Outcome IsolatedChecker::check_repeatedly(const Case& item, int times) {
   return outcome;
 }
 
+Outcome IsolatedChecker::check_outputs(const Case& item, const Json& outputs) {
+  Json reply;
+  if (!ask(stack_of(item),
+           {{"type", "outputs"}, {"case", to_json(item)}, {"outputs", outputs}, {"deadline", deadline_}},
+           reply))
+    throw EnvironmentError("a worker ended while it judged the outputs: " + worker_->death().value().cause);
+  return outcome_from_json(reply.at("outcome"));
+}
+
 std::filesystem::path IsolatedChecker::write_repro(const Case& item, const Violation& violation,
                                                    const std::filesystem::path& folder,
                                                    const ReproSettings& settings) {

@@ -20,6 +20,9 @@ class IsolatedChecker {
   // For a failure that is rare: in a fresh worker that runs nothing else, until it shows a defect.
   Outcome check_repeatedly(const Case& item, int times);
 
+  // Judges outputs that were computed elsewhere, which are given as in given_outputs.hpp.
+  Outcome check_outputs(const Case& item, const Json& outputs);
+
   // Returns the source's path. Throws UnsupportedCase if the target gives no source.
   std::filesystem::path write_repro(const Case& item, const Violation& violation,
                                     const std::filesystem::path& folder, const ReproSettings& settings);

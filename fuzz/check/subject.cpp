@@ -12,6 +12,7 @@
 #include "core/quantity.hpp"
 #include "core/source_json.hpp"
 #include "fuzz/check/file_operands.hpp"
+#include "fuzz/check/given_outputs.hpp"
 #include "fuzz/check/limits.hpp"
 #include "fuzz/check/watch.hpp"
 #include "fuzz/pipeline/pipeline.hpp"
@@ -114,9 +115,7 @@ void Subject::validate(const Case& item) const {
     throw InputError(
         fmt::format("the case needs {:.3g} operations, over the limit of 2^42 ({:.3g})", work, kMostWork));
   }
-  const double images = target_.device == DeviceKind::cpu ? 4 : 3;
-  require_host_memory(images * static_cast<double>(Arena::image_bytes(placements(item))) +
-                      op_.reference_bytes(item));
+  require_host_memory(Arena::host_bytes(placements(item), target_.device) + op_.reference_bytes(item));
 }
 
 std::optional<std::string> Subject::declared_refusal(const Case& item, const Placements& placed) const {
@@ -170,7 +169,8 @@ double Subject::cost(const Case& item) const {
 const Subject& subject_named(std::string_view target) {
   static std::mutex mutex;
   static std::map<const Target*, Subject> subjects;
-  const Target& found = find_target(target);
+  const Target* stand_in = find_stand_in(target);
+  const Target& found = stand_in != nullptr ? *stand_in : find_target(target);
   const std::scoped_lock lock(mutex);
   return subjects.try_emplace(&found, found).first->second;
 }

@@ -2,6 +2,7 @@
 #include "fuzz/programs/worker.hpp"
 #include "core/parallel.hpp"
 #include "fuzz/campaign/lane_pool.hpp"
+#include "fuzz/check/given_outputs.hpp"
 #include "fuzz/profile/profiler.hpp"
 #include "fuzz/programs/search_job.hpp"
 #include "fuzz/python/bridge.hpp"
@@ -84,6 +85,13 @@ void serve(Link& link) {
       continue;
     }
     FlightRecorder::Flight flight(link.recorder, 0, request.at("deadline"));
+    if (request.at("type") == "outputs") {
+      flight.take_off(compact_text(request.at("case")));
+      const Outcome judged = judge_given_outputs(case_from_json(request.at("case")),
+                                                 given_outputs_from_json(request.at("outputs")));
+      link.channel.send({{"type", "outcome"}, {"outcome", to_json(judged)}});
+      continue;
+    }
     const Outcome outcome =
         link.check(checker, flight, case_from_json(request.at("case")), Effort::thorough).outcome;
     link.channel.send({{"type", "outcome"}, {"outcome", to_json(outcome)}});
