@@ -42,6 +42,7 @@ struct BenchFlags : JobFlags {
             {"--dtype", &dtypes, "DTYPE",
              "Such as f16,bf16 or all (default f32); f16,f16,f32 gives each operand its own"},
             {"--values", &shared.values, "[OPERAND=]RECIPE", "As for check (default normal)"},
+            {"--input", &shared.inputs, "OPERAND=FILE[:ARRAY]", "As for check"},
             {"--layout", &shared.layouts, "[OPERAND=]LAYOUT", "As for check"},
             {"--attr", &shared.attributes, "NAME=NUMBER,...", "As for check"},
             {"--option", &shared.options, "NAME=VALUE,...", "As for check"},

@@ -64,6 +64,8 @@ using ShapedFlags = std::pair<std::string, CheckFlags>;
 
 std::vector<ShapedFlags> shapes_for(const Subject& subject, const JobFlags& flags) {
   std::vector<ShapedFlags> chosen;
+  if (!flags.shared.inputs.empty() && flags.shapes.empty() && flags.dims.empty())
+    return {{"input", flags.shared}};
   const bool takes_all = (flags.shapes.empty() && flags.dims.empty()) || asks_for(flags.shapes, kEveryOne);
   for (const NamedShape& named : bench::shapes_of(subject.op())) {
     if (!takes_all && !asks_for(flags.shapes, named.name)) continue;
@@ -107,7 +109,7 @@ std::vector<bench::Job> jobs_of_targets(const std::vector<std::string>& patterns
       ++position;
       one.target = target->name;
       for (const std::string& dtype : dtypes_for(*target, asked)) {
-        one.dtypes = {dtype};
+        if (!asked.empty() || one.inputs.empty()) one.dtypes = {dtype};
         try {
           by_op_and_shape.emplace(std::pair(target->op, position), bench::Job{case_from_flags(one), shape});
         } catch (const InputError& error) {
@@ -141,10 +143,10 @@ std::vector<bench::Job> jobs_of_files(const std::vector<std::string>& paths) {
 
 bool changes_cases(const JobFlags& flags) {
   const CheckFlags& shared = flags.shared;
-  return shared.seed ||
-         std::ranges::any_of(std::array{&flags.shapes, &flags.dims, &flags.dtypes, &shared.attributes,
-                                        &shared.options, &shared.values, &shared.layouts, &shared.omitted},
-                             [](const auto* given) { return !given->empty(); });
+  return shared.seed || std::ranges::any_of(std::array{&flags.shapes, &flags.dims, &flags.dtypes,
+                                                       &shared.attributes, &shared.options, &shared.values,
+                                                       &shared.layouts, &shared.omitted, &shared.inputs},
+                                            [](const auto* given) { return !given->empty(); });
 }
 
 void keep_matching(std::vector<bench::Job>& jobs, const std::string& filter) {
@@ -175,7 +177,9 @@ std::vector<bench::Job> jobs_from_flags(const JobFlags& flags) {
   if (jobs.empty()) throw InputError("none of these cases can be measured here");
   bench::make_names_unique(jobs);
   if (flags.filter) keep_matching(jobs, *flags.filter);
-  if (!paths.empty() || !flags.shapes.empty() || !flags.dims.empty() || flags.filter) return jobs;
+  if (!paths.empty() || !flags.shapes.empty() || !flags.dims.empty() || flags.filter ||
+      !flags.shared.inputs.empty())
+    return jobs;
   if (const Index dropped = bench::keep_quick_cpu_jobs(jobs); dropped > 0) {
     fmt::print(stderr, "Leaving out {} that would be slow on a CPU; --shape all keeps every one.\n",
                counted(dropped, "large case"));

@@ -4,8 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/arrays/user_array.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
+#include "fuzz/check/given_outputs.hpp"
 #include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz::cli {
@@ -96,10 +98,67 @@ void add_operand_flags(const std::vector<std::string>& flags, const char* field,
   }
 }
 
+std::vector<Setting<FileValues>> files_by_operand(const std::vector<std::string>& flags) {
+  std::vector<Setting<FileValues>> files;
+  for (const std::string& flag : flags) {
+    const std::size_t equals = flag.find('=');
+    if (equals == std::string::npos || equals + 1 == flag.size())
+      throw InputError("expected OPERAND=FILE, such as x=data.npy, got " + quoted_text(flag));
+    const std::string name = folded(flag.substr(0, equals));
+    if (std::ranges::count(files, name, &Setting<FileValues>::name) > 0)
+      throw InputError("it is given twice for " + quoted_text(name));
+    files.push_back({name, parse_file_reference(flag.substr(equals + 1))});
+  }
+  return files;
+}
+
+void add_input_files(const std::vector<std::string>& flags, Json& json) {
+  for (const auto& [name, file] : files_by_operand(flags)) {
+    Json& values = json["operands"][name]["values"];
+    if (!values.is_null()) throw InputError(fmt::format("{} also has --values", quoted_text(name)));
+    values = {{"file", file.path}, {"array", file.array}};
+  }
+}
+
+// An output gives its dtype as an input does. An optional operand that is not named was not used.
+void add_given_outputs(const std::vector<Setting<FileValues>>& outputs, Json& json) {
+  const std::string typed_target = text_from(json["target"]);
+  if (typed_target.find('.') == std::string::npos) json["target"] = stand_in_name(find_op(typed_target));
+  const std::vector<OperandSpec>& specs = subject_named(text_from(json["target"])).op().schema().operands;
+  Json& operands = json["operands"];
+  for (const auto& [name, file] : outputs) {
+    within("--output", [&, &name = name, &file = file] {
+      find_name("operand", name, names_in(specs));
+      const ElementType element = UserArray(file, name).element();
+      Json& operand = operands[name];
+      if (operand.is_null()) operand = Json::object();
+      if (!json.contains("dtype") && !operand.contains("values") &&
+          element.family == ElementType::Family::floating)
+        operand.emplace("dtype", name_of(element.format));
+    });
+  }
+  for (const OperandSpec& spec : specs) {
+    if (spec.optional && !operands.contains(spec.name)) operands[spec.name] = nullptr;
+  }
+}
+
+// The default values would be any but those that the output was computed from.
+void require_every_input(const Json& json, const Case& item) {
+  const Op& op = subject_named(item.target).op();
+  for (int index = 0; index < op.operand_count() && !json.contains("values"); ++index) {
+    const std::string& name = item.operands[index].name;
+    if (is_read(op.access(item, index)) && !json["operands"].value(name, Json::object()).contains("values"))
+      throw InputError(
+          fmt::format("--output needs every input that it was computed from; add --input {}=FILE", name));
+  }
+}
+
 }  // namespace
 
 Flags CheckFlags::declare(CommonFlags& common) {
-  return {{"target", &target, "TARGET", "See `ulpfuzz list`", true},
+  return {{"target", &target, "TARGET", "See `ulpfuzz list`; with --output, an op will do", true},
+          {"--input", &inputs, "OPERAND=FILE[:ARRAY]", "Your own values, such as a=x.npy or a=data.h5:/Data"},
+          {"--output", &outputs, "OPERAND=FILE[:ARRAY]", "Judge this result, and run no kernel"},
           {"--dims", &dims, "NAME=COUNT,...", "Such as m=2.5M,n=5,k=7"},
           {"--dtype", &dtypes, "[OPERAND=]DTYPE", "Such as f16, c=f32 or f16,f16,f32"},
           {"--values", &values, "[OPERAND=]RECIPE", "Such as ones, x=-0.5, a=wide,spread=20 or x=[1,2]"},
@@ -125,10 +184,19 @@ Case case_from_flags(const CheckFlags& flags) {
   add_operand_flags(
       flags.layouts, "layout", {"order", "step", "pad", "gap", "offset", "broadcast"},
       [](std::string_view text) { return word_with_settings("order", text); }, json);
+  within("--input", [&] { add_input_files(flags.inputs, json); });
   for (const std::string& flag : flags.omitted) {
     for (const std::string& name : split(flag, ',')) json["operands"][folded(name)] = nullptr;
   }
-  return case_from_json(json);
+  if (flags.outputs.empty()) return case_from_json(json);
+  add_given_outputs(outputs_from_flags(flags), json);
+  Case item = case_from_json(json);
+  require_every_input(json, item);
+  return item;
+}
+
+std::vector<Setting<FileValues>> outputs_from_flags(const CheckFlags& flags) {
+  return within("--output", [&] { return files_by_operand(flags.outputs); });
 }
 
 }  // namespace ulpfuzz::cli

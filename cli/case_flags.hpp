@@ -15,11 +15,16 @@ struct CheckFlags {
   std::vector<std::string> layouts;
   std::vector<std::string> omitted;
   Typed seed;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
 
   Flags declare(CommonFlags& common);
 };
 
 // The flags are turned into the JSON of a Case, so that flags and files follow the same rules.
 Case case_from_flags(const CheckFlags& flags);
+
+// What --output names, by operand. With any, the flags' target may be an op.
+std::vector<Setting<FileValues>> outputs_from_flags(const CheckFlags& flags);
 
 }  // namespace ulpfuzz::cli

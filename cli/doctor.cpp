@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "core/arrays/hdf5_module.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/campaign/isolated_checker.hpp"
@@ -50,6 +51,15 @@ Item try_case(DeviceKind kind, const std::string& target) {
   return item;
 }
 
+Item try_hdf5() {
+  try {
+    return {"hdf5", true, fmt::format("libhdf5 {}; --input reads HDF5 files", hdf5_module().version)};
+  } catch (const EnvironmentError& error) {
+    return {"hdf5", false, error.what(),
+            "install libhdf5-dev, and rebuild; .npy and safetensors files need nothing"};
+  }
+}
+
 std::vector<Item> examine() {
   const DeviceInfo& cpu = device(DeviceKind::cpu).info();
   const DeviceInfo& gpu = device(DeviceKind::cuda).info();
@@ -81,6 +91,7 @@ std::vector<Item> examine() {
     if (libraries != nullptr && *libraries != '\0') detail += std::string("; ") + libraries;
     items.push_back({module->family, module->problem.empty(), detail, remedy_for_module(*module)});
   }
+  items.push_back(try_hdf5());
   items.push_back(try_case(DeviceKind::cpu, "cpu.matmul"));
   if (gpu.usable()) items.push_back(try_case(DeviceKind::cuda, "cuda.matmul.naive"));
   return items;
