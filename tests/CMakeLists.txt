@@ -46,6 +46,16 @@ add_dependencies(cpu_tests mock_gpu_module)
 set_property(SOURCE cli/campaign_test.cpp PROPERTY COMPILE_DEFINITIONS
              ULPFUZZ_MOCK_GPU_MODULE="$<TARGET_FILE:mock_gpu_module>" ULPFUZZ_SOAK="${PROJECT_SOURCE_DIR}/scripts/soak.py")
 
+set_property(SOURCE cli/own_data_test.cpp PROPERTY COMPILE_DEFINITIONS
+             ULPFUZZ_MOCK_GPU_MODULE="$<TARGET_FILE:mock_gpu_module>")
+if(HDF5_FOUND)
+  add_executable(write_hdf5 modules/write_hdf5.c)
+  target_link_libraries(write_hdf5 PRIVATE hdf5::hdf5)
+  add_dependencies(cpu_tests write_hdf5)
+  set_property(SOURCE core/array_files_test.cpp PROPERTY COMPILE_DEFINITIONS
+               ULPFUZZ_WRITE_HDF5="$<TARGET_FILE:write_hdf5>")
+endif()
+
 add_subdirectory(parsers)
 
 # Python cannot load a sanitized library. scripts/test makes the environment.
