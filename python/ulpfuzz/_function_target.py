@@ -143,15 +143,16 @@ class FunctionTarget:
         return array
 
 
-def targets_of(declaration: Declaration, name: str) -> list[FunctionTarget]:
+def targets_of(declaration: Declaration, name: str, is_builtin: bool = False) -> list[FunctionTarget]:
     op = op_named(declaration.op)
     binding = Binding(declaration, op)
     gradients = gradients_of(op) if declaration.backward else []
     if declaration.backward and not gradients:
         raise InputError(f"backward=True needs an op for the gradient, and {op.name} has none")
-    return [
-        FunctionTarget(
-            declaration, name + each.name.removeprefix(op.name).replace("_", ".", 1), binding, each
-        )
-        for each in (op, *gradients)
-    ]
+
+    def name_for(each: OpSchema) -> str:
+        if is_builtin:  # family.op[.variant]
+            return name.replace(f".{op.name}", f".{each.name}", 1)
+        return name + each.name.removeprefix(op.name).replace("_", ".", 1)
+
+    return [FunctionTarget(declaration, name_for(each), binding, each) for each in (op, *gradients)]

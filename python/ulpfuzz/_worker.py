@@ -35,6 +35,17 @@ _OUT_OF_MEMORY_WORDS = (
     "allocate memory",
 )
 _TRITON_REFUSALS = ("OutOfResources", "exceeds triton maximum tensor numel")
+_TORCH_REFUSALS = (
+    "No available kernel",
+    "No viable backend",
+    "is not correctly aligned",
+    "no kernel found to launch",
+    "unable to find an engine",
+    "No execution plans support the graph",
+    "No valid execution plans built",
+    "No valid engine configs",
+)
+_REFUSALS = _TRITON_REFUSALS + _TORCH_REFUSALS
 
 _targets: list[FunctionTarget] = []
 _have_run: set[int] = set()
@@ -50,7 +61,7 @@ def _versions(target: FunctionTarget) -> list[str]:
 
 def _register(declaration: Declaration, family: str, facts: list[str]) -> list[dict[str, Any]]:
     described = []
-    for target in targets_of(declaration, f"{family}.{declaration.name}"):
+    for target in targets_of(declaration, f"{family}.{declaration.name}", is_builtin=not facts):
         target.poisons_new_arrays = bool(facts)  # a framework's own ops do not come through its `empty`
         libraries = ", ".join([*facts, *_versions(target)])
         described.append({**describe(target), "number": len(_targets), "libraries": libraries})
@@ -99,7 +110,7 @@ def _ask(request: bytes) -> int:
 
 def _status_of(error: BaseException) -> int:
     text = f"{type(error).__name__} {error} {error.__cause__}"
-    if isinstance(error, Unsupported | NotImplementedError) or any(each in text for each in _TRITON_REFUSALS):
+    if isinstance(error, Unsupported | NotImplementedError) or any(each in text for each in _REFUSALS):
         return _native.UNSUPPORTED
     return _native.OUT_OF_MEMORY if any(each in text for each in _OUT_OF_MEMORY_WORDS) else _native.FAILED
 

@@ -1,0 +1,191 @@
+"""scaled_dot_product_attention, once for each back end."""
+
+from dataclasses import replace
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from .._call import Call, Operand
+from .._contract import Contract
+from .._declaration import Limit
+from .declaring import PRECISE, builtin, on_gpu
+
+OP = "scaled_dot_product_attention"
+MASK_SHAPES = {"mask_shape": ["least", "full"]}
+VECTOR_BYTES = 16
+
+
+def fused_contract(call: Call) -> Contract:
+    if not on_gpu(call):
+        return replace(PRECISE, approximate=True, flush_to_zero=True)
+    return Contract(
+        approximate=True,
+        flush_to_zero=True,
+        tensor_cores=True,
+        # For f32, a product is the sum of three in TF32. No contract says that, and this is the nearest.
+        input_format="tf32" if call.dtype == "f32" else None,
+        deterministic="grad_out" not in call.operands,
+    )
+
+
+def has_one_mask_at_most(call: Call) -> bool:
+    return not (call.attributes["is_causal"] and "attn_mask" in call.operands)
+
+
+def is_aligned(operand: Operand) -> bool:
+    # PyTorch copies a mask whose rows are not aligned, or the kernel reads it by elements.
+    strides = () if operand.name == "attn_mask" else operand.strides[:-1]
+    return operand.alignment >= VECTOR_BYTES and all(
+        stride * operand.item_size % VECTOR_BYTES == 0 for stride in strides
+    )
+
+
+def fused_takes(call: Call) -> bool:
+    inputs = [each for each in call.operands.values() if each.is_read]
+    strided = ("query", "key", "value", "attn_mask") if on_gpu(call) else ("query", "key", "value")
+    if not has_one_mask_at_most(call) or any(
+        each.strides[-1] != 1 for each in inputs if each.name in strided
+    ):
+        return False
+    # Unaligned views lose the CUDA context, which the forward targets show. A gradient would get no further.
+    return "grad_out" not in call.operands or not on_gpu(call) or all(map(is_aligned, inputs))
+
+
+def flash_takes(call: Call) -> bool:
+    is_square = call.dims["queries"] == call.dims["keys"]
+    return fused_takes(call) and (is_square or not call.attributes["is_causal"])
+
+
+def efficient_takes(call: Call) -> bool:
+    return fused_takes(call) and call.dims["head_dim"] * call.operands["query"].item_size % VECTOR_BYTES == 0
+
+
+def least_mask(mask: torch.Tensor) -> torch.Tensor:
+    """As a model passes it: one element along each broadcast axis but the keys, and of the lowest rank."""
+    mask = mask[tuple(slice(1 if stride == 0 else None) for stride in mask.stride()[:-1])]
+    while mask.dim() > 2 and len(mask) == 1:
+        mask = mask[0]
+    return mask
+
+
+def attend(
+    backend: SDPBackend,
+    inputs: tuple[torch.Tensor, torch.Tensor, torch.Tensor],
+    mask: torch.Tensor | None,
+    is_causal: bool,
+    scale: float,
+    mask_shape: str = "full",
+) -> torch.Tensor:
+    if mask is not None and mask_shape == "least":
+        mask = least_mask(mask)
+    with sdpa_kernel(backend):
+        return torch.nn.functional.scaled_dot_product_attention(
+            *inputs, mask, is_causal=is_causal, scale=scale
+        )
+
+
+@builtin(OP, variant="math", backward=True, options=MASK_SHAPES, supports=has_one_mask_at_most)
+def math_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    *,
+    is_causal: bool,
+    scale: float,
+    mask_shape: str,
+) -> torch.Tensor:
+    """Attention on the back end that is made of plain ops"""
+    return attend(SDPBackend.MATH, (query, key, value), attn_mask, is_causal, scale, mask_shape)
+
+
+@builtin(
+    OP,
+    variant="flash",
+    devices=["cuda"],
+    dtypes=["f16", "bf16"],
+    contract=fused_contract,
+    backward=True,
+    limits={"head_dim": Limit(high=256)},
+    supports=flash_takes,
+)
+def flash_attention(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, is_causal: bool, scale: float
+) -> torch.Tensor:
+    """Attention on the FlashAttention back end"""
+    return attend(SDPBackend.FLASH_ATTENTION, (query, key, value), None, is_causal, scale)
+
+
+@builtin(
+    OP,
+    variant="flash",
+    devices=["cpu"],
+    contract=fused_contract,
+    backward=True,
+    options=MASK_SHAPES,
+    supports=fused_takes,
+)
+def cpu_flash_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    *,
+    is_causal: bool,
+    scale: float,
+    mask_shape: str,
+) -> torch.Tensor:
+    """Attention on the CPU's fused back end"""
+    return attend(SDPBackend.FLASH_ATTENTION, (query, key, value), attn_mask, is_causal, scale, mask_shape)
+
+
+@builtin(
+    OP,
+    variant="efficient",
+    devices=["cuda"],
+    dtypes=["f32", "f16", "bf16"],
+    contract=fused_contract,
+    backward=True,
+    limits={"head_dim": Limit(multiple_of=4)},
+    options=MASK_SHAPES,
+    supports=efficient_takes,
+)
+def efficient_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    *,
+    is_causal: bool,
+    scale: float,
+    mask_shape: str,
+) -> torch.Tensor:
+    """Attention on the memory-efficient back end"""
+    return attend(
+        SDPBackend.EFFICIENT_ATTENTION, (query, key, value), attn_mask, is_causal, scale, mask_shape
+    )
+
+
+@builtin(
+    OP,
+    variant="cudnn",
+    devices=["cuda"],
+    dtypes=["f16", "bf16"],
+    contract=fused_contract,
+    backward=True,
+    limits={"head_dim": Limit(high=128, multiple_of=8), "keys": Limit(low=2)},
+    options=MASK_SHAPES,
+    supports=fused_takes,
+)
+def cudnn_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    *,
+    is_causal: bool,
+    scale: float,
+    mask_shape: str,
+) -> torch.Tensor:
+    """Attention on the cuDNN back end"""
+    return attend(SDPBackend.CUDNN_ATTENTION, (query, key, value), attn_mask, is_causal, scale, mask_shape)

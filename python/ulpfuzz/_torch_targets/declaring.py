@@ -1,0 +1,57 @@
+"""Makes one function a target on both devices."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._call import Call
+from .._contract import Contract
+from .._declaration import Function, target
+
+FLOATS = ("f32", "f64", "f16", "bf16")
+
+# PyTorch is built without fast math.
+PRECISE = Contract(approximate=False, flush_to_zero=False, tensor_cores=False)
+
+
+def on_gpu(call: Call) -> bool:
+    return call.compute_capability > 0
+
+
+def is_16_bit(call: Call) -> bool:
+    return call.dtype in ("f16", "bf16")
+
+
+def is_on(call: Call, option: str) -> bool:
+    return call.options.get(option) == "True"
+
+
+def op_by_op(call: Call) -> Contract:
+    """For a chain of ops, each of which rounds its f32 result to the operands' dtype."""
+    return replace(PRECISE, compute="input", ulp_limit=1) if is_16_bit(call) else PRECISE
+
+
+def builtin(
+    op: str,
+    *,
+    variant: str = "",
+    devices: Sequence[str] = ("cuda", "cpu"),
+    options: Mapping[str, Sequence[object]] | None = None,
+    cuda_options: Mapping[str, Sequence[object]] | None = None,
+    **arguments: Any,
+) -> Callable[[Function], Function]:
+    """Declares `torch.OP` and `torch.cpu.OP`. The other arguments are those of `ulpfuzz.target`."""
+
+    def declare(function: Function) -> Function:
+        for device in devices:
+            target(
+                op,
+                name=".".join(filter(None, ["cpu" if device == "cpu" else "", op, variant])),
+                arrays="torch",
+                device=device,
+                options={**(options or {}), **(cuda_options or {} if device == "cuda" else {})},
+                **{"dtypes": FLOATS, "contract": PRECISE, **arguments},
+            )(function)
+        return function
+
+    return declare

@@ -1,0 +1,102 @@
+"""Functions of one element."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from .._call import Call
+from .._contract import Contract
+from .declaring import PRECISE, builtin, on_gpu, op_by_op
+
+
+def cuda_math(f32: int, f64: int) -> Callable[[Call], Contract]:
+    """The CUDA Programming Guide's ULP limits. For the CPU, PyTorch names none."""
+
+    def contract(call: Call) -> Contract:
+        return replace(PRECISE, ulp_limit=f64 if call.dtype == "f64" else f32) if on_gpu(call) else PRECISE
+
+    return contract
+
+
+def from_saved_output(call: Call) -> Contract:
+    """CUDA's kernels for these gradients do their three steps in the operands' dtype."""
+    return op_by_op(call) if on_gpu(call) else PRECISE
+
+
+@builtin("exp", contract=cuda_math(2, 1), empty=True)
+def exp(x: torch.Tensor) -> torch.Tensor:
+    """torch.exp"""
+    return torch.exp(x)
+
+
+@builtin("log", contract=cuda_math(1, 1), empty=True)
+def log(x: torch.Tensor) -> torch.Tensor:
+    """torch.log"""
+    return torch.log(x)
+
+
+@builtin("sqrt", contract=cuda_math(0, 0), empty=True)
+def sqrt(x: torch.Tensor) -> torch.Tensor:
+    """torch.sqrt"""
+    return torch.sqrt(x)
+
+
+@builtin("rsqrt", contract=cuda_math(2, 1), empty=True)
+def rsqrt(x: torch.Tensor) -> torch.Tensor:
+    """torch.rsqrt"""
+    return torch.rsqrt(x)
+
+
+@builtin("sin", contract=cuda_math(2, 2), empty=True)
+def sin(x: torch.Tensor) -> torch.Tensor:
+    """torch.sin"""
+    return torch.sin(x)
+
+
+@builtin("cos", contract=cuda_math(2, 2), empty=True)
+def cos(x: torch.Tensor) -> torch.Tensor:
+    """torch.cos"""
+    return torch.cos(x)
+
+
+@builtin("erf", contract=cuda_math(2, 2), empty=True)
+def erf(x: torch.Tensor) -> torch.Tensor:
+    """torch.erf"""
+    return torch.erf(x)
+
+
+@builtin("pow", contract=cuda_math(4, 2), empty=True)
+def power(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    """torch.pow"""
+    return torch.pow(x, y)
+
+
+@builtin("div", contract=cuda_math(0, 0), empty=True)
+def div(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    """torch.div"""
+    return torch.div(x, y)
+
+
+@builtin("tanh", contract=cuda_math(2, 1), empty=True, backward=True, backward_contract=from_saved_output)
+def tanh(x: torch.Tensor) -> torch.Tensor:
+    """torch.tanh"""
+    return torch.tanh(x)
+
+
+@builtin("sigmoid", contract=cuda_math(2, 1), empty=True, backward=True, backward_contract=from_saved_output)
+def sigmoid(x: torch.Tensor) -> torch.Tensor:
+    """torch.sigmoid"""
+    return torch.sigmoid(x)
+
+
+@builtin("gelu", contract=cuda_math(2, 2), empty=True, backward=True)
+def gelu(x: torch.Tensor) -> torch.Tensor:
+    """torch.nn.functional.gelu"""
+    return torch.nn.functional.gelu(x)
+
+
+@builtin("relu", contract=cuda_math(0, 0), empty=True, backward=True)
+def relu(x: torch.Tensor) -> torch.Tensor:
+    """torch.relu"""
+    return torch.relu(x)

@@ -1,0 +1,142 @@
+"""Convolution, pooling and batch norm."""
+
+from dataclasses import replace
+
+import torch
+
+from .._call import Call
+from .._contract import Contract
+from .declaring import PRECISE, builtin, is_16_bit, is_on, on_gpu
+
+CUDNN_SWITCHES = {"tf32": [True, False], "deterministic": [False, True]}
+
+
+def widest_algorithm(call: Call) -> str:
+    """Of those that cuDNN's heuristics offer for f32. PyTorch does not tell which one it took."""
+    steps = [call.attributes[name] for name in ("stride_h", "stride_w", "dilation_h", "dilation_w")]
+    window = call.dims["r"], call.dims["s"]
+    if call.dtype != "f32" or max(steps) > 1 or window == (1, 1):
+        return "direct"
+    return "winograd_6x6" if window == (3, 3) else "fft"
+
+
+def convolution_contract(call: Call) -> Contract:
+    if not on_gpu(call):
+        return PRECISE
+    has_atomics = "grad_out" in call.operands and not is_on(call, "deterministic")
+    in_tf32 = call.dtype == "f32" and is_on(call, "tf32")
+    return replace(
+        PRECISE,
+        algorithm=widest_algorithm(call),
+        tensor_cores=in_tf32 or is_16_bit(call),
+        input_format="tf32" if in_tf32 else None,
+        input_rounding="toward_zero" if in_tf32 else None,
+        flush_to_zero=in_tf32 or is_16_bit(call) or has_atomics,
+        partial_format="input" if has_atomics and is_16_bit(call) else None,
+        deterministic=is_on(call, "deterministic"),
+    )
+
+
+def takes_batch_norm(call: Call) -> bool:
+    """With no f32 operand, the CPU's statistics have x's dtype, and the op's are in f32."""
+    has_vector = any(each.is_read and len(each.shape) == 1 for each in call.operands.values())
+    return call.attributes["eps"] > 0 and (has_vector or on_gpu(call) or not is_16_bit(call))
+
+
+@builtin("conv2d", contract=convolution_contract, cuda_options=CUDNN_SWITCHES)
+def conv2d(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    stride: tuple[int, int],
+    padding: tuple[int, int],
+    dilation: tuple[int, int],
+    groups: int,
+    tf32: bool = True,
+    deterministic: bool = False,
+) -> torch.Tensor:
+    """torch.nn.functional.conv2d"""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=tf32, deterministic=deterministic):
+        return torch.nn.functional.conv2d(x, weight, None, stride, padding, dilation, groups)
+
+
+# These two do without autograd, whose backward pass would run after the switches are put back.
+@builtin("conv2d_backward_data", contract=convolution_contract, cuda_options=CUDNN_SWITCHES)
+def conv2d_backward_data(
+    grad_out: torch.Tensor,
+    weight: torch.Tensor,
+    *,
+    n: int,
+    c: int,
+    h: int,
+    w: int,
+    stride: tuple[int, int],
+    padding: tuple[int, int],
+    dilation: tuple[int, int],
+    groups: int,
+    tf32: bool = True,
+    deterministic: bool = False,
+) -> torch.Tensor:
+    """torch.nn.grad.conv2d_input"""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=tf32, deterministic=deterministic):
+        return torch.nn.grad.conv2d_input((n, c, h, w), weight, grad_out, stride, padding, dilation, groups)
+
+
+@builtin("conv2d_backward_filter", contract=convolution_contract, cuda_options=CUDNN_SWITCHES)
+def conv2d_backward_filter(
+    grad_out: torch.Tensor,
+    x: torch.Tensor,
+    kernel_size: tuple[int, int],
+    stride: tuple[int, int],
+    padding: tuple[int, int],
+    dilation: tuple[int, int],
+    groups: int,
+    tf32: bool = True,
+    deterministic: bool = False,
+) -> torch.Tensor:
+    """torch.nn.grad.conv2d_weight"""
+    shape = (grad_out.shape[1], x.shape[1] // groups, *kernel_size)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=tf32, deterministic=deterministic):
+        return torch.nn.grad.conv2d_weight(x, shape, grad_out, stride, padding, dilation, groups)
+
+
+@builtin("max_pool2d", backward=True)
+def max_pool2d(
+    x: torch.Tensor, kernel_size: tuple[int, int], stride: tuple[int, int], padding: tuple[int, int]
+) -> torch.Tensor:
+    """torch.nn.functional.max_pool2d"""
+    return torch.nn.functional.max_pool2d(x, kernel_size, stride, padding)
+
+
+@builtin("avg_pool2d", backward=True)
+def avg_pool2d(
+    x: torch.Tensor,
+    kernel_size: tuple[int, int],
+    stride: tuple[int, int],
+    padding: tuple[int, int],
+    count_include_pad: bool,
+) -> torch.Tensor:
+    """torch.nn.functional.avg_pool2d"""
+    return torch.nn.functional.avg_pool2d(
+        x, kernel_size, stride, padding, count_include_pad=count_include_pad
+    )
+
+
+@builtin("batch_norm", backward=True, supports=takes_batch_norm, cuda_options={"cudnn": [True, False]})
+def batch_norm(
+    x: torch.Tensor,
+    running_mean: torch.Tensor | None = None,
+    running_var: torch.Tensor | None = None,
+    weight: torch.Tensor | None = None,
+    bias: torch.Tensor | None = None,
+    *,
+    training: bool,
+    momentum: float,
+    eps: float,
+    cudnn: bool = True,
+) -> tuple[torch.Tensor, ...]:
+    """What torch.nn.functional.batch_norm calls, which also gives the saved statistics"""
+    with torch.backends.cudnn.flags(enabled=cudnn):
+        out, mean, invstd, *_ = torch._batch_norm_impl_index(
+            x, weight, bias, running_mean, running_var, training, momentum, eps, cudnn
+        )
+    return (out, mean, invstd) if training else (out,)

@@ -1,0 +1,60 @@
+"""Matrix products."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from .._call import Call
+from .._contract import Contract
+from .declaring import PRECISE, builtin, is_16_bit, is_on, on_gpu
+
+
+def matmul_contract(call: Call) -> Contract:
+    if on_gpu(call) and is_16_bit(call):
+        parts = "input" if is_on(call, "reduced_precision_reduction") else None
+        return replace(PRECISE, tensor_cores=True, partial_format=parts)
+    if call.dtype == "f32" and is_on(call, "tf32"):
+        return replace(PRECISE, tensor_cores=True, input_format="tf32", input_rounding="toward_zero")
+    return PRECISE
+
+
+@contextlib.contextmanager
+def cublas_switches(**switches: bool) -> Iterator[None]:
+    before = {name: getattr(torch.backends.cuda.matmul, name) for name in switches}
+    try:
+        for name, value in switches.items():
+            setattr(torch.backends.cuda.matmul, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(torch.backends.cuda.matmul, name, value)
+
+
+@builtin(
+    "matmul",
+    contract=matmul_contract,
+    empty=True,
+    cuda_options={"tf32": [False, True], "reduced_precision_reduction": [True, False]},
+)
+def matmul(
+    a: torch.Tensor,
+    b: torch.Tensor,
+    c: torch.Tensor,
+    alpha: float,
+    beta: float,
+    tf32: bool = False,
+    reduced_precision_reduction: bool = True,
+) -> torch.Tensor:
+    """a @ b, or with alpha or beta addmm_ and baddbmm_"""
+    with cublas_switches(
+        allow_tf32=tf32,
+        allow_fp16_reduced_precision_reduction=reduced_precision_reduction,
+        allow_bf16_reduced_precision_reduction=reduced_precision_reduction,
+    ):
+        if alpha == 1 and beta == 0:
+            return (a[0] @ b[0])[None] if len(a) == 1 else a @ b
+        if len(a) == 1:
+            return c[0].addmm_(a[0], b[0], alpha=alpha, beta=beta)[None]
+        return c.baddbmm_(a, b, alpha=alpha, beta=beta)

@@ -1,0 +1,109 @@
+"""Reductions, scans, softmax and the norm layers."""
+
+from dataclasses import replace
+
+import torch
+
+from .._call import Call
+from .._contract import Contract
+from .._declaration import Limit
+from .declaring import PRECISE, builtin, on_gpu, op_by_op
+
+
+def scan_contract(call: Call) -> Contract:
+    return replace(PRECISE, deterministic=not on_gpu(call))
+
+
+def loss_contract(call: Call) -> Contract:
+    """Label smoothing is a chain of ops on the stored log-probabilities."""
+    return op_by_op(call) if call.attributes["label_smoothing"] > 0 else PRECISE
+
+
+@builtin("sum", empty=True)
+def total(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """torch.sum"""
+    return torch.sum(x, dim)
+
+
+@builtin("mean")
+def mean(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """torch.mean"""
+    return torch.mean(x, dim)
+
+
+@builtin("max", options={"indices": [False, True]})
+def maximum(x: torch.Tensor, dim: int, indices: bool) -> torch.Tensor:
+    """torch.amax, or with indices torch.max"""
+    return torch.max(x, dim).values if indices else torch.amax(x, dim)
+
+
+@builtin("norm", empty=True)
+def norm(x: torch.Tensor, p: int, dim: int) -> torch.Tensor:
+    """torch.linalg.vector_norm"""
+    return torch.linalg.vector_norm(x, p, dim)
+
+
+@builtin("var")
+def var(x: torch.Tensor, dim: int, correction: int) -> torch.Tensor:
+    """torch.var"""
+    return torch.var(x, dim, correction=correction)
+
+
+@builtin("std")
+def std(x: torch.Tensor, dim: int, correction: int) -> torch.Tensor:
+    """torch.std"""
+    return torch.std(x, dim, correction=correction)
+
+
+@builtin("dot", limits={"rows": Limit(high=64)})
+def dot(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    """torch.dot, for each row"""
+    return torch.stack([torch.dot(left, right) for left, right in zip(x, y, strict=True)])
+
+
+@builtin("cumsum", contract=scan_contract, empty=True)
+def cumsum(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """torch.cumsum"""
+    return torch.cumsum(x, dim)
+
+
+@builtin("logsumexp", contract=op_by_op, backward=True)
+def logsumexp(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """torch.logsumexp"""
+    return torch.logsumexp(x, dim)
+
+
+@builtin("softmax", backward=True)
+def softmax(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """torch.softmax"""
+    return torch.softmax(x, dim)
+
+
+@builtin("log_softmax", backward=True)
+def log_softmax(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """torch.log_softmax"""
+    return torch.log_softmax(x, dim)
+
+
+@builtin("cross_entropy", contract=loss_contract, backward=True)
+def cross_entropy(
+    x: torch.Tensor, target: torch.Tensor, reduction: str, label_smoothing: float, ignore_index: int
+) -> torch.Tensor:
+    """torch.nn.functional.cross_entropy"""
+    return torch.nn.functional.cross_entropy(
+        x, target, reduction=reduction, label_smoothing=label_smoothing, ignore_index=ignore_index
+    )
+
+
+@builtin("layer_norm", backward=True)
+def layer_norm(
+    x: torch.Tensor, weight: torch.Tensor | None = None, bias: torch.Tensor | None = None, *, eps: float
+) -> torch.Tensor:
+    """torch.nn.functional.layer_norm"""
+    return torch.nn.functional.layer_norm(x, x.shape[-1:], weight, bias, eps)
+
+
+@builtin("rms_norm", backward=True)
+def rms_norm(x: torch.Tensor, weight: torch.Tensor | None = None, *, eps: float) -> torch.Tensor:
+    """torch.nn.functional.rms_norm"""
+    return torch.nn.functional.rms_norm(x, x.shape[-1:], weight, eps)
