@@ -37,6 +37,7 @@ add_subdirectory(cli)
 add_subdirectory(python)
 
 install(DIRECTORY corpus DESTINATION share/ulpfuzz)
+include(cmake/Package.cmake)
 
 if(ULPFUZZ_TESTS)
   enable_testing()

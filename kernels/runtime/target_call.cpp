@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/error.hpp"
+#include "kernels/runtime/misuse.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
@@ -19,10 +20,12 @@ static_assert(static_cast<int>(Access::in_place) == ULPFUZZ_IN_PLACE && kMaxRank
 // A target may leave another rounding or flush-to-zero on, and the reference must not inherit it.
 void restore_float_mode() { std::fesetenv(FE_DFL_ENV); }
 
-void check(std::int32_t status, const ulpfuzz_message& why) {
+void check(std::int32_t status, const ulpfuzz_message& why, const Target& target) {
   restore_float_mode();
   if (status == ULPFUZZ_UNSUPPORTED) throw UnsupportedCase(text_of(why));
   if (status == ULPFUZZ_OUT_OF_MEMORY) throw MemoryExhausted(text_of(why));
+  if (status != ULPFUZZ_OK && is_misuse(text_of(why)))
+    throw InputError(fmt::format("{} (in {})", text_of(why), target.name));
   if (status != ULPFUZZ_OK) throw TargetFailure(text_of(why));
 }
 
@@ -126,7 +129,7 @@ std::optional<std::string> TargetCall::refusal() const {
   ulpfuzz_message why{};
   if (target_.abi.supports == nullptr) return std::nullopt;
   const std::int32_t status = target_.abi.supports(target_.abi.self, &call_, &why);
-  check(status == ULPFUZZ_UNSUPPORTED ? ULPFUZZ_OK : status, why);
+  check(status == ULPFUZZ_UNSUPPORTED ? ULPFUZZ_OK : status, why, target_);
   if (status == ULPFUZZ_UNSUPPORTED) return text_of(why);
   return std::nullopt;
 }
@@ -137,7 +140,7 @@ void TargetCall::prepare(Lane& lane) {
   ulpfuzz_contract contract = default_contract(tensors_);
   ulpfuzz_prepared prepared{.size = sizeof prepared, .contract = &contract};
   ulpfuzz_message why{};
-  check(target_.abi.prepare(target_.abi.self, &call_, &prepared, &why), why);
+  check(target_.abi.prepare(target_.abi.self, &call_, &prepared, &why), why, target_);
   plan_ = prepared.plan;
   contract_ = from_abi(contract, target_.name);
   workspace_bytes_ = std::max<Index>(prepared.workspace_bytes, 0);
@@ -147,14 +150,14 @@ void TargetCall::run(const std::vector<std::byte*>& addresses, std::byte* worksp
   for (std::size_t i = 0; i < tensors_.size(); ++i) tensors_[i].data = addresses[i];
   call_.workspace = workspace;
   ulpfuzz_message why{};
-  check(target_.abi.run(plan_.value(), &call_, &why), why);
+  check(target_.abi.run(plan_.value(), &call_, &why), why, target_);
 }
 
 CallSource TargetCall::source() const {
   if (target_.abi.source == nullptr) throw UnsupportedCase("the target gives no source for its call");
   ulpfuzz_source source{sizeof source, "", "", ""};
   ulpfuzz_message why{};
-  check(target_.abi.source(plan_.value(), &call_, &source, &why), why);
+  check(target_.abi.source(plan_.value(), &call_, &source, &why), why, target_);
   const auto or_empty = [](const char* text) { return text != nullptr ? text : ""; };
   return {or_empty(source.definitions), or_empty(source.statement), or_empty(source.flags)};
 }

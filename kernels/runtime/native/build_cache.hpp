@@ -1,0 +1,58 @@
+// A folder of builds that many commands share. An entry never changes, and stays while a process holds it.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/files.hpp"
+
+namespace ulpfuzz {
+
+class CacheEntry {
+ public:
+  // Nothing if it has gone.
+  static std::optional<CacheEntry> hold(const std::filesystem::path& folder);
+
+  const std::filesystem::path& folder() const { return folder_; }
+
+ private:
+  friend class CacheDraft;
+  CacheEntry(std::filesystem::path folder, Descriptor lock)
+      : folder_(std::move(folder)), lock_(std::move(lock)) {}
+
+  std::filesystem::path folder_;
+  Descriptor lock_;
+};
+
+// An entry in the making, which is removed unless it is published.
+class CacheDraft {
+ public:
+  explicit CacheDraft(const std::filesystem::path& cache);
+  CacheDraft(const CacheDraft&) = delete;
+  CacheDraft& operator=(const CacheDraft&) = delete;
+  ~CacheDraft();
+
+  const std::filesystem::path& folder() const { return folder_; }
+
+  // If another command was first to that name, its entry is the result.
+  CacheEntry publish(const std::string& name);
+
+ private:
+  std::filesystem::path folder_;
+  std::optional<CacheEntry> held_;
+};
+
+// Makes it if need be. Throws EnvironmentError.
+std::filesystem::path build_cache_folder();
+
+std::vector<std::filesystem::path> cache_entries(const std::filesystem::path& cache,
+                                                 const std::string& prefix);
+
+// Removes the entries that were used longest ago, and that nobody holds, until the rest are within both
+// bounds.
+void trim_build_cache(const std::filesystem::path& cache, Index most_entries = 64,
+                      Index most_bytes = Index{1} << 30);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,34 @@
+// What a user's compiler flags say.
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ulpfuzz {
+
+// A flag that names a file or a folder, as one word or two.
+struct PathFlag {
+  enum class Role { header_folder, library_folder, file };
+
+  Role role;
+  std::size_t word;    // the one that holds the path
+  std::string prefix;  // of that word, before the path
+  std::filesystem::path path;
+};
+
+// The paths are absolute, taking those that are not to be in `folder`.
+std::vector<PathFlag> path_flags(const std::vector<std::string>& flags, const std::filesystem::path& folder);
+
+std::vector<std::string> with_absolute_paths(std::vector<std::string> flags,
+                                             const std::filesystem::path& folder);
+
+// Whether one of these flags is given, alone or with "=VALUE".
+bool has_flag(const std::vector<std::string>& flags, std::initializer_list<std::string_view> names);
+
+// The macros by which ulpfuzz/kernel.hpp learns that the flags ask for fast math.
+std::vector<std::string> fast_math_macros(const std::vector<std::string>& flags);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,40 @@
+// The compiler for a user's file, and the flags that make a module of it.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "kernels/runtime/native/subprocess.hpp"
+
+namespace ulpfuzz {
+
+class Toolchain {
+ public:
+  // Throws EnvironmentError if the compiler is missing.
+  Toolchain(const std::filesystem::path& file, const Words& user_flags);
+
+  const std::filesystem::path& program() const { return program_; }
+  const std::string& name() const { return name_; }  // as a person would type it
+  bool is_cuda() const { return language_ == Language::cuda; }
+
+  // Ours, which go before the user's and give way to them.
+  const Words& flags() const { return flags_; }
+
+  Words flags_to_look_for_quoted_headers_in(const std::string& folder) const;
+
+  // Changes when anything but the files and the flags would change the module.
+  std::string identity() const;
+
+ private:
+  enum class Language { c, cpp, cuda };
+
+  void find_compiler(const std::filesystem::path& file, const Words& user_flags);
+  void choose_flags(const Words& user_flags);
+
+  Language language_;
+  std::string name_;
+  std::filesystem::path program_;
+  Words flags_;
+};
+
+}  // namespace ulpfuzz
