@@ -15,6 +15,7 @@
 #include "core/quantity.hpp"
 #include "fuzz/campaign/resumption.hpp"
 #include "fuzz/campaign/selection.hpp"
+#include "kernels/runtime/misuse.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -158,6 +159,7 @@ int conclude_run(const CommonFlags& common, const std::optional<KnownFile>& know
   fmt::print("{}", common.json ? readable_text(conclusion.json()) : conclusion.text(false));
   static_cast<void>(std::fflush(stdout));
   if (summary.state != RunState::finished) fmt::print(stderr, "The same command resumes this run.\n");
+  if (is_misuse(summary.failure)) throw InputError(summary.failure);
   if (!summary.failure.empty()) throw EnvironmentError(summary.failure);
   return conclusion.exit_status();
 }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "core/names.hpp"
+#include "core/json.hpp"
+#include "kernels/runtime/native/build_text.hpp"
+#include "kernels/runtime/native/compiler_flags.hpp"
 #include "kernels/runtime/sources.hpp"
 
 namespace ulpfuzz::cli {
@@ -18,8 +20,11 @@ Flags SourceFlags::declare(const Flags& own) {
 void SourceFlags::apply() const {
   std::vector<std::string> flags;
   for (const std::string& text : compiler_flags_) {
-    for (std::string& word : split(text, ' ')) flags.push_back(std::move(word));
+    for (std::string& word : within("--compiler-flags", [&] { return split_flags(text); }))
+      flags.push_back(std::move(word));
   }
+  // A finding keeps them, and may be replayed from another folder.
+  if (!flags.empty()) flags = with_absolute_paths(flags, std::filesystem::current_path());
   set_compiler_flags(flags);
   for (const std::string& file : files_) choose_source({file, flags});
 }

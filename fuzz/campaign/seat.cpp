@@ -7,6 +7,7 @@
 #include "core/names.hpp"
 #include "fuzz/campaign/worker_process.hpp"
 #include "fuzz/check/environment.hpp"
+#include "kernels/runtime/native/native_sources.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -47,7 +48,7 @@ void take_seat(Seat seat) {
 
 const Seat& seat_of_this_thread() { return current_seat; }
 
-ChildEnvironment::ChildEnvironment() {
+ChildEnvironment::ChildEnvironment() : builds_(builds_variable()), pointers_{builds_.data()} {
   const std::string prefix = std::string(kVisibleDevices) + "=";
   if (current_seat.gpu != nullptr && !current_seat.gpu->selector.empty()) {
     visible_ = prefix + current_seat.gpu->selector;

@@ -22,7 +22,7 @@ struct Seat {
 void take_seat(Seat seat);
 const Seat& seat_of_this_thread();
 
-// This process's variables, with only the seat's GPU visible.
+// This process's variables, with only the seat's GPU visible, and naming the builds of users' files.
 class ChildEnvironment {
  public:
   ChildEnvironment();
@@ -32,6 +32,7 @@ class ChildEnvironment {
   char* const* get() const { return pointers_.data(); }
 
  private:
+  std::string builds_;
   std::string visible_;
   std::vector<char*> pointers_;
 };

@@ -17,6 +17,7 @@
 #include "fuzz/pipeline/pipeline_check.hpp"
 #include "fuzz/python/bridge.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "kernels/runtime/misuse.hpp"
 #include "kernels/runtime/shared_library.hpp"
 
 namespace ulpfuzz {
@@ -117,6 +118,8 @@ bool WorkerProcess::receive(Json& message) {
     if (!message.is_object() || !message.contains("type"))
       throw WorkerError("a worker sent a damaged message", "");
     const Json& type = message["type"];
+    if (type == "error" && is_misuse(text_from(message.at("text"))))
+      throw InputError(text_from(message["text"]));
     if (type == "error") throw WorkerError(message.at("text"), message.at("case"));
     if (type == "fault" || type == "starved") {
       (type == "fault" ? device_fault_ : starvation_) = message.at("text");

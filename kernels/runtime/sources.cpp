@@ -12,6 +12,7 @@
 #include "core/json.hpp"
 #include "core/names.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "kernels/runtime/native/native_sources.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -100,12 +101,13 @@ LoadedFile& load_file(TargetSource source) {
   const SourceLoader* load = loader_for(source.file);
   if (load == nullptr) throw InputError(quoted_text(source.file) + " is no kind of file that holds targets");
   std::error_code error;
-  if (!std::filesystem::is_regular_file(source.file, error)) {
+  if (!std::filesystem::is_regular_file(source.file, error) && !supervisor_has_built(source)) {
     throw InputError(fmt::format("cannot read {}: {}", quoted_text(source.file),
                                  error ? error.message() : "it is not a file"));
   }
   const std::filesystem::path whole = std::filesystem::absolute(source.file);
-  source.file = std::filesystem::canonical(whole.parent_path()) / whole.filename();  // a link keeps its name
+  source.file =
+      std::filesystem::weakly_canonical(whole.parent_path()) / whole.filename();  // a link keeps its name
   if (const auto known = std::ranges::find(sources().files, source, &LoadedFile::source);
       known != sources().files.end())
     return *known;
@@ -164,7 +166,7 @@ const Target& target_of_source(std::string_view name, const TargetSource& source
   const std::scoped_lock lock(sources().mutex);
   const auto [file, known] = loaded_named(folded(name));
   if (known != nullptr && (file->is_chosen || file->source == source)) return *known;
-  if (std::error_code error; !std::filesystem::exists(source.file, error)) {
+  if (std::error_code error; !std::filesystem::exists(source.file, error) && !supervisor_has_built(source)) {
     throw InputError(fmt::format("{} comes from {}, which is not there; name its new place with --source",
                                  name, quoted_text(source.file)));
   }
