@@ -4,6 +4,7 @@
 
 #include "fuzz/check/execution.hpp"
 #include "fuzz/repro/definitions.hpp"
+#include "fuzz/repro/module_call.hpp"
 #include "fuzz/repro/operand_source.hpp"
 
 namespace ulpfuzz {
@@ -18,7 +19,7 @@ class CallText {
         file_stem_(std::move(file_stem)),
         arena_(lane.queue(style.device)),
         execution_(subject, item, lane, arena_),
-        source_(execution_.source()) {
+        source_(source_of_call(subject, item, execution_)) {
     if (whole == nullptr) execution_.make_inputs();
     const Placements placements = subject.placements(item);
     const Tensors inputs = (whole != nullptr ? whole->arena_ : arena_).inputs();

@@ -92,6 +92,9 @@ class ReproWriter {
     std::string text =
         comment(fmt::format("{0} -std=c++17 {1} -o {2}{3}{4} && ./{2}", compiler, path.filename().string(),
                             settings_.name, flags.empty() ? "" : " ", flags));
+    // The user's flags are for the module alone: fast math would break the test.
+    if (calls_module(call_.source()))
+      text.insert(text.find(' ') + 1, carry_module(subject_.target(), folder_));
     std::vector<std::string> dims;
     for (const auto& [name, value] : item_.dims) dims.push_back(fmt::format("{}={}", name, value));
     text += comment(fmt::format("{} at {}: {}.", item_.target, fmt::join(dims, " "),

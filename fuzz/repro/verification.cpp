@@ -13,6 +13,7 @@
 #include "core/names.hpp"
 #include "fuzz/campaign/seat.hpp"
 #include "fuzz/campaign/worker_process.hpp"
+#include "fuzz/repro/module_call.hpp"
 #include "fuzz/repro/repro_source.hpp"
 
 namespace ulpfuzz {
@@ -55,8 +56,8 @@ class ShellCommand {
       : log_(folder / "output.log") {
     // The toolkit is often installed without being on the PATH.
     std::string script = fmt::format(
-        "cd {0} || exit; ulimit -c 0; PATH=$PATH:${{CUDA_HOME:-/usr/local/cuda}}/bin; TMPDIR=$PWD; export "
-        "TMPDIR\n"
+        "cd {0} || exit; ulimit -c 0; TMPDIR=$PWD; export TMPDIR\n"
+        "PATH=$PATH${{CUDACXX:+:${{CUDACXX%/*}}}}:${{CUDA_HOME:-/usr/local/cuda}}/bin\n"
         "exec 3<&0; (read -r _ <&3; rm -rf {0}; kill -KILL 0) >/dev/null 2>&1 &\n"
         "({1}) >whole.log 2>&1 </dev/null; status=$?; {2} -c {3} whole.log >output.log; exit $status",
         shell_word(fs::absolute(folder).string()), command, end, kMostOutputBytes);
@@ -128,6 +129,7 @@ class Verification {
       if (entry.path().extension() == ".bin")
         fs::create_symlink(entry.path(), folder_.path() / entry.path().filename());
     }
+    link_carried_module(fs::absolute(source).parent_path(), folder_.path());
     build_.emplace(line.substr(0, joint), folder_.path(), "head");
   }
 
