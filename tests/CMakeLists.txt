@@ -39,6 +39,13 @@ add_dependencies(cpu_tests elusive_module)
 set_source_files_properties(cli/minimize_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS ULPFUZZ_ELUSIVE_MODULE="$<TARGET_FILE:elusive_module>")
 
+# Kernels as users hook them up, mistakes included.
+add_library(own_kernels MODULE modules/own_kernels.cpp)
+target_link_libraries(own_kernels PRIVATE ulpfuzz_api)
+add_dependencies(cpu_tests own_kernels)
+set_property(SOURCE cli/own_kernels_test.cpp PROPERTY COMPILE_DEFINITIONS
+             ULPFUZZ_OWN_KERNELS="$<TARGET_FILE:own_kernels>")
+
 # Pretend GPUs, for the supervisor.
 add_library(mock_gpu_module MODULE modules/mock_gpu.cpp)
 target_link_libraries(mock_gpu_module PRIVATE ulpfuzz_api ulpfuzz_runtime)
