@@ -7,6 +7,7 @@
 #include <random>
 
 #include "core/random.hpp"
+#include "fuzz/campaign/housekeeping.hpp"
 #include "fuzz/check/environment.hpp"
 #include "kernels/runtime/shared_library.hpp"
 

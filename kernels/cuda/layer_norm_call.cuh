@@ -1,14 +1,15 @@
 #pragma once
 
+#include "kernels/cuda/held_rows_call.cuh"
 #include "kernels/cuda/reductions_call.cuh"
 
 namespace ulpfuzz::api {
 
 struct RowScale {
-  template <Variance kMethod, class T>
-  __device__ static RowScale of(Row<T>& row, const View& x, float eps) {
-    const Moments<float> moments = moments_of<kMethod>(row, x);
-    return {moments.mean, 1 / sqrtf(moments.squares / float(x.shape[1]) + eps)};
+  template <Variance kMethod, class Share, class Input>
+  __device__ static RowScale of(Share& row, const Input& x, Index cols, float eps) {
+    const Moments<float> moments = moments_of<kMethod>(row, x, cols);
+    return {moments.mean, 1 / sqrtf(moments.squares / float(cols) + eps)};
   }
   __device__ float normalized(float value) const { return (value - mean) * invstd; }
 
@@ -18,12 +19,14 @@ struct RowScale {
 // With Variance::about_zero, it is RMS norm.
 template <class T, Variance kMethod>
 struct LayerNormProgram {
-  __device__ void operator()(Row<T>& row) const {
-    const RowScale scale = RowScale::of<kMethod>(row, x, eps);
+  template <class Share>
+  __device__ void operator()(Share& row) const {
+    const auto& inputs = row.hold(x);
+    const RowScale scale = RowScale::of<kMethod>(row, inputs, x.shape[1], eps);
     const auto value = [&](float input, float factor, float shift) {
       return fmaf(scale.normalized(input), weight.data != nullptr ? factor : 1, shift);
     };
-    row.write(row.of(out), value, row.of(x), row.whole(weight), row.whole(bias));
+    row.write(row.of(out), value, row.of(inputs), row.whole(weight), row.whole(bias));
   }
   View x, weight, bias, out;
   float eps;
@@ -31,8 +34,8 @@ struct LayerNormProgram {
 
 template <class T, Variance kMethod>
 void cuda_layer_norm(View x, View weight, View bias, View out, float eps, void* workspace, void* stream) {
-  run_rows<T>(LayerNormProgram<T, kMethod>{x, weight, bias, out, eps}, split_of<T>(x), reductions_of(kMethod),
-              Result::per_element, workspace, stream);
+  run_rows_again<T>(LayerNormProgram<T, kMethod>{x, weight, bias, out, eps}, x, reductions_of(kMethod),
+                    workspace, stream);
 }
 
 template <class T>
@@ -62,7 +65,7 @@ struct GradientSums {
 template <class T, Variance kMethod>
 struct LayerNormBackwardProgram {
   __device__ void operator()(Row<T>& row) const {
-    const RowScale scale = RowScale::of<kMethod>(row, x, eps);
+    const RowScale scale = RowScale::of<kMethod>(row, x, x.shape[1], eps);
     const auto weighted = [&](float grad, float factor) {
       return weight.data != nullptr ? grad * factor : grad;
     };

@@ -57,13 +57,13 @@ enum class Variance { two_pass, welford, about_zero };
 
 constexpr int reductions_of(Variance method) { return method == Variance::two_pass ? 2 : 1; }
 
-template <Variance kMethod, class T, class R = Wide<T>>
-__device__ Moments<R> moments_of(Row<T>& row, const View& x) {
+template <Variance kMethod, class Share, class Input, class R = typename Share::Real>
+__device__ Moments<R> moments_of(Share& row, const Input& x, Index cols) {
   if constexpr (kMethod == Variance::welford) {
     return row.template reduce<Moments<R>>(Itself(), row.of(x));
   } else {
     R mean = 0;
-    if constexpr (kMethod == Variance::two_pass) mean = row.sum(Itself(), row.of(x)) / R(x.shape[1]);
+    if constexpr (kMethod == Variance::two_pass) mean = row.sum(Itself(), row.of(x)) / R(cols);
     return {mean, row.sum([mean](R value) { return (value - mean) * (value - mean); }, row.of(x))};
   }
 }
@@ -161,7 +161,8 @@ void cuda_norm(View x, View out, int p, void* workspace, void* stream) {
 template <class T, Variance kMethod>
 struct VarianceProgram {
   __device__ void operator()(Row<T>& row) const {
-    const Wide<T> variance = moments_of<kMethod>(row, x).squares / Wide<T>(x.shape[1] - correction);
+    const Wide<T> variance =
+        moments_of<kMethod>(row, x, x.shape[1]).squares / Wide<T>(x.shape[1] - correction);
     if (row.leads()) out.at<T>(row.number()) = T(takes_root ? sqrt(variance) : variance);
   }
   View x, out;

@@ -12,6 +12,7 @@ namespace {
 constexpr const char* kReductionsText =
 #include "kernels/common/scalar_math_call.hpp.text"
 #include "kernels/cuda/rows_call.cuh.text"
+#include "kernels/cuda/held_rows_call.cuh.text"
 #include "kernels/cuda/reductions_call.cuh.text"
     ;
 const std::string kSoftmaxText = std::string(kReductionsText) +

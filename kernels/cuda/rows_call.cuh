@@ -38,14 +38,16 @@ struct Line {
         stride(step),
         is_packed(first != nullptr && step == 1 && reinterpret_cast<std::uintptr_t>(first) % 16 == 0) {}
 
+  __device__ Pack<T> read_packed(Index j) const {
+    const uint4 bits = *reinterpret_cast<const uint4*>(data + j);
+    Pack<T> pack;
+    memcpy(&pack, &bits, sizeof pack);
+    return pack;
+  }
+
   // An absent operand reads as zeros.
   __device__ Pack<T> read(Index j, int count) const {
-    if (is_packed && count == Pack<T>::kSize) {
-      const uint4 bits = *reinterpret_cast<const uint4*>(data + j);
-      Pack<T> pack;
-      memcpy(&pack, &bits, sizeof pack);
-      return pack;
-    }
+    if (is_packed && count == Pack<T>::kSize) return read_packed(j);
     return data != nullptr && count > 0 ? gather(data + j * stride, stride, count) : Pack<T>{};
   }
   __device__ void write(Index j, int count, const Pack<T>& pack) const {
@@ -124,6 +126,15 @@ __device__ State shuffled(State state, Move move) {
   return state;
 }
 
+// Over each `width` neighbours in a warp, which all get the same bits.
+template <class State>
+__device__ State across_lanes(State state, int width) {
+#pragma unroll 1
+  for (int step = 1; step < width; step *= 2)
+    state.merge(shuffled(state, [&](int word) { return __shfl_down_sync(~0U, word, step, width); }));
+  return shuffled(state, [&](int word) { return __shfl_sync(~0U, word, 0, width); });
+}
+
 // One thread's share of a row. A program calls `reduce` a fixed number of times, and then writes; every
 // thread of a block must make the same calls. A split row needs a launch for each reduction and one to write:
 // each launch runs the whole program, takes the earlier reductions' parts from the workspace, and does no
@@ -151,6 +162,7 @@ class Row {
   __device__ Line<T> of(const View& matrix) const {
     return {matrix.data != nullptr ? &matrix.at<T>(row_) : nullptr, matrix.strides[1]};
   }
+  __device__ static const View& hold(const View& matrix) { return matrix; }  // see HeldRow
   __device__ static Line<T> whole(const View& vector) {
     return {static_cast<T*>(vector.data), vector.strides[0]};
   }
@@ -286,11 +298,8 @@ class Row {
   template <class State>
   __device__ State across_team(State state) const {
     __shared__ __align__(8) char memory[kBlockThreads / 32 * sizeof(State)];
-    const int width = min(team_, 32);
-#pragma unroll 1
-    for (int step = 1; step < width; step *= 2)
-      state.merge(shuffled(state, [&](int word) { return __shfl_down_sync(~0U, word, step, width); }));
-    if (team_ <= 32) return shuffled(state, [&](int word) { return __shfl_sync(~0U, word, 0, width); });
+    state = across_lanes(state, min(team_, 32));
+    if (team_ <= 32) return state;
     State* of_warp = reinterpret_cast<State*>(memory) + (threadIdx.x - lane_) / 32;
     __syncthreads();
     if (lane_ % 32 == 0) of_warp[lane_ / 32] = state;

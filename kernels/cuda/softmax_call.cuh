@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/common/cross_entropy_call.hpp"
+#include "kernels/cuda/held_rows_call.cuh"
 #include "kernels/cuda/reductions_call.cuh"
 
 namespace ulpfuzz::api {
@@ -37,8 +38,8 @@ enum class Passes { three, online };
 constexpr int reductions_of(Passes passes) { return passes == Passes::three ? 2 : 1; }
 
 struct Logits {
-  template <Passes kPasses = Passes::online, class T>
-  __device__ static Logits of(Row<T>& row, const View& x) {
+  template <Passes kPasses = Passes::online, class Share, class Input>
+  __device__ static Logits of(Share& row, const Input& x) {
     Exponentials all;
     if constexpr (kPasses == Passes::online) {
       all = row.template reduce<Exponentials>(Itself(), row.of(x));
@@ -56,17 +57,18 @@ struct Logits {
 
 template <class T, Passes kPasses>
 struct SoftmaxProgram {
-  __device__ void operator()(Row<T>& row) const {
-    const Logits logits = Logits::of<kPasses>(row, x);
-    row.write(row.of(out), [&](float value) { return logits.probability(value); }, row.of(x));
+  template <class Share>
+  __device__ void operator()(Share& row) const {
+    const auto& inputs = row.hold(x);
+    const Logits logits = Logits::of<kPasses>(row, inputs);
+    row.write(row.of(out), [&](float value) { return logits.probability(value); }, row.of(inputs));
   }
   View x, out;
 };
 
 template <class T, Passes kPasses>
 void cuda_softmax(View x, View out, void* workspace, void* stream) {
-  run_rows<T>(SoftmaxProgram<T, kPasses>{x, out}, split_of<T>(x), reductions_of(kPasses), Result::per_element,
-              workspace, stream);
+  run_rows_again<T>(SoftmaxProgram<T, kPasses>{x, out}, x, reductions_of(kPasses), workspace, stream);
 }
 
 template <class T>
