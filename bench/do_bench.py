@@ -2,8 +2,8 @@
 """Holds the times of `ulpfuzz bench` against Triton's do_bench, on matmuls that PyTorch can repeat.
 
 PyTorch makes its own call of cuBLAS, so a row counts only if both launched the same kernels.
-A GPU lowers its clock under a long load on its tensor cores, so do_bench is held to the bursts of `ulpfuzz bench`.
-Its time under its own defaults, 125 ms of unbroken calls, is shown beside that.
+A GPU lowers its clock under a long load on its tensor cores, so do_bench runs in bursts, as `ulpfuzz bench`
+does. Its time under its own defaults, 125 ms of unbroken calls, is shown beside that.
 Exit status: 0 if all such rows agree, 1 if one does not, 2 if there is none.
 """
 

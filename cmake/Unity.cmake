@@ -30,8 +30,9 @@ function(ulpfuzz_write_unit target unit)
     set_property(SOURCE ${unit} TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_DEFINITIONS ${macros})
   endforeach()
   # g++ takes an included file for a header, whose classes should hold nothing from an unnamed namespace.
+  # It also spends a tenth of its time collecting garbage, unless it may keep 1 GiB of that.
   set_property(SOURCE ${unit} TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
-               $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+               $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage> $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>)
 endfunction()
 
 # Replaces the C++ files of the target by one for each set of flags.

@@ -9,6 +9,9 @@ test_packages=(libgtest-dev libgmock-dev python3)
 build_packages=(g++ cmake ninja-build libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev libopenblas-dev
   libclang-rt-dev libbenchmark-dev libhdf5-dev)
 
+# Compilers are about a tenth faster on huge pages.
+with_huge_pages() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"; }
+
 say() { echo "ulpfuzz: $*" >&2; }
 
 fail() {
@@ -82,7 +85,7 @@ build() {
         fail "CMake could not configure the build"
       fi
     fi
-    cmake --build "$folder" --target "$target" --parallel "$(nproc)" </dev/null |
+    with_huge_pages cmake --build "$folder" --target "$target" --parallel "$(nproc)" </dev/null |
       { grep --line-buffered -v -e '^ninja: no work to do' -e 'Re-checking globbed' >&2 || true; } ||
       fail "the build failed"
   ) 9>"$folder/.lock"

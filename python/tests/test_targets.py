@@ -9,12 +9,14 @@ import pytest
 import ulpfuzz
 
 SOFTMAX = """
-    @ulpfuzz.target("softmax", dtypes=["f32", np.float64], limits={"rows": range(1, 300), "cols": range(1, 300)})
+    SMALL = {"rows": range(1, 300), "cols": range(1, 300)}
+
+    @ulpfuzz.target("softmax", dtypes=["f32", np.float64], limits=SMALL)
     def good(x, dim):
         e = np.exp(x - x.max(dim, keepdims=True))
         return e / e.sum(dim, keepdims=True)
 
-    @ulpfuzz.target("softmax", limits={"rows": range(1, 300), "cols": range(1, 300)})
+    @ulpfuzz.target("softmax", limits=SMALL)
     def tail(x):
         e = np.exp(x - x.max(-1, keepdims=True))
         return e / e[:, : max(x.shape[1] // 8 * 8, 8)].sum(-1, keepdims=True)
@@ -193,7 +195,8 @@ def test_a_missing_python_is_named(ulp):
 def test_a_file_in_a_package_with_a_bom_and_crlf_loads(ulp):
     ulp.write("pack/__init__.py", "")
     ulp.write("pack/helpers.py", "def clip(x): return np.maximum(x, 0)")
-    text = "\ufeffimport ulpfuzz\nfrom .helpers import clip\n@ulpfuzz.target('relu')\ndef Relu(x): return clip(x)\n"
+    text = "\ufeffimport ulpfuzz\nfrom .helpers import clip\n"
+"@ulpfuzz.target('relu')\ndef Relu(x): return clip(x)\n"
     (ulp.path / "pack/cpu.py").write_bytes(text.replace("\n", "\r\n").encode())
     assert [each["name"] for each in ulp("list", "pack/cpu.py", "--json").json()["targets"]] == [
         "user.cpu.relu"
