@@ -150,11 +150,14 @@ class Supervisor {
   }
 
   void save_features() {
-    const auto lock = ledger_.lock();
+    auto lock = ledger_.lock();
     if (!ledger_.unsaved_cases.empty() || !ledger_.summary.failure.empty()) return;
+    const FeatureSet features = ledger_.features;
+    lock.unlock();  // a shared folder can be slow
     try {
-      store_features(settings_.corpus_folder(), ledger_.features);
+      store_features(settings_.corpus_folder(), features);
     } catch (const EnvironmentError& error) {
+      lock.lock();
       ledger_.fail(error.what());
     }
   }

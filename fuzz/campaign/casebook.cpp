@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "fuzz/campaign/housekeeping.hpp"
 #include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz {
@@ -27,9 +28,7 @@ std::vector<fs::path> hit_files(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     if (entry.path().extension() == ".json") files.push_back(entry.path());
   }
-  std::ranges::sort(files, std::greater<>{},
-                    [&](const fs::path& file) { return fs::last_write_time(file, error); });
-  return files;
+  return latest_first(files);
 }
 
 }  // namespace

@@ -16,6 +16,16 @@ bool is_draft_name(std::string_view name) {
 
 }  // namespace
 
+std::vector<std::filesystem::path> latest_first(const std::vector<std::filesystem::path>& files) {
+  std::vector<std::pair<std::filesystem::file_time_type, std::filesystem::path>> dated;
+  std::error_code gone;
+  for (const std::filesystem::path& file : files) dated.emplace_back(last_write_time(file, gone), file);
+  std::ranges::sort(dated, std::greater<>{});
+  std::vector<std::filesystem::path> sorted;
+  for (auto& [time, file] : dated) sorted.push_back(std::move(file));
+  return sorted;
+}
+
 void append_to_log(const std::filesystem::path& log, std::string_view line) {
   std::ofstream(log, std::ios::app) << std::string(line) + "\n";
 }

@@ -3,8 +3,12 @@
 
 #include <filesystem>
 #include <string_view>
+#include <vector>
 
 namespace ulpfuzz {
+
+// By when they were written. One that has gone comes last.
+std::vector<std::filesystem::path> latest_first(const std::vector<std::filesystem::path>& files);
 
 // None of these reports a failure: the next checkpoint will, and results matter more than logs.
 void append_to_log(const std::filesystem::path& log, std::string_view line);

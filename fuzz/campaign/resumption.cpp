@@ -28,18 +28,6 @@ Summary new_run(const CampaignSettings& settings, const std::string& request) {
   return run;
 }
 
-// The latest to have been written first.
-std::vector<fs::path> latest_summaries(const fs::path& folder) {
-  std::vector<std::pair<fs::file_time_type, fs::path>> dated;
-  std::error_code error;
-  for (const fs::path& file : summary_files(folder))
-    dated.emplace_back(fs::last_write_time(file, error), file);
-  std::ranges::sort(dated, std::greater<>{});
-  std::vector<fs::path> files;
-  for (auto& [time, file] : dated) files.push_back(std::move(file));
-  return files;
-}
-
 }  // namespace
 
 std::string request_of(const CampaignSettings& settings) {
@@ -74,7 +62,7 @@ Summary open_run(const CampaignSettings& settings, std::vector<std::string>& not
   const std::string request = request_of(settings);
   bool is_latest = true;
   for (const fs::path& file :
-       settings.resumes ? latest_summaries(settings.folder) : std::vector<fs::path>()) {
+       settings.resumes ? latest_first(summary_files(settings.folder)) : std::vector<fs::path>()) {
     Summary run;
     try {
       run = read_summary(file);

@@ -196,7 +196,7 @@ def test_a_file_in_a_package_with_a_bom_and_crlf_loads(ulp):
     ulp.write("pack/__init__.py", "")
     ulp.write("pack/helpers.py", "def clip(x): return np.maximum(x, 0)")
     text = "\ufeffimport ulpfuzz\nfrom .helpers import clip\n"
-"@ulpfuzz.target('relu')\ndef Relu(x): return clip(x)\n"
+    text += "@ulpfuzz.target('relu')\ndef Relu(x): return clip(x)\n"
     (ulp.path / "pack/cpu.py").write_bytes(text.replace("\n", "\r\n").encode())
     assert [each["name"] for each in ulp("list", "pack/cpu.py", "--json").json()["targets"]] == [
         "user.cpu.relu"

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/random.hpp"
 #include "tests/gpu/gpu_fixture.hpp"
 #include "tests/support/command.hpp"
 
@@ -22,6 +23,34 @@ TEST_F(Gpu, ACampaignOutlivesFaultsAndEndlessKernelsAndBlamesOnlyThem) {
                                                     "planted.cuda.relu.endless"));
   EXPECT_EQ(results.at("state"), "finished");
   EXPECT_THAT(results.at("errors"), testing::IsEmpty());
+}
+
+TEST_F(Gpu, HundredsOfHitsOfTheDroppedTailMakeOneFinding) {
+  const std::filesystem::path known = corpus_folder() / "libraries/cublaslt-dropped-tail.json";
+  if (scratch.ulpfuzz("replay " + known.string()).status == 0)
+    GTEST_SKIP() << "this cuBLASLt has no such fault";
+  constexpr int kCases = 900;
+  Random random(1);
+  for (int number = 0; number < kCases; ++number) {
+    const Json item{{"target", "cublaslt.matmul"},
+                    {"dtype", random.pick({"f16,f16,f32", "bf16,bf16,f32"})},
+                    {"dims",
+                     {{"m", random.pick({8, 16, 64})},
+                      {"n", random.pick({1, 1, 8, 16, 64})},
+                      {"k", random.pick({11'528, 11'536, 11'560, 25'552, 99'488})}}},
+                    {"values", random.pick({"ones", "exact", "exact", "one_signed"})},
+                    {"seed", number}};
+    scratch.write("given/" + std::to_string(number) + ".json", item.dump());
+  }
+  const Ran search =
+      scratch.ulpfuzz("fuzz cublaslt.matmul --corpus given --seed 1 --json --runs " + std::to_string(kCases));
+  const Json findings = search.json().at("findings");
+  std::vector<Index> hits;
+  for (const Json& finding : findings) {
+    if (finding.at("severity") == "defect") hits.push_back(finding.at("hits"));
+  }
+  std::printf("%zu defects, the first with %ld hits\n", hits.size(), hits.empty() ? 0 : hits.front());
+  EXPECT_THAT(hits, testing::ElementsAre(testing::Ge(200))) << findings;
 }
 
 }  // namespace
