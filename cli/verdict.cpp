@@ -141,7 +141,8 @@ std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedC
     std::filesystem::path source =
         checker.write_repro(shown->item, shown->violation, *common.repro, {.deadline = deadline_of(common)});
     if (!common.json)
-      fmt::print("Wrote {}. It has not been compiled; its first line says how.\n", source.string());
+      fmt::print("Wrote {}. It has not been {}; its first line says how.\n", source.string(),
+                 source.extension() == ".py" ? "run" : "compiled");
     return source;
   } catch (const UnsupportedCase& error) {
     fmt::print(stderr, "No repro was written: {}.\n", error.what());

@@ -59,9 +59,8 @@ std::vector<std::string> remarks_on(const Finding& finding, const Json& environm
 std::string describe_program(const Repro& repro, const std::string& status) {
   if (repro.source.empty())
     return markdown_text("There is no standalone program: " + repro.run.problem) + ".\n\n";
-  const std::string text = read_file(repro.source, std::numeric_limits<Index>::max());
   return fmt::format("`{}` is {}.\n\n", repro.source.filename().string(), markdown_text(status)) +
-         fenced("$ " + text.substr(3, text.find('\n') - 2) + repro.run.output);
+         fenced("$ " + command_of(repro.source) + "\n" + repro.run.output);
 }
 
 std::string bug_report(const Minimum& minimum, const ReproFolder& folder, const Json& environment,
@@ -178,10 +177,12 @@ void add_summary(const Minimum& minimum, const ReproFolder& folder, ReproDetails
     details.found_at += fmt::format("{}{}={}", details.found_at.empty() ? "" : " ", name, with_commas(value));
 }
 
-std::string status_of(const ReproRun& run, bool as_expected, std::string_view expectation) {
-  if (as_expected) return fmt::format("verified: it was built and run, and {}", expectation);
+std::string status_of(const Repro& repro, bool as_expected, std::string_view expectation) {
+  const ReproRun& run = repro.run;
+  const char* done = repro.source.extension() == ".py" ? "run" : "built and run";
+  if (as_expected) return fmt::format("verified: it was {}, and {}", done, expectation);
   return "unverified: " +
-         (run.status ? fmt::format("it was built and run, but exits with {}{}", *run.status,
+         (run.status ? fmt::format("it was {}, but exits with {}{}", done, *run.status,
                                    run.output.find(kReproVerdict) == std::string::npos && *run.status != 0
                                        ? " before its verdict"
                                        : "")
@@ -192,12 +193,12 @@ std::string status_of(const ReproRun& run, bool as_expected, std::string_view ex
 
 std::string ReproFolder::status() const {
   return status_of(
-      failing.run, failing.run.shows_bug(),
+      failing, failing.run.shows_bug(),
       is_larger ? "shows the bug, but only in a larger case, which its second line names" : "shows the bug");
 }
 
 std::string ReproFolder::passing_status() const {
-  return status_of(passing.run, passing.run.passes(), "exits with 0");
+  return status_of(passing, passing.run.passes(), "exits with 0");
 }
 
 std::string describe_rate(const Finding& finding) {

@@ -148,6 +148,8 @@ Json ask_python(const Json& request) {
   throw EnvironmentError(text);
 }
 
+Index python_number_of(const Target& target) { return number_of(target.abi.self); }
+
 void set_only_timed(bool only_timed) { results_are_unread = only_timed; }
 
 }  // namespace ulpfuzz

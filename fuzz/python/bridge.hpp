@@ -10,6 +10,8 @@
 
 namespace ulpfuzz {
 
+struct Target;
+
 // The start of the command that runs a worker inside Python. Throws EnvironmentError.
 std::vector<std::string> python_worker_command();
 
@@ -22,6 +24,9 @@ Json ask_python(const Json& request);
 
 // For a worker, which passes on its supervisor's question. An error is an answer too.
 Json answer_from_python(const Json& request);
+
+// By which the package knows a target, in a worker.
+Index python_number_of(const Target& target);
 
 // While nothing looks at the results, they need not be copied to where the judge would find them.
 void set_only_timed(bool only_timed);

@@ -62,21 +62,6 @@ void scan_bits(const TensorView& tensor, Visit visit) {
   }
 }
 
-// The value that all but a few elements have, and the positions of those few.
-std::optional<std::pair<double, std::vector<Index>>> common_value(const TensorView& tensor) {
-  const Index most = std::min(kMostExceptions, tensor.size() / 4);
-  for (Index sample = 0; sample <= most && sample < tensor.size(); ++sample) {
-    const std::uint64_t common = tensor.bits_at(coordinates_at(tensor.shape(), sample));
-    std::vector<Index> exceptions;
-    scan_bits(tensor, [&](Index position, std::uint64_t bits) {
-      if (bits != common) exceptions.push_back(position);
-      return std::ssize(exceptions) <= most;
-    });
-    if (std::ssize(exceptions) <= most) return std::pair(decode(tensor.dtype, common), exceptions);
-  }
-  return std::nullopt;
-}
-
 // Recipes saturate, and the casts in a formula do not.
 bool reaches_the_top(const TensorView& tensor) {
   const Format format = format_of(tensor.dtype);
@@ -129,6 +114,21 @@ std::optional<std::string> recipe_expression(const Recipe& recipe) {
 }
 
 }  // namespace
+
+std::optional<std::pair<double, std::vector<Index>>> common_value(const TensorView& tensor,
+                                                                  Index most_exceptions) {
+  const Index most = std::min(most_exceptions, tensor.size() / 4);
+  for (Index sample = 0; sample <= most && sample < tensor.size(); ++sample) {
+    const std::uint64_t common = tensor.bits_at(coordinates_at(tensor.shape(), sample));
+    std::vector<Index> exceptions;
+    scan_bits(tensor, [&](Index position, std::uint64_t bits) {
+      if (bits != common) exceptions.push_back(position);
+      return std::ssize(exceptions) <= most;
+    });
+    if (std::ssize(exceptions) <= most) return std::pair(decode(tensor.dtype, common), exceptions);
+  }
+  return std::nullopt;
+}
 
 std::string number_literal(double value, DType dtype) {
   if (std::isnan(value)) return "NAN";
@@ -284,7 +284,7 @@ std::string OperandSource::declare(const std::filesystem::path& file) const {
   std::string filler = nan;
   std::string assignments;
   if (is_read(placement_.access) && values_.size() > 0) {
-    const auto common = common_value(values_);
+    const auto common = common_value(values_, kMostExceptions);
     const std::string value = common ? narrowed(number_literal(common->first, placement_.dtype)) : "";
     if (common && has_gaps) assignments = for_each(fmt::format("{}_host[@] = {};", name(), value));
     if (common && !has_gaps) filler = value;

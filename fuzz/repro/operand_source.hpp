@@ -9,6 +9,10 @@
 
 namespace ulpfuzz {
 
+// The value that all but a few elements have, and the positions of those few.
+std::optional<std::pair<double, std::vector<Index>>> common_value(const TensorView& tensor,
+                                                                  Index most_exceptions);
+
 // The shortest literal that `dtype` rounds to this value.
 std::string number_literal(double value, DType dtype);
 

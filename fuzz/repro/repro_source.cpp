@@ -5,18 +5,16 @@
 #include "core/files.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/pipeline/cut.hpp"
+#include "fuzz/python/python_repro.hpp"
 #include "fuzz/repro/call_text.hpp"
 #include "fuzz/repro/definitions.hpp"
+#include "fuzz/repro/expectation.hpp"
 #include "kernels/runtime/status.hpp"
-#include "reference/free_choice.hpp"
 
 namespace ulpfuzz {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr Index kFewestRunsToCompare = 500;
-constexpr double kSlowestReproOverModel = 30;
 
 constexpr std::string_view kGarbageParameters = "int old_output, int old_workspace, int padding";
 
@@ -38,13 +36,6 @@ std::string comment(std::string text) {
 
 std::string function(const std::string& head, const std::string& body) {
   return head + " {\n" + wrapped(body, 2) + "}\n\n";
-}
-
-// A failing case's element, or the one nearest to it in a case of another shape.
-Axes nearest_element(Axes at, const Axes& shape) {
-  if (element_count(shape) == 0) throw UnsupportedCase("the output is empty");
-  for (int axis = 0; axis < shape.rank(); ++axis) at[axis] = std::min(at[axis], shape[axis] - 1);
-  return at;
 }
 
 class ReproWriter {
@@ -69,7 +60,6 @@ class ReproWriter {
   }
 
  private:
-  bool trespasses() const { return violation_.symptom == "guard" || violation_.symptom == "input"; }
   bool repeats() const { return settings_.attempts > 1 && violation_.kind != Kind::nondeterministic; }
   int output() const { return item_.operand_number(violation_.operand); }
 
@@ -95,10 +85,7 @@ class ReproWriter {
     // The user's flags are for the module alone: fast math would break the test.
     if (calls_module(call_.source()))
       text.insert(text.find(' ') + 1, carry_module(subject_.target(), folder_));
-    std::vector<std::string> dims;
-    for (const auto& [name, value] : item_.dims) dims.push_back(fmt::format("{}={}", name, value));
-    text += comment(fmt::format("{} at {}: {}.", item_.target, fmt::join(dims, " "),
-                                settings_.passing ? "the nearest case that passes" : violation_.summary));
+    text += comment(repro_title(item_, violation_, settings_));
     for (const std::string& remark : settings_.remarks) text += comment(remark);
     return text;
   }
@@ -133,49 +120,26 @@ class ReproWriter {
       case Kind::hang: return test_that_it_returns();
       case Kind::batch_dependent: return test_row_alone();
       case Kind::nondeterministic: return test_runs_agree();
-      case Kind::memory: return trespasses() ? test_other_memory() : test_for_a_leak();
+      case Kind::memory: return is_trespass(violation_) ? test_other_memory() : test_for_a_leak();
       default: return test_element();
     }
   }
 
-  WorstElement truth_of_passing_element() {
-    const Axes shape = subject_.op().geometry(item_, output()).shape;
-    WorstElement truth{.at = nearest_element(violation_.worst.value().at, shape)};
-    const Format format = format_of(item_.operand(violation_.operand).dtype);
-    const Tensors inputs = call_.inputs();
-    following(subject_.op().reference(item_, inputs, call_.contract()), call_.run())
-        .visit([&]<class Real>(const Screen<Real>& screen) {
-          Expected<Real> expected;
-          screen.expect(output(), position_of(shape, truth.at), {&expected, 1});
-          const Real limit = violation_.kind == Kind::spike ? expected.spike : expected.budget;
-          const bool truncates = call_.contract().rounding == Rounding::toward_zero;
-          truth.expected = static_cast<double>(expected.value);
-          truth.allowed =
-              static_cast<double>(limit + expected.doubt + std::fabs(expected.value - truth.expected) +
-                                  ulp_at(format, std::fabs(expected.value) + limit) / (truncates ? 1 : 2));
-        });
-    return truth;
-  }
-
   std::string test_element() {
-    WorstElement worst = settings_.passing ? truth_of_passing_element() : violation_.worst.value();
-    // The judge had the true value to more digits than a double holds.
-    if (const double error = std::fabs(worst.got - worst.expected); error > 0 && !settings_.passing)
-      worst.allowed = std::min(worst.allowed, std::nextafter(error, 0.0));
-    const DType dtype = item_.operand(violation_.operand).dtype;
-    const double stored = round_to(dtype, worst.expected);
-    std::string right = "std::fabs(got - expected) <= " + number_literal(worst.allowed, DType::f64);
-    if (!std::isfinite(worst.allowed)) right = "std::isfinite(got)";
-    if (!std::isfinite(stored)) {
-      const std::string beyond =
-          std::isnan(stored) ? "got != got" : "got == " + number_literal(stored, DType::f64);
-      right = std::isfinite(worst.expected) ? beyond + " || " + right : beyond;
-      if (call_.contract().saturates && !std::isnan(worst.expected))
-        right += " || got == " + number_literal(std::copysign(max_finite(dtype), worst.expected), DType::f64);
+    const ExpectedElement worst = expected_element(item_, violation_, settings_, call_.contract(),
+                                                   call_.inputs(), [&] { return call_.run(); });
+    std::vector<std::string> ways;
+    for (const double value : worst.out_of_range)
+      ways.push_back(std::isnan(value) ? "got != got" : "got == " + number_literal(value, DType::f64));
+    if (std::isfinite(worst.value)) {
+      ways.push_back(std::isfinite(worst.allowed)
+                         ? "std::fabs(got - expected) <= " + number_literal(worst.allowed, DType::f64)
+                         : "std::isfinite(got)");
     }
+    const std::string right = fmt::format("{}", fmt::join(ways, " || "));
     return call_.setup_and_call() + call_.fetch_element(output(), worst.at) + call_.release() +
            fmt::format("const double got = {}, expected = {};\nconst bool right = {};\n",
-                       call_.operand(output()).widened("element"), number_literal(worst.expected, DType::f64),
+                       call_.operand(output()).widened("element"), number_literal(worst.value, DType::f64),
                        right) +
            verdict(fmt::format("{0}{1}: got {2}, expected {2}", violation_.operand,
                                describe_coordinates(worst.at), number_format()),
@@ -216,7 +180,7 @@ class ReproWriter {
                wrapped(
                    call_.restore() + call_.source().statement + "\n" + fetch_result() + "return result;\n",
                    2),
-               std::max(settings_.attempts, kFewestRunsToCompare), kFindDifference) +
+               runs_to_compare(settings_), kFindDifference) +
            verdict("run %d, " + difference_format() + " as in run 1", "run, i, got[i], expected[i]");
   }
 
@@ -281,8 +245,7 @@ class ReproWriter {
 
   std::string test_that_it_returns() {
     const bool hangs = violation_.kind == Kind::hang;
-    const auto seconds = std::llround(
-        std::max(1.0, settings_.deadline + subject_.cost(item_) * 1e-9 * kSlowestReproOverModel));
+    const Index seconds = seconds_until_hang(item_, settings_);
     functions_ +=
         function("void give_up(int)",
                  fmt::format("const char text[] = \"got {}, expected the call to return: {}\\n\";\n"
@@ -329,6 +292,8 @@ class ReproWriter {
 fs::path write_repro(const Case& item, const Violation& violation, const fs::path& folder,
                      const ReproSettings& settings) {
   if (is_pipeline(item)) throw UnsupportedCase("a pipeline has no single call; `minimize` cuts it to one op");
+  if (subject_named(item.target).target().stack == Stack::python)
+    return write_python_repro(item, violation, folder, settings);
   return ReproWriter(item, violation, folder, settings).write();
 }
 

@@ -20,7 +20,7 @@ struct ReproSettings {
 // `program`, after the includes, helpers and definitions that it needs, and no others.
 std::string standalone_source(const std::string& definitions, const std::string& program, DeviceKind device);
 
-// Writes NAME.cu or NAME.cpp, and a .bin file for any input that no short code gives. Returns the source's
+// Writes NAME.cu, .cpp or .py, and a .bin file for any input that no short code gives. Returns the source's
 // path. Prepares the target, so it belongs in a worker. Throws UnsupportedCase if the target gives no source.
 std::filesystem::path write_repro(const Case& item, const Violation& violation,
                                   const std::filesystem::path& folder, const ReproSettings& settings = {});

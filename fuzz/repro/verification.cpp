@@ -13,6 +13,8 @@
 #include "core/names.hpp"
 #include "fuzz/campaign/seat.hpp"
 #include "fuzz/campaign/worker_process.hpp"
+#include "fuzz/python/bridge.hpp"
+#include "fuzz/python/python_repro.hpp"
 #include "fuzz/repro/module_call.hpp"
 #include "fuzz/repro/repro_source.hpp"
 
@@ -116,27 +118,42 @@ class ShellCommand {
   pid_t id_ = -1;
 };
 
+std::string with_workers_python(std::string command) {
+  constexpr std::string_view kPython = "python";
+  fs::path python = python_worker_command().front();
+  if (python.has_parent_path()) python = fs::absolute(python);
+  return command.replace(command.find(kPython), kPython.size(), shell_word(python.string()));
+}
+
 class Verification {
  public:
   explicit Verification(const fs::path& source) {
-    const std::string text = read_file(source, kLargestSource);
-    const std::string line = text.substr(3, text.find('\n') - 3);
-    const std::size_t joint = line.rfind(" && ");
-    compiler_ = line.substr(0, line.find(' '));
-    run_command_ = line.substr(joint + 4);
+    const std::string line = command_of(source);
     fs::copy_file(source, folder_.path() / source.filename());
     for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(source).parent_path())) {
       if (entry.path().extension() == ".bin")
         fs::create_symlink(entry.path(), folder_.path() / entry.path().filename());
     }
+    if (source.extension() == ".py") {
+      const fs::path modules = fs::absolute(source).parent_path() / kCopiedModules;
+      if (fs::exists(modules))
+        fs::copy(modules, folder_.path() / kCopiedModules, fs::copy_options::recursive);
+      run_command_ = with_workers_python(line);
+      return;
+    }
+    const std::size_t joint = line.rfind(" && ");
+    compiler_ = line.substr(0, line.find(' '));
+    run_command_ = line.substr(joint + 4);
     link_carried_module(fs::absolute(source).parent_path(), folder_.path());
     build_.emplace(line.substr(0, joint), folder_.path(), "head");
   }
 
   ReproRun finish(double seconds) {
-    const std::optional<int> built = build_->wait(kSecondsToBuild);
-    if (built == kCommandNotFound) return {.problem = compiler_ + " was not found"};
-    if (built != 0) return {.output = build_->output(), .problem = "it does not build"};
+    if (build_) {
+      const std::optional<int> built = build_->wait(kSecondsToBuild);
+      if (built == kCommandNotFound) return {.problem = compiler_ + " was not found"};
+      if (built != 0) return {.output = build_->output(), .problem = "it does not build"};
+    }
     ShellCommand program(run_command_, folder_.path(), "tail");  // the verdict comes last
     const std::optional<int> status = program.wait(seconds);
     if (!status) return {.problem = fmt::format("it does not end within {:.0f} s", seconds)};
@@ -151,6 +168,12 @@ class Verification {
 };
 
 }  // namespace
+
+std::string command_of(const fs::path& source) {
+  const std::string text = read_file(source, kLargestSource);
+  const std::size_t start = text.find(' ') + 1;
+  return text.substr(start, text.find('\n') - start);
+}
 
 bool ReproRun::shows_bug() const {
   return status == kReproShowsBug && output.find(kReproVerdict) != std::string::npos;

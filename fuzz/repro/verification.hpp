@@ -17,6 +17,9 @@ struct ReproRun {
   bool passes() const { return status == 0; }
 };
 
+// What its first line says to run.
+std::string command_of(const std::filesystem::path& source);
+
 // They are built side by side. Each program gets `seconds` to run. Throws Interrupted.
 std::vector<ReproRun> build_and_run(const std::vector<std::filesystem::path>& sources, double seconds);
 

@@ -100,6 +100,9 @@ class Binding:
         own = {name: [str(value) for value in values] for name, values in self._declaration.options.items()}
         return {DIM_OPTION: list(DIM_CHOICES), **own} if DIM_OPTION in self._options.values() else own
 
+    def parameter_names(self) -> list[str]:
+        return list(self._parameters)
+
     def named_attributes(self) -> set[str]:
         return {name for sources in self._settings.values() for name in sources}
 

@@ -15,6 +15,13 @@ from ._names import require_among
 from ._schema import OpSchema, dtype_named, gradients_of, long_name_of, op_named
 
 
+def _form_of(returned: object) -> object:
+    """The same tuple or dict, with True for each array."""
+    if isinstance(returned, Mapping):
+        return {name: each is not None for name, each in returned.items()}
+    return (True,) * len(returned) if isinstance(returned, tuple) else returned is not None
+
+
 class FunctionTarget:
     def __init__(self, declaration: Declaration, name: str, binding: Binding, op: OpSchema) -> None:
         self.declaration = declaration
@@ -24,6 +31,7 @@ class FunctionTarget:
         self.arrays = arrays_for(declaration.arrays, declaration.device)
         self.is_gradient = op is not binding.op
         self.poisons_new_arrays = True
+        self.form_returned: object = None  # by the latest call, for a repro
         self._contract = declaration.backward_contract if self.is_gradient else declaration.contract
         if not callable(self._contract):
             as_contract(self._contract)
@@ -80,7 +88,9 @@ class FunctionTarget:
             return arrays[value.name] if isinstance(value, Array) else value
 
         named = {name: resolved(value) for name, value in invocation.named.items()}
-        return self.declaration.function(*map(resolved, invocation.positional), **named)
+        returned = self.declaration.function(*map(resolved, invocation.positional), **named)
+        self.form_returned = _form_of(returned)
+        return returned
 
     def _results(self, invocation: Invocation, call: Call) -> dict[str, Any]:
         passed = invocation.arrays()

@@ -92,6 +92,10 @@ def _describe_family(family: str) -> dict[str, Any]:
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    if request["type"] == "repro":
+        from ._repro import write_repro  # most workers never need it
+
+        return write_repro(_targets[request["number"]], request)
     return _describe_file(Path(request["file"])) if "file" in request else _describe_family(request["family"])
 
 

@@ -1,0 +1,97 @@
+"""repro.py for PyTorch targets, on the CPU."""
+
+import json
+
+import pytest
+from repros import Repro, repro_of
+
+pytest.importorskip("torch")
+
+IMPORTS = "import numpy as np\nimport torch\nimport ulpfuzz\n"
+SMALL = ("--dims", "rows=5,cols=7")
+
+
+def test_a_triton_kernel_comes_along_without_numpy(ulp):
+    pytest.importorskip("triton")
+    text = """
+        import triton
+        import triton.language as tl
+
+        BLOCK = 4
+
+        @triton.jit
+        def kernel(x, y, count, BLOCK: tl.constexpr):
+            at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(y + at, tl.maximum(tl.load(x + at, at < count), 0), at < count)
+
+        @ulpfuzz.target("relu", arrays="torch", layouts="contiguous")
+        def relu(x):
+            y = torch.empty_like(x)
+            kernel[(x.numel() // BLOCK,)](x, y, x.numel(), BLOCK)
+            return y
+    """
+    repro = repro_of(ulp, ulp.write("k.py", text, IMPORTS), *SMALL, TRITON_INTERPRET="1")
+    assert repro.text.startswith("# TRITON_INTERPRET=1 python repro.py\n")
+    assert "numpy" not in repro.text
+    assert repro.shows_bug(TRITON_INTERPRET="1")
+    assert repro.is_mended_by("x.numel() // BLOCK", "triton.cdiv(x.numel(), BLOCK)", TRITON_INTERPRET="1")
+
+
+def test_a_gradient_is_taken_by_autograd(ulp):
+    text = """
+        class Softmax(torch.autograd.Function):
+            @staticmethod
+            def forward(context, x):
+                y = x.softmax(-1)
+                context.save_for_backward(y)
+                return y
+
+            @staticmethod
+            def backward(context, grad):
+                (y,) = context.saved_tensors
+                return y * (grad - (grad * y).mean(-1, keepdim=True))
+
+        @ulpfuzz.target("softmax", arrays="torch", backward=True)
+        def softmax(x):
+            return Softmax.apply(x)
+    """
+    repro = repro_of(ulp, ulp.write("k.py", text, IMPORTS) + "::softmax.backward", *SMALL)
+    assert repro.shows_bug()
+    assert repro.is_mended_by(".mean(", ".sum(")
+
+
+def test_a_write_between_elements_is_seen(ulp):
+    text = """
+        @ulpfuzz.target("relu", arrays="torch")
+        def relu(x, out):
+            out.as_strided(x.shape, x.stride()).copy_(x.relu())
+    """
+    repro = repro_of(ulp, ulp.write("k.py", text, IMPORTS), *SMALL, "--layout", "out=row,pad=3,offset=1")
+    assert repro.shows_bug() and "as before the call" in repro.out
+    assert repro.is_mended_by(".as_strided(x.shape, x.stride())", "")
+
+
+def test_the_function_gets_the_same_bits_strides_and_offsets(ulp):
+    text = """
+        @ulpfuzz.target("layer_norm", arrays="torch", dtypes="bf16")
+        def spy(x, weight, bias):
+            for each in x, weight, bias:
+                bits = hash(tuple(each.flatten().view(torch.int16).tolist()))
+                print("SEEN", each.shape, each.stride(), each.storage_offset(), each.data_ptr() % 64, bits)
+            raise KeyError("seen")
+    """
+    case = {
+        "target": "k.spy",
+        "source": str(ulp.path / ulp.write("k.py", text, IMPORTS)),
+        "dims": {"rows": 50, "cols": 70},
+        "operands": {
+            "x": {"layout": {"order": "col", "pad": 2, "offset": 3}, "values": "any_bits"},
+            "bias": {"layout": {"broadcast": [0]}},
+        },
+    }
+    (ulp.path / "case.json").write_text(json.dumps(case))
+    ran = ulp("replay", "case.json", "--repro", "repro")
+    seen = {line for line in ran.err.splitlines() if line.startswith("SEEN")}
+    repro = Repro(ulp.path / "repro/repro.py")
+    assert repro.shows_bug()
+    assert len(seen) == 3 and seen <= set(repro.out.splitlines())

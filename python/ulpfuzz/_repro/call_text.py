@@ -1,0 +1,163 @@
+"""One call of the function in a repro, with the making of its operands."""
+
+import builtins
+import keyword
+import re
+from dataclasses import replace
+from typing import Any
+
+from .._binding import Array
+from .._call import Call, Operand
+from .._function_target import FunctionTarget
+from .._schema import DTYPE_BY_CODE
+from .dialects import Dialect, Placed, Values, element_literal
+from .literals import WIDTH, index, literal
+from .script import FUNCTION, LIBRARIES, STANDARD_MODULES
+
+_GUARD_BYTES = 1024
+_LARGEST_GUARD_BYTES = 1 << 20
+_ALIGNMENT = 256
+
+# What a check's own text names, which an operand of a user's op may not.
+_TAKEN = {
+    *keyword.kwlist,
+    *dir(builtins),
+    *LIBRARIES,
+    *STANDARD_MODULES,
+    *("aligned", "read", "got", "expected", "right", "seen", "returned", "output", "forward", "pull_back"),
+    *("before", "i", "run", "old_output", "padding", "error", "trouble"),
+} - {"input"}
+
+
+def _variable(name: str) -> str:
+    plain = re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
+    return f"{plain}_" if plain in _TAKEN else plain
+
+
+def _operand(json: dict[str, Any]) -> Operand:
+    dtype = DTYPE_BY_CODE[json["dtype"]].name
+    shape, strides = tuple(json["shape"]), tuple(json["strides"])
+    return Operand(json["name"], dtype, shape, strides, json["is_read"], json["is_written"])
+
+
+class CallText:
+    def __init__(
+        self, target: FunctionTarget, dialect: Dialect, json: dict[str, Any], options: dict[str, str]
+    ) -> None:
+        self._target = target
+        self._dialect = dialect
+        self._options = options
+        self._json = {each["name"]: each for each in json["operands"]}
+        attributes = {name: float(text) for name, text in json["attributes"].items()}
+        operands = {name: _operand(each) for name, each in self._json.items()}
+        self._call = Call(operands, json["dims"], attributes, json["options"])
+        self.invocation = target.invocation(self._call)
+        names = [*self.invocation.arrays(), *(["grad_out"] if target.is_gradient else [])]
+        self.passed = {name: self._placed(name) for name in names}
+
+    def _axes_seen(self, name: str) -> tuple[int, ...]:
+        """For each axis that the function sees, its number in the op."""
+        operand = self._call.operands[name]
+        numbered = replace(operand, shape=tuple(range(len(operand.shape))))
+        return self._target.binding.as_seen(numbered, self._target.op.operands[name].axes, self._call).shape
+
+    def _placed(self, name: str) -> Placed:
+        json = self._json.get(name, {})
+        placed = Placed(_variable(name), self.invocation.operands[name], json.get("offset", 0), None)
+        return replace(placed, values=self._values(name, json["values"])) if "values" in json else placed
+
+    def _values(self, name: str, json: dict[str, Any]) -> Values:
+        dtype, axes = self._call.operands[name].dtype, self._axes_seen(name)
+        if "common" in json:
+            exceptions = [
+                (tuple(each["at"][axis] for axis in axes), element_literal(dtype, each["value"]))
+                for each in json["exceptions"]
+            ]
+            return Values(element_literal(dtype, json["common"]), tuple(exceptions))
+        listed = tuple(element_literal(dtype, each) for each in json.get("listed", ()))
+        return Values(listed=listed, file=json.get("file", ""), is_turned=list(axes) != sorted(axes))
+
+    @staticmethod
+    def _has_memory(placed: Placed) -> bool:
+        return (placed.operand.is_read or placed.operand.is_written) and placed.operand.count > 0
+
+    def with_memory(self) -> list[Placed]:
+        return [each for each in self.passed.values() if self._has_memory(each)]
+
+    @staticmethod
+    def guard_bytes(placed: Placed) -> int:
+        return min(max(placed.bytes // 16 // _ALIGNMENT * _ALIGNMENT, _GUARD_BYTES), _LARGEST_GUARD_BYTES)
+
+    def setup(self, guarded: bool = False) -> list[str]:
+        """If guarded, NAME_memory holds each between bytes of `old_output` or `padding`."""
+        lines = self._dialect.settings(list(self._call.operands.values()))
+        for each in self.passed.values():
+            if not self._has_memory(each):
+                lines.append(f"{each.name} = {self._dialect.zeros(each.operand)}")
+            elif not guarded:
+                lines += self._dialect.make(each)
+            else:
+                guard, byte = self.guard_bytes(each), "old_output" if each.operand.is_written else "padding"
+                view = self._dialect.view(f"{each.name}_memory", guard, each, each.stored_shape)
+                lines += [
+                    f"{each.name}_memory = {self._dialect.memory(each.bytes + 2 * guard, byte)}",
+                    f"{each.name} = {view}",
+                    *self._dialect.fill(each),
+                ]
+        return lines
+
+    def expression(self) -> str:
+        def text(value: object, parameter: str = "") -> str:
+            if isinstance(value, Array):
+                return _variable(value.name)
+            return self._options[parameter] if parameter in self._options else literal(value)
+
+        positional = zip(self.invocation.positional, self._target.binding.parameter_names(), strict=False)
+        arguments = [text(value, name) for value, name in positional]
+        arguments += [f"{name}={text(value, name)}" for name, value in self.invocation.named.items()]
+        joined = ", ".join(arguments)
+        return f"{FUNCTION}({joined})" if len(joined) < WIDTH * 2 // 3 else f"{FUNCTION}(\n    {joined}\n)"
+
+    def _gradients(self, knows_form: bool) -> list[str]:
+        call = f"output = {self.expression()}"
+        if not knows_form:
+            call += "\noutput = output[0] if isinstance(output, tuple) else output"
+        elif isinstance(self._target.form_returned, tuple):
+            call += "[0]"
+        results = self.invocation.results()
+        leaves = [_variable(name.removeprefix("grad_")) for name in results]
+        is_scalar = self.invocation.operands["grad_out"].shape == (1,)
+        grad_out = "grad_out.reshape(output.shape)" if is_scalar else "grad_out"
+        return self._dialect.gradients(call, leaves, grad_out, list(map(_variable, results)))
+
+    def call_and_wait(self) -> list[str]:
+        """For a check that does not look at the results."""
+        if self._target.is_gradient:
+            results = ", ".join(map(_variable, self.invocation.results()))
+            return [*self._gradients(knows_form=False), *self._dialect.wait(f"[{results}]")]
+        wait = self._dialect.wait("returned")
+        return [("returned = " if "returned" in "".join(wait) else "") + self.expression(), *wait]
+
+    def call_for(self, name: str) -> list[str]:
+        """Leaves that result in its variable."""
+        if self._target.is_gradient:
+            return self._gradients(knows_form=True)
+        form, results = self._target.form_returned, self.invocation.results()
+        if isinstance(form, dict):
+            part = f"[{literal(name)}]" if form.get(name) else None
+        elif isinstance(form, tuple):
+            part = f"[{results.index(name)}]" if name in results[: len(form)] else None
+        else:
+            part = "" if form and name == results[0] else None
+        return [self.expression() if part is None else f"{_variable(name)} = {self.expression()}{part}"]
+
+    @staticmethod
+    def result(name: str) -> str:
+        return _variable(name)
+
+    def element(self, name: str, at: list[int]) -> tuple[str, str]:
+        """Its name as the function sees it, and an expression for its value."""
+        place = _variable(name) + index(at[axis] for axis in self._axes_seen(name))
+        # A function may give a scalar for an output of one element.
+        is_single = self.invocation.operands[name].shape in ((), (1,))
+        return place, f"{_variable(name) if is_single else place}.item()"

@@ -1,0 +1,364 @@
+"""For each kind of finding, a `check()` that gives whether all is right, and what it saw."""
+
+import math
+import re
+import textwrap
+from typing import Any
+
+from .._errors import Unsupported
+from .._function_target import FunctionTarget
+from .call_text import CallText
+from .dialects import DIALECTS
+from .literals import literal, number
+from .script import FunctionSource
+from .statements import names_in
+
+# A first call may compile, or set up a GPU's libraries.
+_SECONDS_TO_COMPILE = 30
+_COMPILERS = r"triton|compil|jit|cpp_extension|nullcontext"
+
+_EXCEPTION = re.compile(r"the call fails: (?:.*?:\d+: )??(\w+)(?:: (.*))?")
+_MALFORMED_RESULT = re.compile(r"the call fails: (its result|it neither returns|it returns|unknown result)")
+_LONGEST_QUOTATION = 60
+
+_GARBAGE_IN_NEW_ARRAYS = '''\
+@contextlib.contextmanager
+def garbage_in_new_arrays(byte):
+    """`empty` may give any bytes. Here it gives these."""
+
+    def with_garbage(allocate):
+        def allocate_and_fill(*arguments, **named):
+            array = allocate(*arguments, **named)
+{fill}
+            return array
+
+        return allocate_and_fill
+
+    usual = {module}.empty, {module}.empty_like
+    {module}.empty, {module}.empty_like = map(with_garbage, usual)
+    yield
+    {module}.empty, {module}.empty_like = usual'''
+
+_DESCRIBED = """\
+def described(value):
+    return (tuple(value.shape) or (1,), value.dtype) if hasattr(value, "shape") else type(value).__name__"""
+
+
+def _block(head: str, *parts: str | list[str]) -> str:
+    lines = [line for part in parts for line in ([part] if isinstance(part, str) else part)]
+    return head + "\n" + textwrap.indent("\n".join(lines), "    ")
+
+
+class Checks:
+    def __init__(
+        self,
+        target: FunctionTarget,
+        request: dict[str, Any],
+        function: FunctionSource,
+        options: dict[str, str],
+    ) -> None:
+        self._target = target
+        self._request = request
+        self._function = function
+        self._options = options
+        self._dialect = DIALECTS[target.declaration.arrays](target.declaration.device)
+        self._call = CallText(target, self._dialect, request["call"], options)
+        self._operand: str = request["operand"]
+        self._attempts: int = request["attempts"]
+        self._leaves_abruptly = False
+
+    def program(self) -> str:
+        parts = [*self._functions(), self._main()]
+        fill = textwrap.indent(self._dialect.fill_new_array, " " * 12)
+        garbage = _GARBAGE_IN_NEW_ARRAYS.format(module=self._dialect.module, fill=fill)
+        used = names_in("\n".join(parts))[1]
+        helpers = [
+            each for each in (*self._dialect.helpers, garbage, _DESCRIBED) if self._name_of(each) in used
+        ]
+        return "\n\n\n".join([*helpers, *parts]) + "\n"
+
+    @staticmethod
+    def _name_of(helper: str) -> str:
+        return helper.partition("def ")[2].partition("(")[0]
+
+    def _functions(self) -> list[str]:
+        match self._request["kind"], self._request["symptom"]:
+            case "nondeterministic", _:
+                return self._runs_agree()
+            case "batch-dependent", _:
+                return self._row_alone()
+            case "memory", "guard" | "input":
+                return self._other_memory()
+            case "memory", _:
+                return self._leak()
+            case "crash", "host-memory":
+                raise Unsupported("the call would take most of its reader's memory")
+            case "crash", "error":
+                return self._error()
+            case "crash", _ if self._request["summary"].startswith("a kernel faults"):
+                return self._device_fault()
+            case "crash" | "hang", _:
+                return self._process_survives()
+        return self._element()
+
+    def _main(self) -> str:
+        lines = ["right, seen = check()"]
+        if self._attempts > 1:
+            head = f"for _ in range({self._attempts}):  # the failure does not show every time"
+            lines = [_block(head, lines, "if not right:", "    break")]
+        leave = "os._exit" if self._leaves_abruptly else "sys.exit"
+        flush = ", flush=True" if self._leaves_abruptly else ""
+        return _block(
+            'if __name__ == "__main__":',
+            lines,
+            f'print(seen + ":", "right" if right else "WRONG"{flush})',
+            f"{leave}(0 if right else 1)",
+        )
+
+    def _poisoned(self, lines: list[str], byte: str) -> list[str]:
+        poisons = self._target.poisons_new_arrays and self._target.arrays.has_strides
+        return [_block(f"with garbage_in_new_arrays({byte}):", lines)] if poisons else lines
+
+    def _call_for_operand(self, call: CallText) -> list[str]:
+        lines = call.call_for(self._operand)
+        # Or a race could be hidden by the right values of the run before, in memory that is used again.
+        repeats = self._attempts > 1 or self._request["kind"] == "nondeterministic"
+        return self._poisoned(lines, "0xFF") if repeats and self._function.may_mention("empty") else lines
+
+    def _element(self) -> list[str]:
+        element = self._request["element"]
+        expected, allowed = float(element["value"]), float(element["allowed"])
+        beyond = map(float, element["out_of_range"])
+        ways = ["math.isnan(got)" if math.isnan(each) else f"got == {number(each)}" for each in beyond]
+        if math.isfinite(expected):
+            ways.append(
+                f"abs(got - expected) <= {allowed!r}" if math.isfinite(allowed) else "math.isfinite(got)"
+            )
+        place, value = self._call.element(self._operand, element["at"])
+        return [
+            _block(
+                "def check():",
+                self._call.setup(),
+                self._call_for_operand(self._call),
+                f"got, expected = {value}, {number(expected)}",
+                f"right = {' or '.join(ways)}",
+                f'return right, "{place}: got %r, expected %r" % (got, expected)',
+            )
+        ]
+
+    def _doubles(self) -> str:
+        if self._call.invocation.operands[self._operand].count == 0:
+            raise Unsupported("the output is empty")
+        return self._dialect.doubles(self._call.result(self._operand))
+
+    def _runs_agree(self) -> list[str]:
+        run = [*self._call_for_operand(self._call), f"return {self._doubles()}"]
+        self._attempts = 1
+        setup = self._call.setup()
+        if self._target.is_gradient or any(each.operand.is_written for each in self._call.passed.values()):
+            setup, run = [], setup + run
+        return [
+            _block(
+                "def check():",
+                [*setup, ""] if setup else [],
+                _block("def run_once():", run),
+                "",
+                "expected = run_once()",
+                f"for run in range(2, {self._request['runs'] + 1}):",
+                "    right, seen = first_difference(run_once(), expected)",
+                "    if not right:",
+                "        break",
+                f'return right, "run %d, {self._call.result(self._operand)}, %s as in run 1" % (run, seen)',
+            )
+        ]
+
+    def _row_alone(self) -> list[str]:
+        alone = CallText(self._target, self._dialect, self._request["call_alone"], self._options)
+        place, value = self._call.element(self._operand, self._request["at"])
+        _, value_alone = alone.element(self._operand, self._request["at_alone"])
+        return [
+            _block(
+                "def in_the_batch():",
+                self._call.setup(),
+                self._call_for_operand(self._call),
+                f"return {value}",
+            ),
+            _block(
+                "def computed_alone():", alone.setup(), self._call_for_operand(alone), f"return {value_alone}"
+            ),
+            _block(
+                "def check():",
+                "got, expected = in_the_batch(), computed_alone()",
+                "right = repr(got) == repr(expected)",
+                f'return right, "{place}: got %r, expected %r as alone" % (got, expected)',
+            ),
+        ]
+
+    def _garbage(self) -> list[str]:
+        return [f"0x{each['output']:X}, 0x{each['padding']:X}" for each in self._request["garbage"]]
+
+    def _leak(self) -> list[str]:
+        nan, finite = self._garbage()
+        name = self._call.result(self._operand)
+        return [
+            _block(
+                "def run_once(old_output, padding):",
+                '"""The arguments are the bytes in memory that the call should not read."""',
+                self._call.setup(guarded=True),
+                self._poisoned(self._call.call_for(self._operand), "old_output"),
+                f"return {self._doubles()}",
+            ),
+            _block(
+                "def check():",
+                f"right, seen = first_difference(run_once({nan}), run_once({finite}))",
+                f'return right, "{name}, %s as with other garbage in unused memory" % seen',
+            ),
+        ]
+
+    def _other_memory(self) -> list[str]:
+        dialect, passed = self._dialect, self._call.with_memory()
+        watched = [each for each in passed if each.operand.name == self._operand] or passed
+        copies, tests = [], []
+        for each in watched:
+            memory, before, guard = f"{each.name}_memory", f"{each.name}_before", self._call.guard_bytes(each)
+            copies.append(f"{before} = {dialect.copy(memory)}")
+            if each.operand.is_written:
+                tests += [
+                    f"{each.name}[...] = 0  # these it may write",
+                    f"{dialect.view(before, guard, each, each.operand.shape)}[...] = 0",
+                ]
+            start = guard + each.offset * each.operand.item_size
+            tests += [
+                f"i = {dialect.first_true(f'({memory} != {before})')}",
+                f"got, expected = {memory}[i].item(), {before}[i].item()",
+                "if got != expected:",
+                f'    seen = "%d bytes from the start of {each.name}: got %#x, expected %#x"',
+                f'    return False, seen % (i - {start}, got, expected) + " as before the call"',
+            ]
+        nan, finite = self._garbage()
+        loop = _block(
+            f"for old_output, padding in ({finite}), ({nan}):  # the bytes around the operands",
+            self._call.setup(guarded=True),
+            copies,
+            self._call.call_and_wait(),
+            tests,
+        )
+        return [_block("def check():", loop, 'return True, "memory that the call may not write"')]
+
+    def _error(self) -> list[str]:
+        summary = self._request["summary"]
+        if _MALFORMED_RESULT.match(summary):
+            return self._results_are_well_formed()
+        found = _EXCEPTION.fullmatch(summary)
+        if found is None:
+            raise Unsupported(f"the fault is in how the target is declared: {summary}")
+        # Sizes, addresses and paths differ from run to run.
+        words = re.split(r"[\d/]", found[2] or "")[0][:_LONGEST_QUOTATION].strip()
+        other = f"type(error).__name__ != {literal(found[1])}"
+        other += f' or {literal(words)} not in " ".join(str(error).split())' if words else ""
+        return [
+            _block(
+                "def check():",
+                self._call.setup(),
+                _block("try:", self._call.call_and_wait()),
+                "except BaseException as error:",
+                f"    if {other}:",
+                '        raise RuntimeError("the call fails in another way") from error',
+                '    return False, "got %r, expected the call to return" % error',
+                'return True, "the call returned"',
+            )
+        ]
+
+    def _results_are_well_formed(self) -> list[str]:
+        invocation, is_gradient = self._call.invocation, self._target.is_gradient
+        names = ["grad_out"] if is_gradient else invocation.results()
+        filled = invocation.arrays() if self._target.arrays.has_strides else []
+        needed = max((at + 1 for at, name in enumerate(names) if name not in filled), default=0)
+        operands = [invocation.operands[name] for name in names]
+        expected = [f"({each.shape or (1,)}, {self._dialect.dtype(each.dtype)})" for each in operands]
+        results = "() if returned is None else returned if isinstance(returned, tuple) else (returned,)"
+        if isinstance(self._target.form_returned, dict) and not is_gradient:
+            results = f"[returned.get(name) for name in {literal(names[:needed])}]"
+        return [
+            _block(
+                "def check():",
+                self._call.setup(),
+                f"returned = {self._call.expression()}",
+                f"returned = {results}",
+                f"got = list(map(described, returned{'[:1]' if is_gradient else ''}))",
+                f"expected = [{', '.join(expected)}][: max(len(got), {needed})]",
+                'return got == expected, "shapes and dtypes: got %s, expected %s" % (got, expected)',
+            )
+        ]
+
+    def _device_fault(self) -> list[str]:
+        touch = self._dialect.touch_device()
+        if not touch:
+            raise Unsupported("a kernel faults in a target that is declared for the CPU")
+        self._leaves_abruptly = True  # with the context lost, the libraries may abort as they shut down
+        return [
+            _block(
+                "def check():",
+                self._call.setup(),
+                touch,
+                "trouble = None",
+                _block("try:", self._call.call_and_wait()),
+                "except Exception as error:",
+                "    trouble = error",
+                _block("try:  # a kernel's fault, unlike other errors, spoils all later calls", touch),
+                "except Exception as error:",
+                '    return False, "got %r, expected the call to return" % str(error).partition("\\n")[0]',
+                "if trouble is not None:",
+                "    raise trouble",
+                'return True, "the call returned"',
+            )
+        ]
+
+    def _process_survives(self) -> list[str]:
+        """Python cannot handle a fatal signal, nor an alarm while it is in C, so a child makes the call."""
+        alarm = []
+        if self._request["kind"] == "hang":
+            declaration = self._target.declaration
+            compiles = declaration.device == "cuda" or declaration.arrays == "jax"
+            compiles = compiles or self._function.may_mention(_COMPILERS)
+            seconds = self._request["seconds"] + (_SECONDS_TO_COMPILE if compiles else 0)
+            alarm = [f"signal.alarm({seconds})"]
+            fatal, got = "status == -signal.SIGALRM", f'"got no result in {seconds} s'
+        elif "exits with status" in self._request["summary"]:
+            fatal, got = "status >= 0", '"got an exit'
+        else:
+            signals = ", ".join(f"signal.SIG{name}" for name in ("SEGV", "BUS", "ABRT", "FPE", "ILL"))
+            fatal, got = f"-status in ({signals})", '"got a fatal signal'
+        call = self._call.call_and_wait()
+        if self._attempts > 1:
+            call = [
+                _block(
+                    f"for _ in range({self._attempts}):  # the failure does not show every time", alarm, call
+                )
+            ]
+            alarm, self._attempts = [], 1
+        return [
+            _block(
+                "def call():",
+                self._call.setup(),
+                'print("[calling]", flush=True)',
+                alarm,
+                _block("try:", call),
+                "finally:",
+                '    print("[left]", flush=True)',
+            ),
+            _block(
+                "def check():",
+                '"""The call is made in a child process, so that this one can say how it ends."""',
+                'if sys.argv[1:] == ["child"]:',
+                "    call()",
+                "    os._exit(0)",
+                'child = subprocess.run([sys.executable, __file__, "child"], stdout=subprocess.PIPE)',
+                "status = child.returncode",
+                'in_call = b"[calling]" in child.stdout and b"[left]" not in child.stdout',
+                f"if in_call and {fatal}:",
+                f'    return False, {got} (status %d), expected the call to return" % status',
+                "child.check_returncode()",
+                'return True, "the call returned"',
+            ),
+        ]

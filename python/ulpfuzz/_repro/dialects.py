@@ -1,0 +1,360 @@
+"""How each array library spells what a repro does."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from .._call import Operand
+from .._errors import Unsupported
+from .._schema import dtype_named
+from .literals import filled, index, literal, number
+
+_MARGIN = 12
+
+
+@dataclass(frozen=True)
+class Values:
+    """Of an operand's stored elements, in one of three forms."""
+
+    common: str = ""
+    exceptions: tuple[tuple[tuple[int, ...], str], ...] = ()
+    listed: tuple[str, ...] = ()
+    file: str = ""
+    is_turned: bool = False  # the list or the file runs along the first axis, and not the last
+
+    @property
+    def path(self) -> str:
+        return f"os.path.join(os.path.dirname(__file__), {literal(self.file)})"
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An operand in a repro."""
+
+    name: str  # of its variable
+    operand: Operand
+    offset: int  # elements from a 256-byte boundary
+    values: Values | None  # None for an output
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        pairs = zip(self.operand.shape, self.operand.strides, strict=True)
+        return tuple(min(extent, 1) if stride == 0 else extent for extent, stride in pairs)
+
+    @property
+    def is_dense(self) -> bool:
+        strides = [1]
+        for extent in self.operand.shape[:0:-1]:
+            strides.insert(0, strides[0] * extent)
+        return self.offset == 0 and (not self.operand.shape or tuple(strides) == self.operand.strides)
+
+    @property
+    def bytes(self) -> int:
+        return (self.offset + self.operand.span) * self.operand.item_size
+
+    @property
+    def garbage(self) -> str:
+        return (
+            "True" if self.operand.dtype == "bool" else "-1" if self.operand.dtype[0] == "i" else "math.nan"
+        )
+
+    def exceptions(self) -> list[str]:
+        return [f"{self.name}{index(at)} = {value}" for at, value in (self.values or Values()).exceptions]
+
+
+def element_literal(dtype: str, text: str) -> str:
+    return str(text != "0") if dtype == "bool" else text if dtype[0] == "i" else number(float(text))
+
+
+class Dialect(ABC):
+    module: str
+    helpers: tuple[str, ...] = ()  # functions, each of which a repro has only if it calls it
+    fill_new_array = ""  # statements that set every byte of `array` to `byte`
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    @abstractmethod
+    def dtype(self, name: str) -> str: ...
+
+    @abstractmethod
+    def make(self, placed: Placed) -> list[str]: ...
+
+    @abstractmethod
+    def zeros(self, operand: Operand) -> str: ...
+
+    @abstractmethod
+    def doubles(self, array: str) -> str:
+        """A flat copy, for `first_difference`."""
+
+    def memory(self, size: int, byte: str) -> str:
+        """Aligned bytes."""
+        raise Unsupported(f"a program cannot lay out the memory of {self.module} arrays")
+
+    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str:
+        raise NotImplementedError
+
+    def fill(self, placed: Placed) -> list[str]:
+        """Gives its values to an array of the stored shape, and then the operand's shape."""
+        raise NotImplementedError
+
+    def copy(self, array: str) -> str:
+        return f"{array}.copy()"
+
+    def first_true(self, array: str) -> str:
+        return f"{array}.argmax().item()"
+
+    def settings(self, operands: list[Operand]) -> list[str]:
+        return []
+
+    def wait(self, result: str) -> list[str]:
+        """Until the call has ended on the device."""
+        return []
+
+    def touch_device(self) -> str:
+        """Raises the error of a kernel that has faulted."""
+        return ""
+
+    def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
+        raise NotImplementedError
+
+
+class Torch(Dialect):
+    module = "torch"
+    helpers = (
+        """\
+def first_difference(got, expected):
+    same = (got.view(torch.int64) == expected.view(torch.int64)) | (got.isnan() & expected.isnan())
+    i = same.byte().argmin().item()
+    return same[i].item(), "element %d: got %r, expected %r" % (i, got[i].item(), expected[i].item())""",
+        """\
+def read(file, dtype):
+    with open(file, "rb") as stream:
+        return torch.frombuffer(bytearray(stream.read()), dtype=dtype)""",
+    )
+    fill_new_array = """\
+is_real = not torch.compiler.is_compiling() and type(array) is torch.Tensor
+if is_real and array.is_floating_point() and array.layout == torch.strided and not array.is_meta:
+    array.untyped_storage().fill_(byte)"""
+
+    def dtype(self, name: str) -> str:
+        return f"torch.{dtype_named(name).long_name}"
+
+    def _kind(self, dtype: str) -> str:
+        return f'dtype={dtype}, device="{self.device}"'
+
+    def _full(self, shape: tuple[int, ...], value: str, operand: Operand) -> str:
+        return f"torch.full({shape}, {value}, {self._kind(self.dtype(operand.dtype))})"
+
+    def _elements(self, placed: Placed, values: Values) -> str:
+        dtype = self.dtype(placed.operand.dtype)
+        if values.listed:
+            flat = f"torch.tensor([{filled(values.listed, _MARGIN)}], {self._kind(dtype)})"
+        else:
+            flat = f"read({values.path}, {dtype})" + f'.to("{self.device}", copy=True)'
+        if values.is_turned:
+            return f"{flat}.view({placed.stored_shape[::-1]}).t()"
+        return f"{flat}.view({placed.stored_shape})"
+
+    def make(self, placed: Placed) -> list[str]:
+        operand, values = placed.operand, placed.values or Values(placed.garbage)
+        if operand.count == 0:
+            return [f"{placed.name} = {self.zeros(operand)}"]
+        if placed.is_dense and values.common:
+            return [
+                f"{placed.name} = {self._full(operand.shape, values.common, operand)}",
+                *placed.exceptions(),
+            ]
+        if placed.is_dense and not values.is_turned:
+            return [f"{placed.name} = {self._elements(placed, values)}"]
+        return [
+            f"{placed.name} = {self._full((placed.offset + operand.span,), placed.garbage, operand)}",
+            f"{placed.name} = {placed.name}{self._strided(placed, placed.stored_shape)}",
+            *self.fill(placed),
+        ]
+
+    @staticmethod
+    def _strided(placed: Placed, shape: tuple[int, ...]) -> str:
+        offset = f", storage_offset={placed.offset}" if placed.offset else ""
+        return f".as_strided({shape}, {placed.operand.strides}{offset})"
+
+    def fill(self, placed: Placed) -> list[str]:
+        name, values, shape = placed.name, placed.values, placed.operand.shape
+        lines = []
+        if values is not None:
+            lines = [
+                f"{name}.fill_({values.common})"
+                if values.common
+                else f"{name}.copy_({self._elements(placed, values)})"
+            ]
+        widened = [f"{name} = {name}.expand({shape})"] if shape != placed.stored_shape else []
+        return [*lines, *placed.exceptions(), *widened]
+
+    def zeros(self, operand: Operand) -> str:
+        return f"torch.zeros({operand.shape}, {self._kind(self.dtype(operand.dtype))})"
+
+    def doubles(self, array: str) -> str:
+        return f"{array}.detach().to(torch.float64, copy=True).flatten()"
+
+    def memory(self, size: int, byte: str) -> str:
+        return f"torch.full(({size},), {byte}, {self._kind('torch.uint8')})"
+
+    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str:
+        # Through DLPack, its storage begins behind the guard band, and the storage offset is the case's.
+        storage = f"torch.from_dlpack({memory}[{start}:{start + placed.bytes}])"
+        return f"{storage}.view({self.dtype(placed.operand.dtype)}){self._strided(placed, shape)}"
+
+    def copy(self, array: str) -> str:
+        return f"{array}.clone()"
+
+    def first_true(self, array: str) -> str:
+        return f"{array}.byte().argmax().item()"
+
+    def wait(self, result: str) -> list[str]:
+        return [self.touch_device()] if self.device == "cuda" else []
+
+    def touch_device(self) -> str:
+        return "torch.cuda.synchronize()" if self.device == "cuda" else ""
+
+    def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
+        arguments = f"output, [{', '.join(leaves)}], {grad_out}, materialize_grads=True"
+        return [
+            *(f"{leaf}.requires_grad_()" for leaf in leaves),
+            *call.split("\n"),
+            f"[{', '.join(results)}] = torch.autograd.grad({arguments})",
+        ]
+
+
+class NumPy(Dialect):
+    module = "np"
+    helpers: tuple[str, ...] = (
+        '''\
+def aligned(size, byte=0xFF):
+    """Bytes that begin at a multiple of 256."""
+    memory = np.full(size + 256, byte, np.uint8)
+    return memory[-memory.ctypes.data % 256 :][:size]''',
+        """\
+def first_difference(got, expected):
+    same = (got.view(np.int64) == expected.view(np.int64)) | (np.isnan(got) & np.isnan(expected))
+    i = same.argmin()
+    return same[i], "element %d: got %r, expected %r" % (i, got[i].item(), expected[i].item())""",
+    )
+    fill_new_array = """\
+if "float" in array.dtype.name:
+    ctypes.memset(array.ctypes.data, byte, array.nbytes)"""
+
+    def dtype(self, name: str) -> str:
+        long_name = dtype_named(name).long_name
+        is_added = long_name.startswith(("bfloat", "float8"))
+        return f"ml_dtypes.{long_name}" if is_added else "np.bool_" if name == "bool" else f"np.{long_name}"
+
+    def _elements(self, placed: Placed, values: Values) -> str:
+        dtype = self.dtype(placed.operand.dtype)
+        flat = f"np.array([{filled(values.listed, _MARGIN)}], {dtype})"
+        if values.file:
+            flat = f"np.fromfile({values.path}, {dtype})"
+        order = ', order="F"' if values.is_turned else ""
+        return f"{flat}.reshape({placed.stored_shape}{order})"
+
+    def make(self, placed: Placed) -> list[str]:
+        if placed.operand.count == 0:
+            return [f"{placed.name} = {self.zeros(placed.operand)}"]
+        view = self.view(self.memory(placed.bytes, ""), 0, placed, placed.stored_shape)
+        return [f"{placed.name} = {view}", *self.fill(placed)]
+
+    def fill(self, placed: Placed) -> list[str]:
+        name, values, shape = placed.name, placed.values, placed.operand.shape
+        lines = [f"{name}[...] = {values.common or self._elements(placed, values)}"] if values else []
+        widened = f"{name} = {self.module}.lib.stride_tricks.as_strided({name}, {shape}, {name}.strides)"
+        return [*lines, *placed.exceptions(), *([widened] if shape != placed.stored_shape else [])]
+
+    def zeros(self, operand: Operand) -> str:
+        return f"{self.module}.zeros({operand.shape}, {self.dtype(operand.dtype)})"
+
+    def doubles(self, array: str) -> str:
+        return f"np.array({array}, np.float64).ravel()"
+
+    def memory(self, size: int, byte: str) -> str:
+        return f"aligned({size}, {byte})" if byte else f"aligned({size})"
+
+    @staticmethod
+    def _byte_strides(operand: Operand) -> tuple[int, ...]:
+        return tuple(stride * operand.item_size for stride in operand.strides)
+
+    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str:
+        operand = placed.operand
+        start += placed.offset * operand.item_size
+        layout = f", offset={start}" if start else ""
+        layout += "" if placed.is_dense else f", strides={self._byte_strides(operand)}"
+        return f"np.ndarray({shape}, {self.dtype(operand.dtype)}, {memory}{layout})"
+
+
+class CuPy(NumPy):
+    module = "cupy"
+    fill_new_array = """\
+if array.dtype.kind == "f":
+    array.data.memset_async(byte, array.nbytes)"""
+
+    def _elements(self, placed: Placed, values: Values) -> str:
+        return f"cupy.asarray({super()._elements(placed, values)})"
+
+    def doubles(self, array: str) -> str:
+        return super().doubles(f"{array}.get()")
+
+    def memory(self, size: int, byte: str) -> str:
+        return f"cupy.full({size}, {byte or '0xFF'}, np.uint8)"
+
+    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str:
+        operand = placed.operand
+        start += placed.offset * operand.item_size
+        address = f"{memory}.data + {start}" if start else f"{memory}.data"
+        return f"cupy.ndarray({shape}, {self.dtype(operand.dtype)}, {address}, {self._byte_strides(operand)})"
+
+    def wait(self, result: str) -> list[str]:
+        return [self.touch_device()]
+
+    def touch_device(self) -> str:
+        return "cupy.cuda.runtime.deviceSynchronize()"
+
+
+class Jax(NumPy):
+    module = "jax"
+
+    def make(self, placed: Placed) -> list[str]:
+        name, operand, values = placed.name, placed.operand, placed.values or Values(placed.garbage)
+        full = f"np.full({placed.stored_shape}, {values.common}, {self.dtype(operand.dtype)})"
+        whole = name if placed.stored_shape == operand.shape else f"np.broadcast_to({name}, {operand.shape})"
+        return [
+            f"{name} = {full if values.common else self._elements(placed, values)}",
+            *placed.exceptions(),
+            f'{name} = jax.device_put({whole}, jax.devices("{self.device}")[0])',
+        ]
+
+    def zeros(self, operand: Operand) -> str:
+        return f"jax.numpy.zeros({operand.shape}, {self.dtype(operand.dtype)})"
+
+    def memory(self, size: int, byte: str) -> str:
+        return Dialect.memory(self, size, byte)
+
+    def settings(self, operands: list[Operand]) -> list[str]:
+        return [
+            f'jax.config.update("jax_enable_x64", {any(each.dtype == "f64" for each in operands)})',
+            f'jax.config.update("jax_default_device", jax.devices("{self.device}")[0])',
+        ]
+
+    def wait(self, result: str) -> list[str]:
+        return [f"jax.block_until_ready({result})"]
+
+    def touch_device(self) -> str:
+        return "(jax.numpy.zeros(1) + 1).block_until_ready()" if self.device == "cuda" else ""
+
+    def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
+        return [
+            f"def forward({', '.join(leaves)}):",
+            *(f"    {line}" for line in call.split("\n")),
+            "    return output",
+            f"output, pull_back = jax.vjp(forward, {', '.join(leaves)})",
+            f"[{', '.join(results)}] = pull_back({grad_out})",
+        ]
+
+
+DIALECTS: dict[str, type[Dialect]] = {"torch": Torch, "numpy": NumPy, "cupy": CuPy, "jax": Jax}
