@@ -12,6 +12,7 @@ constexpr Index kLongSum = 1024;
 constexpr double kExactTheme = 0.25;
 constexpr double kExactThemeForLongSums = 0.65;
 constexpr double kSharedKind = 0.5;
+constexpr double kOffsetScoresTheme = 0.35;
 
 // In a long sum with no more non-zero terms than this, each one shows above the rounding errors.
 constexpr Index kMostSparseTerms = 2048;
@@ -160,15 +161,32 @@ void draw_exact_values(const Op& op, Random& random, Case& item) {
   }
 }
 
+// In a trained model the queries share a direction, and so do the keys, which moves all of a row's scores far
+// to one side. Independent draws seldom do that, and it is what shows a score that was left at zero.
+void draw_offset_scores(const Op& op, Random& random, Case& item) {
+  for (int operand = 0; operand < op.operand_count(); ++operand) {
+    Recipe recipe{.kind = RecipeKind::large_mean,
+                  .sign = random.pick({Sign::positive, Sign::negative}),
+                  .spread = random.small_between(2, 5)};
+    set_value(recipe, std::ldexp(1 + random.fraction(), random.small_between(1, 4)));
+    item.operands[operand].recipe = draw_by_content(op, operand, random, item).value_or(recipe);
+  }
+}
+
 RecipeKind draw_kind(Random& random) {
   return random.chance(0.15) ? RecipeKind::normal : random.pick(recipe_catalog()).defaults.kind;
 }
 
 }  // namespace
 
+bool has_masked_scores(const Op& op) {
+  return std::ranges::count(op.schema().operands, Content::mask, &OperandSpec::content) > 0;
+}
+
 void draw_values(const Op& op, Random& random, Case& item) {
   if (random.chance(term_count(op, item) >= kLongSum ? kExactThemeForLongSums : kExactTheme))
     return draw_exact_values(op, random, item);
+  if (has_masked_scores(op) && random.chance(kOffsetScoresTheme)) return draw_offset_scores(op, random, item);
   const RecipeKind shared = draw_kind(random);
   const bool share = random.chance(kSharedKind);
   for (int operand = 0; operand < op.operand_count(); ++operand) {

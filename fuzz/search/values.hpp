@@ -6,6 +6,9 @@
 
 namespace ulpfuzz {
 
+// Whether it takes the softmax of dot products under a mask, as attention does.
+bool has_masked_scores(const Op& op);
+
 // For every operand: mostly one theme for all, as some effects need the operands to work together.
 void draw_values(const Op& op, Random& random, Case& item);
 
