@@ -17,6 +17,11 @@ constexpr double kOrdinaryShare = 0.4;
 // Libraries keep their fastest kernels for sizes that are multiples of a vector.
 Index draw_multiple(Random& random) { return random.pick<Index>({1, 1, 1, 1, 1, 2, 4, 8, 16, 16}); }
 
+// Models pad their sequences to whole tiles, and kernels skip their bounds checks for those.
+Index draw_ordinary_multiple(const Op& op, Random& random) {
+  return has_masked_scores(op) ? random.pick<Index>({8, 32, 64, 64}) : 8;
+}
+
 Order draw_order(Random& random) {
   return random.pick({Order::row, Order::row, Order::col, Order::col, Order::channels_last});
 }
@@ -100,6 +105,14 @@ void draw_settings(const OpSchema& op, bool ordinary, Random& random, Case& item
 
 void draw_seed(Random& random, Case& item) { item.seed = random.bits() >> 32; }
 
+void forget_given_values(Case& item) {
+  for (Operand& operand : item.operands) {
+    operand.literal.clear();
+    operand.file.reset();
+    operand.overrides.clear();
+  }
+}
+
 void draw_overrides(const Op& op, Random& random, Case& item) {
   draw_edge_value(op, random, item);
   draw_ignored_labels(op, random, item);
@@ -159,7 +172,8 @@ Case draw_case(const Subject& subject, SizeClass size, Random& random) {
   Case fallback = item;
   for (int attempt = 0; attempt < kDrawAttempts; ++attempt) {
     const bool ordinary = random.chance(kOrdinaryShare);
-    const Index multiple = ordinary && random.chance(0.7) ? 8 : draw_multiple(random);
+    const Index multiple =
+        ordinary && random.chance(0.7) ? draw_ordinary_multiple(subject.op(), random) : draw_multiple(random);
     // Among a pipeline's many options, some are usually at odds with the dtype, which no shape mends.
     if (attempt % kAttemptsPerOptions == 0 || subject.pipeline() != nullptr)
       draw_options(subject, ordinary, random, item);
@@ -180,11 +194,7 @@ Case draw_case(const Subject& subject, SizeClass size, Random& random) {
 Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Random& random) {
   for (int attempt = 0; attempt < kMutationAttempts; ++attempt) {
     Case item = parent;
-    for (Operand& operand : item.operands) {
-      operand.literal.clear();
-      operand.file.reset();
-      operand.overrides.clear();
-    }
+    forget_given_values(item);
     draw_seed(random, item);
     for (Index changes = random.between(1, 3); changes > 0; --changes)
       change_one_field(subject, size, random, item);
@@ -197,6 +207,14 @@ Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Ran
     return item;
   }
   return draw_case(subject, size, random);
+}
+
+Case with_new_values(const Subject& subject, Case parent, Random& random) {
+  forget_given_values(parent);
+  draw_seed(random, parent);
+  draw_values(subject.op(), random, parent);
+  draw_overrides(subject.op(), random, parent);
+  return parent;
 }
 
 }  // namespace ulpfuzz

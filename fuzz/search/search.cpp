@@ -24,6 +24,13 @@ Index batch_size(SizeClass size, const Subject& subject) {
   return size <= SizeClass::small ? 32 : 16;
 }
 
+// A framework may compile a GPU kernel for each new shape, which takes as long as hundreds of cases.
+Index cases_per_shape(const Subject& subject) {
+  constexpr Index kInAFramework = 12;
+  const Target& target = subject.target();
+  return target.stack == Stack::python && target.device == DeviceKind::cuda ? kInAFramework : 1;
+}
+
 // More dims and options mean more kernels behind one name. A pipeline's only choose among other targets.
 double breadth(const Subject& subject) {
   const std::size_t options = subject.pipeline() != nullptr ? 1 : subject.target().options.size();
@@ -53,7 +60,9 @@ int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(co
 Case Search::Batch::make(Index number) const {
   if (number == 0) return first;
   Random random(seed + static_cast<std::uint64_t>(number));
-  return vary(*subject, first, size, random);
+  const Index leader = number - number % cases_per_shape(*subject);
+  return leader == number ? vary(*subject, first, size, random)
+                          : with_new_values(*subject, make(leader), random);
 }
 
 Search::Search(const std::vector<const Target*>& targets, bool expands, std::uint64_t seed, bool evenly)
