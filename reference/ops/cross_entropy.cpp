@@ -32,6 +32,7 @@ class CrossEntropy {
         ignored_(item.attribute("ignore_index")),
         columns_(item.dim("cols")),
         counted_rows_(count_rows()),
+        wanted_total_(sum_wanted()),
         rows_(labels_.size(), columns_, [this](Index row) { return summarise(row); }) {}
 
   Number at(int /*operand*/, Index position) const {
@@ -52,6 +53,17 @@ class CrossEntropy {
     Index count = 0;
     for (Index row = 0; row < labels_.size(); ++row) count += labels_[row] != ignored_ ? 1 : 0;
     return count;
+  }
+
+  // It is 1, but the gradient of log_softmax, which autograd applies, adds it up class by class.
+  Number sum_wanted() const {
+    if (!backward_ || smoothing_ == 0 || labels_.size() == 0 || Math::kIsPrecise) return math_.exactly(1);
+    const Number smoothing = math_.scalar(smoothing_);
+    const Number share = smoothing / math_.scalar(columns_);
+    auto shares = math_.sum(Honest::any_order);
+    shares.add(math_.exactly(1) - smoothing);
+    for (Index i = 0; i < columns_; ++i) shares.add(share);
+    return shares.total();
   }
 
   // A framework may store the log-probabilities first.
@@ -94,7 +106,8 @@ class CrossEntropy {
     Number wanted = smoothing / math_.scalar(columns_);
     if (labels_[cell.row] == static_cast<double>(cell.column))
       wanted = wanted + (math_.exactly(1) - smoothing);
-    const Number p = row.recovered_probability(math_.input(cell.in(x_)), x_.dtype, x_.dtype);
+    Number p = row.recovered_probability(math_.input(cell.in(x_)), x_.dtype, x_.dtype);
+    if (smoothing_ > 0) p = math_.either(p, p * wanted_total_);
     // The two terms may be scaled apart.
     const Number difference = math_.rounded_at(p - wanted, 4 * (math_.size(p) + math_.size(wanted)));
     // A fused kernel stores the gradient for g = 1 in its forward pass. With smoothing, each class's share of
@@ -114,6 +127,7 @@ class CrossEntropy {
   double ignored_;
   Index columns_;
   Index counted_rows_;
+  Number wanted_total_;
   PerGroup<Math, Row> rows_;
 };
 
