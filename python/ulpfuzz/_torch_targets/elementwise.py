@@ -7,7 +7,7 @@ import torch
 
 from .._call import Call
 from .._contract import Contract
-from .declaring import PRECISE, builtin, on_gpu, op_by_op
+from .declaring import PRECISE, builtin, on_gpu
 
 
 def cuda_math(f32: int, f64: int) -> Callable[[Call], Contract]:
@@ -17,11 +17,6 @@ def cuda_math(f32: int, f64: int) -> Callable[[Call], Contract]:
         return replace(PRECISE, ulp_limit=f64 if call.dtype == "f64" else f32) if on_gpu(call) else PRECISE
 
     return contract
-
-
-def from_saved_output(call: Call) -> Contract:
-    """CUDA's kernels for these gradients do their three steps in the operands' dtype."""
-    return op_by_op(call) if on_gpu(call) else PRECISE
 
 
 @builtin("exp", contract=cuda_math(2, 1), empty=True)
@@ -78,13 +73,13 @@ def div(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return torch.div(x, y)
 
 
-@builtin("tanh", contract=cuda_math(2, 1), empty=True, backward=True, backward_contract=from_saved_output)
+@builtin("tanh", contract=cuda_math(2, 1), empty=True, backward=True)
 def tanh(x: torch.Tensor) -> torch.Tensor:
     """torch.tanh"""
     return torch.tanh(x)
 
 
-@builtin("sigmoid", contract=cuda_math(2, 1), empty=True, backward=True, backward_contract=from_saved_output)
+@builtin("sigmoid", contract=cuda_math(2, 1), empty=True, backward=True)
 def sigmoid(x: torch.Tensor) -> torch.Tensor:
     """torch.sigmoid"""
     return torch.sigmoid(x)
