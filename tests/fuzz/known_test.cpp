@@ -206,7 +206,10 @@ TEST(Known, EachLibraryFaultHasItsEntry) {
   }
   EXPECT_EQ(used.size(), known.size());
   for (const KnownFinding& entry : known) {
-    for (const std::string& target : entry.targets) EXPECT_NO_THROW(find_target(target)) << target;
+    for (const std::string& target : entry.targets) {
+      if (target.starts_with("torch.")) continue;  // python/tests/test_torch.py has those
+      EXPECT_NO_THROW(find_target(target)) << target;
+    }
   }
 }
 
