@@ -1,0 +1,53 @@
+"""PyTorch's faults and the Triton examples, on a GPU."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+torch = pytest.importorskip("torch")
+if not torch.cuda.is_available():
+    pytest.skip("no GPU", allow_module_level=True)
+
+ROOT = Path(__file__).parents[2]
+TRITON = ROOT / "examples/triton"
+FAULTS = sorted((ROOT / "corpus/libraries").glob("torch-*.json"))
+SEARCH = ["--seed", 1, "--lanes", 4, "--minimize-share", 0, "--json"]
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda path: path.stem)
+def test_a_stored_fault_keeps_its_verdict(ulp, fault):
+    ran = ulp("replay", fault, "--json")
+    (result,) = ran.json()["results"]
+    is_where_it_was_seen = torch.__version__.startswith("2.11") and torch.cuda.get_device_capability() == (
+        9,
+        0,
+    )
+    allowed = ["still fails"] if is_where_it_was_seen else ["still fails", "fixed", "not checked"]
+    assert result["status"] in allowed, ran.out + ran.err
+
+
+def test_every_target_passes_an_ordinary_case(ulp):
+    targets = [
+        each for each in ulp("list", "torch.*", "--json").json()["targets"] if each["device"] == "cuda"
+    ]
+    for each in targets:
+        ulp.write(f"cases/{each['name']}.json", json.dumps({"target": each["name"]}), imports="")
+    ran = ulp("replay", "cases", "--json")
+    assert ran.status == 0, ran.out + ran.err
+    assert ran.json()["cases"] == len(targets), ran.err
+
+
+@pytest.mark.parametrize(
+    "name", ["softmax.py", "layer_norm.py", "matmul.py", "attention.py", "tail_bug.py::fixed"]
+)
+def test_a_right_triton_kernel_gives_no_defect(ulp, name):
+    pytest.importorskip("triton")
+    ran = ulp("fuzz", TRITON / name, "--runs", 1500, *SEARCH)
+    assert ran.status == 0, ran.out + ran.err
+
+
+def test_the_triton_tail_bug_is_found(ulp):
+    pytest.importorskip("triton")
+    ran = ulp("fuzz", TRITON / "tail_bug.py::buggy", "--runs", 1500, "--stop-at-defect", *SEARCH)
+    assert "wrong" in ran.kinds(), ran.out + ran.err

@@ -1,0 +1,130 @@
+"""The built-in targets and the examples, as far as they run without a GPU."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
+ONE_CORE = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+
+
+def search(ulp, *arguments):
+    flags = ["--seed", 1, "--lanes", 1, "--minimize-share", 0, "--json"]
+    return ulp("fuzz", *arguments, *flags, **ONE_CORE)
+
+
+def replay(ulp, cases, *flags, **variables):
+    """The status of each case, in one worker, as each start imports PyTorch."""
+    files = [ulp.write(f"{number}.json", json.dumps(case), imports="") for number, case in enumerate(cases)]
+    ran = ulp("replay", *files, *flags, "--json", **ONE_CORE, **variables)
+    assert ran.status in (0, 1), ran.err
+    return ran
+
+
+def test_every_op_has_a_target_on_both_devices_and_the_cpu_s_run(ulp):
+    ops = {each["op"] for each in ulp("list", "cpu.*", "libm.*", "--json").json()["targets"]}
+    targets = ulp("list", "torch.*", "--json").json()["targets"]
+    for device, family in [("cuda", "torch."), ("cpu", "torch.cpu.")]:
+        here = [each for each in targets if each["device"] == device]
+        assert {each["op"] for each in here} >= ops
+        assert all(each["name"].startswith(family + each["op"]) for each in here)
+
+    known = (ROOT / "corpus/known-library-faults.jsonc").read_text()
+    assert set(re.findall(r'"(torch\.[\w.]+)"', known)) <= {each["name"] for each in targets}
+
+    ran = replay(ulp, [{"target": each["name"]} for each in targets if each["device"] == "cpu"])
+    assert ran.kinds() == set(), ran.out
+    assert ran.json()["cases"] == len(ran.json()["results"])
+
+
+def test_searches_of_sound_ops_and_their_gradients_give_no_defect(ulp):
+    names = ["matmul", "cumsum", "logsumexp_backward", "max_pool2d_backward", "gelu_backward"]
+    ran = search(ulp, *(f"torch.cpu.{name}" for name in names), "--runs", 320)
+    assert ran.status == 0, ran.out
+    assert ran.json()["cases"] > 300
+
+
+def test_the_fused_step_alone_ignores_strides(ulp):
+    cases = [
+        {
+            "target": "torch.cpu.sgd",
+            "options": {"implementation": each},
+            "operands": {"param": {"layout": "col"}},
+        }
+        for each in ("for_loop", "foreach", "fused")
+    ]
+    parameter = torch.zeros(2, 3).t().requires_grad_()
+    parameter.grad = torch.arange(6.0).view(3, 2)
+    torch.optim.SGD([parameter], lr=1, fused=True).step()
+    in_plain_pytorch = "passes" if torch.equal(parameter, -parameter.grad) else "fails"
+    statuses = [each["status"] for each in replay(ulp, cases).json()["results"]]
+    assert statuses == ["passes", "passes", in_plain_pytorch]
+
+
+def test_masks_of_every_form_reach_attention(ulp):
+    cases = [
+        {
+            "target": f"torch.cpu.scaled_dot_product_attention{direction}.{backend}",
+            "options": {"mask_shape": shape},
+            "operands": {"attn_mask": {**mask, "layout": {"broadcast": [1]}}},
+        }
+        for direction in ("", "_backward")
+        for backend in ("math", "flash")
+        for shape in ("least", "full")
+        for mask in ({"dtype": "bool", "values": "labels"}, {"values": "masked"})
+    ]
+    assert {each["status"] for each in replay(ulp, cases).json()["results"]} == {"passes"}
+
+
+def test_the_smoothed_loss_may_sum_its_gradient_over_the_classes(ulp):
+    case = {
+        "target": "torch.cpu.cross_entropy_backward",
+        "dims": {"rows": 2, "cols": 3792},
+        "attributes": {"label_smoothing": 0.1},
+        "operands": {"x": {"values": 0}, "grad_out": {"values": 9}},
+    }
+    assert replay(ulp, [case]).json()["findings"] == []
+
+
+def test_switches_are_put_back():
+    from ulpfuzz._torch_targets import images, matmul
+
+    def switches():
+        cublas, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+        return cublas.allow_tf32, cublas.allow_fp16_reduced_precision_reduction, cudnn.allow_tf32
+
+    before = switches()
+    x = torch.ones(1, 2, 3)
+    with pytest.raises(RuntimeError):
+        matmul.matmul(x, x, x, 1, 0, tf32=True, reduced_precision_reduction=False)
+    images.conv2d(x[None], x[None], (1, 1), (0, 0), (1, 1), 1, tf32=False)
+    assert switches() == before
+
+
+def test_the_pytorch_example_s_bug_is_found_and_its_fix_passes(ulp):
+    file = EXAMPLES / "pytorch/rms_norm.py"
+    assert "nonfinite" in search(ulp, f"{file}::buggy.backward", "--runs", 200).kinds()
+    fixed = search(ulp, f"{file}::fixed", f"{file}::fixed.backward", "--runs", 400, "--out", "fixed")
+    assert fixed.status == 0, fixed.out
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "status"),
+    [
+        ("softmax.py", "--dims rows=3,cols=1030 --values padded,count=1025", 0),
+        ("layer_norm.py", "--dims rows=3,cols=1030 --values x=large_mean", 0),
+        ("matmul.py", "--dims m=65,n=70,k=33 --dtype f16", 0),
+        ("attention.py", "--dims queries=70,keys=67 --attr is_causal=1", 0),
+        ("tail_bug.py::buggy", "--dims rows=3,cols=255 --values one_signed", 1),
+        ("tail_bug.py::fixed", "--dims rows=3,cols=255 --values one_signed", 0),
+    ],
+)
+def test_the_triton_examples_in_the_interpreter(ulp, target, flags, status):
+    pytest.importorskip("triton")
+    ran = ulp("check", EXAMPLES / "triton" / target, *flags.split(), TRITON_INTERPRET="1", **ONE_CORE)
+    assert ran.status == status, ran.out + ran.err
