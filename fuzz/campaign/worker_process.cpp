@@ -14,9 +14,9 @@
 
 #include "core/quantity.hpp"
 #include "fuzz/campaign/seat.hpp"
+#include "fuzz/check/subject.hpp"
 #include "fuzz/pipeline/pipeline_check.hpp"
 #include "fuzz/python/bridge.hpp"
-#include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/misuse.hpp"
 #include "kernels/runtime/shared_library.hpp"
 
@@ -92,7 +92,7 @@ WorkerProcess::WorkerProcess(const std::filesystem::path& log, Stack stack, std:
                      log.empty() ? seat_of_this_thread().log : log);
 }
 
-Stack stack_of(const Case& item) { return find_target(item.target).stack; }
+Stack stack_of(const Case& item) { return subject_named(item.target).target().stack; }
 
 WorkerProcess::~WorkerProcess() {
   if (id_ > 0) kill_and_wait();
