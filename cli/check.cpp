@@ -84,6 +84,8 @@ int run_check(const CommonFlags& common, const CheckFlags& flags) {
   if (fails_the_run(common, findings)) return kExitFindings;
   if (!checked_something(tally))
     throw InputError("nothing was checked: with these values, every element is undecided");
+  if (!outputs.empty() && outcome.accuracy.elements == 0)
+    throw InputError("nothing was checked: the output is empty");
   return kExitClean;
 }
 

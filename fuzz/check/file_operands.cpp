@@ -101,9 +101,14 @@ void require_room_in_files(const Op& op, const Json& typed, const std::vector<Fi
   }
 }
 
-// Nothing for an integer array that has to be cast to whatever the target takes.
-std::optional<DType> dtype_in_file(const ElementType& element, Content content) {
-  if (content == Content::labels) return element.dtype() == DType::i32 ? DType::i32 : DType::i64;
+// Nothing for labels or integers that have to be cast to whatever the target takes.
+std::optional<DType> dtype_in_file(const Subject& subject, const FileOffer& offer) {
+  const ElementType& element = offer.element;
+  const Content content = subject.op().schema().operands[offer.operand].content;
+  if (content == Content::labels) {
+    const auto takes_them = [&](const Signature& each) { return each[offer.operand] == element.dtype(); };
+    return std::ranges::any_of(subject.signatures(), takes_them) ? element.dtype() : std::nullopt;
+  }
   if (element.family == ElementType::Family::floating) return element.format;
   return content == Content::mask && element.bytes == 1 ? std::optional(DType::boolean) : std::nullopt;
 }
@@ -120,8 +125,7 @@ void take_dtypes_from_files(const Subject& subject, const Json& typed, const std
   const bool has_one_dtype = has_nested_field(typed, {"dtype"});
   if (has_one_dtype && text_from(*find_field(typed, "dtype")).find(',') != std::string::npos) return;
   for (const FileOffer& offer : offers) {
-    const std::optional<DType> dtype =
-        dtype_in_file(offer.element, op.schema().operands[offer.operand].content);
+    const std::optional<DType> dtype = dtype_in_file(subject, offer);
     // One dtype for the whole case does not turn a boolean mask into numbers to add.
     if (dtype && (!has_one_dtype || dtype == DType::boolean)) settled.try_emplace(offer.operand, *dtype);
   }

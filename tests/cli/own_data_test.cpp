@@ -51,6 +51,10 @@ TEST_F(OwnData, ShapesGiveTheDimsAndTheFileItsDtype) {
   const Ran cast = ran("check cpu.softmax --input x=x:1.npy.mT --dtype f32 --dims rows=3", 0);
   expect_in(cast.err, "Casting x from f64 to f32");
   expect_in(cast.err, "only the leading [3, 3] of x's [4, 3]");
+
+  scratch.write("labels.npy", npy_of("<i4", "2, 3", bytes_of(std::vector{0, 1, 1, 0, -100, 1})));
+  expect_in(ran("check cpu.cross_entropy --input x=x:1.npy --input target=labels.npy", 0).err,
+            "Casting target from i32 to i64");
 }
 
 TEST_F(OwnData, WhatDoesNotFitIsNamed) {
