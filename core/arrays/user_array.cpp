@@ -15,7 +15,7 @@ namespace {
 
 constexpr Index kElementsPerTile = Index{1} << 17;
 constexpr Index kElementsConvertedAtOnce = 4096;
-constexpr std::size_t kMostNamesListed = 20;
+constexpr std::size_t kMostArraysListed = 20;
 
 // As in NumPy: the first reverses the axes, and the second swaps the last two.
 constexpr std::string_view kReversed = ".T";
@@ -29,7 +29,7 @@ InputError missing_array(const std::string& name, std::vector<std::string> names
   if (names.empty()) return InputError("it holds no array");
   if (names == std::vector<std::string>{""}) return InputError("it holds one array, which has no name");
   const std::size_t total = names.size();
-  names.resize(std::min(total, kMostNamesListed));
+  names.resize(std::min(total, kMostArraysListed));
   for (std::string& each : names) each = quoted_text(each);
   return InputError(fmt::format(
       "{}; it has {}{}",

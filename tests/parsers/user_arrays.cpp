@@ -1,7 +1,7 @@
 // The files that hold a user's tensors. HDF5's parser is the library's.
 #include "core/arrays/npy.hpp"
 #include "core/arrays/user_array.hpp"
-#include "tests/parsers/seeds.hpp"
+#include "tests/parsers/parser.hpp"
 #include "tests/support/array_files.hpp"
 
 namespace ulpfuzz::test {
