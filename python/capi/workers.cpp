@@ -16,6 +16,9 @@ int ulpfuzz_serve(const ulpfuzz_python_host* host, const char* program, const ch
   return run({program, supervisor});
 }
 
+// Makes the built-in Python targets known in a user's own process.
+void ulpfuzz_set_host(const ulpfuzz_python_host* host) { ulpfuzz::set_python_host(*host); }
+
 // Only while the `run` that was given this watch goes on.
 void ulpfuzz_postpone(void* watch, double deadlines) {
   static_cast<ulpfuzz::Watch*>(watch)->postpone(deadlines);

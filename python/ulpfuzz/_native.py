@@ -118,6 +118,8 @@ def library() -> ctypes.CDLL:
     core.ulpfuzz_ask.argtypes = (c_char_p,)
     core.ulpfuzz_ask.restype = c_char_p
     core.ulpfuzz_serve.argtypes = (POINTER(HostStruct), c_char_p, c_char_p)
+    core.ulpfuzz_set_host.argtypes = (POINTER(HostStruct),)
+    core.ulpfuzz_set_host.restype = None
     core.ulpfuzz_postpone.argtypes = (c_void_p, c_double)
     core.ulpfuzz_postpone.restype = None
     core.ulpfuzz_declare_tensor_cores.argtypes = (c_int32, c_int32, POINTER(ContractStruct))

@@ -145,11 +145,13 @@ def _run(number: int, call: Any, watch: int, only_timed: int, why: Any) -> int:
         return _guarded(number, why, lambda target: target.run(read_call(call[0]), bool(only_timed)))
 
 
+HOST = _native.HostStruct(
+    _native.Ask(_ask), _native.Supports(_supports), _native.Prepare(_prepare), _native.Run(_run)
+)
+
+
 def serve(program: str, supervisor: str) -> NoReturn:
     # Several workers share a GPU, and JAX would take most of it for the first.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     threading.Thread(target=_compiling.keep_looking, daemon=True).start()
-    host = _native.HostStruct(
-        _native.Ask(_ask), _native.Supports(_supports), _native.Prepare(_prepare), _native.Run(_run)
-    )
-    os._exit(_native.library().ulpfuzz_serve(host, program.encode(), supervisor.encode()))
+    os._exit(_native.library().ulpfuzz_serve(HOST, program.encode(), supervisor.encode()))
