@@ -6,6 +6,7 @@ from ._contract import Contract
 from ._declaration import Limit, target
 from ._errors import EnvironmentFailure, InputError, Unsupported
 from ._search import Finding, Result, assert_correct, fuzz
+from ._watch import watch
 
 __all__ = [
     "Call",
@@ -21,4 +22,5 @@ __all__ = [
     "compiling",
     "fuzz",
     "target",
+    "watch",
 ]

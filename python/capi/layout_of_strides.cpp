@@ -1,0 +1,52 @@
+#include "python/capi/layout_of_strides.hpp"
+
+#include <array>
+#include <utility>
+
+namespace ulpfuzz {
+namespace {
+
+// The stride of an axis with one element means nothing.
+bool has_real_strides(const Geometry& real, const Layout& layout) {
+  const Axes strides = lay_out(real.shape, layout).strides;
+  for (int axis = 0; axis < real.shape.rank(); ++axis) {
+    if (real.shape[axis] > 1 && strides[axis] != real.strides[axis]) return false;
+  }
+  return true;
+}
+
+std::optional<Layout> spaced_like(const Geometry& real, Layout layout) {
+  const int rank = real.shape.rank();
+  Axes twos;
+  for (int axis = 0; axis < rank; ++axis) twos.push_back(2);
+  const Axes slowest_first = lay_out(twos, {.order = layout.order}).storage_order();
+  const std::array<std::pair<Index Layout::*, int>, 3> spacings{
+      {{&Layout::step, rank - 1}, {&Layout::pad, rank - 2}, {&Layout::gap, rank > 2 ? 0 : -1}}};
+  for (const auto& [spacing, place] : spacings) {
+    if (place < 0) continue;
+    const auto axis = static_cast<int>(slowest_first[place]);
+    if (real.shape[axis] <= 1 || layout.broadcasts(axis)) continue;
+    const Index extra = real.strides[axis] - lay_out(real.shape, layout).strides[axis];
+    if (extra < 0) return std::nullopt;
+    layout.*spacing += extra;
+  }
+  return has_real_strides(real, layout) ? std::optional(layout) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Layout> layout_of_strides(const Geometry& real, Index offset) {
+  Layout packed{.offset = offset};
+  for (int axis = 0; axis < real.shape.rank(); ++axis) {
+    if (real.shape[axis] > 1 && real.strides[axis] == 0) packed.broadcast |= 1U << axis;
+  }
+  std::optional<Layout> spaced;
+  for (const Order order : {Order::row, Order::col, Order::channels_last}) {
+    packed.order = order;
+    if (has_real_strides(real, packed)) return packed;
+    if (!spaced) spaced = spaced_like(real, packed);
+  }
+  return spaced;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,188 @@
+// Judges a call that a user's own process has made, against the contract of the target that stands for it.
+#include <algorithm>
+#include <cfenv>
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/case_json.hpp"
+#include "core/error.hpp"
+#include "core/layout.hpp"
+#include "fuzz/check/bit_comparison.hpp"
+#include "fuzz/check/checker.hpp"
+#include "fuzz/check/finding_text.hpp"
+#include "fuzz/check/subject.hpp"
+#include "kernels/runtime/lane.hpp"
+#include "kernels/runtime/target_call.hpp"
+#include "python/capi/layout_of_strides.hpp"
+#include "python/capi/questions.hpp"
+#include "reference/nearest_contract.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// The reference needs the default mode, and the user's later results need their own, such as flush-to-zero.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode() {
+    std::fegetenv(&users_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+  ~DefaultFloatMode() { std::fesetenv(&users_); }
+
+ private:
+  std::fenv_t users_{};
+};
+
+// A target that only answers questions. Preparing the real one would open a stream and trace launches.
+class TargetOnPaper {
+ public:
+  TargetOnPaper(const Target& real, std::int32_t compute_capability)
+      : real_(real.abi), compute_capability_(compute_capability), target_(real) {
+    target_.device = DeviceKind::cpu;
+    target_.abi.self = this;
+    target_.abi.prepare = prepare;
+    if (real_.supports != nullptr) target_.abi.supports = supports;
+  }
+  TargetOnPaper(const TargetOnPaper&) = delete;
+  TargetOnPaper& operator=(const TargetOnPaper&) = delete;
+
+  const Target& target() const { return target_; }
+
+ private:
+  ulpfuzz_call on_users_device(ulpfuzz_call call) const {
+    call.compute_capability = compute_capability_;
+    return call;
+  }
+  static std::int32_t supports(const void* self, const ulpfuzz_call* call, ulpfuzz_message* why) {
+    const auto& paper = *static_cast<const TargetOnPaper*>(self);
+    const ulpfuzz_call moved = paper.on_users_device(*call);
+    return paper.real_.supports(paper.real_.self, &moved, why);
+  }
+  static std::int32_t prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* prepared,
+                              ulpfuzz_message* why) {
+    const auto& paper = *static_cast<const TargetOnPaper*>(self);
+    const ulpfuzz_call moved = paper.on_users_device(*call);
+    return paper.real_.prepare(paper.real_.self, &moved, prepared, why);
+  }
+
+  ulpfuzz_target real_;
+  std::int32_t compute_capability_;
+  Target target_;
+};
+
+Axes axes_from(const Json& list) {
+  Axes axes;
+  for (const Json& value : list) axes.push_back(value);
+  return axes;
+}
+
+Case case_with_switches(Json typed, const Json& switches) {
+  for (const OptionSpec& option : subject_named(text_from(typed.at("target"))).target().options) {
+    if (switches.contains(option.name)) typed["options"][option.name] = switches[option.name];
+  }
+  return case_from_json(typed);
+}
+
+// The case with the layouts that the tensors had, if the target takes those.
+Case with_real_layouts(const Subject& subject, const Case& packed, const Json& places) {
+  Case item = packed;
+  for (const auto& [name, place] : places.items()) {
+    const int operand = item.operand_number(name);
+    const Axes shape = subject.op().geometry(packed, operand).shape;
+    const std::optional<Layout> layout =
+        layout_of_strides({shape, axes_from(place.at("strides"))}, place.at("offset"));
+    if (layout && subject.target().takes(*layout)) item.operands[operand].layout = *layout;
+  }
+  return subject.refusal(item) ? packed : item;
+}
+
+// Each is packed in row-major order. One that is not listed is absent, and if an output, not judged.
+Tensors tensors_from(const Json& listed, const Op& op, const Case& item) {
+  Tensors tensors(item.operands.size());
+  for (const auto& [name, tensor] : listed.items()) {
+    const int operand = item.operand_number(name);
+    const Axes shape = op.geometry(item, operand).shape;
+    if (axes_from(tensor.at("shape")) != shape) {
+      throw InputError(name + " has the shape " + describe_coordinates(axes_from(tensor.at("shape"))) +
+                       ", and not " + describe_coordinates(shape));
+    }
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the caller is in this process
+    auto* data = reinterpret_cast<std::byte*>(tensor.at("address").get<std::uintptr_t>());
+    tensors[operand] = {item.operands[operand].dtype, lay_out(shape, {}), data};
+  }
+  return tensors;
+}
+
+// The judge takes all the operands twice, and asks an output for its dtype and shape even before the run.
+void fill_in_the_other_side(const Op& op, const Case& item, Tensors& inputs, Tensors& outputs) {
+  for (int operand = 0; operand < op.operand_count(); ++operand) {
+    const Access access = op.access(item, operand);
+    if (access == Access::input) outputs[operand] = inputs[operand];
+    if (access != Access::output) continue;
+    inputs[operand] = {item.operands[operand].dtype, lay_out(op.geometry(item, operand).shape, {}),
+                       outputs[operand].data};
+  }
+}
+
+Contract declared_contract(const Subject& subject, const Case& item) {
+  Lane lane;
+  TargetCall call(subject.target(), item, subject.placements(item));
+  call.prepare(lane);
+  return call.contract();
+}
+
+// Without "inputs", the outputs are only compared with those of a "rerun".
+Json judge_watched_call(const Json& request) {
+  const DefaultFloatMode float_mode;
+  const Case packed = case_with_switches(request.at("case"), request.at("switches"));
+  const TargetOnPaper paper(subject_named(packed.target).target(), request.at("compute_capability"));
+  const Subject subject(paper.target());
+  if (const auto reason = subject.refusal(packed))
+    throw InputError(packed.target + " refuses it: " + *reason);
+  const Case item = with_real_layouts(subject, packed, request.at("places"));
+  const Op& op = subject.op();
+  const Contract contract = declared_contract(subject, item);
+  Tensors outputs = tensors_from(request.at("outputs"), op, item);
+
+  Json answer{{"violations", Json::array()}};
+  std::vector<Violation> violations;
+  if (request.contains("inputs") && op.work(item) <= request.at("most_work").get<double>()) {
+    Tensors inputs = tensors_from(request.at("inputs"), op, item);
+    fill_in_the_other_side(op, item, inputs, outputs);
+    Judgement judgement = judge(op, item, contract, inputs, outputs, Effort::search);
+    const auto is_spike = [](const Violation& each) { return each.kind == Kind::spike; };
+    // Only a thorough judge gives the worst element's true value in full.
+    if (!std::ranges::all_of(judgement.violations, is_spike))
+      judgement = judge(op, item, contract, inputs, outputs, Effort::thorough);
+    name_nearest_contract(op, item, contract, inputs, outputs, judgement.violations);
+    violations = judgement.violations;
+    answer["decided"] = judgement.accuracy.elements - judgement.accuracy.undecided;
+  }
+  if (request.contains("rerun")) {
+    const Tensors rerun = tensors_from(request.at("rerun"), op, item);
+    if (const auto difference = compare_outputs(op, item, outputs, rerun, Look::for_differences))
+      violations.push_back(nondeterminism(*difference, contract));
+  }
+  for (const Violation& violation : violations) answer["violations"].push_back(to_json(violation));
+  if (!violations.empty()) answer["case"] = to_json(item);
+  return answer;
+}
+
+Json save_watched_finding(const Json& request) {
+  const DefaultFloatMode float_mode;
+  Finding finding{case_from_json(request.at("case")), violation_from_json(request.at("violation"))};
+  save_finding(finding, text_from(request.at("folder")));
+  return {{"path", finding.path.string()},
+          {"text", describe_finding(finding, text_from(request.at("program")))}};
+}
+
+const QuestionRegistration kJudgeCallQuestion("judge_call", judge_watched_call);
+const QuestionRegistration kSaveFindingQuestion("save_finding", save_watched_finding);
+
+}  // namespace
+}  // namespace ulpfuzz

@@ -1,0 +1,85 @@
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from torch.nn import functional  # noqa: E402
+from torch.nn.attention import SDPBackend, sdpa_kernel  # noqa: E402
+from watched_models import failed_checks, mean_square, report_d_network, train, transformer_layer  # noqa: E402
+
+import ulpfuzz  # noqa: E402
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
+
+ATTENTION = "torch.scaled_dot_product_attention"
+
+
+@pytest.fixture
+def watch(tmp_path):
+    """pytest shows its summary, which lists all that was judged and skipped, beside a failure."""
+    torch.manual_seed(0)
+    return ulpfuzz.watch(tmp_path / "findings", reruns=4)
+
+
+def report_d_step():
+    return report_d_network(16).cuda(), torch.ones(16, 16, 32, 32, device="cuda"), mean_square
+
+
+def assert_judged_without_defect(watch, targets):
+    assert not watch.defects and not failed_checks(watch)
+    assert watch.first_nan is None and watch.first_inf is None
+    assert not set(targets) - set(watch.judged)
+
+
+def test_report_d_is_traced_to_the_convolutions_backward_pass(watch, ulp):
+    train(*report_d_step(), around=lambda: watch, steps=2)
+    assert_judged_without_defect(watch, ["torch.batch_norm", "torch.batch_norm_backward"])
+    assert watch.findings, f"cuDNN {torch.backends.cudnn.version()} repeated every call"
+    first = watch.findings[0]
+    assert (first.place.op, first.place.direction) == ("aten.convolution_backward", "backward")
+    assert first.place.module in ("0 (Conv2d)", "2 (Conv2d)") and "watched_models.py" in first.place.line
+    assert first.target.startswith("torch.conv2d_backward_")
+    assert (first.kind, first.severity) == ("nondeterministic", "hazard")
+
+    ran = ulp("replay", first.path, "--json")
+    print(first.path.read_text(), ran.out, ran.err, sep="\n")
+    assert [each["status"] for each in ran.json()["results"]] == ["still fails"]
+
+
+def test_report_d_is_clean_and_unchanged_with_deterministic_cudnn(watch, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    step = report_d_step()
+    watched = train(*step, around=lambda: watch, steps=2)
+    assert not watch.findings
+    assert_judged_without_defect(watch, ["torch.batch_norm", "torch.batch_norm_backward"])
+    differences = [
+        (one - other).abs().max().item() for one, other in zip(watched, train(*step, steps=2), strict=True)
+    ]
+    assert not any(differences), differences
+
+
+@pytest.mark.parametrize(
+    ("variant", "backend", "dtype"),
+    [
+        ("flash", SDPBackend.FLASH_ATTENTION, torch.bfloat16),
+        ("efficient", SDPBackend.EFFICIENT_ATTENTION, torch.float16),
+        ("cudnn", SDPBackend.CUDNN_ATTENTION, torch.bfloat16),
+    ],
+)
+def test_a_transformer_step_under_autocast_has_no_defect(watch, variant, backend, dtype):
+    model = torch.nn.Sequential(
+        transformer_layer(128), torch.nn.RMSNorm(128), torch.nn.Linear(128, 16)
+    ).cuda()
+    x, labels = torch.randn(2, 32, 128, device="cuda"), torch.randint(16, (64,), device="cuda")
+    with sdpa_kernel(backend):
+        train(model, x, lambda y: functional.cross_entropy(y.flatten(0, 1), labels), lambda: watch, dtype)
+    ops = ["matmul", "layer_norm", "layer_norm_backward", "gelu", "gelu_backward", "log_softmax"]
+    attention = [f"{ATTENTION}.{variant}", f"{ATTENTION}_backward.{variant}"]
+    assert_judged_without_defect(watch, [*("torch." + op for op in ops), *attention])
+
+
+def test_tf32_is_judged_as_tf32(watch, monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    a = torch.randn(128, 128, device="cuda")
+    with watch:
+        a @ a
+    assert_judged_without_defect(watch, ["torch.matmul"])

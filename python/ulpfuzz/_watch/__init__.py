@@ -1,0 +1,60 @@
+"""`with ulpfuzz.watch():` checks the ops of a PyTorch step on their real inputs. See docs/watch.md."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from .._errors import EnvironmentFailure, InputError
+from .report import Limits, Report
+
+
+class Watch(Report):
+    """It may be entered again, for another step; the counts and the limit on time then go on."""
+
+    def __init__(self, out: Path, limits: Limits, quiet: bool) -> None:
+        super().__init__()
+        self._quiet = quiet
+        self._is_entered = False
+        try:
+            from .mode import WatchMode
+        except ModuleNotFoundError as error:
+            raise EnvironmentFailure(f"ulpfuzz.watch needs PyTorch: {error}") from None
+        self._mode: Any = WatchMode(self, out, limits)
+
+    def __enter__(self) -> "Watch":
+        if self._is_entered:
+            raise InputError("this watch is already running")
+        self._mode.__enter__()
+        self._is_entered = True
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._is_entered = False
+        self._mode.__exit__(*exception)
+        if not self._quiet:
+            print(self.summary(), file=sys.stderr)
+
+
+def watch(
+    out: str | os.PathLike[str] = "ulpfuzz-out",
+    *,
+    seconds: float = 120,
+    max_bytes: int = 2**28,
+    max_work: float = 2**34,
+    reruns: int = 2,
+    quiet: bool = False,
+) -> Watch:
+    """A context manager that judges PyTorch's calls, forward and backward, and saves findings in `out`.
+
+    Once the checks have taken `seconds`, calls are only searched for NaN and Inf. So is one whose tensors
+    are over `max_bytes`. One whose reference needs over `max_work` multiply-adds is rerun, but not judged.
+    """
+    limits = Limits(seconds, max_bytes, max_work, reruns)
+    for name, value in vars(limits).items():
+        if not isinstance(value, int if name == "reruns" else int | float) or not value >= 0:
+            raise InputError(f"{name} is a {'count' if name == 'reruns' else 'number'} from 0, not {value!r}")
+    folder = Path(out).absolute()
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"findings go into a folder, and {folder} is a file")
+    return Watch(folder, limits, quiet)

@@ -1,0 +1,120 @@
+"""Hands a part of a call to the C++ judge, and has a finding saved."""
+
+import functools
+import hashlib
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import _native, _worker
+from .._schema import dtype_named, op_named
+from .switches import switches_for, target_for
+from .tensors import Tensor, packed_on_host
+from .translations import Part
+
+_BASE_ALIGNMENT = 256
+_SAFETENSORS_DTYPES = {"f64": "F64", "f32": "F32", "f16": "F16", "bf16": "BF16", "bool": "BOOL"}
+
+
+@functools.cache
+def load_targets() -> None:
+    _native.library().ulpfuzz_set_host(_worker.HOST)
+
+
+def _compute_capability(device: Any) -> int:
+    major, minor = torch.cuda.get_device_capability(device) if device.type == "cuda" else (0, 0)
+    return int(10 * major + minor)
+
+
+def _case_of(part: Part) -> dict[str, Any]:
+    schema = op_named(part.op)
+    tensors = {**part.inputs, **part.outputs}
+    dims = {
+        dim: extent
+        for name, tensor in tensors.items()
+        for dim, extent in zip(schema.operands[name].axes, tensor.shape, strict=True)
+        if dim in schema.dims
+    }
+    operands: dict[str, Any] = {name: None for name, spec in schema.operands.items() if spec.optional}
+    operands.update({name: {"dtype": dtype_named(each.dtype).name} for name, each in tensors.items()})
+    return {
+        "target": target_for(part),
+        "dtype": dtype_named(part.dtype).name,
+        "dims": {**dims, **part.dims},
+        "attributes": {name: float(value) for name, value in part.attributes.items()},
+        "operands": operands,
+    }
+
+
+def _place_of(tensor: Tensor) -> dict[str, Any]:
+    offset = tensor.storage_offset() % (_BASE_ALIGNMENT // tensor.element_size())
+    return {"strides": tensor.stride(), "offset": offset}
+
+
+def judge(part: Part, rerun: Part | None, max_work: float | None) -> dict[str, Any]:
+    """With no `max_work`, it only compares the two runs. Raises InputError if no target takes the call."""
+    groups = {
+        "inputs": part.inputs if max_work is not None else {},
+        "outputs": part.outputs,
+        "rerun": rerun.outputs if rerun else {},
+    }
+    copies = {
+        group: {name: packed_on_host(each) for name, each in tensors.items()}
+        for group, tensors in groups.items()
+        if tensors
+    }
+    return _native.ask(
+        "judge_call",
+        case=_case_of(part),
+        switches=switches_for(part),
+        compute_capability=_compute_capability(part.device),
+        places={name: _place_of(each) for name, each in {**part.inputs, **part.outputs}.items()},
+        most_work=min(max_work or 0, sys.float_info.max),
+        **{
+            group: {name: {"address": each.data_ptr(), "shape": each.shape} for name, each in tensors.items()}
+            for group, tensors in copies.items()
+        },
+    )
+
+
+def _safetensors_content(tensors: dict[str, Tensor]) -> bytes:
+    header, blocks, end = {}, [], 0
+    for name, tensor in tensors.items():
+        blocks.append(packed_on_host(tensor).detach().reshape(-1).view(torch.uint8).numpy().tobytes())
+        start, end = end, end + len(blocks[-1])
+        dtype = _SAFETENSORS_DTYPES[dtype_named(tensor.dtype).name]
+        header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    return b"".join([len(text).to_bytes(8, "little"), text, *blocks])
+
+
+def _command() -> str:
+    """That which `pip install` gives runs the targets in this same Python."""
+    installed = shutil.which("ulpfuzz")
+    is_ours = installed is not None and Path(installed).parent == Path(sys.executable).parent
+    return "ulpfuzz" if is_ours else str(_native.program())
+
+
+def save(part: Part, case: dict[str, Any], violation: dict[str, Any], folder: Path) -> tuple[Path, str]:
+    """The finding's file and its text. The inputs go into a file beside it."""
+    content = _safetensors_content(part.inputs)
+    file = folder / f"{part.op}.{hashlib.sha256(content).hexdigest()[:8]}.safetensors"
+    folder.mkdir(parents=True, exist_ok=True)
+    unfinished = file.with_suffix(f".{os.getpid()}.tmp")
+    try:
+        unfinished.write_bytes(content)
+        unfinished.replace(file)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    for name in part.inputs:
+        case["operands"][name]["values"] = {"file": str(file), "array": name}
+    saved = _native.ask(
+        "save_finding", case=case, violation=violation, folder=str(folder), program=_command()
+    )
+    return Path(saved["path"]), saved["text"]

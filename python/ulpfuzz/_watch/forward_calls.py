@@ -1,0 +1,39 @@
+"""What a backward call needs of its forward call, kept for as long as the result that autograd saved."""
+
+from typing import Any
+
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from .tensors import Tensor, bytes_of, tensors_in
+
+_MOST_BYTES = 2**30
+
+
+def _view_of(tensor: Tensor) -> object:
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()
+
+
+class ForwardCalls:
+    def __init__(self) -> None:
+        self._kept: dict[Any, tuple[object, dict[str, Any], int]] = {}  # by storage, weakly
+
+    def remember(self, saved: Tensor, facts: dict[str, Any]) -> None:
+        """A tensor among the facts is copied to the host, so that the user's own is freed as usual."""
+        self._kept = {storage: entry for storage, entry in self._kept.items() if not storage.expired()}
+        size = bytes_of(tensors_in(list(facts.values())))
+        if size + sum(entry[2] for entry in self._kept.values()) > _MOST_BYTES:
+            return
+        copies = {
+            name: each.to("cpu", copy=True) if tensors_in(each) else each for name, each in facts.items()
+        }
+        self._kept[StorageWeakRef(saved.untyped_storage())] = (_view_of(saved), copies, size)
+
+    def recall(self, saved: Tensor) -> dict[str, Any] | None:
+        entry = self._kept.get(StorageWeakRef(saved.untyped_storage()))
+        return entry[1] if entry is not None and entry[0] == _view_of(saved) else None
+
+    def forget(self, overwritten: Tensor) -> None:
+        self._kept.pop(StorageWeakRef(overwritten.untyped_storage()), None)
+
+    def clear(self) -> None:
+        self._kept.clear()

@@ -1,0 +1,193 @@
+"""The checks of each call: a NaN or Inf that is born in it, its repeatability, and its accuracy."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .._errors import EnvironmentFailure, InputError
+from . import core
+from .aten_call import AtenCall
+from .forward_calls import ForwardCalls
+from .places import Places
+from .report import Limits, Report, WatchFinding
+from .switches import target_for
+from .tensors import Worst, bytes_of, is_plain, same_bits, tensors_in, unseen, worst_in
+from .translations import Part, Untranslatable, has_translation, parts_of, without_bias
+
+# Of the ops that work in place and have no reference, these are worth copies, as they may use atomics.
+_SCATTERS = {
+    "index_add_",
+    "index_put_",
+    "_index_put_impl_",
+    "index_reduce_",
+    "scatter_add_",
+    "scatter_reduce_",
+}
+# Their backward passes overwrite a workspace, though their schemas do not say so.
+_RECURRENT = ("_cudnn_rnn", "mkldnn_rnn", "miopen_rnn")
+_NOT_PLAIN = "not plain, real tensors on a CPU or a GPU"
+
+
+class Inspector:
+    def __init__(self, report: Report, out: Path, limits: Limits) -> None:
+        core.load_targets()
+        self._report = report
+        self._out = out
+        self._limits = limits
+        self._places = Places()
+        self._forward_calls = ForwardCalls()
+        self._groups: dict[tuple[str, ...], WatchFinding] = {}
+
+    def end_step(self) -> None:
+        self._forward_calls.clear()
+
+    def before(self, call: AtenCall) -> bool:
+        """Whether the call can be looked at."""
+        self._report.calls += 1
+        call.number = self._report.calls
+        self._places.note_call()
+        if not all(map(is_plain, call.tensors)):
+            self._report.skip(call.name, _NOT_PLAIN)
+            return False
+        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+            self._report.skip(call.name, "a CUDA graph is being captured")
+            return False
+        with unseen():
+            if self._report.first_nan is None or has_translation(call):
+                call.note_overwritten_inputs()
+            for tensor in tensors_in([call.arguments[name] for name in call.written]):
+                self._forward_calls.forget(tensor)
+            if call.written and not self._obstacle(call):
+                call.keep_originals()
+        return True
+
+    def after(self, call: AtenCall) -> None:
+        if not all(map(is_plain, call.outputs)):
+            return self._report.skip(call.name, _NOT_PLAIN)
+        if call.get("non_blocking"):
+            return self._report.skip(call.name, "a copy that may still be under way")
+        with unseen():
+            self._look_for_birth(call)
+        if obstacle := self._obstacle(call):
+            return self._report.skip(call.name, obstacle)
+        different = self._different_rerun(call)
+        judged = without_bias(call)
+        rival = different if judged is call or different is None else self._different_rerun(judged)
+        with unseen():
+            is_reported = self._judge(judged, rival)
+        if different is not None and not is_reported:
+            self._note_unrepeatable(call)
+
+    def _obstacle(self, call: AtenCall) -> str:
+        """Why it can be neither rerun nor judged."""
+        if call.function.namespace != "aten" or call.op.startswith(_RECURRENT):
+            return "a rerun might have side effects"
+        if call.is_random:
+            return "random"
+        if call.written:
+            is_worth_copies = has_translation(call) or call.op in _SCATTERS
+            if not is_worth_copies or call.has_out_argument or call.writes_over_another_input():
+                return "in place"
+        if bytes_of([*call.tensors, *tensors_in(call.returned)]) > self._limits.max_bytes:
+            return "over max_bytes"
+        return "out of time" if self._report.seconds >= self._limits.seconds else ""
+
+    def _look_for_birth(self, call: AtenCall) -> None:
+        report = self._report
+        if report.first_nan is not None:
+            return
+        worst = worst_in(call.outputs)
+        is_news = worst == Worst.NAN or (worst == Worst.INF and report.first_inf is None)
+        if not is_news or call.worst_input() >= worst:
+            return
+        place = self._places.of_running_call(call.name, call.number)
+        if worst == Worst.NAN:
+            report.first_nan = place
+        else:
+            report.first_inf = place
+
+    def _different_rerun(self, call: AtenCall) -> AtenCall | None:
+        if not call.outputs:
+            return None
+        for _ in range(self._limits.reruns):
+            rerun = call.again()
+            with unseen():
+                if not all(map(same_bits, call.outputs, rerun.outputs)):
+                    return rerun
+        return None
+
+    def _judge(self, call: AtenCall, different: AtenCall | None) -> bool:
+        """Whether a difference between the two runs became a finding."""
+        try:
+            parts = parts_of(call, self._forward_calls)
+            reruns = parts_of(different, self._forward_calls) if different else [None] * len(parts)
+        except Untranslatable as reason:
+            self._skip_judging(call, str(reason))
+            return False
+        kinds = [self._judge_part(call, *pair) for pair in zip(parts, reruns, strict=True)]
+        return any("nondeterministic" in each for each in kinds)
+
+    def _skip_judging(self, call: AtenCall, reason: str) -> None:
+        self._report.skip(call.name, f"only rerun: {reason}" if self._limits.reruns else reason)
+
+    def _judge_part(self, call: AtenCall, part: Part, rerun: Part | None) -> list[str]:
+        """The kinds of its failures."""
+        has_nan = worst_in(list(part.inputs.values())) == Worst.NAN
+        try:
+            answer = core.judge(part, rerun, None if has_nan else self._limits.max_work)
+        except (InputError, Untranslatable) as refusal:
+            self._skip_judging(call, str(refusal))
+            return []
+        # Real data, such as a constant image, give spikes that are within the contract and do no harm.
+        violations = [each for each in answer["violations"] if each["kind"] != "spike"]
+        for violation in violations:
+            self._note_violation(call, part, answer["case"], violation)
+        kinds = [each["kind"] for each in violations]
+        if "decided" not in answer:
+            self._skip_judging(call, "a NaN among its inputs" if has_nan else "over max_work")
+        elif answer["decided"] == 0:
+            self._skip_judging(call, "the budget leaves every element undecided")
+        else:
+            self._report.judged[target_for(part)] += 1
+        # After a wrong forward call, a right backward call would look wrong too.
+        if part.saved is not None and "decided" in answer and set(kinds) <= {"nondeterministic"}:
+            self._forward_calls.remember(part.saved, part.facts)
+        return kinds
+
+    def _is_known(self, group: tuple[str, ...]) -> bool:
+        if group in self._groups:
+            self._groups[group].calls += 1
+        return group in self._groups
+
+    def _note_violation(
+        self, call: AtenCall, part: Part, case: dict[str, Any], violation: dict[str, Any]
+    ) -> None:
+        target, kind, severity = case["target"], violation["kind"], violation["severity"]
+        group = (target, kind, severity, violation["symptom"])
+        if self._is_known(group):
+            return
+        path: Path | None
+        try:
+            path, text = core.save(part, case, violation, self._out)
+        except (OSError, InputError, EnvironmentFailure) as error:
+            path, text = None, f"{target}: {kind} ({severity}): {violation['summary']}\n  not saved: {error}"
+        self._add(
+            group, WatchFinding(self._places.of_running_call(call.name, call.number), *group[:3], path, text)
+        )
+
+    def _note_unrepeatable(self, call: AtenCall) -> None:
+        group = (call.name, "nondeterministic", "hazard")
+        if self._is_known(group):
+            return
+        text = (
+            f"{call.name}: nondeterministic (hazard): two runs on the same input differ\n"
+            "  not saved: no target stands for this call"
+        )
+        self._add(
+            group, WatchFinding(self._places.of_running_call(call.name, call.number), *group, None, text)
+        )
+
+    def _add(self, group: tuple[str, ...], finding: WatchFinding) -> None:
+        self._groups[group] = finding
+        self._report.findings.append(finding)

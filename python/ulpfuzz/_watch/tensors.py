@@ -1,0 +1,82 @@
+"""The watch's own work on tensors."""
+
+import enum
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+
+Tensor = Any
+
+FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+_BITS_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def unseen() -> Any:
+    """Hides that work from other dispatch modes, such as a counter of FLOPs."""
+    return torch._C._DisableTorchDispatch()
+
+
+def leaves_of(value: object) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for each in value:
+            yield from leaves_of(each)
+    else:
+        yield value
+
+
+def tensors_in(value: object) -> list[Tensor]:
+    return [each for each in leaves_of(value) if isinstance(each, torch.Tensor)]
+
+
+def is_plain(tensor: Tensor) -> bool:
+    return bool(
+        type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        and tensor.layout == torch.strided
+        and tensor.device.type in ("cpu", "cuda")
+        and not (tensor.is_nested or tensor.is_quantized or tensor.is_complex() or tensor.is_neg())
+        and not tensor._is_zerotensor()
+    )
+
+
+def bytes_of(tensors: Iterable[Tensor]) -> int:
+    return sum(each.numel() * each.element_size() for each in tensors)
+
+
+def twin_of(tensor: Tensor) -> Tensor:
+    """With the same strides, which may choose the kernel."""
+    twin = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device)
+    return twin.copy_(tensor)
+
+
+def packed_on_host(tensor: Tensor) -> Tensor:
+    return tensor.contiguous().cpu()
+
+
+def same_bits(one: Tensor, other: Tensor) -> bool:
+    """Any NaN equals any other."""
+    if one.shape != other.shape:
+        return False
+    bits = _BITS_OF_SIZE[one.element_size()]
+    same = one.view(bits) == other.view(bits)
+    return bool(same.all() or (one.dtype in FLOATS and (same | (one.isnan() & other.isnan())).all()))
+
+
+class Worst(enum.IntEnum):
+    FINITE = 0
+    INF = 1
+    NAN = 2
+
+
+def worst_in(values: object) -> Worst:
+    """Of tensors and plain numbers, in lists at any depth."""
+    numbers: list[float] = []
+    for value in leaves_of(values):
+        if isinstance(value, float):
+            numbers.append(value)
+        elif isinstance(value, torch.Tensor) and value.dtype in FLOATS and value.numel() > 0:
+            numbers += [float(end) for end in torch.aminmax(value)]
+    if any(map(math.isnan, numbers)):
+        return Worst.NAN
+    return Worst.INF if any(map(math.isinf, numbers)) else Worst.FINITE

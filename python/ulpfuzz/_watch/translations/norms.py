@@ -1,0 +1,98 @@
+"""Batch, layer and RMS normalisation."""
+
+import math
+
+import torch
+
+from ..aten_call import AtenCall
+from ..forward_calls import ForwardCalls
+from ..tensors import Tensor
+from .part import Part, facts_of, require, translates
+
+_GRADIENTS = ("grad_x", "grad_weight", "grad_bias")
+
+
+def _images(tensor: Tensor) -> Tensor:
+    return tensor if tensor is None or tensor.dim() == 4 else tensor.reshape(*tensor.shape[:2], 1, -1)
+
+
+def _backend(call: AtenCall) -> dict[str, object]:
+    return {"cudnn": "native" not in call.op and torch.backends.cudnn.enabled}
+
+
+def _weight_or_ones(weight: Tensor, count: int, like: Tensor) -> Tensor:
+    """A target for the gradients needs a weight."""
+    return torch.ones(count, dtype=like.dtype, device="cpu") if weight is None else weight.reshape(-1)
+
+
+@translates(
+    "native_batch_norm",
+    "cudnn_batch_norm",
+    "_native_batch_norm_legit",
+    "_native_batch_norm_legit_no_training",
+    "_batch_norm_with_update",
+    "_batch_norm_no_update",
+)
+def _batch_norm(call: AtenCall, _: ForwardCalls) -> list[Part]:
+    is_training = call.get("training", call.op == "_batch_norm_with_update")
+    out, mean, invstd = call.results[:3]
+    inputs = {name: call.get(name) for name in ("running_mean", "running_var", "weight", "bias")}
+    outputs = {"out": _images(out)}
+    if is_training:
+        outputs.update({name: call.arguments.get(name) for name in ("running_mean", "running_var")})
+        outputs.update(save_mean=mean, save_invstd=invstd)
+    attributes = {
+        "training": is_training,
+        "momentum": call.get("momentum", call.get("exponential_average_factor")),
+        "eps": call.get("eps", call.get("epsilon")),
+    }
+    inputs = {"x": _images(call["input"]), **inputs}
+    saved = mean if is_training else None
+    return [Part("batch_norm", inputs, outputs, attributes, options=_backend(call), saved=saved)]
+
+
+@translates("native_batch_norm_backward", "cudnn_batch_norm_backward", "batch_norm_backward")
+def _batch_norm_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
+    require(call.get("train", call.get("update", True)), "no reference outside training")
+    facts_of(call["save_mean"], forward_calls)
+    x = _images(call["input"])
+    inputs = {
+        "grad_out": _images(call.get("grad_out", call.get("grad_output"))),
+        "x": x,
+        "weight": _weight_or_ones(call["weight"], x.shape[1], call["save_mean"]),
+    }
+    outputs = dict(zip(_GRADIENTS, [_images(call.results[0]), *call.results[1:]], strict=True))
+    attributes = {"eps": call.get("eps", call.get("epsilon"))}
+    return [Part("batch_norm_backward", inputs, outputs, attributes, options=_backend(call))]
+
+
+def _flat(tensor: Tensor, *shape: int) -> Tensor:
+    return None if tensor is None else tensor.reshape(shape)
+
+
+def _row_norm_named(call: AtenCall) -> str:
+    return call.op.removeprefix("native_").removeprefix("_fused_")
+
+
+@translates("native_layer_norm", "_fused_rms_norm")
+def _row_norm(call: AtenCall, _: ForwardCalls) -> list[Part]:
+    x, columns, eps = call["input"], math.prod(call["normalized_shape"]), call["eps"]
+    if eps is None:
+        eps = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps
+    parameters = {name: _flat(call.get(name), columns) for name in ("weight", "bias")}
+    inputs, outputs = {"x": _flat(x, -1, columns), **parameters}, {"out": _flat(call.results[0], -1, columns)}
+    rstd = call.results[-1]
+    return [Part(_row_norm_named(call), inputs, outputs, {"eps": eps}, saved=rstd, facts={"eps": eps})]
+
+
+@translates("native_layer_norm_backward", "_fused_rms_norm_backward")
+def _row_norm_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
+    x, columns = call["input"], math.prod(call["normalized_shape"])
+    inputs = {
+        "grad_out": _flat(call["grad_out"], -1, columns),
+        "x": _flat(x, -1, columns),
+        "weight": _weight_or_ones(call["weight"], columns, x),
+    }
+    gradients = [_flat(call.results[0], -1, columns), *(_flat(each, columns) for each in call.results[1:])]
+    outputs = dict(zip(_GRADIENTS, gradients, strict=False))
+    return [Part(_row_norm_named(call), inputs, outputs, facts_of(call["rstd"], forward_calls))]

@@ -1,0 +1,131 @@
+"""Elementwise ops, reductions and softmax, which we have for the rows of a matrix."""
+
+import math
+from typing import Any
+
+import torch
+
+from ..aten_call import AtenCall
+from ..forward_calls import ForwardCalls
+from ..tensors import Tensor
+from .part import Part, facts_of, require, translates
+
+_UNARY = ("exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid", "gelu", "relu")
+_GRADIENTS_FROM_RESULT = ("sigmoid", "tanh")
+_REDUCTIONS = {
+    **{name: name for name in ("sum", "mean", "max", "logsumexp", "var", "std")},
+    "amax": "max",
+    "linalg_vector_norm": "norm",
+}
+
+
+class _Rows:
+    """Views tensors of one shape as matrices, in which each row runs along the given dims."""
+
+    def __init__(self, shape: Any, dims: int | list[int] | None) -> None:
+        listed = [dims] if isinstance(dims, int) else dims or range(len(shape))
+        along = sorted(dim % len(shape) for dim in listed) if shape else []
+        across = [dim for dim in range(len(shape)) if dim not in along]
+        self._columns = math.prod(shape[dim] for dim in along)
+        self._is_turned = any(dim > along[0] and shape[dim] > 1 for dim in across if along)
+        self._order = along + across if self._is_turned else across + along
+
+    def __call__(self, tensor: Tensor) -> Tensor:
+        ordered = tensor.permute(self._order)
+        if self._is_turned:
+            return ordered.reshape(self._columns, -1).t()
+        return ordered.reshape(-1, self._columns)
+
+    def part(self, op: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor], **fields: Any) -> Part:
+        inputs, outputs = ({name: self(each) for name, each in group.items()} for group in (inputs, outputs))
+        return Part(op, inputs, outputs, options={"dim": "first" if self._is_turned else "last"}, **fields)
+
+
+def _widened(tensor: Tensor, like: Tensor) -> Tensor:
+    """Exactly, as an op does whose result has a wider dtype."""
+    is_exact = tensor.is_floating_point() and torch.promote_types(tensor.dtype, like.dtype) == like.dtype
+    require(is_exact, "no reference for these dtypes")
+    return tensor.to(like.dtype)
+
+
+def _elementwise(op: str, inputs: dict[str, Tensor], name: str, result: Tensor, **fields: Any) -> list[Part]:
+    spread = {each: _widened(tensor, result).expand(result.shape) for each, tensor in inputs.items()}
+    return [_Rows(result.shape, -1).part(op, spread, {name: result}, **fields)]
+
+
+@translates(*_UNARY, *(name + "_" for name in _UNARY))
+def _unary(call: AtenCall, _: ForwardCalls) -> list[Part]:
+    require(call.get("approximate", "none") == "none", "no reference for the tanh form")
+    op, x = call.op.removesuffix("_"), call["self"]
+    saved = call.returned if op in _GRADIENTS_FROM_RESULT else None
+    return _elementwise(op, {"x": x}, "out", call.returned, saved=saved, facts={"x": x})
+
+
+def _as_tensor(value: Any, like: Tensor) -> Tensor:
+    if isinstance(value, torch.Tensor) and (value.dim() > 0 or value.dtype == like.dtype):
+        return value
+    tensor = torch.full((), float(value), dtype=like.dtype, device="cpu")
+    require(float(tensor) == float(value), "a scalar that its dtype cannot hold")
+    return tensor
+
+
+@translates("div", "div_", "pow", "pow_")
+def _binary(call: AtenCall, _: ForwardCalls) -> list[Part]:
+    require(call.get("rounding_mode") is None, "no reference")
+    op, result = call.op.removesuffix("_"), call.returned
+    x, y = (call[name] for name in list(call.arguments)[:2])
+    if not isinstance(y, torch.Tensor) or y.device != result.device:
+        # Such a quotient is a product with the reciprocal, and a small power is several products.
+        rounds_once = not result.is_cuda if op == "div" else y == 2 or result.element_size() > 2
+        require(rounds_once, "no contract with a scalar")
+    return _elementwise(op, {"x": _as_tensor(x, result), "y": _as_tensor(y, result)}, "out", result)
+
+
+@translates("threshold_backward", "gelu_backward", "sigmoid_backward", "tanh_backward")
+def _activation_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
+    require(call.get("approximate", "none") == "none", "no reference for the tanh form")
+    require(call.get("threshold", 0) == 0, "no reference")
+    # ReLU's is given the result, at which the slope is the same as at the input.
+    x = call["self"] if "self" in call.arguments else facts_of(call["output"], forward_calls)["x"]
+    op = call.op.replace("threshold", "relu")
+    return _elementwise(op, {"grad_out": call["grad_output"], "x": x}, "grad_x", call.returned)
+
+
+@translates(*_REDUCTIONS)
+def _reduction(call: AtenCall, _: ForwardCalls) -> list[Part]:
+    require("other" not in call.arguments and "unbiased" not in call.arguments, "no reference")
+    op, result = _REDUCTIONS[call.op], call.results[0]
+    attributes = {}
+    if op == "norm":
+        require(call["ord"] in (1, 2), "no reference for this order")
+        attributes["p"] = call["ord"]
+    if op in ("var", "std"):
+        attributes["correction"] = 1 if call["correction"] is None else call["correction"]
+    rows = _Rows(call["self"].shape, call.get("dim"))
+    part = rows.part(op, {"x": _widened(call["self"], result)}, {}, attributes=attributes)
+    part.outputs["out"] = result.reshape(-1)
+    part.options["indices"] = isinstance(call.returned, tuple)
+    return [part]
+
+
+@translates("cumsum")
+def _cumsum(call: AtenCall, _: ForwardCalls) -> list[Part]:
+    x = _widened(call["self"], call.returned)
+    return [_Rows(x.shape, call["dim"]).part("cumsum", {"x": x}, {"out": call.returned})]
+
+
+@translates("_softmax", "_log_softmax", "_safe_softmax")
+def _softmax(call: AtenCall, _: ForwardCalls) -> list[Part]:
+    x, result = _widened(call["self"], call.returned), call.returned
+    if call.op == "_safe_softmax":
+        require(not x.isneginf().all(call["dim"]).any(), "a row that is wholly masked")
+    op = "log_softmax" if call.op == "_log_softmax" else "softmax"
+    return [_Rows(x.shape, call["dim"]).part(op, {"x": x}, {"out": result}, saved=result, facts={"x": x})]
+
+
+@translates("_softmax_backward_data", "_log_softmax_backward_data")
+def _softmax_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
+    x = facts_of(call["output"], forward_calls)["x"]
+    op = call.op.removeprefix("_").removesuffix("_data")
+    inputs = {"grad_out": call["grad_output"], "x": x}
+    return [_Rows(x.shape, call["dim"]).part(op, inputs, {"grad_x": call.returned})]
