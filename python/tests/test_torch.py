@@ -113,18 +113,37 @@ def test_the_pytorch_example_s_bug_is_found_and_its_fix_passes(ulp):
     assert fixed.status == 0, fixed.out
 
 
-@pytest.mark.parametrize(
-    ("target", "flags", "status"),
-    [
-        ("softmax.py", "--dims rows=3,cols=1030 --values padded,count=1025", 0),
-        ("layer_norm.py", "--dims rows=3,cols=1030 --values x=large_mean", 0),
-        ("matmul.py", "--dims m=65,n=70,k=33 --dtype f16", 0),
-        ("attention.py", "--dims queries=70,keys=67 --attr is_causal=1", 0),
-        ("tail_bug.py::buggy", "--dims rows=3,cols=255 --values one_signed", 1),
-        ("tail_bug.py::fixed", "--dims rows=3,cols=255 --values one_signed", 0),
-    ],
-)
-def test_the_triton_examples_in_the_interpreter(ulp, target, flags, status):
+TRITON_EXAMPLES = """
+    from attention import attention
+    from layer_norm import layer_norm
+    from matmul import matmul
+    from softmax import softmax
+    from tail_bug import buggy, fixed
+    from triton.runtime import interpreter
+
+    # Triton 3.6 takes a loop's bound with int() of a vector, which NumPy refuses since 2.4.
+    def patch(tensor, scope, original=interpreter._patch_lang_tensor):
+        original(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: self.handle.data.item())
+
+    interpreter._patch_lang_tensor = patch
+"""
+
+
+def test_the_triton_examples_in_the_interpreter(ulp):
     pytest.importorskip("triton")
-    ran = ulp("check", EXAMPLES / "triton" / target, *flags.split(), TRITON_INTERPRET="1", **ONE_CORE)
-    assert ran.status == status, ran.out + ran.err
+    imports = f"import sys\nsys.path.insert(0, {str(EXAMPLES / 'triton')!r})\n"
+    source = ulp.write("k.py", TRITON_EXAMPLES, imports=imports)
+    rows = {"rows": 3, "cols": 1030}
+    cases = [
+        {"target": "k.softmax", "dims": rows, "values": {"recipe": "padded", "count": 1025}},
+        {"target": "k.layer_norm", "dims": rows, "values": "large_mean"},
+        {"target": "k.matmul", "dims": {"m": 65, "n": 70, "k": 33}},
+        {"target": "k.attention", "dims": {"queries": 70, "keys": 67}, "attributes": {"is_causal": 1}},
+        {"target": "k.attention", "dims": {"queries": 3, "keys": 67}},
+        {"target": "k.fixed", "dims": rows, "values": "one_signed"},
+        {"target": "k.buggy", "dims": rows, "values": "one_signed"},
+    ]
+    ran = replay(ulp, cases, "--source", source, TRITON_INTERPRET="1")
+    assert [each["status"] for each in ran.json()["results"]] == ["passes"] * 6 + ["fails"], ran.out
+    assert ran.kinds() == {"wrong"}
