@@ -75,6 +75,7 @@ TEST_F(SourceFiles, ManyCommandsShareOneCache) {
   write_relu("k.c");
   EXPECT_EQ(run("seq 4 | xargs -P 4 -I @ ulpfuzz list k.c >/dev/null && ls cache/modules | wc -l").out,
             "1\n");
+  EXPECT_EQ(run("CC='env cc' ulpfuzz list k.c").status, 0);
   const Ran homeless = scratch.shell(
       "ULPFUZZ_CACHE= XDG_CACHE_HOME= HOME=$PWD/k.c TMPDIR=$PWD ulpfuzz list k.c >/dev/null && stat -c %a "
       "ulpfuzz-cache-*");
@@ -173,6 +174,7 @@ TEST_F(SourceFiles, AFaultOfABuiltModuleIsNamed) {
 TEST_F(SourceFiles, AMissingCompilerIsTheEnvironmentsFault) {
   scratch.write("k.cu", "");
   expect_refused("CUDACXX=$PWD/nvcc ulpfuzz list k.cu", 3, "cannot compile k.cu: CUDACXX is");
+  expect_refused("CUDACXX=true ulpfuzz list k.cu --compiler-flags '-DX=$Y'", 2, "a shell expand");
   scratch.write("k.cpp", "");
   expect_refused("CXX= PATH=$PWD \"$(command -v ulpfuzz)\" list k.cpp", 3, "g++ is not on the PATH");
 }

@@ -74,7 +74,7 @@ TEST_F(Gpu, TheExamplesBugBecomesAReproWithinAMinuteAndItsFixPasses) {
   const Ran found = with_own_cache(scratch, search);
   ASSERT_EQ(found.status, 1) << found.err;
   const Ran ran = with_own_cache(
-      scratch, "ulpfuzz minimize --json " + found.json().at("findings").at(0).at("path").get<std::string>());
+      scratch, "ulpfuzz minimize --json \"$(ls ulpfuzz-out/findings/*.nonfinite.* | head -n 1)\"");
   ASSERT_EQ(ran.status, 1) << ran.err;
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   RecordProperty("seconds", std::to_string(seconds));

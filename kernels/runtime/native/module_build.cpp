@@ -43,7 +43,7 @@ std::string short_hash(std::uint64_t hash) { return fmt::format("{:012x}", hash 
 
 // The second half of an entry's name. Which headers it covers is known only once the compiler has been asked.
 std::string name_by_inputs(const std::string& key, const std::vector<BuildInput>& inputs) {
-  std::uint64_t hash = 0;
+  std::uint64_t hash = hash_text(key);
   for (const BuildInput& input : inputs) hash = hash_text(input.path.native(), mix(hash ^ input.hash));
   return key + "-" + short_hash(hash);
 }
@@ -90,16 +90,17 @@ CacheEntry compile_file(const TargetSource& source, const std::filesystem::path&
   fmt::print(stderr, "Compiling {} with {}.\n", source.file, toolchain.name());
   CacheDraft draft(cache);
   const SourceCopies copies(source.file, text, toolchain, flags, draft.folder());
-  Words command{toolchain.program()};
-  for (const Words& more : {toolchain.flags(), copies.arguments(), Words{"-o", kBuiltModule}})
-    command.insert(command.end(), more.begin(), more.end());
-  const ProgramRun compilation = run_program(command, draft.folder());
+  Words arguments = copies.arguments();
+  arguments.insert(arguments.end(), {"-o", kBuiltModule});
+  const ProgramRun compilation = toolchain.run(arguments, draft.folder());
   if (!compilation.succeeded()) copies.refuse(compilation);
   if (!std::filesystem::exists(draft.folder() / kBuiltModule))
     throw InputError(fmt::format("with these flags {} makes no module", toolchain.name()));
   fmt::print(stderr, "{}", copies.with_original_names(compilation.err));
 
-  command.front() = toolchain.name();
+  Words command{toolchain.name()};
+  for (const Words& more : {toolchain.flags(), arguments})
+    command.insert(command.end(), more.begin(), more.end());
   write_file_atomically(draft.folder() / kCommandList, list_text(command));
   Words paths;
   for (const BuildInput& input : copies.inputs()) paths.push_back(input.path);

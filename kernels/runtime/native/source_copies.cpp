@@ -150,7 +150,7 @@ std::vector<fs::path> SourceCopies::ask_compiler(const std::string& text, const 
     original_names_.emplace_back(link / "", place / "");
     return link;
   };
-  Words command{toolchain_.program(), "-MM", std::string("-I") + kCopiedHeaders, main};
+  Words command{"-MM", std::string("-I") + kCopiedHeaders, main};
   Words linked = flags;
   for (const PathFlag& flag : path_flags(flags, "/")) {
     if (is_installed(flag, flags)) continue;
@@ -159,10 +159,10 @@ std::vector<fs::path> SourceCopies::ask_compiler(const std::string& text, const 
                                            : link_to(flag.path))
                                           .string();
   }
-  for (const Words& more : {toolchain_.flags_to_look_for_quoted_headers_in(link_to(file_.parent_path())),
-                            toolchain_.flags(), linked})
+  for (const Words& more :
+       {toolchain_.flags_to_look_for_quoted_headers_in(link_to(file_.parent_path())), linked})
     command.insert(command.end(), more.begin(), more.end());
-  const ProgramRun scan = run_program(command, folder_);
+  const ProgramRun scan = toolchain_.run(command, folder_);
   fs::remove_all(folder_ / scratch);
   if (!scan.succeeded()) refuse(scan);
 

@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/json.hpp"
 #include "core/names.hpp"
 #include "kernels/runtime/device.hpp"
+#include "kernels/runtime/native/build_text.hpp"
 #include "kernels/runtime/native/compiler_flags.hpp"
 
 namespace ulpfuzz {
@@ -28,8 +30,11 @@ Words places_of_nvcc() {
   return places;
 }
 
-std::string version_of(const std::filesystem::path& compiler) {
-  const ProgramRun run = run_program({compiler, "--version"});
+std::string version_of(const std::filesystem::path& compiler, const Words& lead = {}) {
+  Words command{compiler};
+  command.insert(command.end(), lead.begin(), lead.end());
+  command.emplace_back("--version");
+  const ProgramRun run = run_program(command);
   if (!run.succeeded())
     throw EnvironmentError(
         fmt::format("`{} --version` {}. {}", compiler.string(), run.ending(), trimmed(run.err)));
@@ -49,7 +54,12 @@ Toolchain::Toolchain(const std::filesystem::path& file, const Words& user_flags)
 void Toolchain::find_compiler(const std::filesystem::path& file, const Words& user_flags) {
   const bool is_c = language_ == Language::c;
   const char* variable = is_cuda() ? "CUDACXX" : is_c ? "CC" : "CXX";
-  const std::string chosen = variable_named(variable);
+  std::string chosen = variable_named(variable);
+  if (!find_program(chosen)) {
+    lead_ = within(variable, [&] { return split_flags(chosen); });
+    chosen = lead_.empty() ? "" : lead_.front();
+    if (!lead_.empty()) lead_.erase(lead_.begin());
+  }
   const Words usual = is_cuda() ? places_of_nvcc()
                       : is_c    ? Words{"gcc", "cc", "clang"}
                                 : Words{"g++", "c++", "clang++"};
@@ -78,6 +88,7 @@ void Toolchain::find_compiler(const std::filesystem::path& file, const Words& us
 
 void Toolchain::choose_flags(const Words& user_flags) {
   const auto add = [&](const Words& more) { flags_.insert(flags_.end(), more.begin(), more.end()); };
+  add(lead_);
   if (language_ != Language::c && !has_flag(user_flags, {"-std", "--std"})) add({"-std=c++20"});
   const auto optimizes = [](const std::string& flag) {
     return flag.starts_with("-O") || flag.starts_with("--optimize");
@@ -109,8 +120,19 @@ Words Toolchain::flags_to_look_for_quoted_headers_in(const std::string& folder) 
   return is_cuda() ? Words{"-Xcompiler=-iquote," + folder} : Words{"-iquote", folder};
 }
 
+ProgramRun Toolchain::run(const Words& arguments, const std::filesystem::path& folder) const {
+  Words command{program_};
+  for (const Words& more : {flags_, arguments}) command.insert(command.end(), more.begin(), more.end());
+  for (std::size_t at = 1; is_cuda() && at < command.size(); ++at) {
+    if (command[at].find_first_of("$`") == std::string::npos) continue;
+    throw InputError(
+        fmt::format("nvcc would let a shell expand {}; a flag cannot hold $ or `", quoted_text(command[at])));
+  }
+  return run_program(command, folder);
+}
+
 std::string Toolchain::identity() const {
-  std::string text = program_.string() + "\n" + version_of(program_);
+  std::string text = program_.string() + "\n" + version_of(program_, lead_);
   if (const std::optional<std::filesystem::path> host = is_cuda() ? find_program("g++") : std::nullopt)
     text += version_of(*host);
   for (const char* variable : kCompilerVariables) text += variable_named(variable) + "\n";
