@@ -39,9 +39,9 @@ std::string describe_choices(std::vector<std::string> choices, Index fallback) {
   return fmt::format("{}", fmt::join(choices, "|"));
 }
 
-std::string describe_default(const AttributeSpec& spec) {
-  return spec.words.empty() ? fmt::format("{}", spec.fallback)
-                            : describe_choices(spec.words, static_cast<Index>(spec.fallback));
+std::string describe_default(const AttributeSpec& spec, double value) {
+  return spec.words.empty() ? fmt::format("{}", value)
+                            : describe_choices(spec.words, static_cast<Index>(value));
 }
 
 std::string describe_option(const OptionSpec& option) {
@@ -92,8 +92,9 @@ void print_details(const Target& target) {
   print_row("operands", op.operands, " ", [](const OperandSpec& spec) {
     return fmt::format("{}[{}]{}", spec.name, fmt::join(spec.axes, ","), spec.optional ? "?" : "");
   });
-  print_row("attributes", op.attributes, " ",
-            [](const AttributeSpec& spec) { return spec.name + "=" + describe_default(spec); });
+  print_row("attributes", op.attributes, " ", [&](const AttributeSpec& spec) {
+    return spec.name + "=" + describe_default(spec, subject.default_case().attribute(spec.name));
+  });
   print_row("dtypes", target.dtypes, " | ", [](const std::string& text) { return text; });
   print_row("options", target.options, "  ",
             [](const OptionSpec& option) { return option.name + "=" + describe_option(option); });

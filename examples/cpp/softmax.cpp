@@ -27,13 +27,12 @@ void softmax_row(const float* x, float* out, std::int64_t cols) {
 }
 
 // All that ulpfuzz needs.
-const ulpfuzz::api::Kernel kSoftmax({
-    .op = "softmax",
-    .dtypes = {"f32"},
-    .launch =
-        [](const ulpfuzz::api::KernelCall& call) {
-          const std::int64_t cols = call.dim("cols");
-          for (std::int64_t row = 0; row < call.dim("rows"); ++row)
-            softmax_row(call.data<float>("x") + row * cols, call.data<float>("out") + row * cols, cols);
-        },
-});
+void launch(const ulpfuzz::api::KernelCall& call) {
+  const std::int64_t rows = call.dim("rows");
+  const std::int64_t cols = call.dim("cols");
+  const float* x = call.data<float>("x");
+  float* out = call.data<float>("out");
+  for (std::int64_t row = 0; row < rows; ++row) softmax_row(x + row * cols, out + row * cols, cols);
+}
+
+const ulpfuzz::api::Kernel kSoftmax({.op = "softmax", .dtypes = {"f32"}, .launch = launch});

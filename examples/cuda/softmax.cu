@@ -51,12 +51,8 @@ __global__ void softmax(const float* x, float* out, std::int64_t cols) {
 }
 
 // All that ulpfuzz needs.
-const ulpfuzz::api::Kernel kSoftmax({
-    .op = "softmax",
-    .dtypes = {"f32"},
-    .launch =
-        [](const ulpfuzz::api::KernelCall& call) {
-          softmax<<<call.dim("rows"), kThreads>>>(call.data<float>("x"), call.data<float>("out"),
-                                                  call.dim("cols"));
-        },
-});
+void launch(const ulpfuzz::api::KernelCall& call) {
+  softmax<<<call.dim("rows"), kThreads>>>(call.data<float>("x"), call.data<float>("out"), call.dim("cols"));
+}
+
+const ulpfuzz::api::Kernel kSoftmax({.op = "softmax", .dtypes = {"f32"}, .launch = launch});

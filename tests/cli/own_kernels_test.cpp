@@ -42,6 +42,7 @@ TEST_F(OwnKernels, AreSearchedAndShrunkWithinTheirLimits) {
   EXPECT_THAT(run("ulpfuzz list " + named("tiles")).out, HasSubstr("cols: a multiple of 1,024"));
   const Json result = minimized(run("ulpfuzz fuzz --json --seed 1 --runs 300 " + named("tiles")));
   EXPECT_EQ(result.at("dims"), (Json{{"rows", 1}, {"cols", 5120}}));
+  EXPECT_EQ(result.at("verified"), true) << result.at("verification");
   EXPECT_THAT(result.at("explanation").get<std::string>(), HasSubstr("from cols = 5,120"));
 }
 

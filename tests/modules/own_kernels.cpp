@@ -16,7 +16,8 @@ void rms_norm_with_a_static_buffer(const KernelCall& call) {
   const Index cols = call.dim("cols");
   const auto* x = call.data<const float>("x");
   auto* out = call.data<float>("out");
-  for (Index start = 0; start < call.elements("x"); start += cols) {
+  const Index count = call.elements("x");
+  for (Index start = 0; start < count; start += cols) {
     row.assign(x + start, x + start + cols);
     if (start == 0) std::this_thread::yield();  // another lane would now get in
     double squares = 0;
@@ -32,7 +33,8 @@ void matmul_of_two_matrices(const KernelCall& call) {
   const auto* a = call.data<float>("a");
   const auto* b = call.data<float>("b");
   auto* c = call.data<float>("c");
-  for (Index at = 0; at < call.dim("m") * n; ++at) {
+  const Index count = call.dim("m") * n;
+  for (Index at = 0; at < count; ++at) {
     double sum = 0;
     for (Index i = 0; i < k; ++i) sum += static_cast<double>(a[at / n * k + i]) * b[i * n + at % n];
     c[at] = static_cast<float>(sum);
@@ -43,7 +45,8 @@ void relu_of_at_most_four_tiles(const KernelCall& call) {
   const auto* x = call.data<float>("x");
   auto* out = call.data<float>("out");
   const Index cols = call.dim("cols");
-  for (Index at = 0; at < call.elements("x"); ++at) out[at] = at % cols >= 4096 ? -1 : x[at] < 0 ? 0 : x[at];
+  const Index count = call.elements("x");
+  for (Index at = 0; at < count; ++at) out[at] = at % cols >= 4096 ? -1 : x[at] < 0 ? 0 : x[at];
 }
 
 const Kernel kKernels[] = {
