@@ -41,13 +41,12 @@ NamedShape within_limits(const Subject& subject, const NamedShape& shape) {
   Case item = subject.op().default_case();
   for (const auto& [name, value] : shape.dims) item.dim(name) = value;
   for (const auto& [name, value] : shape.attributes) item.attribute(name) = value;
-  const Case named = item;
+  const std::vector<Setting<Index>> named_dims = item.dims;
   subject.limits().snap_dims(item);
   subject.limits().snap_settings(item);
-  if (item.dims == named.dims && item.attributes == named.attributes) return shape;
   NamedShape nearest{"", item.dims, shape.attributes};
   for (auto& [name, value] : nearest.attributes) value = item.attribute(name);
-  return nearest;
+  return nearest.dims == named_dims && nearest.attributes == shape.attributes ? shape : nearest;
 }
 
 Work work_of(const Subject& subject, const Case& item) {

@@ -59,8 +59,9 @@ TEST_F(OwnKernels, AMistakeInHookingOneUpIsNoFinding) {
 }
 
 TEST_F(OwnKernels, TheExamplesBugEndsAsAVerifiedRepro) {
-  const Json result = minimized(run("ulpfuzz fuzz --json --seed 1 --runs 1000 --compiler-flags=-O0 " +
-                                    example_word("cpp/softmax.cpp")));
+  const Json result =
+      minimized(run("ulpfuzz fuzz --json --seed 1 --runs 1000 --compiler-flags='-O0 -std=c++17' " +
+                    example_word("cpp/softmax.cpp")));
   EXPECT_EQ(result.at("dims"), (Json{{"rows", 1}, {"cols", 5}}));
   expect_working_repros(result);
 }
@@ -76,7 +77,8 @@ TEST_F(OwnKernels, TheExamplesFixPassesInAProjectThatFindsThePackage) {
 
 TEST_F(OwnKernels, TheCudaExampleIsListedWithNoGpu) {
   if (run("command -v nvcc").status != 0) GTEST_SKIP() << "no nvcc";
-  const Ran ran = run("CUDA_VISIBLE_DEVICES= ulpfuzz list " + example_word("cuda/softmax.cu"));
+  const Ran ran = run("CUDA_VISIBLE_DEVICES= ulpfuzz list --compiler-flags=-std=c++17 " +
+                      example_word("cuda/softmax.cu"));
   EXPECT_EQ(ran.status, 0) << ran.err;
   EXPECT_THAT(ran.out, HasSubstr("softmax.softmax (cuda)"));
   EXPECT_THAT(ran.err, testing::Not(HasSubstr("warning")));
