@@ -9,8 +9,8 @@
 
 #include "ulpfuzz/call.hpp"
 
-// CUDA's own, which its headers define. NOLINTBEGIN(*-reserved-identifier, cert-dcl*,
-// readability-identifier-naming)
+// CUDA's own, which its headers define.
+// NOLINTBEGIN(*-reserved-identifier, cert-dcl*, readability-identifier-naming)
 struct CUstream_st;
 struct __half;
 struct __nv_bfloat16;
