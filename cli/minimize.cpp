@@ -6,6 +6,7 @@
 #include "core/case_json.hpp"
 #include "core/quantity.hpp"
 #include "core/random.hpp"
+#include "fuzz/campaign/spare_workers.hpp"
 #include "fuzz/check/finding_text.hpp"
 #include "fuzz/minimize/kept_arrays.hpp"
 #include "fuzz/minimize/repro_folder.hpp"
@@ -86,6 +87,7 @@ Result minimize_record(const CommonFlags& common, const MinimizeFlags& flags, co
   };
   fmt::print(stderr, "Minimising {}: {} at {}. Ctrl-C keeps the best case so far.\n", record.path.string(),
              record.item.target, describe_dims(record.item));
+  SpareWorkers spares;
   Result result{minimize(record, {seconds, deadline_of(common), on_progress})};
   Minimum& minimum = result.minimum;
   if (result.interrupted()) forget_interrupt();

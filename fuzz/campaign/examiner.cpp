@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "fuzz/campaign/duties.hpp"
+#include "fuzz/campaign/spare_workers.hpp"
 #include "fuzz/minimize/repro_folder.hpp"
 
 namespace ulpfuzz {
@@ -85,6 +86,7 @@ class Examiner {
     auto lock = ledger_.lock();
     ledger_.minimizing = record.item.target;
     lock.unlock();
+    SpareWorkers spares;
     Minimum minimum =
         minimize(record, {seconds, settings_.deadline, [](std::string_view, const Case&, Index) {}});
     throw_if_interrupted();

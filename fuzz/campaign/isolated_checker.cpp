@@ -3,14 +3,14 @@
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
+#include "fuzz/campaign/spare_workers.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
 
 // False if the worker died first.
-bool IsolatedChecker::ask(Stack stack, const Json& request, Json& reply) {
-  if (!worker_ || worker_->death() || worker_->stack() != stack)
-    worker_ = std::make_unique<WorkerProcess>(log_, stack);
+bool IsolatedChecker::ask(const Case& item, const Json& request, Json& reply) {
+  if (!worker_ || worker_->death() || worker_->stack() != stack_of(item)) worker_ = fresh_worker(item, log_);
   worker_->send(request);
   while (!worker_->receive(reply)) {
     if (worker_->death()) return false;
@@ -20,7 +20,7 @@ bool IsolatedChecker::ask(Stack stack, const Json& request, Json& reply) {
 
 Outcome IsolatedChecker::check_once(const Case& item) {
   Json reply;
-  if (ask(stack_of(item), {{"type", "check"}, {"case", to_json(item)}, {"deadline", deadline_}}, reply)) {
+  if (ask(item, {{"type", "check"}, {"case", to_json(item)}, {"deadline", deadline_}}, reply)) {
     return outcome_from_json(reply.at("outcome"));
   }
   const Death& death = worker_->death().value();
@@ -50,7 +50,7 @@ Outcome IsolatedChecker::check_repeatedly(const Case& item, int times) {
 
 Outcome IsolatedChecker::check_outputs(const Case& item, const Json& outputs) {
   Json reply;
-  if (!ask(stack_of(item),
+  if (!ask(item,
            {{"type", "outputs"}, {"case", to_json(item)}, {"outputs", outputs}, {"deadline", deadline_}},
            reply))
     throw EnvironmentError("a worker ended while it judged the outputs: " + worker_->death().value().cause);
@@ -61,7 +61,7 @@ std::filesystem::path IsolatedChecker::write_repro(const Case& item, const Viola
                                                    const std::filesystem::path& folder,
                                                    const ReproSettings& settings) {
   Json reply;
-  if (!ask(stack_of(item),
+  if (!ask(item,
            {{"type", "repro"},
             {"case", to_json(item)},
             {"violation", to_json(violation)},

@@ -32,7 +32,7 @@ class IsolatedChecker {
 
  private:
   Outcome check_once(const Case& item);
-  bool ask(Stack stack, const Json& request, Json& reply);
+  bool ask(const Case& item, const Json& request, Json& reply);
 
   double deadline_;
   std::filesystem::path log_;

@@ -5,6 +5,7 @@
 #include "core/case_json.hpp"
 #include "core/parallel.hpp"
 #include "core/random.hpp"
+#include "fuzz/campaign/spare_workers.hpp"
 #include "fuzz/check/subject.hpp"
 #include "fuzz/summary/traits.hpp"
 
@@ -123,12 +124,13 @@ std::vector<Outcome> Prober::run(std::span<const Case> items, Manner manner) {
                {"deadline", manner.deadline},
                {"lanes", manner.side_by_side ? lane_count() : 1}};
   for (const Case& item : items) request["cases"].push_back(to_json(item));
+  const WorkerDemand demand = is_fatal() ? WorkerDemand::one_for_each_failure : WorkerDemand::few;
 
   while (true) {
     if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
     // Whatever is thrown, no worker is left with answers that nobody has read.
     std::unique_ptr<WorkerProcess> worker =
-        worker_ ? std::move(worker_) : std::make_unique<WorkerProcess>("", stack_of(items.front()));
+        worker_ ? std::move(worker_) : fresh_worker(items.front(), {}, demand);
     worker->send(request);
     std::vector<Outcome> outcomes(items.size());
     std::size_t answered = 0;

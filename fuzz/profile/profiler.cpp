@@ -1,8 +1,10 @@
 #include "fuzz/profile/profiler.hpp"
 
+#include <memory>
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
+#include "fuzz/campaign/spare_workers.hpp"
 #include "fuzz/check/subject.hpp"
 #include "fuzz/pipeline/cut.hpp"
 #include "fuzz/profile/measurement.hpp"
@@ -14,15 +16,15 @@ Profiled profile_in_worker(const Case& item, const Violation& violation, double 
     return {.problem = std::move(problem)};
   try {
     // A fresh one each time: these cases are known to fail, and may leave it damaged.
-    WorkerProcess worker({}, stack_of(item));
-    worker.send({{"type", "profile"},
-                 {"case", to_json(item)},
-                 {"kind", name_of(violation.kind)},
-                 {"operand", violation.operand},
-                 {"deadline", deadline}});
+    const std::unique_ptr<WorkerProcess> worker = fresh_worker(item);
+    worker->send({{"type", "profile"},
+                  {"case", to_json(item)},
+                  {"kind", name_of(violation.kind)},
+                  {"operand", violation.operand},
+                  {"deadline", deadline}});
     Json reply;
-    while (!worker.receive(reply)) {
-      if (worker.death()) return {.problem = "running the case again failed: " + worker.death()->cause};
+    while (!worker->receive(reply)) {
+      if (worker->death()) return {.problem = "running the case again failed: " + worker->death()->cause};
     }
     return profiled_from_json(reply.at("profile"));
   } catch (const EnvironmentError& error) {

@@ -72,6 +72,10 @@ void serve(Link& link) {
       link.channel.send({{"type", "answer"}, {"answer", answer_from_python(request.at("request"))}});
       continue;
     }
+    if (request.at("type") == "load") {
+      subject_named(case_from_json(request.at("case")).target);
+      continue;
+    }
     if (request.at("type") == "repro") {
       link.channel.send(repro(link, request));
       continue;
