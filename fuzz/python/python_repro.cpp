@@ -80,6 +80,9 @@ class PythonReproWriter {
         execution_(subject_, item, lane_, arena_) {}
 
   fs::path write(const fs::path& folder) {
+    const std::string& operand = violation_.operand;
+    if (!operand.empty() && subject_.op().access(item_, item_.operand_number(operand)) == Access::absent)
+      throw UnsupportedCase("this case has no " + operand);
     execution_.make_inputs();
     const Json answer = ask_python(request());
     if (answer.contains("unsupported")) throw UnsupportedCase(text_from(answer["unsupported"]));

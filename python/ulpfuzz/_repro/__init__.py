@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._errors import Unsupported
+from .._errors import Unsupported, describe_exception
 from .._function_target import FunctionTarget
 from .checks import Checks
 from .cutting import CannotCut, cut_out
@@ -24,4 +24,6 @@ def write_repro(target: FunctionTarget, request: dict[str, Any]) -> dict[str, An
         source = assemble(request, function, Checks(target, request, function, options).program())
     except Unsupported as error:
         return {"unsupported": str(error)}
+    except Exception as error:  # the rest of the folder is still worth having
+        return {"unsupported": f"it could not be written: {describe_exception(error, '')}"}
     return {"source": source, "copies": [{"from": old, "to": new} for new, old in function.copies.items()]}

@@ -11,7 +11,7 @@ from .._call import Call, Operand
 from .._function_target import FunctionTarget
 from .._schema import DTYPE_BY_CODE
 from .dialects import Dialect, Placed, Values, element_literal
-from .literals import WIDTH, index, literal
+from .literals import filled, index, literal
 from .script import FUNCTION, LIBRARIES, STANDARD_MODULES
 
 _GUARD_BYTES = 1024
@@ -115,8 +115,7 @@ class CallText:
         positional = zip(self.invocation.positional, self._target.binding.parameter_names(), strict=False)
         arguments = [text(value, name) for value, name in positional]
         arguments += [f"{name}={text(value, name)}" for name, value in self.invocation.named.items()]
-        joined = ", ".join(arguments)
-        return f"{FUNCTION}({joined})" if len(joined) < WIDTH * 2 // 3 else f"{FUNCTION}(\n    {joined}\n)"
+        return f"{FUNCTION}({filled(arguments)})"
 
     def _gradients(self, knows_form: bool) -> list[str]:
         call = f"output = {self.expression()}"

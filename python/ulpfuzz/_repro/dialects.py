@@ -8,8 +8,6 @@ from .._errors import Unsupported
 from .._schema import dtype_named
 from .literals import filled, index, literal, number
 
-_MARGIN = 12
-
 
 @dataclass(frozen=True)
 class Values:
@@ -20,10 +18,6 @@ class Values:
     listed: tuple[str, ...] = ()
     file: str = ""
     is_turned: bool = False  # the list or the file runs along the first axis, and not the last
-
-    @property
-    def path(self) -> str:
-        return f"os.path.join(os.path.dirname(__file__), {literal(self.file)})"
 
 
 @dataclass(frozen=True)
@@ -127,9 +121,9 @@ def first_difference(got, expected):
     i = same.byte().argmin().item()
     return same[i].item(), "element %d: got %r, expected %r" % (i, got[i].item(), expected[i].item())""",
         """\
-def read(file, dtype):
-    with open(file, "rb") as stream:
-        return torch.frombuffer(bytearray(stream.read()), dtype=dtype)""",
+def read(file, dtype, device):
+    with open(os.path.join(os.path.dirname(__file__), file), "rb") as stream:
+        return torch.frombuffer(bytearray(stream.read()), dtype=dtype).to(device, copy=True)""",
     )
     fill_new_array = """\
 is_real = not torch.compiler.is_compiling() and type(array) is torch.Tensor
@@ -148,9 +142,9 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
     def _elements(self, placed: Placed, values: Values) -> str:
         dtype = self.dtype(placed.operand.dtype)
         if values.listed:
-            flat = f"torch.tensor([{filled(values.listed, _MARGIN)}], {self._kind(dtype)})"
+            flat = f"torch.tensor([{filled(values.listed)}], {self._kind(dtype)})"
         else:
-            flat = f"read({values.path}, {dtype})" + f'.to("{self.device}", copy=True)'
+            flat = f'read({literal(values.file)}, {dtype}, "{self.device}")'
         if values.is_turned:
             return f"{flat}.view({placed.stored_shape[::-1]}).t()"
         return f"{flat}.view({placed.stored_shape})"
@@ -249,9 +243,9 @@ if "float" in array.dtype.name:
 
     def _elements(self, placed: Placed, values: Values) -> str:
         dtype = self.dtype(placed.operand.dtype)
-        flat = f"np.array([{filled(values.listed, _MARGIN)}], {dtype})"
+        flat = f"np.array([{filled(values.listed)}], {dtype})"
         if values.file:
-            flat = f"np.fromfile({values.path}, {dtype})"
+            flat = f"np.fromfile(os.path.join(os.path.dirname(__file__), {literal(values.file)}), {dtype})"
         order = ', order="F"' if values.is_turned else ""
         return f"{flat}.reshape({placed.stored_shape}{order})"
 

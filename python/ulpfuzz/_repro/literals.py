@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from .._function_target import FunctionTarget
 
-WIDTH = 100
+_WIDTH = 88  # beyond the indentation
 
 
 class NoLiteral(Exception):
@@ -51,14 +51,14 @@ def index(at: Iterable[int]) -> str:
     return f"[{', '.join(map(str, at)) or '()'}]"
 
 
-def filled(items: Iterable[str], margin: int) -> str:
+def filled(items: Iterable[str]) -> str:
     """The items with commas between them, on lines of their own if they do not fit on half of one."""
     items = list(items)
-    if len(", ".join(items)) <= WIDTH // 2:
+    if len(", ".join(items)) <= _WIDTH // 2:
         return ", ".join(items)
     lines = [""]
     for item in items:
-        if lines[-1] and margin + len(lines[-1]) + len(item) + 1 > WIDTH:
+        if lines[-1] and len(lines[-1]) + len(item) + 1 > _WIDTH:
             lines.append("")
         lines[-1] += item + ", "
     return "".join(f"\n    {line.rstrip()}" for line in lines) + "\n"
