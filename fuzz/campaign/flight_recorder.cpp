@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 #include "core/case_json.hpp"
 #include "fuzz/campaign/background_lanes.hpp"
@@ -19,7 +20,7 @@ constexpr int kSlots = kMostLanes + background_lanes_for(kMostLanes);
 // A plain kernel on one thread may be this many times slower than the model of a whole check.
 constexpr double kSlowestOverModel = 30;
 
-// A library may load or compile its kernels on first use.
+// A library may load or compile its kernels on first use, and a reference may wait for other lanes.
 constexpr double kPreparationFactor = 6;
 
 }  // namespace
@@ -28,6 +29,7 @@ struct FlightRecorder::Slot {
   std::atomic<double> entered;  // 0 outside the target's code
   std::atomic<double> due;      // likewise
   std::atomic<Index> call;
+  std::atomic<bool> in_reference;
   std::atomic<std::size_t> length;
   std::array<char, kLongestInput> text;
   static_assert(std::atomic<double>::is_always_lock_free);
@@ -78,9 +80,10 @@ void FlightRecorder::Flight::enter_call(Index call) { slot_.call = call; }
 
 void FlightRecorder::Flight::enter_target(Stage stage, double cost) {
   const double now = monotonic_seconds();
+  slot_.in_reference = stage == Stage::reference;
   slot_.entered = now;
   slot_.due =
-      now + deadline_ * (stage == Stage::prepare ? kPreparationFactor : 1) + cost * 1e-9 * kSlowestOverModel;
+      now + deadline_ * (stage == Stage::run ? 1 : kPreparationFactor) + cost * 1e-9 * kSlowestOverModel;
 }
 
 void FlightRecorder::Flight::leave_target() {
@@ -117,15 +120,18 @@ std::vector<FlightRecorder::Suspect> FlightRecorder::suspects() const {
   for (int lane = 0; lane < kSlots; ++lane) {
     if (slots_[lane].length > 0) flying.push_back(&slots_[lane]);
   }
-  std::ranges::sort(flying, {},
-                    [](const Slot* slot) { return std::pair(slot->entered == 0, slot->entered.load()); });
+  std::ranges::sort(flying, {}, [](const Slot* slot) {
+    return std::tuple(slot->entered == 0, slot->in_reference.load(), slot->entered.load());
+  });
   std::vector<Suspect> found;
   found.reserve(flying.size());
   for (const Slot* slot : flying) {
     found.push_back({{slot->text.data(), std::min(slot->length.load(), slot->text.size())},
                      slot->entered > 0,
                      slot->due - slot->entered,
-                     slot->call});
+                     slot->call,
+                     slot->entered > 0 && slot->in_reference,
+                     slot->due > 0 && slot->due < monotonic_seconds()});
   }
   return found;
 }

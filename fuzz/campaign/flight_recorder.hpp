@@ -61,11 +61,13 @@ class FlightRecorder {
     std::string case_text;
     bool in_target;
     double allowed_seconds;
-    Index call;  // of a pipeline
+    Index call;                 // of a pipeline
+    bool in_reference = false;  // the code that it is in is the reference of a user's op
+    bool is_overdue = false;
   };
 
   // For when the worker is dead. Those that were in the target's code come first, the earliest to enter
-  // first.
+  // first, and then those in a reference.
   std::vector<Suspect> suspects() const;
 
  private:

@@ -77,6 +77,17 @@ pid_t spawn_worker(std::vector<std::string> command, int channel, int recorder,
   return id;
 }
 
+// While another lane was in a target's code, a crash may be either's, and reruns must tell.
+void throw_if_due_to_reference(const Death& death, bool is_hang) {
+  const auto blamed = std::ranges::find_if(death.suspects, [&](const FlightRecorder::Suspect& suspect) {
+    return suspect.in_reference && (is_hang ? suspect.is_overdue : &suspect == death.suspects.data());
+  });
+  if (blamed == death.suspects.end()) return;
+  throw WorkerError("the op's reference is at fault, and not the target: " +
+                        (is_hang ? "it does not end in time" : death.cause),
+                    Json::accept(blamed->case_text) ? blamed->case_text : "");
+}
+
 }  // namespace
 
 WorkerProcess::WorkerProcess(const std::filesystem::path& log, Stack stack, std::string_view program)
@@ -167,6 +178,7 @@ void WorkerProcess::record_death(Reason reason) {
                       : fmt::format("the process exits with status {}", WEXITSTATUS(status));
     if (in_target) death.violation = Violation{Kind::crash, Severity::defect, "fault", death.cause};
   }
+  if (death.violation && device_fault_.empty()) throw_if_due_to_reference(death, reason == Reason::overdue);
   if (death.violation && !death.suspects.empty()) {
     const FlightRecorder::Suspect& first = death.suspects.front();
     if (first.call > 0 && Json::accept(first.case_text))

@@ -7,7 +7,7 @@ namespace ulpfuzz {
 
 class Watch {
  public:
-  enum class Stage { prepare, run };
+  enum class Stage { prepare, run, reference };  // the last is that of a user's op
 
   virtual ~Watch() = default;
 
