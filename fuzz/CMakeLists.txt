@@ -1,4 +1,4 @@
-ulpfuzz_add_library(fuzz check search campaign pipeline pipeline/networks scoreboard repro minimize profile summary known cluster python)
+ulpfuzz_add_library(fuzz check custom search campaign pipeline pipeline/networks scoreboard repro minimize profile summary known cluster python)
 target_link_libraries(ulpfuzz_fuzz PUBLIC ulpfuzz_reference ulpfuzz_runtime Threads::Threads)
 target_include_directories(ulpfuzz_fuzz PRIVATE ${PROJECT_BINARY_DIR}/embedded)
 set_source_files_properties(check/environment.cpp PROPERTIES COMPILE_DEFINITIONS ULPFUZZ_VERSION="${PROJECT_VERSION}")

@@ -10,6 +10,7 @@
 #include "core/random.hpp"
 #include "reference/bad_region.hpp"
 #include "reference/element_verdict.hpp"
+#include "reference/estimate/black_box.hpp"
 #include "reference/free_choice.hpp"
 
 namespace ulpfuzz {
@@ -66,6 +67,20 @@ Violation name_failure(Failure failure) {
   return violation;
 }
 
+// The same kinds and symptoms, in words that claim no proof.
+std::string black_box_summary(Failure failure, const BlackBoxOp& op) {
+  const auto [excuse, verdict] = failure;
+  const std::string budget =
+      op.has_own_budget() ? "the budget that the op's author gave" : "the estimated budget";
+  if (excuse == Excuse::domain)
+    return "the result differs from the reference's, in a case with NaN or Inf, for which conventions differ";
+  if (excuse == Excuse::overflow || verdict == Verdict::spurious_nonfinite)
+    return name_failure(failure).summary;
+  if (verdict == Verdict::outside_budget) return "the error is outside " + budget;
+  return "the error is within " + budget +
+         ", but so large that it needs cancellation inside the formula, or a poor order of summation";
+}
+
 template <class Real>
 class OutputJudge {
  public:
@@ -100,6 +115,8 @@ class OutputJudge {
     std::map<Failure, Violation> found;
     for (const auto& [failure, record] : failures_) {
       Violation& violation = found[failure] = name_failure(failure);
+      if (const BlackBoxOp* black_box = as_black_box(op))
+        violation.summary = black_box_summary(failure, *black_box);
       record.region.describe(op, operand_, violation);
       violation.worst = describe_worst(record.worst, effort);
     }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "reference/estimate/black_box.hpp"
+
 namespace ulpfuzz {
 namespace {
 
@@ -60,6 +62,9 @@ void name_nearest_contract(const Op& op, const Case& item, const Contract& decla
   const int operand = item.operand_number(first->operand);
   for (const Concession& concession : concessions(declared, inputs.front().dtype, outputs[operand].dtype,
                                                   op.access(item, operand), first->kind)) {
+    // An estimate lets input rounding explain any small error, even in an op that has no products to sum.
+    if (concession.symptom == "tf32" && as_black_box(op) != nullptr && !op.axis_with(0, DimRole::reduction))
+      continue;
     // The worst element rules most contracts out at once.
     if (stays_unexplained(op, item, concession.contract, inputs, outputs, operand, first->worst.value().at))
       continue;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kernels/runtime/target.hpp"
+#include "reference/op.hpp"
+
+namespace ulpfuzz {
+
+// The op that the target's module defines under that name, or else ours. It lives as long as the process.
+// Throws InputError if there is none, or if the module describes it badly.
+const Op& op_of(const Target& target);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,35 @@
+// From an element's responses and a contract to its estimated budget. docs/own-ops.md gives the formula.
+#pragma once
+
+#include "reference/estimate/sensitivity.hpp"
+
+namespace ulpfuzz {
+
+ProbeSizes probe_sizes(const Contract& contract, Index terms);
+
+class EstimatedBudget {
+ public:
+  // `stored` is the dtype of the op's first input, in which a target may keep an intermediate.
+  EstimatedBudget(const Contract& contract, Index terms, DType stored);
+
+  Expected<double> expect(double value, const Response& response, NearbyNoise noise) const;
+
+ private:
+  // Relative errors.
+  double formula_;      // of the steps outside the sums
+  double addition_;     // of one addition
+  double biased_ = 0;   // of a whole sum that truncates
+  double partial_ = 0;  // of rounding one part of a split sum
+  double input_ = 0;
+  double stored_ = 0;
+  double intrinsic_ = 0;  // of a sine or a logarithm, against 1
+  double coarse_intrinsic_ = 0;
+
+  double depth_;
+  double parts_ = 0;
+  double lost_;  // what underflow may take from a result of size 1
+  double lost_in_storage_ = 0;
+  double largest_;
+};
+
+}  // namespace ulpfuzz
