@@ -11,6 +11,7 @@
 #include "cli/verdict.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
+#include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -84,7 +85,7 @@ std::vector<ShapedFlags> shapes_for(const Subject& subject, const JobFlags& flag
 void refuse_bad_shapes(const std::vector<const Target*>& targets, const JobFlags& flags) {
   std::vector<std::string> known{std::string(kEveryOne)};
   for (const Target* target : targets) {
-    for (const NamedShape& shape : bench::shapes_of(find_op(target->op))) {
+    for (const NamedShape& shape : bench::shapes_of(subject_named(target->name).op())) {
       if (std::ranges::count(known, shape.name) == 0) known.push_back(shape.name);
     }
   }

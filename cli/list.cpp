@@ -9,6 +9,7 @@
 #include "fuzz/check/limits.hpp"
 #include "fuzz/check/subject.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "reference/estimate/black_box.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -50,6 +51,11 @@ std::string describe_option(const OptionSpec& option) {
                      option.spell(option.high));
 }
 
+std::string_view budget_origin(const Op& op) {
+  const BlackBoxOp* black_box = as_black_box(op);
+  return black_box == nullptr ? "proven" : black_box->has_own_budget() ? "given" : "estimated";
+}
+
 Json target_json(const Target& target) {
   const Subject& subject = subject_named(target.name);
   const OpSchema& op = subject.op().schema();
@@ -57,6 +63,7 @@ Json target_json(const Target& target) {
             {"op", target.op},
             {"device", name_of(target.device)},
             {"summary", target.summary},
+            {"budget", budget_origin(subject.op())},
             {"planted", target.planted()},
             {"dtypes", target.dtypes},
             {"dims", names_in(op.dims)},

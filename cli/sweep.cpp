@@ -70,7 +70,7 @@ std::vector<PlannedSweep> plan_sweeps(const SweepFlags& flags) {
     std::erase_if(dtypes,
                   [&](DType dtype) { return !wanted.empty() && std::ranges::count(wanted, dtype) == 0; });
     if (!bench::is_unary(subject.op())) {
-      misfits.push_back(target->name + " is not a function of one number");
+      misfits.push_back(target->name + " is not a function of one number that ulpfuzz has an op for");
     } else if (dtypes.empty()) {
       misfits.push_back(fmt::format("{} takes only {}", target->name, fmt::join(target->dtypes, ", ")));
     } else {

@@ -127,7 +127,7 @@ std::string report_page(const std::vector<Source>& sources, const std::string& t
 <style>{1}</style></head>
 <body><header><h1>{0}</h1><p class="muted">{2}</p>{3}</header>
 <nav>{4}</nav><main>{5}</main>
-<footer>Made by ulpfuzz {6}. A ULP is the spacing of the output's dtype at the true value. A budget is the proven limit on one element's error under the target's contract. A defect breaks that contract; a hazard is allowed by it, and can still bite.</footer>
+<footer>Made by ulpfuzz {6}. A ULP is the spacing of the output's dtype at the true value. A budget is the proven limit on one element's error under the target's contract; for a user's own op it is an estimate. A defect breaks that contract; a hazard is allowed by it, and can still bite.</footer>
 <script>{7}</script></body></html>
 )",
               title, Html{kReportStyle}, subtitle(sources), tiles(sources), sections.links, sections.bodies,

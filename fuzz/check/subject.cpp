@@ -15,6 +15,7 @@
 #include "fuzz/check/given_outputs.hpp"
 #include "fuzz/check/limits.hpp"
 #include "fuzz/check/watch.hpp"
+#include "fuzz/custom/module_op.hpp"
 #include "fuzz/pipeline/pipeline.hpp"
 #include "kernels/runtime/arena.hpp"
 #include "kernels/runtime/catalog.hpp"
@@ -60,7 +61,7 @@ Subject::Subject(const Target& target)
     : target_(target),
       pipeline_(pipeline_of(target)),
       op_(pipeline_ != nullptr ? *pipeline_
-                               : within(target.name, [&]() -> const Op& { return find_op(target.op); })) {
+                               : within(target.name, [&]() -> const Op& { return op_of(target); })) {
   within(target.name, [&] {
     for (const std::string& text : target.dtypes) signatures_.push_back(parse_signature(text));
     limits_ = std::make_shared<const Limits>(target.limits, op_.schema());

@@ -187,6 +187,7 @@ Case draw_case(const Subject& subject, SizeClass size, Random& random) {
     if (is_supported(subject, item)) break;
   }
   draw_values(subject.op(), random, fallback);
+  subject.op().repair(fallback);
   draw_overrides(subject.op(), random, fallback);
   return fallback;
 }
