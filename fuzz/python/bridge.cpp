@@ -9,6 +9,7 @@
 
 #include "fuzz/campaign/worker_process.hpp"
 #include "fuzz/check/watch.hpp"
+#include "fuzz/python/python_op.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/shared_library.hpp"
 #include "kernels/runtime/sources.hpp"
@@ -64,6 +65,11 @@ std::int32_t python_run(void* plan, const ulpfuzz_call* call, ulpfuzz_message* w
                                  why);
 }
 
+template <int kIsBudget>
+std::int32_t python_evaluate(const void* self, const ulpfuzz_call* call, ulpfuzz_message* why) {
+  return python_host.value().evaluate(static_cast<const PythonOp*>(self)->number(), call, kIsBudget, why);
+}
+
 TargetLimits limits_from_python(const Json& json) {
   TargetLimits limits{.fixed_attributes = json.at("fixed_attributes"),
                       .needed_operands = json.at("needed_operands"),
@@ -79,6 +85,7 @@ std::vector<Target> targets_from_python(const Json& request) {
   // Targets point into these for as long as the process lasts.
   static std::list<PythonFunction> functions;
   static std::list<std::string> libraries;
+  static std::list<PythonOp> ops;
 
   const Json description = ask_python(request);
   std::vector<Target> targets;
@@ -100,6 +107,8 @@ std::vector<Target> targets_from_python(const Json& request) {
                .module = {.libraries = libraries.emplace_back(json.at("libraries")).c_str()},
                .limits = limits_from_python(json),
                .stack = Stack::python});
+    if (const Json& op = json.at("own_op"); !op.is_null())
+      target.module.ops = ops.emplace_back(op, python_evaluate<0>, python_evaluate<1>).as_list();
     for (const auto& [name, choices] : json.at("options").items())
       target.options.push_back({name, choices, 0, std::ssize(choices) - 1, 0});
   }

@@ -16,6 +16,9 @@ typedef struct ulpfuzz_python_host {
                      ulpfuzz_message* why);
   int32_t (*run)(int64_t number, const ulpfuzz_call* call, void* watch, int32_t only_timed,
                  ulpfuzz_message* why);
+
+  /* The reference of the op of that number, or its budget function. */
+  int32_t (*evaluate)(int64_t number, const ulpfuzz_call* call, int32_t is_budget, ulpfuzz_message* why);
 } ulpfuzz_python_host;
 /* NOLINTEND(modernize-*, readability-identifier-naming) */
 

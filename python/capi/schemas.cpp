@@ -2,14 +2,15 @@
 #include <nlohmann/json.hpp>
 
 #include "core/names.hpp"
+#include "fuzz/custom/description.hpp"
+#include "fuzz/python/python_op.hpp"
 #include "python/capi/questions.hpp"
 #include "reference/op.hpp"
 
 namespace ulpfuzz {
 namespace {
 
-Json schema_json(const Op& op) {
-  const OpSchema& schema = op.schema();
+Json schema_json(const OpSchema& schema) {
   Json json{{"name", schema.name},
             {"dims", names_in(schema.dims)},
             {"attributes", Json::array()},
@@ -30,7 +31,15 @@ Json schema_json(const Op& op) {
 }
 
 const QuestionRegistration kOpQuestion("op", [](const Json& request) {
-  return schema_json(find_op(text_from(request.at("name"))));
+  return schema_json(find_op(text_from(request.at("name"))).schema());
+});
+
+const QuestionRegistration kOwnOpQuestion("own_op", [](const Json& request) {
+  const auto never_called = [](const void*, const ulpfuzz_call*, ulpfuzz_message*) -> std::int32_t {
+    return ULPFUZZ_FAILED;
+  };
+  return schema_json(
+      read_description(PythonOp(request.at("definition"), never_called, never_called).abi()).schema);
 });
 
 const QuestionRegistration kOpsQuestion("ops", [](const Json& /*request*/) {

@@ -5,6 +5,7 @@ from ._compiling import compiling
 from ._contract import Contract
 from ._declaration import Limit, target
 from ._errors import EnvironmentFailure, InputError, Unsupported
+from ._own_op import op
 from ._search import Finding, Result, assert_correct, fuzz
 from ._watch import watch
 
@@ -21,6 +22,7 @@ __all__ = [
     "assert_correct",
     "compiling",
     "fuzz",
+    "op",
     "target",
     "watch",
 ]

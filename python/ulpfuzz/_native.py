@@ -84,10 +84,17 @@ Ask = CFUNCTYPE(c_void_p, c_char_p)
 Supports = CFUNCTYPE(c_int32, c_int64, POINTER(CallStruct), POINTER(MessageStruct))
 Prepare = CFUNCTYPE(c_int32, c_int64, POINTER(CallStruct), POINTER(ContractStruct), POINTER(MessageStruct))
 Run = CFUNCTYPE(c_int32, c_int64, POINTER(CallStruct), c_void_p, c_int32, POINTER(MessageStruct))
+Evaluate = CFUNCTYPE(c_int32, c_int64, POINTER(CallStruct), c_int32, POINTER(MessageStruct))
 
 
 class HostStruct(ctypes.Structure):
-    _fields_ = (("ask", Ask), ("supports", Supports), ("prepare", Prepare), ("run", Run))
+    _fields_ = (
+        ("ask", Ask),
+        ("supports", Supports),
+        ("prepare", Prepare),
+        ("run", Run),
+        ("evaluate", Evaluate),
+    )
 
 
 @functools.cache

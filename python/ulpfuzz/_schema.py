@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
+from ._own_op import own_op_named, own_ops
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,21 @@ class OpSchema:
 
 
 @functools.cache
-def op_named(name: str) -> OpSchema:
+def _built_in_op(name: str) -> OpSchema:
     return OpSchema.from_json(_native.ask("op", name=name))
 
 
+def _op_names() -> list[str]:
+    return [*_native.ask("ops")["names"], *dict.fromkeys(each.definition["name"] for each in own_ops)]
+
+
+def op_named(name: str) -> OpSchema:
+    own = own_op_named(name)
+    return OpSchema.from_json(_native.ask("own_op", definition=own.definition)) if own else _built_in_op(name)
+
+
 def gradients_of(op: OpSchema) -> list[OpSchema]:
-    return [op_named(name) for name in _native.ask("ops")["names"] if name.startswith(op.name + "_backward")]
+    return [op_named(name) for name in _op_names() if name.startswith(op.name + "_backward")]
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ from ._errors import (
 )
 from ._function_target import FunctionTarget, targets_of
 from ._loading import declarations_in
+from ._own_op import own_ops
+from ._reference import evaluate
 
 _OUT_OF_MEMORY_WORDS = (
     "OutOfMemoryError",
@@ -119,16 +121,25 @@ def _status_of(error: BaseException) -> int:
     return _native.OUT_OF_MEMORY if any(each in text for each in _OUT_OF_MEMORY_WORDS) else _native.FAILED
 
 
-def _guarded(number: int, why: Any, work: Callable[[FunctionTarget], None]) -> int:
+def _reported(file: str, why: Any, work: Callable[[], None]) -> int:
     try:
-        work(_targets[number])
+        work()
     except BaseException as error:
         is_plain = isinstance(error, Unsupported) and str(error)
-        text = str(error) if is_plain else describe_exception(error, _targets[number].declaration.file)
+        text = str(error) if is_plain else describe_exception(error, file)
         whole_letters = text.encode(errors="replace")[: _native.MESSAGE_BYTES - 1].decode(errors="ignore")
         why[0].text = whole_letters.encode()
         return _status_of(error)
     return _native.OK
+
+
+def _guarded(number: int, why: Any, work: Callable[[FunctionTarget], None]) -> int:
+    return _reported(_targets[number].declaration.file, why, lambda: work(_targets[number]))
+
+
+def _evaluate(number: int, call: Any, is_budget: int, why: Any) -> int:
+    op = own_ops[number]
+    return _reported(op.file, why, lambda: evaluate(op, read_call(call[0]), bool(is_budget)))
 
 
 def _supports(number: int, call: Any, why: Any) -> int:
@@ -146,7 +157,11 @@ def _run(number: int, call: Any, watch: int, only_timed: int, why: Any) -> int:
 
 
 HOST = _native.HostStruct(
-    _native.Ask(_ask), _native.Supports(_supports), _native.Prepare(_prepare), _native.Run(_run)
+    _native.Ask(_ask),
+    _native.Supports(_supports),
+    _native.Prepare(_prepare),
+    _native.Run(_run),
+    _native.Evaluate(_evaluate),
 )
 
 
