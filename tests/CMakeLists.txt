@@ -46,6 +46,13 @@ add_dependencies(cpu_tests own_kernels)
 set_property(SOURCE cli/own_kernels_test.cpp PROPERTY COMPILE_DEFINITIONS
              ULPFUZZ_OWN_KERNELS="$<TARGET_FILE:own_kernels>")
 
+# Ops of a user's own, on which the estimated budget is calibrated.
+add_library(own_ops_module MODULE modules/own_ops.cpp)
+target_link_libraries(own_ops_module PRIVATE ulpfuzz_api ulpfuzz_core)
+add_dependencies(cpu_tests own_ops_module)
+set_property(SOURCE fuzz/custom_op_test.cpp PROPERTY COMPILE_DEFINITIONS
+             ULPFUZZ_OWN_OPS_MODULE="$<TARGET_FILE:own_ops_module>")
+
 # Pretend GPUs, for the supervisor.
 add_library(mock_gpu_module MODULE modules/mock_gpu.cpp)
 target_link_libraries(mock_gpu_module PRIVATE ulpfuzz_api ulpfuzz_runtime)

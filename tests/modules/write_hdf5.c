@@ -10,7 +10,8 @@ static hid_t must(hid_t result) {
 }
 
 /* With no values, nothing is written. */
-static void add(hid_t file, const char* name, hid_t type, const hsize_t* shape, hid_t creation, const double* values) {
+static void add(hid_t file, const char* name, hid_t type, const hsize_t* shape, hid_t creation,
+                const double* values) {
   const hid_t space = must(H5Screate_simple(2, shape, NULL));
   const hid_t set = must(H5Dcreate2(file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT));
   if (values != NULL) must(H5Dwrite(set, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));

@@ -1,0 +1,241 @@
+// Ops that a module defines: their descriptions, their estimated budgets, and references that misbehave.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "core/case_json.hpp"
+#include "core/files.hpp"
+#include "fuzz/check/execution.hpp"
+#include "fuzz/custom/description.hpp"
+#include "fuzz/search/generator.hpp"
+#include "kernels/runtime/status.hpp"
+#include "reference/nearest_contract.hpp"
+#include "tests/support/cases.hpp"
+#include "tests/support/command.hpp"
+#include "ulpfuzz/custom_op.hpp"
+
+namespace ulpfuzz::test {
+namespace {
+
+using testing::Contains, testing::ElementsAre, testing::HasSubstr, testing::IsEmpty, testing::ThrowsMessage;
+
+const std::vector<Target>& own_targets() {
+  static const std::vector<Target> targets = load_module(ULPFUZZ_OWN_OPS_MODULE);
+  return targets;
+}
+
+const Target& own_target(const std::string& name) {
+  const auto found = std::ranges::find(own_targets(), name, &Target::name);
+  if (found == own_targets().end()) throw std::logic_error("there is no " + name);
+  return *found;
+}
+
+Judgement judge_own(const Subject& subject, const Case& item) {
+  Lane lane;
+  Arena arena(lane.queue(DeviceKind::cpu));
+  Execution execution(subject, item, lane, arena);
+  execution.make_inputs();
+  execution.run(kNanPoison, Arena::kFirst);
+  const Tensors outputs = arena.outputs(Arena::kFirst);
+  Judgement judgement =
+      judge(subject.op(), item, execution.contract(), arena.inputs(), outputs, Effort::thorough);
+  name_nearest_contract(subject.op(), item, execution.contract(), arena.inputs(), outputs,
+                        judgement.violations);
+  return judgement;
+}
+
+Judgement judge_own(const Target& target, std::string_view changes = "{}") {
+  const Subject subject(target);
+  Case item = subject.default_case();
+  apply_json(parse_json(changes), item);
+  subject.op().complete(item);
+  subject.validate(item);
+  return judge_own(subject, item);
+}
+
+std::vector<std::string> own_labels(const std::string& target, std::string_view changes = "{}") {
+  return labels(judge_own(own_target(target), changes).violations);
+}
+
+// Among so many small cases from the generator.
+Index count_own_defects(const Target& target, int cases) {
+  const Subject subject(target);
+  Random random(1);
+  Index defects = 0;
+  for (int done = 0; done < cases; ++done) {
+    const Case item = draw_case(subject, done % 10 == 0 ? SizeClass::small : SizeClass::tiny, random);
+    defects +=
+        std::ranges::count(judge_own(subject, item).violations, Severity::defect, &Violation::severity);
+  }
+  return defects;
+}
+
+api::CustomOp pointwise_op() {
+  return {.name = "mine",
+          .inputs = {{"x", "rows, cols"}},
+          .outputs = {{"out", "rows, cols"}},
+          .reference = [](const api::Call& call) {
+            const api::View x = call.view("x");
+            for (Index i = 0; i < call.dim("rows"); ++i) {
+              for (Index j = 0; j < call.dim("cols"); ++j)
+                call.view("out").at<double>(i, j) =
+                    1.001 * x.at<double>(i, j) / (1 + std::exp(-x.at<double>(i, j)));
+            }
+          }};
+}
+
+// The honest SiLU kernel, held to another op.
+Judgement judge_silu_as(const api::CustomOp& op) {
+  const api::detail::ExportedOp exported(op);
+  const std::array<const ulpfuzz_op*, 2> ops{exported.abi(), nullptr};
+  Target target = own_target("own.honest.silu.plain");
+  target.op = op.name;
+  target.module.ops = ops.data();
+  return judge_own(target);
+}
+
+TEST(CustomOp, HonestKernelsHaveNoDefect) {
+  for (const Target& target : own_targets()) {
+    if (!target.name.starts_with("own.honest.")) continue;
+    EXPECT_EQ(count_own_defects(target, 100), 0) << target.name;
+    const Accuracy accuracy = judge_own(target).accuracy;
+    EXPECT_LT(accuracy.undecided, accuracy.elements / 10) << target.name;
+  }
+}
+
+TEST(CustomOp, PlantedBugsAreDefects) {
+  const std::map<std::string, const char*> values{
+      {"silu.exp_overflows", "100"},
+      {"softmax.no_maximum", "100"},
+      {"cross_entropy.no_maximum", "100"},
+      {"entropy.log_of_zero", "0"},
+      {"layer_norm.one_pass", R"({"recipe": "large_mean", "value": 10000, "spread": 12})"}};
+  for (const Target& target : own_targets()) {
+    constexpr std::string_view kPlanted = "own.planted.";
+    if (!target.name.starts_with(kPlanted)) continue;
+    const auto special = values.find(target.name.substr(kPlanted.size()));
+    const std::string changes =
+        fmt::format(R"({{"dims": {{"rows": 260, "cols": 40{}}}, "operands": {{"x": {{"values": {}}}}}}})",
+                    target.op == "own_matmul" ? R"(, "k": 40)" : "",
+                    special != values.end() ? special->second : R"("normal")");
+    EXPECT_THAT(own_labels(target.name, changes), Contains(HasSubstr("/defect/"))) << target.name;
+  }
+}
+
+TEST(CustomOp, AFindingSaysThatTheBudgetIsEstimatedAndNamesTheNearestContract) {
+  const Judgement judgement = judge_own(own_target("own.planted.matmul.tf32"));
+  ASSERT_THAT(labels(judgement.violations), ElementsAre("wrong/defect/outside-budget-like-tf32"));
+  EXPECT_THAT(judgement.violations.front().summary, HasSubstr("estimated budget"));
+  EXPECT_THAT(own_labels("own.honest.matmul.declared_tf32"), IsEmpty());
+}
+
+TEST(CustomOp, WhatPerturbationCannotSeeIsNoDefect) {
+  EXPECT_THAT(own_labels("own.honest.elu.exp_minus_one", R"({"values": {"recipe": "normal", "scale": -20}})"),
+              ElementsAre("spike/hazard/over-threshold"));
+  for (const std::string& label :
+       own_labels("own.honest.rope.exp_log", R"({"dims": {"rows": 8192, "cols": 4}})"))
+    EXPECT_THAT(label, HasSubstr("hazard"));
+  EXPECT_THAT(own_labels("own.honest.layer_norm.tree", R"({"values": {"recipe": "normal", "scale": 70}})"),
+              ElementsAre("wrong/hazard/outside-budget-on-overflow"));
+  // 0.35 is halfway between two steps.
+  EXPECT_THAT(own_labels("own.honest.quantize.plain", R"({"operands": {"x": {"values": 0.35}}})"), IsEmpty());
+}
+
+TEST(CustomOp, TheBudgetCanBeScaledOrReplaced) {
+  api::CustomOp op = pointwise_op();
+  EXPECT_THAT(labels(judge_silu_as(op).violations), Contains(HasSubstr("wrong/defect")));
+  op.budget_scale = 1e4;
+  EXPECT_THAT(judge_silu_as(op).violations, IsEmpty());
+  op.budget_scale = 1;
+  for (const double tolerance : {0.0009, 0.0011, -1.0}) {
+    op.budget = [=](const api::Call& call) {
+      auto* out = static_cast<double*>(call.tensor("out").data);
+      for (Index i = 0; i < call.dim("rows") * call.dim("cols"); ++i) out[i] = tolerance * std::fabs(out[i]);
+    };
+    if (tolerance < 0) {
+      EXPECT_THAT([&] { judge_silu_as(op); },
+                  ThrowsMessage<InputError>(HasSubstr("negative budget for out[0, 0]")));
+    } else {
+      EXPECT_EQ(judge_silu_as(op).violations.size(), tolerance < 0.001 ? 1 : 0);
+    }
+  }
+}
+
+TEST(CustomOp, InputsOutsideTheDomainAreUnsupportedOrInvalid) {
+  EXPECT_THAT([] { own_labels("own.unruly.refuses"); },
+              ThrowsMessage<UnsupportedCase>(HasSubstr("x is too large")));
+  EXPECT_THAT([] { own_labels("own.honest.entropy.tree", R"({"operands": {"x": {"values": "normal"}}})"); },
+              ThrowsMessage<UnsupportedCase>(HasSubstr("no negative numbers in x")));
+  EXPECT_THAT(
+      [] { own_labels("own.honest.cross_entropy.tree", R"({"operands": {"label": {"values": 32}}})"); },
+      ThrowsMessage<InputError>(HasSubstr("whole numbers under 32")));
+}
+
+TEST(CustomOp, AxesAreWorkedOut) {
+  const Case item{.dims = {{"n", 10}, {"k", 3}, {"zero", 0}, {"big", kLargestDim}}};
+  const std::pair<const char*, Index> lengths[] = {
+      {"2*n", 20},   {" n - k + 1", 8}, {"1 + n / k * 2", 7},       {"k - n", -7},
+      {"n/zero", 0}, {"1", 1},          {"big*big", Index{1} << 57}};
+  for (const auto& [text, length] : lengths) EXPECT_EQ(AxisFormula(text).length(item), length) << text;
+  for (const char* text : {"", "2n", "n +", "-n", "(n)", "N", "n k", "1.5", "n//2"})
+    EXPECT_THROW(AxisFormula{text}, InputError) << text;
+}
+
+TEST(CustomOp, ABadDescriptionNamesItsFault) {
+  using Op = api::CustomOp;
+  const std::pair<void (*)(Op&), const char*> faults[] = {
+      {[](Op& op) { op.name = "softmax"; }, "ulpfuzz has an op of that name"},
+      {[](Op& op) { op.name = "My-Op"; }, "'My-Op', must be in lower case"},
+      {[](Op& op) { op.reference = {}; }, "op mine: it has no reference"},
+      {[](Op& op) { op.outputs = {}; }, "no output"},
+      {[](Op& op) { op.inputs = {}; }, "first operand"},
+      {[](Op& op) { op.outputs[0].name = "x"; }, "x is used twice"},
+      {[](Op& op) { op.outputs[0].name = "result"; }, "repros use that name"},
+      {[](Op& op) { op.outputs[0].shape = ""; }, "operand out: its shape needs 1 to 8 axes"},
+      {[](Op& op) { op.inputs[0].shape = "rows, 2 cols"; }, "operand x: the axis '2 cols'"},
+      {[](Op& op) { op.dims = {{"row", ULPFUZZ_ROW_DIM}}; }, "no shape has the dim row"},
+      {[](Op& op) { op.dims = {{"rows", ULPFUZZ_ROW_DIM}, {"cols", ULPFUZZ_ROW_DIM}}; }, "only one dim"},
+      {[](Op& op) { op.dims = {{"rows", ULPFUZZ_ROW_DIM}}, op.outputs[0].shape = "2*rows"; }, "a whole axis"},
+      {[](Op& op) { op.attributes = {{"eps", HUGE_VAL}}; }, "eps must be finite"},
+      {[](Op& op) { op.budget_scale = -1; }, "budget_scale"}};
+  for (const auto& [spoil, message] : faults) {
+    Op op = pointwise_op();
+    spoil(op);
+    EXPECT_THAT([&] { read_description(*api::detail::ExportedOp(op).abi()); },
+                ThrowsMessage<InputError>(HasSubstr(message)));
+  }
+  Target target = own_target("own.honest.silu.plain");
+  target.op = "own_sillu";
+  EXPECT_THAT([&] { Subject{target}; }, ThrowsMessage<InputError>(HasSubstr("did you mean 'own_silu'")));
+}
+
+std::string own_file(const std::string& target) { return shell_word(ULPFUZZ_OWN_OPS_MODULE "::" + target); }
+
+TEST(CustomOp, AReferenceThatFailsIsBlamedAndTheTargetIsNot) {
+  const Scratch scratch;
+  const std::pair<const char*, const char*> faults[] = {{"throws", "it fails: no table"},
+                                                        {"aborts", "SIGABRT"},
+                                                        {"hangs", "does not end in time"},
+                                                        {"forgets", "does not set out[0, 0]"}};
+  for (const auto& [name, cause] : faults) {
+    const Ran check = scratch.ulpfuzz("check --deadline 0.3s " + own_file(name));
+    EXPECT_GE(check.status, 2) << check.out;
+    EXPECT_THAT(check.err, HasSubstr("is at fault, and not the target"));
+    EXPECT_THAT(check.err, HasSubstr(cause));
+  }
+}
+
+// Had the supervisor called this reference, it would have died of the signal.
+TEST(CustomOp, OnlyWorkersCallTheReference) {
+  const Scratch scratch;
+  const Ran list = scratch.ulpfuzz("list " + own_file("aborts"));
+  EXPECT_THAT(list.out, HasSubstr("its budget is an estimate"));
+  const Ran bench = scratch.ulpfuzz("bench --shape small --out bench.json " + own_file("aborts"));
+  EXPECT_EQ(bench.status, 3);
+  EXPECT_THAT(bench.out + bench.err, HasSubstr("reference is at fault"));
+}
+
+}  // namespace
+}  // namespace ulpfuzz::test
