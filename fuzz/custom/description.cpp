@@ -20,15 +20,16 @@ constexpr Index kPlainDimSize = 32;
 constexpr std::string_view kNamesInRepros[] = {"after",  "element", "expected", "got",
                                                "result", "right",   "stream",   "workspace"};
 
-void demand(bool condition, const std::string& otherwise) {
+void require_of_op(bool condition, const std::string& otherwise) {
   if (!condition) throw InputError(otherwise);
 }
 
 std::string checked_name(const char* name, std::string_view what) {
   const std::string_view text = name != nullptr ? name : "";
-  demand(is_plain_name(text),
-         fmt::format("the name of {}, {}, must be in lower case: a letter, then letters, digits and '_'",
-                     what, quoted_text(text)));
+  require_of_op(
+      is_plain_name(text),
+      fmt::format("the name of {}, {}, must be in lower case: a letter, then letters, digits and '_'", what,
+                  quoted_text(text)));
   return std::string(text);
 }
 
@@ -42,11 +43,11 @@ std::string noun_for(const std::string& axis) {
 
 DimSpec read_dim(const ulpfuzz_dim& abi) {
   const std::string name = checked_name(abi.name, "a dim");
-  demand(abi.role >= ULPFUZZ_PLAIN_DIM && abi.role <= ULPFUZZ_SUMMED_DIM,
-         "dim " + name + " has an unknown role");
-  demand(std::min(abi.fallback, abi.usual_largest) >= 0 &&
-             std::max(abi.fallback, abi.usual_largest) <= kLargestDim,
-         "the sizes of dim " + name + " must be from 0 to 2^40");
+  require_of_op(abi.role >= ULPFUZZ_PLAIN_DIM && abi.role <= ULPFUZZ_SUMMED_DIM,
+                "dim " + name + " has an unknown role");
+  require_of_op(std::min(abi.fallback, abi.usual_largest) >= 0 &&
+                    std::max(abi.fallback, abi.usual_largest) <= kLargestDim,
+                "the sizes of dim " + name + " must be from 0 to 2^40");
   const Index usual = abi.usual_largest > 0 ? std::min(kPlainDimSize, abi.usual_largest) : kPlainDimSize;
   const DimRole role = abi.role == ULPFUZZ_ROW_DIM      ? DimRole::row
                        : abi.role == ULPFUZZ_SUMMED_DIM ? DimRole::reduction
@@ -58,30 +59,32 @@ AttributeSpec read_attribute(const ulpfuzz_attribute& abi) {
   const Index count = abi.samples != nullptr ? std::max<Index>(abi.sample_count, 0) : 0;
   AttributeSpec spec{
       checked_name(abi.name, "an attribute"), abi.fallback, {abi.samples, abi.samples + count}};
-  demand(std::isfinite(spec.fallback) &&
-             std::ranges::all_of(spec.samples, [](double sample) { return std::isfinite(sample); }),
-         "the values of attribute " + spec.name + " must be finite");
+  require_of_op(std::isfinite(spec.fallback) &&
+                    std::ranges::all_of(spec.samples, [](double sample) { return std::isfinite(sample); }),
+                "the values of attribute " + spec.name + " must be finite");
   return spec;
 }
 
 std::vector<AxisFormula> read_shape(const char* shape) {
   std::vector<AxisFormula> axes;
   for (const std::string& axis : split(shape != nullptr ? shape : "", ',')) axes.emplace_back(axis);
-  demand(!axes.empty() && std::ssize(axes) <= kMaxRank,
-         fmt::format(R"(its shape needs 1 to {} axes, such as "rows, cols"; one number has shape "1")",
-                     kMaxRank));
+  require_of_op(!axes.empty() && std::ssize(axes) <= kMaxRank,
+                fmt::format(R"(its shape needs 1 to {} axes, such as "rows, cols"; one number has shape "1")",
+                            kMaxRank));
   return axes;
 }
 
 void add_operand(const ulpfuzz_operand& abi, OpDescription& op) {
   OperandSpec spec{checked_name(abi.name, "an operand"), static_cast<Access>(abi.access)};
   within("operand " + spec.name, [&] {
-    demand(std::ranges::count(kNamesInRepros, spec.name) == 0, "repros use that name; choose another");
-    demand(abi.access >= ULPFUZZ_INPUT && abi.access <= ULPFUZZ_IN_PLACE,
-           "it must be an input, an output or in place");
-    demand(abi.domain >= ULPFUZZ_ANY_NUMBERS && abi.domain <= ULPFUZZ_INDICES, "its domain is unknown");
-    demand(abi.domain == ULPFUZZ_ANY_NUMBERS || is_read(spec.access), "an output has no domain");
-    demand(abi.domain != ULPFUZZ_INDICES || spec.access == Access::input, "only an input can hold indices");
+    require_of_op(std::ranges::count(kNamesInRepros, spec.name) == 0, "repros use that name; choose another");
+    require_of_op(abi.access >= ULPFUZZ_INPUT && abi.access <= ULPFUZZ_IN_PLACE,
+                  "it must be an input, an output or in place");
+    require_of_op(abi.domain >= ULPFUZZ_ANY_NUMBERS && abi.domain <= ULPFUZZ_INDICES,
+                  "its domain is unknown");
+    require_of_op(abi.domain == ULPFUZZ_ANY_NUMBERS || is_read(spec.access), "an output has no domain");
+    require_of_op(abi.domain != ULPFUZZ_INDICES || spec.access == Access::input,
+                  "only an input can hold indices");
     for (const AxisFormula& axis : op.shapes.emplace_back(read_shape(abi.shape)))
       spec.axes.push_back(axis.text());
     if (abi.domain == ULPFUZZ_INDICES)
@@ -106,8 +109,8 @@ void add_dims(const std::vector<DimSpec>& declared, OpDescription& op) {
       in_an_output = (op.has_dim(operand++, name) && is_written(spec.access)) || in_an_output;
       is_indexed = is_indexed || spec.label_dim == name;
     }
-    demand(in_an_output || dim.role != DimRole::row, "no output has the row dim " + name);
-    demand(!is_indexed || dim.role != DimRole::row, "the row dim " + name + " cannot be indexed");
+    require_of_op(in_an_output || dim.role != DimRole::row, "no output has the row dim " + name);
+    require_of_op(!is_indexed || dim.role != DimRole::row, "the row dim " + name + " cannot be indexed");
     if (!in_an_output) dim.role = DimRole::reduction;
   };
   for (const std::vector<AxisFormula>& shape : op.shapes) {
@@ -117,12 +120,14 @@ void add_dims(const std::vector<DimSpec>& declared, OpDescription& op) {
     if (!spec.label_dim.empty()) add(spec.label_dim);
   }
   for (const DimSpec& dim : declared) {
-    demand(std::ranges::count(dims, dim.name, &DimSpec::name) > 0, "no shape has the dim " + dim.name);
-    demand(std::ranges::count(declared, dim.name, &DimSpec::name) == 1,
-           "the dim " + dim.name + " is given twice");
+    require_of_op(std::ranges::count(dims, dim.name, &DimSpec::name) > 0, "no shape has the dim " + dim.name);
+    require_of_op(std::ranges::count(declared, dim.name, &DimSpec::name) == 1,
+                  "the dim " + dim.name + " is given twice");
   }
-  demand(std::ranges::count(dims, 0, &DimSpec::usual_largest) > 0, "it needs a dim that may be of any size");
-  demand(std::ranges::count(dims, DimRole::row, &DimSpec::role) <= 1, "only one dim can be the row dim");
+  require_of_op(std::ranges::count(dims, 0, &DimSpec::usual_largest) > 0,
+                "it needs a dim that may be of any size");
+  require_of_op(std::ranges::count(dims, DimRole::row, &DimSpec::role) <= 1,
+                "only one dim can be the row dim");
 }
 
 void add_derived_dims(OpDescription& op) {
@@ -132,9 +137,9 @@ void add_derived_dims(OpDescription& op) {
       DimSpec derived{axis.text(), "position", 1};
       for (const std::string& name : axis.dims()) {
         const DimSpec& dim = *std::ranges::find(schema.dims, name, &DimSpec::name);
-        demand(dim.role != DimRole::row ||
-                   (axis.is_one_dim() && std::ranges::count(shape, name, &AxisFormula::text) == 1),
-               "the row dim " + name + " must be a whole axis, once in a shape");
+        require_of_op(dim.role != DimRole::row ||
+                          (axis.is_one_dim() && std::ranges::count(shape, name, &AxisFormula::text) == 1),
+                      "the row dim " + name + " must be a whole axis, once in a shape");
         if (dim.role == DimRole::reduction) derived.role = dim.role;
         derived.noun = dim.noun;
       }
@@ -148,7 +153,7 @@ void require_distinct_names(const OpSchema& schema) {
   std::set<std::string> seen;
   for (const auto& names : {names_in(schema.operands), names_in(schema.dims), names_in(schema.attributes)}) {
     for (const std::string& name : names)
-      demand(seen.insert(name).second, "the name " + name + " is used twice");
+      require_of_op(seen.insert(name).second, "the name " + name + " is used twice");
   }
 }
 
@@ -170,17 +175,17 @@ OpDescription read_description(const ulpfuzz_op& abi) {
   schema.name = checked_name(op.abi.name, "an op");
   schema.summary = summary_of(op.abi);
   within("op " + schema.name, [&] {
-    demand(
+    require_of_op(
         std::ranges::none_of(all_ops(), [&](const auto& ours) { return ours->schema().name == schema.name; }),
         "ulpfuzz has an op of that name; use it, or choose another name");
-    demand(op.abi.reference != nullptr, "it has no reference");
-    demand(op.abi.budget_scale >= 0 && std::isfinite(op.abi.budget_scale),
-           "its budget_scale must be positive and finite");
+    require_of_op(op.abi.reference != nullptr, "it has no reference");
+    require_of_op(op.abi.budget_scale >= 0 && std::isfinite(op.abi.budget_scale),
+                  "its budget_scale must be positive and finite");
     for (const ulpfuzz_operand* operand : items_of(op.abi.operands)) add_operand(sized_copy(operand), op);
-    demand(!schema.operands.empty() && is_read(schema.operands.front().access) &&
-               schema.operands.front().content != Content::labels,
-           "its first operand must be an input of floating-point numbers");
-    demand(std::ranges::any_of(schema.operands, is_written, &OperandSpec::access), "it has no output");
+    require_of_op(!schema.operands.empty() && is_read(schema.operands.front().access) &&
+                      schema.operands.front().content != Content::labels,
+                  "its first operand must be an input of floating-point numbers");
+    require_of_op(std::ranges::any_of(schema.operands, is_written, &OperandSpec::access), "it has no output");
     for (const ulpfuzz_attribute* attribute : items_of(op.abi.attributes))
       schema.attributes.push_back(read_attribute(sized_copy(attribute)));
     std::vector<DimSpec> declared;

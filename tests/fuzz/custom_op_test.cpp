@@ -26,7 +26,7 @@ const std::vector<Target>& own_targets() {
   return targets;
 }
 
-const Target& own_target(const std::string& name) {
+const Target& target_of_own_op(const std::string& name) {
   const auto found = std::ranges::find(own_targets(), name, &Target::name);
   if (found == own_targets().end()) throw std::logic_error("there is no " + name);
   return *found;
@@ -56,7 +56,7 @@ Judgement judge_own(const Target& target, std::string_view changes = "{}") {
 }
 
 std::vector<std::string> own_labels(const std::string& target, std::string_view changes = "{}") {
-  return labels(judge_own(own_target(target), changes).violations);
+  return labels(judge_own(target_of_own_op(target), changes).violations);
 }
 
 // Among so many small cases from the generator.
@@ -90,7 +90,7 @@ api::CustomOp pointwise_op() {
 Judgement judge_silu_as(const api::CustomOp& op) {
   const api::detail::ExportedOp exported(op);
   const std::array<const ulpfuzz_op*, 2> ops{exported.abi(), nullptr};
-  Target target = own_target("own.honest.silu.plain");
+  Target target = target_of_own_op("own.honest.silu.plain");
   target.op = op.name;
   target.module.ops = ops.data();
   return judge_own(target);
@@ -125,7 +125,7 @@ TEST(CustomOp, PlantedBugsAreDefects) {
 }
 
 TEST(CustomOp, AFindingSaysThatTheBudgetIsEstimatedAndNamesTheNearestContract) {
-  const Judgement judgement = judge_own(own_target("own.planted.matmul.tf32"));
+  const Judgement judgement = judge_own(target_of_own_op("own.planted.matmul.tf32"));
   ASSERT_THAT(labels(judgement.violations), ElementsAre("wrong/defect/outside-budget-like-tf32"));
   EXPECT_THAT(judgement.violations.front().summary, HasSubstr("estimated budget"));
   EXPECT_THAT(own_labels("own.honest.matmul.declared_tf32"), IsEmpty());
@@ -206,7 +206,7 @@ TEST(CustomOp, ABadDescriptionNamesItsFault) {
     EXPECT_THAT([&] { read_description(*api::detail::ExportedOp(op).abi()); },
                 ThrowsMessage<InputError>(HasSubstr(message)));
   }
-  Target target = own_target("own.honest.silu.plain");
+  Target target = target_of_own_op("own.honest.silu.plain");
   target.op = "own_sillu";
   EXPECT_THAT([&] { Subject{target}; }, ThrowsMessage<InputError>(HasSubstr("did you mean 'own_silu'")));
 }
