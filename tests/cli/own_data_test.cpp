@@ -140,7 +140,7 @@ TEST_F(OwnData, WhatIsLeftOfAFileGoesWithTheRepro) {
                                   " repro && mv kept corpus && rm -r x.npy ulpfuzz-out");
   ASSERT_EQ(moved.status, 0) << moved.err;
   for (const char* path : {"repro", "repro/case.json", "corpus"}) ran(std::string("replay ") + path, 1);
-  EXPECT_EQ(std::filesystem::file_size(scratch.path() / "repro/x.npy"), 128 + 99 * 99 * sizeof(float));
+  EXPECT_EQ(std::filesystem::file_size(scratch.path() / "repro/x.npy"), 128 + sizeof(float) * 99 * 99);
 }
 
 TEST_F(OwnData, OnAGpuAndWithoutHdf5) {

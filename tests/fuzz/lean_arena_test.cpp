@@ -54,14 +54,14 @@ TEST(LeanArena, GivesTheSameVerdicts) {
                              Effort::search)
                       .violations);
   };
-  using Labels = std::vector<std::string>;
-  EXPECT_EQ(verdicts("cpu.matmul", "1"), Labels{});
-  EXPECT_EQ(verdicts("planted.cpu.matmul.reads_c", "0"), Labels{"memory/defect/old-output"});
+  using Verdicts = std::vector<std::string>;
+  EXPECT_EQ(verdicts("cpu.matmul", "1"), Verdicts{});
+  EXPECT_EQ(verdicts("planted.cpu.matmul.reads_c", "0"), Verdicts{"memory/defect/old-output"});
   EXPECT_EQ(labels(check_here(
                        R"({"target": "planted.cpu.relu.clobbers_input", "dims": {"rows": 1, "cols": "8Mi"}})",
                        Effort::search)
                        .violations),
-            Labels{"memory/defect/input"});
+            Verdicts{"memory/defect/input"});
 }
 
 }  // namespace

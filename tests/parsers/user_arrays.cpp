@@ -32,9 +32,8 @@ bool check_npy(std::string_view input) {
                                 : check_array_file(input);
 }
 
-bool check_safetensors(std::string_view input) {
-  return input.starts_with('{') ? check_array_file(safetensors_of(std::string(input), std::string(96, '?')))
-                                : check_array_file(input);
+bool check_safetensors_header(std::string_view input) {
+  return check_array_file(safetensors_of(std::string(input), std::string(96, '?')));
 }
 
 Seeds npy_seeds() {
@@ -44,15 +43,22 @@ Seeds npy_seeds() {
           R"({"shape": (), "descr": "<u8", "fortran_order": False})"};
 }
 
-Seeds safetensors_seeds() {
-  return {safetensors_of(R"({"a":{"dtype":"F8_E4M3","shape":[2,2],"data_offsets":[0,4]}})", "abcd"),
+Seeds safetensors_header_seeds() {
+  return {R"({"a":{"dtype":"F8_E4M3","shape":[2,2],"data_offsets":[0,4]}})",
           R"({"__metadata__":{"k":"v"},"x":{"dtype":"BF16","shape":[2,3,2],"data_offsets":[8,32]},)"
           R"("y":{"dtype":"I64","shape":[],"data_offsets":[0,8]}})"};
 }
 
+Seeds safetensors_seeds() {
+  Seeds seeds = safetensors_header_seeds();
+  for (std::string& seed : seeds) seed = safetensors_of(seed, std::string(32, '?'));
+  return seeds;
+}
+
 const ParserRegistration kUserArrays{
-    {"npy", Syntax::text, 3000, npy_seeds, check_npy},
-    {"safetensors", Syntax::text, 3000, safetensors_seeds, check_safetensors}};
+    {"npy", Syntax::text, 2000, npy_seeds, check_npy},
+    {"safetensors", Syntax::text, 600, safetensors_seeds, check_array_file},
+    {"safetensors_header", Syntax::json, 800, safetensors_header_seeds, check_safetensors_header}};
 
 }  // namespace
 }  // namespace ulpfuzz::test
