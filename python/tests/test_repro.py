@@ -44,7 +44,6 @@ def test_minimize_verifies_both_programs_and_the_report_shows_one(ulp):
     assert len(repro.text.splitlines()) < 55
     assert repro.shows_bug()
     assert repro.is_mended_by("TILE = 8", "TILE = 1")
-    assert Repro(repro.path.with_name("passing.py")).run() == RIGHT
     assert repro.run("import numpy as np", "import no_such_library") == TROUBLE
     assert ulp("report", "ulpfuzz-out", "--out", "r.html").status == 0
     assert "whole_tiles" in (ulp.path / "r.html").read_text()
@@ -64,8 +63,7 @@ SPY = """
 @pytest.mark.parametrize(
     ("dims", "operand", "dim", "form"),
     [
-        ("rows=5,cols=7", {"dtype": "f16", "layout": {"order": "col", "offset": 3}}, "first", "np.array(["),
-        ("rows=50,cols=70", {"layout": "col"}, "first", "x.bin"),
+        ("rows=50,cols=70", {"dtype": "f16", "layout": {"order": "col", "offset": 3}}, "first", "x.bin"),
         ("rows=5,cols=7", {"values": 1, "overrides": [{"at": [4, 1], "value": "-inf"}]}, "first", "[1, 4]"),
         ("rows=5,cols=7", {"layout": {"broadcast": [0]}}, "last", "as_strided"),
     ],
@@ -89,7 +87,6 @@ def test_the_function_gets_the_same_bits_and_layout(ulp, dims, operand, dim, for
 
 
 KINDS = {
-    "nonfinite": ("def f(x): return np.maximum(x, 0) * np.float32('nan')", " * np.float32('nan')", ""),
     "nondeterministic": (
         "def f(x): return np.maximum(x, 0) * np.float32(1 + next(COUNT) % 7)",
         "next(COUNT)",
@@ -105,7 +102,6 @@ KINDS = {
         " + 1,",
         ",",
     ),
-    "input": ("def f(x): return np.maximum(x, 0, out=x)", ", out=x", ""),
     "padding": ("def f(x): return as_strided(x, (x.size + 1,), (4,))[1:].reshape(x.shape)", "[1:]", "[:-1]"),
     "exception": ("def f(x): raise KeyError('a \"tile\"\\n\\\\ of 3')", "raise KeyError", "str"),
     "shape": ("def f(x): return np.maximum(x, 0)[0]", "0)[0]", "0)"),

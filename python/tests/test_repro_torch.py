@@ -3,7 +3,11 @@
 import json
 
 import pytest
-from repros import Repro, repro_of
+from repros import BUG, RIGHT, TROUBLE, Repro, repro_of
+
+from ulpfuzz._function_target import targets_of
+from ulpfuzz._loading import declarations_in
+from ulpfuzz._repro import write_repro
 
 pytest.importorskip("torch")
 
@@ -95,3 +99,44 @@ def test_the_function_gets_the_same_bits_strides_and_offsets(ulp):
     repro = Repro(ulp.path / "repro/repro.py")
     assert repro.shows_bug()
     assert len(seen) == 3 and seen <= set(repro.out.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("body", "status"), [("FAULTS.append(1)", BUG), ("raise KeyError", TROUBLE), ("pass", RIGHT)]
+)
+def test_only_an_error_that_stays_with_the_gpu_is_a_fault(ulp, monkeypatch, body, status):
+    """The core cannot make this case without a GPU, so the request is typed, and the device is a stand-in."""
+    text = f"""
+        FAULTS = []
+
+        def synchronize():
+            if FAULTS:
+                raise RuntimeError("CUDA error: misaligned address")
+
+        torch.cuda.synchronize = synchronize
+
+        @ulpfuzz.target("relu", arrays="torch", device="cuda")
+        def relu(x):
+            {body}
+    """
+    monkeypatch.setattr("torch.cuda.synchronize", None)  # so that it is put back
+    file = ulp.path / ulp.write(f"faults{status}.py", text, IMPORTS)
+    x = {
+        "name": "x",
+        "dtype": 2,
+        "shape": [2, 3],
+        "strides": [3, 1],
+        "offset": 1,
+        "values": {"listed": "123456"},
+    }
+    request = {
+        **{"source": str(file), "name": "repro", "title": "", "remarks": [], "attempts": 1, "operand": ""},
+        **{"kind": "crash", "symptom": "fault", "summary": "a kernel faults: misaligned address"},
+        "call": {
+            "operands": [{**x, "is_read": True, "is_written": False}],
+            **{"dims": {}, "attributes": {}, "options": {}},
+        },
+    }
+    source = write_repro(targets_of(declarations_in(file)[0], "relu")[0], request)["source"]
+    repro = Repro(ulp.path / ulp.write("repro/repro.py", source, ""))
+    assert repro.run('"cuda"', '"cpu"') == status, repro.out

@@ -118,10 +118,10 @@ def _heading(request: dict[str, Any], function: FunctionSource) -> str:
 
 
 def assemble(request: dict[str, Any], function: FunctionSource, program: str) -> str:
-    names = _Names(function, program)
+    names = _Names(function, program + _EXIT_STATUS.format(sys="sys"))
     program = names.applied_to(program)
     users = function.statements
-    used = names_in(program)[1]
+    used = {names.of("sys"), *names_in(program)[1]}
     bound = set().union(*(each.binds for each in users))
     used |= set().union(*(each.uses for each in users)) - bound
 
