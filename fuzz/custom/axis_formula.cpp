@@ -22,11 +22,10 @@ AxisFormula::AxisFormula(std::string_view text) {
     const std::size_t end = text.find_first_of("+-*/", start);
     const std::string_view word = trimmed(text.substr(start, end - start));
     Factor& factor = factors_.emplace_back(Factor{operation});
-    const char* const word_end = word.data() + word.size();
     if (is_plain_name(word)) {
       factor.dim = word;
-    } else if (const auto [rest, error] = std::from_chars(word.data(), word_end, factor.number);
-               error != std::errc() || rest != word_end || factor.number > kLargestDim) {
+    } else if (const auto [rest, error] = std::from_chars(word.begin(), word.end(), factor.number);
+               error != std::errc() || rest != word.end() || factor.number > kLargestDim) {
       throw InputError(fmt::format(
           "the axis {} must be made of dims in lower case, whole numbers and + - * /, such as 2*cols",
           quoted_text(trimmed(text))));
