@@ -14,6 +14,7 @@ constexpr double kWalkFactor = 6;        // how far a random walk is taken to st
 constexpr double kTeamThreads = 128;     // the fewest that share an honest kernel's longest sums
 constexpr double kStoredFactors = 3;
 constexpr double kUnderflowMargin = 4;
+constexpr double kNoiseMargin = 4;  // roundings in one direction can cancel, as in 1 / pow(x, y)
 constexpr double kIntrinsicError = 0x1p-21;
 constexpr double kTanhIntrinsicError = 0x1p-11;
 constexpr double kLargestStep = 0x1p-4;
@@ -88,7 +89,7 @@ Expected<double> EstimatedBudget::expect(double value, const Response& response,
 
   const double worst_sum = depth_ * addition_ + parts_ * partial_;
   const double budget = spike + (worst_sum + 2 * stored_ + coarse_intrinsic_) * scale +
-                        per_noise * noise.share * noise.scale +
+                        kNoiseMargin * per_noise * noise.share * noise.scale +
                         (formula_ + worst_sum + biased_ + coarse_intrinsic_) * response.related;
   if (!std::isfinite(budget)) return {.value = value, .circumstances = kUnspecified};
   return {value, 0, budget, spike, std::max(size, response.related) > largest_ ? kMayBeNonfinite : 0U};
