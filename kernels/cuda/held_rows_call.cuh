@@ -33,12 +33,12 @@ class HeldRow {
     const Line<T> line = of(matrix);
     Held<T> held;
     // With no branch between them, all the loads are in flight at once.
-    if (line.is_packed && count(kHeldPacks - 1) == kPack) {
+    if (line.is_packed && left(kHeldPacks - 1) >= kPack) {
 #pragma unroll
       for (int i = 0; i < kHeldPacks; ++i) held.packs[i] = line.read_packed(column(i));
     } else {
 #pragma unroll
-      for (int i = 0; i < kHeldPacks; ++i) held.packs[i] = line.read(column(i), count(i));
+      for (int i = 0; i < kHeldPacks; ++i) held.packs[i] = line.read(column(i), left(i));
     }
     return held;
   }
@@ -51,10 +51,10 @@ class HeldRow {
       Real terms[kPack];
 #pragma unroll
       for (int e = 0; e < kPack; ++e) terms[e] = term(Real(held.packs[i].at[e]));
-      if (count(i) == kPack) {
+      if (left(i) >= kPack) {
         state.merge(State::of(terms, kPack));
-      } else if (count(i) > 0) {
-        state.merge(State::of(terms, count(i)));
+      } else if (left(i) > 0) {
+        state.merge(State::of(terms, left(i)));
       }
     }
     return across_team(state);
@@ -75,14 +75,15 @@ class HeldRow {
     };
 #pragma unroll
     for (int i = 0; i < kHeldPacks; ++i) {
-      if (count(i) > 0)
-        out.write(column(i), count(i), of_packs(held.packs[i], lines.read(column(i), count(i))...));
+      if (left(i) > 0)
+        out.write(column(i), left(i), of_packs(held.packs[i], lines.read(column(i), left(i))...));
     }
   }
 
  private:
   __device__ int column(int pack) const { return first_ + pack * team_ * kPack; }
-  __device__ int count(int pack) const { return max(0, min(cols_ - column(pack), kPack)); }
+  // Not clamped to a pack: ptxas 13.0 gets `max(0, min(n, kPack)) == kPack` wrong for sm_90.
+  __device__ int left(int pack) const { return cols_ - column(pack); }
 
   template <class State>
   __device__ State across_team(State state) const {

@@ -45,13 +45,13 @@ struct Line {
     return pack;
   }
 
-  // An absent operand reads as zeros.
+  // A pack, or `count` elements if that is fewer. An absent operand reads as zeros.
   __device__ Pack<T> read(Index j, int count) const {
-    if (is_packed && count == Pack<T>::kSize) return read_packed(j);
+    if (is_packed && count >= Pack<T>::kSize) return read_packed(j);
     return data != nullptr && count > 0 ? gather(data + j * stride, stride, count) : Pack<T>{};
   }
   __device__ void write(Index j, int count, const Pack<T>& pack) const {
-    if (is_packed && count == Pack<T>::kSize) {
+    if (is_packed && count >= Pack<T>::kSize) {
       uint4 bits;
       memcpy(&bits, &pack, sizeof bits);
       *reinterpret_cast<uint4*>(data + j) = bits;
