@@ -3,14 +3,14 @@
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
-#include "fuzz/campaign/spare_workers.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
 
 // False if the worker died first.
 bool IsolatedChecker::ask(const Case& item, const Json& request, Json& reply) {
-  if (!worker_ || worker_->death() || worker_->stack() != stack_of(item)) worker_ = fresh_worker(item, log_);
+  if (!worker_ || worker_->death() || worker_->stack() != stack_of(item))
+    worker_ = fresh_worker(item, log_, demand_);
   worker_->send(request);
   while (!worker_->receive(reply)) {
     if (worker_->death()) return false;

@@ -1,7 +1,7 @@
 // Checks one case at a time, thoroughly, in a worker: a crash or a hang is just another violation.
 #pragma once
 
-#include "fuzz/campaign/worker_process.hpp"
+#include "fuzz/campaign/spare_workers.hpp"
 #include "fuzz/repro/repro_source.hpp"
 
 namespace ulpfuzz {
@@ -30,12 +30,15 @@ class IsolatedChecker {
   // Lets go of the worker, and so of its device memory.
   void rest() { worker_.reset(); }
 
+  void expect(WorkerDemand demand) { demand_ = demand; }
+
  private:
   Outcome check_once(const Case& item);
   bool ask(const Case& item, const Json& request, Json& reply);
 
   double deadline_;
   std::filesystem::path log_;
+  WorkerDemand demand_ = WorkerDemand::few;
   std::unique_ptr<WorkerProcess> worker_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "core/case_json.hpp"
 #include "core/parallel.hpp"
+#include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -28,7 +29,8 @@ SpareWorkers::SpareWorkers() : outer_(std::exchange(spares_of_this_thread, this)
 SpareWorkers::~SpareWorkers() { spares_of_this_thread = outer_; }
 
 std::unique_ptr<WorkerProcess> SpareWorkers::take(const Case& item, WorkerDemand demand) {
-  if (std::exchange(target_, item.target) != item.target) spares_.clear();
+  const TargetSource& source = subject_named(item.target).target().source;
+  if (std::exchange(source_, source) != source) spares_.clear();
   while (std::ssize(spares_) <= spares_for(demand)) {
     spares_.push_back(std::make_unique<WorkerProcess>("", Stack::python));
     spares_.back()->send({{"type", "load"}, {"case", to_json(item)}});

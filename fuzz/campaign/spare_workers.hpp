@@ -4,7 +4,6 @@
 #include <deque>
 #include <filesystem>
 #include <memory>
-#include <string>
 
 #include "fuzz/campaign/worker_process.hpp"
 
@@ -16,7 +15,7 @@ enum class WorkerDemand { few, one_for_each_failure };
 std::unique_ptr<WorkerProcess> fresh_worker(const Case& item, const std::filesystem::path& log = {},
                                             WorkerDemand demand = WorkerDemand::few);
 
-// While it lives, its thread keeps spares for the Python target that last needed a worker.
+// While it lives, its thread keeps spares for the Python file, or the built-in targets, that last needed one.
 class SpareWorkers {
  public:
   SpareWorkers();
@@ -25,10 +24,11 @@ class SpareWorkers {
   ~SpareWorkers();
 
   std::unique_ptr<WorkerProcess> take(const Case& item, WorkerDemand demand);
+  void dismiss() { spares_.clear(); }
 
  private:
   SpareWorkers* outer_;
-  std::string target_;
+  TargetSource source_;
   std::deque<std::unique_ptr<WorkerProcess>> spares_;
 };
 

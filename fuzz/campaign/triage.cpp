@@ -16,6 +16,8 @@ constexpr double kPauseWhenLost = 0.5;
 // An idle worker holds device memory.
 constexpr double kSecondsBeforeResting = 10;
 
+constexpr std::size_t kLongQueue = 20;
+
 const Violation* fatal_violation(const Outcome& outcome) {
   const auto found = std::ranges::find_if(outcome.violations, [](const Violation& violation) {
     return violation.kind == Kind::crash || violation.kind == Kind::hang;
@@ -37,10 +39,15 @@ class Triage {
       if (!desk_.is_confirming) {
         if (desk_.is_closed) return;
         lock.unlock();
-        if (monotonic_seconds() > busy_at + kSecondsBeforeResting) checker_.rest();
+        if (monotonic_seconds() > busy_at + kSecondsBeforeResting) {
+          checker_.rest();
+          spares_.dismiss();
+        }
         wait_for(kIdleSeconds);
         continue;
       }
+      checker_.expect(desk_.suspects.size() > kLongQueue ? WorkerDemand::one_for_each_failure
+                                                         : WorkerDemand::few);
       if (!desk_.inquests.empty()) {
         const Inquest inquest = std::move(desk_.inquests.front());
         desk_.inquests.pop_front();
@@ -165,6 +172,7 @@ class Triage {
   Ledger& ledger_;
   int seat_;
   Desk& desk_;
+  SpareWorkers spares_;
   IsolatedChecker checker_;
   bool has_retried_ = false;
 };
