@@ -6,12 +6,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/case_json.hpp"
 #include "core/files.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "core/random.hpp"
 #include "fuzz/campaign/folder_lock.hpp"
+#include "fuzz/cluster/array_record.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/shared_library.hpp"
 
@@ -69,24 +69,9 @@ std::string arguments_hash(const JobArray& array) {
   return fmt::format("{:016x}", hash_text(words));
 }
 
-// The arrays that a folder has had.
-struct ArrayRecord {
-  std::string latest;
-  std::map<std::string, std::uint64_t> seeds;  // by request
-};
-
 ArrayRecord read_array_record(const fs::path& file) {
   if (std::error_code error; !fs::exists(file, error)) return {};
-  return within(file.string(), [&] {
-    const Json json = read_json_file(file);
-    check_file_format(json);
-    if (!json.contains("request") || !json.contains("seeds"))
-      throw InputError("it is not the record of an array");
-    ArrayRecord record{text_from(json["request"])};
-    for (const auto& each : object_from(json["seeds"]).items())
-      record.seeds[each.key()] = count_from(each.value());
-    return record;
-  });
+  return within(file.string(), [&] { return array_record_from_json(read_json_file(file)); });
 }
 
 void submit_script(Submission& submission) {
@@ -157,9 +142,8 @@ Submission prepare_array(JobArray array, bool is_seed_chosen, bool submits) {
   // Shards are told apart by their seeds, so an earlier command with this one cannot be taken up again.
   std::erase_if(record.seeds, [&](const auto& each) { return each.second == array.seed; });
   record.seeds[request] = array.seed;
-  write_file_atomically(
-      own_folder / "array.json",
-      readable_text({{"format", kFileFormat}, {"request", request}, {"seeds", record.seeds}}));
+  record.latest = request;
+  write_file_atomically(own_folder / "array.json", readable_text(to_json(record)));
   if (submits) submit_script(submission);
   return submission;
 }

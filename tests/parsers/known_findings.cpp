@@ -1,6 +1,7 @@
-// The file of known findings, the findings that it is held against, and the options for Slurm.
+// The file of known findings, the findings that it is held against, and what is read for Slurm.
 #include <nlohmann/json.hpp>
 
+#include "fuzz/cluster/array_record.hpp"
 #include "fuzz/cluster/batch_script.hpp"
 #include "fuzz/known/known_file.hpp"
 #include "fuzz/known/new_entry.hpp"
@@ -75,6 +76,10 @@ bool check_sbatch_option(std::string_view input) {
   return true;
 }
 
+bool check_array_record(std::string_view input) {
+  return survives_rewriting(input, [](const Json& json) { return to_json(array_record_from_json(json)); });
+}
+
 const ParserRegistration kKnownFindingParsers{
     {"known_file", Syntax::json, 300, known_file_seeds, check_known_file},
     {"known_text", Syntax::text, 2000, known_text_seeds, check_known_file},
@@ -82,7 +87,9 @@ const ParserRegistration kKnownFindingParsers{
     {"number_range", Syntax::text, 3000, listed({"8", "2..16", "2M..", "..0.5", ">= 2^21", "< 4", "!= 0"}),
      check_number_range},
     {"sbatch_option", Syntax::text, 2000,
-     listed({"partition=gpu", "--comment a \"b\"", "-p gpu", "exclusive"}), check_sbatch_option}};
+     listed({"partition=gpu", "--comment a \"b\"", "-p gpu", "exclusive"}), check_sbatch_option},
+    {"array_record", Syntax::json, 300,
+     listed({R"({"format": 1, "request": "0f", "seeds": {"0f": 7, "a1": 0}})"}), check_array_record}};
 
 }  // namespace
 }  // namespace ulpfuzz::test
