@@ -46,6 +46,7 @@ class Call {
   int compute_capability() const { return call_->compute_capability; }
   void* stream() const { return call_->stream; }
   void* workspace() const { return call_->workspace; }
+  const ulpfuzz_call& abi() const { return *call_; }
 
   // One State per lane, made on first use: the place for a library's handle.
   template <class State>

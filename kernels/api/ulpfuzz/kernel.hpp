@@ -109,10 +109,7 @@ class ULPFUZZ_MODULE_LOCAL Kernel {
   }
 
   static void run(const KernelSpec& spec, const Call& call) {
-    // A Call is its pointer to the ABI's struct, and no more.
-    static_assert(std::is_standard_layout_v<Call> && sizeof(Call) == sizeof(void*));
-    const ulpfuzz_call& abi = *reinterpret_cast<const ulpfuzz_call* const&>(call);
-    const KernelCall arguments(abi, spec.reentrant ? call.stream() : nullptr, spec.optional);
+    const KernelCall arguments(call.abi(), spec.reentrant ? call.stream() : nullptr, spec.optional);
     if (spec.device == ULPFUZZ_CPU) {
       spec.launch(arguments);
     } else {
