@@ -60,6 +60,16 @@ Item try_hdf5() {
   }
 }
 
+Item try_pytorch() {
+  try {
+    const std::vector<const Target*> targets = match_targets("torch.*");
+    return {"torch", true,
+            fmt::format("{}; {}", counted(std::ssize(targets), "target"), targets.front()->module.libraries)};
+  } catch (const EnvironmentError& error) {
+    return {"torch", false, error.what(), "pip install numpy torch; your own .py targets need only NumPy"};
+  }
+}
+
 std::vector<Item> examine() {
   const DeviceInfo& cpu = device(DeviceKind::cpu).info();
   const DeviceInfo& gpu = device(DeviceKind::cuda).info();
@@ -91,6 +101,7 @@ std::vector<Item> examine() {
     if (libraries != nullptr && *libraries != '\0') detail += std::string("; ") + libraries;
     items.push_back({module->family, module->problem.empty(), detail, remedy_for_module(*module)});
   }
+  items.push_back(try_pytorch());
   items.push_back(try_hdf5());
   items.push_back(try_case(DeviceKind::cpu, "cpu.matmul"));
   if (gpu.usable()) items.push_back(try_case(DeviceKind::cuda, "cuda.matmul.naive"));

@@ -132,6 +132,9 @@ int run_list(const CommonFlags& common, const ListFlags& flags) {
     }
   }
   print_table(rows, 3);
+  if (patterns.empty())
+    fmt::print(stderr,
+               "For PyTorch's targets, list 'torch.*'. For your own, name their .cu, .cpp or .py file.\n");
   return kExitClean;
 }
 
