@@ -92,4 +92,5 @@ endif()
 # The GPU tests are installed, so that they can run on a machine that has a GPU and no compiler.
 ulpfuzz_add_tests(gpu_tests gpu gpu/*.cpp)
 ulpfuzz_install_private(gpu_tests ${ULPFUZZ_PRIVATE_DIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/tests DESTINATION share/ulpfuzz/python PATTERN __pycache__ EXCLUDE)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/ulpfuzz-gpu-tests DESTINATION bin)
