@@ -1,6 +1,7 @@
 """Ops that a file defines with a NumPy reference, through the commands."""
 
 import pytest
+
 import ulpfuzz
 
 SWIGLU = '''
