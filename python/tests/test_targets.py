@@ -232,3 +232,20 @@ def test_the_pytest_helper_passes_and_fails(ulp, monkeypatch):
     assert (result.cases, result.defects) == (20, [])
     with pytest.raises(ulpfuzz.InputError, match="not decorated"):
         ulpfuzz.fuzz(print)
+
+
+@pytest.mark.parametrize("search", ["fuzz", "assert_correct"])
+def test_a_search_on_import_is_refused(ulp, search):
+    text = f"""
+        import os
+        assert "NESTED" not in os.environ, "a second search has started"
+        os.environ["NESTED"] = "1"
+
+        @ulpfuzz.target("relu")
+        def f(x): return np.maximum(x, 0)
+
+        ulpfuzz.{search}(f, runs=1)
+    """
+    ran = ulp("list", ulp.write("k.py", text))
+    assert ran.status == 2
+    assert "k.py:11: a search" in ran.err and 'if __name__ == "__main__":' in ran.err

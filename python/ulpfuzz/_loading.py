@@ -1,14 +1,31 @@
 """Imports a user's file, and finds its declarations."""
 
+import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, ModuleType
 
 from ._declaration import Declaration, declarations
 from ._errors import EnvironmentFailure, InputError, describe_exception
+
+_files_being_imported: list[Path] = []
+
+
+def is_importing() -> bool:
+    return bool(_files_being_imported)
+
+
+@contextlib.contextmanager
+def _importing(file: Path) -> Iterator[None]:
+    _files_being_imported.append(file)
+    try:
+        yield
+    finally:
+        _files_being_imported.pop()
 
 
 class _FreshLoader(importlib.machinery.SourceFileLoader):
@@ -41,7 +58,8 @@ def _import(file: Path) -> ModuleType:
 def declarations_in(file: Path) -> list[Declaration]:
     """Those that the file makes, or whose functions it imports by name."""
     try:
-        module = _import(file)
+        with _importing(file):
+            module = _import(file)
     except SyntaxError as error:
         code = f"\n    {error.text.strip()}" if error.text else ""
         place = f"{error.filename or file}:{error.lineno or 1}"

@@ -14,6 +14,7 @@ from typing import Any
 from . import _native
 from ._declaration import declarations
 from ._errors import InputError, error_for
+from ._loading import is_importing
 
 TargetLike = Callable[..., Any] | str | os.PathLike[str]
 
@@ -58,6 +59,11 @@ def _search(
     time: float | str | None,
     flags: Sequence[str],
 ) -> subprocess.CompletedProcess[str]:
+    if is_importing():
+        raise InputError(
+            "a search imports this file, and so would start another without end; "
+            'put the call under `if __name__ == "__main__":`, or in a test'
+        )
     limits = [] if time is None else [f"--time={time}"]
     if runs is not None or time is None:
         limits.append(f"--runs={_DEFAULT_RUNS if runs is None else runs}")
