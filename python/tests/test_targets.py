@@ -109,6 +109,18 @@ def test_only_what_a_function_names_is_varied(ulp):
     assert "does not support" in ulp("check", file + "::norm", "--attr", "eps=0.1").err
 
 
+def test_a_built_in_attribute_is_declared(ulp):
+    file = ulp.write(
+        "k.py",
+        """
+        @ulpfuzz.target("rms_norm", dtypes="f64", attributes={"eps": 1e-6})
+        def norm(x):
+            return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6)
+        """,
+    )
+    assert ulp("check", file).status == 0
+
+
 def test_a_contract_is_heeded(ulp):
     file = ulp.write(
         "k.py",
@@ -168,6 +180,8 @@ def test_exceptions_refusals_crashes_hangs_and_compilation_differ(ulp):
         ("@ulpfuzz.target('exp', dtypes=['f31'])\ndef f(x): ...", 2, "k.py:3: f: unknown dtype"),
         ("@ulpfuzz.target('exp', limits={'col': 1})\ndef f(x): ...", 2, "did you mean 'cols'"),
         ("@ulpfuzz.target('exp', contract={'ulps': 1})\ndef f(x): ...", 2, "contract field"),
+        ("@ulpfuzz.target('rms_norm', attributes={'esp': 1})\ndef f(x): ...", 2, "did you mean 'eps'"),
+        ("@ulpfuzz.target('rms_norm', attributes={'eps': 1})\ndef f(x, epsilon): ...", 2, "has a parameter"),
         ("@ulpfuzz.target('exp', backward=True)\ndef f(x): ...", 2, "exp has none"),
         ("@ulpfuzz.target('exp')\ndef f(x, y): ...", 2, "nothing to pass as 'y'"),
         ("@ulpfuzz.target('div')\ndef f(x): ...", 2, "no parameter for the operand y"),

@@ -40,6 +40,7 @@ class Declaration:
     contract: ContractLike
     layouts: Sequence[str]
     limits: Mapping[str, LimitLike]
+    attributes: Mapping[str, float | str]
     empty: bool
     squeeze: Sequence[str]
     masks: Sequence[str]
@@ -66,6 +67,7 @@ def target(
     name: str | None = None,
     layouts: Iterable[str] | str = "any",
     limits: Mapping[str, LimitLike] | None = None,
+    attributes: Mapping[str, float | str] | None = None,
     empty: bool = False,
     squeeze: Iterable[str] | str = (),
     masks: Iterable[str] | str = ("additive", "bool"),
@@ -94,6 +96,7 @@ def target(
                 contract,
                 _listed(layouts),
                 limits or {},
+                attributes or {},
                 empty,
                 _listed(squeeze),
                 _listed(masks),

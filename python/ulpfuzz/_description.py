@@ -1,6 +1,7 @@
 """What the core is told about a target: its dtypes, layouts and limits."""
 
 import inspect
+import numbers
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -76,6 +77,31 @@ def _limits(target: FunctionTarget) -> list[dict[str, Any]]:
     ]
 
 
+def _attribute_text(name: str, value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, numbers.Real):
+        raise InputError(f"the attribute {name} is one number or word, not {value!r}")
+    return repr(float(value))
+
+
+def _fixed_attributes(target: FunctionTarget) -> list[str]:
+    """As in plugin.h: NAME for one at its default, or NAME=VALUE."""
+    given, named = target.declaration.attributes, target.binding.named_attributes()
+    if not isinstance(given, Mapping):
+        raise InputError(f'attributes is a dict, such as {{"eps": 1e-6}}, not {given!r}')
+    for name in given:
+        if require_among("attribute", name, target.binding.op.attributes) in named:
+            raise InputError(
+                f"{name} has a parameter, and so is varied; drop that, or its entry in attributes"
+            )
+    return [
+        f"{name}={_attribute_text(name, given[name])}" if name in given else name
+        for name in target.op.attributes
+        if name not in named
+    ]
+
+
 def _signatures(target: FunctionTarget) -> list[str]:
     operands = target.op.operands.values()
     masks = [require_among("mask", each, ("additive", "bool")) for each in target.declaration.masks]
@@ -119,7 +145,7 @@ def describe(target: FunctionTarget) -> dict[str, Any]:
         "layouts": _layouts(target.declaration) if target.arrays.has_strides else 0,
         "options": options,
         "limits": _limits(target),
-        "fixed_attributes": [name for name in op.attributes if name not in binding.named_attributes()],
+        "fixed_attributes": _fixed_attributes(target),
         "needed_operands": [
             name for name in optional if binding.needs(name) or "grad_" + name in op.operands
         ],
