@@ -1,8 +1,11 @@
 """Decorated NumPy functions, through the commands."""
 
 import json
+import os
 import runpy
+import shlex
 import shutil
+import sys
 
 import pytest
 
@@ -174,7 +177,7 @@ def test_exceptions_refusals_crashes_hangs_and_compilation_differ(ulp):
         ("x = 1", 2, "has no target"),
         ("1 / 0", 2, "fails on import: k.py:3: ZeroDivisionError"),
         ("import ctypes; ctypes.string_at(0)", 2, "crashes on import: the process dies of SIGSEGV"),
-        ("import no_such_package", 3, "No module named 'no_such_package'"),
+        ("import no_such_package", 3, f"'no_such_package' in {sys.executable}; PYTHONPATH"),
         ("@ulpfuzz.target\ndef f(x): ...", 2, "needs the name of an op"),
         ("@ulpfuzz.target('sofmax')\ndef f(x): ...", 2, "'softmax'"),
         ("@ulpfuzz.target('exp', dtypes=['f31'])\ndef f(x): ...", 2, "k.py:3: f: unknown dtype"),
@@ -263,3 +266,23 @@ def test_a_search_on_import_is_refused(ulp, search):
     ran = ulp("list", ulp.write("k.py", text))
     assert ran.status == 2
     assert "k.py:11: a search" in ran.err and 'if __name__ == "__main__":' in ran.err
+
+
+def test_the_printed_command_finds_what_the_test_imported(ulp, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(ulp.path))
+    ulp.write("my lib/leaky.py", "def relu(x): return np.maximum(x, 0) + 1")
+    monkeypatch.syspath_prepend(ulp.path / "my lib")
+    text = """
+        import leaky
+
+        @ulpfuzz.target("relu", limits={"rows": 1, "cols": 1})
+        def f(x): return leaky.relu(x)
+    """
+    function = runpy.run_path(str(ulp.path / ulp.write("k.py", text)))["f"]
+    with pytest.raises(AssertionError) as failure:
+        ulpfuzz.assert_correct(function, runs=3, flags=["--lanes=1"])
+    *settings, _, command, out = shlex.split(str(failure.value).splitlines()[1])
+    variables = dict(each.split("=", 1) for each in settings)
+    assert os.path.dirname(os.__file__) not in variables["PYTHONPATH"].split(os.pathsep)
+    ran = ulp("replay", out, **variables)  # which imports as minimize does, and is quicker
+    assert (command, ran.status) == ("minimize", 1), ran.err

@@ -66,7 +66,8 @@ def declarations_in(file: Path) -> list[Declaration]:
         raise InputError(f"{place}: {type(error).__name__}: {error.msg}{code}") from None
     except ModuleNotFoundError as error:
         raise EnvironmentFailure(
-            f"{describe_exception(error, str(file))} in {sys.executable}; ULPFUZZ_PYTHON names another Python"
+            f"{describe_exception(error, str(file))} in {sys.executable}; "
+            "PYTHONPATH adds folders to search, and ULPFUZZ_PYTHON names another Python"
         ) from None
     except BaseException as error:
         raise InputError(f"{file} fails on import: {describe_exception(error, str(file))}") from None

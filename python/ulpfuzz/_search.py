@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -89,6 +90,26 @@ def _search(
     return ran
 
 
+def _added_to_path() -> list[str]:
+    """The entries of sys.path that this Python would not have by itself, such as pytest's."""
+    ran = subprocess.run(
+        [sys.executable, "-c", "import sys; print(*sys.path, sep='\\n')"],
+        env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
+        capture_output=True,
+        check=False,
+    )
+    its_own = os.fsdecode(ran.stdout).splitlines()
+    entries = dict.fromkeys(map(os.path.abspath, sys.path))
+    return [each for each in entries if each not in its_own and os.path.exists(each)]
+
+
+def _minimize_command(out: str) -> str:
+    """For a shell, in which it imports what the search did."""
+    variables = {"PYTHONPATH": os.pathsep.join(_added_to_path()), "ULPFUZZ_PYTHON": sys.executable}
+    settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items() if value]
+    return " ".join([*settings, "ulpfuzz minimize", shlex.quote(out)])
+
+
 def fuzz(
     target: TargetLike,
     *,
@@ -129,4 +150,4 @@ def assert_correct(
         if failure is None:
             shutil.rmtree(out, ignore_errors=True)
     if failure is not None:
-        raise AssertionError(f"ulpfuzz found a failure; `ulpfuzz minimize {out}` shrinks it\n{failure}")
+        raise AssertionError(f"ulpfuzz found a failure. To shrink it:\n  {_minimize_command(out)}\n{failure}")
