@@ -172,6 +172,24 @@ def test_helpers_and_settings_come_along_and_names_do_not_clash(ulp):
     assert repro.is_mended_by("SCALES['x'] = 2", "SCALES['x'] = 1")
 
 
+def test_an_assigned_call_that_changes_a_needed_array_comes_along(ulp):
+    text = """
+        TABLE, FIRST = np.zeros(3, "f4"), 0
+        def fill(table): table[FIRST] = 2
+        def finish(): TABLE[2] = 1
+        _ = fill(TABLE)
+        copied = np.add(TABLE[:1], 0, out=TABLE[1:2])
+        finished = finish()
+        UNUSED = str(FIRST)
+
+        @ulpfuzz.target("relu")
+        def f(x): return np.maximum(x, 0) * (1 + TABLE.prod())
+    """
+    repro = repro_of(ulp, ulp.write("k.py", text), *SMALL)
+    assert repro.shows_bug() and "UNUSED" not in repro.text
+    assert repro.is_mended_by("_ = fill(TABLE)", "")
+
+
 def test_a_function_that_cannot_be_cut_out_is_imported_from_a_copy(ulp):
     ulp.write("helpers.py", "SCALE = 2")
     text = """

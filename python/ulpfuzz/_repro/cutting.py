@@ -4,6 +4,7 @@ import ast
 import functools
 import re
 import sys
+from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 
@@ -17,6 +18,7 @@ from .statements import DEFINITIONS, Statement, base_name, replaced, statements_
 # These would mean something else in another file, or reach names that the text does not show.
 _TIED_TO_THE_FILE = {"__file__", "__spec__", "__package__", "globals", "eval", "exec", "__import__"}
 _STAND_INS = ((Unsupported, "NotImplementedError"), (compiling, "contextlib.nullcontext"))
+_CONSTANTS = (Number, str, bytes, range, Path, type(None), type, FunctionType, ModuleType)
 
 
 class CannotCut(Exception):
@@ -46,6 +48,12 @@ def _declares(value: object, seen: tuple[object, ...] = ()) -> bool:
 
 def _stand_in(value: object) -> str | None:
     return next((text for real, text in _STAND_INS if value is real), None)
+
+
+def _is_constant(value: object) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_constant, value))
+    return isinstance(value, _CONSTANTS)
 
 
 class _Module:
@@ -92,6 +100,10 @@ class _Module:
         binders = [each for each in self.statements if name in each.binds]
         return any(not each.is_import and not isinstance(each.node, DEFINITIONS) for each in binders)
 
+    def _is_mutable(self, name: str) -> bool:
+        value = self.values.get(name)
+        return not _is_constant(value) and (not callable(value) or self._is_variable(name))
+
     def _may_change_what_is_needed(self, statement: Statement) -> bool:
         if any(_declares(self.values.get(name)) for name in statement.called()):
             return False
@@ -99,10 +111,12 @@ class _Module:
         # A library's switches, and a call of a function for its effect, are kept unseen.
         if any(not self._is_variable(name) or statement.uses & variables for name in statement.changed()):
             return True
-        containers = {name for name in variables if isinstance(self.values.get(name), dict | list | set)}
+        mutables = set(filter(self._is_mutable, self.needed))
+        if statement.given_to_calls() & mutables:
+            return True
         for other in self.statements:
             is_called = isinstance(other.node, DEFINITIONS) and other.node.name in statement.called()
-            if is_called and (other.uses & containers or other.binds & variables):
+            if is_called and (other.uses & mutables or other.binds & variables):
                 return True
         decorators = getattr(statement.node, "decorator_list", [])
         methods = {base_name(each) for each in decorators if re.match(r"\w+\.", ast.unparse(each))}

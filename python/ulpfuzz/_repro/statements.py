@@ -71,6 +71,13 @@ class Statement:
         decorators = [each for node in nodes if isinstance(node, DEFINITIONS) for each in node.decorator_list]
         return {base_name(each) for each in [*decorators, *(n for n in nodes if isinstance(n, ast.Call))]}
 
+    def given_to_calls(self) -> set[str]:
+        """What a call may change, whatever becomes of its result: `a` of `b = f(a)` and `b = a.pop()`."""
+        calls = [node for node in _run_on_import(self.node) if isinstance(node, ast.Call)]
+        return {
+            node.id for call in calls for node in ast.walk(call) if isinstance(node, ast.Name)
+        } & self.uses
+
     def changed(self) -> set[str]:
         """What it acts on without binding it: `a` of `a.b = c`, `a.b(c)` and `@a.b def ...`."""
         names = set()
