@@ -126,6 +126,15 @@ def test_reductions_over_any_dims(dims, dtype):
     assert set(watch.judged) == targets("sum mean var std norm max")
 
 
+@pytest.mark.parametrize(("exponent", "op"), [(0.5, "sqrt"), (-0.5, "rsqrt"), (torch.tensor(0.5), "pow")])
+def test_a_scalar_power_of_a_half_is_judged_as_the_root_that_it_runs(exponent, op):
+    x = torch.tensor([-math.inf, -0.0, 2.0, 9.0]).repeat(2)
+    with ulpfuzz.watch() as watch:
+        x**exponent
+        x.clone().pow_(exponent)
+    assert not watch.findings and watch.judged == {"torch.cpu." + op: 2}
+
+
 def test_masked_attention_is_clean_and_its_mask_is_no_birth():
     query, key, value = (torch.randn(2, 2, 5, 8, requires_grad=True) for _ in range(3))
     with ulpfuzz.watch() as watch:

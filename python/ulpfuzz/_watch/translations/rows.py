@@ -12,6 +12,7 @@ from .part import Part, facts_of, require, translates
 
 _UNARY = ("exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid", "gelu", "relu")
 _GRADIENTS_FROM_RESULT = ("sigmoid", "tanh")
+_ROOTS = {0.5: "sqrt", -0.5: "rsqrt"}
 _REDUCTIONS = {
     **{name: name for name in ("sum", "mean", "max", "logsumexp", "var", "std")},
     "amax": "max",
@@ -75,6 +76,9 @@ def _binary(call: AtenCall, _: ForwardCalls) -> list[Part]:
     op, result = call.op.removesuffix("_"), call.returned
     x, y = (call[name] for name in list(call.arguments)[:2])
     if not isinstance(y, torch.Tensor) or y.device != result.device:
+        # PyTorch hands these to the roots' kernels, which differ from pow at -Inf and -0.
+        if op == "pow" and float(y) in _ROOTS and (result.is_cuda or result.dtype != torch.float16):
+            return _elementwise(_ROOTS[float(y)], {"x": _as_tensor(x, result)}, "out", result)
         # Such a quotient is a product with the reciprocal, and a small power is several products.
         rounds_once = not result.is_cuda if op == "div" else y == 2 or result.element_size() > 2
         require(rounds_once, "no contract with a scalar")
