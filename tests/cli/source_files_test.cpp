@@ -71,6 +71,16 @@ TEST_F(SourceFiles, AreCompiledAgainOnlyAfterAChange) {
   EXPECT_EQ(check(), std::pair(0, false));
 }
 
+TEST_F(SourceFiles, AreLinkedAgainWhenAStaticLibraryChanges) {
+  write_relu("k.c", "// ulpfuzz-flags: -Llib -lfloor\nfloat least(void);\n#define FLOOR least()\n");
+  const auto status_with = [&](const std::string& floor) {
+    scratch.write("lib/floor.c", "float least(void) { return " + floor + "; }\n");
+    return run("(cd lib && cc -fPIC -c floor.c && ar rcs libfloor.a floor.o) && ulpfuzz check k.c").status;
+  };
+  EXPECT_EQ(status_with("0"), 0);
+  EXPECT_EQ(status_with("1"), 1);
+}
+
 TEST_F(SourceFiles, ManyCommandsShareOneCache) {
   write_relu("k.c");
   EXPECT_EQ(run("seq 4 | xargs -P 4 -I @ ulpfuzz list k.c >/dev/null && ls cache/modules | wc -l").out,

@@ -37,6 +37,21 @@ std::string last_value(const std::vector<std::string>& flags, const std::string&
   return value;
 }
 
+std::vector<std::string> library_names(const std::vector<std::string>& flags) {
+  std::vector<std::string> names;
+  for (std::size_t at = 0; at < flags.size(); ++at) {
+    const std::string& flag = flags[at];
+    if (flag == "-l" || flag == "--library") {
+      if (++at < flags.size()) names.push_back(flags[at]);
+    } else if (flag.starts_with("-l=") || flag.starts_with("--library=")) {
+      names.push_back(flag.substr(flag.find('=') + 1));
+    } else if (flag.starts_with("-l")) {
+      names.push_back(flag.substr(2));
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 std::vector<PathFlag> path_flags(const std::vector<std::string>& flags, const std::filesystem::path& folder) {
@@ -71,6 +86,20 @@ std::vector<std::string> with_absolute_paths(std::vector<std::string> flags,
   for (const PathFlag& flag : path_flags(flags, folder))
     flags[flag.word] = flag.prefix + std::filesystem::weakly_canonical(flag.path).string();
   return flags;
+}
+
+std::vector<std::filesystem::path> static_libraries(const std::vector<std::string>& flags) {
+  std::vector<std::filesystem::path> found;
+  for (const PathFlag& folder : path_flags(flags, "/")) {
+    if (folder.role != PathFlag::Role::library_folder) continue;
+    for (const std::string& name : library_names(flags)) {
+      const auto path = folder.path / (name.starts_with(':') ? name.substr(1) : "lib" + name + ".a");
+      std::error_code unreadable;
+      if (path.extension() == ".a" && std::filesystem::is_regular_file(path, unreadable))
+        found.push_back(path);
+    }
+  }
+  return found;
 }
 
 bool has_flag(const std::vector<std::string>& flags, std::initializer_list<std::string_view> names) {

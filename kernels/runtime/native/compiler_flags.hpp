@@ -25,6 +25,9 @@ std::vector<PathFlag> path_flags(const std::vector<std::string>& flags, const st
 std::vector<std::string> with_absolute_paths(std::vector<std::string> flags,
                                              const std::filesystem::path& folder);
 
+// The archives in the -L folders that -l may mean. The paths of the flags must be absolute.
+std::vector<std::filesystem::path> static_libraries(const std::vector<std::string>& flags);
+
 // Whether one of these flags is given, alone or with "=VALUE".
 bool has_flag(const std::vector<std::string>& flags, std::initializer_list<std::string_view> names);
 

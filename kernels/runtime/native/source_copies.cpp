@@ -117,6 +117,8 @@ SourceCopies::SourceCopies(const fs::path& file, const std::string& text, const 
     }
   }
 
+  for (const fs::path& path : static_libraries(flags)) inputs_.push_back({path, hash_of_file(path)});
+
   for (const auto& [name, path] : copied) {
     const std::string content =
         within(path.string(), [&, &from = path] { return read_file(from, kLargestBuildInput); });
