@@ -179,6 +179,7 @@ void Limits::read_attributes(const std::vector<std::string>& entries) {
       value = spec.fallback;
     } else if (entry.substr(end) != "?") {
       value = within("attribute " + spec.name, [&] { return attribute_value(spec, entry.substr(end + 1)); });
+      built_in_.push_back(attribute);
     }
     if (named.try_emplace(attribute, value).first->second != value)
       throw InputError(fmt::format("attribute {}: its limits contradict each other", spec.name));
@@ -236,6 +237,11 @@ void Limits::snap_settings(Case& item) const {
     item.attributes[attribute].value = fixed_[attribute].value_or(item.attributes[attribute].value);
   for (std::size_t operand = 0; operand < omitted_.size(); ++operand)
     item.operands[operand].omitted = omitted_[operand].value_or(item.operands[operand].omitted);
+}
+
+bool Limits::knows_attribute(std::string_view name) const {
+  const std::size_t attribute = find_name("attribute", name, names_in(op_.attributes));
+  return !fixed_[attribute] || std::ranges::count(built_in_, attribute) > 0;
 }
 
 std::optional<std::string> Limits::refusal(const Case& item) const {

@@ -69,6 +69,9 @@ class Limits {
   // Sets the fixed attributes, and gives or omits the operands that must be.
   void snap_settings(Case& item) const;
 
+  // False if it is held at its default only because the target has no such notion.
+  bool knows_attribute(std::string_view name) const;
+
   std::optional<std::string> refusal(const Case& item) const;
 
   // A phrase for each, such as "cols: a multiple of 8".
@@ -86,6 +89,7 @@ class Limits {
   // For each attribute and each operand; empty where the case may choose.
   std::vector<std::optional<double>> fixed_;
   std::vector<std::optional<bool>> omitted_;
+  std::vector<std::size_t> built_in_;  // the attributes that were given as "NAME=VALUE"
 };
 
 }  // namespace ulpfuzz

@@ -113,9 +113,9 @@ void forget_given_values(Case& item) {
   }
 }
 
-void draw_overrides(const Op& op, Random& random, Case& item) {
-  draw_edge_value(op, random, item);
-  draw_ignored_labels(op, random, item);
+void draw_overrides(const Subject& subject, Random& random, Case& item) {
+  draw_edge_value(subject.op(), random, item);
+  draw_ignored_labels(subject.op(), subject.limits(), random, item);
 }
 
 void change_one_field(const Subject& subject, SizeClass size, Random& random, Case& item) {
@@ -188,7 +188,7 @@ Case draw_case(const Subject& subject, SizeClass size, Random& random) {
   }
   draw_values(subject.op(), random, fallback);
   subject.op().repair(fallback);
-  draw_overrides(subject.op(), random, fallback);
+  draw_overrides(subject, random, fallback);
   return fallback;
 }
 
@@ -204,7 +204,7 @@ Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Ran
     if (subject.cost(item) > cost_limit(size, subject))
       fit_shape(subject, size, draw_multiple(random), random, item);
     if (!is_valid(subject, item) || !is_supported(subject, item)) continue;
-    draw_overrides(subject.op(), random, item);
+    draw_overrides(subject, random, item);
     return item;
   }
   return draw_case(subject, size, random);
@@ -214,7 +214,7 @@ Case with_new_values(const Subject& subject, Case parent, Random& random) {
   forget_given_values(parent);
   draw_seed(random, parent);
   draw_values(subject.op(), random, parent);
-  draw_overrides(subject.op(), random, parent);
+  draw_overrides(subject, random, parent);
   return parent;
 }
 

@@ -197,10 +197,10 @@ void draw_values(const Op& op, Random& random, Case& item) {
   }
 }
 
-void draw_ignored_labels(const Op& op, Random& random, Case& item) {
+void draw_ignored_labels(const Op& op, const Limits& limits, Random& random, Case& item) {
   for (int index = 0; index < op.operand_count(); ++index) {
     const OperandSpec& spec = op.schema().operands[index];
-    if (spec.ignored_label.empty()) continue;
+    if (spec.ignored_label.empty() || !limits.knows_attribute(spec.ignored_label)) continue;
     const Axes shape = op.geometry(item, index).shape;
     for (Index left = element_count(shape) > 0 ? random.pick<Index>({0, 0, 1, 4}) : 0; left > 0; --left) {
       item.operands[index].overrides.push_back(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/random.hpp"
+#include "fuzz/check/limits.hpp"
 #include "reference/op.hpp"
 
 namespace ulpfuzz {
@@ -16,7 +17,7 @@ void draw_values(const Op& op, Random& random, Case& item);
 void draw_edge_value(const Op& op, Random& random, Case& item);
 
 // Likewise, makes a few labels the one that stands for none.
-void draw_ignored_labels(const Op& op, Random& random, Case& item);
+void draw_ignored_labels(const Op& op, const Limits& limits, Random& random, Case& item);
 
 void draw_operand_values(const Op& op, int operand, Random& random, Case& item);
 

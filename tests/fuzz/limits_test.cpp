@@ -57,6 +57,25 @@ TEST(Limits, TheSearchKeepsToThemAndStillVaries) {
   EXPECT_GT(sizes_drawn(convolution, "c").size(), 10U);
 }
 
+TEST(Limits, OnlyATargetThatKnowsOfIgnoredLabelsGetsThem) {
+  const auto gets_them = [](const std::vector<std::string>& fixed) {
+    const Target target = target_with_limits("cross_entropy", {.fixed_attributes = fixed});
+    const Subject subject(target);
+    Random random(1);
+    for (int number = 0; number < 100; ++number) {
+      const Case item = draw_case(subject, SizeClass::small, random);
+      for (const auto& label : item.operands[1].overrides) {
+        if (label.value < 0) return true;
+      }
+    }
+    return false;
+  };
+  EXPECT_TRUE(gets_them({}));
+  EXPECT_TRUE(gets_them({"*", "ignore_index=-100"}));
+  EXPECT_FALSE(gets_them({"*"}));
+  EXPECT_FALSE(gets_them({"ignore_index"}));
+}
+
 TEST(Limits, LeaveOutTheSizeClassesThatTheyEmpty) {
   const Target narrow =
       target_with_limits("softmax", {.dims = {{.dim = "rows", .high = 64}, {.dim = "cols", .high = 512}}});
