@@ -18,6 +18,7 @@ struct FileOffer {
   ElementType element;
   Axes shape;  // from the origin on
   bool has_origin;
+  bool is_vector;
   std::string description;  // "a is x.npy, of shape [3, 4]"
 };
 
@@ -33,7 +34,11 @@ FileOffer open_offer(const Op& op, int index, Operand& operand) {
   const std::string typed_name = describe(file);
   const UserArray array = open_and_settle(file, operand.name);
   FileOffer offer{
-      index, array.element(), shape_as_operand(op, index, array), file.origin.rank() > 0,
+      index,
+      array.element(),
+      shape_as_operand(op, index, array),
+      file.origin.rank() > 0,
+      array.shape().rank() == 1,
       fmt::format("{} is {}, of shape {}", operand.name, typed_name, describe_coordinates(array.shape()))};
   if (!offer.has_origin) file.origin = Axes::zeros(offer.shape.rank());
   if (!std::ranges::equal(file.origin, offer.shape, std::less_equal<>{})) {
@@ -46,6 +51,9 @@ FileOffer open_offer(const Op& op, int index, Operand& operand) {
 
 // The ways out of a shape that does not fit.
 std::string shape_advice(const FileOffer& offer, const Operand& operand, int axis) {
+  if (offer.is_vector && axis == offer.shape.rank() - 2)
+    return fmt::format("A vector is read as a row; for a column, save it with the shape [{}, 1]",
+                       offer.shape[axis + 1]);
   if (offer.shape[axis] == 1)
     return fmt::format("To repeat {0} along that axis, give it the layout broadcast={1}", operand.name, axis);
   return std::string(kTransposeAdvice);

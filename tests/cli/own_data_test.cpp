@@ -65,6 +65,8 @@ TEST_F(OwnData, WhatDoesNotFitIsNamed) {
                  "so k is 3; but b is a.npy, of shape [4, 3], so k is 4");
   expect_refusal("check cpu.matmul --input a=a.npy --dims m=5", "since m is 5");
   expect_refusal("check cpu.matmul --input a=cube.npy --input b=a.npy.T", "broadcast=0");
+  save("v.npy", "3,", irregular(3));
+  expect_refusal("check cpu.matmul --input a=a.npy --input b=v.npy", "save it with the shape [3, 1]");
   expect_refusal("check cpu.layer_norm --input weight=a.npy", "the operand's axes are [cols]");
   expect_refusal("check cpu.cross_entropy --input x=a.npy --input target=labels.npy", "from 0 to 2");
   expect_refusal("check cpu.softmax --input out=a.npy", "not read");
