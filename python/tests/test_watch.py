@@ -135,6 +135,13 @@ def test_a_scalar_power_of_a_half_is_judged_as_the_root_that_it_runs(exponent, o
     assert not watch.findings and watch.judged == {"torch.cpu." + op: 2}
 
 
+def test_gelu_is_clean_without_onednn(monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    with ulpfuzz.watch() as watch:
+        functional.gelu(torch.randn(64, 256))
+    assert not watch.findings and set(watch.judged) == targets("gelu")
+
+
 def test_masked_attention_is_clean_and_its_mask_is_no_birth():
     query, key, value = (torch.randn(2, 2, 5, 8, requires_grad=True) for _ in range(3))
     with ulpfuzz.watch() as watch:
