@@ -58,11 +58,12 @@ int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(co
 }  // namespace
 
 Case Search::Batch::make(Index number) const {
-  if (number == 0) return first;
-  Random random(seed + static_cast<std::uint64_t>(number));
   const Index leader = number - number % cases_per_shape(*subject);
-  return leader == number ? vary(*subject, first, size, random)
-                          : with_new_values(*subject, make(leader), random);
+  Random for_shape(seed + static_cast<std::uint64_t>(leader));
+  Case item = leader == 0 ? first : vary(*subject, first, size, for_shape);
+  if (leader == number) return item;
+  Random for_values(seed + static_cast<std::uint64_t>(number));
+  return with_new_values(*subject, std::move(item), for_values);
 }
 
 Search::Search(const std::vector<const Target*>& targets, bool expands, std::uint64_t seed, bool evenly)
