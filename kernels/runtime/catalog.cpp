@@ -98,6 +98,7 @@ std::vector<const ModuleStatus*> modules_for(std::string_view start) {
 }
 
 [[noreturn]] void refuse(std::string_view typed, const std::string& pattern) {
+  refuse_other_file(typed);
   std::vector<const ModuleStatus*> candidates = all_modules();
   for (const std::string& family : unlisted_families()) {
     if (pattern.starts_with(family + ".")) candidates.push_back(&loaded(family));

@@ -129,6 +129,16 @@ SourceKindRegistration::SourceKindRegistration(const std::vector<std::string>& e
 
 bool names_a_file(std::string_view typed) { return loader_for(file_and_name(typed).first) != nullptr; }
 
+void refuse_other_file(std::string_view typed) {
+  const std::string_view file = typed.substr(0, typed.rfind("::"));
+  std::error_code unreadable;
+  if (!std::filesystem::is_regular_file(file, unreadable)) return;
+  std::vector<std::string> endings;
+  for (const auto& [ending, loader] : sources().loaders) endings.push_back(ending);
+  throw InputError(fmt::format("{} is not a file of targets, whose name ends in one of {}", quoted_text(file),
+                               fmt::join(endings, ", ")));
+}
+
 std::vector<const Target*> targets_in_file(std::string_view typed) {
   const auto [file, name] = file_and_name(typed);
   const std::scoped_lock lock(sources().mutex);

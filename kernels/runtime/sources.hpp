@@ -21,6 +21,9 @@ struct SourceKindRegistration {
 // Whether a TARGET of the command line is FILE or FILE::NAME.
 bool names_a_file(std::string_view typed);
 
+// Throws InputError, with the endings that are known, if a TARGET is a file that has none of them.
+void refuse_other_file(std::string_view typed);
+
 // All of FILE's targets, or those that NAME matches, whole or after its first dot.
 std::vector<const Target*> targets_in_file(std::string_view typed);
 

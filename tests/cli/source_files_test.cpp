@@ -81,6 +81,15 @@ TEST_F(SourceFiles, AreLinkedAgainWhenAStaticLibraryChanges) {
   EXPECT_EQ(status_with("1"), 1);
 }
 
+TEST_F(SourceFiles, OneWithAnotherEndingIsNotTakenForAMistypedName) {
+  write_relu("k.C");
+  for (const std::string command : {"fuzz k.C", "check k.C::relu"}) {
+    const Ran ran = run("ulpfuzz " + command);
+    EXPECT_EQ(ran.status, 2);
+    EXPECT_THAT(ran.err, HasSubstr("ends in one of .c, "));
+  }
+}
+
 TEST_F(SourceFiles, ManyCommandsShareOneCache) {
   write_relu("k.c");
   EXPECT_EQ(run("seq 4 | xargs -P 4 -I @ ulpfuzz list k.c >/dev/null && ls cache/modules | wc -l").out,
