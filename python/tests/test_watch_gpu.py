@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -20,8 +22,23 @@ def watch(tmp_path):
     return ulpfuzz.watch(tmp_path / "findings", reruns=4)
 
 
-def report_d_step():
-    return report_d_network(16).cuda(), torch.ones(16, 16, 32, 32, device="cuda"), mean_square
+def report_d_step(padding=1):
+    return report_d_network(16, padding).cuda(), torch.ones(16, 16, 32, 32, device="cuda"), mean_square
+
+
+def repeats(step):
+    first, *others = (train(*step, steps=2) for _ in range(4))
+    return all(torch.equal(a, b) for other in others for a, b in zip(first, other, strict=True))
+
+
+def unrepeatable_report_d_step(monkeypatch):
+    """Runs differ only if cuDNN picks an algorithm with atomics, which the padding and TF32 may sway."""
+    for tf32, padding in itertools.product((True, False), (1, 0)):
+        monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", tf32)
+        step = report_d_step(padding)
+        if not repeats(step):
+            return step
+    pytest.skip(f"cuDNN {torch.backends.cudnn.version()} repeats report D's network on this GPU")
 
 
 def assert_judged_without_defect(watch, targets):
@@ -30,10 +47,10 @@ def assert_judged_without_defect(watch, targets):
     assert not set(targets) - set(watch.judged)
 
 
-def test_report_d_is_traced_to_the_convolutions_backward_pass(watch, ulp):
-    train(*report_d_step(), around=lambda: watch, steps=2)
+def test_report_d_is_traced_to_the_convolutions_backward_pass(watch, ulp, monkeypatch):
+    train(*unrepeatable_report_d_step(monkeypatch), around=lambda: watch, steps=2)
     assert_judged_without_defect(watch, ["torch.batch_norm", "torch.batch_norm_backward"])
-    assert watch.findings, f"cuDNN {torch.backends.cudnn.version()} repeated every call"
+    assert watch.findings
     first = watch.findings[0]
     assert (first.place.op, first.place.direction) == ("aten.convolution_backward", "backward")
     assert first.place.module in ("0 (Conv2d)", "2 (Conv2d)") and "watched_models.py" in first.place.line

@@ -28,11 +28,11 @@ def mean_square(y):
     return y.float().square().mean()
 
 
-def report_d_network(channels):
+def report_d_network(channels, padding=1):
     return nn.Sequential(
-        nn.Conv2d(channels, channels, 3, padding=1),
+        nn.Conv2d(channels, channels, 3, padding=padding),
         nn.BatchNorm2d(channels),
-        nn.Conv2d(channels, channels, 3, padding=1),
+        nn.Conv2d(channels, channels, 3, padding=padding),
     )
 
 
