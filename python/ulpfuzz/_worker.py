@@ -85,12 +85,12 @@ def _describe_file(file: Path) -> dict[str, Any]:
 
 
 def _describe_family(family: str) -> dict[str, Any]:
-    before = len(declarations)
     try:
-        importlib.import_module(f"{__package__}._{family}_targets")
+        package = importlib.import_module(f"{__package__}._{family}_targets")
     except ImportError as error:
         raise EnvironmentFailure(f"{sys.executable}: {error}; ULPFUZZ_PYTHON names another Python") from None
-    return {"targets": [target for each in declarations[before:] for target in _register(each, family, [])]}
+    found = [each for each in declarations if os.path.dirname(each.file) in package.__path__]
+    return {"targets": [target for each in found for target in _register(each, family, [])]}
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
