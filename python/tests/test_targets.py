@@ -89,11 +89,14 @@ def test_only_what_a_function_names_is_varied(ulp):
     file = ulp.write(
         "k.py",
         """
+        import os
+
         SMALL = dict.fromkeys("mnk", range(1, 20))
 
         @ulpfuzz.target("matmul", squeeze="batch", limits={**SMALL, "k": range(8, 65, 8)}, dtypes="f64")
         def scaled(a, b, alpha, block=16):
-            print("SEEN", a.ndim, a.shape[1] % 8, block, alpha)
+            # One write, as two workers share the log.
+            os.write(1, f"SEEN {a.ndim} {a.shape[1] % 8} {block} {alpha}\\n".encode())
             return alpha * (a @ b)
 
         @ulpfuzz.target("layer_norm", dtypes="f64", limits={"rows": 3, "cols": [5, 40]})
