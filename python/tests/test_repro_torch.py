@@ -64,6 +64,27 @@ def test_a_gradient_is_taken_by_autograd(ulp):
     assert repro.is_mended_by(".mean(", ".sum(")
 
 
+def test_the_gradient_arrives_with_the_strides_that_it_had_in_the_search(ulp):
+    text = """
+        class Relu(torch.autograd.Function):
+            @staticmethod
+            def forward(context, x):
+                context.save_for_backward(x)
+                return x.relu()
+
+            @staticmethod
+            def backward(context, grad):
+                is_packed = grad.stride(0) == grad.shape[1]
+                return grad * (context.saved_tensors[0] > 0) + is_packed
+
+        @ulpfuzz.target("relu", arrays="torch", backward=True)
+        def relu(x):
+            return Relu.apply(x)
+    """
+    file = ulp.write("k.py", text, IMPORTS) + "::relu.backward"
+    assert repro_of(ulp, file, "--dims", "rows=1,cols=7", "--layout", "grad_out=row,pad=8").shows_bug()
+
+
 def test_a_write_between_elements_is_seen(ulp):
     text = """
         @ulpfuzz.target("relu", arrays="torch")

@@ -125,8 +125,8 @@ class CallText:
             call += "[0]"
         results = self.invocation.results()
         leaves = [_variable(name.removeprefix("grad_")) for name in results]
-        is_scalar = self.invocation.operands["grad_out"].shape == (1,)
-        grad_out = "grad_out.reshape(output.shape)" if is_scalar else "grad_out"
+        # As in a worker. Even with the same shape, PyTorch may give an axis of one another stride.
+        grad_out = "grad_out.reshape(output.shape)"
         return self._dialect.gradients(call, leaves, grad_out, list(map(_variable, results)))
 
     def call_and_wait(self) -> list[str]:
