@@ -94,6 +94,19 @@ def test_the_smoothed_loss_may_sum_its_gradient_over_the_classes(ulp):
     assert replay(ulp, [case]).json()["findings"] == []
 
 
+def test_bf16_products_may_flush_as_the_processor_s_instructions_do(ulp):
+    case = {
+        "target": "torch.cpu.matmul",
+        "dtype": "bf16",
+        "dims": {"batch": 20, "m": 16, "n": 16, "k": 8},
+        "operands": {
+            "a": {"values": 2.0**64},
+            "b": {"values": 2.0**-130, "overrides": [{"at": [0, 0, 0], "value": 1}]},
+        },
+    }
+    assert replay(ulp, [case]).kinds() == set()
+
+
 def test_the_targets_are_known_if_their_module_was_imported_first():
     script = """
 import torch, ulpfuzz, ulpfuzz._torch_targets

@@ -1,7 +1,9 @@
 """Makes one function a target on both devices."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from .._call import Call
@@ -24,6 +26,16 @@ def is_16_bit(call: Call) -> bool:
 
 def is_on(call: Call, option: str) -> bool:
     return call.options.get(option) == "True"
+
+
+@functools.cache
+def _has_bf16_instructions() -> bool:
+    return bool({"avx512_bf16", "amx_bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+
+
+def cpu_products(call: Call) -> Contract:
+    """For sums of products on the CPU. x86's instructions for them in bf16 always flush subnormal numbers."""
+    return replace(PRECISE, flush_to_zero=call.dtype == "bf16" and _has_bf16_instructions())
 
 
 def op_by_op(call: Call) -> Contract:

@@ -6,7 +6,7 @@ import torch
 
 from .._call import Call
 from .._contract import Contract
-from .declaring import PRECISE, builtin, is_16_bit, is_on, on_gpu
+from .declaring import PRECISE, builtin, cpu_products, is_16_bit, is_on, on_gpu
 
 CUDNN_SWITCHES = {"tf32": [True, False], "deterministic": [False, True]}
 
@@ -22,7 +22,7 @@ def widest_algorithm(call: Call) -> str:
 
 def convolution_contract(call: Call) -> Contract:
     if not on_gpu(call):
-        return PRECISE
+        return cpu_products(call)
     has_atomics = "grad_out" in call.operands and not is_on(call, "deterministic")
     in_tf32 = call.dtype == "f32" and is_on(call, "tf32")
     return replace(

@@ -8,11 +8,13 @@ import torch
 
 from .._call import Call
 from .._contract import Contract
-from .declaring import PRECISE, builtin, is_16_bit, is_on, on_gpu
+from .declaring import PRECISE, builtin, cpu_products, is_16_bit, is_on, on_gpu
 
 
 def matmul_contract(call: Call) -> Contract:
-    if on_gpu(call) and is_16_bit(call):
+    if not on_gpu(call):
+        return cpu_products(call)
+    if is_16_bit(call):
         parts = "input" if is_on(call, "reduced_precision_reduction") else None
         return replace(PRECISE, tensor_cores=True, partial_format=parts)
     if call.dtype == "f32" and is_on(call, "tf32"):
