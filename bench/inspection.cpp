@@ -23,12 +23,12 @@ struct Reruns {
 
 // The poison alternates, so that what leaks into the result shows as a difference too.
 Reruns rerun(const Subject& subject, const Case& item, Execution& execution, const Arena& arena) {
-  Reruns seen{.trespasses = arena.find_trespass(Arena::kFirst).has_value()};
+  Reruns seen{.trespasses = arena.find_trespass(kFirstRun).has_value()};
   const auto reruns = static_cast<int>(std::clamp(kRerunAllowance / subject.cost(item), 1.0, kMostReruns));
   const auto difference_with = [&](Poison poison) {
-    execution.run(poison, Arena::kLater);
-    seen.trespasses = seen.trespasses || arena.find_trespass(Arena::kLater);
-    return compare_outputs(subject.op(), item, arena.outputs(Arena::kFirst), arena.outputs(Arena::kLater),
+    execution.run(poison, kLaterRun);
+    seen.trespasses = seen.trespasses || arena.find_trespass(kLaterRun);
+    return compare_outputs(subject.op(), item, arena.outputs(kFirstRun), arena.outputs(kLaterRun),
                            Look::for_differences);
   };
   for (int done = 0; done < reruns && !seen.difference; ++done)
@@ -83,7 +83,7 @@ Row Inspector::inspect_in(Arena& arena, const Subject& subject, const Case& item
   execution.make_inputs();
 
   Row row{.promises_to_repeat = contract.deterministic};
-  for (const Launch& launch : execution.run(kNanPoison, Arena::kFirst)) {
+  for (const Launch& launch : execution.run(kNanPoison, kFirstRun)) {
     const std::string kernel = demangled(launch.kernel);
     if (std::ranges::count(row.kernels, kernel) == 0) row.kernels.push_back(kernel);
   }
@@ -91,7 +91,7 @@ Row Inspector::inspect_in(Arena& arena, const Subject& subject, const Case& item
   std::vector<Violation> violations = explain_reruns(seen, item, contract);
 
   const Tensors inputs = arena.inputs();
-  const Tensors outputs = arena.outputs(Arena::kFirst);
+  const Tensors outputs = arena.outputs(kFirstRun);
   MeasuredErrors errors = measure_errors(op, item, contract, inputs, outputs);
   // Poison in the output would only be reported a second time, as NaN.
   if (errors.needs_judge && !(seen.difference && has_memory_fault(violations))) {

@@ -15,6 +15,7 @@
 #include "core/quantity.hpp"
 #include "fuzz/campaign/resumption.hpp"
 #include "fuzz/campaign/selection.hpp"
+#include "fuzz/search/giants.hpp"
 #include "kernels/runtime/misuse.hpp"
 
 namespace ulpfuzz::cli {
@@ -71,6 +72,10 @@ struct FuzzFlags : SearchFlags {
   bool stop_at_defect = false;
   Typed corpus;
   Typed minimize_share;
+  Typed giant_share;
+  std::vector<std::string> dims;
+  std::vector<std::string> dtypes;
+  bool unguided = false;
   bool no_resume = false;
   Typed known;
   SlurmFlags cluster;
@@ -84,6 +89,11 @@ struct FuzzFlags : SearchFlags {
          {"--corpus", &corpus, "DIR", "A corpus folder, which campaigns may share (default: in --out)"},
          {"--minimize-share", &minimize_share, "PERCENT",
           "Of the time, for minimising findings beside the search (default 25%)"},
+         {"--giant-share", &giant_share, "PERCENT",
+          "Of a GPU's time, for tensors past 2^31 bytes (default 20%)"},
+         {"--dims", &dims, "NAME=LOW:HIGH,...", "Only these sizes, such as m=1:64,k=128"},
+         {"--dtype", &dtypes, "DTYPE,...", "Only these dtypes of the first operand, such as f16,bf16"},
+         {"--unguided", &unguided, "", "Draw every case afresh, to measure what the feedback is worth"},
          {"--no-resume", &no_resume, "", "Begin a new run, though the same command left one unfinished"},
          known_flag(known)});
     for_shards = flags;
@@ -112,6 +122,13 @@ CampaignSettings fuzz_settings(const CommonFlags& common, const FuzzFlags& flags
   if (flags.minimize_share)
     settings.minimizing_share =
         within("--minimize-share", [&] { return parse_percentage(*flags.minimize_share); });
+  settings.giant_share = flags.giant_share
+                             ? within("--giant-share", [&] { return parse_percentage(*flags.giant_share); })
+                             : kDefaultGiantShare;
+  settings.guided = !flags.unguided;
+  settings.focus_dims = flags.dims;
+  settings.focus_dtypes = flags.dtypes;
+  parse_focus(flags.dims, flags.dtypes);
   // Only known defects outlast the stop, and their smallest cases say whether they are known.
   if (flags.stop_at_defect && !flags.known) settings.minimizing_share = 0;
   return settings;
@@ -181,7 +198,8 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
     };
   }
 
-  const Selection selection = select_targets(flags.targets);
+  Selection selection = select_targets(flags.targets);
+  keep_to_focus(parse_focus(flags.dims, flags.dtypes), selection);
   settings.targets = selection.targets;
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
   if (selection.uses_gpu) settings.gpus = visible_gpus();

@@ -24,9 +24,10 @@ std::string sizes_reached(const Coverage::Counts& counts) {
   std::vector<std::string_view> missed;
   for (const std::string_view name : kSizeClassNames)
     (counts.contains(std::string(name)) ? reached : missed).push_back(name);
-  if (missed.empty() || reached.empty()) return missed.empty() ? "all" : "-";
-  return missed.size() < reached.size() ? fmt::format("not {}", fmt::join(missed, ", "))
-                                        : fmt::format("{}", fmt::join(reached, ", "));
+  const std::string giants = counts.contains(std::string(kGiantName)) ? "; giant too" : "";
+  if (missed.empty() || reached.empty()) return (missed.empty() ? "all" : "-") + giants;
+  return missed.size() < reached.size() ? fmt::format("not {}{}", fmt::join(missed, ", "), giants)
+                                        : fmt::format("{}{}", fmt::join(reached, ", "), giants);
 }
 
 std::string coverage_table(const std::string& heading, const std::map<std::string, TargetSummary>& targets,

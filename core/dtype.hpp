@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include "core/format.hpp"
+#include "core/vectors.hpp"
 
 namespace ulpfuzz {
 
@@ -64,19 +65,34 @@ constexpr double unit_roundoff(DType dtype, Rounding rounding = Rounding::neares
   return power_of_two(-format_of(dtype).precision() + (rounding == Rounding::nearest ? 0 : 1));
 }
 
-// The spacing of `format` at `value`. Past the largest finite value it stays that of the last binade.
-inline double ulp_at(Format format, double value) {
-  const int exponent = static_cast<int>((std::bit_cast<std::uint64_t>(value) >> 52) & 0x7ff) - 1023;
-  return power_of_two(std::clamp(exponent, format.min_exponent(), format.max_exponent()) -
-                      format.fraction_bits);
-}
+// A format's spacing at a value. Past the largest finite value it stays that of the last binade.
+class Spacing {
+ public:
+  explicit constexpr Spacing(Format format)
+      : first_binade_(power_of_two(format.min_exponent())),
+        last_binade_(power_of_two(format.max_exponent())),
+        step_(power_of_two(-format.fraction_bits)) {}
 
-inline long double ulp_at(Format format, long double value) {
-  // Rounding to double may carry into the next binade.
-  auto nearby = static_cast<double>(std::min<long double>(std::fabs(value), max_finite(DType::f64)));
-  if (nearby > std::fabs(value)) nearby = std::bit_cast<double>(std::bit_cast<std::uint64_t>(nearby) - 1);
-  return ulp_at(format, nearby);
-}
+  double at(double value) const {
+    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & 0x7ffULL << 52);
+    return lesser(greater(binade, first_binade_), last_binade_) * step_;
+  }
+
+  long double at(long double value) const {
+    // Rounding to double may carry into the next binade.
+    auto nearby = static_cast<double>(std::min<long double>(std::fabs(value), max_finite(DType::f64)));
+    if (nearby > std::fabs(value)) nearby = std::bit_cast<double>(std::bit_cast<std::uint64_t>(nearby) - 1);
+    return at(nearby);
+  }
+
+ private:
+  double first_binade_;
+  double last_binade_;
+  double step_;
+};
+
+inline double ulp_at(Format format, double value) { return Spacing(format).at(value); }
+inline long double ulp_at(Format format, long double value) { return Spacing(format).at(value); }
 
 // Calls `body` with the storage type as a compile-time constant, so that inner loops specialise.
 template <class Body>

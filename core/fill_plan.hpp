@@ -12,6 +12,7 @@ struct FillPlan {
     Index stride;
     std::uint64_t weight;
     std::uint64_t pair_weight;  // the weight on the recipe's axis, 0 on the others
+    Index first;                // the coordinate, in the whole tensor, of the first element that is made
   };
   struct Place {
     Index offset;
@@ -26,11 +27,11 @@ struct FillPlan {
   Axis axes[kMostAxes];  // slowest in memory first; broadcast axes are left out
 
   ULPFUZZ_PORTABLE static Place advance(Place place, const Axis& axis, Index coordinate) {
-    const auto steps = static_cast<std::uint64_t>(coordinate);
+    const auto steps = static_cast<std::uint64_t>(axis.first + coordinate);
     return {place.offset + coordinate * axis.stride,
             {place.site.sum + steps * axis.weight,
              place.site.pair_sum + steps * axis.weight - (steps & 1) * axis.pair_weight,
-             place.site.along + (axis.pair_weight != 0 ? coordinate : 0)}};
+             place.site.along + (axis.pair_weight != 0 ? axis.first + coordinate : 0)}};
   }
 
   // The place of the `number`th combination of the first `axis_count` axes.

@@ -43,7 +43,7 @@ struct Format {
 };
 
 // An integer is made as an f64, and then cut.
-ULPFUZZ_PORTABLE constexpr Format format_of(DType dtype) {
+[[gnu::always_inline]] ULPFUZZ_PORTABLE constexpr Format format_of(DType dtype) {
   switch (dtype) {
     case DType::boolean:
     case DType::i32:

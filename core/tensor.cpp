@@ -42,6 +42,16 @@ Index position_of(const Axes& shape, const Axes& coordinates) {
   return position;
 }
 
+Axes relative_to(const Axes& origin, Axes coordinates) {
+  for (int axis = 0; axis < coordinates.rank(); ++axis) coordinates[axis] -= origin[axis];
+  return coordinates;
+}
+
+Axes shifted_by(const Axes& origin, Axes coordinates) {
+  for (int axis = 0; axis < coordinates.rank(); ++axis) coordinates[axis] += origin[axis];
+  return coordinates;
+}
+
 std::string describe_coordinates(const Axes& coordinates) {
   return fmt::format("[{}]", fmt::join(coordinates.begin(), coordinates.end(), ", "));
 }

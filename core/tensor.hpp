@@ -44,6 +44,10 @@ Index element_count(const Axes& shape);
 Axes coordinates_at(const Axes& shape, Index position);
 Index position_of(const Axes& shape, const Axes& coordinates);
 
+// Coordinates in a part of a tensor that begins at `origin`, from those in the whole, and back.
+Axes relative_to(const Axes& origin, Axes coordinates);
+Axes shifted_by(const Axes& origin, Axes coordinates);
+
 std::string describe_coordinates(const Axes& coordinates);  // "[0, 5, 2]"
 
 // Strides are in elements. A stride of 0 broadcasts.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "core/quantity.hpp"
 
 namespace ulpfuzz {
@@ -41,22 +43,29 @@ std::string describe_axis(const std::vector<bool>& touched, const std::string& n
 
 BadRegion::BadRegion(const Axes& shape) : shape_(shape) {}
 
-void BadRegion::add(std::span<const Index> positions) {
-  if (positions.empty()) return;
+void BadRegion::add(const Positions& positions, const Axes& shape, const Axes& origin) {
+  if (positions.stretches().empty()) return;
   if (touched_.empty()) {
     for (const Index extent : shape_) touched_.emplace_back(static_cast<std::size_t>(extent));
   }
-  count_ += std::ssize(positions);
-  Index previous = positions.front();
-  Axes at = coordinates_at(shape_, previous);
-  for (const Index position : positions) {
-    Index carry = position - previous;
-    previous = position;
-    for (int axis = shape_.rank() - 1; axis >= 0; --axis) {
-      at[axis] += carry;
-      carry = at[axis] < shape_[axis] ? 0 : at[axis] / shape_[axis];
-      at[axis] -= carry * shape_[axis];
-      touched_[axis][at[axis]] = true;
+  const int last = shape.rank() - 1;
+  Index previous = 0;
+  Axes at = Axes::zeros(shape.rank());
+  for (auto [position, count] : positions.stretches()) {
+    count_ += count;
+    while (count > 0 && last >= 0) {
+      Index carry = position - std::exchange(previous, position);
+      for (int axis = last; axis >= 0; --axis) {
+        at[axis] += carry;
+        carry = at[axis] < shape[axis] ? 0 : at[axis] / shape[axis];
+        at[axis] -= carry * shape[axis];
+        touched_[axis][origin[axis] + at[axis]] = true;
+      }
+      const Index length = std::min(count, shape[last] - at[last]);
+      const auto start = touched_[last].begin() + origin[last] + at[last];
+      std::fill(start, start + length, true);
+      position += length;
+      count -= length;
     }
   }
 }

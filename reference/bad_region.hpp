@@ -1,7 +1,6 @@
 // Counts the bad elements of one tensor, and says in words where they are.
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "reference/op.hpp"
@@ -9,12 +8,32 @@
 
 namespace ulpfuzz {
 
+// Positions in rising order, kept as stretches, since a fault often spoils millions in a row.
+class Positions {
+ public:
+  struct Stretch {
+    Index first;
+    Index count;
+  };
+
+  void add(Index position) {
+    if (stretches_.empty() || stretches_.back().first + stretches_.back().count != position)
+      stretches_.push_back({position, 0});
+    ++stretches_.back().count;
+  }
+
+  const std::vector<Stretch>& stretches() const { return stretches_; }
+
+ private:
+  std::vector<Stretch> stretches_;
+};
+
 class BadRegion {
  public:
   explicit BadRegion(const Axes& shape);
 
-  // Positions are in rising order within one call.
-  void add(std::span<const Index> positions);
+  // Of a part of the tensor, which has this shape and begins at `origin`.
+  void add(const Positions& positions, const Axes& shape, const Axes& origin);
 
   Index count() const { return count_; }
 

@@ -74,7 +74,17 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
       fixed_roundoff_(3 * unit_roundoff(contract.compute, contract.rounding) + scalar_error_),
       doubt_(static_cast<Real>(screen_depth(terms) + 4) * kScreenRoundoff<Real>),
       largest_sum_(std::min(max_finite(contract.compute), max_finite(contract.accumulator))),
-      largest_partial_(contract.partial_format ? max_finite(*contract.partial_format) : largest_sum_) {
+      largest_partial_(contract.partial_format ? max_finite(*contract.partial_format) : largest_sum_),
+      flushed_below_(contract.flush_to_zero ? min_normal(contract.compute) : 0),
+      whole_underflow_(
+          whole_roundoff_ > 0 ? static_cast<Real>(contract.underflow_error(*contract.partial_format)) : 0),
+      largest_input_(max_finite(contract.compute)),
+      vanishes_below_(contract.flush_to_zero || contract.input_format || std::fabs(alpha) != 1
+                          ? smallest_normal(contract)
+                          : 0),
+      root_depth_(std::sqrt(depth_)),
+      root_partial_count_(std::sqrt(honest_partial_count_)),
+      truncates_(contract.truncates()) {
   if (contract.uses_tensor_cores())
     biased_growth_ = std::max<Real>(biased_growth_, tensor_core_growth(contract, terms));
   const Real summation = std::max(depth_ * roundoff_, biased_growth_);
@@ -115,28 +125,32 @@ MagnitudeFloor DotBudget<Real>::floor_for(DType input) const {
 }
 
 template <class Real>
-typename DotBudget<Real>::Data DotBudget<Real>::inspect(const ValueRange& left,
-                                                        const ValueRange& right) const {
-  const double smallest = std::min(left.smallest, right.smallest);
-  const double largest = std::max(left.largest, right.largest);
-  const Real shrink = std::min<Real>(1, std::fabs(alpha_));
-  Data data{.conversion = 0, .lowest_bit = left.lowest_bit + right.lowest_bit + alpha_range_.lowest_bit};
-  data.may_overflow = largest * std::max<Real>(1, std::fabs(alpha_)) > max_finite(contract_.compute);
-  const bool rescaled = contract_.flush_to_zero || contract_.input_format || std::fabs(alpha_) != 1;
-  data.may_vanish = rescaled && smallest * shrink < smallest_normal(contract_);
+typename DotBudget<Real>::Factor DotBudget<Real>::inspect(const ValueRange& range) const {
+  Factor factor{.conversion = 0, .lowest_bit = range.lowest_bit, .widest = range.widest};
+  factor.may_overflow = range.largest * greater<Real>(1, std::fabs(alpha_)) > largest_input_;
+  factor.may_vanish = range.smallest * lesser<Real>(1, std::fabs(alpha_)) < vanishes_below_;
   if (const std::optional<DType> format = contract_.input_format) {
-    data.may_overflow = data.may_overflow || largest > max_finite(*format);
-    if (std::max(left.widest, right.widest) > format_of(*format).precision() ||
-        smallest < min_normal(*format)) {
+    factor.may_overflow = factor.may_overflow || range.largest > max_finite(*format);
+    if (range.widest > format_of(*format).precision() || range.smallest < min_normal(*format)) {
       const Real each = unit_roundoff(*format, contract_.input_rounding);
-      data.conversion = compound(each, each);
+      factor.conversion = compound(each, each);
     }
   }
-  data.may_be_exact =
-      data.conversion == 0 && scalar_error_ == 0 && !data.may_overflow && !data.may_vanish &&
-      left.lowest_bit + right.lowest_bit >= lowest_exact_bit_ &&
-      (left.widest + right.widest <= exact_precision_ + 1 || left.widest == 0 || right.widest == 0);
-  return data;
+  factor.may_be_exact =
+      factor.conversion == 0 && scalar_error_ == 0 && !factor.may_overflow && !factor.may_vanish;
+  return factor;
+}
+
+template <class Real>
+typename DotBudget<Real>::Data DotBudget<Real>::combine(const Factor& left, const Factor& right) const {
+  const int lowest_bit = left.lowest_bit + right.lowest_bit;
+  return {.conversion = greater(left.conversion, right.conversion),
+          .lowest_bit = lowest_bit + alpha_range_.lowest_bit,
+          .may_be_exact =
+              (left.widest + right.widest <= exact_precision_ + 1 || left.widest == 0 || right.widest == 0) &&
+              left.may_be_exact && right.may_be_exact && lowest_bit >= lowest_exact_bit_,
+          .may_overflow = left.may_overflow || right.may_overflow,
+          .may_vanish = left.may_vanish || right.may_vanish};
 }
 
 // Every term is a multiple of one power of two, and no sum of terms needs more bits than the arithmetic has.
@@ -144,7 +158,7 @@ template <class Real>
 bool DotBudget<Real>::is_exact(const DotSums<Real>& dot, const Data& data, double c, Real total) const {
   const int addend_bit = beta_range_.lowest_bit + range_of(c).lowest_bit;
   const int lowest_bit = dot.magnitude == 0 ? addend_bit : std::min(data.lowest_bit, addend_bit);
-  if (contract_.flush_to_zero && c != 0 && std::fabs(c) < min_normal(contract_.compute)) return false;
+  if (c != 0 && std::fabs(c) < flushed_below_) return false;
   if (total == 0) return true;
   const int limit = lowest_bit + exact_precision_;
   return lowest_bit >= lowest_exact_bit_ && limit < 1024 && total < power_of_two(limit);
@@ -153,19 +167,21 @@ bool DotBudget<Real>::is_exact(const DotSums<Real>& dot, const Data& data, doubl
 // A model of the largest error of the usual summation orders on this data. Each addition errs in proportion
 // to its partial sum. Those errors add up in a line as far as the terms share a sign, else as a random walk.
 template <class Real>
-Real DotBudget<Real>::honest_error(const DotSums<Real>& dot, Real conversion, Real addend) const {
+typename DotBudget<Real>::HonestError DotBudget<Real>::honest_error(const DotSums<Real>& dot,
+                                                                    double c) const {
   const Real alpha = std::fabs(alpha_);
+  const Real addend = addend_size(c);
   const Real total = alpha * dot.magnitude + addend;
-  if (total == 0) return 0;
   const Real drift = alpha * dot.peak + addend;
-  const Real partial_sum = std::min(total, drift + kDeviations * alpha * std::sqrt(dot.squares));
+  const Real partial_sum = lesser<Real>(total, drift + kDeviations * alpha * std::sqrt(dot.squares));
   const Real coherence = drift / total;
-  const auto steps = [&](Real count) {
-    return std::min(count, coherence * count + kDeviations * std::sqrt(count));
+  const auto steps = [&](Real count, Real root) {
+    return lesser<Real>(count, coherence * count + kDeviations * root);
   };
-  const Real summation = std::max(steps(depth_) * roundoff_, biased_growth_);
-  return partial_sum *
-         (summation + (steps(honest_partial_count_) + 1) * partial_roundoff_ + fixed_roundoff_ + conversion);
+  const Real summation = greater(steps(depth_, root_depth_) * roundoff_, biased_growth_);
+  return {partial_sum, summation +
+                           (steps(honest_partial_count_, root_partial_count_) + 1) * partial_roundoff_ +
+                           fixed_roundoff_};
 }
 
 template <class Real>
@@ -177,16 +193,42 @@ Expected<Real> DotBudget<Real>::expect_nonfinite(Real value, const Data& data, u
 template <class Real>
 Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const ValueRange& left,
                                        const ValueRange& right, double c) const {
-  const Data data = inspect(left, right);
+  return expect(dot, combine(inspect(left), inspect(right)), honest_error(dot, c), c);
+}
+
+template <class Real>
+void DotBudget<Real>::expect_all(const DotProducts<Real>& dots, std::span<const double> addends,
+                                 std::span<Expected<Real>> elements) const {
+  std::vector<Factor> columns;
+  for (const ValueRange& range : dots.right) columns.push_back(inspect(range));
+  const auto honest = std::make_unique_for_overwrite<HonestError[]>(dots.sums.size());
+  with_wide_vectors<Vectors::avx2>([&] {
+    const DotBudget budget = *this;  // which no store to the elements can change
+    // In a loop of their own, the roots and quotients are taken several at once.
+    for (std::size_t at = 0; at < dots.sums.size(); ++at)
+      honest[at] = budget.honest_error(dots.sums[at], addends[at]);
+    std::size_t at = 0;
+    for (const ValueRange& range : dots.left) {
+      const Factor row = budget.inspect(range);
+      for (const Factor& column : columns) {
+        elements[at] = budget.expect(dots.sums[at], budget.combine(row, column), honest[at], addends[at]);
+        ++at;
+      }
+    }
+  });
+}
+
+template <class Real>
+Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const Data& data, HonestError honest,
+                                       double c) const {
   const Real addend = beta_ == 0 ? 0 : beta_ * c;
-  const Real addend_size = std::isfinite(c) ? std::fabs(addend) : 0;
-  const Real total = std::fabs(alpha_) * dot.magnitude + addend_size;
+  const Real total = std::fabs(alpha_) * dot.magnitude + addend_size(c);
   const Real growth = compound(growth_, data.conversion);
   const Real value = alpha_ == 0 ? addend : alpha_ * dot.sum + addend;
 
   unsigned circumstances = 0;
-  const Real reach = std::max(total, dot.magnitude) * (1 + growth);
-  if (!std::isfinite(scalar_error_) || (contract_.truncates() && reach > largest_sum_)) {
+  const Real reach = greater(total, dot.magnitude) * (1 + growth);
+  if (!std::isfinite(scalar_error_) || (truncates_ && reach > largest_sum_)) {
     circumstances = kUnspecified;  // a truncating sum may stop at the largest finite value and carry on
   } else if (reach > largest_sum_ || data.may_overflow || (alpha_ == 0 && !std::isfinite(dot.sum))) {
     circumstances = kMayBeNonfinite;  // BLAS does not say whether alpha = 0 leaves a and b unread
@@ -196,18 +238,17 @@ Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const ValueRang
   if (!std::isfinite(value)) return expect_nonfinite(value, data, circumstances);
   Real narrowing = 0;
   if (whole_roundoff_ > 0) {
-    narrowing = whole_roundoff_ * (std::fabs(value - addend) + addend_size) +
-                static_cast<Real>(contract_.underflow_error(contract_.partial_format.value()));
+    narrowing = whole_roundoff_ * (std::fabs(value - addend) + addend_size(c)) + whole_underflow_;
   }
   if (circumstances == 0 && data.may_be_exact && is_exact(dot, data, beta_ == 0 ? 0 : c, total)) {
     return {value, 0, narrowing, narrowing, narrowing == 0 ? kExactData : 0U};
   }
 
-  const Real flushed_addend = contract_.flush_to_zero ? std::fabs(beta_) * min_normal(contract_.compute) : 0;
+  const Real flushed_addend = std::fabs(beta_) * flushed_below_;
   const Real absolute = (underflow_ + flushed_addend) * (1 + growth) + narrowing;
   const Real budget = growth * total + absolute;
   const Real spike =
-      std::min(budget, kSpikeMargin * honest_error(dot, data.conversion, addend_size) + absolute);
+      lesser<Real>(budget, kSpikeMargin * honest.partial_sum * (honest.rate + data.conversion) + absolute);
   return {value, doubt_ * total + kScreenUnderflow<Real>, budget, spike, circumstances};
 }
 

@@ -20,7 +20,22 @@ class DotBudget {
   Expected<Real> expect(const DotSums<Real>& dot, const ValueRange& left, const ValueRange& right,
                         double c) const;
 
+  // Each of the products, with its own c.
+  void expect_all(const DotProducts<Real>& dots, std::span<const double> addends,
+                  std::span<Expected<Real>> elements) const;
+
  private:
+  // What one vector's values allow or rule out, whatever they are multiplied by.
+  struct Factor {
+    Real conversion;
+    int lowest_bit;
+    int widest;
+    bool may_overflow;
+    bool may_vanish;
+    bool may_be_exact;
+  };
+  Factor inspect(const ValueRange& range) const;
+
   // What the values in the two vectors allow or rule out.
   struct Data {
     Real conversion;  // relative error from rounding the inputs
@@ -29,9 +44,18 @@ class DotBudget {
     bool may_overflow;
     bool may_vanish;  // a non-zero input may become zero, and so turn an Inf term into NaN
   };
-  Data inspect(const ValueRange& left, const ValueRange& right) const;
+  Data combine(const Factor& left, const Factor& right) const;
   bool is_exact(const DotSums<Real>& dot, const Data& data, double c, Real total) const;
-  Real honest_error(const DotSums<Real>& dot, Real conversion, Real addend) const;
+  Real addend_size(double c) const { return std::fabs(beta_) * (std::fabs(c) < HUGE_VAL ? std::fabs(c) : 0); }
+
+  // It is their product.
+  struct HonestError {
+    Real partial_sum;
+    Real rate;
+  };
+  HonestError honest_error(const DotSums<Real>& dot, double c) const;
+
+  Expected<Real> expect(const DotSums<Real>& dot, const Data& data, HonestError honest, double c) const;
   Expected<Real> expect_nonfinite(Real value, const Data& data, unsigned circumstances) const;
 
   Contract contract_;
@@ -54,6 +78,13 @@ class DotBudget {
   Real doubt_;
   Real largest_sum_;
   Real largest_partial_;
+  Real flushed_below_;  // 0 if nothing is flushed
+  Real whole_underflow_;
+  Real largest_input_;
+  Real vanishes_below_;
+  Real root_depth_;
+  Real root_partial_count_;
+  bool truncates_;
   int exact_precision_;
   int lowest_exact_bit_;
 };

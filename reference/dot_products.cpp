@@ -1,119 +1,190 @@
 #include "reference/dot_products.hpp"
 
-// The vector width is picked at run time. Every clone does the same operations in the same order.
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
-#define ULPFUZZ_WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define ULPFUZZ_WIDEST_VECTORS
-#endif
+#include <memory>
+
+#include "reference/block_product.hpp"
 
 namespace ulpfuzz {
 namespace {
 
 constexpr Index kTermsPerPanel = 128;
-constexpr Index kGroup = 8;  // vectors that are summed side by side
-constexpr Index kVectorsPerPanel = 256;
+constexpr Index kVectorsPerPanel = 64;
 
-// A block of terms from some vectors, decoded. Groups of kGroup vectors are interleaved term by term.
+// A larger square could be Inf, and its product with a zero NaN.
+constexpr double kLargestSquare = std::numeric_limits<double>::max();
+
+// Some terms of kGroup vectors, decoded and interleaved.
+struct VectorGroup {
+  double* values;
+  double* magnitudes;
+  double* squares;
+};
+
+// The ValueRange of each vector of a group, in a form that vector instructions can keep.
+struct GroupRanges {
+  GroupRanges() {
+    smallest.fill(HUGE_VAL);
+    finest.fill(HUGE_VAL);
+  }
+
+  void include(Index j, double magnitude) {
+    constexpr std::uint64_t kFraction = (1ULL << 52) - 1;
+    const auto bits = std::bit_cast<std::uint64_t>(magnitude);
+    const double last_bit =
+        magnitude - std::bit_cast<double>((bits & kFraction) != 0 ? bits & (bits - 1) : 0);
+    const double nonzero_bit = magnitude != 0 ? last_bit : HUGE_VAL;
+    smallest[j] = lesser(smallest[j], magnitude != 0 ? magnitude : HUGE_VAL);
+    largest[j] = greater(largest[j], magnitude);
+    finest[j] = lesser(finest[j], nonzero_bit);
+    widest[j] = greater(widest[j], magnitude / nonzero_bit);
+  }
+
+  ValueRange of(Index j) const {
+    if (largest[j] == 0) return {};
+    ValueRange range;
+    range.include(finest[j]);
+    return {smallest[j], largest[j], range.lowest_bit,
+            top_bit(static_cast<std::uint64_t>(static_cast<Index>(widest[j]))) + 1};
+  }
+
+  std::array<double, kGroup> smallest;
+  std::array<double, kGroup> largest{};
+  std::array<double, kGroup> finest;    // the value of a number's last bit that is set
+  std::array<double, kGroup> widest{};  // a number over that
+};
+
+// A block of terms from some vectors.
 class Panel {
  public:
-  Panel(const VectorSet& vectors, MagnitudeFloor floor, Index terms, std::vector<ValueRange>& ranges)
+  Panel(const VectorSet& vectors, MagnitudeFloor floor, Index terms)
       : vectors_(vectors),
         floor_(floor),
-        capacity_(std::min(terms, kTermsPerPanel)),
-        ranges_(ranges),
-        values_(static_cast<std::size_t>(ceil_div(std::min(vectors.count, kVectorsPerPanel), kGroup) *
-                                         kGroup * capacity_)),
-        magnitudes_(values_.size()) {}
+        group_size_(std::min(terms, kTermsPerPanel) * kGroup),
+        ranges_(static_cast<std::size_t>(ceil_div(vectors.count, kGroup))),
+        numbers_(std::make_unique_for_overwrite<double[]>(static_cast<std::size_t>(
+            3 * group_size_ * ceil_div(std::min(vectors.count, kVectorsPerPanel), kGroup)))) {}
 
   // Returns how many vectors it holds.
   Index load(Index first_vector, Index first_term, Index terms) {
     const Index count = std::min(kVectorsPerPanel, vectors_.count - first_vector);
     if (std::pair(first_vector, first_term) == loaded_) return count;
     loaded_ = {first_vector, first_term};
-    with_constant(vectors_.dtype, [&](auto dtype) {
-      for (Index i = 0; i < count; ++i) {
-        ValueRange range = ranges_[first_vector + i];
-        const Index from = (first_vector + i) * vectors_.vector_stride + first_term * vectors_.term_stride;
-        for (Index k = 0, to = start_of(i); k < terms; ++k, to += kGroup) {
-          const double value =
-              decode(dtype, load_bits(dtype, vectors_.origin, from + k * vectors_.term_stride));
-          double magnitude = std::isfinite(value) ? std::fabs(value) : 0;
-          if (magnitude != 0) {
-            range.include(magnitude);
-            magnitude = floor_.raise(magnitude);
-          }
-          values_[to] = value;
-          magnitudes_[to] = magnitude;
-        }
-        ranges_[first_vector + i] = range;
-      }
-    });
+    for (Index i = 0; i < count; i += kGroup) {
+      const VectorGroup group = group_at(i);
+      decode_group(first_vector + i, std::min(kGroup, count - i), first_term, terms, group.values);
+      with_wide_vectors([&] {
+        measure(group.values, group.magnitudes, group.squares, terms, floor_,
+                ranges_[(first_vector + i) / kGroup]);
+      });
+    }
     return count;
   }
 
-  struct Vector {
-    const double* values;
-    const double* magnitudes;
-  };
-  Vector vector(Index i) const { return {&values_[start_of(i)], &magnitudes_[start_of(i)]}; }
+  VectorGroup group_at(Index first) const {
+    double* start = &numbers_[first / kGroup * 3 * group_size_];
+    return {start, start + group_size_, start + 2 * group_size_};
+  }
+
+  std::vector<ValueRange> ranges() const {
+    std::vector<ValueRange> all(static_cast<std::size_t>(vectors_.count));
+    for (Index i = 0; i < vectors_.count; ++i) all[i] = ranges_[i / kGroup].of(i % kGroup);
+    return all;
+  }
 
  private:
-  Index start_of(Index i) const { return i / kGroup * kGroup * capacity_ + i % kGroup; }
+  ULPFUZZ_FLATTEN void decode_group(Index first_vector, Index count, Index first_term, Index terms,
+                                    double* values) const {
+    if (count < kGroup) std::fill_n(values, terms * kGroup, 0.0);
+    with_constant(vectors_.dtype, [=, vectors = vectors_](auto dtype) {
+      const Index corner = first_vector * vectors.vector_stride + first_term * vectors.term_stride;
+      for (Index k = 0; k < terms; ++k) {
+        for (Index j = 0; j < count; ++j) {
+          values[k * kGroup + j] = decode(
+              dtype,
+              load_bits(dtype, vectors.origin, corner + j * vectors.vector_stride + k * vectors.term_stride));
+        }
+      }
+    });
+  }
+
+  static void measure(const double* __restrict values, double* __restrict magnitudes,
+                      double* __restrict squares, Index terms, MagnitudeFloor floor,
+                      GroupRanges& all_ranges) {
+    GroupRanges ranges = all_ranges;
+    for (Index at = 0; at < terms * kGroup; at += kGroup) {
+#pragma GCC unroll 1
+      for (Index j = 0; j < kGroup; ++j) {
+        const double size = std::fabs(values[at + j]);
+        const double finite = size < HUGE_VAL ? size : 0;
+        const double magnitude = finite != 0 ? floor.raise(finite) : 0;
+        ranges.include(j, finite);
+        magnitudes[at + j] = magnitude;
+        squares[at + j] = lesser(magnitude * magnitude, kLargestSquare);
+      }
+    }
+    all_ranges = ranges;
+  }
 
   VectorSet vectors_;
   MagnitudeFloor floor_;
-  Index capacity_;
-  std::vector<ValueRange>& ranges_;
-  std::vector<double> values_;
-  std::vector<double> magnitudes_;
+  Index group_size_;
+  std::vector<GroupRanges> ranges_;
+  std::unique_ptr<double[]> numbers_;
   std::pair<Index, Index> loaded_{-1, -1};
 };
 
+// The totals of the first vectors of one group against those of another.
 template <class Real>
-void add_block(DotSums<Real>& total, Real sum, Real magnitude, Real squares) {
-  total.sum += sum;
-  total.magnitude += magnitude;
-  total.squares += squares;
-  total.peak = std::max(total.peak, std::fabs(total.sum));
-}
-
-// One vector against the first `count` of a group, whose totals lie `stride` apart.
-ULPFUZZ_WIDEST_VECTORS void add_products(Panel::Vector one, Panel::Vector group, Index terms, Index count,
-                                         DotSums<double>* totals, Index stride) {
-  double sums[kGroup] = {};
-  double magnitudes[kGroup] = {};
-  double squares[kGroup] = {};
-  for (Index at = 0; at < terms * kGroup; at += kGroup) {
-#pragma GCC unroll 1
-    for (Index j = 0; j < kGroup; ++j) {
-      const double magnitude = one.magnitudes[at] * group.magnitudes[at + j];
-      sums[j] += one.values[at] * group.values[at + j];
-      magnitudes[j] += magnitude;
-      squares[j] += magnitude * magnitude;
-    }
+struct Totals {
+  void add(Index i, Index j, Real sum, Real magnitude, Real squares) const {
+    DotSums<Real>& total = corner[i * one_stride + j * group_stride];
+    total.sum += sum;
+    total.magnitude += magnitude;
+    total.squares += squares;
+    total.peak = greater(total.peak, std::fabs(total.sum));
   }
-  for (Index j = 0; j < count; ++j) add_block(totals[j * stride], sums[j], magnitudes[j], squares[j]);
+
+  DotSums<Real>* corner;
+  Index ones;
+  Index one_stride;
+  Index count;
+  Index group_stride;
+};
+
+void add_products(VectorGroup ones, VectorGroup group, Index terms, const Totals<double> totals) {
+  ProductBlock sums;
+  ProductBlock magnitudes;
+  ProductBlock squares;
+  const Vectors vectors = widest_vectors();
+  multiply_groups(ones.values, totals.ones, group.values, terms, sums, vectors);
+  multiply_groups(ones.magnitudes, totals.ones, group.magnitudes, terms, magnitudes, vectors);
+  multiply_groups(ones.squares, totals.ones, group.squares, terms, squares, vectors);
+  for (Index i = 0; i < totals.ones; ++i) {
+    for (Index j = 0; j < totals.count; ++j)
+      totals.add(i, j, sums.at[i][j], magnitudes.at[i][j], squares.at[i][j]);
+  }
 }
 
-void add_products(Panel::Vector one, Panel::Vector group, Index terms, Index count,
-                  DotSums<long double>* totals, Index stride) {
-  for (Index j = 0; j < count; ++j) {
-    long double sum = 0;
-    long double magnitudes = 0;
-    long double squares = 0;
-    double nonfinite = 0;  // kept apart, as x87 arithmetic on NaN and Inf is very slow
-    for (Index at = 0; at < terms * kGroup; at += kGroup) {
-      if (!std::isfinite(one.values[at]) || !std::isfinite(group.values[at + j])) {
-        nonfinite += one.values[at] * group.values[at + j];
-        continue;
+void add_products(VectorGroup ones, VectorGroup group, Index terms, const Totals<long double> totals) {
+  for (Index i = 0; i < totals.ones; ++i) {
+    for (Index j = 0; j < totals.count; ++j) {
+      long double sum = 0;
+      long double magnitudes = 0;
+      long double squares = 0;
+      double nonfinite = 0;  // kept apart, as x87 arithmetic on NaN and Inf is very slow
+      for (Index at = 0; at < terms * kGroup; at += kGroup) {
+        if (!std::isfinite(ones.values[at + i]) || !std::isfinite(group.values[at + j])) {
+          nonfinite += ones.values[at + i] * group.values[at + j];
+          continue;
+        }
+        const long double magnitude =
+            static_cast<long double>(ones.magnitudes[at + i]) * group.magnitudes[at + j];
+        sum += static_cast<long double>(ones.values[at + i]) * group.values[at + j];
+        magnitudes += magnitude;
+        squares += magnitude * magnitude;
       }
-      const long double magnitude = static_cast<long double>(one.magnitudes[at]) * group.magnitudes[at + j];
-      sum += static_cast<long double>(one.values[at]) * group.values[at + j];
-      magnitudes += magnitude;
-      squares += magnitude * magnitude;
+      totals.add(i, j, sum + nonfinite, magnitudes, squares);
     }
-    add_block(totals[j * stride], sum + nonfinite, magnitudes, squares);
   }
 }
 
@@ -128,33 +199,35 @@ DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, In
                                MagnitudeFloor left_floor, MagnitudeFloor right_floor) {
   DotProducts<Real> result;
   result.sums.resize(static_cast<std::size_t>(left.count * right.count));
-  result.left.resize(static_cast<std::size_t>(left.count));
-  result.right.resize(static_cast<std::size_t>(right.count));
-  Panel left_panel(left, left_floor, terms, result.left);
-  Panel right_panel(right, right_floor, terms, result.right);
+  Panel left_panel(left, left_floor, terms);
+  Panel right_panel(right, right_floor, terms);
 
-  // Groups are taken from the side that has more vectors, so that a thin product still fills them.
+  // Whole groups are taken from the side that has more vectors, so that a thin product still fills them.
   const bool group_left = left.count > right.count;
-  Panel& singles = group_left ? right_panel : left_panel;
+  Panel& ones = group_left ? right_panel : left_panel;
   Panel& groups = group_left ? left_panel : right_panel;
-  const Index single_stride = group_left ? 1 : right.count;
+  const Index one_stride = group_left ? 1 : right.count;
   const Index group_stride = group_left ? right.count : 1;
 
   for (Index first_term = 0; first_term < terms; first_term += kTermsPerPanel) {
     const Index block = std::min(kTermsPerPanel, terms - first_term);
     for (Index i0 = 0; i0 < std::min(left.count, right.count); i0 += kVectorsPerPanel) {
-      const Index single_count = singles.load(i0, first_term, block);
+      const Index one_count = ones.load(i0, first_term, block);
       for (Index j0 = 0; j0 < std::max(left.count, right.count); j0 += kVectorsPerPanel) {
         const Index group_count = groups.load(j0, first_term, block);
         for (Index j = 0; j < group_count; j += kGroup) {
-          for (Index i = 0; i < single_count; ++i) {
-            add_products(singles.vector(i), groups.vector(j), block, std::min(kGroup, group_count - j),
-                         &result.sums[(i0 + i) * single_stride + (j0 + j) * group_stride], group_stride);
+          for (Index i = 0; i < one_count; i += kGroup) {
+            add_products(ones.group_at(i), groups.group_at(j), block,
+                         Totals<Real>{&result.sums[(i0 + i) * one_stride + (j0 + j) * group_stride],
+                                      std::min(kGroup, one_count - i), one_stride,
+                                      std::min(kGroup, group_count - j), group_stride});
           }
         }
       }
     }
   }
+  result.left = left_panel.ranges();
+  result.right = right_panel.ranges();
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/tensor.hpp"
+#include "core/vectors.hpp"
 
 namespace ulpfuzz {
 
@@ -45,7 +46,7 @@ struct MagnitudeFloor {
   double flushed_as = 0;
 
   double raise(double nonzero) const {
-    return std::max(nonzero < flushed_below ? flushed_as : nonzero, floor);
+    return greater(nonzero < flushed_below ? flushed_as : nonzero, floor);
   }
 };
 

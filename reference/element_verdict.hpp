@@ -22,9 +22,11 @@ class ElementRule {
  public:
   ElementRule(DType output, const Contract& contract)
       : format_(format_of(output)),
+        spacing_(format_),
         largest_(max_finite(output)),
-        truncates_(contract.rounding == Rounding::toward_zero),
-        clamps_(contract.saturates || truncates_),
+        gap_share_above_(contract.rounding == Rounding::toward_zero ? 0 : 0.5),
+        gap_share_below_(1 - gap_share_above_),
+        clamps_(contract.saturates || contract.rounding == Rounding::toward_zero),
         overflow_threshold_(largest_ + ulp(largest_) / 2) {}
 
   struct Measure {
@@ -33,7 +35,8 @@ class ElementRule {
     Real rounding = 0;  // what the final rounding may add to the budget
   };
 
-  Real ulp(Real value) const { return ulp_at(format_, value); }
+  Real largest() const { return largest_; }
+  Real ulp(Real value) const { return spacing_.at(value); }
 
   Measure measure(Real got, const Expected<Real>& expected) const {
     if ((expected.circumstances & kUnspecified) != 0) return {Verdict::undecided};
@@ -43,13 +46,17 @@ class ElementRule {
     return compare(got, expected, std::fabs(got - expected.value), expected.doubt);
   }
 
+  // `got` is the rounding of anything up to halfway to its neighbour on the true value's side,
+  // or the truncation of anything up to its neighbour further from zero.
+  Real final_rounding(Real got, Real value) const {
+    const Real inwards = ulp(got * kJustUnderOne) * gap_share_above_;
+    const Real outwards = ulp(got) * gap_share_below_;
+    return std::fabs(got) > std::fabs(value) ? inwards : outwards;
+  }
+
   // For finite values, given the error to within `doubt`.
   Measure compare(Real got, const Expected<Real>& expected, Real error, Real doubt) const {
-    // `got` is the rounding of anything up to halfway to its neighbour on the true value's side,
-    // or the truncation of anything up to its neighbour further from zero.
-    const bool above = std::fabs(got) > std::fabs(expected.value);
-    const Real gap = ulp(above ? got * kJustUnderOne : got);
-    const Real rounding = truncates_ ? (above ? 0 : gap) : gap / 2;
+    const Real rounding = final_rounding(got, expected.value);
     const Real excess = error - rounding;
     Verdict verdict = Verdict::unsettled;
     if (excess + doubt <= expected.spike) {
@@ -96,8 +103,10 @@ class ElementRule {
   }
 
   Format format_;
+  Spacing spacing_;
   Real largest_;
-  bool truncates_;
+  Real gap_share_above_;
+  Real gap_share_below_;
   bool clamps_;
   Real overflow_threshold_;
 };

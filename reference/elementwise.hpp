@@ -34,7 +34,7 @@ class Arithmetic {
         ulp_limit(contract.ulp_limit),
         roundoff(unit_roundoff(contract.compute, contract.rounding)),
         largest(max_finite(contract.compute)),
-        format_(format_of(contract.compute)),
+        spacing_(format_of(contract.compute)),
         rounds_again_(output != contract.compute) {}
 
   // An intermediate that is at most `ulps` from the correctly rounded `value`.
@@ -55,11 +55,9 @@ class Arithmetic {
 
  private:
   // Just below a power of two, the steps upwards are already the wider ones.
-  Real spacing(Real value, Real ulps) const {
-    return ulp_at(format_, value * (1 + 2 * (ulps + 1) * roundoff));
-  }
+  Real spacing(Real value, Real ulps) const { return spacing_.at(value * (1 + 2 * (ulps + 1) * roundoff)); }
 
-  Format format_;
+  Spacing spacing_;
   bool rounds_again_;
 };
 
@@ -85,6 +83,8 @@ struct ElementwiseScreens {
       }
     }
 
+    Index batch_size() const override { return kCachedBatch; }
+
     Precise exact(int /*operand*/, Index position) const override {
       const double x = x_.at_position(position);
       const double y = y_.at_position(position);
@@ -97,7 +97,7 @@ struct ElementwiseScreens {
     double exact_cost() const override { return kPreciseFunctionCost; }
 
    private:
-    Expected<Real> expect_at(Real x, Real y) const {
+    [[gnu::always_inline]] Expected<Real> expect_at(Real x, Real y) const {
       const Real value = Function::value(x, y);
       const bool finite = std::isfinite(value);
       const Bound<Real> bound = Function::bound(arithmetic_, Point<Real>{x, y, finite ? value : 0});

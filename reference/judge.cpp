@@ -9,15 +9,18 @@
 #include "core/parallel.hpp"
 #include "core/random.hpp"
 #include "reference/bad_region.hpp"
-#include "reference/element_verdict.hpp"
 #include "reference/estimate/black_box.hpp"
 #include "reference/free_choice.hpp"
+#include "reference/sieve.hpp"
 
 namespace ulpfuzz {
 namespace {
 
-constexpr Index kTileElements = Index{1} << 15;
-constexpr Index kMostDecisionsPerTile = 1024;  // further unsettled elements count as undecided
+// Of the elements that the screen cannot settle, multiprecision decides so many in a batch, and spends at
+// most so many nanoseconds on an output.
+constexpr Index kMostDecisionsPerBatch = 1024;
+constexpr double kDecisionCostPerOutput = 120e9;
+
 constexpr int kTrueDigits = 20;
 
 // Nanoseconds of multiprecision audits per output: a share of the screen's own time, or a flat allowance.
@@ -81,19 +84,43 @@ std::string black_box_summary(Failure failure, const BlackBoxOp& op) {
          ", but so large that it needs cancellation inside the formula, or a poor order of summation";
 }
 
+// What the tiles so far have shown of one failure of one output.
+struct Record {
+  BadRegion region;
+  long double badness = -1;
+  WorstElement worst;
+};
+using Records = std::map<Failure, Record>;
+
+// One output of one tile.
 template <class Real>
 class OutputJudge {
  public:
-  OutputJudge(const Screen<Real>& screen, int operand, const TensorView& output, const Contract& contract)
+  OutputJudge(const Screen<Real>& screen, int operand, const TensorView& output, const Axes& origin,
+              const Axes& whole_shape, const Contract& contract, Records& records)
       : screen_(screen),
         operand_(operand),
         output_(output),
+        origin_(origin),
+        whole_shape_(whole_shape),
         contract_(contract),
-        rule_(output.dtype, contract) {}
+        rule_(output.dtype, contract),
+        records_(records) {}
 
-  void judge_all() {
-    parallel_for(output_.size(), kTileElements,
-                 [this](Index first, Index count) { judge_tile(first, count); });
+  Accuracy judge_all(Effort effort) {
+    parallel_for(output_.size(), screen_.batch_size(),
+                 [this](Index first, Index count) { judge_batch(first, count); });
+    for (const auto& [failure, worst] : worst_) {
+      Record& record = records_.at(failure);
+      const Axes at = shifted_by(origin_, coordinates_at(output_.shape(), worst.position));
+      if (worst.badness < record.badness ||
+          (worst.badness == record.badness && std::ranges::lexicographical_compare(record.worst.at, at)))
+        continue;
+      record.badness = worst.badness;
+      record.worst = describe_worst(worst, effort);
+      record.worst.at = at;
+    }
+    return accuracy_;
   }
 
   // The running check on the screen.
@@ -107,20 +134,6 @@ class OutputJudge {
       screen_.expect(operand_, position, {&expected, 1});
       if (std::isfinite(expected.value) && std::isfinite(expected.doubt)) audited_truth(position, expected);
     }
-  }
-
-  const Accuracy& accuracy() const { return accuracy_; }
-
-  std::map<Failure, Violation> violations(const Op& op, Effort effort) const {
-    std::map<Failure, Violation> found;
-    for (const auto& [failure, record] : failures_) {
-      Violation& violation = found[failure] = name_failure(failure);
-      if (const BlackBoxOp* black_box = as_black_box(op))
-        violation.summary = black_box_summary(failure, *black_box);
-      record.region.describe(op, operand_, violation);
-      violation.worst = describe_worst(record.worst, effort);
-    }
-    return found;
   }
 
  private:
@@ -137,56 +150,77 @@ class OutputJudge {
       if (other.badness > badness || (other.badness == badness && other.position < position)) *this = other;
     }
   };
-  struct TileFailure {
-    std::vector<Index> positions;
-    Candidate worst;
-  };
-  struct Record {
-    BadRegion region;
-    Candidate worst;
+
+  struct Batch {
+    struct Failing {
+      Positions positions;
+      Candidate worst;
+    };
+
+    Accuracy accuracy;
+    Index decisions_left;
+    std::map<Failure, Failing> failures;
   };
 
-  void judge_tile(Index first, Index count) {
-    std::vector<double> outputs(static_cast<std::size_t>(count));
-    std::vector<Expected<Real>> expectations(outputs.size());
-    output_.read(first, outputs);
-    screen_.expect(operand_, first, expectations);
+  // Further unsettled elements count as undecided.
+  Index affordable_decisions(Index count) const {
+    const auto elements = static_cast<double>(element_count(whole_shape_));
+    const double cost =
+        std::min(kCostliestDecision / 10, kDecisionCostPerOutput * static_cast<double>(count) / elements);
+    return std::min(kMostDecisionsPerBatch, static_cast<Index>(cost / screen_.exact_cost()));
+  }
 
-    Accuracy accuracy{.elements = count};
-    std::map<Failure, TileFailure> failures;
-    Index decisions = 0;
-    const Index affordable_decisions =
-        std::min(kMostDecisionsPerTile, static_cast<Index>(kCostliestDecision / 10 / screen_.exact_cost()));
-    for (Index i = 0; i < count; ++i) {
-      const Expected<Real>& expected = expectations[i];
-      Measure measure = rule_.measure(outputs[i], expected);
-      if (measure.verdict == Verdict::unsettled && decisions++ < affordable_decisions) {
-        const Precise error = Precise(outputs[i]) - audited_truth(first + i, expected);
-        measure = rule_.compare(outputs[i], expected, static_cast<Real>(std::fabs(error.rounded())), 0);
+  void judge_batch(Index first, Index count) {
+    thread_local std::vector<double> outputs;
+    thread_local std::vector<Expected<Real>> expectations;
+    outputs.resize(std::max<std::size_t>(outputs.size(), count));
+    expectations.resize(outputs.size());
+    output_.read(first, std::span(outputs).first(count));
+    screen_.expect(operand_, first, std::span(expectations).first(count));
+
+    Batch batch{{}, affordable_decisions(count)};
+    Sieve<Real> sieve;
+    for (Index start = 0; start < count; start += sieve.kSize) {
+      const Index size = std::min(sieve.kSize, count - start);
+      const Accuracy plain = sieve.sift(rule_, &outputs[start], &expectations[start], size);
+      batch.accuracy.merge(plain);
+      for (Index i = 0; i < size && plain.elements < size; ++i) {
+        if (sieve.is_left_over(i))
+          judge_element(first + start + i, outputs[start + i], expectations[start + i], batch);
       }
-      if (measure.verdict > Verdict::pass) ++accuracy.undecided;
-      const Excuse excuse = excuse_for(expected.circumstances, measure.verdict, contract_);
-      const Real share = measure.error > 0 ? measure.error / (expected.budget + measure.rounding) : 0;
-      if (measure.error > 0 && excuse == Excuse::none) {
-        accuracy.max_ulp =
-            std::max(accuracy.max_ulp, static_cast<double>(measure.error / rule_.ulp(expected.value)));
-        accuracy.budget_share = std::max(accuracy.budget_share, static_cast<double>(share));
-      }
-      if (!is_failure(measure.verdict)) continue;
-      TileFailure& failure = failures[{excuse, measure.verdict}];
-      failure.positions.push_back(first + i);
-      const bool is_spike = measure.verdict == Verdict::over_threshold;
-      failure.worst.keep_worse({is_spike ? measure.error / (expected.spike + measure.rounding) : share,
-                                first + i, expected, measure});
     }
 
     const std::scoped_lock lock(mutex_);
-    accuracy_.merge(accuracy);
-    for (const auto& [failure, tile] : failures) {
-      Record& record = failures_.try_emplace(failure, Record{BadRegion(output_.shape()), {}}).first->second;
-      record.region.add(tile.positions);
-      record.worst.keep_worse(tile.worst);
+    accuracy_.merge(batch.accuracy);
+    for (const auto& [failure, failing] : batch.failures) {
+      Record& record = records_.try_emplace(failure, Record{BadRegion(whole_shape_)}).first->second;
+      record.region.add(failing.positions, output_.shape(), origin_);
+      worst_[failure].keep_worse(failing.worst);
     }
+  }
+
+  void judge_element(Index position, double got, const Expected<Real>& expected, Batch& batch) const {
+    Accuracy& accuracy = batch.accuracy;
+    ++accuracy.elements;
+    Measure measure = rule_.measure(got, expected);
+    if (measure.verdict == Verdict::unsettled && batch.decisions_left-- > 0) {
+      const Precise error = Precise(got) - audited_truth(position, expected);
+      measure = rule_.compare(got, expected, static_cast<Real>(std::fabs(error.rounded())), 0);
+    }
+    if (measure.verdict > Verdict::pass) ++accuracy.undecided;
+    const Excuse excuse = excuse_for(expected.circumstances, measure.verdict, contract_);
+    const Real share = measure.error > 0 ? measure.error / (expected.budget + measure.rounding) : 0;
+    if (measure.error > 0 && excuse == Excuse::none) {
+      accuracy.max_ulp =
+          std::max(accuracy.max_ulp, static_cast<double>(measure.error / rule_.ulp(expected.value)));
+      accuracy.budget_share = std::max(accuracy.budget_share, static_cast<double>(share));
+    }
+    if (!is_failure(measure.verdict)) return;
+    auto& [positions, worst] = batch.failures[{excuse, measure.verdict}];
+    positions.add(position);
+    const bool is_spike = measure.verdict == Verdict::over_threshold;
+    worst.keep_worse({is_spike ? measure.error / (expected.spike + measure.rounding) : share, position,
+                      expected, measure});
   }
 
   Precise audited_truth(Index position, const Expected<Real>& expected) const {
@@ -226,38 +260,36 @@ class OutputJudge {
   const Screen<Real>& screen_;
   int operand_;
   TensorView output_;
+  Axes origin_;
+  Axes whole_shape_;
   const Contract& contract_;
   ElementRule<Real> rule_;
+  Records& records_;
   std::mutex mutex_;
   Accuracy accuracy_;
-  std::map<Failure, Record> failures_;
+  std::map<Failure, Candidate> worst_;
 };
 
-template <class Real>
-Judgement judge_outputs(const Screen<Real>& screen, const Op& op, const Case& item, const Contract& contract,
-                        const Tensors& outputs, Effort effort) {
-  const double audit_cost = op.work(item) * kAuditCostPerWork +
-                            (effort == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
-  Random random(item.seed);
-  Judgement judgement;
+std::vector<Violation> violations_in(const std::vector<Records>& by_operand, const Op& op) {
   std::map<Failure, Violation> widest;  // one failure on several outputs is shown on the one it hurts most
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    if (!is_written(op.access(item, operand))) continue;
-    OutputJudge<Real> output(screen, operand, outputs[operand], contract);
-    output.judge_all();
-    output.audit(audit_cost, random);
-    judgement.accuracy.merge(output.accuracy());
-    for (auto& [failure, violation] : output.violations(op, effort)) {
-      if (violation.bad_elements > widest[failure].bad_elements) widest[failure] = std::move(violation);
+    for (const auto& [failure, record] : by_operand[operand]) {
+      if (record.region.count() <= widest[failure].bad_elements) continue;
+      Violation& violation = widest[failure] = name_failure(failure);
+      if (const BlackBoxOp* black_box = as_black_box(op))
+        violation.summary = black_box_summary(failure, *black_box);
+      record.region.describe(op, operand, violation);
+      violation.worst = record.worst;
     }
   }
+  std::vector<Violation> violations;
   for (auto& [failure, violation] : widest) {
     // Beside a wrong element, or where a hazard is expected anyway, a spike tells nothing more.
     const bool overshadowed =
         failure.first != Excuse::none || widest.contains({Excuse::none, Verdict::outside_budget});
-    if (violation.kind != Kind::spike || !overshadowed) judgement.violations.push_back(std::move(violation));
+    if (violation.kind != Kind::spike || !overshadowed) violations.push_back(std::move(violation));
   }
-  return judgement;
+  return violations;
 }
 
 }  // namespace
@@ -269,11 +301,35 @@ void Accuracy::merge(const Accuracy& other) {
   budget_share = std::max(budget_share, other.budget_share);
 }
 
+Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
+                const TileReader& outputs, Effort effort) {
+  const Op& op = tiling.op();
+  const double audit_cost = op.work(tiling.item()) * kAuditCostPerWork +
+                            (effort == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
+  Random random(tiling.item().seed);
+  const Index audited = tiling.count() > 1 ? random.between(0, tiling.count() - 1) : 0;
+  Accuracy accuracy;
+  std::vector<Records> records(static_cast<std::size_t>(op.operand_count()));
+  for (Index number = 0; number < tiling.count(); ++number) {
+    const Tile tile = tiling.tile(number);
+    const Tensors given = inputs(tile);
+    const Tensors results = outputs(tile);
+    following(op.reference(tile.item(), given, contract), results).visit([&](const auto& screen) {
+      for (int operand = 0; operand < op.operand_count(); ++operand) {
+        if (!is_written(op.access(tile.item(), operand))) continue;
+        OutputJudge output(screen, operand, results[operand], tile.origin(operand),
+                           tiling.whole_shape(operand, results[operand]), contract, records[operand]);
+        accuracy.merge(output.judge_all(effort));
+        if (number == audited) output.audit(audit_cost, random);
+      }
+    });
+  }
+  return {accuracy, violations_in(records, op)};
+}
+
 Judgement judge(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
                 const Tensors& outputs, Effort effort) {
-  return following(op.reference(item, inputs, contract), outputs).visit([&](const auto& screen) {
-    return judge_outputs(screen, op, item, contract, outputs, effort);
-  });
+  return judge(Tiling(op, item), contract, reader_of(inputs), reader_of(outputs), effort);
 }
 
 bool stays_unexplained(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "reference/op.hpp"
+#include "reference/tiling.hpp"
 #include "reference/violation.hpp"
 
 namespace ulpfuzz {
@@ -30,6 +30,10 @@ struct Judgement {
 // Throws EnvironmentError if the screen disagrees with Boost.Multiprecision on an element that it audits.
 Judgement judge(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
                 const Tensors& outputs, Effort effort);
+
+// The same, with only one tile in host memory at a time.
+Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
+                const TileReader& outputs, Effort effort);
 
 // Whether this contract leaves one element a defect, or says nothing of it, by the screen alone.
 bool stays_unexplained(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,

@@ -57,19 +57,29 @@ bool is_defect(const Violation& violation) { return violation.severity == Severi
 
 void name_nearest_contract(const Op& op, const Case& item, const Contract& declared, const Tensors& inputs,
                            const Tensors& outputs, std::vector<Violation>& violations) {
+  name_nearest_contract(Tiling(op, item), declared, reader_of(inputs), reader_of(outputs), violations);
+}
+
+void name_nearest_contract(const Tiling& tiling, const Contract& declared, const TileReader& inputs,
+                           const TileReader& outputs, std::vector<Violation>& violations) {
+  const Op& op = tiling.op();
+  const Case& item = tiling.item();
   const auto first = std::ranges::find_if(violations, is_defect);
   if (first == violations.end()) return;
   const int operand = item.operand_number(first->operand);
-  for (const Concession& concession : concessions(declared, inputs.front().dtype, outputs[operand].dtype,
-                                                  op.access(item, operand), first->kind)) {
+  const Tile tile = tiling.holding(operand, first->worst.value().at);
+  const Axes worst = relative_to(tile.origin(operand), first->worst.value().at);
+  for (const Concession& concession :
+       concessions(declared, item.operands.front().dtype, item.operands[operand].dtype,
+                   op.access(item, operand), first->kind)) {
     // An estimate lets input rounding explain any small error, even in an op that has no products to sum.
     if (concession.symptom == "tf32" && as_black_box(op) != nullptr && !op.axis_with(0, DimRole::reduction))
       continue;
     // The worst element rules most contracts out at once.
-    if (stays_unexplained(op, item, concession.contract, inputs, outputs, operand, first->worst.value().at))
+    if (stays_unexplained(op, tile.item(), concession.contract, inputs(tile), outputs(tile), operand, worst))
       continue;
     const std::vector<Violation> left =
-        judge(op, item, concession.contract, inputs, outputs, Effort::search).violations;
+        judge(tiling, concession.contract, inputs, outputs, Effort::search).violations;
     if (std::ranges::any_of(
             left, [](const Violation& each) { return is_defect(each) || each.kind == Kind::spike; }))
       continue;

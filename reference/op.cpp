@@ -67,6 +67,14 @@ std::optional<int> Op::axis_with(int operand, DimRole role) const {
   return std::nullopt;
 }
 
+std::optional<int> Op::axis_along(int operand, std::size_t dim) const {
+  const DimSpec& spec = schema_.dims[dim];
+  if (spec.role == DimRole::row) return axis_with(operand, DimRole::row);  // which may be a derived dim
+  const std::vector<std::string>& axes = schema_.operands[operand].axes;
+  const auto found = std::ranges::find(axes, spec.name);
+  return found != axes.end() ? std::optional(static_cast<int>(found - axes.begin())) : std::nullopt;
+}
+
 Case Op::default_case() const {
   Case item{.op = schema_.name};
   for (const DimSpec& dim : schema_.dims) item.dims.push_back({dim.name, dim.fallback});
@@ -148,6 +156,16 @@ Index Op::terms(const Case& item) const {
 }
 
 bool Op::rows_are_independent(const Case& /*item*/) const { return true; }
+
+bool Op::splits_along(const Case& item, std::size_t dim) const {
+  const DimRole role = schema_.dims[dim].role;
+  if (role == DimRole::reduction || (role == DimRole::row && !rows_are_independent(item))) return false;
+  for (int operand = 0; operand < operand_count(); ++operand) {
+    if (!axis_along(operand, dim) && (role != DimRole::row || is_written(access(item, operand))))
+      return false;
+  }
+  return true;
+}
 
 DType Op::usual_dtype(DType main, int operand) const {
   return schema_.operands[operand].content == Content::labels ? DType::i64 : main;

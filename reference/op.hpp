@@ -69,6 +69,7 @@ class Op {
   int operand_count() const { return static_cast<int>(schema_.operands.size()); }
   const DimSpec& dim_on(int operand, int axis) const;
   std::optional<int> axis_with(int operand, DimRole role) const;  // the last such axis
+  std::optional<int> axis_along(int operand, std::size_t dim) const;
 
   Case default_case() const;
 
@@ -95,6 +96,10 @@ class Op {
   // Whether a slice along the row dim can be rerun alone, to the same values in the outputs that have that
   // dim.
   virtual bool rows_are_independent(const Case& item) const;
+
+  // Whether a stretch of this dim is a case of its own, with the same true values and budgets. By default,
+  // independent rows that every output has, and a dim that every operand has and nothing sums over.
+  virtual bool splits_along(const Case& item, std::size_t dim) const;
 
   virtual Access access(const Case& item, int operand) const;
 

@@ -29,11 +29,15 @@ struct Expected {
   unsigned circumstances = 0;
 };
 
-// The relative error of one operation of the screen, and what it can lose to underflow.
+// The relative error of one operation of the screen, and a bound on what it can lose to underflow. In double
+// that is far above the least, since Intel's processors are very slow on the subnormal multiples of that.
 template <class Real>
 constexpr Real kScreenRoundoff = std::numeric_limits<Real>::epsilon() / 2;
 template <class Real>
-constexpr Real kScreenUnderflow = std::numeric_limits<Real>::min();
+constexpr Real kScreenUnderflow = std::is_same_v<Real, double> ? 0x1p-800 : std::numeric_limits<Real>::min();
+
+// So many expectations stay in a core's cache until they are judged.
+constexpr Index kCachedBatch = Index{1} << 11;
 
 // Every member may be called from several threads at once.
 template <class Real>
@@ -43,6 +47,9 @@ class Screen {
 
   // The elements of an operand from position `first` on.
   virtual void expect(int operand, Index first, std::span<Expected<Real>> elements) const = 0;
+
+  // How many elements it is best asked for at once.
+  virtual Index batch_size() const { return Index{1} << 15; }
 
   // One element that the screen found finite.
   virtual Precise exact(int operand, Index position) const = 0;

@@ -120,10 +120,10 @@ class Sweeper {
     for (Index turn = next_run_++; turn < count; turn = next_run_++) {
       const PatternRun run = runs_[turn * kScatteringStep % count];
       write_patterns(run, inputs.front());
-      execution.run(kNanPoison, Arena::kFirst);
-      if (arena.find_trespass(Arena::kFirst)) trespasses_ = true;
+      execution.run(kNanPoison, kFirstRun);
+      if (arena.find_trespass(kFirstRun)) trespasses_ = true;
       tally.add(subject_.op().reference(item_, inputs, execution.contract()), execution.contract(),
-                arena.outputs(Arena::kFirst).back(), run, inputs_ <= kMostInputsDecidedWhole);
+                arena.outputs(kFirstRun).back(), run, inputs_ <= kMostInputsDecidedWhole);
       if (on_progress) on_progress(static_cast<double>(turn + 1) / static_cast<double>(count));
     }
     const std::scoped_lock lock(mutex_);

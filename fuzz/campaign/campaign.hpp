@@ -30,6 +30,10 @@ struct CampaignSettings {
   int lanes = 1;          // of each worker
   double deadline = kDefaultDeadline;
   double minimizing_share = kDefaultMinimizingShare;
+  double giant_share = 0;
+  bool guided = true;
+  std::vector<std::string> focus_dims;  // this and the next as `parse_focus` takes them
+  std::vector<std::string> focus_dtypes;
   bool stop_at_defect = false;
   std::function<bool(const Finding&)> is_known = [](const Finding&) { return false; };  // it stops nothing
 

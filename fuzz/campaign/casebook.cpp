@@ -93,15 +93,23 @@ void Casebook::keep_suspect(Finding suspect, int seat) {
   if ((*group.files_kept)++ < kMostHitFiles || group.suspects == 1) save_finding(suspect, folder);
 }
 
-std::optional<int> Casebook::start_confirming(const std::string& group, double now) {
-  Group& entry = groups_[group];
-  if (!entry.bugs.empty() || entry.tries >= tries_allowed(now)) return std::nullopt;
-  return entry.tries++;
+bool Casebook::is_news(const Finding& suspect) const {
+  const Violation& violation = suspect.violation;
+  const std::string name = group_of(suspect.item.target, violation);
+  const auto found = groups_.find(name);
+  if (found == groups_.end() || found->second.bugs.empty()) return true;
+  const Group& group = found->second;
+  const auto is_new = [&](const Launch& launch) { return !group.kernels.contains(launch.kernel); };
+  return violation.severity == Severity::defect && violation.worst && !violation.stage &&
+         group.bugs.size() < kMostBugsPerGroup && group.outputs.size() == group.bugs.size() &&
+         !group.outputs.contains(violation.operand) && std::ranges::any_of(suspect.launches, is_new) &&
+         !is_explained(name, traits_of(suspect.item, suspect.launches));
 }
 
-bool Casebook::is_confirmed(const std::string& group) const {
-  const auto found = groups_.find(group);
-  return found != groups_.end() && !found->second.bugs.empty();
+std::optional<int> Casebook::start_confirming(const Finding& suspect, double now) {
+  Group& group = groups_[group_of(suspect.item.target, suspect.violation)];
+  if (!is_news(suspect) || group.tries >= tries_allowed(now)) return std::nullopt;
+  return group.tries++;
 }
 
 void Casebook::acquit(const Finding& suspect) {
@@ -127,6 +135,8 @@ std::size_t Casebook::add_bug(const Finding& finding, int seat, double now) {
                         bugs_++,
                         seat});
   group.hits.resize(group.bugs.size());
+  group.outputs.insert(violation.operand);
+  for (const Launch& launch : finding.launches) group.kernels.insert(launch.kernel);
   return group.bugs.size() - 1;
 }
 

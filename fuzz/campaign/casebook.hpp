@@ -33,9 +33,11 @@ class Casebook {
   // Saves it, unless its group has enough. Throws EnvironmentError.
   void keep_suspect(Finding suspect, int seat);
 
+  // Whether it would be a new finding: the first of its group, or one in another output from another kernel.
+  bool is_news(const Finding& suspect) const;
+
   // How many times its group has been tried alone, if it should be once more; which is then counted.
-  std::optional<int> start_confirming(const std::string& group, double now);
-  bool is_confirmed(const std::string& group) const;
+  std::optional<int> start_confirming(const Finding& suspect, double now);
 
   // The try said nothing, as the case could not run.
   void forget_try(const std::string& group) { --groups_[group].tries; }
@@ -92,6 +94,8 @@ class Casebook {
     std::optional<Index> files_kept;
     Index suspects = 0;
     int tries = 0;
+    std::set<std::string> outputs;  // this and the next are of the bugs found since the run last began
+    std::set<std::string> kernels;
     std::vector<Stranger> strangers;
     int strangers_examined = 0;
   };

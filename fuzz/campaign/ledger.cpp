@@ -78,8 +78,7 @@ void Ledger::add_suspect(const Finding& suspect, int seat) {
   const auto is_alike = [&](const Finding& each) {
     return each.item.target == suspect.item.target && each.violation.same_failure(suspect.violation);
   };
-  if (!casebook.is_confirmed(group_of(suspect.item.target, suspect.violation)) &&
-      std::ranges::count_if(waiting, is_alike) < kMostWaitingPerGroup)
+  if (casebook.is_news(suspect) && std::ranges::count_if(waiting, is_alike) < kMostWaitingPerGroup)
     waiting.push_back(suspect);
 }
 

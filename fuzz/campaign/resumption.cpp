@@ -33,6 +33,9 @@ Summary new_run(const CampaignSettings& settings, const std::string& request) {
 std::string request_of(const CampaignSettings& settings) {
   std::set<std::string> facts{
       fmt::format("{} {} {} {}", version(), settings.seconds, settings.runs, settings.deadline)};
+  for (const std::string& dims : settings.focus_dims) facts.insert("dims " + dims);
+  for (const std::string& dtypes : settings.focus_dtypes) facts.insert("dtypes " + dtypes);
+  if (!settings.guided) facts.insert("unguided");
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable
   if (std::getenv("ULPFUZZ_MEMORY_LIMIT") != nullptr) facts.insert(std::to_string(MemoryWatch::limit()));
   for (const Target* target : settings.targets)

@@ -139,6 +139,14 @@ class Searcher {
              {"deadline", settings_.deadline},
              {"keeps_score", settings_.keeps_score},
              {"heeds_clock", settings_.runs == kNoRunLimit},
+             {"guided", settings_.guided},
+             {"dims", settings_.focus_dims},
+             {"dtypes", settings_.focus_dtypes},
+             {"giants",
+              {{"share", settings_.giant_share},
+               {"elapsed", monotonic_seconds() - began_at_},
+               {"spent", seconds_on_dense_giants_},
+               {"length", ledger_.ends_at() - began_at_}}},
              {"corpus", bytes_json(settings_.corpus_folder())},
              {"given", Json::array()},
              {"features", ledger_.features.text()},
@@ -243,6 +251,7 @@ class Searcher {
     target.merge({.tally = tally,
                   .coverage = coverage_from_json(message.at("coverage")),
                   .seconds = message.at("seconds")});
+    if (message.value("dense_giant", false)) seconds_on_dense_giants_ += message.at("seconds").get<double>();
     ledger_.backoff.note_search(name, message.at("seconds"));
     const Index runs = tally.cases + tally.unsupported + tally.out_of_memory;
     ledger_.runs_done += runs;
@@ -311,6 +320,8 @@ class Searcher {
   bool is_starved_ = false;  // the last setback was for lack of memory
   std::string last_cause_;
   std::string starvation_;
+  double began_at_ = monotonic_seconds();
+  double seconds_on_dense_giants_ = 0;
   double ended_at_ = 0;
   std::optional<double> down_since_;
 

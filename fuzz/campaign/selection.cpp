@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
+#include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/check/environment.hpp"
+#include "fuzz/search/shapes.hpp"
 #include "kernels/runtime/catalog.hpp"
 
 namespace ulpfuzz {
@@ -44,6 +46,14 @@ void select_matching(const std::string& pattern, Selection& selection) {
   }
 }
 
+void require_cases(const Subject& subject) {
+  subject.validate(subject.default_case());
+  for (int size = 0; size < kSizeClasses; ++size) {
+    if (has_cases(subject, static_cast<SizeClass>(size))) return;
+  }
+  throw InputError("every such case is too large for a search; `check` takes one");
+}
+
 }  // namespace
 
 Selection select_targets(const std::vector<std::string>& patterns) {
@@ -60,6 +70,31 @@ Selection select_targets(const std::vector<std::string>& patterns) {
         fmt::format("Kernel names will not guide the search: {}.", gpu.trace_problem));
   }
   return selection;
+}
+
+void keep_to_focus(const Focus& focus, Selection& selection) {
+  if (focus.empty()) return;
+  std::vector<std::string> dims;
+  std::vector<std::string> misfits;
+  std::erase_if(selection.targets, [&](const Target* target) {
+    const Subject& subject = subject_named(target->name);
+    for (const DimSpec& dim : subject.op().schema().dims) {
+      if (std::ranges::count(dims, dim.name) == 0) dims.push_back(dim.name);
+    }
+    try {
+      require_cases(focus.narrow(subject));
+      return false;
+    } catch (const InputError& error) {
+      misfits.push_back(fmt::format("{}: {}", target->name, error.what()));
+      return true;
+    }
+  });
+  for (const DimLimit& limit : focus.dims) within("--dims", [&] { find_name("dim", limit.dim, dims); });
+  if (selection.targets.empty()) throw InputError("--dims and --dtype leave no case of " + misfits.front());
+  if (!misfits.empty()) {
+    selection.notices.push_back(
+        fmt::format("Leaving out {}; for one, {}.", counted(std::ssize(misfits), "target"), misfits.front()));
+  }
 }
 
 void require_device(const Target& target) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/runtime/target.hpp"
+#include "fuzz/search/focus.hpp"
 
 namespace ulpfuzz {
 
@@ -17,6 +17,9 @@ struct Selection {
 // With no pattern: every real GPU target, or every real CPU target where there is no GPU.
 // Throws EnvironmentError if a pattern matches only targets that cannot run here.
 Selection select_targets(const std::vector<std::string>& patterns);
+
+// Leaves out the targets that have no such case. Throws InputError if that is all, or if no op has a dim.
+void keep_to_focus(const Focus& focus, Selection& selection);
 
 // Throws EnvironmentError, saying why, if the target's device is missing.
 void require_device(const Target& target);

@@ -99,7 +99,7 @@ class Triage {
   std::optional<Outcome> confirm(const Finding& suspect) {
     const std::string group = group_of(suspect.item.target, suspect.violation);
     auto lock = ledger_.lock();
-    const std::optional<int> tries = ledger_.casebook.start_confirming(group, ledger_.elapsed());
+    const std::optional<int> tries = ledger_.casebook.start_confirming(suspect, ledger_.elapsed());
     lock.unlock();
     if (!tries) return std::nullopt;
     std::optional<Outcome> outcome =
@@ -120,8 +120,8 @@ class Triage {
   void record(const Case& item, const Outcome& outcome) {
     const auto lock = ledger_.lock();
     for (const Violation& violation : outcome.violations) {
-      if (!ledger_.casebook.is_confirmed(group_of(item.target, violation)))
-        ledger_.add_finding({item, violation, outcome.launches}, seat_);
+      const Finding finding{item, violation, outcome.launches};
+      if (ledger_.casebook.is_news(finding)) ledger_.add_finding(finding, seat_);
     }
   }
 

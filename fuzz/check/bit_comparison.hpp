@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "reference/op.hpp"
+#include "reference/tiling.hpp"
 #include "reference/violation.hpp"
 
 namespace ulpfuzz {
@@ -17,6 +17,8 @@ enum class Look {
 // The caller names the kind.
 std::optional<Violation> compare_outputs(const Op& op, const Case& item, const Tensors& left,
                                          const Tensors& right, Look look);
+std::optional<Violation> compare_outputs(const Tiling& tiling, const TileReader& left,
+                                         const TileReader& right, Look look);
 
 std::uint64_t hash_outputs(const Op& op, const Case& item, const Tensors& tensors);
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
-#include "fuzz/check/execution.hpp"
-#include "fuzz/check/outcome.hpp"
+#include "fuzz/check/case_check.hpp"
+#include "fuzz/check/residency.hpp"
 
 namespace ulpfuzz {
 
@@ -17,17 +17,16 @@ struct CaseRun {
   Tensors outputs;
 };
 
-// Names a difference between two runs on the same input.
-Violation nondeterminism(const Violation& difference, const Contract& contract);
-
 // For one thread at a time. It keeps its memory and library handles from case to case.
 class Checker {
  public:
+  explicit Checker(const Residency& residency = {}) : residency_(residency) {}
+
   // The case is valid. Throws DeviceFault, after which the process can use the GPU no more.
-  Outcome check(const Case& item, Effort effort) { return check_and_show(item, effort).outcome; }
+  Outcome check(const Case& item, Effort effort) { return check_case(item, effort, false).outcome; }
 
   // The same, with the tensors of the first run unless the case is a pipeline's.
-  CaseRun check_and_show(const Case& item, Effort effort);
+  CaseRun check_and_show(const Case& item, Effort effort) { return check_case(item, effort, true); }
 
   // A stage of a pipeline, on these inputs in place of its recipes. With no effort it is only run, once.
   CaseRun run_stage(const Subject& subject, const Case& item, const Tensors& inputs,
@@ -36,15 +35,21 @@ class Checker {
  private:
   template <class Body>
   CaseRun guarded(DeviceKind device, Body body);
+  CaseRun check_case(const Case& item, Effort effort, bool shows);
+  Outcome check_resident(const Subject& subject, const Case& item, Effort effort);
   CaseRun run_call(const Subject& subject, const Case& item, const Tensors* given,
                    std::optional<Effort> effort);
 
   struct Arenas {
-    explicit Arenas(Queue& queue) : whole(queue), row(queue) {}
+    explicit Arenas(Queue& queue) : whole(queue), row(queue), resident(queue) {}
     Arena whole;
     Arena row;
+    ResidentArena resident;
   };
 
+  Arenas& arenas_for(DeviceKind device);
+
+  Residency residency_;
   Lane lane_;
   std::array<std::optional<Arenas>, 2> arenas_;  // by device
 };

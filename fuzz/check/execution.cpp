@@ -1,8 +1,8 @@
 #include "fuzz/check/execution.hpp"
 
-#include <mutex>
-
 #include "core/fill.hpp"
+#include "core/quantity.hpp"
+#include "fuzz/check/residency.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
@@ -11,56 +11,19 @@ namespace {
 // Smaller inputs are made on the host sooner than a GPU can be asked for them.
 constexpr Index kFewestElementsForGpu = Index{1} << 17;
 
-std::mutex one_at_a_time;
-
-// A library's error may only echo a kernel's fault, which this then throws in its place.
-template <class Body>
-void run_and_reveal_faults(Queue& queue, Body body) {
-  try {
-    body();
-  } catch (const DeviceFault&) {
-    throw;
-  } catch (...) {
-    queue.synchronize();
-    throw;
-  }
-}
-
 }  // namespace
-
-template <class Body>
-void Execution::in_target(Watch::Stage stage, Body body) {
-  // The wait for a turn does not count towards the deadline.
-  const std::unique_lock turn =
-      takes_turns_ ? std::unique_lock(one_at_a_time) : std::unique_lock<std::mutex>();
-  InTarget inside(stage, cost_);
-  try {
-    run_and_reveal_faults(queue_, body);
-  } catch (const DeviceFault&) {
-    inside.stay();
-    throw;
-  }
-}
 
 Execution::Execution(const Subject& subject, const Case& item, Lane& lane, Arena& arena)
     : item_(item),
-      placements_(subject.placements(item)),
-      cost_(subject.cost(item)),
-      takes_turns_((subject.target().abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0),
       device_(subject.target().device),
       queue_(lane.queue(device_)),
       arena_(arena),
-      call_(subject.target(), item, placements_) {
-  if (subject.pipeline() != nullptr)
-    throw UnsupportedCase("a pipeline is many calls; minimize cuts it to one");
-  in_target(Watch::Stage::prepare, [&] { call_.prepare(lane); });
-  arena_.place(placements_, call_.workspace_bytes());
-}
-
-Execution::~Execution() {
-  if (std::uncaught_exceptions() > 0) return;  // after a fault, the lane must stay on record as it was
-  const InTarget inside(Watch::Stage::run, cost_);
-  call_.release();
+      call_(subject, item, lane) {
+  // A case that is too large for this is still valid where it can stay on the device.
+  if (const double bytes = held_host_bytes(subject, item); bytes > static_cast<double>(case_memory_limit()))
+    throw UnsupportedCase("this needs its tensors in host memory, where they would take " +
+                          describe_bytes(bytes));
+  arena_.place(call_.placements(), call_.workspace_bytes());
 }
 
 void Execution::make_inputs() {
@@ -78,7 +41,7 @@ void Execution::take_inputs(const Tensors& given) {
 void Execution::write_inputs() {
   const Tensors inputs = arena_.inputs();
   for (int index = 0; index < std::ssize(inputs); ++index) {
-    if (!is_read(placements_[index].access)) continue;
+    if (!is_read(call_.placements()[index].access)) continue;
     if (given_) {
       copy_elements((*given_)[index], inputs[index]);
       continue;
@@ -97,16 +60,11 @@ void Execution::generate_input(int index, const TensorView& input) {
   }
 }
 
-std::vector<Launch> Execution::run(Poison poison, Arena::Result result) {
+std::vector<Launch> Execution::run(Poison poison, RunResult result) {
+  arena_.make_room_for(result);
   arena_.upload(poison);
-  queue_.take_launches();
-  std::vector<Launch> launches;
-  in_target(Watch::Stage::run, [&] {
-    call_.run(arena_.device_addresses(), arena_.workspace());
-    launches = queue_.take_launches();
-    arena_.download(result);
-    queue_.synchronize();
-  });
+  std::vector<Launch> launches =
+      call_.run(arena_.device_addresses(), arena_.workspace(), [&] { arena_.download(result); });
   arena_.mend_inputs([&] { write_inputs(); });
   return launches;
 }

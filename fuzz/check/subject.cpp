@@ -14,10 +14,10 @@
 #include "fuzz/check/file_operands.hpp"
 #include "fuzz/check/given_outputs.hpp"
 #include "fuzz/check/limits.hpp"
+#include "fuzz/check/residency.hpp"
 #include "fuzz/check/watch.hpp"
 #include "fuzz/custom/module_op.hpp"
 #include "fuzz/pipeline/pipeline.hpp"
-#include "kernels/runtime/arena.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
 #include "kernels/runtime/target_call.hpp"
@@ -68,6 +68,19 @@ Subject::Subject(const Target& target)
   });
 }
 
+Subject Subject::narrowed(const std::vector<DimLimit>& dims, const std::vector<DType>& dtypes) const {
+  Subject narrow = *this;
+  TargetLimits limits = target_.limits;
+  limits.dims.insert(limits.dims.end(), dims.begin(), dims.end());
+  narrow.limits_ = std::make_shared<const Limits>(limits, op_.schema());
+  std::erase_if(narrow.signatures_, [&](const Signature& each) {
+    return !dtypes.empty() && std::ranges::count(dtypes, each.front()) == 0;
+  });
+  if (narrow.signatures_.empty())
+    throw InputError(fmt::format("its dtypes are {}", fmt::join(target_.dtypes, " | ")));
+  return narrow;
+}
+
 Signature Subject::parse_signature(std::string_view text) const {
   const std::vector<std::string> names = split(text, ',');
   if (names.size() != 1 && std::ssize(names) != op_.operand_count()) {
@@ -116,7 +129,8 @@ void Subject::validate(const Case& item) const {
     throw InputError(
         fmt::format("the case needs {:.3g} operations, over the limit of 2^42 ({:.3g})", work, kMostWork));
   }
-  require_host_memory(Arena::host_bytes(placements(item), target_.device) + op_.reference_bytes(item));
+  if (held_host_bytes(*this, item) > static_cast<double>(case_memory_limit()))
+    require_host_memory(Residency{}.host_bytes(*this, item));
 }
 
 std::optional<std::string> Subject::declared_refusal(const Case& item, const Placements& placed) const {
@@ -162,7 +176,9 @@ double Subject::cost(const Case& item) const {
     if (placement.access == Access::absent) continue;
     const double per_element = is_written(placement.access) ? (wide ? 120 : 35) : 10;
     total += per_element * static_cast<double>(element_count(placement.geometry.shape));
-    total += static_cast<double>(placement.geometry.span() * size_of(placement.dtype));
+    const auto bytes = static_cast<double>(placement.geometry.span() * size_of(placement.dtype));
+    // A giant's memory is filled and scanned by the GPU.
+    total += on_cpu || bytes <= 0x1p31 ? bytes : bytes / 100;
   }
   return total + loop_count(item) / 8;
 }

@@ -28,6 +28,10 @@ class Subject {
   const Limits& limits() const { return *limits_; }
   const Pipeline* pipeline() const { return pipeline_; }  // null for a target of one op
 
+  // With further limits on its dims, and only these dtypes of its first operand, if any are given. Throws
+  // InputError if no case is left.
+  Subject narrowed(const std::vector<DimLimit>& dims, const std::vector<DType>& dtypes) const;
+
   // When one dtype is named for the whole case.
   Signature usual_signature(DType main) const;
 

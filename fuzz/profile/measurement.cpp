@@ -100,7 +100,7 @@ ErrorBand error_against_truth(const ElementRule<Real>& rule, double got, const E
 ErrorProfile profile_against_truth(const Op& op, const Case& item, const Contract& contract,
                                    const Arena& arena, int operand, Yardstick yardstick) {
   const Tensors inputs = arena.inputs();
-  const Tensors outputs = arena.outputs(Arena::kLater);
+  const Tensors outputs = arena.outputs(kLaterRun);
   const TensorView& output = outputs[operand];
   return following(op.reference(item, inputs, contract), outputs)
       .visit([&]<class Real>(const Screen<Real>& screen) {
@@ -117,8 +117,8 @@ ErrorProfile profile_against_truth(const Op& op, const Case& item, const Contrac
 }
 
 ErrorProfile profile_between_runs(const Op& op, const Arena& arena, int operand) {
-  const TensorView earlier = arena.outputs(Arena::kFirst)[operand];
-  const TensorView later = arena.outputs(Arena::kLater)[operand];
+  const TensorView earlier = arena.outputs(kFirstRun)[operand];
+  const TensorView later = arena.outputs(kLaterRun)[operand];
   const Format format = format_of(earlier.dtype);
   ProfileBuilder builder(op, operand, earlier.shape(), Yardstick::other_run);
   return builder.build([&](Index first, std::span<ErrorBand> errors) {
@@ -160,11 +160,11 @@ Profiled measure_profile(const Case& item, const Violation& violation) {
   // A leak shows as a difference between two poisons, and chance as one between two runs.
   const bool compares = violation.kind == Kind::nondeterministic || violation.kind == Kind::memory;
   const Yardstick yardstick = violation.kind == Kind::spike ? Yardstick::spike_threshold : Yardstick::budget;
-  if (compares) execution.run(kNanPoison, Arena::kFirst);
+  if (compares) execution.run(kNanPoison, kFirstRun);
   const auto runs =
       static_cast<int>(std::clamp(kCostOfProfileRetries / subject.cost(item), 1.0, kMostProfileRuns));
   for (int done = 0; done < runs; ++done) {
-    execution.run(violation.kind == Kind::memory ? kFinitePoison : kNanPoison, Arena::kLater);
+    execution.run(violation.kind == Kind::memory ? kFinitePoison : kNanPoison, kLaterRun);
     ErrorProfile profile =
         compares ? profile_between_runs(subject.op(), arena, operand)
                  : profile_against_truth(subject.op(), item, execution.contract(), arena, operand, yardstick);

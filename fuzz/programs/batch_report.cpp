@@ -1,7 +1,6 @@
 #include "fuzz/programs/batch_report.hpp"
 
 #include "fuzz/check/finding.hpp"
-#include "fuzz/search/size_class_names.hpp"
 #include "fuzz/summary/summary.hpp"
 
 namespace ulpfuzz {
@@ -10,7 +9,7 @@ namespace {
 constexpr Index kSuspectsSentAtOnce = 32;
 constexpr double kSecondsBetweenLaterSuspects = 20;
 
-void count_coverage(const Case& item, SizeClass size, Coverage& coverage) {
+void count_coverage(const Case& item, std::string_view size, Coverage& coverage) {
   const Op& op = subject_named(item.target).op();
   std::set<std::string_view> dtypes;
   std::set<std::string_view> layouts;
@@ -25,7 +24,7 @@ void count_coverage(const Case& item, SizeClass size, Coverage& coverage) {
     if (layout.offset > 0) layouts.insert("offset");
     if (layout.broadcast != 0) layouts.insert("broadcast");
   }
-  ++coverage.sizes[std::string(kSizeClassNames.at(static_cast<std::size_t>(size)))];
+  ++coverage.sizes[std::string(size)];
   for (const std::string_view name : dtypes) ++coverage.dtypes[std::string(name)];
   for (const std::string_view name : layouts) ++coverage.layouts[std::string(name)];
 }
@@ -65,7 +64,7 @@ void BatchReporter::send_suspects(const Case& item, const Outcome& outcome) {
   }
 }
 
-Index BatchReporter::send_progress(std::span<const Trial> trials, SizeClass size, Json progress) {
+Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_view size, Json progress) {
   progress.update({{"type", "progress"},
                    {"target", trials.front().item.target},
                    {"kernels", Json::array()},

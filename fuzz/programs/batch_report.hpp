@@ -28,7 +28,7 @@ class BatchReporter {
   void send_suspects(const Case& item, const Outcome& outcome);
 
   // `progress` holds the caller's own fields. Returns the number of groups that are new to this worker.
-  Index send_progress(std::span<const Trial> trials, SizeClass size, Json progress);
+  Index send_progress(std::span<const Trial> trials, std::string_view size, Json progress);
 
  private:
   struct Group {

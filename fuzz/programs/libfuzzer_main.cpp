@@ -42,7 +42,7 @@ int run(std::vector<std::string> arguments) {
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
 
   keep_freed_memory();
-  Search search(selection.targets, false, 0);
+  Search search(selection.targets, 0, {});
   Checker checker;
   return run_libfuzzer(
       std::move(arguments), search, [&](const Search::Batch& batch, std::span<std::uint8_t> counters) {

@@ -58,11 +58,13 @@ class Link {
   }
 
   // An exception ends the process inside `or_end`, while the flight is still on record.
-  CaseRun check(Checker& checker, FlightRecorder::Flight& flight, const Case& item, Effort effort) {
+  CaseRun check(Checker& checker, FlightRecorder::Flight& flight, const Case& item, Effort effort,
+                bool shows = false) {
     const std::string text = compact_text(to_json(item));
     flight.take_off(text);
-    return or_end([&] { return checker.check_and_show(item, effort); },
-                  std::string_view(text).substr(0, kLongestInput));
+    return or_end(
+        [&] { return shows ? checker.check_and_show(item, effort) : CaseRun{checker.check(item, effort)}; },
+        std::string_view(text).substr(0, kLongestInput));
   }
 
   Channel channel;

@@ -1,5 +1,6 @@
 #include "fuzz/programs/search_job.hpp"
 
+#include "core/parallel.hpp"
 #include "core/source_json.hpp"
 #include "fuzz/campaign/background_lanes.hpp"
 #include "fuzz/campaign/corpus_folder.hpp"
@@ -8,6 +9,8 @@
 #include "fuzz/programs/libfuzzer_driver.hpp"
 #include "fuzz/scoreboard/judges.hpp"
 #include "fuzz/search/feature_set.hpp"
+#include "fuzz/search/giants.hpp"
+#include "fuzz/search/size_class_names.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
 
@@ -16,6 +19,12 @@ namespace {
 
 constexpr double kUnsupportedCost = 100e3;
 constexpr Index kFeaturesWorthAGroup = 10;
+
+// The worker that confirms a giant needs as much memory again.
+constexpr double kGiantsDeviceShare = 0.45;
+constexpr double kGiantsHostShare = 0.25;
+constexpr double kLongestGiant = 300;
+constexpr double kModelLanes = 16;
 
 // A scoreboard has to reach every target within a minute.
 constexpr Index kLargestScoredBatch = 32;
@@ -33,6 +42,32 @@ std::filesystem::path path_from_bytes(const Json& json) {
   return std::string(bytes.begin(), bytes.end());
 }
 
+Search::Style style_of(const Json& job) {
+  return {.expands = true,
+          .evenly = job.at("keeps_score"),
+          .guided = job.at("guided"),
+          .focus = parse_focus(job.at("dims"), job.at("dtypes"))};
+}
+
+GiantSchedule giant_schedule(const Search& search, const Json& job) {
+  const Json& giants = job.at("giants");
+  GiantSchedule::Settings settings{.share = giants.at("share")};
+  // Where a seed has to repeat, the model stands in for the clock.
+  if (job.at("heeds_clock")) {
+    settings = {settings.share, giants.at("elapsed"), giants.at("spent"), giants.at("length"),
+                kModelLanes / std::min(job.at("lanes").get<double>(), kModelLanes)};
+  }
+  const std::vector<const Subject*> subjects = search.subjects();
+  const auto is_on_gpu = [](const Subject* each) { return each->target().device == DeviceKind::cuda; };
+  const auto memory = static_cast<double>(
+      std::ranges::any_of(subjects, is_on_gpu) ? device(DeviceKind::cuda).info().memory : 0);
+  return {subjects,
+          settings,
+          {memory * kGiantsDeviceShare, static_cast<double>(case_memory_limit()) * kGiantsHostShare,
+           kLongestGiant},
+          job.at("seed")};
+}
+
 class SearchJob {
  public:
   SearchJob(Link& link, const Json& job)
@@ -43,13 +78,13 @@ class SearchJob {
         deadline_(job.at("deadline")),
         keeps_score_(job.at("keeps_score")),
         heeds_clock_(job.at("heeds_clock")),
-        search_(targets_of(job), true, seed_, keeps_score_),
+        search_(targets_of(job), seed_, style_of(job)),
+        giants_(giant_schedule(search_, job)),
         features_(job.at("features").get<std::string>()),
         corpus_(path_from_bytes(job.at("corpus")), seed_),
         reporter_(link.channel),
         pool_(job.at("lanes")),
-        // A scoreboard times each batch, so nothing may run beside it.
-        background_(job.at("lanes"), keeps_score_ ? 0 : background_lanes_for(job.at("lanes"))) {
+        background_(lanes_in_background(job.at("lanes"))) {
     search_.stored_input = [this](const Target& target) { return corpus_.take(target.name); };
     for (const Json& file : job.at("given")) given_.emplace_back(given_.size(), path_from_bytes(file));
     take_advice(job.at("advice"));
@@ -105,6 +140,13 @@ class SearchJob {
   }
 
  private:
+  BackgroundLanes lanes_in_background(int lanes) const {
+    // A scoreboard times each batch, so nothing may run beside it.
+    if (keeps_score_ || background_lanes_for(lanes) == 0) return {lanes, 0};
+    return search_.has_batches() ? BackgroundLanes(lanes, background_lanes_for(lanes))
+                                 : BackgroundLanes(1, lanes);
+  }
+
   void take_advice(const Json& advice) {
     reporter_.learn_needs(advice.at("needs"));
     const std::scoped_lock lock(mutex_);
@@ -123,11 +165,46 @@ class SearchJob {
   // Returns the modelled cost.
   double run_batch(const Search::Batch& batch, std::span<std::uint8_t> counters) {
     const Index count = std::min({batch.count, runs_left_, keeps_score_ ? kLargestScoredBatch : batch.count});
-    const double cost = runs_alone(batch.size) ? run_costly(batch) : run_on_lanes(batch, count, counters);
+    double cost = 0;
+    if (is_giant(*batch.subject, batch.first)) {
+      run_giant(batch.first, Giant::dense);
+    } else {
+      cost = runs_alone(batch.size) ? run_costly(batch) : run_on_lanes(batch, count, counters);
+    }
     runs_left_ -= count;
+    modelled_seconds_ += cost * 1e-9 / kModelLanes;
+    if (runs_left_ > 0) give_giants_a_turn();
     if (runs_left_ <= 0) background_.finish_all();
     if (runs_left_ <= 0 || monotonic_seconds() >= ends_at_) link_.send_and_end({{"type", "done"}});
     return cost;
+  }
+
+  void give_giants_a_turn() {
+    std::optional<GiantSchedule::Turn> turn;
+    {
+      const FlightRecorder::Flight flight(link_.recorder, 0, deadline_);
+      turn =
+          giants_.take_turn(heeds_clock_ ? monotonic_seconds() - started_at_ : modelled_seconds_,
+                            [&](const Subject& subject) { return resting_.contains(subject.target().name); });
+    }
+    if (!turn) return;
+    const double on_the_clock = run_giant(turn->item, turn->kind);
+    const double modelled = giant_seconds(*turn->subject, turn->item);
+    giants_.charge(turn->kind, heeds_clock_ ? on_the_clock : modelled);
+    modelled_seconds_ += modelled;
+    --runs_left_;
+  }
+
+  // On every core. Returns the seconds that it took.
+  double run_giant(const Case& item, Giant kind) {
+    const double started = monotonic_seconds();
+    std::vector<Trial> trials{{item}};
+    pool_.run(1,
+              [&](Index /*number*/, int lane, Checker& checker) { attempt(trials.front(), lane, checker); });
+    const double seconds = monotonic_seconds() - started;
+    reporter_.send_progress(trials, kGiantName,
+                            {{"seconds", seconds}, {"dense_giant", kind == Giant::dense}});
+    return seconds;
   }
 
   // It gives no feedback: libFuzzer may have moved on by its end, and a seed must not depend on the lanes.
@@ -136,8 +213,9 @@ class SearchJob {
       const double started = monotonic_seconds();
       std::vector<Trial> trials{{item}};
       attempt(trials.front(), lane, checker);
-      link_.or_end(
-          [&] { reporter_.send_progress(trials, size, {{"seconds", monotonic_seconds() - started}}); });
+      link_.or_end([&] {
+        reporter_.send_progress(trials, name_of(size), {{"seconds", monotonic_seconds() - started}});
+      });
     };
     if (background_.empty()) {
       pool_.run(1, [&](Index /*number*/, int lane, Checker& checker) { task(lane, checker); });
@@ -147,8 +225,9 @@ class SearchJob {
     return batch.subject->cost(batch.first);
   }
 
-  double run_on_lanes(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters) {
+  double run_on_lanes(Search::Batch batch, Index count, std::span<std::uint8_t> counters) {
     const double started = monotonic_seconds();
+    search_.steer(batch);
     std::vector<Trial> trials(static_cast<std::size_t>(count));
     pool_.run(count, [&](Index number, int lane, Checker& /*checker*/) {
       const FlightRecorder::Flight flight(link_.recorder, lane, deadline_);
@@ -168,13 +247,14 @@ class SearchJob {
     double cost = 0;
     for (const Trial& trial : trials) {
       if (!trial.outcome) continue;
+      search_.learn(batch, &trial - trials.data(), trial.item, *trial.outcome);
       cost += trial.outcome->status == Status::unsupported ? kUnsupportedCost : trial.cost;
       const std::vector<std::uint64_t> features = features_of(trial.item, batch.size, *trial.outcome);
       mark_features(features, counters);
       keep_if_new(trial.item, features, progress);
     }
     const Index news = std::ssize(progress["features"]);
-    const Index groups = reporter_.send_progress(trials, batch.size, std::move(progress));
+    const Index groups = reporter_.send_progress(trials, name_of(batch.size), std::move(progress));
     // Which lane meets a group first is a matter of timing, so groups count only where the clock does.
     const Harvest harvest =
         heeds_clock_ ? Harvest{news + groups * kFeaturesWorthAGroup, seconds} : Harvest{news};
@@ -202,7 +282,7 @@ class SearchJob {
   }
 
   Outcome examine(Checker& checker, FlightRecorder::Flight& flight, const Case& item, Json& marks) {
-    const CaseRun run = link_.check(checker, flight, item, Effort::search);
+    const CaseRun run = link_.check(checker, flight, item, Effort::search, keeps_score_);
     link_.or_end([&] {
       if (keeps_score_) {
         const Marks given = mark_run(item, run, checker);
@@ -221,7 +301,10 @@ class SearchJob {
   double deadline_;
   bool keeps_score_;
   bool heeds_clock_;
+  double started_at_ = monotonic_seconds();
+  double modelled_seconds_ = 0;
   Search search_;
+  GiantSchedule giants_;
   FeatureSet features_;
   CorpusReader corpus_;
   BatchReporter reporter_;

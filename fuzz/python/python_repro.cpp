@@ -96,6 +96,7 @@ class PythonReproWriter {
   }
 
  private:
+  static constexpr Index kLargestSideFile = Index{1} << 30;
   static constexpr Index kAnySize = std::numeric_limits<Index>::max();
 
   static std::string packed(const TensorView& tensor) {
@@ -140,12 +141,12 @@ class PythonReproWriter {
     const bool is_fatal = violation_.kind == Kind::hang || (violation_.kind == Kind::crash && !throws);
     if (is_fatal || is_trespass(violation_)) return {};
     try {
-      execution_.run(kNanPoison, Arena::kFirst);
+      execution_.run(kNanPoison, kFirstRun);
     } catch (const TargetFailure&) {
       if (!throws) throw;
       return {};
     }
-    return arena_.outputs(Arena::kFirst);
+    return arena_.outputs(kFirstRun);
   }
 
   Json element_json(const Tensors& outputs) const {
@@ -184,6 +185,8 @@ class PythonReproWriter {
       if (geometry.strides[axis] == 0) tensor = tensor.slice(axis, 0, 1);
     }
     if (Json values = short_values(tensor); !values.is_null()) return values;
+    if (tensor.size() * size_of(tensor.dtype) > kLargestSideFile)
+      throw UnsupportedCase("an input would need a file of over 1 GiB; `ulpfuzz replay` shows the finding");
     const std::string name = (settings_.passing ? settings_.name + "_" : "") + stem + ".bin";
     side_files_[name] = tensor;
     return {{"file", name}};

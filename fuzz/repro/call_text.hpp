@@ -42,8 +42,8 @@ class CallText {
   Index workspace_guard() const { return style_.guarded ? 4 * kBaseAlignment : 0; }
 
   Tensors run() {
-    execution_.run(kNanPoison, Arena::kFirst);
-    return arena_.outputs(Arena::kFirst);
+    execution_.run(kNanPoison, kFirstRun);
+    return arena_.outputs(kFirstRun);
   }
 
   std::string setup() const {

@@ -152,18 +152,7 @@ bool is_valid(const Subject& subject, const Case& item) {
   }
 }
 
-// If the question itself fails, the case goes on to its check, which reports that.
-bool is_supported(const Subject& subject, const Case& item) {
-  try {
-    return !subject.refusal(item);
-  } catch (const std::runtime_error&) {
-    return true;
-  }
-}
-
-}  // namespace
-
-Case draw_case(const Subject& subject, SizeClass size, Random& random) {
+Case draw_any_case(const Subject& subject, SizeClass size, bool only_ordinary, Random& random) {
   Case item = subject.default_case();
   // The dtypes stay through the attempts, or those with strict rules would hardly be tried.
   set_dtypes(item, random.pick(subject.signatures()));
@@ -171,15 +160,19 @@ Case draw_case(const Subject& subject, SizeClass size, Random& random) {
   subject.op().complete(item);
   Case fallback = item;
   for (int attempt = 0; attempt < kDrawAttempts; ++attempt) {
-    const bool ordinary = random.chance(kOrdinaryShare);
-    const Index multiple =
-        ordinary && random.chance(0.7) ? draw_ordinary_multiple(subject.op(), random) : draw_multiple(random);
+    const bool ordinary = only_ordinary || random.chance(kOrdinaryShare);
+    const Index multiple = only_ordinary || (ordinary && random.chance(0.7))
+                               ? draw_ordinary_multiple(subject.op(), random)
+                               : draw_multiple(random);
     // Among a pipeline's many options, some are usually at odds with the dtype, which no shape mends.
     if (attempt % kAttemptsPerOptions == 0 || subject.pipeline() != nullptr)
       draw_options(subject, ordinary, random, item);
     draw_settings(subject.op().schema(), ordinary, random, item);
     subject.limits().snap_settings(item);
     draw_layouts(subject, multiple, ordinary, random, item);
+    for (Operand& operand : item.operands) {
+      if (only_ordinary) operand.layout = {};
+    }
     draw_shape(subject, size, multiple, random, item);
     fit_shape(subject, size, multiple, random, item);
     if (!is_valid(subject, item)) continue;
@@ -190,6 +183,24 @@ Case draw_case(const Subject& subject, SizeClass size, Random& random) {
   subject.op().repair(fallback);
   draw_overrides(subject, random, fallback);
   return fallback;
+}
+
+}  // namespace
+
+bool is_supported(const Subject& subject, const Case& item) {
+  try {
+    return !subject.refusal(item);
+  } catch (const std::runtime_error&) {
+    return true;
+  }
+}
+
+Case draw_case(const Subject& subject, SizeClass size, Random& random) {
+  return draw_any_case(subject, size, false, random);
+}
+
+Case draw_ordinary_case(const Subject& subject, SizeClass size, Random& random) {
+  return draw_any_case(subject, size, true, random);
 }
 
 Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Random& random) {

@@ -13,6 +13,9 @@ namespace {
 constexpr double kFreshShare = 0.5;
 constexpr double kFreshShareAlone = 0.8;
 
+// Of a batch's cases that follow no lead, these are mutations of libFuzzer's input.
+constexpr double kInputShare = 0.2;
+
 // A corpus case is mutated only while its account is at most this far ahead of the one most behind.
 constexpr double kAllowedLead = 1.3;
 
@@ -60,25 +63,66 @@ int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(co
 Case Search::Batch::make(Index number) const {
   const Index leader = number - number % cases_per_shape(*subject);
   Random for_shape(seed + static_cast<std::uint64_t>(leader));
-  Case item = leader == 0 ? first : vary(*subject, first, size, for_shape);
+  const Case* parent = choices.empty() ? nullptr : choices[leader].parent.get();
+  Case item = leader == 0         ? first
+              : parent != nullptr ? mutate_case(*subject, *parent, size, for_shape)
+                                  : draw_case(*subject, size, for_shape);
   if (leader == number) return item;
   Random for_values(seed + static_cast<std::uint64_t>(number));
   return with_new_values(*subject, std::move(item), for_values);
 }
 
-Search::Search(const std::vector<const Target*>& targets, bool expands, std::uint64_t seed, bool evenly)
-    : expands_(expands), shares_(targets.size()) {
+Search::Search(const std::vector<const Target*>& targets, std::uint64_t seed, const Style& style)
+    : style_(style), shares_(targets.size()) {
   Random random(seed);
   for (const Target* target : targets) {
-    const Subject& subject = subject_named(target->name);
+    const Subject& subject = subjects_.emplace_back(style.focus.narrow(subject_named(target->name)));
     for (int number = 0; number < kSizeClasses; ++number) {
       const auto size = static_cast<SizeClass>(number);
-      const double share = (evenly ? 1 : breadth(subject)) * share_of(size, subject);
+      const double share = (style.evenly ? 1 : breadth(subject)) * share_of(size, subject);
       // Costly classes start in debt, or every target's tall case would come before any second small one.
       accounts_.push_back({&subject, size, share, random.fraction() * cost_limit(size, subject) / 2 / share});
       if (!has_cases(subject, size)) accounts_.back().spent = HUGE_VAL;  // its turn never comes
     }
   }
+}
+
+std::vector<const Subject*> Search::subjects() const {
+  std::vector<const Subject*> all;
+  for (const Subject& subject : subjects_) all.push_back(&subject);
+  return all;
+}
+
+bool Search::has_batches() const {
+  return std::ranges::any_of(
+      accounts_, [](const Account& each) { return !runs_alone(each.size) && each.spent < HUGE_VAL; });
+}
+
+Search::Account& Search::account_of(const Batch& batch) {
+  return accounts_[number_of(*batch.subject) * kSizeClasses + static_cast<std::size_t>(batch.size)];
+}
+
+void Search::steer(Batch& batch) {
+  if (!style_.guided) return;
+  Random random(mix(batch.seed));
+  Leads& leads = account_of(batch).leads;
+  const auto input = std::make_shared<const Case>(batch.first);
+  batch.choices.assign(static_cast<std::size_t>(batch.count), {});
+  for (Index leader = 0; leader < batch.count; leader += cases_per_shape(*batch.subject)) {
+    Leads::Choice& choice = batch.choices[leader] = leads.choose(random);
+    if (choice.parent == nullptr && random.chance(kInputShare)) choice.parent = input;
+  }
+}
+
+void Search::learn(const Batch& batch, Index number, const Case& item, const Outcome& outcome) {
+  if (batch.choices.empty()) return;
+  std::vector<std::uint64_t> new_kernels;
+  for (const Launch& launch : outcome.launches) {
+    if (const std::uint64_t hash = hash_text(launch.kernel); kernels_.insert(hash).second)
+      new_kernels.push_back(hash);
+  }
+  const Leads::Choice& choice = batch.choices[number - number % cases_per_shape(*batch.subject)];
+  account_of(batch).leads.note(choice.source, item, outcome, new_kernels);
 }
 
 const Search::Account& Search::neediest() const {
@@ -103,16 +147,17 @@ std::string Search::mutate(std::string_view parent, std::uint64_t seed) {
   Random random(seed);
   const Account& neediest = this->neediest();
   proposal_.clear();
-  const std::optional<Batch> old = decode(parent);
+  const std::optional<Batch> old = style_.guided ? decode(parent) : std::nullopt;
   const auto can_afford = [&](const Account& account) {
     return account.holds(*old) && !account.resting && account.spent <= neediest.spent * kAllowedLead;
   };
   const bool mutates = old && std::ranges::any_of(accounts_, can_afford);
   const Subject& subject = mutates ? *old->subject : *neediest.subject;
-  if (!mutates && !runs_alone(neediest.size)) {
+  if (style_.guided && !mutates && !runs_alone(neediest.size)) {
     const std::string stored = stored_input(subject.target());
     if (const std::optional<Batch> batch = stored.empty() ? std::nullopt : decode(stored);
-        batch && batch->subject == &subject) {
+        batch && batch->subject == &subject &&
+        (style_.focus.empty() || is_supported(subject, batch->first))) {
       proposed_size_ = batch->size;
       return proposal_ = compact_text(to_json(batch->first));
     }
@@ -137,7 +182,7 @@ std::optional<Search::Batch> Search::decode(std::string_view input) const {
     Batch batch{account->subject, case_from_json(case_json), proposed_size_, 1, hash_text(input)};
     if (input != proposal_) {
       batch.size = classify(*batch.subject, batch.first);
-    } else if (expands_) {
+    } else if (style_.expands) {
       batch.count = batch_size(batch.size, *batch.subject);
     }
     return batch;
@@ -147,10 +192,8 @@ std::optional<Search::Batch> Search::decode(std::string_view input) const {
 }
 
 void Search::charge(const Batch& batch, double cost) {
-  const double price = shares_.price(number_of(*batch.subject));
-  for (Account& account : accounts_) {
-    if (account.holds(batch)) account.spent += price * cost / account.share;
-  }
+  Account& account = account_of(batch);
+  account.spent += shares_.price(number_of(*batch.subject)) * cost / account.share;
 }
 
 void Search::note_harvest(const Batch& batch, double cost, const Harvest& harvest) {

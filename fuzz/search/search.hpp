@@ -6,9 +6,11 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <unordered_set>
 
 #include "fuzz/check/outcome.hpp"
-#include "fuzz/search/shapes.hpp"
+#include "fuzz/search/focus.hpp"
+#include "fuzz/search/leads.hpp"
 #include "fuzz/search/time_shares.hpp"
 
 namespace ulpfuzz {
@@ -24,18 +26,33 @@ class Search {
     SizeClass size;
     Index count;
     std::uint64_t seed;
+    std::vector<Leads::Choice> choices;  // from `steer`, for each case; without them all are fresh
 
     Case make(Index number) const;
   };
 
-  // If `expands`, an input from the mutator stands for enough cases to keep many lanes busy.
-  // Unless `evenly`, targets with more dims and options get more time.
-  Search(const std::vector<const Target*>& targets, bool expands, std::uint64_t seed, bool evenly = false);
+  struct Style {
+    bool expands = false;  // an input from the mutator stands for enough cases to keep many lanes busy
+    bool evenly = false;   // targets with more dims and options get no more time
+    bool guided = true;    // if not, every case is fresh
+    Focus focus;
+  };
+
+  Search(const std::vector<const Target*>& targets, std::uint64_t seed, const Style& style);
+
+  std::vector<const Subject*> subjects() const;
+
+  // Whether any size class that runs in batches has cases.
+  bool has_batches() const;
 
   std::string mutate(std::string_view parent, std::uint64_t seed);
 
   // Empty for bytes that are not a case of a target in this search.
   std::optional<Batch> decode(std::string_view input) const;
+
+  // Chooses what the batch's other cases derive from, and learns from each of them, in order.
+  void steer(Batch& batch);
+  void learn(const Batch& batch, Index number, const Case& item, const Outcome& outcome);
 
   // Time is shared out by what has been charged, at a price that follows the harvests that have been noted.
   void charge(const Batch& batch, double cost);
@@ -54,14 +71,18 @@ class Search {
     double share;
     double spent;  // modelled nanoseconds over the share
     bool resting = false;
+    Leads leads;
 
     bool holds(const Batch& batch) const { return subject == batch.subject && size == batch.size; }
   };
 
   const Account& neediest() const;
+  Account& account_of(const Batch& batch);
   std::size_t number_of(const Subject& subject) const;
 
-  bool expands_;
+  Style style_;
+  std::deque<Subject> subjects_;
+  std::unordered_set<std::uint64_t> kernels_;
   std::vector<Account> accounts_;  // for each target, one for each size class
   TimeShares shares_;
   std::string proposal_;  // the mutator's latest input, and the class that it was drawn for

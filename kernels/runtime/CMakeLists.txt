@@ -7,7 +7,7 @@ target_link_libraries(ulpfuzz-trial-load PRIVATE ulpfuzz_runtime ${CMAKE_DL_LIBS
 ulpfuzz_install_private(ulpfuzz-trial-load ${ULPFUZZ_PRIVATE_DIR})
 
 if(ULPFUZZ_HAS_CUDA)
-  add_library(ulpfuzz_cuda_device MODULE cuda/cuda_device.cpp cuda/launch_trace.cpp cuda/generate.cu)
+  add_library(ulpfuzz_cuda_device MODULE cuda/cuda_device.cpp cuda/launch_trace.cpp cuda/element_passes.cu)
   target_link_libraries(ulpfuzz_cuda_device PRIVATE ulpfuzz_runtime CUDA::cudart_static ${CMAKE_DL_LIBS})
   set_target_properties(ulpfuzz_cuda_device PROPERTIES PREFIX "" OUTPUT_NAME cuda_device)
   ulpfuzz_install_private(ulpfuzz_cuda_device ${ULPFUZZ_PRIVATE_DIR})

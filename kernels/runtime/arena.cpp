@@ -9,15 +9,8 @@
 namespace ulpfuzz {
 namespace {
 
-constexpr Index kSmallestGuard = 1024;
-constexpr Index kLargestGuard = Index{1} << 20;
-constexpr Index kWorkspaceGuard = 1024;
-constexpr Index kSmallestBuffer = Index{1} << 20;
-constexpr Index kLargestSlack = Index{64} << 20;
 constexpr Index kBytesPerPiece = Index{4} << 20;
 constexpr Index kLargestCopiedImage = Index{64} << 20;
-
-constexpr Index aligned(Index bytes) { return ceil_div(bytes, kBaseAlignment) * kBaseAlignment; }
 
 std::optional<Index> first_difference(const std::byte* left, const std::byte* right, Index begin, Index end) {
   const auto differs = [&](Index first, Index count) {
@@ -55,24 +48,6 @@ std::uint64_t hash_aligned_bytes(const std::byte* bytes, Index count) {
 
 }  // namespace
 
-std::vector<Arena::Slot> Arena::make_slots(const Placements& placements) {
-  std::vector<Slot> slots;
-  Index begin = 0;
-  for (const Placement& placement : placements) {
-    Slot slot{placement, begin, begin, begin, begin};
-    if (placement.access != Access::absent) {
-      const Index bytes = placement.geometry.span() * size_of(placement.dtype);
-      const Index guard = aligned(std::clamp(bytes / 16, kSmallestGuard, kLargestGuard));
-      slot.data = begin + guard + placement.offset * size_of(placement.dtype);
-      slot.data_end = slot.data + bytes;
-      slot.end = aligned(slot.data_end) + guard;
-    }
-    slots.push_back(slot);
-    begin = slot.end;
-  }
-  return slots;
-}
-
 Index Arena::image_bytes(const Placements& placements) { return make_slots(placements).back().end; }
 
 double Arena::host_bytes(const Placements& placements, DeviceKind device) {
@@ -109,28 +84,13 @@ void Arena::for_each_gap(const Slot& slot, Visit visit) {
   visit(covered, slot.end);
 }
 
-void Arena::reserve(Buffer& buffer, Index bytes, Memory (Queue::*allocate)(Index)) {
-  if (bytes <= buffer.capacity) return;
-  buffer = {};
-  // Freeing GPU memory stalls every lane, so buffers grow in few steps.
-  const Index capacity = std::max(kSmallestBuffer, bytes + std::min(3 * bytes, kLargestSlack));
-  buffer = {(queue_.*allocate)(capacity), capacity};
-}
-
 void Arena::place(const Placements& placements, Index workspace_bytes) {
   slots_ = make_slots(placements);
   bytes_ = slots_.back().end;
-  workspace_bytes_ = workspace_bytes;
-  reserve(device_, bytes_, &Queue::allocate);
-  if (workspace_bytes > 0)
-    reserve(device_workspace_, workspace_bytes + 2 * kWorkspaceGuard, &Queue::allocate);
-  reserve_images();
+  device_.reserve(bytes_, queue_, &Queue::allocate);
+  workspace_.reserve(workspace_bytes, queue_);
+  before_.reserve(bytes_, queue_, &Queue::allocate_staging);
   is_lean_ = false;
-}
-
-void Arena::reserve_images() {
-  reserve(before_, bytes_, &Queue::allocate_staging);
-  for (Buffer& image : after_) reserve(image, bytes_ + 2 * kWorkspaceGuard, &Queue::allocate_staging);
 }
 
 void Arena::be_lean_if_large(DeviceKind device) {
@@ -139,7 +99,7 @@ void Arena::be_lean_if_large(DeviceKind device) {
   // A fresh mapping takes memory only where it is written.
   before_ = {};
   after_ = {};
-  reserve_images();
+  before_.reserve(bytes_, queue_, &Queue::allocate_staging);
 }
 
 std::vector<TensorView> Arena::views(const std::function<const Buffer&(Access)>& image_for) const {
@@ -159,9 +119,9 @@ std::vector<TensorView> Arena::inputs() const {
   });
 }
 
-std::vector<TensorView> Arena::outputs(Result result) const {
+std::vector<TensorView> Arena::outputs(RunResult result) const {
   return views([&](Access access) -> const Buffer& {
-    return is_lean_ && (result == kLater || !is_written(access)) ? device_ : after_.at(result);
+    return is_lean_ && (result == kLaterRun || !is_written(access)) ? device_ : after_.at(result);
   });
 }
 
@@ -170,10 +130,6 @@ std::vector<std::byte*> Arena::device_addresses() const {
   for (const TensorView& tensor : views([&](Access /*access*/) -> const Buffer& { return device_; }))
     addresses.push_back(tensor.data);
   return addresses;
-}
-
-std::byte* Arena::workspace() const {
-  return workspace_bytes_ > 0 ? device_workspace_.get() + kWorkspaceGuard : nullptr;
 }
 
 void Arena::generate_on_device(int operand, const FillPlan& plan) {
@@ -218,20 +174,22 @@ void Arena::upload(Poison poison) {
   } else {
     queue_.copy(device_.get(), before_.get(), bytes_);
   }
-  if (workspace_bytes_ > 0)
-    queue_.fill(device_workspace_.get(), poison.workspace, workspace_bytes_ + 2 * kWorkspaceGuard);
+  workspace_.poison(poison.workspace, queue_);
 }
 
-void Arena::download(Result result) {
+void Arena::make_room_for(RunResult result) {
+  after_.at(result).reserve(bytes_ + GuardedWorkspace::kGuardBytes, queue_, &Queue::allocate_staging);
+}
+
+void Arena::download(RunResult result) {
+  make_room_for(result);
   std::byte* image = after_.at(result).get();
   if (!is_lean_) queue_.copy(image, device_.get(), bytes_);
   for (const Slot& slot : slots_) {
-    if (is_lean_ && result == kFirst && is_written(slot.placement.access))
+    if (is_lean_ && result == kFirstRun && is_written(slot.placement.access))
       queue_.copy(image + slot.data, device_.get() + slot.data, slot.data_end - slot.data);
   }
-  if (workspace_bytes_ == 0) return;
-  queue_.copy(image + bytes_, device_workspace_.get(), kWorkspaceGuard);
-  queue_.copy(image + bytes_ + kWorkspaceGuard, workspace() + workspace_bytes_, kWorkspaceGuard);
+  workspace_.copy_guards(image + bytes_, queue_);
 }
 
 void Arena::mend_inputs(const std::function<void()>& write_inputs) {
@@ -250,7 +208,7 @@ void Arena::mend_inputs(const std::function<void()>& write_inputs) {
       changed->begin + first_difference(start, as_changed.data(), 0, std::ssize(as_changed)).value_or(0);
 }
 
-std::optional<Index> Arena::first_changed_byte(const Slot& slot, Result result) const {
+std::optional<Index> Arena::first_changed_byte(const Slot& slot, RunResult result) const {
   const std::byte* image = (is_lean_ ? device_ : after_.at(result)).get();
   if (!is_written(slot.placement.access)) {
     if (!is_lean_) return first_difference(before_.get(), image, slot.begin, slot.end);
@@ -269,23 +227,13 @@ std::optional<Index> Arena::first_changed_byte(const Slot& slot, Result result) 
   return at;
 }
 
-std::optional<Trespass> Arena::find_trespass(Result result) const {
-  using enum Trespass::Place;
-  const std::byte* image = after_.at(result).get();
+std::optional<Trespass> Arena::find_trespass(RunResult result) const {
   for (int operand = 0; operand < std::ssize(slots_); ++operand) {
     const Slot& slot = slots_[operand];
-    const std::optional<Index> at = first_changed_byte(slot, result);
-    if (!at) continue;
-    if (*at < slot.data) return Trespass{operand, before, slot.data - *at};
-    return *at < slot.data_end ? Trespass{operand, inside, *at - slot.data}
-                               : Trespass{operand, after, *at - slot.data_end};
+    if (const std::optional<Index> at = first_changed_byte(slot, result))
+      return slot.trespass_at(operand, *at);
   }
-  for (Index at = 0; workspace_bytes_ > 0 && at < 2 * kWorkspaceGuard; ++at) {
-    if (image[bytes_ + at] == poison_.workspace) continue;
-    return Trespass{Trespass::kWorkspace, at < kWorkspaceGuard ? before : after,
-                    std::abs(at - kWorkspaceGuard)};
-  }
-  return std::nullopt;
+  return workspace_.find_trespass(after_.at(result).get() + bytes_, poison_.workspace);
 }
 
 }  // namespace ulpfuzz

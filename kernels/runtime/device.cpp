@@ -42,7 +42,40 @@ class CpuQueue final : public Queue {
 
   void fill(std::byte* to, std::byte value, Index bytes) override { std::fill_n(to, bytes, value); }
   void generate(const FillPlan& plan, std::byte* to) override { fill_from_recipe(plan, to); }
+
+  void copy_elements(const ElementWalk& walk, std::byte* to, const std::byte* from) override {
+    for (Index number = 0; number < walk.count; ++number) {
+      const ElementWalk::Offsets at = walk.locate(number);
+      store_bits(walk.dtype, to, at.to, load_bits(walk.dtype, from, at.from));
+    }
+  }
+
+  void cancel(const FillPlan& plan, std::byte* data, std::byte value) override {
+    for (Index number = 0; number < plan.count; ++number) {
+      const auto [offset, site] = plan.locate(number, plan.rank);
+      const std::uint64_t flipped = element_bits(plan.recipe, plan.dtype, plan.key, site) ^
+                                    repeated_byte(static_cast<std::uint8_t>(value));
+      store_bits(plan.dtype, data, offset, load_bits(plan.dtype, data, offset) ^ flipped);
+    }
+  }
+
   void synchronize() override {}
+
+  std::uint64_t digest(const ElementWalk& walk, const std::byte* from) override {
+    std::uint64_t sum = 0;
+    for (Index number = 0; number < walk.count; ++number) {
+      const ElementWalk::Offsets at = walk.locate(number);
+      sum += digest_term(walk.dtype, at.to, load_bits(walk.dtype, from, at.from));
+    }
+    return sum;
+  }
+
+  std::optional<Index> find_other(const std::byte* from, Index bytes, std::byte value) override {
+    const Index at =
+        std::find_if(from, from + bytes, [value](std::byte each) { return each != value; }) - from;
+    return at < bytes ? std::optional(at) : std::nullopt;
+  }
+
   std::vector<Launch> take_launches() override { return {}; }
 };
 

@@ -4,11 +4,13 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/fill_plan.hpp"
+#include "kernels/runtime/element_walk.hpp"
 
 namespace ulpfuzz {
 
@@ -46,7 +48,20 @@ class Queue {
   virtual void copy(std::byte* to, const std::byte* from, Index bytes) = 0;
   virtual void fill(std::byte* to, std::byte value, Index bytes) = 0;
   virtual void generate(const FillPlan& plan, std::byte* to) = 0;
+  virtual void copy_elements(const ElementWalk& walk, std::byte* to, const std::byte* from) = 0;
+
+  // Flips bits in each element, so that one which is as `generate` made it becomes the byte `value`,
+  // repeated.
+  virtual void cancel(const FillPlan& plan, std::byte* data, std::byte value) = 0;
+
+  // This and the next two wait for the work before them.
   virtual void synchronize() = 0;
+
+  // The sum of the elements' `digest_term`, with the walk's `to` offsets as their positions.
+  virtual std::uint64_t digest(const ElementWalk& walk, const std::byte* from) = 0;
+
+  // The first byte that is not `value`. The start and the length are multiples of 256.
+  virtual std::optional<Index> find_other(const std::byte* from, Index bytes, std::byte value) = 0;
 
   // The kernels that this thread has launched since it last asked.
   virtual std::vector<Launch> take_launches() = 0;

@@ -21,7 +21,8 @@ KERNELS = """
 def test_a_wrong_gradient_of_a_right_function_is_found(ulp):
     device = "cuda" if ulp("check", "cuda.relu").status == 0 else "cpu"
     file = ulp.write("k.py", KERNELS, imports=f"import jax, ulpfuzz\nDEVICE = {device!r}\n")
-    ran = ulp("fuzz", file, "--runs", 200, "--seed", 1, "--minimize-share", 0, "--json")
+    runs = 1600 if device == "cuda" else 200  # a GPU's batches are larger
+    ran = ulp("fuzz", file, "--runs", runs, "--seed", 1, "--minimize-share", 0, "--json")
     blamed = {each["target"] for each in ran.json()["findings"] if each["severity"] == "defect"}
     assert blamed == {"k.constant_sum.backward"}, ran.out + ran.err
     assert all(each["cases"] > 0 for each in ran.json()["targets"])

@@ -31,6 +31,9 @@ class BlackBoxOp : public Op {
   // The same, but for inputs without which the case cannot be judged: it throws in place of refusing.
   virtual void evaluate_or_throw(const Case& item, Arguments& arguments, Evaluation how) const = 0;
 
+  // Its estimate comes from probing the whole case.
+  bool splits_along(const Case& /*item*/, std::size_t /*dim*/) const final { return false; }
+
   virtual bool has_own_budget() const = 0;
 
   // Replaces the true results in the outputs by their allowed errors.

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "reference/formula/math.hpp"
+#include "reference/formula/element_math.hpp"
 #include "reference/formula/per_group.hpp"
 #include "reference/op.hpp"
 
@@ -15,14 +15,14 @@ namespace ulpfuzz {
 
 template <class Real>
 Expected<Real> to_expected(const Bounded<Real>& number) {
-  constexpr Real kUnbounded = std::numeric_limits<Real>::infinity();
   if (!std::isfinite(number.value)) return {.value = number.value, .circumstances = number.circumstances};
   const auto [doubt, proven, honest] = number.error;
   if (!std::isfinite(doubt + honest) || (number.circumstances & kUnspecified) != 0)
-    return {number.value, kUnbounded, kUnbounded, kUnbounded, number.circumstances | kUnspecified};
-  const Real budget = std::isnan(proven) ? kUnbounded : proven;
+    return {number.value, kUnbounded<Real>, kUnbounded<Real>, kUnbounded<Real>,
+            number.circumstances | kUnspecified};
+  const Real budget = std::isnan(proven) ? kUnbounded<Real> : proven;
   // The doubt is itself rounded, and starts from the screen's values in place of the true ones.
-  return {number.value, 2 * doubt, budget, std::min(honest, budget), number.circumstances};
+  return {number.value, 2 * doubt, budget, lesser(honest, budget), number.circumstances};
 }
 
 template <class Real, class Formula, class PreciseFormula>
@@ -37,8 +37,12 @@ class FormulaScreen final : public Screen<Real> {
         formula_(math_, inputs_, item_) {}
 
   void expect(int operand, Index first, std::span<Expected<Real>> elements) const override {
-    for (Expected<Real>& element : elements) element = to_expected(formula_.at(operand, first++));
+    run_formula<BoundedMath<Real>>([&] {
+      for (Expected<Real>& element : elements) element = to_expected(formula_.at(operand, first++));
+    });
   }
+
+  Index batch_size() const override { return kCachedBatch; }
 
   Precise exact(int operand, Index position) const override {
     std::call_once(precise_made_, [&] { precise_formula_.emplace(precise_math_, inputs_, item_); });

@@ -47,7 +47,9 @@ class Line {
     }
     offset += i * stride_;
     if (dtype_ == DType::f32) return decode(DType::f32, load_bits(DType::f32, data_, offset));
-    return read_any(offset);
+    if (dtype_ == DType::bf16) return decode(DType::bf16, load_bits(DType::bf16, data_, offset));
+    if (dtype_ == DType::f16) return decode(DType::f16, load_bits(DType::f16, data_, offset));
+    return read_any(dtype_, data_, offset);
   }
 
  private:
@@ -62,8 +64,8 @@ class Line {
   Line(const TensorView& tensor, Index first, Index size, Index stride)
       : dtype_(tensor.dtype), data_(tensor.data), first_(first), size_(size), stride_(stride) {}
 
-  [[gnu::noinline]] double read_any(Index offset) const {
-    return with_constant(dtype_, [&](auto dtype) { return decode(dtype, load_bits(dtype, data_, offset)); });
+  [[gnu::noinline, gnu::pure]] static double read_any(DType type, const std::byte* data, Index offset) {
+    return with_constant(type, [&](auto dtype) { return decode(dtype, load_bits(dtype, data, offset)); });
   }
 
   DType dtype_ = DType::f32;

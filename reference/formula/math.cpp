@@ -1,4 +1,4 @@
-#include "reference/formula/math.hpp"
+#include "reference/formula/element_math.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -8,68 +8,24 @@ bool holds(DType wide, DType narrow) {
                                 format_of(wide).exponent_bits >= format_of(narrow).exponent_bits);
 }
 
-int significant_bits(double value) {
-  ValueRange range;
-  range.include(std::fabs(value));
-  return range.widest;
-}
-
 }  // namespace
 
 template <class Real>
 BoundedMath<Real>::BoundedMath(const Contract& contract, const Tensors& inputs)
     : precision_(contract),
-      loses_inputs_(contract.flush_to_zero || std::ranges::any_of(inputs, [&](const TensorView& input) {
-                      return input.present() && !holds(contract.compute, input.dtype);
-                    })) {}
-
-template <class Real>
-Bounded<Real> BoundedMath<Real>::converted(double value) const {
-  const bool flushed = contract().flush_to_zero && std::fabs(value) < min_normal(contract().compute);
-  if (!flushed || value == 0) return std::isfinite(value) ? scalar(value) : exactly(value);
-  return {value, {0, std::fabs(value), std::fabs(value)}, 0, &precision_};
-}
-
-template <class Real>
-Bounded<Real> BoundedMath<Real>::scalar(double value) const {
-  Number result = exactly(value);
-  const bool is_normal = std::fabs(value) >= min_normal(contract().compute);
-  if (value == 0 || (is_normal && round_to(contract().compute, value) == value)) return result;
-  return result.round(precision_.roundoff);
-}
-
-template <class Real>
-Bounded<Real> BoundedMath<Real>::constant(double high, double low) const {
-  return Number{static_cast<Real>(high) + low, {}, 0, &precision_}.round(precision_.roundoff);
-}
-
-template <class Real>
-Bounded<Real> BoundedMath<Real>::product(double x, double y) const {
-  const Number left = input(x);
-  const Number right = input(y);
-  Number result = left * right;
-  const Real size = std::fabs(result.value);
-  if (left.is_exact() && right.is_exact() && size >= min_normal(contract().compute) &&
-      result.circumstances == 0 &&
-      significant_bits(x) + significant_bits(y) <= format_of(contract().compute).precision()) {
-    result.error = {};
+      loses_inputs_(contract.flush_to_zero ||
+                    std::ranges::any_of(inputs,
+                                        [&](const TensorView& input) {
+                                          return input.present() && !holds(contract.compute, input.dtype);
+                                        })),
+      smallest_normal_(min_normal(contract.compute)),
+      largest_compute_(max_finite(contract.compute)),
+      compute_precision_(format_of(contract.compute).precision()) {
+  for (std::size_t number = 1; number < storages_.size(); ++number) {
+    const auto dtype = static_cast<DType>(number);
+    storages_[number] = {holds(dtype, contract.compute), unit_roundoff(dtype), min_normal(dtype),
+                         max_finite(dtype)};
   }
-  return result;
-}
-
-template <class Real>
-Bounded<Real> BoundedMath<Real>::shifted_exp(const Number& x, double shift) const {
-  if (std::isfinite(shift) && x.is_exact() && x.circumstances == 0) {
-    if (x.value == shift) return exactly(1);
-    if (x.value == -std::numeric_limits<Real>::infinity()) return exactly(0);
-  }
-  // A mask of the lowest finite number may overflow, but only to -Inf, which gives 0 as well.
-  if (x.value + x.error[kHonest] < -precision_.largest / 4 && shift > -precision_.largest / 8 &&
-      std::isfinite(shift))
-    return exactly(0);
-  Number difference = x - exactly(shift);
-  if (std::isfinite(difference.value)) difference.circumstances = x.circumstances;
-  return exp(difference);
 }
 
 template <class Real>
@@ -94,7 +50,7 @@ Bounded<Real> BoundedMath<Real>::inverse_deviation(const Number& variance, doubl
 }
 
 template <class Real>
-Bounded<Real> BoundedMath<Real>::sum_of_squares(const Line& values) const {
+ULPFUZZ_FLATTEN Bounded<Real> BoundedMath<Real>::sum_of_squares(const Line& values) const {
   Sum squares = scalable_sum();
   for (Index i = 0; i < values.size(); ++i) {
     const Number value = input(values[i]);
@@ -103,18 +59,6 @@ Bounded<Real> BoundedMath<Real>::sum_of_squares(const Line& values) const {
     squares.add(square);
   }
   return squares.total();
-}
-
-template <class Real>
-Bounded<Real> BoundedMath<Real>::stored(Number x, DType dtype, Size divisor, Rounding rounding) const {
-  if (holds(dtype, contract().compute) || x.is_zero() || !std::isfinite(x.value)) return x;
-  if (x.reach() > max_finite(dtype)) x.circumstances |= kMayBeNonfinite;
-  for (const Side side : kTargetSides) {
-    const Real magnitude = std::fabs(x.value) + x.error[side];
-    const Real step = unit_roundoff(dtype, rounding) * std::max<Real>(magnitude, min_normal(dtype) * divisor);
-    x.error[side] += std::min(step, magnitude);
-  }
-  return x;
 }
 
 template <class Real>
@@ -127,12 +71,6 @@ Bounded<Real> BoundedMath<Real>::rescaled(Number total, Index terms) const {
   total.error[kProven] += std::expm1(most * each) * (std::fabs(total.value) + total.error[kProven]);
   total.error[kHonest] += usual * each * total.reach();
   return total;
-}
-
-template <class Real>
-Bounded<Real> BoundedMath<Real>::either(Number x, const Number& other) const {
-  for (const Side side : kTargetSides) x.error[side] = std::max(x.error[side], other.error[side]);
-  return with(x, other.circumstances);
 }
 
 template class BoundedMath<double>;

@@ -26,6 +26,7 @@ class BoundedMath {
   using Size = Real;  // a magnitude, for allowances
   using Sum = BoundedSum<Real>;
   static constexpr bool kIsPrecise = false;
+  static constexpr bool kIsHot = std::is_same_v<Real, double>;  // worth inlining whole formulas for
 
   BoundedMath(const Contract& contract, const Tensors& inputs);
   BoundedMath(const BoundedMath&) = delete;
@@ -60,14 +61,14 @@ class BoundedMath {
   }
 
   // 1 / sqrt(variance + eps), where the target's variance is never negative unless the true one is.
-  Number inverse_deviation(const Number& variance, double eps) const;
+  [[gnu::noinline]] Number inverse_deviation(const Number& variance, double eps) const;
 
   Sum sum(Honest honest) const { return {precision_, honest, precision_.on_overflow}; }
 
   // For a sum that can overflow long before the result does.
   Sum scalable_sum() const { return {precision_, Honest::in_blocks, kAvoidableOverflow}; }
-  Number sum_of_squares(const Line& values) const;
-  Moments<Number> moments(const Line& values) const;
+  [[gnu::noinline]] Number sum_of_squares(const Line& values) const;
+  [[gnu::noinline]] Moments<Number> moments(const Line& values) const;
 
   // The allowances.
 
@@ -99,7 +100,7 @@ class BoundedMath {
   }
 
   // A running sum of `terms` terms may be rescaled, by a factor from the math library, at each new maximum.
-  Number rescaled(Number total, Index terms) const;
+  [[gnu::noinline]] Number rescaled(Number total, Index terms) const;
 
   // Two forms of one value.
   Number either(Number x, const Number& other) const;
@@ -111,16 +112,27 @@ class BoundedMath {
 
   // A result that may be lost whole below the reciprocal of the largest number.
   Number may_vanish(Number x) const {
-    for (const Side side : kTargetSides)
-      x.error[side] += std::min(std::fabs(x.value), 2 / precision_.largest);
+    for (const Side side : kTargetSides) x.error[side] += lesser(std::fabs(x.value), 2 / precision_.largest);
     return x;
   }
 
  private:
+  struct Storage {
+    bool is_exact;  // for every number of the compute format
+    Real roundoff;
+    Real smallest_normal;
+    Real largest;
+  };
+
   Number converted(double value) const;
+  bool fits_compute(double normal) const;
 
   Precision<Real> precision_;
   bool loses_inputs_;
+  double smallest_normal_;
+  double largest_compute_;
+  int compute_precision_;
+  std::array<Storage, static_cast<std::size_t>(DType::tf32) + 1> storages_{};  // by dtype
 };
 
 class PreciseMath {
@@ -128,6 +140,7 @@ class PreciseMath {
   using Number = Precise;
   using Size = double;
   static constexpr bool kIsPrecise = true;
+  static constexpr bool kIsHot = false;
 
   class Sum {
    public:
@@ -179,7 +192,7 @@ class PreciseMath {
 // The `span` of some factors, for `in_any_order`.
 template <class Size, class... Factors>
 Size span_of(Factors... factors) {
-  return (std::max<Size>(1, std::fabs(static_cast<Size>(factors))) * ...);
+  return (greater<Size>(1, std::fabs(static_cast<Size>(factors))) * ...);
 }
 
 }  // namespace ulpfuzz

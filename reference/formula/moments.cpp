@@ -8,7 +8,7 @@ constexpr double kMomentDeviations = 4;
 
 template <class Real>
 struct Sample {
-  explicit Sample(const Line& values, Real roundoff) : count(static_cast<Real>(values.size())) {
+  ULPFUZZ_FLATTEN Sample(const Line values, Real roundoff) : count(static_cast<Real>(values.size())) {
     ScreenSum<Real> sum;
     ScreenSum<Real> magnitudes;
     double nonfinite = 0;
@@ -22,8 +22,8 @@ struct Sample {
         sum.add(value);
         magnitudes.add(std::fabs(value));
       }
-      lowest = std::min(lowest, value);
-      highest = std::max(highest, value);
+      lowest = lesser(lowest, value);
+      highest = greater(highest, value);
     }
     nonzero = static_cast<Real>(sum.count());
     mean = (sum.value() + nonfinite) / count;
@@ -32,14 +32,17 @@ struct Sample {
     if (!std::isfinite(mean)) return;
 
     const Real range = static_cast<Real>(highest) - lowest;
+    const Real centre = mean;
     ScreenSum<Real> squares;
+    Real weight = 0;
     for (Index i = 0; i < values.size(); ++i) {
-      const Real deviation = values[i] - mean;
+      const Real deviation = values[i] - centre;
       const Real square = deviation * deviation;
       squares.add(square);
-      const Real rounding = roundoff * std::max(squares.value(), range * range / 2);
-      weighty += square >= rounding ? 1 : square / rounding;
+      const Real rounding = roundoff * greater(squares.value(), range * range / 2);
+      weight += lesser<Real>(1, square / rounding);
     }
+    weighty = weight;
     variance = squares.value() / count;
   }
 

@@ -8,8 +8,18 @@
 #include <vector>
 
 #include "core/parallel.hpp"
+#include "core/vectors.hpp"
 
 namespace ulpfuzz {
+
+template <class Math, class Body>
+void run_formula(const Body& body) {
+  if constexpr (Math::kIsHot) {
+    with_wide_vectors<Vectors::avx2>(body);
+  } else {
+    body();
+  }
+}
 
 template <class Math, class Summary>
 class PerGroup {
@@ -18,8 +28,13 @@ class PerGroup {
   static constexpr Index kShortestKept = 64;
 
   // `length` is the terms behind one summary. With `keeps`, groups may be asked for in any order.
-  PerGroup(Index count, Index length, std::function<Summary(Index)> summarise, bool keeps = false)
-      : summarise_(std::move(summarise)) {
+  template <class Summarise>
+  PerGroup(Index count, Index length, Summarise summarise, bool keeps = false)
+      : summarise_([summarise](Index group) {
+          Summary summary;
+          run_formula<Math>([&] { summary = summarise(group); });
+          return summary;
+        }) {
     if (Math::kIsPrecise || (!keeps && length < kShortestKept)) return;
     kept_.resize(static_cast<std::size_t>(count));
     parallel_for(count, 1 + kTermsPerPiece / (length + 1), [&](Index first, Index groups) {
@@ -35,15 +50,19 @@ class PerGroup {
       return known != decided_.end() ? known->second : decided_[group] = summarise_(group);
     } else {
       if (!kept_.empty()) return kept_[group];
-      thread_local std::pair<Index, Index> key{-1, -1};
-      thread_local Summary latest;
-      if (key != std::pair(id_, group)) latest = summarise_(group);
-      key = {id_, group};
-      return latest;
+      return latest(group);
     }
   }
 
  private:
+  [[gnu::noinline]] const Summary& latest(Index group) const {
+    thread_local std::pair<std::pair<Index, Index>, Summary> known{{-1, -1}, {}};
+    auto& [key, summary] = known;
+    if (key != std::pair(id_, group)) summary = summarise_(group);
+    key = {id_, group};
+    return summary;
+  }
+
   static constexpr Index kTermsPerPiece = 1 << 14;
   inline static std::atomic<Index> instances_ = 0;
 

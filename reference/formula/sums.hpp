@@ -71,7 +71,7 @@ class BoundedSum {
     squared_slips_ += slip * slip;
   }
 
-  Bounded<Real> total() const;
+  [[gnu::noinline]] Bounded<Real> total() const;
 
  private:
   // False for NaN and Inf, which stay out of the magnitudes.
@@ -83,7 +83,7 @@ class BoundedSum {
     sum_.add(term);
     magnitude_ += std::fabs(term);
     squares_ += term * term;
-    peak_ = std::max(peak_, std::fabs(sum_.value()));
+    peak_ = greater(peak_, std::fabs(sum_.value()));
     return true;
   }
 

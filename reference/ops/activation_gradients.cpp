@@ -11,20 +11,24 @@ class ActivationGradient {
   using Number = typename Math::Number;
 
   ActivationGradient(const Math& math, const Tensors& inputs, const Case& item)
-      : math_(math), grad_out_(inputs[0]), x_(inputs[1]), gradient_(gradient_of(item.op)) {}
+      : math_(math), grad_out_(inputs[0]), x_(inputs[1]), activation_(activation_of(item.op)) {}
 
   Number at(int /*operand*/, Index position) const {
     const Cell cell(position, x_.shape()[1]);
-    return (this->*gradient_)(math_.input(cell.in(grad_out_)), cell.in(x_));
+    const Number g = math_.input(cell.in(grad_out_));
+    const double x = cell.in(x_);
+    if (activation_ == Activation::relu) return of_relu(g, x);
+    if (activation_ == Activation::sigmoid) return of_sigmoid(g, x);
+    return activation_ == Activation::tanh ? of_tanh(g, x) : of_gelu(g, x);
   }
 
  private:
-  using Gradient = Number (ActivationGradient::*)(const Number&, double) const;
+  enum class Activation { relu, sigmoid, tanh, gelu };
 
-  static Gradient gradient_of(std::string_view op) {
-    if (op.starts_with("relu")) return &ActivationGradient::of_relu;
-    if (op.starts_with("sigmoid")) return &ActivationGradient::of_sigmoid;
-    return op.starts_with("tanh") ? &ActivationGradient::of_tanh : &ActivationGradient::of_gelu;
+  static Activation activation_of(std::string_view op) {
+    if (op.starts_with("relu")) return Activation::relu;
+    if (op.starts_with("sigmoid")) return Activation::sigmoid;
+    return op.starts_with("tanh") ? Activation::tanh : Activation::gelu;
   }
 
   // It may be a product with 0 or 1. Whether a NaN or a flushed x passes the gradient is anyone's choice.
@@ -71,7 +75,7 @@ class ActivationGradient {
   const Math& math_;
   const TensorView& grad_out_;
   const TensorView& x_;
-  Gradient gradient_;
+  Activation activation_;
 };
 
 OpRegistration gradient_op(const std::string& forward, double screen_cost) {

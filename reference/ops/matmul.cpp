@@ -34,6 +34,12 @@ class MatmulScreen final : public Screen<Real> {
     }
   }
 
+  // Each batch decodes all the columns of b, which takes as long as their products with a dozen rows.
+  Index batch_size() const override {
+    constexpr Index kRows = 64;
+    return std::clamp(kRows * c_.shape()[2], kCachedBatch, Index{1} << (terms_ > 32 ? 18 : 15));
+  }
+
   Precise exact(int /*operand*/, Index position) const override {
     const Axes at = coordinates_at(c_.shape(), position);
     const Precise addend = beta_ == 0 ? Precise() : Precise(beta_) * c_.at(at);
@@ -60,13 +66,7 @@ class MatmulScreen final : public Screen<Real> {
                            budget_.floor_for(a_.dtype), budget_.floor_for(b_.dtype));
     std::vector<double> addends(dots.sums.size());
     if (beta_ != 0) c_.read(first, addends);
-    std::size_t at = 0;
-    for (const ValueRange& row : dots.left) {
-      for (const ValueRange& column : dots.right) {
-        elements[at] = budget_.expect(dots.sums[at], row, column, addends[at]);
-        ++at;
-      }
-    }
+    budget_.expect_all(dots, addends, elements);
   }
 
   TensorView a_;
@@ -95,6 +95,10 @@ class Matmul final : public Op, public Workloads {
 
   Access access(const Case& item, int operand) const override {
     return operand == kC && item.attribute("beta") == 0 ? Access::output : Op::access(item, operand);
+  }
+
+  bool splits_along(const Case& /*item*/, std::size_t dim) const override {
+    return schema().dims[dim].role != DimRole::reduction;
   }
 
   // No library sums in 8 bits, and few store the result in them.

@@ -33,7 +33,7 @@ class Reduction {
 
   Line x(Index row) const { return Line::row(inputs_.front(), row); }
 
-  Number total(typename Math::Sum sum, const Line& values, bool of_magnitudes = false) const {
+  ULPFUZZ_FLATTEN Number total(typename Math::Sum sum, const Line& values, bool of_magnitudes = false) const {
     for (Index i = 0; i < values.size(); ++i)
       sum.add(math_.input(of_magnitudes ? std::fabs(values[i]) : values[i]));
     return sum.total();
@@ -51,7 +51,7 @@ class Reduction {
     return math_.input(maximum);
   }
 
-  Number dot(Index row) const {
+  ULPFUZZ_FLATTEN Number dot(Index row) const {
     const Line left = x(row);
     const Line right = Line::row(inputs_[1], row);
     auto products = math_.sum(Honest::any_order);

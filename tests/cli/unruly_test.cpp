@@ -70,7 +70,7 @@ TEST(FloatMode, IsRestoredAfterATargetChangesIt) {
   Lane lane;
   Arena arena(lane.queue(DeviceKind::cpu));
   Execution execution(subject, item, lane, arena);
-  execution.run(kNanPoison, Arena::kFirst);
+  execution.run(kNanPoison, kFirstRun);
   EXPECT_EQ(std::fegetround(), FE_TONEAREST);
 }
 

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "fuzz/campaign/backoff.hpp"
+#include "fuzz/campaign/casebook.hpp"
 #include "fuzz/search/search.hpp"
 #include "fuzz/summary/summary.hpp"
 #include "kernels/runtime/catalog.hpp"
@@ -53,7 +54,7 @@ TEST(Backoff, TheLastTargetIsGivenUpOnlyForItsOwnQuickDeaths) {
 // The modelled time that each of two targets gets, when a batch gives them these harvests.
 double ratio_of_time(const Harvest& first, const Harvest& second) {
   const std::vector<const Target*> targets{&find_target("libm.exp"), &find_target("libm.log")};
-  Search search(targets, false, 1);
+  Search search(targets, 1, {});
   std::array<double, 2> spent{};
   for (std::uint64_t step = 0; step < 3000; ++step) {
     const Search::Batch batch = search.decode(search.mutate("", step)).value();
@@ -145,6 +146,22 @@ TEST(Summary, AddsUpAndReadsBackWhole) {
                                         testing::Field(&FindingSummary::hits, 1)));
   sum.id = "b2";
   EXPECT_EQ(to_json(summary_from_json(to_json(sum, "here")), "there"), to_json(sum, "there"));
+}
+
+TEST(Casebook, AFailureInAnotherOutputFromAnotherKernelIsNews) {
+  const auto hit = [](const char* operand, const char* kernel) {
+    return Finding{subject_named("cpu.layer_norm_backward").default_case(),
+                   {.symptom = "outside-budget", .operand = operand, .worst = WorstElement{}},
+                   {{kernel}}};
+  };
+  Casebook casebook("unused", {});
+  EXPECT_TRUE(casebook.is_news(hit("grad_x", "rows")));
+  casebook.add_bug(hit("grad_x", "rows"), 0, 0);
+  EXPECT_FALSE(casebook.is_news(hit("grad_x", "columns")));
+  EXPECT_FALSE(casebook.is_news(hit("grad_bias", "rows")));
+  EXPECT_TRUE(casebook.is_news(hit("grad_bias", "columns")));
+  casebook.add_bug(hit("grad_bias", "columns"), 0, 0);
+  EXPECT_FALSE(casebook.is_news(hit("grad_bias", "bands")));
 }
 
 }  // namespace

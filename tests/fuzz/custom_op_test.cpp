@@ -37,8 +37,8 @@ Judgement judge_own(const Subject& subject, const Case& item) {
   Arena arena(lane.queue(DeviceKind::cpu));
   Execution execution(subject, item, lane, arena);
   execution.make_inputs();
-  execution.run(kNanPoison, Arena::kFirst);
-  const Tensors outputs = arena.outputs(Arena::kFirst);
+  execution.run(kNanPoison, kFirstRun);
+  const Tensors outputs = arena.outputs(kFirstRun);
   Judgement judgement =
       judge(subject.op(), item, execution.contract(), arena.inputs(), outputs, Effort::thorough);
   name_nearest_contract(subject.op(), item, execution.contract(), arena.inputs(), outputs,

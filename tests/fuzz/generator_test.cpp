@@ -68,7 +68,7 @@ TEST(Generator, ExtentsFollowEveryRule) {
 }
 
 TEST(Search, SharesTheCostAmongSizeClasses) {
-  Search search(match_targets("cpu.matmul"), false, 1);
+  Search search(match_targets("cpu.matmul"), 1, {});
   std::array<double, kSizeClasses> spent{};
   double total = 0;
   std::string input;
@@ -88,12 +88,62 @@ TEST(Search, SharesTheCostAmongSizeClasses) {
 }
 
 TEST(Search, IgnoresBytesThatAreNotOneOfItsCases) {
-  const Search search(match_targets("cpu.matmul"), false, 1);
+  const Search search(match_targets("cpu.matmul"), 1, {});
   for (const char* input : {"", "\n", "[]", "{}", R"({"case": 1})", R"({"target": "libm.exp"})",
                             R"({"target": "cpu.matmul", "dims": 1})"}) {
     EXPECT_FALSE(search.decode(input).has_value()) << input;
   }
   EXPECT_TRUE(search.decode(R"({"target": "cpu.matmul"})").has_value());
+}
+
+TEST(Search, KeepsToItsFocus) {
+  Search search(match_targets("cpu.sum"), 1,
+                {.expands = true, .focus = parse_focus({"rows=3:5, cols=2k", "m=:9"}, {"float32"})});
+  std::set<Index> rows;
+  std::string input;
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    Search::Batch batch = search.decode(input = search.mutate(input, seed)).value();
+    search.steer(batch);
+    search.charge(batch, 1e6);
+    for (Index number = 0; number < batch.count; ++number) {
+      const Case item = batch.make(number);
+      search.learn(batch, number, item, {.accuracy = {.budget_share = 0.5}});
+      rows.insert(item.dim("rows"));
+      ASSERT_EQ(item.dim("cols"), 2000);
+      ASSERT_EQ(item.operand("x").dtype, DType::f32);
+    }
+  }
+  EXPECT_THAT(rows, testing::ElementsAre(3, 4, 5));
+  for (const char* dims : {"rows", "rows=", "rows=5:3", "rows=0", "rows=1:2:3", ""})
+    EXPECT_THROW(parse_focus({dims}, {}), InputError) << dims;
+}
+
+TEST(Leads, FollowRareKernelsAndLargeErrorsButNoFailure) {
+  Leads leads;
+  Case item = subject_named("cpu.sum").default_case();
+  const auto note = [&](std::uint64_t seed, const std::string& kernel, bool is_new, Outcome outcome) {
+    item.seed = seed;
+    outcome.launches = {{kernel}};
+    leads.note(Leads::Source::fresh, item, outcome,
+               std::vector<std::uint64_t>(is_new ? 1 : 0, hash_text(kernel)));
+  };
+  enum Seed { kCommon, kRare, kLargeError, kFailure };
+  for (int done = 0; done < 5000; ++done)
+    note(kCommon, "common", done == 0, {.accuracy = {.budget_share = 0.1}});
+  note(kRare, "rare", true, {});
+  note(kLargeError, "common", false, {.accuracy = {.budget_share = 0.9}});
+  note(kFailure, "faulty", true, {.accuracy = {.budget_share = 50}, .violations = {Violation{}}});
+
+  Random random(1);
+  std::map<Leads::Source, std::array<int, 4>> chosen;
+  for (int done = 0; done < 2000; ++done) {
+    const auto [source, parent] = leads.choose(random);
+    ++chosen[source].at(parent ? parent->seed : 0);
+  }
+  EXPECT_GT(chosen[Leads::Source::fresh][0], 500);
+  EXPECT_GT(chosen[Leads::Source::rare_kernel][kRare], 8 * chosen[Leads::Source::rare_kernel][kCommon]);
+  EXPECT_GT(chosen[Leads::Source::large_error][kLargeError], 100);
+  for (const auto& [source, counts] : chosen) EXPECT_EQ(counts[kFailure], 0);
 }
 
 TEST(Search, ANewKernelOrAHigherErrorIsANewFeature) {

@@ -25,7 +25,7 @@ TEST(LeanArena, FindsAndMendsWhatACopyWouldShow) {
       inputs[0].set({kFloats - 2}, 3);
       inputs[1].set({0, 0}, 5);
     };
-    const auto after_writing = [&](std::byte* address, Arena::Result result) -> std::optional<Found> {
+    const auto after_writing = [&](std::byte* address, RunResult result) -> std::optional<Found> {
       arena.upload(kFinitePoison);
       *address = ~*address;
       arena.download(result);
@@ -34,14 +34,13 @@ TEST(LeanArena, FindsAndMendsWhatACopyWouldShow) {
       return found ? std::optional(Found(found->operand, found->place, found->distance)) : std::nullopt;
     };
     write_inputs();
-    EXPECT_EQ(after_writing(addresses[1], Arena::kFirst), std::nullopt);
-    EXPECT_EQ(after_writing(addresses[0] + 4 * kFloats - 7, Arena::kLater),
-              Found(0, inside, 4 * kFloats - 7));
+    EXPECT_EQ(after_writing(addresses[1], kFirstRun), std::nullopt);
+    EXPECT_EQ(after_writing(addresses[0] + 4 * kFloats - 7, kLaterRun), Found(0, inside, 4 * kFloats - 7));
     EXPECT_EQ(inputs[0].at({kFloats - 2}), 3);
-    EXPECT_EQ(after_writing(addresses[0] - 9, Arena::kLater), Found(0, before, 9));
-    EXPECT_EQ(after_writing(addresses[1] + 18, Arena::kLater), Found(1, inside, 18));
-    EXPECT_NE(arena.outputs(Arena::kFirst)[1].at({0, 0}), 5);
-    EXPECT_EQ(arena.outputs(Arena::kLater)[1].at({0, 0}), 5);
+    EXPECT_EQ(after_writing(addresses[0] - 9, kLaterRun), Found(0, before, 9));
+    EXPECT_EQ(after_writing(addresses[1] + 18, kLaterRun), Found(1, inside, 18));
+    EXPECT_NE(arena.outputs(kFirstRun)[1].at({0, 0}), 5);
+    EXPECT_EQ(arena.outputs(kLaterRun)[1].at({0, 0}), 5);
   }
 }
 

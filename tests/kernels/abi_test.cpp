@@ -28,10 +28,10 @@ TEST(Abi, AModuleInCWithAShorterStructRuns) {
   Arena arena(lane.queue(DeviceKind::cpu));
   Execution execution(subject, item, lane, arena);
   execution.make_inputs();
-  execution.run(kNanPoison, Arena::kFirst);
+  execution.run(kNanPoison, kFirstRun);
 
   const Judgement judgement = judge(subject.op(), item, execution.contract(), arena.inputs(),
-                                    arena.outputs(Arena::kFirst), Effort::search);
+                                    arena.outputs(kFirstRun), Effort::search);
   EXPECT_THAT(judgement.violations, testing::IsEmpty());
   EXPECT_EQ(judgement.accuracy.elements, 64 * 64);
   EXPECT_EQ(execution.contract().ulp_limit, 0);

@@ -22,8 +22,8 @@ class ArenaTest : public testing::Test {
   std::optional<std::tuple<int, Place, Index>> after_writing(std::byte* address) {
     arena.upload(kFinitePoison);
     *address = ~*address;
-    arena.download(Arena::kFirst);
-    const std::optional<Trespass> found = arena.find_trespass(Arena::kFirst);
+    arena.download(kFirstRun);
+    const std::optional<Trespass> found = arena.find_trespass(kFirstRun);
     return found ? std::optional(std::tuple(found->operand, found->place, found->distance)) : std::nullopt;
   }
 

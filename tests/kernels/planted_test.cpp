@@ -25,7 +25,7 @@ TEST(PlantedBugs, TheTableHasEveryOneOnEachDevice) {
       if (!target.op.starts_with("pipeline.")) built.insert(target.name);
     }
     if (built.empty()) continue;
-    std::set<std::string> listed{module->family + "." + kBeyondTheSearch};
+    std::set<std::string> listed{module->family + "." + kNeedsAGiant};
     for (const PlantedBug& bug : planted_bugs(module->family.substr(module->family.find('.') + 1)))
       listed.insert(bug.target);
     EXPECT_EQ(built, listed);

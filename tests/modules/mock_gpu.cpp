@@ -39,6 +39,18 @@ class MockQueue final : public Queue {
   void copy(std::byte* to, const std::byte* from, Index bytes) override { host_->copy(to, from, bytes); }
   void fill(std::byte* to, std::byte value, Index bytes) override { host_->fill(to, value, bytes); }
   void generate(const FillPlan& plan, std::byte* to) override { host_->generate(plan, to); }
+  void cancel(const FillPlan& plan, std::byte* data, std::byte value) override {
+    host_->cancel(plan, data, value);
+  }
+  void copy_elements(const ElementWalk& walk, std::byte* to, const std::byte* from) override {
+    host_->copy_elements(walk, to, from);
+  }
+  std::uint64_t digest(const ElementWalk& walk, const std::byte* from) override {
+    return host_->digest(walk, from);
+  }
+  std::optional<Index> find_other(const std::byte* from, Index bytes, std::byte value) override {
+    return host_->find_other(from, bytes, value);
+  }
 
   // As on a real GPU, a fault stays, and stops every lane.
   void synchronize() override {

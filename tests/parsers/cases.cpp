@@ -68,7 +68,7 @@ std::vector<const Target*> searched_targets() {
 }
 
 bool check_search_input(std::string_view input) {
-  static Search search(searched_targets(), true, 1);
+  static Search search(searched_targets(), 1, {.expands = true});
   const std::optional<Search::Batch> batch = search.decode(input);
   if (batch) require_a_sound_case(batch->first);
   require(search.decode(search.mutate(input, hash_text(input))).has_value(), "every mutant is a case");

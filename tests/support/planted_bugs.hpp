@@ -9,8 +9,8 @@
 
 namespace ulpfuzz::test {
 
-// It needs an operand of more than 2^32 elements, which the search does not make.
-constexpr const char* kBeyondTheSearch = "relu.index_32_bit";
+// It needs a giant, which only a search on a GPU with room makes. Its tests are its own.
+constexpr const char* kNeedsAGiant = "relu.index_32_bit";
 
 // `device` is "cpu" or "cuda". A search ends at its first defect, so `runs` is only a limit.
 inline std::vector<PlantedBug> planted_bugs(const std::string& device) {

@@ -2,13 +2,14 @@
 #include <cuda_runtime_api.h>
 #include <fmt/core.h>
 
+#include <cstring>
 #include <fstream>
 #include <mutex>
 
 #include "core/error.hpp"
 #include "core/names.hpp"
 #include "kernels/runtime/cuda/cuda_check.hpp"
-#include "kernels/runtime/cuda/generate.hpp"
+#include "kernels/runtime/cuda/element_passes.hpp"
 #include "kernels/runtime/cuda/launch_trace.hpp"
 
 namespace ulpfuzz {
@@ -51,11 +52,48 @@ class CudaQueue final : public Queue {
     check(launch_generate(plan, to, stream_.get()), "the input generator's launch");
   }
 
+  void copy_elements(const ElementWalk& walk, std::byte* to, const std::byte* from) override {
+    check(launch_copy_elements(walk, to, from, stream_.get()), "the launch of a strided copy");
+  }
+
+  void cancel(const FillPlan& plan, std::byte* data, std::byte value) override {
+    check(launch_cancel(plan, data, static_cast<std::uint8_t>(value), stream_.get()),
+          "the input checker's launch");
+  }
+
   void synchronize() override { check(cudaStreamSynchronize(stream_.get()), "cudaStreamSynchronize"); }
+
+  std::uint64_t digest(const ElementWalk& walk, const std::byte* from) override {
+    return answer_of(std::byte{0}, [&](void* sum) { return launch_digest(walk, from, sum, stream_.get()); });
+  }
+
+  std::optional<Index> find_other(const std::byte* from, Index bytes, std::byte value) override {
+    const auto at = static_cast<Index>(answer_of(std::byte{0xff}, [&](void* first) {
+      return launch_find_other(from, bytes, static_cast<std::uint8_t>(value), first, stream_.get());
+    }));
+    return at >= 0 ? std::optional(at) : std::nullopt;
+  }
+
   std::vector<Launch> take_launches() override { return take_traced_launches(); }
 
  private:
+  // Of a kernel that updates one word, whose bytes start as given.
+  template <class Start>
+  std::uint64_t answer_of(std::byte initial, Start launch) {
+    std::uint64_t answer = 0;
+    if (!word_) word_ = allocate(sizeof answer);
+    if (!staged_word_) staged_word_ = allocate_staging(sizeof answer);
+    fill(word_.get(), initial, sizeof answer);
+    check(launch(word_.get()), "the launch of a scan");
+    copy(staged_word_.get(), word_.get(), sizeof answer);
+    synchronize();
+    std::memcpy(&answer, staged_word_.get(), sizeof answer);
+    return answer;
+  }
+
   std::shared_ptr<CUstream_st> stream_;
+  Memory word_;
+  Memory staged_word_;
 };
 
 std::string cuda_version(int number) { return fmt::format("{}.{}", number / 1000, number % 1000 / 10); }

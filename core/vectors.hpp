@@ -1,0 +1,62 @@
+// Picking the processor's vector instructions at run time.
+#pragma once
+
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
+#define ULPFUZZ_HAS_WIDE_VECTORS
+#define ULPFUZZ_AVX2 gnu::target("avx2,fma,bmi,bmi2,popcnt")
+#define ULPFUZZ_AVX512 gnu::target("avx512f,avx512dq,avx512vl,avx512bw,avx2,fma,bmi,bmi2,popcnt")
+#endif
+
+// For a hot loop: all that it calls is inlined. Under the sanitizers that would only slow the build.
+#ifdef __SANITIZE_ADDRESS__
+#define ULPFUZZ_FLATTEN
+#else
+#define ULPFUZZ_FLATTEN [[gnu::flatten]]
+#endif
+
+namespace ulpfuzz {
+
+enum class Vectors { baseline, avx2, avx512 };
+
+Vectors widest_vectors();
+
+// std::min and std::max, but by value: a choice between references becomes a branch.
+template <class Real>
+constexpr Real lesser(Real one, Real other) {
+  return other < one ? other : one;
+}
+
+template <class Real>
+constexpr Real greater(Real one, Real other) {
+  return one < other ? other : one;
+}
+
+#ifdef ULPFUZZ_HAS_WIDE_VECTORS
+
+template <class Body>
+[[ULPFUZZ_AVX2, gnu::flatten]] void with_avx2(const Body& body) {
+  body();
+}
+
+template <class Body>
+[[ULPFUZZ_AVX512, gnu::flatten]] void with_avx512(const Body& body) {
+  body();
+}
+
+#endif
+
+// Compiles the body, and all that it can inline, for each width up to `kWidest`. No result depends on which
+// runs.
+template <Vectors kWidest = Vectors::avx512, class Body>
+void with_wide_vectors(const Body& body) {
+#ifdef ULPFUZZ_HAS_WIDE_VECTORS
+  const Vectors vectors = widest_vectors();
+  if constexpr (kWidest == Vectors::avx512) {
+    if (vectors == Vectors::avx512) return with_avx512(body);
+  }
+  if (vectors != Vectors::baseline) return with_avx2(body);
+#endif
+  body();
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,74 @@
+#include "fuzz/search/leads.hpp"
+
+#include <numeric>
+
+namespace ulpfuzz {
+namespace {
+
+constexpr std::size_t kMostKernelLeads = 512;
+constexpr std::size_t kMostErrorLeads = 8;
+constexpr int kContenders = 4;
+constexpr double kCasesRemembered = 2000;
+
+// Only fresh cases reach what no lead is near, and a yield is measured only where cases go.
+constexpr std::array kLeastShares{0.3, 0.1, 0.1};
+
+}  // namespace
+
+Leads::KernelLead& Leads::pick_rare(Random& random) {
+  const auto wear = [&](const KernelLead& lead) { return launches_[lead.kernel] + lead.children; };
+  KernelLead* best = nullptr;
+  for (int drawn = 0; drawn < kContenders; ++drawn) {
+    KernelLead& lead = rare_[random.between(0, std::ssize(rare_) - 1)];
+    if (best == nullptr || wear(lead) < wear(*best)) best = &lead;
+  }
+  ++best->children;
+  return *best;
+}
+
+Leads::Choice Leads::choose(Random& random) {
+  const std::array available{true, !rare_.empty(), !largest_errors_.empty()};
+  std::array<double, 3> weights{};
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    // The square, so that most go to the best.
+    if (available[i]) weights[i] = std::pow(yields_[i].finds / yields_[i].cases, 2);
+  }
+  const double total = std::reduce(weights.begin(), weights.end());
+  const double free_share = 1 - std::reduce(kLeastShares.begin(), kLeastShares.end());
+  const auto share = [&](Source source) {
+    const auto i = static_cast<std::size_t>(source);
+    return available[i] ? kLeastShares[i] + free_share * weights[i] / total : 0;
+  };
+  const double drawn = random.fraction();
+  if (drawn < share(Source::rare_kernel)) return {Source::rare_kernel, pick_rare(random).item};
+  if (drawn < share(Source::rare_kernel) + share(Source::large_error))
+    return {Source::large_error,
+            largest_errors_[random.log_between(1, std::ssize(largest_errors_)) - 1].item};
+  return {};
+}
+
+void Leads::note(Source source, const Case& item, const Outcome& outcome,
+                 std::span<const std::uint64_t> new_kernels) {
+  for (const Launch& launch : outcome.launches) ++launches_[hash_text(launch.kernel)];
+  const bool is_lead = outcome.status == Status::judged && !outcome.has_defect();
+  if (is_lead && !new_kernels.empty()) {
+    rare_.push_back({std::make_shared<const Case>(item), new_kernels.front()});
+    if (rare_.size() > kMostKernelLeads) rare_.pop_front();
+  }
+
+  const double share = is_lead ? outcome.accuracy.budget_share : 0;
+  const auto place = std::ranges::upper_bound(largest_errors_, share, std::greater<>{}, &ErrorLead::share);
+  const bool is_record = share > 0 && place == largest_errors_.begin();
+  if (share > 0 && place - largest_errors_.begin() < static_cast<Index>(kMostErrorLeads)) {
+    largest_errors_.insert(place, {std::make_shared<const Case>(item), share});
+    largest_errors_.resize(std::min(largest_errors_.size(), kMostErrorLeads));
+  }
+
+  Yield& yield = yields_.at(static_cast<std::size_t>(source));
+  constexpr double kKept = 1 - 1 / kCasesRemembered;
+  // A hundredth of a find in each memory keeps the weights above zero.
+  yield = {yield.cases * kKept + 1,
+           std::max(0.01, yield.finds * kKept + (!new_kernels.empty() || is_record ? 1 : 0))};
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,59 @@
+// The cases that are most worth changing a little: those that launched rare kernels, and those whose error
+// came nearest to its budget.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <unordered_map>
+
+#include "fuzz/check/outcome.hpp"
+#include "fuzz/search/shapes.hpp"
+
+namespace ulpfuzz {
+
+// Of one target and size class.
+class Leads {
+ public:
+  enum class Source { fresh, rare_kernel, large_error };
+
+  struct Choice {
+    Source source = Source::fresh;
+    std::shared_ptr<const Case> parent;  // null for a fresh case
+  };
+
+  // A source is chosen more often while its cases find more.
+  Choice choose(Random& random);
+
+  // `new_kernels` are the hashes of those that no case had launched before. A case that fails is no lead: its
+  // neighbours would find the same bug again.
+  void note(Source source, const Case& item, const Outcome& outcome,
+            std::span<const std::uint64_t> new_kernels);
+
+ private:
+  struct KernelLead {
+    std::shared_ptr<const Case> item;
+    std::uint64_t kernel;
+    Index children = 0;
+  };
+
+  struct ErrorLead {
+    std::shared_ptr<const Case> item;
+    double share;
+  };
+
+  // Sums in which older cases count for less and less.
+  struct Yield {
+    double cases = 1;
+    double finds = 1;
+  };
+
+  KernelLead& pick_rare(Random& random);
+
+  std::deque<KernelLead> rare_;
+  std::unordered_map<std::uint64_t, Index> launches_;
+  std::vector<ErrorLead> largest_errors_;  // the largest first
+  std::array<Yield, 3> yields_;            // by source
+};
+
+}  // namespace ulpfuzz

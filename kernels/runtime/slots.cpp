@@ -1,0 +1,70 @@
+#include "kernels/runtime/slots.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr Index kSmallestGuard = 1024;
+constexpr Index kLargestGuard = Index{1} << 20;
+constexpr Index kSmallestBuffer = Index{1} << 20;
+constexpr Index kLargestSlack = Index{64} << 20;
+
+}  // namespace
+
+Trespass Slot::trespass_at(int operand, Index byte) const {
+  using enum Trespass::Place;
+  if (byte < data) return {operand, before, data - byte};
+  return byte < data_end ? Trespass{operand, inside, byte - data} : Trespass{operand, after, byte - data_end};
+}
+
+std::vector<Slot> make_slots(const Placements& placements) {
+  std::vector<Slot> slots;
+  Index begin = 0;
+  for (const Placement& placement : placements) {
+    Slot slot{placement, begin, begin, begin, begin};
+    if (placement.access != Access::absent) {
+      const Index bytes = placement.geometry.span() * size_of(placement.dtype);
+      const Index guard = aligned(std::clamp(bytes / 16, kSmallestGuard, kLargestGuard));
+      slot.data = begin + guard + placement.offset * size_of(placement.dtype);
+      slot.data_end = slot.data + bytes;
+      slot.end = aligned(slot.data_end) + guard;
+    }
+    slots.push_back(slot);
+    begin = slot.end;
+  }
+  return slots;
+}
+
+void Buffer::reserve(Index bytes, Queue& queue, Memory (Queue::*allocate)(Index)) {
+  if (bytes <= capacity_) return;
+  *this = {};
+  // Freeing GPU memory stalls every lane, so buffers grow in few steps.
+  const Index capacity = std::max(kSmallestBuffer, bytes + std::min(3 * bytes, kLargestSlack));
+  memory_ = (queue.*allocate)(capacity);
+  capacity_ = capacity;
+}
+
+void GuardedWorkspace::reserve(Index bytes, Queue& queue) {
+  bytes_ = bytes;
+  if (bytes > 0) buffer_.reserve(bytes + kGuardBytes, queue, &Queue::allocate);
+}
+
+void GuardedWorkspace::poison(std::byte value, Queue& queue) const {
+  if (bytes_ > 0) queue.fill(buffer_.get(), value, bytes_ + kGuardBytes);
+}
+
+void GuardedWorkspace::copy_guards(std::byte* to, Queue& queue) const {
+  if (bytes_ == 0) return;
+  queue.copy(to, buffer_.get(), kGuard);
+  queue.copy(to + kGuard, get() + bytes_, kGuard);
+}
+
+std::optional<Trespass> GuardedWorkspace::find_trespass(const std::byte* guards, std::byte poison) const {
+  using enum Trespass::Place;
+  for (Index at = 0; bytes_ > 0 && at < kGuardBytes; ++at) {
+    if (guards[at] != poison)
+      return Trespass{Trespass::kWorkspace, at < kGuard ? before : after, std::abs(at - kGuard)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace ulpfuzz

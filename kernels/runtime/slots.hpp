@@ -1,0 +1,85 @@
+// What the arenas share: each operand and the workspace lie between guard bands, which are filled with
+// poison.
+#pragma once
+
+#include <optional>
+
+#include "kernels/runtime/device.hpp"
+#include "kernels/runtime/placement.hpp"
+
+namespace ulpfuzz {
+
+// Each is a byte, repeated.
+struct Poison {
+  std::byte output;  // with its guard bands and the gaps between its elements
+  std::byte workspace;
+  std::byte padding;  // the guard bands and gaps of inputs
+};
+
+// NaN in every format.
+constexpr Poison kNanPoison{std::byte{0xff}, std::byte{0xff}, std::byte{0xff}};
+
+// Large and finite in every format, which max() cannot swallow. They differ, so a copy of one over another
+// shows.
+constexpr Poison kFinitePoison{std::byte{0x7b}, std::byte{0x7a}, std::byte{0x79}};
+
+// A write to memory that the target was not given for writing.
+struct Trespass {
+  static constexpr int kWorkspace = -1;
+  enum class Place { before, inside, after };
+
+  int operand;
+  Place place;
+  Index distance;  // bytes before the start, from the start, or past the end
+};
+
+// An arena keeps two results, so that one run can be compared with another.
+enum RunResult { kFirstRun, kLaterRun };
+
+constexpr Index aligned(Index bytes) { return ceil_div(bytes, kBaseAlignment) * kBaseAlignment; }
+
+// In bytes from the start of an arena.
+struct Slot {
+  Placement placement;
+  Index begin;  // of the guard band in front
+  Index data;
+  Index data_end;
+  Index end;
+
+  Trespass trespass_at(int operand, Index byte) const;
+};
+
+std::vector<Slot> make_slots(const Placements& placements);
+
+// Memory that only grows.
+class Buffer {
+ public:
+  void reserve(Index bytes, Queue& queue, Memory (Queue::*allocate)(Index));
+  std::byte* get() const { return memory_.get(); }
+
+ private:
+  Memory memory_;
+  Index capacity_ = -1;
+};
+
+class GuardedWorkspace {
+ public:
+  static constexpr Index kGuardBytes = 2048;  // of the two bands together
+
+  void reserve(Index bytes, Queue& queue);
+
+  // Null if it has no bytes.
+  std::byte* get() const { return bytes_ > 0 ? buffer_.get() + kGuard : nullptr; }
+
+  void poison(std::byte value, Queue& queue) const;
+  void copy_guards(std::byte* to, Queue& queue) const;
+  std::optional<Trespass> find_trespass(const std::byte* guards, std::byte poison) const;
+
+ private:
+  static constexpr Index kGuard = kGuardBytes / 2;
+
+  Buffer buffer_;
+  Index bytes_ = 0;
+};
+
+}  // namespace ulpfuzz

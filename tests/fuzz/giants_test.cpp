@@ -1,0 +1,113 @@
+// Cases that are too large for the host: judging them in tiles, drawing them, and their share of the time.
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "fuzz/check/checker.hpp"
+#include "fuzz/search/giants.hpp"
+#include "kernels/runtime/catalog.hpp"
+#include "tests/support/cases.hpp"
+#include "tests/support/residency.hpp"
+
+namespace ulpfuzz::test {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr GiantLimits kLimitsOfAnH100{36e9, 25e9, 300};
+
+// A CPU target that claims to be on a GPU. Its cases can be drawn, but not run.
+const Subject& as_if_on_a_gpu(const Subject& subject) {
+  static std::deque<Target> targets;
+  static std::deque<Subject> subjects;
+  Target& target = targets.emplace_back(subject.target());
+  target.device = DeviceKind::cuda;
+  return subjects.emplace_back(target);
+}
+
+Index furthest(const Subject& subject, const Case& item, Giant kind) {
+  Index reach = 0;
+  for (const Placement& placement : subject.placements(item)) {
+    const Geometry& geometry = placement.geometry;
+    if (placement.access != Access::absent)
+      reach = std::max(reach, kind == Giant::sparse ? geometry.span() : element_count(geometry.shape));
+  }
+  return reach;
+}
+
+TEST(Tiles, SoundTargetsGetTheSameFigures) {
+  expect_same_outcomes_in_tiles("cpu.*", 12);
+  expect_same_outcomes_in_tiles("libm.pow", 12);
+}
+
+TEST(Tiles, PlantedBugsGetTheSameFindings) {
+  const std::string symptoms = expect_same_outcomes_in_tiles("planted.cpu.*", 16) +
+                               expect_same_outcomes_in_tiles("planted.cpu.matmul.split_by_rows", 100);
+  for (const char* symptom : {"guard", "input", "unwritten", "old-output", "workspace", "row-alone",
+                              "spurious", "outside-budget ", "-like-tf32"})
+    EXPECT_THAT(symptoms, HasSubstr(symptom));
+}
+
+TEST(Tiles, RunsThatDifferAreFound) {
+  Checker resident({.device = DeviceKind::cpu, .from_bytes = 0, .tile_bytes = 4096});
+  const Outcome outcome =
+      resident.check(parse_case(R"({"target": "planted.cpu.matmul.unordered"})"), Effort::search);
+  EXPECT_THAT(labels(outcome.violations), testing::ElementsAre("nondeterministic/defect/bits"));
+}
+
+TEST(Tiles, AGiantNeedsLittleHostMemory) {
+  for (const char* op : {"layer_norm", "softmax_backward", "sum", "relu", "adam"}) {
+    const Subject& subject = as_if_on_a_gpu(cpu_subject_of(op));
+    Case item = subject.default_case();
+    item.dim("rows") = (1 << 22) + 64;
+    item.dim("cols") = 1024;
+    EXPECT_LE(Residency{}.host_bytes(subject, item), 0x1p26) << op;
+  }
+}
+
+TEST(Giants, EveryOpHasSparseOnesPastTheFurthestBoundary) {
+  Random random(1);
+  for (const auto& op : all_ops()) {
+    const Subject& subject = as_if_on_a_gpu(cpu_subject_of(op->schema().name));
+    const std::optional<Case> item = draw_giant(subject, Giant::sparse, true, kLimitsOfAnH100, random);
+    ASSERT_TRUE(item) << op->schema().name;
+    EXPECT_GT(furthest(subject, *item, Giant::sparse), Index{1} << 32) << op->schema().name;
+    EXPECT_LT(giant_seconds(subject, *item), 1) << op->schema().name;
+  }
+}
+
+TEST(Giants, DenseOnesKeepToTheDevicesRoom) {
+  Random random(2);
+  for (const char* op : {"matmul", "layer_norm", "sum", "exp", "max_pool2d"}) {
+    const Subject& subject = as_if_on_a_gpu(cpu_subject_of(op));
+    const std::optional<Case> item = draw_giant(subject, Giant::dense, true, {64e9, 25e9, 300}, random);
+    ASSERT_TRUE(item) << op;
+    EXPECT_GT(furthest(subject, *item, Giant::dense), Index{1} << 32) << op;
+    EXPECT_FALSE(draw_giant(subject, Giant::dense, false, {2e9, 25e9, 300}, random)) << op;
+  }
+}
+
+TEST(Giants, GetTheirShareOfTheTimeAndNoMore) {
+  const Subject& subject = as_if_on_a_gpu(cpu_subject_of("sum"));
+  const auto seconds_spent = [&](const Subject& searched, double share, double length) {
+    GiantSchedule schedule({&searched}, {.share = share, .length = length}, kLimitsOfAnH100, 1);
+    std::array<double, 2> spent{};
+    for (double now = 0; now < length;) {
+      now += 4;
+      while (const auto turn = schedule.take_turn(now, [](const Subject&) { return false; })) {
+        const double seconds = std::max(1.0, giant_seconds(searched, turn->item));
+        schedule.charge(turn->kind, seconds);
+        spent.at(static_cast<std::size_t>(turn->kind)) += seconds;
+        now += seconds;
+      }
+    }
+    return spent;
+  };
+  EXPECT_THAT(seconds_spent(subject, 0.2, 600),
+              testing::ElementsAre(testing::DoubleNear(30, 5), testing::DoubleNear(75, 15)));
+  EXPECT_THAT(seconds_spent(subject, 0, 600), testing::Each(0));
+  EXPECT_THAT(seconds_spent(cpu_subject_of("sum"), 0.2, 600), testing::Each(0));
+}
+
+}  // namespace
+}  // namespace ulpfuzz::test

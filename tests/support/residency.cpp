@@ -1,0 +1,37 @@
+#include "tests/support/residency.hpp"
+
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/case_json.hpp"
+#include "fuzz/check/checker.hpp"
+#include "fuzz/search/generator.hpp"
+#include "kernels/runtime/catalog.hpp"
+
+namespace ulpfuzz::test {
+
+std::string expect_same_outcomes_in_tiles(const std::string& pattern, Index cases) {
+  std::string symptoms;
+  Random random(1);
+  for (const Target* target : match_targets(pattern)) {
+    const auto is_named = [&](const char* word) { return target->name.find(word) != std::string::npos; };
+    if (std::ranges::any_of(std::array{"illegal", "endless", "alignment", "unordered", "barrier", "atomic"},
+                            is_named))
+      continue;
+    const Subject& subject = subject_named(target->name);
+    Checker held({.from_bytes = std::numeric_limits<Index>::max()});
+    for (Index done = 0; done < cases; ++done) {
+      const Case item = draw_case(subject, done % 4 == 3 ? SizeClass::small : SizeClass::tiny, random);
+      const auto bytes = static_cast<Index>(Tile(subject.op(), item).bytes());
+      Checker resident(
+          {.device = target->device, .from_bytes = 0, .tile_bytes = bytes / random.between(1, 12)});
+      const Outcome expected = held.check(item, Effort::search);
+      EXPECT_EQ(to_json(resident.check(item, Effort::search)), to_json(expected)) << to_json(item);
+      for (const Violation& violation : expected.violations) symptoms += violation.symptom + " ";
+    }
+  }
+  return symptoms;
+}
+
+}  // namespace ulpfuzz::test
