@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kGiantAttempts = 48;
 constexpr int kDenseCandidates = 8;
+constexpr Index kLongSumOfAGiant = Index{1} << 16;
 constexpr double kModelCores = 16;
 
 // Over billions of elements, the judge is this much faster than the model of a small case.
@@ -83,7 +84,7 @@ void draw_telling_values(const Subject& subject, Random& random, Case& item) {
     if (subject.op().schema().operands[i].content != Content::mask)
       item.operands[i].recipe = usual.operands[i].recipe;
   }
-  if (subject.op().terms(item) > Index{1} << 16) draw_values(subject.op(), random, item);
+  if (subject.op().terms(item) > kLongSumOfAGiant) draw_values(subject.op(), random, item);
   subject.op().repair(item);
 }
 
@@ -98,8 +99,17 @@ bool fits(const Subject& subject, const Case& item, const GiantLimits& limits) {
 }  // namespace
 
 double giant_seconds(const Subject& subject, const Case& item) {
-  const auto tiles = static_cast<double>(Tiling(subject.op(), item, Residency{}.tile_bytes).count());
-  return kLeastGiantSeconds + subject.cost(item) * 1e-9 / kPaceOfGiants / std::min(tiles, kModelCores);
+  const Op& op = subject.op();
+  double cores = kModelCores;
+  // One core takes each long sum, and only the rows of one tile are judged side by side.
+  if (op.terms(item) > kLongSumOfAGiant) {
+    const auto& dims = op.schema().dims;
+    const auto row = std::ranges::find(dims, DimRole::row, &DimSpec::role);
+    const Index rows =
+        row != dims.end() ? Tiling(op, item, Residency{}.tile_bytes).tile(0).item().dim(row->name) : 1;
+    cores = std::clamp(static_cast<double>(rows), 1.0, kModelCores);
+  }
+  return kLeastGiantSeconds + subject.cost(item) * 1e-9 / kPaceOfGiants / cores;
 }
 
 std::optional<Case> draw_giant(const Subject& subject, Giant kind, bool plain, const GiantLimits& limits,
@@ -168,7 +178,9 @@ std::optional<GiantSchedule::Turn> GiantSchedule::take_turn(
   for (const Giant kind : {Giant::sparse, Giant::dense}) {
     Purse& purse = purse_of(kind);
     const double balance = earned(kind, elapsed) - purse.spent;
-    const bool is_due = kind == Giant::sparse || purse_of(Giant::sparse).turns > purse.turns;
+    // A target's first giant is the cheap one.
+    const bool is_due =
+        kind == Giant::sparse || purse_of(Giant::sparse).turns > std::min(purse.turns, subjects_.size() - 1);
     if (!purse.next && balance >= kLeastGiantSeconds && is_due) draw_next(kind);
     if (!purse.next || purse.price > balance || settings_.elapsed + elapsed + purse.price > settings_.length)
       continue;
