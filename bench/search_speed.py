@@ -33,7 +33,8 @@ def check_in_pytorch(m: int, n: int, k: int) -> bool:
     a_gpu, b_gpu = a.cuda(), b.cuda()
     first, second = a_gpu @ b_gpu, a_gpu @ b_gpu
     repeats = torch.equal(first, second)
-    return torch.allclose(first.cpu().double(), a.double() @ b.double(), rtol=1e-3, atol=1e-3) and repeats
+    is_close = torch.allclose(first.cpu().double(), a.double() @ b.double(), rtol=1e-3, atol=1e-3)
+    return bool(is_close and repeats)
 
 
 def pytorch_rate(ranges: list[tuple[int, int]], seconds: float) -> float:

@@ -1,6 +1,8 @@
 // Picking the processor's vector instructions at run time.
 #pragma once
 
+#include "core/portable.hpp"
+
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
 #define ULPFUZZ_HAS_WIDE_VECTORS
 #define ULPFUZZ_AVX2 gnu::target("avx2,fma,bmi,bmi2,popcnt")
@@ -14,7 +16,17 @@
 #define ULPFUZZ_FLATTEN [[gnu::flatten]]
 #endif
 
+// For a loop whose arrays do not overlap, and are too many for the compiler to test that.
+#ifdef __clang__
+#define ULPFUZZ_NO_OVERLAP
+#else
+#define ULPFUZZ_NO_OVERLAP _Pragma("GCC ivdep")
+#endif
+
 namespace ulpfuzz {
+
+// Between arrays of `count` numbers. Those a power of two apart would fight for the same cache lines.
+constexpr Index column_stride(Index count) { return (ceil_div(count, 8) | 1) * 8; }
 
 enum class Vectors { baseline, avx2, avx512 };
 

@@ -8,6 +8,10 @@ constexpr double kSpikeMargin = 2;  // the threshold's multiple of the modelled 
 
 constexpr Index kShortestHonestPart = 32;
 
+constexpr Index kStretch = 72;
+template <class Number>
+using Stretch = std::array<Number, kStretch>;
+
 // With one part, the whole sum is rounded to the partial format, once.
 bool splits(const Contract& contract) { return contract.partial_count != 1; }
 
@@ -84,7 +88,11 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
                           : 0),
       root_depth_(std::sqrt(depth_)),
       root_partial_count_(std::sqrt(honest_partial_count_)),
-      truncates_(contract.truncates()) {
+      on_any_sum_(std::isfinite(scalar_error_) ? 0 : Index{kUnspecified}),
+      // A truncating sum may stop at the largest finite value and carry on.
+      on_large_sum_(contract.truncates() ? kUnspecified : kMayBeNonfinite),
+      // alpha or beta is stored as 0
+      on_nonfinite_value_(scalar_error_ >= 1 ? Index{kUnspecified} : 0) {
   if (contract.uses_tensor_cores())
     biased_growth_ = std::max<Real>(biased_growth_, tensor_core_growth(contract, terms));
   const Real summation = std::max(depth_ * roundoff_, biased_growth_);
@@ -103,8 +111,8 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
   const DType parts =
       splits(contract) ? contract.partial_format.value_or(contract.compute) : contract.compute;
   for (const DType dtype : {contract.compute, contract.accumulator, parts}) {
-    exact_precision_ = std::min(exact_precision_, format_of(dtype).precision());
-    lowest_exact_bit_ = std::max(lowest_exact_bit_, format_of(dtype).min_exponent());
+    exact_precision_ = std::min<Index>(exact_precision_, format_of(dtype).precision());
+    lowest_exact_bit_ = std::max<Index>(lowest_exact_bit_, format_of(dtype).min_exponent());
   }
 }
 
@@ -126,130 +134,176 @@ MagnitudeFloor DotBudget<Real>::floor_for(DType input) const {
 
 template <class Real>
 typename DotBudget<Real>::Factor DotBudget<Real>::inspect(const ValueRange& range) const {
-  Factor factor{.conversion = 0, .lowest_bit = range.lowest_bit, .widest = range.widest};
-  factor.may_overflow = range.largest * greater<Real>(1, std::fabs(alpha_)) > largest_input_;
-  factor.may_vanish = range.smallest * lesser<Real>(1, std::fabs(alpha_)) < vanishes_below_;
+  Factor factor{.conversion = 0, .lowest_bit = range.lowest_bit, .widest = range.widest, .risks = 0};
+  if (range.largest * greater<Real>(1, std::fabs(alpha_)) > largest_input_) factor.risks |= kMayOverflow;
+  if (range.smallest * lesser<Real>(1, std::fabs(alpha_)) < vanishes_below_) factor.risks |= kMayVanish;
   if (const std::optional<DType> format = contract_.input_format) {
-    factor.may_overflow = factor.may_overflow || range.largest > max_finite(*format);
+    if (range.largest > max_finite(*format)) factor.risks |= kMayOverflow;
     if (range.widest > format_of(*format).precision() || range.smallest < min_normal(*format)) {
       const Real each = unit_roundoff(*format, contract_.input_rounding);
       factor.conversion = compound(each, each);
     }
   }
-  factor.may_be_exact =
-      factor.conversion == 0 && scalar_error_ == 0 && !factor.may_overflow && !factor.may_vanish;
+  if (factor.conversion != 0 || scalar_error_ != 0) factor.risks |= kInexact;
   return factor;
 }
 
 template <class Real>
-typename DotBudget<Real>::Data DotBudget<Real>::combine(const Factor& left, const Factor& right) const {
-  const int lowest_bit = left.lowest_bit + right.lowest_bit;
-  return {.conversion = greater(left.conversion, right.conversion),
-          .lowest_bit = lowest_bit + alpha_range_.lowest_bit,
-          .may_be_exact =
-              (left.widest + right.widest <= exact_precision_ + 1 || left.widest == 0 || right.widest == 0) &&
-              left.may_be_exact && right.may_be_exact && lowest_bit >= lowest_exact_bit_,
-          .may_overflow = left.may_overflow || right.may_overflow,
-          .may_vanish = left.may_vanish || right.may_vanish};
+typename DotBudget<Real>::Addend DotBudget<Real>::addend_of(double c) const {
+  if (beta_ == 0) return {};
+  const bool is_flushed = c != 0 && std::fabs(c) < flushed_below_;
+  return {beta_ * c, std::fabs(beta_) * (std::fabs(c) < HUGE_VAL ? std::fabs(c) : 0),
+          is_flushed ? -ValueRange::kNoBits : beta_range_.lowest_bit + range_of(c).lowest_bit};
 }
 
-// Every term is a multiple of one power of two, and no sum of terms needs more bits than the arithmetic has.
+// The next three are one loop's body. For it to get vector instructions, each condition only chooses between
+// two numbers that are at hand.
+
+// Every order of evaluation is exact if the terms' magnitudes add up to less than this. Every term is then a
+// multiple of one power of two, and no sum of terms needs more bits than the arithmetic has.
 template <class Real>
-bool DotBudget<Real>::is_exact(const DotSums<Real>& dot, const Data& data, double c, Real total) const {
-  const int addend_bit = beta_range_.lowest_bit + range_of(c).lowest_bit;
-  const int lowest_bit = dot.magnitude == 0 ? addend_bit : std::min(data.lowest_bit, addend_bit);
-  if (c != 0 && std::fabs(c) < flushed_below_) return false;
-  if (total == 0) return true;
-  const int limit = lowest_bit + exact_precision_;
-  return lowest_bit >= lowest_exact_bit_ && limit < 1024 && total < power_of_two(limit);
+Real DotBudget<Real>::exact_below(const Factor& left, const Factor& right, const Addend& addend,
+                                  Real magnitude) const {
+  constexpr Index kLargestExponent = 1023;
+  const Index product_bit = left.lowest_bit + right.lowest_bit;
+  const Index term_bit = product_bit + alpha_range_.lowest_bit;
+  const Index lowest_bit = lesser<Index>(magnitude == 0 ? ValueRange::kNoBits : term_bit, addend.lowest_bit);
+  const Index top = lowest_bit + exact_precision_;
+  const auto power = std::bit_cast<double>(static_cast<std::uint64_t>(top + kLargestExponent) << 52);
+  const Index is_in_range = (lowest_bit >= lowest_exact_bit_ ? 1 : 0) & (top <= kLargestExponent ? 1 : 0);
+  const Real limit = is_in_range != 0 ? power : std::numeric_limits<Real>::min();
+
+  const Index product_bits = lesser(left.widest, right.widest) == 0 ? 0 : left.widest + right.widest - 1;
+  const Index obstacles = left.risks | right.risks | (product_bits > exact_precision_ ? 1 : 0) |
+                          (product_bit < lowest_exact_bit_ ? 1 : 0);
+  return obstacles == 0 ? limit : 0;
 }
 
 // A model of the largest error of the usual summation orders on this data. Each addition errs in proportion
 // to its partial sum. Those errors add up in a line as far as the terms share a sign, else as a random walk.
 template <class Real>
-typename DotBudget<Real>::HonestError DotBudget<Real>::honest_error(const DotSums<Real>& dot,
-                                                                    double c) const {
+Real DotBudget<Real>::honest_error(const DotSums<Real>& dot, const Addend& addend, Real conversion) const {
   const Real alpha = std::fabs(alpha_);
-  const Real addend = addend_size(c);
-  const Real total = alpha * dot.magnitude + addend;
-  const Real drift = alpha * dot.peak + addend;
+  const Real total = alpha * dot.magnitude + addend.size;
+  const Real drift = alpha * dot.peak + addend.size;
   const Real partial_sum = lesser<Real>(total, drift + kDeviations * alpha * std::sqrt(dot.squares));
   const Real coherence = drift / total;
   const auto steps = [&](Real count, Real root) {
     return lesser<Real>(count, coherence * count + kDeviations * root);
   };
   const Real summation = greater(steps(depth_, root_depth_) * roundoff_, biased_growth_);
-  return {partial_sum, summation +
-                           (steps(honest_partial_count_, root_partial_count_) + 1) * partial_roundoff_ +
-                           fixed_roundoff_};
+  const Real rate = summation + (steps(honest_partial_count_, root_partial_count_) + 1) * partial_roundoff_ +
+                    fixed_roundoff_;
+  return partial_sum * (rate + conversion);
 }
 
 template <class Real>
-Expected<Real> DotBudget<Real>::expect_nonfinite(Real value, const Data& data, unsigned circumstances) const {
-  if (scalar_error_ >= 1) circumstances |= kUnspecified;  // alpha or beta is stored as 0
-  return {.value = value, .circumstances = circumstances | (data.may_vanish ? kMayBeNonfinite : 0U)};
+void DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const Factor& right,
+                             const Addend& addend, const ExpectedColumns<Real>& elements, Index at) const {
+  constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
+  const Real conversion = greater(left.conversion, right.conversion);
+  const Index risks = left.risks | right.risks;
+  const Real total = std::fabs(alpha_) * dot.magnitude + addend.size;
+  const Real growth = compound(growth_, conversion);
+  const Real scaled = alpha_ * dot.sum + addend.value;
+  const Real value = alpha_ == 0 ? addend.value : scaled;
+  const bool is_finite = std::fabs(value) < kInfinity;
+
+  const Real reach = greater(total, dot.magnitude) * (1 + growth);
+  // BLAS does not say whether alpha = 0 leaves a and b unread.
+  const Real unread = alpha_ == 0 ? dot.sum : 0;
+  Index circumstances = reach > largest_partial_ ? Index{kAvoidableOverflow} : 0;
+  circumstances = (risks & kMayOverflow) != 0 ? Index{kMayBeNonfinite} : circumstances;
+  circumstances = std::fabs(unread) < kInfinity ? circumstances : Index{kMayBeNonfinite};
+  circumstances = reach > largest_sum_ ? on_large_sum_ : circumstances;
+  circumstances = on_any_sum_ != 0 ? on_any_sum_ : circumstances;
+
+  const Real product_size = is_finite ? std::fabs(value - addend.value) : 0;
+  const Real narrowing = whole_roundoff_ * (product_size + addend.size) + whole_underflow_;
+  const Real flushed_addend = std::fabs(beta_) * flushed_below_;
+  const Real absolute = (underflow_ + flushed_addend) * (1 + growth) + narrowing;
+  const Real budget = growth * total + absolute;
+  const Real spike = lesser<Real>(budget, kSpikeMargin * honest_error(dot, addend, conversion) + absolute);
+  const Real doubt = doubt_ * total + kScreenUnderflow<Real>;
+
+  const Real limit = exact_below(left, right, addend, dot.magnitude);
+  const bool is_exact = total < (circumstances == 0 ? limit : 0);
+  const Index if_exact = narrowing == 0 ? Index{kExactData} : 0;
+  const Index if_finite = is_exact ? if_exact : circumstances;
+  const Index if_nonfinite =
+      circumstances | on_nonfinite_value_ | ((risks & kMayVanish) != 0 ? Index{kMayBeNonfinite} : 0);
+  const auto choose = [&](Real exact, Real inexact) {
+    const Real chosen = is_exact ? exact : inexact;
+    return is_finite ? chosen : 0;
+  };
+  elements.value[at] = value;
+  elements.doubt[at] = choose(0, doubt);
+  elements.budget[at] = choose(narrowing, budget);
+  elements.spike[at] = choose(narrowing, spike);
+  elements.circumstances[at] = is_finite ? if_finite : if_nonfinite;
 }
 
 template <class Real>
 Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const ValueRange& left,
                                        const ValueRange& right, double c) const {
-  return expect(dot, combine(inspect(left), inspect(right)), honest_error(dot, c), c);
+  Expected<Real> one;
+  Index circumstances = 0;
+  expect(dot, inspect(left), inspect(right), addend_of(c),
+         {&one.value, &one.doubt, &one.budget, &one.spike, &circumstances}, 0);
+  one.circumstances = static_cast<unsigned>(circumstances);
+  return one;
 }
 
+// Up to kStretch vectors along the lines, against the vector of every line.
 template <class Real>
-void DotBudget<Real>::expect_all(const DotProducts<Real>& dots, std::span<const double> addends,
-                                 std::span<Expected<Real>> elements) const {
-  std::vector<Factor> columns;
-  for (const ValueRange& range : dots.right) columns.push_back(inspect(range));
-  const auto honest = std::make_unique_for_overwrite<HonestError[]>(dots.sums.size());
-  with_wide_vectors<Vectors::avx2>([&] {
-    const DotBudget budget = *this;  // which no store to the elements can change
-    // In a loop of their own, the roots and quotients are taken several at once.
-    for (std::size_t at = 0; at < dots.sums.size(); ++at)
-      honest[at] = budget.honest_error(dots.sums[at], addends[at]);
-    std::size_t at = 0;
-    for (const ValueRange& range : dots.left) {
-      const Factor row = budget.inspect(range);
-      for (const Factor& column : columns) {
-        elements[at] = budget.expect(dots.sums[at], budget.combine(row, column), honest[at], addends[at]);
-        ++at;
-      }
+void DotBudget<Real>::expect_stretch(DotProducts<Real>& dots, Index first, Index count,
+                                     std::span<const double> addends, ExpectedColumns<Real> elements) const {
+  // Whole groups leave the loop no slow remainder, and the lines have room for them.
+  const Index padded = ceil_div(count, 8) * 8;
+  Stretch<Real> conversions, addend_values, addend_sizes, values, doubts, budgets, spikes;
+  Stretch<Index> lowest_bits, widths, risks, addend_bits, circumstances;
+  const auto set_addend = [&](Index i, const Addend& addend) {
+    addend_values[i] = addend.value;
+    addend_sizes[i] = addend.size;
+    addend_bits[i] = addend.lowest_bit;
+  };
+  for (Index i = 0; i < padded; ++i) {
+    const Factor factor = i < count ? inspect(dots.along_lines()[first + i]) : Factor{};
+    conversions[i] = factor.conversion;
+    lowest_bits[i] = factor.lowest_bit;
+    widths[i] = factor.widest;
+    risks[i] = factor.risks;
+    set_addend(i, {});
+  }
+
+  const ExpectedColumns<Real> results{values.data(), doubts.data(), budgets.data(), spikes.data(),
+                                      circumstances.data()};
+  const Index columns = std::ssize(dots.right);
+  const Index step = dots.has_lines_for_left() ? 1 : columns;
+  const DotBudget budget = *this;  // which no store can change
+  for (Index number = 0; number < std::ssize(dots.across_lines()); ++number) {
+    const Factor one = inspect(dots.across_lines()[number]);
+    const DotColumns<Real> line = dots.line(number);
+    const Index start = (dots.has_lines_for_left() ? number * columns : number) + first * step;
+    for (Index i = 0; i < count && !addends.empty(); ++i) set_addend(i, addend_of(addends[start + i * step]));
+    ULPFUZZ_NO_OVERLAP
+    for (Index i = 0; i < (std::is_same_v<Real, double> ? padded : count); ++i) {
+      budget.expect(line[first + i], one, {conversions[i], lowest_bits[i], widths[i], risks[i]},
+                    {addend_values[i], addend_sizes[i], addend_bits[i]}, results, i);
     }
-  });
+    ULPFUZZ_NO_OVERLAP
+    for (Index i = 0; i < count; ++i) elements.set(start + i * step, results[i]);
+  }
 }
 
 template <class Real>
-Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const Data& data, HonestError honest,
-                                       double c) const {
-  const Real addend = beta_ == 0 ? 0 : beta_ * c;
-  const Real total = std::fabs(alpha_) * dot.magnitude + addend_size(c);
-  const Real growth = compound(growth_, data.conversion);
-  const Real value = alpha_ == 0 ? addend : alpha_ * dot.sum + addend;
-
-  unsigned circumstances = 0;
-  const Real reach = greater(total, dot.magnitude) * (1 + growth);
-  if (!std::isfinite(scalar_error_) || (truncates_ && reach > largest_sum_)) {
-    circumstances = kUnspecified;  // a truncating sum may stop at the largest finite value and carry on
-  } else if (reach > largest_sum_ || data.may_overflow || (alpha_ == 0 && !std::isfinite(dot.sum))) {
-    circumstances = kMayBeNonfinite;  // BLAS does not say whether alpha = 0 leaves a and b unread
-  } else if (reach > largest_partial_) {
-    circumstances = kAvoidableOverflow;
-  }
-  if (!std::isfinite(value)) return expect_nonfinite(value, data, circumstances);
-  Real narrowing = 0;
-  if (whole_roundoff_ > 0) {
-    narrowing = whole_roundoff_ * (std::fabs(value - addend) + addend_size(c)) + whole_underflow_;
-  }
-  if (circumstances == 0 && data.may_be_exact && is_exact(dot, data, beta_ == 0 ? 0 : c, total)) {
-    return {value, 0, narrowing, narrowing, narrowing == 0 ? kExactData : 0U};
-  }
-
-  const Real flushed_addend = std::fabs(beta_) * flushed_below_;
-  const Real absolute = (underflow_ + flushed_addend) * (1 + growth) + narrowing;
-  const Real budget = growth * total + absolute;
-  const Real spike =
-      lesser<Real>(budget, kSpikeMargin * honest.partial_sum * (honest.rate + data.conversion) + absolute);
-  return {value, doubt_ * total + kScreenUnderflow<Real>, budget, spike, circumstances};
+void DotBudget<Real>::expect_all(DotProducts<Real>& dots, std::span<const double> addends,
+                                 ExpectedColumns<Real> elements) const {
+  const Index length = std::ssize(dots.along_lines());
+  with_wide_vectors([&] {
+    for (Index first = 0; first < length; first += kStretch)
+      expect_stretch(dots, first, std::min(kStretch, length - first), addends, elements);
+  });
 }
 
 template class DotBudget<double>;

@@ -20,43 +20,40 @@ class DotBudget {
   Expected<Real> expect(const DotSums<Real>& dot, const ValueRange& left, const ValueRange& right,
                         double c) const;
 
-  // Each of the products, with its own c.
-  void expect_all(const DotProducts<Real>& dots, std::span<const double> addends,
-                  std::span<Expected<Real>> elements) const;
+  // Each of the products, row by row, with its own c. There are no `addends` if beta is 0.
+  void expect_all(DotProducts<Real>& dots, std::span<const double> addends,
+                  ExpectedColumns<Real> elements) const;
 
  private:
+  enum Risk : Index {
+    kMayOverflow = 1,
+    kMayVanish = 2,  // a non-zero input may become zero, and so turn an Inf term into NaN
+    kInexact = 4,
+  };
+
   // What one vector's values allow or rule out, whatever they are multiplied by.
   struct Factor {
-    Real conversion;
-    int lowest_bit;
-    int widest;
-    bool may_overflow;
-    bool may_vanish;
-    bool may_be_exact;
+    Real conversion;  // relative error from rounding the inputs
+    Index lowest_bit;
+    Index widest;
+    Index risks;
   };
   Factor inspect(const ValueRange& range) const;
 
-  // What the values in the two vectors allow or rule out.
-  struct Data {
-    Real conversion;  // relative error from rounding the inputs
-    int lowest_bit;   // of alpha times any product
-    bool may_be_exact;
-    bool may_overflow;
-    bool may_vanish;  // a non-zero input may become zero, and so turn an Inf term into NaN
+  // beta * c
+  struct Addend {
+    Real value = 0;
+    Real size = 0;  // leaves out NaN and Inf
+    Index lowest_bit = ValueRange::kNoBits;
   };
-  Data combine(const Factor& left, const Factor& right) const;
-  bool is_exact(const DotSums<Real>& dot, const Data& data, double c, Real total) const;
-  Real addend_size(double c) const { return std::fabs(beta_) * (std::fabs(c) < HUGE_VAL ? std::fabs(c) : 0); }
+  Addend addend_of(double c) const;
 
-  // It is their product.
-  struct HonestError {
-    Real partial_sum;
-    Real rate;
-  };
-  HonestError honest_error(const DotSums<Real>& dot, double c) const;
-
-  Expected<Real> expect(const DotSums<Real>& dot, const Data& data, HonestError honest, double c) const;
-  Expected<Real> expect_nonfinite(Real value, const Data& data, unsigned circumstances) const;
+  Real exact_below(const Factor& left, const Factor& right, const Addend& addend, Real magnitude) const;
+  Real honest_error(const DotSums<Real>& dot, const Addend& addend, Real conversion) const;
+  void expect(const DotSums<Real>& dot, const Factor& left, const Factor& right, const Addend& addend,
+              const ExpectedColumns<Real>& elements, Index at) const;
+  void expect_stretch(DotProducts<Real>& dots, Index first, Index count, std::span<const double> addends,
+                      ExpectedColumns<Real> elements) const;
 
   Contract contract_;
   Real terms_;
@@ -84,9 +81,11 @@ class DotBudget {
   Real vanishes_below_;
   Real root_depth_;
   Real root_partial_count_;
-  bool truncates_;
-  int exact_precision_;
-  int lowest_exact_bit_;
+  Index on_any_sum_;  // each of these three is a set of circumstances
+  Index on_large_sum_;
+  Index on_nonfinite_value_;
+  Index exact_precision_;
+  Index lowest_exact_bit_;
 };
 
 }  // namespace ulpfuzz

@@ -85,10 +85,8 @@ class Panel {
     return {start, start + group_size_, start + 2 * group_size_};
   }
 
-  std::vector<ValueRange> ranges() const {
-    std::vector<ValueRange> all(static_cast<std::size_t>(vectors_.count));
+  void copy_ranges(std::span<ValueRange> all) const {
     for (Index i = 0; i < vectors_.count; ++i) all[i] = ranges_[i / kGroup].of(i % kGroup);
-    return all;
   }
 
  private:
@@ -136,19 +134,11 @@ class Panel {
 // The totals of the first vectors of one group against those of another.
 template <class Real>
 struct Totals {
-  void add(Index i, Index j, Real sum, Real magnitude, Real squares) const {
-    DotSums<Real>& total = corner[i * one_stride + j * group_stride];
-    total.sum += sum;
-    total.magnitude += magnitude;
-    total.squares += squares;
-    total.peak = greater(total.peak, std::fabs(total.sum));
-  }
-
-  DotSums<Real>* corner;
+  DotProducts<Real>& products;
+  Index first_line;
   Index ones;
-  Index one_stride;
+  Index first;
   Index count;
-  Index group_stride;
 };
 
 void add_products(VectorGroup ones, VectorGroup group, Index terms, const Totals<double> totals) {
@@ -159,10 +149,15 @@ void add_products(VectorGroup ones, VectorGroup group, Index terms, const Totals
   multiply_groups(ones.values, totals.ones, group.values, terms, sums, vectors);
   multiply_groups(ones.magnitudes, totals.ones, group.magnitudes, terms, magnitudes, vectors);
   multiply_groups(ones.squares, totals.ones, group.squares, terms, squares, vectors);
-  for (Index i = 0; i < totals.ones; ++i) {
-    for (Index j = 0; j < totals.count; ++j)
-      totals.add(i, j, sums.at[i][j], magnitudes.at[i][j], squares.at[i][j]);
-  }
+  with_wide_vectors([&] {
+    for (Index i = 0; i < totals.ones; ++i) {
+      const DotColumns<double> line = totals.products.line(totals.first_line + i);
+      ULPFUZZ_NO_OVERLAP
+#pragma GCC unroll 1
+      for (Index j = 0; j < kGroup; ++j)
+        line.append(totals.first + j, {sums.at[i][j], magnitudes.at[i][j], squares.at[i][j]});
+    }
+  });
 }
 
 void add_products(VectorGroup ones, VectorGroup group, Index terms, const Totals<long double> totals) {
@@ -183,7 +178,8 @@ void add_products(VectorGroup ones, VectorGroup group, Index terms, const Totals
         magnitudes += magnitude;
         squares += magnitude * magnitude;
       }
-      totals.add(i, j, sum + nonfinite, magnitudes, squares);
+      totals.products.line(totals.first_line + i)
+          .append(totals.first + j, {sum + nonfinite, magnitudes, squares});
     }
   }
 }
@@ -197,17 +193,12 @@ Index screen_depth(Index terms) {
 template <class Real>
 DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, Index terms,
                                MagnitudeFloor left_floor, MagnitudeFloor right_floor) {
-  DotProducts<Real> result;
-  result.sums.resize(static_cast<std::size_t>(left.count * right.count));
+  DotProducts<Real> result(left.count, right.count);
   Panel left_panel(left, left_floor, terms);
   Panel right_panel(right, right_floor, terms);
 
-  // Whole groups are taken from the side that has more vectors, so that a thin product still fills them.
-  const bool group_left = left.count > right.count;
-  Panel& ones = group_left ? right_panel : left_panel;
-  Panel& groups = group_left ? left_panel : right_panel;
-  const Index one_stride = group_left ? 1 : right.count;
-  const Index group_stride = group_left ? right.count : 1;
+  Panel& ones = result.has_lines_for_left() ? left_panel : right_panel;
+  Panel& groups = result.has_lines_for_left() ? right_panel : left_panel;
 
   for (Index first_term = 0; first_term < terms; first_term += kTermsPerPanel) {
     const Index block = std::min(kTermsPerPanel, terms - first_term);
@@ -218,16 +209,15 @@ DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, In
         for (Index j = 0; j < group_count; j += kGroup) {
           for (Index i = 0; i < one_count; i += kGroup) {
             add_products(ones.group_at(i), groups.group_at(j), block,
-                         Totals<Real>{&result.sums[(i0 + i) * one_stride + (j0 + j) * group_stride],
-                                      std::min(kGroup, one_count - i), one_stride,
-                                      std::min(kGroup, group_count - j), group_stride});
+                         Totals<Real>{result, i0 + i, std::min(kGroup, one_count - i), j0 + j,
+                                      std::min(kGroup, group_count - j)});
           }
         }
       }
     }
   }
-  result.left = left_panel.ranges();
-  result.right = right_panel.ranges();
+  left_panel.copy_ranges(result.left);
+  right_panel.copy_ranges(result.right);
   return result;
 }
 

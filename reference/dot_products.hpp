@@ -58,11 +58,55 @@ struct DotSums {
   Real peak = 0;  // the largest |sum| seen along the way, looking once a block
 };
 
+// Many of them, with an array for each field.
 template <class Real>
-struct DotProducts {
-  std::vector<DotSums<Real>> sums;  // left vector i with right vector j is at i * right.count + j
+struct DotColumns {
+  DotSums<Real> operator[](Index i) const { return {sum[i], magnitude[i], squares[i], peak[i]}; }
+
+  // The sums of further terms.
+  void append(Index i, const DotSums<Real>& part) const {
+    sum[i] += part.sum;
+    magnitude[i] += part.magnitude;
+    squares[i] += part.squares;
+    peak[i] = greater(greater(peak[i], part.peak), std::fabs(sum[i]));
+  }
+
+  Real* sum;
+  Real* magnitude;
+  Real* squares;
+  Real* peak;
+};
+
+// Each of some left vectors with each of some right ones. They are stored in lines, one for each vector of
+// the side that has fewer, so that even a thin product fills the processor's vectors.
+template <class Real>
+class DotProducts {
+ public:
+  // Of no terms.
+  DotProducts(Index left_count, Index right_count)
+      : left(static_cast<std::size_t>(left_count)),
+        right(static_cast<std::size_t>(right_count)),
+        stride_(column_stride(std::max(left_count, right_count))),
+        numbers_(static_cast<std::size_t>(4 * stride_ * std::min(left_count, right_count))) {}
+
+  bool has_lines_for_left() const { return left.size() <= right.size(); }
+  const std::vector<ValueRange>& across_lines() const { return has_lines_for_left() ? left : right; }
+  const std::vector<ValueRange>& along_lines() const { return has_lines_for_left() ? right : left; }
+
+  // It has room for whole groups.
+  DotColumns<Real> line(Index number) {
+    Real* first = numbers_.data() + 4 * stride_ * number;
+    return {first, first + stride_, first + 2 * stride_, first + 3 * stride_};
+  }
+
+  DotSums<Real> at(Index i, Index j) { return has_lines_for_left() ? line(i)[j] : line(j)[i]; }
+
   std::vector<ValueRange> left;
   std::vector<ValueRange> right;
+
+ private:
+  Index stride_;
+  std::vector<Real> numbers_;
 };
 
 // How many roundings of the screen lie between a term and its sum, at most.

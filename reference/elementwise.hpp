@@ -64,7 +64,7 @@ class Arithmetic {
 template <class Function>
 struct ElementwiseScreens {
   template <class Real>
-  class Of final : public Screen<Real> {
+  class Of final : public ColumnScreen<Real> {
    public:
     Of(const Tensors& inputs, const Contract& contract)
         : x_(inputs.front()),
@@ -72,14 +72,16 @@ struct ElementwiseScreens {
           arithmetic_(contract, inputs.back().dtype),
           flushed_below_(contract.flush_to_zero ? min_normal(contract.compute) : 0) {}
 
-    void expect(int /*operand*/, Index first, std::span<Expected<Real>> elements) const override {
-      std::vector<double> xs(elements.size());
-      std::vector<double> ys(elements.size());
+    void expect_columns(int /*operand*/, Index first, Index count,
+                        ExpectedColumns<Real> columns) const override {
+      std::vector<double> xs(static_cast<std::size_t>(count));
+      std::vector<double> ys(xs.size());
       x_.read(first, xs);
       if (y_.data != x_.data) y_.read(first, ys);
-      for (std::size_t i = 0; i < elements.size(); ++i) {
-        elements[i] = expect_at(xs[i], ys[i]);
-        if (flushed_below_ > 0) allow_flushing(xs[i], ys[i], elements[i]);
+      for (Index i = 0; i < count; ++i) {
+        Expected<Real> expected = expect_at(xs[i], ys[i]);
+        if (flushed_below_ > 0) allow_flushing(xs[i], ys[i], expected);
+        columns.set(i, expected);
       }
     }
 

@@ -172,17 +172,17 @@ class OutputJudge {
 
   void judge_batch(Index first, Index count) {
     thread_local std::vector<double> outputs;
-    thread_local std::vector<Expected<Real>> expectations;
+    thread_local ExpectedBuffer<Real> buffer;
     outputs.resize(std::max<std::size_t>(outputs.size(), count));
-    expectations.resize(outputs.size());
+    const ExpectedColumns<Real> expectations = buffer.room_for(count);
     output_.read(first, std::span(outputs).first(count));
-    screen_.expect(operand_, first, std::span(expectations).first(count));
+    screen_.expect_columns(operand_, first, count, expectations);
 
     Batch batch{{}, affordable_decisions(count)};
     Sieve<Real> sieve;
     for (Index start = 0; start < count; start += sieve.kSize) {
       const Index size = std::min(sieve.kSize, count - start);
-      const Accuracy plain = sieve.sift(rule_, &outputs[start], &expectations[start], size);
+      const Accuracy plain = sieve.sift(rule_, &outputs[start], expectations.from(start), size);
       batch.accuracy.merge(plain);
       for (Index i = 0; i < size && plain.elements < size; ++i) {
         if (sieve.is_left_over(i))

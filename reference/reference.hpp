@@ -7,6 +7,7 @@
 
 #include "core/contract.hpp"
 #include "core/tensor.hpp"
+#include "core/vectors.hpp"
 #include "reference/precise.hpp"
 
 namespace ulpfuzz {
@@ -29,6 +30,51 @@ struct Expected {
   unsigned circumstances = 0;
 };
 
+// Many of them, with an array for each field, as vector instructions need them.
+template <class Real>
+struct ExpectedColumns {
+  Expected<Real> operator[](Index i) const {
+    return {value[i], doubt[i], budget[i], spike[i], static_cast<unsigned>(circumstances[i])};
+  }
+
+  void set(Index i, const Expected<Real>& expected) const {
+    value[i] = expected.value;
+    doubt[i] = expected.doubt;
+    budget[i] = expected.budget;
+    spike[i] = expected.spike;
+    circumstances[i] = expected.circumstances;
+  }
+
+  ExpectedColumns from(Index i) const {
+    return {value + i, doubt + i, budget + i, spike + i, circumstances + i};
+  }
+
+  Real* value;
+  Real* doubt;
+  Real* budget;
+  Real* spike;
+  Index* circumstances;
+};
+
+template <class Real>
+class ExpectedBuffer {
+ public:
+  // What it held is lost.
+  ExpectedColumns<Real> room_for(Index count) {
+    const Index stride = column_stride(count);
+    if (stride > std::ssize(circumstances_)) {
+      numbers_.resize(static_cast<std::size_t>(4 * stride));
+      circumstances_.resize(static_cast<std::size_t>(stride));
+    }
+    Real* first = numbers_.data();
+    return {first, first + stride, first + 2 * stride, first + 3 * stride, circumstances_.data()};
+  }
+
+ private:
+  std::vector<Real> numbers_;
+  std::vector<Index> circumstances_;
+};
+
 // The relative error of one operation of the screen, and a bound on what it can lose to underflow. In double
 // that is far above the least, since Intel's processors are very slow on the subnormal multiples of that.
 template <class Real>
@@ -48,6 +94,14 @@ class Screen {
   // The elements of an operand from position `first` on.
   virtual void expect(int operand, Index first, std::span<Expected<Real>> elements) const = 0;
 
+  // The same. A ColumnScreen saves this copy.
+  virtual void expect_columns(int operand, Index first, Index count, ExpectedColumns<Real> columns) const {
+    thread_local std::vector<Expected<Real>> elements;
+    elements.resize(std::max<std::size_t>(elements.size(), count));
+    expect(operand, first, std::span(elements).first(count));
+    for (Index i = 0; i < count; ++i) columns.set(i, elements[i]);
+  }
+
   // How many elements it is best asked for at once.
   virtual Index batch_size() const { return Index{1} << 15; }
 
@@ -56,6 +110,21 @@ class Screen {
 
   // Rough nanoseconds for one call of `exact`.
   virtual double exact_cost() const = 0;
+};
+
+// A screen that works in columns.
+template <class Real>
+class ColumnScreen : public Screen<Real> {
+ public:
+  void expect(int operand, Index first, std::span<Expected<Real>> elements) const final {
+    ExpectedBuffer<Real> buffer;
+    const ExpectedColumns<Real> columns = buffer.room_for(std::ssize(elements));
+    expect_columns(operand, first, std::ssize(elements), columns);
+    for (Index i = 0; i < std::ssize(elements); ++i) elements[i] = columns[i];
+  }
+
+  void expect_columns(int operand, Index first, Index count,
+                      ExpectedColumns<Real> columns) const override = 0;
 };
 
 // Holds one of the two. Double is too short to screen f64 arithmetic, in precision and in range.

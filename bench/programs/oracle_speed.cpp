@@ -99,7 +99,7 @@ void time_multiprecision(benchmark::State& state, const std::string& target, Ind
 
 template <class... Arguments>
 void add(const std::string& name, void (*body)(benchmark::State&, Arguments...),
-         std::decay_t<Arguments>... arguments) {
+         const std::decay_t<Arguments>&... arguments) {
   benchmark::RegisterBenchmark(name.c_str(), body, arguments...)->Unit(benchmark::kMillisecond);
 }
 

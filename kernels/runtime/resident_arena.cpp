@@ -118,7 +118,7 @@ void ResidentArena::prepare(Poison poison) {
   for (const Resident& operand : operands_) {
     const Slot& slot = operand.slot;
     queue_.fill(image_.get() + slot.begin, poison_of(operand), slot.end - slot.begin);
-    if (is_read(slot.placement.access)) queue_.generate(operand.plan, address(operand));
+    if (operand.plan) queue_.generate(*operand.plan, address(operand));
     for (const Patch& patch : operand.patches) {
       queue_.copy(address(operand, patch.offset), reinterpret_cast<const std::byte*>(&patch.bits),
                   size_of(slot.placement.dtype));
@@ -159,7 +159,7 @@ void ResidentArena::turn_to_poison(const Resident& operand) {
     queue_.copy(address(operand, patch.offset), reinterpret_cast<const std::byte*>(&bits), size_of(dtype));
     queue_.synchronize();
   }
-  queue_.cancel(operand.plan, address(operand), poison_.padding);
+  queue_.cancel(operand.plan.value(), address(operand), poison_.padding);
 }
 
 std::optional<Trespass> ResidentArena::collect(RunResult result) {

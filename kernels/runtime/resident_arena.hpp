@@ -54,7 +54,7 @@ class ResidentArena {
 
   struct Resident {
     Slot slot;
-    FillPlan plan;
+    std::optional<FillPlan> plan;  // if it is read
     std::vector<Patch> patches;
     Index saved_at;  // in a buffer of results
   };

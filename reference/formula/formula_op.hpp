@@ -26,7 +26,7 @@ Expected<Real> to_expected(const Bounded<Real>& number) {
 }
 
 template <class Real, class Formula, class PreciseFormula>
-class FormulaScreen final : public Screen<Real> {
+class FormulaScreen final : public ColumnScreen<Real> {
  public:
   FormulaScreen(const Tensors& inputs, const Contract& contract, Case item, double exact_cost)
       : inputs_(inputs),
@@ -36,9 +36,9 @@ class FormulaScreen final : public Screen<Real> {
         precise_math_(contract, inputs_),
         formula_(math_, inputs_, item_) {}
 
-  void expect(int operand, Index first, std::span<Expected<Real>> elements) const override {
+  void expect_columns(int operand, Index first, Index count, ExpectedColumns<Real> columns) const override {
     run_formula<BoundedMath<Real>>([&] {
-      for (Expected<Real>& element : elements) element = to_expected(formula_.at(operand, first++));
+      for (Index i = 0; i < count; ++i) columns.set(i, to_expected(formula_.at(operand, first + i)));
     });
   }
 

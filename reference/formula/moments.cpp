@@ -108,8 +108,10 @@ Moments<Bounded<Real>> BoundedMath<Real>::moments(const Line& values) const {
     return 4 * sample.count * summand > precision_.largest ? kAvoidableOverflow : 0U;
   };
   result.mean.circumstances = overflow(sample.mean_magnitude);
-  result.variance.circumstances =
-      result.mean.circumstances | overflow(sample.variance + sample.mean * sample.mean);
+  // A merge of two parts may multiply their squared distance by both counts before it divides by their sum.
+  result.variance.circumstances = result.mean.circumstances |
+                                  overflow(sample.variance + sample.mean * sample.mean) |
+                                  overflow(sample.count * sample.variance);
   return result;
 }
 

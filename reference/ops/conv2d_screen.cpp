@@ -115,15 +115,11 @@ void merge_ranges(std::vector<ValueRange>& totals, const std::vector<ValueRange>
 
 template <class Real>
 void append_terms(DotProducts<Real>& totals, DotProducts<Real> parts) {
-  if (totals.sums.empty()) {
-    totals = std::move(parts);
-    return;
-  }
-  for (std::size_t i = 0; i < totals.sums.size(); ++i) {
-    DotSums<Real>& total = totals.sums[i];
-    const DotSums<Real>& part = parts.sums[i];
-    total = {total.sum + part.sum, total.magnitude + part.magnitude, total.squares + part.squares,
-             std::max({total.peak, part.peak, std::fabs(total.sum + part.sum)})};
+  const Index length = std::ssize(totals.along_lines());
+  for (Index number = 0; number < std::ssize(totals.across_lines()); ++number) {
+    const DotColumns<Real> line = totals.line(number);
+    const DotColumns<Real> part = parts.line(number);
+    for (Index i = 0; i < length; ++i) line.append(i, part[i]);
   }
   merge_ranges(totals.left, parts.left);
   merge_ranges(totals.right, parts.right);
@@ -231,7 +227,7 @@ class ConvolutionScreen final : public Screen<Real> {
     const Index plane_step = kBlockTerms / tap_step;
     Gathered kernels(terms_.kernels);
     Gathered patches(terms_.patches);
-    DotProducts<Real> dots;
+    DotProducts<Real> dots(channels.count, std::ssize(places));
     for (Index plane = 0; plane < terms_.planes; plane += plane_step) {
       for (Index tap = 0; tap < terms_.taps(); tap += tap_step) {
         const Range planes{plane, std::min(plane_step, terms_.planes - plane)};
@@ -252,9 +248,6 @@ class ConvolutionScreen final : public Screen<Real> {
                                               budget_.floor_for(terms_.patches.dtype)));
       }
     }
-    dots.sums.resize(places.size() * channels.count);  // if there are no terms
-    dots.left.resize(channels.count);
-    dots.right.resize(places.size());
     return dots;
   }
 
@@ -262,13 +255,13 @@ class ConvolutionScreen final : public Screen<Real> {
     std::vector<Element> places(static_cast<std::size_t>(range.count));
     for (Index i = 0; i < range.count; ++i) places[i] = element_at(sample, channels.first, range.first + i);
     std::vector<bool> has_holes(places.size());
-    const DotProducts<Real> dots = multiply(places, channels, has_holes);
+    DotProducts<Real> dots = multiply(places, channels, has_holes);
 
     for (Index channel = 0; channel < channels.count; ++channel) {
       const Planes kernel = terms_.kernel_planes(channels.first + channel);
       Expected<long double> normwise;
       for (Index i = 0; i < range.count; ++i) {
-        DotSums<Real> dot = dots.sums[channel * range.count + i];
+        DotSums<Real> dot = dots.at(channel, i);
         // A hole is no term, but a target may take it for a zero, and zero times Inf is NaN.
         const bool ambiguous = std::isnan(dot.sum) && has_holes[i];
         if (ambiguous) {

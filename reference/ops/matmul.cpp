@@ -9,7 +9,7 @@ namespace {
 enum OperandIndex { kA, kB, kC };
 
 template <class Real>
-class MatmulScreen final : public Screen<Real> {
+class MatmulScreen final : public ColumnScreen<Real> {
  public:
   MatmulScreen(const Tensors& inputs, const Contract& contract, const Case& item)
       : a_(inputs[kA]),
@@ -21,16 +21,16 @@ class MatmulScreen final : public Screen<Real> {
         budget_(contract, terms_, alpha_, beta_) {}
 
   // A range of positions is cut into rectangles: the rest of a row, whole rows, the start of a row.
-  void expect(int /*operand*/, Index first, std::span<Expected<Real>> elements) const override {
+  void expect_columns(int /*operand*/, Index first, Index count,
+                      ExpectedColumns<Real> elements) const override {
     const Index m = c_.shape()[1];
     const Index n = c_.shape()[2];
-    while (!elements.empty()) {
-      const Axes corner = coordinates_at(c_.shape(), first);
-      const Index columns = std::min(n - corner[2], std::ssize(elements));
-      const Index rows = columns == n ? std::min(m - corner[1], std::ssize(elements) / n) : 1;
-      expect_rectangle(corner, rows, columns, first, elements);
-      first += rows * columns;
-      elements = elements.subspan(static_cast<std::size_t>(rows * columns));
+    for (Index done = 0; done < count;) {
+      const Axes corner = coordinates_at(c_.shape(), first + done);
+      const Index columns = std::min(n - corner[2], count - done);
+      const Index rows = columns == n ? std::min(m - corner[1], (count - done) / n) : 1;
+      expect_rectangle(corner, rows, columns, first + done, elements.from(done));
+      done += rows * columns;
     }
   }
 
@@ -60,11 +60,11 @@ class MatmulScreen final : public Screen<Real> {
   }
 
   void expect_rectangle(const Axes& corner, Index rows, Index columns, Index first,
-                        std::span<Expected<Real>> elements) const {
-    const DotProducts<Real> dots =
+                        ExpectedColumns<Real> elements) const {
+    DotProducts<Real> dots =
         dot_products<Real>(vectors(a_, corner, 1, rows), vectors(b_, corner, 2, columns), terms_,
                            budget_.floor_for(a_.dtype), budget_.floor_for(b_.dtype));
-    std::vector<double> addends(dots.sums.size());
+    std::vector<double> addends(static_cast<std::size_t>(beta_ != 0 ? rows * columns : 0));
     if (beta_ != 0) c_.read(first, addends);
     budget_.expect_all(dots, addends, elements);
   }

@@ -85,6 +85,15 @@ TEST(Allowance, AdamMayCorrectItsMeanFirst) {
   EXPECT_THAT(run.judged().violations, IsEmpty());
 }
 
+TEST(Allowance, AnOverflowInMergingTwoVariancesIsAHazard) {
+  const HostRun run(parse_case(R"({"target": "cpu.var", "dims": {"rows": 1, "cols": 65},
+      "operands": {"x": {"values": 0, "overrides": [{"at": [0, 64], "value": 4e18}]}}})"));
+  const float distance = row_of(run, "x").back();
+  const float merged_squares = distance * distance * 64 * (1.0F / 65);
+  run.output("out").set({0}, merged_squares / 64);
+  EXPECT_THAT(labels(run.judged().violations), testing::ElementsAre("nonfinite/hazard/spurious-on-overflow"));
+}
+
 // The outputs are left at zero.
 TEST(Allowance, MasksLeaveTheOtherElementsJudged) {
   for (const std::string op : {"scaled_dot_product_attention", "scaled_dot_product_attention_backward"}) {
