@@ -27,9 +27,26 @@ void Backoff::note_death(const std::string& target, Blame blame, double cost, do
   }
   record.searched = 0;
   record.for_good = record.for_good || blame == Blame::for_good;
+  record.until = count_loss(cost, record.quick_deaths, now);
+}
+
+double Backoff::count_loss(double cost, int doublings, double now) {
   lost_ += cost;
-  const double rest = std::ldexp(kSearchWorthADeath * cost, std::min(record.quick_deaths, kMostDoublings));
-  record.until = std::max(now + rest, lost_ / kShareForRestarts);
+  const double rest = std::ldexp(kSearchWorthADeath * cost, std::min(doublings, kMostDoublings));
+  return std::max(now + rest, lost_ / kShareForRestarts);
+}
+
+void Backoff::note_death_on_giant(const std::string& target, double cost, double now) {
+  Record& record = records_.at(target);
+  record.spared_until = count_loss(cost, ++record.deaths_on_giants, now);
+}
+
+std::set<std::string> Backoff::spared_giants(double now) const {
+  std::set<std::string> names;
+  for (const auto& [name, record] : records_) {
+    if (record.spared_until > now) names.insert(name);
+  }
+  return names;
 }
 
 bool Backoff::is_hopeless(const Record& record) const {

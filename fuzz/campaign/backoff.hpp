@@ -24,6 +24,10 @@ class Backoff {
   void note_search(const std::string& target, double seconds) { records_.at(target).searched += seconds; }
   void note_death(const std::string& target, Blame blame, double cost, double now);
 
+  // A fault on giant tensors is no reason to leave out the target's other cases.
+  void note_death_on_giant(const std::string& target, double cost, double now);
+  std::set<std::string> spared_giants(double now) const;
+
   // When all would rest, those that are still worth a restart go on.
   std::set<std::string> resting(double now) const;
 
@@ -40,8 +44,12 @@ class Backoff {
     double searched = 0;   // since the last death
     double until = 0;
     bool for_good = false;
+    int deaths_on_giants = 0;
+    double spared_until = 0;
   };
 
+  // Returns when the rest for it ends.
+  double count_loss(double cost, int doublings, double now);
   bool is_hopeless(const Record& record) const;
 
   std::map<std::string, Record> records_;

@@ -9,13 +9,12 @@
 #include <tuple>
 
 #include "core/case_json.hpp"
-#include "fuzz/campaign/background_lanes.hpp"
 #include "fuzz/search/search.hpp"
 
 namespace ulpfuzz {
 namespace {
 
-constexpr int kSlots = kMostLanes + background_lanes_for(kMostLanes);
+constexpr int kSlots = 1 + kMostLanes + background_lanes_for(kMostLanes);
 
 // A plain kernel on one thread may be this many times slower than the model of a whole check.
 constexpr double kSlowestOverModel = 30;

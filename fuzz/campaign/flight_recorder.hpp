@@ -12,6 +12,10 @@ namespace ulpfuzz {
 
 constexpr int kMostLanes = 64;
 
+// Further lanes for costly cases, which then hold up no batch of small ones. With few cores there are none,
+// and a costly case gets them all.
+constexpr int background_lanes_for(int lanes) { return lanes / 4; }
+
 // Seconds on a clock that all processes share.
 double monotonic_seconds();
 

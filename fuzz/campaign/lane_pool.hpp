@@ -1,8 +1,8 @@
 // Threads that each own a Checker, and so a stream, library handles and memory.
 #pragma once
 
-#include <atomic>
-#include <barrier>
+#include <condition_variable>
+#include <deque>
 #include <functional>
 #include <thread>
 
@@ -15,23 +15,37 @@ class LanePool {
   // It must not throw.
   using Task = std::function<void(Index number, int lane, Checker& checker)>;
 
-  explicit LanePool(int lanes);
-  LanePool(const LanePool&) = delete;
-  LanePool& operator=(const LanePool&) = delete;
-  ~LanePool();
+  struct Job;
+  using Ticket = std::shared_ptr<Job>;
 
-  // Returns when every number below `count` is done. A single one runs on this thread, with every core.
+  // An urgent job goes before all that have been started.
+  enum class Priority { in_turn, urgent };
+
+  // Lane 0 is the caller's.
+  explicit LanePool(int lanes, int first_lane = 1);
+
+  int lanes() const { return static_cast<int>(threads_.size()); }
+
+  // Gives the lanes every number below `count`.
+  Ticket start(Index count, Task task, Priority priority = Priority::in_turn);
+
+  // Returns the seconds that the lanes spent on it, together.
+  double finish(const Ticket& job);
+  void wait_until_unfinished(Index most_jobs);
+
+  // Both, and urgently. A single number runs on this thread, with every core.
   void run(Index count, const Task& task);
 
  private:
-  void serve(int lane);
+  void serve(const std::stop_token& stop, int lane);
 
   Checker own_checker_;
-  const Task* task_ = nullptr;  // null tells the threads to end
-  Index count_ = 0;
-  std::atomic<Index> next_ = 0;
-  std::barrier<> barrier_;
-  std::vector<std::jthread> threads_;
+  std::mutex mutex_;
+  std::condition_variable_any has_work_;
+  std::condition_variable job_finished_;
+  std::deque<Ticket> waiting_;
+  Index unfinished_jobs_ = 0;
+  std::vector<std::jthread> threads_;  // last, so that they end first
 };
 
 }  // namespace ulpfuzz

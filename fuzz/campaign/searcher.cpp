@@ -94,8 +94,12 @@ class Searcher {
 
   Json advice() {
     resting_ = ledger_.backoff.resting(ledger_.elapsed());
+    spared_giants_ = ledger_.backoff.spared_giants(ledger_.elapsed());
     needs_sent_ = ledger_.casebook.needs().size();
-    Json advice{{"type", "advice"}, {"resting", resting_}, {"needs", Json::array()}};
+    Json advice{{"type", "advice"},
+                {"resting", resting_},
+                {"spared_giants", spared_giants_},
+                {"needs", Json::array()}};
     for (const auto& [group, bug, needs] : ledger_.casebook.needs())
       advice["needs"].push_back({{"group", group}, {"bug", bug}, {"needs", to_json(needs)}});
     return advice;
@@ -221,7 +225,8 @@ class Searcher {
     if (is_late && std::ranges::none_of(worker.flights(), &FlightRecorder::Suspect::in_target)) return false;
     if (all_of_this_stack_rest()) return false;
     if (needs_sent_ != ledger_.casebook.needs().size() ||
-        resting_ != ledger_.backoff.resting(ledger_.elapsed())) {
+        resting_ != ledger_.backoff.resting(ledger_.elapsed()) ||
+        spared_giants_ != ledger_.backoff.spared_giants(ledger_.elapsed())) {
       const Json news = advice();
       lock.unlock();
       worker.send(news);
@@ -272,7 +277,7 @@ class Searcher {
     has_judged_ = true;
     desk_.setbacks = 0;
     if (std::exchange(has_reported_, true)) return;
-    const double began = heard_at_ - message.at("seconds").get<double>();
+    const double began = message.value("began", heard_at_ - message.at("seconds").get<double>());
     seconds_to_start_ = began - spawned_at_;
     if (down_since_) ledger_.summary.seconds_lost += std::max(0.0, began - *down_since_) / settings_.seats();
     down_since_.reset();
@@ -334,6 +339,7 @@ class Searcher {
   Index starved_cases_ = 0;
   std::vector<std::filesystem::path> given_;
   std::set<std::string> resting_;
+  std::set<std::string> spared_giants_;
   std::size_t needs_sent_ = 0;
 };
 

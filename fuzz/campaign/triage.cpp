@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "fuzz/campaign/duties.hpp"
+#include "fuzz/check/residency.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -160,11 +161,16 @@ class Triage {
     target.seconds_lost += cost;
     ++ledger_.runs_done;
     ledger_.casebook.count_hits(group_of(item.target, fatal), 0, 1, traits_of(item, outcome.launches));
+    ++target.deaths;
+    if (is_giant(subject_named(item.target), item)) {
+      ledger_.backoff.note_death_on_giant(item.target, cost, ledger_.elapsed());
+      return;
+    }
     const Backoff::Blame blame = ledger_.settings.keeps_score ? for_good
                                  : fatal.kind == Kind::hang   ? hang
                                                               : crash;
     ledger_.backoff.note_death(item.target, blame, cost, ledger_.elapsed());
-    if (++target.deaths == 1)
+    if (target.deaths == 1)
       ledger_.log_event(fmt::format("{} {}, and will get less and less time while it does.", item.target,
                                     fatal.kind == Kind::hang ? "hangs" : "crashes"));
   }

@@ -2,7 +2,6 @@
 
 #include "core/parallel.hpp"
 #include "core/source_json.hpp"
-#include "fuzz/campaign/background_lanes.hpp"
 #include "fuzz/campaign/corpus_folder.hpp"
 #include "fuzz/campaign/lane_pool.hpp"
 #include "fuzz/programs/batch_report.hpp"
@@ -25,6 +24,10 @@ constexpr double kGiantsDeviceShare = 0.45;
 constexpr double kGiantsHostShare = 0.25;
 constexpr double kLongestGiant = 300;
 constexpr double kModelLanes = 16;
+
+// So many batches may still be running when the next is made, so that no lane waits for another's slow case.
+constexpr std::size_t kOpenBatches = 2;
+constexpr Index kBacklogPerBackgroundLane = 4;
 
 // A scoreboard has to reach every target within a minute.
 constexpr Index kLargestScoredBatch = 32;
@@ -68,6 +71,16 @@ GiantSchedule giant_schedule(const Search& search, const Json& job) {
           job.at("seed")};
 }
 
+// One whose feedback is yet to be taken.
+struct OpenBatch {
+  Search::Batch batch;
+  std::vector<Trial> trials;
+  double began = monotonic_seconds();
+  bool overlaps = false;
+  LanePool::Ticket rest;  // of its cases
+  double lane_seconds = 0;
+};
+
 class SearchJob {
  public:
   SearchJob(Link& link, const Json& job)
@@ -79,6 +92,8 @@ class SearchJob {
         keeps_score_(job.at("keeps_score")),
         heeds_clock_(job.at("heeds_clock")),
         search_(targets_of(job), seed_, style_of(job)),
+        // A scoreboard times each batch, and calls into Python take turns anyway.
+        overlaps_(!keeps_score_ && search_.subjects().front()->target().stack == Stack::native),
         giants_(giant_schedule(search_, job)),
         features_(job.at("features").get<std::string>()),
         corpus_(path_from_bytes(job.at("corpus")), seed_),
@@ -140,17 +155,22 @@ class SearchJob {
   }
 
  private:
-  BackgroundLanes lanes_in_background(int lanes) const {
+  LanePool lanes_in_background(int lanes) const {
     // A scoreboard times each batch, so nothing may run beside it.
-    if (keeps_score_ || background_lanes_for(lanes) == 0) return {lanes, 0};
-    return search_.has_batches() ? BackgroundLanes(lanes, background_lanes_for(lanes))
-                                 : BackgroundLanes(1, lanes);
+    if (keeps_score_ || background_lanes_for(lanes) == 0) return LanePool(0);
+    return search_.has_batches() ? LanePool(background_lanes_for(lanes), 1 + lanes) : LanePool(lanes);
   }
 
   void take_advice(const Json& advice) {
     reporter_.learn_needs(advice.at("needs"));
     const std::scoped_lock lock(mutex_);
     advised_to_rest_ = advice.at("resting").get<std::set<std::string>>();
+    spared_giants_ = advice.at("spared_giants").get<std::set<std::string>>();
+  }
+
+  bool takes_no_giant(const std::string& target) {
+    const std::scoped_lock lock(mutex_);
+    return resting_.contains(target) || spared_giants_.contains(target);
   }
 
   // True if there was any new.
@@ -174,18 +194,18 @@ class SearchJob {
     runs_left_ -= count;
     modelled_seconds_ += cost * 1e-9 / kModelLanes;
     if (runs_left_ > 0) give_giants_a_turn();
-    if (runs_left_ <= 0) background_.finish_all();
-    if (runs_left_ <= 0 || monotonic_seconds() >= ends_at_) link_.send_and_end({{"type", "done"}});
-    return cost;
+    if (runs_left_ > 0 && monotonic_seconds() < ends_at_) return cost;
+    close_batches(0);
+    if (runs_left_ <= 0) background_.wait_until_unfinished(0);
+    link_.send_and_end({{"type", "done"}});
   }
 
   void give_giants_a_turn() {
     std::optional<GiantSchedule::Turn> turn;
     {
       const FlightRecorder::Flight flight(link_.recorder, 0, deadline_);
-      turn =
-          giants_.take_turn(heeds_clock_ ? monotonic_seconds() - started_at_ : modelled_seconds_,
-                            [&](const Subject& subject) { return resting_.contains(subject.target().name); });
+      turn = giants_.take_turn(heeds_clock_ ? monotonic_seconds() - started_at_ : modelled_seconds_,
+                               [&](const Subject& subject) { return takes_no_giant(subject.target().name); });
     }
     if (!turn) return;
     const double on_the_clock = run_giant(turn->item, turn->kind);
@@ -197,6 +217,7 @@ class SearchJob {
 
   // On every core. Returns the seconds that it took.
   double run_giant(const Case& item, Giant kind) {
+    pool_.wait_until_unfinished(0);
     const double started = monotonic_seconds();
     std::vector<Trial> trials{{item}};
     pool_.run(1,
@@ -209,7 +230,8 @@ class SearchJob {
 
   // It gives no feedback: libFuzzer may have moved on by its end, and a seed must not depend on the lanes.
   double run_costly(const Search::Batch& batch) {
-    const auto task = [this, item = batch.first, size = batch.size](int lane, Checker& checker) {
+    const auto task = [this, item = batch.first, size = batch.size](Index /*number*/, int lane,
+                                                                    Checker& checker) {
       const double started = monotonic_seconds();
       std::vector<Trial> trials{{item}};
       attempt(trials.front(), lane, checker);
@@ -217,49 +239,91 @@ class SearchJob {
         reporter_.send_progress(trials, name_of(size), {{"seconds", monotonic_seconds() - started}});
       });
     };
-    if (background_.empty()) {
-      pool_.run(1, [&](Index /*number*/, int lane, Checker& checker) { task(lane, checker); });
+    if (background_.lanes() == 0) {
+      pool_.wait_until_unfinished(0);
+      pool_.run(1, task);
     } else {
-      background_.start(task);
+      background_.wait_until_unfinished(kBacklogPerBackgroundLane * background_.lanes() - 1);
+      background_.start(1, task);
     }
     return batch.subject->cost(batch.first);
   }
 
-  double run_on_lanes(Search::Batch batch, Index count, std::span<std::uint8_t> counters) {
-    const double started = monotonic_seconds();
-    search_.steer(batch);
-    std::vector<Trial> trials(static_cast<std::size_t>(count));
+  // Returns the cost as if every case were supported.
+  double run_on_lanes(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters) {
+    OpenBatch& open =
+        open_.emplace_back(OpenBatch{batch, std::vector<Trial>(static_cast<std::size_t>(count))});
+    search_.steer(open.batch);
     pool_.run(count, [&](Index number, int lane, Checker& /*checker*/) {
       const FlightRecorder::Flight flight(link_.recorder, lane, deadline_);
-      trials[number].item = link_.or_end([&] { return batch.make(number); });
-      trials[number].cost = batch.subject->cost(trials[number].item);
+      Trial& trial = open.trials[number];
+      trial.item = link_.or_end([&] { return open.batch.make(number); });
+      trial.cost = batch.subject->cost(trial.item);
     });
-    // The costliest first, so that the lanes end together.
+    double cost = 0;
+    for (const Trial& trial : open.trials) cost += trial.cost;
+
+    // libFuzzer must be told now what its input did. The other cases can be left running.
+    open.overlaps = overlaps_ && count > 1;
+    const std::span awaited = std::span(open.trials).first(open.overlaps ? 1 : open.trials.size());
+    if (count == 1) {
+      pool_.run(
+          1, [&](Index /*number*/, int lane, Checker& checker) { attempt(awaited.front(), lane, checker); });
+    } else {
+      const LanePool::Ticket urgent = start_trials(awaited, LanePool::Priority::urgent);
+      open.rest = start_trials(std::span(open.trials).subspan(awaited.size()), LanePool::Priority::in_turn);
+      open.lane_seconds = pool_.finish(urgent);
+    }
+    for (const Trial& trial : awaited) {
+      if (trial.outcome) mark_features(features_of(trial.item, batch.size, *trial.outcome), counters);
+    }
+    close_batches(open.overlaps ? kOpenBatches : 0);
+    return cost;
+  }
+
+  // The costliest first, so that the lanes end together.
+  LanePool::Ticket start_trials(std::span<Trial> trials, LanePool::Priority priority) {
     std::vector<Trial*> queue;
     for (Trial& trial : trials) queue.push_back(&trial);
     std::ranges::stable_sort(queue, std::greater<>{}, &Trial::cost);
-    pool_.run(count,
-              [&](Index number, int lane, Checker& checker) { attempt(*queue[number], lane, checker); });
+    return pool_.start(
+        std::ssize(trials),
+        [this, queue](Index number, int lane, Checker& checker) { attempt(*queue[number], lane, checker); },
+        priority);
+  }
 
-    // In order, so that the feedback does not depend on the lanes' timing.
-    const double seconds = monotonic_seconds() - started;
-    Json progress{{"seconds", seconds}, {"features", Json::array()}, {"corpus", Json::array()}};
-    double cost = 0;
-    for (const Trial& trial : trials) {
-      if (!trial.outcome) continue;
-      search_.learn(batch, &trial - trials.data(), trial.item, *trial.outcome);
-      cost += trial.outcome->status == Status::unsupported ? kUnsupportedCost : trial.cost;
-      const std::vector<std::uint64_t> features = features_of(trial.item, batch.size, *trial.outcome);
-      mark_features(features, counters);
-      keep_if_new(trial.item, features, progress);
+  // In order, and after a fixed number of further batches, so that the feedback does not depend on timing.
+  void close_batches(std::size_t most_left) {
+    for (; open_.size() > most_left; open_.pop_front()) {
+      OpenBatch& open = open_.front();
+      if (open.rest) open.lane_seconds += pool_.finish(open.rest);
+      take_feedback(open,
+                    open.overlaps ? open.lane_seconds / pool_.lanes() : monotonic_seconds() - open.began);
     }
+  }
+
+  void take_feedback(const OpenBatch& open, double seconds) {
+    const Search::Batch& batch = open.batch;
+    Json progress{
+        {"seconds", seconds}, {"began", open.began}, {"features", Json::array()}, {"corpus", Json::array()}};
+    double cost = 0;
+    double overcharged = 0;
+    for (const Trial& trial : open.trials) {
+      if (!trial.outcome) continue;
+      search_.learn(batch, &trial - open.trials.data(), trial.item, *trial.outcome);
+      const double spent = trial.outcome->status == Status::unsupported ? kUnsupportedCost : trial.cost;
+      cost += spent;
+      overcharged += trial.cost - spent;
+      keep_if_new(trial.item, features_of(trial.item, batch.size, *trial.outcome), progress);
+    }
+    search_.charge(batch, -overcharged);
+    modelled_seconds_ -= overcharged * 1e-9 / kModelLanes;
     const Index news = std::ssize(progress["features"]);
-    const Index groups = reporter_.send_progress(trials, name_of(batch.size), std::move(progress));
+    const Index groups = reporter_.send_progress(open.trials, name_of(batch.size), std::move(progress));
     // Which lane meets a group first is a matter of timing, so groups count only where the clock does.
     const Harvest harvest =
         heeds_clock_ ? Harvest{news + groups * kFeaturesWorthAGroup, seconds} : Harvest{news};
     if (!keeps_score_ && cost > 0) search_.note_harvest(batch, cost, harvest);
-    return cost;
   }
 
   void keep_if_new(const Case& item, std::span<const std::uint64_t> features, Json& progress) {
@@ -304,16 +368,19 @@ class SearchJob {
   double started_at_ = monotonic_seconds();
   double modelled_seconds_ = 0;
   Search search_;
+  bool overlaps_;
   GiantSchedule giants_;
   FeatureSet features_;
   CorpusReader corpus_;
   BatchReporter reporter_;
   std::vector<std::pair<std::size_t, std::filesystem::path>> given_;  // each with its number in the job
   std::set<std::string> resting_;
-  std::mutex mutex_;  // for the next
+  std::mutex mutex_;  // for the next two
   std::set<std::string> advised_to_rest_;
+  std::set<std::string> spared_giants_;
+  std::deque<OpenBatch> open_;
   LanePool pool_;
-  BackgroundLanes background_;
+  LanePool background_;
 };
 
 }  // namespace

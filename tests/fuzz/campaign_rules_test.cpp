@@ -1,10 +1,12 @@
 // The rules by which a campaign shares its time and groups its findings.
 #include <gmock/gmock.h>
 
+#include <latch>
 #include <nlohmann/json.hpp>
 
 #include "fuzz/campaign/backoff.hpp"
 #include "fuzz/campaign/casebook.hpp"
+#include "fuzz/campaign/lane_pool.hpp"
 #include "fuzz/search/search.hpp"
 #include "fuzz/summary/summary.hpp"
 #include "kernels/runtime/catalog.hpp"
@@ -49,6 +51,37 @@ TEST(Backoff, TheLastTargetIsGivenUpOnlyForItsOwnQuickDeaths) {
     backoff.note_death("only", Backoff::Blame::crash, 1, 10);
   }
   EXPECT_TRUE(backoff.has_given_up(10));
+}
+
+TEST(Backoff, DeathsOnGiantsCostATargetOnlyItsGiants) {
+  Backoff backoff({"only"}, 0);
+  for (int death = 0; death < 9; ++death) backoff.note_death_on_giant("only", 1, death);
+  EXPECT_THAT(backoff.resting(9), IsEmpty());
+  EXPECT_FALSE(backoff.has_given_up(9));
+  EXPECT_THAT(backoff.spared_giants(3600), ElementsAre("only"));
+  EXPECT_THAT(backoff.spared_giants(8 * 3600), IsEmpty());
+}
+
+TEST(LanePool, ASlowTaskHoldsUpNoLaterJobAndUrgentOnesGoFirst) {
+  LanePool pool(2);
+  std::latch begun(2);
+  std::array gates{std::latch(1), std::latch(1)};
+  const LanePool::Ticket slow = pool.start(2, [&](Index number, int /*lane*/, Checker& /*checker*/) {
+    begun.count_down();
+    gates.at(number).wait();
+  });
+  begun.wait();
+  std::string order;
+  const auto noting = [&](char letter) {
+    return [&order, letter](Index /*number*/, int /*lane*/, Checker& /*checker*/) { order += letter; };
+  };
+  const LanePool::Ticket later = pool.start(3, noting('l'));
+  pool.start(2, noting('u'), LanePool::Priority::urgent);
+  gates[0].count_down();
+  pool.finish(later);
+  EXPECT_EQ(order, "uulll");
+  gates[1].count_down();
+  pool.finish(slow);
 }
 
 // The modelled time that each of two targets gets, when a batch gives them these harvests.
