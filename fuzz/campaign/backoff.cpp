@@ -32,6 +32,11 @@ void Backoff::note_death(const std::string& target, Blame blame, double cost, do
 
 double Backoff::count_loss(double cost, int doublings, double now) {
   lost_ += cost;
+  // Those that are resting for their own faults would only add to a loss that is already too large.
+  for (auto& [name, record] : records_) {
+    if (record.strikes > 0 && record.until > now)
+      record.until = std::max(record.until, lost_ / kShareForRestarts);
+  }
   const double rest = std::ldexp(kSearchWorthADeath * cost, std::min(doublings, kMostDoublings));
   return std::max(now + rest, lost_ / kShareForRestarts);
 }

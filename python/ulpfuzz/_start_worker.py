@@ -9,6 +9,8 @@ import sys
 def main() -> None:
     if sys.hexversion < 0x030A0000:
         sys.exit("ulpfuzz needs Python 3.10 or later, and this is " + sys.version.split()[0])
+    if importlib.util.find_spec("numpy") is None:
+        sys.exit(f"ulpfuzz needs NumPy, which {sys.executable} lacks")
     package = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [each for each in sys.path if os.path.realpath(each) != os.path.realpath(package)]
     spec = importlib.util.spec_from_file_location("ulpfuzz", os.path.join(package, "__init__.py"))

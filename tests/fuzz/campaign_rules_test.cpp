@@ -53,6 +53,14 @@ TEST(Backoff, TheLastTargetIsGivenUpOnlyForItsOwnQuickDeaths) {
   EXPECT_TRUE(backoff.has_given_up(10));
 }
 
+TEST(Backoff, ARestGrowsWithWhatOtherTargetsCost) {
+  Backoff backoff({"sound", "first", "second"}, 0);
+  backoff.note_death("first", Backoff::Blame::hang, 10, 10);
+  backoff.note_death("second", Backoff::Blame::hang, 10, 200);
+  EXPECT_THAT(backoff.resting(499), ElementsAre("first", "second"));
+  EXPECT_THAT(backoff.resting(501), IsEmpty());
+}
+
 TEST(Backoff, DeathsOnGiantsCostATargetOnlyItsGiants) {
   Backoff backoff({"only"}, 0);
   for (int death = 0; death < 9; ++death) backoff.note_death_on_giant("only", 1, death);
