@@ -6,6 +6,11 @@
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
+namespace {
+
+constexpr int kMostChecksForAHang = 128;
+
+}  // namespace
 
 // False if the worker died first.
 bool IsolatedChecker::ask(const Case& item, const Json& request, Json& reply) {
@@ -18,9 +23,14 @@ bool IsolatedChecker::ask(const Case& item, const Json& request, Json& reply) {
   return true;
 }
 
-Outcome IsolatedChecker::check_once(const Case& item) {
+Outcome IsolatedChecker::check_once(const Case& item, Effort effort) {
   Json reply;
-  if (ask(item, {{"type", "check"}, {"case", to_json(item)}, {"deadline", deadline_}}, reply)) {
+  if (ask(item,
+          {{"type", "check"},
+           {"case", to_json(item)},
+           {"deadline", deadline_},
+           {"thorough", effort == Effort::thorough}},
+          reply)) {
     return outcome_from_json(reply.at("outcome"));
   }
   const Death& death = worker_->death().value();
@@ -29,12 +39,12 @@ Outcome IsolatedChecker::check_once(const Case& item) {
   return {.violations = {*death.violation}};
 }
 
-Outcome IsolatedChecker::check(const Case& item) {
+Outcome IsolatedChecker::check(const Case& item, Effort effort) {
   const bool fresh = !worker_;
-  Outcome outcome = check_once(item);
+  Outcome outcome = check_once(item, effort);
   if (outcome.has_defect() && !fresh) {
     rest();
-    outcome = check_once(item);
+    outcome = check_once(item, effort);
   }
   if (outcome.has_defect()) rest();
   return outcome;
@@ -42,8 +52,19 @@ Outcome IsolatedChecker::check(const Case& item) {
 
 Outcome IsolatedChecker::check_repeatedly(const Case& item, int times) {
   rest();
-  Outcome outcome = check_once(item);
-  while (--times > 0 && !outcome.has_defect()) outcome = check_once(item);
+  Outcome outcome = check_once(item, Effort::thorough);
+  while (--times > 0 && !outcome.has_defect()) outcome = check_once(item, Effort::thorough);
+  if (outcome.has_defect()) rest();
+  return outcome;
+}
+
+Outcome IsolatedChecker::check_for_a_hang(const Case& item) {
+  rest();
+  const double until = monotonic_seconds() + deadline_;
+  Outcome outcome = check_once(item, Effort::search);
+  for (int done = 1; done < kMostChecksForAHang && !outcome.has_defect() && monotonic_seconds() < until;
+       ++done)
+    outcome = check_once(item, Effort::search);
   if (outcome.has_defect()) rest();
   return outcome;
 }

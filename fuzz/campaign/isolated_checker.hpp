@@ -1,4 +1,4 @@
-// Checks one case at a time, thoroughly, in a worker: a crash or a hang is just another violation.
+// Checks one case at a time in a worker: a crash or a hang is just another violation.
 #pragma once
 
 #include "fuzz/campaign/spare_workers.hpp"
@@ -15,10 +15,14 @@ class IsolatedChecker {
 
   // A defect counts only when the case shows it as the first thing that a fresh worker runs.
   // Until there is one, the worker is used again, as a GPU context is slow to make.
-  Outcome check(const Case& item);
+  Outcome check(const Case& item, Effort effort = Effort::thorough);
 
   // For a failure that is rare: in a fresh worker that runs nothing else, until it shows a defect.
   Outcome check_repeatedly(const Case& item, int times);
+
+  // For a suspected hang: likewise, but with a search's few runs in each check, and for about one deadline.
+  // So a call that is only slow costs no more time than one that never ends.
+  Outcome check_for_a_hang(const Case& item);
 
   // Judges outputs that were computed elsewhere, which are given as in given_outputs.hpp.
   Outcome check_outputs(const Case& item, const Json& outputs);
@@ -33,7 +37,7 @@ class IsolatedChecker {
   void expect(WorkerDemand demand) { demand_ = demand; }
 
  private:
-  Outcome check_once(const Case& item);
+  Outcome check_once(const Case& item, Effort effort);
   bool ask(const Case& item, const Json& request, Json& reply);
 
   double deadline_;

@@ -75,13 +75,20 @@ class Triage {
     return suspect;
   }
 
+  enum class Manner { thoroughly, repeatedly, quickly, for_a_hang };
+
+  Outcome check_once(const Case& item, Manner manner) {
+    if (manner == Manner::repeatedly) return checker_.check_repeatedly(item, kRepeatsForRareDefects);
+    if (manner == Manner::for_a_hang) return checker_.check_for_a_hang(item);
+    return checker_.check(item, manner == Manner::quickly ? Effort::search : Effort::thorough);
+  }
+
   // Nothing if the case could not be run.
-  std::optional<Outcome> check(const Case& item, bool repeatedly) {
+  std::optional<Outcome> check(const Case& item, Manner manner) {
     for (int attempt = 0; attempt < kTriesWhenLost; ++attempt) {
       try {
         if (attempt > 0) wait_for(kPauseWhenLost);
-        Outcome outcome =
-            repeatedly ? checker_.check_repeatedly(item, kRepeatsForRareDefects) : checker_.check(item);
+        Outcome outcome = check_once(item, manner);
         if (outcome.status != Status::out_of_memory) return outcome;
       } catch (const WorkerLost&) {  // NOLINT(bugprone-empty-catch): it is tried again
       } catch (const EnvironmentError& error) {
@@ -103,8 +110,11 @@ class Triage {
     const std::optional<int> tries = ledger_.casebook.start_confirming(suspect, ledger_.elapsed());
     lock.unlock();
     if (!tries) return std::nullopt;
+    const bool may_be_rare = *tries > 0 && suspect.violation.severity == Severity::defect;
     std::optional<Outcome> outcome =
-        check(suspect.item, *tries > 0 && suspect.violation.severity == Severity::defect);
+        check(suspect.item, suspect.violation.kind == Kind::hang ? Manner::for_a_hang
+                            : may_be_rare                        ? Manner::repeatedly
+                                                                 : Manner::thoroughly);
     if (!outcome) {
       lock.lock();
       ledger_.casebook.forget_try(group);
@@ -129,14 +139,16 @@ class Triage {
   void hold_inquest(const Inquest& inquest) {
     const Finding first{inquest.items.front(), inquest.violation};
     const double opened = monotonic_seconds();
-    // The search waits while a hang is timed.
-    const auto cost = [&] {
-      return inquest.cost + (first.violation.kind == Kind::hang ? monotonic_seconds() - opened : 0);
-    };
+    // The search waits while a hang is timed, so that must be brief.
+    const bool is_hang = first.violation.kind == Kind::hang;
+    const auto cost = [&] { return inquest.cost + (is_hang ? monotonic_seconds() - opened : 0); };
     for (const Case& item : inquest.items) {
       const bool is_first = &item == inquest.items.data();
       std::optional<Outcome> outcome = is_first ? confirm(first) : std::nullopt;
-      if (!outcome) outcome = check(item, false);
+      if (!outcome)
+        outcome = check(item, !is_hang   ? Manner::thoroughly
+                              : is_first ? Manner::for_a_hang
+                                         : Manner::quickly);
       if (!outcome) continue;
       record(item, *outcome);
       const Violation* fatal = fatal_violation(*outcome);

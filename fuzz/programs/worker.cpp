@@ -31,15 +31,18 @@ Json repro(Link& link, const Json& request) {
   }
 }
 
+Effort effort_of(const Json& request) {
+  return request.value("thorough", true) ? Effort::thorough : Effort::search;
+}
+
 // On one lane the cases are answered in order, so that the first without an answer is the one that crashed.
 void probe(Link& link, const Json& request, Checker& own_checker, std::optional<LanePool>& pool) {
   const Json& cases = request.at("cases");
   const LanePool::Task task = [&](Index number, int lane, Checker& checker) {
     FlightRecorder::Flight flight(link.recorder, lane, request.at("deadline"));
     link.or_end([&] {
-      const Outcome outcome = link.check(checker, flight, case_from_json(cases[number]),
-                                         request.at("thorough") ? Effort::thorough : Effort::search)
-                                  .outcome;
+      const Outcome outcome =
+          link.check(checker, flight, case_from_json(cases[number]), effort_of(request)).outcome;
       link.channel.send({{"type", "outcome"}, {"number", number}, {"outcome", to_json(outcome)}});
     });
   };
@@ -97,7 +100,7 @@ void serve(Link& link) {
       continue;
     }
     const Outcome outcome =
-        link.check(checker, flight, case_from_json(request.at("case")), Effort::thorough).outcome;
+        link.check(checker, flight, case_from_json(request.at("case")), effort_of(request)).outcome;
     link.channel.send({{"type", "outcome"}, {"outcome", to_json(outcome)}});
   }
 }

@@ -49,6 +49,16 @@ TEST_F(Unruly, ACrashDoesNotLoseItsBatchsOtherFindings) {
   EXPECT_THAT(kinds_found("wrong_or_aborts"), testing::IsSupersetOf({"wrong", "crash"}));
 }
 
+TEST_F(Unruly, TheSearchWaitsForFewRunsOfACallThatIsOnlySlow) {
+  scratch.write("given/slow.json", R"({"target": "unruly.relu.dawdles", "dims": {"rows": 1, "cols": 123}})");
+  const Ran search = scratch.shell(
+      "bin/ulpfuzz fuzz unruly.relu.dawdles --corpus given --dims cols=1 --runs 20 --deadline 2s --json");
+  ASSERT_EQ(search.status, 0) << search.err;
+  EXPECT_THAT(search.json().at("unconfirmed"), ElementsAre("unruly.relu.dawdles.hang.deadline"));
+  // One in the search, and pairs of 0.6 s for one deadline.
+  EXPECT_THAT(std::stoi(scratch.shell("wc -l < calls").out), testing::AllOf(testing::Ge(3), testing::Le(9)));
+}
+
 TEST_F(Unruly, TimeSpentSuspendedIsNotAHang) {
   const Ran check = scratch.shell(
       "setsid bin/ulpfuzz check unruly.relu.suspends --deadline 2s & group=$!; "

@@ -2,6 +2,8 @@
 #include <atomic>
 #include <cfenv>
 #include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <mutex>
 #include <thread>
@@ -86,6 +88,14 @@ void spoil_one_size(const Call& call) {
   if (call.dim("rows") == 3 && call.dim("cols") == 124) std::abort();
 }
 
+// Leaves a line in the file `calls` for each call on its slow size. The first of them misses any deadline.
+void hang_once_and_then_dawdle(const Call& call) {
+  if (call.dim("cols") != 123) return;
+  const bool is_first = !std::filesystem::exists("calls");
+  std::ofstream("calls", std::ios::app) << "call\n";
+  std::this_thread::sleep_for(std::chrono::milliseconds(is_first ? 100'000 : 300));
+}
+
 void chatter(const Call& /*call*/) { std::cout << std::string(40'000, '.') + "\n"; }
 
 const Registration kTargets[] = {
@@ -93,6 +103,7 @@ const Registration kTargets[] = {
     unruly("hogs", {}, hog_if_odd),
     unruly("leaks", {}, [](const Call& /*call*/) { keep_memory(1 << 20); }),
     unruly("one_size", {}, spoil_one_size),
+    unruly("dawdles", {}, hang_once_and_then_dawdle),
     unruly("chatters", {}, chatter),
     unruly("supports_aborts", abort_if_odd, {}),
     unruly("supports_hangs", hang_if_odd, {}),
