@@ -174,17 +174,20 @@ class Triage {
     ++ledger_.runs_done;
     ledger_.casebook.count_hits(group_of(item.target, fatal), 0, 1, traits_of(item, outcome.launches));
     ++target.deaths;
-    if (is_giant(subject_named(item.target), item)) {
+    // A target whose giants are resting gets one only if the user asks for such sizes.
+    const bool only_giants = is_giant(subject_named(item.target), item) &&
+                             !ledger_.backoff.spared_giants(ledger_.elapsed()).contains(item.target);
+    const bool is_hang = fatal.kind == Kind::hang;
+    if (only_giants) {
       ledger_.backoff.note_death_on_giant(item.target, cost, ledger_.elapsed());
-      return;
+    } else {
+      const Backoff::Blame blame = ledger_.settings.keeps_score ? for_good : is_hang ? hang : crash;
+      ledger_.backoff.note_death(item.target, blame, cost, ledger_.elapsed());
     }
-    const Backoff::Blame blame = ledger_.settings.keeps_score ? for_good
-                                 : fatal.kind == Kind::hang   ? hang
-                                                              : crash;
-    ledger_.backoff.note_death(item.target, blame, cost, ledger_.elapsed());
-    if (target.deaths == 1)
-      ledger_.log_event(fmt::format("{} {}, and will get less and less time while it does.", item.target,
-                                    fatal.kind == Kind::hang ? "hangs" : "crashes"));
+    if (!announced_.emplace(item.target, only_giants).second) return;
+    ledger_.log_event(fmt::format("{} {}{} while it does.", item.target, is_hang ? "hangs" : "crashes",
+                                  only_giants ? " on giant tensors, and will get fewer and fewer of them"
+                                              : ", and will get less and less time"));
   }
 
   Ledger& ledger_;
@@ -193,6 +196,7 @@ class Triage {
   SpareWorkers spares_;
   IsolatedChecker checker_;
   bool has_retried_ = false;
+  std::set<std::pair<std::string, bool>> announced_;  // targets that die, and whether on giants
 };
 
 }  // namespace

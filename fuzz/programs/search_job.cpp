@@ -79,6 +79,7 @@ struct OpenBatch {
   bool overlaps = false;
   LanePool::Ticket rest;  // of its cases
   double lane_seconds = 0;
+  std::optional<Harvest> harvest;  // once it has been reported
 };
 
 class SearchJob {
@@ -217,7 +218,7 @@ class SearchJob {
 
   // On every core. Returns the seconds that it took.
   double run_giant(const Case& item, Giant kind) {
-    pool_.wait_until_unfinished(0);
+    clear_lanes();
     const double started = monotonic_seconds();
     std::vector<Trial> trials{{item}};
     pool_.run(1,
@@ -240,7 +241,7 @@ class SearchJob {
       });
     };
     if (background_.lanes() == 0) {
-      pool_.wait_until_unfinished(0);
+      clear_lanes();
       pool_.run(1, task);
     } else {
       background_.wait_until_unfinished(kBacklogPerBackgroundLane * background_.lanes() - 1);
@@ -251,6 +252,7 @@ class SearchJob {
 
   // Returns the cost as if every case were supported.
   double run_on_lanes(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters) {
+    if (count == 1) clear_lanes();
     OpenBatch& open =
         open_.emplace_back(OpenBatch{batch, std::vector<Trial>(static_cast<std::size_t>(count))});
     search_.steer(open.batch);
@@ -277,6 +279,7 @@ class SearchJob {
     for (const Trial& trial : awaited) {
       if (trial.outcome) mark_features(features_of(trial.item, batch.size, *trial.outcome), counters);
     }
+    if (pool_.lanes() == 1) clear_lanes();  // so that no two calls into a target overlap
     close_batches(open.overlaps ? kOpenBatches : 0);
     return cost;
   }
@@ -295,35 +298,46 @@ class SearchJob {
   // In order, and after a fixed number of further batches, so that the feedback does not depend on timing.
   void close_batches(std::size_t most_left) {
     for (; open_.size() > most_left; open_.pop_front()) {
-      OpenBatch& open = open_.front();
-      if (open.rest) open.lane_seconds += pool_.finish(open.rest);
-      take_feedback(open,
-                    open.overlaps ? open.lane_seconds / pool_.lanes() : monotonic_seconds() - open.began);
+      finish_and_report(open_.front());
+      take_feedback(open_.front());
     }
   }
 
-  void take_feedback(const OpenBatch& open, double seconds) {
-    const Search::Batch& batch = open.batch;
+  // Before a case that needs the cores to itself, and whose crash must lose nothing.
+  void clear_lanes() {
+    for (OpenBatch& open : open_) finish_and_report(open);
+  }
+
+  void finish_and_report(OpenBatch& open) {
+    if (open.harvest) return;
+    if (open.rest) open.lane_seconds += pool_.finish(open.rest);
+    const double seconds =
+        open.overlaps ? open.lane_seconds / pool_.lanes() : monotonic_seconds() - open.began;
     Json progress{
         {"seconds", seconds}, {"began", open.began}, {"features", Json::array()}, {"corpus", Json::array()}};
+    for (const Trial& trial : open.trials) {
+      if (trial.outcome)
+        keep_if_new(trial.item, features_of(trial.item, open.batch.size, *trial.outcome), progress);
+    }
+    const Index news = std::ssize(progress["features"]);
+    const Index groups = reporter_.send_progress(open.trials, name_of(open.batch.size), std::move(progress));
+    // Which lane meets a group first is a matter of timing, so groups count only where the clock does.
+    open.harvest = heeds_clock_ ? Harvest{news + groups * kFeaturesWorthAGroup, seconds} : Harvest{news};
+  }
+
+  void take_feedback(const OpenBatch& open) {
     double cost = 0;
     double overcharged = 0;
     for (const Trial& trial : open.trials) {
       if (!trial.outcome) continue;
-      search_.learn(batch, &trial - open.trials.data(), trial.item, *trial.outcome);
+      search_.learn(open.batch, &trial - open.trials.data(), trial.item, *trial.outcome);
       const double spent = trial.outcome->status == Status::unsupported ? kUnsupportedCost : trial.cost;
       cost += spent;
       overcharged += trial.cost - spent;
-      keep_if_new(trial.item, features_of(trial.item, batch.size, *trial.outcome), progress);
     }
-    search_.charge(batch, -overcharged);
+    search_.charge(open.batch, -overcharged);
     modelled_seconds_ -= overcharged * 1e-9 / kModelLanes;
-    const Index news = std::ssize(progress["features"]);
-    const Index groups = reporter_.send_progress(open.trials, name_of(batch.size), std::move(progress));
-    // Which lane meets a group first is a matter of timing, so groups count only where the clock does.
-    const Harvest harvest =
-        heeds_clock_ ? Harvest{news + groups * kFeaturesWorthAGroup, seconds} : Harvest{news};
-    if (!keeps_score_ && cost > 0) search_.note_harvest(batch, cost, harvest);
+    if (!keeps_score_ && cost > 0) search_.note_harvest(open.batch, cost, open.harvest.value());
   }
 
   void keep_if_new(const Case& item, std::span<const std::uint64_t> features, Json& progress) {

@@ -59,6 +59,22 @@ TEST_F(Unruly, TheSearchWaitsForFewRunsOfACallThatIsOnlySlow) {
   EXPECT_THAT(std::stoi(scratch.shell("wc -l < calls").out), testing::AllOf(testing::Ge(3), testing::Le(9)));
 }
 
+TEST_F(Unruly, OneLaneMakesOneCallAtATime) {
+  const Ran search =
+      scratch.shell("bin/ulpfuzz fuzz unruly.relu.solitary --lanes 1 --runs 129 --seed 1 --json");
+  ASSERT_EQ(search.status, 0) << search.err;
+  EXPECT_EQ(search.json().at("restarts"), 0);
+}
+
+TEST_F(Unruly, ATargetThatDiesOnEveryGiantAskedForIsGivenUp) {
+  if (case_memory_limit() < Index{8} << 30) GTEST_SKIP() << "no room for such a case";
+  const Ran search = scratch.shell(
+      "bin/ulpfuzz fuzz unruly.relu.supports_no_giant --dims rows=65536,cols=8200 --runs 50 --json");
+  ASSERT_EQ(search.status, 1) << search.err;
+  EXPECT_THAT(search.json().at("dropped"), ElementsAre("unruly.relu.supports_no_giant"));
+  EXPECT_LE(search.json().at("restarts"), 5);
+}
+
 TEST_F(Unruly, TimeSpentSuspendedIsNotAHang) {
   const Ran check = scratch.shell(
       "setsid bin/ulpfuzz check unruly.relu.suspends --deadline 2s & group=$!; "

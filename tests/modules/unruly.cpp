@@ -96,6 +96,17 @@ void hang_once_and_then_dawdle(const Call& call) {
   std::this_thread::sleep_for(std::chrono::milliseconds(is_first ? 100'000 : 300));
 }
 
+void abort_in_company(const Call& /*call*/) {
+  static std::atomic<int> inside = 0;
+  if (++inside > 1) std::abort();
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  --inside;
+}
+
+void abort_if_giant(const Call& call) {
+  if (call.dim("rows") * call.dim("cols") > Index{1} << 29) std::abort();
+}
+
 void chatter(const Call& /*call*/) { std::cout << std::string(40'000, '.') + "\n"; }
 
 const Registration kTargets[] = {
@@ -104,6 +115,8 @@ const Registration kTargets[] = {
     unruly("leaks", {}, [](const Call& /*call*/) { keep_memory(1 << 20); }),
     unruly("one_size", {}, spoil_one_size),
     unruly("dawdles", {}, hang_once_and_then_dawdle),
+    unruly("solitary", abort_in_company, abort_in_company),
+    unruly("supports_no_giant", abort_if_giant, {}),
     unruly("chatters", {}, chatter),
     unruly("supports_aborts", abort_if_odd, {}),
     unruly("supports_hangs", hang_if_odd, {}),
