@@ -8,7 +8,7 @@ ulpfuzz_compile_quickly(campaign/*.cpp cluster/*.cpp known/*.cpp minimize/*.cpp 
 add_library(ulpfuzz_libfuzzer_driver OBJECT programs/libfuzzer_driver.cpp)
 target_link_libraries(ulpfuzz_libfuzzer_driver PUBLIC ulpfuzz_fuzz ${ULPFUZZ_LIBFUZZER})
 
-add_library(ulpfuzz_worker OBJECT programs/worker.cpp programs/search_job.cpp programs/batch_report.cpp)
+add_library(ulpfuzz_worker OBJECT programs/worker.cpp programs/search_job.cpp programs/batch_report.cpp programs/lane_batches.cpp)
 target_link_libraries(ulpfuzz_worker PUBLIC ulpfuzz_fuzz)
 
 add_executable(ulpfuzz-worker programs/worker_main.cpp)

@@ -4,10 +4,9 @@
 #include "core/source_json.hpp"
 #include "fuzz/campaign/corpus_folder.hpp"
 #include "fuzz/campaign/lane_pool.hpp"
-#include "fuzz/programs/batch_report.hpp"
+#include "fuzz/programs/lane_batches.hpp"
 #include "fuzz/programs/libfuzzer_driver.hpp"
 #include "fuzz/scoreboard/judges.hpp"
-#include "fuzz/search/feature_set.hpp"
 #include "fuzz/search/giants.hpp"
 #include "fuzz/search/size_class_names.hpp"
 #include "kernels/runtime/catalog.hpp"
@@ -16,17 +15,12 @@
 namespace ulpfuzz {
 namespace {
 
-constexpr double kUnsupportedCost = 100e3;
-constexpr Index kFeaturesWorthAGroup = 10;
-
 // The worker that confirms a giant needs as much memory again.
 constexpr double kGiantsDeviceShare = 0.45;
 constexpr double kGiantsHostShare = 0.25;
 constexpr double kLongestGiant = 300;
 constexpr double kModelLanes = 16;
 
-// So many batches may still be running when the next is made, so that no lane waits for another's slow case.
-constexpr std::size_t kOpenBatches = 2;
 constexpr Index kBacklogPerBackgroundLane = 4;
 
 // A scoreboard has to reach every target within a minute.
@@ -71,17 +65,6 @@ GiantSchedule giant_schedule(const Search& search, const Json& job) {
           job.at("seed")};
 }
 
-// One whose feedback is yet to be taken.
-struct OpenBatch {
-  Search::Batch batch;
-  std::vector<Trial> trials;
-  double began = monotonic_seconds();
-  bool overlaps = false;
-  LanePool::Ticket rest;  // of its cases
-  double lane_seconds = 0;
-  std::optional<Harvest> harvest;  // once it has been reported
-};
-
 class SearchJob {
  public:
   SearchJob(Link& link, const Json& job)
@@ -93,13 +76,12 @@ class SearchJob {
         keeps_score_(job.at("keeps_score")),
         heeds_clock_(job.at("heeds_clock")),
         search_(targets_of(job), seed_, style_of(job)),
-        // A scoreboard times each batch, and calls into Python take turns anyway.
-        overlaps_(!keeps_score_ && search_.subjects().front()->target().stack == Stack::native),
         giants_(giant_schedule(search_, job)),
-        features_(job.at("features").get<std::string>()),
         corpus_(path_from_bytes(job.at("corpus")), seed_),
         reporter_(link.channel),
         pool_(job.at("lanes")),
+        batches_({link, search_, corpus_, reporter_, pool_}, job,
+                 [this](Trial& trial, int lane, Checker& checker) { attempt(trial, lane, checker); }),
         background_(lanes_in_background(job.at("lanes"))) {
     search_.stored_input = [this](const Target& target) { return corpus_.take(target.name); };
     for (const Json& file : job.at("given")) given_.emplace_back(given_.size(), path_from_bytes(file));
@@ -190,13 +172,13 @@ class SearchJob {
     if (is_giant(*batch.subject, batch.first)) {
       run_giant(batch.first, Giant::dense);
     } else {
-      cost = runs_alone(batch.size) ? run_costly(batch) : run_on_lanes(batch, count, counters);
+      cost = runs_alone(batch.size) ? run_costly(batch) : batches_.run(batch, count, counters);
     }
     runs_left_ -= count;
-    modelled_seconds_ += cost * 1e-9 / kModelLanes;
+    modelled_seconds_ += (cost - batches_.take_refund()) * 1e-9 / kModelLanes;
     if (runs_left_ > 0) give_giants_a_turn();
     if (runs_left_ > 0 && monotonic_seconds() < ends_at_) return cost;
-    close_batches(0);
+    batches_.clear_lanes();
     if (runs_left_ <= 0) background_.wait_until_unfinished(0);
     link_.send_and_end({{"type", "done"}});
   }
@@ -218,7 +200,7 @@ class SearchJob {
 
   // On every core. Returns the seconds that it took.
   double run_giant(const Case& item, Giant kind) {
-    clear_lanes();
+    batches_.clear_lanes();
     const double started = monotonic_seconds();
     std::vector<Trial> trials{{item}};
     pool_.run(1,
@@ -241,115 +223,13 @@ class SearchJob {
       });
     };
     if (background_.lanes() == 0) {
-      clear_lanes();
+      batches_.clear_lanes();
       pool_.run(1, task);
     } else {
       background_.wait_until_unfinished(kBacklogPerBackgroundLane * background_.lanes() - 1);
       background_.start(1, task);
     }
     return batch.subject->cost(batch.first);
-  }
-
-  // Returns the cost as if every case were supported.
-  double run_on_lanes(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters) {
-    if (count == 1) clear_lanes();
-    OpenBatch& open =
-        open_.emplace_back(OpenBatch{batch, std::vector<Trial>(static_cast<std::size_t>(count))});
-    search_.steer(open.batch);
-    pool_.run(count, [&](Index number, int lane, Checker& /*checker*/) {
-      const FlightRecorder::Flight flight(link_.recorder, lane, deadline_);
-      Trial& trial = open.trials[number];
-      trial.item = link_.or_end([&] { return open.batch.make(number); });
-      trial.cost = batch.subject->cost(trial.item);
-    });
-    double cost = 0;
-    for (const Trial& trial : open.trials) cost += trial.cost;
-
-    // libFuzzer must be told now what its input did. The other cases can be left running.
-    open.overlaps = overlaps_ && count > 1;
-    const std::span awaited = std::span(open.trials).first(open.overlaps ? 1 : open.trials.size());
-    if (count == 1) {
-      pool_.run(
-          1, [&](Index /*number*/, int lane, Checker& checker) { attempt(awaited.front(), lane, checker); });
-    } else {
-      const LanePool::Ticket urgent = start_trials(awaited, LanePool::Priority::urgent);
-      open.rest = start_trials(std::span(open.trials).subspan(awaited.size()), LanePool::Priority::in_turn);
-      open.lane_seconds = pool_.finish(urgent);
-    }
-    for (const Trial& trial : awaited) {
-      if (trial.outcome) mark_features(features_of(trial.item, batch.size, *trial.outcome), counters);
-    }
-    if (pool_.lanes() == 1) clear_lanes();  // so that no two calls into a target overlap
-    close_batches(open.overlaps ? kOpenBatches : 0);
-    return cost;
-  }
-
-  // The costliest first, so that the lanes end together.
-  LanePool::Ticket start_trials(std::span<Trial> trials, LanePool::Priority priority) {
-    std::vector<Trial*> queue;
-    for (Trial& trial : trials) queue.push_back(&trial);
-    std::ranges::stable_sort(queue, std::greater<>{}, &Trial::cost);
-    return pool_.start(
-        std::ssize(trials),
-        [this, queue](Index number, int lane, Checker& checker) { attempt(*queue[number], lane, checker); },
-        priority);
-  }
-
-  // In order, and after a fixed number of further batches, so that the feedback does not depend on timing.
-  void close_batches(std::size_t most_left) {
-    for (; open_.size() > most_left; open_.pop_front()) {
-      finish_and_report(open_.front());
-      take_feedback(open_.front());
-    }
-  }
-
-  // Before a case that needs the cores to itself, and whose crash must lose nothing.
-  void clear_lanes() {
-    for (OpenBatch& open : open_) finish_and_report(open);
-  }
-
-  void finish_and_report(OpenBatch& open) {
-    if (open.harvest) return;
-    if (open.rest) open.lane_seconds += pool_.finish(open.rest);
-    const double seconds =
-        open.overlaps ? open.lane_seconds / pool_.lanes() : monotonic_seconds() - open.began;
-    Json progress{
-        {"seconds", seconds}, {"began", open.began}, {"features", Json::array()}, {"corpus", Json::array()}};
-    for (const Trial& trial : open.trials) {
-      if (trial.outcome)
-        keep_if_new(trial.item, features_of(trial.item, open.batch.size, *trial.outcome), progress);
-    }
-    const Index news = std::ssize(progress["features"]);
-    const Index groups = reporter_.send_progress(open.trials, name_of(open.batch.size), std::move(progress));
-    // Which lane meets a group first is a matter of timing, so groups count only where the clock does.
-    open.harvest = heeds_clock_ ? Harvest{news + groups * kFeaturesWorthAGroup, seconds} : Harvest{news};
-  }
-
-  void take_feedback(const OpenBatch& open) {
-    double cost = 0;
-    double overcharged = 0;
-    for (const Trial& trial : open.trials) {
-      if (!trial.outcome) continue;
-      search_.learn(open.batch, &trial - open.trials.data(), trial.item, *trial.outcome);
-      const double spent = trial.outcome->status == Status::unsupported ? kUnsupportedCost : trial.cost;
-      cost += spent;
-      overcharged += trial.cost - spent;
-    }
-    search_.charge(open.batch, -overcharged);
-    modelled_seconds_ -= overcharged * 1e-9 / kModelLanes;
-    if (!keeps_score_ && cost > 0) search_.note_harvest(open.batch, cost, open.harvest.value());
-  }
-
-  void keep_if_new(const Case& item, std::span<const std::uint64_t> features, Json& progress) {
-    Json& news = progress["features"];
-    const std::size_t before = news.size();
-    for (const std::uint64_t feature : features) {
-      if (features_.insert(feature)) news.push_back(feature);
-    }
-    if (news.size() == before || keeps_score_) return;
-    const std::string text = compact_text(to_json(item));
-    corpus_.pass_over(item.target, text);
-    if (text.size() <= kLongestInput) progress["corpus"].push_back(text);
   }
 
   void attempt(Trial& trial, int lane, Checker& checker) {
@@ -382,9 +262,7 @@ class SearchJob {
   double started_at_ = monotonic_seconds();
   double modelled_seconds_ = 0;
   Search search_;
-  bool overlaps_;
   GiantSchedule giants_;
-  FeatureSet features_;
   CorpusReader corpus_;
   BatchReporter reporter_;
   std::vector<std::pair<std::size_t, std::filesystem::path>> given_;  // each with its number in the job
@@ -392,8 +270,8 @@ class SearchJob {
   std::mutex mutex_;  // for the next two
   std::set<std::string> advised_to_rest_;
   std::set<std::string> spared_giants_;
-  std::deque<OpenBatch> open_;
   LanePool pool_;
+  LaneBatches batches_;
   LanePool background_;
 };
 
