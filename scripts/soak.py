@@ -86,9 +86,16 @@ class Soak:
         self.command += ["--deadline", arguments.deadline, "--lanes", str(arguments.lanes)]
         self.samples: list[Sample] = []
         self.cases = 0
-        self.out.mkdir(parents=True)
+        self.give_fatal_cases()
         self.began = time.monotonic()
         self.supervisor = self.start()
+
+    def give_fatal_cases(self) -> None:
+        """A short soak on a busy machine might not come upon them."""
+        corpus = self.folder / "corpus"
+        corpus.mkdir(parents=True)
+        for target in FATAL:
+            (corpus / f"{target}.json").write_text(json.dumps({"target": target, "dims": {"cols": 65}}))
 
     def start(self) -> "subprocess.Popen[bytes]":
         with (self.out / "stdout").open("a") as stdout, (self.out / "stderr").open("a") as stderr:
