@@ -1,5 +1,6 @@
 #include "fuzz/campaign/isolated_checker.hpp"
 
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
@@ -50,23 +51,22 @@ Outcome IsolatedChecker::check(const Case& item, Effort effort) {
   return outcome;
 }
 
-Outcome IsolatedChecker::check_repeatedly(const Case& item, int times) {
+Outcome IsolatedChecker::repeat_in_fresh_worker(const Case& item, Effort effort, int times, double seconds) {
   rest();
-  Outcome outcome = check_once(item, Effort::thorough);
-  while (--times > 0 && !outcome.has_defect()) outcome = check_once(item, Effort::thorough);
+  const double until = monotonic_seconds() + seconds;
+  Outcome outcome = check_once(item, effort);
+  while (--times > 0 && !outcome.has_defect() && monotonic_seconds() < until)
+    outcome = check_once(item, effort);
   if (outcome.has_defect()) rest();
   return outcome;
 }
 
+Outcome IsolatedChecker::check_repeatedly(const Case& item, int times) {
+  return repeat_in_fresh_worker(item, Effort::thorough, times, std::numeric_limits<double>::infinity());
+}
+
 Outcome IsolatedChecker::check_for_a_hang(const Case& item) {
-  rest();
-  const double until = monotonic_seconds() + deadline_;
-  Outcome outcome = check_once(item, Effort::search);
-  for (int done = 1; done < kMostChecksForAHang && !outcome.has_defect() && monotonic_seconds() < until;
-       ++done)
-    outcome = check_once(item, Effort::search);
-  if (outcome.has_defect()) rest();
-  return outcome;
+  return repeat_in_fresh_worker(item, Effort::search, kMostChecksForAHang, deadline_);
 }
 
 Outcome IsolatedChecker::check_outputs(const Case& item, const Json& outputs) {

@@ -38,6 +38,7 @@ class IsolatedChecker {
 
  private:
   Outcome check_once(const Case& item, Effort effort);
+  Outcome repeat_in_fresh_worker(const Case& item, Effort effort, int times, double seconds);
   bool ask(const Case& item, const Json& request, Json& reply);
 
   double deadline_;

@@ -33,7 +33,7 @@ class LanePool {
   double finish(const Ticket& job);
   void wait_until_unfinished(Index most_jobs);
 
-  // Both, and urgently. A single number runs on this thread, with every core.
+  // Starts an urgent job and finishes it. A single number runs on this thread, with every core.
   void run(Index count, const Task& task);
 
  private:
