@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "fuzz/search/mutation.hpp"
+
 namespace ulpfuzz {
 namespace {
 
@@ -26,12 +28,29 @@ Leads::KernelLead& Leads::pick_rare(Random& random) {
   return *best;
 }
 
+void Leads::Yield::note(bool found) {
+  constexpr double kKept = 1 - 1 / kCasesRemembered;
+  cases = cases * kKept + 1;
+  // A hundredth of a find in each memory keeps the rate above zero.
+  finds = std::max(0.01, finds * kKept + (found ? 1 : 0));
+}
+
+Index Leads::pick_field(Random& random) const {
+  double total = 0;
+  for (const Yield& yield : field_yields_) total += yield.rate();
+  double left = random.fraction() * total;
+  for (Index field = std::ssize(field_yields_) - 1;; --field) {
+    left -= field_yields_[field].rate();
+    if (left < 0 || field == 0) return field;
+  }
+}
+
 Leads::Choice Leads::choose(Random& random) {
   const std::array available{true, !rare_.empty(), !largest_errors_.empty()};
   std::array<double, 3> weights{};
   for (std::size_t i = 0; i < weights.size(); ++i) {
     // The square, so that most go to the best.
-    if (available[i]) weights[i] = std::pow(yields_[i].finds / yields_[i].cases, 2);
+    if (available[i]) weights[i] = std::pow(yields_[i].rate(), 2);
   }
   const double total = std::reduce(weights.begin(), weights.end());
   const double free_share = 1 - std::reduce(kLeastShares.begin(), kLeastShares.end());
@@ -40,20 +59,22 @@ Leads::Choice Leads::choose(Random& random) {
     return available[i] ? kLeastShares[i] + free_share * weights[i] / total : 0;
   };
   const double drawn = random.fraction();
-  if (drawn < share(Source::rare_kernel)) return {Source::rare_kernel, pick_rare(random).item};
+  if (drawn < share(Source::rare_kernel))
+    return {Source::rare_kernel, pick_rare(random).item, pick_field(random)};
   if (drawn < share(Source::rare_kernel) + share(Source::large_error))
     return {Source::large_error,
             largest_errors_[random.log_between(1, std::ssize(largest_errors_)) - 1].item};
   return {};
 }
 
-void Leads::note(Source source, const Case& item, const Outcome& outcome,
+void Leads::note(const Choice& choice, const Case& item, const Outcome& outcome,
                  std::span<const std::uint64_t> new_kernels) {
   for (const Launch& launch : outcome.launches) ++launches_[hash_text(launch.kernel)];
   const bool is_lead = outcome.status == Status::judged && !outcome.has_defect();
   if (is_lead && !new_kernels.empty()) {
     rare_.push_back({std::make_shared<const Case>(item), new_kernels.front()});
     if (rare_.size() > kMostKernelLeads) rare_.pop_front();
+    field_yields_.resize(static_cast<std::size_t>(count_call_fields(item)));
   }
 
   const double share = is_lead ? outcome.accuracy.budget_share : 0;
@@ -64,11 +85,8 @@ void Leads::note(Source source, const Case& item, const Outcome& outcome,
     largest_errors_.resize(std::min(largest_errors_.size(), kMostErrorLeads));
   }
 
-  Yield& yield = yields_.at(static_cast<std::size_t>(source));
-  constexpr double kKept = 1 - 1 / kCasesRemembered;
-  // A hundredth of a find in each memory keeps the weights above zero.
-  yield = {yield.cases * kKept + 1,
-           std::max(0.01, yield.finds * kKept + (!new_kernels.empty() || is_record ? 1 : 0))};
+  yields_.at(static_cast<std::size_t>(choice.source)).note(!new_kernels.empty() || is_record);
+  if (choice.source == Source::rare_kernel) field_yields_.at(choice.field).note(!new_kernels.empty());
 }
 
 }  // namespace ulpfuzz

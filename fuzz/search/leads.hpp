@@ -20,14 +20,15 @@ class Leads {
   struct Choice {
     Source source = Source::fresh;
     std::shared_ptr<const Case> parent;  // null for a fresh case
+    Index field = 0;                     // of a rare kernel's call, to be changed
   };
 
-  // A source is chosen more often while its cases find more.
+  // A source, and a field, is chosen more often while its cases find more.
   Choice choose(Random& random);
 
   // `new_kernels` are the hashes of those that no case had launched before. A case that fails is no lead: its
   // neighbours would find the same bug again.
-  void note(Source source, const Case& item, const Outcome& outcome,
+  void note(const Choice& choice, const Case& item, const Outcome& outcome,
             std::span<const std::uint64_t> new_kernels);
 
  private:
@@ -46,14 +47,19 @@ class Leads {
   struct Yield {
     double cases = 1;
     double finds = 1;
+
+    double rate() const { return finds / cases; }
+    void note(bool found);
   };
 
   KernelLead& pick_rare(Random& random);
+  Index pick_field(Random& random) const;
 
   std::deque<KernelLead> rare_;
   std::unordered_map<std::uint64_t, Index> launches_;
   std::vector<ErrorLead> largest_errors_;  // the largest first
   std::array<Yield, 3> yields_;            // by source
+  std::vector<Yield> field_yields_;
 };
 
 }  // namespace ulpfuzz

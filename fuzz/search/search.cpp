@@ -5,6 +5,7 @@
 
 #include "core/case_json.hpp"
 #include "fuzz/search/generator.hpp"
+#include "fuzz/search/mutation.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -56,6 +57,13 @@ Case vary(const Subject& subject, const Case& parent, SizeClass size, Random& ra
              : mutate_case(subject, parent, size, random);
 }
 
+Case follow(const Subject& subject, const Leads::Choice& choice, SizeClass size, Random& random) {
+  if (choice.parent == nullptr) return draw_case(subject, size, random);
+  return choice.source == Leads::Source::rare_kernel
+             ? change_call_field(subject, *choice.parent, choice.field, size, random)
+             : mutate_case(subject, *choice.parent, size, random);
+}
+
 int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(count - 1)) + 3) / 4; }
 
 }  // namespace
@@ -63,10 +71,9 @@ int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(co
 Case Search::Batch::make(Index number) const {
   const Index leader = number - number % cases_per_shape(*subject);
   Random for_shape(seed + static_cast<std::uint64_t>(leader));
-  const Case* parent = choices.empty() ? nullptr : choices[leader].parent.get();
-  Case item = leader == 0         ? first
-              : parent != nullptr ? mutate_case(*subject, *parent, size, for_shape)
-                                  : draw_case(*subject, size, for_shape);
+  Case item = leader == 0
+                  ? first
+                  : follow(*subject, choices.empty() ? Leads::Choice{} : choices[leader], size, for_shape);
   if (leader == number) return item;
   Random for_values(seed + static_cast<std::uint64_t>(number));
   return with_new_values(*subject, std::move(item), for_values);
@@ -108,7 +115,8 @@ void Search::steer(Batch& batch) {
   Leads& leads = account_of(batch).leads;
   const auto input = std::make_shared<const Case>(batch.first);
   batch.choices.assign(static_cast<std::size_t>(batch.count), {});
-  for (Index leader = 0; leader < batch.count; leader += cases_per_shape(*batch.subject)) {
+  const Index step = cases_per_shape(*batch.subject);
+  for (Index leader = step; leader < batch.count; leader += step) {
     Leads::Choice& choice = batch.choices[leader] = leads.choose(random);
     if (choice.parent == nullptr && random.chance(kInputShare)) choice.parent = input;
   }
@@ -122,7 +130,7 @@ void Search::learn(const Batch& batch, Index number, const Case& item, const Out
       new_kernels.push_back(hash);
   }
   const Leads::Choice& choice = batch.choices[number - number % cases_per_shape(*batch.subject)];
-  account_of(batch).leads.note(choice.source, item, outcome, new_kernels);
+  account_of(batch).leads.note(choice, item, outcome, new_kernels);
 }
 
 const Search::Account& Search::neediest() const {
@@ -197,7 +205,7 @@ void Search::charge(const Batch& batch, double cost) {
 }
 
 void Search::note_harvest(const Batch& batch, double cost, const Harvest& harvest) {
-  shares_.note(number_of(*batch.subject), cost, harvest);
+  shares_.note(number_of(*batch.subject), cost, {style_.guided ? harvest.news : 0, harvest.seconds});
 }
 
 void mark_features(std::span<const std::uint64_t> features, std::span<std::uint8_t> counters) {

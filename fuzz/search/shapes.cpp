@@ -1,5 +1,7 @@
 #include "fuzz/search/shapes.hpp"
 
+#include <numeric>
+
 #include "core/error.hpp"
 #include "fuzz/check/limits.hpp"
 
@@ -8,6 +10,7 @@ namespace {
 
 constexpr Index kGridLimit = 65535;
 constexpr Index kLargestTile = 256;
+constexpr Index kWidestVector = 16;
 
 struct Allowance {
   double share;
@@ -99,6 +102,15 @@ void keep_draw_to_limits(const Limits& limits, Random& random, Case& item) {
     if (limits.leader_of(dim) == dim)
       limits.set_extent(item, dim, draw_allowed(limits.sizes(dim), item.dims[dim].value, random));
   }
+}
+
+void move_dim(const Subject& subject, Index dim, Index extent, Case& item) {
+  const Index largest = subject.op().schema().dims[dim].usual_largest;
+  extent = std::clamp<Index>(extent, 1, largest > 0 ? largest : rules_of(SizeClass::tall).longest);
+  // Away from where it was, so that a small step reaches the next size that is allowed.
+  const AllowedSizes& allowed = subject.limits().sizes(dim);
+  extent = extent < item.dims[dim].value ? allowed.nearest_below(extent) : allowed.nearest_above(extent);
+  subject.limits().set_extent(item, dim, extent > 0 ? extent : allowed.nearest_above(1));
 }
 
 // Of the case as the op would mend it. A draw of many dims can be past every limit.
@@ -205,7 +217,6 @@ void draw_shape(const Subject& subject, SizeClass size, Index multiple, Random& 
 
 void nudge_shape(const Subject& subject, Random& random, Case& item) {
   const Index dim = random.between(0, std::ssize(item.dims) - 1);
-  const Index largest = subject.op().schema().dims[dim].usual_largest;
   Index extent = item.dims[dim].value;
   switch (random.between(0, 3)) {
     case 0: extent += random.pick<Index>({-1, 1}); break;
@@ -213,11 +224,14 @@ void nudge_shape(const Subject& subject, Random& random, Case& item) {
     case 2: extent = random.chance(0.5) ? extent * 2 : extent / 2; break;
     default: extent = draw_extent(random, extent / 4 + 1, extent * 4 + 4); break;
   }
-  extent = std::clamp<Index>(extent, 1, largest > 0 ? largest : rules_of(SizeClass::tall).longest);
-  // Away from where it was, so that a small step reaches the next size that is allowed.
-  const AllowedSizes& allowed = subject.limits().sizes(dim);
-  extent = extent < item.dims[dim].value ? allowed.nearest_below(extent) : allowed.nearest_above(extent);
-  subject.limits().set_extent(item, dim, extent > 0 ? extent : allowed.nearest_above(1));
+  move_dim(subject, dim, extent, item);
+}
+
+void rescale_dim(const Subject& subject, Index dim, Random& random, Case& item) {
+  const Index extent = std::max<Index>(item.dims[dim].value, 1);
+  const Index multiple = std::gcd(extent, kWidestVector);
+  const Index steps = extent / multiple;
+  move_dim(subject, dim, multiple * random.log_between(ceil_div(steps, 2), 2 * steps), item);
 }
 
 void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item) {

@@ -32,12 +32,15 @@ SizeClass classify(const Subject& subject, const Case& item);
 
 Index draw_extent(Random& random, Index low, Index high);
 
-// This and the next two keep to the target's limits.
+// This and the next three keep to the target's limits.
 // Every dim becomes a multiple of `multiple`, but for some that are 1.
 void draw_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item);
 
 // Moves one dim to a neighbour, or draws it again near its present magnitude.
 void nudge_shape(const Subject& subject, Random& random, Case& item);
+
+// To between half and twice its size. It stays a multiple of the vectors that it was one of.
+void rescale_dim(const Subject& subject, Index dim, Random& random, Case& item);
 
 // Shrinks dims until the case is within the class's cost, keeping them multiples of `multiple`.
 void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item);

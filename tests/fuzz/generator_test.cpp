@@ -7,6 +7,7 @@
 
 #include "core/case_json.hpp"
 #include "core/recipe_catalog.hpp"
+#include "fuzz/search/mutation.hpp"
 #include "fuzz/search/search.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "tests/support/cases.hpp"
@@ -21,7 +22,9 @@ TEST(Generator, EveryCaseIsValidAffordableAndSurvivesItsFile) {
     for (int number = 0; number < 4 * kSizeClasses; ++number) {
       const auto size = static_cast<SizeClass>(number % kSizeClasses);
       Case item = draw_case(subject, size, random);
-      if (number % 4 < 2) item = mutate_case(subject, item, size, random);
+      if (number % 4 == 0) item = mutate_case(subject, item, size, random);
+      if (number % 4 == 1)
+        item = change_call_field(subject, item, random.between(0, count_call_fields(item) - 1), size, random);
       const std::string text = compact_text(to_json(item));
       ASSERT_LE(subject.cost(item),
                 cost_limit(size, subject) * (size == SizeClass::tall ? kTallOverdraft : 1))
@@ -124,8 +127,7 @@ TEST(Leads, FollowRareKernelsAndLargeErrorsButNoFailure) {
   const auto note = [&](std::uint64_t seed, const std::string& kernel, bool is_new, Outcome outcome) {
     item.seed = seed;
     outcome.launches = {{kernel}};
-    leads.note(Leads::Source::fresh, item, outcome,
-               std::vector<std::uint64_t>(is_new ? 1 : 0, hash_text(kernel)));
+    leads.note({}, item, outcome, std::vector<std::uint64_t>(is_new ? 1 : 0, hash_text(kernel)));
   };
   enum Seed { kCommon, kRare, kLargeError, kFailure };
   for (int done = 0; done < 5000; ++done)
@@ -137,13 +139,49 @@ TEST(Leads, FollowRareKernelsAndLargeErrorsButNoFailure) {
   Random random(1);
   std::map<Leads::Source, std::array<int, 4>> chosen;
   for (int done = 0; done < 2000; ++done) {
-    const auto [source, parent] = leads.choose(random);
+    const auto [source, parent, field] = leads.choose(random);
     ++chosen[source].at(parent ? parent->seed : 0);
   }
   EXPECT_GT(chosen[Leads::Source::fresh][0], 500);
   EXPECT_GT(chosen[Leads::Source::rare_kernel][kRare], 8 * chosen[Leads::Source::rare_kernel][kCommon]);
   EXPECT_GT(chosen[Leads::Source::large_error][kLargeError], 100);
   for (const auto& [source, counts] : chosen) EXPECT_EQ(counts[kFailure], 0);
+}
+
+TEST(Leads, LearnWhichFieldOfACallChoosesTheKernel) {
+  constexpr Index kTelling = 2;
+  Leads leads;
+  const Case item = subject_named("cpu.matmul").default_case();
+  Random random(1);
+  std::vector<int> chosen(count_call_fields(item));
+  for (std::uint64_t done = 0; done < 3000; ++done) {
+    const Leads::Choice choice = leads.choose(random);
+    const bool follows = choice.source == Leads::Source::rare_kernel;
+    chosen.at(choice.field) += follows ? 1 : 0;
+    const bool is_new = done == 0 || (follows && choice.field == kTelling);
+    leads.note(choice, item, {}, std::vector<std::uint64_t>(is_new ? 1 : 0, done));
+  }
+  EXPECT_GT(chosen[kTelling], 1000);
+  EXPECT_GT(std::ranges::min(chosen), 5);
+}
+
+TEST(Mutation, OfACallFieldChangesThatOneAndKeepsTheAlignment) {
+  const Subject& subject = subject_named("openblas.matmul");
+  const Case parent = subject.default_case();
+  Random random(1);
+  std::set<std::vector<bool>> changes;
+  for (Index field = 0; field < count_call_fields(parent); ++field) {
+    const Case item = change_call_field(subject, parent, field, SizeClass::medium, random);
+    std::vector<bool> changed{item.operands[0].dtype != parent.operands[0].dtype};
+    for (const auto& [name, extent] : parent.dims) changed.push_back(item.dim(name) != extent);
+    for (const auto& [name, value] : parent.attributes) changed.push_back(item.attribute(name) != value);
+    for (const Operand& each : parent.operands)
+      changed.push_back(item.operand(each.name).layout != each.layout);
+    EXPECT_EQ(std::ranges::count(changed, true), 1) << field;
+    EXPECT_EQ((item.dim("m") | item.dim("n") | item.dim("k")) % 16, 0);
+    changes.insert(changed);
+  }
+  EXPECT_EQ(std::ssize(changes), count_call_fields(parent));
 }
 
 TEST(Search, ANewKernelOrAHigherErrorIsANewFeature) {

@@ -7,6 +7,7 @@
 #include "bench/shapes.hpp"
 #include "core/error.hpp"
 #include "fuzz/search/generator.hpp"
+#include "fuzz/search/mutation.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -25,7 +26,9 @@ std::set<Index> sizes_drawn(const Target& target, const std::string& dim) {
     const auto size = static_cast<SizeClass>(number % kSizeClasses);
     if (!has_cases(subject, size)) continue;
     const Case fresh = draw_case(subject, size, random);
-    for (const Case& item : {fresh, mutate_case(subject, fresh, size, random)}) {
+    for (const Case& item :
+         {fresh, mutate_case(subject, fresh, size, random),
+          change_call_field(subject, fresh, random.between(0, count_call_fields(fresh) - 1), size, random)}) {
       EXPECT_EQ(subject.refusal(item), std::nullopt);
       EXPECT_LE(subject.cost(item), cost_limit(size, subject) * kTallOverdraft);
       sizes.insert(item.dim(dim));
