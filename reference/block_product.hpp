@@ -1,23 +1,23 @@
 // The innermost loop of the screen's sums of products.
 #pragma once
 
-#include <array>
-
 #include "core/portable.hpp"
 #include "core/vectors.hpp"
 
 namespace ulpfuzz {
 
-// So many vectors are interleaved, term by term.
+// So many vectors are interleaved, term by term, and the next group follows them.
 constexpr Index kGroup = 8;
 
-struct alignas(64) ProductBlock {
-  std::array<std::array<double, kGroup>, kGroup> at;
+struct GroupedVectors {
+  const double* numbers;
+  Index count;
 };
 
-// at[i][j] becomes the sum of ones[k * kGroup + i] * group[k * kGroup + j] in the order of k, at least for
-// each i under `count`. The additions may be fused, which changes nothing where the products are exact.
-void multiply_groups(const double* ones, Index count, const double* group, Index terms, ProductBlock& sums,
-                     Vectors vectors = widest_vectors());
+// Adds to totals[i * line_stride + j] the sum, in the order of the terms, of the products of vector i of
+// `ones` and vector j of `others`, for whole groups of j. The additions may be fused, which changes nothing
+// where the products are exact.
+void add_products(GroupedVectors ones, GroupedVectors others, Index terms, double* totals, Index line_stride,
+                  Vectors vectors = widest_vectors());
 
 }  // namespace ulpfuzz

@@ -8,6 +8,9 @@ constexpr double kSpikeMargin = 2;  // the threshold's multiple of the modelled 
 
 constexpr Index kShortestHonestPart = 32;
 
+template <class Real>
+constexpr Real kInfinite = std::numeric_limits<Real>::infinity();
+
 constexpr Index kStretch = 72;
 template <class Number>
 using Stretch = std::array<Number, kStretch>;
@@ -39,6 +42,19 @@ ValueRange range_of(double value) {
 
 double conversion_error(double scalar, DType dtype) {
   return scalar == 0 ? 0 : std::fabs((round_to(dtype, scalar) - scalar) / scalar);
+}
+
+template <class Real>
+void scatter(const ExpectedColumns<Real>& from, Index count, const ExpectedColumns<Real>& to, Index step) {
+  const auto copy = [&](const auto* column, auto* place) {
+#pragma GCC unroll 4
+    for (Index i = 0; i < count; ++i) place[i * step] = column[i];
+  };
+  copy(from.value, to.value);
+  copy(from.doubt, to.doubt);
+  copy(from.budget, to.budget);
+  copy(from.spike, to.spike);
+  copy(from.circumstances, to.circumstances);
 }
 
 // Below this, some format on an input's way to the accumulator may lose it.
@@ -114,6 +130,12 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
     exact_precision_ = std::min<Index>(exact_precision_, format_of(dtype).precision());
     lowest_exact_bit_ = std::max<Index>(lowest_exact_bit_, format_of(dtype).min_exponent());
   }
+  // Not so small that its product with two steps could underflow.
+  constexpr Index kLeastExponent = -600;
+  exact_steps_ = alpha == 0 || on_any_sum_ != 0
+                     ? kInfinite<Real>
+                     : std::ldexp(Real{1}, static_cast<int>(std::max(
+                                               kLeastExponent, exact_precision_ + alpha_range_.lowest_bit)));
 }
 
 template <class Real>
@@ -145,6 +167,9 @@ typename DotBudget<Real>::Factor DotBudget<Real>::inspect(const ValueRange& rang
     }
   }
   if (factor.conversion != 0 || scalar_error_ != 0) factor.risks |= kInexact;
+  const bool has_step = range.largest > 0 && (factor.risks & kMayOverflow) == 0;
+  factor.step = has_step ? power_of_two(std::max(range.lowest_bit, format_of(DType::f64).min_exponent()))
+                         : kInfinite<Real>;
   return factor;
 }
 
@@ -156,8 +181,8 @@ typename DotBudget<Real>::Addend DotBudget<Real>::addend_of(double c) const {
           is_flushed ? -ValueRange::kNoBits : beta_range_.lowest_bit + range_of(c).lowest_bit};
 }
 
-// The next three are one loop's body. For it to get vector instructions, each condition only chooses between
-// two numbers that are at hand.
+// The next five make up the bodies of loops. For those to get vector instructions, each condition only
+// chooses between two numbers that are at hand.
 
 // Every order of evaluation is exact if the terms' magnitudes add up to less than this. Every term is then a
 // multiple of one power of two, and no sum of terms needs more bits than the arithmetic has.
@@ -198,33 +223,54 @@ Real DotBudget<Real>::honest_error(const DotSums<Real>& dot, const Addend& adden
 }
 
 template <class Real>
-void DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const Factor& right,
-                             const Addend& addend, const ExpectedColumns<Real>& elements, Index at) const {
-  constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
-  const Real conversion = greater(left.conversion, right.conversion);
-  const Index risks = left.risks | right.risks;
+typename DotBudget<Real>::Bounds DotBudget<Real>::bounds_of(const DotSums<Real>& dot, const Addend& addend,
+                                                            Real conversion) const {
   const Real total = std::fabs(alpha_) * dot.magnitude + addend.size;
   const Real growth = compound(growth_, conversion);
   const Real scaled = alpha_ * dot.sum + addend.value;
   const Real value = alpha_ == 0 ? addend.value : scaled;
-  const bool is_finite = std::fabs(value) < kInfinity;
-
-  const Real reach = greater(total, dot.magnitude) * (1 + growth);
-  // BLAS does not say whether alpha = 0 leaves a and b unread.
-  const Real unread = alpha_ == 0 ? dot.sum : 0;
-  Index circumstances = reach > largest_partial_ ? Index{kAvoidableOverflow} : 0;
-  circumstances = (risks & kMayOverflow) != 0 ? Index{kMayBeNonfinite} : circumstances;
-  circumstances = std::fabs(unread) < kInfinity ? circumstances : Index{kMayBeNonfinite};
-  circumstances = reach > largest_sum_ ? on_large_sum_ : circumstances;
-  circumstances = on_any_sum_ != 0 ? on_any_sum_ : circumstances;
-
-  const Real product_size = is_finite ? std::fabs(value - addend.value) : 0;
+  const Real product_size = std::fabs(value) < kInfinite<Real> ? std::fabs(value - addend.value) : 0;
   const Real narrowing = whole_roundoff_ * (product_size + addend.size) + whole_underflow_;
   const Real flushed_addend = std::fabs(beta_) * flushed_below_;
   const Real absolute = (underflow_ + flushed_addend) * (1 + growth) + narrowing;
   const Real budget = growth * total + absolute;
-  const Real spike = lesser<Real>(budget, kSpikeMargin * honest_error(dot, addend, conversion) + absolute);
-  const Real doubt = doubt_ * total + kScreenUnderflow<Real>;
+  return {.value = value,
+          .total = total,
+          .reach = greater(total, dot.magnitude) * (1 + growth),
+          .narrowing = narrowing,
+          .doubt = doubt_ * total + kScreenUnderflow<Real>,
+          .budget = budget,
+          .spike = lesser<Real>(budget, kSpikeMargin * honest_error(dot, addend, conversion) + absolute)};
+}
+
+template <class Real>
+Index DotBudget<Real>::expect_ordinary(const DotSums<Real>& dot, const Factor& left, const Factor& right,
+                                       const Addend& addend, const ExpectedColumns<Real>& elements,
+                                       Index at) const {
+  const Bounds bounds = bounds_of(dot, addend, greater(left.conversion, right.conversion));
+  elements.set(at, {bounds.value, bounds.doubt, bounds.budget, bounds.spike, 0});
+  // At least `exact_below`, and far cheaper.
+  const Real inexact_from = exact_steps_ * left.step * right.step;
+  const Real reach = std::fabs(alpha_) * dot.magnitude >= inexact_from ? bounds.reach : kInfinite<Real>;
+  const Real nan_unless_finite = bounds.value * 0;
+  return reach + nan_unless_finite <= lesser(largest_partial_, largest_sum_) ? 0 : 1;
+}
+
+template <class Real>
+void DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const Factor& right,
+                             const Addend& addend, const ExpectedColumns<Real>& elements, Index at) const {
+  const auto [value, total, reach, narrowing, doubt, budget, spike] =
+      bounds_of(dot, addend, greater(left.conversion, right.conversion));
+  const Index risks = left.risks | right.risks;
+  const bool is_finite = std::fabs(value) < kInfinite<Real>;
+
+  // BLAS does not say whether alpha = 0 leaves a and b unread.
+  const Real unread = alpha_ == 0 ? dot.sum : 0;
+  Index circumstances = reach > largest_partial_ ? Index{kAvoidableOverflow} : 0;
+  circumstances = (risks & kMayOverflow) != 0 ? Index{kMayBeNonfinite} : circumstances;
+  circumstances = std::fabs(unread) < kInfinite<Real> ? circumstances : Index{kMayBeNonfinite};
+  circumstances = reach > largest_sum_ ? on_large_sum_ : circumstances;
+  circumstances = on_any_sum_ != 0 ? on_any_sum_ : circumstances;
 
   const Real limit = exact_below(left, right, addend, dot.magnitude);
   const bool is_exact = total < (circumstances == 0 ? limit : 0);
@@ -259,40 +305,52 @@ template <class Real>
 void DotBudget<Real>::expect_stretch(DotProducts<Real>& dots, Index first, Index count,
                                      std::span<const double> addends, ExpectedColumns<Real> elements) const {
   // Whole groups leave the loop no slow remainder, and the lines have room for them.
-  const Index padded = ceil_div(count, 8) * 8;
-  Stretch<Real> conversions, addend_values, addend_sizes, values, doubts, budgets, spikes;
+  const Index padded = std::is_same_v<Real, double> ? ceil_div(count, 8) * 8 : count;
+  const DotBudget budget = *this;  // which no store can change
+  Stretch<Real> conversions, steps, addend_values, addend_sizes, values, doubts, budgets, spikes;
   Stretch<Index> lowest_bits, widths, risks, addend_bits, circumstances;
-  const auto set_addend = [&](Index i, const Addend& addend) {
-    addend_values[i] = addend.value;
-    addend_sizes[i] = addend.size;
-    addend_bits[i] = addend.lowest_bit;
+  const auto set_addend = [&](Index i, const Addend& each) {
+    addend_values[i] = each.value;
+    addend_sizes[i] = each.size;
+    addend_bits[i] = each.lowest_bit;
   };
   for (Index i = 0; i < padded; ++i) {
-    const Factor factor = i < count ? inspect(dots.along_lines()[first + i]) : Factor{};
-    conversions[i] = factor.conversion;
-    lowest_bits[i] = factor.lowest_bit;
-    widths[i] = factor.widest;
-    risks[i] = factor.risks;
+    const Factor each = i < count ? budget.inspect(dots.along_lines()[first + i]) : Factor{};
+    conversions[i] = each.conversion;
+    lowest_bits[i] = each.lowest_bit;
+    widths[i] = each.widest;
+    risks[i] = each.risks;
+    steps[i] = each.step;
     set_addend(i, {});
   }
 
-  const ExpectedColumns<Real> results{values.data(), doubts.data(), budgets.data(), spikes.data(),
-                                      circumstances.data()};
+  const auto factor = [&](Index i) {
+    return Factor{conversions[i], lowest_bits[i], widths[i], risks[i], steps[i]};
+  };
+  const auto addend = [&](Index i) { return Addend{addend_values[i], addend_sizes[i], addend_bits[i]}; };
+  const ExpectedColumns<Real> buffer{values.data(), doubts.data(), budgets.data(), spikes.data(),
+                                     circumstances.data()};
   const Index columns = std::ssize(dots.right);
   const Index step = dots.has_lines_for_left() ? 1 : columns;
-  const DotBudget budget = *this;  // which no store can change
+  Index unusual = 0;  // the next line is likely to be so too
   for (Index number = 0; number < std::ssize(dots.across_lines()); ++number) {
     const Factor one = inspect(dots.across_lines()[number]);
     const DotColumns<Real> line = dots.line(number);
     const Index start = (dots.has_lines_for_left() ? number * columns : number) + first * step;
     for (Index i = 0; i < count && !addends.empty(); ++i) set_addend(i, addend_of(addends[start + i * step]));
-    ULPFUZZ_NO_OVERLAP
-    for (Index i = 0; i < (std::is_same_v<Real, double> ? padded : count); ++i) {
-      budget.expect(line[first + i], one, {conversions[i], lowest_bits[i], widths[i], risks[i]},
-                    {addend_values[i], addend_sizes[i], addend_bits[i]}, results, i);
+    const bool is_in_place = step == 1 && count == padded;
+    const ExpectedColumns<Real> results = is_in_place ? elements.from(start) : buffer;
+    if (unusual == 0) {
+      ULPFUZZ_NO_OVERLAP
+      for (Index i = 0; i < padded; ++i)
+        unusual |= budget.expect_ordinary(line[first + i], one, factor(i), addend(i), results, i);
     }
-    ULPFUZZ_NO_OVERLAP
-    for (Index i = 0; i < count; ++i) elements.set(start + i * step, results[i]);
+    if (unusual != 0) {
+      ULPFUZZ_NO_OVERLAP
+      for (Index i = 0; i < padded; ++i)
+        budget.expect(line[first + i], one, factor(i), addend(i), results, i);
+    }
+    if (!is_in_place) scatter(buffer, count, elements.from(start), step);
   }
 }
 

@@ -37,6 +37,7 @@ class DotBudget {
     Index lowest_bit;
     Index widest;
     Index risks;
+    Real step;  // at least 2^lowest_bit, and Inf if no element is ordinary
   };
   Factor inspect(const ValueRange& range) const;
 
@@ -50,6 +51,23 @@ class DotBudget {
 
   Real exact_below(const Factor& left, const Factor& right, const Addend& addend, Real magnitude) const;
   Real honest_error(const DotSums<Real>& dot, const Addend& addend, Real conversion) const;
+
+  // Of an element whose value is finite and whose sums are not exact.
+  struct Bounds {
+    Real value;
+    Real total;  // of the terms' magnitudes
+    Real reach;  // of any partial sum
+    Real narrowing;
+    Real doubt;
+    Real budget;
+    Real spike;
+  };
+  Bounds bounds_of(const DotSums<Real>& dot, const Addend& addend, Real conversion) const;
+
+  // Most elements are ordinary: they have those bounds, and no circumstance. Returns 1 if this one may not
+  // be.
+  Index expect_ordinary(const DotSums<Real>& dot, const Factor& left, const Factor& right,
+                        const Addend& addend, const ExpectedColumns<Real>& elements, Index at) const;
   void expect(const DotSums<Real>& dot, const Factor& left, const Factor& right, const Addend& addend,
               const ExpectedColumns<Real>& elements, Index at) const;
   void expect_stretch(DotProducts<Real>& dots, Index first, Index count, std::span<const double> addends,
@@ -86,6 +104,7 @@ class DotBudget {
   Index on_nonfinite_value_;
   Index exact_precision_;
   Index lowest_exact_bit_;
+  Real exact_steps_;  // no exact sum has so many of its factors' steps; Inf if no element is ordinary
 };
 
 }  // namespace ulpfuzz

@@ -93,9 +93,11 @@ class DotProducts {
   const std::vector<ValueRange>& across_lines() const { return has_lines_for_left() ? left : right; }
   const std::vector<ValueRange>& along_lines() const { return has_lines_for_left() ? right : left; }
 
+  Index line_stride() const { return 4 * stride_; }
+
   // It has room for whole groups.
   DotColumns<Real> line(Index number) {
-    Real* first = numbers_.data() + 4 * stride_ * number;
+    Real* first = numbers_.data() + line_stride() * number;
     return {first, first + stride_, first + 2 * stride_, first + 3 * stride_};
   }
 

@@ -4,25 +4,30 @@
 
 #include "core/random.hpp"
 #include "reference/block_product.hpp"
+#include "reference/dot_budget.hpp"
 
 namespace ulpfuzz {
 namespace {
 
 TEST(DotProducts, EveryWidthOfVectorGivesTheSameSumsOfFloats) {
   constexpr Index kTerms = 37;
+  constexpr Index kOthers = 5 * kGroup;
   Random random(1);
-  std::vector<double> numbers(2 * kTerms * kGroup);
+  std::vector<double> numbers(kTerms * kOthers);
   for (double& number : numbers) number = static_cast<float>(random.fraction() - 0.5);
-  const double* group = &numbers[kTerms * kGroup];
+  const auto term = [&](Index i, Index k) {
+    return numbers[(i - i % kGroup) * kTerms + k * kGroup + i % kGroup];
+  };
   for (const Vectors vectors : {Vectors::baseline, Vectors::avx2, Vectors::avx512}) {
-    for (Index count = 1; count <= kGroup && vectors <= widest_vectors(); ++count) {
-      ProductBlock sums{};
-      multiply_groups(numbers.data(), count, group, kTerms, sums, vectors);
-      for (Index at = 0; at < count * kGroup; ++at) {
+    for (Index count = 1; count <= 2 * kGroup && vectors <= widest_vectors(); ++count) {
+      std::vector<double> totals(2 * kGroup * kOthers, 1);
+      add_products({numbers.data(), count}, {numbers.data(), kOthers}, kTerms, totals.data(), kOthers,
+                   vectors);
+      for (Index at = 0; at < std::ssize(totals); ++at) {
         double sum = 0;
-        for (Index k = 0; k < kTerms; ++k)
-          sum += numbers[k * kGroup + at / kGroup] * group[k * kGroup + at % kGroup];
-        ASSERT_EQ(sums.at[at / kGroup][at % kGroup], sum);
+        for (Index k = 0; k < kTerms && at < count * kOthers; ++k)
+          sum += term(at / kOthers, k) * term(at % kOthers, k);
+        ASSERT_EQ(totals[at], 1 + sum);
       }
     }
   }
@@ -48,6 +53,54 @@ TEST(DotProducts, RangesAreThoseOfTheNumbersOneByOne) {
     ASSERT_EQ(std::tie(ranges[i].smallest, ranges[i].largest, ranges[i].lowest_bit, ranges[i].widest),
               std::tie(range.smallest, range.largest, range.lowest_bit, range.widest));
   }
+}
+
+// Of one kind, with a stray now and then.
+std::vector<float> draw_floats(Index count, Random& random) {
+  const int bits = random.pick({1, 3, 11, 24});
+  const int scale = random.pick({0, 0, 0, 8, 62, -70});
+  std::vector<float> numbers(count);
+  for (float& number : numbers) {
+    number = std::ldexp(static_cast<float>(random.between(-(1 << bits), 1 << bits)), scale - bits);
+    if (random.chance(0.001)) number = random.pick({HUGE_VALF, std::nanf(""), 3e38F, 1e-40F});
+  }
+  return numbers;
+}
+
+TEST(DotBudget, ManyAtOnceAreThoseOfOneAtATime) {
+  Random random(3);
+  std::array<Index, 2> with_circumstances{};
+  for (int done = 0; done < 300; ++done) {
+    const Index terms = random.between(1, 4);
+    const std::array counts{random.log_between(1, 100), random.log_between(1, 100)};
+    const std::array numbers{draw_floats(counts[0] * terms, random), draw_floats(counts[1] * terms, random)};
+    const auto side = [&](int i) {
+      return VectorSet{DType::f32, reinterpret_cast<const std::byte*>(numbers.at(i).data()), counts.at(i),
+                       terms, 1};
+    };
+    Contract contract;
+    if (random.chance(0.2)) contract.input_format = DType::tf32;
+    if (random.chance(0.2)) contract.partial_format = DType::f16;
+    const double beta = random.pick({0, 0, 1});
+    const DotBudget<double> budget(contract, terms, random.pick({1.0, 1.0, 0.0, 0.1, 1e39}), beta);
+    const std::vector<float> c = draw_floats(beta != 0 ? counts[0] * counts[1] : 0, random);
+    DotProducts<double> dots = dot_products<double>(side(0), side(1), terms, {}, {});
+    ExpectedBuffer<double> buffer;
+    const ExpectedColumns<double> all = buffer.room_for(counts[0] * counts[1]);
+    budget.expect_all(dots, std::vector<double>(c.begin(), c.end()), all);
+    const auto facts = [](const Expected<double>& each) {
+      return std::pair(std::bit_cast<std::array<std::uint64_t, 4>>(std::array{
+                           std::isnan(each.value) ? 0 : each.value, each.doubt, each.budget, each.spike}),
+                       each.circumstances);
+    };
+    for (Index at = 0; at < counts[0] * counts[1]; ++at) {
+      const auto [i, j] = std::div(at, counts[1]);
+      ASSERT_EQ(facts(all[at]),
+                facts(budget.expect(dots.at(i, j), dots.left[i], dots.right[j], c.empty() ? 0 : c[at])));
+      ++with_circumstances.at(all[at].circumstances != 0 ? 1 : 0);
+    }
+  }
+  EXPECT_GT(std::ranges::min(with_circumstances), 10'000);
 }
 
 }  // namespace
