@@ -15,6 +15,9 @@ inline void check(cudnnStatus_t status, const char* call) {
   const int category = CUDNN_STATUS_CATEGORY(status);
   if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM)
     throw Unsupported(message);
+  constexpr int kSublibraryLoadingFailed = 1008;  // headers before 9.2 have no name for it
+  if (status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH || status == kSublibraryLoadingFailed)
+    throw Unsupported(message + "; check how cuDNN is installed");
   if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
       status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
     throw OutOfMemory(message);

@@ -46,6 +46,9 @@ Target batch_norm_backward() {
   target.supports = [](const Call& call) {
     kind_of_images(call, {"grad_out", "x", "grad_x"});
     require(call.has("weight"), "it needs weight");
+    // The API reference, under cudnnBatchNormMode_t, asks for them.
+    require(call.choice("mode") == "spatial" || call.choice("statistics") == "saved",
+            "mode=persistent needs the saved statistics");
   };
   target.prepare = [](const Call& call, Plan& plan) {
     constexpr Index kAlignment = 256;
