@@ -23,6 +23,12 @@ constexpr std::string_view kTargetFlag = "--target=";
   std::abort();
 }
 
+// No target is at fault. With exit(), libFuzzer would still report a crash and save the input.
+[[noreturn]] void give_up(const std::exception& error, ExitStatus status) {
+  fmt::print(stderr, "ulpfuzz-libfuzzer: {}\n", error.what());
+  std::_Exit(status);
+}
+
 int run(std::vector<std::string> arguments) {
   // libFuzzer passes over flags with two dashes, and hands them on to the processes that it starts.
   std::vector<std::string> patterns;
@@ -50,6 +56,10 @@ int run(std::vector<std::string> arguments) {
         Outcome outcome;
         try {
           outcome = checker.check(item, Effort::search);
+        } catch (const InputError& error) {
+          give_up(error, kExitBadInput);
+        } catch (const EnvironmentError& error) {
+          give_up(error, kExitEnvironment);
         } catch (const std::exception& error) {
           fail_input(fmt::format("{}: crash: {}\n{}", item.target, error.what(), describe_case(item)),
                      item.target + ".crash");
