@@ -146,6 +146,7 @@ class PreciseMath {
    public:
     void add(const Precise& term) { total_ = total_ + term; }
     void add_weighted(const Precise& weight, const Precise& factor) { add(weight * factor); }
+    void allow_running_mean() {}
     Precise total() const { return total_; }
 
    private:

@@ -55,6 +55,7 @@ class StandardizedGradient {
     const Math& math = *forward_.math;
     auto gradients = math.sum(Honest::in_blocks);
     auto projections = math.sum(Honest::in_blocks);
+    gradients.allow_running_mean();
     Size largest_gradient = 1;
     Size largest_operands = 1;
     for (Index i = 0; i < x.size(); ++i) {

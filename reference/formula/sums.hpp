@@ -71,6 +71,9 @@ class BoundedSum {
     squared_slips_ += slip * slip;
   }
 
+  // It may be kept as a running mean, which rounds even where a sum would not.
+  void allow_running_mean() { is_exact_ = false; }
+
   [[gnu::noinline]] Bounded<Real> total() const;
 
  private:

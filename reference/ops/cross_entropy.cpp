@@ -39,14 +39,22 @@ class CrossEntropy {
     if (backward_) return gradient(Cell(position, columns_));
     if (reduction_ == kNone) return rows_[position].loss;
     auto losses = reduction_ == kMean ? math_.scalable_sum() : math_.sum(Honest::in_blocks);
-    for (Index row = 0; row < labels_.size(); ++row) losses.add(rows_[row].loss);
-    return reduction_ == kMean ? losses.total() / math_.scalar(counted_rows_) : losses.total();
+    // Smoothing may sum over all rows and classes before it divides.
+    auto surprises = math_.scalable_sum();
+    for (Index number = 0; number < labels_.size(); ++number) {
+      const Row& row = rows_[number];
+      losses.add(row.loss);
+      surprises.add(row.surprises);
+    }
+    const Number total = math_.with(losses.total(), math_.circumstances(surprises.total()));
+    return reduction_ == kMean ? total / math_.scalar(counted_rows_) : total;
   }
 
  private:
   struct Row {
     ExponentialRow<Math> exponentials;
     Number loss;
+    Number surprises;  // of all classes, with smoothing
   };
 
   Index count_rows() const {
@@ -69,7 +77,7 @@ class CrossEntropy {
   // A framework may store the log-probabilities first.
   Row summarise(Index number) const {
     const Line x = Line::row(x_, number);
-    Row row{exponentials_of(math_, x), math_.exactly(0)};
+    Row row{exponentials_of(math_, x), math_.exactly(0), math_.exactly(0)};
     if (backward_ || labels_[number] == ignored_) return row;
     const auto surprise = [&](Index i) {
       return -math_.stored(row.exponentials.log_probability(math_.input(x[i])), x_.dtype);
@@ -83,9 +91,10 @@ class CrossEntropy {
       surprises.add(surprise(i));
       logits.add(math_.input(x[i]));
     }
+    row.surprises = surprises.total();
     const Number classes = math_.scalar(columns_);
     const Number average =
-        math_.either(surprises.total() / classes, row.exponentials.logsumexp() - logits.total() / classes);
+        math_.either(row.surprises / classes, row.exponentials.logsumexp() - logits.total() / classes);
     const Number smoothing = math_.scalar(smoothing_);
     // Also as logsumexp - (1 - smoothing) * x[label] - smoothing * mean(x).
     row.loss = math_.rounded_at((math_.exactly(1) - smoothing) * row.loss + smoothing * average,

@@ -48,6 +48,33 @@ TEST(Allowance, RmsNormGradientMayRoundBeforeItsWeight) {
   EXPECT_THAT(run.judged().violations, IsEmpty());
 }
 
+TEST(Allowance, BatchNormGradientMayKeepARunningMean) {
+  const HostRun run(
+      parse_case(R"({"target": "cpu.batch_norm_backward", "dims": {"n": 1, "c": 1, "h": 20, "w": 20},
+                                   "operands": {"grad_out": {"values": "exact"}, "x": {"values": 0}, "weight": {"values": 0}}})"));
+  float mean = 0;
+  float count = 0;
+  for (const float term : row_of(run, "grad_out")) mean += (term - mean) / ++count;
+  const double exact = run.output("grad_bias").at({0});
+  ASSERT_NE(mean * count, exact);
+  run.output("grad_bias").set({0}, mean * count);
+  EXPECT_THAT(run.judged().violations, IsEmpty());
+  run.output("grad_bias").set({0}, exact + 1);
+  EXPECT_THAT(labels(run.judged().violations), Contains(testing::StartsWith("wrong")));
+}
+
+TEST(Allowance, ASmoothedLossThatOverflowsBeforeItDividesIsAHazard) {
+  const auto severity_of_overflow = [](const std::string& scale) {
+    const HostRun run(parse_case(R"({"target": "cpu.cross_entropy", "dims": {"rows": 1024, "cols": 64},
+        "attributes": {"label_smoothing": 0.5}, "operands": {"x": {"values": {"recipe": "normal", "scale": )" +
+                                 scale + "}}}}"));
+    run.output("out").set({0}, HUGE_VAL);
+    return run.judged().violations.at(0).severity;
+  };
+  EXPECT_EQ(severity_of_overflow("113"), Severity::hazard);
+  EXPECT_EQ(severity_of_overflow("108"), Severity::defect);
+}
+
 TEST(Allowance, SoftmaxGradientMayStoreItsProducts) {
   Case item =
       parse_case(R"({"target": "cpu.softmax_backward", "dtype": "bf16", "dims": {"rows": 1, "cols": 8}})");
