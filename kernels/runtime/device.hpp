@@ -46,6 +46,13 @@ class Queue {
   virtual Memory allocate(Index bytes) = 0;
   virtual Memory allocate_staging(Index bytes) = 0;  // host memory that copies quickly
   virtual void copy(std::byte* to, const std::byte* from, Index bytes) = 0;
+
+  // Two stretches that begin `distance` apart, to lie side by side. Each call costs a GPU's driver its lock.
+  virtual void copy_pair(std::byte* to, const std::byte* from, Index bytes, Index distance) {
+    copy(to, from, bytes);
+    copy(to + bytes, from + distance, bytes);
+  }
+
   virtual void fill(std::byte* to, std::byte value, Index bytes) = 0;
   virtual void generate(const FillPlan& plan, std::byte* to) = 0;
   virtual void copy_elements(const ElementWalk& walk, std::byte* to, const std::byte* from) = 0;

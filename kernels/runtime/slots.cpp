@@ -53,9 +53,7 @@ void GuardedWorkspace::poison(std::byte value, Queue& queue) const {
 }
 
 void GuardedWorkspace::copy_guards(std::byte* to, Queue& queue) const {
-  if (bytes_ == 0) return;
-  queue.copy(to, buffer_.get(), kGuard);
-  queue.copy(to + kGuard, get() + bytes_, kGuard);
+  if (bytes_ > 0) queue.copy_pair(to, buffer_.get(), kGuard, kGuard + bytes_);
 }
 
 std::optional<Trespass> GuardedWorkspace::find_trespass(const std::byte* guards, std::byte poison) const {

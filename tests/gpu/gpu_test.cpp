@@ -4,6 +4,7 @@
 
 #include "core/files.hpp"
 #include "fuzz/repro/repro_source.hpp"
+#include "kernels/runtime/arena.hpp"
 #include "tests/gpu/gpu_fixture.hpp"
 #include "tests/support/campaigns.hpp"
 #include "tests/support/golden.hpp"
@@ -14,6 +15,25 @@ namespace {
 using testing::HasSubstr;
 
 TEST_F(Gpu, GoldenHashesHold) { expect_golden_hashes(DeviceKind::cuda); }
+
+TEST_F(Gpu, AWriteOnEitherSideOfTheWorkspaceIsFound) {
+  const std::unique_ptr<Queue> queue = device(DeviceKind::cuda).make_queue();
+  Arena arena(*queue);
+  for (const Index bytes : {Index{101}, Index{32} << 20, Index{1} << 31}) {
+    arena.place({{Access::output, DType::f32, lay_out({4}, {}), 0}}, bytes);
+    const auto trespass_at = [&](Index at) {
+      arena.upload(kFinitePoison);
+      queue->fill(arena.workspace() + at, std::byte{0}, 1);
+      arena.download(kFirstRun);
+      queue->synchronize();
+      const std::optional<Trespass> found = arena.find_trespass(kFirstRun);
+      return found ? std::optional(std::pair(found->place, found->distance)) : std::nullopt;
+    };
+    EXPECT_EQ(trespass_at(-3), std::pair(Trespass::Place::before, Index{3}));
+    EXPECT_EQ(trespass_at(bytes - 1), std::nullopt);
+    EXPECT_EQ(trespass_at(bytes + 5), std::pair(Trespass::Place::after, Index{5}));
+  }
+}
 
 TEST_F(Gpu, DoctorRunsACase) {
   EXPECT_THAT(scratch.ulpfuzz("doctor").out, HasSubstr("ok       cuda worker"));

@@ -43,6 +43,15 @@ class CudaQueue final : public Queue {
           "cudaMemcpyAsync");
   }
 
+  void copy_pair(std::byte* to, const std::byte* from, Index bytes, Index distance) override {
+    constexpr Index kLargestPitch = std::numeric_limits<int>::max();
+    if (distance > kLargestPitch) return Queue::copy_pair(to, from, bytes, distance);
+    const auto width = static_cast<std::size_t>(bytes);
+    check(cudaMemcpy2DAsync(to, width, from, static_cast<std::size_t>(distance), width, 2, cudaMemcpyDefault,
+                            stream_.get()),
+          "cudaMemcpy2DAsync");
+  }
+
   void fill(std::byte* to, std::byte value, Index bytes) override {
     check(cudaMemsetAsync(to, static_cast<int>(value), static_cast<std::size_t>(bytes), stream_.get()),
           "cudaMemsetAsync");
