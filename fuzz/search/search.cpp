@@ -20,19 +20,21 @@ constexpr double kInputShare = 0.2;
 // A corpus case is mutated only while its account is at most this far ahead of the one most behind.
 constexpr double kAllowedLead = 1.3;
 
-Index batch_size(SizeClass size, const Subject& subject) {
-  if (runs_alone(size)) return 1;
-  const bool on_gpu = subject.target().device == DeviceKind::cuda;
-  if (subject.pipeline() != nullptr) return on_gpu ? 32 : 8;
-  if (on_gpu) return size <= SizeClass::small ? 192 : 96;
-  return size <= SizeClass::small ? 32 : 16;
-}
-
 // A framework may compile a GPU kernel for each new shape, which takes as long as hundreds of cases.
 Index cases_per_shape(const Subject& subject) {
   constexpr Index kInAFramework = 12;
   const Target& target = subject.target();
   return target.stack == Stack::python && target.device == DeviceKind::cuda ? kInAFramework : 1;
+}
+
+Index batch_size(SizeClass size, const Subject& subject, bool shares_search) {
+  if (runs_alone(size)) return 1;
+  const bool on_gpu = subject.target().device == DeviceKind::cuda;
+  if (subject.pipeline() != nullptr) return on_gpu ? 32 : 8;
+  // Few shapes, or their compiling would keep the other targets waiting for minutes.
+  if (shares_search && cases_per_shape(subject) > 1) return 3 * cases_per_shape(subject);
+  if (on_gpu) return size <= SizeClass::small ? 192 : 96;
+  return size <= SizeClass::small ? 32 : 16;
 }
 
 // More dims and options mean more kernels behind one name. A pipeline's only choose among other targets.
@@ -191,7 +193,7 @@ std::optional<Search::Batch> Search::decode(std::string_view input) const {
     if (input != proposal_) {
       batch.size = classify(*batch.subject, batch.first);
     } else if (style_.expands) {
-      batch.count = batch_size(batch.size, *batch.subject);
+      batch.count = batch_size(batch.size, *batch.subject, subjects_.size() > 1);
     }
     return batch;
   } catch (const InputError&) {
