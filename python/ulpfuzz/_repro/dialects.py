@@ -212,6 +212,7 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
     def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
         arguments = f"output, [{', '.join(leaves)}], {grad_out}, materialize_grads=True"
         return [
+            "torch.autograd.set_multithreading_enabled(False)  # as in the search",
             *(f"{leaf}.requires_grad_()" for leaf in leaves),
             *call.split("\n"),
             f"[{', '.join(results)}] = torch.autograd.grad({arguments})",
