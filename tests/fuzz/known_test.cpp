@@ -185,21 +185,12 @@ TEST(Known, OneMachinesLibraryDoesNotExcuseAnothers) {
 
 TEST(Known, EachLibraryFaultHasItsEntry) {
   if (targets_in("cudnn").empty() || targets_in("cublas").empty()) GTEST_SKIP() << "no cuBLAS or no cuDNN";
-  // The stored cases name no kernels. These are from docs/library-faults.md.
-  const std::map<std::string, std::string> kernels{
-      {"cublaslt-dropped-tail", kSplitKernel},
-      {"cublas-rounds-before-adding-c", "nvjet_sm90_badd"},
-      {"cudnn-negative-overflow-gives-zero", "sm80_xmma_fprop_implicit_gemm_indexed_wo_smem_f16"},
-      {"cudnn-data-gradient-rounds-parts", "void cudnn::detail::dgrad2d_alg1_1<__half>()"},
-      {"cudnn-winograd-engine-has-no-note", "winogradWgradData4x4"}};
   const KnownFindings known = read_known_findings(corpus_folder() / "known-library-faults.jsonc");
   std::set<Index> used;
   for (const auto& file : std::filesystem::directory_iterator(corpus_folder() / "libraries")) {
     Sighting sighting = read_sighting(file.path());
     CaseFacts& facts = sighting.culprits[0].found;
     facts.words["library"] = {"cuDNN 9.14.0"};
-    if (const auto kernel = kernels.find(file.path().stem()); kernel != kernels.end())
-      facts.words["kernel"] = {kernel->second};
     const KnownFinding* entry = find_known(known, sighting);
     ASSERT_NE(entry, nullptr) << file.path();
     used.insert(entry->number);
