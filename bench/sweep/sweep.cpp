@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstring>
 #include <mutex>
 #include <thread>
 
@@ -11,16 +12,17 @@
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/check/execution.hpp"
+#include "fuzz/check/limits.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz::bench {
 namespace {
 
-constexpr Index kInputsPerCall = Index{1} << 18;
+constexpr Index kInputsPerRun = Index{1} << 18;
 constexpr Index kMostInputsDecidedWhole = Index{1} << 16;
 constexpr int kSweepDigits = 20;
 
-// A prime above the number of calls. In this order large errors come early, and few later ones displace them.
+// A prime above the number of runs. In this order large errors come early, and few later ones displace them.
 constexpr Index kScatteringStep = 20'011;
 
 // Every call has one size. A shorter run repeats its last pattern.
@@ -30,6 +32,26 @@ void write_patterns(PatternRun run, const TensorView& tensor) {
     for (Index i = 0, size = tensor.size(); i < size; ++i)
       store_bits(dtype, data, i, static_cast<std::uint64_t>(run.first + std::min(i, run.count - 1)));
   });
+}
+
+// The case grown to hold `inputs` elements, or as many as the target's limits allow.
+Case grown_within(const Limits& limits, Case item, Index inputs) {
+  const auto elements = [&] {
+    Index product = 1;
+    for (const auto& dim : item.dims) product *= dim.value;
+    return product;
+  };
+  for (auto& dim : item.dims) dim.value = 1;
+  limits.snap_dims(item);
+  for (std::size_t dim = item.dims.size(); dim-- > 0;) {
+    // By doubling, since other dims may be tied to this one.
+    for (const Index& extent = item.dims[dim].value;
+         elements() < inputs && extent < limits.sizes(dim).largest();) {
+      const Index enough = ceil_div(inputs, elements() / extent);
+      limits.set_extent(item, dim, limits.sizes(dim).nearest_above(std::min(2 * extent, enough)));
+    }
+  }
+  return item;
 }
 
 std::vector<Binade> binades_of(const std::vector<BinadePart>& parts, DType dtype) {
@@ -61,14 +83,12 @@ std::vector<Binade> binades_of(const std::vector<BinadePart>& parts, DType dtype
 class Sweeper {
  public:
   Sweeper(const Subject& subject, const SweepJob& job)
-      : subject_(subject),
-        job_(job),
-        runs_(pattern_runs(job, kInputsPerCall)),
-        item_(subject.default_case()) {
+      : subject_(subject), job_(job), runs_(pattern_runs(job, kInputsPerRun)), item_(subject.default_case()) {
     for (const PatternRun& run : runs_) inputs_ += run.count;
     set_dtypes(item_, subject.usual_signature(job.dtype));
     for (auto& dim : item_.dims) dim.value = 1;
-    item_.dims.back().value = std::min(kInputsPerCall, inputs_);
+    item_.dims.back().value = std::min(kInputsPerRun, inputs_);
+    call_ = grown_within(subject.limits(), item_, item_.dims.back().value);
   }
 
   void run(const SweepLanes& lanes) {
@@ -110,20 +130,30 @@ class Sweeper {
  private:
   void run_lane(const std::function<void(double)>& on_progress) {
     keep_this_thread_serial();
-    if (const auto reason = subject_.refusal(item_)) throw UnsupportedCase(*reason);
+    if (const auto reason = subject_.refusal(call_)) throw UnsupportedCase(*reason);
     Lane lane;
     Arena arena(lane.queue(subject_.target().device));
-    Execution execution(subject_, item_, lane, arena);
-    const Tensors inputs = arena.inputs();
+    Execution execution(subject_, call_, lane, arena);
+    const TensorView argument = arena.inputs().front();
+    const Index width = size_of(job_.dtype);
+    std::vector<std::byte> input_bytes(item_.dims.back().value * width);
+    std::vector<std::byte> output_bytes(input_bytes.size());
+    const TensorView inputs{job_.dtype, subject_.op().geometry(item_, 0), input_bytes.data()};
+    const TensorView outputs{job_.dtype, inputs.geometry, output_bytes.data()};
     SweepTally tally;
     const Index count = std::ssize(runs_);
     for (Index turn = next_run_++; turn < count; turn = next_run_++) {
       const PatternRun run = runs_[turn * kScatteringStep % count];
-      write_patterns(run, inputs.front());
-      execution.run(kNanPoison, kFirstRun);
-      if (arena.find_trespass(kFirstRun)) trespasses_ = true;
-      tally.add(subject_.op().reference(item_, inputs, execution.contract()), execution.contract(),
-                arena.outputs(kFirstRun).back(), run, inputs_ <= kMostInputsDecidedWhole);
+      write_patterns(run, inputs);
+      for (Index done = 0; done < run.count; done += argument.size()) {
+        write_patterns({run.first + done, run.count - done}, argument);
+        execution.run(kNanPoison, kFirstRun);
+        if (arena.find_trespass(kFirstRun)) trespasses_ = true;
+        std::memcpy(outputs.data + done * width, arena.outputs(kFirstRun).back().data,
+                    std::min(argument.size(), run.count - done) * width);
+      }
+      tally.add(subject_.op().reference(item_, {inputs, outputs}, execution.contract()), execution.contract(),
+                outputs, run, inputs_ <= kMostInputsDecidedWhole);
       if (on_progress) on_progress(static_cast<double>(turn + 1) / static_cast<double>(count));
     }
     const std::scoped_lock lock(mutex_);
@@ -202,7 +232,8 @@ class Sweeper {
   SweepJob job_;
   std::vector<PatternRun> runs_;
   Index inputs_ = 0;
-  Case item_;
+  Case item_;  // one row that holds a run, as it is judged
+  Case call_;  // what the target gets; a run may take several
   std::atomic<Index> next_run_ = 0;
   std::atomic<bool> trespasses_ = false;
   std::mutex mutex_;
