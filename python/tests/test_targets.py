@@ -191,14 +191,16 @@ def test_exceptions_refusals_crashes_hangs_and_compilation_differ(ulp):
         ("@ulpfuzz.target('exp', backward=True)\ndef f(x): ...", 2, "exp has none"),
         ("@ulpfuzz.target('exp')\ndef f(x, y): ...", 2, "nothing to pass as 'y'"),
         ("@ulpfuzz.target('div')\ndef f(x): ...", 2, "no parameter for the operand y"),
-        ("@ulpfuzz.target('exp')\ndef f(x): return x[0]", 1, "has the shape (64,), where exp gives (64, 64)"),
+        ("@ulpfuzz.target('exp')\ndef f(x): return x[0]", 2, "has the shape (64,), where exp gives (64, 64)"),
+        ("@ulpfuzz.target('exp')\ndef f(x): return x[1:]", 1, "has the shape (63, 64)"),
+        ("@ulpfuzz.target('exp', limits={'rows': 1})\ndef f(x): return x[0]", 1, "has the shape (64,)"),
         (
             "@ulpfuzz.target('exp')\ndef f(x): return np.float64(x)",
-            1,
+            2,
             "float64, where the case needs float32",
         ),
-        ("@ulpfuzz.target('exp')\ndef f(x): return [1]", 1, "of type list"),
-        ("@ulpfuzz.target('exp')\ndef f(x): ...", 1, "neither returns out"),
+        ("@ulpfuzz.target('exp')\ndef f(x): return [1]", 2, "of type list"),
+        ("@ulpfuzz.target('exp')\ndef f(x): ...", 2, "neither returns out"),
     ],
 )
 def test_a_mistake_is_named(ulp, text, status, cause):
@@ -289,3 +291,17 @@ def test_the_printed_command_finds_what_the_test_imported(ulp, monkeypatch):
     assert os.path.dirname(os.__file__) not in variables["PYTHONPATH"].split(os.pathsep)
     ran = ulp("replay", out, **variables)  # which imports as minimize does, and is quicker
     assert (command, ran.status) == ("minimize", 1), ran.err
+
+
+def test_a_sweep_keeps_to_the_limits_and_gives_the_same_figures(ulp):
+    limits = ["{}", "{'rows': 3, 'cols': range(8, 1001, 8)}", "{'cols': ulpfuzz.Limit(equal_to='rows')}"]
+    text = "".join(
+        f"@ulpfuzz.target('sqrt', dtypes=['f16'], limits={each})\ndef f{number}(x): return np.sqrt(x)\n"
+        for number, each in enumerate(limits)
+    )
+    ran = ulp("sweep", ulp.write("k.py", text), "--range", "1:100", "--json")
+    assert ran.status == 0, ran.out + ran.err
+    fields = ("status", "inputs", "max_ulp", "mean_ulp", "output_hash")
+    free, *limited = ([sweep[name] for name in fields] for sweep in ran.json()["sweeps"])
+    assert free[:2] == ["ok", 6_721]
+    assert limited == [free, free]
