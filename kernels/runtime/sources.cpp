@@ -160,11 +160,6 @@ std::vector<const Target*> targets_in_file(std::string_view typed) {
   return found;
 }
 
-std::span<const Target> load_source(const TargetSource& source) {
-  const std::scoped_lock lock(sources().mutex);
-  return load_file(source).targets;
-}
-
 std::span<const Target> choose_source(const TargetSource& source) {
   const std::scoped_lock lock(sources().mutex);
   LoadedFile& file = load_file(source);
@@ -180,7 +175,10 @@ const Target& target_of_source(std::string_view name, const TargetSource& source
     throw InputError(fmt::format("{} comes from {}, which is not there; name its new place with --source",
                                  name, quoted_text(source.file)));
   }
-  const std::vector<Target>& targets = load_file(source).targets;
+  TargetSource amended = source;
+  std::ranges::copy(sources().compiler_flags, std::back_inserter(amended.flags));
+  const std::span<const Target> targets =
+      amended == source ? load_file(source).targets : choose_source(amended);
   const auto match = std::ranges::find(targets, folded(name), &Target::name);
   if (match != targets.end()) return *match;
   throw InputError(

@@ -27,8 +27,6 @@ void refuse_other_file(std::string_view typed);
 // All of FILE's targets, or those that NAME matches, whole or after its first dot.
 std::vector<const Target*> targets_in_file(std::string_view typed);
 
-std::span<const Target> load_source(const TargetSource& source);
-
 // For a file that the user has named. Its targets stand in for those of the same names that cases ask for,
 // so a finding can be tried on a kernel that has been moved or mended.
 std::span<const Target> choose_source(const TargetSource& source);
@@ -40,7 +38,7 @@ const Target& target_of_source(std::string_view name, const TargetSource& source
 const Target* find_loaded_target(std::string_view name);
 std::vector<const Target*> loaded_targets();
 
-// For the files that the command line names.
+// For the files that the command line names, and after a case's own flags.
 void set_compiler_flags(std::vector<std::string> flags);
 
 }  // namespace ulpfuzz

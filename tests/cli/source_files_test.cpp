@@ -144,6 +144,8 @@ TEST_F(SourceFiles, AReproCarriesTheFileItsHeadersAndItsFlags) {
       "ulpfuzz check --dims rows=1,cols=1 --values -1 --out found --compiler-flags '-include more/sign.h' " +
       shell_word(folder + "src/my k.c"));
   ASSERT_EQ(found.status, 1) << found.err;
+  scratch.write("more/mend.h", "#ifdef SIGN\n#undef SIGN\n#define SIGN 0\n#endif\n");
+  EXPECT_THAT(run("ulpfuzz replay found --compiler-flags '-include more/mend.h'").out, HasSubstr("fixed: "));
   const Ran ran = run(
       "mkdir elsewhere && cd elsewhere && ulpfuzz minimize --json --out ../small ../found/findings/*.json");
   ASSERT_EQ(ran.status, 1) << ran.err;
