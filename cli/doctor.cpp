@@ -66,7 +66,9 @@ Item try_pytorch() {
     return {"torch", true,
             fmt::format("{}; {}", counted(std::ssize(targets), "target"), targets.front()->module.libraries)};
   } catch (const EnvironmentError& error) {
-    return {"torch", false, error.what(), "pip install numpy torch; your own .py targets need only NumPy"};
+    const std::string why = error.what();
+    return {"torch", false, why.substr(0, why.rfind("; see `ulpfuzz doctor`")),
+            "pip install numpy torch; your own .py targets need only NumPy"};
   }
 }
 
