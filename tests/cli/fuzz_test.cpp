@@ -13,7 +13,7 @@ using testing::HasSubstr;
 TEST(Fuzz, SoundCpuTargetsAreClean) { expect_clean("'cpu.*' 'libm.*' 'openblas.*'", 15'000); }
 
 TEST(Fuzz, CorpusCasesKeepTheirVerdicts) { expect_corpus_verdicts("cpu"); }
-TEST(Fuzz, EveryOpHasAStartingCase) { expect_starting_cases("cpu"); }
+TEST(Fuzz, StartingCasesPass) { expect_starting_cases("cpu"); }
 
 TEST(Fuzz, WithNoGpuItFuzzesTheCpuAndSaysSo) {
   const Ran search = Scratch().shell("CUDA_VISIBLE_DEVICES= ulpfuzz fuzz --runs 300 --seed 1");

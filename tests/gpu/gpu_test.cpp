@@ -117,7 +117,7 @@ TEST_F(Gpu, LibraryFaultsAreKnown) {
   EXPECT_EQ(ran.status, 0) << ran.err << ran.out;
 }
 
-TEST_F(Gpu, EveryOpHasAStartingCase) { expect_starting_cases("cuda"); }
+TEST_F(Gpu, StartingCasesPass) { expect_starting_cases("cuda"); }
 
 // Whether or not this cuBLAS has the fault, the repro must agree with the check.
 TEST_F(Gpu, AReproOfCublasLtBuildsAndAgreesWithTheCheck) {

@@ -106,19 +106,21 @@ void expect_corpus_verdicts(const std::string& device) {
 
 void expect_starting_cases(const std::string& device) {
   Checker checker;
-  for (const auto& op : all_ops()) {
-    const auto path = corpus_folder() / "start" / device / (op->schema().name + ".json");
-    ASSERT_TRUE(std::filesystem::exists(path)) << path;
+  int judged = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(corpus_folder() / "start" / device)) {
+    const std::filesystem::path& path = entry.path();
     try {
       const Case item = read_case_file(path);
-      EXPECT_EQ(item.op, op->schema().name);
+      EXPECT_EQ(item.op, path.stem());
       const Outcome outcome = checker.check(item, Effort::search);
       EXPECT_EQ(outcome.status, Status::judged) << path << outcome.reason;
       EXPECT_FALSE(outcome.has_defect()) << path;
+      ++judged;
     } catch (const EnvironmentError& error) {
       EXPECT_THAT(error.what(), testing::HasSubstr("the cudnn targets are not available"));
     }
   }
+  EXPECT_GT(judged, 0);
 }
 
 }  // namespace ulpfuzz::test

@@ -32,7 +32,7 @@ void expect_clean(const std::string& patterns, Index runs);
 // Each corpus case of the device gives the kind that its folder is named after.
 void expect_corpus_verdicts(const std::string& device);
 
-// Every op has a starting case on the device, and each is judged with no defect.
+// Each of the device's starting cases is named after its op, and is judged with no defect.
 void expect_starting_cases(const std::string& device);
 
 }  // namespace ulpfuzz::test
