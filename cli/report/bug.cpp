@@ -47,8 +47,10 @@ std::string words_of(const Json& object) {
 }
 
 // A Case gives every operand values, though they mean nothing for one that is only written.
-std::set<std::string> operands_not_read(Json item) {
+std::set<std::string> operands_not_read(const Json& finding) {
   std::set<std::string> names;
+  for (const Json& name : finding.value("outputs", Json::array())) names.insert(text_from(name));
+  Json item = finding.at("case");
   try {
     const Op& op = find_op(item.value("op", ""));
     Case parsed = op.default_case();
@@ -57,7 +59,7 @@ std::set<std::string> operands_not_read(Json item) {
     for (int operand = 0; operand < op.operand_count(); ++operand) {
       if (!is_read(op.access(parsed, operand))) names.insert(parsed.operands[operand].name);
     }
-  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the op is a pipeline, or of a later version
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): a pipeline, a user's op, or a later one
   }
   return names;
 }
@@ -74,9 +76,9 @@ std::string operand_text(const Json& operand, bool with_values) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-void add_case_lines(const Json& item, Facts& lines) {
-  const std::set<std::string> not_read = operands_not_read(item);
-  for (const auto& [name, value] : item.items()) {
+void add_case_lines(const Json& finding, Facts& lines) {
+  const std::set<std::string> not_read = operands_not_read(finding);
+  for (const auto& [name, value] : finding.at("case").items()) {
     if (name == "format" || name == "target" || name == "op" || value.empty()) continue;
     if (name != "operands") {
       lines.push_back({name, field_text(value)});
@@ -129,7 +131,7 @@ Evidence unchecked_evidence(const Json& json) {
                     .case_text = readable_text(item),
                     .case_hash = case_hash(item)};
   Facts& lines = evidence.description;
-  add_case_lines(item, lines);
+  add_case_lines(json, lines);
   if (json.contains("stage")) {
     const Json& stage = json["stage"];
     lines.push_back({"stage", fmt::format("{} in step {}, on {}", field_text(stage.at("name")),

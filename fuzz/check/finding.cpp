@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
@@ -10,6 +11,7 @@
 #include "fuzz/check/environment.hpp"
 #include "fuzz/check/file_operands.hpp"
 #include "fuzz/check/subject.hpp"
+#include "reference/estimate/black_box.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -21,6 +23,16 @@ Json evidence_json(const Finding& finding) {
   json["case"] = to_json(finding.item);
   json["kernels"] = to_json(finding.launches);
   return json;
+}
+
+// `accept` and `report` never load a user's file, so a finding tells them what they need of its op.
+void add_facts_of_op(const OpSchema& op, Json& finding) {
+  for (const OperandSpec& operand : op.operands) {
+    if (!is_read(operand.access)) finding["outputs"].push_back(operand.name);
+  }
+  for (const AttributeSpec& attribute : op.attributes) {
+    if (std::isfinite(attribute.fallback)) finding["defaults"][attribute.name] = attribute.fallback;
+  }
 }
 
 const Json& required(const Json& object, const char* name) {
@@ -50,7 +62,9 @@ std::string group_of(const std::string& target, const Violation& violation) {
 Json finding_json(const Finding& finding) {
   Json json{{"format", kFileFormat}};
   json.update(evidence_json(finding));
-  json["environment"] = environment_json(subject_named(finding.item.target).target());
+  const Subject& subject = subject_named(finding.item.target);
+  if (as_black_box(subject.op()) != nullptr) add_facts_of_op(subject.op().schema(), json);
+  json["environment"] = environment_json(subject.target());
   return json;
 }
 

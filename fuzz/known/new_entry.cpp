@@ -52,14 +52,27 @@ std::string kernel_glob(const CaseFacts& facts) {
   return glob == "*" ? "" : glob;
 }
 
-void add_attribute_conditions(const Traits& needs, const std::string& op_name, std::vector<Condition>& all) {
+// NaN if there is none. The finding of a user's op records its own.
+double default_of(const CaseFacts& facts, const std::string& attribute) {
+  if (const auto recorded = facts.numbers.find("defaults." + attribute); recorded != facts.numbers.end())
+    return recorded->second;
   for (const std::unique_ptr<Op>& op : all_ops()) {
-    if (op->schema().name != op_name) continue;
+    if (op->schema().name != facts.op) continue;
     for (const AttributeSpec& spec : op->schema().attributes) {
-      const std::string range = fmt::format("!= {}", spec.fallback);
-      if (needs.settings.contains("attribute " + spec.name) && !std::isnan(spec.fallback))
-        all.push_back({"attributes." + spec.name, {range}, {parse_range(range, false)}});
+      if (spec.name == attribute) return spec.fallback;
     }
+  }
+  return std::nan("");
+}
+
+void add_attribute_conditions(const Traits& needs, const CaseFacts& smallest, std::vector<Condition>& all) {
+  constexpr std::string_view kPrefix = "attribute ";
+  for (const std::string& setting : needs.settings) {
+    if (!setting.starts_with(kPrefix)) continue;
+    const std::string name = setting.substr(kPrefix.size());
+    const double usual = default_of(smallest, name);
+    const std::string range = fmt::format("!= {}", usual);
+    if (!std::isnan(usual)) all.push_back({"attributes." + name, {range}, {parse_range(range, false)}});
   }
 }
 
@@ -76,7 +89,7 @@ std::vector<Condition> needed_conditions(const Traits& needs, const CaseFacts& s
         fmt::format(">= {}", std::bit_ceil(static_cast<std::uint64_t>(extent / kRoomBelowDim)));
     all.push_back({"dims." + name, {range}, {parse_range(range, true)}});
   }
-  add_attribute_conditions(needs, smallest.op, all);
+  add_attribute_conditions(needs, smallest, all);
   for (const auto& [name, values] : smallest.words) {
     constexpr std::string_view kPrefix = "options.";
     if (name.starts_with(kPrefix) &&

@@ -51,6 +51,9 @@ CaseFacts facts_of(const Json& call, const Json& environment) {
       facts.numbers[group + ("." + name)] = real_from(value);
     });
   }
+  each_member(call, "defaults", [&](const std::string& name, const Json& value) {
+    facts.numbers["defaults." + name] = real_from(value);
+  });
   each_member(item, "options", [&](const std::string& name, const Json& value) {
     facts.words["options." + name] = {value.is_string() ? text_from(value) : compact_text(value)};
   });

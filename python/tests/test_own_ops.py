@@ -1,5 +1,7 @@
 """Ops that a file defines with a NumPy reference, through the commands."""
 
+import json
+
 import pytest
 
 import ulpfuzz
@@ -95,3 +97,14 @@ def test_a_bad_description_is_refused(ulp):
         ulpfuzz.op(inputs={"x": ("rows", "cols")}, outputs="rows")
     with pytest.raises(ulpfuzz.InputError, match="did you mean 'x'"):
         ulpfuzz.op(inputs={"x": "n"}, outputs="n", positive="X")
+
+
+def test_a_finding_tells_of_its_op_though_the_file_is_gone(ulp):
+    assert ulp("check", pair(ulp, more="attributes={'gain': [1, 3]}"), "--values", "x=3").status == 1
+    (finding,) = ulp.path.glob("ulpfuzz-out/findings/*")
+    assert json.loads(finding.read_text())["defaults"] == {"gain": 1}
+    (ulp.path / "k.py").unlink()
+    assert ulp("report", "ulpfuzz-out", "--out", "page.html").status == 0
+    page = (ulp.path / "page.html").read_text()
+    assert ">x</dt><dd>f32, row, constant(" in page
+    assert ">out</dt><dd>f32, row<" in page

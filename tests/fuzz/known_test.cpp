@@ -116,6 +116,17 @@ TEST(Known, ANewEntryIsNarrowedToWhatItsBugNeeds) {
   EXPECT_TRUE(parse_known_findings(text)[0].fit(sighting).covers());
 }
 
+TEST(Known, AnAttributeOfAUsersOpMustDifferFromItsRecordedDefault) {
+  Sighting sighting = sighting_from_json(parse_json(R"({
+    "kind": "wrong", "severity": "defect", "symptom": "outside-budget", "defaults": {"gain": 1, "shift": 0},
+    "case": {"target": "k.mine", "op": "scaled", "attributes": {"gain": 3, "shift": 1}}})"),
+                                         Json());
+  sighting.culprits[0].minimized = sighting.culprits[0].found;
+  sighting.needs.settings = {"attribute gain"};
+  const std::string text = with_entries_added("", entry_text(sighting, "why"));
+  EXPECT_EQ(parse_json(text)["known"][0]["attributes"].dump(), R"({"gain":"!= 1"})");
+}
+
 TEST(Known, AddingKeepsEveryByteOfTheFile) {
   const std::string entry = R"({"target": "a]", "kind": ["hang"], "reason": "\"]"})";
   const std::string added = "    " + entry + ",\n";
