@@ -27,15 +27,24 @@ def test_a_stored_fault_keeps_its_verdict(ulp, fault):
     assert result["status"] in allowed, ran.out + ran.err
 
 
-def test_every_target_passes_an_ordinary_case(ulp):
-    targets = [
-        each for each in ulp("list", "torch.*", "--json").json()["targets"] if each["device"] == "cuda"
-    ]
+def test_every_eager_target_passes_an_ordinary_case(ulp):
+    listed = ulp("list", "torch.*", "--json").json()["targets"]
+    targets = [each for each in listed if each["device"] == "cuda" and ".compiled." not in each["name"]]
     for each in targets:
         ulp.write(f"cases/{each['name']}.json", json.dumps({"target": each["name"]}), imports="")
     ran = ulp("replay", "cases", "--json")
     assert ran.status == 0, ran.out + ran.err
     assert ran.json()["cases"] == len(targets), ran.err
+
+
+def test_compiled_targets_run_triton_s_kernels_and_pass(ulp):
+    pytest.importorskip("triton")
+    for op in ("div", "softmax_backward"):
+        ulp.write(f"cases/{op}.json", json.dumps({"target": f"torch.compiled.{op}"}), imports="")
+    cache = ulp.path / "cache"
+    ran = ulp("replay", "cases", "--json", TORCHINDUCTOR_CACHE_DIR=str(cache), TRITON_CACHE_DIR=str(cache))
+    assert [each["status"] for each in ran.json()["results"]] == ["passes"] * 2, ran.out + ran.err
+    assert any("div.full.f32" in each.read_text() for each in cache.rglob("triton_poi_*.ptx"))
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,7 @@ class Declaration:
     supports: Callable[[Call], object] | None
     backward: bool
     backward_contract: ContractLike
+    wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None  # through which it is called
 
 
 declarations: list[Declaration] = []

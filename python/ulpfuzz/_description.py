@@ -125,6 +125,8 @@ def _signatures(target: FunctionTarget) -> list[str]:
 def _summary(target: FunctionTarget) -> str:
     text = inspect.getdoc(target.declaration.function) or f"a function on {target.declaration.arrays} arrays"
     first_line = text.partition("\n")[0].rstrip(".")
+    if target.declaration.wrapper:
+        first_line += f", {target.declaration.wrapper.__name__.replace('_', ' ')}"
     return f"by autograd: {first_line}" if target.is_gradient else first_line
 
 

@@ -30,6 +30,7 @@ class FunctionTarget:
         self.name = name
         self.binding = binding
         self.op = op
+        self._function = (declaration.wrapper or (lambda each: each))(declaration.function)
         self.arrays = arrays_for(declaration.arrays, declaration.device)
         self.is_gradient = op is not binding.op
         self._misfit = InputError if is_builtin else Misuse  # in a library, it is a finding
@@ -91,7 +92,7 @@ class FunctionTarget:
             return arrays[value.name] if isinstance(value, Array) else value
 
         named = {name: resolved(value) for name, value in invocation.named.items()}
-        returned = self.declaration.function(*map(resolved, invocation.positional), **named)
+        returned = self._function(*map(resolved, invocation.positional), **named)
         self.form_returned = _form_of(returned)
         return returned
 

@@ -210,6 +210,14 @@ def _home_of(declaration: Declaration, own: OwnModules) -> tuple[ModuleType, str
     raise CannotCut("the function has no name at the top of its file")
 
 
+def _wrapping(declaration: Declaration, name: str, cutter: _Cutter) -> list[Statement]:
+    wrapper = declaration.wrapper
+    if wrapper is None:
+        return []
+    cut = cutter.need(sys.modules[wrapper.__module__], wrapper.__name__)
+    return [*cutter.in_order(cut, set()), Statement.parse(f"{name} = {wrapper.__name__}({name})")]
+
+
 def cut_out(declaration: Declaration, own: OwnModules) -> FunctionSource:
     module, name = _home_of(declaration, own)
     cutter = _Cutter(own)
@@ -217,10 +225,11 @@ def cut_out(declaration: Declaration, own: OwnModules) -> FunctionSource:
         cut = cutter.need(module, name)
     except (SyntaxError, OSError) as error:
         raise CannotCut(f"its source cannot be cut up ({type(error).__name__})") from None
+    wrapping = _wrapping(declaration, name, cutter)
     cutter.refuse_clashes()
     definition = [each.node for each in cut.statements if name in each.binds][-1]
     is_bare = isinstance(definition, ast.FunctionDef) and not definition.decorator_list
     code = getattr(declaration.function, "__code__", None)
     if is_bare and (code is None or code.co_name != name):
         raise CannotCut("the decorator that declares the function also wraps it")
-    return FunctionSource(name, cutter.in_order(cut, set()))
+    return FunctionSource(name, [*cutter.in_order(cut, set()), *wrapping])

@@ -1,4 +1,4 @@
-"""Makes one function a target on both devices."""
+"""Makes one function a target on both devices, eager and compiled."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from .._call import Call
-from .._contract import Contract
-from .._declaration import Function, target
+from .._contract import Contract, ContractLike, as_contract
+from .._declaration import Function, declarations, target
+from .inductor import through_inductor
 
 FLOATS = ("f32", "f64", "f16", "bf16")
 
@@ -43,6 +44,21 @@ def op_by_op(call: Call) -> Contract:
     return replace(PRECISE, compute="input", ulp_limit=1) if is_16_bit(call) else PRECISE
 
 
+def in_triton(base: ContractLike = PRECISE, **in_f32: Any) -> Callable[[Call], Contract]:
+    """For Inductor's kernels. Triton takes its liberties only on a GPU, and none in f64."""
+
+    def contract(call: Call) -> Contract:
+        plain = as_contract(base(call) if callable(base) else base)
+        return replace(plain, **in_f32) if on_gpu(call) and call.dtype != "f64" else plain
+
+    return contract
+
+
+def with_libdevice(base: ContractLike = PRECISE) -> Callable[[Call], Contract]:
+    """Triton links the form of CUDA's math library that flushes f32."""
+    return in_triton(base, flush_to_zero=True)
+
+
 def builtin(
     op: str,
     *,
@@ -50,20 +66,31 @@ def builtin(
     devices: Sequence[str] = ("cuda", "cpu"),
     options: Mapping[str, Sequence[object]] | None = None,
     cuda_options: Mapping[str, Sequence[object]] | None = None,
+    compiled: ContractLike = None,
+    compiled_devices: Sequence[str] = ("cuda", "cpu"),
     **arguments: Any,
 ) -> Callable[[Function], Function]:
-    """Declares `torch.OP` and `torch.cpu.OP`. The other arguments are those of `ulpfuzz.target`."""
+    """Declares `torch.OP` and `torch.cpu.OP`, and their compiled twins if `compiled` gives those a contract.
+
+    The other arguments are those of `ulpfuzz.target`.
+    """
+
+    def name(device: str, mode: str = "") -> str:
+        return ".".join(filter(None, ["cpu" if device == "cpu" else "", mode, op, variant]))
 
     def declare(function: Function) -> Function:
         for device in devices:
             target(
                 op,
-                name=".".join(filter(None, ["cpu" if device == "cpu" else "", op, variant])),
+                name=name(device),
                 arrays="torch",
                 device=device,
                 options={**(options or {}), **(cuda_options or {} if device == "cuda" else {})},
                 **{"dtypes": FLOATS, "contract": PRECISE, **arguments},
             )(function)
+            if compiled is not None and device in compiled_devices:
+                twin = replace(declarations[-1], name=name(device, "compiled"), wrapper=through_inductor)
+                declarations.append(replace(twin, contract=compiled, backward_contract=compiled))
         return function
 
     return declare

@@ -7,7 +7,7 @@ import torch
 
 from .._call import Call
 from .._contract import Contract
-from .declaring import PRECISE, builtin, on_gpu
+from .declaring import PRECISE, builtin, in_triton, on_gpu, with_libdevice
 
 
 def cuda_math(f32: int, f64: int) -> Callable[[Call], Contract]:
@@ -19,79 +19,89 @@ def cuda_math(f32: int, f64: int) -> Callable[[Call], Contract]:
     return contract
 
 
-@builtin("exp", contract=cuda_math(2, 1), empty=True)
+@builtin("exp", contract=cuda_math(2, 1), empty=True, compiled=with_libdevice(cuda_math(2, 1)))
 def exp(x: torch.Tensor) -> torch.Tensor:
     """torch.exp"""
     return torch.exp(x)
 
 
-@builtin("log", contract=cuda_math(1, 1), empty=True)
+@builtin("log", contract=cuda_math(1, 1), empty=True, compiled=with_libdevice(cuda_math(1, 1)))
 def log(x: torch.Tensor) -> torch.Tensor:
     """torch.log"""
     return torch.log(x)
 
 
-@builtin("sqrt", contract=cuda_math(0, 0), empty=True)
+@builtin("sqrt", contract=cuda_math(0, 0), empty=True, compiled=cuda_math(0, 0))
 def sqrt(x: torch.Tensor) -> torch.Tensor:
     """torch.sqrt"""
     return torch.sqrt(x)
 
 
-@builtin("rsqrt", contract=cuda_math(2, 1), empty=True)
+@builtin("rsqrt", contract=cuda_math(2, 1), empty=True, compiled=with_libdevice(cuda_math(2, 1)))
 def rsqrt(x: torch.Tensor) -> torch.Tensor:
     """torch.rsqrt"""
     return torch.rsqrt(x)
 
 
-@builtin("sin", contract=cuda_math(2, 2), empty=True)
+@builtin("sin", contract=cuda_math(2, 2), empty=True, compiled=with_libdevice(cuda_math(2, 2)))
 def sin(x: torch.Tensor) -> torch.Tensor:
     """torch.sin"""
     return torch.sin(x)
 
 
-@builtin("cos", contract=cuda_math(2, 2), empty=True)
+@builtin("cos", contract=cuda_math(2, 2), empty=True, compiled=with_libdevice(cuda_math(2, 2)))
 def cos(x: torch.Tensor) -> torch.Tensor:
     """torch.cos"""
     return torch.cos(x)
 
 
-@builtin("erf", contract=cuda_math(2, 2), empty=True)
+@builtin("erf", contract=cuda_math(2, 2), empty=True, compiled=with_libdevice(cuda_math(2, 2)))
 def erf(x: torch.Tensor) -> torch.Tensor:
     """torch.erf"""
     return torch.erf(x)
 
 
-@builtin("pow", contract=cuda_math(4, 2), empty=True)
+@builtin("pow", contract=cuda_math(4, 2), empty=True, compiled=with_libdevice(cuda_math(4, 2)))
 def power(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     """torch.pow"""
     return torch.pow(x, y)
 
 
-@builtin("div", contract=cuda_math(0, 0), empty=True)
+@builtin("div", contract=cuda_math(0, 0), empty=True, compiled=in_triton(cuda_math(0, 0), ulp_limit=2))
 def div(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     """torch.div"""
     return torch.div(x, y)
 
 
-@builtin("tanh", contract=cuda_math(2, 1), empty=True, backward=True)
+@builtin(
+    "tanh", contract=cuda_math(2, 1), empty=True, backward=True, compiled=with_libdevice(cuda_math(2, 1))
+)
 def tanh(x: torch.Tensor) -> torch.Tensor:
     """torch.tanh"""
     return torch.tanh(x)
 
 
-@builtin("sigmoid", contract=cuda_math(2, 1), empty=True, backward=True)
+@builtin(
+    "sigmoid",
+    contract=cuda_math(2, 1),
+    empty=True,
+    backward=True,
+    compiled=in_triton(cuda_math(2, 1), approximate=True),
+)
 def sigmoid(x: torch.Tensor) -> torch.Tensor:
     """torch.sigmoid"""
     return torch.sigmoid(x)
 
 
-@builtin("gelu", contract=cuda_math(2, 2), empty=True, backward=True)
+@builtin(
+    "gelu", contract=cuda_math(2, 2), empty=True, backward=True, compiled=with_libdevice(cuda_math(2, 2))
+)
 def gelu(x: torch.Tensor) -> torch.Tensor:
     """torch.nn.functional.gelu"""
     return torch.nn.functional.gelu(x)
 
 
-@builtin("relu", contract=cuda_math(0, 0), empty=True, backward=True)
+@builtin("relu", contract=cuda_math(0, 0), empty=True, backward=True, compiled=cuda_math(0, 0))
 def relu(x: torch.Tensor) -> torch.Tensor:
     """torch.relu"""
     return torch.relu(x)

@@ -7,7 +7,10 @@ import torch
 from .._call import Call
 from .._contract import Contract
 from .._declaration import Limit
-from .declaring import PRECISE, builtin, on_gpu, op_by_op
+from .declaring import PRECISE, builtin, in_triton, on_gpu, op_by_op, with_libdevice
+
+# Triton's quotient is good to 2 ULP. With no exponential in the op, `approximate` allows nothing else.
+DIVIDES = in_triton(approximate=True)
 
 
 def scan_contract(call: Call) -> Contract:
@@ -19,37 +22,37 @@ def loss_contract(call: Call) -> Contract:
     return op_by_op(call) if call.attributes["label_smoothing"] > 0 else PRECISE
 
 
-@builtin("sum", empty=True)
+@builtin("sum", empty=True, compiled=PRECISE)
 def total(x: torch.Tensor, dim: int) -> torch.Tensor:
     """torch.sum"""
     return torch.sum(x, dim)
 
 
-@builtin("mean")
+@builtin("mean", compiled=DIVIDES)
 def mean(x: torch.Tensor, dim: int) -> torch.Tensor:
     """torch.mean"""
     return torch.mean(x, dim)
 
 
-@builtin("max", options={"indices": [False, True]})
+@builtin("max", options={"indices": [False, True]}, compiled=PRECISE)
 def maximum(x: torch.Tensor, dim: int, indices: bool) -> torch.Tensor:
     """torch.amax, or with indices torch.max"""
     return torch.max(x, dim).values if indices else torch.amax(x, dim)
 
 
-@builtin("norm", empty=True)
+@builtin("norm", empty=True, compiled=PRECISE)
 def norm(x: torch.Tensor, p: int, dim: int) -> torch.Tensor:
     """torch.linalg.vector_norm"""
     return torch.linalg.vector_norm(x, p, dim)
 
 
-@builtin("var")
+@builtin("var", compiled=DIVIDES)
 def var(x: torch.Tensor, dim: int, correction: int) -> torch.Tensor:
     """torch.var"""
     return torch.var(x, dim, correction=correction)
 
 
-@builtin("std")
+@builtin("std", compiled=DIVIDES)
 def std(x: torch.Tensor, dim: int, correction: int) -> torch.Tensor:
     """torch.std"""
     return torch.std(x, dim, correction=correction)
@@ -61,31 +64,32 @@ def dot(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return torch.stack([torch.dot(left, right) for left, right in zip(x, y, strict=True)])
 
 
-@builtin("cumsum", contract=scan_contract, empty=True)
+# On the CPU, Inductor has no scan and calls the eager kernel.
+@builtin("cumsum", contract=scan_contract, empty=True, compiled=scan_contract, compiled_devices=["cuda"])
 def cumsum(x: torch.Tensor, dim: int) -> torch.Tensor:
     """torch.cumsum"""
     return torch.cumsum(x, dim)
 
 
-@builtin("logsumexp", contract=op_by_op, backward=True)
+@builtin("logsumexp", contract=op_by_op, backward=True, compiled=with_libdevice())
 def logsumexp(x: torch.Tensor, dim: int) -> torch.Tensor:
     """torch.logsumexp"""
     return torch.logsumexp(x, dim)
 
 
-@builtin("softmax", backward=True)
+@builtin("softmax", backward=True, compiled=with_libdevice())
 def softmax(x: torch.Tensor, dim: int) -> torch.Tensor:
     """torch.softmax"""
     return torch.softmax(x, dim)
 
 
-@builtin("log_softmax", backward=True)
+@builtin("log_softmax", backward=True, compiled=with_libdevice())
 def log_softmax(x: torch.Tensor, dim: int) -> torch.Tensor:
     """torch.log_softmax"""
     return torch.log_softmax(x, dim)
 
 
-@builtin("cross_entropy", contract=loss_contract, backward=True)
+@builtin("cross_entropy", contract=loss_contract, backward=True, compiled=with_libdevice(loss_contract))
 def cross_entropy(
     x: torch.Tensor, target: torch.Tensor, reduction: str, label_smoothing: float, ignore_index: int
 ) -> torch.Tensor:
@@ -95,7 +99,7 @@ def cross_entropy(
     )
 
 
-@builtin("layer_norm", backward=True)
+@builtin("layer_norm", backward=True, compiled=with_libdevice(DIVIDES))
 def layer_norm(
     x: torch.Tensor, weight: torch.Tensor | None = None, bias: torch.Tensor | None = None, *, eps: float
 ) -> torch.Tensor:
@@ -103,7 +107,7 @@ def layer_norm(
     return torch.nn.functional.layer_norm(x, x.shape[-1:], weight, bias, eps)
 
 
-@builtin("rms_norm", backward=True)
+@builtin("rms_norm", backward=True, compiled=with_libdevice(DIVIDES))
 def rms_norm(x: torch.Tensor, weight: torch.Tensor | None = None, *, eps: float) -> torch.Tensor:
     """torch.nn.functional.rms_norm"""
     return torch.nn.functional.rms_norm(x, x.shape[-1:], weight, eps)
