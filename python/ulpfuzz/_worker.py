@@ -48,7 +48,8 @@ _TORCH_REFUSALS = (
     "No valid execution plans built",
     "No valid engine configs",
 )
-_REFUSALS = _TRITON_REFUSALS + _TORCH_REFUSALS
+_MISSING_COMPILERS = ("No working C++ compiler", "Failed to find C compiler", "Cannot find a working triton")
+_REFUSALS = _TRITON_REFUSALS + _TORCH_REFUSALS + _MISSING_COMPILERS
 
 _targets: list[FunctionTarget] = []
 _have_run: set[int] = set()

@@ -21,7 +21,7 @@ def kind_of(argument: object) -> object:
 def compile_afresh(function: Callable[..., Any]) -> Any:
     def traced(*arguments: Any, **named: Any) -> Any:
         if not torch.compiler.is_compiling():
-            raise RuntimeError("torch.compile is switched off, and would run the function eagerly")
+            raise NotImplementedError("torch.compile is switched off, and would run the function eagerly")
         return function(*arguments, **named)
 
     # Dynamo keeps its guards, and counts to its limit, for each code object.
