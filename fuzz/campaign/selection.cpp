@@ -47,7 +47,9 @@ void select_matching(const std::string& pattern, Selection& selection) {
 }
 
 void require_cases(const Subject& subject) {
-  subject.validate(subject.default_case());
+  Case usual = subject.default_case();
+  subject.op().complete(usual);
+  subject.validate(usual);
   for (int size = 0; size < kSizeClasses; ++size) {
     if (has_cases(subject, static_cast<SizeClass>(size))) return;
   }

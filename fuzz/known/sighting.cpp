@@ -57,6 +57,9 @@ CaseFacts facts_of(const Json& call, const Json& environment) {
   each_member(item, "options", [&](const std::string& name, const Json& value) {
     facts.words["options." + name] = {value.is_string() ? text_from(value) : compact_text(value)};
   });
+  // As a person may type it, in a case whose target is not here to fill in the operands.
+  if (const std::string dtype = text_or_empty(item, "dtype"); !dtype.empty())
+    facts.words["dtype"] = {dtype.substr(0, dtype.find(','))};
   each_member(item, "operands", [&](const std::string& /*name*/, const Json& operand) {
     if (operand.is_null()) return;
     facts.words.try_emplace("dtype", std::vector{text_or_empty(operand, "dtype")});

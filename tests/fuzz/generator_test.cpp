@@ -7,6 +7,7 @@
 
 #include "core/case_json.hpp"
 #include "core/recipe_catalog.hpp"
+#include "fuzz/campaign/selection.hpp"
 #include "fuzz/search/mutation.hpp"
 #include "fuzz/search/search.hpp"
 #include "kernels/runtime/catalog.hpp"
@@ -119,6 +120,14 @@ TEST(Search, KeepsToItsFocus) {
   EXPECT_THAT(rows, testing::ElementsAre(3, 4, 5));
   for (const char* dims : {"rows", "rows=", "rows=5:3", "rows=0", "rows=1:2:3", ""})
     EXPECT_THROW(parse_focus({dims}, {}), InputError) << dims;
+}
+
+TEST(Search, AFocusThatEveryTargetFitsLeavesOutNone) {
+  Selection selection = select_targets({"cpu.*"});
+  const std::size_t targets = selection.targets.size();
+  keep_to_focus(parse_focus({}, {"f32"}), selection);
+  EXPECT_EQ(selection.targets.size(), targets);
+  EXPECT_THAT(selection.notices, testing::IsEmpty());
 }
 
 TEST(Leads, FollowRareKernelsAndLargeErrorsButNoFailure) {
