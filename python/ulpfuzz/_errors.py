@@ -15,10 +15,6 @@ class InputError(ValueError):
     """An argument or a file is at fault."""
 
 
-class Misuse(InputError):
-    """A function does not fit its op. That is no finding, and ends the command."""
-
-
 class EnvironmentFailure(RuntimeError):
     """The machine, a library or ulpfuzz itself is at fault."""
 

@@ -10,7 +10,7 @@ from ._binding import Array, Binding, Invocation
 from ._call import Call, Operand
 from ._contract import Contract, as_contract, complete_contract, declare
 from ._declaration import Declaration
-from ._errors import InputError, Misuse, Unsupported
+from ._errors import InputError, Unsupported
 from ._names import require_among
 from ._schema import OpSchema, dtype_named, gradients_of, long_name_of, op_named
 
@@ -23,9 +23,7 @@ def _form_of(returned: object) -> object:
 
 
 class FunctionTarget:
-    def __init__(
-        self, declaration: Declaration, name: str, binding: Binding, op: OpSchema, is_builtin: bool
-    ) -> None:
+    def __init__(self, declaration: Declaration, name: str, binding: Binding, op: OpSchema) -> None:
         self.declaration = declaration
         self.name = name
         self.binding = binding
@@ -33,7 +31,6 @@ class FunctionTarget:
         self._function = (declaration.wrapper or (lambda each: each))(declaration.function)
         self.arrays = arrays_for(declaration.arrays, declaration.device)
         self.is_gradient = op is not binding.op
-        self._misfit = InputError if is_builtin else Misuse  # in a library, it is a finding
         self.poisons_new_arrays = True
         self.form_returned: object = None  # by the latest call, for a repro
         self._contract = declaration.backward_contract if self.is_gradient else declaration.contract
@@ -74,7 +71,7 @@ class FunctionTarget:
                 results = (self._gradients if self.is_gradient else self._results)(invocation, call)
             self.arrays.await_results(list(results.values()))
             for name, result in results.items():
-                array = self._checked(result, invocation.operands[name], call)
+                array = self._checked(result, invocation.operands[name])
                 if not only_timed:
                     self.arrays.store(array, invocation.operands[name], call)
 
@@ -100,14 +97,12 @@ class FunctionTarget:
         passed = invocation.arrays()
         for operand in invocation.operands.values():
             if operand.is_read and operand.name not in passed:
-                raise self._misfit(
-                    f"this case reads {operand.name}, and the function has no parameter for it"
-                )
+                raise InputError(f"this case reads {operand.name}, and the function has no parameter for it")
         results = self._by_name(self._call(invocation, self._arguments(invocation, call)), invocation)
         for operand in invocation.operands.values():
             is_in_place = operand.name in passed and self.arrays.has_strides
             if operand.is_written and operand.name not in results and not is_in_place:
-                raise self._misfit(f"it neither returns {operand.name} nor has a parameter to fill with it")
+                raise InputError(f"it neither returns {operand.name} nor has a parameter to fill with it")
         return results
 
     def _by_name(self, returned: object, invocation: Invocation) -> dict[str, Any]:
@@ -120,7 +115,7 @@ class FunctionTarget:
         values = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
         names = invocation.results()
         if len(values) > len(names):
-            raise self._misfit(
+            raise InputError(
                 f"it returns {len(values)} values, and {self.op.name} has only {', '.join(names)}"
             )
         return dict(zip(names, values, strict=False))
@@ -133,7 +128,7 @@ class FunctionTarget:
         def forward(*leaves: Any) -> Any:
             returned = self._call(invocation, {**arrays, **dict(zip(wanted, leaves, strict=True))})
             output = returned[0] if isinstance(returned, tuple) else returned
-            self._checked(output, grad_out, call, "its result")
+            self._checked(output, grad_out, "its result")
             return output
 
         gradients = self.arrays.gradients(
@@ -141,22 +136,19 @@ class FunctionTarget:
         )
         return dict(zip(invocation.results(), gradients, strict=True))
 
-    def _checked(self, result: object, operand: Operand, call: Call, what: str = "") -> Any:
+    def _checked(self, result: object, operand: Operand, what: str = "") -> Any:
         what = what or f"its result for {operand.name}"
         array = self.arrays.as_array(result)
         if array is None:
-            raise self._misfit(
+            raise InputError(
                 f"{what} is of type {type(result).__name__}, not a {self.declaration.arrays} array"
             )
         shape = tuple(array.shape)
         if shape != operand.shape and (shape, operand.shape) != ((), (1,)):
-            # A wrong size, or an axis of 1 that gets lost, can be a bug that few cases show.
-            is_always_wrong = len(shape) != len(operand.shape) and min(call.dims.values(), default=2) > 1
-            error = self._misfit if is_always_wrong else InputError
-            raise error(f"{what} has the shape {shape}, where {self.op.name} gives {operand.shape}")
+            raise InputError(f"{what} has the shape {shape}, where {self.op.name} gives {operand.shape}")
         if array.dtype != self.arrays.dtype(operand.dtype):
             wanted = dtype_named(operand.dtype).long_name
-            raise self._misfit(
+            raise InputError(
                 f"{what} has the dtype {long_name_of(array.dtype)}, where the case needs {wanted}"
             )
         return array
@@ -174,6 +166,4 @@ def targets_of(declaration: Declaration, name: str, is_builtin: bool = False) ->
             return name.replace(f".{op.name}", f".{each.name}", 1)
         return name + each.name.removeprefix(op.name).replace("_", ".", 1)
 
-    return [
-        FunctionTarget(declaration, name_for(each), binding, each, is_builtin) for each in (op, *gradients)
-    ]
+    return [FunctionTarget(declaration, name_for(each), binding, each) for each in (op, *gradients)]

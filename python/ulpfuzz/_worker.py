@@ -21,7 +21,6 @@ from ._errors import (
     EXIT_ENVIRONMENT,
     EnvironmentFailure,
     InputError,
-    Misuse,
     Unsupported,
     describe_exception,
 )
@@ -129,8 +128,6 @@ def _reported(file: str, why: Any, work: Callable[[], None]) -> int:
     except BaseException as error:
         is_plain = isinstance(error, Unsupported) and str(error)
         text = str(error) if is_plain else describe_exception(error, file)
-        if isinstance(error, Misuse):
-            text = "misuse: " + text  # the core knows it by this
         whole_letters = text.encode(errors="replace")[: _native.MESSAGE_BYTES - 1].decode(errors="ignore")
         why[0].text = whole_letters.encode()
         return _status_of(error)
