@@ -100,8 +100,9 @@ Case change_call_field(const Subject& subject, const Case& parent, Index field, 
     redraw_call_field(subject, field, random, item);
     if (item == start) continue;
     draw_seed(random, item);
-    draw_values(subject.op(), random, item);
     if (!settle(subject, size, random, item)) continue;
+    draw_values(subject.op(), random, item);
+    subject.op().repair(item);
     draw_overrides(subject, random, item);
     return item;
   }

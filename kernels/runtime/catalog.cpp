@@ -131,6 +131,14 @@ const Target& only_target_in(std::string_view typed) {
                                fmt::join(names, ", ")));
 }
 
+// A compiled target takes seconds for a case, and would starve the others.
+bool matches(const std::string& glob, const Target& target) {
+  if (target.planted() && !glob.starts_with("planted")) return false;
+  if (target.name.find(".compiled.") != std::string::npos && glob.find("compiled") == std::string::npos)
+    return false;
+  return fnmatch(glob.c_str(), target.name.c_str(), 0) == 0;
+}
+
 }  // namespace
 
 FamilyRegistration::FamilyRegistration(const std::string& family, std::function<void(ModuleStatus&)> make,
@@ -177,8 +185,7 @@ std::vector<const Target*> match_targets(std::string_view name_or_glob) {
   std::vector<const Target*> found;
   for (const ModuleStatus* module : modules_for(pattern.substr(0, pattern.find_first_of("*?[")))) {
     for (const Target& target : module->targets) {
-      if (target.planted() && !pattern.starts_with("planted")) continue;
-      if (fnmatch(pattern.c_str(), target.name.c_str(), 0) == 0) found.push_back(&target);
+      if (matches(pattern, target)) found.push_back(&target);
     }
   }
   if (const Target* target = find_loaded_target(pattern)) found.push_back(target);

@@ -169,16 +169,16 @@ std::span<const Target> choose_source(const TargetSource& source) {
 
 const Target& target_of_source(std::string_view name, const TargetSource& source) {
   const std::scoped_lock lock(sources().mutex);
+  TargetSource amended = source;
+  std::ranges::copy(sources().compiler_flags, std::back_inserter(amended.flags));
   const auto [file, known] = loaded_named(folded(name));
-  if (known != nullptr && (file->is_chosen || file->source == source)) return *known;
+  if (known != nullptr && (file->is_chosen || file->source == source || file->source == amended))
+    return *known;
   if (std::error_code error; !std::filesystem::exists(source.file, error) && !supervisor_has_built(source)) {
     throw InputError(fmt::format("{} comes from {}, which is not there; name its new place with --source",
                                  name, quoted_text(source.file)));
   }
-  TargetSource amended = source;
-  std::ranges::copy(sources().compiler_flags, std::back_inserter(amended.flags));
-  const std::span<const Target> targets =
-      amended == source ? load_file(source).targets : choose_source(amended);
+  const std::vector<Target>& targets = load_file(amended).targets;
   const auto match = std::ranges::find(targets, folded(name), &Target::name);
   if (match != targets.end()) return *match;
   throw InputError(

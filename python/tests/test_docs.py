@@ -82,7 +82,8 @@ def listing():
 def is_target(glob):
     known = json.loads(listing().stdout)["targets"]
     if glob.startswith("torch."):  # they cannot be listed without PyTorch, but are named after ops
-        return any(fnmatch.fnmatch(each["op"], part) for each in known for part in glob.split(".")[1:])
+        op = glob.removeprefix("torch.").removeprefix("cpu.").removeprefix("compiled.").split(".")[0]
+        return any(fnmatch.fnmatch(each["op"], op) for each in known)
     not_built = re.findall(r"^No (\S+) targets", listing().stderr, re.MULTILINE)
     return glob.startswith(tuple(not_built)) or any(fnmatch.fnmatch(each["name"], glob) for each in known)
 

@@ -29,7 +29,7 @@ def test_a_stored_fault_keeps_its_verdict(ulp, fault):
 
 def test_every_eager_target_passes_an_ordinary_case(ulp):
     listed = ulp("list", "torch.*", "--json").json()["targets"]
-    targets = [each for each in listed if each["device"] == "cuda" and ".compiled." not in each["name"]]
+    targets = [each for each in listed if each["device"] == "cuda"]
     for each in targets:
         ulp.write(f"cases/{each['name']}.json", json.dumps({"target": each["name"]}), imports="")
     ran = ulp("replay", "cases", "--json")

@@ -30,15 +30,14 @@ def replay(ulp, cases, *flags, **variables):
 
 def test_every_op_has_a_target_on_both_devices_and_the_cpu_s_run(ulp):
     ops = {each["op"] for each in ulp("list", "cpu.*", "libm.*", "--json").json()["targets"]}
-    targets = ulp("list", "torch.*", "--json").json()["targets"]
-    eager = [each for each in targets if ".compiled." not in each["name"]]
+    eager, compiled = (ulp("list", glob, "--json").json()["targets"] for glob in ("torch.*", "torch*compiled*"))
     for device, family in [("cuda", "torch."), ("cpu", "torch.cpu.")]:
         here = [each for each in eager if each["device"] == device]
         assert {each["op"] for each in here} >= ops
         assert all(each["name"].startswith(family + each["op"]) for each in here)
 
     known = (ROOT / "corpus/known-library-faults.jsonc").read_text()
-    assert set(re.findall(r'"(torch\.[\w.]+)"', known)) <= {each["name"] for each in targets}
+    assert set(re.findall(r'"(torch\.[\w.]+)"', known)) <= {each["name"] for each in eager + compiled}
 
     ran = replay(ulp, [{"target": each["name"]} for each in eager if each["device"] == "cpu"])
     wrong = {each["target"] for each in ran.json()["findings"] if each["severity"] == "defect"}

@@ -130,6 +130,16 @@ TEST_F(SourceFiles, ARunKeepsItsBuildAndIsResumedOnlyWithIt) {
   EXPECT_EQ(request_with("0"), first);
 }
 
+TEST_F(SourceFiles, AddedFlagsDoNotMakeOneBuildStandInForAnother) {
+  write_relu("k.c", "");
+  for (const auto& [name, floor] : {std::pair("a", "0"), {"b", "0"}, {"c", "1"}}) {
+    const Json source{{"file", (scratch.path() / "k.c").string()}, {"flags", {std::string("-DFLOOR=") + floor}}};
+    scratch.write(std::string(name) + ".json", Json{{"target", "k.relu"}, {"source", source}}.dump());
+  }
+  EXPECT_EQ(run("ulpfuzz replay a.json b.json --compiler-flags=-g").status, 0);
+  expect_refused("ulpfuzz replay a.json c.json --compiler-flags=-g", 2, "is a target of both");
+}
+
 TEST_F(SourceFiles, AReproCarriesTheFileItsHeadersAndItsFlags) {
   const std::string folder = "it's \"$(touch ran)\", `touch ran`/";
   write_relu(

@@ -23,8 +23,8 @@ TEST(Generator, EveryCaseIsValidAffordableAndSurvivesItsFile) {
     for (int number = 0; number < 4 * kSizeClasses; ++number) {
       const auto size = static_cast<SizeClass>(number % kSizeClasses);
       Case item = draw_case(subject, size, random);
-      if (number % 4 == 0) item = mutate_case(subject, item, size, random);
-      if (number % 4 == 1)
+      if (number / kSizeClasses == 0) item = mutate_case(subject, item, size, random);
+      if (number / kSizeClasses == 1)
         item = change_call_field(subject, item, random.between(0, count_call_fields(item) - 1), size, random);
       const std::string text = compact_text(to_json(item));
       ASSERT_LE(subject.cost(item),

@@ -67,7 +67,17 @@ std::vector<float> draw_floats(Index count, Random& random) {
   return numbers;
 }
 
-TEST(DotBudget, ManyAtOnceAreThoseOfOneAtATime) {
+Contract draw_contract(Random& random) {
+  Contract contract;
+  if (random.chance(0.2)) contract.input_format = DType::tf32;
+  if (random.chance(0.2)) contract.partial_format = DType::f16;
+  contract.flush_to_zero = random.chance(0.2);
+  if (random.chance(0.3)) std::tie(contract.block_terms, contract.block_fraction_bits) = std::pair(16, 25);
+  return contract;
+}
+
+template <class Real>
+void expect_many_at_once_to_be_one_at_a_time() {
   Random random(3);
   std::array<Index, 2> with_circumstances{};
   for (int done = 0; done < 300; ++done) {
@@ -78,20 +88,19 @@ TEST(DotBudget, ManyAtOnceAreThoseOfOneAtATime) {
       return VectorSet{DType::f32, reinterpret_cast<const std::byte*>(numbers.at(i).data()), counts.at(i),
                        terms, 1};
     };
-    Contract contract;
-    if (random.chance(0.2)) contract.input_format = DType::tf32;
-    if (random.chance(0.2)) contract.partial_format = DType::f16;
+    const Contract contract = draw_contract(random);
     const double beta = random.pick({0, 0, 1});
-    const DotBudget<double> budget(contract, terms, random.pick({1.0, 1.0, 0.0, 0.1, 1e39}), beta);
+    const DotBudget<Real> budget(contract, terms, random.pick({1.0, 1.0, 0.0, 0.1, 1e39}), beta);
     const std::vector<float> c = draw_floats(beta != 0 ? counts[0] * counts[1] : 0, random);
-    DotProducts<double> dots = dot_products<double>(side(0), side(1), terms, {}, {});
-    ExpectedBuffer<double> buffer;
-    const ExpectedColumns<double> all = buffer.room_for(counts[0] * counts[1]);
+    const MagnitudeFloor floor = budget.floor_for(DType::f32);
+    DotProducts<Real> dots = dot_products<Real>(side(0), side(1), terms, floor, floor);
+    ExpectedBuffer<Real> buffer;
+    const ExpectedColumns<Real> all = buffer.room_for(counts[0] * counts[1]);
     budget.expect_all(dots, std::vector<double>(c.begin(), c.end()), all);
-    const auto facts = [](const Expected<double>& each) {
-      return std::pair(std::bit_cast<std::array<std::uint64_t, 4>>(std::array{
-                           std::isnan(each.value) ? 0 : each.value, each.doubt, each.budget, each.spike}),
-                       each.circumstances);
+    const auto facts = [](const Expected<Real>& each) {
+      std::array figures{each.value, each.doubt, each.budget, each.spike};
+      std::ranges::replace_if(figures, [](Real number) { return std::isnan(number); }, Real{-0.125});
+      return std::tuple(figures, std::isnan(each.value), each.circumstances);
     };
     for (Index at = 0; at < counts[0] * counts[1]; ++at) {
       const auto [i, j] = std::div(at, counts[1]);
@@ -101,6 +110,11 @@ TEST(DotBudget, ManyAtOnceAreThoseOfOneAtATime) {
     }
   }
   EXPECT_GT(std::ranges::min(with_circumstances), 10'000);
+}
+
+TEST(DotBudget, ManyAtOnceAreThoseOfOneAtATime) {
+  expect_many_at_once_to_be_one_at_a_time<double>();
+  expect_many_at_once_to_be_one_at_a_time<long double>();
 }
 
 }  // namespace
