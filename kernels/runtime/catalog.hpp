@@ -41,7 +41,8 @@ std::vector<const ModuleStatus*> all_modules();
 // its module cannot be loaded.
 const Target& find_target(std::string_view name);
 
-// A glob matches planted targets only if it begins with "planted", and compiled ones only if it has "compiled".
+// A glob matches planted targets only if it begins with "planted", and compiled ones only if it has
+// "compiled".
 std::vector<const Target*> match_targets(std::string_view name_or_glob);
 
 }  // namespace ulpfuzz

@@ -133,7 +133,8 @@ TEST_F(SourceFiles, ARunKeepsItsBuildAndIsResumedOnlyWithIt) {
 TEST_F(SourceFiles, AddedFlagsDoNotMakeOneBuildStandInForAnother) {
   write_relu("k.c", "");
   for (const auto& [name, floor] : {std::pair("a", "0"), {"b", "0"}, {"c", "1"}}) {
-    const Json source{{"file", (scratch.path() / "k.c").string()}, {"flags", {std::string("-DFLOOR=") + floor}}};
+    const Json source{{"file", (scratch.path() / "k.c").string()},
+                      {"flags", {std::string("-DFLOOR=") + floor}}};
     scratch.write(std::string(name) + ".json", Json{{"target", "k.relu"}, {"source", source}}.dump());
   }
   EXPECT_EQ(run("ulpfuzz replay a.json b.json --compiler-flags=-g").status, 0);
