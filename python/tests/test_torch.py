@@ -30,7 +30,9 @@ def replay(ulp, cases, *flags, **variables):
 
 def test_every_op_has_a_target_on_both_devices_and_the_cpu_s_run(ulp):
     ops = {each["op"] for each in ulp("list", "cpu.*", "libm.*", "--json").json()["targets"]}
-    eager, compiled = (ulp("list", glob, "--json").json()["targets"] for glob in ("torch.*", "torch*compiled*"))
+    eager, compiled = (
+        ulp("list", glob, "--json").json()["targets"] for glob in ("torch.*", "torch*compiled*")
+    )
     for device, family in [("cuda", "torch."), ("cpu", "torch.cpu.")]:
         here = [each for each in eager if each["device"] == device]
         assert {each["op"] for each in here} >= ops
