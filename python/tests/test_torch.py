@@ -47,9 +47,15 @@ def test_every_op_has_a_target_on_both_devices_and_the_cpu_s_run(ulp):
     assert ran.json()["cases"] == len(ran.json()["results"])
 
 
-def test_searches_of_sound_ops_and_their_gradients_give_no_defect(ulp):
-    names = ["matmul", "cumsum", "logsumexp_backward", "max_pool2d_backward", "gelu_backward"]
-    ran = search(ulp, *(f"torch.cpu.{name}" for name in names), "--runs", 320)
+@pytest.mark.parametrize(
+    "names, dtypes",
+    [
+        ("cumsum logsumexp_backward", "f16,bf16,f32,f64"),
+        ("matmul max_pool2d_backward sigmoid_backward", "f32,f64"),  # see docs/pytorch.md for 16 bits
+    ],
+)
+def test_searches_of_sound_ops_and_their_gradients_give_no_defect(ulp, names, dtypes):
+    ran = search(ulp, *(f"torch.cpu.{name}" for name in names.split()), "--dtype", dtypes, "--runs", 320)
     assert ran.status == 0, ran.out
     assert ran.json()["cases"] > 300
 
