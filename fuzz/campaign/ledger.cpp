@@ -11,6 +11,9 @@ namespace {
 // With only targets that keep dying left, restarts may take this share of the time limit before the run ends.
 constexpr double kPatienceShare = 0.001;
 
+// A worker that is in a long case is not waited for.
+constexpr double kSecondsToWindDown = 1;
+
 constexpr std::size_t kMostRemarks = 20;
 constexpr Index kMostWaitingPerGroup = 8;
 constexpr std::string_view kWorkerEnded = "a worker ended";
@@ -65,7 +68,14 @@ Index Ledger::grant_runs(int seat) {
 }
 
 bool Ledger::search_is_over() const {
-  return elapsed() >= settings.seconds || runs_done >= settings.runs || backoff.has_given_up(elapsed());
+  return is_winding_down() || elapsed() >= settings.seconds || runs_done >= settings.runs ||
+         backoff.has_given_up(elapsed());
+}
+
+bool Ledger::must_stop() const {
+  if (!summary.failure.empty()) return true;
+  return winding_down_since_ && (std::ranges::all_of(desks, &Desk::is_closed) ||
+                                 elapsed() > *winding_down_since_ + kSecondsToWindDown);
 }
 
 void Ledger::add_suspect(const Finding& suspect, int seat) {
@@ -103,8 +113,8 @@ std::size_t Ledger::add_finding(Finding finding, int seat) {
   }
   const std::size_t bug = casebook.add_bug(finding, seat, elapsed());
   if (settings.stop_at_defect && finding.violation.severity == Severity::defect &&
-      !settings.is_known(finding))
-    has_new_defect_ = true;
+      !settings.is_known(finding) && !winding_down_since_)
+    winding_down_since_ = elapsed();
   checkpoint();
   append_to_log(settings.folder / "campaign.log",
                 fmt::format("{} Found {}", time_now(), finding.path.filename().string()));

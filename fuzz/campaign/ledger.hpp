@@ -45,7 +45,9 @@ class Ledger {
   // Some of the runs that are neither done nor promised; maybe none.
   Index grant_runs(int seat);
   bool search_is_over() const;
-  bool must_stop() const { return has_new_defect_ || !summary.failure.empty(); }
+  // The defect that was to end the run is found, and the workers are counting their last cases.
+  bool is_winding_down() const { return winding_down_since_.has_value(); }
+  bool must_stop() const;
 
   void add_suspect(const Finding& suspect, int seat);
   void open_inquest(Inquest inquest, int seat);
@@ -91,7 +93,7 @@ class Ledger {
   std::mutex mutex_;
   double started_;
   Index open_inquests_ = 0;
-  bool has_new_defect_ = false;
+  std::optional<double> winding_down_since_;
 };
 
 }  // namespace ulpfuzz

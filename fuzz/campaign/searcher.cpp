@@ -96,7 +96,9 @@ class Searcher {
     resting_ = ledger_.backoff.resting(ledger_.elapsed());
     spared_giants_ = ledger_.backoff.spared_giants(ledger_.elapsed());
     needs_sent_ = ledger_.casebook.needs().size();
+    told_to_end_ = ledger_.is_winding_down();
     Json advice{{"type", "advice"},
+                {"ends", told_to_end_},
                 {"resting", resting_},
                 {"spared_giants", spared_giants_},
                 {"needs", Json::array()}};
@@ -224,7 +226,7 @@ class Searcher {
     const bool is_late = now > std::max(ledger_.ends_at(), last_resumption()) + kSecondsOfGrace;
     if (is_late && std::ranges::none_of(worker.flights(), &FlightRecorder::Suspect::in_target)) return false;
     if (all_of_this_stack_rest()) return false;
-    if (needs_sent_ != ledger_.casebook.needs().size() ||
+    if (told_to_end_ != ledger_.is_winding_down() || needs_sent_ != ledger_.casebook.needs().size() ||
         resting_ != ledger_.backoff.resting(ledger_.elapsed()) ||
         spared_giants_ != ledger_.backoff.spared_giants(ledger_.elapsed())) {
       const Json news = advice();
@@ -341,6 +343,7 @@ class Searcher {
   std::set<std::string> resting_;
   std::set<std::string> spared_giants_;
   std::size_t needs_sent_ = 0;
+  bool told_to_end_ = false;
 };
 
 }  // namespace

@@ -34,6 +34,7 @@ class Triage {
   void run() {
     for (double busy_at = 0;;) {
       auto lock = ledger_.lock();
+      if (ledger_.is_winding_down()) return;
       if (desk_.is_closed && !std::exchange(has_retried_, true))
         std::ranges::move(desk_.postponed, std::back_inserter(desk_.suspects));
       desk_.is_confirming = !desk_.inquests.empty() || !desk_.suspects.empty();

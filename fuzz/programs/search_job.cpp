@@ -1,5 +1,7 @@
 #include "fuzz/programs/search_job.hpp"
 
+#include <atomic>
+
 #include "core/parallel.hpp"
 #include "core/source_json.hpp"
 #include "fuzz/campaign/corpus_folder.hpp"
@@ -70,7 +72,7 @@ class SearchJob {
   SearchJob(Link& link, const Json& job)
       : link_(link),
         seed_(job.at("seed")),
-        ends_at_(job.at("ends_at")),
+        ends_at_(job.at("ends_at").get<double>()),
         runs_left_(job.at("runs")),
         deadline_(job.at("deadline")),
         keeps_score_(job.at("keeps_score")),
@@ -145,6 +147,7 @@ class SearchJob {
   }
 
   void take_advice(const Json& advice) {
+    if (advice.at("ends")) ends_at_ = 0;
     reporter_.learn_needs(advice.at("needs"));
     const std::scoped_lock lock(mutex_);
     advised_to_rest_ = advice.at("resting").get<std::set<std::string>>();
@@ -176,7 +179,7 @@ class SearchJob {
     }
     runs_left_ -= count;
     modelled_seconds_ += (cost - batches_.take_refund()) * 1e-9 / kModelLanes;
-    if (runs_left_ > 0) give_giants_a_turn();
+    if (runs_left_ > 0 && monotonic_seconds() < ends_at_) give_giants_a_turn();
     if (runs_left_ > 0 && monotonic_seconds() < ends_at_) return cost;
     batches_.clear_lanes();
     if (runs_left_ <= 0) background_.wait_until_unfinished(0);
@@ -254,7 +257,7 @@ class SearchJob {
 
   Link& link_;
   std::uint64_t seed_;
-  double ends_at_;
+  std::atomic<double> ends_at_;
   Index runs_left_;
   double deadline_;
   bool keeps_score_;

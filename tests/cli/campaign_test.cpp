@@ -96,6 +96,18 @@ TEST_F(Night, MemoryThatAnotherJobHoldsIsWaitedForAndIsNoFinding) {
   }
 }
 
+TEST_F(Night, ARunThatStopsAtADefectCountsTheCasesThatLedToIt) {
+  for (int seed = 1; seed <= 6; ++seed) {
+    const Json results = results_of(
+        fmt::format("ulpfuzz fuzz planted.cpu.relu.skips_tail --dims rows=1:4,cols=1:9 --lanes 2 --seed {0} "
+                    "--out seed{0} --stop-at-defect --json",
+                    seed),
+        1);
+    EXPECT_GE(results.at("cases"), results.at("findings").at(0).at("hits")) << seed;
+    EXPECT_GT(results.at("cases"), 0) << seed;
+  }
+}
+
 TEST_F(Night, ACallThatTakesAllMemoryIsBlamedAndALeakIsNot) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "the sanitizer's own memory is most of a worker's";
