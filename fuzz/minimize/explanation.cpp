@@ -147,14 +147,26 @@ class Explainer {
     return {sizes.begin(), sizes.end()};
   }
 
+  static bool fails_below(Index extent, const Answers& answers) {
+    const std::vector<Index> failing = sizes_that(answers, Answer::fails);
+    return !failing.empty() && failing.front() < extent;
+  }
+
   // It holds for every size that was probed.
-  static std::string rule_for(const std::string& name, Index extent, const Answers& answers) {
+  static std::string rule_for(const std::string& name, Index extent, Index least, const Answers& answers) {
     const std::vector<Index> failing = sizes_that(answers, Answer::fails);
     const std::vector<Index> passing = sizes_that(answers, Answer::passes);
     const std::string here = fmt::format("{} = {}", name, with_commas(extent));
     const bool is_threshold = std::ranges::all_of(
         answers, [&](const auto& each) { return (each.first > extent) == (each.second == Answer::fails); });
     if (is_threshold && !failing.empty() && answers.begin()->first < extent) return "from " + here;
+    if (fails_below(extent, answers)) {
+      if (passing.empty() && !answers.contains(least))
+        return fmt::format("down to {} = {}, the least that was checked", name, with_commas(failing.front()));
+      if (!passing.empty() && passing.back() < failing.front())
+        return fmt::format("from some {} between {} and {}", name, with_commas(passing.back() + 1),
+                           with_commas(failing.front()));
+    }
     if (passing.empty()) return "";
     if (failing.empty()) return "only at " + here + " of the sizes tried";
     const auto first_above = std::ranges::upper_bound(passing, extent);
@@ -194,6 +206,9 @@ class Explainer {
     if (extent > 1 && std::any_of(answers.upper_bound(extent), answers.end(),
                                   [](const auto& each) { return each.second != Answer::fails; }))
       probe_sizes(dim, sizes_that_show_a_pattern(extent), answers);
+    // Shrinking may have been cut short, and failing neighbours do not show that the size does not matter.
+    const Index least = allowed.nearest_above(1);
+    if (fails_below(extent, answers)) probe_sizes(dim, {least}, answers);
     // Before it is said to fail at one size alone, the size at which it was found must be tried.
     if (sizes_that(answers, Answer::fails).empty()) probe_sizes(dim, {start_.dims[dim].value}, answers);
 
@@ -201,7 +216,7 @@ class Explainer {
     std::vector<std::pair<Index, Answer>> ordered(answers.begin(), answers.end());
     std::ranges::stable_sort(ordered, {},
                              [extent = extent](auto each) { return std::abs(each.first - extent); });
-    Factor factor{.name = name, .rule = rule_for(name, extent, answers)};
+    Factor factor{.name = name, .rule = rule_for(name, extent, least, answers)};
     for (const auto& [size, answer] : ordered) file(factor, with_commas(size), answer);
     keep(std::move(factor));
   }

@@ -14,7 +14,9 @@ struct Factor {
   std::vector<std::string> undecided;  // nothing fails, but no element can be told from zero
   std::string rule;                    // if it matters: how, in a few words
 
-  bool is_idle() const { return !fails.empty() && passes.empty() && differs.empty() && undecided.empty(); }
+  bool is_idle() const {
+    return rule.empty() && !fails.empty() && passes.empty() && differs.empty() && undecided.empty();
+  }
   std::string sentence() const;
 };
 
