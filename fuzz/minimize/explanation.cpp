@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <map>
 #include <numeric>
 #include <set>
 
@@ -10,14 +9,13 @@
 #include "core/recipe_catalog.hpp"
 #include "fuzz/check/limits.hpp"
 #include "fuzz/minimize/shrinker.hpp"
+#include "fuzz/minimize/size_rule.hpp"
 
 namespace ulpfuzz {
 namespace {
 
 constexpr std::size_t kMostListed = 6;
-constexpr Index kLargestExplainedTile = 256;
 constexpr Index kMostSizesScanned = 512;
-constexpr Index kFewestMultiples = 3;
 
 std::string listed(const std::vector<std::string>& items, std::string_view separator = ", ") {
   if (items.size() <= kMostListed) return fmt::format("{}", fmt::join(items, separator));
@@ -49,8 +47,6 @@ class Explainer {
   }
 
  private:
-  using Answers = std::map<Index, Answer>;
-
   Variant variant(std::string label, const std::function<void(Case&)>& edit) const {
     Case edited = item_;
     edit(edited);
@@ -105,7 +101,7 @@ class Explainer {
     keep(std::move(factor));
   }
 
-  void probe_sizes(std::size_t dim, const std::vector<Index>& sizes, Answers& answers) {
+  void probe_sizes(std::size_t dim, const std::vector<Index>& sizes, SizeAnswers& answers) {
     const auto& [name, extent] = item_.dims[dim];
     std::vector<Case> items;
     for (const Index size : sizes) {
@@ -127,14 +123,6 @@ class Explainer {
     }
   }
 
-  static std::vector<Index> sizes_that(const Answers& answers, Answer answer) {
-    std::vector<Index> sizes;
-    for (const auto& [size, each] : answers) {
-      if (each == answer) sizes.push_back(size);
-    }
-    return sizes;
-  }
-
   // The nearest multiples of each tile, sizes a tile further on, and as many of the next sizes as are cheap.
   std::vector<Index> sizes_that_show_a_pattern(Index extent) const {
     std::set<Index> sizes;
@@ -147,68 +135,39 @@ class Explainer {
     return {sizes.begin(), sizes.end()};
   }
 
-  static bool fails_below(Index extent, const Answers& answers) {
-    const std::vector<Index> failing = sizes_that(answers, Answer::fails);
-    return !failing.empty() && failing.front() < extent;
+  // A target that refuses the next size down may want a multiple of something.
+  void probe_smaller_size(std::size_t dim, SizeAnswers& answers) {
+    const Index extent = item_.dims[dim].value;
+    for (Index tile = 2; tile < extent && answers.lower_bound(extent) == answers.begin(); tile *= 2)
+      probe_sizes(dim, {(extent - 1) / tile * tile}, answers);
   }
 
-  // It holds for every size that was probed.
-  static std::string rule_for(const std::string& name, Index extent, Index least, const Answers& answers) {
-    const std::vector<Index> failing = sizes_that(answers, Answer::fails);
+  // Shrinking may have been cut short, and failing neighbours do not show that the size does not matter.
+  void probe_least_size(std::size_t dim, SizeAnswers& answers) {
+    const Index extent = item_.dims[dim].value;
     const std::vector<Index> passing = sizes_that(answers, Answer::passes);
-    const std::string here = fmt::format("{} = {}", name, with_commas(extent));
-    const bool is_threshold = std::ranges::all_of(
-        answers, [&](const auto& each) { return (each.first > extent) == (each.second == Answer::fails); });
-    if (is_threshold && !failing.empty() && answers.begin()->first < extent) return "from " + here;
-    if (fails_below(extent, answers)) {
-      if (passing.empty() && !answers.contains(least))
-        return fmt::format("down to {} = {}, the least that was checked", name, with_commas(failing.front()));
-      if (!passing.empty() && passing.back() < failing.front())
-        return fmt::format("from some {} between {} and {}", name, with_commas(passing.back() + 1),
-                           with_commas(failing.front()));
+    if (!passing.empty() && passing.front() < extent) return;
+    const AllowedSizes& allowed = subject_.limits().sizes(dim);
+    for (Index size = allowed.nearest_above(1); size < extent; size *= 2) {
+      const Index nearest = allowed.nearest_below(size);
+      probe_sizes(dim, {nearest}, answers);
+      if (answers.contains(nearest)) return;
     }
-    if (passing.empty()) return "";
-    if (failing.empty()) return "only at " + here + " of the sizes tried";
-    const auto first_above = std::ranges::upper_bound(passing, extent);
-    if (failing.front() > extent && first_above != passing.end() && failing.back() < *first_above)
-      return fmt::format("from {} to {}, but not at {}", here, with_commas(failing.back()),
-                         with_commas(*first_above));
-    if (extent <= 1) return fmt::format("not with {} = {}", name, with_commas(passing.front()));
-
-    Index modulus = 0;
-    for (const Index size : failing) modulus = std::gcd(modulus, size - extent);
-    const Index tile = modulus & -modulus;
-    const auto has_residue = [&](Index size) { return size > extent && (size - extent) % modulus == 0; };
-    if (failing.size() > 1 && modulus > 1 && failing.front() > extent &&
-        std::ranges::none_of(passing, has_residue))
-      return fmt::format("from {}, where {} mod {} = {}", here, name, with_commas(modulus), extent % modulus);
-    std::string rule = fmt::format("at {} and some other {}", here, name);
-    if (failing.size() > 1 && tile > 1 && extent % tile != 0)
-      return rule + fmt::format(", all with {} mod {} = {}", name, tile, extent % tile);
-    for (Index multiple = 2; multiple <= kLargestExplainedTile; multiple *= 2) {
-      const auto divides = [&](Index size) { return size % multiple == 0; };
-      if (std::ssize(failing) >= kFewestMultiples && !divides(extent) &&
-          std::ranges::none_of(failing, divides) &&
-          std::ranges::count_if(passing, divides) >= kFewestMultiples)
-        return rule + fmt::format(", none a multiple of {}", multiple);
-    }
-    return rule;
   }
 
   void vary_dim(std::size_t dim) {
     const auto& [name, extent] = item_.dims[dim];
-    Answers answers;
+    SizeAnswers answers;
     const AllowedSizes& allowed = subject_.limits().sizes(dim);
     std::vector<Index> sizes{allowed.nearest_below(extent - 1), allowed.nearest_above(extent + 1)};
     if (extent > 1) std::ranges::copy(sizes_just_above(extent), std::back_inserter(sizes));
     if (extent <= 1 && !prober_.is_dear(item_)) sizes.insert(sizes.end(), {3, 4, 8, 33});
     probe_sizes(dim, sizes, answers);
+    probe_smaller_size(dim, answers);
     if (extent > 1 && std::any_of(answers.upper_bound(extent), answers.end(),
                                   [](const auto& each) { return each.second != Answer::fails; }))
       probe_sizes(dim, sizes_that_show_a_pattern(extent), answers);
-    // Shrinking may have been cut short, and failing neighbours do not show that the size does not matter.
-    const Index least = allowed.nearest_above(1);
-    if (fails_below(extent, answers)) probe_sizes(dim, {least}, answers);
+    probe_least_size(dim, answers);
     // Before it is said to fail at one size alone, the size at which it was found must be tried.
     if (sizes_that(answers, Answer::fails).empty()) probe_sizes(dim, {start_.dims[dim].value}, answers);
 
@@ -216,7 +175,7 @@ class Explainer {
     std::vector<std::pair<Index, Answer>> ordered(answers.begin(), answers.end());
     std::ranges::stable_sort(ordered, {},
                              [extent = extent](auto each) { return std::abs(each.first - extent); });
-    Factor factor{.name = name, .rule = rule_for(name, extent, least, answers)};
+    Factor factor{.name = name, .rule = size_rule(name, extent, allowed, answers)};
     for (const auto& [size, answer] : ordered) file(factor, with_commas(size), answer);
     keep(std::move(factor));
   }

@@ -72,6 +72,11 @@ TEST_F(Elusive, SparseSizesShrinkToTheSmallest) {
   EXPECT_EQ(relu_minimized("windows", 77620).at("dims").at("cols"), 1601);
 }
 
+TEST_F(Elusive, ASizeMattersThoughTheNextOneDownIsRefused) {
+  EXPECT_EQ(relu_minimized("vectors", 4096).at("explanation"),
+            "fails from some cols between 89 and 96; rows and values do not matter");
+}
+
 TEST_F(Elusive, SizesThatDependOnEachOtherShrinkTogether) {
   const Json result = minimized(R"({"target": "elusive.matmul.split_sum", "dims": {"m": 4, "n": 6, "k": 4368},
       "values": "exact", "layout": "col", "options": {"workspace": 700}})");

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "fuzz/minimize/size_rule.hpp"
 #include "tests/support/cases.hpp"
 
 namespace ulpfuzz::test {
@@ -31,6 +32,21 @@ TEST(Explanation, ASizeThatFailsAtItsLeastDoesNotMatter) {
       "rows");
   EXPECT_TRUE(rows.is_idle());
   EXPECT_THAT(rows.fails, testing::Contains("1"));
+}
+
+TEST(SizeRule, ARangeHoldsOnlySizesThatMayBeTheFirstToFail) {
+  using enum Answer;
+  AllowedSizes eights;
+  eights.narrow({.dim = "k", .multiple_of = 8});
+  EXPECT_EQ(size_rule("k", 3, {}, {{1, passes}, {2, fails}, {4, fails}}), "from k = 2");
+  EXPECT_EQ(size_rule("k", 64, eights, {{56, passes}, {72, fails}}), "from k = 64");
+  EXPECT_EQ(size_rule("k", 64, eights, {{8, passes}, {56, fails}, {72, fails}}),
+            "from some k between 16 and 56");
+  EXPECT_EQ(size_rule("k", 64, {}, {{1, passes}, {65, fails}}), "from some k between 2 and 64");
+  EXPECT_EQ(size_rule("k", 64, {}, {{1, undecided}, {63, fails}, {65, fails}}),
+            "from some k between 2 and 63");
+  EXPECT_EQ(size_rule("k", 64, {}, {{4, fails}, {65, fails}}), "down to k = 4, the least that was checked");
+  EXPECT_EQ(size_rule("k", 64, eights, {{8, fails}, {72, fails}}), "");
 }
 
 }  // namespace

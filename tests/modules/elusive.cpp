@@ -18,7 +18,7 @@ namespace {
 
 using Mistake = std::function<void(Index cols, float& last)>;
 
-Registration relu_with(const std::string& variant, const Mistake& mistake) {
+Registration relu_with(const std::string& variant, const Mistake& mistake, Index cols_multiple = 1) {
   const auto run = [mistake](const Call& call) {
     const View x = call.view("x");
     const View out = call.view("out");
@@ -29,6 +29,10 @@ Registration relu_with(const std::string& variant, const Mistake& mistake) {
   };
   return Registration({.name = "elusive.relu." + variant,
                        .op = "relu",
+                       .supports =
+                           [=](const Call& call) {
+                             require(call.dim("cols") % cols_multiple == 0, "it takes only whole vectors");
+                           },
                        .prepare = [run](const Call&, Plan& plan) { plan.run = run; }});
 }
 
@@ -110,6 +114,8 @@ const Registration kTargets[] = {
     wrong_where("period", [](Index cols) { return cols > 1000 && cols % 48 == 7; }),
     wrong_where("windows", [](Index cols) { return cols > 1000 && cols % 1000 > 600 && cols % 1000 < 640; }),
 
+    relu_with(
+        "vectors", [](Index cols, float& last) { last = cols >= 96 ? -1 : last; }, 8),
     relu_with("five_bugs", five_bugs),
     relu_with("interrupts", interrupts),
     relu_with("rare_and_slow", rare_and_slow),
