@@ -168,6 +168,8 @@ class SearchJob {
     return true;
   }
 
+  bool may_go_on() const { return runs_left_ > 0 && monotonic_seconds() < ends_at_; }
+
   // Returns the modelled cost.
   double run_batch(const Search::Batch& batch, std::span<std::uint8_t> counters) {
     const Index count = std::min({batch.count, runs_left_, keeps_score_ ? kLargestScoredBatch : batch.count});
@@ -179,8 +181,8 @@ class SearchJob {
     }
     runs_left_ -= count;
     modelled_seconds_ += (cost - batches_.take_refund()) * 1e-9 / kModelLanes;
-    if (runs_left_ > 0 && monotonic_seconds() < ends_at_) give_giants_a_turn();
-    if (runs_left_ > 0 && monotonic_seconds() < ends_at_) return cost;
+    if (may_go_on()) give_giants_a_turn();
+    if (may_go_on()) return cost;
     batches_.clear_lanes();
     if (runs_left_ <= 0) background_.wait_until_unfinished(0);
     link_.send_and_end({{"type", "done"}});
