@@ -77,6 +77,7 @@ std::vector<Launch> PreparedCall::run(const std::vector<std::byte*>& addresses, 
     then();
     queue_.synchronize();
   });
+  call_.learn_from(launches);
   return launches;
 }
 

@@ -111,6 +111,8 @@ std::vector<Target> targets_from_python(const Json& request) {
       target.module.ops = ops.emplace_back(op, python_evaluate<0>, python_evaluate<1>).as_list();
     for (const auto& [name, choices] : json.at("options").items())
       target.options.push_back({name, choices, 0, std::ssize(choices) - 1, 0});
+    for (const Json& sign : json.at("algorithm_signs"))
+      target.algorithm_signs.push_back({sign.at("in_name"), sign.at("algorithm")});
   }
   return targets;
 }

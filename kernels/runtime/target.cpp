@@ -88,6 +88,17 @@ std::string OptionSpec::spell(Index value) const {
   return value > 0 && value % kMebibyte == 0 ? fmt::format("{}Mi", value / kMebibyte) : std::to_string(value);
 }
 
+std::optional<Algorithm> Target::algorithm_shown_by(const std::vector<Launch>& launches) const {
+  if (algorithm_signs.empty() || launches.empty()) return std::nullopt;
+  for (const AlgorithmSign& sign : algorithm_signs) {
+    const auto shows = [&](const Launch& each) {
+      return each.kernel.find(sign.in_name) != std::string::npos;
+    };
+    if (std::ranges::any_of(launches, shows)) return sign.algorithm;
+  }
+  return Algorithm::direct;
+}
+
 bool Target::takes(const Layout& layout) const {
   const auto fits = [&](bool used, unsigned feature) { return !used || (abi.layouts & feature) != 0; };
   return fits(layout.order != Order::row, ULPFUZZ_PERMUTED) &&

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/case.hpp"
+#include "core/contract.hpp"
 #include "kernels/runtime/device.hpp"
 #include "ulpfuzz/plugin.h"
 
@@ -41,6 +42,12 @@ struct TargetLimits {
   std::vector<std::string> unused_operands;
 };
 
+// A kernel whose name holds this text runs that algorithm.
+struct AlgorithmSign {
+  std::string in_name;
+  Algorithm algorithm = Algorithm::direct;
+};
+
 // The kind of worker that can run a target. Python's brings its own copies of the CUDA libraries.
 enum class Stack { native, python };
 
@@ -56,10 +63,14 @@ struct Target {
   TargetLimits limits;
   TargetSource source;
   Stack stack = Stack::native;
+  std::vector<AlgorithmSign> algorithm_signs;  // for a library that chooses and does not tell; the first wins
 
   // Planted targets have deliberate bugs, and are left out unless named.
   bool planted() const { return name.starts_with("planted."); }
   bool takes(const Layout& layout) const;
+
+  // Nothing if the target has no signs, or the launches were not traced.
+  std::optional<Algorithm> algorithm_shown_by(const std::vector<Launch>& launches) const;
 };
 
 // Both throw EnvironmentError if the module was built for another ABI, or describes a target badly.

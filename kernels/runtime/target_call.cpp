@@ -153,6 +153,10 @@ void TargetCall::run(const std::vector<std::byte*>& addresses, std::byte* worksp
   check(target_.abi.run(plan_.value(), &call_, &why), why, target_);
 }
 
+void TargetCall::learn_from(const std::vector<Launch>& launches) {
+  contract_.algorithm = target_.algorithm_shown_by(launches).value_or(contract_.algorithm);
+}
+
 CallSource TargetCall::source() const {
   if (target_.abi.source == nullptr) throw UnsupportedCase("the target gives no source for its call");
   ulpfuzz_source source{sizeof source, "", "", ""};

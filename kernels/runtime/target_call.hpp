@@ -33,6 +33,9 @@ class TargetCall {
   // One address for each operand, on the target's device.
   void run(const std::vector<std::byte*>& addresses, std::byte* workspace);
 
+  // The contract's algorithm becomes the one that ran, if the target's kernels show that.
+  void learn_from(const std::vector<Launch>& launches);
+
   CallSource source() const;
 
   void release();

@@ -141,6 +141,28 @@ def test_switches_are_put_back():
     assert switches() == before
 
 
+@pytest.mark.parametrize(
+    "dtype, window, stride, algorithm",
+    [
+        ("bf16", (3, 3), 1, "winograd_6x6"),
+        ("f16", (5, 5), 1, "winograd_13x13"),
+        ("f16", (7, 7), 1, "fft"),
+        ("f64", (1, 7), 1, "fft"),
+        ("f64", (3, 3), 1, "direct"),
+        ("bf16", (7, 7), 1, "direct"),
+        ("f32", (3, 3), 2, "direct"),
+    ],
+)
+def test_an_untraced_convolution_may_be_any_that_cudnn_has(dtype, window, stride, algorithm):
+    from ulpfuzz._call import Call, Operand
+    from ulpfuzz._torch_targets.images import convolution_contract
+
+    attributes = {"stride_h": stride, "stride_w": 1, "dilation_h": 1, "dilation_w": 1}
+    operands = {"x": Operand("x", dtype, (), (), True, False)}
+    call = Call(operands, dict(zip("rs", window, strict=True)), attributes, {}, compute_capability=90)
+    assert convolution_contract(call).algorithm == algorithm
+
+
 def test_the_pytorch_example_s_bug_is_found_and_its_fix_passes(ulp):
     file = EXAMPLES / "pytorch/rms_norm.py"
     assert "nonfinite" in search(ulp, f"{file}::buggy.backward", "--runs", 200).kinds()

@@ -11,9 +11,9 @@ from ._names import require_among
 from ._schema import dtype_named
 
 _ROUNDINGS = ("nearest", "toward_zero")
-_ALGORITHMS = ("direct", "fft", "winograd_4x4", "winograd_6x6", "winograd_13x13", "unshifted_exp")
+ALGORITHMS = ("direct", "fft", "winograd_4x4", "winograd_6x6", "winograd_13x13", "unshifted_exp")
 _FORMAT_FIELDS = ("compute", "accumulator", "input_format", "partial_format")
-_WORD_FIELDS = {"rounding": _ROUNDINGS, "input_rounding": _ROUNDINGS, "algorithm": _ALGORITHMS}
+_WORD_FIELDS = {"rounding": _ROUNDINGS, "input_rounding": _ROUNDINGS, "algorithm": ALGORITHMS}
 _OPS_ON_TENSOR_CORES = ("matmul", "conv2d", "scaled_dot_product_attention")
 
 

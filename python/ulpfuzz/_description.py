@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from ._contract import ALGORITHMS
 from ._declaration import Declaration, Limit, LimitLike
 from ._errors import InputError
 from ._function_target import FunctionTarget
@@ -153,4 +154,8 @@ def describe(target: FunctionTarget) -> dict[str, Any]:
         ],
         "unused_operands": [name for name in optional if not binding.takes(name)],
         "has_supports": target.declaration.supports is not None,
+        "algorithm_signs": [
+            {"in_name": text, "algorithm": ALGORITHMS.index(algorithm)}
+            for text, algorithm in target.declaration.algorithm_signs
+        ],
     }

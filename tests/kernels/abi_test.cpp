@@ -45,6 +45,18 @@ TEST(Abi, AnotherVersionIsAClearError) {
               testing::ThrowsMessage<EnvironmentError>(testing::HasSubstr("built for plug-in ABI 7")));
 }
 
+TEST(Target, ItsKernelsShowItsAlgorithmOnlyIfItHasSignsAndTheyAreTraced) {
+  const std::vector<Launch> small_tiles{{"transpose"}, {"winograd_4x4"}};
+  EXPECT_EQ(Target{}.algorithm_shown_by(small_tiles), std::nullopt);
+
+  const Target target{
+      .algorithm_signs = {{"9x9", Algorithm::winograd_13x13}, {"winograd", Algorithm::winograd_6x6}}};
+  EXPECT_EQ(target.algorithm_shown_by({}), std::nullopt);
+  EXPECT_EQ(target.algorithm_shown_by({{"implicit_gemm"}}), Algorithm::direct);
+  EXPECT_EQ(target.algorithm_shown_by(small_tiles), Algorithm::winograd_6x6);
+  EXPECT_EQ(target.algorithm_shown_by({{"winograd_filter"}, {"winograd_9x9"}}), Algorithm::winograd_13x13);
+}
+
 TEST(Catalog, EveryTargetIsNamedForItsFamilyAndOp) {
   for (const ModuleStatus* module : all_modules()) {
     for (const Target& target : module->targets) {

@@ -68,6 +68,7 @@ def builtin(
     cuda_options: Mapping[str, Sequence[object]] | None = None,
     compiled: ContractLike = None,
     compiled_devices: Sequence[str] = ("cuda", "cpu"),
+    algorithm_signs: Sequence[tuple[str, str]] = (),
     **arguments: Any,
 ) -> Callable[[Function], Function]:
     """Declares `torch.OP` and `torch.cpu.OP`, and their compiled twins if `compiled` gives those a contract.
@@ -88,6 +89,7 @@ def builtin(
                 options={**(options or {}), **(cuda_options or {} if device == "cuda" else {})},
                 **{"dtypes": FLOATS, "contract": PRECISE, **arguments},
             )(function)
+            declarations[-1] = replace(declarations[-1], algorithm_signs=algorithm_signs)
             if compiled is not None and device in compiled_devices:
                 twin = replace(declarations[-1], name=name(device, "compiled"), wrapper=through_inductor)
                 declarations.append(replace(twin, contract=compiled, backward_contract=compiled))

@@ -1,5 +1,6 @@
 """Convolution, pooling and batch norm."""
 
+import functools
 from dataclasses import replace
 
 import torch
@@ -10,14 +11,21 @@ from .declaring import PRECISE, builtin, cpu_products, is_16_bit, is_on, on_gpu
 
 CUDNN_SWITCHES = {"tf32": [True, False], "deterministic": [False, True]}
 
+# PyTorch does not tell which algorithm cuDNN took, but the names of the kernels do.
+CUDNN_SIGNS = (("9x9_5x5", "winograd_13x13"), ("winograd", "winograd_6x6"), ("fft", "fft"))
+
 
 def widest_algorithm(call: Call) -> str:
-    """Of those that cuDNN's heuristics offer for f32. PyTorch does not tell which one it took."""
+    """Of those that cuDNN has for the call. It holds where the kernels are not traced."""
     steps = [call.attributes[name] for name in ("stride_h", "stride_w", "dilation_h", "dilation_w")]
     window = call.dims["r"], call.dims["s"]
-    if call.dtype != "f32" or max(steps) > 1 or window == (1, 1):
+    if max(steps) > 1 or window == (1, 1):
         return "direct"
-    return "winograd_6x6" if window == (3, 3) else "fft"
+    if call.dtype == "f64":
+        return "fft" if 1 in window else "direct"
+    if window in ((3, 3), (5, 5)):
+        return "winograd_6x6" if window == (3, 3) else "winograd_13x13"
+    return "direct" if call.dtype == "bf16" else "fft"
 
 
 def convolution_contract(call: Call) -> Contract:
@@ -37,13 +45,18 @@ def convolution_contract(call: Call) -> Contract:
     )
 
 
+convolution = functools.partial(
+    builtin, contract=convolution_contract, cuda_options=CUDNN_SWITCHES, algorithm_signs=CUDNN_SIGNS
+)
+
+
 def takes_batch_norm(call: Call) -> bool:
     """With no f32 operand, the CPU's statistics have x's dtype, and the op's are in f32."""
     has_vector = any(each.is_read and len(each.shape) == 1 for each in call.operands.values())
     return call.attributes["eps"] > 0 and (has_vector or on_gpu(call) or not is_16_bit(call))
 
 
-@builtin("conv2d", contract=convolution_contract, cuda_options=CUDNN_SWITCHES)
+@convolution("conv2d")
 def conv2d(
     x: torch.Tensor,
     weight: torch.Tensor,
@@ -60,7 +73,7 @@ def conv2d(
 
 
 # These two do without autograd, whose backward pass would run after the switches are put back.
-@builtin("conv2d_backward_data", contract=convolution_contract, cuda_options=CUDNN_SWITCHES)
+@convolution("conv2d_backward_data")
 def conv2d_backward_data(
     grad_out: torch.Tensor,
     weight: torch.Tensor,
@@ -81,7 +94,7 @@ def conv2d_backward_data(
         return torch.nn.grad.conv2d_input((n, c, h, w), weight, grad_out, stride, padding, dilation, groups)
 
 
-@builtin("conv2d_backward_filter", contract=convolution_contract, cuda_options=CUDNN_SWITCHES)
+@convolution("conv2d_backward_filter")
 def conv2d_backward_filter(
     grad_out: torch.Tensor,
     x: torch.Tensor,
