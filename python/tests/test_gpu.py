@@ -40,14 +40,14 @@ def test_every_eager_target_passes_an_ordinary_case(ulp):
 def test_a_convolution_is_judged_as_the_algorithm_that_ran(ulp):
     def check(target, dtype, dims, *flags):
         ran = ulp("check", target, "--dtype", dtype, "--dims", dims, "--values", "exact", *flags, "--json")
-        assert ran.status == 0, ran.out + ran.err
+        assert ran.json()["findings"] == [], ran.out + ran.err
         return ran.json()
 
     # On Hopper, cuDNN 9.19 takes Winograd's method for this, which is not exact for whole numbers.
     check("torch.conv2d_backward_data", "bf16", "n=16,c=7,h=2,w=20,k=8,r=3,s=3", "--attr", "pad_h=3")
     # With TF32, Winograd's budget would decide nothing.
     direct = check("torch.conv2d", "f32", "n=2,c=3,h=8,w=8,k=4,r=3,s=3")
-    assert direct["undecided"] == 0, direct
+    assert (direct["cases"], direct["undecided"]) == (1, 0), direct
 
 
 def test_compiled_targets_run_triton_s_kernels_and_pass(ulp):
