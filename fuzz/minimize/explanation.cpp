@@ -15,6 +15,7 @@ namespace ulpfuzz {
 namespace {
 
 constexpr std::size_t kMostListed = 6;
+constexpr Index kMostStepsDown = 16;
 constexpr Index kMostSizesScanned = 512;
 
 std::string listed(const std::vector<std::string>& items, std::string_view separator = ", ") {
@@ -135,11 +136,13 @@ class Explainer {
     return {sizes.begin(), sizes.end()};
   }
 
-  // A target that refuses the next size down may want a multiple of something.
+  // A target that refuses the next size down may want a multiple of something, or a power of two.
   void probe_smaller_size(std::size_t dim, SizeAnswers& answers) {
     const Index extent = item_.dims[dim].value;
-    for (Index tile = 2; tile < extent && answers.lower_bound(extent) == answers.begin(); tile *= 2)
-      probe_sizes(dim, {(extent - 1) / tile * tile}, answers);
+    const auto has_none = [&] { return answers.lower_bound(extent) == answers.begin(); };
+    for (Index step = 2; step < extent && has_none(); step = step < kMostStepsDown ? step + 1 : 2 * step)
+      probe_sizes(dim, {extent - step}, answers);
+    for (Index size = extent / 2; size > 0 && has_none(); size /= 2) probe_sizes(dim, {size}, answers);
   }
 
   // Shrinking may have been cut short, and failing neighbours do not show that the size does not matter.

@@ -73,8 +73,8 @@ TEST_F(Elusive, SparseSizesShrinkToTheSmallest) {
 }
 
 TEST_F(Elusive, ASizeMattersThoughTheNextOneDownIsRefused) {
-  EXPECT_EQ(relu_minimized("vectors", 4096).at("explanation"),
-            "fails from some cols between 89 and 96; rows and values do not matter");
+  EXPECT_EQ(relu_minimized("vectors", 768).at("explanation"),
+            "fails from some cols between 85 and 96; rows and values do not matter");
 }
 
 TEST_F(Elusive, SizesThatDependOnEachOtherShrinkTogether) {

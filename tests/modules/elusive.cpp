@@ -115,7 +115,7 @@ const Registration kTargets[] = {
     wrong_where("windows", [](Index cols) { return cols > 1000 && cols % 1000 > 600 && cols % 1000 < 640; }),
 
     relu_with(
-        "vectors", [](Index cols, float& last) { last = cols >= 96 ? -1 : last; }, 8),
+        "vectors", [](Index cols, float& last) { last = cols >= 96 ? -1 : last; }, 12),
     relu_with("five_bugs", five_bugs),
     relu_with("interrupts", interrupts),
     relu_with("rare_and_slow", rare_and_slow),
