@@ -9,10 +9,10 @@
 
 #include "core/fill.hpp"
 #include "fuzz/check/file_operands.hpp"
+#include "fuzz/check/untraced.hpp"
 #include "fuzz/check/watch.hpp"
 #include "kernels/runtime/status.hpp"
 #include "kernels/runtime/target_call.hpp"
-#include "reference/nearest_contract.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -69,9 +69,7 @@ Judgement judge_files(const Subject& subject, const Case& item, const GivenOutpu
     array.require_unchanged();
     array.read(Axes::zeros(outputs[index].shape().rank()), outputs[index]);
   }
-  Judgement judgement = judge(op, item, contract, inputs, outputs, Effort::thorough);
-  name_nearest_contract(op, item, contract, inputs, outputs, judgement.violations);
-  return judgement;
+  return judge_untraced(subject.target(), op, item, contract, inputs, outputs, Effort::thorough);
 }
 
 }  // namespace

@@ -14,11 +14,11 @@
 #include "fuzz/check/checker.hpp"
 #include "fuzz/check/finding_text.hpp"
 #include "fuzz/check/subject.hpp"
+#include "fuzz/check/untraced.hpp"
 #include "kernels/runtime/lane.hpp"
 #include "kernels/runtime/target_call.hpp"
 #include "python/capi/layout_of_strides.hpp"
 #include "python/capi/questions.hpp"
-#include "reference/nearest_contract.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -154,12 +154,13 @@ Json judge_watched_call(const Json& request) {
   if (request.contains("inputs") && op.work(item) <= request.at("most_work").get<double>()) {
     Tensors inputs = tensors_from(request.at("inputs"), op, item);
     fill_in_the_other_side(op, item, inputs, outputs);
-    Judgement judgement = judge(op, item, contract, inputs, outputs, Effort::search);
+    const auto judged_with = [&](Effort effort) {
+      return judge_untraced(subject.target(), op, item, contract, inputs, outputs, effort);
+    };
+    Judgement judgement = judged_with(Effort::search);
     const auto is_spike = [](const Violation& each) { return each.kind == Kind::spike; };
     // Only a thorough judge gives the worst element's true value in full.
-    if (!std::ranges::all_of(judgement.violations, is_spike))
-      judgement = judge(op, item, contract, inputs, outputs, Effort::thorough);
-    name_nearest_contract(op, item, contract, inputs, outputs, judgement.violations);
+    if (!std::ranges::all_of(judgement.violations, is_spike)) judgement = judged_with(Effort::thorough);
     violations = judgement.violations;
     answer["decided"] = judgement.accuracy.elements - judgement.accuracy.undecided;
   }

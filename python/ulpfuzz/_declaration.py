@@ -49,7 +49,7 @@ class Declaration:
     backward: bool
     backward_contract: ContractLike
     wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None  # through which it is called
-    algorithm_signs: Sequence[tuple[str, str]] = ()  # text in a kernel's name, and the algorithm that it shows
+    algorithm_signs: Sequence[tuple[str, str]] = ()  # text in a kernel's name, and its algorithm
 
 
 declarations: list[Declaration] = []

@@ -1,0 +1,14 @@
+// Judges outputs that were computed elsewhere, by kernels whose names are not known.
+#pragma once
+
+#include "kernels/runtime/target.hpp"
+#include "reference/judge.hpp"
+
+namespace ulpfuzz {
+
+// Where only its kernels tell a target's algorithm, `declared` has the widest that it may use, and would pass
+// nearly anything. So what fails only as a direct sum is given as a hazard.
+Judgement judge_untraced(const Target& target, const Op& op, const Case& item, const Contract& declared,
+                         const Tensors& inputs, const Tensors& outputs, Effort effort);
+
+}  // namespace ulpfuzz
