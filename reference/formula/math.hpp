@@ -83,6 +83,12 @@ class BoundedMath {
     return x;
   }
 
+  // Another form of it has an intermediate of up to this size, which may overflow where this form does not.
+  Number by_way_of(Number x, Size magnitude) const {
+    if (std::isfinite(x.value) && magnitude > precision_.largest) x.circumstances |= precision_.on_overflow;
+    return x;
+  }
+
   // Its factors may be multiplied in any order. `span` is their product, with those below 1 left out.
   Number in_any_order(Number x, Size span) const {
     if (!(2 * span < precision_.largest)) x.circumstances |= precision_.on_overflow;
@@ -178,6 +184,7 @@ class PreciseMath {
   unsigned circumstances(const Precise& /*x*/) const { return 0; }
   double rough(const Precise& x) const { return static_cast<double>(x.rounded()); }
   Precise rounded_at(const Precise& x, Size /*magnitude*/) const { return x; }
+  Precise by_way_of(const Precise& x, Size /*magnitude*/) const { return x; }
   Precise in_any_order(const Precise& x, Size /*span*/) const { return x; }
   Precise stored(const Precise& x, DType /*dtype*/, Size /*divisor*/ = 1) const { return x; }
   Precise factor(const Precise& x) const { return x; }

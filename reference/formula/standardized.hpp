@@ -31,7 +31,9 @@ struct Standardized {
   Number scaled(double x, double weight, double bias, DType dtype) const {
     const Number product = math->in_any_order(math->stored(value(x), dtype) * math->input(weight),
                                               span_of<Size>(operands(x), math->size(invstd), weight));
-    return math->rounded_at(product + math->input(bias), std::fabs(bias));
+    // The folded form's shift, bias - mean * scale, can be larger than any result.
+    return math->by_way_of(math->rounded_at(product + math->input(bias), std::fabs(bias)),
+                           std::fabs(bias) + operands(x) * math->size(invstd) * std::fabs(weight));
   }
 
   const Math* math = nullptr;

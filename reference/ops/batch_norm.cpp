@@ -74,7 +74,9 @@ class BatchNorm {
   // Also as old + momentum * (fresh - old). At momentum 1 the old value need not be read.
   Number blend(double old, const Number& fresh) const {
     const Number momentum = math_.scalar(momentum_);
-    const Number blended = (math_.exactly(1) - momentum) * math_.input(old) + momentum * fresh;
+    const Number blended =
+        math_.by_way_of((math_.exactly(1) - momentum) * math_.input(old) + momentum * fresh,
+                        std::fabs(old) + math_.size(fresh));
     return math_.with(math_.rounded_at(blended, 3 * std::fabs(old)),
                       momentum_ == 1 && !std::isfinite(old) ? kUnspecified : 0U);
   }

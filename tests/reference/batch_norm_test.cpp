@@ -114,6 +114,39 @@ TEST(BatchNorm, AnOverflowingVarianceIsAHazard) {
               testing::AllOf(testing::Not(IsEmpty()), testing::Each(testing::HasSubstr("/hazard/"))));
 }
 
+Case two_samples(const std::string& operands) {
+  return parse_case(R"({"target": "cpu.batch_norm", "dims": {"n": 2, "c": 1, "h": 1, "w": 1},
+      "attributes": {"training": 1}, "operands": {)" +
+                    operands + "}}");
+}
+
+TEST(BatchNorm, TheFoldedShiftMayOverflowThoughTheResultFits) {
+  const auto with_bias = [](const std::string& bias) {
+    return two_samples(R"("x": {"values": [1, 2]}, "running_mean": null, "running_var": null,
+        "weight": {"values": 3.5e36}, "bias": {"values": )" +
+                       bias + "}");
+  };
+  EXPECT_THAT(normalise(with_bias("-3.3e38"), welford), IsEmpty());
+
+  const HostRun run(with_bias("-3.2e38"));
+  run.output("out").set({0, 0, 0, 0}, -HUGE_VAL);
+  EXPECT_THAT(labels(run.judged().violations), Contains("nonfinite/defect/spurious"));
+}
+
+TEST(BatchNorm, ARunningMeanMayOverflowOnItsWayToTheFreshOne) {
+  const auto verdicts_on_inf = [](const std::string& old) {
+    const HostRun run(two_samples(R"("x": {"values": 2e37}, "running_mean": {"values": )" + old + "}"));
+    run.output("running_mean").set({0}, HUGE_VAL);
+    std::vector<Violation> violations = run.judged().violations;
+    std::erase_if(violations, [](const Violation& each) {
+      return each.operand != "running_mean" || each.kind != Kind::nonfinite;
+    });
+    return labels(violations);
+  };
+  EXPECT_THAT(verdicts_on_inf("-3.3e38"), IsEmpty());
+  EXPECT_THAT(verdicts_on_inf("-3.1e38"), Contains("nonfinite/defect/spurious"));
+}
+
 TEST(BatchNorm, RefusesWhatPyTorchRefuses) {
   EXPECT_THROW(one_channel(1), InputError);
   EXPECT_THROW(
