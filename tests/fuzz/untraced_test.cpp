@@ -3,7 +3,6 @@
 
 #include <gmock/gmock.h>
 
-#include "fuzz/check/execution.hpp"
 #include "tests/support/cases.hpp"
 
 namespace ulpfuzz::test {
@@ -11,17 +10,13 @@ namespace {
 
 // For a 3 x 3 convolution in f32 that declares Winograd's budget, with its first output off by `error`.
 std::vector<std::string> untraced_verdicts(const Target& target, float error) {
-  const Case item = parse_case(R"({"target": "cpu.conv2d", "values": "ones"})");
-  const Subject& subject = subject_named(item.target);
-  Lane lane;
-  Arena arena(lane.queue(DeviceKind::cpu));
-  Execution execution(subject, item, lane, arena);
-  execution.make_inputs();
-  execution.run(kNanPoison, kFirstRun);
-  const Tensors outputs = arena.outputs(kFirstRun);
-  *reinterpret_cast<float*>(outputs[item.operand_number("out")].data) += error;
-  return labels(judge_untraced(target, subject.op(), item, {.algorithm = Algorithm::winograd_6x6},
-                               arena.inputs(), outputs, Effort::thorough)
+  const HostRun run(parse_case(R"({"target": "cpu.conv2d", "values": "ones"})"));
+  const TensorView& out = run.output("out");
+  const auto terms = static_cast<double>(run.item.dim("c") * run.item.dim("r") * run.item.dim("s"));
+  for (Index i = 0; i < out.size(); ++i)
+    out.set(coordinates_at(out.shape(), i), i == 0 ? terms + error : terms);
+  return labels(judge_untraced(target, run.op, run.item, {.algorithm = Algorithm::winograd_6x6}, run.inputs,
+                               run.outputs, Effort::thorough)
                     .violations);
 }
 
