@@ -56,7 +56,8 @@ def time_in_pytorch(row: dict[str, Any]) -> tuple[float, float, set[str]]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         call()
         torch.cuda.synchronize()
-    on_gpu = (event.name for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA)
+    cuda = torch._C._autograd.DeviceType.CUDA
+    on_gpu = (event.name for event in profile.events() if event.device_type == cuda)
     return seconds, sustained, {name for name in on_gpu if not name.startswith(("Memset", "Memcpy"))}
 
 

@@ -4,7 +4,7 @@
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 
 # shellcheck disable=SC2034  # for the scripts that source this
-test_packages=(libgtest-dev libgmock-dev python3)
+test_packages=(libgtest-dev libgmock-dev python3 python3-dev)
 # shellcheck disable=SC2034
 build_packages=(g++ cmake ninja-build libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev libopenblas-dev
   libclang-rt-dev libbenchmark-dev libhdf5-dev)
@@ -23,6 +23,8 @@ fail() {
 is_present() {
   case $1 in
     g++ | cmake | shellcheck | python3) command -v "$1" >/dev/null && return ;;
+    # Inductor's kernels include Python.h.
+    python3-dev) [[ -e $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null)/Python.h ]] && return ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null && return ;;
     ninja-build) command -v ninja >/dev/null && return ;;
     libboost-dev) [[ -e /usr/include/boost/multiprecision/cpp_bin_float.hpp ]] && return ;;
@@ -56,16 +58,24 @@ install_missing() {
     --no-install-recommends "${missing[@]}" >&2 </dev/null || fail "the packages could not be installed; try: $by_hand"
 }
 
-# python_environment FOLDER PACKAGE... makes a virtual environment, unless it is there with those packages.
-python_environment() {
-  local folder=$1
-  shift
-  [[ $(cat "$folder/packages" 2>/dev/null) == "$*" ]] && return
-  install_missing python3-venv
-  say "installing $* in $folder"
-  { python3 -m venv "$folder" && "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"; } >&2 ||
-    fail "pip could not install $*"
-  echo "$*" >"$folder/packages"
+# The tests and the linters share one virtual environment, since PyTorch, which brings Triton, takes gigabytes.
+# Other versions of ruff and mypy format and warn a little differently.
+python_environment=$root/build/python-env
+python_packages=(numpy ml_dtypes pytest torch==2.11.0 'jax<0.11' ruff==0.17.8 mypy==2.5.0)
+
+install_python_packages() {
+  mkdir -p "$python_environment"
+  (
+    flock 9 # the tests and the linters may start at once
+    [[ $(cat "$python_environment/packages" 2>/dev/null) == "${python_packages[*]}" ]] && exit
+    install_missing python3-venv
+    say "installing ${python_packages[*]} in $python_environment; the first time takes a few minutes"
+    {
+      python3 -m venv "$python_environment" &&
+        "$python_environment/bin/pip" install --quiet --disable-pip-version-check "${python_packages[@]}"
+    } >&2 || fail "pip could not install ${python_packages[*]}"
+    echo "${python_packages[*]}" >"$python_environment/packages"
+  ) 9>"$python_environment.lock"
 }
 
 # build FOLDER TARGET [CMAKE_FLAG...]

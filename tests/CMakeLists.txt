@@ -74,12 +74,13 @@ add_subdirectory(parsers)
 
 # Python cannot load a sanitized library. scripts/test makes the environment.
 if(NOT ULPFUZZ_SANITIZE)
-  set(ULPFUZZ_TEST_PYTHON ${PROJECT_BINARY_DIR}/python-env/bin/python CACHE FILEPATH "A Python with NumPy and pytest")
+  set(ULPFUZZ_TEST_PYTHON ${PROJECT_BINARY_DIR}/python-env/bin/python CACHE FILEPATH
+      "A Python with the packages that scripts/setup.sh lists")
   file(GLOB python_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/tests/test_*.py)
   foreach(file IN LISTS python_tests)
     cmake_path(GET file STEM name)
     add_test(NAME Python.${name} COMMAND ${ULPFUZZ_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider ${file})
-    # pytest exits with 5 if the whole file skips, as it does without its framework.
+    # pytest exits with 5 if the whole file skips, as those for a GPU do without one.
     set_tests_properties(Python.${name} PROPERTIES LABELS cpu TIMEOUT 900 SKIP_RETURN_CODE 5
                          ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/${ULPFUZZ_PRIVATE_DIR}/python)
   endforeach()

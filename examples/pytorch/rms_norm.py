@@ -60,9 +60,11 @@ class KeepsInput(torch.autograd.Function):
 
 @ulpfuzz.target("rms_norm", arrays="torch", device=DEVICE, backward=True)
 def buggy(x: torch.Tensor, weight: torch.Tensor, eps: float) -> torch.Tensor:
-    return KeepsOutput.apply(x, weight, eps)
+    out: torch.Tensor = KeepsOutput.apply(x, weight, eps)  # type: ignore[no-untyped-call]
+    return out
 
 
 @ulpfuzz.target("rms_norm", arrays="torch", device=DEVICE, backward=True)
 def fixed(x: torch.Tensor, weight: torch.Tensor, eps: float) -> torch.Tensor:
-    return KeepsInput.apply(x, weight, eps)
+    out: torch.Tensor = KeepsInput.apply(x, weight, eps)  # type: ignore[no-untyped-call]
+    return out

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
 if not torch.cuda.is_available():
     pytest.skip("no GPU", allow_module_level=True)
 
@@ -51,7 +51,6 @@ def test_a_convolution_is_judged_as_the_algorithm_that_ran(ulp):
 
 
 def test_compiled_targets_run_triton_s_kernels_and_pass(ulp):
-    pytest.importorskip("triton")
     for op in ("div", "softmax_backward"):
         ulp.write(f"cases/{op}.json", json.dumps({"target": f"torch.compiled.{op}"}), imports="")
     cache = ulp.path / "cache"
@@ -64,12 +63,10 @@ def test_compiled_targets_run_triton_s_kernels_and_pass(ulp):
     "name", ["softmax.py", "layer_norm.py", "matmul.py", "attention.py", "tail_bug.py::fixed"]
 )
 def test_a_right_triton_kernel_gives_no_defect(ulp, name):
-    pytest.importorskip("triton")
     ran = ulp("fuzz", TRITON / name, "--runs", 1500, *SEARCH)
     assert ran.status == 0, ran.out + ran.err
 
 
 def test_the_triton_tail_bug_is_found(ulp):
-    pytest.importorskip("triton")
     ran = ulp("fuzz", TRITON / "tail_bug.py::buggy", "--runs", 1500, "--stop-at-defect", *SEARCH)
     assert "wrong" in ran.kinds(), ran.out + ran.err

@@ -1,9 +1,5 @@
 """JAX functions, on the GPU if there is one."""
 
-import pytest
-
-jax = pytest.importorskip("jax")
-
 KERNELS = """
     FEW = {"rows": [1, 5], "cols": [3, 40]}
 

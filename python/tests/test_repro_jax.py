@@ -3,8 +3,6 @@
 import pytest
 from repros import repro_of
 
-pytest.importorskip("jax")
-
 SOFTMAX = """
     @jax.jit
     def shifted(x, top):

@@ -9,14 +9,11 @@ from ulpfuzz._function_target import targets_of
 from ulpfuzz._loading import declarations_in
 from ulpfuzz._repro import write_repro
 
-pytest.importorskip("torch")
-
 IMPORTS = "import numpy as np\nimport torch\nimport ulpfuzz\n"
 SMALL = ("--dims", "rows=5,cols=7")
 
 
 def test_a_triton_kernel_comes_along_without_numpy(ulp):
-    pytest.importorskip("triton")
     text = """
         import triton
         import triton.language as tl

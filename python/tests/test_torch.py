@@ -7,8 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-
-torch = pytest.importorskip("torch")
+import torch
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -188,7 +187,6 @@ TRITON_EXAMPLES = """
 
 
 def test_the_triton_examples_in_the_interpreter(ulp):
-    pytest.importorskip("triton")
     imports = f"import sys\nsys.path.insert(0, {str(EXAMPLES / 'triton')!r})\n"
     source = ulp.write("k.py", TRITON_EXAMPLES, imports=imports)
     rows = {"rows": 3, "cols": 1030}

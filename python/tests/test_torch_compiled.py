@@ -3,9 +3,8 @@
 import json
 
 import pytest
+import torch
 from repros import repro_of
-
-torch = pytest.importorskip("torch")
 
 # The second spares each process Inductor's trial builds, which take half a minute.
 QUICK = {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_VEC_ISA_OK": "1", "CUDA_VISIBLE_DEVICES": ""}

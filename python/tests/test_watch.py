@@ -1,21 +1,19 @@
+import gc
+import json
+import math
+import subprocess
+import sys
+import threading
+import weakref
+
 import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
+from watched_models import failed_checks, mean_square, report_d_network, train, transformer_layer
 
-torch = pytest.importorskip("torch")
-
-import gc  # noqa: E402
-import json  # noqa: E402
-import math  # noqa: E402
-import subprocess  # noqa: E402
-import sys  # noqa: E402
-import threading  # noqa: E402
-import weakref  # noqa: E402
-
-from torch import nn  # noqa: E402
-from torch.nn import functional  # noqa: E402
-from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
-from watched_models import failed_checks, mean_square, report_d_network, train, transformer_layer  # noqa: E402
-
-import ulpfuzz  # noqa: E402
+import ulpfuzz
 
 aten = torch.ops.aten
 

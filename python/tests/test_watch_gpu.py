@@ -1,14 +1,12 @@
 import itertools
 
 import pytest
+import torch
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from watched_models import failed_checks, mean_square, report_d_network, train, transformer_layer
 
-torch = pytest.importorskip("torch")
-
-from torch.nn import functional  # noqa: E402
-from torch.nn.attention import SDPBackend, sdpa_kernel  # noqa: E402
-from watched_models import failed_checks, mean_square, report_d_network, train, transformer_layer  # noqa: E402
-
-import ulpfuzz  # noqa: E402
+import ulpfuzz
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
 

@@ -26,9 +26,7 @@ TEST_F(Gpu, ACampaignOutlivesFaultsAndEndlessKernelsAndBlamesOnlyThem) {
 }
 
 TEST_F(Gpu, HundredsOfHitsOfTheDroppedTailMakeOneFinding) {
-  const std::filesystem::path known = corpus_folder() / "libraries/cublaslt-dropped-tail.json";
-  if (scratch.ulpfuzz("replay " + known.string()).status == 0)
-    GTEST_SKIP() << "this cuBLASLt has no such fault";
+  if (!cublaslt_drops_the_tail()) GTEST_SKIP() << "the fault is known only in cuBLASLt 13.1.0 on Hopper";
   constexpr int kCases = 900;
   Random random(1);
   for (int number = 0; number < kCases; ++number) {

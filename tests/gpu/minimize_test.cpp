@@ -13,12 +13,11 @@ namespace {
 // As a search found it on an H100.
 TEST_F(Gpu, CublasLtsDroppedTailShrinksToAShortRepro) {
   if (!has_nvcc()) GTEST_SKIP() << "no nvcc";
+  if (!cublaslt_drops_the_tail()) GTEST_SKIP() << "the fault is known only in cuBLASLt 13.1.0 on Hopper";
   scratch.write("finding.json",
                 R"({"kind": "wrong", "severity": "defect", "symptom": "outside-budget", "case": {
       "target": "cublaslt.matmul", "dtype": "f16,f16,f32", "dims": {"m": 8, "n": 8, "k": 44816}, "values": "exact"}})");
   const Ran ran = scratch.ulpfuzz("minimize finding.json --json");
-  if (ran.err.find("no longer reproduces") != std::string::npos)
-    GTEST_SKIP() << "not with this GPU and cuBLAS";
   ASSERT_EQ(ran.status, 1) << ran.err;
   const Json result = ran.json();
   const Json& dims = result.at("dims");

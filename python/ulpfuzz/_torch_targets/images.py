@@ -4,6 +4,7 @@ import functools
 from dataclasses import replace
 
 import torch
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 from .._call import Call
 from .._contract import Contract
@@ -91,7 +92,8 @@ def conv2d_backward_data(
 ) -> torch.Tensor:
     """torch.nn.grad.conv2d_input"""
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=tf32, deterministic=deterministic):
-        return torch.nn.grad.conv2d_input((n, c, h, w), weight, grad_out, stride, padding, dilation, groups)
+        grad_x: torch.Tensor = conv2d_input((n, c, h, w), weight, grad_out, stride, padding, dilation, groups)
+    return grad_x
 
 
 @convolution("conv2d_backward_filter")
@@ -109,7 +111,8 @@ def conv2d_backward_filter(
     """torch.nn.grad.conv2d_weight"""
     shape = (grad_out.shape[1], x.shape[1] // groups, *kernel_size)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=tf32, deterministic=deterministic):
-        return torch.nn.grad.conv2d_weight(x, shape, grad_out, stride, padding, dilation, groups)
+        grad_weight: torch.Tensor = conv2d_weight(x, shape, grad_out, stride, padding, dilation, groups)
+    return grad_weight
 
 
 @builtin("max_pool2d", backward=True)

@@ -39,9 +39,10 @@ def through_inductor(function: Callable[..., Any]) -> Callable[..., Any]:
         kind = tuple(map(kind_of, [*arguments, *named.values()]))
         if kind not in by_kind:
             by_kind[kind] = compile_afresh(function)
+        shapes: Any = torch.fx.experimental._config  # PyTorch adds its `patch` at run time
         with (
             torch._dynamo.config.patch(suppress_errors=False, specialize_float=True, specialize_int=True),
-            torch.fx.experimental._config.patch(use_duck_shape=False),
+            shapes.patch(use_duck_shape=False),
             torch._inductor.config.patch(compile_threads=1),
         ):
             try:

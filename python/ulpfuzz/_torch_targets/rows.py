@@ -43,7 +43,8 @@ def maximum(x: torch.Tensor, dim: int, indices: bool) -> torch.Tensor:
 @builtin("norm", empty=True, compiled=PRECISE)
 def norm(x: torch.Tensor, p: int, dim: int) -> torch.Tensor:
     """torch.linalg.vector_norm"""
-    return torch.linalg.vector_norm(x, p, dim)
+    out: torch.Tensor = torch.linalg.vector_norm(x, p, dim)
+    return out
 
 
 @builtin("var", compiled=DIVIDES)

@@ -14,17 +14,17 @@ from .inspector import Inspector
 from .report import Limits, Report
 
 
-class WatchMode(TorchDispatchMode):  # type: ignore[misc]
+class WatchMode(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, report: Report, out: Path, limits: Limits) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._report = report
         self._inspector = Inspector(report, out, limits)
         self._lock = threading.RLock()  # autograd has a thread for each GPU
 
     def __exit__(self, *exception: object) -> None:
-        super().__exit__(*exception)
+        super().__exit__(*exception)  # type: ignore[no-untyped-call]
         self._inspector.end_step()
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -50,11 +50,11 @@ def _origin_on_stack() -> _Origin:
 class Places:
     def __init__(self) -> None:
         self._origins: dict[int, _Origin] = {}  # by the sequence number of an autograd node
-        self._last_node = torch.autograd._get_sequence_nr() - 1
+        self._last_node = torch._C._autograd._get_sequence_nr() - 1
 
     def note_call(self) -> None:
         """Autograd makes a call's node just before the call, so a new node is this call's."""
-        node = torch.autograd._get_sequence_nr() - 1
+        node = torch._C._autograd._get_sequence_nr() - 1
         if node == self._last_node or torch._C._current_autograd_node() is not None:
             return
         self._last_node = node

@@ -20,7 +20,7 @@ def _f32_precision(switches: Any, older_switches: Any) -> str:
     return "ieee" if precision == "none" else str(precision)
 
 
-def _matmul_switches(dtype: Any) -> dict[str, object]:
+def _matmul_switches(dtype: torch.dtype) -> dict[str, object]:
     cublas = torch.backends.cuda.matmul
     if dtype == torch.float16 and getattr(cublas, "allow_fp16_accumulation", False):
         raise Untranslatable("no contract for allow_fp16_accumulation")

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-Tensor = Any
+Tensor = torch.Tensor
 
 FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 _BITS_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}

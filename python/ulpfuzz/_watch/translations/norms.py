@@ -39,7 +39,8 @@ def _batch_norm(call: AtenCall, _: ForwardCalls) -> list[Part]:
     inputs = {name: call.get(name) for name in ("running_mean", "running_var", "weight", "bias")}
     outputs = {"out": _images(out)}
     if is_training:
-        outputs.update({name: call.arguments.get(name) for name in ("running_mean", "running_var")})
+        statistics = [name for name in ("running_mean", "running_var") if name in call.arguments]
+        outputs.update({name: call.arguments[name] for name in statistics})
         outputs.update(save_mean=mean, save_invstd=invstd)
     attributes = {
         "training": is_training,

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from ..aten_call import AtenCall
 from ..forward_calls import ForwardCalls
 from ..tensors import FLOATS, Tensor
@@ -22,7 +24,7 @@ class Part:
     dims: dict[str, int] = field(default_factory=dict)  # those that no shape shows
     variant: str = ""  # of the target
     options: dict[str, object] = field(default_factory=dict)  # those of the target's that the call shows
-    saved: Tensor = None  # a result that the backward call is given
+    saved: Tensor | None = None  # a result that the backward call is given
     facts: dict[str, Any] = field(default_factory=dict)  # and what that call is not given
 
     def __post_init__(self) -> None:
@@ -30,11 +32,11 @@ class Part:
         self.outputs = {name: each for name, each in self.outputs.items() if each is not None}
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> torch.dtype:
         return next(iter(self.inputs.values())).dtype
 
     @property
-    def device(self) -> Any:
+    def device(self) -> torch.device:
         return next(iter(self.outputs.values())).device
 
 

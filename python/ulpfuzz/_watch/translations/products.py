@@ -16,9 +16,9 @@ def _batched(tensor: Tensor) -> Tensor:
 def _matmul(call: AtenCall, _: ForwardCalls) -> list[Part]:
     left, right = map(_batched, call.tensors[-2:])
     result, beta = call.returned, call.get("beta", 0)
-    addend = _batched(call["self"].expand(result.shape)) if beta != 0 else None
+    addend = {"c": _batched(call["self"].expand(result.shape))} if beta != 0 else {}
     attributes = {"alpha": call.get("alpha", 1), "beta": beta}
-    return [Part("matmul", {"a": left, "b": right, "c": addend}, {"c": _batched(result)}, attributes)]
+    return [Part("matmul", {"a": left, "b": right, **addend}, {"c": _batched(result)}, attributes)]
 
 
 @translates("dot")
