@@ -10,8 +10,8 @@
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/cluster/merge.hpp"
-#include "fuzz/known/known_file.hpp"
 #include "fuzz/known/new_entry.hpp"
+#include "fuzz/known/review.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -55,6 +55,20 @@ std::vector<Sighting> neighbours_of(const std::vector<std::string>& paths) {
   for (const fs::path& campaign : campaigns)
     std::ranges::move(sightings_at(campaign), std::back_inserter(sightings));
   return sightings;
+}
+
+// An entry is for one target, and the hits of a pipeline's finding may be the faults of several stages.
+std::vector<Sighting> split_by_stage(const Sighting& sighting) {
+  std::vector<Sighting> stages{sighting};
+  stages.front().hits.clear();
+  for (const Sighting& hit : sighting.hits) {
+    const auto same = std::ranges::find_if(stages, [&](const Sighting& each) {
+      return each.culprits.back().target == hit.culprits.back().target &&
+             each.culprits.back().symptom == hit.culprits.back().symptom;
+    });
+    (same != stages.end() ? same->hits : stages).push_back(hit);
+  }
+  return stages;
 }
 
 // So that commands that run at once lose no entry. The file itself is replaced, and cannot carry the lock.
@@ -102,20 +116,22 @@ int run_accept(const CommonFlags& common, const AcceptFlags& flags) {
   };
   for (const Sighting& sighting : sightings) {
     named.insert(sighting.path.filename());
-    if (const KnownFinding* entry = find_known(known, sighting)) {
+    if (const KnownFinding* entry = review_finding(known, sighting).entry) {
       report("covered", "Already covered by", *entry, sighting);
       continue;
     }
-    const std::string text = entry_text(sighting, reason);
-    known.push_back(within(sighting.path.string(), [&] {
-                      return parse_known_findings(with_entries_added("", text), true);
-                    }).front());
-    known.back().number = std::ssize(known);
-    entries += text;
-    report("added", "Added", known.back(), sighting);
+    for (const Sighting& bug : split_by_stage(sighting)) {
+      const std::string text = entry_text(bug, reason);
+      known.push_back(within(bug.path.string(), [&] {
+                        return parse_known_findings(with_entries_added("", text), true);
+                      }).front());
+      known.back().number = std::ssize(known);
+      entries += text;
+      report("added", "Added", known.back(), bug);
+    }
   }
   for (const Sighting& sighting : neighbours_of(flags.paths)) {
-    const KnownFinding* entry = find_known(known, sighting);
+    const KnownFinding* entry = review_finding(known, sighting).entry;
     if (entry != nullptr && entry->number > old_entries && !named.contains(sighting.path.filename()))
       report("also_covered", "Not named, but ALSO covered unless you narrow", *entry, sighting);
   }

@@ -192,11 +192,7 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
          .seconds = settings.seconds < kNoTimeLimit ? std::optional(settings.seconds) : std::nullopt,
          .lanes = flags.lanes ? std::optional(settings.lanes) : std::nullopt});
   }
-  if (known) {
-    settings.is_known = [&](const Finding& finding) {
-      return find_known(known->entries, sighting_of(finding)) != nullptr;
-    };
-  }
+  if (known) settings.known = known->json;
 
   Selection selection = select_targets(flags.targets);
   keep_to_focus(parse_focus(flags.dims, flags.dtypes), selection);

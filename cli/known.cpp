@@ -34,7 +34,23 @@ Flag known_flag(Typed& place) {
 
 std::optional<KnownFile> read_known_flag(const Typed& file) {
   if (!file) return std::nullopt;
-  return KnownFile{*file, within("--known", [&] { return read_known_findings(*file); })};
+  return within("--known: " + *file, [&] {
+    const std::string text = read_file(*file, kLargestJsonFile);
+    return KnownFile{*file, parse_known_findings(text), compact_text(parse_json(text))};
+  });
+}
+
+void add_uncovered_hits(const KnownFile& known, std::vector<Record>& records) {
+  const auto is_covered = [&](const Sighting& each) { return find_known(known.entries, each) != nullptr; };
+  std::vector<Record> all;
+  for (const Record& record : records) {
+    all.push_back(record);
+    if (!record.violation || !campaign_of(record.path)) continue;
+    const Sighting stored = read_sighting(record.path);
+    const auto hit = std::ranges::find_if_not(stored.hits, is_covered);
+    if (hit != stored.hits.end() && is_covered(stored)) all.push_back(read_record(hit->path));
+  }
+  records = std::move(all);
 }
 
 std::string describe_reviewed(const ReviewedFinding& finding) {

@@ -136,10 +136,11 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
   const std::optional<KnownFile> known = read_known_flag(known_file);
   const double deadline = deadline_of(common);
   IsolatedChecker checker(deadline);
-  const Inputs inputs = read_inputs(paths);
+  Inputs inputs = read_inputs(paths);
   const Index skipped = std::ssize(inputs.skipped);
   if (common.repro && inputs.records.size() > 1)
     throw InputError("--repro takes one case, not " + with_commas(std::ssize(inputs.records)));
+  if (known && !common.repro) add_uncovered_hits(*known, inputs.records);
   if (junit) refuse_bad_junit_path(*junit, inputs);
 
   Tally tally;

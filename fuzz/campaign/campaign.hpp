@@ -35,7 +35,7 @@ struct CampaignSettings {
   std::vector<std::string> focus_dims;  // this and the next as `parse_focus` takes them
   std::vector<std::string> focus_dtypes;
   bool stop_at_defect = false;
-  std::function<bool(const Finding&)> is_known = [](const Finding&) { return false; };  // it stops nothing
+  std::string known;  // the file of known findings as JSON, or empty; what it covers stops nothing
 
   // Every judge marks every case. Only ulpfuzz's alarms on sound targets are then confirmed.
   bool keeps_score = false;

@@ -1,6 +1,7 @@
 #include "fuzz/campaign/casebook.hpp"
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "fuzz/campaign/housekeeping.hpp"
 #include "fuzz/check/subject.hpp"
@@ -31,6 +32,13 @@ std::vector<fs::path> hit_files(const fs::path& folder) {
   return latest_first(files);
 }
 
+std::string stored_group_name(const KnownFindings& known, const FindingSummary& finding, const Summary& run) {
+  if (known.empty()) return finding.group();
+  const auto target = run.targets.find(finding.target);
+  const Json environment = target != run.targets.end() ? *target->second.environment : Json();
+  return hit_group(known, sighting_from_json(*finding.evidence, environment));
+}
+
 }  // namespace
 
 void Casebook::Hits::add(Index more, const Traits& traits) {
@@ -38,22 +46,26 @@ void Casebook::Hits::add(Index more, const Traits& traits) {
   count += more;
 }
 
-Casebook::Casebook(fs::path folder, const Summary& so_far) : folder_(std::move(folder)) {
+Casebook::Casebook(fs::path folder, const Summary& so_far, KnownFindings known)
+    : folder_(std::move(folder)), known_(std::move(known)) {
   std::vector<FindingSummary> findings = unfolded_findings(so_far.findings);
   std::ranges::stable_sort(findings, {}, &FindingSummary::found_after);
   for (const FindingSummary& finding : findings) {
     if (finding.file.empty()) continue;  // it could not be saved, and must be found again
-    Group& group = groups_[finding.group()];
+    const std::string name = stored_group_name(known_, finding, so_far);
+    Group& group = groups_[name];
     group.hits.resize(group.bugs.size() + 1);
     group.hits.back() = {finding.hits, finding.common};
     if (finding.minimized && finding.minimized->smallest)
-      add_needs(finding.group(), group.bugs.size(), finding.minimized->needs);
+      add_needs(name, group.bugs.size(), finding.minimized->needs);
     group.bugs.push_back({finding, bugs_++});
   }
   for (const std::string& name : so_far.unconfirmed) {
     if (!hit_files(folder_ / "hits" / fs::path(name).filename()).empty()) groups_[name].suspects = 1;
   }
 }
+
+std::string Casebook::group_name(const Finding& hit) const { return hit_group(known_, hit); }
 
 std::vector<Finding> Casebook::left_over() const {
   std::vector<Finding> suspects;
@@ -76,13 +88,41 @@ void Casebook::count_hits(const std::string& group, std::size_t bug, Index hits,
   groups_[group].hits.at(bug).add(hits, common);
 }
 
+void Casebook::measure_hit(const Finding& hit) {
+  const Sighting sighting = sighting_of(hit);
+  const std::string name = hit_group(known_, sighting);
+  const std::size_t bug = bug_explaining(name, traits_of(hit.item, hit.launches)).value_or(0);
+  const auto kept = std::make_shared<Finding>(hit);
+  kept->path.clear();
+  groups_[name].hits.at(bug).extremes.add(sighting.culprits.back().found, kept);
+}
+
+void Casebook::save_extreme_hits() {
+  for (auto& [name, group] : groups_) {
+    for (std::size_t i = 0; i < group.bugs.size(); ++i) {
+      Bug& bug = group.bugs[i];
+      if (bug.summary.file.empty()) continue;
+      std::set<fs::path> files;
+      for (const ExtremeHits::Hit& hit : group.hits[i].extremes.hits()) {
+        if (hit->path.empty()) save_finding(*hit, extreme_hits_folder(folder_, bug.summary.file));
+        files.insert(hit->path);
+      }
+      for (const fs::path& file : std::exchange(bug.saved_hits, files)) {
+        if (std::error_code error; !files.contains(file)) fs::remove(file, error);
+      }
+    }
+  }
+}
+
 void Casebook::keep_suspect(Finding suspect, int seat) {
-  const std::string name = group_of(suspect.item.target, suspect.violation);
+  const std::string name = group_name(suspect);
   Group& group = groups_[name];
   ++group.suspects;
 
   const Traits traits = traits_of(suspect.item, suspect.launches);
-  if (!is_explained(name, traits) && !suspect.violation.stage) {
+  // Where known findings divide a group, they say which hits differ, and a minimised case could change sides.
+  const bool is_divided = is_known_group(name) || is_outside_group(name);
+  if (!is_divided && !is_explained(name, traits) && !suspect.violation.stage) {
     group.strangers.push_back({suspect, traits, subject_named(suspect.item.target).cost(suspect.item), seat});
     if (group.strangers.size() > kMostStrangersKept) group.strangers.erase(group.strangers.begin());
   }
@@ -95,7 +135,7 @@ void Casebook::keep_suspect(Finding suspect, int seat) {
 
 bool Casebook::is_news(const Finding& suspect) const {
   const Violation& violation = suspect.violation;
-  const std::string name = group_of(suspect.item.target, violation);
+  const std::string name = group_name(suspect);
   const auto found = groups_.find(name);
   if (found == groups_.end() || found->second.bugs.empty()) return true;
   const Group& group = found->second;
@@ -107,20 +147,21 @@ bool Casebook::is_news(const Finding& suspect) const {
 }
 
 std::optional<int> Casebook::start_confirming(const Finding& suspect, double now) {
-  Group& group = groups_[group_of(suspect.item.target, suspect.violation)];
+  Group& group = groups_[group_name(suspect)];
   if (!is_news(suspect) || group.tries >= tries_allowed(now)) return std::nullopt;
   return group.tries++;
 }
 
 void Casebook::acquit(const Finding& suspect) {
-  Group& group = groups_[group_of(suspect.item.target, suspect.violation)];
+  Group& group = groups_[group_name(suspect)];
   --group.suspects;
   std::erase_if(group.strangers, [&](const Stranger& each) { return each.finding.item == suspect.item; });
 }
 
 std::size_t Casebook::add_bug(const Finding& finding, int seat, double now) {
   const Violation& violation = finding.violation;
-  Group& group = groups_[group_of(finding.item.target, violation)];
+  const std::string name = group_name(finding);
+  Group& group = groups_[name];
   Json evidence = summary_json(finding);
   evidence.erase("path");
   group.bugs.push_back({{.target = finding.item.target,
@@ -131,23 +172,37 @@ std::size_t Casebook::add_bug(const Finding& finding, int seat, double now) {
                          .evidence = std::make_shared<const Json>(std::move(evidence)),
                          .hits = 1,
                          .found_after = now,
-                         .common = traits_of(finding.item, finding.launches)},
+                         .common = traits_of(finding.item, finding.launches),
+                         .is_outside_entries = is_outside_group(name)},
                         bugs_++,
                         seat});
   group.hits.resize(group.bugs.size());
+  // An earlier run in this folder may have found the same case, with another version of the kernel.
+  if (std::error_code error; !finding.path.empty())
+    fs::remove_all(extreme_hits_folder(folder_, finding.path), error);
+  measure_hit(finding);
   group.outputs.insert(violation.operand);
   for (const Launch& launch : finding.launches) group.kernels.insert(launch.kernel);
   return group.bugs.size() - 1;
 }
 
-bool Casebook::is_explained(const std::string& group, const Traits& traits) const {
-  return std::ranges::any_of(
+std::optional<std::size_t> Casebook::bug_explaining(const std::string& group, const Traits& traits) const {
+  const auto found = std::ranges::find_if(
       needs_, [&](const BugNeeds& each) { return each.group == group && meets(traits, each.needs); });
+  return found == needs_.end() ? std::nullopt : std::optional(found->bug);
+}
+
+bool Casebook::is_explained(const std::string& group, const Traits& traits) const {
+  return bug_explaining(group, traits).has_value();
 }
 
 void Casebook::add_needs(const std::string& group, std::size_t bug, const Traits& needs) {
   needs_.push_back({group, bug, needs});
   std::erase_if(groups_[group].strangers, [&](const Stranger& each) { return meets(each.traits, needs); });
+  if (bug == 0) return;
+  // Until now, the hits of this bug were kept with the group's first.
+  for (const ExtremeHits::Hit& hit : std::exchange(groups_[group].hits.front().extremes, {}).hits())
+    measure_hit(*hit);
 }
 
 std::optional<Examination> Casebook::next_bug(Severity severity, bool hangs_too) {
@@ -156,7 +211,7 @@ std::optional<Examination> Casebook::next_bug(Severity severity, bool hangs_too)
   std::vector<std::pair<std::string, std::size_t>> waiting;
   for (const auto& [name, group] : groups_) {
     for (std::size_t i = 0; i < group.bugs.size(); ++i) {
-      const auto& [finding, order, seat, examinations] = group.bugs[i];
+      const auto& [finding, order, seat, examinations, saved_hits] = group.bugs[i];
       if (finding.minimized || examinations > 0) ++examined[finding.target];
       if (finding.severity == severity && !finding.minimized && !finding.file.empty() &&
           examinations < kMostExaminationsPerBug && (hangs_too || finding.kind != Kind::hang))

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "fuzz/check/finding.hpp"
+#include "fuzz/known/extreme_hits.hpp"
+#include "fuzz/known/known_file.hpp"
 #include "fuzz/summary/summary.hpp"
 
 namespace ulpfuzz {
@@ -23,12 +25,20 @@ struct BugNeeds {
 // For one thread at a time.
 class Casebook {
  public:
-  Casebook(std::filesystem::path folder, const Summary& so_far);
+  Casebook(std::filesystem::path folder, const Summary& so_far, KnownFindings known = {});
+
+  // The group that a hit belongs to, which depends on the known findings: see `hit_group`.
+  std::string group_name(const Finding& hit) const;
 
   // The latest cases of each group that an earlier part of the run left unconfirmed.
   std::vector<Finding> left_over() const;
 
   void count_hits(const std::string& group, std::size_t bug, Index hits, const Traits& common);
+
+  // Keeps the hit if it is one of its bug's extreme ones. `save_extreme_hits` brings their files up to date,
+  // and throws EnvironmentError.
+  void measure_hit(const Finding& hit);
+  void save_extreme_hits();
 
   // Saves it, unless its group has enough. Throws EnvironmentError.
   void keep_suspect(Finding suspect, int seat);
@@ -72,11 +82,13 @@ class Casebook {
     std::size_t order;  // of finding
     int seat = 0;
     int examinations = 0;
+    std::set<std::filesystem::path> saved_hits;
   };
 
   struct Hits {
     Index count = 0;
     Traits common;
+    ExtremeHits extremes;
 
     void add(Index more, const Traits& traits);
   };
@@ -100,11 +112,13 @@ class Casebook {
     int strangers_examined = 0;
   };
 
+  std::optional<std::size_t> bug_explaining(const std::string& group, const Traits& traits) const;
   bool is_explained(const std::string& group, const Traits& traits) const;
   std::optional<Examination> next_bug(Severity severity, bool hangs_too);
   std::optional<Examination> next_stranger(double now);
 
   std::filesystem::path folder_;
+  KnownFindings known_;
   std::map<std::string, Group> groups_;
   std::vector<BugNeeds> needs_;
   std::size_t bugs_ = 0;

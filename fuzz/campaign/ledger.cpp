@@ -39,7 +39,7 @@ Ledger::Ledger(const CampaignSettings& asked, const CampaignListener& heard_by, 
     : settings(asked),
       listener(heard_by),
       summary(so_far),
-      casebook(asked.folder, so_far),
+      casebook(asked.folder, so_far, known_findings_or_none(asked.known)),
       backoff(backoff_for(asked)),
       features(stored_features(asked.corpus_folder())),
       desks(static_cast<std::size_t>(asked.seats())),
@@ -47,6 +47,7 @@ Ledger::Ledger(const CampaignSettings& asked, const CampaignListener& heard_by, 
   summary.state = RunState::running;
   summary.failure.clear();
   summary.findings.clear();
+  summary.is_focused = !settings.focus_dims.empty() || !settings.focus_dtypes.empty();
   std::erase_if(summary.unconfirmed, [](const std::string& each) { return !each.starts_with(kWorkerEnded); });
   for (const Gpu& gpu : settings.gpus) {
     if (std::ranges::count(summary.gpus, gpu.info.name) == 0) summary.gpus.push_back(gpu.info.name);
@@ -81,12 +82,15 @@ bool Ledger::must_stop() const {
 void Ledger::add_suspect(const Finding& suspect, int seat) {
   try {
     casebook.keep_suspect(suspect, seat);
+    casebook.measure_hit(suspect);
   } catch (const EnvironmentError& error) {
     return fail(error.what());
   }
   std::deque<Finding>& waiting = desks[seat].suspects;
+  const std::string group = casebook.group_name(suspect);
   const auto is_alike = [&](const Finding& each) {
-    return each.item.target == suspect.item.target && each.violation.same_failure(suspect.violation);
+    return each.item.target == suspect.item.target && each.violation.same_failure(suspect.violation) &&
+           casebook.group_name(each) == group;
   };
   if (casebook.is_news(suspect) && std::ranges::count_if(waiting, is_alike) < kMostWaitingPerGroup)
     waiting.push_back(suspect);
@@ -113,7 +117,7 @@ std::size_t Ledger::add_finding(Finding finding, int seat) {
   }
   const std::size_t bug = casebook.add_bug(finding, seat, elapsed());
   if (settings.stop_at_defect && finding.violation.severity == Severity::defect &&
-      !settings.is_known(finding) && !winding_down_since_)
+      !is_known_group(casebook.group_name(finding)) && !winding_down_since_)
     winding_down_since_ = elapsed();
   checkpoint();
   append_to_log(settings.folder / "campaign.log",
@@ -160,6 +164,7 @@ void Ledger::checkpoint() {
   defects = whole.count(Severity::defect);
   hazards = whole.count(Severity::hazard);
   try {
+    casebook.save_extreme_hits();
     write_summary(whole, settings.folder);
   } catch (const EnvironmentError& error) {
     fail(error.what());

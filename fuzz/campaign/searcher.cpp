@@ -148,6 +148,7 @@ class Searcher {
              {"guided", settings_.guided},
              {"dims", settings_.focus_dims},
              {"dtypes", settings_.focus_dtypes},
+             {"known", settings_.known},
              {"giants",
               {{"share", settings_.giant_share},
                {"elapsed", monotonic_seconds() - began_at_},

@@ -106,8 +106,8 @@ class Triage {
 
   // A stray write on another lane can frame a case, so it is believed only when it fails again alone.
   std::optional<Outcome> confirm(const Finding& suspect) {
-    const std::string group = group_of(suspect.item.target, suspect.violation);
     auto lock = ledger_.lock();
+    const std::string group = ledger_.casebook.group_name(suspect);
     const std::optional<int> tries = ledger_.casebook.start_confirming(suspect, ledger_.elapsed());
     lock.unlock();
     if (!tries) return std::nullopt;
@@ -120,9 +120,7 @@ class Triage {
       lock.lock();
       ledger_.casebook.forget_try(group);
       // The group's other cases would fare no better now.
-      const auto is_alike = [&](const Finding& each) {
-        return group_of(each.item.target, each.violation) == group;
-      };
+      const auto is_alike = [&](const Finding& each) { return ledger_.casebook.group_name(each) == group; };
       std::erase_if(desk_.suspects, is_alike);
       if (std::ranges::none_of(desk_.postponed, is_alike)) desk_.postponed.push_back(suspect);
     }
@@ -173,7 +171,9 @@ class Triage {
     target.tally.add(outcome);
     target.seconds_lost += cost;
     ++ledger_.runs_done;
-    ledger_.casebook.count_hits(group_of(item.target, fatal), 0, 1, traits_of(item, outcome.launches));
+    const Finding hit{item, fatal, outcome.launches};
+    ledger_.casebook.count_hits(ledger_.casebook.group_name(hit), 0, 1, traits_of(item, outcome.launches));
+    ledger_.casebook.measure_hit(hit);
     ++target.deaths;
     // A target whose giants are resting gets one only if the user asks for such sizes.
     const bool only_giants = is_giant(subject_named(item.target), item) &&

@@ -5,6 +5,7 @@
 #include "core/files.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/campaign/folder_lock.hpp"
+#include "fuzz/known/extreme_hits.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -52,11 +53,13 @@ bool is_further(const Summary& run, const Summary& than) {
 
 // Two copies of an unfinished run may each have been resumed. Its cases count once, but no finding is lost.
 bool add_other_findings(Summary& run, const Summary& copy) {
-  std::set<std::string> groups;
-  for (const FindingSummary& finding : unfolded_findings(run.findings)) groups.insert(finding.group());
+  std::set<std::pair<std::string, bool>> groups;
+  for (const FindingSummary& finding : unfolded_findings(run.findings))
+    groups.emplace(finding.group(), finding.is_outside_entries);
   const std::size_t before = run.findings.size();
   for (FindingSummary& finding : unfolded_findings(copy.findings)) {
-    if (!groups.contains(finding.group())) run.findings.push_back(std::move(finding));
+    if (!groups.contains({finding.group(), finding.is_outside_entries}))
+      run.findings.push_back(std::move(finding));
   }
   return run.findings.size() > before;
 }
@@ -183,6 +186,10 @@ class Merger {
     copy_missing(folder / "corpus", out_ / "corpus");
     for (const fs::path& group : entries_of(folder / "hits")) {
       const fs::path to = out_ / "hits" / group.filename();
+      if (group.filename() == kExtremeHitsFolder) {
+        copy_missing(group, to);
+        continue;
+      }
       Index room = kMostHitsMergedPerGroup - std::ssize(entries_of(to));
       for (const fs::path& hit : entries_of(group)) {
         if (!fs::exists(to / hit.filename()) && room-- > 0) copy_missing(hit, to / hit.filename());

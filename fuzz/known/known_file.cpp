@@ -14,6 +14,12 @@ namespace {
 
 constexpr std::size_t kLongestGlob = 1000;
 
+// A `one_in` may be a person's guess, so without `max_rate` it only limits the rate loosely.
+constexpr double kRoomOverOneIn = 100;
+
+constexpr std::string_view kKnownMark = ".known-";
+constexpr std::string_view kOutsideMark = ".new";
+
 bool is_glob(std::string_view text) { return text.find_first_of("*?[") != std::string_view::npos; }
 
 // A value, or a list of them.
@@ -60,6 +66,23 @@ void add_named_conditions(const std::string& group, const Json& json, KnownFindi
   }
 }
 
+double positive_from(const Json& json) {
+  const double value = real_from(json);
+  if (!(value > 0)) throw InputError("it must be above 0");
+  return value;
+}
+
+ErrorCeilings ceilings_from(const Json& json) {
+  static const std::vector<std::string> measures(kErrorMeasures.begin(), kErrorMeasures.end());
+  ErrorCeilings ceilings;
+  for (const auto& member : object_from(json).items()) {
+    const std::string& measure = measures[find_name("measure", member.key(), measures)];
+    ceilings[measure] = within(measure, [&] { return positive_from(member.value()); });
+  }
+  if (ceilings.empty()) throw InputError("it is empty");
+  return ceilings;
+}
+
 void read_entry_field(const std::string& name, const Json& json, KnownFinding& entry) {
   if (name == "target") {
     // As on the command line, where '-' makes a range in a set.
@@ -75,6 +98,11 @@ void read_entry_field(const std::string& name, const Json& json, KnownFinding& e
     entry.reason = trimmed(text_from(json));
   } else if (name == "one_in") {
     entry.one_in = integer_from(json, 1, kLargestDim);
+  } else if (name == "max_rate") {
+    entry.max_rate = positive_from(json);
+    if (entry.max_rate > 1) throw InputError("it is a share of the cases, and cannot be above 1");
+  } else if (name == "error") {
+    entry.error = ceilings_from(json);
   } else if (name == "dims" || name == "attributes" || name == "options") {
     add_named_conditions(name, json, entry);
   } else {
@@ -83,14 +111,18 @@ void read_entry_field(const std::string& name, const Json& json, KnownFinding& e
 }
 
 KnownFinding entry_from_json(const Json& json, bool takes_drafts) {
-  static const std::vector<std::string> names{"target", "kind",       "severity", "symptom", "kernel",
-                                              "dtype",  "layout",     "dims",     "options", "library",
-                                              "gpu",    "attributes", "one_in",   "reason"};
+  static const std::vector<std::string> names{
+      "target",  "kind",    "severity", "symptom",    "kernel", "dtype",  "layout",   "dims",
+      "options", "library", "gpu",      "attributes", "error",  "one_in", "max_rate", "reason"};
   KnownFinding entry;
+  std::set<std::string> given;
   for (const auto& field : object_from(json).items()) {
     const std::string& name = names[find_name("field", field.key(), names)];
     within(name, [&] { read_entry_field(name, field.value(), entry); });
+    given.insert(name);
   }
+  if (given.contains("one_in") && !given.contains("max_rate"))
+    entry.max_rate = std::min(1.0, kRoomOverOneIn / static_cast<double>(entry.one_in));
   if (entry.targets.empty()) throw InputError("it needs a target");
   if (entry.kinds.empty()) throw InputError("it needs a kind");
   if (entry.reason.empty() && !takes_drafts)
@@ -99,14 +131,15 @@ KnownFinding entry_from_json(const Json& json, bool takes_drafts) {
   return entry;
 }
 
-std::string first_miss(const std::vector<Condition>& conditions, const Culprit& culprit) {
-  for (const Condition& condition : conditions) {
+std::string first_miss(const KnownFinding& entry, const Culprit& culprit) {
+  for (const Condition& condition : entry.conditions) {
     if (!condition.holds(culprit.found)) return condition.describe_miss(culprit.found);
     // The case as found may fit by chance, and the bug need nothing of the sort.
     if (culprit.minimized && !condition.holds(*culprit.minimized))
       return condition.describe_miss(*culprit.minimized) + " once it is minimised";
   }
-  return "";
+  // The minimiser changes the values, so the smallest case's error is not one that a search meets.
+  return error_excess(entry.error, culprit.found);
 }
 
 }  // namespace
@@ -117,7 +150,7 @@ Fit KnownFinding::fit(const Sighting& sighting) const {
     return best;
   for (const Culprit& culprit : sighting.culprits) {
     if (!best.covers() && fits_any(targets, culprit.target) && fits_any(symptoms, culprit.symptom))
-      best = {true, first_miss(conditions, culprit)};
+      best = {true, first_miss(*this, culprit)};
   }
   return best;
 }
@@ -132,6 +165,27 @@ const KnownFinding* find_known(const KnownFindings& known, const Sighting& sight
       std::ranges::find_if(known, [&](const KnownFinding& entry) { return entry.fit(sighting).covers(); });
   return found == known.end() ? nullptr : &*found;
 }
+
+std::string hit_group(const KnownFindings& known, const Sighting& hit) {
+  bool is_outside = false;
+  for (const KnownFinding& entry : known) {
+    const Fit fit = entry.fit(hit);
+    if (fit.covers()) return fmt::format("{}{}{}", hit.group(), kKnownMark, entry.number);
+    is_outside |= fit.same_failure;
+  }
+  return hit.group() + std::string(is_outside ? kOutsideMark : "");
+}
+
+std::string hit_group(const KnownFindings& known, const Finding& hit) {
+  return known.empty() ? group_of(hit.item.target, hit.violation) : hit_group(known, sighting_of(hit));
+}
+
+bool is_known_group(std::string_view name) {
+  const std::size_t dot = name.rfind('.');
+  return dot != std::string_view::npos && name.substr(dot).starts_with(kKnownMark);
+}
+
+bool is_outside_group(std::string_view name) { return name.ends_with(kOutsideMark); }
 
 KnownFindings parse_known_findings(std::string_view text, bool takes_drafts) {
   const Json json = parse_json(text);
@@ -153,6 +207,10 @@ KnownFindings parse_known_findings(std::string_view text, bool takes_drafts) {
 
 KnownFindings read_known_findings(const std::filesystem::path& file) {
   return within(file.string(), [&] { return parse_known_findings(read_file(file, kLargestJsonFile)); });
+}
+
+KnownFindings known_findings_or_none(std::string_view text) {
+  return text.empty() ? KnownFindings() : parse_known_findings(text);
 }
 
 bool is_known_findings_file(const std::filesystem::path& file) {

@@ -2,19 +2,19 @@
 
 #include <fmt/format.h>
 
-#include <bit>
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
+#include "fuzz/known/ceilings.hpp"
 #include "fuzz/known/condition.hpp"
+#include "fuzz/known/failing_sizes.hpp"
 #include "reference/op.hpp"
 
 namespace ulpfuzz {
 namespace {
 
-// Another search may shrink the same bug to a dim this many times shorter, by trading it for another.
-constexpr Index kRoomBelowDim = 8;
-constexpr Index kShortestBoundedDim = 64;
+// A bug that shows in more kernels than this is not tied to any.
+constexpr std::size_t kMostKernelGlobs = 6;
 constexpr std::size_t kLongestKernelWord = 200;
 
 std::string literal_glob(std::string_view text) {
@@ -83,12 +83,6 @@ std::vector<Condition> needed_conditions(const Traits& needs, const CaseFacts& s
     all.push_back({"dtype", {dtype->second.front().ends_with("f16") ? "*f16" : dtype->second.front()}});
   if (needs.settings.contains("layout") || needs.settings.contains("offset"))
     all.push_back({"layout", {needs.settings.contains("layout") ? "strided" : "offset"}});
-  for (const auto& [name, extent] : needs.dims) {
-    if (extent < kShortestBoundedDim) continue;
-    const std::string range =
-        fmt::format(">= {}", std::bit_ceil(static_cast<std::uint64_t>(extent / kRoomBelowDim)));
-    all.push_back({"dims." + name, {range}, {parse_range(range, true)}});
-  }
   add_attribute_conditions(needs, smallest, all);
   for (const auto& [name, values] : smallest.words) {
     constexpr std::string_view kPrefix = "options.";
@@ -99,15 +93,40 @@ std::vector<Condition> needed_conditions(const Traits& needs, const CaseFacts& s
   return all;
 }
 
-std::vector<Condition> narrowing(const Culprit& culprit, const Traits& needs) {
-  const CaseFacts& smallest = culprit.minimized ? *culprit.minimized : culprit.found;
-  std::vector<Condition> all = needed_conditions(culprit.minimized ? needs : Traits{}, smallest);
-  Condition kernel{"kernel", {kernel_glob(smallest)}};
-  if (!kernel.holds(culprit.found)) kernel.typed.push_back(kernel_glob(culprit.found));
-  if (std::ranges::count(kernel.typed, "") == 0) all.insert(all.begin(), kernel);
-  std::erase_if(all,
-                [&](const Condition& each) { return !each.holds(culprit.found) || !each.holds(smallest); });
+std::optional<Condition> kernel_condition(std::span<const CaseFacts> cases) {
+  Condition kernel{"kernel"};
+  for (const CaseFacts& facts : cases) {
+    if (!kernel.typed.empty() && kernel.holds(facts)) continue;
+    kernel.typed.push_back(kernel_glob(facts));
+    if (kernel.typed.back().empty() || kernel.typed.size() > kMostKernelGlobs) return std::nullopt;
+  }
+  return kernel;
+}
+
+std::vector<Condition> narrowing(const Sighting& sighting) {
+  const Culprit& culprit = sighting.culprits.back();
+  std::vector<CaseFacts> cases = sighting.failing_cases();
+  if (culprit.minimized) cases.insert(cases.begin(), *culprit.minimized);
+  std::vector<Condition> all =
+      needed_conditions(culprit.minimized ? sighting.needs : Traits{}, cases.front());
+  const auto is_setting = [](const Condition& each) { return each.name.find('.') != std::string::npos; };
+  const std::vector<Condition> sizes = size_conditions(sighting);
+  all.insert(std::ranges::find_if(all, is_setting), sizes.begin(), sizes.end());
+  if (const std::optional<Condition> kernel = kernel_condition(cases)) all.insert(all.begin(), *kernel);
+  std::erase_if(all, [&](const Condition& each) {
+    return !std::ranges::all_of(cases, [&](const CaseFacts& facts) { return each.holds(facts); });
+  });
   return all;
+}
+
+void add_ceilings(const Sighting& sighting, Json& entry) {
+  const auto& [hits, cases, is_focused] = sighting.rate;
+  const Index count = sighting.hits.empty() ? 1 : hits;
+  for (const auto& [measure, ceiling] : error_ceilings(sighting.failing_cases(), count))
+    entry["error"][measure] = ceiling;
+  if (cases == 0) return;
+  entry["one_in"] = std::clamp<Index>(cases / std::max<Index>(hits, 1), 1, kLargestDim);
+  entry["max_rate"] = rate_ceiling(sighting.rate);
 }
 
 std::string comment_line(const Sighting& sighting) {
@@ -131,13 +150,13 @@ std::string entry_text(const Sighting& sighting, const std::string& reason) {
              {"kind", name_of(sighting.kind)},
              {"severity", name_of(sighting.severity)},
              {"symptom", literal_glob(culprit.symptom)}};
-  for (const Condition& condition : narrowing(culprit, sighting.needs)) {
+  for (const Condition& condition : narrowing(sighting)) {
     const std::size_t dot = condition.name.find('.');
     Json& group = entry[condition.name.substr(0, dot)];
     Json& place = dot == std::string::npos ? group : group[condition.name.substr(dot + 1)];
     place = condition.typed.size() == 1 ? Json(condition.typed.front()) : Json(condition.typed);
   }
-  if (sighting.one_in > 0) entry["one_in"] = std::min(sighting.one_in, kLargestDim);
+  add_ceilings(sighting, entry);
   entry["reason"] = reason;
 
   std::vector<std::string> lines;

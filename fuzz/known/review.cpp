@@ -84,7 +84,8 @@ ReviewedEntry review_entry(const KnownFinding& entry, std::span<const Sighting> 
   const Sighting* similar = nullptr;
   for (const Sighting& sighting : sightings) {
     const Fit fit = entry.fit(sighting);
-    if (fit.covers()) return {&entry, EntryStatus::seen};
+    const auto is_covered = [&](const Sighting& hit) { return entry.fit(hit).covers(); };
+    if (fit.covers() || std::ranges::any_of(sighting.hits, is_covered)) return {&entry, EntryStatus::seen};
     if (fit.same_failure) similar = &sighting;
   }
   std::string other_environment;
@@ -109,6 +110,40 @@ ReviewedEntry review_entry(const KnownFinding& entry, std::span<const Sighting> 
   return {&entry, EntryStatus::gone, "not seen in " + counted(cases, "case")};
 }
 
+// Empty if no entry is for that failure.
+std::string near_miss(const KnownFindings& known, const Sighting& sighting, const std::string& what = "it") {
+  for (const KnownFinding& entry : known) {
+    if (const Fit fit = entry.fit(sighting); fit.same_failure)
+      return fmt::format("entry {} does not cover {}: {}", entry.number, what, fit.miss);
+  }
+  return "";
+}
+
+// Why a finding is new though `first` covers its own case. Empty if it is not.
+std::string miss_of_hits(const KnownFindings& known, const KnownFinding& first, const Sighting& sighting) {
+  std::set<const KnownFinding*> covering;
+  const auto is_covered = [&](const Sighting& hit) {
+    bool found = false;
+    for (const KnownFinding& entry : known) {
+      if (!entry.fit(hit).covers()) continue;
+      covering.insert(&entry);
+      found = true;
+    }
+    return found;
+  };
+  is_covered(sighting);
+  for (const Sighting& hit : sighting.hits) {
+    if (is_covered(hit)) continue;
+    const std::string what = "its hit " + hit.path.string();
+    const std::string miss = near_miss(known, hit, what);
+    return miss.empty() ? "no entry is for " + what : miss;
+  }
+  double max_rate = 0;
+  for (const KnownFinding* entry : covering) max_rate += entry->max_rate;
+  const std::string excess = rate_excess(max_rate, sighting.rate);
+  return excess.empty() ? "" : fmt::format("entry {} does not cover it: {}", first.number, excess);
+}
+
 }  // namespace
 
 Index Review::count_new(Severity severity) const {
@@ -119,11 +154,9 @@ Index Review::count_new(Severity severity) const {
 
 ReviewedFinding review_finding(const KnownFindings& known, Sighting sighting) {
   ReviewedFinding finding{.entry = find_known(known, sighting)};
-  for (const KnownFinding& entry : known) {
-    if (finding.entry != nullptr || !finding.near_miss.empty()) break;
-    if (const Fit fit = entry.fit(sighting); fit.same_failure)
-      finding.near_miss = fmt::format("entry {} does not cover it: {}", entry.number, fit.miss);
-  }
+  finding.near_miss =
+      finding.entry == nullptr ? near_miss(known, sighting) : miss_of_hits(known, *finding.entry, sighting);
+  if (!finding.near_miss.empty()) finding.entry = nullptr;
   finding.sighting = std::move(sighting);
   return finding;
 }

@@ -27,6 +27,7 @@ struct Review {
   Index count_new(Severity severity) const;
 };
 
+// It is known if entries cover its own case and every hit that was stored, and allow its rate.
 ReviewedFinding review_finding(const KnownFindings& known, Sighting sighting);
 
 // Each run's findings are held to that run's own libraries and GPU, so one machine's hide none of another's.

@@ -1,12 +1,16 @@
 #include "fuzz/known/sighting.hpp"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
 #include "core/names.hpp"
+#include "core/quantity.hpp"
 #include "fuzz/check/environment.hpp"
 #include "fuzz/check/subject.hpp"
 #include "fuzz/cluster/merge.hpp"
+#include "fuzz/known/extreme_hits.hpp"
+#include "fuzz/minimize/repro_details.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -79,6 +83,35 @@ Culprit culprit_of(const Json& call, const Json& environment) {
   return culprit;
 }
 
+// What a lost NaN or a stray write leaves behind is no measure of anything.
+bool has_error_size(Kind kind) {
+  return kind == Kind::wrong || kind == Kind::spike || kind == Kind::nondeterministic ||
+         kind == Kind::batch_dependent;
+}
+
+void add_errors(const Json& worst, CaseFacts& facts) {
+  const auto real = [&](const char* name) {
+    const Json& value = field_or_null(worst, name);
+    return value.is_null() ? 0 : within(name, [&] { return real_from(value); });
+  };
+  double absolute = std::fabs(real("got") - real("expected"));
+  if (std::isnan(absolute)) absolute = std::numeric_limits<double>::infinity();
+  // The true value is stored as a double, which hides an error in the last bit of an f64.
+  if (absolute > 0) facts.numbers["error.absolute"] = absolute;
+  if (absolute > 0)
+    facts.numbers["error.relative"] =
+        std::isinf(absolute) ? absolute : absolute / std::fabs(real("expected"));
+  // Two runs that differ have no true value, and no budget.
+  const double ulps = real("error_ulp");
+  if (!(ulps > 0)) return;
+  facts.numbers["error.ulp"] = ulps;
+  // `allowed` is the limit that failed, which may be far below the budget. But it includes the rounding of
+  // the wrong value itself, and so grows with a gross error.
+  const auto ratio = [](double error, double limit) { return limit > 0 ? error / limit : 0; };
+  const double times = std::max(ratio(absolute, real("allowed")), ratio(ulps, real("budget_ulp")));
+  if (times > 0) facts.numbers["error.times_allowed"] = times;
+}
+
 fs::path kept_or_duplicate(const fs::path& folder, const fs::path& part) {
   std::error_code error;
   const fs::path duplicate = folder / kDuplicatesFolder / part;
@@ -96,12 +129,62 @@ void add_minimized(const fs::path& file, const Json& environment, Sighting& sigh
   }
 }
 
+std::set<Index> sizes_in(const Json& probe, const char* name) {
+  std::set<Index> sizes;
+  each_member(probe, name, [&](const std::string& /*position*/, const Json& size) {
+    sizes.insert(parse_count(text_from(size)));
+  });
+  return sizes;
+}
+
+// None if the file is gone, or is from before probes were stored.
+Probes read_probes(const fs::path& details, const CaseFacts& facts) {
+  Probes probes;
+  try {
+    each_member(read_json_file(details), "probes", [&](const std::string& name, const Json& probe) {
+      if (facts.numbers.contains("dims." + name))
+        probes.dims[name] = {sizes_in(probe, "fails"), sizes_in(probe, "passes")};
+      if (name == "values")
+        probes.fails_on_any_values =
+            !field_or_null(probe, "fails").empty() && field_or_null(probe, "passes").empty();
+    });
+  } catch (const InputError&) {
+    return {};
+  }
+  return probes;
+}
+
+// Format 1 stored only the first hits of each group. They serve where they can be of no other finding or run.
+fs::path hits_folder(const StoredRun& run, const FindingSummary& finding,
+                     std::span<const FindingSummary> findings) {
+  fs::path folder = extreme_hits_folder(run.folder, finding.file);
+  if (std::error_code error; fs::exists(folder, error)) return folder;
+  const bool is_alone = std::ranges::count(findings, finding.group(), &FindingSummary::group) == 1 &&
+                        summary_files(run.folder).size() == 1;
+  return is_alone ? run.folder / "hits" / fs::path(finding.group()).filename() : folder;
+}
+
+void add_hits(const fs::path& folder, const Json& environment, Sighting& sighting) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    if (entry.path().extension() != ".json") continue;
+    try {
+      Sighting hit = sighting_from_json(read_json_file(entry.path()), environment);
+      hit.path = entry.path();
+      if (hit.group() == sighting.group()) sighting.hits.push_back(std::move(hit));
+    } catch (const InputError& fault) {
+      // A campaign that is still running may have replaced it.
+      if (fs::exists(entry.path(), error)) throw InputError(entry.path().string() + ": " + fault.what());
+    }
+  }
+  std::ranges::sort(sighting.hits, {}, &Sighting::path);
+}
+
 std::optional<Sighting> sighting_in_campaign(const fs::path& file) {
   const std::optional<fs::path> campaign = campaign_of(file);
   if (!campaign) return std::nullopt;
   for (const fs::path& summary : summary_files(*campaign)) {
-    for (Sighting& sighting : sightings_of({*campaign, read_summary(summary)})) {
-      if (sighting.path.filename() != file.filename()) continue;
+    for (Sighting& sighting : sightings_of({*campaign, read_summary(summary)}, file.filename())) {
       sighting.path = file;
       return sighting;
     }
@@ -110,6 +193,11 @@ std::optional<Sighting> sighting_in_campaign(const fs::path& file) {
 }
 
 }  // namespace
+
+std::optional<double> CaseFacts::error(const std::string& measure) const {
+  const auto found = numbers.find("error." + measure);
+  return found == numbers.end() ? std::nullopt : std::optional(found->second);
+}
 
 CaseFacts environment_facts(const Json& environment) {
   CaseFacts facts;
@@ -123,6 +211,14 @@ std::string Sighting::group() const {
   return group_of(culprits.front().target, {kind, severity, culprits.front().symptom});
 }
 
+std::vector<CaseFacts> Sighting::failing_cases() const {
+  std::vector<CaseFacts> cases{culprits.back().found};
+  for (const Sighting& hit : hits) {
+    if (hit.culprits.back().target == culprits.back().target) cases.push_back(hit.culprits.back().found);
+  }
+  return cases;
+}
+
 Sighting sighting_from_json(const Json& finding, const Json& environment) {
   if (field_or_null(finding, "kind").is_null() || field_or_null(finding, "case").is_null())
     throw InputError("it is not a finding");
@@ -132,6 +228,10 @@ Sighting sighting_from_json(const Json& finding, const Json& environment) {
                     {culprit_of(finding, environment)}};
   if (finding.contains("stage"))
     sighting.culprits.push_back(within("stage", [&] { return culprit_of(finding["stage"], environment); }));
+  if (const Json& worst = field_or_null(finding, "worst");
+      !worst.is_null() && has_error_size(sighting.kind)) {
+    for (Culprit& culprit : sighting.culprits) within("worst", [&] { add_errors(worst, culprit.found); });
+  }
   return sighting;
 }
 
@@ -142,9 +242,11 @@ Sighting sighting_of(const Finding& finding) {
   return sighting;
 }
 
-std::vector<Sighting> sightings_of(const StoredRun& run) {
+std::vector<Sighting> sightings_of(const StoredRun& run, const fs::path& only) {
   std::vector<Sighting> sightings;
-  for (const FindingSummary& finding : unfolded_findings(run.summary.findings)) {
+  const std::vector<FindingSummary> findings = unfolded_findings(run.summary.findings);
+  for (const FindingSummary& finding : findings) {
+    if (!only.empty() && only != finding.file) continue;
     const auto target = run.summary.targets.find(finding.target);
     const bool is_listed = target != run.summary.targets.end();
     const Json environment = is_listed ? *target->second.environment : Json();
@@ -153,12 +255,13 @@ std::vector<Sighting> sightings_of(const StoredRun& run) {
                                [&] { return sighting_from_json(*finding.evidence, environment); });
     sighting.path = kept_or_duplicate(run.folder, file);
     sighting.duplicate = sighting.path != run.folder / file;
-    if (is_listed) sighting.one_in = target->second.tally.cases / std::max<Index>(finding.hits, 1);
+    if (is_listed) sighting.rate = {finding.hits, target->second.tally.cases, run.summary.is_focused};
+    if (!finding.file.empty()) add_hits(hits_folder(run, finding, findings), environment, sighting);
     if (finding.minimized && finding.minimized->smallest) {
       sighting.needs = finding.minimized->needs;
-      add_minimized(
-          kept_or_duplicate(run.folder, fs::path("repros") / finding.minimized->folder) / "finding.json",
-          environment, sighting);
+      const fs::path repro = kept_or_duplicate(run.folder, fs::path("repros") / finding.minimized->folder);
+      add_minimized(repro / "finding.json", environment, sighting);
+      sighting.probes = read_probes(repro / kReproDetailsFile, sighting.culprits.back().found);
     }
     sightings.push_back(std::move(sighting));
   }
@@ -167,13 +270,8 @@ std::vector<Sighting> sightings_of(const StoredRun& run) {
 
 Sighting read_sighting(const fs::path& file) {
   Sighting alone = within(file.string(), [&] {
-    Json json = read_json_file(file);
+    const Json json = read_json_file(file);
     check_file_format(json);
-    try {
-      if (json.contains("case")) json["case"] = to_json(case_from_json(json["case"]));
-    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
-      // Its target is another machine's. Only a case that a person typed needed the defaults.
-    }
     return sighting_from_json(json, field_or_null(json, "environment"));
   });
   alone.path = file;

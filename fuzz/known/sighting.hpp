@@ -7,11 +7,17 @@
 
 namespace ulpfuzz {
 
+// How the error of a failing case's worst element is measured: as it is, as a share of the true value, in
+// ULPs, and as a multiple of the largest error that would have passed.
+inline constexpr std::array kErrorMeasures{"absolute", "relative", "ulp", "times_allowed"};
+
 // One failing case. The names are those of an entry's fields: "kernel", "options.math", "dims.k".
 struct CaseFacts {
   std::string op;
   std::map<std::string, std::vector<std::string>> words;
   std::map<std::string, double> numbers;
+
+  std::optional<double> error(const std::string& measure) const;
 };
 
 // Only the libraries and the GPU.
@@ -25,7 +31,25 @@ struct Culprit {
   std::optional<CaseFacts> minimized;
 };
 
-struct Sighting {
+// How often a search met a finding.
+struct HitRate {
+  Index hits = 0;
+  Index cases = 0;          // of its target; 0 outside a campaign
+  bool is_focused = false;  // the search kept to some dims or dtypes, so the rate compares with no other
+};
+
+// What the minimiser learnt by changing one thing in the smallest case.
+struct Probes {
+  struct Sizes {
+    std::set<Index> fails;
+    std::set<Index> passes;
+  };
+
+  std::map<std::string, Sizes> dims;
+  bool fails_on_any_values = false;
+};
+
+struct Sighting {  // NOLINT(misc-no-recursion): `hits` is one level deep
   Kind kind = Kind::wrong;
   Severity severity = Severity::defect;
   std::string summary;
@@ -34,10 +58,16 @@ struct Sighting {
 
   // Only a campaign knows these.
   Traits needs;
-  Index one_in = 0;        // of its target's cases
-  bool duplicate = false;  // a merge has joined it to another
+  Probes probes;
+  HitRate rate;
+  std::vector<Sighting> hits;  // those that it stored
+  bool duplicate = false;      // a merge has joined it to another
 
   std::string group() const;
+
+  // Of the finding itself, and then of each stored hit. In a pipeline they are those of the faulty stage,
+  // from the hits that have the same one.
+  std::vector<CaseFacts> failing_cases() const;
 };
 
 // From the fields of a finding's file. Throws InputError.
@@ -45,8 +75,9 @@ Sighting sighting_from_json(const Json& finding, const Json& environment);
 
 Sighting sighting_of(const Finding& finding);
 
-// One for each symptom, since which of them a campaign joins depends on how far it got.
-std::vector<Sighting> sightings_of(const StoredRun& run);
+// One for each symptom, since which of them a campaign joins depends on how far it got. With `only`,
+// just that of the finding with this file name.
+std::vector<Sighting> sightings_of(const StoredRun& run, const std::filesystem::path& only = {});
 
 // Of a finding's file, with what its campaign knows of it. An InputError names the file.
 Sighting read_sighting(const std::filesystem::path& file);

@@ -1,15 +1,24 @@
 // details.json of a repro folder: what report.md says in prose, and the error profiles, for `ulpfuzz report`.
 #pragma once
 
+#include <map>
+
 #include "fuzz/profile/error_profile.hpp"
 
 namespace ulpfuzz {
 
 constexpr const char* kReproDetailsFile = "details.json";
 
+// The variants of one dim, or of the values, with which the smallest case still fails, and passes.
+struct ProbedVariants {
+  std::vector<std::string> fails;
+  std::vector<std::string> passes;
+};
+
 struct ReproDetails {
   std::string explanation;
-  std::vector<std::string> factors;  // a sentence each
+  std::vector<std::string> factors;              // a sentence each
+  std::map<std::string, ProbedVariants> probes;  // by factor; `accept` reads them
   bool verified = false;
   std::string status;          // of the program, or why there is none
   std::string passing_change;  // empty if no passing case is known

@@ -168,7 +168,10 @@ void add_profiles(const Minimum& minimum, double deadline, ReproDetails& details
 
 void add_summary(const Minimum& minimum, const ReproFolder& folder, ReproDetails& details) {
   details.explanation = minimum.explanation.summary();
-  for (const Factor& factor : minimum.explanation.factors) details.factors.push_back(factor.sentence());
+  for (const Factor& factor : minimum.explanation.factors) {
+    details.factors.push_back(factor.sentence());
+    details.probes[factor.name] = {factor.fails, factor.passes};
+  }
   details.original_hash = case_hash(to_json(minimum.original));
   details.verified = folder.failing.run.shows_bug();
   details.status = folder.failing.source.empty() ? folder.failing.run.problem : folder.status();

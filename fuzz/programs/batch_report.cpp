@@ -52,11 +52,17 @@ void BatchReporter::learn_needs(const Json& needs) {
 
 void BatchReporter::send_suspects(const Case& item, const Outcome& outcome) {
   for (std::size_t i = 0; i < outcome.violations.size(); ++i) {
+    const Sighting hit = sighting_of({item, outcome.violations[i], outcome.launches});
+    const std::string name = hit_group(known_, hit);
     const std::scoped_lock lock(mutex_);
-    Group& group = groups_[group_of(item.target, outcome.violations[i])];
+    Group& group = groups_[name];
+    const std::optional<int> bug =
+        group.needs.empty() ? std::nullopt : group.bug_explaining(traits_of(item, outcome.launches));
+    const bool is_extreme = group.extremes[bug.value_or(0)].add(hit.culprits.back().found);
     const double now = monotonic_seconds();
-    if (group.sent >= kSuspectsSentAtOnce && now < group.last_sent + kSecondsBetweenLaterSuspects) continue;
-    if (!group.needs.empty() && group.bug_explaining(traits_of(item, outcome.launches))) continue;
+    const bool has_sent_enough =
+        group.sent >= kSuspectsSentAtOnce && now < group.last_sent + kSecondsBetweenLaterSuspects;
+    if (!is_extreme && (has_sent_enough || bug)) continue;
     ++group.sent;
     group.last_sent = now;
     channel_.send(
@@ -88,7 +94,7 @@ Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_vi
     if (outcome->violations.empty()) continue;
     const Traits traits = traits_of(item, outcome->launches);
     for (const Violation& violation : outcome->violations) {
-      const std::string name = group_of(item.target, violation);
+      const std::string name = hit_group(known_, Finding{item, violation, outcome->launches});
       Group& group = groups_[name];
       if (!std::exchange(group.counted, true)) ++new_groups;
       auto& [count, common] = hits[{name, group.bug_explaining(traits).value_or(0)}];

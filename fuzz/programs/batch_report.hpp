@@ -3,6 +3,8 @@
 
 #include <set>
 
+#include "fuzz/known/extreme_hits.hpp"
+#include "fuzz/known/known_file.hpp"
 #include "fuzz/programs/link.hpp"
 #include "fuzz/summary/traits.hpp"
 
@@ -18,13 +20,13 @@ struct Trial {
 // Any thread may call it.
 class BatchReporter {
  public:
-  explicit BatchReporter(Channel& channel) : channel_(channel) {}
+  BatchReporter(Channel& channel, KnownFindings known) : channel_(channel), known_(std::move(known)) {}
 
   // What the bugs that have been minimised need, from the supervisor.
   void learn_needs(const Json& needs);
 
-  // At once, as a later case of the batch may end the process. Only a few of a group are sent, and none that
-  // a known bug explains.
+  // At once, as a later case of the batch may end the process. A bug's extreme hits are always sent. Of the
+  // others only a few of a group are, and none that a minimised bug explains.
   void send_suspects(const Case& item, const Outcome& outcome);
 
   // `progress` holds the caller's own fields. Returns the number of groups that are new to this worker.
@@ -33,6 +35,7 @@ class BatchReporter {
  private:
   struct Group {
     std::vector<std::pair<int, Traits>> needs;  // each with the number of its bug
+    std::map<int, ExtremeHits> extremes;        // by bug
     Index sent = 0;
     double last_sent = 0;
     bool counted = false;
@@ -41,6 +44,7 @@ class BatchReporter {
   };
 
   Channel& channel_;
+  KnownFindings known_;
   std::mutex mutex_;
   std::set<std::uint64_t> kernels_;
   std::map<std::string, Group> groups_;

@@ -80,7 +80,7 @@ class SearchJob {
         search_(targets_of(job), seed_, style_of(job)),
         giants_(giant_schedule(search_, job)),
         corpus_(path_from_bytes(job.at("corpus")), seed_),
-        reporter_(link.channel),
+        reporter_(link.channel, known_findings_or_none(text_from(job.at("known")))),
         pool_(job.at("lanes")),
         batches_({link, search_, corpus_, reporter_, pool_}, job,
                  [this](Trial& trial, int lane, Checker& checker) { attempt(trial, lane, checker); }),

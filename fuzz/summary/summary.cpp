@@ -29,6 +29,7 @@ bool depends_on_values(Kind kind) {
 
 bool is_symptom_of(const FindingSummary& lesser, const FindingSummary& graver) {
   if (lesser.target != graver.target || lesser.group() == graver.group()) return false;
+  if (lesser.is_outside_entries != graver.is_outside_entries) return false;
   if (!depends_on_values(lesser.kind) || !depends_on_values(graver.kind)) return false;
   const Traits* needs = known_needs(graver);
   const Traits* own = known_needs(lesser);
@@ -53,7 +54,8 @@ bool is_symptom_of(const FindingSummary& lesser, const FindingSummary& graver) {
 
 void absorb(std::vector<FindingSummary>& all, FindingSummary finding) {
   const auto is_same = [&](const FindingSummary& each) {
-    if (each.group() != finding.group()) return false;
+    if (each.group() != finding.group() || each.is_outside_entries != finding.is_outside_entries)
+      return false;
     const Traits* needs = known_needs(each);
     const Traits* other = known_needs(finding);
     return needs == nullptr || other == nullptr || may_be_one_bug(*needs, *other);
@@ -164,6 +166,7 @@ Summary combine(std::span<const Summary> runs) {
     sum.state = std::min(sum.state, run.state);
     if (sum.failure.empty()) sum.failure = run.failure;
     if (sum.started.empty() || (!run.started.empty() && run.started < sum.started)) sum.started = run.started;
+    sum.is_focused = sum.is_focused || run.is_focused;
     sum.seconds += run.seconds;
     sum.seconds_minimizing += run.seconds_minimizing;
     sum.restarts += run.restarts;

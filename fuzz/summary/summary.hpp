@@ -53,6 +53,7 @@ struct FindingSummary {  // NOLINT(misc-no-recursion): `also_seen_as` is one lev
   double found_after = 0;
   Traits common;  // what all its hits have
   std::optional<Minimized> minimized;
+  bool is_outside_entries = false;           // known findings name its symptom, but none covers its hits
   std::vector<FindingSummary> also_seen_as;  // other symptoms of the same bug
 
   std::string group() const;
@@ -69,6 +70,7 @@ struct Summary {
   std::string
       request;  // a hash of its targets, their builds and its limits: only the same request resumes it
   std::uint64_t seed = 0;
+  bool is_focused = false;  // it kept to some dims or dtypes
   double seconds = 0;
   double seconds_minimizing = 0;
   Index restarts = 0;

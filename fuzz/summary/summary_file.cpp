@@ -112,6 +112,7 @@ Json one_finding_json(const FindingSummary& finding, const fs::path& folder) {
                {"hits", finding.hits},
                {"found_after", finding.found_after},
                {"common", to_json(finding.common)}});
+  if (finding.is_outside_entries) json["outside_entries"] = true;
   if (const auto& minimized = finding.minimized) {
     const fs::path repro = folder / "repros" / minimized->folder;
     json["minimized"] = {
@@ -139,7 +140,8 @@ FindingSummary one_finding_from_json(const Json& json) {
   fields.require({"target", "kind", "severity", "symptom", "case"});
   fields.get("case", [](const Json& item) { return object_from(item).size(); });
   Json evidence = json;
-  for (const char* name : {"path", "hits", "found_after", "common", "minimized", "also_seen_as"})
+  for (const char* name :
+       {"path", "hits", "found_after", "common", "minimized", "outside_entries", "also_seen_as"})
     evidence.erase(name);
   FindingSummary finding{
       fields.text("target"),
@@ -152,6 +154,7 @@ FindingSummary one_finding_from_json(const Json& json) {
       fields.seconds("found_after"),
       fields.get("common", traits_from_json)};
   if (fields.has("minimized")) finding.minimized = fields.get("minimized", minimized_from_json);
+  finding.is_outside_entries = fields.truth("outside_entries");
   return finding;
 }
 
@@ -244,6 +247,7 @@ Json to_json(const Summary& summary, const fs::path& folder) {
                {"targets", Json::array()},
                {"ops", Json::object()},
                {"clock", Json::array()}});
+  if (summary.is_focused) json["focused"] = true;
   if (!summary.failure.empty()) json["failure"] = summary.failure;
   for (const FindingSummary& finding : summary.findings) {
     Json entry = one_finding_json(finding, folder);
@@ -278,6 +282,7 @@ Summary summary_from_json(const Json& json) {
                   .started = fields.text("started"),
                   .request = fields.text("request"),
                   .seed = static_cast<std::uint64_t>(fields.get("seed", count_from)),
+                  .is_focused = fields.truth("focused"),
                   .seconds = fields.seconds("seconds"),
                   .seconds_minimizing = fields.seconds("seconds_minimizing"),
                   .restarts = fields.count("restarts"),

@@ -65,7 +65,7 @@ TEST(KnownFlag, EveryCommandHeedsTheSmallestCase) {
                 R"({"target": "planted.cpu.relu.skips_tail", "dims": {"rows": 1, "cols": 7}})");
   const Ran search = scratch.shell(
       "ulpfuzz fuzz planted.cpu.relu.skips_tail --time 10m --lanes 1 --out o --known wide.json "
-      "--stop-at-defect & "
+      "--dims cols=2:64 --stop-at-defect & "
       "for _ in $(seq 1200); do grep -qs 'Minimised into.*memory' o/campaign.log && break; sleep 0.1; done; "
       "sleep 0.1; kill $!; wait $!");
   EXPECT_EQ(search.status, 1) << search.err;
