@@ -7,6 +7,7 @@
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/campaign/isolated_checker.hpp"
+#include "fuzz/campaign/trace_notice.hpp"
 #include "fuzz/check/environment.hpp"
 #include "fuzz/check/subject.hpp"
 #include "kernels/runtime/catalog.hpp"
@@ -51,6 +52,17 @@ Item try_case(DeviceKind kind, const std::string& target) {
   return item;
 }
 
+Item tracing_item(const DeviceInfo& gpu) {
+  if (!gpu.trace_problem.empty()) {
+    return {
+        "cupti", false, gpu.trace_problem,
+        "add the toolkit's extras/CUPTI/lib64 to LD_LIBRARY_PATH; without it, searches are less well guided"};
+  }
+  const std::string notice = trace_notice();
+  return {"cupti", notice.empty(), notice.empty() ? "launched kernels can be named" : notice,
+          "run ulpfuzz outside Nsight and other profilers"};
+}
+
 Item try_hdf5() {
   try {
     return {"hdf5", true, fmt::format("libhdf5 {}; --input reads HDF5 files", hdf5_module().version)};
@@ -90,12 +102,10 @@ std::vector<Item> examine() {
        built_for_gpu ? "use a machine with an NVIDIA GPU and a driver as new as the toolkit; until then, "
                        "`ulpfuzz fuzz` runs the CPU targets"
                      : kGetToolkit});
-  if (built_for_gpu) {
-    items.push_back({"cupti", gpu.trace_problem.empty(),
-                     gpu.trace_problem.empty() ? "launched kernels can be named" : gpu.trace_problem,
-                     "add the toolkit's extras/CUPTI/lib64 to LD_LIBRARY_PATH; without it, searches are less "
-                     "well guided"});
-  }
+  // Only a worker that has run a kernel knows whether CUPTI takes its subscription.
+  const std::optional<Item> gpu_worker =
+      gpu.usable() ? std::optional(try_case(DeviceKind::cuda, "cuda.matmul.naive")) : std::nullopt;
+  if (built_for_gpu) items.push_back(tracing_item(gpu));
   for (const ModuleStatus* module : all_modules()) {
     std::string detail =
         module->problem.empty() ? counted(std::ssize(module->targets), "target") : module->problem;
@@ -106,7 +116,7 @@ std::vector<Item> examine() {
   items.push_back(try_pytorch());
   items.push_back(try_hdf5());
   items.push_back(try_case(DeviceKind::cpu, "cpu.matmul"));
-  if (gpu.usable()) items.push_back(try_case(DeviceKind::cuda, "cuda.matmul.naive"));
+  if (gpu_worker) items.push_back(*gpu_worker);
   return items;
 }
 

@@ -40,7 +40,12 @@ Json measure(Link& link, bench::Measurer& measurer, const Json& request) {
   set_only_timed(type == "time");
   if (type == "sweep") return sweep(link, request);
   const auto flight = begin_flight(link, 0, request);
-  if (type == "inspect") return to_json(measurer.inspect(case_from_json(request.at("case"))));
+  if (type == "inspect") {
+    const Case item = case_from_json(request.at("case"));
+    Json row = to_json(measurer.inspect(item));
+    link.report_trace_problem(item);
+    return row;
+  }
   if (type == "time") {
     const bench::Burst burst = measurer.time(request.at("number"), case_from_json(request.at("case")),
                                              request.at("calls"), request.at("cold"));

@@ -10,6 +10,7 @@
 #include "fuzz/campaign/duties.hpp"
 #include "fuzz/campaign/housekeeping.hpp"
 #include "fuzz/campaign/resumption.hpp"
+#include "fuzz/campaign/trace_notice.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -42,6 +43,10 @@ class Period {
 };
 
 // Starts the threads of a run, and does the chores until they end.
+void add_trace_note(Ledger& ledger) {
+  if (const std::string notice = trace_notice(); !notice.empty()) ledger.add_note(notice);
+}
+
 class Supervisor {
  public:
   explicit Supervisor(Ledger& ledger)
@@ -100,6 +105,7 @@ class Supervisor {
     const bool updates = updates_.is_due(now, kSecondsBetweenUpdates);
     if (updates) trim_log(settings_.folder / "worker.log");
     const auto lock = ledger_.lock();
+    add_trace_note(ledger_);
     if (checkpoints_.is_due(now, kSecondsBetweenCheckpoints)) ledger_.checkpoint();
     if (updates) {
       update_progress(now);
@@ -218,6 +224,7 @@ Summary Campaign::run(const CampaignListener& listener) {
                                  so_far_.resumptions > 0 ? "Resuming" : "Starting", so_far_.seed));
   ledger.checkpoint();
   const bool is_whole = ledger.must_stop() || supervisor.run();
+  add_trace_note(ledger);
 
   const auto state = [&] {
     return !ledger.summary.failure.empty() ? RunState::failed

@@ -67,10 +67,6 @@ Selection select_targets(const std::vector<std::string>& patterns) {
   const DeviceInfo& gpu = device(DeviceKind::cuda).info();
   if (const std::string caution = tensor_core_caution(gpu); !caution.empty())
     selection.notices.push_back(caution);
-  if (!gpu.trace_problem.empty()) {
-    selection.notices.push_back(
-        fmt::format("Kernel names will not guide the search: {}.", gpu.trace_problem));
-  }
   return selection;
 }
 

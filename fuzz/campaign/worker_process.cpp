@@ -14,6 +14,7 @@
 
 #include "core/quantity.hpp"
 #include "fuzz/campaign/seat.hpp"
+#include "fuzz/campaign/trace_notice.hpp"
 #include "fuzz/check/subject.hpp"
 #include "fuzz/pipeline/pipeline_check.hpp"
 #include "fuzz/python/bridge.hpp"
@@ -132,6 +133,10 @@ bool WorkerProcess::receive(Json& message) {
     if (type == "error" && is_misuse(text_from(message.at("text"))))
       throw InputError(text_from(message["text"]));
     if (type == "error") throw WorkerError(message.at("text"), message.at("case"));
+    if (type == "untraced") {
+      note_trace_problem(message.at("text"));
+      return false;
+    }
     if (type == "fault" || type == "starved") {
       (type == "fault" ? device_fault_ : starvation_) = message.at("text");
       return false;

@@ -6,6 +6,7 @@
 #include "core/random.hpp"
 #include "fuzz/check/bit_comparison.hpp"
 #include "fuzz/check/residency.hpp"
+#include "fuzz/check/untraced.hpp"
 #include "kernels/runtime/status.hpp"
 #include "reference/nearest_contract.hpp"
 
@@ -94,8 +95,14 @@ class CaseCheck {
   Accuracy judge_result(RunResult result) {
     const TileReader inputs = runs_.inputs();
     const TileReader outputs = runs_.outputs(result);
-    Judgement judgement = judge(runs_.tiling(), runs_.contract(), inputs, outputs, effort_);
-    name_nearest_contract(runs_.tiling(), runs_.contract(), inputs, outputs, judgement.violations);
+    const auto judged_by = [&](const Contract& contract) {
+      Judgement judgement = judge(runs_.tiling(), contract, inputs, outputs, effort_);
+      name_nearest_contract(runs_.tiling(), contract, inputs, outputs, judgement.violations);
+      return judgement;
+    };
+    const Judgement judgement = outcome_.launches.empty()
+                                    ? judge_untraced(subject_.target(), runs_.contract(), judged_by)
+                                    : judged_by(runs_.contract());
     for (const Violation& violation : judgement.violations) add(violation);
     return judgement.accuracy;
   }

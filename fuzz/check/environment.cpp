@@ -2,24 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "ulpfuzz/tensor_cores.hpp"
 
 namespace ulpfuzz {
 namespace {
-
-constexpr const char* kMathVariables[] = {"NVIDIA_TF32_OVERRIDE",
-                                          "CUBLAS_WORKSPACE_CONFIG",
-                                          "CUBLAS_EMULATE_SINGLE_PRECISION",
-                                          "CUBLAS_EMULATE_DOUBLE_PRECISION",
-                                          "CUBLAS_EMULATION_STRATEGY",
-                                          "CUBLAS_EMULATION_SPECIAL_VALUES_SUPPORT_MASK",
-                                          "CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT",
-                                          "CUDA_FORCE_PTX_JIT",
-                                          "OPENBLAS_CORETYPE",
-                                          "GLIBC_TUNABLES"};
 
 thread_local const DeviceInfo* gpu_of_this_thread = nullptr;
 
@@ -30,15 +18,6 @@ std::string capability_text(const DeviceInfo& gpu) {
 }  // namespace
 
 std::string_view version() { return ULPFUZZ_VERSION; }
-
-std::vector<Setting<std::string>> math_variables() {
-  std::vector<Setting<std::string>> found;
-  for (const char* name : kMathVariables) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable
-    if (const char* value = std::getenv(name)) found.push_back({name, value});
-  }
-  return found;
-}
 
 std::string tensor_core_caution(const DeviceInfo& gpu) {
   if (!gpu.usable() || gpu.compute_capability == api::kMeasuredComputeCapability) return "";

@@ -13,13 +13,8 @@ bool shows_a_defect(const Judgement& judgement) {
 
 }  // namespace
 
-Judgement judge_untraced(const Target& target, const Op& op, const Case& item, const Contract& declared,
-                         const Tensors& inputs, const Tensors& outputs, Effort effort) {
-  const auto judged_by = [&](const Contract& contract) {
-    Judgement judgement = judge(op, item, contract, inputs, outputs, effort);
-    name_nearest_contract(op, item, contract, inputs, outputs, judgement.violations);
-    return judgement;
-  };
+Judgement judge_untraced(const Target& target, const Contract& declared,
+                         const std::function<Judgement(const Contract&)>& judged_by) {
   if (target.algorithm_signs.empty() || declared.algorithm == Algorithm::direct) return judged_by(declared);
 
   Contract direct = declared;
@@ -29,9 +24,20 @@ Judgement judge_untraced(const Target& target, const Op& op, const Case& item, c
   if (Judgement wide = judged_by(declared); shows_a_defect(wide)) return wide;
   for (Violation& violation : sharp.violations) {
     if (std::exchange(violation.severity, Severity::hazard) == Severity::defect)
-      violation.summary += "; that is a defect unless Winograd's method or an FFT ran, which a replay tells";
+      violation.summary +=
+          "; that is a defect unless Winograd's method or an FFT ran, which a replay with traced kernels "
+          "tells";
   }
   return sharp;
+}
+
+Judgement judge_untraced(const Target& target, const Op& op, const Case& item, const Contract& declared,
+                         const Tensors& inputs, const Tensors& outputs, Effort effort) {
+  return judge_untraced(target, declared, [&](const Contract& contract) {
+    Judgement judgement = judge(op, item, contract, inputs, outputs, effort);
+    name_nearest_contract(op, item, contract, inputs, outputs, judgement.violations);
+    return judgement;
+  });
 }
 
 }  // namespace ulpfuzz

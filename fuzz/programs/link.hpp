@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -63,12 +64,28 @@ class Link {
     const std::string text = compact_text(to_json(item));
     flight.take_off(text);
     return or_end(
-        [&] { return shows ? checker.check_and_show(item, effort) : CaseRun{checker.check(item, effort)}; },
+        [&] {
+          CaseRun run = shows ? checker.check_and_show(item, effort) : CaseRun{checker.check(item, effort)};
+          if (run.outcome.status == Status::judged) report_trace_problem(item);
+          return run;
+        },
         std::string_view(text).substr(0, kLongestInput));
+  }
+
+  // After a case has run, because a device starts to trace when its first queue is made.
+  void report_trace_problem(const Case& item) {
+    if (has_reported_tracing_) return;
+    const DeviceKind kind = subject_named(item.target).target().device;
+    const std::string& problem = device(kind).info().trace_problem;
+    if (!problem.empty() && !has_reported_tracing_.exchange(true))
+      channel.send({{"type", "untraced"}, {"text", problem}});
   }
 
   Channel channel;
   FlightRecorder recorder;
+
+ private:
+  std::atomic<bool> has_reported_tracing_ = false;
 };
 
 }  // namespace ulpfuzz

@@ -73,6 +73,16 @@ TEST_F(Night, EveryVisibleGpuGetsAWorkerAndTheRunsAddUp) {
   EXPECT_EQ(finding.at("environment").at("gpu"), "Mock 2");
 }
 
+TEST_F(Night, AWorkerThatCannotTraceItsKernelsSaysSo) {
+  const std::string search = "ulpfuzz fuzz mock.sum.sound --runs 20 --seed 1 --json";
+  EXPECT_THAT(results_of(search, 0).at("notes"), IsEmpty());
+  const std::string notice = "kernels are not traced: a profiler came first";
+  EXPECT_THAT(results_of("touch profiler; " + search, 0).at("notes").dump(), HasSubstr(notice));
+  const Ran checked = shell("ulpfuzz check mock.sum.sound");
+  EXPECT_EQ(checked.status, 0);
+  EXPECT_THAT(checked.err, HasSubstr(notice));
+}
+
 TEST_F(Night, AFaultThatStopsEveryLaneIsBlamedOnItsOwnCase) {
   const Json results =
       results_of("ulpfuzz fuzz mock.sum.{sound,faults} --runs 2000 --lanes 8 --seed 1 --json", 1);

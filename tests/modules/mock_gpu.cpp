@@ -2,8 +2,10 @@
 // module, so that the supervisor's handling of GPUs is tried where there are none.
 //
 // While the working folder has a file "full", no memory can be had; while it has "tight", only a little.
+// If it has "profiler", kernels are not traced.
 #include <atomic>
 #include <filesystem>
+#include <mutex>
 #include <utility>
 
 #include "kernels/runtime/device.hpp"
@@ -66,13 +68,20 @@ class MockQueue final : public Queue {
 class MockGpu final : public Device {
  public:
   const DeviceInfo& info() const override { return info_; }
-  std::unique_ptr<Queue> make_queue() override { return std::make_unique<MockQueue>(); }
+
+  std::unique_ptr<Queue> make_queue() override {
+    std::call_once(trace_started_, [this] {
+      if (std::filesystem::exists("profiler")) info_.trace_problem = "a profiler came first";
+    });
+    return std::make_unique<MockQueue>();
+  }
 
  private:
   DeviceInfo info_{.problem = first_visible() < 0 ? "no device is visible" : "",
                    .name = "Mock " + std::to_string(first_visible()),
                    .compute_capability = 90,
                    .memory = Index{1} << 32};
+  std::once_flag trace_started_;
 };
 
 // Which keeps the tests quick.

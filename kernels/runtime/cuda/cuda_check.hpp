@@ -5,17 +5,13 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
+#include "kernels/runtime/cuda/kernel_faults.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
 
 inline std::string describe(cudaError_t status) {
   return fmt::format("{} ({})", cudaGetErrorString(status), cudaGetErrorName(status));
-}
-
-inline bool is_kernel_fault(cudaError_t status) {
-  return status == cudaErrorIllegalAddress || status == cudaErrorLaunchTimeout || status == cudaErrorAssert ||
-         (status >= cudaErrorHardwareStackError && status <= cudaErrorLaunchFailure);
 }
 
 inline void check(cudaError_t status, const char* call) {

@@ -57,8 +57,8 @@ std::string subscribe() {
         CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz}) {
     if (status == CUPTI_SUCCESS) status = enable(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   }
-  return status == CUPTI_SUCCESS ? ""
-                                 : "CUPTI gave error " + std::to_string(status) + "; is a profiler attached?";
+  if (status == CUPTI_SUCCESS) return "";
+  return "CUPTI refuses with error " + std::to_string(status) + ", as it does beside a profiler";
 }
 
 }  // namespace

@@ -1,0 +1,15 @@
+// Tells the user when a worker cannot trace the kernels that it launches. Only a worker finds that out: CUPTI
+// takes one subscriber in a process, and a profiler may have come first.
+#pragma once
+
+#include <string>
+
+namespace ulpfuzz {
+
+// Keeps the first problem that a worker reports. Outside a campaign, it is printed too.
+void note_trace_problem(const std::string& problem);
+
+// A sentence without its full stop, or empty if no worker has reported a problem.
+std::string trace_notice();
+
+}  // namespace ulpfuzz
