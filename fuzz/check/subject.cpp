@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "core/case_json.hpp"
 #include "core/names.hpp"
@@ -73,8 +74,10 @@ Subject Subject::narrowed(const std::vector<DimLimit>& dims, const std::vector<D
   TargetLimits limits = target_.limits;
   limits.dims.insert(limits.dims.end(), dims.begin(), dims.end());
   narrow.limits_ = std::make_shared<const Limits>(limits, op_.schema());
+  // A gradient goes by its forward op's dtype, since `grad_out` may be that of a wider loss.
+  const std::size_t main = op_.schema().operands.front().name == "grad_out" ? 1 : 0;
   std::erase_if(narrow.signatures_, [&](const Signature& each) {
-    return !dtypes.empty() && std::ranges::count(dtypes, each.front()) == 0;
+    return !dtypes.empty() && std::ranges::count(dtypes, each.at(main)) == 0;
   });
   if (narrow.signatures_.empty())
     throw InputError(fmt::format("its dtypes are {}", fmt::join(target_.dtypes, " | ")));
@@ -83,11 +86,22 @@ Subject Subject::narrowed(const std::vector<DimLimit>& dims, const std::vector<D
 
 Signature Subject::parse_signature(std::string_view text) const {
   const std::vector<std::string> names = split(text, ',');
-  if (names.size() != 1 && std::ssize(names) != op_.operand_count()) {
-    throw InputError(fmt::format("give one dtype, or one for each of {}",
-                                 fmt::join(names_in(op_.schema().operands), ", ")));
+  const std::vector<std::string> operands = names_in(op_.schema().operands);
+  const auto is_exception = [](const std::string& name) { return name.find('=') != std::string::npos; };
+  if (!names.empty() && std::all_of(names.begin() + 1, names.end(), is_exception)) {
+    Signature signature = usual_signature(parse_dtype(names[0]));
+    for (const std::string_view exception : std::span(names).subspan(1)) {
+      const std::size_t equals = exception.find('=');
+      signature[find_name("operand", exception.substr(0, equals), operands)] =
+          parse_dtype(exception.substr(equals + 1));
+    }
+    return signature;
   }
-  if (names.size() == 1) return usual_signature(parse_dtype(names[0]));
+  if (names.size() != operands.size()) {
+    throw InputError(
+        fmt::format("give one dtype, or one for each of {}, or one and its exceptions: bf16,{}=f32",
+                    fmt::join(operands, ", "), operands.back()));
+  }
   Signature signature;
   for (const std::string& name : names) signature.push_back(parse_dtype(name));
   return signature;

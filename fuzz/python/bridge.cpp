@@ -20,6 +20,9 @@ namespace {
 // An import may build an extension.
 constexpr double kSecondsToImport = 600;
 
+// Beside those of plugin.h, `run` has a status for a missing package or GPU. _native.py mirrors it.
+constexpr std::int32_t kPythonEnvironmentFailure = 4;
+
 std::optional<ulpfuzz_python_host> python_host;
 std::atomic<bool> results_are_unread = false;
 
@@ -61,8 +64,10 @@ std::int32_t python_prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_
 }
 
 std::int32_t python_run(void* plan, const ulpfuzz_call* call, ulpfuzz_message* why) {
-  return python_host.value().run(number_of(plan), call, &Watch::on_this_thread(), results_are_unread ? 1 : 0,
-                                 why);
+  const std::int32_t status = python_host.value().run(number_of(plan), call, &Watch::on_this_thread(),
+                                                      results_are_unread ? 1 : 0, why);
+  if (status == kPythonEnvironmentFailure) throw EnvironmentError(text_of(*why));
+  return status;
 }
 
 template <int kIsBudget>

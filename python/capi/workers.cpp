@@ -5,15 +5,16 @@
 #include "fuzz/check/watch.hpp"
 #include "fuzz/programs/worker.hpp"
 #include "fuzz/python/bridge.hpp"
+#include "kernels/runtime/default_stream.hpp"
 
 extern "C" {
 
 // `program` is the name of the native worker whose work is wanted. Returns the exit status.
 int ulpfuzz_serve(const ulpfuzz_python_host* host, const char* program, const char* supervisor) {
   ulpfuzz::set_python_host(*host);
-  const auto run =
-      std::string_view(program) == "ulpfuzz-bench-worker" ? ulpfuzz::run_bench_worker : ulpfuzz::run_worker;
-  return run({program, supervisor});
+  if (std::string_view(program) != "ulpfuzz-bench-worker") return ulpfuzz::run_worker({program, supervisor});
+  ulpfuzz::put_queues_on_default_stream();
+  return ulpfuzz::run_bench_worker({program, supervisor});
 }
 
 // Makes the built-in Python targets known in a user's own process.

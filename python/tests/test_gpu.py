@@ -70,3 +70,66 @@ def test_a_right_triton_kernel_gives_no_defect(ulp, name):
 def test_the_triton_tail_bug_is_found(ulp):
     ran = ulp("fuzz", TRITON / "tail_bug.py::buggy", "--runs", 1500, "--stop-at-defect", *SEARCH)
     assert "wrong" in ran.kinds(), ran.out + ran.err
+
+
+STREAMS = """
+    ON_GPU = {"arrays": "torch", "device": "cuda", "limits": {"rows": range(1, 99), "cols": range(1, 999)}}
+
+    def slow_relu(x, stream):
+        y = torch.empty_like(x)
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(2_000_000)  # cycles, so that a race always shows
+            torch.clamp_min(x, 0, out=y)
+        return y
+
+    @ulpfuzz.target("relu", **ON_GPU)
+    def right_on_the_default_stream(x):
+        return slow_relu(x, torch.cuda.default_stream())
+
+    @ulpfuzz.target("relu", **ON_GPU)
+    def right_between_ops_on_the_current_stream(x):
+        torch.cuda._sleep(4_000_000)
+        return slow_relu(x.clone(), torch.cuda.default_stream()).clone()
+
+    @ulpfuzz.target("relu", **ON_GPU)
+    def right_on_a_stream_of_its_own(x):
+        own = torch.cuda.Stream()
+        own.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(own):
+            y = slow_relu(x, own)
+        torch.cuda.current_stream().wait_stream(own)
+        return y
+
+    @ulpfuzz.target("relu", overwrites="x", **ON_GPU)
+    def right_in_place(x):
+        return x.relu_()
+
+    @ulpfuzz.target("relu", **ON_GPU)
+    def never_waits(x):
+        return slow_relu(x, torch.cuda.Stream())
+"""
+
+
+def test_a_function_may_use_the_default_stream_but_must_wait_for_its_own(ulp):
+    file = ulp.write("k.py", STREAMS, imports="import torch, ulpfuzz\n")
+    ran = ulp("fuzz", file + "::right_*", "--runs", 600, *SEARCH)
+    assert (ran.status, ran.json()["unconfirmed"]) == (0, []), ran.out + ran.err
+    racing = ulp("fuzz", file + "::never_waits", "--runs", 100, "--stop-at-defect", *SEARCH)
+    assert racing.status == 1, racing.out + racing.err
+    timed = ulp("bench", file + "::right_on_the_default_stream", "--dims", "rows=8,cols=8", "--json")
+    assert [row["status"] for row in timed.json()["rows"]] == ["ok"], timed.out + timed.err
+
+
+def test_a_profiler_that_holds_cupti_is_reported(ulp):
+    text = """
+        profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+        profile.start()
+
+        @ulpfuzz.target("relu", arrays="torch", device="cuda")
+        def relu(x):
+            return x.relu()
+    """
+    ran = ulp("check", ulp.write("k.py", text, imports="import torch, ulpfuzz\n"), "--json")
+    assert ran.status == 0, ran.out + ran.err
+    # Some versions of CUPTI take a second subscriber.
+    assert bool(ran.json()["kernels"]) != ("kernels are not traced" in ran.err), ran.out + ran.err

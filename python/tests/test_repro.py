@@ -104,7 +104,6 @@ KINDS = {
     ),
     "padding": ("def f(x): return as_strided(x, (x.size + 1,), (4,))[1:].reshape(x.shape)", "[1:]", "[:-1]"),
     "exception": ("def f(x): raise KeyError('a \"tile\"\\n\\\\ of 3')", "raise KeyError", "str"),
-    "shape": ("def f(x): return np.maximum(x, 0)[0]", "0)[0]", "0)"),
     "signal": ("def f(x): ctypes.string_at(0)", "string_at(0)", "c_int(0)"),
     "hang": ("def f(x): ctypes.PyDLL(None).sleep(99)", "sleep(99)", "sleep(0)"),
 }

@@ -27,6 +27,12 @@ class Operand:
         return math.prod(self.shape)
 
     @property
+    def is_broadcast(self) -> bool:
+        return any(
+            extent > 1 and stride == 0 for extent, stride in zip(self.shape, self.strides, strict=True)
+        )
+
+    @property
     def span(self) -> int:
         """The elements from the first to the last, with the gaps between them."""
         reach = sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
@@ -51,8 +57,8 @@ class Call:
 
     @property
     def dtype(self) -> str:
-        """That of the first operand."""
-        return next(iter(self.operands.values())).dtype
+        """That of the first operand but `grad_out`, so that a gradient has its forward op's."""
+        return next(each.dtype for name, each in self.operands.items() if name != "grad_out")
 
 
 def read_call(struct: _native.CallStruct) -> Call:

@@ -48,6 +48,7 @@ class Declaration:
     supports: Callable[[Call], object] | None
     backward: bool
     backward_contract: ContractLike
+    overwrites: Sequence[str]
     wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None  # through which it is called
     algorithm_signs: Sequence[tuple[str, str]] = ()  # text in a kernel's name, and its algorithm
 
@@ -77,6 +78,7 @@ def target(
     supports: Callable[[Call], object] | None = None,
     backward: bool = False,
     backward_contract: ContractLike = None,
+    overwrites: Iterable[str] | str = (),
 ) -> Callable[[Function], Function]:
     """Makes a function a target for `op`, and returns it unchanged. docs/python.md explains each argument."""
     if not isinstance(op, str):
@@ -106,6 +108,7 @@ def target(
                 supports,
                 backward,
                 contract if backward_contract is None else backward_contract,
+                _listed(overwrites),
             )
         )
         return function

@@ -12,7 +12,7 @@ from ._errors import InputError
 from ._function_target import FunctionTarget
 from ._names import require_among
 from ._own_op import own_op_named
-from ._schema import dtype_named
+from ._signatures import signatures_of
 
 # As in `ulpfuzz_layouts` of plugin.h.
 _LAYOUTS = {
@@ -104,23 +104,13 @@ def _fixed_attributes(target: FunctionTarget) -> list[str]:
 
 
 def _signatures(target: FunctionTarget) -> list[str]:
-    operands = target.op.operands.values()
-    masks = [require_among("mask", each, ("additive", "bool")) for each in target.declaration.masks]
-    takes_mask = any(spec.is_mask and target.binding.takes(spec.name) for spec in operands)
-    signatures = []
-    for given in target.declaration.dtypes:
-        names = [dtype_named(each).name for each in (given.split(",") if isinstance(given, str) else [given])]
-        for name in names:
+    op, binding = target.op, target.binding
+    masks = (name for name, spec in op.operands.items() if spec.is_mask and binding.takes(name))
+    signatures = signatures_of(target.declaration, binding.op, op, next(masks, None))
+    for signature in signatures:
+        for name in signature.dtypes():
             target.arrays.dtype(name)
-        if len(names) > 1 and target.is_gradient:
-            raise InputError("with backward=True, each of the dtypes is one name")
-        if len(names) > 1 or not takes_mask or "additive" in masks:
-            signatures.append(",".join(names))
-        if len(names) == 1 and takes_mask and "bool" in masks:
-            signatures.append(",".join("bool" if spec.is_mask else names[0] for spec in operands))
-    if not signatures:
-        raise InputError("it needs a dtype")
-    return signatures
+    return list(dict.fromkeys(signature.text(op) for signature in signatures))
 
 
 def _summary(target: FunctionTarget) -> str:
@@ -153,7 +143,7 @@ def describe(target: FunctionTarget) -> dict[str, Any]:
             name for name in optional if binding.needs(name) or "grad_" + name in op.operands
         ],
         "unused_operands": [name for name in optional if not binding.takes(name)],
-        "has_supports": target.declaration.supports is not None,
+        "has_supports": target.declaration.supports is not None or bool(target.overwritten),
         "algorithm_signs": [
             {"in_name": text, "algorithm": ALGORITHMS.index(algorithm)}
             for text, algorithm in target.declaration.algorithm_signs

@@ -1,7 +1,8 @@
 """A decorated function, or its gradient, as a target: one call of it, and where its results go."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from . import _native
@@ -10,9 +11,11 @@ from ._binding import Array, Binding, Invocation
 from ._call import Call, Operand
 from ._contract import Contract, as_contract, complete_contract, declare
 from ._declaration import Declaration
-from ._errors import InputError, Unsupported
+from ._errors import InputError, Unsupported, describe_exception
+from ._misfit import Misfit, remedy_for
 from ._names import require_among
 from ._schema import OpSchema, dtype_named, gradients_of, long_name_of, op_named
+from ._streams import on_default_stream
 
 
 def _form_of(returned: object) -> object:
@@ -23,7 +26,9 @@ def _form_of(returned: object) -> object:
 
 
 class FunctionTarget:
-    def __init__(self, declaration: Declaration, name: str, binding: Binding, op: OpSchema) -> None:
+    def __init__(
+        self, declaration: Declaration, name: str, binding: Binding, op: OpSchema, is_builtin: bool
+    ) -> None:
         self.declaration = declaration
         self.name = name
         self.binding = binding
@@ -31,13 +36,22 @@ class FunctionTarget:
         self._function = (declaration.wrapper or (lambda each: each))(declaration.function)
         self.arrays = arrays_for(declaration.arrays, declaration.device)
         self.is_gradient = op is not binding.op
-        self.poisons_new_arrays = True
+        self.is_builtin = is_builtin
+        self.poisons_new_arrays = not is_builtin  # a framework's own ops do not come through its `empty`
+        self.overwritten = self._overwritten()
         self.form_returned: object = None  # by the latest call, for a repro
         self._contract = declaration.backward_contract if self.is_gradient else declaration.contract
         if not callable(self._contract):
             as_contract(self._contract)
         if self.is_gradient:
             self._require_gradients()
+
+    def _overwritten(self) -> list[str]:
+        """The inputs of this op that the function may write to."""
+        inputs = [name for name, spec in self.binding.op.operands.items() if not spec.is_written]
+        inputs += ["grad_out"] if self.declaration.backward else []
+        names = [require_among("input to overwrite", each, inputs) for each in self.declaration.overwrites]
+        return [name for name in names if name in self.op.operands and self.arrays.has_strides]
 
     def _require_gradients(self) -> None:
         if not self.arrays.has_gradients:
@@ -56,6 +70,9 @@ class FunctionTarget:
         return complete_contract(self._contract, self.op.name, self.declaration.arrays, call)
 
     def check_support(self, call: Call) -> None:
+        for each in call.operands.values():
+            if each.name in self.overwritten and each.is_broadcast:
+                raise Unsupported(f"it overwrites {each.name}, which therefore cannot be broadcast")
         answer = self.declaration.supports(call) if self.declaration.supports else None
         if answer is not None and not answer:
             raise Unsupported("its `supports` refuses the case")
@@ -66,14 +83,27 @@ class FunctionTarget:
     def run(self, call: Call, only_timed: bool) -> None:
         invocation = self.invocation(call)
         poisons = self.poisons_new_arrays and not only_timed
-        with self.arrays.running(call):
+        with (
+            on_default_stream(call) as call,
+            self.arrays.running(call),
+            contextlib.nullcontext() if only_timed else self._restoring_inputs(call),
+        ):
             with self.arrays.poisoning_new_arrays(call) if poisons else contextlib.nullcontext():
                 results = (self._gradients if self.is_gradient else self._results)(invocation, call)
             self.arrays.await_results(list(results.values()))
             for name, result in results.items():
-                array = self._checked(result, invocation.operands[name])
+                array = self._checked(result, invocation.operands[name], call)
                 if not only_timed:
                     self.arrays.store(array, invocation.operands[name], call)
+
+    @contextlib.contextmanager
+    def _restoring_inputs(self, call: Call) -> Iterator[None]:
+        """Puts back only the elements of the overwritten inputs, so a write around or between them shows."""
+        operands = [each for each in call.operands.values() if each.name in self.overwritten]
+        saved = [self.arrays.copy(self.arrays.view(each, call)) for each in operands]
+        yield
+        for array, operand in zip(saved, operands, strict=True):
+            self.arrays.store(array, operand, call)
 
     def _arguments(self, invocation: Invocation, call: Call) -> dict[str, Any]:
         passed = [invocation.operands[name] for name in invocation.arrays()]
@@ -89,7 +119,12 @@ class FunctionTarget:
             return arrays[value.name] if isinstance(value, Array) else value
 
         named = {name: resolved(value) for name, value in invocation.named.items()}
-        returned = self._function(*map(resolved, invocation.positional), **named)
+        try:
+            returned = self._function(*map(resolved, invocation.positional), **named)
+        except Exception as error:
+            if remedy := remedy_for(error, self.declaration, invocation):
+                raise Misfit(f"{remedy}: {describe_exception(error, self.declaration.file)}") from error
+            raise
         self.form_returned = _form_of(returned)
         return returned
 
@@ -97,27 +132,29 @@ class FunctionTarget:
         passed = invocation.arrays()
         for operand in invocation.operands.values():
             if operand.is_read and operand.name not in passed:
-                raise InputError(f"this case reads {operand.name}, and the function has no parameter for it")
+                raise Misfit(f"this case reads {operand.name}, and the function has no parameter for it")
         results = self._by_name(self._call(invocation, self._arguments(invocation, call)), invocation)
         for operand in invocation.operands.values():
             is_in_place = operand.name in passed and self.arrays.has_strides
             if operand.is_written and operand.name not in results and not is_in_place:
-                raise InputError(f"it neither returns {operand.name} nor has a parameter to fill with it")
+                raise Misfit(f"it neither returns {operand.name} nor has a parameter to fill with it")
         return results
 
     def _by_name(self, returned: object, invocation: Invocation) -> dict[str, Any]:
         if isinstance(returned, Mapping):
             written = [name for name, spec in self.op.operands.items() if spec.is_written]
-            named = {require_among("result", name, written): each for name, each in returned.items()}
+            for name in returned:
+                if name not in written:
+                    raise Misfit(f"it returns {name!r}, and {self.op.name} has only {', '.join(written)}")
             return {
-                name: each for name, each in named.items() if name in invocation.operands and each is not None
+                name: each
+                for name, each in returned.items()
+                if name in invocation.operands and each is not None
             }
         values = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
         names = invocation.results()
         if len(values) > len(names):
-            raise InputError(
-                f"it returns {len(values)} values, and {self.op.name} has only {', '.join(names)}"
-            )
+            raise Misfit(f"it returns {len(values)} values, and {self.op.name} has only {', '.join(names)}")
         return dict(zip(names, values, strict=False))
 
     def _gradients(self, invocation: Invocation, call: Call) -> dict[str, Any]:
@@ -126,9 +163,13 @@ class FunctionTarget:
         grad_out = invocation.operands["grad_out"]
 
         def forward(*leaves: Any) -> Any:
-            returned = self._call(invocation, {**arrays, **dict(zip(wanted, leaves, strict=True))})
+            tracked = {
+                name: self.arrays.writable(leaf) if name in self.overwritten else leaf
+                for name, leaf in zip(wanted, leaves, strict=True)
+            }
+            returned = self._call(invocation, {**arrays, **tracked})
             output = returned[0] if isinstance(returned, tuple) else returned
-            self._checked(output, grad_out, "its result")
+            self._checked(output, replace(grad_out, name=self.binding.op.first_output), call)
             return output
 
         gradients = self.arrays.gradients(
@@ -136,20 +177,20 @@ class FunctionTarget:
         )
         return dict(zip(invocation.results(), gradients, strict=True))
 
-    def _checked(self, result: object, operand: Operand, what: str = "") -> Any:
-        what = what or f"its result for {operand.name}"
+    def _checked(self, result: object, operand: Operand, call: Call) -> Any:
+        what = f"its result for {operand.name}"
         array = self.arrays.as_array(result)
         if array is None:
-            raise InputError(
-                f"{what} is of type {type(result).__name__}, not a {self.declaration.arrays} array"
-            )
+            raise Misfit(f"{what} is of type {type(result).__name__}, not a {self.declaration.arrays} array")
         shape = tuple(array.shape)
         if shape != operand.shape and (shape, operand.shape) != ((), (1,)):
-            raise InputError(f"{what} has the shape {shape}, where {self.op.name} gives {operand.shape}")
+            raise Misfit(f"{what} has the shape {shape}, where {self.op.name} gives {operand.shape}")
         if array.dtype != self.arrays.dtype(operand.dtype):
-            wanted = dtype_named(operand.dtype).long_name
-            raise InputError(
-                f"{what} has the dtype {long_name_of(array.dtype)}, where the case needs {wanted}"
+            got, wanted = long_name_of(array.dtype), dtype_named(operand.dtype).long_name
+            declared = operand.name.removeprefix("grad_") if self.is_gradient else operand.name
+            raise Misfit(
+                f"{what} has the dtype {got}, where the case needs {wanted}; "
+                f'if that is meant, declare it, as in dtypes=["{call.dtype},{declared}={got}"]'
             )
         return array
 
@@ -166,4 +207,6 @@ def targets_of(declaration: Declaration, name: str, is_builtin: bool = False) ->
             return name.replace(f".{op.name}", f".{each.name}", 1)
         return name + each.name.removeprefix(op.name).replace("_", ".", 1)
 
-    return [FunctionTarget(declaration, name_for(each), binding, each) for each in (op, *gradients)]
+    return [
+        FunctionTarget(declaration, name_for(each), binding, each, is_builtin) for each in (op, *gradients)
+    ]

@@ -43,6 +43,12 @@ class OpSchema:
         )
 
     @property
+    def first_output(self) -> str:
+        """What a gradient's `grad_out` belongs to."""
+        written = [spec for spec in self.operands.values() if spec.is_written]
+        return min(written, key=lambda spec: spec.is_read).name
+
+    @property
     def is_on_rows(self) -> bool:
         return self.dims == ["rows", "cols"]
 

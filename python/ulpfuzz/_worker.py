@@ -26,6 +26,7 @@ from ._errors import (
 )
 from ._function_target import FunctionTarget, targets_of
 from ._loading import declarations_in
+from ._misfit import Misfit
 from ._own_op import own_ops
 from ._reference import evaluate
 
@@ -65,7 +66,6 @@ def _versions(target: FunctionTarget) -> list[str]:
 def _register(declaration: Declaration, family: str, facts: list[str]) -> list[dict[str, Any]]:
     described = []
     for target in targets_of(declaration, f"{family}.{declaration.name}", is_builtin=not facts):
-        target.poisons_new_arrays = bool(facts)  # a framework's own ops do not come through its `empty`
         libraries = ", ".join([*facts, *_versions(target)])
         described.append({**describe(target), "number": len(_targets), "libraries": libraries})
         _targets.append(target)
@@ -122,39 +122,71 @@ def _status_of(error: BaseException) -> int:
     return _native.OUT_OF_MEMORY if any(each in text for each in _OUT_OF_MEMORY_WORDS) else _native.FAILED
 
 
-def _reported(file: str, why: Any, work: Callable[[], None]) -> int:
+def _tell(why: Any, text: str) -> None:
+    whole_letters = text.encode(errors="replace")[: _native.MESSAGE_BYTES - 1].decode(errors="ignore")
+    why[0].text = whole_letters.encode()
+
+
+def _report(error: BaseException, file: str, why: Any) -> int:
+    is_plain = isinstance(error, Unsupported) and str(error)
+    _tell(why, str(error) if is_plain else describe_exception(error, file))
+    return _status_of(error)
+
+
+def _report_misuse(why: Any, text: str) -> int:
+    """The message's beginning ends the command as bad input; see kernels/runtime/misuse.hpp."""
+    _tell(why, f"misuse: {text}")
+    return _native.FAILED
+
+
+def _consult(number: int, what: str, why: Any, work: Callable[[FunctionTarget], None]) -> int:
+    """For a part of the declaration. No kernel runs there, so a failure is no finding."""
+    target = _targets[number]
     try:
-        work()
+        work(target)
     except BaseException as error:
-        is_plain = isinstance(error, Unsupported) and str(error)
-        text = str(error) if is_plain else describe_exception(error, file)
-        whole_letters = text.encode(errors="replace")[: _native.MESSAGE_BYTES - 1].decode(errors="ignore")
-        why[0].text = whole_letters.encode()
-        return _status_of(error)
+        file = target.declaration.file
+        if _status_of(error) != _native.FAILED:
+            return _report(error, file, why)
+        return _report_misuse(why, f"its {what} fails: {describe_exception(error, file)}")
     return _native.OK
-
-
-def _guarded(number: int, why: Any, work: Callable[[FunctionTarget], None]) -> int:
-    return _reported(_targets[number].declaration.file, why, lambda: work(_targets[number]))
 
 
 def _evaluate(number: int, call: Any, is_budget: int, why: Any) -> int:
     op = own_ops[number]
-    return _reported(op.file, why, lambda: evaluate(op, read_call(call[0]), bool(is_budget)))
+    try:
+        evaluate(op, read_call(call[0]), bool(is_budget))
+    except BaseException as error:
+        return _report(error, op.file, why)
+    return _native.OK
 
 
 def _supports(number: int, call: Any, why: Any) -> int:
-    return _guarded(number, why, lambda target: target.check_support(read_call(call[0])))
+    return _consult(number, "`supports`", why, lambda target: target.check_support(read_call(call[0])))
 
 
 def _prepare(number: int, call: Any, contract: Any, why: Any) -> int:
-    return _guarded(number, why, lambda target: target.prepare(read_call(call[0]), contract[0]))
+    return _consult(number, "contract", why, lambda target: target.prepare(read_call(call[0]), contract[0]))
+
+
+def _report_run(error: BaseException, target: FunctionTarget, why: Any) -> int:
+    file = target.declaration.file
+    # A framework's own op fits by construction, so there a malformed result is the framework's bug.
+    if isinstance(error, Misfit) and not target.is_builtin:
+        return _report_misuse(why, f"the function does not fit {target.binding.op.name}: {error}")
+    status = _report(error, file, why)
+    is_missing = isinstance(error, EnvironmentFailure | ModuleNotFoundError)
+    return _native.ENVIRONMENT_FAILURE if is_missing and status == _native.FAILED else status
 
 
 def _run(number: int, call: Any, watch: int, only_timed: int, why: Any) -> int:
     with _one_at_a_time, _compiling.watched(watch, is_first=number not in _have_run):
         _have_run.add(number)
-        return _guarded(number, why, lambda target: target.run(read_call(call[0]), bool(only_timed)))
+        try:
+            _targets[number].run(read_call(call[0]), bool(only_timed))
+        except BaseException as error:
+            return _report_run(error, _targets[number], why)
+        return _native.OK
 
 
 HOST = _native.HostStruct(

@@ -11,6 +11,7 @@
 #include "kernels/runtime/cuda/cuda_check.hpp"
 #include "kernels/runtime/cuda/element_passes.hpp"
 #include "kernels/runtime/cuda/launch_trace.hpp"
+#include "kernels/runtime/default_stream.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -19,6 +20,10 @@ namespace {
 class CudaQueue final : public Queue {
  public:
   CudaQueue() {
+    if (queues_use_default_stream()) {
+      stream_ = {cudaStreamLegacy, [](cudaStream_t /*not_owned*/) {}};
+      return;
+    }
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
     stream_ = {stream, cudaStreamDestroy};

@@ -20,7 +20,7 @@ class Arrays(ABC):
     def __init__(self, module: ModuleType, device: str) -> None:
         self.module = module
         self.device = device
-        self._poison: tuple[int, int] | None = None  # a byte, and the stream
+        self._poison: int | None = None  # a byte
         self._allocators = {name: getattr(module, name) for name in _ALLOCATORS if hasattr(module, name)}
         self._poisoners = {name: self._poisoning(allocate) for name, allocate in self._allocators.items()}
 
@@ -33,7 +33,7 @@ class Arrays(ABC):
 
     @abstractmethod
     def running(self, call: Call) -> contextlib.AbstractContextManager[object]:
-        """Around a run, so that the library works on the call's stream."""
+        """Around a run, so that the library works on the default stream."""
 
     @abstractmethod
     def view(self, operand: Operand, call: Call) -> Any:
@@ -50,11 +50,22 @@ class Arrays(ABC):
     def store(self, result: Any, operand: Operand, call: Call) -> None:
         """Copies an array of the operand's shape and dtype into its memory."""
 
+    def copy(self, array: Any) -> Any:
+        return array.copy()
+
+    def current_stream(self) -> int:
+        """Where the library queues its work now, which a function may change. It is 0 on the CPU."""
+        return 0
+
     def await_results(self, results: Sequence[Any]) -> None:  # noqa: B027
         """For a library that does not work on the call's stream."""
 
     def gradients(self, function: Callable[..., Any], inputs: list[Any], grad_out: Any) -> Sequence[Any]:
         raise InputError(f"{self.module.__name__} has no automatic differentiation")
+
+    def writable(self, leaf: Any) -> Any:
+        """An input of `gradients`' function, in the same memory, that may be changed in place."""
+        return leaf
 
     def memory_of_new(self, array: Any) -> tuple[int, int] | None:
         """The address and the size of what `empty` gave, if it holds real numbers on the target's device."""
@@ -65,7 +76,7 @@ class Arrays(ABC):
             array = allocate(*arguments, **named)
             memory = self.memory_of_new(array)
             if memory is not None and self._poison is not None:
-                _memory.fill(memory[0], self._poison[0], memory[1], self._poison[1])
+                _memory.fill(memory[0], self._poison, memory[1], self.current_stream())
             return array
 
         return poisoned
@@ -74,7 +85,7 @@ class Arrays(ABC):
     def poisoning_new_arrays(self, call: Call) -> Iterator[None]:
         """What `empty` gives gets the output's poison, or it might hold an earlier run's right values."""
         outputs = [each for each in call.operands.values() if not each.is_read and each.count > 0]
-        self._poison = (_memory.byte_at(outputs[0].address, call.stream), call.stream) if outputs else None
+        self._poison = _memory.byte_at(outputs[0].address, call.stream) if outputs else None
         vars(self.module).update(self._poisoners)
         try:
             yield

@@ -4,16 +4,9 @@ from typing import Any
 import cupy
 
 from .._call import Call, Operand
+from .._streams import DEFAULT_STREAM
 from .base import Arrays
 from .of_numpy import numpy_dtype
-
-
-class _ForeignStream:
-    def __init__(self, handle: int) -> None:
-        self._handle = handle
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self._handle
 
 
 class CuPyArrays(Arrays):
@@ -21,12 +14,11 @@ class CuPyArrays(Arrays):
         return numpy_dtype(name)
 
     def running(self, call: Call) -> contextlib.AbstractContextManager[object]:
-        stream: contextlib.AbstractContextManager[object]
-        if hasattr(cupy.cuda.Stream, "from_external"):  # from CuPy 14 on
-            stream = cupy.cuda.Stream.from_external(_ForeignStream(call.stream))
-        else:
-            stream = cupy.cuda.ExternalStream(call.stream)
+        stream: contextlib.AbstractContextManager[object] = cupy.cuda.Stream.null
         return stream
+
+    def current_stream(self) -> int:
+        return int(cupy.cuda.get_current_stream().ptr) or DEFAULT_STREAM
 
     def view(self, operand: Operand, call: Call) -> Any:
         if operand.count == 0:

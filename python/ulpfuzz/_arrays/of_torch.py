@@ -7,7 +7,9 @@ import torch
 
 from .._call import Call, Operand
 from .._errors import EnvironmentFailure
+from .._misfit import Misfit
 from .._schema import dtype_named
+from .._streams import DEFAULT_STREAM
 from .base import Arrays
 
 _BASE_ALIGNMENT = 256
@@ -38,14 +40,16 @@ class TorchArrays(Arrays):
     def running(self, call: Call) -> Iterator[None]:
         if self.device == "cuda" and not torch.cuda.is_available():
             raise EnvironmentFailure(f"PyTorch {torch.__version__} finds no GPU")
-        stream = (
-            torch.cuda.stream(torch.cuda.ExternalStream(call.stream))
-            if call.stream
-            else contextlib.nullcontext()
-        )
+        stream = torch.cuda.stream(torch.cuda.default_stream()) if call.stream else contextlib.nullcontext()
         # Kernels are traced by the thread that launches them, so the backward pass stays on this one.
         with stream, torch.autograd.set_multithreading_enabled(False):
             yield
+
+    def current_stream(self) -> int:
+        return (torch.cuda.current_stream().cuda_stream or DEFAULT_STREAM) if self.device == "cuda" else 0
+
+    def copy(self, array: Any) -> Any:
+        return array.clone()
 
     def view(self, operand: Operand, call: Call) -> Any:
         dtype = self.dtype(operand.dtype)
@@ -74,7 +78,15 @@ class TorchArrays(Arrays):
         leaves = [each.detach().requires_grad_() for each in inputs]
         with torch.enable_grad():
             output = function(*leaves)
+        if not output.requires_grad:
+            raise Misfit(
+                "its result has no grad_fn; with backward=True, call the kernel in an autograd.Function"
+            )
         return list(torch.autograd.grad(output, leaves, grad_out.view(output.shape), materialize_grads=True))
+
+    def writable(self, leaf: Any) -> Any:
+        # Autograd forbids writes to a leaf. A copy onto the same memory moves nothing, and is no leaf.
+        return leaf.detach().copy_(leaf)
 
     def memory_of_new(self, array: Any) -> tuple[int, int] | None:
         is_real = (

@@ -3,6 +3,7 @@
 import builtins
 import keyword
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -106,10 +107,13 @@ class CallText:
                 ]
         return lines
 
-    def expression(self) -> str:
+    def expression(self, writable: Collection[str] = ()) -> str:
+        """`writable` names the inputs that are leaves for autograd, and that the function overwrites."""
+
         def text(value: object, parameter: str = "") -> str:
             if isinstance(value, Array):
-                return _variable(value.name)
+                variable = _variable(value.name)
+                return self._dialect.writable(variable) if value.name in writable else variable
             return self._options[parameter] if parameter in self._options else literal(value)
 
         positional = zip(self.invocation.positional, self._target.binding.parameter_names(), strict=False)
@@ -118,12 +122,13 @@ class CallText:
         return f"{FUNCTION}({filled(arguments)})"
 
     def _gradients(self, knows_form: bool) -> list[str]:
-        call = f"output = {self.expression()}"
+        results = self.invocation.results()
+        writable = [name for name in self._target.overwritten if "grad_" + name in results]
+        call = f"output = {self.expression(writable)}"
         if not knows_form:
             call += "\noutput = output[0] if isinstance(output, tuple) else output"
         elif isinstance(self._target.form_returned, tuple):
             call += "[0]"
-        results = self.invocation.results()
         leaves = [_variable(name.removeprefix("grad_")) for name in results]
         # As in a worker. Even with the same shape, PyTorch may give an axis of one another stride.
         grad_out = "grad_out.reshape(output.shape)"

@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import Unsupported
 from .._function_target import FunctionTarget
 from .call_text import CallText
-from .dialects import DIALECTS
+from .dialects import DIALECTS, Placed
 from .literals import literal, number
 from .script import FunctionSource
 from .statements import names_in
@@ -18,7 +18,7 @@ _SECONDS_TO_COMPILE = 30
 _COMPILERS = r"triton|compil|jit|cpp_extension|nullcontext"
 
 _EXCEPTION = re.compile(r"the call fails: (?:.*?:\d+: )??(\w+)(?:: (.*))?")
-_MALFORMED_RESULT = re.compile(r"the call fails: (its result|it neither returns|it returns|unknown result)")
+_MALFORMED_RESULT = re.compile(r"the call fails: (its result|it neither returns|it returns)")
 _LONGEST_QUOTATION = 60
 
 _GARBAGE_IN_NEW_ARRAYS = '''\
@@ -146,6 +146,9 @@ class Checks:
             )
         ]
 
+    def _may_write(self, placed: Placed) -> bool:
+        return placed.operand.is_written or placed.operand.name in self._target.overwritten
+
     def _doubles(self) -> str:
         if self._call.invocation.operands[self._operand].count == 0:
             raise Unsupported("the output is empty")
@@ -155,7 +158,7 @@ class Checks:
         run = [*self._call_for_operand(self._call), f"return {self._doubles()}"]
         self._attempts = 1
         setup = self._call.setup()
-        if self._target.is_gradient or any(each.operand.is_written for each in self._call.passed.values()):
+        if self._target.is_gradient or any(map(self._may_write, self._call.passed.values())):
             setup, run = [], setup + run
         return [
             _block(
@@ -222,9 +225,9 @@ class Checks:
         for each in watched:
             memory, before, guard = f"{each.name}_memory", f"{each.name}_before", self._call.guard_bytes(each)
             copies.append(f"{before} = {dialect.copy(memory)}")
-            if each.operand.is_written:
+            if self._may_write(each):
                 tests += [
-                    f"{each.name}[...] = 0  # these it may write",
+                    f"{dialect.view(memory, guard, each, each.operand.shape)}[...] = 0  # these it may write",
                     f"{dialect.view(before, guard, each, each.operand.shape)}[...] = 0",
                 ]
             start = guard + each.offset * each.operand.item_size

@@ -111,6 +111,10 @@ class Dialect(ABC):
     def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
         raise NotImplementedError
 
+    def writable(self, leaf: str) -> str:
+        """As `Arrays.writable`."""
+        return leaf
+
 
 class Torch(Dialect):
     module = "torch"
@@ -217,6 +221,9 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
             *call.split("\n"),
             f"[{', '.join(results)}] = torch.autograd.grad({arguments})",
         ]
+
+    def writable(self, leaf: str) -> str:
+        return f"{leaf}.detach().copy_({leaf})"
 
 
 class NumPy(Dialect):
