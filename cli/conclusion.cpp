@@ -1,12 +1,29 @@
 #include "cli/conclusion.hpp"
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
-#include "cli/fuzz.hpp"
 #include "cli/summary_text.hpp"
 #include "cli/verdict.hpp"
+#include "fuzz/summary/unchecked.hpp"
 
 namespace ulpfuzz::cli {
+namespace {
+
+void require_all_checked(const Summary& summary) {
+  std::vector<std::string> lines;
+  for (const Unchecked& each : unchecked_in(summary)) {
+    if (each.fails_the_run) lines.push_back(each.describe());
+  }
+  if (lines.empty()) return;
+  throw InputError(
+      fmt::format("{}\nDeclare only what a target takes, keep the search to that with --dims and --dtype, or "
+                  "search for longer",
+                  fmt::join(lines, "\n")));
+}
+
+}  // namespace
 
 Conclusion::Conclusion(const CommonFlags& common, const Summary& sum, const std::filesystem::path& folder,
                        const std::optional<KnownFile>& known, std::span<const StoredRun> runs)
@@ -16,6 +33,10 @@ Conclusion::Conclusion(const CommonFlags& common, const Summary& sum, const std:
 
 Json Conclusion::json() const {
   Json json = to_json(sum_, folder_);
+  json["unchecked"] = Json::array();
+  for (const auto& [target, dtypes, why, fails] : unchecked_in(sum_))
+    json["unchecked"].push_back({{"target", target}, {"dtypes", dtypes}, {"why", why}, {"fails", fails}});
+  json["unreached"] = unreached_in(sum_);
   if (known_) add_review_json(review_, json);
   return json;
 }
@@ -36,12 +57,14 @@ int Conclusion::exit_status() const {
     return kExitFindings;
   if (!sum_.failure.empty()) throw EnvironmentError(sum_.failure);
   if (!sum_.errors.empty()) throw EnvironmentError(sum_.errors.front());
-  std::vector<std::string> unjudged;
-  for (const auto& [name, target] : sum_.targets) {
-    if (target.tally.cases == 0) unjudged.push_back(name);
-  }
-  mention_unjudged(unjudged);
-  if (!checked_something(sum_.total())) throw EnvironmentError("nothing was checked");
+  const Tally total = sum_.total();
+  if (total.cases == 0 && total.out_of_memory > 0)
+    throw EnvironmentError("nothing was checked: no case fitted in memory");
+  // A run that is still going on has no verdict yet, which its caller says.
+  if (sum_.state != RunState::running) require_all_checked(sum_);
+  if (total.cases == 0 && total.unsupported == 0) throw EnvironmentError("nothing was checked");
+  if (!checked_something(total))
+    throw InputError("nothing was checked: the cases are unsupported, or every element is undecided");
   return kExitClean;
 }
 

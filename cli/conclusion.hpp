@@ -14,7 +14,8 @@ class Conclusion {
   Json json() const;
   std::string text(bool in_full) const;
 
-  // Throws EnvironmentError if there is no finding to fail on, and yet the search cannot be called clean.
+  // Throws if there is no finding to fail on, and yet the search cannot be called clean: InputError if a
+  // target or one of its dtypes went unchecked, and else EnvironmentError.
   int exit_status() const;
 
  private:

@@ -16,7 +16,9 @@
 #include "fuzz/campaign/resumption.hpp"
 #include "fuzz/campaign/selection.hpp"
 #include "fuzz/search/giants.hpp"
+#include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/misuse.hpp"
+#include "kernels/runtime/sources.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -134,6 +136,17 @@ CampaignSettings fuzz_settings(const CommonFlags& common, const FuzzFlags& flags
   return settings;
 }
 
+std::vector<const Target*> named_targets(const std::vector<std::string>& patterns) {
+  std::vector<const Target*> named;
+  for (const std::string& pattern : patterns) {
+    // A file's own name may have any letter.
+    const std::size_t name = names_a_file(pattern) ? pattern.rfind("::") : 0;
+    if (pattern.find_first_of("*?[", name) == std::string::npos)
+      std::ranges::copy(match_targets(pattern), std::back_inserter(named));
+  }
+  return named;
+}
+
 void announce(const CampaignSettings& settings, const Campaign& campaign) {
   for (const std::string& notice : campaign.notices()) fmt::print(stderr, "{}\n", notice);
   const Summary& so_far = campaign.so_far();
@@ -197,6 +210,7 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   Selection selection = select_targets(flags.targets);
   keep_to_focus(parse_focus(flags.dims, flags.dtypes), selection);
   settings.targets = selection.targets;
+  settings.named = named_targets(flags.targets);
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
   if (selection.uses_gpu) settings.gpus = visible_gpus();
   if (!flags.lanes) settings.lanes = default_lanes(settings.seats());

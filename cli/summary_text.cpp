@@ -5,6 +5,7 @@
 #include "cli/table.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/search/size_class_names.hpp"
+#include "fuzz/summary/unchecked.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -13,21 +14,44 @@ namespace {
 constexpr std::size_t kMostTargetsListed = 24;
 constexpr std::size_t kMostNamesInLine = 3;
 
+// With fewer cases, a size class is given with their number.
+constexpr Index kCasesThatCoverAClass = 20;
+
 std::string names_counted(const Coverage::Counts& counts) {
   std::vector<std::string> names;
   for (const auto& [name, count] : counts) names.push_back(name);
   return names.empty() ? "-" : fmt::format("{}", fmt::join(names, " "));
 }
 
+// "all", or else the classes that fall short: "3 large, no tall".
 std::string sizes_reached(const Coverage::Counts& counts) {
-  std::vector<std::string_view> reached;
-  std::vector<std::string_view> missed;
-  for (const std::string_view name : kSizeClassNames)
-    (counts.contains(std::string(name)) ? reached : missed).push_back(name);
-  const std::string giants = counts.contains(std::string(kGiantName)) ? "; giant too" : "";
-  if (missed.empty() || reached.empty()) return (missed.empty() ? "all" : "-") + giants;
-  return missed.size() < reached.size() ? fmt::format("not {}{}", fmt::join(missed, ", "), giants)
-                                        : fmt::format("{}{}", fmt::join(reached, ", "), giants);
+  if (counts.empty()) return "-";
+  std::vector<std::string> thin_spots;
+  for (const std::string_view name : kSizeClassNames) {
+    const auto found = counts.find(std::string(name));
+    if (found == counts.end() || found->second < kCasesThatCoverAClass)
+      thin_spots.push_back(
+          fmt::format("{} {}", found == counts.end() ? "no" : with_commas(found->second), name));
+  }
+  const auto giants = counts.find(std::string(kGiantName));
+  return (thin_spots.empty() ? "all" : fmt::format("{}", fmt::join(thin_spots, ", "))) +
+         (giants != counts.end() ? fmt::format("; {} {}", with_commas(giants->second), kGiantName) : "");
+}
+
+std::string dims_text(const Coverage::Dims& dims) {
+  std::vector<std::string> parts;
+  for (const auto& [name, extent] : dims) parts.push_back(name + "=" + with_commas(extent));
+  return fmt::format("{}", fmt::join(parts, " "));
+}
+
+std::string shapes_table(const std::string& heading, const std::map<std::string, TargetSummary>& targets) {
+  std::vector<Row> rows{{heading, "largest shape judged", "most of each dim"}};
+  for (const auto& [name, target] : targets) {
+    const Coverage& coverage = target.coverage;
+    if (!coverage.largest.empty())
+      rows.push_back({name, dims_text(coverage.largest), dims_text(coverage.longest)});
+  }
+  return rows.size() == 1 ? "" : aligned_table(rows, [](std::size_t /*column*/) { return true; }) + "\n";
 }
 
 std::string coverage_table(const std::string& heading, const std::map<std::string, TargetSummary>& targets,
@@ -36,12 +60,13 @@ std::string coverage_table(const std::string& heading, const std::map<std::strin
       {heading, "cases", "unsupported", "undecided", "error/budget", "sizes", "dtypes", "layouts"}};
   for (const auto& [name, target] : targets) {
     const Tally& tally = target.tally;
-    const auto& [sizes, dtypes, layouts] = target.coverage;
+    const Coverage::Counts& dtypes = target.coverage.dtypes;
+    const Coverage::Counts& layouts = target.coverage.layouts;
     const double undecided = static_cast<double>(tally.accuracy.undecided) /
                              static_cast<double>(std::max<Index>(tally.accuracy.elements, 1));
     rows.push_back({name, with_commas(tally.cases), with_commas(tally.unsupported),
                     tally.cases > 0 ? fmt::format("{:.1f}%", 100 * undecided) : "-",
-                    fmt::format("{:.3g}", tally.accuracy.budget_share), sizes_reached(sizes),
+                    fmt::format("{:.3g}", tally.accuracy.budget_share), sizes_reached(target.coverage.sizes),
                     in_full ? names_counted(dtypes) : std::to_string(dtypes.size()),
                     in_full ? names_counted(layouts) : std::to_string(layouts.size())});
   }
@@ -107,6 +132,11 @@ std::string setback_list(const Summary& summary, const SummaryStyle& style) {
     if (target.dropped)
       text += fmt::format("{} was dropped from the search for crashing or hanging.\n", name);
   }
+  for (const Unchecked& each : unchecked_in(summary)) text += each.describe() + "\n";
+  if (const std::vector<std::string> names = unreached_in(summary); !names.empty()) {
+    text += fmt::format("The search ended before it had checked {}: {}.\n",
+                        counted(std::ssize(names), "target"), fmt::join(names, ", "));
+  }
   for (const std::string& error : summary.errors) text += fmt::format("Error: {}\n", error);
   for (const std::string& note : summary.notes) text += fmt::format("Note: {}.\n", note);
   if (const Index count = summary.total().out_of_memory; count > 0)
@@ -132,6 +162,7 @@ std::string describe_summary(const Summary& summary, const SummaryStyle& style) 
   const std::map<std::string, TargetSummary> ops = summary.ops();
   std::string text = is_brief ? "" : coverage_table("target", summary.targets, style.in_full);
   if (is_brief || ops.size() < summary.targets.size()) text += coverage_table("op", ops, style.in_full);
+  text += is_brief ? shapes_table("op", ops) : shapes_table("target", summary.targets);
   text += finding_list(summary, style, is_brief) + setback_list(summary, style);
   const char* ending = summary.state == RunState::interrupted ? "Interrupted. "
                        : summary.state == RunState::running   ? "Unfinished. "

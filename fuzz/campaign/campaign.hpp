@@ -19,6 +19,7 @@ constexpr double kDefaultMinimizingShare = 0.25;
 
 struct CampaignSettings {
   std::vector<const Target*> targets;
+  std::vector<const Target*> named;  // those of them that must be checked, as no glob chose them
   std::filesystem::path folder;
   std::filesystem::path corpus;  // if empty, the folder's own
   std::uint64_t seed = 0;

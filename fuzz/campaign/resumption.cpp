@@ -9,6 +9,7 @@
 #include "core/random.hpp"
 #include "fuzz/campaign/housekeeping.hpp"
 #include "fuzz/check/environment.hpp"
+#include "fuzz/search/focus.hpp"
 #include "kernels/runtime/shared_library.hpp"
 
 namespace ulpfuzz {
@@ -22,9 +23,17 @@ Summary new_run(const CampaignSettings& settings, const std::string& request) {
               .started = time_now(),
               .request = request,
               .seed = settings.seed};
-  for (const Target* target : settings.targets)
-    run.targets[target->name] = {.op = target->op,
-                                 .environment = std::make_shared<const Json>(environment_json(*target))};
+  const Focus focus = parse_focus(settings.focus_dims, settings.focus_dtypes);
+  for (const Target* target : settings.targets) {
+    TargetSummary& entry =
+        run.targets[target->name] = {.op = target->op,
+                                     .named = std::ranges::count(settings.named, target) > 0,
+                                     .environment = std::make_shared<const Json>(environment_json(*target))};
+    const Subject& subject = subject_named(target->name);
+    const Subject asked_for = focus.narrow(subject);
+    for (const Signature& dtypes : asked_for.signatures())
+      entry.coverage.declared.try_emplace(declared_name(subject, dtypes));
+  }
   return run;
 }
 

@@ -50,7 +50,11 @@ std::vector<Case> cases_in(const std::vector<FlightRecorder::Suspect>& suspects)
 class Searcher {
  public:
   Searcher(Ledger& ledger, int seat)
-      : ledger_(ledger), settings_(ledger.settings), seat_(seat), desk_(ledger.desks[seat]) {}
+      : ledger_(ledger),
+        settings_(ledger.settings),
+        seat_(seat),
+        desk_(ledger.desks[seat]),
+        opening_(plan_opening()) {}
 
   void run() {
     while (true) {
@@ -67,6 +71,17 @@ class Searcher {
   }
 
  private:
+  // The same for every worker of this seat, so that one goes on where the last one stopped.
+  Json plan_opening() {
+    const auto lock = ledger_.lock();
+    const auto targets = static_cast<double>(settings_.targets.size());
+    const Summary& summary = ledger_.summary;
+    return {{"seed", summary.seed + static_cast<std::uint64_t>(seat_ + (summary.resumptions << 32))},
+            {"runs", static_cast<double>(settings_.runs - ledger_.runs_done) / settings_.seats() / targets},
+            {"seconds", std::max(0.0, settings_.seconds - ledger_.elapsed()) / targets},
+            {"taken", Json::object()}};
+  }
+
   bool all_rest() const {
     return ledger_.backoff.resting(ledger_.elapsed()).size() == settings_.targets.size();
   }
@@ -154,6 +169,7 @@ class Searcher {
                {"elapsed", monotonic_seconds() - began_at_},
                {"spent", seconds_on_dense_giants_},
                {"length", ledger_.ends_at() - began_at_}}},
+             {"opening", opening_},
              {"corpus", bytes_json(settings_.corpus_folder())},
              {"given", Json::array()},
              {"features", ledger_.features.text()},
@@ -239,6 +255,10 @@ class Searcher {
 
   void take(const Json& message) {
     if (message.at("type") == "progress") return count_progress(message);
+    if (message.at("type") == "opening") {
+      opening_["taken"][message.at("target").get<std::string>()] = message.at("taken");
+      return;
+    }
     if (message.at("type") == "taking") {
       // A native worker passes over the cases of Python's targets, whose turn is yet to come.
       if (stack_ == Stack::python || share_of_targets(stack_) == 1)
@@ -324,6 +344,7 @@ class Searcher {
   const CampaignSettings& settings_;
   int seat_;
   Desk& desk_;
+  Json opening_;
   bool has_judged_ = false;
   bool is_starved_ = false;  // the last setback was for lack of memory
   std::string last_cause_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <list>
 #include <mutex>
 #include <utility>
@@ -11,8 +12,11 @@
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
+#include "fuzz/check/subject.hpp"
+#include "fuzz/check/watch.hpp"
 #include "fuzz/custom/description.hpp"
 #include "fuzz/custom/reference_call.hpp"
+#include "fuzz/custom/work_model.hpp"
 #include "kernels/runtime/abi_structs.hpp"
 #include "kernels/runtime/status.hpp"
 #include "reference/estimate/estimated_screen.hpp"
@@ -23,10 +27,23 @@ namespace {
 // For a brief estimate, in multiply-adds of our own matmul's screen.
 constexpr double kBlackBoxWorkPerTerm = 10;
 constexpr double kBlackBoxWorkPerElement = 50;
+constexpr double kBlackBoxWorkPerIntermediate = 200;
 
 // Copies as doubles, the responses, and a second set of all while another contract is tried.
 constexpr double kBlackBoxBytesPerInput = 40;
 constexpr double kBlackBoxBytesPerOutput = 160;
+constexpr double kBlackBoxBytesPerIntermediate = 32;
+
+// Limits can keep other dims long while one is timed.
+constexpr double kMostElementsTimed = 0x1p25;
+
+// Of this thread, so that a busy machine changes little.
+double processor_seconds() {
+  timespec time{};
+  if (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time) != 0)
+    throw EnvironmentError("cannot read the processor's clock");
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
 
 bool is_index_below(double value, Index count) {
   return value >= 0 && value < static_cast<double>(count) && value == std::floor(value);
@@ -91,12 +108,14 @@ class ModuleOp final : public BlackBoxOp {
   bool sums_exactly() const override { return false; }
 
   double work(const Case& item) const override {
-    return kBlackBoxWorkPerTerm * Op::work(item) +
+    const auto [terms, intermediates] = work_model_.estimate(item);
+    return kBlackBoxWorkPerTerm * terms + kBlackBoxWorkPerIntermediate * intermediates +
            kBlackBoxWorkPerElement * (elements(item, is_read) + 2 * elements(item, is_written));
   }
 
   double reference_bytes(const Case& item) const override {
-    return kBlackBoxBytesPerInput * elements(item, is_read) +
+    return kBlackBoxBytesPerIntermediate * work_model_.estimate(item).intermediates +
+           kBlackBoxBytesPerInput * elements(item, is_read) +
            kBlackBoxBytesPerOutput * elements(item, is_written);
   }
 
@@ -104,7 +123,37 @@ class ModuleOp final : public BlackBoxOp {
     return estimated_reference(*this, item, inputs, contract);
   }
 
+  void measure_work(const Subject& subject) const {
+    work_model_.measure(subject.default_case(), subject.limits(),
+                        [&](const Case& item) { return time_reference(subject, item); });
+  }
+
  private:
+  // A fault of the reference is left for the search to report, with a real case.
+  std::optional<double> time_reference(const Subject& subject, Case item) const {
+    try {
+      if (elements(item, is_read) + elements(item, is_written) > kMostElementsTimed) return std::nullopt;
+      repair(item);
+      subject.validate(item);
+      Arguments arguments;
+      for (const auto& attribute : item.attributes) arguments.attributes.push_back(attribute.value);
+      for (int operand = 0; const OperandSpec& spec : schema().operands) {
+        auto& values = arguments.tensors.emplace_back(element_count(geometry(item, operand++).shape));
+        const Index labels = spec.content == Content::labels ? item.dim(spec.label_dim) : 0;
+        // Indices near the end, as they may be lengths.
+        for (Index i = 0; double& value : values)
+          value = labels > 0 ? static_cast<double>(labels - 1 - i++ % ceil_div(labels, 2))
+                             : static_cast<double>(1 + i++ % 7) / 8;
+      }
+      Watch::on_this_thread().consider(item);
+      const double began = processor_seconds();
+      if (!evaluate(item, arguments, Evaluation::altered)) return std::nullopt;
+      return processor_seconds() - began;
+    } catch (const std::runtime_error&) {
+      return std::nullopt;
+    }
+  }
+
   void validate_rules(const Case& item) const override {
     const bool has_results = elements(item, is_written) > 0;
     for (const std::vector<AxisFormula>& shape : description_.shapes) {
@@ -159,9 +208,14 @@ class ModuleOp final : public BlackBoxOp {
   }
 
   OpDescription description_;
+  mutable WorkModel work_model_{description_};
 };
 
 }  // namespace
+
+void measure_work(const Subject& subject) {
+  if (const auto* op = dynamic_cast<const ModuleOp*>(&subject.op())) op->measure_work(subject);
+}
 
 const Op& op_of(const Target& target) {
   const auto own = items_of(target.module.ops);

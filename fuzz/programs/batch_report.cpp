@@ -1,6 +1,7 @@
 #include "fuzz/programs/batch_report.hpp"
 
 #include "fuzz/check/finding.hpp"
+#include "fuzz/search/size_class_names.hpp"
 #include "fuzz/summary/summary.hpp"
 
 namespace ulpfuzz {
@@ -8,26 +9,6 @@ namespace {
 
 constexpr Index kSuspectsSentAtOnce = 32;
 constexpr double kSecondsBetweenLaterSuspects = 20;
-
-void count_coverage(const Case& item, std::string_view size, Coverage& coverage) {
-  const Op& op = subject_named(item.target).op();
-  std::set<std::string_view> dtypes;
-  std::set<std::string_view> layouts;
-  for (int number = 0; number < op.operand_count(); ++number) {
-    if (op.access(item, number) == Access::absent) continue;
-    const auto& operand = item.operands[number];
-    const Layout& layout = operand.layout;
-    dtypes.insert(name_of(operand.dtype));
-    layouts.insert(name_of(layout.order));
-    if (layout.step > 1) layouts.insert("stepped");
-    if (layout.pad > 0 || layout.gap > 0) layouts.insert("padded");
-    if (layout.offset > 0) layouts.insert("offset");
-    if (layout.broadcast != 0) layouts.insert("broadcast");
-  }
-  ++coverage.sizes[std::string(size)];
-  for (const std::string_view name : dtypes) ++coverage.dtypes[std::string(name)];
-  for (const std::string_view name : layouts) ++coverage.layouts[std::string(name)];
-}
 
 }  // namespace
 
@@ -85,7 +66,7 @@ Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_vi
     if (!outcome) continue;
     if (!marks.is_null()) progress["marks"].push_back(marks);
     tally.add(*outcome);
-    if (outcome->status == Status::judged) count_coverage(item, size, coverage);
+    coverage.add(item, *outcome, size.empty() ? name_of(classify(subject_named(item.target), item)) : size);
     if (outcome->status == Status::out_of_memory) progress["starvation"] = outcome->reason;
     for (const Launch& launch : outcome->launches) {
       const std::uint64_t hash = hash_text(launch.kernel);

@@ -29,7 +29,8 @@ class BatchReporter {
   // others only a few of a group are, and none that a minimised bug explains.
   void send_suspects(const Case& item, const Outcome& outcome);
 
-  // `progress` holds the caller's own fields. Returns the number of groups that are new to this worker.
+  // With no `size`, each case is counted in the class that its dims put it in. `progress` holds the caller's
+  // own fields. Returns the number of groups that are new to this worker.
   Index send_progress(std::span<const Trial> trials, std::string_view size, Json progress);
 
  private:

@@ -6,10 +6,12 @@
 #include "core/source_json.hpp"
 #include "fuzz/campaign/corpus_folder.hpp"
 #include "fuzz/campaign/lane_pool.hpp"
+#include "fuzz/custom/module_op.hpp"
 #include "fuzz/programs/lane_batches.hpp"
 #include "fuzz/programs/libfuzzer_driver.hpp"
 #include "fuzz/scoreboard/judges.hpp"
 #include "fuzz/search/giants.hpp"
+#include "fuzz/search/opening.hpp"
 #include "fuzz/search/size_class_names.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
@@ -28,10 +30,14 @@ constexpr Index kBacklogPerBackgroundLane = 4;
 // A scoreboard has to reach every target within a minute.
 constexpr Index kLargestScoredBatch = 32;
 
-std::vector<const Target*> targets_of(const Json& job) {
+std::vector<const Target*> targets_of(Link& link, const Json& job) {
   for (const Json& source : job.at("sources")) choose_source(source_from_json(source));
   std::vector<const Target*> targets;
   for (const Json& name : job.at("targets")) targets.push_back(&find_target(name.get<std::string>()));
+  for (const Target* target : targets) {
+    const FlightRecorder::Flight flight(link.recorder, 0, job.at("deadline"));
+    measure_work(subject_named(target->name));
+  }
   return targets;
 }
 
@@ -67,6 +73,18 @@ GiantSchedule giant_schedule(const Search& search, const Json& job) {
           job.at("seed")};
 }
 
+OpeningSchedule opening_schedule(const Search& search, const Json& job) {
+  const Json& opening = job.at("opening");
+  // A scoreboard compares judges on random cases, and has a few seconds for each target.
+  return {job.at("keeps_score") ? std::vector<const Subject*>() : search.subjects(),
+          {.seed = opening.at("seed"),
+           .runs = opening.at("runs"),
+           .core_seconds =
+               opening.at("seconds").get<double>() * std::min(job.at("lanes").get<double>(), kModelLanes),
+           .heeds_clock = job.at("heeds_clock"),
+           .taken = opening.at("taken")}};
+}
+
 class SearchJob {
  public:
   SearchJob(Link& link, const Json& job)
@@ -77,8 +95,9 @@ class SearchJob {
         deadline_(job.at("deadline")),
         keeps_score_(job.at("keeps_score")),
         heeds_clock_(job.at("heeds_clock")),
-        search_(targets_of(job), seed_, style_of(job)),
+        search_(targets_of(link, job), seed_, style_of(job)),
         giants_(giant_schedule(search_, job)),
+        opening_(opening_schedule(search_, job)),
         corpus_(path_from_bytes(job.at("corpus")), seed_),
         reporter_(link.channel, known_findings_or_none(text_from(job.at("known")))),
         pool_(job.at("lanes")),
@@ -112,6 +131,7 @@ class SearchJob {
   }
 
   void run_with_libfuzzer() {
+    take_scheduled_turns();
     // Signals and deadlines are the supervisor's business. To libFuzzer, seed 0 means a random one.
     std::vector<std::string> arguments{
         "ulpfuzz-worker", "-seed=" + std::to_string(mix(seed_) % 0x7fffffff + 1),
@@ -182,17 +202,65 @@ class SearchJob {
     runs_left_ -= count;
     modelled_seconds_ += (cost - batches_.take_refund()) * 1e-9 / kModelLanes;
     if (may_go_on()) give_giants_a_turn();
-    if (may_go_on()) return cost;
+    take_scheduled_turns();
+    return cost;
+  }
+
+  // Ends the process if the search is over.
+  void take_scheduled_turns() {
+    while (may_go_on() && give_opening_a_turn()) {
+    }
+    if (may_go_on()) return;
     batches_.clear_lanes();
     if (runs_left_ <= 0) background_.wait_until_unfinished(0);
     link_.send_and_end({{"type", "done"}});
+  }
+
+  double elapsed() const { return heeds_clock_ ? monotonic_seconds() - started_at_ : modelled_seconds_; }
+
+  // False if none is due. Its cases give no feedback, as they owe nothing to libFuzzer's input.
+  bool give_opening_a_turn() {
+    const double began = elapsed();
+    std::optional<OpeningSchedule::Turn> turn;
+    {
+      const FlightRecorder::Flight flight(link_.recorder, 0, deadline_);
+      turn = opening_.take_turn({began, runs_granted_ - runs_left_}, [&](const Subject& subject) {
+        return resting_.contains(subject.target().name);
+      });
+    }
+    if (!turn) return false;
+    std::vector<Trial> trials;
+    for (Case& item : turn->items) {
+      if (std::ssize(trials) == runs_left_) break;
+      modelled_seconds_ += turn->subject->cost(item) * 1e-9 / kModelLanes;
+      trials.push_back({std::move(item)});
+    }
+    if (!trials.empty()) {
+      // First, so that the next worker does not begin with the case that ended this one.
+      link_.channel.send(
+          {{"type", "opening"}, {"target", turn->subject->target().name}, {"taken", turn->taken}});
+      const double seconds = run_apart(trials);
+      reporter_.send_progress(trials, "", {{"seconds", seconds}});
+    }
+    runs_left_ -= std::ssize(trials);
+    opening_.charge({elapsed() - began, std::ssize(trials)});
+    return true;
+  }
+
+  // With no batch beside them; a single case has every core. Returns the seconds that they took.
+  double run_apart(std::span<Trial> trials) {
+    batches_.clear_lanes();
+    const double started = monotonic_seconds();
+    pool_.run(std::ssize(trials),
+              [&](Index number, int lane, Checker& checker) { attempt(trials[number], lane, checker); });
+    return monotonic_seconds() - started;
   }
 
   void give_giants_a_turn() {
     std::optional<GiantSchedule::Turn> turn;
     {
       const FlightRecorder::Flight flight(link_.recorder, 0, deadline_);
-      turn = giants_.take_turn(heeds_clock_ ? monotonic_seconds() - started_at_ : modelled_seconds_,
+      turn = giants_.take_turn(elapsed(),
                                [&](const Subject& subject) { return takes_no_giant(subject.target().name); });
     }
     if (!turn) return;
@@ -205,12 +273,8 @@ class SearchJob {
 
   // On every core. Returns the seconds that it took.
   double run_giant(const Case& item, Giant kind) {
-    batches_.clear_lanes();
-    const double started = monotonic_seconds();
     std::vector<Trial> trials{{item}};
-    pool_.run(1,
-              [&](Index /*number*/, int lane, Checker& checker) { attempt(trials.front(), lane, checker); });
-    const double seconds = monotonic_seconds() - started;
+    const double seconds = run_apart(trials);
     reporter_.send_progress(trials, kGiantName,
                             {{"seconds", seconds}, {"dense_giant", kind == Giant::dense}});
     return seconds;
@@ -261,6 +325,7 @@ class SearchJob {
   std::uint64_t seed_;
   std::atomic<double> ends_at_;
   Index runs_left_;
+  Index runs_granted_ = runs_left_;
   double deadline_;
   bool keeps_score_;
   bool heeds_clock_;
@@ -268,6 +333,7 @@ class SearchJob {
   double modelled_seconds_ = 0;
   Search search_;
   GiantSchedule giants_;
+  OpeningSchedule opening_;
   CorpusReader corpus_;
   BatchReporter reporter_;
   std::vector<std::pair<std::size_t, std::filesystem::path>> given_;  // each with its number in the job

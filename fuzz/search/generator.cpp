@@ -92,6 +92,13 @@ Case draw_any_case(const Subject& subject, SizeClass size, bool only_ordinary, R
 
 }  // namespace
 
+void draw_ordinary_settings(const Subject& subject, Random& random, Case& item) {
+  draw_options(subject, true, random, item);
+  draw_settings(subject.op().schema(), true, random, item);
+  subject.limits().snap_settings(item);
+  draw_layouts(subject, 1, true, random, item);
+}
+
 bool is_valid(const Subject& subject, const Case& item) {
   try {
     subject.validate(item);

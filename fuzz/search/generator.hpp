@@ -11,6 +11,9 @@ Case draw_case(const Subject& subject, SizeClass size, Random& random);
 // Contiguous, with sizes that are multiples of a vector, and with nearly all its defaults.
 Case draw_ordinary_case(const Subject& subject, SizeClass size, Random& random);
 
+// The options, attributes and orders of operands that such a case may have.
+void draw_ordinary_settings(const Subject& subject, Random& random, Case& item);
+
 bool is_valid(const Subject& subject, const Case& item);
 
 // If the question itself fails it is true, so that the case goes on to its check, which reports that.

@@ -56,11 +56,6 @@ Index next_prime(Index from) {
 
 Index draw_tile(Random& random) { return kLargestTile >> random.between(0, 6); }
 
-bool can_be_long(const Subject& subject, std::size_t dim, SizeClass size) {
-  return subject.op().schema().dims[dim].usual_largest == 0 && !subject.limits().is_tied(dim) &&
-         subject.limits().sizes(dim).largest() >= rules_of(size).shortest_long;
-}
-
 // Rows are what is usually many, but any dim can be. If none can, the number of dims.
 std::size_t pick_long_dim(const Subject& subject, SizeClass size, Random& random) {
   const Op& op = subject.op();
@@ -132,6 +127,11 @@ double cost_limit(SizeClass size, const Subject& subject) {
   if (subject.pipeline() == nullptr) return limit;
   if (runs_alone(size)) return std::max(2 * limit, size == SizeClass::tall ? kLeastTallPipelineCost : 0);
   return std::max(4 * limit, subject.target().device == DeviceKind::cuda ? kLeastPipelineCostOnGpu : 0);
+}
+
+bool can_be_long(const Subject& subject, std::size_t dim, SizeClass size) {
+  return subject.op().schema().dims[dim].usual_largest == 0 && !subject.limits().is_tied(dim) &&
+         subject.limits().sizes(dim).largest() >= rules_of(size).shortest_long;
 }
 
 bool has_cases(const Subject& subject, SizeClass size) {

@@ -25,6 +25,9 @@ double cost_limit(SizeClass size, const Subject& subject);
 // A tall case may cost this many times its limit once nothing but its long dim is left to shrink.
 constexpr double kTallOverdraft = 4;
 
+// Whether it can be the one long dim of a thin or a tall case.
+bool can_be_long(const Subject& subject, std::size_t dim, SizeClass size);
+
 // False if the target's limits leave the class no cases of its own. Some class always has them.
 bool has_cases(const Subject& subject, SizeClass size);
 

@@ -8,10 +8,6 @@ namespace {
 // What this many hits have in common is unlikely to be chance.
 constexpr Index kHitsThatShowANeed = 8;
 
-void add_counts(Coverage::Counts& sum, const Coverage::Counts& more) {
-  for (const auto& [name, count] : more) sum[name] += count;
-}
-
 void add_distinct(std::vector<std::string>& all, const std::vector<std::string>& more) {
   for (const std::string& each : more) {
     if (std::ranges::count(all, each) == 0) all.push_back(each);
@@ -73,12 +69,6 @@ void absorb(std::vector<FindingSummary>& all, FindingSummary finding) {
 
 }  // namespace
 
-void Coverage::merge(const Coverage& other) {
-  add_counts(sizes, other.sizes);
-  add_counts(dtypes, other.dtypes);
-  add_counts(layouts, other.layouts);
-}
-
 void TargetSummary::merge(const TargetSummary& other) {
   if (op.empty()) op = other.op;
   if (!environment) environment = other.environment;
@@ -88,6 +78,7 @@ void TargetSummary::merge(const TargetSummary& other) {
   deaths += other.deaths;
   seconds_lost += other.seconds_lost;
   dropped = dropped || other.dropped;
+  named = named || other.named;
 }
 
 std::string FindingSummary::group() const { return group_of(target, {kind, severity, symptom}); }

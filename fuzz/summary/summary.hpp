@@ -4,21 +4,12 @@
 
 #include <span>
 
+#include "fuzz/summary/coverage.hpp"
 #include "fuzz/summary/traits.hpp"
 
 namespace ulpfuzz {
 
 using SharedJson = std::shared_ptr<const Json>;
-
-// Judged cases, by the names of their size class, dtypes and layouts.
-struct Coverage {
-  using Counts = std::map<std::string, Index>;
-  Counts sizes;
-  Counts dtypes;
-  Counts layouts;
-
-  void merge(const Coverage& other);
-};
 
 struct TargetSummary {
   std::string op;
@@ -28,6 +19,7 @@ struct TargetSummary {
   Index deaths = 0;         // crashes and hangs
   double seconds_lost = 0;  // to those
   bool dropped = false;     // it was being left out for them when the run ended
+  bool named = false;       // the user asked for it by its name or its file, and not by a glob
   SharedJson environment;   // never null
 
   void merge(const TargetSummary& other);

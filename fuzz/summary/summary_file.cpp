@@ -85,6 +85,16 @@ class StoredFields {
     });
   }
 
+  // In the order of the file, which is the op's.
+  Coverage::Dims dims(const char* name) const {
+    return get(name, [](const Json& object) {
+      Coverage::Dims all;
+      for (const auto& field : object_from(object).items())
+        all.push_back({field.key(), stored_count(field.value())});
+      return all;
+    });
+  }
+
   // Only the last part of a path counts, so that a folder can be moved, and no path leads out of it.
   std::string file_name(const char* name) const {
     const std::string last = fs::path(text(name)).filename();
@@ -179,6 +189,7 @@ void read_target(const Json& json, Summary& summary) {
       {elements("elements"), elements("undecided"), fields.real("max_ulp"), fields.real("budget_share")}};
   target.coverage = coverage_from_json(json);
   target.deaths = fields.count("deaths");
+  target.named = fields.truth("named");
   const Json environment = fields.get("environment", [](const Json& object) { return object_from(object); });
   target.environment = std::make_shared<const Json>(environment.is_null() ? Json::object() : environment);
 }
@@ -218,12 +229,35 @@ Traits traits_from_json(const Json& json) {
 }
 
 Json to_json(const Coverage& coverage) {
-  return {{"sizes", coverage.sizes}, {"dtypes", coverage.dtypes}, {"layouts", coverage.layouts}};
+  const auto dims_json = [](const Coverage::Dims& dims) {
+    Json json = Json::object();
+    for (const auto& [name, extent] : dims) json[name] = extent;
+    return json;
+  };
+  Json declared = Json::object();
+  for (const auto& [name, each] : coverage.declared)
+    declared[name] = {{"decided", each.decided}, {"undecided", each.undecided}, {"refusals", each.refusals}};
+  return {{"sizes", coverage.sizes},
+          {"dtypes", coverage.dtypes},
+          {"layouts", coverage.layouts},
+          {"declared", declared},
+          {"largest", dims_json(coverage.largest)},
+          {"longest", dims_json(coverage.longest)}};
 }
 
 Coverage coverage_from_json(const Json& json) {
   const StoredFields fields(json);
-  return {fields.counts("sizes"), fields.counts("dtypes"), fields.counts("layouts")};
+  const auto read_declared = [](const Json& object) {
+    std::map<std::string, Coverage::Verdicts> all;
+    for (const auto& field : object_from(object).items()) {
+      const StoredFields each(field.value());
+      all[field.key()] = {each.count("decided"), each.count("undecided"), each.counts("refusals")};
+    }
+    return all;
+  };
+  return {fields.counts("sizes"),   fields.counts("dtypes"),
+          fields.counts("layouts"), fields.get("declared", read_declared),
+          fields.dims("largest"),   fields.dims("longest")};
 }
 
 Json to_json(const Summary& summary, const fs::path& folder) {
@@ -256,7 +290,7 @@ Json to_json(const Summary& summary, const fs::path& folder) {
     json["findings"].push_back(std::move(entry));
   }
   for (const auto& [name, target] : summary.targets) {
-    Json entry{{"name", name}, {"op", target.op}};
+    Json entry{{"name", name}, {"op", target.op}, {"named", target.named}};
     entry.update(counts_json(target));
     entry["environment"] = *target.environment;
     json["targets"].push_back(std::move(entry));

@@ -1,0 +1,55 @@
+// Gives the targets' opening cases their turns among a search's random ones.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "fuzz/search/opening_plan.hpp"
+
+namespace ulpfuzz {
+
+class OpeningSchedule {
+ public:
+  struct Settings {
+    std::uint64_t seed = 0;
+    double runs = HUGE_VAL;              // that the search has for each target
+    double core_seconds = HUGE_VAL;      // likewise
+    bool heeds_clock = false;            // or else a seed has to repeat
+    std::map<std::string, Index> taken;  // by earlier workers, for each target
+  };
+
+  // Of the search so far, this schedule's turns included. Seconds are the clock's or the model's.
+  struct Spent {
+    double seconds = 0;
+    Index runs = 0;
+  };
+
+  // Cases that can run side by side, or one costly case. There may be none.
+  struct Turn {
+    const Subject* subject;
+    std::vector<Case> items;
+    Index taken;  // of the target's plan, with these
+  };
+
+  OpeningSchedule(const std::vector<const Subject*>& subjects, Settings settings);
+
+  std::optional<Turn> take_turn(const Spent& by_search, const std::function<bool(const Subject&)>& rests);
+  void charge(const Spent& turn);
+
+ private:
+  struct Entry {
+    const Subject* subject;
+    Index taken = 0;
+    std::optional<OpeningPlan> plan;  // made at the first turn, so that many targets do not delay the start
+
+    double rounds_done() const;
+  };
+
+  bool is_due(const Entry& entry, const Spent& by_search) const;
+
+  Settings settings_;
+  std::vector<Entry> entries_;
+  Spent spent_;
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,298 @@
+#include "fuzz/search/opening_plan.hpp"
+
+#include "fuzz/check/limits.hpp"
+#include "fuzz/search/fields.hpp"
+#include "fuzz/search/generator.hpp"
+#include "fuzz/search/model_sizes.hpp"
+#include "fuzz/search/mutation.hpp"
+#include "reference/workloads.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// A search of so many runs, as `assert_correct` makes, has this budget. A shorter one has less by the square,
+// since it is meant to be quick, and a longer one has more, up to a bound.
+constexpr double kUsualRuns = 2000;
+constexpr double kUsualBudget = 24e9;
+constexpr double kGpuFactor = 3;
+constexpr double kLongSearchFactor = 4;
+constexpr double kRunsWorthTheUsualBudget = 25'000;
+
+// The most that each part may cost, of the budget. Few ops have every part, or use up one.
+constexpr double kUsualSizesShare = 0.15;
+constexpr double kEachDtypeShare = 0.08;
+constexpr double kModelSizesShare = 0.25;
+constexpr double kLargestShare = 0.15;
+constexpr double kOtherFormShare = 0.06;
+constexpr double kFirstTallShare = 0.3;
+constexpr double kOtherTallShare = 0.2;
+
+// Even the shortest search has a case of the first cost. One under the second would not be large.
+constexpr double kFirstLargeCost = 100e6;
+constexpr double kLeastLargeCost = 30e6;
+
+constexpr Index kLargestSide = 16384;
+constexpr Index kLargestBatch = 32;
+
+// Rows and batches grow more slowly than other dims, and are the first to shrink.
+constexpr double kSlowPower = 1.0 / 3;
+
+enum class Form {
+  square,     // the largest sides, with one batch, one head, and the usual filter
+  every_dim,  // batches and heads grow too
+  few_rows,   // for ops of many dims, which cannot all be large
+};
+
+Growth growth_of(const OpSchema& op, const DimSpec& dim, Form form) {
+  if (!dim.favourites.empty()) {
+    std::vector<Index> sizes = dim.favourites;
+    std::ranges::sort(sizes);
+    const std::vector<std::string>& axes = op.operands.front().axes;
+    // A head's size, unlike a length, is never small, so it is the last to shrink.
+    const bool is_head_size = axes.back() == dim.name;
+    const bool counts_heads = !is_head_size && std::ranges::count(axes, dim.name) > 0;
+    const Index size = form == Form::every_dim ? sizes.back()
+                       : counts_heads          ? sizes.front()
+                                               : sizes[(sizes.size() - 1) / 2];
+    return is_head_size ? Growth{sizes.front(), size, 2} : Growth{std::min<Index>(size, 1), size};
+  }
+  const Index high = dim.usual_largest > 0 ? std::min(dim.usual_largest, kLargestSide) : kLargestSide;
+  if (dim.fallback == 1) return {1, form == Form::square ? 1 : std::min(high, kLargestBatch), kSlowPower};
+  if (form == Form::few_rows && dim.role == DimRole::row) return {1, std::min<Index>(high, 2)};
+  return {1, high};
+}
+
+ScalableShape shape_of(const Subject& subject, Form form, bool ragged = false) {
+  ScalableShape shape{.ragged = ragged};
+  const OpSchema& op = subject.op().schema();
+  for (const DimSpec& dim : op.dims) shape.dims.push_back(growth_of(op, dim, form));
+  return shape;
+}
+
+// The case's own sizes, or as much of them as can be afforded.
+ScalableShape shape_up_to(const Subject& subject, const Case& item) {
+  ScalableShape shape;
+  for (std::size_t dim = 0; dim < item.dims.size(); ++dim) {
+    const bool is_row = subject.op().schema().dims[dim].role == DimRole::row;
+    shape.dims.push_back({1, std::max<Index>(item.dims[dim].value, 1), is_row ? kSlowPower : 1});
+  }
+  return shape;
+}
+
+ScalableShape shape_with_size(const Subject& subject, std::size_t dim, Index size) {
+  ScalableShape shape = shape_of(subject, Form::square);
+  for (std::size_t other = 0; other < shape.dims.size(); ++other) {
+    // With one row or one term, too many faults could not show.
+    const bool is_free = subject.op().schema().dims[other].favourites.empty();
+    if (is_free) shape.dims[other].low = std::min<Index>(shape.dims[other].high, 2);
+  }
+  shape.dims[dim] = {size, size};
+  return shape;
+}
+
+// The rows first, and then the sums. Of many dims, as an image has, three stand for all.
+std::vector<std::size_t> tall_dims(const Subject& subject) {
+  const std::vector<DimSpec>& specs = subject.op().schema().dims;
+  std::vector<std::size_t> dims;
+  for (std::size_t dim = 0; dim < specs.size(); ++dim) {
+    if (can_be_long(subject, dim, SizeClass::tall) &&
+        (specs[dim].role == DimRole::row || specs[dim].fallback > 1))
+      dims.push_back(dim);
+  }
+  std::ranges::stable_sort(dims, {}, [&](std::size_t dim) { return specs[dim].role; });
+  dims.resize(std::min<std::size_t>(dims.size(), 3));
+  return dims;
+}
+
+}  // namespace
+
+OpeningBudget opening_budget(const Subject& subject, double runs, double core_seconds) {
+  const Target& target = subject.target();
+  const bool on_gpu = target.device == DeviceKind::cuda;
+  const double length = runs < kUsualRuns
+                            ? std::pow(runs / kUsualRuns, 2)
+                            : std::clamp(runs / kRunsWorthTheUsualBudget, 1.0, kLongSearchFactor);
+  // A framework may compile a GPU kernel for each new shape.
+  const double share_of_runs = on_gpu && target.stack == Stack::python ? 0.1 : 0.25;
+  const double essentials =
+      std::min(std::floor((runs + 1) / 2), 2.0 * static_cast<double>(subject.signatures().size()));
+  constexpr double kMostCases = 2000;
+  return {std::min(kUsualBudget * length * (on_gpu ? kGpuFactor : 1), core_seconds * 1e9 / 2),
+          static_cast<Index>(std::clamp(runs * share_of_runs, essentials, kMostCases))};
+}
+
+OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, std::uint64_t seed)
+    : subject_(subject), budget_(budget.cost), seed_(hash_text(subject.target().name, seed)) {
+  Random random(seed_);
+  const std::size_t signatures = subject.signatures().size();
+  const auto any_base = [&] { return base_case(random.bits()); };
+  const auto for_each_dtype = [&](double share) { return budget_ * share / static_cast<double>(signatures); };
+
+  // The op's default sizes are small, and so give the plainest finding; a user's are those of their model.
+  for (std::size_t i = 0; i < signatures; ++i) {
+    const Case base = base_case(i);
+    steps_.push_back(
+        {base, shape_up_to(subject, base), std::max(for_each_dtype(kUsualSizesShare), kLeastLargeCost)});
+  }
+  for (std::size_t i = 0; i < signatures; ++i) {
+    const double cost = std::max(for_each_dtype(kEachDtypeShare), i == 0 ? kFirstLargeCost : 0);
+    if (cost >= kLeastLargeCost) steps_.push_back({base_case(i), shape_of(subject, Form::square), cost});
+  }
+  essentials_ = size();
+
+  const std::vector<DimSpec>& dims = subject.op().schema().dims;
+  add_large(any_base(), shape_of(subject, Form::every_dim, true), kOtherFormShare);
+  const std::vector<std::size_t> tall = tall_dims(subject);
+  if (!tall.empty()) add_tall(tall.front(), kFirstTallShare);
+  add_large(any_base(), shape_of(subject, Form::square), kLargestShare);
+  for (std::size_t i = 1; i < tall.size(); ++i)
+    add_tall(tall[i], kOtherTallShare / static_cast<double>(tall.size() - 1));
+  if (dims.size() > 2) add_large(any_base(), shape_of(subject, Form::every_dim), kOtherFormShare);
+  if (dims.size() > 3) add_large(any_base(), shape_of(subject, Form::few_rows), kOtherFormShare);
+  add_named_shapes(random);
+  add_other_settings(random);
+
+  // A search that is cut short has then had some of each kind: the commonest sizes, and the costly cases.
+  constexpr std::size_t kSizesBetweenCostlyCases = 48;
+  const std::vector<Step> sizes = model_size_steps(budget.cases - size(), random);
+  const std::vector<Step> costly(steps_.begin() + essentials_, steps_.end());
+  steps_.resize(static_cast<std::size_t>(essentials_));
+  std::size_t next = 0;
+  for (std::size_t i = 0; i < sizes.size() || next < costly.size(); ++i) {
+    if (next < costly.size() && (i % kSizesBetweenCostlyCases == 0 || i >= sizes.size()))
+      steps_.push_back(costly[next++]);
+    if (i < sizes.size()) steps_.push_back(sizes[i]);
+  }
+  steps_.resize(static_cast<std::size_t>(std::min(size(), budget.cases)));
+}
+
+Case OpeningPlan::base_case(std::size_t signature) const {
+  Case item = subject_.default_case();
+  set_dtypes(item, subject_.signatures()[signature % subject_.signatures().size()]);
+  return item;
+}
+
+void OpeningPlan::add_large(const Case& base, ScalableShape shape, double share) {
+  if (budget_ * share >= kLeastLargeCost) steps_.push_back({base, std::move(shape), budget_ * share});
+}
+
+// In f32 if it can be: f64 takes three times as long to judge, and 16 bits cannot hold a sum of millions.
+void OpeningPlan::add_tall(std::size_t dim, double share) {
+  if (budget_ * share < kLeastLargeCost) return;
+  const std::vector<Signature>& all = subject_.signatures();
+  const auto f32 = std::ranges::find(all, DType::f32, [](const Signature& each) { return each.front(); });
+  steps_.push_back({base_case(static_cast<std::size_t>(f32 - all.begin())), {}, budget_ * share, dim});
+}
+
+// The layers of real networks that benchmarks run.
+void OpeningPlan::add_named_shapes(Random& random) {
+  const auto* workloads = dynamic_cast<const Workloads*>(&subject_.op());
+  if (workloads == nullptr) return;
+  for (const NamedShape& named : workloads->named_shapes()) {
+    if (named.name == "small" || named.name == "square" || named.name == "tall") continue;
+    Case base = base_case(random.bits());
+    for (const auto& [name, extent] : named.dims) base.dim(name) = extent;
+    for (const auto& [name, value] : named.attributes) base.attribute(name) = value;
+    add_large(base, shape_up_to(subject_, base), kOtherFormShare);
+  }
+}
+
+// Each attribute, optional operand and order of an operand can choose another kernel: a causal one, say.
+void OpeningPlan::add_other_settings(Random& random) {
+  const OpSchema& op = subject_.op().schema();
+  std::vector<Case> bases;
+  const auto add = [&](auto change) {
+    const Case usual = base_case(random.bits());
+    Case item = usual;
+    change(item);
+    subject_.limits().snap_settings(item);
+    if (item != usual) bases.push_back(std::move(item));
+  };
+  for (const AttributeSpec& spec : op.attributes) {
+    if (!spec.samples.empty())
+      add([&](Case& item) { item.attribute(spec.name) = random.pick(spec.samples); });
+  }
+  const Layout transposed{.order = Order::col};
+  const Layout channels_last{.order = Order::channels_last};
+  for (std::size_t i = 0; i < op.operands.size(); ++i) {
+    const OperandSpec& spec = op.operands[i];
+    if (spec.optional) add([&](Case& item) { item.operands[i].omitted = !item.operands[i].omitted; });
+    const Layout& other = spec.axes.size() == 4 ? channels_last : transposed;
+    if (i < 2 && spec.axes.size() > 1 && subject_.target().takes(other))
+      add([&](Case& item) { item.operands[i].layout = other; });
+  }
+  for (const Case& base : bases) {
+    add_large(base, shape_of(subject_, Form::square, random.chance(0.5)),
+              2 * kOtherFormShare / static_cast<double>(std::max<std::size_t>(bases.size(), 4)));
+  }
+}
+
+// One dim has a model's size, and the others are as large as what is left of the budget allows. Every size is
+// tried in one dtype before any is tried in a second.
+std::vector<OpeningPlan::Step> OpeningPlan::model_size_steps(Index most, Random& random) const {
+  struct Candidate {
+    double place;
+    std::size_t dim;
+    Index size;
+    std::size_t signature;
+  };
+  const std::size_t dims = subject_.op().schema().dims.size();
+  std::vector<Candidate> candidates;
+  for (std::size_t dim = 0; dim < dims; ++dim) {
+    if (subject_.limits().leader_of(dim) != dim) continue;
+    const std::vector<Index> sizes = model_sizes(subject_, dim);
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      const std::size_t first = random.bits() >> 32;
+      for (std::size_t round = 0; round < subject_.signatures().size(); ++round) {
+        const double place =
+            static_cast<double>(round) + static_cast<double>(i) / static_cast<double>(sizes.size());
+        candidates.push_back({place, dim, sizes[i], first + round});
+      }
+    }
+  }
+  std::ranges::stable_sort(candidates, {}, &Candidate::place);
+
+  const double total = budget_ * kModelSizesShare;
+  constexpr double kLargestPart = 0.1;
+  double left = total;
+  std::vector<Step> steps;
+  std::vector<std::size_t> dim_of_step;
+  for (const auto& [place, dim, size, signature] : candidates) {
+    if (std::ssize(steps) >= most) break;
+    Step step{base_case(signature), shape_with_size(subject_, dim, size)};
+    step.cost = least_cost(subject_, step.base, step.shape);
+    if (step.cost > std::min(left, total * kLargestPart)) continue;
+    left -= step.cost;
+    steps.push_back(std::move(step));
+    dim_of_step.push_back(dim);
+  }
+  // Each dim gets as much, so the few head sizes are tried at long lengths.
+  left = std::max(left, total / 4);
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const auto of_its_dim = static_cast<double>(std::ranges::count(dim_of_step, dim_of_step[i]));
+    steps[i].cost += left / static_cast<double>(dims) / of_its_dim;
+  }
+  return steps;
+}
+
+std::optional<Case> OpeningPlan::make(Index number) const {
+  Random random(seed_ + static_cast<std::uint64_t>(number));
+  const Step& step = steps_[static_cast<std::size_t>(number % size())];
+  const bool is_repeat = number >= size();
+  Case base = step.base;
+  draw_seed(random, base);
+  if (is_repeat) {
+    set_dtypes(base, random.pick(subject_.signatures()));
+    draw_ordinary_settings(subject_, random, base);
+  }
+  std::optional<Case> item = step.tall_dim ? tallest_case(subject_, base, *step.tall_dim, step.cost, random)
+                                           : largest_case(subject_, base, step.shape, step.cost, random);
+  // Extreme values can take far longer to judge than the model says.
+  if (item && is_repeat && subject_.cost(*item) <= cost_limit(SizeClass::large, subject_)) {
+    item = with_new_values(subject_, std::move(*item), random);
+    subject_.op().repair(*item);
+  }
+  return item;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,53 @@
+// The cases that a search opens with: large in all dims together, of well-known models' sizes, and tall.
+// Random draws reach those too seldom, as each costs as much as thousands of small ones.
+#pragma once
+
+#include "fuzz/search/scaling.hpp"
+
+namespace ulpfuzz {
+
+// For one target.
+struct OpeningBudget {
+  double cost = 0;  // modelled nanoseconds
+  Index cases = 0;
+};
+
+// What a search with so much for each target can afford. Either limit may be infinite.
+OpeningBudget opening_budget(const Subject& subject, double runs, double core_seconds);
+
+class OpeningPlan {
+ public:
+  OpeningPlan(const Subject& subject, const OpeningBudget& budget, std::uint64_t seed);
+
+  Index size() const { return std::ssize(steps_); }
+
+  // The first so many are cheap, and have every dtype and a large case.
+  Index essentials() const { return std::min(essentials_, size()); }
+
+  // Nothing if the target takes no such case. The first `size()` have normal data. From there on the plan
+  // repeats, with other dtypes, settings and values.
+  std::optional<Case> make(Index number) const;
+
+ private:
+  struct Step {
+    Case base;
+    ScalableShape shape;
+    double cost = 0;
+    std::optional<std::size_t> tall_dim;  // in place of the shape
+  };
+
+  Case base_case(std::size_t signature) const;
+  void add_large(const Case& base, ScalableShape shape, double share);
+  void add_tall(std::size_t dim, double share);
+  void add_named_shapes(Random& random);
+  void add_other_settings(Random& random);
+  std::vector<Step> model_size_steps(Index most, Random& random) const;
+
+  const Subject& subject_;
+  double budget_;
+  std::uint64_t seed_;
+  std::vector<Step> steps_;
+  Index essentials_ = 0;
+};
+
+}  // namespace ulpfuzz
