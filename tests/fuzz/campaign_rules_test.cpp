@@ -173,6 +173,7 @@ TEST(Summary, AddsUpAndReadsBackWhole) {
                           1,
                           0.5,
                           true,
+                          true,
                           std::make_shared<const Json>(Json::object())};
   one.findings = {finding_with(Kind::wrong, 4, {{{"cols", 7}}}, true)};
   Summary two = one;
