@@ -7,6 +7,7 @@
 #include "cli/summary_text.hpp"
 #include "cli/verdict.hpp"
 #include "fuzz/summary/unchecked.hpp"
+#include "fuzz/summary/unconfirmed.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -52,11 +53,15 @@ int Conclusion::exit_status() const {
   const auto has_new = [&](Severity severity) {
     return (known_ ? review_.count_new(severity) : sum_.count(severity)) > 0;
   };
-  if (has_new(Severity::defect) ||
+  if (has_new(Severity::defect) || std::ranges::any_of(sum_.unconfirmed, is_unconfirmed_defect) ||
       (common_.strict && (has_new(Severity::hazard) || !sum_.unconfirmed.empty())))
     return kExitFindings;
   if (!sum_.failure.empty()) throw EnvironmentError(sum_.failure);
   if (!sum_.errors.empty()) throw EnvironmentError(sum_.errors.front());
+  for (const std::string& entry : sum_.unconfirmed) {
+    if (entry.starts_with(kWorkerEnded))
+      throw EnvironmentError(entry + "; a target may have corrupted its memory");
+  }
   const Tally total = sum_.total();
   if (total.cases == 0 && total.out_of_memory > 0)
     throw EnvironmentError("nothing was checked: no case fitted in memory");

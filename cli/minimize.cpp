@@ -182,6 +182,7 @@ int run_minimize(const CommonFlags& common, const MinimizeFlags& flags) {
   if (const fs::path repros = fs::path(common.out) / "repros"; fs::exists(repros))
     make_folder("--out", repros);
   if (flags.corpus) make_folder("--corpus", *flags.corpus);
+  say_which_files_run(common, inputs.records);
   catch_interrupts();
 
   const double ends_at = monotonic_seconds() + limit;

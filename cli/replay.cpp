@@ -7,19 +7,13 @@
 #include "core/quantity.hpp"
 #include "fuzz/check/finding_text.hpp"
 #include "fuzz/minimize/prober.hpp"
+#include "fuzz/minimize/recheck.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
 
-// A failure that did not show is called fixed only after more tries: for a flaky one, as many as should show
-// it ten times.
-constexpr Index kTriesBeforeFixed = 128;
-constexpr double kSecondsBeforeFixed = 0.5;
-constexpr double kPatienceWithLargeCases = 30;  // seconds
-constexpr double kHitsBeforeFlakyIsFixed = 10;
-constexpr double kSecondsBeforeFlakyIsFixed = 60;
-
 constexpr std::string_view kNotChecked = "not checked";
+constexpr std::string_view kUnconfirmed = "unconfirmed";
 
 struct Replayed {
   std::string path;
@@ -29,30 +23,15 @@ struct Replayed {
   bool fails_the_run = false;
   double seconds = 0;
   Index checks = 0;
+  std::string source;
 };
-
-Outcome check_record(const Record& record, IsolatedChecker& checker, double deadline, Index& checks) {
-  Outcome outcome = checker.check(record.item);
-  const bool is_plain_defect = outcome.has_defect() && !record.rate.is_flaky();
-  if (!record.violation || outcome.status != Status::judged || is_plain_defect) return outcome;
-  const Failure failure(*record.violation);
-  if (failure.find_in(outcome) != nullptr) return outcome;
-  checker.rest();
-  Prober prober(record.item, failure, deadline);
-  const Probe probe =
-      record.rate.is_flaky()
-          ? prober.measure(record.item, std::llround(kHitsBeforeFlakyIsFixed / record.rate.share()),
-                           kSecondsBeforeFlakyIsFixed)
-          : prober.measure(record.item, kTriesBeforeFixed, kSecondsBeforeFixed, kPatienceWithLargeCases);
-  checks += probe.rate.tries;
-  return probe.rate.hits > 0 ? probe.outcome : outcome;
-}
 
 std::string_view status_of(const Record& record, const Outcome& outcome) {
   if (outcome.status != Status::judged) return kNotChecked;
   if (outcome.violations.empty() && outcome.accuracy.all_undecided()) return "undecided";
   if (!record.violation) return outcome.violations.empty() ? "passes" : "fails";
   if (Failure(*record.violation).find_in(outcome) != nullptr) return "still fails";
+  if (record.is_suspect && !outcome.has_defect()) return kUnconfirmed;
   return std::ranges::all_of(outcome.violations, is_background) ? "fixed" : "fails differently";
 }
 
@@ -85,7 +64,8 @@ std::string junit_xml(const std::vector<Replayed>& results) {
     if (result.fails_the_run) {
       body = fmt::format(R"(<failure message="{}">{}</failure>)", result.status, detail);
       ++failures;
-    } else if (result.status == kNotChecked || result.status == "undecided") {
+    } else if (result.status == kNotChecked || result.status == "undecided" ||
+               result.status == kUnconfirmed) {
       body = fmt::format(R"(<skipped message="{}{}{}"/>)", result.status, detail.empty() ? "" : ": ", detail);
       ++skipped;
     }
@@ -143,6 +123,8 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
   if (known && !common.repro) add_uncovered_hits(*known, inputs.records);
   if (junit) refuse_bad_junit_path(*junit, inputs);
 
+  say_which_files_run(common, inputs.records);
+
   Tally tally;
   std::vector<Finding> findings;
   std::vector<Finding> new_findings;
@@ -150,12 +132,13 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
   std::vector<Replayed> results;
   for (const Record& record : inputs.records) {
     const double started = monotonic_seconds();
-    Index checks = 1;
-    const Outcome outcome = check_record(record, checker, deadline, checks);
+    const auto [outcome, earlier, checks] = recheck(record, checker, deadline);
     tally.add(outcome);
     Replayed result{record.path.string(), record.item.target, status_of(record, outcome), outcome.reason};
     result.checks = checks;
-    if (result.status == "fixed") result.detail = "not seen in " + counted(checks, "check");
+    result.source = record.item.source.file;
+    if (result.status == "fixed" || result.status == kUnconfirmed)
+      result.detail = "not seen in " + counted(checks, "check");
     if (outcome.status != Status::judged) {
       fmt::print(stderr, "Not checked, {}: {}: {}\n", name_of(outcome.status), result.path, outcome.reason);
     } else if (result.status != "fails" && !common.json) {
@@ -164,7 +147,7 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
     }
     for (const Violation& violation : outcome.violations) {
       const Finding& finding =
-          findings.emplace_back(Finding{record.item, violation, outcome.launches, record.path});
+          findings.emplace_back(Finding{record.item, violation, outcome.launches, record.path, {}, earlier});
       const ReviewedFinding reviewed =
           known ? review_finding(known->entries, replayed_sighting(finding)) : ReviewedFinding{};
       const std::string mark = known ? describe_reviewed(reviewed) : "";
@@ -186,9 +169,11 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
     Json json = results_json(tally, findings, repro);
     for (std::size_t i = 0; known && i < findings.size(); ++i) json["findings"][i]["known"] = reasons[i];
     json.update({{"skipped", skipped}, {"results", Json::array()}});
-    for (const Replayed& result : results)
+    for (const Replayed& result : results) {
       json["results"].push_back(
           {{"path", result.path}, {"status", result.status}, {"checks", result.checks}});
+      if (!result.source.empty()) json["results"].back()["source"] = result.source;
+    }
     fmt::print("{}", readable_text(json));
   } else {
     const Index unchecked = skipped + tally.unsupported + tally.out_of_memory;
@@ -197,6 +182,9 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
                count_findings(findings) + (known ? "; of those, new: " + count_findings(new_findings) : ""));
   }
   if (fails_the_run(common, new_findings)) return kExitFindings;
+  if (std::ranges::count(results, kUnconfirmed, &Replayed::status) > 0)
+    throw InputError(
+        "a defect that a search saw does not show in its case alone; only a new search can clear it");
   if (checked_something(tally) || findings.size() > new_findings.size()) return kExitClean;
   if (skipped + tally.out_of_memory > 0) throw EnvironmentError("nothing was checked");
   throw InputError("nothing was checked: the cases are unsupported, or every element is undecided");

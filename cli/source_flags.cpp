@@ -26,7 +26,7 @@ void SourceFlags::apply() const {
   // A finding keeps them, and may be replayed from another folder.
   if (!flags.empty()) flags = with_absolute_paths(flags, std::filesystem::current_path());
   set_compiler_flags(flags);
-  for (const std::string& file : files_) choose_source({file, flags});
+  for (const std::string& file : files_) add_replacement({file, flags});
 }
 
 }  // namespace ulpfuzz::cli

@@ -2,10 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
+
 #include "cli/table.hpp"
 #include "core/quantity.hpp"
+#include "fuzz/check/earlier_calls.hpp"
 #include "fuzz/search/size_class_names.hpp"
 #include "fuzz/summary/unchecked.hpp"
+#include "fuzz/summary/unconfirmed.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -91,6 +95,8 @@ std::string finding_entry(const FindingSummary& finding, const SummaryStyle& sty
   for (const FindingSummary& other : finding.also_seen_as)
     others.push_back(fmt::format("{} ({})", name_of(other.kind), other.symptom));
   line("also as", fmt::format("{}", fmt::join(others, ", ")));
+  if (finding.evidence && finding.evidence->contains(kEarlierCalls))
+    line("state", "it is right as a process's first call, and fails after earlier calls");
   if (const auto& minimized = finding.minimized) {
     const std::filesystem::path folder = style.folder / "repros" / minimized->folder;
     line("probes", minimized->explanation);
@@ -126,8 +132,9 @@ std::string finding_list(const Summary& summary, const SummaryStyle& style, bool
 std::string setback_list(const Summary& summary, const SummaryStyle& style) {
   std::string text;
   for (const std::string& what : summary.unconfirmed)
-    text +=
-        fmt::format("Seen, but not confirmed alone (see {}): {}\n", (style.folder / "hits").string(), what);
+    text += fmt::format("Seen, but not confirmed alone{} (see {}): {}\n",
+                        is_unconfirmed_defect(what) ? ", which fails the run" : "",
+                        (style.folder / "hits").string(), what);
   for (const auto& [name, target] : summary.targets) {
     if (target.dropped)
       text += fmt::format("{} was dropped from the search for crashing or hanging.\n", name);

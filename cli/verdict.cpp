@@ -7,11 +7,13 @@
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/campaign/selection.hpp"
+#include "fuzz/campaign/state_search.hpp"
 #include "fuzz/check/finding_text.hpp"
 #include "fuzz/check/subject.hpp"
 #include "fuzz/cluster/merge.hpp"
 #include "fuzz/known/known_file.hpp"
 #include "fuzz/minimize/prober.hpp"
+#include "fuzz/summary/unconfirmed.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz::cli {
@@ -75,7 +77,10 @@ void read_inputs(const fs::path& path, Inputs& inputs) {
     inputs.records.push_back(std::move(record));
   };
   if (std::error_code unreadable; !fs::is_directory(path, unreadable)) return read(path);
-  for (const fs::path& file : case_files_in(path)) {
+  std::vector<fs::path> files = unconfirmed_hits(path);
+  if (files.empty() || fs::exists(path / "findings"))
+    std::ranges::copy(case_files_in(path), std::back_inserter(files));
+  for (const fs::path& file : files) {
     try {
       read(file);
     } catch (const EnvironmentError& error) {
@@ -108,6 +113,16 @@ Inputs read_inputs(const std::vector<std::string>& paths) {
   return inputs;
 }
 
+void say_which_files_run(const CommonFlags& common, const std::vector<Record>& records) {
+  std::set<std::string> targets;
+  for (const Record& record : records) {
+    const Case& item = record.item;
+    if (!item.source.file.empty() && targets.insert(item.target).second)
+      fmt::print(common.json ? stderr : stdout, "Running {} from {}.\n", item.target, item.source.file);
+  }
+  static_cast<void>(std::fflush(stdout));
+}
+
 double deadline_of(const CommonFlags& common) {
   return common.deadline ? within("--deadline", [&] { return parse_duration(*common.deadline); })
                          : kDefaultDeadline;
@@ -138,8 +153,15 @@ std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedC
   });
   try {
     if (shown == findings.end()) throw UnsupportedCase("it needs a finding");
+    // A check makes many calls, of which the first may be right.
+    const bool may_need_calls = shown->earlier.empty() && shown->violation.severity == Severity::defect;
+    const Finding finding =
+        (may_need_calls ? StateSearch(checker, shown->item).find_in_repeats(deadline_of(common))
+                        : std::nullopt)
+            .value_or(*shown);
     std::filesystem::path source =
-        checker.write_repro(shown->item, shown->violation, *common.repro, {.deadline = deadline_of(common)});
+        checker.write_repro(finding.item, finding.violation, *common.repro,
+                            {.deadline = deadline_of(common), .earlier = finding.earlier});
     if (!common.json)
       fmt::print("Wrote {}. It has not been {}; its first line says how.\n", source.string(),
                  source.extension() == ".py" ? "run" : "compiled");

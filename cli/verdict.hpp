@@ -19,6 +19,9 @@ std::vector<std::filesystem::path> case_files_in(const std::filesystem::path& fo
 // for other machines, and those are skipped; a file that is named must be able to run.
 Inputs read_inputs(const std::vector<std::string>& paths);
 
+// A finding's own file may have been copied or replaced.
+void say_which_files_run(const CommonFlags& common, const std::vector<Record>& records);
+
 double deadline_of(const CommonFlags& common);
 
 // Prints it at once, unless the results are to be JSON.

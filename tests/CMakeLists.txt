@@ -46,6 +46,13 @@ add_dependencies(cpu_tests own_kernels)
 set_property(SOURCE cli/own_kernels_test.cpp PROPERTY COMPILE_DEFINITIONS
              ULPFUZZ_OWN_KERNELS="$<TARGET_FILE:own_kernels>")
 
+# Kernels that keep state between calls.
+add_library(stateful_module MODULE modules/stateful.cpp)
+target_link_libraries(stateful_module PRIVATE ulpfuzz_api)
+add_dependencies(cpu_tests stateful_module)
+set_property(SOURCE cli/state_test.cpp PROPERTY COMPILE_DEFINITIONS
+             ULPFUZZ_STATEFUL_MODULE="$<TARGET_FILE:stateful_module>")
+
 # Ops of a user's own, on which the estimated budget is calibrated.
 add_library(own_ops_module MODULE modules/own_ops.cpp)
 target_link_libraries(own_ops_module PRIVATE ulpfuzz_api ulpfuzz_core)

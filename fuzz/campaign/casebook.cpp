@@ -152,6 +152,15 @@ std::optional<int> Casebook::start_confirming(const Finding& suspect, double now
   return group.tries++;
 }
 
+bool Casebook::is_due_to_state(const std::string& group) const {
+  const auto shows_state = [&](const Bug& bug) {
+    return group.starts_with(bug.summary.target + ".") && bug.summary.evidence->contains(kEarlierCalls);
+  };
+  return std::ranges::any_of(groups_, [&](const auto& each) {
+    return !is_known_group(each.first) && std::ranges::any_of(each.second.bugs, shows_state);
+  });
+}
+
 void Casebook::acquit(const Finding& suspect) {
   Group& group = groups_[group_name(suspect)];
   --group.suspects;
@@ -273,7 +282,8 @@ void Casebook::set_minimized(const std::string& group, std::size_t bug, Minimize
 void Casebook::fill_in(Summary& summary) const {
   std::vector<FindingSummary> findings(bugs_);
   for (const auto& [name, group] : groups_) {
-    if (group.bugs.empty() && group.suspects > 0) summary.unconfirmed.push_back(name);
+    if (group.bugs.empty() && group.suspects > 0 && !is_due_to_state(name))
+      summary.unconfirmed.push_back(name);
     for (std::size_t i = 0; i < group.bugs.size(); ++i) {
       FindingSummary& finding = findings[group.bugs[i].order] = group.bugs[i].summary;
       if (group.hits[i].count == 0) continue;

@@ -49,6 +49,10 @@ class Casebook {
   // How many times its group has been tried alone, if it should be once more; which is then counted.
   std::optional<int> start_confirming(const Finding& suspect, double now);
 
+  // Whether a new finding shows that the group's target keeps state. That accounts for any of its hits that
+  // pass alone.
+  bool is_due_to_state(const std::string& group) const;
+
   // The try said nothing, as the case could not run.
   void forget_try(const std::string& group) { --groups_[group].tries; }
 

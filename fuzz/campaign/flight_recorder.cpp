@@ -22,6 +22,10 @@ constexpr double kSlowestOverModel = 30;
 // A library may load or compile its kernels on first use, and a reference may wait for other lanes.
 constexpr double kPreparationFactor = 6;
 
+// State is often set by a process's first calls, so those are never overwritten.
+constexpr Index kFirstCasesLogged = 512;
+constexpr Index kLatestCasesLogged = 3584;
+
 }  // namespace
 
 struct FlightRecorder::Slot {
@@ -34,6 +38,22 @@ struct FlightRecorder::Slot {
   static_assert(std::atomic<double>::is_always_lock_free);
 };
 
+struct FlightRecorder::Log {
+  struct Entry {
+    std::atomic<std::size_t> length;
+    std::array<char, kLongestInput> text;
+  };
+
+  std::atomic<Index> count;
+  std::array<Entry, kFirstCasesLogged + kLatestCasesLogged> entries;
+
+  Entry& entry(Index number) {
+    return entries[number < kFirstCasesLogged
+                       ? number
+                       : kFirstCasesLogged + (number - kFirstCasesLogged) % kLatestCasesLogged];
+  }
+};
+
 double monotonic_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
@@ -41,17 +61,18 @@ double monotonic_seconds() {
 FlightRecorder::FlightRecorder() : FlightRecorder(Descriptor(memfd_create("ulpfuzz-flights", MFD_CLOEXEC))) {}
 
 FlightRecorder::FlightRecorder(Descriptor memory) : memory_(std::move(memory)) {
-  constexpr std::size_t kBytes = sizeof(Slot) * kSlots;
+  constexpr std::size_t kBytes = sizeof(Slot) * kSlots + sizeof(Log);
   void* start = MAP_FAILED;
   if (memory_.valid() && ftruncate(memory_.get(), kBytes) == 0) {
     start = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0);
   }
   if (start == MAP_FAILED) throw EnvironmentError("cannot share memory with a worker: " + errno_message());
   slots_ = {static_cast<Slot*>(start), [](Slot* slots) { munmap(slots, kBytes); }};
+  log_ = reinterpret_cast<Log*>(slots_.get() + kSlots);
 }
 
 FlightRecorder::Flight::Flight(FlightRecorder& recorder, int lane, double deadline)
-    : slot_(recorder.slots_[lane]), deadline_(deadline) {
+    : slot_(recorder.slots_[lane]), log_(*recorder.log_), deadline_(deadline) {
   set_on_this_thread(this);
 }
 
@@ -69,6 +90,8 @@ void FlightRecorder::Flight::note(std::string_view case_text) {
 void FlightRecorder::Flight::take_off(std::string_view case_text) {
   note(case_text);
   flying_ = true;
+  Log::Entry& entry = log_.entry(log_.count++);
+  entry.length = case_text.copy(entry.text.data(), entry.text.size());
 }
 
 void FlightRecorder::Flight::consider(const Case& item) {
@@ -133,6 +156,20 @@ std::vector<FlightRecorder::Suspect> FlightRecorder::suspects() const {
                      slot->due > 0 && slot->due < monotonic_seconds()});
   }
   return found;
+}
+
+Index FlightRecorder::cases_begun() const { return log_->count; }
+
+CaseHistory FlightRecorder::history_before(std::string_view case_text) const {
+  CaseHistory history{.count = cases_begun()};
+  for (Index number = 0; number < history.count; ++number) {
+    if (number == kFirstCasesLogged) number = std::max(number, history.count - kLatestCasesLogged);
+    const Log::Entry& entry = log_->entry(number);
+    history.cases.emplace_back(entry.text.data(), std::min(entry.length.load(), entry.text.size()));
+  }
+  const auto last = std::find(history.cases.rbegin(), history.cases.rend(), case_text);
+  if (last != history.cases.rend()) history.cases.erase(std::prev(last.base()), history.cases.end());
+  return history;
 }
 
 }  // namespace ulpfuzz

@@ -19,8 +19,15 @@ constexpr int background_lanes_for(int lanes) { return lanes / 4; }
 // Seconds on a clock that all processes share.
 double monotonic_seconds();
 
+// The cases that a worker has begun, as JSON and in order. Of a long run, the first few and the latest.
+struct CaseHistory {
+  std::vector<std::string> cases;
+  Index count = 0;  // with those that are left out
+};
+
 class FlightRecorder {
   struct Slot;
+  struct Log;
 
  public:
   // The supervisor makes one, and the worker opens the descriptor that it inherits.
@@ -51,6 +58,7 @@ class FlightRecorder {
     void note(std::string_view case_text);
 
     Slot& slot_;
+    Log& log_;
     double deadline_;
     bool flying_ = false;
   };
@@ -74,9 +82,15 @@ class FlightRecorder {
   // first, and then those in a reference.
   std::vector<Suspect> suspects() const;
 
+  Index cases_begun() const;
+
+  // Up to the last time that this case began. A text may be damaged, if the worker was writing it.
+  CaseHistory history_before(std::string_view case_text) const;
+
  private:
   Descriptor memory_;
   std::shared_ptr<Slot[]> slots_;
+  Log* log_;  // in the same mapping, after the slots
 };
 
 }  // namespace ulpfuzz

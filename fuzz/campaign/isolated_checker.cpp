@@ -34,6 +34,10 @@ Outcome IsolatedChecker::check_once(const Case& item, Effort effort) {
           reply)) {
     return outcome_from_json(reply.at("outcome"));
   }
+  return outcome_of_death();
+}
+
+Outcome IsolatedChecker::outcome_of_death() const {
   const Death& death = worker_->death().value();
   if (death.from_outside) throw WorkerLost(death.cause);
   if (!death.violation) throw EnvironmentError("a worker ended outside the target's code: " + death.cause);
@@ -42,10 +46,14 @@ Outcome IsolatedChecker::check_once(const Case& item, Effort effort) {
 
 Outcome IsolatedChecker::check(const Case& item, Effort effort) {
   const bool fresh = !worker_;
+  lapse_.reset();
+  repeats_ = 1;
   Outcome outcome = check_once(item, effort);
   if (outcome.has_defect() && !fresh) {
+    Lapse seen{std::move(outcome), worker_->recorder().history_before(compact_text(to_json(item)))};
     rest();
     outcome = check_once(item, effort);
+    if (!outcome.has_defect()) lapse_ = std::move(seen);
   }
   if (outcome.has_defect()) rest();
   return outcome;
@@ -55,7 +63,7 @@ Outcome IsolatedChecker::repeat_in_fresh_worker(const Case& item, Effort effort,
   rest();
   const double until = monotonic_seconds() + seconds;
   Outcome outcome = check_once(item, effort);
-  while (--times > 0 && !outcome.has_defect() && monotonic_seconds() < until)
+  for (repeats_ = 1; repeats_ < times && !outcome.has_defect() && monotonic_seconds() < until; ++repeats_)
     outcome = check_once(item, effort);
   if (outcome.has_defect()) rest();
   return outcome;
@@ -67,6 +75,39 @@ Outcome IsolatedChecker::check_repeatedly(const Case& item, int times) {
 
 Outcome IsolatedChecker::check_for_a_hang(const Case& item) {
   return repeat_in_fresh_worker(item, Effort::search, kMostChecksForAHang, deadline_);
+}
+
+IsolatedChecker::Sequel IsolatedChecker::check_after(const EarlierCalls& earlier, const Case& item) {
+  rest();
+  Json reply;
+  const bool has_answered = ask(item,
+                                {{"type", "after"},
+                                 {kEarlierCalls, to_json(earlier)},
+                                 {"case", to_json(item)},
+                                 {"deadline", deadline_}},
+                                reply);
+  Sequel sequel{has_answered ? outcome_from_json(reply.at("outcome")) : outcome_of_death(),
+                worker_->recorder().cases_begun() <= call_count(earlier)};
+  rest();
+  return sequel;
+}
+
+std::optional<Index> IsolatedChecker::calls_before_a_change(const Case& item, Index most_calls,
+                                                            double seconds) {
+  rest();
+  Json reply;
+  const bool has_answered = ask(item,
+                                {{"type", "repeat"},
+                                 {"case", to_json(item)},
+                                 {"times", most_calls},
+                                 {"seconds", seconds},
+                                 {"deadline", deadline_}},
+                                reply);
+  const bool has_changed =
+      has_answered ? reply.at("has_changed").get<bool>() : outcome_of_death().has_defect();
+  const Index before = worker_->recorder().cases_begun() - 1;
+  rest();
+  return has_changed && before > 0 ? std::optional(before) : std::nullopt;
 }
 
 Outcome IsolatedChecker::check_outputs(const Case& item, const Json& outputs) {
@@ -92,7 +133,8 @@ std::filesystem::path IsolatedChecker::write_repro(const Case& item, const Viola
             {"passing", settings.passing},
             {"attempts", settings.attempts},
             {"deadline", settings.deadline},
-            {"remarks", settings.remarks}},
+            {"remarks", settings.remarks},
+            {kEarlierCalls, to_json(settings.earlier)}},
            reply)) {
     const Death& death = worker_->death().value();
     if (death.violation) throw UnsupportedCase("the target fails before it gives its call: " + death.cause);

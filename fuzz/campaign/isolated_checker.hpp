@@ -17,8 +17,29 @@ class IsolatedChecker {
   // Until there is one, the worker is used again, as a GPU context is slow to make.
   Outcome check(const Case& item, Effort effort = Effort::thorough);
 
+  // If the last `check` saw a defect in a worker that had run other cases, and none in a fresh one.
+  struct Lapse {
+    Outcome outcome;
+    CaseHistory history;
+  };
+  const std::optional<Lapse>& lapse() const { return lapse_; }
+
   // For a failure that is rare: in a fresh worker that runs nothing else, until it shows a defect.
   Outcome check_repeatedly(const Case& item, int times);
+
+  // How many checks the last case took.
+  int repeats() const { return repeats_; }
+
+  // One call of the case, in a fresh worker that has made only the earlier calls.
+  struct Sequel {
+    Outcome outcome;
+    bool ended_early;  // the outcome is the crash or the hang of an earlier call
+  };
+  Sequel check_after(const EarlierCalls& earlier, const Case& item);
+
+  // Repeats the call in a fresh worker. If one fails or gives other bits than the first: how many came before
+  // it.
+  std::optional<Index> calls_before_a_change(const Case& item, Index most_calls, double seconds);
 
   // For a suspected hang: likewise, but with a search's few runs in each check, and for about one deadline.
   // So a call that is only slow costs no more time than one that never ends.
@@ -39,12 +60,15 @@ class IsolatedChecker {
  private:
   Outcome check_once(const Case& item, Effort effort);
   Outcome repeat_in_fresh_worker(const Case& item, Effort effort, int times, double seconds);
+  Outcome outcome_of_death() const;
   bool ask(const Case& item, const Json& request, Json& reply);
 
   double deadline_;
   std::filesystem::path log_;
   WorkerDemand demand_ = WorkerDemand::few;
   std::unique_ptr<WorkerProcess> worker_;
+  std::optional<Lapse> lapse_;
+  int repeats_ = 0;
 };
 
 }  // namespace ulpfuzz

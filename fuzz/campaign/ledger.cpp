@@ -4,6 +4,7 @@
 
 #include "fuzz/campaign/housekeeping.hpp"
 #include "fuzz/campaign/resumption.hpp"
+#include "fuzz/summary/unconfirmed.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -16,7 +17,6 @@ constexpr double kSecondsToWindDown = 1;
 
 constexpr std::size_t kMostRemarks = 20;
 constexpr Index kMostWaitingPerGroup = 8;
-constexpr std::string_view kWorkerEnded = "a worker ended";
 
 // A terminal that has gone away is no reason to end a night's work: the log and the summary have it all.
 template <class Listen, class News>

@@ -17,12 +17,15 @@ struct Inquest {
   Violation violation;
   std::vector<Case> items;  // the likeliest first
   double cost = 0;          // seconds
+  CaseHistory history;      // of the worker that died
 };
 
 // The work of one GPU.
 struct Desk {
   std::deque<Inquest> inquests;
   std::deque<Finding> suspects;
+  // By group: one of those suspects, and what its worker had run before it.
+  std::map<std::string, std::pair<Case, CaseHistory>> histories;
   std::vector<Finding> postponed;  // for lack of memory, until the search has given its own back
   bool is_confirming = false;
   // Nothing else may start on the GPU meanwhile, or a slow call could miss its deadline twice.

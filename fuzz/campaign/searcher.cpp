@@ -6,6 +6,7 @@
 #include "core/quantity.hpp"
 #include "core/source_json.hpp"
 #include "fuzz/campaign/duties.hpp"
+#include "fuzz/summary/unconfirmed.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -220,10 +221,10 @@ class Searcher {
     if (has_message) {
       heard_at_ = monotonic_seconds();
       if (message.at("type") == "done") return false;
-      take(message);
+      take(message, worker);
     }
     if (worker.death()) {
-      examine(*worker.death());
+      examine(*worker.death(), worker);
       return false;
     }
     if (starved_cases_ >= kStarvedCases) {
@@ -253,7 +254,7 @@ class Searcher {
     return true;
   }
 
-  void take(const Json& message) {
+  void take(const Json& message, const WorkerProcess& worker) {
     if (message.at("type") == "progress") return count_progress(message);
     if (message.at("type") == "opening") {
       opening_["taken"][message.at("target").get<std::string>()] = message.at("taken");
@@ -266,9 +267,15 @@ class Searcher {
       return;
     }
     const Outcome seen = outcome_from_json(message.at("outcome"));
-    ledger_.add_suspect(
-        {case_from_json(message.at("case")), seen.violations.at(message.at("violation")), seen.launches},
-        seat_);
+    const Finding suspect{case_from_json(message.at("case")), seen.violations.at(message.at("violation")),
+                          seen.launches};
+    const std::size_t waiting = desk_.suspects.size();
+    ledger_.add_suspect(suspect, seat_);
+    if (desk_.suspects.size() == waiting || suspect.violation.severity != Severity::defect) return;
+    // The worker will have overwritten its record by the time that the suspect is tried.
+    if (const std::string group = ledger_.casebook.group_name(suspect); !desk_.histories.contains(group))
+      desk_.histories[group] = {suspect.item,
+                                worker.recorder().history_before(compact_text(message.at("case")))};
   }
 
   void count_progress(const Json& message) {
@@ -324,19 +331,21 @@ class Searcher {
       ledger_.backoff.note_death(running.front().target, Backoff::Blame::suspected, cost, ledger_.elapsed());
   }
 
-  void examine(const Death& death) {
+  void examine(const Death& death, const WorkerProcess& worker) {
     std::vector<Case> items = cases_in(death.suspects);
     if (death.from_outside) {
       ledger_.add_note(death.cause);
       count_setback(death.cause, {});
       is_starved_ = true;
     } else if (!death.violation || items.empty()) {
-      ledger_.add_unexplained("a worker ended: " + death.cause);
+      ledger_.add_unexplained(fmt::format("{}: {}", kWorkerEnded, death.cause));
       count_setback(death.cause, items);
     } else {
       const double waited = death.violation->kind == Kind::hang ? death.suspects.front().allowed_seconds : 0;
       const double cost = count_restart(death.cause, std::min(heard_at_, monotonic_seconds() - waited));
-      ledger_.open_inquest({*death.violation, std::move(items), cost}, seat_);
+      ledger_.open_inquest({*death.violation, std::move(items), cost,
+                            worker.recorder().history_before(death.suspects.front().case_text)},
+                           seat_);
     }
   }
 

@@ -3,12 +3,17 @@
 #include <utility>
 
 #include "fuzz/campaign/duties.hpp"
+#include "fuzz/campaign/state_search.hpp"
 #include "fuzz/check/residency.hpp"
 
 namespace ulpfuzz {
 namespace {
 
 constexpr int kRepeatsForRareDefects = 8;
+constexpr Index kPairsOfRunsInACheck = 17;
+
+// Each takes several fresh workers.
+constexpr int kStateSearchesPerGroup = 3;
 
 // A worker that is killed, or finds no memory, says nothing of its case.
 constexpr int kTriesWhenLost = 3;
@@ -59,8 +64,9 @@ class Triage {
         if (inquest.violation.kind == Kind::hang) desk_.times_a_hang = false;
       } else {
         const Finding suspect = take_suspect();
+        const CaseHistory history = take_history(suspect);
         lock.unlock();
-        if (const std::optional<Outcome> outcome = confirm(suspect)) record(suspect.item, *outcome);
+        if (const std::optional<Outcome> outcome = confirm(suspect)) settle(suspect, *outcome, history);
       }
       busy_at = monotonic_seconds();
     }
@@ -74,6 +80,11 @@ class Triage {
     Finding suspect = std::move(*next);
     desk_.suspects.erase(next);
     return suspect;
+  }
+
+  CaseHistory take_history(const Finding& suspect) {
+    auto kept = desk_.histories.extract(ledger_.casebook.group_name(suspect));
+    return kept && kept.mapped().first == suspect.item ? std::move(kept.mapped().second) : CaseHistory{};
   }
 
   enum class Manner { thoroughly, repeatedly, quickly, for_a_hang };
@@ -127,12 +138,66 @@ class Triage {
     return outcome;
   }
 
-  void record(const Case& item, const Outcome& outcome) {
+  void record(const Finding& finding) {
     const auto lock = ledger_.lock();
+    if (ledger_.casebook.is_news(finding)) ledger_.add_finding(finding, seat_);
+  }
+
+  void record(const Case& item, const Outcome& outcome) {
     for (const Violation& violation : outcome.violations) {
-      const Finding finding{item, violation, outcome.launches};
-      if (ledger_.casebook.is_news(finding)) ledger_.add_finding(finding, seat_);
+      // With its rate, `replay` tries a rare defect often enough before it calls it fixed.
+      const bool is_rare =
+          checker_.repeats() > 1 && violation.severity == Severity::defect && violation.kind != Kind::hang;
+      record({item,
+              violation,
+              outcome.launches,
+              {},
+              is_rare ? Rate{1, checker_.repeats() * kPairsOfRunsInACheck} : Rate{}});
     }
+  }
+
+  // Records what it finds, and then returns true.
+  bool search_for_state(const Case& item, const std::function<std::optional<Finding>(StateSearch&)>& find) {
+    if (ledger_.settings.keeps_score) return false;
+    try {
+      StateSearch search(checker_, item);
+      const std::optional<Finding> found = find(search);
+      if (found) record(*found);
+      return found.has_value();
+    } catch (const EnvironmentError&) {
+      checker_.rest();
+      throw_if_interrupted();
+      return false;
+    }
+  }
+
+  // For a defect whose case passes alone.
+  bool is_due_to_state(const Finding& suspect, const CaseHistory& history) {
+    auto lock = ledger_.lock();
+    const std::string group = ledger_.casebook.group_name(suspect);
+    if (ledger_.casebook.is_due_to_state(group)) return true;
+    lock.unlock();
+    return state_searches_[group]++ < kStateSearchesPerGroup &&
+           search_for_state(
+               suspect.item, [&](StateSearch& search) { return search.find(suspect.violation, history); });
+  }
+
+  void settle(const Finding& suspect, const Outcome& alone, const CaseHistory& history) {
+    // Runs that differ may be a right first call and wrong later ones.
+    const bool differs = std::ranges::count(alone.violations, Kind::nondeterministic, &Violation::kind) > 0;
+    const auto in_repeats = [&](StateSearch& search) {
+      return search.find_in_repeats(ledger_.settings.deadline);
+    };
+    if (differs && alone.has_defect() && search_for_state(suspect.item, in_repeats)) return;
+    // A row that is run alone is a later call too.
+    const bool rows_differ =
+        std::ranges::count(alone.violations, Kind::batch_dependent, &Violation::kind) > 0;
+    if (rows_differ && !suspect.item.source.file.empty() &&
+        search_for_state(suspect.item, &StateSearch::find_after_twin))
+      return;
+    record(suspect.item, alone);
+    if (suspect.violation.severity == Severity::defect && !alone.has_defect())
+      is_due_to_state(suspect, history);
   }
 
   void hold_inquest(const Inquest& inquest) {
@@ -158,9 +223,14 @@ class Triage {
       blame(item, *fatal, *outcome, cost());
       return ledger_.close_inquest(inquest);
     }
+    const bool keeps_state = is_due_to_state(first, inquest.history);
     const auto lock = ledger_.lock();
-    ++desk_.setbacks;
-    ledger_.backoff.note_death(first.item.target, Backoff::Blame::suspected, cost(), ledger_.elapsed());
+    if (keeps_state) {
+      blame(first.item, first.violation, {.violations = {first.violation}}, cost());
+    } else {
+      ++desk_.setbacks;
+      ledger_.backoff.note_death(first.item.target, Backoff::Blame::suspected, cost(), ledger_.elapsed());
+    }
     ledger_.close_inquest(inquest);
   }
 
@@ -197,6 +267,7 @@ class Triage {
   SpareWorkers spares_;
   IsolatedChecker checker_;
   bool has_retried_ = false;
+  std::map<std::string, int> state_searches_;         // by group
   std::set<std::pair<std::string, bool>> announced_;  // targets that die, and whether on giants
 };
 

@@ -64,6 +64,7 @@ class WorkerProcess {
 
   // The cases that its lanes last noted.
   std::vector<FlightRecorder::Suspect> flights() const { return recorder_.suspects(); }
+  const FlightRecorder& recorder() const { return recorder_; }
 
  private:
   enum class Reason { ended, overdue, too_large };

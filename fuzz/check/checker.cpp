@@ -1,5 +1,6 @@
 #include "fuzz/check/checker.hpp"
 
+#include "fuzz/check/bit_comparison.hpp"
 #include "fuzz/pipeline/pipeline_check.hpp"
 #include "kernels/runtime/status.hpp"
 
@@ -82,6 +83,40 @@ CaseRun Checker::check_case(const Case& item, Effort effort, bool shows) {
     if (!shows && residency_.applies(subject, item)) return {check_resident(subject, item, effort)};
     return run_call(subject, item, nullptr, effort);
   });
+}
+
+std::optional<std::uint64_t> Checker::call(const Case& item, bool in_own_memory) {
+  const Subject& subject = subject_named(item.target);
+  const DeviceKind device = subject.target().device;
+  std::optional<std::uint64_t> hash;
+  guarded(device, [&] {
+    if (const auto reason = subject.refusal(item)) throw UnsupportedCase(*reason);
+    Arena& arena = in_own_memory ? own_arenas_.emplace_back(lane_.queue(device)) : arenas_for(device).whole;
+    Execution execution(subject, item, lane_, arena);
+    execution.make_inputs();
+    execution.run(kNanPoison, kFirstRun);
+    hash = hash_outputs(subject.op(), item, arena.outputs(kFirstRun));
+    return CaseRun{};
+  });
+  return hash;
+}
+
+Outcome Checker::check_one_call(const Case& item) {
+  const Subject& subject = subject_named(item.target);
+  const auto check_it = [&]() -> CaseRun {
+    if (const auto reason = subject.refusal(item)) throw UnsupportedCase(*reason);
+    Arenas& arenas = arenas_for(subject.target().device);
+    Execution execution(subject, item, lane_, arenas.whole);
+    execution.make_inputs();
+    Outcome outcome =
+        apply_checks(subject, item, Effort::search, RowsAlone::if_promised,
+                     *single_run(subject.op(), item, execution, arenas.whole), lane_, arenas.row);
+    // A row that is run alone is a later call.
+    std::erase_if(outcome.violations,
+                  [](const Violation& each) { return each.kind == Kind::batch_dependent; });
+    return {std::move(outcome)};
+  };
+  return guarded(subject.target().device, check_it).outcome;
 }
 
 CaseRun Checker::run_stage(const Subject& subject, const Case& item, const Tensors& inputs,

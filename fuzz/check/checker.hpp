@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <list>
 #include <optional>
 
 #include "fuzz/check/case_check.hpp"
@@ -32,6 +33,12 @@ class Checker {
   CaseRun run_stage(const Subject& subject, const Case& item, const Tensors& inputs,
                     std::optional<Effort> effort);
 
+  // For a target that keeps state, these two make exactly one call. The first judges nothing, and gives a
+  // hash of the outputs unless the call is refused or fails. Memory of a call's own lasts as long as the
+  // checker.
+  std::optional<std::uint64_t> call(const Case& item, bool in_own_memory);
+  Outcome check_one_call(const Case& item);
+
  private:
   template <class Body>
   CaseRun guarded(DeviceKind device, Body body);
@@ -52,6 +59,7 @@ class Checker {
   Residency residency_;
   Lane lane_;
   std::array<std::optional<Arenas>, 2> arenas_;  // by device
+  std::list<Arena> own_arenas_;
 };
 
 }  // namespace ulpfuzz

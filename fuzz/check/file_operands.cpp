@@ -8,6 +8,7 @@
 #include "core/case_json.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
+#include "fuzz/check/moved_source.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -232,6 +233,8 @@ Json with_files_relative_to(const std::filesystem::path& folder, Json saved) {
     if (std::error_code missing; std::filesystem::equivalent(file.parent_path(), folder, missing))
       *path = file.filename().string();
   }
+  if (std::error_code error; saved.contains("case") && saved["case"].contains("source"))
+    saved[kSavedIn] = std::filesystem::weakly_canonical(std::filesystem::absolute(folder), error).string();
   return saved;
 }
 

@@ -19,6 +19,7 @@ void pin_files(Case& item);
 Json with_files_in(const std::filesystem::path& folder, Json typed);
 
 // The reverse, for a Case or a finding that is saved in `folder`, and for the files that are right there.
+// A finding of a user's file also notes the folder, by which a copy of its project is recognised.
 Json with_files_relative_to(const std::filesystem::path& folder, Json saved);
 
 // Also makes the path and the array's name whole, so that they mean the same to a worker, and later.

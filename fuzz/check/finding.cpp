@@ -10,6 +10,7 @@
 #include "core/random.hpp"
 #include "fuzz/check/environment.hpp"
 #include "fuzz/check/file_operands.hpp"
+#include "fuzz/check/moved_source.hpp"
 #include "fuzz/check/subject.hpp"
 #include "reference/estimate/black_box.hpp"
 
@@ -21,6 +22,7 @@ Json evidence_json(const Finding& finding) {
   json.update(to_json(finding.violation));
   if (finding.rate.is_flaky()) json["rate"] = {{"hits", finding.rate.hits}, {"tries", finding.rate.tries}};
   json["case"] = to_json(finding.item);
+  if (!finding.earlier.empty()) json[kEarlierCalls] = to_json(finding.earlier);
   json["kernels"] = to_json(finding.launches);
   return json;
 }
@@ -50,6 +52,13 @@ Violation recorded_failure(const Json& json) {
 Rate rate_from(const Json& json) {
   const Index tries = within("tries", [&] { return integer_from(required(json, "tries"), 1, kLargestDim); });
   return {within("hits", [&] { return integer_from(required(json, "hits"), 1, tries); }), tries};
+}
+
+// hits/GROUP/GROUP.HASH.json, where known findings may add a mark to the folder's name.
+bool is_hit_file(const std::filesystem::path& path) {
+  const std::filesystem::path folder = std::filesystem::absolute(path).lexically_normal().parent_path();
+  return folder.parent_path().filename() == "hits" &&
+         folder.filename().native().starts_with(path.stem().stem().native());
 }
 
 }  // namespace
@@ -91,15 +100,27 @@ Json summary_json(const Finding& finding) {
 
 Record read_record(const std::filesystem::path& path) {
   return within(path.string(), [&] {
-    const Json json = read_json_file(path);
+    Json json = read_json_file(path);
     check_file_format(json);
+    const std::string saved_in = within(kSavedIn, [&] { return text_from(json.value(kSavedIn, Json(""))); });
     const auto case_in = [&](const Json& typed) {
-      return case_from_json(with_files_in(path.parent_path(), typed));
+      return case_from_json(with_present_source(with_files_in(path.parent_path(), typed), path, saved_in));
     };
-    if (!json.contains("case")) return Record{path, case_in(json)};
-    Record record{path, within("case", [&] { return case_in(json["case"]); })};
+    Record record{.path = path};
+    if (json.contains(kEarlierCalls)) {
+      record.earlier =
+          within(kEarlierCalls, [&] { return earlier_calls_from_json(json[kEarlierCalls], case_in); });
+      json.erase(kEarlierCalls);
+    }
+    if (!json.contains("case")) {
+      record.item = case_in(json);
+      return record;
+    }
+    record.item = within("case", [&] { return case_in(json["case"]); });
     if (json.contains("kind")) record.violation = recorded_failure(json);
     if (json.contains("rate")) record.rate = within("rate", [&] { return rate_from(json["rate"]); });
+    record.is_suspect =
+        record.violation && record.violation->severity == Severity::defect && is_hit_file(path);
     return record;
   });
 }

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "fuzz/check/earlier_calls.hpp"
 #include "fuzz/check/outcome.hpp"
 
 namespace ulpfuzz {
@@ -22,6 +23,7 @@ struct Finding {
   std::vector<Launch> launches;
   std::filesystem::path path;  // empty until it is saved
   Rate rate;
+  EarlierCalls earlier;  // if the case fails only after them, and is right as a process's first call
 };
 
 // What a Case file, a finding or a libFuzzer input holds.
@@ -30,6 +32,8 @@ struct Record {
   Case item;
   std::optional<Violation> violation;  // only its kind, severity and symptom; none but in a finding
   Rate rate;
+  EarlierCalls earlier;
+  bool is_suspect = false;  // a defect that a search saw, from its hits/: it may never have failed alone
 };
 
 // "target.kind.symptom", with ".hazard" for one: the same for all findings that are grouped together.

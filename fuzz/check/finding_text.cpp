@@ -160,6 +160,22 @@ std::string describe_launches(const std::vector<Launch>& launches) {
          (launches.size() > 1 ? fmt::format(", and {} more", launches.size() - 1) : "");
 }
 
+void add_earlier_calls(const Finding& finding, Lines& lines) {
+  constexpr std::size_t kMostShown = 2;
+  const EarlierCalls& earlier = finding.earlier;
+  lines.push_back({"state", fmt::format("it is right as a process's first call, and fails after {}",
+                                        counted(call_count(earlier), "earlier call"))});
+  if (earlier.size() > kMostShown) return;
+  for (const auto& [item, times, same_memory] : earlier) {
+    const bool is_same = item == finding.item;
+    lines.push_back(
+        {"earlier", fmt::format("{} of {}{}", counted(times, "call"), is_same ? "this case" : item.target,
+                                same_memory ? "" : ", in other memory")});
+    for (const auto& [label, value] : is_same ? Lines{} : case_lines(item))
+      lines.push_back({"", fmt::format("{:<{}} {}", label, kShortestLabel, value)});
+  }
+}
+
 }  // namespace
 
 std::string describe_case(const Case& item) { return block_of(case_lines(item)); }
@@ -177,13 +193,15 @@ std::string describe_finding(const Finding& finding, std::string_view program) {
   }
   const std::vector<Launch>& launches = violation.stage ? violation.stage->launches : finding.launches;
   if (!launches.empty()) lines.push_back({"kernel", describe_launches(launches)});
+  if (!finding.earlier.empty()) add_earlier_calls(finding, lines);
   if (!finding.path.empty()) {
     const std::string path = finding.path.string();
     lines.push_back({"replay", fmt::format("{} replay {}", shell_word(program),
                                            shell_word(path.starts_with('-') ? "./" + path : path))});
   }
-  return fmt::format("{}: {} ({}): {}\n{}", finding.item.target, name_of(violation.kind),
-                     name_of(violation.severity), violation.summary, block_of(lines));
+  return fmt::format("{}: {} ({}): {}{}\n{}", finding.item.target, name_of(violation.kind),
+                     name_of(violation.severity), violation.summary,
+                     finding.earlier.empty() ? "" : "; it keeps state between calls", block_of(lines));
 }
 
 std::string describe_accuracy(const Accuracy& accuracy) {

@@ -5,7 +5,7 @@
 namespace ulpfuzz {
 namespace {
 
-class HeldRuns final : public Runs {
+class HeldRuns : public Runs {
  public:
   HeldRuns(const Op& op, const Case& item, Execution& execution, Arena& arena)
       : tiling_(op, item), execution_(execution), arena_(arena) {}
@@ -35,6 +35,17 @@ class HeldRuns final : public Runs {
   Tiling tiling_;
   Execution& execution_;
   Arena& arena_;
+};
+
+class SingleRun final : public HeldRuns {
+ public:
+  using HeldRuns::HeldRuns;
+
+  Report run(Poison poison, RunResult result) override {
+    return result == kFirstRun ? HeldRuns::run(poison, result) : Report{};
+  }
+
+  bool may_differ() const override { return false; }
 };
 
 class ResidentRuns final : public Runs {
@@ -81,6 +92,10 @@ class ResidentRuns final : public Runs {
 
 std::unique_ptr<Runs> held_runs(const Op& op, const Case& item, Execution& execution, Arena& arena) {
   return std::make_unique<HeldRuns>(op, item, execution, arena);
+}
+
+std::unique_ptr<Runs> single_run(const Op& op, const Case& item, Execution& execution, Arena& arena) {
+  return std::make_unique<SingleRun>(op, item, execution, arena);
 }
 
 std::unique_ptr<Runs> resident_runs(const Subject& subject, const Case& item, Lane& lane,

@@ -34,6 +34,9 @@ class Runs {
 // With every tensor in host memory. The execution has its inputs.
 std::unique_ptr<Runs> held_runs(const Op& op, const Case& item, Execution& execution, Arena& arena);
 
+// Likewise, but the target is called only once, and every later run is taken to give the same result.
+std::unique_ptr<Runs> single_run(const Op& op, const Case& item, Execution& execution, Arena& arena);
+
 std::unique_ptr<Runs> resident_runs(const Subject& subject, const Case& item, Lane& lane,
                                     ResidentArena& arena, Index tile_bytes);
 

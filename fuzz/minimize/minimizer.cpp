@@ -4,6 +4,7 @@
 
 #include "core/quantity.hpp"
 #include "fuzz/minimize/shrinker.hpp"
+#include "fuzz/minimize/state_minimizer.hpp"
 #include "fuzz/pipeline/cut.hpp"
 
 namespace ulpfuzz {
@@ -201,7 +202,11 @@ class Minimizer {
 }  // namespace
 
 Minimum minimize(const Record& record, const MinimizeSettings& settings) {
-  return Minimizer(record, settings).run();
+  const double started = monotonic_seconds();
+  const std::optional<Finding> stateful = reproduce_with_state(record, settings.deadline);
+  MinimizeSettings rest = settings;
+  rest.seconds = std::max(0.0, settings.seconds - (monotonic_seconds() - started));
+  return stateful ? minimize_with_state(*stateful, rest) : Minimizer(record, settings).run();
 }
 
 }  // namespace ulpfuzz

@@ -17,6 +17,7 @@ constexpr std::size_t kLargestBatch = 256;
 constexpr double kBatchCostPerLane = 20e6;  // modelled nanoseconds, as are the next ones
 constexpr double kCostThatRunsAlone = 50e6;
 constexpr double kCostMeasuredOnce = 500e6;
+constexpr double kCostOfAWorker = 250e6;
 constexpr double kCostPerListedValue = 1e3;
 constexpr double kScanBudgetOnCpu = 2e9;
 constexpr double kScanBudgetOnGpu = 16e9;
@@ -91,7 +92,8 @@ Prober::Prober(const Case& sample, Failure failure, double deadline)
 
 bool Prober::is_fatal() const {
   const Violation& violation = failure_.violation();
-  return violation.kind == Kind::hang || (violation.kind == Kind::crash && violation.symptom != "error");
+  return run_apart || violation.kind == Kind::hang ||
+         (violation.kind == Kind::crash && violation.symptom != "error");
 }
 
 Prober::Manner Prober::quick_manner() const {
@@ -103,7 +105,7 @@ Prober::Manner Prober::quick_manner() const {
 }
 
 double Prober::cost(const Case& item) const {
-  double once = subject_named(item.target).cost(item);
+  double once = subject_named(item.target).cost(item) + (run_apart ? kCostOfAWorker : 0);
   for (const Operand& operand : item.operands)
     once += kCostPerListedValue * static_cast<double>(operand.literal.size());
   return once * static_cast<double>(std::max(tries_, tries_for_a_pass_)) *
@@ -118,6 +120,12 @@ double Prober::scan_budget() const {
 
 // The outcomes of the first cases: at least one, and none after a case that ends the worker.
 std::vector<Outcome> Prober::run(std::span<const Case> items, Manner manner) {
+  if (run_apart) {
+    if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
+    on_waiting();
+    ++checks_;
+    return {run_apart(items.front())};
+  }
   Json request{{"type", "probe"},
                {"cases", Json::array()},
                {"thorough", manner.effort == Effort::thorough},

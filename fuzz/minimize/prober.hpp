@@ -93,6 +93,9 @@ class Prober {
   double ends_at = HUGE_VAL;
   std::function<void()> on_waiting = [] {};
 
+  // For a target that keeps state: runs each case in a worker of its own, in place of the shared one.
+  std::function<Outcome(const Case&)> run_apart;
+
  private:
   struct Manner {
     Effort effort;

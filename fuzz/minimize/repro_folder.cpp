@@ -105,7 +105,8 @@ std::string bug_report(const Minimum& minimum, const ReproFolder& folder, const 
 void write_programs(const Minimum& minimum, const Json& environment, double deadline, bool verify,
                     ReproFolder& folder) {
   const Finding& finding = minimum.finding;
-  ReproSettings settings{.deadline = deadline, .remarks = remarks_on(finding, environment)};
+  ReproSettings settings{
+      .deadline = deadline, .remarks = remarks_on(finding, environment), .earlier = finding.earlier};
   if (finding.rate.is_flaky()) settings.attempts = std::llround(kExpectedHitsInRepro / finding.rate.share());
   IsolatedChecker checker(deadline);
   std::vector<Repro*> written;
@@ -123,6 +124,7 @@ void write_programs(const Minimum& minimum, const Json& environment, double dead
   write(folder.failing, finding.item);
   if (const auto& passing = minimum.explanation.nearest_passing) {
     settings = {"passing", true, settings.attempts, deadline};
+    if (!finding.earlier.empty()) checker.rest();
     write(folder.passing, passing->item);
   }
   checker.rest();
@@ -155,6 +157,10 @@ void write_programs(const Minimum& minimum, const Json& environment, double dead
 void add_profiles(const Minimum& minimum, double deadline, ReproDetails& details) {
   const Case& item = minimum.finding.item;
   const Violation& violation = minimum.finding.violation;
+  if (!minimum.finding.earlier.empty()) {
+    details.smallest.problem = details.as_found.problem = "it fails only after earlier calls";
+    return;
+  }
   details.smallest = profile_in_worker(item, violation, deadline);
   const Case& original = minimum.original;
   if (original.target != item.target || original.dims == item.dims) {
@@ -215,7 +221,9 @@ std::string describe_rate(const Finding& finding) {
 ReproFolder write_repro_folder(Minimum& minimum, const fs::path& path, double deadline, bool verify) {
   Case& item = minimum.finding.item;
   keep_arrays_in(path, "", item);
-  write_file_atomically(path / "case.json", file_text(with_files_relative_to(path, to_json(item))));
+  Json case_file = with_files_relative_to(path, to_json(item));
+  if (!minimum.finding.earlier.empty()) case_file[kEarlierCalls] = to_json(minimum.finding.earlier);
+  write_file_atomically(path / "case.json", file_text(case_file));
   write_file_atomically(path / "finding.json",
                         file_text(with_files_relative_to(path, finding_json(minimum.finding))));
   if (auto& passing = minimum.explanation.nearest_passing) {

@@ -15,6 +15,7 @@
 #include "fuzz/campaign/flight_recorder.hpp"
 #include "fuzz/check/checker.hpp"
 #include "fuzz/search/search.hpp"
+#include "kernels/runtime/misuse.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
@@ -58,6 +59,21 @@ class Link {
     }
   }
 
+  // A function's result may have the wrong shape or dtype because of state that earlier cases have left. So
+  // after the first case that is only a suspected crash, and a fresh worker tells whether it is a misuse.
+  template <class Body>
+  CaseRun doubting_late_misuse(const Case& item, Body body) const {
+    try {
+      return body();
+    } catch (const InputError& error) {
+      const std::string_view text = error.what();
+      const bool is_python = subject_named(item.target).target().stack == Stack::python;
+      if (!is_misuse(text) || !is_python || recorder.cases_begun() == 1) throw;
+      const std::string summary = "the call fails:" + std::string(text.substr(text.find(':') + 1));
+      return {{.violations = {{Kind::crash, Severity::defect, "error", summary}}}};
+    }
+  }
+
   // An exception ends the process inside `or_end`, while the flight is still on record.
   CaseRun check(Checker& checker, FlightRecorder::Flight& flight, const Case& item, Effort effort,
                 bool shows = false) {
@@ -65,7 +81,9 @@ class Link {
     flight.take_off(text);
     return or_end(
         [&] {
-          CaseRun run = shows ? checker.check_and_show(item, effort) : CaseRun{checker.check(item, effort)};
+          CaseRun run = doubting_late_misuse(item, [&] {
+            return shows ? checker.check_and_show(item, effort) : CaseRun{checker.check(item, effort)};
+          });
           if (run.outcome.status == Status::judged) report_trace_problem(item);
           return run;
         },

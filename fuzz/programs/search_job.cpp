@@ -6,7 +6,9 @@
 #include "core/source_json.hpp"
 #include "fuzz/campaign/corpus_folder.hpp"
 #include "fuzz/campaign/lane_pool.hpp"
+#include "fuzz/check/limits.hpp"
 #include "fuzz/custom/module_op.hpp"
+#include "fuzz/minimize/case_edits.hpp"
 #include "fuzz/programs/lane_batches.hpp"
 #include "fuzz/programs/libfuzzer_driver.hpp"
 #include "fuzz/scoreboard/judges.hpp"
@@ -304,8 +306,27 @@ class SearchJob {
   void attempt(Trial& trial, int lane, Checker& checker) {
     if (monotonic_seconds() >= ends_at_) return;
     FlightRecorder::Flight flight(link_.recorder, lane, deadline_);
+    begin_with_smallest_case(checker, flight, trial.item);
     trial.outcome = examine(checker, flight, trial.item, trial.marks);
     if (keeps_score_) examine(checker, flight, with_plain_values(trial.item), trial.marks);
+  }
+
+  // A buffer that a user's kernel sizes in its first call would be large enough ever after, if that call were
+  // a large one. The other lanes wait for it.
+  void begin_with_smallest_case(Checker& checker, FlightRecorder::Flight& flight, const Case& item) {
+    if (item.source.file.empty()) return;
+    const std::scoped_lock lock(first_calls_mutex_);
+    const std::pair key(item.target, item.operands.front().dtype);
+    if (first_calls_.contains(key)) return;
+    const std::vector<const Subject*> subjects = search_.subjects();
+    const auto focused =
+        std::ranges::find(subjects, item.target, [](const Subject* each) { return each->target().name; });
+    Case smallest = item;
+    for (auto& dim : smallest.dims) dim.value = 1;
+    (focused != subjects.end() ? **focused : subject_named(item.target)).limits().snap_dims(smallest);
+    const std::optional<Case> first = fitted(item, std::move(smallest));
+    if (first) link_.check(checker, flight, *first, Effort::search);
+    first_calls_.insert(key);
   }
 
   Outcome examine(Checker& checker, FlightRecorder::Flight& flight, const Case& item, Json& marks) {
@@ -338,7 +359,9 @@ class SearchJob {
   BatchReporter reporter_;
   std::vector<std::pair<std::size_t, std::filesystem::path>> given_;  // each with its number in the job
   std::set<std::string> resting_;
-  std::mutex mutex_;  // for the next two
+  std::mutex first_calls_mutex_;
+  std::set<std::pair<std::string, DType>> first_calls_;  // the targets and dtypes that have had one
+  std::mutex mutex_;                                     // for the next two
   std::set<std::string> advised_to_rest_;
   std::set<std::string> spared_giants_;
   LanePool pool_;

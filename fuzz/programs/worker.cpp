@@ -13,8 +13,10 @@ namespace ulpfuzz {
 namespace {
 
 Json repro(Link& link, const Json& request) {
-  const ReproSettings settings{request.at("name"), request.at("passing"), request.at("attempts"),
-                               request.at("deadline"), request.at("remarks")};
+  const ReproSettings settings{
+      request.at("name"),     request.at("passing"),
+      request.at("attempts"), request.at("deadline"),
+      request.at("remarks"),  earlier_calls_from_json(request.at(kEarlierCalls), case_from_json)};
   const std::vector<char> folder = request.at("folder");
   FlightRecorder::Flight flight(link.recorder, 0, settings.deadline);
   flight.take_off(compact_text(request.at("case")));
@@ -54,6 +56,46 @@ void probe(Link& link, const Json& request, Checker& own_checker, std::optional<
   pool->run(std::ssize(cases), task);
 }
 
+// A hash of the outputs, unless the call is refused or fails.
+std::optional<std::uint64_t> call_once(Link& link, FlightRecorder::Flight& flight, Checker& checker,
+                                       const EarlierCall& call, const std::string& text) {
+  flight.take_off(text);
+  std::optional<std::uint64_t> hash;
+  link.or_end([&] {
+    link.doubting_late_misuse(call.item, [&] {
+      hash = checker.call(call.item, !call.same_memory);
+      return CaseRun{};
+    });
+  });
+  return hash;
+}
+
+Json check_after_earlier_calls(Link& link, const Json& request, Checker& checker) {
+  FlightRecorder::Flight flight(link.recorder, 0, request.at("deadline"));
+  const Case item = case_from_json(request.at("case"));
+  for (const EarlierCall& call : earlier_calls_from_json(request.at(kEarlierCalls), case_from_json)) {
+    const std::string text = compact_text(to_json(call.item));
+    for (Index done = 0; done < call.times; ++done) call_once(link, flight, checker, call, text);
+  }
+  flight.take_off(compact_text(request.at("case")));
+  const CaseRun run = link.or_end(
+      [&] { return link.doubting_late_misuse(item, [&] { return CaseRun{checker.check_one_call(item)}; }); });
+  return {{"type", "outcome"}, {"outcome", to_json(run.outcome)}};
+}
+
+// Until a call fails or gives other bits than the first. The recorder counts them.
+Json repeat_until_change(Link& link, const Json& request, Checker& checker) {
+  FlightRecorder::Flight flight(link.recorder, 0, request.at("deadline"));
+  const EarlierCall call{case_from_json(request.at("case"))};
+  const std::string text = compact_text(request.at("case"));
+  const std::optional<std::uint64_t> first = call_once(link, flight, checker, call, text);
+  const double until = monotonic_seconds() + request.at("seconds").get<double>();
+  bool has_changed = false;
+  for (Index left = request.at("times"); !has_changed && --left > 0 && monotonic_seconds() < until;)
+    has_changed = call_once(link, flight, checker, call, text) != first;
+  return {{"type", "repeated"}, {"has_changed", has_changed}};
+}
+
 void serve(Link& link) {
   Checker checker;
   std::optional<LanePool> pool;
@@ -89,6 +131,14 @@ void serve(Link& link) {
     }
     if (request.at("type") == "probe") {
       probe(link, request, checker, pool);
+      continue;
+    }
+    if (request.at("type") == "after") {
+      link.channel.send(check_after_earlier_calls(link, request, checker));
+      continue;
+    }
+    if (request.at("type") == "repeat") {
+      link.channel.send(repeat_until_change(link, request, checker));
       continue;
     }
     FlightRecorder::Flight flight(link.recorder, 0, request.at("deadline"));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <list>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -124,11 +125,30 @@ class PythonReproWriter {
               {"garbage", {garbage(kNanPoison), garbage(kFinitePoison)}}};
     const Tensors outputs = run_if_harmless();
     json["call"] = call_json(item_, arena_.inputs(), "");
+    json["earlier"] = earlier_json();
     if (violation_.kind == Kind::batch_dependent) add_row_alone(json);
     if (violation_.kind == Kind::wrong || violation_.kind == Kind::spike ||
         violation_.kind == Kind::nonfinite)
       json["element"] = element_json(outputs);
     return json;
+  }
+
+  Json earlier_json() {
+    require_few(settings_.earlier);
+    Json calls = Json::array();
+    for (std::size_t i = 0; i < settings_.earlier.size(); ++i) {
+      const EarlierCall& call = settings_.earlier[i];
+      const Subject& subject = subject_named(call.item.target);
+      const std::string name = earlier_call_name(settings_.earlier, i);
+      Arena& arena = earlier_arenas_.emplace_back(lane_.queue(subject.target().device));
+      Execution(subject, call.item, lane_, arena).make_inputs();
+      calls.push_back({{"name", name},
+                       {"number", python_number_of(subject.target())},
+                       {"times", call.times},
+                       {"shares_memory", shares_memory(call, item_)},
+                       {"call", call_json(call.item, arena.inputs(), name + "_")}});
+    }
+    return calls;
   }
 
   static Json garbage(Poison poison) {
@@ -197,7 +217,7 @@ class PythonReproWriter {
               {"dims", Json::object()},
               {"attributes", Json::object()},
               {"options", Json::object()}};
-    const Placements placements = subject_.placements(item);
+    const Placements placements = subject_named(item.target).placements(item);
     for (std::size_t index = 0; index < placements.size(); ++index) {
       const auto& [access, dtype, geometry, offset] = placements[index];
       if (access == Access::absent) continue;
@@ -226,6 +246,7 @@ class PythonReproWriter {
   Lane lane_;
   Arena arena_;
   Execution execution_;
+  std::list<Arena> earlier_arenas_;  // which hold the values of their side files
   std::map<std::string, TensorView> side_files_;
 };
 

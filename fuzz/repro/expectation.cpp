@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/quantity.hpp"
 #include "kernels/runtime/status.hpp"
 #include "reference/free_choice.hpp"
 
@@ -78,11 +79,34 @@ bool is_trespass(const Violation& violation) {
   return violation.symptom == "guard" || violation.symptom == "input";
 }
 
+void require_few(const EarlierCalls& earlier) {
+  constexpr std::size_t kMostInAProgram = 16;
+  if (earlier.size() > kMostInAProgram)
+    throw UnsupportedCase(
+        fmt::format("it needs {} different earlier calls; `ulpfuzz replay` makes them", earlier.size()));
+}
+
+std::string earlier_call_name(const EarlierCalls& earlier, std::size_t number) {
+  return earlier.size() == 1 ? "earlier_call" : fmt::format("earlier_call_{}", number + 1);
+}
+
+bool shares_memory(const EarlierCall& call, const Case& item) {
+  const auto is_alike = [](const Placement& one, const Placement& other) {
+    return one.access == other.access && one.dtype == other.dtype && one.offset == other.offset &&
+           one.geometry.shape == other.geometry.shape && one.geometry.strides == other.geometry.strides;
+  };
+  const Subject& subject = subject_named(item.target);
+  return call.same_memory && call.item.target == item.target &&
+         std::ranges::equal(subject.placements(call.item), subject.placements(item), is_alike);
+}
+
 std::string repro_title(const Case& item, const Violation& violation, const ReproSettings& settings) {
   std::vector<std::string> dims;
   for (const auto& [name, value] : item.dims) dims.push_back(fmt::format("{}={}", name, value));
-  return fmt::format("{} at {}: {}.", item.target, fmt::join(dims, " "),
-                     settings.passing ? "the nearest case that passes" : violation.summary);
+  return fmt::format(
+      "{} at {}{}: {}.", item.target, fmt::join(dims, " "),
+      settings.earlier.empty() ? "" : ", after " + counted(call_count(settings.earlier), "earlier call"),
+      settings.passing ? "the nearest case that passes" : violation.summary);
 }
 
 }  // namespace ulpfuzz

@@ -30,6 +30,15 @@ Index runs_to_compare(const ReproSettings& settings);
 // Whether the target wrote where it may not.
 bool is_trespass(const Violation& violation);
 
+// Throws UnsupportedCase if there are too many different ones for a program.
+void require_few(const EarlierCalls& earlier);
+
+// Of the function that makes one of them.
+std::string earlier_call_name(const EarlierCalls& earlier, std::size_t number);
+
+// Whether a program can and should give that call the very buffers of this case.
+bool shares_memory(const EarlierCall& call, const Case& item);
+
 // "TARGET at DIMS: what went wrong."
 std::string repro_title(const Case& item, const Violation& violation, const ReproSettings& settings);
 

@@ -299,10 +299,11 @@ std::string OperandSource::declare(const std::filesystem::path& file) const {
                        lead_ > 0 ? fmt::format(" + {}", lead_) : "", braced(geometry.shape),
                        braced(geometry.strides));
   };
-  if (!style_.named && assignments.empty()) return view("upload(" + image + ")");
+  const std::string upload = style_.reuses_memory ? "upload_to(" + name() + "_buffer, " : "upload(";
+  if (!style_.named && assignments.empty()) return view(upload + image + ")");
   const std::string host = fmt::format("auto {}_host = {};\n{}", name(), image, assignments);
-  if (!style_.named) return host + view("upload(" + name() + "_host)");
-  return host + fmt::format("auto* {0}_memory = upload({0}_host);\n", name()) + view(name() + "_memory");
+  if (!style_.named) return host + view(upload + name() + "_host)");
+  return host + fmt::format("auto* {0}_memory = {1}{0}_host);\n", name(), upload) + view(name() + "_memory");
 }
 
 }  // namespace ulpfuzz

@@ -21,8 +21,9 @@ std::string wrapped(std::string_view code, int indent);
 
 struct OperandStyle {
   DeviceKind device = DeviceKind::cpu;
-  bool named = false;    // NAME_host and NAME_memory must exist
-  bool guarded = false;  // guard bands and gaps hold the bytes `old_output` or `padding`, and not NaN
+  bool named = false;          // NAME_host and NAME_memory must exist
+  bool guarded = false;        // guard bands and gaps hold the bytes `old_output` or `padding`, and not NaN
+  bool reuses_memory = false;  // it goes to NAME_buffer, as in the program's other calls
 };
 
 class OperandSource {

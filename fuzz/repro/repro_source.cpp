@@ -52,7 +52,8 @@ class ReproWriter {
         definitions_(call_.source().definitions) {}
 
   fs::path write() {
-    const std::string program = main_function(test());
+    const std::string first = earlier_calls();
+    const std::string program = main_function(first + test());
     const std::string source = standalone_source(definitions_, program, subject_.target().device);
     const fs::path path = folder_ / (settings_.name + (on_gpu_ ? ".cu" : ".cpp"));
     write_file_atomically(path, heading(path, source) + source);
@@ -65,8 +66,39 @@ class ReproWriter {
 
   OperandStyle style() const {
     const bool guarded = violation_.kind == Kind::memory;
-    return {subject_.target().device, guarded || repeats() || violation_.kind == Kind::nondeterministic,
-            guarded};
+    const bool named = guarded || repeats() || violation_.kind == Kind::nondeterministic;
+    const auto shares = [&](const EarlierCall& call) { return shares_memory(call, item_); };
+    return {subject_.target().device, named, guarded,
+            !named && std::ranges::any_of(settings_.earlier, shares)};
+  }
+
+  // Defines a function for each, and returns the statements that call them. Their memory is never freed.
+  std::string earlier_calls() {
+    require_few(settings_.earlier);
+    if (style().reuses_memory) {
+      std::vector<std::string> buffers;
+      for (int index = 0; index < subject_.op().operand_count(); ++index) {
+        if (subject_.op().access(item_, index) != Access::absent)
+          buffers.push_back("*" + item_.operands[index].name + "_buffer");
+      }
+      functions_ += fmt::format("void {};\n\n", fmt::join(buffers, ", "));
+    }
+    std::string statements;
+    for (std::size_t i = 0; i < settings_.earlier.size(); ++i) {
+      const EarlierCall& earlier = settings_.earlier[i];
+      const std::string name = earlier_call_name(settings_.earlier, i);
+      const CallText call(subject_named(earlier.item.target), earlier.item, lane_,
+                          {.device = subject_.target().device,
+                           .reuses_memory = style().reuses_memory && shares_memory(earlier, item_)},
+                          file_stem(name + "_"));
+      definitions_ += "\n" + call.source().definitions;
+      functions_ +=
+          function("void " + name + "()",
+                   call.setup_and_call() + (on_gpu_ ? "must_succeed(cudaDeviceSynchronize());\n" : ""));
+      statements += (earlier.times > 1 ? fmt::format("for (long i = 0; i < {}; ++i) ", earlier.times) : "") +
+                    name + "();\n";
+    }
+    return statements.empty() ? "" : statements + "// Without that, this call is right.\n";
   }
 
   fs::path file_stem(const std::string& part) const {

@@ -15,6 +15,7 @@ struct ReproSettings {
   Index attempts = 1;          // for a failure that does not show every time
   double deadline = 10;        // seconds, after which the call is said to hang
   std::vector<std::string> remarks;  // lines for the opening comment
+  EarlierCalls earlier;              // which the program makes first
 };
 
 // `program`, after the includes, helpers and definitions that it needs, and no others.

@@ -21,6 +21,13 @@ T* upload(const std::vector<T>& values) {
   return static_cast<T*>(values.empty() ? memory : std::memcpy(memory, values.data(), values.size() * sizeof(T)));
 }
 
+// Every call gets an operand at the same address, as in a loop that reuses its buffers.
+template <class T>
+T* upload_to(void*& buffer, const std::vector<T>& values) {
+  if (buffer == nullptr) buffer = upload(values);
+  return static_cast<T*>(values.empty() ? buffer : std::memcpy(buffer, values.data(), values.size() * sizeof(T)));
+}
+
 template <class... Pointers>
 void release_all(Pointers... pointers) {
   (std::free(pointers), ...);
@@ -59,6 +66,14 @@ T* upload(const std::vector<T>& host) {
   must_succeed(cudaMalloc(&device, host.size() * sizeof(T) + host.empty()));
   must_succeed(cudaMemcpy(device, host.data(), host.size() * sizeof(T), cudaMemcpyHostToDevice));
   return device;
+}
+
+// Every call gets an operand at the same address, as in a loop that reuses its buffers.
+template <class T>
+T* upload_to(void*& buffer, const std::vector<T>& host) {
+  if (buffer == nullptr) buffer = upload(host);
+  must_succeed(cudaMemcpy(buffer, host.data(), host.size() * sizeof(T), cudaMemcpyHostToDevice));
+  return static_cast<T*>(buffer);
 }
 
 template <class... Pointers>

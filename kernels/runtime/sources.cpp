@@ -28,6 +28,7 @@ struct LoadedFile {
 struct Sources {
   std::map<std::string, SourceLoader> loaders;
   std::list<LoadedFile> files;
+  std::vector<const Target*> replacements;
   std::vector<std::string> compiler_flags;
   std::recursive_mutex mutex;  // a loader may look a target up
 };
@@ -165,6 +166,36 @@ std::span<const Target> choose_source(const TargetSource& source) {
   LoadedFile& file = load_file(source);
   file.is_chosen = true;
   return file.targets;
+}
+
+void add_replacement(const TargetSource& source) {
+  const std::scoped_lock lock(sources().mutex);
+  for (const Target& target : choose_source(source)) {
+    if (std::ranges::count(sources().replacements, &target) == 0) sources().replacements.push_back(&target);
+  }
+}
+
+const Target* replacement_for(std::string_view name, std::string_view op) {
+  const std::scoped_lock lock(sources().mutex);
+  const std::vector<const Target*>& offered = sources().replacements;
+  if (offered.empty()) return nullptr;
+  // A file that is named like a built-in family has "user." before its name.
+  const auto own_name = [](std::string_view whole) {
+    if (whole.starts_with("user.") && std::ranges::count(whole, '.') > 1)
+      whole.remove_prefix(whole.find('.') + 1);
+    return whole.substr(whole.find('.') + 1);
+  };
+  const std::function<bool(const Target*)> rules[] = {
+      [&](const Target* each) { return each->name == name; },
+      [&](const Target* each) { return own_name(each->name) == own_name(name); },
+      [&](const Target* each) { return each->op == op; }};
+  for (const auto& fits : rules) {
+    if (std::ranges::count_if(offered, fits) == 1) return *std::ranges::find_if(offered, fits);
+  }
+  std::vector<std::string> names;
+  for (const Target* target : offered) names.push_back(target->name);
+  throw InputError(fmt::format("--source has no one target to run in place of {}; it has {}", name,
+                               fmt::join(names, ", ")));
 }
 
 const Target& target_of_source(std::string_view name, const TargetSource& source) {

@@ -27,9 +27,16 @@ void refuse_other_file(std::string_view typed);
 // All of FILE's targets, or those that NAME matches, whole or after its first dot.
 std::vector<const Target*> targets_in_file(std::string_view typed);
 
-// For a file that the user has named. Its targets stand in for those of the same names that cases ask for,
-// so a finding can be tried on a kernel that has been moved or mended.
+// For a file that the user has named. Its targets stand in for those of the same names that cases ask for.
 std::span<const Target> choose_source(const TargetSource& source);
+
+// For --source, so that a finding can be tried on a kernel that has been moved, renamed or mended.
+void add_replacement(const TargetSource& source);
+
+// The target of those files that has this name, whole or after its first dot; or else their only one for this
+// op. Null if there are no such files. Throws InputError if they have none, as the case's own file must not
+// run.
+const Target* replacement_for(std::string_view name, std::string_view op);
 
 // The target that a case names.
 const Target& target_of_source(std::string_view name, const TargetSource& source);

@@ -1,7 +1,6 @@
 """A worker inside Python. The core does the work, and calls back for the targets."""
 
 import ctypes
-import hashlib
 import importlib
 import json
 import os
@@ -24,6 +23,7 @@ from ._errors import (
     Unsupported,
     describe_exception,
 )
+from ._fingerprint import fingerprint
 from ._function_target import FunctionTarget, targets_of
 from ._loading import declarations_in
 from ._misfit import Misfit
@@ -74,8 +74,8 @@ def _register(declaration: Declaration, family: str, facts: list[str]) -> list[d
 
 def _describe_file(file: Path) -> dict[str, Any]:
     found = declarations_in(file)
-    # With it, a run is not resumed on a file that has changed.
-    facts = [f"{file.name} {hashlib.sha256(file.read_bytes()).hexdigest()[:12]}"]
+    # With it, a run is not resumed on code that has changed.
+    facts = [f"{file.name} {fingerprint(file)}"]
     described = []
     for each in found:
         try:
@@ -98,7 +98,7 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
     if request["type"] == "repro":
         from ._repro import write_repro  # most workers never need it
 
-        return write_repro(_targets[request["number"]], request)
+        return write_repro(_targets[request["number"]], request, _targets)
     return _describe_file(Path(request["file"])) if "file" in request else _describe_family(request["family"])
 
 

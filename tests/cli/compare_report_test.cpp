@@ -173,7 +173,8 @@ TEST_F(CompareAndReport, ACampaignThatFellShortDoesNotPassUnremarked) {
        "was cut short: the disk is full"},
       {"erred", {{"errors", {"no driver"}}}, 1, "met an error: no driver"},
       {"stopped", {{"state", "interrupted"}}, 0, "has not finished"},
-      {"unsure", {{"unconfirmed", {"t.wrong.x"}}}, 0, "unconfirmed: t.wrong.x"},
+      {"unsure", {{"unconfirmed", {"t.spike.x.hazard"}}}, 0, "unconfirmed: t.spike.x.hazard"},
+      {"suspect", {{"unconfirmed", {"t.wrong.x"}}}, 1, "unconfirmed: t.wrong.x"},
       {"fewer", Json(), 0, "checked no case of u"}};
   for (const auto& [folder, edit, status, caveat] : edits) {
     if (!edit.is_null()) {

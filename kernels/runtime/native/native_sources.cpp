@@ -1,16 +1,19 @@
 #include "kernels/runtime/native/native_sources.hpp"
 
 #include <fmt/format.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <list>
 #include <mutex>
+#include <set>
 
 #include "core/json.hpp"
 #include "core/names.hpp"
 #include "core/random.hpp"
+#include "kernels/runtime/native/source_copies.hpp"
 #include "kernels/runtime/native/trial_load.hpp"
 #include "kernels/runtime/sources.hpp"
 
@@ -19,6 +22,9 @@ namespace {
 
 // A line for each source: its key, and then its build's folder.
 constexpr const char* kBuildsVariable = "ULPFUZZ_SUPERVISOR_BUILDS";
+
+// Every worker reads them, so a vendor's library of hundreds of megabytes is known by its size alone.
+constexpr std::uintmax_t kLargestHashedLibrary = 32 << 20;
 
 struct LoadedBuild {
   std::string key;
@@ -68,19 +74,51 @@ std::vector<Target> load_module_aside(const std::filesystem::path& module) {
   return load_module(module);
 }
 
+// Without the system's, which differ from machine to machine.
+std::set<std::string> own_shared_libraries() {
+  std::set<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t /*size*/, void* found) {
+        const std::string_view path = library->dlpi_name;
+        const bool is_systems =
+            path.starts_with("/lib") || path.starts_with("/usr/lib") || path.starts_with("/usr/local/cuda");
+        if (!is_systems) static_cast<std::set<std::string>*>(found)->emplace(path);
+        return 0;
+      },
+      &paths);
+  return paths;
+}
+
+// The kernel may be in a library that the module links, which can be mended while the module stays the same.
+std::string describe_linked_libraries(const std::set<std::string>& loaded_before) {
+  std::string text;
+  for (const std::filesystem::path library : own_shared_libraries()) {
+    std::error_code unreadable;
+    const std::uintmax_t size = std::filesystem::file_size(library, unreadable);
+    if (unreadable || loaded_before.contains(library)) continue;
+    const std::uint64_t hash = size <= kLargestHashedLibrary ? hash_of_file(library) : mix(size);
+    text += fmt::format(", {} {:012x}", library.filename().string(), hash >> 16);
+  }
+  return text;
+}
+
 std::vector<Target> load_native_file(const TargetSource& source) {
   std::optional<ModuleBuild> build = build_of_supervisor(source);
   if (!build) {
     build = build_module(source);
     load_on_trial(build->module_for(source.file));
   }
-  std::vector<Target> targets = load_module_aside(build->module_for(source.file));
+  const std::filesystem::path file = build->module_for(source.file);
+  std::set<std::string> loaded_before = own_shared_libraries();
+  loaded_before.insert(file);
+  std::vector<Target> targets = load_module_aside(file);
 
   // Findings name the build, and a campaign resumes only with the same one.
   const ulpfuzz_module& module = targets.at(0).module;
   const std::string_view theirs = module.libraries != nullptr ? module.libraries : "";
-  std::string libraries = fmt::format("{}{}{} build {}", theirs, theirs.empty() ? "" : ", ",
-                                      std::filesystem::path(source.file).filename().string(), build->id());
+  std::string libraries = fmt::format("{}{}{} build {}{}", theirs, theirs.empty() ? "" : ", ",
+                                      std::filesystem::path(source.file).filename().string(), build->id(),
+                                      describe_linked_libraries(loaded_before));
   const std::scoped_lock lock(loaded_builds_mutex);
   loaded_builds().push_back({key_of_source(source), std::move(*build), module.targets, std::move(libraries)});
   for (Target& target : targets) target.module.libraries = loaded_builds().back().libraries.c_str();

@@ -26,7 +26,7 @@ _TAKEN = {
     *LIBRARIES,
     *STANDARD_MODULES,
     *("aligned", "read", "got", "expected", "right", "seen", "returned", "output", "forward", "pull_back"),
-    *("before", "i", "run", "old_output", "padding", "error", "trouble"),
+    *("before", "i", "run", "old_output", "padding", "error", "trouble", "in_same_memory", "earlier_call"),
 } - {"input"}
 
 
@@ -55,6 +55,8 @@ class CallText:
         self.invocation = target.invocation(self._call)
         names = [*self.invocation.arrays(), *(["grad_out"] if target.is_gradient else [])]
         self.passed = {name: self._placed(name) for name in names}
+        self.before: list[str] = []  # the statements that make earlier calls
+        self.shares_memory = False  # with those, or with the last call
 
     def _axes_seen(self, name: str) -> tuple[int, ...]:
         """For each axis that the function sees, its number in the op."""
@@ -91,12 +93,14 @@ class CallText:
 
     def setup(self, guarded: bool = False) -> list[str]:
         """If guarded, NAME_memory holds each between bytes of `old_output` or `padding`."""
-        lines = self._dialect.settings(list(self._call.operands.values()))
+        lines = [*self.before, *self._dialect.settings(list(self._call.operands.values()))]
         for each in self.passed.values():
             if not self._has_memory(each):
                 lines.append(f"{each.name} = {self._dialect.zeros(each.operand)}")
             elif not guarded:
                 lines += self._dialect.make(each)
+                if self.shares_memory and each.stored_shape == each.operand.shape:  # not a broadcast one
+                    lines.append(f"{each.name} = in_same_memory({literal(each.name)}, {each.name})")
             else:
                 guard, byte = self.guard_bytes(each), "old_output" if each.operand.is_written else "padding"
                 view = self._dialect.view(f"{each.name}_memory", guard, each, each.stored_shape)

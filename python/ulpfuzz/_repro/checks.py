@@ -9,6 +9,7 @@ from .._errors import Unsupported
 from .._function_target import FunctionTarget
 from .call_text import CallText
 from .dialects import DIALECTS, Placed
+from .earlier_calls import IN_SAME_MEMORY, EarlierCall
 from .literals import literal, number
 from .script import FunctionSource
 from .statements import names_in
@@ -18,7 +19,9 @@ _SECONDS_TO_COMPILE = 30
 _COMPILERS = r"triton|compil|jit|cpp_extension|nullcontext"
 
 _EXCEPTION = re.compile(r"the call fails: (?:.*?:\d+: )??(\w+)(?:: (.*))?")
-_MALFORMED_RESULT = re.compile(r"the call fails: (its result|it neither returns|it returns)")
+_MALFORMED_RESULT = re.compile(
+    r"the call fails: (the function does not fit|its result|it neither returns|it returns)"
+)
 _LONGEST_QUOTATION = 60
 
 _GARBAGE_IN_NEW_ARRAYS = '''\
@@ -66,14 +69,24 @@ class Checks:
         self._operand: str = request["operand"]
         self._attempts: int = request["attempts"]
         self._leaves_abruptly = False
+        self._earlier: list[str] = []
+
+    def add_earlier_call(self, earlier: EarlierCall, options: dict[str, str]) -> None:
+        call = CallText(earlier.target, self._dialect, earlier.json, options)
+        call.shares_memory = earlier.shares_memory and self._target.arrays.has_strides
+        self._call.shares_memory |= call.shares_memory
+        self._call.before.append(earlier.statement())
+        self._earlier.append(earlier.definition(call))
 
     def program(self) -> str:
-        parts = [*self._functions(), self._main()]
+        parts = [*self._earlier, *self._functions(), self._main()]
         fill = textwrap.indent(self._dialect.fill_new_array, " " * 12)
         garbage = _GARBAGE_IN_NEW_ARRAYS.format(module=self._dialect.module, fill=fill)
         used = names_in("\n".join(parts))[1]
         helpers = [
-            each for each in (*self._dialect.helpers, garbage, _DESCRIBED) if self._name_of(each) in used
+            each
+            for each in (*self._dialect.helpers, garbage, _DESCRIBED, IN_SAME_MEMORY)
+            if self._name_of(each) in used
         ]
         return "\n\n\n".join([*helpers, *parts]) + "\n"
 
@@ -122,7 +135,7 @@ class Checks:
     def _call_for_operand(self, call: CallText) -> list[str]:
         lines = call.call_for(self._operand)
         # Or a race could be hidden by the right values of the run before, in memory that is used again.
-        repeats = self._attempts > 1 or self._request["kind"] == "nondeterministic"
+        repeats = self._attempts > 1 or self._earlier or self._request["kind"] == "nondeterministic"
         return self._poisoned(lines, "0xFF") if repeats and self._function.may_mention("empty") else lines
 
     def _element(self) -> list[str]:

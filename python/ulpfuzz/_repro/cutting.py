@@ -11,7 +11,7 @@ from types import CodeType, FunctionType, ModuleType
 from .._compiling import compiling
 from .._declaration import Declaration
 from .._errors import Unsupported
-from .modules import OwnModules, absolute_name, file_of, imports_in, is_of_ulpfuzz, module_in
+from .._modules import OwnModules, absolute_name, file_of, imports_in, is_of_ulpfuzz, module_in
 from .script import FunctionSource
 from .statements import DEFINITIONS, Statement, base_name, replaced, statements_of
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from .._errors import Unsupported
 from .._function_target import FunctionTarget
+from .._modules import OwnModules, module_in, text_of
 from .literals import literal
-from .modules import OwnModules, module_in, text_of
 from .script import FunctionSource, comment
 from .statements import Statement
 
@@ -28,8 +28,7 @@ sys.modules["ulpfuzz"] = mock.MagicMock(
 
 def import_whole(
     target: FunctionTarget, own: OwnModules, request: dict[str, Any], obstacle: str
-) -> tuple[FunctionSource, dict[str, str]]:
-    """The function, and an expression for each of its options."""
+) -> FunctionSource:
     if own.file is None:
         raise Unsupported(f"the target's source cannot stand alone: {obstacle}")
     files = own.files()
@@ -65,9 +64,12 @@ def import_whole(
         load,
         f"function, options = declared[{literal(declaration.name)}]",
     ]
-    chosen = request["call"]["options"]
-    options = {
+    return FunctionSource("function", list(map(Statement.parse, texts)), copies, is_whole=True)
+
+
+def option_expressions(target: FunctionTarget, chosen: dict[str, str]) -> dict[str, str]:
+    """For a function that is imported whole."""
+    return {
         name: f"OPTIONS[{literal(name)}][{list(map(str, values)).index(chosen[name])}]"
-        for name, values in declaration.options.items()
+        for name, values in target.declaration.options.items()
     }
-    return FunctionSource("function", list(map(Statement.parse, texts)), copies, is_whole=True), options

@@ -1,0 +1,31 @@
+// The calls that a process makes before a case, for a target that keeps state between calls.
+#pragma once
+
+#include <functional>
+
+#include "core/case.hpp"
+#include "core/json.hpp"
+
+namespace ulpfuzz {
+
+struct EarlierCall {
+  Case item;
+  Index times = 1;
+  bool same_memory = true;  // its operands lie where the case's will, and not in memory that stays its own
+
+  bool operator==(const EarlierCall&) const = default;
+};
+
+using EarlierCalls = std::vector<EarlierCall>;
+
+// Their field in a finding, or in the Case file beside its repro.
+constexpr const char* kEarlierCalls = "earlier_calls";
+
+Index call_count(const EarlierCalls& calls);
+
+Json to_json(const EarlierCalls& calls);
+
+// Throws InputError.
+EarlierCalls earlier_calls_from_json(const Json& json, const std::function<Case(const Json&)>& read_case);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,39 @@
+#include "fuzz/summary/unconfirmed.hpp"
+
+#include <algorithm>
+
+#include "fuzz/campaign/housekeeping.hpp"
+#include "fuzz/known/known_file.hpp"
+#include "fuzz/summary/summary.hpp"
+
+namespace ulpfuzz {
+
+bool is_unconfirmed_defect(std::string_view entry) {
+  if (entry.starts_with(kWorkerEnded) || is_known_group(entry)) return false;
+  if (is_outside_group(entry)) entry = entry.substr(0, entry.rfind('.'));
+  return !entry.ends_with(".hazard") && !entry.ends_with(".hang.deadline");
+}
+
+std::vector<std::filesystem::path> unconfirmed_hits(const std::filesystem::path& folder) {
+  std::error_code unreadable;
+  if (!std::filesystem::is_directory(folder / "hits", unreadable)) return {};
+  const std::vector<std::filesystem::path> runs = latest_first(summary_files(folder));
+  if (runs.empty()) return {};
+  const Summary run = read_summary(runs.front());
+  std::vector<std::filesystem::path> hits;
+  for (const std::string& group : run.unconfirmed) {
+    const auto stands_for_it = [&](const FindingSummary& finding) {
+      return finding.severity == Severity::defect && group.starts_with(finding.target + ".");
+    };
+    if (!is_unconfirmed_defect(group) || std::ranges::any_of(run.findings, stands_for_it)) continue;
+    std::vector<std::filesystem::path> files;
+    for (const auto& entry : std::filesystem::directory_iterator(
+             folder / "hits" / std::filesystem::path(group).filename(), unreadable)) {
+      if (entry.path().extension() == ".json") files.push_back(entry.path());
+    }
+    if (!files.empty()) hits.push_back(latest_first(files).front());
+  }
+  return hits;
+}
+
+}  // namespace ulpfuzz
