@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/changed_variables.hpp"
 #include "cli/known.hpp"
 #include "cli/verdict.hpp"
 #include "core/quantity.hpp"
@@ -138,7 +139,7 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
     result.checks = checks;
     result.source = record.item.source.file;
     if (result.status == "fixed" || result.status == kUnconfirmed)
-      result.detail = "not seen in " + counted(checks, "check");
+      result.detail = "not seen in " + counted(checks, "check") + describe_changed_variables(record.path);
     if (outcome.status != Status::judged) {
       fmt::print(stderr, "Not checked, {}: {}: {}\n", name_of(outcome.status), result.path, outcome.reason);
     } else if (result.status != "fails" && !common.json) {

@@ -41,3 +41,18 @@ def test_a_finding_records_the_variables_that_change_arithmetic_and_no_others(ul
     finding = json.loads((ulp.path / ran.json()["findings"][0]["path"]).read_text())
     assert recorded.items() <= finding["environment"]["variables"].items()
     assert "TRITON_REDIS_HOST" not in finding["environment"]["variables"]
+
+
+def test_a_finding_that_seems_fixed_names_the_variable_that_has_changed(ulp):
+    text = """
+        import os
+
+        @ulpfuzz.target("relu")
+        def f(x): return np.maximum(x, 0) + int(os.environ.get("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", 0))
+    """
+    found = ulp(
+        "check", ulp.write("k.py", text), "--dims", "rows=1,cols=3", TORCH_ALLOW_TF32_CUBLAS_OVERRIDE="1"
+    )
+    assert found.status == 1
+    assert "'TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=1', which is now unset" in ulp("replay", "ulpfuzz-out").out
+    assert "which is now '0'" in ulp("replay", "ulpfuzz-out", TORCH_ALLOW_TF32_CUBLAS_OVERRIDE="0").out
