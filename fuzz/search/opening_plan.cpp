@@ -5,6 +5,7 @@
 #include "fuzz/search/generator.hpp"
 #include "fuzz/search/model_sizes.hpp"
 #include "fuzz/search/mutation.hpp"
+#include "reference/estimate/black_box.hpp"
 #include "reference/workloads.hpp"
 
 namespace ulpfuzz {
@@ -20,12 +21,16 @@ constexpr double kRunsWorthTheUsualBudget = 25'000;
 
 // The most that each part may cost, of the budget. Few ops have every part, or use up one.
 constexpr double kUsualSizesShare = 0.15;
-constexpr double kEachDtypeShare = 0.08;
+constexpr double kFirstLargeShare = 0.008;  // for each dtype
+constexpr double kEachDtypeShare = 0.1;
 constexpr double kModelSizesShare = 0.25;
 constexpr double kLargestShare = 0.15;
 constexpr double kOtherFormShare = 0.06;
 constexpr double kFirstTallShare = 0.3;
 constexpr double kOtherTallShare = 0.2;
+
+// A user's reference runs on one core. Its first tall case is spared, or it would not pass 2^23.
+constexpr double kPartForAUsersOp = 0.5;
 
 // Even the shortest search has a case of the first cost. One under the second would not be large.
 constexpr double kFirstLargeCost = 100e6;
@@ -83,7 +88,7 @@ ScalableShape shape_with_size(const Subject& subject, std::size_t dim, Index siz
   ScalableShape shape = shape_of(subject, Form::square);
   for (std::size_t other = 0; other < shape.dims.size(); ++other) {
     // With one row or one term, too many faults could not show.
-    const bool is_free = subject.op().schema().dims[other].favourites.empty();
+    const bool is_free = subject.op().schema().dims[other].usual_largest == 0;
     if (is_free) shape.dims[other].low = std::min<Index>(shape.dims[other].high, 2);
   }
   shape.dims[dim] = {size, size};
@@ -124,18 +129,21 @@ OpeningBudget opening_budget(const Subject& subject, double runs, double core_se
 OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, std::uint64_t seed)
     : subject_(subject), budget_(budget.cost), seed_(hash_text(subject.target().name, seed)) {
   Random random(seed_);
+  const bool is_users = as_black_box(subject.op()) != nullptr;
+  if (is_users) budget_ *= kPartForAUsersOp;
   const std::size_t signatures = subject.signatures().size();
   const auto any_base = [&] { return base_case(random.bits()); };
-  const auto for_each_dtype = [&](double share) { return budget_ * share / static_cast<double>(signatures); };
 
   // The op's default sizes are small, and so give the plainest finding; a user's are those of their model.
   for (std::size_t i = 0; i < signatures; ++i) {
     const Case base = base_case(i);
     steps_.push_back(
-        {base, shape_up_to(subject, base), std::max(for_each_dtype(kUsualSizesShare), kLeastLargeCost)});
+        {base, shape_up_to(subject, base),
+         std::max(budget_ * kUsualSizesShare / static_cast<double>(signatures), kLeastLargeCost)});
   }
+  // The cheapest large cases come first, as a fault is confirmed and shrunk sooner in those.
   for (std::size_t i = 0; i < signatures; ++i) {
-    const double cost = std::max(for_each_dtype(kEachDtypeShare), i == 0 ? kFirstLargeCost : 0);
+    const double cost = std::max(budget_ * kFirstLargeShare, i == 0 ? kFirstLargeCost : 0);
     if (cost >= kLeastLargeCost) steps_.push_back({base_case(i), shape_of(subject, Form::square), cost});
   }
   essentials_ = size();
@@ -143,13 +151,18 @@ OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, st
   const std::vector<DimSpec>& dims = subject.op().schema().dims;
   add_large(any_base(), shape_of(subject, Form::every_dim, true), kOtherFormShare);
   const std::vector<std::size_t> tall = tall_dims(subject);
-  if (!tall.empty()) add_tall(tall.front(), kFirstTallShare);
-  add_large(any_base(), shape_of(subject, Form::square), kLargestShare);
+  if (!tall.empty()) add_tall(tall.front(), kFirstTallShare / (is_users ? kPartForAUsersOp : 1));
+  const std::size_t largest = random.bits() % signatures;
+  add_large(base_case(largest), shape_of(subject, Form::square), kLargestShare);
+  for (std::size_t i = 1; i < signatures; ++i)
+    add_large(base_case(largest + i), shape_of(subject, Form::square),
+              kEachDtypeShare / static_cast<double>(std::max<std::size_t>(signatures - 1, 2)));
   for (std::size_t i = 1; i < tall.size(); ++i)
     add_tall(tall[i], kOtherTallShare / static_cast<double>(tall.size() - 1));
   if (dims.size() > 2) add_large(any_base(), shape_of(subject, Form::every_dim), kOtherFormShare);
   if (dims.size() > 3) add_large(any_base(), shape_of(subject, Form::few_rows), kOtherFormShare);
   add_named_shapes(random);
+  if (is_users && dims.size() > 2) add_longer_than_declared(random);
   add_other_settings(random);
 
   // A search that is cut short has then had some of each kind: the commonest sizes, and the costly cases.
@@ -194,6 +207,20 @@ void OpeningPlan::add_named_shapes(Random& random) {
     for (const auto& [name, extent] : named.dims) base.dim(name) = extent;
     for (const auto& [name, value] : named.attributes) base.attribute(name) = value;
     add_large(base, shape_up_to(subject_, base), kOtherFormShare);
+  }
+}
+
+// A user's model with one dim longer, and the others as they are: a longer context, with the same heads.
+void OpeningPlan::add_longer_than_declared(Random& random) {
+  const std::vector<DimSpec>& dims = subject_.op().schema().dims;
+  const auto free_dims = static_cast<double>(std::ranges::count(dims, 0, &DimSpec::usual_largest));
+  for (std::size_t dim = 0; dim < dims.size(); ++dim) {
+    if (dims[dim].usual_largest > 0) continue;
+    const Case base = base_case(random.bits());
+    ScalableShape shape;
+    for (const auto& each : base.dims) shape.dims.push_back({each.value, each.value});
+    shape.dims[dim].high = std::max(shape.dims[dim].low, kLargestSide);
+    add_large(base, std::move(shape), kLargestShare / free_dims);
   }
 }
 

@@ -40,6 +40,7 @@ class OpeningPlan {
   void add_large(const Case& base, ScalableShape shape, double share);
   void add_tall(std::size_t dim, double share);
   void add_named_shapes(Random& random);
+  void add_longer_than_declared(Random& random);
   void add_other_settings(Random& random);
   std::vector<Step> model_size_steps(Index most, Random& random) const;
 
