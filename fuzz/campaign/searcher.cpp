@@ -80,6 +80,7 @@ class Searcher {
     return {{"seed", summary.seed + static_cast<std::uint64_t>(seat_ + (summary.resumptions << 32))},
             {"runs", static_cast<double>(settings_.runs - ledger_.runs_done) / settings_.seats() / targets},
             {"seconds", std::max(0.0, settings_.seconds - ledger_.elapsed()) / targets},
+            {"has_time_limit", settings_.seconds < kNoTimeLimit},
             {"taken", Json::object()}};
   }
 

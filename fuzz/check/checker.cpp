@@ -1,6 +1,7 @@
 #include "fuzz/check/checker.hpp"
 
 #include "fuzz/check/bit_comparison.hpp"
+#include "fuzz/custom/module_op.hpp"
 #include "fuzz/pipeline/pipeline_check.hpp"
 #include "kernels/runtime/status.hpp"
 
@@ -8,6 +9,7 @@ namespace ulpfuzz {
 namespace {
 
 constexpr double kMostKeptBytes = 0x1p30;
+constexpr double kLeastTermsToMeasure = 1e8;
 
 // A library that cannot load a kernel or make a handle for lack of memory often reports some other error.
 bool has_room(Lane& lane, DeviceKind device) {
@@ -77,6 +79,8 @@ Outcome Checker::check_resident(const Subject& subject, const Case& item, Effort
 
 CaseRun Checker::check_case(const Case& item, Effort effort, bool shows) {
   const Subject& subject = subject_named(item.target);
+  // Deadlines go by a case's work, which for a large case of a user's op has to be known.
+  if (subject.op().Op::work(item) > kLeastTermsToMeasure) measure_work(subject);
   return guarded(subject.target().device, [&]() -> CaseRun {
     if (const auto reason = subject.refusal(item)) throw UnsupportedCase(*reason);
     if (subject.pipeline() != nullptr) return {check_pipeline(*subject.pipeline(), item, effort, *this)};

@@ -83,6 +83,7 @@ OpeningSchedule opening_schedule(const Search& search, const Json& job) {
            .runs = opening.at("runs"),
            .core_seconds =
                opening.at("seconds").get<double>() * std::min(job.at("lanes").get<double>(), kModelLanes),
+           .has_time_limit = opening.at("has_time_limit"),
            .heeds_clock = job.at("heeds_clock"),
            .taken = opening.at("taken")}};
 }
@@ -245,7 +246,7 @@ class SearchJob {
       reporter_.send_progress(trials, "", {{"seconds", seconds}});
     }
     runs_left_ -= std::ssize(trials);
-    opening_.charge({elapsed() - began, std::ssize(trials)});
+    opening_.charge(elapsed() - began);
     return true;
   }
 

@@ -9,6 +9,10 @@ constexpr double kLaterRoundsShare = 0.1;
 
 constexpr double kSecondsOfHeadStart = 0.25;
 
+// For each target. With a time limit beside them, most of the runs may never come.
+constexpr double kMostRunsOfFirstRound = 10'000;
+constexpr double kRunsOfAHurriedRound = 1000;
+
 constexpr Index kMostCasesInTurn = 32;
 
 // A costlier case is judged on every core.
@@ -23,18 +27,24 @@ double OpeningSchedule::Entry::rounds_done() const {
 
 OpeningSchedule::OpeningSchedule(const std::vector<const Subject*>& subjects, Settings settings)
     : settings_(std::move(settings)) {
-  for (const Subject* subject : subjects)
-    entries_.push_back({subject, settings_.taken[subject->target().name]});
+  for (const Subject* subject : subjects) {
+    const Index taken = settings_.taken[subject->target().name];
+    entries_.push_back({subject, taken, taken});
+  }
 }
 
 bool OpeningSchedule::is_due(const Entry& entry, const Spent& by_search) const {
   if (entry.rounds_done() >= 1)
-    return entry.plan.value().size() > 0 && spent_.seconds < kLaterRoundsShare * by_search.seconds;
+    return entry.plan.value().size() > 0 && seconds_spent_ < kLaterRoundsShare * by_search.seconds;
   if (settings_.heeds_clock)
-    return spent_.seconds <= kFirstRoundShare * by_search.seconds + kSecondsOfHeadStart;
+    return seconds_spent_ <= kFirstRoundShare * by_search.seconds + kSecondsOfHeadStart;
   // One batch of random cases can use up all the runs.
-  return !entry.plan || entry.taken < entry.plan->essentials() ||
-         static_cast<double>(spent_.runs) <= kFirstRoundShare * static_cast<double>(by_search.runs);
+  if (!entry.plan || entry.taken < entry.plan->essentials()) return true;
+  const double most = settings_.has_time_limit ? kRunsOfAHurriedRound : kMostRunsOfFirstRound;
+  const double runs_of_round =
+      std::min(kFirstRoundShare * settings_.runs, most) * static_cast<double>(entries_.size());
+  return static_cast<double>(entry.taken - entry.taken_before) * runs_of_round <=
+         static_cast<double>(by_search.runs * entry.plan->size());
 }
 
 std::optional<OpeningSchedule::Turn> OpeningSchedule::take_turn(
@@ -67,13 +77,8 @@ std::optional<OpeningSchedule::Turn> OpeningSchedule::take_turn(
   entry->taken = turn.taken;
   // Or a target that takes none of them would be asked for ever.
   constexpr double kSecondsOfAnEmptyTurn = 0.01;
-  if (turn.items.empty() && entry->rounds_done() >= 1) spent_.seconds += kSecondsOfAnEmptyTurn;
+  if (turn.items.empty() && entry->rounds_done() >= 1) seconds_spent_ += kSecondsOfAnEmptyTurn;
   return turn;
-}
-
-void OpeningSchedule::charge(const Spent& turn) {
-  spent_.seconds += turn.seconds;
-  spent_.runs += turn.runs;
 }
 
 }  // namespace ulpfuzz

@@ -12,8 +12,9 @@ class OpeningSchedule {
  public:
   struct Settings {
     std::uint64_t seed = 0;
-    double runs = HUGE_VAL;              // that the search has for each target
-    double core_seconds = HUGE_VAL;      // likewise
+    double runs = HUGE_VAL;          // that the search has for each target
+    double core_seconds = HUGE_VAL;  // likewise
+    bool has_time_limit = false;
     bool heeds_clock = false;            // or else a seed has to repeat
     std::map<std::string, Index> taken;  // by earlier workers, for each target
   };
@@ -34,11 +35,12 @@ class OpeningSchedule {
   OpeningSchedule(const std::vector<const Subject*>& subjects, Settings settings);
 
   std::optional<Turn> take_turn(const Spent& by_search, const std::function<bool(const Subject&)>& rests);
-  void charge(const Spent& turn);
+  void charge(double seconds) { seconds_spent_ += seconds; }
 
  private:
   struct Entry {
     const Subject* subject;
+    Index taken_before = 0;  // by earlier workers
     Index taken = 0;
     std::optional<OpeningPlan> plan;  // made at the first turn, so that many targets do not delay the start
 
@@ -49,7 +51,7 @@ class OpeningSchedule {
 
   Settings settings_;
   std::vector<Entry> entries_;
-  Spent spent_;
+  double seconds_spent_ = 0;
 };
 
 }  // namespace ulpfuzz

@@ -36,7 +36,7 @@ constexpr double kPartForAUsersOp = 0.5;
 constexpr double kFirstLargeCost = 100e6;
 constexpr double kLeastLargeCost = 30e6;
 
-constexpr Index kLargestSide = 16384;
+constexpr Index kLargestSide = Index{1} << 22;
 constexpr Index kLargestBatch = 32;
 
 // Rows and batches grow more slowly than other dims, and are the first to shrink.

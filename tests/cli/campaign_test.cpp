@@ -148,7 +148,8 @@ TEST_F(Night, ManyHitsOfOneBugMakeOneFinding) {
 
 TEST_F(Night, TwoBugsWithOneSymptomStayTwoAndAreMinimised) {
   const Json results = results_of(
-      "ulpfuzz fuzz mock.sum.two_bugs --time 10m --minimize-share 100% --seed 1 --out o --json & "
+      "ulpfuzz fuzz mock.sum.two_bugs --time 10m --dims rows=:512,cols=:512 --minimize-share 100% --seed 1 "
+      "--out o --json & "
       "await '[ $(grep -sc \"Minimised into.*wrong.outside-budget[.]\" o/campaign.log || true) -ge 2 ] "
       "2>/dev/null'; "
       "kill $!; wait $!",

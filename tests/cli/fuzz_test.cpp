@@ -37,7 +37,7 @@ TEST(Fuzz, ASeedAndARunCountRepeatOnAnyNumberOfLanes) {
 TEST(Fuzz, GoesOnAfterACrashAndAHangAndBlamesOnlyTheGuilty) {
   const Ran search = Scratch().ulpfuzz(
       "fuzz libm.relu planted.cpu.relu.illegal_address planted.cpu.relu.endless --runs 4000 --seed 1 "
-      "--deadline 1s --json");
+      "--dims rows=:256,cols=:4096 --deadline 1s --json");
   ASSERT_EQ(search.status, 1) << search.err;
   const Json results = search.json();
   std::vector<std::string> blamed;

@@ -116,7 +116,7 @@ TEST(Opening, ANewWorkerGoesOnWhereTheLastOneStopped) {
   const auto cases_from = [&](Index taken) {
     OpeningSchedule schedule({&subject}, {.seed = 5, .runs = 200, .taken = {{"cpu.sum", taken}}});
     std::vector<Case> items;
-    while (const auto turn = schedule.take_turn({}, [](const Subject&) { return false; }))
+    while (const auto turn = schedule.take_turn({.runs = 200}, [](const Subject&) { return false; }))
       items.insert(items.end(), turn->items.begin(), turn->items.end());
     return items;
   };
