@@ -6,6 +6,7 @@
 
 #include "core/files.hpp"
 #include "core/quantity.hpp"
+#include "kernels/runtime/native/subprocess.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -36,6 +37,22 @@ std::vector<std::string> shard_arguments(const Flags& search) {
   }
   std::ranges::copy(typed_value<std::vector<std::string>>(search, "targets"), std::back_inserter(arguments));
   return arguments;
+}
+
+// The script may be submitted from another shell, or with --export=NONE. A link is not followed, since it is
+// what makes a Python that of a virtual environment.
+std::map<std::string, std::string> python_variables() {
+  std::map<std::string, std::string> variables;
+  const std::string chosen = variable_named("ULPFUZZ_PYTHON");
+  if (const auto python = find_program(chosen.empty() ? "python3" : chosen)) {
+    variables["ULPFUZZ_PYTHON"] = python->string();
+  } else if (!chosen.empty()) {
+    variables["ULPFUZZ_PYTHON"] = chosen;
+  }
+  for (const char* name : {"PYTHONPATH", "PYTHONHOME", "PYENV_VERSION"}) {
+    if (const std::string value = variable_named(name); !value.empty()) variables[name] = value;
+  }
+  return variables;
 }
 
 void print_submission(const CommonFlags& common, const Flags& search, const Submission& submission,
@@ -102,6 +119,7 @@ int run_on_slurm(const CommonFlags& common, const SlurmFlags& flags, const Flags
   array.folder =
       (std::filesystem::weakly_canonical(std::filesystem::absolute(common.out)) / "").parent_path();
   array.arguments = shard_arguments(search);
+  array.variables = python_variables();
 
   const Submission submission =
       prepare_array(array, typed_value<Typed>(search, "--seed").has_value(), !flags.no_submit);

@@ -151,6 +151,8 @@ std::string batch_script(const JobArray& array, const std::vector<Index>& shards
   for (const SbatchOption& option : array.options) script += directive_line(option);
 
   script += array.lanes ? fmt::format("\nlanes={}\n", *array.lanes) : kLanesFromCores;
+  for (const auto& [name, value] : array.variables)
+    script += fmt::format("export {}={}\n", name, shell_word(value));
   script += fmt::format("cd {} || exit 3\n", shell_word(std::filesystem::current_path().string()));
   script += fmt::format("{} fuzz --shard \"$SLURM_ARRAY_TASK_ID\" --lanes \"$lanes\" --seed {} --out {}",
                         shell_word(array.program.string()), array.seed, shell_word(array.folder.string()));

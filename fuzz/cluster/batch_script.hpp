@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +31,7 @@ struct JobArray {
   std::optional<int> lanes;
   bool needs_gpu = false;
   std::vector<SbatchOption> options;
+  std::map<std::string, std::string> variables;  // which the job sets, whatever environment Slurm gives it
 };
 
 // "0-3,7", from sorted numbers.

@@ -32,6 +32,24 @@ TEST(BatchScript, AsksForWhatTheSearchNeeds) {
   EXPECT_THAT(script_for("cuda.exp --slurm 2 --sbatch gpus=h100:1"), testing::Not(HasSubstr("--gres")));
 }
 
+TEST(BatchScript, KeepsThePythonInUseThoughTheJobHasNoEnvironment) {
+  // The stand-in for Python is a link, as in a virtual environment, and says how it was started.
+  const Scratch scratch;
+  scratch.write("python", "#!/bin/sh\necho \"$0 $PYTHONPATH\" >>\"${0%/*}/../started\"\nexit 1\n");
+  scratch.write("k.py", "");
+  for (const std::string choice : {R"(PATH="$PWD/my env:$PATH")", "ULPFUZZ_PYTHON='my env/python3'"}) {
+    const Ran ran = scratch.shell(
+        "unset ULPFUZZ_PYTHON; rm -rf o started 'my env'; chmod +x python; mkdir 'my env'; "
+        "ln -s ../python 'my env/python3'; PYTHONPATH=/mine " +
+        choice +
+        " ulpfuzz fuzz libm.exp --runs 1 --slurm 1 --no-submit --out o >&2 && "
+        "sed -i 's/ libm.exp / k.py /' o/slurm/array.sbatch && "
+        "env -i PATH=/usr/bin:/bin SLURM_ARRAY_TASK_ID=0 SLURM_CPUS_ON_NODE=1 bash o/slurm/array.sbatch; "
+        "head -n 1 started");
+    EXPECT_THAT(ran.out, testing::EndsWith("/my env/python3 /mine\n")) << choice << ran.err;
+  }
+}
+
 TEST(BatchScript, MistakesAreRefusedBeforeAnythingIsWritten) {
   const Scratch scratch;
   const std::pair<const char*, const char*> refusals[] = {
