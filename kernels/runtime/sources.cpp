@@ -13,6 +13,7 @@
 #include "core/names.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/native/native_sources.hpp"
+#include "kernels/runtime/native/stored_flags.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -200,8 +201,7 @@ const Target* replacement_for(std::string_view name, std::string_view op) {
 
 const Target& target_of_source(std::string_view name, const TargetSource& source) {
   const std::scoped_lock lock(sources().mutex);
-  TargetSource amended = source;
-  std::ranges::copy(sources().compiler_flags, std::back_inserter(amended.flags));
+  const TargetSource amended{source.file, with_given_flags(source.flags, sources().compiler_flags)};
   const auto [file, known] = loaded_named(folded(name));
   if (known != nullptr && (file->is_chosen || file->source == source || file->source == amended))
     return *known;
@@ -231,5 +231,7 @@ std::vector<const Target*> loaded_targets() {
 }
 
 void set_compiler_flags(std::vector<std::string> flags) { sources().compiler_flags = std::move(flags); }
+
+const std::vector<std::string>& given_compiler_flags() { return sources().compiler_flags; }
 
 }  // namespace ulpfuzz

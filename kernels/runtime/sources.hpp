@@ -47,5 +47,6 @@ std::vector<const Target*> loaded_targets();
 
 // For the files that the command line names, and after a case's own flags.
 void set_compiler_flags(std::vector<std::string> flags);
+const std::vector<std::string>& given_compiler_flags();
 
 }  // namespace ulpfuzz

@@ -14,6 +14,7 @@
 #include "core/names.hpp"
 #include "core/random.hpp"
 #include "kernels/runtime/native/source_copies.hpp"
+#include "kernels/runtime/native/stored_flags.hpp"
 #include "kernels/runtime/native/trial_load.hpp"
 #include "kernels/runtime/sources.hpp"
 
@@ -105,6 +106,7 @@ std::string describe_linked_libraries(const std::set<std::string>& loaded_before
 std::vector<Target> load_native_file(const TargetSource& source) {
   std::optional<ModuleBuild> build = build_of_supervisor(source);
   if (!build) {
+    refuse_untrusted_flags(source.flags, given_compiler_flags());
     build = build_module(source);
     load_on_trial(build->module_for(source.file));
   }
