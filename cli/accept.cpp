@@ -57,20 +57,6 @@ std::vector<Sighting> neighbours_of(const std::vector<std::string>& paths) {
   return sightings;
 }
 
-// An entry is for one target, and the hits of a pipeline's finding may be the faults of several stages.
-std::vector<Sighting> split_by_stage(const Sighting& sighting) {
-  std::vector<Sighting> stages{sighting};
-  stages.front().hits.clear();
-  for (const Sighting& hit : sighting.hits) {
-    const auto same = std::ranges::find_if(stages, [&](const Sighting& each) {
-      return each.culprits.back().target == hit.culprits.back().target &&
-             each.culprits.back().symptom == hit.culprits.back().symptom;
-    });
-    (same != stages.end() ? same->hits : stages).push_back(hit);
-  }
-  return stages;
-}
-
 // So that commands that run at once lose no entry. The file itself is replaced, and cannot carry the lock.
 Descriptor wait_for_folder_of(const fs::path& file) {
   std::error_code error;
@@ -105,6 +91,8 @@ int run_accept(const CommonFlags& common, const AcceptFlags& flags) {
   std::vector<Sighting> sightings;
   for (const std::string& path : flags.paths)
     std::ranges::move(sightings_at(path), std::back_inserter(sightings));
+  // The entry for a bug's commonest symptom is the best founded, and may cover its rarer ones.
+  std::ranges::stable_sort(sightings, std::greater<>{}, [](const Sighting& each) { return each.rate.hits; });
   std::string entries;
   std::string lines;
   Json json{{"added", Json::array()}, {"covered", Json::array()}, {"also_covered", Json::array()}};
@@ -122,9 +110,7 @@ int run_accept(const CommonFlags& common, const AcceptFlags& flags) {
     }
     for (const Sighting& bug : split_by_stage(sighting)) {
       const std::string text = entry_text(bug, reason);
-      known.push_back(within(bug.path.string(), [&] {
-                        return parse_known_findings(with_entries_added("", text), true);
-                      }).front());
+      known.push_back(parse_entry(bug, text));
       known.back().number = std::ssize(known);
       entries += text;
       report("added", "Added", known.back(), bug);

@@ -63,7 +63,7 @@ std::string describe_reviewed(const ReviewedFinding& finding) {
 std::string remark_on(const FindingSummary& finding, const Review& review) {
   std::string remark;
   for (const FindingSummary& symptom : unfolded_findings({finding})) {
-    for (const auto& [sighting, entry, near_miss] : review.findings) {
+    for (const auto& [sighting, entry, near_miss, miss] : review.findings) {
       if (sighting.path.filename() != symptom.file) continue;
       if (entry == nullptr) return "NEW";
       if (remark.empty()) remark = "known: " + on_one_line(entry->reason);
@@ -82,7 +82,7 @@ std::string describe_review(const CommonFlags& common, const KnownFile& known, c
       if (status == EntryStatus::gone) text += labelled_line("", each.entry->reason);
     }
   }
-  for (const auto& [sighting, entry, near_miss] : review.findings) {
+  for (const auto& [sighting, entry, near_miss, miss] : review.findings) {
     if (entry != nullptr) continue;
     text += labelled_line("NEW", finding_title(sighting));
     text += labelled_line("", sighting.path.string());
@@ -106,7 +106,7 @@ std::string describe_review(const CommonFlags& common, const KnownFile& known, c
 void add_review_json(const Review& review, Json& document) {
   Json known{{"new", Json::array()}, {"entries", Json::array()}};
   std::map<std::string, Json> reasons;  // by path
-  for (const auto& [sighting, entry, near_miss] : review.findings) {
+  for (const auto& [sighting, entry, near_miss, miss] : review.findings) {
     if (entry != nullptr) {
       reasons.try_emplace(sighting.path, entry->reason);
       continue;

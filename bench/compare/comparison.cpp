@@ -13,6 +13,9 @@ namespace {
 // Even correct rounding is this far off, so a change below it is none.
 constexpr double kRoundingUlp = 0.5;
 
+// A wrong row whose error grows by this factor, on the same inputs, has more than its old fault.
+constexpr double kGrowthOfNewDefect = 8;
+
 constexpr Spelling<Bits> kBits[] = {
     {"unknown", Bits::unknown}, {"same", Bits::same}, {"differ", Bits::differ}, {"vary", Bits::vary}};
 
@@ -94,6 +97,10 @@ RowChange compare_pair(const Row* before, const Row* after, const Gate& gate) {
   if (change.in_both()) measure_change(change, gate);
   if (after != nullptr && has_new_defect(before, *after))
     change.failures.push_back("it has a new defect: " + after->reason);
+  if (change.error_growth > kGrowthOfNewDefect && is_defect(*before) && is_defect(*after)) {
+    change.failures.push_back(
+        fmt::format("it was wrong, and its error is now {:.3g} times as large", *change.error_growth));
+  }
   apply_thresholds(change, gate);
   if (gate.strict) apply_strictness(change);
   return change;

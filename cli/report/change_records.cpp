@@ -71,7 +71,8 @@ Json bug_record(const std::string& label, const BugChange& change) {
           {"hits_before", hits(change.before)},
           {"hits_after", hits(change.after)},
           {"cases_without", or_null(change.cases_without)},
-          {"fails", change.fails}};
+          {"fails", change.fails},
+          {"why", change.worsening.empty() ? Json() : Json(change.worsening)}};
 }
 
 Json case_record(const std::string& label, const bench::Entry& entry, bool is_fastest) {

@@ -165,6 +165,7 @@ Table bugs_table(const Source& first, const Changes& changes, bool only_changed)
                           {"severity", Column::words},
                           {"hits " + first.label},
                           {"hits " + label},
+                          {"why", Column::words},
                           {"file", Column::names}}};
   for (const BugChange& change : changes.bugs) {
     const std::string_view status = change.status();
@@ -178,15 +179,16 @@ Table bugs_table(const Source& first, const Changes& changes, bool only_changed)
     };
     table.rows.push_back(
         {{.text = std::string(status),
-          .tone = change.fails       ? Tone::bad
-                  : status == "new"  ? Tone::warning
-                  : status == "gone" ? Tone::good
-                                     : Tone::muted},
+          .tone = change.fails                           ? Tone::bad
+                  : status == "new" || status == "worse" ? Tone::warning
+                  : status == "gone"                     ? Tone::good
+                                                         : Tone::muted},
          {evidence.target},
          {fmt::format("{} ({})", name_of(evidence.violation.kind), evidence.violation.symptom)},
          {std::string(name_of(evidence.violation.severity))},
          hits(change.before),
          hits(change.after),
+         {change.worsening},
          {evidence.path.string()}});
     if (status == "gone")
       table.note =
@@ -202,6 +204,7 @@ Sentence bugs_sentence(const Source& first, const Changes& changes) {
   };
   std::string text = fmt::format("{} against {}: {}, {} gone, {} shared", changes.source->label, first.label,
                                  counted(count("new"), "new finding"), count("gone"), count("shared"));
+  mention(text, count("worse"), "much worse");
   mention(text, count("not searched"), "in targets that it did not search");
   return {text + "."};
 }

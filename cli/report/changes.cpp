@@ -1,6 +1,7 @@
 #include "cli/report/changes.hpp"
 
 #include <fmt/format.h>
+#include "cli/report/worse_bugs.hpp"
 #include "fuzz/summary/unconfirmed.hpp"
 
 namespace ulpfuzz::cli {
@@ -74,16 +75,21 @@ std::vector<Caveat> caveats_of(const Source& before, const Source& after, bool s
   return caveats;
 }
 
-// New ones first, then those that are gone, then the shared.
+// New ones first, then the worse, then those that are gone, then the shared.
 std::vector<BugChange> compare_bugs(const Source& before, const Source& after, bool strict) {
   const BugIndex earlier(before);
   const BugIndex later(after);
+  const std::map<const Bug*, Worsening> worse = worse_bugs(before, after);
   std::vector<BugChange> changes;
   for (const Bug& bug : after.bugs) {
     const Bug* known = earlier.same_as(bug);
     changes.push_back(
         {known, &bug, known == nullptr ? cases_checked(before, bug) : std::nullopt,
          known == nullptr ? strict || bug.is_defect() : bug.is_defect() && !known->is_defect()});
+    if (const auto found = worse.find(&bug); known != nullptr && found != worse.end()) {
+      changes.back().worsening = found->second.why;
+      changes.back().fails |= strict || found->second.is_defect;
+    }
   }
   for (const Bug& bug : before.bugs) {
     if (later.same_as(bug) != nullptr) continue;
@@ -91,7 +97,8 @@ std::vector<BugChange> compare_bugs(const Source& before, const Source& after, b
     changes.push_back({&bug, nullptr, cases, strict && cases == 0});
   }
   std::ranges::stable_sort(changes, {}, [](const BugChange& change) {
-    return std::tuple(change.before != nullptr, change.after != nullptr, !change.bug().is_defect());
+    return std::tuple(change.before != nullptr, change.status() != "worse", change.after != nullptr,
+                      !change.bug().is_defect());
   });
   return changes;
 }
@@ -100,7 +107,7 @@ std::vector<BugChange> compare_bugs(const Source& before, const Source& after, b
 
 std::string_view BugChange::status() const {
   if (before == nullptr) return "new";
-  if (after != nullptr) return "shared";
+  if (after != nullptr) return worsening.empty() ? "shared" : "worse";
   return cases_without == 0 ? "not searched" : "gone";
 }
 

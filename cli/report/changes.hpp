@@ -14,9 +14,10 @@ struct BugChange {
   std::optional<Index> cases_without;
 
   bool fails = false;
+  std::string worsening;  // for one that is in both: how it reaches much further than it did
 
   const Bug& bug() const { return after != nullptr ? *after : *before; }
-  std::string_view status() const;  // "new", "gone", "shared", or "not searched" for its target
+  std::string_view status() const;  // "new", "gone", "worse", "shared", or "not searched" for its target
 };
 
 // A reason why a campaign's lack of findings says less than it seems to.

@@ -169,7 +169,7 @@ class SourceReader {
   void add_campaign(const fs::path& path, const std::vector<StoredRun>& runs) {
     std::vector<Summary> summaries;
     for (const StoredRun& run : runs) summaries.push_back(run.summary);
-    Source source{.path = path, .campaign = combine(summaries)};
+    Source source{.path = path, .campaign = combine(summaries), .runs = runs};
     source.date = source.campaign->started;
     for (const Summary& run : summaries) source.run_ids.push_back(run.id);
     const CampaignFiles files(runs);

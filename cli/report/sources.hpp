@@ -22,6 +22,7 @@ struct Source {
 
   std::vector<Bug> bugs;
   std::optional<Summary> campaign;
+  std::vector<StoredRun> runs;
   std::vector<std::string> run_ids;
 
   bool has_results() const;

@@ -9,8 +9,9 @@
 #include "core/quantity.hpp"
 
 namespace ulpfuzz {
+namespace {
 
-NumberRange parse_range(std::string_view text, bool of_counts) {
+NumberRange parse_bounds(std::string_view text, bool of_counts) {
   text = trimmed(text);
   const auto number = [&](std::string_view part) {
     const double value =
@@ -32,6 +33,25 @@ NumberRange parse_range(std::string_view text, bool of_counts) {
   return range;
 }
 
+}  // namespace
+
+bool NumberRange::holds(double value) const {
+  if (tile > 0 && std::fmod(value, static_cast<double>(tile)) == 0) return false;
+  return (value >= low && value <= high) != inverted;
+}
+
+NumberRange parse_range(std::string_view text, bool of_counts) {
+  const std::size_t phrase = of_counts ? text.find(kNotAMultipleOf) : std::string_view::npos;
+  if (phrase == std::string_view::npos) return parse_bounds(text, of_counts);
+  constexpr std::string_view kAnd = " and";
+  std::string_view bounds = trimmed(text.substr(0, phrase));
+  if (bounds.ends_with(kAnd)) bounds.remove_suffix(kAnd.size());
+  NumberRange range = bounds.empty() ? NumberRange() : parse_bounds(bounds, true);
+  range.tile = parse_count(trimmed(text.substr(phrase + kNotAMultipleOf.size())));
+  if (range.tile < 2) throw InputError(fmt::format("the range {} is empty", quoted_text(text)));
+  return range;
+}
+
 bool fits_any(const std::vector<std::string>& globs, const std::string& text) {
   return globs.empty() || std::ranges::any_of(globs, [&](const std::string& glob) {
            return fnmatch(glob.c_str(), text.c_str(), FNM_CASEFOLD) == 0;
@@ -41,8 +61,9 @@ bool fits_any(const std::vector<std::string>& globs, const std::string& text) {
 bool Condition::holds(const CaseFacts& facts) const {
   if (!ranges.empty()) {
     const auto number = facts.numbers.find(name);
-    return number != facts.numbers.end() &&
-           std::ranges::any_of(ranges, [&](const NumberRange& range) { return range.holds(number->second); });
+    // As with a ceiling on the error, a finding that has no worst element cannot be held to one.
+    if (number == facts.numbers.end()) return name.starts_with("worst.");
+    return std::ranges::any_of(ranges, [&](const NumberRange& range) { return range.holds(number->second); });
   }
   const auto words = facts.words.find(name);
   return words != facts.words.end() &&

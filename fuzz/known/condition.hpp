@@ -7,15 +7,19 @@
 
 namespace ulpfuzz {
 
+constexpr std::string_view kNotAMultipleOf = "not a multiple of ";
+
 struct NumberRange {
   double low = -std::numeric_limits<double>::infinity();
   double high = std::numeric_limits<double>::infinity();
   bool inverted = false;
+  Index tile = 0;  // if it is set, its multiples are left out
 
-  bool holds(double value) const { return (value >= low && value <= high) != inverted; }
+  bool holds(double value) const;
 };
 
-// "8", "2..16", "2M..", ">= 2^21", "< 4", "!= 0". Throws InputError.
+// "8", "2..16", "2M..", ">= 2^21", "< 4", "!= 0". For counts also "not a multiple of 64", alone or after a
+// range and "and". Throws InputError.
 NumberRange parse_range(std::string_view text, bool of_counts);
 
 // Shell globs, in any case. True if there are none.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <cctype>
 #include <cmath>
 
@@ -31,8 +32,11 @@ bool ExtremeHits::add(const CaseFacts& facts, const Hit& hit) {
   bool is_kept = false;
   for (const auto& [name, value] : facts.numbers) {
     is_kept |= add_extreme(name, value, hit);
-    if (!name.starts_with("error."))
-      is_kept |= add_distinct(name, fmt::format("{}", value), kDistinctNumbersKept, hit);
+    if (name.starts_with("error.") || name.starts_with("worst.")) continue;
+    is_kept |= add_distinct(name, fmt::format("{}", value), kDistinctNumbersKept, hit);
+    // The roundest size tells whether the bug needs a partial tile.
+    if (name.starts_with("dims."))
+      is_kept |= add_extreme("tile of " + name, std::countr_zero(static_cast<std::uint64_t>(value)), hit);
   }
   for (const auto& [name, words] : facts.words) {
     std::string value = fmt::format("{}", fmt::join(std::set(words.begin(), words.end()), "\n"));

@@ -18,6 +18,9 @@ constexpr Index kShortestBoundedDim = 64;
 constexpr Index kHitsThatConfirmProbes = 8;
 constexpr Index kHitsThatShowSizes = 16;
 constexpr std::size_t kMostSizesListed = 3;
+constexpr Index kPassesThatShowATile = 2;
+constexpr Index kHitsThatShowARule = 64;
+constexpr Index kHitsPerTile = 4;
 
 using Sizes = std::set<Index>;
 
@@ -39,12 +42,38 @@ std::map<std::string, Sizes> failing_sizes(const Sighting& sighting) {
   return sizes;
 }
 
-Index hits_seen(const Sighting& sighting) { return sighting.hits.empty() ? 1 : sighting.rate.hits; }
-
 // The probes fail on one unbroken range of sizes, and pass above it.
 bool ends_above(const Sizes& failing, const Sizes& passing) {
   const auto next = passing.lower_bound(*failing.begin());
   return next != passing.end() && *next > *failing.rbegin();
+}
+
+// With no probes, the search's own liking for small and round sizes must show that those pass.
+bool has_hits_for_a_rule(const Sighting& sighting, Index tile = 1) {
+  return !sighting.rate.is_focused &&
+         sighting.hits_seen() >= std::max(kHitsThatShowARule, kHitsPerTile * tile);
+}
+
+// The least power of two that divides no failing size, if its multiples are known to pass; else 0.
+Index tile_of_tail(const Sighting& sighting, const Sizes& failing, const Sizes& passing) {
+  if (failing.contains(0) || sighting.hits_seen() < kHitsThatConfirmProbes) return 0;
+  Index tile = 2;
+  for (const Index size : failing) tile = std::max(tile, 2 * (size & -size));
+  const auto is_whole = [&](Index size) { return size > *failing.begin() && size % tile == 0; };
+  if (std::ranges::count_if(passing, is_whole) >= kPassesThatShowATile) return tile;
+  return *failing.rbegin() > kPassesThatShowATile * tile && has_hits_for_a_rule(sighting, tile) ? tile : 0;
+}
+
+// Empty if the dim has no lower bound that another search should keep to.
+std::string lower_bound_of(const Sighting& sighting, const std::string& dim, Index least) {
+  const auto needed = sighting.needs.dims.find(dim);
+  const bool is_needed = needed != sighting.needs.dims.end();
+  if (!is_needed && !has_hits_for_a_rule(sighting)) return "";
+  if (is_needed && least == needed->second && sighting.probes.fails_on_any_values &&
+      sighting.hits_seen() >= kHitsThatConfirmProbes)
+    return fmt::format(">= {}", least);
+  if (least < kShortestBoundedDim) return "";
+  return fmt::format(">= {}", std::bit_ceil(static_cast<std::uint64_t>(least / kRoomBelowDim)));
 }
 
 // Empty if the dim is not known to matter. `others_vary` says that the hits are not all of one shape, as the
@@ -54,7 +83,7 @@ std::vector<std::string> ranges_of(const Sighting& sighting, const std::string& 
   const auto probed = sighting.probes.dims.find(dim);
   const bool was_probed = probed != sighting.probes.dims.end();
   const Sizes passing = was_probed ? probed->second.passes : Sizes();
-  const Index hits = hits_seen(sighting);
+  const Index hits = sighting.hits_seen();
   const Index least = *failing.begin();
   const Index most = *failing.rbegin();
   const bool on_any_values = sighting.probes.fails_on_any_values;
@@ -67,12 +96,10 @@ std::vector<std::string> ranges_of(const Sighting& sighting, const std::string& 
     for (const Index size : failing) sizes.push_back(std::to_string(size));
     return sizes;
   }
-  const auto needed = sighting.needs.dims.find(dim);
-  if (needed == sighting.needs.dims.end()) return {};
-  if (least == needed->second && on_any_values && hits >= kHitsThatConfirmProbes)
-    return {fmt::format(">= {}", least)};
-  if (least < kShortestBoundedDim) return {};
-  return {fmt::format(">= {}", std::bit_ceil(static_cast<std::uint64_t>(least / kRoomBelowDim)))};
+  std::string range = lower_bound_of(sighting, dim, least);
+  if (const Index tile = tile_of_tail(sighting, failing, passing); tile > 0)
+    range += fmt::format("{}{}{}", range.empty() ? "" : " and ", kNotAMultipleOf, tile);
+  return range.empty() ? std::vector<std::string>() : std::vector{range};
 }
 
 }  // namespace

@@ -46,16 +46,19 @@ std::string layout_word(const std::string& typed) {
 }
 
 Condition words_condition(const std::string& name, const Json& json) {
+  static const std::vector<std::string> values{"ordinary", "extreme"};
   Condition condition{name, alternatives_from(json)};
   for (std::string& word : condition.typed) {
     if (name == "dtype" && !is_glob(word)) word = name_of(parse_dtype(word));
     if (name == "layout") word = layout_word(word);
+    if (name == "values") word = values[find_name("kind of values", word, values)];
   }
   return condition;
 }
 
 void add_named_conditions(const std::string& group, const Json& json, KnownFinding& entry) {
   for (const auto& member : object_from(json).items()) {
+    if (group == "worst") find_name("field", member.key(), {"got", "expected"});
     within(quoted_text(member.key()), [&] {
       Condition condition{group + "." + folded(member.key()), alternatives_from(member.value(), true)};
       for (const std::string& text : condition.typed) {
@@ -103,7 +106,7 @@ void read_entry_field(const std::string& name, const Json& json, KnownFinding& e
     if (entry.max_rate > 1) throw InputError("it is a share of the cases, and cannot be above 1");
   } else if (name == "error") {
     entry.error = ceilings_from(json);
-  } else if (name == "dims" || name == "attributes" || name == "options") {
+  } else if (name == "dims" || name == "attributes" || name == "options" || name == "worst") {
     add_named_conditions(name, json, entry);
   } else {
     entry.conditions.push_back(words_condition(name, json));
@@ -111,9 +114,10 @@ void read_entry_field(const std::string& name, const Json& json, KnownFinding& e
 }
 
 KnownFinding entry_from_json(const Json& json, bool takes_drafts) {
-  static const std::vector<std::string> names{
-      "target",  "kind",    "severity", "symptom",    "kernel", "dtype",  "layout",   "dims",
-      "options", "library", "gpu",      "attributes", "error",  "one_in", "max_rate", "reason"};
+  static const std::vector<std::string> names{"target", "kind",       "severity", "symptom", "kernel",
+                                              "dtype",  "layout",     "dims",     "options", "library",
+                                              "gpu",    "attributes", "error",    "one_in",  "max_rate",
+                                              "values", "operand",    "worst",    "reason"};
   KnownFinding entry;
   std::set<std::string> given;
   for (const auto& field : object_from(json).items()) {

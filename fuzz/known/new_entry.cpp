@@ -83,6 +83,7 @@ std::vector<Condition> needed_conditions(const Traits& needs, const CaseFacts& s
     all.push_back({"dtype", {dtype->second.front().ends_with("f16") ? "*f16" : dtype->second.front()}});
   if (needs.settings.contains("layout") || needs.settings.contains("offset"))
     all.push_back({"layout", {needs.settings.contains("layout") ? "strided" : "offset"}});
+  if (needs.settings.contains("extreme values")) all.push_back({"values", {"extreme"}});
   add_attribute_conditions(needs, smallest, all);
   for (const auto& [name, values] : smallest.words) {
     constexpr std::string_view kPrefix = "options.";
@@ -121,8 +122,7 @@ std::vector<Condition> narrowing(const Sighting& sighting) {
 
 void add_ceilings(const Sighting& sighting, Json& entry) {
   const auto& [hits, cases, is_focused] = sighting.rate;
-  const Index count = sighting.hits.empty() ? 1 : hits;
-  for (const auto& [measure, ceiling] : error_ceilings(sighting.failing_cases(), count))
+  for (const auto& [measure, ceiling] : error_ceilings(sighting.failing_cases(), sighting.hits_seen()))
     entry["error"][measure] = ceiling;
   if (cases == 0) return;
   entry["one_in"] = std::clamp<Index>(cases / std::max<Index>(hits, 1), 1, kLargestDim);
@@ -143,6 +143,19 @@ std::string comment_line(const Sighting& sighting) {
 
 }  // namespace
 
+std::vector<Sighting> split_by_stage(const Sighting& sighting) {
+  std::vector<Sighting> stages{sighting};
+  stages.front().hits.clear();
+  for (const Sighting& hit : sighting.hits) {
+    const auto same = std::ranges::find_if(stages, [&](const Sighting& each) {
+      return each.culprits.back().target == hit.culprits.back().target &&
+             each.culprits.back().symptom == hit.culprits.back().symptom;
+    });
+    (same != stages.end() ? same->hits : stages).push_back(hit);
+  }
+  return stages;
+}
+
 std::string entry_text(const Sighting& sighting, const std::string& reason) {
   // A pipeline's finding is its stage's bug.
   const Culprit& culprit = sighting.culprits.back();
@@ -157,6 +170,9 @@ std::string entry_text(const Sighting& sighting, const std::string& reason) {
     place = condition.typed.size() == 1 ? Json(condition.typed.front()) : Json(condition.typed);
   }
   add_ceilings(sighting, entry);
+  // On other values the same error looks like a lost rounding, or stays inside the budget.
+  if (culprit.symptom == "outside-budget" && entry.contains("error"))
+    entry["symptom"] = {"outside-budget*", "above-typical*"};
   entry["reason"] = reason;
 
   std::vector<std::string> lines;
@@ -165,6 +181,11 @@ std::string entry_text(const Sighting& sighting, const std::string& reason) {
                                 field.value().dump(-1, ' ', true, Json::error_handler_t::replace)));
   }
   return fmt::format("{}    {{\n{}\n    }},\n", comment_line(sighting), fmt::join(lines, ",\n"));
+}
+
+KnownFinding parse_entry(const Sighting& sighting, const std::string& text) {
+  return within(sighting.path.string(),
+                [&] { return parse_known_findings(with_entries_added("", text), true).front(); });
 }
 
 }  // namespace ulpfuzz

@@ -110,38 +110,42 @@ ReviewedEntry review_entry(const KnownFinding& entry, std::span<const Sighting> 
   return {&entry, EntryStatus::gone, "not seen in " + counted(cases, "case")};
 }
 
-// Empty if no entry is for that failure.
-std::string near_miss(const KnownFindings& known, const Sighting& sighting, const std::string& what = "it") {
-  for (const KnownFinding& entry : known) {
-    if (const Fit fit = entry.fit(sighting); fit.same_failure)
-      return fmt::format("entry {} does not cover {}: {}", entry.number, what, fit.miss);
-  }
-  return "";
+void note_miss(const KnownFinding& entry, const std::string& what, std::string miss,
+               ReviewedFinding& finding) {
+  finding.near_miss = fmt::format("entry {} does not cover {}: {}", entry.number, what, miss);
+  finding.miss = std::move(miss);
 }
 
-// Why a finding is new though `first` covers its own case. Empty if it is not.
-std::string miss_of_hits(const KnownFindings& known, const KnownFinding& first, const Sighting& sighting) {
-  std::set<const KnownFinding*> covering;
-  const auto is_covered = [&](const Sighting& hit) {
-    bool found = false;
-    for (const KnownFinding& entry : known) {
-      if (!entry.fit(hit).covers()) continue;
-      covering.insert(&entry);
-      found = true;
-    }
-    return found;
-  };
-  is_covered(sighting);
+// Of the entries that cover the hit, the one that allows the highest rate. Null if there is none.
+const KnownFinding* widest_covering(const KnownFindings& known, const Sighting& hit, const std::string& what,
+                                    ReviewedFinding& finding) {
+  const KnownFinding* widest = nullptr;
+  for (const KnownFinding& entry : known) {
+    if (entry.fit(hit).covers() && (widest == nullptr || entry.max_rate > widest->max_rate)) widest = &entry;
+  }
+  for (const KnownFinding& entry : known) {
+    if (widest != nullptr || !finding.miss.empty()) break;
+    if (const Fit fit = entry.fit(hit); fit.same_failure) note_miss(entry, what, fit.miss, finding);
+  }
+  return widest;
+}
+
+bool is_wholly_covered(const KnownFindings& known, const Sighting& sighting, ReviewedFinding& finding) {
+  const KnownFinding* own = widest_covering(known, sighting, "it", finding);
+  if (own == nullptr) return false;
+  std::set<const KnownFinding*> covering{own};
   for (const Sighting& hit : sighting.hits) {
-    if (is_covered(hit)) continue;
     const std::string what = "its hit " + hit.path.string();
-    const std::string miss = near_miss(known, hit, what);
-    return miss.empty() ? "no entry is for " + what : miss;
+    const KnownFinding* entry = widest_covering(known, hit, what, finding);
+    if (entry == nullptr && finding.miss.empty()) note_miss(*own, what, "another stage is at fault", finding);
+    if (entry == nullptr) return false;
+    covering.insert(entry);
   }
   double max_rate = 0;
   for (const KnownFinding* entry : covering) max_rate += entry->max_rate;
   const std::string excess = rate_excess(max_rate, sighting.rate);
-  return excess.empty() ? "" : fmt::format("entry {} does not cover it: {}", first.number, excess);
+  if (!excess.empty()) note_miss(*own, "it", excess, finding);
+  return excess.empty();
 }
 
 }  // namespace
@@ -153,10 +157,8 @@ Index Review::count_new(Severity severity) const {
 }
 
 ReviewedFinding review_finding(const KnownFindings& known, Sighting sighting) {
-  ReviewedFinding finding{.entry = find_known(known, sighting)};
-  finding.near_miss =
-      finding.entry == nullptr ? near_miss(known, sighting) : miss_of_hits(known, *finding.entry, sighting);
-  if (!finding.near_miss.empty()) finding.entry = nullptr;
+  ReviewedFinding finding;
+  if (is_wholly_covered(known, sighting, finding)) finding.entry = find_known(known, sighting);
   finding.sighting = std::move(sighting);
   return finding;
 }

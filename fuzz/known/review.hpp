@@ -9,6 +9,7 @@ struct ReviewedFinding {
   Sighting sighting;
   const KnownFinding* entry = nullptr;  // null if it is new
   std::string near_miss;  // of a new one: the entry for the same failure, and why it does not fit
+  std::string miss;       // its last part, which names no entry
 };
 
 enum class EntryStatus { seen, gone, unsure, not_searched };

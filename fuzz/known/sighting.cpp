@@ -46,6 +46,21 @@ void add_layout_words(const Json& layout, std::vector<std::string>& words) {
   }
 }
 
+// Reads the operands with no op, since that of a user's file would have to be loaded.
+bool has_extreme_values(const Json& item) {
+  Case shell;
+  each_member(item, "operands", [&](const std::string& name, const Json& /*operand*/) {
+    shell.operands.push_back({.name = name});
+  });
+  if (shell.operands.empty()) shell.operands.emplace_back();
+  Json fields = Json::object();
+  for (const char* name : {"values", "operands"}) {
+    if (item.contains(name)) fields[name] = item[name];
+  }
+  apply_json(fields, shell);
+  return std::ranges::any_of(shell.operands, may_be_extreme);
+}
+
 CaseFacts facts_of(const Json& call, const Json& environment) {
   const Json& item = field_or_null(call, "case");
   CaseFacts facts = environment_facts(environment);
@@ -64,11 +79,13 @@ CaseFacts facts_of(const Json& call, const Json& environment) {
   // As a person may type it, in a case whose target is not here to fill in the operands.
   if (const std::string dtype = text_or_empty(item, "dtype"); !dtype.empty())
     facts.words["dtype"] = {dtype.substr(0, dtype.find(','))};
-  each_member(item, "operands", [&](const std::string& /*name*/, const Json& operand) {
+  each_member(item, "operands", [&](const std::string& name, const Json& operand) {
     if (operand.is_null()) return;
+    facts.words["operand"].push_back(name);
     facts.words.try_emplace("dtype", std::vector{text_or_empty(operand, "dtype")});
     add_layout_words(field_or_null(operand, "layout"), facts.words["layout"]);
   });
+  facts.words["values"] = {within("case", [&] { return has_extreme_values(item); }) ? "extreme" : "ordinary"};
   each_member(call, "kernels", [&](const std::string& /*position*/, const Json& launch) {
     facts.words["kernel"].push_back(text_or_empty(launch, "name"));
   });
@@ -89,11 +106,14 @@ bool has_error_size(Kind kind) {
          kind == Kind::batch_dependent;
 }
 
-void add_errors(const Json& worst, CaseFacts& facts) {
+void add_worst_element(const Json& worst, Kind kind, CaseFacts& facts) {
   const auto real = [&](const char* name) {
     const Json& value = field_or_null(worst, name);
     return value.is_null() ? 0 : within(name, [&] { return real_from(value); });
   };
+  facts.numbers["worst.got"] = real("got");
+  facts.numbers["worst.expected"] = real("expected");
+  if (!has_error_size(kind)) return;
   double absolute = std::fabs(real("got") - real("expected"));
   if (std::isnan(absolute)) absolute = std::numeric_limits<double>::infinity();
   // The true value is stored as a double, which hides an error in the last bit of an f64.
@@ -154,7 +174,8 @@ Probes read_probes(const fs::path& details, const CaseFacts& facts) {
   return probes;
 }
 
-// Format 1 stored only the first hits of each group. They serve where they can be of no other finding or run.
+// Release 0.1.0 stored only the first hits of each group. They serve where they can be of no other finding or
+// run.
 fs::path hits_folder(const StoredRun& run, const FindingSummary& finding,
                      std::span<const FindingSummary> findings) {
   fs::path folder = extreme_hits_folder(run.folder, finding.file);
@@ -211,6 +232,13 @@ std::string Sighting::group() const {
   return group_of(culprits.front().target, {kind, severity, culprits.front().symptom});
 }
 
+Index Sighting::hits_seen() const {
+  const auto is_among_first = [](const Sighting& hit) {
+    return hit.path.parent_path().parent_path().filename() == "hits";
+  };
+  return std::ranges::all_of(hits, is_among_first) ? std::max<Index>(std::ssize(hits), 1) : rate.hits;
+}
+
 std::vector<CaseFacts> Sighting::failing_cases() const {
   std::vector<CaseFacts> cases{culprits.back().found};
   for (const Sighting& hit : hits) {
@@ -228,9 +256,9 @@ Sighting sighting_from_json(const Json& finding, const Json& environment) {
                     {culprit_of(finding, environment)}};
   if (finding.contains("stage"))
     sighting.culprits.push_back(within("stage", [&] { return culprit_of(finding["stage"], environment); }));
-  if (const Json& worst = field_or_null(finding, "worst");
-      !worst.is_null() && has_error_size(sighting.kind)) {
-    for (Culprit& culprit : sighting.culprits) within("worst", [&] { add_errors(worst, culprit.found); });
+  if (const Json& worst = field_or_null(finding, "worst"); !worst.is_null()) {
+    for (Culprit& culprit : sighting.culprits)
+      within("worst", [&] { add_worst_element(worst, sighting.kind, culprit.found); });
   }
   return sighting;
 }

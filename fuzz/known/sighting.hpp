@@ -65,6 +65,9 @@ struct Sighting {  // NOLINT(misc-no-recursion): `hits` is one level deep
 
   std::string group() const;
 
+  // How many hits `failing_cases` stands for.
+  Index hits_seen() const;
+
   // Of the finding itself, and then of each stored hit. In a pipeline they are those of the faulty stage,
   // from the hits that have the same one.
   std::vector<CaseFacts> failing_cases() const;

@@ -21,17 +21,6 @@ bool is_extreme(double value) {
   return size != 0 && !(size < largest && size > 1 / largest);
 }
 
-bool may_be_extreme(const Operand& operand) {
-  if (std::ranges::any_of(operand.overrides, is_extreme, &Override::value)) return true;
-  if (!operand.literal.empty()) return std::ranges::any_of(operand.literal, is_extreme);
-  using enum RecipeKind;
-  const Recipe& recipe = operand.recipe;
-  return std::ranges::count(std::array{near_overflow, subnormal, special, any_bits, masked, padded},
-                            recipe.kind) > 0 ||
-         std::abs(recipe.scale) + recipe.spread >= kLargestOrdinaryExponent ||
-         is_extreme(std::bit_cast<double>(recipe.value_bits));
-}
-
 void add_operand_traits(const Operand& operand, const Operand& plain, bool is_input, Traits& traits) {
   Layout unshifted = operand.layout;
   unshifted.offset = 0;
@@ -53,6 +42,17 @@ bool shares_family(const Traits& one, const Traits& other) {
 }
 
 }  // namespace
+
+bool may_be_extreme(const Operand& operand) {
+  if (std::ranges::any_of(operand.overrides, is_extreme, &Override::value)) return true;
+  if (!operand.literal.empty()) return std::ranges::any_of(operand.literal, is_extreme);
+  using enum RecipeKind;
+  const Recipe& recipe = operand.recipe;
+  return std::ranges::count(std::array{near_overflow, subnormal, special, any_bits, masked, padded},
+                            recipe.kind) > 0 ||
+         std::abs(recipe.scale) + recipe.spread >= kLargestOrdinaryExponent ||
+         is_extreme(std::bit_cast<double>(recipe.value_bits));
+}
 
 std::string family_of(const Launch& launch) {
   std::string name = launch.kernel;

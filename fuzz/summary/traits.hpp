@@ -20,6 +20,9 @@ struct Traits {
 
 Traits traits_of(const Case& item, const std::vector<Launch>& launches);
 
+// Whether it may hold NaN, Inf, or a magnitude that is very large or very small.
+bool may_be_extreme(const Operand& operand);
+
 // What both have.
 Traits common_traits(const Traits& one, const Traits& other);
 

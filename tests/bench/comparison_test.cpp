@@ -140,6 +140,8 @@ TEST(Gate, OnlyNewDefectsFailAndOnlyBitsThatRepeatedMustStay) {
   EXPECT_EQ(failures_between(good, made_wrong(good), {}), 1);
   EXPECT_EQ(failures_between(made_wrong(good), made_wrong(good), {}), 0);
   EXPECT_EQ(failures_between(made_wrong(good), good, {}), 0);
+  EXPECT_EQ(failures_between(made_wrong(good), made_wrong(made_up_row("t", "s", 1, 4)), {}), 0);
+  EXPECT_EQ(failures_between(made_wrong(good), made_wrong(made_up_row("t", "s", 1, 100)), {}), 1);
   bench::Row crashed = good;
   crashed.status = bench::RowStatus::failed;
   EXPECT_EQ(failures_between(made_wrong(good), crashed, {}), 1);

@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/case_json.hpp"
+#include "core/names.hpp"
 #include "fuzz/check/subject.hpp"
 #include "fuzz/known/new_entry.hpp"
 #include "fuzz/known/review.hpp"
@@ -50,6 +53,10 @@ TEST(Known, EachFieldNarrowsAnEntry) {
       {R"("dims": {"k": ">= 11,528", "m": 8})", R"("dims": {"k": "> 11528"})"},
       {R"("dims": {"k": "2^13..12k"})", R"("dims": {"k": "..11527"})"},
       {R"("dims": {"m": ["< 2", "<= 8"]})", R"("dims": {"n": ">= 0"})"},
+      {R"("dims": {"k": "4k.. and not a multiple of 64"})", R"("dims": {"k": "not a multiple of 8"})"},
+      {R"("dims": {"k": "not a multiple of 16"})", R"("dims": {"k": "12k.. and not a multiple of 16"})"},
+      {R"("values": "ordinary")", R"("values": "extreme")"},
+      {R"("operand": "c")", R"("operand": "b")"},
       {R"("attributes": {"beta": "!= 0"})", R"("attributes": {"beta": "-1..0.25"})"},
       {R"("options": {"workspace": 4096})", R"("options": {"math": "tf32"})"},
       {R"("library": "cuBLASLt 13.1.*")", R"("library": "cuBLASLt 13.0*")"},
@@ -73,6 +80,12 @@ TEST(Known, MistakesAreRefusedByName) {
       {R"("kernel": "")", "kernel: it is empty"},
       {R"("dims": {"k": "9..2"})", "the range '9..2' is empty"},
       {R"("dims": {"k": ".."})", "dims: 'k': "},
+      {R"("dims": {"k": "not a multiple of 1"})", "is empty"},
+      {R"("error": {"absolut": 1})", "did you mean 'absolute'?"},
+      {R"("error": {"ulp": 0})", "it must be above 0"},
+      {R"("max_rate": 5)", "cannot be above 1"},
+      {R"("values": "extrem")", "did you mean 'extreme'?"},
+      {R"("worst": {"gott": 0})", "did you mean 'got'?"},
       {R"("dims": 4)", "dims: expected an object"}};
   for (const auto& [fields, message] : mistakes) {
     const std::string text = fields;
@@ -125,6 +138,112 @@ TEST(Known, AnAttributeOfAUsersOpMustDifferFromItsRecordedDefault) {
   sighting.needs.settings = {"attribute gain"};
   const std::string text = with_entries_added("", entry_text(sighting, "why"));
   EXPECT_EQ(parse_json(text)["known"][0]["attributes"].dump(), R"({"gain":"!= 1"})");
+}
+
+// A hit of an f32 kernel whose budget is `budget_ulp`, and whose error failed a limit of `allowed_ulp`.
+Sighting hit_with(Index k, double got, double expected, double budget_ulp = 0.5, double allowed_ulp = 0.5) {
+  const double ulp = expected == 0 ? 0x1p-149 : std::ldexp(1.0, std::ilogb(expected) - 23);
+  const double error_ulp = std::fabs(got - expected) / ulp;
+  Json finding = tail_finding();
+  finding["case"]["dims"]["k"] = k;
+  finding["symptom"] = error_ulp > budget_ulp ? "outside-budget" : "above-typical";
+  finding["worst"] = {{"got", got},
+                      {"expected", expected},
+                      {"error_ulp", error_ulp},
+                      {"budget_ulp", budget_ulp},
+                      {"allowed", allowed_ulp * ulp + 0x1p-24 * std::fabs(got)}};
+  return sighting_from_json(finding, tail_environment());
+}
+
+Sighting finding_of(const std::vector<Sighting>& hits, Index count = 50) {
+  Sighting finding = hits.front();
+  finding.hits = hits;
+  finding.rate = {count, 10'000};
+  return finding;
+}
+
+KnownFindings accepted_alone(const Sighting& finding) {
+  return {parse_entry(finding, entry_text(finding, "why"))};
+}
+
+bool is_known(const KnownFindings& known, const Sighting& finding) {
+  return review_finding(known, finding).entry != nullptr;
+}
+
+TEST(Known, TheCeilingIsInTheMeasureInWhichTheBugIsSteady) {
+  const KnownFindings adds =
+      accepted_alone(finding_of({hit_with(5, 1, 0), hit_with(6, 1.5, 0.5), hit_with(7, 1e5 + 1, 1e5)}));
+  EXPECT_TRUE(is_known(adds, hit_with(9, 1, 1e-30)));
+  EXPECT_FALSE(is_known(adds, hit_with(9, 101.5, 0.5)));
+  EXPECT_FALSE(is_known(adds, hit_with(9, 0, 1e5)));
+
+  const KnownFindings scales = accepted_alone(
+      finding_of({hit_with(5, 1.001e-20, 1e-20), hit_with(6, 1.001, 1), hit_with(7, 1.001e20, 1e20)}));
+  EXPECT_TRUE(is_known(scales, hit_with(9, 1.001e30, 1e30)));
+  EXPECT_TRUE(is_known(scales, hit_with(9, 1.001, 1, 1e6))) << "the same error, inside a wider budget";
+  EXPECT_FALSE(is_known(scales, hit_with(9, 0, 1e-3)));
+  EXPECT_FALSE(is_known(scales, hit_with(9, 2, 1)));
+}
+
+TEST(Known, AnErrorInsideTheBudgetHasACeilingToo) {
+  const KnownFindings known =
+      accepted_alone(finding_of({hit_with(5, 1.0001, 1, 1e9, 100), hit_with(6, 1e9 + 1e7, 1e9, 1e9, 1e4)}));
+  EXPECT_TRUE(is_known(known, hit_with(9, 4.0008, 4, 1e9, 100)));
+  EXPECT_FALSE(is_known(known, hit_with(9, 0, 4, 1e9, 100)));
+  EXPECT_FALSE(is_known(known, hit_with(9, 8, 4, 1e9, 100)));
+}
+
+TEST(Known, OneHitOrAHigherRateMakesAFindingNew) {
+  const Sighting usual = hit_with(5, 1.5, 0.5);
+  const KnownFindings known = accepted_alone(finding_of({usual}));
+  EXPECT_TRUE(is_known(known, finding_of({usual}, 300)));
+  EXPECT_THAT(review_finding(known, finding_of({usual, hit_with(5, 900, 0.5)})).miss,
+              HasSubstr("over the ceiling"));
+
+  Sighting common = finding_of({usual}, 5000);
+  EXPECT_THAT(review_finding(known, common).miss, HasSubstr("5,000 of 10,000 cases fail"));
+  EXPECT_FALSE(is_known(one_entry(R"("one_in": 1000)"), common)) << "an entry of 0.1.0";
+  EXPECT_TRUE(is_known({known.front(), accepted_alone(common).front()}, common));
+  common.rate.is_focused = true;
+  EXPECT_TRUE(is_known(known, common));
+}
+
+TEST(Known, ANewEntryHasTheSizesThatWereProbed) {
+  const auto sizes = [](const std::vector<Index>& failing, const Probes::Sizes& probed) {
+    std::vector<Sighting> hits;
+    for (const Index k : failing) hits.push_back(hit_with(k, 2, 1));
+    Sighting finding = finding_of(hits);
+    finding.probes = {{{"k", probed}}, true};
+    finding.needs.dims["k"] = failing.front();
+    return text_from(parse_json(with_entries_added("", entry_text(finding, "why")))["known"][0]["dims"]["k"]);
+  };
+  EXPECT_EQ(sizes({17}, {{}, {16, 18, 34}}), "17");
+  EXPECT_EQ(sizes({33, 40}, {{34, 48}, {32, 49, 64}}), "33..48");
+  EXPECT_EQ(sizes({129, 700}, {{130, 256, 258}, {128}}), ">= 129");
+  EXPECT_EQ(sizes({5, 70}, {{6, 7, 9}, {4, 8, 12}}), ">= 5 and not a multiple of 4");
+}
+
+TEST(Known, ManyHitsShowTheSizesWithNoProbes) {
+  const auto covers = [](Index count, Index k) {
+    const std::vector hits{hit_with(1001, 2, 1), hit_with(1004, 2, 1), hit_with(70'001, 2, 1)};
+    return is_known(accepted_alone(finding_of(hits, count)), hit_with(k, 2, 1));
+  };
+  EXPECT_TRUE(covers(500, 515));
+  EXPECT_FALSE(covers(500, 4096));
+  EXPECT_FALSE(covers(500, 3));
+  EXPECT_TRUE(covers(5, 4096));
+}
+
+TEST(Known, AnEntryCanAskForTheValuesAndTheWorstElement) {
+  const KnownFindings zero_for_low = one_entry(R"("worst": {"got": 0, "expected": "<= -65504"})");
+  EXPECT_TRUE(is_known(zero_for_low, hit_with(5, 0, -1e6)));
+  EXPECT_EQ(review_finding(zero_for_low, hit_with(5, 0, 3)).miss, "worst.expected is 3");
+  for (const char* values : {R"("-inf")", "[1, 1e35]", R"({"recipe": "masked"})"}) {
+    Json finding = tail_finding();
+    finding["case"]["operands"]["a"]["values"] = Json::parse(values);
+    EXPECT_TRUE(is_known(one_entry(R"("values": "extreme")"), sighting_from_json(finding, nullptr)))
+        << values;
+  }
 }
 
 TEST(Known, AddingKeepsEveryByteOfTheFile) {
@@ -194,20 +313,58 @@ TEST(Known, OneMachinesLibraryDoesNotExcuseAnothers) {
             "entry 1 does not cover it: library is 'nvcc 13.0, cuBLASLt 14.0.0'");
 }
 
-TEST(Known, EachLibraryFaultHasItsEntry) {
-  if (targets_in("cudnn").empty() || targets_in("cublas").empty()) GTEST_SKIP() << "no cuBLAS or no cuDNN";
-  const KnownFindings known = read_known_findings(corpus_folder() / "known-library-faults.jsonc");
-  std::set<Index> used;
-  for (const auto& file : std::filesystem::directory_iterator(corpus_folder() / "libraries")) {
-    Sighting sighting = read_sighting(file.path());
-    CaseFacts& facts = sighting.culprits[0].found;
-    facts.words["library"] = {"cuDNN 9.14.0"};
-    const KnownFinding* entry = find_known(known, sighting);
-    ASSERT_NE(entry, nullptr) << file.path();
-    used.insert(entry->number);
+// The stored cases leave out what is the default. Their ops supply it, so no library need be here.
+Json library_fault(const std::filesystem::path& file) {
+  Json finding = read_json_file(file);
+  Json typed = finding["case"];
+  const std::vector<std::string> words = split(text_from(typed["target"]), '.');
+  Case item = find_op(words[words[1] == "compiled" ? 2 : 1]).default_case();
+  typed.erase("options");
+  apply_json(typed, item);
+  const Json whole = to_json(item);
+  for (const char* name : {"dims", "attributes", "operands"}) {
+    if (whole.contains(name)) finding["case"][name] = whole[name];
   }
-  EXPECT_EQ(used.size(), known.size());
+  return finding;
+}
+
+KnownFindings library_entries() {
+  return read_known_findings(corpus_folder() / "known-library-faults.jsonc");
+}
+
+TEST(Known, EachLibraryFaultHasItsEntry) {
+  const KnownFindings known = library_entries();
+  std::set<const KnownFinding*> used;
+  for (const auto& file : std::filesystem::directory_iterator(corpus_folder() / "libraries")) {
+    const Sighting sighting = sighting_from_json(library_fault(file), {{"libraries", "cuDNN 9.14.0"}});
+    const ReviewedFinding reviewed = review_finding(known, sighting);
+    EXPECT_NE(reviewed.entry, nullptr) << file.path() << ": " << reviewed.near_miss;
+    used.insert(reviewed.entry);
+  }
   for (const KnownFinding& entry : known) {
+    // These two share a fault, and its stored case, with the entry before them.
+    if (entry.reason.find("exponentials") != std::string::npos && entry.error.empty()) continue;
+    EXPECT_TRUE(used.contains(&entry)) << entry.title();
+  }
+}
+
+TEST(Known, ALibraryFaultsEntryDoesNotHideItsSymptomElsewhere) {
+  const std::pair<const char*, const char*> faults_and_changes[] = {
+      {"cublaslt-dropped-tail", R"({"case": {"dims": {"k": 14336}}})"},
+      {"cudnn-max-pool-loses-gradient", R"({"case": {"operands": {"x": {"values": {"value": 1}}}}})"},
+      {"cudnn-negative-overflow-gives-zero", R"({"worst": {"got": 0, "expected": 3}})"},
+      {"cudnn-softmax-rounds-exponentials", R"({"worst": {"got": 0, "expected": 0.1, "error_ulp": 1638}})"},
+      {"torch-cudnn-attention-mask-leaks", R"({"case": {"operands": {"attn_mask": null}}})"}};
+  for (const auto& [name, change] : faults_and_changes) {
+    Json finding = library_fault(corpus_folder() / "libraries" / (name + std::string(".json")));
+    finding.merge_patch(Json::parse(change));
+    EXPECT_NE(review_finding(library_entries(), sighting_from_json(finding, nullptr)).miss, "") << name;
+  }
+}
+
+TEST(Known, TheLibraryFaultsEntriesNameTargets) {
+  if (targets_in("cudnn").empty() || targets_in("cublas").empty()) GTEST_SKIP() << "no cuBLAS or no cuDNN";
+  for (const KnownFinding& entry : library_entries()) {
     for (const std::string& target : entry.targets) {
       if (target.starts_with("torch.")) continue;  // python/tests/test_torch.py has those
       EXPECT_NO_THROW(find_target(target)) << target;

@@ -15,7 +15,8 @@ Seeds known_file_seeds() {
   seeds.insert(seeds.end(),
                {R"({"known": []})", R"({"format": 1, "known": [{"target": ["cpu.*"], "kind": "wrong",
       "dims": {"k": ">= 2^12"}, "attributes": {"beta": 0}, "options": {"math": "tf32"}, "dtype": "half",
-      "layout": "col", "kernel": "gemm*", "one_in": 9, "reason": "] } // \" "} /* ] */ ]} # ])"});
+      "layout": "col", "kernel": "gemm*", "one_in": 9, "max_rate": 0.5, "error": {"ulp": 4},
+      "values": "extreme", "worst": {"got": 0}, "reason": "] } // \" "} /* ] */ ]} # ])"});
   return seeds;
 }
 
@@ -56,7 +57,7 @@ bool check_number_range(std::string_view input) {
   for (const bool of_counts : {true, false}) {
     const std::optional<NumberRange> range = accepted([&] { return parse_range(input, of_counts); });
     if (!range) continue;
-    require(range->holds(range->low) != range->inverted, "a range holds its own end");
+    require(range->tile > 0 || range->holds(range->low) != range->inverted, "a range holds its own end");
     is_taken = true;
   }
   return is_taken;
@@ -84,7 +85,8 @@ const ParserRegistration kKnownFindingParsers{
     {"known_file", Syntax::json, 300, known_file_seeds, check_known_file},
     {"known_text", Syntax::text, 2000, known_text_seeds, check_known_file},
     {"sighting", Syntax::json, 300, finding_texts, check_sighting},
-    {"number_range", Syntax::text, 3000, listed({"8", "2..16", "2M..", "..0.5", ">= 2^21", "< 4", "!= 0"}),
+    {"number_range", Syntax::text, 3000,
+     listed({"8", "2..16", "2M..", "..0.5", ">= 2^21", "< 4", "!= 0", "9.. and not a multiple of 4"}),
      check_number_range},
     {"sbatch_option", Syntax::text, 2000,
      listed({"partition=gpu", "--comment a \"b\"", "-p gpu", "exclusive"}), check_sbatch_option},

@@ -1,0 +1,94 @@
+// An accepted bug must not hide another that has its symptom.
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/examples.hpp"
+
+namespace ulpfuzz::test {
+namespace {
+
+using testing::HasSubstr;
+
+// A relu that adds ERROR to its last column. In C and for small sizes, so that it is quick.
+constexpr const char* kReluWithError = R"(
+#include <ulpfuzz/plugin.h>
+static int prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* out, ulpfuzz_message* why) { return 0; }
+static int run(void* plan, const ulpfuzz_call* call, ulpfuzz_message* why) {
+  const float* x = call->operands[0]->data;
+  float* out = call->operands[1]->data;
+  const long rows = call->operands[0]->shape[0], cols = call->operands[0]->shape[1];
+  for (long i = 0; i < rows * cols; ++i) {
+    out[i] = x[i] < 0 ? 0 : x[i];
+    if (i % cols == cols - 1 && (ERROR) != 0) out[i] += ERROR;
+  }
+  return 0;
+}
+const ulpfuzz_module* ulpfuzz_module_entry(uint32_t version, ulpfuzz_message* why) {
+  static const char* const dtypes[] = {"f32", 0};
+  static const ulpfuzz_limit rows = {sizeof rows, .dim = "rows", .high = 64}, cols = {sizeof cols, .dim = "cols", .high = 64};
+  static const ulpfuzz_limit* const limits[] = {&rows, &cols, 0};
+  static const ulpfuzz_target relu = {sizeof relu, .name = "relu", .op = "relu", .dtypes = dtypes, .prepare = prepare, .run = run, .limits = limits};
+  static const ulpfuzz_target* const targets[] = {&relu, 0};
+  static const ulpfuzz_module module = {sizeof module, ULPFUZZ_ABI_VERSION, targets};
+  return &module;
+}
+)";
+
+class KnownHits : public testing::Test {
+ protected:
+  Ran ulpfuzz(const std::string& arguments) const { return with_own_cache(scratch, "ulpfuzz " + arguments); }
+
+  Ran search(const std::string& error, const std::string& arguments) const {
+    scratch.write("k.c", "#define ERROR (" + error + ")\n" + kReluWithError);
+    return ulpfuzz("fuzz k.c --runs 2000 --lanes 1 --giant-share 0 --minimize-share 0 " + arguments);
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(KnownHits, AnAcceptedBugHidesNoOtherSizeErrorOrRate) {
+  const std::string accepted = "cols == 17";
+  ASSERT_EQ(search(accepted, "--seed 1 --out old").status, 1);
+  ASSERT_EQ(ulpfuzz("accept old --known known.jsonc --reason rare").status, 0);
+  const Ran same = search(accepted, "--seed 2 --out same --known known.jsonc");
+  EXPECT_EQ(same.status, 0) << same.out;
+  EXPECT_THAT(same.out, HasSubstr("known: rare"));
+  EXPECT_EQ(ulpfuzz("compare old same").status, 0);
+
+  const std::tuple<std::string, const char*, const char*> new_bugs[] = {
+      {"gross", "(cols == 17) + 100 * (cols >= 2)", "does not cover"},
+      {"larger", "100 * (cols == 17)", "error.absolute is 10"},
+      {"wider", "cols >= 2", "does not cover"}};
+  for (const auto& [name, error, why] : new_bugs) {
+    SCOPED_TRACE(name);
+    const Ran ran = search(error, "--seed 2 --known known.jsonc --out " + name);
+    EXPECT_EQ(ran.status, 1);
+    EXPECT_THAT(ran.out, HasSubstr(why));
+    EXPECT_EQ(ulpfuzz("replay --known known.jsonc " + name).status, 1);
+  }
+}
+
+// The campaigns know of no entry, so the two bugs are one finding, whose own case is the accepted bug's.
+TEST_F(KnownHits, TheStoredHitsOfAFindingAreHeldAgainstTheEntriesLater) {
+  for (const std::string folder : {"old", "new"})
+    scratch.write(folder + "/corpus/first.json", R"({"target": "k.relu", "dims": {"rows": 2, "cols": 17}})");
+  ASSERT_EQ(search("cols == 17", "--seed 1 --out old").status, 1);
+  ASSERT_EQ(ulpfuzz("accept old --known known.jsonc --reason rare").status, 0);
+  ASSERT_EQ(search("(cols == 17) + 100 * (cols == 16)", "--seed 2 --out new").status, 1);
+
+  const Ran merged = ulpfuzz("merge new --out merged --known known.jsonc");
+  EXPECT_EQ(merged.status, 1);
+  EXPECT_THAT(merged.out, HasSubstr("does not cover its hit"));
+  EXPECT_EQ(ulpfuzz("replay new --known known.jsonc").status, 1);
+  const Ran compared = ulpfuzz("compare old new --json");
+  EXPECT_EQ(compared.status, 1);
+  EXPECT_EQ(compared.json().at("findings").at(0).at("change"), "worse");
+  EXPECT_EQ(ulpfuzz("compare new old").status, 0);
+
+  ASSERT_EQ(ulpfuzz("accept new --known known.jsonc --reason both").status, 0);
+  EXPECT_EQ(ulpfuzz("merge new --out merged --known known.jsonc").status, 0);
+}
+
+}  // namespace
+}  // namespace ulpfuzz::test
