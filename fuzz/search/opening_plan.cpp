@@ -17,7 +17,7 @@ constexpr double kUsualRuns = 2000;
 constexpr double kUsualBudget = 24e9;
 constexpr double kGpuFactor = 3;
 constexpr double kLongSearchFactor = 4;
-constexpr double kRunsWorthTheUsualBudget = 25'000;
+constexpr double kRunsWorthTheUsualBudget = 50'000;
 
 // The most that each part may cost, of the budget. Few ops have every part, or use up one.
 constexpr double kUsualSizesShare = 0.15;
@@ -166,13 +166,13 @@ OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, st
   add_other_settings(random);
 
   // A search that is cut short has then had some of each kind: the commonest sizes, and the costly cases.
-  constexpr std::size_t kSizesBetweenCostlyCases = 48;
+  constexpr std::size_t kSizesBetweenCostlyCases = 32;
   const std::vector<Step> sizes = model_size_steps(budget.cases - size(), random);
   const std::vector<Step> costly(steps_.begin() + essentials_, steps_.end());
   steps_.resize(static_cast<std::size_t>(essentials_));
   std::size_t next = 0;
   for (std::size_t i = 0; i < sizes.size() || next < costly.size(); ++i) {
-    if (next < costly.size() && (i % kSizesBetweenCostlyCases == 0 || i >= sizes.size()))
+    if (next < costly.size() && (i == (next + 1) * kSizesBetweenCostlyCases || i >= sizes.size()))
       steps_.push_back(costly[next++]);
     if (i < sizes.size()) steps_.push_back(sizes[i]);
   }
