@@ -24,7 +24,8 @@ ElementError element_error(const ElementRule<Real>& rule, const typename Element
   }
   if (measure.verdict == Verdict::pass) return {};
   const bool declared = contract.narrow_range && measure.verdict == Verdict::spurious_nonfinite;
-  if (declared || measure.verdict == Verdict::undecided) return {true};
+  const bool may_overflow = (expected.circumstances & kAvoidableInfinity) != 0;
+  if (declared || may_overflow || measure.verdict == Verdict::undecided) return {true};
   return {false, false, kInfinity, kInfinity};
 }
 

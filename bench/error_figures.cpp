@@ -104,7 +104,8 @@ class FigureMaker {
         const Expected<Real>& expected = expectations[i];
         const auto measure = rule.measure(got, expected);
         undecided += measure.verdict == Verdict::undecided ? 1 : 0;
-        needs_judge = needs_judge || is_failure(measure.verdict) || measure.verdict == Verdict::unsettled;
+        needs_judge = needs_judge || is_failure(measure.verdict) || measure.verdict == Verdict::unsettled ||
+                      rule.exceeds_typical(measure, expected);
         const ElementError error = element_error(rule, measure, got, expected, contract_);
         if (error.excused) continue;
         histogram.add(error.ulp);

@@ -35,7 +35,29 @@ struct Contract {
   bool deterministic = true;
   bool batch_invariant = false;
   bool narrow_range = false;
+  bool precise_functions = false;
+  bool splits_inputs = false;
   Algorithm algorithm = Algorithm::direct;
+
+  // No target declares this. With it the typical error also covers naive evaluations, such as one long chain
+  // of additions or a formula that cancels. What only they explain is a spike, and not wrong.
+  bool naive = false;
+
+  // Whether log, pow, sin, cos and tanh are approximate too.
+  bool all_approximate() const { return approximate && !precise_functions; }
+
+  // The relative error of an input on its way into a product. What the second of two parts loses, and the
+  // product of the second parts, which is left out, are both of the second order.
+  double input_roundoff() const {
+    const double once = input_format ? unit_roundoff(*input_format, input_rounding) : 0;
+    return splits_inputs ? 2 * once * once : once;
+  }
+
+  // Smaller inputs lose as much to the input format as one of this size.
+  double coarse_inputs_below() const {
+    if (!input_format) return 0;
+    return min_normal(*input_format) * unit_roundoff(*input_format, input_rounding) / input_roundoff();
+  }
 
   bool uses_tensor_cores() const { return block_terms > 0; }
   bool truncates() const { return uses_tensor_cores() || rounding == Rounding::toward_zero; }

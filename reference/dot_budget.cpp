@@ -3,11 +3,6 @@
 namespace ulpfuzz {
 namespace {
 
-constexpr double kDeviations = 4;   // how far a random walk is taken to stray
-constexpr double kSpikeMargin = 2;  // the threshold's multiple of the modelled honest error
-
-constexpr Index kShortestHonestPart = 32;
-
 template <class Real>
 constexpr Real kInfinite = std::numeric_limits<Real>::infinity();
 
@@ -23,9 +18,9 @@ double narrow_roundoff(const Contract& contract) {
 }
 
 // beta * c is one more.
-Index count_partials(const Contract& contract, Index terms, Index shortest_if_unknown) {
-  return 1 + (contract.partial_count > 0 ? std::min(terms, contract.partial_count)
-                                         : ceil_div(terms, shortest_if_unknown));
+double count_partials(const Contract& contract, Index terms) {
+  return static_cast<double>(1 +
+                             std::min(terms, contract.partial_count > 0 ? contract.partial_count : terms));
 }
 
 // (1 + a)(1 + b) - 1
@@ -54,6 +49,7 @@ void scatter(const ExpectedColumns<Real>& from, Index count, const ExpectedColum
   copy(from.doubt, to.doubt);
   copy(from.budget, to.budget);
   copy(from.spike, to.spike);
+  copy(from.typical, to.typical);
   copy(from.circumstances, to.circumstances);
 }
 
@@ -65,14 +61,6 @@ double smallest_normal(const Contract& contract) {
 
 }  // namespace
 
-// Each product loses bits when it is aligned; each instruction aligns the accumulator and truncates the sum.
-double tensor_core_growth(const Contract& contract, Index terms) {
-  const double alignment = power_of_two(-contract.block_fraction_bits);
-  const double truncation = std::max(alignment, unit_roundoff(contract.accumulator, Rounding::toward_zero));
-  const auto instructions = static_cast<double>(ceil_div(terms, contract.block_terms) + 1);
-  return static_cast<double>(terms) * alignment + instructions * (alignment + truncation);
-}
-
 template <class Real>
 DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, double beta)
     : contract_(contract),
@@ -83,14 +71,9 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
       beta_range_(range_of(beta)),
       scalar_error_(
           std::max(conversion_error(alpha, contract.compute), conversion_error(beta, contract.compute))),
-      roundoff_(unit_roundoff(contract.accumulator, contract.rounding)),
-      depth_(static_cast<Real>(contract.summation_depth > 0 ? std::min(terms, contract.summation_depth)
-                                                            : terms)),
-      biased_growth_(contract.rounding == Rounding::toward_zero ? depth_ * roundoff_ : 0),
-      partial_roundoff_(splits(contract) ? narrow_roundoff(contract) : 0),
+      additions_(contract, terms),
+      parts_(contract, terms),
       whole_roundoff_(splits(contract) ? 0 : narrow_roundoff(contract)),
-      partial_count_(static_cast<Real>(count_partials(contract, terms, 1))),
-      honest_partial_count_(static_cast<Real>(count_partials(contract, terms, kShortestHonestPart))),
       fixed_roundoff_(3 * unit_roundoff(contract.compute, contract.rounding) + scalar_error_),
       doubt_(static_cast<Real>(screen_depth(terms) + 4) * kScreenRoundoff<Real>),
       largest_sum_(std::min(max_finite(contract.compute), max_finite(contract.accumulator))),
@@ -102,25 +85,30 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
       vanishes_below_(contract.flush_to_zero || contract.input_format || std::fabs(alpha) != 1
                           ? smallest_normal(contract)
                           : 0),
-      root_depth_(std::sqrt(depth_)),
-      root_partial_count_(std::sqrt(honest_partial_count_)),
       on_any_sum_(std::isfinite(scalar_error_) ? 0 : Index{kUnspecified}),
       // A truncating sum may stop at the largest finite value and carry on.
       on_large_sum_(contract.truncates() ? kUnspecified : kMayBeNonfinite),
+      on_large_part_(contract.saturates || contract.rounding == Rounding::toward_zero ? kAvoidableOverflow
+                                                                                      : kAvoidableInfinity),
       // alpha or beta is stored as 0
       on_nonfinite_value_(scalar_error_ >= 1 ? Index{kUnspecified} : 0) {
-  if (contract.uses_tensor_cores())
-    biased_growth_ = std::max<Real>(biased_growth_, tensor_core_growth(contract, terms));
-  const Real summation = std::max(depth_ * roundoff_, biased_growth_);
-  growth_ = compound(compound(summation, fixed_roundoff_), (partial_count_ + 1) * partial_roundoff_) *
+  const Real summation =
+      std::max(proven_depth(contract, terms) * unit_roundoff(contract.accumulator, contract.rounding),
+               tensor_core_growth(contract, terms));
+  const Real partial_count = count_partials(contract, terms);
+  const Real partial_roundoff = splits(contract) ? narrow_roundoff(contract) : 0;
+  growth_ = compound(compound(summation, fixed_roundoff_), (partial_count + 1) * partial_roundoff) *
             (1 + whole_roundoff_);
 
-  long double underflow =
-      2 * (terms_ + 2) *
-      std::max(contract.underflow_error(contract.accumulator), contract.underflow_error(contract.compute));
-  if (contract.partial_format)
-    underflow += 2 * partial_count_ * contract.underflow_error(*contract.partial_format);
-  underflow_ = static_cast<Real>(underflow) * std::max<Real>(1, std::fabs(alpha_));
+  const auto underflow_with = [&](Real parts) {
+    long double lost =
+        2 * (terms_ + 2) *
+        std::max(contract.underflow_error(contract.accumulator), contract.underflow_error(contract.compute));
+    if (contract.partial_format) lost += 2 * parts * contract.underflow_error(*contract.partial_format);
+    return static_cast<Real>(lost) * std::max<Real>(1, std::fabs(alpha_));
+  };
+  underflow_ = underflow_with(partial_count);
+  usual_underflow_ = underflow_with(parts_.count() + 1);
 
   exact_precision_ = contract.uses_tensor_cores() ? contract.block_fraction_bits + 1 : 64;
   lowest_exact_bit_ = std::numeric_limits<int>::min();
@@ -143,7 +131,7 @@ MagnitudeFloor DotBudget<Real>::floor_for(DType input) const {
   MagnitudeFloor result;
   // Tensor cores align by the exponent field, in which a subnormal looks like the smallest normal number.
   if (contract_.uses_tensor_cores()) result.floor = min_normal(input);
-  if (contract_.input_format) result.floor = std::max(result.floor, min_normal(*contract_.input_format));
+  result.floor = std::max(result.floor, contract_.coarse_inputs_below());
   if (alpha_ == 0) return result;
   // Reference BLAS multiplies one input by alpha first, and that product may underflow.
   const double underflows =
@@ -162,7 +150,7 @@ typename DotBudget<Real>::Factor DotBudget<Real>::inspect(const ValueRange& rang
   if (const std::optional<DType> format = contract_.input_format) {
     if (range.largest > max_finite(*format)) factor.risks |= kMayOverflow;
     if (range.widest > format_of(*format).precision() || range.smallest < min_normal(*format)) {
-      const Real each = unit_roundoff(*format, contract_.input_rounding);
+      const Real each = contract_.input_roundoff();
       factor.conversion = compound(each, each);
     }
   }
@@ -204,24 +192,6 @@ Real DotBudget<Real>::exact_below(const Factor& left, const Factor& right, const
   return obstacles == 0 ? limit : 0;
 }
 
-// A model of the largest error of the usual summation orders on this data. Each addition errs in proportion
-// to its partial sum. Those errors add up in a line as far as the terms share a sign, else as a random walk.
-template <class Real>
-Real DotBudget<Real>::honest_error(const DotSums<Real>& dot, const Addend& addend, Real conversion) const {
-  const Real alpha = std::fabs(alpha_);
-  const Real total = alpha * dot.magnitude + addend.size;
-  const Real drift = alpha * dot.peak + addend.size;
-  const Real partial_sum = lesser<Real>(total, drift + kDeviations * alpha * std::sqrt(dot.squares));
-  const Real coherence = drift / total;
-  const auto steps = [&](Real count, Real root) {
-    return lesser<Real>(count, coherence * count + kDeviations * root);
-  };
-  const Real summation = greater(steps(depth_, root_depth_) * roundoff_, biased_growth_);
-  const Real rate = summation + (steps(honest_partial_count_, root_partial_count_) + 1) * partial_roundoff_ +
-                    fixed_roundoff_;
-  return partial_sum * (rate + conversion);
-}
-
 template <class Real>
 typename DotBudget<Real>::Bounds DotBudget<Real>::bounds_of(const DotSums<Real>& dot, const Addend& addend,
                                                             Real conversion) const {
@@ -234,13 +204,19 @@ typename DotBudget<Real>::Bounds DotBudget<Real>::bounds_of(const DotSums<Real>&
   const Real flushed_addend = std::fabs(beta_) * flushed_below_;
   const Real absolute = (underflow_ + flushed_addend) * (1 + growth) + narrowing;
   const Real budget = growth * total + absolute;
+  const Real usual_absolute = 2 * (usual_underflow_ + flushed_addend) + narrowing;
+  const Real drift = std::fabs(alpha_) * dot.peak + addend.size;
+  const Real root_squares = std::fabs(alpha_) * std::sqrt(dot.squares);
+  const Real typical = additions_.error(total, drift, root_squares, fixed_roundoff_ + conversion) +
+                       parts_.error(total, drift, root_squares);
   return {.value = value,
           .total = total,
           .reach = greater(total, dot.magnitude) * (1 + growth),
           .narrowing = narrowing,
           .doubt = doubt_ * total + kScreenUnderflow<Real>,
           .budget = budget,
-          .spike = lesser<Real>(budget, kSpikeMargin * honest_error(dot, addend, conversion) + absolute)};
+          .spike = lesser<Real>(budget, kSpikeOverTypical * typical + usual_absolute),
+          .typical = lesser<Real>(budget, typical + usual_absolute)};
 }
 
 template <class Real>
@@ -248,7 +224,7 @@ Index DotBudget<Real>::expect_ordinary(const DotSums<Real>& dot, const Factor& l
                                        const Addend& addend, const ExpectedColumns<Real>& elements,
                                        Index at) const {
   const Bounds bounds = bounds_of(dot, addend, greater(left.conversion, right.conversion));
-  elements.set(at, {bounds.value, bounds.doubt, bounds.budget, bounds.spike, 0});
+  elements.set(at, {bounds.value, bounds.doubt, bounds.budget, bounds.spike, bounds.typical, 0});
   // At least `exact_below`, and far cheaper.
   const Real inexact_from = exact_steps_ * left.step * right.step;
   const Real reach = std::fabs(alpha_) * dot.magnitude >= inexact_from ? bounds.reach : kInfinite<Real>;
@@ -259,14 +235,14 @@ Index DotBudget<Real>::expect_ordinary(const DotSums<Real>& dot, const Factor& l
 template <class Real>
 void DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const Factor& right,
                              const Addend& addend, const ExpectedColumns<Real>& elements, Index at) const {
-  const auto [value, total, reach, narrowing, doubt, budget, spike] =
+  const auto [value, total, reach, narrowing, doubt, budget, spike, typical] =
       bounds_of(dot, addend, greater(left.conversion, right.conversion));
   const Index risks = left.risks | right.risks;
   const bool is_finite = std::fabs(value) < kInfinite<Real>;
 
   // BLAS does not say whether alpha = 0 leaves a and b unread.
   const Real unread = alpha_ == 0 ? dot.sum : 0;
-  Index circumstances = reach > largest_partial_ ? Index{kAvoidableOverflow} : 0;
+  Index circumstances = reach > largest_partial_ ? on_large_part_ : 0;
   circumstances = (risks & kMayOverflow) != 0 ? Index{kMayBeNonfinite} : circumstances;
   circumstances = std::fabs(unread) < kInfinite<Real> ? circumstances : Index{kMayBeNonfinite};
   circumstances = reach > largest_sum_ ? on_large_sum_ : circumstances;
@@ -286,6 +262,7 @@ void DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const
   elements.doubt[at] = choose(0, doubt);
   elements.budget[at] = choose(narrowing, budget);
   elements.spike[at] = choose(narrowing, spike);
+  elements.typical[at] = choose(narrowing, typical);
   elements.circumstances[at] = is_finite ? if_finite : if_nonfinite;
 }
 
@@ -295,7 +272,7 @@ Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const ValueRang
   Expected<Real> one;
   Index circumstances = 0;
   expect(dot, inspect(left), inspect(right), addend_of(c),
-         {&one.value, &one.doubt, &one.budget, &one.spike, &circumstances}, 0);
+         {&one.value, &one.doubt, &one.budget, &one.spike, &one.typical, &circumstances}, 0);
   one.circumstances = static_cast<unsigned>(circumstances);
   return one;
 }
@@ -307,7 +284,7 @@ void DotBudget<Real>::expect_stretch(DotProducts<Real>& dots, Index first, Index
   // Whole groups leave the loop no slow remainder, and the lines have room for them.
   const Index padded = std::is_same_v<Real, double> ? ceil_div(count, 8) * 8 : count;
   const DotBudget budget = *this;  // which no store can change
-  Stretch<Real> conversions, steps, addend_values, addend_sizes, values, doubts, budgets, spikes;
+  Stretch<Real> conversions, steps, addend_values, addend_sizes, values, doubts, budgets, spikes, typicals;
   Stretch<Index> lowest_bits, widths, risks, addend_bits, circumstances;
   const auto set_addend = [&](Index i, const Addend& each) {
     addend_values[i] = each.value;
@@ -328,8 +305,8 @@ void DotBudget<Real>::expect_stretch(DotProducts<Real>& dots, Index first, Index
     return Factor{conversions[i], lowest_bits[i], widths[i], risks[i], steps[i]};
   };
   const auto addend = [&](Index i) { return Addend{addend_values[i], addend_sizes[i], addend_bits[i]}; };
-  const ExpectedColumns<Real> buffer{values.data(), doubts.data(), budgets.data(), spikes.data(),
-                                     circumstances.data()};
+  const ExpectedColumns<Real> buffer{values.data(), doubts.data(),   budgets.data(),
+                                     spikes.data(), typicals.data(), circumstances.data()};
   const Index columns = std::ssize(dots.right);
   const Index step = dots.has_lines_for_left() ? 1 : columns;
   Index unusual = 0;  // the next line is likely to be so too

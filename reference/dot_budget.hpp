@@ -3,11 +3,9 @@
 
 #include "reference/dot_products.hpp"
 #include "reference/reference.hpp"
+#include "reference/typical_sum.hpp"
 
 namespace ulpfuzz {
-
-// The relative error of a sum of products on tensor cores.
-double tensor_core_growth(const Contract& contract, Index terms);
 
 // For double and long double.
 template <class Real>
@@ -50,7 +48,6 @@ class DotBudget {
   Addend addend_of(double c) const;
 
   Real exact_below(const Factor& left, const Factor& right, const Addend& addend, Real magnitude) const;
-  Real honest_error(const DotSums<Real>& dot, const Addend& addend, Real conversion) const;
 
   // Of an element whose value is finite and whose sums are not exact.
   struct Bounds {
@@ -61,6 +58,7 @@ class DotBudget {
     Real doubt;
     Real budget;
     Real spike;
+    Real typical;
   };
   Bounds bounds_of(const DotSums<Real>& dot, const Addend& addend, Real conversion) const;
 
@@ -79,17 +77,14 @@ class DotBudget {
   Real beta_;
   ValueRange alpha_range_;
   ValueRange beta_range_;
-  Real scalar_error_;      // relative, from rounding alpha and beta to the compute format
-  Real roundoff_;          // of one addition
-  Real depth_;             // additions between a term and the result
-  Real biased_growth_;     // relative error of the whole sum in truncating arithmetic; 0 in any other
-  Real partial_roundoff_;  // of one split-K partial sum
-  Real whole_roundoff_;    // of the sum, if that is rounded to the partial format whole
-  Real partial_count_;
-  Real honest_partial_count_;
+  Real scalar_error_;  // relative, from rounding alpha and beta to the compute format
+  TypicalSum<Real> additions_;
+  TypicalParts<Real> parts_;
+  Real whole_roundoff_;  // of the sum, if that is rounded to the partial format whole
   Real fixed_roundoff_;  // the roundings that happen once: a product, alpha, beta
   Real growth_;          // the proven relative error, all of the above together
   Real underflow_;
+  Real usual_underflow_;
   Real doubt_;
   Real largest_sum_;
   Real largest_partial_;
@@ -97,10 +92,9 @@ class DotBudget {
   Real whole_underflow_;
   Real largest_input_;
   Real vanishes_below_;
-  Real root_depth_;
-  Real root_partial_count_;
-  Index on_any_sum_;  // each of these three is a set of circumstances
+  Index on_any_sum_;  // each of these four is a set of circumstances
   Index on_large_sum_;
+  Index on_large_part_;
   Index on_nonfinite_value_;
   Index exact_precision_;
   Index lowest_exact_bit_;

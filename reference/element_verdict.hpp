@@ -9,13 +9,17 @@ enum class Verdict {
   outside_budget,
   spurious_nonfinite,  // NaN or Inf for a finite true value
   lost_nonfinite,      // the true value is NaN or Inf, and the output is something else
-  over_threshold,
+  above_typical,       // within the budget, but gross, and far above what honest arithmetic gives
+  over_threshold,      // above what honest arithmetic gives, but not both far above and gross
   pass,
   undecided,  // passes, but so would a zero
   unsettled,  // too close to a limit for the screen to say
 };
 
 constexpr bool is_failure(Verdict verdict) { return verdict < Verdict::pass; }
+
+// One element alone is wrong at so many times its spike threshold.
+constexpr double kWrongSpikes = 2;
 
 template <class Real>
 class ElementRule {
@@ -27,7 +31,8 @@ class ElementRule {
         gap_share_above_(contract.rounding == Rounding::toward_zero ? 0 : 0.5),
         gap_share_below_(1 - gap_share_above_),
         clamps_(contract.saturates || contract.rounding == Rounding::toward_zero),
-        overflow_threshold_(largest_ + ulp(largest_) / 2) {}
+        overflow_threshold_(largest_ + ulp(largest_) / 2),
+        gross_share_(std::max(kLeastGrossShare, 2 * unit_roundoff(output))) {}
 
   struct Measure {
     Verdict verdict;
@@ -37,6 +42,14 @@ class ElementRule {
 
   Real largest() const { return largest_; }
   Real ulp(Real value) const { return spacing_.at(value); }
+
+  // More than last bits: two further roundings to the output's dtype do not explain it.
+  Real gross_error(Real value) const { return gross_share_ * std::fabs(value); }
+
+  // A few elements of a right output are so. Whether too many are is for `judge_group` to say.
+  static bool exceeds_typical(const Measure& measure, const Expected<Real>& expected) {
+    return measure.error - measure.rounding - expected.doubt > expected.typical;
+  }
 
   Measure measure(Real got, const Expected<Real>& expected) const {
     if ((expected.circumstances & kUnspecified) != 0) return {Verdict::undecided};
@@ -60,17 +73,21 @@ class ElementRule {
     const Real excess = error - rounding;
     Verdict verdict = Verdict::unsettled;
     if (excess + doubt <= expected.spike) {
-      const bool blind = expected.spike > 0 && std::fabs(expected.value) <= expected.spike;
+      const bool blind = expected.typical > 0 && std::fabs(expected.value) <= expected.typical;
       verdict = blind ? Verdict::undecided : Verdict::pass;
     } else if (excess - doubt > expected.budget) {
       verdict = Verdict::outside_budget;
     } else if (excess - doubt > expected.spike && excess + doubt <= expected.budget) {
-      verdict = Verdict::over_threshold;
+      const bool is_wrong =
+          excess - doubt > greater(kWrongSpikes * expected.spike, gross_error(expected.value));
+      verdict = is_wrong ? Verdict::above_typical : Verdict::over_threshold;
     }
     return {verdict, error, rounding};
   }
 
  private:
+  // In f32 and f64 a sound rewrite of a formula can lose many last bits, but not all that f16 has.
+  static constexpr double kLeastGrossShare = 0x1p-11;
   static constexpr Real kJustUnderOne = 1 - std::numeric_limits<Real>::epsilon();
 
   // Whether a value beyond the format's range, of the sign of `direction`, is stored as `got`.
@@ -109,6 +126,7 @@ class ElementRule {
   Real gap_share_below_;
   bool clamps_;
   Real overflow_threshold_;
+  Real gross_share_;
 };
 
 }  // namespace ulpfuzz

@@ -31,6 +31,7 @@ class Arithmetic {
  public:
   Arithmetic(const Contract& contract, DType output)
       : approximate(contract.approximate),
+        all_approximate(contract.all_approximate()),
         ulp_limit(contract.ulp_limit),
         roundoff(unit_roundoff(contract.compute, contract.rounding)),
         largest(max_finite(contract.compute)),
@@ -49,6 +50,7 @@ class Arithmetic {
   Bound<Real> library_call(Real value) const { return {result(value, ulp_limit)}; }
 
   bool approximate;
+  bool all_approximate;
   Real ulp_limit;
   Real roundoff;
   Real largest;
@@ -107,7 +109,7 @@ struct ElementwiseScreens {
       if (!finite) return {.value = value, .circumstances = circumstances};
       const Real doubt =
           2 * bound.screen_ulps * kScreenRoundoff<Real> * std::fabs(value) + kScreenUnderflow<Real>;
-      return {value, doubt, bound.budget, bound.budget, circumstances};
+      return within_budget(value, doubt, bound.budget, circumstances);
     }
 
     // Either reading of a subnormal input is right, and so is zero for a subnormal result.
@@ -120,7 +122,7 @@ struct ElementwiseScreens {
         expected.circumstances |= other.circumstances | (std::isfinite(expected.budget) ? 0U : kUnspecified);
       }
       if (std::fabs(expected.value) < flushed_below_ + expected.budget) expected.budget += flushed_below_;
-      expected.spike = expected.budget;
+      expected.spike = expected.typical = expected.budget;
     }
 
     TensorView x_;

@@ -11,6 +11,7 @@
 #include "reference/bad_region.hpp"
 #include "reference/estimate/black_box.hpp"
 #include "reference/free_choice.hpp"
+#include "reference/group_verdict.hpp"
 #include "reference/sieve.hpp"
 
 namespace ulpfuzz {
@@ -40,6 +41,8 @@ enum class Excuse { none, overflow, domain };
 
 Excuse excuse_for(unsigned circumstances, Verdict verdict, const Contract& contract) {
   if ((circumstances & kOutsideDomain) != 0) return Excuse::domain;
+  const bool is_nonfinite = verdict == Verdict::spurious_nonfinite || verdict == Verdict::lost_nonfinite;
+  if (is_nonfinite && (circumstances & kAvoidableInfinity) != 0) return Excuse::overflow;
   const bool declared = contract.narrow_range && verdict == Verdict::spurious_nonfinite;
   return declared || (circumstances & kAvoidableOverflow) != 0 ? Excuse::overflow : Excuse::none;
 }
@@ -51,6 +54,9 @@ Violation name_failure(Failure failure) {
   Violation violation;
   if (verdict == Verdict::outside_budget) {
     violation = {Kind::wrong, Severity::defect, "outside-budget", "the error is outside the proven budget"};
+  } else if (verdict == Verdict::above_typical) {
+    violation = {Kind::wrong, Severity::defect, std::string(kAboveTypical),
+                 "the error is gross, and far above the typical error of this arithmetic on these data"};
   } else if (verdict == Verdict::over_threshold) {
     violation = {Kind::spike, Severity::hazard, "over-threshold",
                  "the error is within the proven budget, but far above what honest summation orders give"};
@@ -77,11 +83,20 @@ std::string black_box_summary(Failure failure, const BlackBoxOp& op) {
       op.has_own_budget() ? "the budget that the op's author gave" : "the estimated budget";
   if (excuse == Excuse::domain)
     return "the result differs from the reference's, in a case with NaN or Inf, for which conventions differ";
+  if (verdict == Verdict::above_typical)
+    return "the error is gross, and far above the estimated typical error of this arithmetic on these data";
   if (excuse == Excuse::overflow || verdict == Verdict::spurious_nonfinite)
     return name_failure(failure).summary;
   if (verdict == Verdict::outside_budget) return "the error is outside " + budget;
   return "the error is within " + budget +
          ", but so large that it needs cancellation inside the formula, or a poor order of summation";
+}
+
+Violation name_failure(Failure failure, const Op& op) {
+  Violation violation = name_failure(failure);
+  if (const BlackBoxOp* black_box = as_black_box(op))
+    violation.summary = black_box_summary(failure, *black_box);
+  return violation;
 }
 
 // What the tiles so far have shown of one failure of one output.
@@ -144,6 +159,7 @@ class OutputJudge {
     Index position = 0;
     Expected<Real> expected;
     Measure measure{};
+    Real limit = 0;  // the one that it fails
 
     // The earliest of equals, so that the choice does not depend on the threads' timing.
     void keep_worse(const Candidate& other) {
@@ -177,6 +193,9 @@ class OutputJudge {
     const ExpectedColumns<Real> expectations = buffer.room_for(count);
     output_.read(first, std::span(outputs).first(count));
     screen_.expect_columns(operand_, first, count, expectations);
+    // Too few elements for a whole group cannot be held to the typical error.
+    for (Index i = 0; i < count && output_.size() < kGroupElements; ++i)
+      expectations.typical[i] = lesser(expectations.spike[i], group_limit(expectations[i], output_.size()));
 
     Batch batch{{}, affordable_decisions(count)};
     Sieve<Real> sieve;
@@ -184,9 +203,21 @@ class OutputJudge {
       const Index size = std::min(sieve.kSize, count - start);
       const Accuracy plain = sieve.sift(rule_, &outputs[start], expectations.from(start), size);
       batch.accuracy.merge(plain);
-      for (Index i = 0; i < size && plain.elements < size; ++i) {
-        if (sieve.is_left_over(i))
-          judge_element(first + start + i, outputs[start + i], expectations[start + i], batch);
+      for (Index group = start; group < start + size && plain.elements < size; group += kGroupElements) {
+        const Index members = std::min(kGroupElements, start + size - group);
+        const auto together = [&] {
+          return judge_group(rule_, &outputs[group], expectations.from(group), members);
+        };
+        std::optional<Verdict> of_group;
+        for (Index i = group; i < group + members; ++i) {
+          if (!sieve.is_left_over(i - start)) continue;
+          Measure measure = settled_measure(first + i, outputs[i], expectations[i], batch);
+          if (rule_.exceeds_typical(measure, expectations[i]) && measure.verdict > Verdict::above_typical) {
+            if (!of_group) of_group = together();
+            if (is_failure(*of_group)) measure.verdict = *of_group;
+          }
+          record(first + i, expectations[i], measure, batch);
+        }
       }
     }
 
@@ -199,14 +230,22 @@ class OutputJudge {
     }
   }
 
-  void judge_element(Index position, double got, const Expected<Real>& expected, Batch& batch) const {
+  Measure settled_measure(Index position, double got, const Expected<Real>& expected, Batch& batch) const {
+    const Measure measure = rule_.measure(got, expected);
+    if (measure.verdict != Verdict::unsettled || batch.decisions_left-- <= 0) return measure;
+    const Precise error = Precise(got) - audited_truth(position, expected);
+    return rule_.compare(got, expected, static_cast<Real>(std::fabs(error.rounded())), 0);
+  }
+
+  // The budget, or else the widest limit below it that the element is over.
+  static Real failed_limit(const Expected<Real>& expected, const Measure& measure) {
+    if (measure.verdict < Verdict::above_typical) return expected.budget;
+    return measure.error - measure.rounding > expected.spike ? expected.spike : expected.typical;
+  }
+
+  void record(Index position, const Expected<Real>& expected, const Measure& measure, Batch& batch) const {
     Accuracy& accuracy = batch.accuracy;
     ++accuracy.elements;
-    Measure measure = rule_.measure(got, expected);
-    if (measure.verdict == Verdict::unsettled && batch.decisions_left-- > 0) {
-      const Precise error = Precise(got) - audited_truth(position, expected);
-      measure = rule_.compare(got, expected, static_cast<Real>(std::fabs(error.rounded())), 0);
-    }
     if (measure.verdict > Verdict::pass) ++accuracy.undecided;
     const Excuse excuse = excuse_for(expected.circumstances, measure.verdict, contract_);
     const Real share = measure.error > 0 ? measure.error / (expected.budget + measure.rounding) : 0;
@@ -218,9 +257,9 @@ class OutputJudge {
     if (!is_failure(measure.verdict)) return;
     auto& [positions, worst] = batch.failures[{excuse, measure.verdict}];
     positions.add(position);
-    const bool is_spike = measure.verdict == Verdict::over_threshold;
-    worst.keep_worse({is_spike ? measure.error / (expected.spike + measure.rounding) : share, position,
-                      expected, measure});
+    const bool is_in_budget = measure.verdict >= Verdict::above_typical;
+    worst.keep_worse({is_in_budget ? measure.error / (expected.spike + measure.rounding) : share, position,
+                      expected, measure, failed_limit(expected, measure)});
   }
 
   Precise audited_truth(Index position, const Expected<Real>& expected) const {
@@ -249,11 +288,10 @@ class OutputJudge {
       if (error > 0) error = static_cast<Real>(std::fabs((Precise(element.got) - truth).rounded()));
     }
     const Real ulp = rule_.ulp(expected.value);
-    const Real limit = worst.measure.verdict == Verdict::over_threshold ? expected.spike : expected.budget;
-    element.allowed = static_cast<double>(limit + std::max(worst.measure.rounding, ulp / 2));
+    element.allowed = static_cast<double>(worst.limit + std::max(worst.measure.rounding, ulp / 2));
     element.error_ulp = static_cast<double>(error / ulp);
     element.budget_ulp = static_cast<double>((expected.budget + ulp / 2) / ulp);
-    element.spike_ulp = static_cast<double>((expected.spike + ulp / 2) / ulp);
+    element.spike_ulp = static_cast<double>((lesser(worst.limit, expected.spike) + ulp / 2) / ulp);
     return element;
   }
 
@@ -275,34 +313,26 @@ std::vector<Violation> violations_in(const std::vector<Records>& by_operand, con
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     for (const auto& [failure, record] : by_operand[operand]) {
       if (record.region.count() <= widest[failure].bad_elements) continue;
-      Violation& violation = widest[failure] = name_failure(failure);
-      if (const BlackBoxOp* black_box = as_black_box(op))
-        violation.summary = black_box_summary(failure, *black_box);
+      Violation& violation = widest[failure] = name_failure(failure, op);
       record.region.describe(op, operand, violation);
       violation.worst = record.worst;
     }
   }
   std::vector<Violation> violations;
   for (auto& [failure, violation] : widest) {
-    // Beside a wrong element, or where a hazard is expected anyway, a spike tells nothing more.
+    // An error inside the budget tells nothing more beside a graver one, or where a hazard is expected
+    // anyway.
+    const auto [excuse, verdict] = failure;
     const bool overshadowed =
-        failure.first != Excuse::none || widest.contains({Excuse::none, Verdict::outside_budget});
-    if (violation.kind != Kind::spike || !overshadowed) violations.push_back(std::move(violation));
+        excuse != Excuse::none || widest.contains({Excuse::none, Verdict::outside_budget}) ||
+        (verdict == Verdict::over_threshold && widest.contains({Excuse::none, Verdict::above_typical}));
+    if (verdict < Verdict::above_typical || !overshadowed) violations.push_back(std::move(violation));
   }
   return violations;
 }
 
-}  // namespace
-
-void Accuracy::merge(const Accuracy& other) {
-  elements += other.elements;
-  undecided += other.undecided;
-  max_ulp = std::max(max_ulp, other.max_ulp);
-  budget_share = std::max(budget_share, other.budget_share);
-}
-
-Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
-                const TileReader& outputs, Effort effort) {
+Judgement judge_once(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
+                     const TileReader& outputs, Effort effort) {
   const Op& op = tiling.op();
   const double audit_cost = op.work(tiling.item()) * kAuditCostPerWork +
                             (effort == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
@@ -327,6 +357,37 @@ Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader
   return {accuracy, violations_in(records, op)};
 }
 
+}  // namespace
+
+void Accuracy::merge(const Accuracy& other) {
+  elements += other.elements;
+  undecided += other.undecided;
+  max_ulp = std::max(max_ulp, other.max_ulp);
+  budget_share = std::max(budget_share, other.budget_share);
+}
+
+Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
+                const TileReader& outputs, Effort effort) {
+  Judgement judgement = judge_once(tiling, contract, inputs, outputs, effort);
+  const auto suspect = std::ranges::find_if(judgement.violations, is_above_typical);
+  if (suspect == judgement.violations.end()) return judgement;
+
+  // The typical error of naive evaluations costs more to work out, so only a suspect gets it.
+  Contract naive = contract;
+  naive.naive = true;
+  const std::vector<Violation> left = judge_once(tiling, naive, inputs, outputs, effort).violations;
+  if (const auto wrong = std::ranges::find_if(left, is_above_typical); wrong != left.end()) {
+    *suspect = *wrong;
+    return judgement;
+  }
+  const Violation spike = name_failure({Excuse::none, Verdict::over_threshold}, tiling.op());
+  suspect->kind = spike.kind;
+  suspect->severity = spike.severity;
+  suspect->symptom = spike.symptom;
+  suspect->summary = spike.summary;
+  return judgement;
+}
+
 Judgement judge(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
                 const Tensors& outputs, Effort effort) {
   return judge(Tiling(op, item), contract, reader_of(inputs), reader_of(outputs), effort);
@@ -343,7 +404,7 @@ bool stays_unexplained(const Op& op, const Case& item, const Contract& contract,
             ElementRule<Real>(output.dtype, contract).measure(output.at(at), expected).verdict;
         // A contract under which the element may be anything explains nothing.
         if ((expected.circumstances & kUnspecified) != 0) return true;
-        return verdict < Verdict::over_threshold &&
+        return verdict < Verdict::above_typical &&
                excuse_for(expected.circumstances, verdict, contract) == Excuse::none;
       });
 }

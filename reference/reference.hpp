@@ -19,22 +19,33 @@ enum Circumstance : unsigned {
   kAvoidableOverflow = 1U << 2,  // an intermediate may overflow, which scaling would avoid: a hazard
   kOutsideDomain = 1U << 3,      // the contract promises nothing for these inputs: a hazard
   kExactData = 1U << 4,          // every order of evaluation is exact
+  kAvoidableInfinity = 1U << 5,  // as kAvoidableOverflow, but the result is then NaN or Inf
 };
 
 template <class Real>
 struct Expected {
-  Real value = 0;   // the screen's true value
-  Real doubt = 0;   // a bound on the screen's own error
-  Real budget = 0;  // the proven bound on a target's error, before it rounds to the output's dtype
-  Real spike = 0;   // the part of the budget that honest algorithms use
+  Real value = 0;    // the screen's true value
+  Real doubt = 0;    // a bound on the screen's own error
+  Real budget = 0;   // the proven bound on a target's error, before it rounds to the output's dtype
+  Real spike = 0;    // the most of the budget that honest algorithms use for one element
+  Real typical = 0;  // and the most that they use for many, as a root mean square
   unsigned circumstances = 0;
 };
+
+// For an element whose budget honest algorithms may use whole.
+template <class Real>
+Expected<Real> within_budget(Real value, Real doubt, Real budget, unsigned circumstances = 0) {
+  return {value, doubt, budget, budget, budget, circumstances};
+}
+
+// Where errors are mostly random, one element's may be so many times the typical error.
+constexpr double kSpikeOverTypical = 3;
 
 // Many of them, with an array for each field, as vector instructions need them.
 template <class Real>
 struct ExpectedColumns {
   Expected<Real> operator[](Index i) const {
-    return {value[i], doubt[i], budget[i], spike[i], static_cast<unsigned>(circumstances[i])};
+    return {value[i], doubt[i], budget[i], spike[i], typical[i], static_cast<unsigned>(circumstances[i])};
   }
 
   void set(Index i, const Expected<Real>& expected) const {
@@ -42,17 +53,19 @@ struct ExpectedColumns {
     doubt[i] = expected.doubt;
     budget[i] = expected.budget;
     spike[i] = expected.spike;
+    typical[i] = expected.typical;
     circumstances[i] = expected.circumstances;
   }
 
   ExpectedColumns from(Index i) const {
-    return {value + i, doubt + i, budget + i, spike + i, circumstances + i};
+    return {value + i, doubt + i, budget + i, spike + i, typical + i, circumstances + i};
   }
 
   Real* value;
   Real* doubt;
   Real* budget;
   Real* spike;
+  Real* typical;
   Index* circumstances;
 };
 
@@ -63,11 +76,16 @@ class ExpectedBuffer {
   ExpectedColumns<Real> room_for(Index count) {
     const Index stride = column_stride(count);
     if (stride > std::ssize(circumstances_)) {
-      numbers_.resize(static_cast<std::size_t>(4 * stride));
+      numbers_.resize(static_cast<std::size_t>(5 * stride));
       circumstances_.resize(static_cast<std::size_t>(stride));
     }
     Real* first = numbers_.data();
-    return {first, first + stride, first + 2 * stride, first + 3 * stride, circumstances_.data()};
+    return {first,
+            first + stride,
+            first + 2 * stride,
+            first + 3 * stride,
+            first + 4 * stride,
+            circumstances_.data()};
   }
 
  private:

@@ -14,8 +14,8 @@ class Sieve {
  public:
   static constexpr Index kSize = 512;
 
-  // Returns the figures of those elements for which `ElementRule::measure` comes down to `compare`, and that
-  // then pass or are undecided.
+  // Returns the figures of those elements for which `ElementRule::measure` comes down to `compare`, and whose
+  // error is at most the typical one.
   Accuracy sift(const ElementRule<Real>& rule, const double* outputs, ExpectedColumns<Real> expected,
                 Index count) {
     Accuracy accuracy;
@@ -37,14 +37,14 @@ class Sieve {
     for (Index i = 0; i < count; ++i) {
       const Real got = outputs[i];
       const Real value = expected.value[i];
-      const Real stated_spike = expected.spike[i];
-      const Real spike = (expected.circumstances[i] & ~Index{kExactData}) == 0 ? stated_spike : -kInfinity;
+      const Real stated = expected.typical[i];
+      const Real typical = (expected.circumstances[i] & ~Index{kExactData}) == 0 ? stated : -kInfinity;
       const Real error = std::fabs(got - value);
       const Real rounding = rule.final_rounding(got, value);
       const auto ulps = static_cast<double>(error / rule.ulp(value));
       const auto share = static_cast<double>(error / (expected.budget[i] + rounding));
-      const Real limit = std::fabs(got) < rule.largest() ? lesser(spike, kLargest) : -kInfinity;
-      const Real lowest_seen = spike > 0 ? spike : -1;
+      const Real limit = std::fabs(got) < rule.largest() ? lesser(typical, kLargest) : -kInfinity;
+      const Real lowest_seen = typical > 0 ? typical : -1;
       const Index passes = error - rounding + expected.doubt[i] <= limit ? 1 : 0;
       max_ulp = greater(max_ulp, std::bit_cast<Index>(ulps) & -passes);
       budget_share = greater(budget_share, std::bit_cast<Index>(greater(0.0, share)) & -passes);

@@ -26,7 +26,7 @@ struct WorstElement {
   double allowed = 0;         // the largest absolute error that would have passed
   double error_ulp = 0;
   double budget_ulp = 0;
-  double spike_ulp = 0;
+  double spike_ulp = 0;  // or the typical error, where the element failed only as one of a group
   bool exact_data = false;
 };
 
@@ -48,5 +48,12 @@ struct Violation {
     return kind == other.kind && severity == other.severity && symptom == other.symptom;
   }
 };
+
+// The symptom of an error that is inside the budget and yet wrong. Others are made by adding to it.
+inline constexpr std::string_view kAboveTypical = "above-typical";
+
+inline bool is_above_typical(const Violation& violation) {
+  return violation.symptom.find(kAboveTypical) != std::string::npos;
+}
 
 }  // namespace ulpfuzz

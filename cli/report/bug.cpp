@@ -103,12 +103,14 @@ void add_failure_lines(const Violation& violation, Facts& lines) {
                                  value_text(worst->got), between_runs ? "but in another run" : "true value",
                                  between_runs ? value_text(worst->expected) : worst->expected_text)});
     const bool is_spike = violation.kind == Kind::spike;
+    const bool is_in_budget = is_spike || is_above_typical(violation);
     if (!between_runs && std::isfinite(worst->got) && std::isfinite(worst->expected)) {
       lines.push_back(
-          {"error", fmt::format("{} ULP against a {} of {}{}", number_text(worst->error_ulp),
-                                is_spike ? "spike threshold" : "budget",
-                                number_text(is_spike ? worst->spike_ulp : worst->budget_ulp),
-                                worst->exact_data ? " (these data sum exactly in any order)" : "")});
+          {"error",
+           fmt::format("{} ULP against a {} of {}{}", number_text(worst->error_ulp),
+                       is_spike ? "spike threshold" : (is_in_budget ? "typical-error limit" : "budget"),
+                       number_text(is_in_budget ? worst->spike_ulp : worst->budget_ulp),
+                       worst->exact_data ? " (these data sum exactly in any order)" : "")});
     }
   }
   if (violation.bad_elements > 0) {

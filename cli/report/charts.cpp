@@ -51,7 +51,9 @@ struct PlacedBand {
 Html bands_chart(const std::vector<PlacedBand>& bands, const std::string& noun, Yardstick yardstick,
                  const std::string& remark) {
   const bool between_runs = yardstick == Yardstick::other_run;
-  const char* limit = yardstick == Yardstick::budget ? "budget" : "spike threshold";
+  const char* limit = yardstick == Yardstick::budget          ? "budget"
+                      : yardstick == Yardstick::typical_error ? "typical error"
+                                                              : "spike threshold";
   const auto height = [&](const ErrorBand& band) { return between_runs ? band.max_ulp : band.max_share; };
   PositiveRange range;
   for (const PlacedBand& placed : bands) range.add(height(placed.band));

@@ -20,7 +20,7 @@ std::string capability_text(const DeviceInfo& gpu) {
 std::string_view version() { return ULPFUZZ_VERSION; }
 
 std::string tensor_core_caution(const DeviceInfo& gpu) {
-  if (!gpu.usable() || gpu.compute_capability == api::kMeasuredComputeCapability) return "";
+  if (!gpu.usable() || api::has_published_tensor_cores(gpu.compute_capability)) return "";
   return fmt::format(
       "The tensor cores of compute capability {} have not been measured; their budgets are conservative.",
       capability_text(gpu));

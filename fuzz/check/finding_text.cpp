@@ -77,6 +77,7 @@ void add_worst(const Violation& violation, const WorstElement& worst, DType dtyp
   std::string error = fmt::format("{} ULP against a budget of {}", describe_ulp(worst.error_ulp),
                                   describe_ulp(worst.budget_ulp));
   if (violation.kind == Kind::spike) error += " and a spike threshold of " + describe_ulp(worst.spike_ulp);
+  if (is_above_typical(violation)) error += " and a typical-error limit of " + describe_ulp(worst.spike_ulp);
   if (worst.exact_data) error += " (these data sum exactly in any order)";
   lines.push_back({"error", error});
 }

@@ -11,6 +11,7 @@ namespace {
 
 constexpr Spelling<Yardstick> kYardsticks[] = {{"budget", Yardstick::budget},
                                                {"spike_threshold", Yardstick::spike_threshold},
+                                               {"typical_error", Yardstick::typical_error},
                                                {"other_run", Yardstick::other_run}};
 
 Json axis_profile_json(const AxisProfile& axis) {

@@ -32,7 +32,7 @@ struct AxisProfile {
   Index band_width() const { return (extent + kMostProfileBands - 1) / kMostProfileBands; }
 };
 
-enum class Yardstick { budget, spike_threshold, other_run };
+enum class Yardstick { budget, spike_threshold, typical_error, other_run };
 
 struct ErrorProfile {
   std::string operand;

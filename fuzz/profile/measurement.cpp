@@ -87,14 +87,27 @@ std::vector<double> tile_of(const TensorView& tensor, Index first, std::size_t c
 template <class Real>
 ErrorBand error_against_truth(const ElementRule<Real>& rule, double got, const Expected<Real>& expected,
                               Yardstick yardstick) {
-  const auto [verdict, error, rounding] = rule.measure(got, expected);
+  const auto measure = rule.measure(got, expected);
+  const auto [verdict, error, rounding] = measure;
   if (verdict == Verdict::spurious_nonfinite || verdict == Verdict::lost_nonfinite)
     return {.bad = 1, .nonfinite = 1};
   if (!(error > 0)) return {};
-  const bool by_threshold = yardstick == Yardstick::spike_threshold;
-  const Real allowed = (by_threshold ? expected.spike : expected.budget) + rounding;
-  return {static_cast<double>(error / rule.ulp(expected.value)), static_cast<double>(error / allowed),
-          verdict == Verdict::outside_budget || (by_threshold && verdict == Verdict::over_threshold)};
+  Real limit = expected.budget;
+  bool is_bad = verdict == Verdict::outside_budget;
+  if (yardstick == Yardstick::spike_threshold) {
+    limit = expected.spike;
+    is_bad = is_failure(verdict);
+  } else if (yardstick == Yardstick::typical_error) {
+    limit = expected.typical;
+    is_bad = rule.exceeds_typical(measure, expected);
+  }
+  return {static_cast<double>(error / rule.ulp(expected.value)),
+          static_cast<double>(error / (limit + rounding)), is_bad};
+}
+
+Yardstick yardstick_of(const Violation& violation) {
+  if (is_above_typical(violation)) return Yardstick::typical_error;
+  return violation.kind == Kind::spike ? Yardstick::spike_threshold : Yardstick::budget;
 }
 
 ErrorProfile profile_against_truth(const Op& op, const Case& item, const Contract& contract,
@@ -159,7 +172,7 @@ Profiled measure_profile(const Case& item, const Violation& violation) {
 
   // A leak shows as a difference between two poisons, and chance as one between two runs.
   const bool compares = violation.kind == Kind::nondeterministic || violation.kind == Kind::memory;
-  const Yardstick yardstick = violation.kind == Kind::spike ? Yardstick::spike_threshold : Yardstick::budget;
+  const Yardstick yardstick = yardstick_of(violation);
   if (compares) execution.run(kNanPoison, kFirstRun);
   const auto runs =
       static_cast<int>(std::clamp(kCostOfProfileRetries / subject.cost(item), 1.0, kMostProfileRuns));

@@ -90,6 +90,8 @@ Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
           .deterministic = abi.deterministic != 0,
           .batch_invariant = abi.batch_invariant != 0,
           .narrow_range = abi.narrow_range != 0,
+          .precise_functions = abi.precise_functions != 0,
+          .splits_inputs = abi.splits_inputs != 0,
           .algorithm = static_cast<Algorithm>(abi.algorithm)};
 }
 

@@ -15,6 +15,8 @@ ALGORITHMS = ("direct", "fft", "winograd_4x4", "winograd_6x6", "winograd_13x13",
 _FORMAT_FIELDS = ("compute", "accumulator", "input_format", "partial_format")
 _WORD_FIELDS = {"rounding": _ROUNDINGS, "input_rounding": _ROUNDINGS, "algorithm": ALGORITHMS}
 _OPS_ON_TENSOR_CORES = ("matmul", "conv2d", "scaled_dot_product_attention")
+# For these the bound of an approximate intrinsic takes the place of `ulp_limit`.
+_OPS_OF_ONE_INTRINSIC = ("exp", "sqrt", "div", "sigmoid")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +43,8 @@ class Contract:
     deterministic: bool | None = None
     batch_invariant: bool | None = None
     narrow_range: bool | None = None
+    precise_functions: bool | None = None
+    splits_inputs: bool | None = None
 
     def __post_init__(self) -> None:
         for name, words in _WORD_FIELDS.items():
@@ -54,6 +58,7 @@ class Contract:
 # Triton's tl.dot drops the low bits, and cuBLAS rounds them. The first allows for both.
 _PRESETS = {
     "tf32": Contract(input_format="tf32", input_rounding="toward_zero"),
+    "tf32x3": Contract(input_format="tf32", input_rounding="toward_zero", splits_inputs=True),
     "precise": Contract(approximate=False, flush_to_zero=False),
     "fast_math": Contract(approximate=True, flush_to_zero=True),
 }
@@ -78,9 +83,13 @@ def complete_contract(given: ContractLike, op: str, arrays: str, call: Call) -> 
     contract = as_contract(given(call) if callable(given) else given)
     on_gpu = call.compute_capability > 0
     narrow = dtype_named(call.dtype).size <= 2 or contract.input_format is not None
+    # A GPU has neither approximate instructions for f64 nor a mode that flushes it.
+    has_fast_math = on_gpu and call.dtype != "f64"
+    limit_stands = contract.ulp_limit is not None and op in _OPS_OF_ONE_INTRINSIC
     defaults = Contract(
-        approximate=on_gpu,
-        flush_to_zero=on_gpu or arrays == "jax",
+        approximate=has_fast_math and not limit_stands,
+        precise_functions=contract.approximate is None,
+        flush_to_zero=has_fast_math or (arrays == "jax" and not on_gpu),
         tensor_cores=on_gpu and narrow and op.startswith(_OPS_ON_TENSOR_CORES),
     )
     return replace(defaults, **contract.given())

@@ -72,7 +72,8 @@ class ContractStruct(ctypes.Structure):
         ("deterministic", c_uint8),
         ("batch_invariant", c_uint8),
         ("narrow_range", c_uint8),
-        ("reserved", c_uint8 * 2),
+        ("precise_functions", c_uint8),
+        ("splits_inputs", c_uint8),
     )
 
 

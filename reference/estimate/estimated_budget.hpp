@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reference/estimate/sensitivity.hpp"
+#include "reference/typical_sum.hpp"
 
 namespace ulpfuzz {
 
@@ -10,11 +11,23 @@ ProbeSizes probe_sizes(const Contract& contract, Index terms);
 class EstimatedBudget {
  public:
   // `stored` is the dtype of the op's first input, in which a target may keep an intermediate.
-  EstimatedBudget(const Contract& contract, Index terms, DType stored);
+  // `rounding_bias` is the share of a long chain's rounding errors that may point one way.
+  EstimatedBudget(const Contract& contract, Index terms, DType stored, double rounding_bias);
 
   Expected<double> expect(double value, const Response& response, NearbyNoise noise) const;
 
  private:
+  struct Honest {
+    double typical;
+    double spike;
+  };
+  Honest storage_error(double size, const Response& response) const;
+  double typical_sum_error(double size, const Response& response) const;
+
+  bool is_naive_;
+  TypicalSum<double> additions_;
+  TypicalParts<double> parts_;
+
   // Relative errors.
   double formula_;      // of the steps outside the sums
   double addition_;     // of one addition
@@ -24,9 +37,11 @@ class EstimatedBudget {
   double stored_ = 0;
   double intrinsic_ = 0;  // of a sine or a logarithm, against 1
   double coarse_intrinsic_ = 0;
+  double chain_ = 0;       // of a naive sum, on data whose rounding errors add up
+  double stagnation_ = 0;  // and on any data
 
   double depth_;
-  double parts_ = 0;
+  double part_count_ = 0;
   double lost_;  // what underflow may take from a result of size 1
   double lost_in_storage_ = 0;
   double largest_;

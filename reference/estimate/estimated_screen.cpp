@@ -5,57 +5,30 @@
 #include <memory>
 #include <utility>
 
-#include "reference/element_verdict.hpp"
 #include "reference/estimate/estimated_budget.hpp"
+#include "reference/estimate/unusual_inputs.hpp"
 #include "reference/free_choice.hpp"
+#include "reference/group_verdict.hpp"
 
 namespace ulpfuzz {
 namespace {
-
-constexpr Index kTrialTile = 4096;
 
 // The full probes of this thread's last failing case. The search for a contract that would pass it asks again
 // and again.
 thread_local std::vector<std::shared_ptr<Sensitivity>> last_probed;
 
-// What the inputs as a whole leave in doubt, since it is not known which of them an element depends on.
-unsigned input_circumstances(const Op& op, const Arguments& given, const Contract& contract) {
-  const DType narrowest = max_finite(contract.accumulator) < max_finite(contract.compute)
-                              ? contract.accumulator
-                              : contract.compute;
-  const double huge = power_of_two((format_of(narrowest).max_exponent() + 1) / 4);
-  const double large_exponent =
-      contract.algorithm == Algorithm::unshifted_exp ? std::log(max_finite(narrowest)) / 2 : HUGE_VAL;
-  unsigned circumstances = 0;
-  for (int operand = 0; operand < op.operand_count(); ++operand) {
-    const Content content = op.schema().operands[operand].content;
-    if (content == Content::labels) continue;
-    for (const double value : given.tensors[operand]) {
-      if (!std::isfinite(value)) {
-        const bool is_mask = content == Content::logits && value < 0;
-        circumstances |= is_mask ? 0U : kOutsideDomain;
-      } else if (std::fabs(value) > huge) {
-        circumstances |= kMayBeNonfinite | kAvoidableOverflow;
-      } else if (std::fabs(value) > large_exponent) {
-        circumstances |= kAvoidableOverflow;
-      }
-    }
-  }
-  // Beside huge numbers, overflow is the likelier cause.
-  return (circumstances & kMayBeNonfinite) != 0 ? circumstances & ~kOutsideDomain : circumstances;
-}
-
 class EstimatedScreen final : public Screen<double>, public FreeChoice {
  public:
   EstimatedScreen(const BlackBoxOp& op, const Case& item, const Tensors& inputs, const Contract& contract)
       : contract_(contract), scale_(op.budget_scale()) {
+    Arguments given = arguments_of(op, item, inputs);
     Index longest = 1;
     for (int operand = 0; operand < op.operand_count(); ++operand) {
       const Index terms = is_written(op.access(item, operand)) ? op.terms_of(item, operand) : 1;
       longest = std::max(longest, terms);
-      budgets_.emplace_back(contract, terms, inputs.front().dtype);
+      const double bias = contract.naive ? rounding_bias_of(op, item, given, contract, terms) : 0;
+      budgets_.emplace_back(contract, terms, inputs.front().dtype, bias);
     }
-    Arguments given = arguments_of(op, item, inputs);
     circumstances_ = input_circumstances(op, given, contract);
     const ProbeSizes sizes = probe_sizes(contract, longest);
     if (!last_probed.empty() && !last_probed.front()->is_of(op, item, given)) last_probed.clear();
@@ -73,10 +46,12 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
   }
 
   void follow(const Tensors& outputs) override {
-    if (!is_brief_ || all_pass(outputs)) return;
-    is_brief_ = false;
-    sensitivity_->probe_further();
-    last_probed.push_back(sensitivity_);
+    if (is_brief_ && !all_pass(outputs)) {
+      is_brief_ = false;
+      sensitivity_->probe_further();
+      last_probed.push_back(sensitivity_);
+    }
+    if (circumstances_ != 0) dependence_ = &sensitivity_->dependence_on(usual_inputs_below(contract_));
   }
 
   void expect(int operand, Index first, std::span<Expected<double>> elements) const override {
@@ -90,13 +65,15 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
       } else {
         const double allowed = own_budgets_.tensors[operand][position];
         element = std::isfinite(allowed)
-                      ? Expected<double>{value, 0, allowed, allowed}
-                      : Expected<double>{value, 0, 0, 0, std::isfinite(value) ? kUnspecified : 0U};
+                      ? within_budget(value, 0.0, allowed)
+                      : within_budget(value, 0.0, 0.0, std::isfinite(value) ? kUnspecified : 0U);
       }
       element.budget *= scale_;
       element.spike *= scale_;
-      element.circumstances |=
-          circumstances_ | (std::isfinite(value) ? 0U : kOutsideDomain | kMayBeNonfinite);
+      element.typical *= scale_;
+      if (dependence_ == nullptr || (*dependence_)[operand][position])
+        element.circumstances |= circumstances_;
+      if (!std::isfinite(value)) element.circumstances |= kOutsideDomain | kMayBeNonfinite;
       ++position;
     }
   }
@@ -114,20 +91,23 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
   }
 
   bool all_pass(const Tensors& outputs) const {
-    std::vector<double> got;
-    std::vector<Expected<double>> expected;
+    std::array<double, kGroupElements> got{};
+    ExpectedBuffer<double> buffer;
+    const ExpectedColumns<double> expected = buffer.room_for(kGroupElements);
     for (int operand = 0; operand < std::ssize(outputs); ++operand) {
       const Index size = std::ssize(sensitivity_->truth(operand));
       if (size == 0) continue;
       const ElementRule<double> rule(outputs[operand].dtype, contract_);
-      for (Index first = 0; first < size; first += kTrialTile) {
-        got.resize(std::min(kTrialTile, size - first));
-        expected.resize(got.size());
-        outputs[operand].read(first, got);
-        expect(operand, first, expected);
-        for (std::size_t i = 0; i < got.size(); ++i) {
+      for (Index first = 0; first < size; first += kGroupElements) {
+        const Index count = std::min(kGroupElements, size - first);
+        outputs[operand].read(first, std::span(got).first(count));
+        expect_columns(operand, first, count, expected);
+        // The mark of an unusual input may yet be lifted, and an element with it is in no group.
+        for (Index i = 0; i < count; ++i) {
           if (is_failure(rule.measure(got[i], expected[i]).verdict)) return false;
+          expected.circumstances[i] &= ~Index{circumstances_};
         }
+        if (is_failure(judge_group(rule, got.data(), expected, count))) return false;
       }
     }
     return true;
@@ -136,7 +116,8 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
   Contract contract_;
   double scale_;
   std::vector<EstimatedBudget> budgets_;  // by operand
-  unsigned circumstances_ = 0;
+  unsigned circumstances_ = 0;            // of the elements that depend on an unusual input
+  const Sensitivity::Dependence* dependence_ = nullptr;
   std::shared_ptr<Sensitivity> sensitivity_;
   Arguments own_budgets_;  // empty unless the op has its own
   bool is_brief_ = false;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/random.hpp"
+#include "reference/estimate/unusual_inputs.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -96,6 +97,27 @@ void Sensitivity::alter(Arguments& arguments, Change change) const {
     if (!is_read(spec.access) || spec.content == Content::labels) continue;
     for (double& value : arguments.tensors[operand]) value = change(operand, value);
   }
+}
+
+// NaN shows a product with zero, and the others a choice by value, as in a maximum or a clamp.
+const Sensitivity::Dependence& Sensitivity::dependence_on(double largest_usual) {
+  const auto [place, is_new] = dependences_.try_emplace(largest_usual);
+  Dependence& dependence = place->second;
+  if (!is_new) return dependence;
+  for (const std::vector<double>& values : truth_) dependence.emplace_back(values.size());
+  Arguments arguments;
+  for (const double other : {double{NAN}, 0.75, -0.75, largest_usual, -largest_usual}) {
+    alter(arguments, [&](int operand, double value) {
+      return is_unusual(op_.schema().operands[operand], value, largest_usual) ? other : value;
+    });
+    const bool is_defined = op_.evaluate(item_, arguments, Evaluation::altered);
+    for (std::size_t operand = 0; operand < truth_.size(); ++operand) {
+      for (std::size_t i = 0; i < truth_[operand].size(); ++i) {
+        if (!is_defined || arguments.tensors[operand][i] != truth_[operand][i]) dependence[operand][i] = true;
+      }
+    }
+  }
+  return dependence;
 }
 
 void Sensitivity::perturb(Arguments& arguments, Errors errors, std::uint64_t draw) const {

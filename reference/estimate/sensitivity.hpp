@@ -1,6 +1,7 @@
 // How each result of a reference responds when its inputs are altered. docs/own-ops.md explains the probes.
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -49,6 +50,10 @@ class Sensitivity {
   void probe_briefly();
   void probe_further();
 
+  // By operand and position: whether a result depends on an input that is NaN, Inf or larger than this.
+  using Dependence = std::vector<std::vector<bool>>;
+  const Dependence& dependence_on(double largest_usual);
+
   bool is_of(const Op& op, const Case& item, const Arguments& given) const;
   const ProbeSizes& sizes() const { return sizes_; }
   const Arguments& given() const { return given_; }
@@ -78,6 +83,7 @@ class Sensitivity {
   Results truth_;  // empty for an operand that is only read, as in `responses_`
   std::vector<std::vector<Response>> responses_;
   std::vector<std::vector<NearbyNoise>> noise_;  // by operand and block of elements
+  std::map<double, Dependence> dependences_;
   std::uint64_t draws_ = 0;
 };
 

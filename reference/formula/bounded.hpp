@@ -35,6 +35,8 @@ template <class Real>
 struct Precision {
   explicit Precision(const Contract& declared);
 
+  bool has_narrow_compute() const { return size_of(contract.compute) < size_of(contract.accumulator); }
+
   Contract contract;
   BySide<Real> roundoff;
   BySide<Real> underflow;
@@ -150,7 +152,8 @@ Bounded<Real> log(const Bounded<Real>& x) {
   for (const Side side : kSides) {
     const Real lowest = x.value - x.error[side];
     logarithm.error[side] = lowest > 0 ? x.error[side] / lowest : kUnbounded<Real>;
-    if (side != kScreen && precision.contract.approximate) logarithm.error[side] += intrinsic::kLogAbsolute;
+    if (side != kScreen && precision.contract.all_approximate())
+      logarithm.error[side] += intrinsic::kLogAbsolute;
   }
   return logarithm.round(precision.library);
 }

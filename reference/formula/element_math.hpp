@@ -66,14 +66,12 @@ Bounded<Real> BoundedMath<Real>::shifted_exp(const Number& x, double shift) cons
 }
 
 template <class Real>
-Bounded<Real> BoundedMath<Real>::stored(Number x, DType dtype, Size divisor, Rounding rounding) const {
-  const Storage& storage = storages_[static_cast<std::size_t>(dtype)];
+Bounded<Real> BoundedMath<Real>::rounded_to(Number x, const Storage& storage, Real coarse_below) const {
   if (storage.is_exact || x.is_zero() || !std::isfinite(x.value)) return x;
-  const Real roundoff = storage.roundoff * (rounding == Rounding::nearest ? 1 : 2);
   if (x.reach() > storage.largest) x.circumstances |= kMayBeNonfinite;
   for (const Side side : kTargetSides) {
     const Real magnitude = std::fabs(x.value) + x.error[side];
-    const Real step = roundoff * greater<Real>(magnitude, storage.smallest_normal * divisor);
+    const Real step = storage.roundoff * greater(magnitude, coarse_below);
     x.error[side] += lesser(step, magnitude);
   }
   return x;

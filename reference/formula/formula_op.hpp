@@ -3,6 +3,7 @@
 //     Formula(const Math&, const Tensors& inputs, const Case&);
 //     Math::Number at(int operand, Index position) const;   // from several threads at once
 //   };
+// One whose honest error is mostly a random walk says so with `static constexpr bool kErrsAtRandom = true`.
 #pragma once
 
 #include <optional>
@@ -14,15 +15,16 @@
 namespace ulpfuzz {
 
 template <class Real>
-Expected<Real> to_expected(const Bounded<Real>& number) {
+Expected<Real> to_expected(const Bounded<Real>& number, Real spike_over_typical) {
   if (!std::isfinite(number.value)) return {.value = number.value, .circumstances = number.circumstances};
   const auto [doubt, proven, honest] = number.error;
   if (!std::isfinite(doubt + honest) || (number.circumstances & kUnspecified) != 0)
-    return {number.value, kUnbounded<Real>, kUnbounded<Real>, kUnbounded<Real>,
-            number.circumstances | kUnspecified};
+    return within_budget(number.value, kUnbounded<Real>, kUnbounded<Real>,
+                         number.circumstances | kUnspecified);
   const Real budget = std::isnan(proven) ? kUnbounded<Real> : proven;
   // The doubt is itself rounded, and starts from the screen's values in place of the true ones.
-  return {number.value, 2 * doubt, budget, lesser(honest, budget), number.circumstances};
+  return {number.value,           2 * doubt,           budget, lesser(spike_over_typical * honest, budget),
+          lesser(honest, budget), number.circumstances};
 }
 
 template <class Real, class Formula, class PreciseFormula>
@@ -37,8 +39,9 @@ class FormulaScreen final : public ColumnScreen<Real> {
         formula_(math_, inputs_, item_) {}
 
   void expect_columns(int operand, Index first, Index count, ExpectedColumns<Real> columns) const override {
+    constexpr Real kMargin = requires { Formula::kErrsAtRandom; } ? kSpikeOverTypical : 1;
     run_formula<BoundedMath<Real>>([&] {
-      for (Index i = 0; i < count; ++i) columns.set(i, to_expected(formula_.at(operand, first + i)));
+      for (Index i = 0; i < count; ++i) columns.set(i, to_expected(formula_.at(operand, first + i), kMargin));
     });
   }
 

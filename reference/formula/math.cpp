@@ -26,6 +26,10 @@ BoundedMath<Real>::BoundedMath(const Contract& contract, const Tensors& inputs)
     storages_[number] = {holds(dtype, contract.compute), unit_roundoff(dtype), min_normal(dtype),
                          max_finite(dtype)};
   }
+  if (!contract.input_format) return;
+  factors_ = storages_[static_cast<std::size_t>(*contract.input_format)];
+  factors_.roundoff = contract.input_roundoff();
+  factors_.smallest_normal = contract.coarse_inputs_below();
 }
 
 template <class Real>
@@ -69,7 +73,10 @@ Bounded<Real> BoundedMath<Real>::rescaled(Number total, Index terms) const {
   const Real usual = std::min(most, static_cast<Real>(4 + std::bit_width(static_cast<std::uint64_t>(terms))));
   const Real each = precision_.library[kProven] + 2 * precision_.roundoff[kProven];
   total.error[kProven] += std::expm1(most * each) * (std::fabs(total.value) + total.error[kProven]);
-  total.error[kHonest] += usual * each * total.reach();
+  // The errors of those factors make a random walk, which matters only where each is large.
+  total.error[kHonest] +=
+      total.reach() *
+      (precision_.has_narrow_compute() ? std::sqrt(usual) * precision_.library[kHonest] : usual * each);
   return total;
 }
 

@@ -55,7 +55,7 @@ class BoundedMath {
   Number call(Function function, double x, double approximate_error = 0) const {
     Number result{function(static_cast<Real>(x)), {}, 0, &precision_};
     for (const Side side : kTargetSides)
-      result.error[side] = contract().approximate ? approximate_error * std::fabs(result.value) : 0;
+      result.error[side] = contract().all_approximate() ? approximate_error * std::fabs(result.value) : 0;
     result.error[kScreen] = 2 * kScreenRoundoff<Real> * std::fabs(result.value);
     return result.round(precision_.library);
   }
@@ -98,12 +98,13 @@ class BoundedMath {
   }
 
   // It may be rounded to this dtype on its way, perhaps after a division by up to `divisor`.
-  Number stored(Number x, DType dtype, Size divisor = 1, Rounding rounding = Rounding::nearest) const;
+  Number stored(const Number& x, DType dtype, Size divisor = 1) const {
+    const Storage& storage = storages_[static_cast<std::size_t>(dtype)];
+    return rounded_to(x, storage, storage.smallest_normal * divisor);
+  }
 
   // It goes into a matrix product, and so may be rounded to the contract's input format.
-  Number factor(const Number& x) const {
-    return contract().input_format ? stored(x, *contract().input_format, 1, contract().input_rounding) : x;
-  }
+  Number factor(const Number& x) const { return rounded_to(x, factors_, factors_.smallest_normal); }
 
   // A running sum of `terms` terms may be rescaled, by a factor from the math library, at each new maximum.
   [[gnu::noinline]] Number rescaled(Number total, Index terms) const;
@@ -130,6 +131,7 @@ class BoundedMath {
     Real largest;
   };
 
+  Number rounded_to(Number x, const Storage& storage, Real coarse_below) const;
   Number converted(double value) const;
   bool fits_compute(double normal) const;
 
@@ -139,6 +141,7 @@ class BoundedMath {
   double largest_compute_;
   int compute_precision_;
   std::array<Storage, static_cast<std::size_t>(DType::tf32) + 1> storages_{};  // by dtype
+  Storage factors_{.is_exact = true};
 };
 
 class PreciseMath {

@@ -78,6 +78,21 @@ Moments<Real> honest_errors(const Sample<Real>& sample, Real depth, Real roundof
           square_steps * roundoff * sample.variance + cross_term + mean * mean + 2 * (depth + 4) * underflow};
 }
 
+// One long chain may add the values, their squared deviations, or both.
+template <class Real>
+double naive_moments_depth(const Contract& contract, const Line& values, const Sample<Real>& sample) {
+  RoundingBias of_values;
+  RoundingBias of_squares;
+  for (Index i = 0; i < values.size(); ++i) {
+    const auto deviation = static_cast<double>(values[i] - sample.mean);
+    of_values.add(values[i]);
+    of_squares.add(deviation * deviation);
+  }
+  const auto total = [&](Real mean) { return static_cast<double>(sample.count * mean); };
+  return std::max(naive_depth(contract, values.size(), of_values, total(sample.mean_magnitude)),
+                  naive_depth(contract, values.size(), of_squares, total(sample.variance)));
+}
+
 }  // namespace
 
 template <class Real>
@@ -92,12 +107,13 @@ Moments<Bounded<Real>> BoundedMath<Real>::moments(const Line& values) const {
     return {with(result.mean, kMayBeNonfinite), with(result.variance, kMayBeNonfinite)};
 
   const Index count = values.size();
+  double depth = honest_depth(contract(), count, Honest::in_blocks);
+  if (contract().naive) depth = std::max(depth, naive_moments_depth(contract(), values, sample));
   BySide<Moments<Real>> errors{
       proven_errors(sample, static_cast<Real>(screen_sum_depth(count)), kScreenRoundoff<Real>,
                     kScreenUnderflow<Real>),
       proven_errors(sample, static_cast<Real>(proven_depth(contract(), count)), roundoff, underflow),
-      honest_errors(sample, static_cast<Real>(honest_depth(contract(), count, Honest::in_blocks)), roundoff,
-                    underflow)};
+      honest_errors(sample, static_cast<Real>(depth), roundoff, underflow)};
   if (contract().rounding == Rounding::toward_zero) errors[kHonest] = errors[kProven];
   for (const Side side : kSides) {
     const Side limit = side == kHonest ? kProven : side;

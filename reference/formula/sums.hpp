@@ -3,18 +3,23 @@
 
 #include "reference/dot_products.hpp"
 #include "reference/formula/bounded.hpp"
+#include "reference/rounding_bias.hpp"
+#include "reference/typical_sum.hpp"
 
 namespace ulpfuzz {
 
-// The orders that the spike threshold takes as honest.
+// The orders that the typical error takes as honest.
 enum class Honest {
   any_order,  // as in a matmul or a scan, where one long chain of additions is usual
   in_blocks,  // as in a row's statistics
 };
 
-// The additions after any one of `terms` terms: at most, and in an honest order.
-double proven_depth(const Contract& contract, Index terms);
+// The additions after any one of `terms` terms, in an honest order.
 double honest_depth(const Contract& contract, Index terms, Honest honest);
+
+// The same for one long chain: as many of its additions as may round the same way. `largest_sum` is the
+// magnitude that the running sum reaches.
+double naive_depth(const Contract& contract, Index terms, const RoundingBias& bias, double largest_sum);
 
 constexpr Index kScreenBlock = 512;
 constexpr Index screen_sum_depth(Index terms) { return std::min(terms, kScreenBlock) + terms / kScreenBlock; }
@@ -50,12 +55,14 @@ class BoundedSum {
     if (term.is_zero() || !include(term.value)) return;
     for (const Side side : kSides) inherited_[side] += term.error[side];
     common_ += term.error[kHonest];
+    if (precision_->contract.naive) [[unlikely]]
+      note_term(term.value);
     is_exact_ = is_exact_ && term.is_exact();
     if (is_exact_) range_.include(static_cast<double>(std::fabs(term.value)));
   }
 
-  // A term of a matrix product, which tensor cores may sum. Its weight's error is taken to be independent
-  // of the factor's sign, as that of a rounded probability is.
+  // A term of a matrix product, which tensor cores may sum. The errors of its weight and its factor are
+  // taken to be independent of the other's sign, as those of rounded probabilities and inputs are.
   void add_weighted(const Bounded<Real>& weight, const Bounded<Real>& factor) {
     circumstances_ |= weight.circumstances | factor.circumstances;
     is_exact_ = false;
@@ -66,9 +73,9 @@ class BoundedSum {
       inherited_[side] +=
           weight.error[side] * (size + factor.error[side]) + std::fabs(weight.value) * factor.error[side];
     const Real slip = weight.error[kHonest] * factor.value;
-    common_ += std::fabs(weight.value) * factor.error[kHonest];
+    const Real factor_slip = weight.value * factor.error[kHonest];
     signed_slips_ += slip;
-    squared_slips_ += slip * slip;
+    squared_slips_ += slip * slip + factor_slip * factor_slip;
   }
 
   // It may be kept as a running mean, which rounds even where a sum would not.
@@ -90,7 +97,9 @@ class BoundedSum {
     return true;
   }
 
+  [[gnu::noinline]] void note_term(Real term);
   bool sums_exactly() const;
+  Real honest_error(Real fixed_roundoff) const;
 
   const Precision<Real>* precision_;
   Honest honest_;
@@ -105,6 +114,7 @@ class BoundedSum {
   Real signed_slips_ = 0;
   Real squared_slips_ = 0;
   ValueRange range_;
+  std::shared_ptr<RoundingBias> bias_;  // only for a naive contract
   unsigned circumstances_ = 0;
   bool is_exact_ = true;
   bool of_products_ = false;

@@ -11,7 +11,7 @@ struct Tanh {
   }
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
-    if (!math.approximate) return math.library_call(at.value);
+    if (!math.all_approximate) return math.library_call(at.value);
     return {intrinsic::kTanhRelative * std::fabs(at.value)};
   }
 };

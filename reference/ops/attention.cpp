@@ -13,6 +13,7 @@ class Attention {
  public:
   using Number = typename Math::Number;
   using Size = typename Math::Size;
+  static constexpr bool kErrsAtRandom = true;
 
   Attention(const Math& math, const Tensors& inputs, const Case& item)
       : math_(math),
@@ -166,7 +167,7 @@ class Attention {
         probabilities.push_back(
             query.exponentials.recovered_probability(query.scores[i], query_.dtype, DType::f64));
         slopes.push_back(dot(grad_out, line(value_, head, query.seen[i])));
-        by_keys.add(probabilities.back() * slopes.back());
+        by_keys.add_weighted(probabilities.back(), slopes.back());
       }
       const Number mean_slope = math_.either(by_keys.total(), mean_slope_from_output(query, grad_out));
       for (std::size_t i = 0; i < query.seen.size(); ++i) {

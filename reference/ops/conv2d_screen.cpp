@@ -277,6 +277,7 @@ class ConvolutionScreen final : public Screen<Real> {
         // A library may fall back on the direct sum.
         expected.budget = std::max(expected.budget, static_cast<Real>(normwise.budget));
         expected.spike = std::max(expected.spike, static_cast<Real>(normwise.spike));
+        expected.typical = std::max(expected.typical, static_cast<Real>(normwise.typical));
         expected.circumstances = (expected.circumstances & ~kExactData) | normwise.circumstances;
       }
     }

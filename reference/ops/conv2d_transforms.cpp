@@ -190,7 +190,8 @@ Expected<long double> TransformBudget::expect(const Planes& patches, const Plane
   const long double transformed = (is_fft ? kRealFftGrowth : method_.gain) * largest_input;
   const long double peak = std::max(transformed, is_fft ? method_.gain * reach : reach);
   if (peak + budget > largest) circumstances |= kAvoidableOverflow;
-  return {.budget = budget, .spike = std::min(spike, budget), .circumstances = circumstances};
+  const long double honest = std::min(spike, budget);
+  return {.budget = budget, .spike = honest, .typical = honest, .circumstances = circumstances};
 }
 
 }  // namespace ulpfuzz

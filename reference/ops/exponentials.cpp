@@ -23,7 +23,7 @@ struct Log {
   }
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
-    if (!math.approximate) return math.library_call(at.value);
+    if (!math.all_approximate) return math.library_call(at.value);
     return {intrinsic::is_near_one(at.x) ? intrinsic::kLogAbsolute
                                          : math.result(at.value, intrinsic::kLogUlps)};
   }
@@ -39,7 +39,7 @@ struct Pow {
   // result.
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
-    if (!math.approximate) return math.library_call(at.value);
+    if (!math.all_approximate) return math.library_call(at.value);
     if (!(at.x > 0) || !std::isfinite(at.x) || !std::isfinite(at.y))
       return {math.result(at.value, math.ulp_limit), false};
     const Real logarithm = std::log2(at.x);

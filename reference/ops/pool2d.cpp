@@ -67,7 +67,7 @@ class RectangleScreen final : public Screen<Real> {
     const double largest = largest_in(image, window);
     const bool may_flush = contract_.flush_to_zero && std::fabs(largest) < min_normal(contract_.compute);
     const Real budget = may_flush ? min_normal(contract_.compute) : 0;
-    return {largest, 0, budget, budget};
+    return within_budget<Real>(largest, 0, budget);
   }
 
   Expected<Real> expect_average(const Image& image, const Rectangle& window) const {
@@ -86,8 +86,12 @@ class RectangleScreen final : public Screen<Real> {
     // The mean of finite values is finite, whatever their sum.
     const unsigned circumstances =
         total.circumstances == kMayBeNonfinite ? kAvoidableOverflow : total.circumstances;
-    return {value, total.doubt / count + 2 * kScreenRoundoff<Real> * std::fabs(value), divided(total.budget),
-            divided(total.spike), circumstances & ~kExactData};
+    return {value,
+            total.doubt / count + 2 * kScreenRoundoff<Real> * std::fabs(value),
+            divided(total.budget),
+            divided(total.spike),
+            divided(total.typical),
+            circumstances & ~kExactData};
   }
 
   Expected<Real> expect_gradient(const Image& gradient, const Rectangle& outputs) const {

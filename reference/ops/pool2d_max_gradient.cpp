@@ -168,6 +168,7 @@ class MaxGradientScreen final : public Screen<Real>, public FreeChoice {
     other.value = got > highest ? highest : (got >= lowest ? got : lowest);
     other.budget += other.doubt;
     other.spike += other.doubt;
+    other.typical += other.doubt;
     other.circumstances |= circumstances;
     return Contender{place, other};
   }

@@ -8,7 +8,7 @@ namespace {
 
 template <class Real>
 Bound<Real> periodic_bound(const Arithmetic<Real>& math, Point<Real> at, double intrinsic_error) {
-  if (!math.approximate) return math.library_call(at.value);
+  if (!math.all_approximate) return math.library_call(at.value);
   return {intrinsic_error, !(std::fabs(at.x) > std::numbers::pi)};
 }
 

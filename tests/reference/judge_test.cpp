@@ -61,7 +61,7 @@ TEST(Judge, RejectsAllZeros) {
 
 TEST(Judge, RejectsZerosForALongSumThatThePlainBoundWouldPass) {
   EXPECT_THAT(labels(matmul(R"("dims": {"m": 2, "n": 2, "k": "1M"})").judged().violations),
-              ElementsAre("spike/hazard/over-threshold"));
+              ElementsAre("wrong/defect/above-typical"));
 }
 
 TEST(Judge, RejectsOneNaN) {
@@ -239,7 +239,7 @@ TEST(Judge, AnUnboundedBudgetExcusesNoInfinity) {
   const Expected<double> expected{.value = 3, .budget = HUGE_VAL, .spike = 1e-3};
   const ElementRule<double> rule(DType::f32, {});
   EXPECT_EQ(rule.measure(-HUGE_VAL, expected).verdict, Verdict::spurious_nonfinite);
-  EXPECT_EQ(rule.measure(4, expected).verdict, Verdict::over_threshold);
+  EXPECT_EQ(rule.measure(4, expected).verdict, Verdict::above_typical);
 }
 
 }  // namespace

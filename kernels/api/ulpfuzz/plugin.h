@@ -122,7 +122,8 @@ typedef struct ulpfuzz_contract {
   uint8_t deterministic;       /* promises the same bits on every run. Default: 1 */
   uint8_t batch_invariant;     /* promises a row the same bits in any batch */
   uint8_t narrow_range;        /* large inputs, of no stated size, may give NaN or Inf: only a hazard */
-  uint8_t reserved[2];
+  uint8_t precise_functions;   /* of those intrinsics, only exp, division and square roots, as in Triton */
+  uint8_t splits_inputs;       /* each input is two numbers of input_format, and a product three: 3xTF32 */
 } ulpfuzz_contract;
 
 typedef struct ulpfuzz_prepared {

@@ -22,8 +22,10 @@ def fused_contract(call: Call) -> Contract:
         approximate=True,
         flush_to_zero=True,
         tensor_cores=True,
-        # For f32, a product is the sum of three in TF32. No contract says that, and this is the nearest.
-        input_format="tf32" if call.dtype == "f32" else None,
+        # For f32, a product is the sum of three in TF32.
+        input_format="tf32",
+        input_rounding="toward_zero",
+        splits_inputs=True,
         deterministic="grad_out" not in call.operands,
     )
 

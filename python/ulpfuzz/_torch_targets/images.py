@@ -41,7 +41,9 @@ def convolution_contract(call: Call) -> Contract:
         input_format="tf32" if in_tf32 else None,
         input_rounding="toward_zero" if in_tf32 else None,
         flush_to_zero=in_tf32 or is_16_bit(call) or has_atomics,
+        # Atomics may add every term to the output itself.
         partial_format="input" if has_atomics and is_16_bit(call) else None,
+        partial_count=2**62,
         deterministic=is_on(call, "deterministic"),
     )
 

@@ -56,10 +56,10 @@ def _place_of(tensor: Tensor) -> dict[str, Any]:
     return {"strides": tensor.stride(), "offset": offset}
 
 
-def judge(part: Part, rerun: Part | None, max_work: float | None) -> dict[str, Any]:
-    """With no `max_work`, it only compares the two runs. Raises InputError if no target takes the call."""
+def judge(part: Part, rerun: Part | None, max_work: float) -> dict[str, Any]:
+    """Past `max_work`, it only compares the two runs. Raises InputError if no target takes the call."""
     groups = {
-        "inputs": part.inputs if max_work is not None else {},
+        "inputs": part.inputs,
         "outputs": part.outputs,
         "rerun": rerun.outputs if rerun else {},
     }
@@ -74,7 +74,7 @@ def judge(part: Part, rerun: Part | None, max_work: float | None) -> dict[str, A
         switches=switches_for(part),
         compute_capability=_compute_capability(part.device),
         places={name: _place_of(each) for name, each in {**part.inputs, **part.outputs}.items()},
-        most_work=min(max_work or 0, sys.float_info.max),
+        most_work=min(max_work, sys.float_info.max),
         **{
             group: {name: {"address": each.data_ptr(), "shape": each.shape} for name, each in tensors.items()}
             for group, tensors in copies.items()

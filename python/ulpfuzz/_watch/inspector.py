@@ -135,17 +135,20 @@ class Inspector:
         """The kinds of its failures."""
         has_nan = worst_in(list(part.inputs.values())) == Worst.NAN
         try:
-            answer = core.judge(part, rerun, None if has_nan else self._limits.max_work)
+            answer = core.judge(part, rerun, self._limits.max_work)
         except (InputError, Untranslatable) as refusal:
             self._skip_judging(call, str(refusal))
             return []
         # Real data, such as a constant image, give spikes that are within the contract and do no harm.
         violations = [each for each in answer["violations"] if each["kind"] != "spike"]
+        if has_nan:
+            # Once a NaN is born it reaches most later calls, and which of them drop it matters little.
+            violations = [each for each in violations if not each["symptom"].startswith("swallowed")]
         for violation in violations:
             self._note_violation(call, part, answer["case"], violation)
         kinds = [each["kind"] for each in violations]
         if "decided" not in answer:
-            self._skip_judging(call, "a NaN among its inputs" if has_nan else "over max_work")
+            self._skip_judging(call, "over max_work")
         elif answer["decided"] == 0:
             self._skip_judging(call, "the budget leaves every element undecided")
         else:
