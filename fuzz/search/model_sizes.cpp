@@ -39,7 +39,7 @@ constexpr Index kImageSizes[] = {3,   64,  224,  56, 256, 7,   14,  28,  112,  3
                                  768, 640, 1280, 96, 192, 144, 299, 960, 1536, 1920, 2560};
 
 constexpr Index kLargestModelSize = Index{1} << 18;
-constexpr std::size_t kImageRank = 4;
+constexpr std::size_t kRankOfImages = 4;
 
 bool is_axis_of(const OperandSpec& operand, const DimSpec& dim) {
   return std::ranges::count(operand.axes, dim.name) > 0;
@@ -54,14 +54,14 @@ std::vector<std::span<const Index>> lists_for(const OpSchema& op, const DimSpec&
   }
   if (dim.fallback == 1) return {kCounts};
   const bool is_in_matrix = std::ranges::any_of(op.operands, [&](const OperandSpec& operand) {
-    return operand.axes.size() < kImageRank && is_axis_of(operand, dim);
+    return operand.axes.size() < kRankOfImages && is_axis_of(operand, dim);
   });
   // A vocabulary is indexed, or it is the last axis of logits or of a projection.
   const bool may_be_vocabulary = std::ranges::any_of(op.operands, [&](const OperandSpec& operand) {
     return operand.label_dim == dim.name ||
-           (operand.axes.size() < kImageRank && operand.axes.back() == dim.name);
+           (operand.axes.size() < kRankOfImages && operand.axes.back() == dim.name);
   });
-  const bool has_images = op.operands.front().axes.size() >= kImageRank;
+  const bool has_images = op.operands.front().axes.size() >= kRankOfImages;
   const bool is_row = dim.role == DimRole::row;
   std::vector<std::span<const Index>> lists{kLengths};
   if (is_row || has_images || dim.usual_largest > 0) lists.emplace_back(kCounts);

@@ -37,7 +37,7 @@ constexpr double kFirstLargeCost = 100e6;
 constexpr double kLeastLargeCost = 30e6;
 
 constexpr Index kLargestSide = Index{1} << 22;
-constexpr Index kLargestBatch = 32;
+constexpr Index kLargestOpeningBatch = 32;
 
 // Rows and batches grow more slowly than other dims, and are the first to shrink.
 constexpr double kSlowPower = 1.0 / 3;
@@ -62,7 +62,8 @@ Growth growth_of(const OpSchema& op, const DimSpec& dim, Form form) {
     return is_head_size ? Growth{sizes.front(), size, 2} : Growth{std::min<Index>(size, 1), size};
   }
   const Index high = dim.usual_largest > 0 ? std::min(dim.usual_largest, kLargestSide) : kLargestSide;
-  if (dim.fallback == 1) return {1, form == Form::square ? 1 : std::min(high, kLargestBatch), kSlowPower};
+  if (dim.fallback == 1)
+    return {1, form == Form::square ? 1 : std::min(high, kLargestOpeningBatch), kSlowPower};
   if (form == Form::few_rows && dim.role == DimRole::row) return {1, std::min<Index>(high, 2)};
   return {1, high};
 }

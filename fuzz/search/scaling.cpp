@@ -81,8 +81,8 @@ Extents narrow_extents(const Subject& subject, Index width) {
 }
 
 // A sum of one term, or a row of one element, hides most faults. So the other dims grow if they cheaply can.
-Case widened(const Subject& subject, const Case& base, Case item, Extents extents, double cost,
-             Random& random) {
+Case with_wider_slices(const Subject& subject, const Case& base, Case item, Extents extents, double cost,
+                       Random& random) {
   const std::vector<DimSpec>& specs = subject.op().schema().dims;
   for (const Index width : {2, 3, 5, 8}) {
     for (std::size_t dim = extents.size(); dim-- > 0;) {
@@ -155,7 +155,7 @@ std::optional<Case> tallest_case(const Subject& subject, const Case& base, std::
           allowed.nearest_above(width > 2 ? ceil_div(length, kTallMultiple) * kTallMultiple : length);
       const double most = boundary == kTallEnough ? kOverdraftToBeTall * cost : cost;
       if (auto item = supported_case(subject, base, extents, most, kSettingsTried / 2, random))
-        return widened(subject, base, std::move(*item), extents, cost / 2, random);
+        return with_wider_slices(subject, base, std::move(*item), extents, cost / 2, random);
     }
   }
   return std::nullopt;

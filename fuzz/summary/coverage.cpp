@@ -45,7 +45,7 @@ std::pair<double, std::vector<Index>> largeness(const Coverage::Dims& dims) {
   return rank;
 }
 
-void add_dims(Coverage& coverage, const Coverage::Dims& largest, const Coverage::Dims& longest) {
+void keep_largest_dims(Coverage& coverage, const Coverage::Dims& largest, const Coverage::Dims& longest) {
   if (largeness(largest) > largeness(coverage.largest)) coverage.largest = largest;
   for (const auto& dim : longest) {
     const auto known = std::ranges::find(coverage.longest, dim.name, &Setting<Index>::name);
@@ -106,7 +106,7 @@ void Coverage::add(const Case& item, const Outcome& outcome, std::string_view si
   const bool is_decided =
       outcome.has_defect() || 10 * (accuracy.elements - accuracy.undecided) > accuracy.elements;
   ++(is_decided ? verdicts.decided : verdicts.undecided);
-  if (is_decided) add_dims(*this, item.dims, item.dims);
+  if (is_decided) keep_largest_dims(*this, item.dims, item.dims);
 }
 
 void Coverage::merge(const Coverage& other) {
@@ -114,7 +114,7 @@ void Coverage::merge(const Coverage& other) {
   add_counts(dtypes, other.dtypes);
   add_counts(layouts, other.layouts);
   for (const auto& [name, verdicts] : other.declared) declared[name].merge(verdicts);
-  add_dims(*this, other.largest, other.longest);
+  keep_largest_dims(*this, other.largest, other.longest);
 }
 
 std::string declared_name(const Subject& subject, const std::vector<DType>& dtypes) {
