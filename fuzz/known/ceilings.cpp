@@ -18,6 +18,10 @@ constexpr Index kHitsThatShowASpread = 8;
 // A measure whose largest error is within this factor of its least is steady enough to keep.
 constexpr double kNarrowSpread = 100;
 
+// An error is so many times its element only where that is about zero. As a ceiling on other elements, such a
+// ratio would allow anything.
+constexpr double kLargestTellingRatio = 0x1p60;
+
 // The search is guided, so a bug's rate differs from seed to seed by more than sampling explains.
 constexpr double kRateRoom = 10;
 constexpr double kDeviationsOfChance = 3;
@@ -30,7 +34,7 @@ struct ErrorRange {
   double spread() const { return most / least; }
 };
 
-// Those that are finite.
+// Those that could serve as a ceiling.
 std::vector<ErrorRange> error_ranges(std::span<const CaseFacts> sample) {
   std::vector<ErrorRange> ranges;
   for (const std::string measure : kErrorMeasures) {
@@ -39,7 +43,8 @@ std::vector<ErrorRange> error_ranges(std::span<const CaseFacts> sample) {
       const std::optional<double> error = hit.error(measure);
       if (error > 0) range = {measure, std::min(range.least, *error), std::max(range.most, *error)};
     }
-    if (range.most > 0 && std::isfinite(range.most)) ranges.push_back(range);
+    const bool tells = measure == "absolute" ? std::isfinite(range.most) : range.most < kLargestTellingRatio;
+    if (range.most > 0 && tells) ranges.push_back(range);
   }
   return ranges;
 }

@@ -177,6 +177,8 @@ TEST(Known, TheCeilingIsInTheMeasureInWhichTheBugIsSteady) {
   EXPECT_FALSE(is_known(adds, hit_with(9, 101.5, 0.5)));
   EXPECT_FALSE(is_known(adds, hit_with(9, 0, 1e5)));
 
+  EXPECT_FALSE(is_known(accepted_alone(finding_of({hit_with(5, 1, 0)})), hit_with(5, 1e10, 1)));
+
   const KnownFindings scales = accepted_alone(
       finding_of({hit_with(5, 1.001e-20, 1e-20), hit_with(6, 1.001, 1), hit_with(7, 1.001e20, 1e20)}));
   EXPECT_TRUE(is_known(scales, hit_with(9, 1.001e30, 1e30)));
