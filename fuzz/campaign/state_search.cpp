@@ -31,7 +31,8 @@ Case with_other_values(Case item) {
   const OpSchema& op = subject_named(item.target).op().schema();
   item.seed ^= 1;
   for (const int index : inputs_of(item)) {
-    if (op.operands[index].content != Content::numbers) continue;
+    const Content content = op.operands[index].content;
+    if (content == Content::mask || content == Content::labels) continue;
     Operand& operand = item.operands[index];
     set_constant(operand, 1);
     operand.recipe = recipe_named(is_integer(operand.dtype) ? "exact" : "normal");

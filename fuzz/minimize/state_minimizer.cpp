@@ -57,7 +57,8 @@ Candidates simpler_earlier_calls(const Case& call, const Case& last) {
   for (const int index : inputs_of(call)) {
     const Operand& operand = call.operands[index];
     const double value = value_of(operand.recipe);
-    if (op.operands[index].content != Content::numbers ||
+    const Content content = op.operands[index].content;
+    if (content == Content::mask || content == Content::labels ||
         (is_constant(operand) && (value == 1 || value == 2)))
       continue;
     for (const double plain : {1, 2}) propose([&](Case& item) { set_constant(item.operands[index], plain); });

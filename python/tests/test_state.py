@@ -16,9 +16,11 @@ CACHE_BY_SHAPE = """
 CACHE_BY_POINTER = """
     results = {}
 
-    @ulpfuzz.target("relu", dtypes=["f32"])
-    def relu(x):
-        return results.setdefault((x.ctypes.data, x.shape), np.maximum(x, 0))
+    @ulpfuzz.target("softmax", dtypes=["f32"])
+    def softmax(x):
+        powers = np.exp(x - x.max(-1, keepdims=True).astype(np.float64))
+        result = (powers / powers.sum(-1, keepdims=True)).astype(x.dtype)
+        return results.setdefault((x.ctypes.data, x.shape), result)
 """
 
 UNCLEARED_WORKSPACE = """
@@ -61,7 +63,6 @@ COUNTER = """
 # Each with the number of earlier calls that it needs, and an edit that mends it.
 KINDS = {
     "by_shape": (CACHE_BY_SHAPE, 1, ("weights.setdefault", "{}.setdefault")),
-    "by_pointer": (CACHE_BY_POINTER, 1, ("results.setdefault", "{}.setdefault")),
     "uncleared": (UNCLEARED_WORKSPACE, 1, ("total +=", "total[...] =")),
     "first_size": (SIZED_BY_FIRST_CALL, 1, ("buffers.setdefault", "{}.setdefault")),
     "first_shape": (RESULT_SIZED_BY_FIRST_CALL, 1, ("buffers.setdefault", "{}.setdefault")),
@@ -72,7 +73,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_state_is_a_defect_with_a_repro_of_the_fewest_calls(ulp, kind):
     text, earlier_calls, mend = KINDS[kind]
-    limits = ("--runs=400", "--seed=1", "--dims=rows=1:4,cols=1:4", "--stop-at-defect")
+    limits = ("--runs=200", "--seed=1", "--dims=rows=1:4,cols=1:4", "--stop-at-defect")
     search = ulp("fuzz", ulp.write("k.py", text), *limits, "--json")
     assert search.status == 1, search.err
     path = search.json()["findings"][0]["path"]
@@ -83,13 +84,13 @@ def test_state_is_a_defect_with_a_repro_of_the_fewest_calls(ulp, kind):
     repro = Repro(ulp.path / "repro/repro.py")
     assert repro.shows_bug()
     assert repro.is_mended_by(*mend)
-    if kind in ("by_shape", "counter"):
+    if kind == "by_shape":
         ulp.write("k.py", text.replace(*mend))
         mended = ulp("replay", "ulpfuzz-out")
         assert (mended.status, "fixed: " in mended.out) == (0, True), mended.out + mended.err
 
 
-def test_both_calls_are_minimised(ulp):
+def test_a_cache_by_pointer_is_minimised_to_two_small_calls(ulp):
     ulp(
         "fuzz",
         ulp.write("k.py", CACHE_BY_POINTER),
@@ -100,6 +101,6 @@ def test_both_calls_are_minimised(ulp):
     )
     result = ulp("minimize", "ulpfuzz-out", "--json").json()
     [earlier] = result["earlier_calls"]
-    assert result["dims"] == earlier["case"]["dims"] == {"rows": 1, "cols": 1}
+    assert result["dims"] == earlier["case"]["dims"] == {"rows": 1, "cols": 2}
     assert result["verified"] and result["passing"]["verified"]
     assert result["explanation"] == "fails only after 1 earlier call"

@@ -71,6 +71,22 @@ TEST_F(SourceFiles, AreCompiledAgainOnlyAfterAChange) {
   EXPECT_EQ(check(), std::pair(0, false));
 }
 
+TEST_F(SourceFiles, AreNotResumedAfterASharedLibraryChanges) {
+  write_relu("k.c", "// ulpfuzz-flags: -Llib -lfloor\nfloat least(void);\n#define FLOOR least()\n");
+  const auto search_with = [&](const std::string& floor) {
+    scratch.write("lib/floor.c", "float least(void) { return " + floor + "; }\n");
+    const Ran ran =
+        run("cc -shared -fPIC lib/floor.c -o lib/libfloor.so && LD_LIBRARY_PATH=$PWD/lib ulpfuzz fuzz k.c "
+            "--seed 1 "
+            "--runs 60 --dims rows=1:4,cols=1:4 --stop-at-defect; status=$?; "
+            "sed -i s/finished/interrupted/ ulpfuzz-out/summary-1.json; exit $status");
+    return std::pair(ran.status, ran.err.find("Resuming") != std::string::npos);
+  };
+  EXPECT_EQ(search_with("1"), std::pair(1, false));
+  EXPECT_EQ(search_with("1"), std::pair(1, true));
+  EXPECT_EQ(search_with("0"), std::pair(0, false));
+}
+
 TEST_F(SourceFiles, AreLinkedAgainWhenAStaticLibraryChanges) {
   write_relu("k.c", "// ulpfuzz-flags: -Llib -lfloor\nfloat least(void);\n#define FLOOR least()\n");
   const auto status_with = [&](const std::string& floor) {
