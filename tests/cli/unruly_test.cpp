@@ -55,8 +55,8 @@ TEST_F(Unruly, TheSearchWaitsForFewRunsOfACallThatIsOnlySlow) {
       "bin/ulpfuzz fuzz unruly.relu.dawdles --corpus given --dims cols=1 --runs 20 --deadline 2s --json");
   ASSERT_EQ(search.status, 0) << search.err;
   EXPECT_THAT(search.json().at("unconfirmed"), ElementsAre("unruly.relu.dawdles.hang.deadline"));
-  // One in the search, and pairs of 0.6 s for one deadline.
-  EXPECT_THAT(std::stoi(scratch.shell("wc -l < calls").out), testing::AllOf(testing::Ge(3), testing::Le(9)));
+  // One in the search, pairs of 0.6 s for one deadline, and eight in the search for earlier calls.
+  EXPECT_THAT(std::stoi(scratch.shell("wc -l < calls").out), testing::AllOf(testing::Ge(3), testing::Le(17)));
 }
 
 TEST_F(Unruly, OneLaneMakesOneCallAtATime) {
