@@ -103,16 +103,19 @@ LoadedFile& load_file(TargetSource source) {
   const SourceLoader* load = loader_for(source.file);
   if (load == nullptr) throw InputError(quoted_text(source.file) + " is no kind of file that holds targets");
   std::error_code error;
-  if (!std::filesystem::is_regular_file(source.file, error) && !supervisor_has_built(source)) {
-    throw InputError(fmt::format("cannot read {}: {}", quoted_text(source.file),
-                                 error ? error.message() : "it is not a file"));
-  }
+  const bool is_there = std::filesystem::is_regular_file(source.file, error) || supervisor_has_built(source);
+  const std::string typed = source.file;
   const std::filesystem::path whole = std::filesystem::absolute(source.file);
-  source.file =
-      std::filesystem::weakly_canonical(whole.parent_path()) / whole.filename();  // a link keeps its name
+  std::error_code unreadable;
+  const std::filesystem::path folder = std::filesystem::weakly_canonical(whole.parent_path(), unreadable);
+  source.file = (unreadable ? whole.parent_path() : folder) / whole.filename();  // a link keeps its name
   if (const auto known = std::ranges::find(sources().files, source, &LoadedFile::source);
       known != sources().files.end())
     return *known;
+  if (!is_there) {
+    throw InputError(
+        fmt::format("cannot read {}: {}", quoted_text(typed), error ? error.message() : "it is not a file"));
+  }
   if (const Json text = describe_source(source); Json::parse(compact_text(text)) != text)
     throw InputError("a finding cannot name " + quoted_text(describe_source(source)) +
                      ", which is not UTF-8");
