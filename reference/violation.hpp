@@ -44,9 +44,7 @@ struct Violation {
   std::string where;
   std::shared_ptr<const FaultyStage> stage;  // only in a pipeline
 
-  bool same_failure(const Violation& other) const {
-    return kind == other.kind && severity == other.severity && symptom == other.symptom;
-  }
+  bool same_failure(const Violation& other) const;
 };
 
 // The symptom of an error that is inside the budget and yet wrong. Others are made by adding to it.
@@ -55,5 +53,9 @@ inline constexpr std::string_view kAboveTypical = "above-typical";
 inline bool is_above_typical(const Violation& violation) {
   return violation.symptom.find(kAboveTypical) != std::string::npos;
 }
+
+// One bug is above the typical error in a long sum and outside the budget in a short one. This gives both
+// the second's symptom.
+std::string by_either_test(std::string symptom);
 
 }  // namespace ulpfuzz

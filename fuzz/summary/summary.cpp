@@ -41,7 +41,9 @@ bool is_symptom_of(const FindingSummary& lesser, const FindingSummary& graver) {
   const Traits other = without_values(*own);
   if (shared == other && !(shared.dims.empty() && shared.settings.empty())) return true;
   // A guess at the cause depends on the values, so it alone does not make another bug.
-  const auto plain = [](const std::string& symptom) { return symptom.substr(0, symptom.find("-like-")); };
+  const auto plain = [](const std::string& symptom) {
+    return by_either_test(symptom.substr(0, symptom.find("-like-")));
+  };
   const auto is_long = [](const Traits& traits) { return shares_long_dim(traits, traits); };
   return lesser.kind == graver.kind && plain(lesser.symptom) == plain(graver.symptom) &&
          shared.settings == other.settings && !is_long(shared) && !is_long(other) &&
@@ -112,7 +114,8 @@ std::vector<FindingSummary> folded_findings(std::vector<FindingSummary> findings
   for (auto& [target, order] : by_target) {
     // The shorter symptom is the one with no guess at a cause.
     std::ranges::stable_sort(order, {}, [&](std::size_t i) {
-      return std::tuple(findings[i].severity, findings[i].kind, findings[i].symptom.size());
+      return std::tuple(findings[i].severity, findings[i].kind, by_either_test(findings[i].symptom).size(),
+                        findings[i].symptom != by_either_test(findings[i].symptom));
     });
     for (auto lesser = order.begin(); lesser != order.end(); ++lesser) {
       const auto graver = std::find_if(order.begin(), lesser, [&](std::size_t i) {

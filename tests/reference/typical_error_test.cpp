@@ -223,6 +223,19 @@ TEST(TypicalError, AnErrorInTheLastBitsIsOnlyASpike) {
   EXPECT_THAT(found(run), ElementsAre(kSpikeHazard));
 }
 
+// So a finding in a long sum can be shrunk to a short one.
+TEST(TypicalError, OneErrorIsOneFailureByEitherTest) {
+  const auto failure = [](const char* dims) {
+    const test::HostRun run = normal_run("matmul", "f32", dims);
+    Truth(run).write_times(1.1);
+    return searched(run).violations.at(0);
+  };
+  const Violation in_long_sum = failure(R"("m": 4, "n": 4, "k": 200000)");
+  const Violation in_short_sum = failure(R"("m": 4, "n": 4, "k": 20)");
+  EXPECT_NE(in_long_sum.symptom, in_short_sum.symptom);
+  EXPECT_TRUE(in_long_sum.same_failure(in_short_sum));
+}
+
 TEST(RoundingBias, TellsTermsThatRoundAlikeFromTermsThatDoNot) {
   const auto share = [](const std::function<double(double)>& term) {
     Random random(3);
