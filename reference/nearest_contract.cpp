@@ -75,6 +75,9 @@ void name_nearest_contract(const Tiling& tiling, const Contract& declared, const
     // An estimate lets input rounding explain any small error, even in an op that has no products to sum.
     if (concession.symptom == "tf32" && as_black_box(op) != nullptr && !op.axis_with(0, DimRole::reduction))
       continue;
+    // Truncation's typical error grows with the length of a sum, and would explain any small loss in a long
+    // one.
+    if (concession.symptom == "truncation" && is_above_typical(*first)) continue;
     // The worst element rules most contracts out at once.
     if (stays_unexplained(op, tile.item(), concession.contract, inputs(tile), outputs(tile), operand, worst))
       continue;

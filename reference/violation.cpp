@@ -24,15 +24,18 @@ std::string_view name_of(Severity severity) { return spelling_of(kSeverities, se
 Kind parse_kind(std::string_view text) { return parse_spelling(kKinds, "kind", text); }
 Severity parse_severity(std::string_view text) { return parse_spelling(kSeverities, "severity", text); }
 
-std::string by_either_test(std::string symptom) {
+std::string plain_symptom(std::string symptom) {
+  symptom = symptom.substr(0, symptom.find("-like-"));
   if (const std::size_t at = symptom.find(kAboveTypical); at != std::string::npos)
     symptom.replace(at, kAboveTypical.size(), "outside-budget");
   return symptom;
 }
 
 bool Violation::same_failure(const Violation& other) const {
-  return kind == other.kind && severity == other.severity &&
-         by_either_test(symptom) == by_either_test(other.symptom);
+  if (kind != other.kind || severity != other.severity) return false;
+  if (!is_above_typical(*this) && !is_above_typical(other)) return symptom == other.symptom;
+  // A weaker contract explains far more in a long sum than in a short one, so the guesses may differ.
+  return plain_symptom(symptom) == plain_symptom(other.symptom);
 }
 
 }  // namespace ulpfuzz

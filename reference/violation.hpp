@@ -54,8 +54,8 @@ inline bool is_above_typical(const Violation& violation) {
   return violation.symptom.find(kAboveTypical) != std::string::npos;
 }
 
-// One bug is above the typical error in a long sum and outside the budget in a short one. This gives both
-// the second's symptom.
-std::string by_either_test(std::string symptom);
+// Without a guess at the cause, and the same for both tests of the error: one bug is above the typical error
+// in a long sum and outside the budget in a short one.
+std::string plain_symptom(std::string symptom);
 
 }  // namespace ulpfuzz

@@ -41,11 +41,8 @@ bool is_symptom_of(const FindingSummary& lesser, const FindingSummary& graver) {
   const Traits other = without_values(*own);
   if (shared == other && !(shared.dims.empty() && shared.settings.empty())) return true;
   // A guess at the cause depends on the values, so it alone does not make another bug.
-  const auto plain = [](const std::string& symptom) {
-    return by_either_test(symptom.substr(0, symptom.find("-like-")));
-  };
   const auto is_long = [](const Traits& traits) { return shares_long_dim(traits, traits); };
-  return lesser.kind == graver.kind && plain(lesser.symptom) == plain(graver.symptom) &&
+  return lesser.kind == graver.kind && plain_symptom(lesser.symptom) == plain_symptom(graver.symptom) &&
          shared.settings == other.settings && !is_long(shared) && !is_long(other) &&
          may_be_one_bug(shared, other);
 }
@@ -112,10 +109,10 @@ std::vector<FindingSummary> folded_findings(std::vector<FindingSummary> findings
   for (std::size_t i = 0; i < findings.size(); ++i) by_target[findings[i].target].push_back(i);
   std::vector<bool> is_folded(findings.size());
   for (auto& [target, order] : by_target) {
-    // The shorter symptom is the one with no guess at a cause.
+    // A proven failure comes first, and the shorter symptom is the one with no guess at a cause.
     std::ranges::stable_sort(order, {}, [&](std::size_t i) {
-      return std::tuple(findings[i].severity, findings[i].kind, by_either_test(findings[i].symptom).size(),
-                        findings[i].symptom != by_either_test(findings[i].symptom));
+      return std::tuple(findings[i].severity, findings[i].kind,
+                        findings[i].symptom.starts_with(kAboveTypical), findings[i].symptom.size());
     });
     for (auto lesser = order.begin(); lesser != order.end(); ++lesser) {
       const auto graver = std::find_if(order.begin(), lesser, [&](std::size_t i) {
