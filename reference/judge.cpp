@@ -404,8 +404,7 @@ bool stays_unexplained(const Op& op, const Case& item, const Contract& contract,
             ElementRule<Real>(output.dtype, contract).measure(output.at(at), expected).verdict;
         // A contract under which the element may be anything explains nothing.
         if ((expected.circumstances & kUnspecified) != 0) return true;
-        return verdict < Verdict::above_typical &&
-               excuse_for(expected.circumstances, verdict, contract) == Excuse::none;
+        return is_failure(verdict) && excuse_for(expected.circumstances, verdict, contract) == Excuse::none;
       });
 }
 

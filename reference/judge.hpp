@@ -35,7 +35,7 @@ Judgement judge(const Op& op, const Case& item, const Contract& contract, const 
 Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
                 const TileReader& outputs, Effort effort);
 
-// Whether this contract leaves one element a defect, or says nothing of it, by the screen alone.
+// Whether this contract leaves one element a defect or a spike, or says nothing of it, by the screen alone.
 bool stays_unexplained(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
                        const Tensors& outputs, int operand, const Axes& at);
 

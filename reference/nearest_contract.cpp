@@ -75,6 +75,8 @@ void name_nearest_contract(const Tiling& tiling, const Contract& declared, const
     // An estimate lets input rounding explain any small error, even in an op that has no products to sum.
     if (concession.symptom == "tf32" && as_black_box(op) != nullptr && !op.axis_with(0, DimRole::reduction))
       continue;
+    // An estimate allows for rounded factors already, and twice as much would explain a wrong constant.
+    if (concession.symptom == "narrow-factors" && as_black_box(op) != nullptr) continue;
     // Truncation's typical error grows with the length of a sum, and would explain any small loss in a long
     // one.
     if (concession.symptom == "truncation" && is_above_typical(*first)) continue;
