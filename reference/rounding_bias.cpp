@@ -2,28 +2,31 @@
 
 #include <algorithm>
 #include <cmath>
-#include <complex>
-#include <numbers>
 
 namespace ulpfuzz {
 
-// The mean rounding error is a Fourier series in the terms over the step, so the size of its first
-// coefficient tells how uneven they fall. A kernel may scale its terms first, so two steps are tried, and
-// neither is a power of two.
+// A kernel may scale its terms first, and its sum may lie anywhere in a binade, so several steps are tried.
 double RoundingBias::share(double step) const {
-  constexpr double kChanceDeviations = 4;
+  constexpr int kStepsTried = 8;
+  constexpr double kByChance = 1.2;  // four deviations of one rounding, in steps
+  constexpr double kMargin = 1.5;    // none of those may be the step that the kernel meets
   const auto count = static_cast<double>(sample_.size());
-  double total = 0;
-  for (const double period : {step * std::numbers::phi, step * (1 + std::numbers::sqrt2)}) {
-    std::complex<double> phases;
+  double largest = 0;
+  for (int tried = 0; tried < kStepsTried; ++tried) {
+    const double scale = std::exp2(-(tried + 0.5) / kStepsTried);
+    double errors = 0;
     for (const double term : sample_) {
-      const double turns = term / period;
-      if (!std::isfinite(turns)) return 1;
-      phases += std::polar(1.0, 2 * std::numbers::pi * (turns - std::floor(turns)));
+      const double steps = term / (scale * step);
+      errors += steps - std::nearbyint(steps);
     }
-    total += std::max(0.0, std::abs(phases) - kChanceDeviations * std::sqrt(count));
+    if (!std::isfinite(errors)) return 1;
+    largest = std::max(largest, scale * std::fabs(errors));
   }
-  return total > 0 ? std::min(1.0, total / count) : 0;
+  // Terms that are far under a step are lost whole, and vary far less than roundings do.
+  double squares = 0;
+  for (const double term : sample_) squares += std::min(1.0, (4 * term / step) * (4 * term / step));
+  const double beyond_chance = largest - kByChance * std::sqrt(squares);
+  return beyond_chance > 0 ? std::min(1.0, kMargin * beyond_chance / (count / 2)) : 0;
 }
 
 void RoundingBias::thin_out() {

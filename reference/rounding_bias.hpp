@@ -7,6 +7,9 @@
 
 namespace ulpfuzz {
 
+// A chain that may lose more than this share of its sum is no longer a way to add it up.
+constexpr double kLargestChainError = 1.0 / 16;
+
 // A term is rounded to the spacing of the running sum. Those errors cancel if the terms fall evenly between
 // the sum's steps. They do not if the terms are equal, take few values, or are smaller than a step.
 class RoundingBias {
@@ -17,8 +20,8 @@ class RoundingBias {
     if (std::ssize(sample_) == kLargestSample) thin_out();
   }
 
-  // From 0, where the errors make a random walk, to 1, where they may all add up. `step` is the spacing of
-  // the largest running sum.
+  // From 0, where the errors make a random walk, to 1, where each is half a step and they add up. `step` is
+  // the spacing of the largest running sum.
   double share(double step) const;
 
  private:

@@ -26,6 +26,7 @@ constexpr double kEachDtypeShare = 0.1;
 constexpr double kModelSizesShare = 0.25;
 constexpr double kLargestShare = 0.15;
 constexpr double kOtherFormShare = 0.06;
+constexpr double kOneLongDimShare = 0.15;
 constexpr double kFirstTallShare = 0.3;
 constexpr double kOtherTallShare = 0.2;
 
@@ -110,6 +111,13 @@ std::vector<std::size_t> tall_dims(const Subject& subject) {
   return dims;
 }
 
+// F32 if it can be: f64 takes three times as long to judge, and 16 bits cannot hold a sum of millions.
+std::size_t tall_signature(const Subject& subject) {
+  const std::vector<Signature>& all = subject.signatures();
+  const auto f32 = std::ranges::find(all, DType::f32, [](const Signature& each) { return each.front(); });
+  return static_cast<std::size_t>(f32 - all.begin());
+}
+
 }  // namespace
 
 OpeningBudget opening_budget(const Subject& subject, double runs, double core_seconds) {
@@ -152,14 +160,19 @@ OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, st
   const std::vector<DimSpec>& dims = subject.op().schema().dims;
   add_large(any_base(), shape_of(subject, Form::every_dim, true), kOtherFormShare);
   const std::vector<std::size_t> tall = tall_dims(subject);
-  if (!tall.empty()) add_tall(tall.front(), kFirstTallShare / (is_users ? kPartForAUsersOp : 1));
+  const std::size_t usual = tall_signature(subject);
+  if (!tall.empty()) add_tall(usual, tall.front(), kFirstTallShare / (is_users ? kPartForAUsersOp : 1));
   const std::size_t largest = random.bits() % signatures;
   add_large(base_case(largest), shape_of(subject, Form::square), kLargestShare);
   for (std::size_t i = 1; i < signatures; ++i)
     add_large(base_case(largest + i), shape_of(subject, Form::square),
               kEachDtypeShare / static_cast<double>(std::max<std::size_t>(signatures - 1, 2)));
   for (std::size_t i = 1; i < tall.size(); ++i)
-    add_tall(tall[i], kOtherTallShare / static_cast<double>(tall.size() - 1));
+    add_tall(usual, tall[i], kOtherTallShare / static_cast<double>(tall.size() - 1));
+  // Each dtype may have a kernel of its own, with its own limit on the rows.
+  for (std::size_t i = 1; i < signatures && !tall.empty() && dims[tall.front()].role == DimRole::row; ++i)
+    add_tall(usual + i, tall.front(), kFirstTallShare / static_cast<double>(signatures - 1));
+  add_one_long_dim(random);
   if (dims.size() > 2) add_large(any_base(), shape_of(subject, Form::every_dim), kOtherFormShare);
   if (dims.size() > 3) add_large(any_base(), shape_of(subject, Form::few_rows), kOtherFormShare);
   add_named_shapes(random);
@@ -190,12 +203,32 @@ void OpeningPlan::add_large(const Case& base, ScalableShape shape, double share)
   if (budget_ * share >= kLeastLargeCost) steps_.push_back({base, std::move(shape), budget_ * share});
 }
 
-// In f32 if it can be: f64 takes three times as long to judge, and 16 bits cannot hold a sum of millions.
-void OpeningPlan::add_tall(std::size_t dim, double share) {
-  if (budget_ * share < kLeastLargeCost) return;
-  const std::vector<Signature>& all = subject_.signatures();
-  const auto f32 = std::ranges::find(all, DType::f32, [](const Signature& each) { return each.front(); });
-  steps_.push_back({base_case(static_cast<std::size_t>(f32 - all.begin())), {}, budget_ * share, dim});
+void OpeningPlan::add_tall(std::size_t signature, std::size_t dim, double share) {
+  if (budget_ * share >= kLeastLargeCost) steps_.push_back({base_case(signature), {}, budget_ * share, dim});
+}
+
+// Between the square cases and the tall ones: a long sum over whole tiles, or many rows of some width. Each
+// is tried in every dtype, and with the first attribute changed.
+void OpeningPlan::add_one_long_dim(Random& random) {
+  const OpSchema& op = subject_.op().schema();
+  std::vector<Case> bases;
+  for (std::size_t i = 0; i < subject_.signatures().size(); ++i) bases.push_back(base_case(i));
+  if (!op.attributes.empty() && !op.attributes.front().samples.empty()) {
+    Case& changed = bases.emplace_back(base_case(random.bits()));
+    changed.attributes.front().value = random.pick(op.attributes.front().samples);
+    subject_.limits().snap_settings(changed);
+  }
+  std::vector<ScalableShape> shapes;
+  for (std::size_t dim = 0; dim < op.dims.size(); ++dim) {
+    ScalableShape shape = shape_of(subject_, Form::square);
+    if (shape.dims[dim].high < kLargestSide) continue;
+    shape.dims[dim].power = 2;
+    shapes.push_back(std::move(shape));
+  }
+  for (const ScalableShape& shape : shapes) {
+    for (const Case& base : bases)
+      add_large(base, shape, kOneLongDimShare / static_cast<double>(shapes.size() * bases.size()));
+  }
 }
 
 // The layers of real networks that benchmarks run.

@@ -38,7 +38,8 @@ class OpeningPlan {
 
   Case base_case(std::size_t signature) const;
   void add_large(const Case& base, ScalableShape shape, double share);
-  void add_tall(std::size_t dim, double share);
+  void add_tall(std::size_t signature, std::size_t dim, double share);
+  void add_one_long_dim(Random& random);
   void add_named_shapes(Random& random);
   void add_longer_than_declared(Random& random);
   void add_other_settings(Random& random);

@@ -58,10 +58,10 @@ OPS = """
         return scaled(loss)(x, label)
 """
 MODEL_SIZES = {
-    "product": "m=96,n=96,k=14336",
+    "product": "m=64,n=96,k=14336",
     "attend": "m=128,seq=4096,d=64",
     "normalise": "rows=16,cols=4096",
-    "loss": "rows=2,cols=128256",
+    "loss": "rows=12,cols=128256",
 }
 
 
@@ -80,6 +80,25 @@ def test_a_small_error_in_a_users_op_is_a_defect_at_model_sizes(ulp, op, dtype, 
     assert check(1 + error).kinds() == {"wrong"}
     if dtype == "bf16":
         assert check(0).kinds() == check(2).kinds() == {"wrong"}
+
+
+def test_a_users_mean_of_a_million_squares_may_not_be_a_tenth_off(ulp):
+    text = """
+        @ulpfuzz.op(inputs={"x": "rows, cols"}, outputs="1")
+        def mean_square(x):
+            return (x * x).mean()
+
+        @ulpfuzz.target("mean_square")
+        def in_one_chain(x):
+            return np.cumsum(x * x, dtype="f4")[-1] / np.float32(x.size)
+
+        @ulpfuzz.target("mean_square")
+        def too_large(x):
+            return (x * x).mean() * np.float32(1.1)
+    """
+    file = ulp.write("k.py", text)
+    assert ulp("check", f"{file}::in_one_chain", "--dims", "rows=1024,cols=1024").status == 0
+    assert ulp("check", f"{file}::too_large", "--dims", "rows=1024,cols=1024").status == 1
 
 
 def test_a_given_product_is_judged_where_the_budget_would_pass_anything(ulp):

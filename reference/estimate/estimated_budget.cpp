@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reference/rounding_bias.hpp"
 #include "reference/typical_sum.hpp"
 
 namespace ulpfuzz {
@@ -11,6 +12,7 @@ namespace {
 constexpr double kFormulaRoundings = 8;  // beside one call of the math library
 constexpr double kWalkFactor = 6;        // how far a random walk is taken to stray
 constexpr double kTeamThreads = 128;     // the fewest that share an honest kernel's longest sums
+constexpr double kLongestUsualChain = 2048;
 constexpr double kStoredFactors = 3;
 constexpr double kNaiveStoredFactors = 4.5;  // a chain of ops on 16-bit arrays stores every result
 constexpr double kNaiveStorageMargin = 1.5;
@@ -31,11 +33,15 @@ double input_roundoff_to_nearest(Contract contract) {
   return contract.input_roundoff();
 }
 
+double alignment_of(const Response& response) {
+  return response.coherent > 0 ? response.coherent / response.scattered : 0;
+}
+
 // The errors of `count` additions add up in a line as far as the terms share a sign, and else as a random
 // walk.
 double honest_additions(double count, const Response& response) {
-  const double alignment = response.coherent > 0 ? response.coherent / response.scattered : 0;
-  return std::min(count, std::max(std::sqrt(count) * (kWalkFactor + 2 * alignment), count / kTeamThreads));
+  return std::min(
+      count, std::max(std::sqrt(count) * (kWalkFactor + 2 * alignment_of(response)), count / kTeamThreads));
 }
 
 }  // namespace
@@ -50,16 +56,18 @@ ProbeSizes probe_sizes(const Contract& contract, Index terms) {
           std::min(unit, power_of_two(format_of(contract.compute).min_exponent() / 4)), contract.compute};
 }
 
-EstimatedBudget::EstimatedBudget(const Contract& contract, Index terms, DType stored, double rounding_bias)
+EstimatedBudget::EstimatedBudget(const Contract& contract, const SumFacts& sums, DType stored)
     : is_naive_(contract.naive),
-      additions_(contract, terms),
-      parts_(contract, terms),
+      sums_(sums),
+      additions_(contract, sums.terms),
+      parts_(contract, sums.terms),
       formula_((kFormulaRoundings + 2 * contract.ulp_limit) *
                estimated_roundoff(contract.compute, contract.rounding)),
       addition_(estimated_roundoff(contract.accumulator, contract.rounding)),
-      depth_(terms > 1 ? proven_depth(contract, terms) : 0),
+      depth_(sums.terms > 1 ? proven_depth(contract, sums.terms) : 0),
       lost_(std::min(std::sqrt(min_normal(contract.compute)), unit_roundoff(contract.compute))),
       largest_(std::min(max_finite(contract.compute), max_finite(contract.accumulator))) {
+  const Index terms = sums.terms;
   if (contract.rounding == Rounding::toward_zero) biased_ = depth_ * addition_;
   biased_ = std::max(biased_, tensor_core_growth(contract, terms));
   if (contract.partial_format) {
@@ -78,11 +86,6 @@ EstimatedBudget::EstimatedBudget(const Contract& contract, Index terms, DType st
     stored_ = unit_roundoff(stored);
     lost_in_storage_ = kUnderflowMargin * min_subnormal(stored);
   }
-  if (!is_naive_) return;
-  // The partial sums of a chain average half of its total. Even ordinary terms are lost more and more as the
-  // spacing of the sum nears their size.
-  chain_ = depth_ * addition_ / 2 * rounding_bias;
-  stagnation_ = depth_ * addition_ / 2 * std::min(1.0, 2 * depth_ * addition_);
 }
 
 // A 16-bit intermediate acts like an error in the result, in each input, or in all inputs alike. Those are
@@ -95,14 +98,36 @@ EstimatedBudget::Honest EstimatedBudget::storage_error(double size, const Respon
           .spike = stored_ * std::max(of_result, kSpikeOverTypical * margin * of_inputs)};
 }
 
+// Sums over several dims may be nested, as a mean of softmax losses is, or be one chain. Terms of one sign in
+// one chain respond to aligned errors far more than to independent ones, and so show their number.
+double EstimatedBudget::longest_chain(const Response& response) const {
+  const double aligned_terms = 8 * alignment_of(response) * alignment_of(response);
+  return std::min(depth_, std::max(static_cast<double>(sums_.longest_dim), aligned_terms));
+}
+
+// The partial sums of a chain average half of its total. Even ordinary terms are lost more and more as the
+// spacing of the sum nears their size.
+double EstimatedBudget::naive_chain_error(double size, const Response& response) const {
+  if (!is_naive_) return 0;
+  const double growth = longest_chain(response) * addition_;
+  const double biased = std::min(kLargestChainError, growth * sums_.rounding_bias) / 2;
+  const double lost = std::min(kLargestChainError, growth * std::min(0.5, growth));
+  return std::max(biased * error_scale(size, response), lost * (size + response.scattered / 4));
+}
+
 double EstimatedBudget::typical_sum_error(double size, const Response& response) const {
   if (depth_ == 0) return kTypicalInputs * input_ * error_scale(size, response);
   // The probes do not see the running sums. Those of terms with random signs stray about this far.
   const double root_squares = response.scattered / 2;
   const double drift = std::max({size, response.coherent / 2, root_squares});
   const double total = std::max(drift, root_squares * std::sqrt(depth_));
-  const double rounding = honest_additions(depth_, response) * addition_ * error_scale(size, response);
-  return rounding / kSpikeOverTypical + additions_.truncation_error(total, drift, root_squares) +
+  const double chain = longest_chain(response);
+  const double in_line = std::min(kLongestUsualChain, 2 * std::sqrt(chain) * alignment_of(response));
+  const double steps =
+      std::min(chain, std::max(kWalkFactor * std::sqrt(chain) + in_line, chain / kTeamThreads));
+  const double rounding = addition_ * std::max(steps * error_scale(size, response) / kSpikeOverTypical,
+                                               std::sqrt(depth_) * response.scattered);
+  return rounding + additions_.truncation_error(total, drift, root_squares) +
          kTypicalInputs * input_ * (drift + root_squares) + parts_.error(total, drift, root_squares);
 }
 
@@ -129,7 +154,7 @@ Expected<double> EstimatedBudget::expect(double value, const Response& response,
                         (worst_sum + biased_) * response.related;
   if (!std::isfinite(budget)) return {.value = value, .circumstances = kUnspecified};
 
-  const double in_line = std::max(chain_ * scale, stagnation_ * (size + response.scattered / 4));
+  const double in_line = naive_chain_error(size, response);
   const double in_sums = typical_sum_error(size, response);
   const double common = outside_sums + (is_naive_ ? cancellation : 0);
   const Honest storage = storage_error(size, response);

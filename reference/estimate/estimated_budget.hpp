@@ -8,11 +8,17 @@ namespace ulpfuzz {
 
 ProbeSizes probe_sizes(const Contract& contract, Index terms);
 
+// Of the sums behind one output.
+struct SumFacts {
+  Index terms;           // over all the dims that are summed
+  Index longest_dim;     // of the case
+  double rounding_bias;  // the share of a long chain's rounding errors that may point one way
+};
+
 class EstimatedBudget {
  public:
   // `stored` is the dtype of the op's first input, in which a target may keep an intermediate.
-  // `rounding_bias` is the share of a long chain's rounding errors that may point one way.
-  EstimatedBudget(const Contract& contract, Index terms, DType stored, double rounding_bias);
+  EstimatedBudget(const Contract& contract, const SumFacts& sums, DType stored);
 
   Expected<double> expect(double value, const Response& response, NearbyNoise noise) const;
 
@@ -22,9 +28,12 @@ class EstimatedBudget {
     double spike;
   };
   Honest storage_error(double size, const Response& response) const;
+  double longest_chain(const Response& response) const;
+  double naive_chain_error(double size, const Response& response) const;
   double typical_sum_error(double size, const Response& response) const;
 
   bool is_naive_;
+  SumFacts sums_;
   TypicalSum<double> additions_;
   TypicalParts<double> parts_;
 
@@ -37,8 +46,6 @@ class EstimatedBudget {
   double stored_ = 0;
   double intrinsic_ = 0;  // of a sine or a logarithm, against 1
   double coarse_intrinsic_ = 0;
-  double chain_ = 0;       // of a naive sum, on data whose rounding errors add up
-  double stagnation_ = 0;  // and on any data
 
   double depth_;
   double part_count_ = 0;

@@ -24,12 +24,14 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
     Arguments given = arguments_of(op, item, inputs);
     // `grad_out` may have the wider dtype of a loss.
     const DType stored = inputs[item.operands.front().name == "grad_out" ? 1 : 0].dtype;
+    Index longest_dim = 1;
+    for (const auto& dim : item.dims) longest_dim = std::max(longest_dim, dim.value);
     Index longest = 1;
     for (int operand = 0; operand < op.operand_count(); ++operand) {
       const Index terms = is_written(op.access(item, operand)) ? op.terms_of(item, operand) : 1;
       longest = std::max(longest, terms);
       const double bias = contract.naive ? rounding_bias_of(op, item, given, contract, terms) : 0;
-      budgets_.emplace_back(contract, terms, stored, bias);
+      budgets_.emplace_back(contract, SumFacts{terms, longest_dim, bias}, stored);
     }
     circumstances_ = input_circumstances(op, given, contract);
     const ProbeSizes sizes = probe_sizes(contract, longest);

@@ -25,7 +25,8 @@ double naive_depth(const Contract& contract, Index terms, const RoundingBias& bi
   const double step = 2 * unit_roundoff(contract.accumulator) * largest_sum;
   const double depth = proven_depth(contract, terms);
   if (terms <= kShortChain) return depth;
-  return std::min(depth, depth * bias.share(step) + kSumDeviations * std::sqrt(depth));
+  return std::min({depth, depth * bias.share(step) + kSumDeviations * std::sqrt(depth),
+                   kLargestChainError / unit_roundoff(contract.accumulator)});
 }
 
 template <class Real>

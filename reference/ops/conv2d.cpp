@@ -89,9 +89,9 @@ class Convolution final : public Op, public Workloads {
                         {{"n", n}, {"c", c}, {"h", side}, {"w", side}, {"k", k}, {"r", taps}, {"s", taps}},
                         {{"pad_h", pad}, {"pad_w", pad}}};
     };
-    return {shape("small", 2, 8, 16, 8, 3), shape("square", 4, 32, 32, 32, 3),
-            shape("resnet", 16, 64, 56, 64, 3), shape("transformer", 8, 768, 14, 768, 1),
-            shape("tall", kTallRows, 2, 1, 2, 1)};
+    return {shape("small", 2, 8, 16, 8, 3),           shape("square", 4, 32, 32, 32, 3),
+            shape("resnet", 16, 64, 56, 64, 3),       shape("deep", 16, 512, 7, 512, 3),
+            shape("transformer", 8, 768, 14, 768, 1), shape("tall", kTallRows, 2, 1, 2, 1)};
   }
 
   std::optional<double> multiply_adds(const Case& item) const override {

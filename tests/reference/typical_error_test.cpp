@@ -217,6 +217,16 @@ TEST(TypicalError, WhatOneLongChainExplainsIsOnlyASpike) {
   }
 }
 
+TEST(LongSumsInOneChain, NoChainExplainsAResultThatIsFarOff) {
+  const test::HostRun norm = normal_run("norm", "f32", R"("rows": 1, "cols": 12000000)");
+  Truth(norm).write_times(1.2);
+  EXPECT_THAT(found(norm), ElementsAre(kAboveTypicalDefect));
+  const test::HostRun mean = normal_run("mean", "f32", R"("rows": 1, "cols": 2000000)",
+                                        R"(, "operands": {"x": {"values": {"recipe": "one_signed"}}})");
+  Truth(mean).write_times(1.05);
+  EXPECT_THAT(found(mean), ElementsAre(kAboveTypicalDefect));
+}
+
 TEST(TypicalError, AnErrorInTheLastBitsIsOnlyASpike) {
   const test::HostRun run = normal_run("softmax", "f32", R"("rows": 1, "cols": 32000)");
   Truth(run).write_times(1.0002);
@@ -244,8 +254,8 @@ TEST(RoundingBias, TellsTermsThatRoundAlikeFromTermsThatDoNot) {
     return bias.share(1e-3);
   };
   EXPECT_LT(share([](double even) { return even; }), 0.002);
-  EXPECT_GT(share([](double /*even*/) { return 0.1; }), 0.9);
-  EXPECT_GT(share([](double even) { return 1e-5 * even; }), 0.9);
+  EXPECT_GT(share([](double /*even*/) { return 0.1; }), 0.7);
+  EXPECT_GT(share([](double even) { return 2e-4 + 2e-4 * even; }), 0.7);
   EXPECT_GT(share([](double even) { return even < 0.5 ? 0.1 : 0.37; }), 0.2);
 }
 
