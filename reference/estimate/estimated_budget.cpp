@@ -106,12 +106,12 @@ double EstimatedBudget::longest_chain(const Response& response) const {
 }
 
 // The partial sums of a chain average half of its total. Even ordinary terms are lost more and more as the
-// spacing of the sum nears their size.
+// spacing of the sum nears their size; squares of normal values lose the most, a sixth of growth^1.5.
 double EstimatedBudget::naive_chain_error(double size, const Response& response) const {
   if (!is_naive_) return 0;
   const double growth = longest_chain(response) * addition_;
   const double biased = std::min(kLargestChainError, growth * sums_.rounding_bias) / 2;
-  const double lost = std::min(kLargestChainError, growth * std::min(0.5, growth));
+  const double lost = std::min(kLargestChainError, growth * std::sqrt(growth) / 4);
   return std::max(biased * error_scale(size, response), lost * (size + response.scattered / 4));
 }
 
