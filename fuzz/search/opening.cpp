@@ -13,6 +13,11 @@ constexpr double kSecondsOfHeadStart = 0.25;
 constexpr double kMostRunsOfFirstRound = 10'000;
 constexpr double kRunsOfAHurriedRound = 1000;
 
+// Where no clock limits them, the plans of more targets share the budget of so many. Or they would take far
+// longer than the runs that were asked for.
+constexpr double kTargetsWithAWholeBudget = 4;
+constexpr double kCostOfAUsualRun = 0.5e6;
+
 constexpr Index kMostCasesInTurn = 32;
 
 // A costlier case is judged on every core.
@@ -59,8 +64,12 @@ std::optional<OpeningSchedule::Turn> OpeningSchedule::take_turn(
   const Subject& subject = *entry->subject;
   Turn turn{&subject, {}, entry->taken};
   if (!entry->plan) {
-    entry->plan.emplace(subject, opening_budget(subject, settings_.runs, settings_.core_seconds),
-                        settings_.seed);
+    OpeningBudget budget = opening_budget(subject, settings_.runs, settings_.core_seconds);
+    if (!settings_.heeds_clock) {
+      const double shared = budget.cost * kTargetsWithAWholeBudget / static_cast<double>(entries_.size());
+      budget.cost = std::min(budget.cost, std::max(shared, settings_.runs * kCostOfAUsualRun));
+    }
+    entry->plan.emplace(subject, budget, settings_.seed);
     return turn;
   }
   const OpeningPlan& plan = *entry->plan;
