@@ -127,7 +127,7 @@ TEST_P(ScreenProperty, DecidesNearlyEveryElementOfNormalData) {
       const double share = undecided_share(item);
       std::printf("undecided %s %s %ld terms: %.2f%%\n", GetParam().c_str(), dtype, op.terms(item),
                   100 * share);
-      EXPECT_LT(share, 0.05) << dtype << " with " << op.terms(item) << " terms";
+      EXPECT_LT(share, 0.01) << dtype << " with " << op.terms(item) << " terms";
     }
   }
 }
