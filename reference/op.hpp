@@ -58,6 +58,10 @@ struct OpSchema {
   std::vector<AttributeSpec> attributes;
   std::vector<OperandSpec> operands;
   std::vector<DimSpec> derived_dims;  // axes that `Op::derived_extent` works out, such as an output's height
+
+  // The operand whose dtype is the case's. A gradient goes by its forward op's, since `grad_out` may have the
+  // wider dtype of a loss.
+  std::size_t main_operand() const { return operands.front().name == "grad_out" ? 1 : 0; }
 };
 
 class Op {

@@ -140,8 +140,7 @@ Evidence unchecked_evidence(const Json& json) {
                                           field_text(stage.at("step")), field_text(stage.at("target")))});
   }
   add_failure_lines(evidence.violation, lines);
-  if (json.contains("earlier_calls"))
-    lines.push_back({"state", "it is right as a process's first call, and fails after earlier calls"});
+  if (json.contains(kEarlierCalls)) lines.push_back({"state", kFailsAfterEarlierCalls});
   if (json.contains("rate")) {
     lines.push_back(
         {"rate", fmt::format("fails in {} of {}", with_commas(count_from(json["rate"].at("hits"))),

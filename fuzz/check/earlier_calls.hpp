@@ -21,6 +21,10 @@ using EarlierCalls = std::vector<EarlierCall>;
 // Their field in a finding, or in the Case file beside its repro.
 constexpr const char* kEarlierCalls = "earlier_calls";
 
+// What a summary or a report says of a finding that has them.
+constexpr const char* kFailsAfterEarlierCalls =
+    "it is right as a process's first call, and fails after earlier calls";
+
 Index call_count(const EarlierCalls& calls);
 
 Json to_json(const EarlierCalls& calls);

@@ -74,10 +74,8 @@ Subject Subject::narrowed(const std::vector<DimLimit>& dims, const std::vector<D
   TargetLimits limits = target_.limits;
   limits.dims.insert(limits.dims.end(), dims.begin(), dims.end());
   narrow.limits_ = std::make_shared<const Limits>(limits, op_.schema());
-  // A gradient goes by its forward op's dtype, since `grad_out` may be that of a wider loss.
-  const std::size_t main = op_.schema().operands.front().name == "grad_out" ? 1 : 0;
   std::erase_if(narrow.signatures_, [&](const Signature& each) {
-    return !dtypes.empty() && std::ranges::count(dtypes, each.at(main)) == 0;
+    return !dtypes.empty() && std::ranges::count(dtypes, each.at(op_.schema().main_operand())) == 0;
   });
   if (narrow.signatures_.empty())
     throw InputError(fmt::format("its dtypes are {}", fmt::join(target_.dtypes, " | ")));

@@ -151,7 +151,7 @@ Json judge_watched_call(const Json& request) {
 
   Json answer{{"violations", Json::array()}};
   std::vector<Violation> violations;
-  if (request.contains("inputs") && op.work(item) <= request.at("most_work").get<double>()) {
+  if (op.work(item) <= request.at("most_work").get<double>()) {
     Tensors inputs = tensors_from(request.at("inputs"), op, item);
     fill_in_the_other_side(op, item, inputs, outputs);
     const auto judged_with = [&](Effort effort) {

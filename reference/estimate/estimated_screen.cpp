@@ -22,8 +22,7 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
   EstimatedScreen(const BlackBoxOp& op, const Case& item, const Tensors& inputs, const Contract& contract)
       : contract_(contract), scale_(op.budget_scale()) {
     Arguments given = arguments_of(op, item, inputs);
-    // `grad_out` may have the wider dtype of a loss.
-    const DType stored = inputs[item.operands.front().name == "grad_out" ? 1 : 0].dtype;
+    const DType stored = inputs[op.schema().main_operand()].dtype;
     Index longest_dim = 1;
     for (const auto& dim : item.dims) longest_dim = std::max(longest_dim, dim.value);
     Index longest = 1;

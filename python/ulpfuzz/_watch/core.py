@@ -58,11 +58,7 @@ def _place_of(tensor: Tensor) -> dict[str, Any]:
 
 def judge(part: Part, rerun: Part | None, max_work: float) -> dict[str, Any]:
     """Past `max_work`, it only compares the two runs. Raises InputError if no target takes the call."""
-    groups = {
-        "inputs": part.inputs,
-        "outputs": part.outputs,
-        "rerun": rerun.outputs if rerun else {},
-    }
+    groups = {"inputs": part.inputs, "outputs": part.outputs, "rerun": rerun.outputs if rerun else {}}
     copies = {
         group: {name: packed_on_host(each) for name, each in tensors.items()}
         for group, tensors in groups.items()
