@@ -66,6 +66,13 @@ Case follow(const Subject& subject, const Leads::Choice& choice, SizeClass size,
              : mutate_case(subject, *choice.parent, size, random);
 }
 
+// The target's file is left out, so that a seed gives the same cases in every checkout.
+std::uint64_t batch_seed(std::string_view input, Case first) {
+  if (first.source.file.empty()) return hash_text(input);
+  first.source = {};
+  return hash_text(compact_text(to_json(first)));
+}
+
 int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(count - 1)) + 3) / 4; }
 
 }  // namespace
@@ -189,7 +196,8 @@ std::optional<Search::Batch> Search::decode(std::string_view input) const {
     });
     if (account == accounts_.end()) return std::nullopt;
 
-    Batch batch{account->subject, case_from_json(case_json), proposed_size_, 1, hash_text(input)};
+    Batch batch{account->subject, case_from_json(case_json), proposed_size_, 1};
+    batch.seed = batch_seed(input, batch.first);
     if (input != proposal_) {
       batch.size = classify(*batch.subject, batch.first);
     } else if (style_.expands) {

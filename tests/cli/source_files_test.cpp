@@ -55,6 +55,16 @@ class SourceFiles : public testing::Test {
   Scratch scratch;
 };
 
+TEST_F(SourceFiles, ASeedGivesTheSameCasesWhereverTheFileLies) {
+  const auto search = [&](const std::string& folder) {
+    write_relu(folder + "/k.c");
+    const Ran ran =
+        run("cd " + folder + " && ulpfuzz fuzz k.c --seed 1 --runs 400 --dims rows=:64,cols=:64 --json");
+    return ran.json().at("elements");
+  };
+  EXPECT_EQ(search("here"), search("another-checkout"));
+}
+
 TEST_F(SourceFiles, AreCompiledAgainOnlyAfterAChange) {
   write_relu("k.c", "#include \"floor.h\"\n");
   const auto check = [&](const std::string& flags = "") {
