@@ -14,7 +14,7 @@ namespace {
 constexpr Index kRoomBelowDim = 8;
 constexpr Index kShortestBoundedDim = 64;
 
-// What this many hits have in common is unlikely to be chance; and with no probe to agree, this many.
+// What this many hits have in common is unlikely to be chance; and for a list of several sizes, this many.
 constexpr Index kHitsThatConfirmProbes = 8;
 constexpr Index kHitsThatShowSizes = 16;
 constexpr std::size_t kMostSizesListed = 3;
@@ -90,7 +90,8 @@ std::vector<std::string> ranges_of(const Sighting& sighting, const std::string& 
 
   if (ends_above(failing, passing) && (on_any_values || hits >= kHitsThatConfirmProbes))
     return {least == most ? std::to_string(least) : fmt::format("{}..{}", least, most)};
-  if (hits >= kHitsThatShowSizes && failing.size() <= kMostSizesListed &&
+  if (hits >= (least == most ? kHitsThatConfirmProbes : kHitsThatShowSizes) &&
+      failing.size() <= kMostSizesListed &&
       (was_probed ? !passing.empty() : others_vary && !sighting.rate.is_focused && least > 1)) {
     std::vector<std::string> sizes;
     for (const Index size : failing) sizes.push_back(std::to_string(size));

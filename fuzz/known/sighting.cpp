@@ -319,6 +319,7 @@ Sighting replayed_sighting(const Finding& finding) {
   Sighting sighting = sighting_of(finding);
   const std::optional<Sighting> stored = sighting_in_campaign(finding.path);
   if (!stored || stored->group() != sighting.group()) return sighting;
+  sighting.rate = stored->rate;
   for (Culprit& culprit : sighting.culprits) {
     const auto same = std::ranges::find(stored->culprits, culprit.target, &Culprit::target);
     if (same == stored->culprits.end() || !same->minimized) continue;

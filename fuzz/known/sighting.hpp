@@ -85,7 +85,8 @@ std::vector<Sighting> sightings_of(const StoredRun& run, const std::filesystem::
 // Of a finding's file, with what its campaign knows of it. An InputError names the file.
 Sighting read_sighting(const std::filesystem::path& file);
 
-// Of a stored finding that has failed again, with the smallest case that its campaign made of it.
+// Of a stored finding that has failed again, with its rate in its campaign, and the smallest case that was
+// made of it there.
 Sighting replayed_sighting(const Finding& finding);
 
 // The folder whose summaries list a finding's file, if there is one.

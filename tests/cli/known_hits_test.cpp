@@ -69,6 +69,21 @@ TEST_F(KnownHits, AnAcceptedBugHidesNoOtherSizeErrorOrRate) {
   }
 }
 
+TEST_F(KnownHits, AFindingThatIsNewByItsRateAloneIsNewInAReplayToo) {
+  const auto allow = [&](const std::string& rate) {
+    scratch.write(
+        "known.jsonc",
+        R"({"known": [{"target": "k.relu", "kind": "wrong", "reason": "rare", "max_rate": )" + rate + "}]}");
+  };
+  allow("0.05");
+  ASSERT_EQ(search("cols >= 2", "--seed 1 --out run --known known.jsonc").status, 1);
+  const Ran replayed = ulpfuzz("replay run --known known.jsonc");
+  EXPECT_EQ(replayed.status, 1);
+  EXPECT_THAT(replayed.out, HasSubstr("over the ceiling of 5%"));
+  allow("1");
+  EXPECT_EQ(ulpfuzz("replay run --known known.jsonc").status, 0);
+}
+
 // The campaigns know of no entry, so the two bugs are one finding, whose own case is the accepted bug's.
 TEST_F(KnownHits, TheStoredHitsOfAFindingAreHeldAgainstTheEntriesLater) {
   for (const std::string folder : {"old", "new"})

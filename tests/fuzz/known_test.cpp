@@ -236,6 +236,14 @@ TEST(Known, ManyHitsShowTheSizesWithNoProbes) {
   EXPECT_TRUE(covers(5, 4096));
 }
 
+TEST(Known, AFewHitsOfManyShapesShowTheOneSizeThatTheyShare) {
+  std::vector hits(8, hit_with(17, 2, 1));
+  for (double rows = 2; Sighting & hit : hits) hit.culprits.back().found.numbers["dims.m"] = rows++;
+  const KnownFindings known = accepted_alone(finding_of(hits, 8));
+  EXPECT_TRUE(is_known(known, hit_with(17, 2, 1)));
+  EXPECT_FALSE(is_known(known, hit_with(18, 2, 1)));
+}
+
 TEST(Known, AnEntryCanAskForTheValuesAndTheWorstElement) {
   const KnownFindings zero_for_low = one_entry(R"("worst": {"got": 0, "expected": "<= -65504"})");
   EXPECT_TRUE(is_known(zero_for_low, hit_with(5, 0, -1e6)));
