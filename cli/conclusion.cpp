@@ -61,6 +61,11 @@ int Conclusion::exit_status() const {
   for (const std::string& entry : sum_.unconfirmed) {
     if (entry.starts_with(kWorkerEnded))
       throw EnvironmentError(entry + "; a target may have corrupted its memory");
+    if (is_unconfirmed_hang(entry)) {
+      throw EnvironmentError(entry +
+                             ": a call missed its deadline, but not again alone. It is a rare hang, or the "
+                             "machine was busy; search again, on a busy machine with a longer --deadline");
+    }
   }
   const Tally total = sum_.total();
   if (total.cases == 0 && total.out_of_memory > 0)

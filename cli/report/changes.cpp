@@ -58,7 +58,8 @@ std::vector<Caveat> caveats_of(const Source& before, const Source& after, bool s
   if (!run.errors.empty()) add("met an error: " + run.errors.front(), true);
   for (const std::string& group : run.unconfirmed) {
     if (!before.campaign || std::ranges::count(before.campaign->unconfirmed, group) == 0)
-      add("has a new suspect that is unconfirmed: " + group, strict || is_unconfirmed_defect(group));
+      add("has a new suspect that is unconfirmed: " + group,
+          strict || is_unconfirmed_defect(group) || is_unconfirmed_hang(group));
   }
   if (!before.campaign) return caveats;
   std::vector<std::string> left_out;

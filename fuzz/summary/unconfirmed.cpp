@@ -7,11 +7,19 @@
 #include "fuzz/summary/summary.hpp"
 
 namespace ulpfuzz {
+namespace {
+
+bool has_ending(std::string_view entry, std::string_view ending) {
+  return (is_outside_group(entry) ? entry.substr(0, entry.rfind('.')) : entry).ends_with(ending);
+}
+
+}  // namespace
+
+bool is_unconfirmed_hang(std::string_view entry) { return has_ending(entry, ".hang.deadline"); }
 
 bool is_unconfirmed_defect(std::string_view entry) {
-  if (entry.starts_with(kWorkerEnded) || is_known_group(entry)) return false;
-  if (is_outside_group(entry)) entry = entry.substr(0, entry.rfind('.'));
-  return !entry.ends_with(".hazard") && !entry.ends_with(".hang.deadline");
+  return !entry.starts_with(kWorkerEnded) && !is_known_group(entry) && !has_ending(entry, ".hazard") &&
+         !is_unconfirmed_hang(entry);
 }
 
 std::vector<std::filesystem::path> unconfirmed_hits(const std::filesystem::path& folder) {

@@ -174,6 +174,7 @@ TEST_F(CompareAndReport, ACampaignThatFellShortDoesNotPassUnremarked) {
       {"erred", {{"errors", {"no driver"}}}, 1, "met an error: no driver"},
       {"stopped", {{"state", "interrupted"}}, 0, "has not finished"},
       {"unsure", {{"unconfirmed", {"t.spike.x.hazard"}}}, 0, "unconfirmed: t.spike.x.hazard"},
+      {"slow", {{"unconfirmed", {"t.hang.deadline"}}}, 1, "unconfirmed: t.hang.deadline"},
       {"suspect", {{"unconfirmed", {"t.wrong.x"}}}, 1, "unconfirmed: t.wrong.x"},
       {"fewer", Json(), 0, "checked no case of u"}};
   for (const auto& [folder, edit, status, caveat] : edits) {

@@ -53,7 +53,8 @@ TEST_F(Unruly, TheSearchWaitsForFewRunsOfACallThatIsOnlySlow) {
   scratch.write("given/slow.json", R"({"target": "unruly.relu.dawdles", "dims": {"rows": 1, "cols": 123}})");
   const Ran search = scratch.shell(
       "bin/ulpfuzz fuzz unruly.relu.dawdles --corpus given --dims cols=1 --runs 20 --deadline 2s --json");
-  ASSERT_EQ(search.status, 0) << search.err;
+  ASSERT_EQ(search.status, 3) << search.err;
+  EXPECT_THAT(search.err, testing::HasSubstr("missed its deadline, but not again alone"));
   EXPECT_THAT(search.json().at("unconfirmed"), ElementsAre("unruly.relu.dawdles.hang.deadline"));
   // One in the search, pairs of 0.6 s for one deadline, and eight in the search for earlier calls.
   EXPECT_THAT(std::stoi(scratch.shell("wc -l < calls").out), testing::AllOf(testing::Ge(3), testing::Le(17)));
