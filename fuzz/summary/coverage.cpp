@@ -97,8 +97,12 @@ void Coverage::add(const Case& item, const Outcome& outcome, std::string_view si
   const std::string name = declared_name(subject, signature);
   Verdicts of_no_declared_dtypes;
   Verdicts& verdicts = name.empty() ? of_no_declared_dtypes : declared[name];
-  if (outcome.status == Status::unsupported)
+  if (outcome.status == Status::unsupported) {
+    for (const DimSpec& dim : subject.op().schema().dims) {
+      if (dim.fallback > 1 && dim.favourites.empty() && item.dim(dim.name) >= kLong) ++refused_long[dim.name];
+    }
     return add_refusals(verdicts.refusals, one_line(outcome.reason), 1);
+  }
 
   ++sizes[std::string(size)];
   count_operands(subject.op(), item, *this);
@@ -113,6 +117,7 @@ void Coverage::merge(const Coverage& other) {
   add_counts(sizes, other.sizes);
   add_counts(dtypes, other.dtypes);
   add_counts(layouts, other.layouts);
+  add_counts(refused_long, other.refused_long);
   for (const auto& [name, verdicts] : other.declared) declared[name].merge(verdicts);
   keep_largest_dims(*this, other.largest, other.longest);
 }

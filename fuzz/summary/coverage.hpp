@@ -32,6 +32,11 @@ struct Coverage {
   Dims largest;
   Dims longest;
 
+  // By dim, the refused cases in which it was at least kLong. Not for dims that real kernels keep short: a
+  // batch, a filter's width, the number or the size of heads.
+  static constexpr Index kLong = 64;
+  Counts refused_long;
+
   void add(const Case& item, const Outcome& outcome, std::string_view size);
   void merge(const Coverage& other);
 };

@@ -242,7 +242,8 @@ Json to_json(const Coverage& coverage) {
           {"layouts", coverage.layouts},
           {"declared", declared},
           {"largest", dims_json(coverage.largest)},
-          {"longest", dims_json(coverage.longest)}};
+          {"longest", dims_json(coverage.longest)},
+          {"refused_long", coverage.refused_long}};
 }
 
 Coverage coverage_from_json(const Json& json) {
@@ -255,9 +256,10 @@ Coverage coverage_from_json(const Json& json) {
     }
     return all;
   };
-  return {fields.counts("sizes"),   fields.counts("dtypes"),
-          fields.counts("layouts"), fields.get("declared", read_declared),
-          fields.dims("largest"),   fields.dims("longest")};
+  return {fields.counts("sizes"),       fields.counts("dtypes"),
+          fields.counts("layouts"),     fields.get("declared", read_declared),
+          fields.dims("largest"),       fields.dims("longest"),
+          fields.counts("refused_long")};
 }
 
 Json to_json(const Summary& summary, const fs::path& folder) {

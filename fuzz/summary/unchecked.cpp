@@ -60,6 +60,19 @@ std::string shortfall(const Verdicts& verdicts, const TargetSummary& target) {
                      counted(tried(verdicts), "case"), commonest_reasons(verdicts.refusals), undecided);
 }
 
+// Most random cases are small, so a target that refuses all others still has many verdicts. Empty if it does
+// not.
+std::string shortfall_in_size(const Verdicts& verdicts, const Coverage& coverage) {
+  for (const auto& [dim, longest] : coverage.longest) {
+    const auto refused = coverage.refused_long.find(dim);
+    if (longest < Coverage::kLong && refused != coverage.refused_long.end() &&
+        refused->second >= kCasesForEachDecided)
+      return fmt::format("no case with {} over {} got a verdict{}", dim, longest,
+                         commonest_reasons(verdicts.refusals));
+  }
+  return "";
+}
+
 }  // namespace
 
 std::string Unchecked::describe() const {
@@ -70,8 +83,11 @@ std::vector<Unchecked> unchecked_in(const Summary& summary) {
   std::vector<Unchecked> all;
   for (const auto& [name, target] : summary.targets) {
     const bool fails = target.named || !is_built_in_name(name);
-    if (const Verdicts whole = verdicts_of(target); falls_short(whole, target.named)) {
-      all.push_back({name, "", shortfall(whole, target), fails});
+    const Verdicts whole = verdicts_of(target);
+    const std::string why = falls_short(whole, target.named) ? shortfall(whole, target)
+                                                             : shortfall_in_size(whole, target.coverage);
+    if (!why.empty()) {
+      all.push_back({name, "", why, fails});
       continue;
     }
     for (const auto& [dtypes, verdicts] : target.coverage.declared) {

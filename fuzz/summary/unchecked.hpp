@@ -17,7 +17,8 @@ struct Unchecked {
   std::string describe() const;
 };
 
-// Targets, and dtypes that they declare, of which no case or hardly any was decided.
+// Targets, and dtypes that they declare, of which no case or hardly any was decided, and targets that refuse
+// all but short sizes of a dim.
 std::vector<Unchecked> unchecked_in(const Summary& summary);
 
 // Those that a glob chose, and that the search ended too soon to say anything of.

@@ -82,6 +82,21 @@ PARTLY_RUN = """
             raise ulpfuzz.Unsupported(f"{x.shape[1]} columns")
         return relu(x)
 
+    @ulpfuzz.target("relu")
+    def narrow(x):
+        if x.shape[1] > 8:
+            raise ulpfuzz.Unsupported("too wide")
+        return relu(x)
+
+    @ulpfuzz.target("relu", limits={"cols": range(1, 9)})
+    def declared_narrow(x): return narrow(x)
+
+    @ulpfuzz.target("relu")
+    def up_to_one_block(x):
+        if x.shape[1] > 256:
+            raise ulpfuzz.Unsupported("too wide")
+        return relu(x)
+
     @ulpfuzz.target("relu", supports=lambda call: False)
     def never(x): return relu(x)
 
@@ -95,6 +110,7 @@ PARTLY_RUN = """
     [
         ("single_only", ["k.single_only in f64 was not checked: none of", "no double kernel"]),
         ("one_width", ["k.one_width was not checked: only", " columns"]),
+        ("narrow", ["k.narrow was not checked: no case with cols over 8 got a verdict", "too wide"]),
         ("never", ["k.never was not checked: none of", "`supports` refuses"]),
     ],
 )
@@ -106,6 +122,14 @@ def test_what_was_declared_and_never_ran_is_no_pass(ulp, name, words):
     assert all(each in ran.err for each in words), ran.err
     assert "k.sound was not" not in ran.err
     assert ulp("merge", "ulpfuzz-out", "--out=merged").status == 2
+
+
+@pytest.mark.parametrize("name", ["declared_narrow", "up_to_one_block"])
+def test_a_limit_that_is_declared_or_leaves_real_sizes_is_no_shortfall(ulp, name):
+    ran = ulp(
+        "fuzz", f"{ulp.write('k.py', PARTLY_RUN)}::{name}", "--runs=300", "--seed=1", "--dims=rows=1:16"
+    )
+    assert ran.status == 0, ran.err
 
 
 def test_a_dtype_that_the_search_leaves_out_is_not_missed(ulp):
