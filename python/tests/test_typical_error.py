@@ -101,6 +101,30 @@ def test_a_users_mean_of_a_million_squares_may_not_be_a_tenth_off(ulp):
     assert ulp("check", f"{file}::too_large", "--dims", "rows=1024,cols=1024").status == 1
 
 
+FOLDED_NORM = """
+    @ulpfuzz.op(inputs={"x": "rows, cols", "bias": "cols"}, outputs="rows, cols", summed=["cols"])
+    def normalise(x, bias):
+        return (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) + bias
+
+    # With a fused multiply-add, only one of the two products is rounded.
+    @ulpfuzz.target("normalise")
+    def folded(x, bias):
+        scale = 1 / np.sqrt(x.var(1, keepdims=True) + np.float32(1e-5))
+        shift = -x.mean(1, keepdims=True) * scale
+        out = (x.astype("f8") * scale + shift).astype("f4") + bias
+        return out * np.float32(os.environ["FACTOR"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("factor", "defects"), [(1, set()), (0, {"wrong"}), (2, {"wrong"}), (1.01, {"wrong"})]
+)
+def test_a_sum_of_one_term_may_cancel_inexactly(ulp, factor, defects):
+    file = ulp.write("k.py", FOLDED_NORM, imports="import os\nimport numpy as np\nimport ulpfuzz\n")
+    ran = ulp("check", file, "--dims", "rows=64,cols=1", "--values", "bias=0.5", "--json", FACTOR=str(factor))
+    assert (ran.kinds(), ran.json()["undecided"]) == (defects, 0), ran.err
+
+
 def test_a_given_product_is_judged_where_the_budget_would_pass_anything(ulp):
     random = np.random.default_rng(0)
     a, b = random.standard_normal((8, 100_000), "f4"), random.standard_normal((100_000, 8), "f4")

@@ -31,6 +31,14 @@ bool has_same_bits(const std::vector<double>& left, const std::vector<double>& r
   return std::ranges::equal(left, right, {}, bits, bits);
 }
 
+// The element of a tensor of shape `to` that lies where this one does in a tensor of shape `from`.
+Index like_position(Index position, const Axes& from, const Axes& to) {
+  const Axes at = coordinates_at(from, position);
+  Index like = 0;
+  for (int axis = 0; axis < to.rank(); ++axis) like = like * to[axis] + at[axis] * to[axis] / from[axis];
+  return like;
+}
+
 }  // namespace
 
 void NearbyNoise::include(const NearbyNoise& other) {
@@ -72,6 +80,11 @@ void Sensitivity::probe_further() {
   probe_rounding();
   probe_underflow();
   probe_related();
+  for (std::size_t dim = 0; dim < item_.dims.size(); ++dim) {
+    const DimSpec& spec = op_.schema().dims[dim];
+    if (spec.role == DimRole::reduction && item_.dims[dim].value == 1 && spec.usual_largest != 1)
+      probe_second_term(dim);
+  }
 }
 
 bool Sensitivity::is_of(const Op& op, const Case& item, const Arguments& given) const {
@@ -238,6 +251,34 @@ void Sensitivity::probe_related() {
         return spec.usually_positive ? std::fabs(unit) : unit;
       });
       note_sizes(false);
+    }
+  }
+}
+
+// With one term, x - mean(x) is 0 however x is altered. A kernel that scales both before it subtracts them
+// still errs in proportion to x. The case with that term twice shows how large those products are.
+void Sensitivity::probe_second_term(std::size_t dim) {
+  Case doubled = item_;
+  doubled.dims[dim].value = 2;
+  const auto shape = [&](const Case& item, int operand) { return op_.geometry(item, operand).shape; };
+  Arguments arguments{.attributes = given_.attributes};
+  for (int operand = 0; operand < op_.operand_count(); ++operand) {
+    const Axes own = shape(item_, operand);
+    const Axes wide = shape(doubled, operand);
+    std::vector<double>& values = arguments.tensors.emplace_back(element_count(wide));
+    if (values.empty() || given_.tensors[operand].empty()) return;
+    for (Index i = 0; i < std::ssize(values); ++i)
+      values[i] = given_.tensors[operand][like_position(i, wide, own)];
+  }
+  if (Arguments trial = arguments; !op_.evaluate(doubled, trial, Evaluation::altered)) return;
+  Sensitivity other(op_, doubled, std::move(arguments), sizes_);
+  other.probe_steps(Errors::independent, kBriefDraws + kFurtherDraws);
+  for (int operand = 0; operand < op_.operand_count(); ++operand) {
+    const Axes own = shape(item_, operand);
+    const Axes wide = shape(doubled, operand);
+    for (Index i = 0; Response & response : responses_[operand]) {
+      const double size = other.responses_[operand][like_position(i++, own, wide)].scattered;
+      if (response.scattered == 0) response.related = std::max(response.related, size);
     }
   }
 }

@@ -75,6 +75,7 @@ class Sensitivity {
   void probe_rounding();
   void probe_underflow();
   void probe_related();
+  void probe_second_term(std::size_t dim);
 
   const BlackBoxOp& op_;
   Case item_;
