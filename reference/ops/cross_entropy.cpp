@@ -46,8 +46,8 @@ class CrossEntropy {
       losses.add(row.loss);
       surprises.add(row.surprises);
     }
-    const Number total = math_.with(losses.total(), math_.circumstances(surprises.total()));
-    return reduction_ == kMean ? total / math_.scalar(counted_rows_) : total;
+    const Number total = math_.with(losses.total(), overflow_of(surprises.total()));
+    return reduction_ == kMean ? total / part(math_.scalar(counted_rows_)) : total;
   }
 
  private:
@@ -56,6 +56,24 @@ class CrossEntropy {
     Number loss;
     Number surprises;  // of all classes, with smoothing
   };
+
+  // A framework works out a smoothed loss in two parts, the label's and that of all classes, by ops that each
+  // return a tensor. A contract allows that with `partial_format`.
+  std::optional<DType> part_format() const {
+    return smoothing_ > 0 ? math_.contract().partial_format : std::nullopt;
+  }
+
+  Number part(const Number& x) const {
+    const std::optional<DType> format = part_format();
+    return format ? math_.stored(x, *format) : x;
+  }
+
+  // Of a sum that is divided later.
+  unsigned overflow_of(const Number& sum) const {
+    const std::optional<DType> format = part_format();
+    return math_.circumstances(sum) |
+           (format && math_.size(sum) > max_finite(*format) ? kAvoidableInfinity : 0U);
+  }
 
   Index count_rows() const {
     Index count = 0;
@@ -97,8 +115,9 @@ class CrossEntropy {
         math_.either(row.surprises / classes, row.exponentials.logsumexp() - logits.total() / classes);
     const Number smoothing = math_.scalar(smoothing_);
     // Also as logsumexp - (1 - smoothing) * x[label] - smoothing * mean(x).
-    row.loss = math_.rounded_at((math_.exactly(1) - smoothing) * row.loss + smoothing * average,
+    row.loss = math_.rounded_at(part((math_.exactly(1) - smoothing) * row.loss) + part(smoothing * average),
                                 4 * (math_.size(row.exponentials.logsumexp()) + math_.size(row.loss)));
+    row.loss = math_.with(row.loss, overflow_of(row.surprises));
     return row;
   }
 
@@ -113,17 +132,29 @@ class CrossEntropy {
     const Number count = math_.scalar(reduction_ == kMean ? counted_rows_ : 1);
     const Number smoothing = math_.scalar(smoothing_);
     Number wanted = smoothing / math_.scalar(columns_);
-    if (labels_[cell.row] == static_cast<double>(cell.column))
-      wanted = wanted + (math_.exactly(1) - smoothing);
+    const bool is_label = labels_[cell.row] == static_cast<double>(cell.column);
+    if (is_label) wanted = wanted + (math_.exactly(1) - smoothing);
     Number p = row.recovered_probability(math_.input(cell.in(x_)), x_.dtype, x_.dtype);
     if (smoothing_ > 0) p = math_.either(p, p * wanted_total_);
     // The two terms may be scaled apart.
     const Number difference = math_.rounded_at(p - wanted, 4 * (math_.size(p) + math_.size(wanted)));
     // A fused kernel stores the gradient for g = 1 in its forward pass. With smoothing, each class's share of
     // g may underflow on its own.
-    const Number scaled = math_.either(difference * math_.stored(math_.input(g) / count, x_.dtype),
-                                       math_.stored(difference / count, x_.dtype) * math_.input(g));
+    Number scaled = math_.either(difference * math_.stored(math_.input(g) / count, x_.dtype),
+                                 math_.stored(difference / count, x_.dtype) * math_.input(g));
+    if (part_format()) scaled = math_.either(scaled, gradient_by_parts(p, g, count, is_label));
     return math_.in_any_order(scaled, span_of<typename Math::Size>(g, smoothing_ > 0 ? columns_ : 1));
+  }
+
+  // Autograd gives each class its share of g, and then applies the gradient of log_softmax to those.
+  Number gradient_by_parts(const Number& p, double g, const Number& count, bool is_label) const {
+    const auto share = [&](const Number& weight) {
+      return part(part(math_.input(g) * weight) / part(count));
+    };
+    const Number smoothing = math_.scalar(smoothing_);
+    const Number of_each = share(smoothing / math_.scalar(columns_));
+    const Number of_label = part(of_each + share(math_.exactly(1) - smoothing));
+    return p * (of_label + math_.scalar(columns_ - 1) * of_each) - (is_label ? of_label : of_each);
   }
 
   const Math& math_;

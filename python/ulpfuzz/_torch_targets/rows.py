@@ -7,7 +7,7 @@ import torch
 from .._call import Call
 from .._contract import Contract
 from .._declaration import Limit
-from .declaring import PRECISE, builtin, in_triton, on_gpu, op_by_op, with_libdevice
+from .declaring import PRECISE, builtin, in_triton, is_16_bit, on_gpu, op_by_op, with_libdevice
 
 # Triton's quotient is good to 2 ULP. With no exponential in the op, `approximate` allows nothing else.
 DIVIDES = in_triton(approximate=True)
@@ -18,8 +18,9 @@ def scan_contract(call: Call) -> Contract:
 
 
 def loss_contract(call: Call) -> Contract:
-    """Label smoothing is a chain of ops on the stored log-probabilities."""
-    return op_by_op(call) if call.attributes["label_smoothing"] > 0 else PRECISE
+    """Label smoothing is a chain of ops on the stored log-probabilities, which are worked out in f32."""
+    in_parts = call.attributes["label_smoothing"] > 0 and is_16_bit(call)
+    return replace(PRECISE, partial_format="input", partial_count=1) if in_parts else PRECISE
 
 
 @builtin("sum", empty=True, compiled=PRECISE)
