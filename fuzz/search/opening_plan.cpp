@@ -49,18 +49,21 @@ enum class Form {
   few_rows,   // for ops of many dims, which cannot all be large
 };
 
+bool is_head_size(const OpSchema& op, const DimSpec& dim) {
+  return !dim.favourites.empty() && op.operands.front().axes.back() == dim.name;
+}
+
 Growth growth_of(const OpSchema& op, const DimSpec& dim, Form form) {
   if (!dim.favourites.empty()) {
     std::vector<Index> sizes = dim.favourites;
     std::ranges::sort(sizes);
     const std::vector<std::string>& axes = op.operands.front().axes;
-    // A head's size, unlike a length, is never small, so it is the last to shrink.
-    const bool is_head_size = axes.back() == dim.name;
-    const bool counts_heads = !is_head_size && std::ranges::count(axes, dim.name) > 0;
+    const bool counts_heads = !is_head_size(op, dim) && std::ranges::count(axes, dim.name) > 0;
     const Index size = form == Form::every_dim ? sizes.back()
                        : counts_heads          ? sizes.front()
                                                : sizes[(sizes.size() - 1) / 2];
-    return is_head_size ? Growth{sizes.front(), size, 2} : Growth{std::min<Index>(size, 1), size};
+    // A head's size, unlike a length, is never small, so it is the last to shrink.
+    return is_head_size(op, dim) ? Growth{sizes.front(), size, 2} : Growth{std::min<Index>(size, 1), size};
   }
   const Index high = dim.usual_largest > 0 ? std::min(dim.usual_largest, kLargestSide) : kLargestSide;
   if (dim.fallback == 1)
@@ -178,6 +181,7 @@ OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, st
   add_named_shapes(random);
   if (is_users && dims.size() > 2) add_longer_than_declared(random);
   add_other_settings(random);
+  add_small_heads(random);
 
   // A search that is cut short has then had some of each kind: the commonest sizes, and the costly cases.
   constexpr std::size_t kSizesBetweenCostlyCases = 32;
@@ -207,17 +211,35 @@ void OpeningPlan::add_tall(std::size_t signature, std::size_t dim, double share)
   if (budget_ * share >= kLeastLargeCost) steps_.push_back({base_case(signature), {}, budget_ * share, dim});
 }
 
+std::optional<Case> OpeningPlan::with_first_attribute_changed(Random& random) const {
+  const std::vector<AttributeSpec>& attributes = subject_.op().schema().attributes;
+  if (attributes.empty() || attributes.front().samples.empty()) return std::nullopt;
+  Case changed = base_case(random.bits());
+  changed.attributes.front().value = random.pick(attributes.front().samples);
+  subject_.limits().snap_settings(changed);
+  return changed;
+}
+
+// Attention costs the square of its length, and reaches furthest with the smallest heads. Its first attribute
+// makes it causal, as in most models.
+void OpeningPlan::add_small_heads(Random& random) {
+  const OpSchema& op = subject_.op().schema();
+  for (std::size_t dim = 0; dim < op.dims.size(); ++dim) {
+    if (!is_head_size(op, op.dims[dim])) continue;
+    ScalableShape shape = shape_of(subject_, Form::square, true);
+    shape.dims[dim].high = shape.dims[dim].low;
+    add_large(with_first_attribute_changed(random).value_or(base_case(0)), std::move(shape), kLargestShare);
+  }
+}
+
 // Between the square cases and the tall ones: a long sum over whole tiles, or many rows of some width. Each
 // is tried in every dtype, and with the first attribute changed.
 void OpeningPlan::add_one_long_dim(Random& random) {
   const OpSchema& op = subject_.op().schema();
   std::vector<Case> bases;
   for (std::size_t i = 0; i < subject_.signatures().size(); ++i) bases.push_back(base_case(i));
-  if (!op.attributes.empty() && !op.attributes.front().samples.empty()) {
-    Case& changed = bases.emplace_back(base_case(random.bits()));
-    changed.attributes.front().value = random.pick(op.attributes.front().samples);
-    subject_.limits().snap_settings(changed);
-  }
+  if (std::optional<Case> changed = with_first_attribute_changed(random))
+    bases.push_back(std::move(*changed));
   std::vector<ScalableShape> shapes;
   for (std::size_t dim = 0; dim < op.dims.size(); ++dim) {
     ScalableShape shape = shape_of(subject_, Form::square);

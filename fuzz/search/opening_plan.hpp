@@ -39,7 +39,9 @@ class OpeningPlan {
   Case base_case(std::size_t signature) const;
   void add_large(const Case& base, ScalableShape shape, double share);
   void add_tall(std::size_t signature, std::size_t dim, double share);
+  std::optional<Case> with_first_attribute_changed(Random& random) const;
   void add_one_long_dim(Random& random);
+  void add_small_heads(Random& random);
   void add_named_shapes(Random& random);
   void add_longer_than_declared(Random& random);
   void add_other_settings(Random& random);
