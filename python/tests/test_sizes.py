@@ -25,6 +25,14 @@ WRONG_WHEN_LARGE = """
         out[1 << 23 :] = 0
         return out
 
+    @ulpfuzz.target("scaled_dot_product_attention")
+    def when_long_and_causal(query, key, value, is_causal, scale):
+        scores = query.astype("f8") @ key.swapaxes(2, 3) * (scale or query.shape[3] ** -0.5)
+        if is_causal and min(scores.shape[2:]) <= 1024:
+            scores = np.where(np.tri(*scores.shape[2:], dtype=bool), scores, -np.inf)
+        weights = np.exp(scores - scores.max(3, keepdims=True))
+        return (weights / weights.sum(3, keepdims=True) @ value).astype(query.dtype)
+
     @ulpfuzz.op(inputs={"table": "vocab, width", "ids": "tokens"}, outputs="tokens, width",
                 indices={"ids": "vocab"}, row_dim="tokens",
                 sizes={"vocab": 30000, "width": 200, "tokens": 500})
@@ -37,7 +45,9 @@ WRONG_WHEN_LARGE = """
 """
 
 
-@pytest.mark.parametrize("name", ["in_both_dims", "at_one_width", "past_the_grid", "at_its_declared_sizes"])
+@pytest.mark.parametrize(
+    "name", ["in_both_dims", "at_one_width", "past_the_grid", "when_long_and_causal", "at_its_declared_sizes"]
+)
 def test_the_defaults_reach_the_sizes_that_models_run(ulp, monkeypatch, name):
     monkeypatch.setattr("tempfile.tempdir", str(ulp.path))
     kernel = runpy.run_path(str(ulp.path / ulp.write("k.py", WRONG_WHEN_LARGE)))[name]

@@ -278,7 +278,7 @@ void Sensitivity::probe_second_term(std::size_t dim) {
     const Axes wide = shape(doubled, operand);
     for (Index i = 0; Response & response : responses_[operand]) {
       const double size = other.responses_[operand][like_position(i++, own, wide)].scattered;
-      if (response.scattered == 0) response.related = std::max(response.related, size);
+      response.related = std::max(response.related, size);
     }
   }
 }

@@ -120,6 +120,24 @@ INSTANTIATE_TEST_SUITE_P(
                     ModelSize{"cross_entropy_backward", R"("rows": 1, "cols": 128256)"}),
     [](const auto& test) { return test.param.op; });
 
+// As PyTorch's targets declare it.
+TEST(TypicalError, ASmoothedLossInRoundedPartsMayNotBeATwentiethOff) {
+  for (const char* op : {"cross_entropy", "cross_entropy_backward"}) {
+    for (const DType dtype : {DType::f16, DType::bf16}) {
+      const test::HostRun run = normal_run(op, std::string(name_of(dtype)), R"("rows": 2, "cols": 128256)",
+                                           R"(, "attributes": {"label_smoothing": 0.1})");
+      const Contract contract{.partial_format = dtype, .partial_count = 1};
+      const Truth truth(run);
+      truth.write_times(1 + 3 * unit_roundoff(dtype));
+      EXPECT_THAT(found(run, contract), IsEmpty()) << op;
+      for (const double factor : {1.05, 0.0, 2.0}) {
+        truth.write_times(factor);
+        EXPECT_THAT(found(run, contract), ElementsAre(testing::StartsWith("wrong/defect/"))) << op << factor;
+      }
+    }
+  }
+}
+
 TEST(TypicalError, ZerosFailWhereAllArithmeticIsIn16Bits) {
   for (const char* op : {"softmax", "log_softmax", "cross_entropy"}) {
     const test::HostRun run = normal_run(op, "bf16", R"("rows": 2, "cols": 2000)");
