@@ -125,6 +125,19 @@ def test_a_sum_of_one_term_may_cancel_inexactly(ulp, factor, defects):
     assert (ran.kinds(), ran.json()["undecided"]) == (defects, 0), ran.err
 
 
+def test_a_choice_among_one_term_excuses_nothing(ulp):
+    text = """
+        @ulpfuzz.op(inputs={"x": "rows, cols"}, outputs="rows, cols", summed=["cols"])
+        def only_largest(x):
+            return x * (x == x.max(1, keepdims=True))
+
+        @ulpfuzz.target("only_largest")
+        def doubled(x):
+            return 2 * only_largest(x)
+    """
+    assert ulp("check", ulp.write("k.py", text), "--dims", "rows=8,cols=1", "--json").kinds() == {"wrong"}
+
+
 def test_a_given_product_is_judged_where_the_budget_would_pass_anything(ulp):
     random = np.random.default_rng(0)
     a, b = random.standard_normal((8, 100_000), "f4"), random.standard_normal((100_000, 8), "f4")

@@ -19,6 +19,9 @@ constexpr int kDrawsByValue = 3;
 // A larger share of a result that the rounding mode changes is a jump, as of rint, and not noise.
 constexpr double kLargestNoise = 0x1p-16;
 
+// So small that a norm's eps still outweighs the spread that it gives to inputs of 2^32.
+constexpr double kSlopeStep = 0x1p-42;
+
 constexpr Index kNoiseBlock = 64;
 
 // From 1/2 to 1, with either sign.
@@ -271,14 +274,21 @@ void Sensitivity::probe_second_term(std::size_t dim) {
       values[i] = given_.tensors[operand][like_position(i, wide, own)];
   }
   if (Arguments trial = arguments; !op_.evaluate(doubled, trial, Evaluation::altered)) return;
-  Sensitivity other(op_, doubled, std::move(arguments), sizes_);
-  other.probe_steps(Errors::independent, kBriefDraws + kFurtherDraws);
+  const auto responses_at = [&](double step) {
+    Sensitivity other(op_, doubled, arguments, {step, sizes_.tiny, sizes_.compute});
+    other.probe_steps(Errors::independent, kFurtherDraws);
+    return std::move(other.responses_);
+  };
+  const auto slopes = responses_at(kSlopeStep);
+  const auto finer = responses_at(kSlopeStep / 16);
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
     const Axes own = shape(item_, operand);
     const Axes wide = shape(doubled, operand);
     for (Index i = 0; Response & response : responses_[operand]) {
-      const double size = other.responses_[operand][like_position(i++, own, wide)].scattered;
-      response.related = std::max(response.related, size);
+      const Index like = like_position(i++, own, wide);
+      const double slope = slopes[operand][like].scattered;
+      // Equal terms are a tie, at which a choice jumps. Per step, a jump grows as the step shrinks.
+      if (finer[operand][like].scattered < 2 * slope) response.related = std::max(response.related, slope);
     }
   }
 }
