@@ -125,8 +125,25 @@ def test_a_sum_of_one_term_may_cancel_inexactly(ulp, factor, defects):
     assert (ran.kinds(), ran.json()["undecided"]) == (defects, 0), ran.err
 
 
-def test_a_choice_among_one_term_excuses_nothing(ulp):
+@pytest.mark.parametrize("target", ["doubled", "half_for_zero", "doubled_inverse"])
+def test_no_tie_steep_slope_or_singularity_of_two_terms_excuses_an_error_in_one(ulp, target):
     text = """
+        @ulpfuzz.op(inputs={"x": "rows, cols"}, outputs="rows, cols", summed=["cols"])
+        def min_max(x):
+            return (x - x.min(1, keepdims=True)) / (np.ptp(x, 1, keepdims=True) + 1e-8)
+
+        @ulpfuzz.target("min_max")
+        def half_for_zero(x):
+            return np.full_like(x, 0.5)
+
+        @ulpfuzz.op(inputs={"x": "rows, cols, cols"}, outputs="rows, cols, cols", summed=["cols"])
+        def inverse(x):
+            return np.linalg.inv(x)
+
+        @ulpfuzz.target("inverse")
+        def doubled_inverse(x):
+            return 2 / x
+
         @ulpfuzz.op(inputs={"x": "rows, cols"}, outputs="rows, cols", summed=["cols"])
         def only_largest(x):
             return x * (x == x.max(1, keepdims=True))
@@ -135,7 +152,8 @@ def test_a_choice_among_one_term_excuses_nothing(ulp):
         def doubled(x):
             return 2 * only_largest(x)
     """
-    assert ulp("check", ulp.write("k.py", text), "--dims", "rows=8,cols=1", "--json").kinds() == {"wrong"}
+    ran = ulp("check", f"{ulp.write('k.py', text)}::{target}", "--dims", "rows=8,cols=1", "--json")
+    assert ran.kinds() == {"wrong"}, ran.err
 
 
 def test_a_given_product_is_judged_where_the_budget_would_pass_anything(ulp):

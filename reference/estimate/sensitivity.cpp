@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/error.hpp"
 #include "core/random.hpp"
 #include "reference/estimate/unusual_inputs.hpp"
 
@@ -21,6 +22,9 @@ constexpr double kLargestNoise = 0x1p-16;
 
 // So small that a norm's eps still outweighs the spread that it gives to inputs of 2^32.
 constexpr double kSlopeStep = 0x1p-42;
+
+// That of a norm whose eps is 1e-6. With far more, a folded form's error on ordinary inputs would be gross.
+constexpr double kLargestGain = 0x1p10;
 
 constexpr Index kNoiseBlock = 64;
 
@@ -265,30 +269,45 @@ void Sensitivity::probe_second_term(std::size_t dim) {
   doubled.dims[dim].value = 2;
   const auto shape = [&](const Case& item, int operand) { return op_.geometry(item, operand).shape; };
   Arguments arguments{.attributes = given_.attributes};
+  double largest_input = 1;
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
     const Axes own = shape(item_, operand);
     const Axes wide = shape(doubled, operand);
     std::vector<double>& values = arguments.tensors.emplace_back(element_count(wide));
     if (values.empty() || given_.tensors[operand].empty()) return;
-    for (Index i = 0; i < std::ssize(values); ++i)
-      values[i] = given_.tensors[operand][like_position(i, wide, own)];
+    for (Index i = 0; double& value : values) {
+      value = given_.tensors[operand][like_position(i++, wide, own)];
+      if (op_.schema().operands[operand].content != Content::labels)
+        largest_input = std::max(largest_input, std::fabs(value));
+    }
   }
-  if (Arguments trial = arguments; !op_.evaluate(doubled, trial, Evaluation::altered)) return;
   const auto responses_at = [&](double step) {
     Sensitivity other(op_, doubled, arguments, {step, sizes_.tiny, sizes_.compute});
     other.probe_steps(Errors::independent, kFurtherDraws);
+    if (step == kSlopeStep) other.probe_related();
     return std::move(other.responses_);
   };
-  const auto slopes = responses_at(kSlopeStep);
-  const auto finer = responses_at(kSlopeStep / 16);
+  std::vector<std::vector<Response>> coarse;
+  std::vector<std::vector<Response>> fine;
+  // The reference owes nothing to such a case: equal rows make a matrix singular, for one.
+  try {
+    coarse = responses_at(kSlopeStep);
+    fine = responses_at(kSlopeStep / 16);
+  } catch (const EnvironmentError&) {
+    throw;
+  } catch (const std::runtime_error&) {
+    return;
+  }
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
     const Axes own = shape(item_, operand);
     const Axes wide = shape(doubled, operand);
     for (Index i = 0; Response & response : responses_[operand]) {
       const Index like = like_position(i++, own, wide);
-      const double slope = slopes[operand][like].scattered;
+      const Response& other = coarse[operand][like];
       // Equal terms are a tie, at which a choice jumps. Per step, a jump grows as the step shrinks.
-      if (finer[operand][like].scattered < 2 * slope) response.related = std::max(response.related, slope);
+      if (fine[operand][like].scattered >= 2 * other.scattered) continue;
+      response.related =
+          std::max(response.related, std::min(other.scattered, kLargestGain * largest_input * other.related));
     }
   }
 }
