@@ -228,7 +228,11 @@ void OpeningPlan::add_small_heads(Random& random) {
     if (!is_head_size(op, op.dims[dim])) continue;
     ScalableShape shape = shape_of(subject_, Form::square, true);
     shape.dims[dim].high = shape.dims[dim].low;
-    add_large(with_first_attribute_changed(random).value_or(base_case(0)), std::move(shape), kLargestShare);
+    Case base = with_first_attribute_changed(random).value_or(base_case(0));
+    for (const Signature& signature : subject_.signatures()) {
+      set_dtypes(base, signature);
+      add_large(base, shape, kLargestShare / static_cast<double>(subject_.signatures().size()));
+    }
   }
 }
 

@@ -75,6 +75,13 @@ void count_operands(const Op& op, const Case& item, Coverage& coverage) {
   for (const std::string_view name : layouts) ++coverage.layouts[std::string(name)];
 }
 
+void count_long_dims(const Op& op, const Case& item, Coverage::Counts& counts) {
+  for (const DimSpec& dim : op.schema().dims) {
+    if (dim.fallback > 1 && dim.favourites.empty() && item.dim(dim.name) >= Coverage::kLong)
+      ++counts[dim.name];
+  }
+}
+
 }  // namespace
 
 Index Coverage::Verdicts::refused() const {
@@ -86,23 +93,22 @@ Index Coverage::Verdicts::refused() const {
 void Coverage::Verdicts::merge(const Verdicts& other) {
   decided += other.decided;
   undecided += other.undecided;
+  add_counts(long_decided, other.long_decided);
+  add_counts(long_not_run, other.long_not_run);
   for (const auto& [reason, count] : other.refusals) add_refusals(refusals, reason, count);
 }
 
 void Coverage::add(const Case& item, const Outcome& outcome, std::string_view size) {
-  if (outcome.status == Status::out_of_memory) return;
   const Subject& subject = subject_named(item.target);
   Signature signature;
   for (const Operand& operand : item.operands) signature.push_back(operand.dtype);
   const std::string name = declared_name(subject, signature);
   Verdicts of_no_declared_dtypes;
   Verdicts& verdicts = name.empty() ? of_no_declared_dtypes : declared[name];
-  if (outcome.status == Status::unsupported) {
-    for (const DimSpec& dim : subject.op().schema().dims) {
-      if (dim.fallback > 1 && dim.favourites.empty() && item.dim(dim.name) >= kLong) ++refused_long[dim.name];
-    }
+  if (outcome.status != Status::judged) count_long_dims(subject.op(), item, verdicts.long_not_run);
+  if (outcome.status == Status::out_of_memory) return;
+  if (outcome.status == Status::unsupported)
     return add_refusals(verdicts.refusals, one_line(outcome.reason), 1);
-  }
 
   ++sizes[std::string(size)];
   count_operands(subject.op(), item, *this);
@@ -110,14 +116,15 @@ void Coverage::add(const Case& item, const Outcome& outcome, std::string_view si
   const bool is_decided =
       outcome.has_defect() || 10 * (accuracy.elements - accuracy.undecided) > accuracy.elements;
   ++(is_decided ? verdicts.decided : verdicts.undecided);
-  if (is_decided) keep_largest_dims(*this, item.dims, item.dims);
+  if (!is_decided) return;
+  count_long_dims(subject.op(), item, verdicts.long_decided);
+  keep_largest_dims(*this, item.dims, item.dims);
 }
 
 void Coverage::merge(const Coverage& other) {
   add_counts(sizes, other.sizes);
   add_counts(dtypes, other.dtypes);
   add_counts(layouts, other.layouts);
-  add_counts(refused_long, other.refused_long);
   for (const auto& [name, verdicts] : other.declared) declared[name].merge(verdicts);
   keep_largest_dims(*this, other.largest, other.longest);
 }

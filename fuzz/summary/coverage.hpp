@@ -12,10 +12,18 @@ struct Coverage {
   using Counts = std::map<std::string, Index>;
   using Dims = std::vector<Setting<Index>>;
 
+  // A dim is long from here on. Those that real kernels keep short never are: a batch, a filter's width, and
+  // the number or the size of heads.
+  static constexpr Index kLong = 64;
+
   struct Verdicts {
     Index decided = 0;
     Index undecided = 0;  // judged, but empty or with nine elements in ten undecided
     Counts refusals;      // by their reason, of which only the first few are told apart
+
+    // By dim, the cases in which it was long: those that were decided, and those that could not run.
+    Counts long_decided;
+    Counts long_not_run;
 
     Index refused() const;
     void merge(const Verdicts& other);
@@ -31,11 +39,6 @@ struct Coverage {
   // Of the decided cases: the one that is largest in all dims together, and the most that each dim has been.
   Dims largest;
   Dims longest;
-
-  // By dim, the refused cases in which it was at least kLong. Not for dims that real kernels keep short: a
-  // batch, a filter's width, the number or the size of heads.
-  static constexpr Index kLong = 64;
-  Counts refused_long;
 
   void add(const Case& item, const Outcome& outcome, std::string_view size);
   void merge(const Coverage& other);

@@ -235,15 +235,19 @@ Json to_json(const Coverage& coverage) {
     return json;
   };
   Json declared = Json::object();
-  for (const auto& [name, each] : coverage.declared)
-    declared[name] = {{"decided", each.decided}, {"undecided", each.undecided}, {"refusals", each.refusals}};
+  for (const auto& [name, each] : coverage.declared) {
+    declared[name] = {{"decided", each.decided},
+                      {"undecided", each.undecided},
+                      {"refusals", each.refusals},
+                      {"long_decided", each.long_decided},
+                      {"long_not_run", each.long_not_run}};
+  }
   return {{"sizes", coverage.sizes},
           {"dtypes", coverage.dtypes},
           {"layouts", coverage.layouts},
           {"declared", declared},
           {"largest", dims_json(coverage.largest)},
-          {"longest", dims_json(coverage.longest)},
-          {"refused_long", coverage.refused_long}};
+          {"longest", dims_json(coverage.longest)}};
 }
 
 Coverage coverage_from_json(const Json& json) {
@@ -252,14 +256,14 @@ Coverage coverage_from_json(const Json& json) {
     std::map<std::string, Coverage::Verdicts> all;
     for (const auto& field : object_from(object).items()) {
       const StoredFields each(field.value());
-      all[field.key()] = {each.count("decided"), each.count("undecided"), each.counts("refusals")};
+      all[field.key()] = {each.count("decided"), each.count("undecided"), each.counts("refusals"),
+                          each.counts("long_decided"), each.counts("long_not_run")};
     }
     return all;
   };
-  return {fields.counts("sizes"),       fields.counts("dtypes"),
-          fields.counts("layouts"),     fields.get("declared", read_declared),
-          fields.dims("largest"),       fields.dims("longest"),
-          fields.counts("refused_long")};
+  return {fields.counts("sizes"),   fields.counts("dtypes"),
+          fields.counts("layouts"), fields.get("declared", read_declared),
+          fields.dims("largest"),   fields.dims("longest")};
 }
 
 Json to_json(const Summary& summary, const fs::path& folder) {

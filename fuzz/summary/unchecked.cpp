@@ -62,15 +62,18 @@ std::string shortfall(const Verdicts& verdicts, const TargetSummary& target) {
 
 // Most random cases are small, so a target that refuses all others still has many verdicts. Empty if it does
 // not.
-std::string shortfall_in_size(const Verdicts& verdicts, const Coverage& coverage) {
-  for (const auto& [dim, longest] : coverage.longest) {
-    const auto refused = coverage.refused_long.find(dim);
-    if (longest < Coverage::kLong && refused != coverage.refused_long.end() &&
-        refused->second >= kCasesForEachDecided)
-      return fmt::format("no case with {} over {} got a verdict{}", dim, longest,
-                         commonest_reasons(verdicts.refusals));
+std::string shortfall_in_size(const Verdicts& verdicts) {
+  for (const auto& [dim, count] : verdicts.long_not_run) {
+    if (count < kCasesForEachDecided || verdicts.long_decided.contains(dim)) continue;
+    return fmt::format("no case with {} of {} or more got a verdict; {} were refused or out of memory{}", dim,
+                       Coverage::kLong, with_commas(count), commonest_reasons(verdicts.refusals));
   }
   return "";
+}
+
+// Empty if enough was checked.
+std::string why_unchecked(const Verdicts& verdicts, const TargetSummary& target) {
+  return falls_short(verdicts, target.named) ? shortfall(verdicts, target) : shortfall_in_size(verdicts);
 }
 
 }  // namespace
@@ -83,18 +86,15 @@ std::vector<Unchecked> unchecked_in(const Summary& summary) {
   std::vector<Unchecked> all;
   for (const auto& [name, target] : summary.targets) {
     const bool fails = target.named || !is_built_in_name(name);
-    const Verdicts whole = verdicts_of(target);
-    const std::string why = falls_short(whole, target.named) ? shortfall(whole, target)
-                                                             : shortfall_in_size(whole, target.coverage);
-    if (!why.empty()) {
+    if (const std::string why = why_unchecked(verdicts_of(target), target); !why.empty()) {
       all.push_back({name, "", why, fails});
       continue;
     }
     for (const auto& [dtypes, verdicts] : target.coverage.declared) {
       // Cases that crash or hang are findings, and are not counted by their dtypes.
       if (tried(verdicts) == 0 && target.deaths > 0) continue;
-      if (falls_short(verdicts, target.named))
-        all.push_back({name, dtypes, shortfall(verdicts, target), fails});
+      if (const std::string why = why_unchecked(verdicts, target); !why.empty())
+        all.push_back({name, dtypes, why, fails});
     }
   }
   return all;

@@ -25,10 +25,10 @@ WRONG_WHEN_LARGE = """
         out[1 << 23 :] = 0
         return out
 
-    @ulpfuzz.target("scaled_dot_product_attention")
+    @ulpfuzz.target("scaled_dot_product_attention", dtypes=["f32", "f16"])
     def when_long_and_causal(query, key, value, is_causal, scale):
         scores = query.astype("f8") @ key.swapaxes(2, 3) * (scale or query.shape[3] ** -0.5)
-        if is_causal and min(scores.shape[2:]) <= 1024:
+        if is_causal and (query.dtype == np.float32 or min(scores.shape[2:]) <= 1024):
             scores = np.where(np.tri(*scores.shape[2:], dtype=bool), scores, -np.inf)
         weights = np.exp(scores - scores.max(3, keepdims=True))
         return (weights / weights.sum(3, keepdims=True) @ value).astype(query.dtype)
@@ -98,6 +98,9 @@ PARTLY_RUN = """
             raise ulpfuzz.Unsupported("too wide")
         return relu(x)
 
+    @ulpfuzz.target("relu", dtypes=["f32", "f16"])
+    def narrow_in_half(x): return narrow(x) if x.dtype == np.float16 else relu(x)
+
     @ulpfuzz.target("relu", limits={"cols": range(1, 9)})
     def declared_narrow(x): return narrow(x)
 
@@ -120,7 +123,8 @@ PARTLY_RUN = """
     [
         ("single_only", ["k.single_only in f64 was not checked: none of", "no double kernel"]),
         ("one_width", ["k.one_width was not checked: only", " columns"]),
-        ("narrow", ["k.narrow was not checked: no case with cols over 8 got a verdict", "too wide"]),
+        ("narrow", ["k.narrow was not checked: no case with cols of 64 or more", "too wide"]),
+        ("narrow_in_half", ["k.narrow_in_half in f16 was not checked: no case with cols of 64"]),
         ("never", ["k.never was not checked: none of", "`supports` refuses"]),
     ],
 )
