@@ -4,43 +4,21 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/support/examples.hpp"
+#include "tests/support/small_relu.hpp"
 
 namespace ulpfuzz::test {
 namespace {
 
 using testing::HasSubstr;
 
-// A relu that adds ERROR to its last column. In C and for small sizes, so that it is quick.
-constexpr const char* kReluWithError = R"(
-#include <ulpfuzz/plugin.h>
-static int prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* out, ulpfuzz_message* why) { return 0; }
-static int run(void* plan, const ulpfuzz_call* call, ulpfuzz_message* why) {
-  const float* x = call->operands[0]->data;
-  float* out = call->operands[1]->data;
-  const long rows = call->operands[0]->shape[0], cols = call->operands[0]->shape[1];
-  for (long i = 0; i < rows * cols; ++i) {
-    out[i] = x[i] < 0 ? 0 : x[i];
-    if (i % cols == cols - 1 && (ERROR) != 0) out[i] += ERROR;
-  }
-  return 0;
-}
-const ulpfuzz_module* ulpfuzz_module_entry(uint32_t version, ulpfuzz_message* why) {
-  static const char* const dtypes[] = {"f32", 0};
-  static const ulpfuzz_limit rows = {sizeof rows, .dim = "rows", .high = 64}, cols = {sizeof cols, .dim = "cols", .high = 64};
-  static const ulpfuzz_limit* const limits[] = {&rows, &cols, 0};
-  static const ulpfuzz_target relu = {sizeof relu, .name = "relu", .op = "relu", .dtypes = dtypes, .prepare = prepare, .run = run, .limits = limits};
-  static const ulpfuzz_target* const targets[] = {&relu, 0};
-  static const ulpfuzz_module module = {sizeof module, ULPFUZZ_ABI_VERSION, targets};
-  return &module;
-}
-)";
-
 class KnownHits : public testing::Test {
  protected:
   Ran ulpfuzz(const std::string& arguments) const { return with_own_cache(scratch, "ulpfuzz " + arguments); }
 
+  // Of a relu that adds `error` to its last column.
   Ran search(const std::string& error, const std::string& arguments) const {
-    scratch.write("k.c", "#define ERROR (" + error + ")\n" + kReluWithError);
+    scratch.write(
+        "k.c", small_relu_in_c("if (i % cols == cols - 1 && (" + error + ") != 0) out[i] += " + error + ";"));
     return ulpfuzz("fuzz k.c --runs 2000 --lanes 1 --giant-share 0 --minimize-share 0 " + arguments);
   }
 

@@ -6,36 +6,19 @@
 #include "kernels/runtime/native/build_text.hpp"
 #include "kernels/runtime/native/stored_flags.hpp"
 #include "tests/support/examples.hpp"
+#include "tests/support/small_relu.hpp"
 
 namespace ulpfuzz::test {
 namespace {
 
 using testing::HasSubstr;
 
-// A relu that always gives 1, and leaves a file when it is loaded.
-constexpr const char* kTelltaleModule = R"(
-#include <stdio.h>
-#include <ulpfuzz/plugin.h>
-static int prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* out, ulpfuzz_message* why) { return 0; }
-static int run(void* plan, const ulpfuzz_call* call, ulpfuzz_message* why) {
-  for (long i = 0; i < call->operands[0]->shape[0] * call->operands[0]->shape[1]; ++i) ((float*)call->operands[1]->data)[i] = 1;
-  return 0;
-}
-const ulpfuzz_module* ulpfuzz_module_entry(uint32_t version, ulpfuzz_message* why) {
-  static const char* const dtypes[] = {"f32", 0};
-  static const ulpfuzz_limit rows = {sizeof rows, .dim = "rows", .high = 64}, cols = {sizeof cols, .dim = "cols", .high = 64};
-  static const ulpfuzz_limit* const limits[] = {&rows, &cols, 0};
-  static const ulpfuzz_target relu = {sizeof relu, .name = "relu", .op = "relu", .dtypes = dtypes, .prepare = prepare, .run = run, .limits = limits};
-  static const ulpfuzz_target* const targets[] = {&relu, 0};
-  static const ulpfuzz_module module = {sizeof module, ULPFUZZ_ABI_VERSION, targets};
-  fclose(fopen("loaded", "w"));
-  return &module;
-}
-)";
-
 class UntrustedFindings : public testing::Test {
  protected:
-  void SetUp() override { scratch.write("k.c", kTelltaleModule); }
+  // The relu always gives 1, and leaves a file when it is loaded.
+  void SetUp() override {
+    scratch.write("k.c", small_relu_in_c("out[i] = 1;", R"(fclose(fopen("loaded", "w"));)"));
+  }
 
   Ran run(const std::string& command) const { return with_own_cache(scratch, command); }
   bool has(const char* file) const { return std::filesystem::exists(scratch.path() / file); }
