@@ -64,7 +64,7 @@ int Conclusion::exit_status() const {
     if (is_unconfirmed_hang(entry)) {
       throw EnvironmentError(entry +
                              ": a call missed its deadline, but not again alone. It is a rare hang, or the "
-                             "machine was busy; search again, on a busy machine with a longer --deadline");
+                             "machine was busy. Search again; if the machine is busy, raise --deadline");
     }
   }
   const Tally total = sum_.total();
