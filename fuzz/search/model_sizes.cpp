@@ -49,7 +49,7 @@ std::vector<std::span<const Index>> lists_for(const OpSchema& op, const DimSpec&
   // The op knows this dim's sizes: a filter's width, or the number or the size of heads.
   if (!dim.favourites.empty()) {
     if (!is_axis_of(op.operands.front(), dim)) return {dim.favourites};
-    if (op.operands.front().axes.back() == dim.name) return {kHeadSizes, dim.favourites};
+    if (is_head_size(op, dim)) return {kHeadSizes, dim.favourites};
     return {kCounts};
   }
   if (dim.fallback == 1) return {kCounts};
@@ -73,6 +73,10 @@ std::vector<std::span<const Index>> lists_for(const OpSchema& op, const DimSpec&
 }
 
 }  // namespace
+
+bool is_head_size(const OpSchema& op, const DimSpec& dim) {
+  return !dim.favourites.empty() && op.operands.front().axes.back() == dim.name;
+}
 
 std::vector<Index> model_sizes(const Subject& subject, std::size_t dim) {
   const DimSpec& spec = subject.op().schema().dims[dim];

@@ -5,6 +5,9 @@
 
 namespace ulpfuzz {
 
+// Whether the dim counts the features of an attention head.
+bool is_head_size(const OpSchema& op, const DimSpec& dim);
+
 // Those that suit this dim of the op and that the target's limits allow, the commonest first. The sizes that
 // the limits themselves name are among them.
 std::vector<Index> model_sizes(const Subject& subject, std::size_t dim);

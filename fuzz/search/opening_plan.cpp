@@ -49,10 +49,6 @@ enum class Form {
   few_rows,   // for ops of many dims, which cannot all be large
 };
 
-bool is_head_size(const OpSchema& op, const DimSpec& dim) {
-  return !dim.favourites.empty() && op.operands.front().axes.back() == dim.name;
-}
-
 Growth growth_of(const OpSchema& op, const DimSpec& dim, Form form) {
   if (!dim.favourites.empty()) {
     std::vector<Index> sizes = dim.favourites;

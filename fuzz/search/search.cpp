@@ -67,8 +67,7 @@ Case follow(const Subject& subject, const Leads::Choice& choice, SizeClass size,
 }
 
 // The target's file is left out, so that a seed gives the same cases in every checkout.
-std::uint64_t batch_seed(std::string_view input, Case first) {
-  if (first.source.file.empty()) return hash_text(input);
+std::uint64_t batch_seed(Case first) {
   first.source = {};
   return hash_text(compact_text(to_json(first)));
 }
@@ -197,7 +196,7 @@ std::optional<Search::Batch> Search::decode(std::string_view input) const {
     if (account == accounts_.end()) return std::nullopt;
 
     Batch batch{account->subject, case_from_json(case_json), proposed_size_, 1};
-    batch.seed = batch_seed(input, batch.first);
+    batch.seed = batch_seed(batch.first);
     if (input != proposal_) {
       batch.size = classify(*batch.subject, batch.first);
     } else if (style_.expands) {

@@ -40,10 +40,9 @@ bool has_same_bits(const std::vector<double>& left, const std::vector<double>& r
 
 // The element of a tensor of shape `to` that lies where this one does in a tensor of shape `from`.
 Index like_position(Index position, const Axes& from, const Axes& to) {
-  const Axes at = coordinates_at(from, position);
-  Index like = 0;
-  for (int axis = 0; axis < to.rank(); ++axis) like = like * to[axis] + at[axis] * to[axis] / from[axis];
-  return like;
+  Axes at = coordinates_at(from, position);
+  for (int axis = 0; axis < to.rank(); ++axis) at[axis] = at[axis] * to[axis] / from[axis];
+  return position_of(to, at);
 }
 
 }  // namespace
@@ -281,18 +280,19 @@ void Sensitivity::probe_second_term(std::size_t dim) {
         largest_input = std::max(largest_input, std::fabs(value));
     }
   }
-  const auto responses_at = [&](double step) {
+  const auto probed_with = [&](double step) {
     Sensitivity other(op_, doubled, arguments, {step, sizes_.tiny, sizes_.compute});
     other.probe_steps(Errors::independent, kFurtherDraws);
-    if (step == kSlopeStep) other.probe_related();
-    return std::move(other.responses_);
+    return other;
   };
   std::vector<std::vector<Response>> coarse;
   std::vector<std::vector<Response>> fine;
   // The reference owes nothing to such a case: equal rows make a matrix singular, for one.
   try {
-    coarse = responses_at(kSlopeStep);
-    fine = responses_at(kSlopeStep / 16);
+    Sensitivity other = probed_with(kSlopeStep);
+    other.probe_related();
+    coarse = std::move(other.responses_);
+    fine = probed_with(kSlopeStep / 16).responses_;
   } catch (const EnvironmentError&) {
     throw;
   } catch (const std::runtime_error&) {
