@@ -157,6 +157,7 @@ class PreciseMath {
     void add_weighted(const Precise& weight, const Precise& factor) { add(weight * factor); }
     void allow_running_mean() {}
     Precise total() const { return total_; }
+    static Size reach() { return 0; }
 
    private:
     Precise total_;

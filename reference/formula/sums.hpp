@@ -83,6 +83,9 @@ class BoundedSum {
 
   [[gnu::noinline]] Bounded<Real> total() const;
 
+  // The largest magnitude that a partial sum of an honest target's terms has, in any order.
+  Real reach() const { return magnitude_ + inherited_[kHonest]; }
+
  private:
   // False for NaN and Inf, which stay out of the magnitudes.
   bool include(Real term) {

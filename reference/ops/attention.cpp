@@ -210,8 +210,12 @@ class Attention {
                           1 / math_.rough(scale_));
     std::array<Numbers, 3> gradients;
     for (std::size_t i = 0; i < sums.size(); ++i) {
-      for (const Sum& sum : sums[i])
-        gradients[i].push_back(math_.with(math_.in_any_order(sum.total(), span), circumstances));
+      // The query's and the key's gradients may be summed first and scaled afterwards.
+      const bool is_scaled = i + 1 < sums.size();
+      for (const Sum& sum : sums[i]) {
+        const Number total = math_.by_way_of(sum.total(), is_scaled ? sum.reach() / math_.rough(scale_) : 0);
+        gradients[i].push_back(math_.with(math_.in_any_order(total, span), circumstances));
+      }
     }
     return gradients;
   }

@@ -121,6 +121,31 @@ TEST(Allowance, AnOverflowInMergingTwoVariancesIsAHazard) {
   EXPECT_THAT(labels(run.judged().violations), testing::ElementsAre("nonfinite/hazard/spurious-on-overflow"));
 }
 
+// The huge value reaches the huge key's term through the mean of the slopes. Before the scale of 1/8, the
+// query's gradient is 2.5e9 times that value, so it overflows from 1.37e29.
+TEST(Allowance, AttentionsGradientMayOverflowBeforeItIsScaled) {
+  const auto verdicts = [](const std::string& value, const auto& change) {
+    const HostRun run(parse_case(R"({"target": "cpu.scaled_dot_product_attention_backward",
+        "dims": {"heads": 1, "queries": 1, "keys": 2, "head_dim": 1}, "attributes": {"scale": 0.125},
+        "operands": {"grad_out": {"values": 1}, "query": {"values": 0}, "key": {"values": [-1e10, 0]},
+                     "attn_mask": null, "value": {"values": [0, )" +
+                                 value + "]}}}"));
+    const double truth = 0.125 * 0.25 * 1e10 * run.input("value").at({0, 0, 1, 0});
+    run.output("grad_query").set({0, 0, 0, 0}, change(truth));
+    for (const Index key : {0, 1}) run.output("grad_value").set({0, 0, key, 0}, 0.5);
+    return labels(run.judged().violations);
+  };
+  const auto overflow = [](double /*truth*/) { return HUGE_VAL; };
+  EXPECT_THAT(verdicts("1.4e29", overflow), IsEmpty());
+  EXPECT_THAT(verdicts("1.3e29", overflow), testing::ElementsAre("nonfinite/defect/spurious"));
+  EXPECT_THAT(verdicts("1.4e29", std::identity()), IsEmpty());
+  for (const double factor : {0.0, 1.001, 2.0}) {
+    EXPECT_THAT(verdicts("1.4e29", [=](double truth) { return factor * truth; }),
+                testing::ElementsAre(testing::StartsWith("wrong/defect/")))
+        << factor;
+  }
+}
+
 // The outputs are left at zero.
 TEST(Allowance, MasksLeaveTheOtherElementsJudged) {
   for (const std::string op : {"scaled_dot_product_attention", "scaled_dot_product_attention_backward"}) {
