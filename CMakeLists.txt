@@ -25,14 +25,18 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
-include(cmake/Unity.cmake)
 
 # Each layer may link only to those before it.
 add_subdirectory(core)
 add_subdirectory(reference)
 add_subdirectory(kernels)
+add_subdirectory(check)
+add_subdirectory(findings)
+add_subdirectory(worker)
+add_subdirectory(minimize)
 add_subdirectory(fuzz)
 add_subdirectory(bench)
+add_subdirectory(report)
 add_subdirectory(cli)
 add_subdirectory(python)
 
@@ -42,8 +46,4 @@ include(cmake/Package.cmake)
 if(ULPFUZZ_TESTS)
   enable_testing()
   add_subdirectory(tests)
-endif()
-
-if(ULPFUZZ_UNITY)
-  ulpfuzz_unite_all(${PROJECT_SOURCE_DIR})
 endif()

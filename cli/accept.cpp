@@ -9,9 +9,9 @@
 #include "core/files.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/cluster/merge.hpp"
-#include "fuzz/known/new_entry.hpp"
-#include "fuzz/known/review.hpp"
+#include "findings/campaign_folder.hpp"
+#include "findings/known/new_entry.hpp"
+#include "findings/known/review.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

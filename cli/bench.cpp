@@ -2,18 +2,18 @@
 
 #include <nlohmann/json.hpp>
 
-#include "bench/ceilings.hpp"
-#include "bench/runner.hpp"
-#include "bench/this_environment.hpp"
+#include "bench/bench_worker.hpp"
+#include "bench/results/this_environment.hpp"
+#include "bench/timing/roofline.hpp"
+#include "bench/timing/runner.hpp"
 #include "cli/bench_jobs.hpp"
-#include "cli/bench_worker.hpp"
 #include "cli/measuring.hpp"
-#include "cli/report/document.hpp"
-#include "cli/table.hpp"
 #include "cli/verdict.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "report/document.hpp"
+#include "report/table.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

@@ -5,13 +5,13 @@
 #include <map>
 #include <set>
 
-#include "bench/google_benchmark.hpp"
-#include "bench/shapes.hpp"
+#include "bench/timing/google_benchmark.hpp"
+#include "bench/timing/shapes.hpp"
+#include "check/bound_target.hpp"
 #include "cli/measuring.hpp"
 #include "cli/verdict.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

@@ -1,7 +1,7 @@
 // Turns the flags of `bench` into the cases that it measures.
 #pragma once
 
-#include "bench/jobs.hpp"
+#include "bench/timing/jobs.hpp"
 #include "cli/case_flags.hpp"
 
 namespace ulpfuzz::cli {

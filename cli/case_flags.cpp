@@ -4,11 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/bound_target.hpp"
+#include "check/given_outputs.hpp"
 #include "core/arrays/user_array.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/check/given_outputs.hpp"
-#include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

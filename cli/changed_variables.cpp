@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/environment.hpp"
 #include "core/names.hpp"
-#include "fuzz/check/environment.hpp"
 
 namespace ulpfuzz::cli {
 

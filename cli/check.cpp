@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/file_operands.hpp"
+#include "check/given_outputs.hpp"
 #include "cli/case_flags.hpp"
 #include "cli/verdict.hpp"
 #include "core/case_json.hpp"
-#include "fuzz/campaign/selection.hpp"
-#include "fuzz/check/file_operands.hpp"
-#include "fuzz/check/finding_text.hpp"
-#include "fuzz/check/given_outputs.hpp"
+#include "findings/finding_text.hpp"
+#include "fuzz/search/selection.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/compare_flags.hpp"
-#include "cli/report/change_records.hpp"
-#include "cli/report/change_tables.hpp"
-#include "cli/report/plain_text.hpp"
+#include "report/change_records.hpp"
+#include "report/change_tables.hpp"
+#include "report/plain_text.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

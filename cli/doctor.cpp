@@ -2,15 +2,15 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/bound_target.hpp"
+#include "check/environment.hpp"
 #include "cli/commands.hpp"
 #include "core/arrays/hdf5_module.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/campaign/isolated_checker.hpp"
-#include "fuzz/campaign/trace_notice.hpp"
-#include "fuzz/check/environment.hpp"
-#include "fuzz/check/subject.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "worker/isolated_checker.hpp"
+#include "worker/trace_notice.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

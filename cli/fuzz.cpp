@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "cli/conclusion.hpp"
+#include "cli/exit_summary.hpp"
 #include "cli/slurm.hpp"
 #include "cli/status_line.hpp"
 #include "cli/summary_text.hpp"
@@ -14,8 +14,8 @@
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/campaign/resumption.hpp"
-#include "fuzz/campaign/selection.hpp"
 #include "fuzz/search/giants.hpp"
+#include "fuzz/search/selection.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/misuse.hpp"
 #include "kernels/runtime/sources.hpp"

@@ -4,9 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/report/plain_text.hpp"
 #include "core/files.hpp"
 #include "core/quantity.hpp"
+#include "report/plain_text.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

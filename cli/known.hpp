@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/commands.hpp"
-#include "fuzz/known/review.hpp"
+#include "findings/known/review.hpp"
 
 namespace ulpfuzz::cli {
 

@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "check/bound_target.hpp"
+#include "check/limits/limits.hpp"
 #include "cli/commands.hpp"
-#include "cli/table.hpp"
 #include "core/names.hpp"
-#include "fuzz/check/limits.hpp"
-#include "fuzz/check/subject.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "report/table.hpp"
 #include "reference/estimate/black_box.hpp"
 
 namespace ulpfuzz::cli {
@@ -52,7 +52,7 @@ std::string describe_option(const OptionSpec& option) {
 }
 
 std::string_view budget_origin(const Op& op) {
-  const BlackBoxOp* black_box = as_black_box(op);
+  const auto* black_box = dynamic_cast<const BlackBoxOp*>(&op);
   return black_box == nullptr ? "proven" : black_box->has_own_budget() ? "given" : "estimated";
 }
 

@@ -3,10 +3,10 @@
 
 #include <CLI/CLI.hpp>
 
+#include "check/environment.hpp"
 #include "cli/commands.hpp"
 #include "cli/source_flags.hpp"
 #include "core/names.hpp"
-#include "fuzz/check/environment.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "check/bound_target.hpp"
 #include "core/files.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/campaign/selection.hpp"
-#include "fuzz/check/subject.hpp"
+#include "fuzz/search/selection.hpp"
 
 namespace ulpfuzz::cli {
 

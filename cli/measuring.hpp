@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "bench/results.hpp"
+#include "bench/results/results.hpp"
 #include "cli/commands.hpp"
 #include "kernels/runtime/target.hpp"
 

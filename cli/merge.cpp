@@ -1,10 +1,10 @@
-#include "fuzz/cluster/merge.hpp"
+#include "findings/summary/merge.hpp"
 
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 
-#include "cli/conclusion.hpp"
+#include "cli/exit_summary.hpp"
 #include "core/files.hpp"
 #include "core/quantity.hpp"
 

@@ -6,10 +6,10 @@
 #include "core/case_json.hpp"
 #include "core/quantity.hpp"
 #include "core/random.hpp"
-#include "fuzz/campaign/spare_workers.hpp"
-#include "fuzz/check/finding_text.hpp"
-#include "fuzz/minimize/kept_arrays.hpp"
-#include "fuzz/minimize/repro_folder.hpp"
+#include "findings/finding_text.hpp"
+#include "minimize/kept_arrays.hpp"
+#include "minimize/repro_folder.hpp"
+#include "worker/spare_workers.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

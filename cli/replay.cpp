@@ -6,9 +6,9 @@
 #include "cli/known.hpp"
 #include "cli/verdict.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/check/finding_text.hpp"
-#include "fuzz/minimize/prober.hpp"
-#include "fuzz/minimize/recheck.hpp"
+#include "findings/finding_text.hpp"
+#include "minimize/prober.hpp"
+#include "minimize/recheck.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

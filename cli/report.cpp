@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/compare_flags.hpp"
-#include "cli/report/sections.hpp"
 #include "cli/verdict.hpp"
 #include "core/files.hpp"
+#include "report/sections.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/fuzz.hpp"
-#include "cli/table.hpp"
 #include "cli/verdict.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/campaign/selection.hpp"
+#include "fuzz/search/selection.hpp"
+#include "report/table.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
+#include "core/process.hpp"
 #include "core/quantity.hpp"
-#include "kernels/runtime/native/subprocess.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "check/compile/build_text.hpp"
+#include "check/compile/compiler_flags.hpp"
 #include "core/json.hpp"
-#include "kernels/runtime/native/build_text.hpp"
-#include "kernels/runtime/native/compiler_flags.hpp"
 #include "kernels/runtime/sources.hpp"
 
 namespace ulpfuzz::cli {

@@ -4,12 +4,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/table.hpp"
+#include "check/earlier_calls.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/check/earlier_calls.hpp"
-#include "fuzz/search/size_class_names.hpp"
-#include "fuzz/summary/unchecked.hpp"
-#include "fuzz/summary/unconfirmed.hpp"
+#include "findings/known/unconfirmed.hpp"
+#include "findings/summary/size_classes.hpp"
+#include "findings/summary/unchecked.hpp"
+#include "report/table.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

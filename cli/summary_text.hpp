@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "fuzz/summary/summary.hpp"
+#include "findings/summary/summary.hpp"
 
 namespace ulpfuzz::cli {
 

@@ -2,16 +2,16 @@
 
 #include <nlohmann/json.hpp>
 
-#include "bench/this_environment.hpp"
-#include "cli/bench_worker.hpp"
+#include "bench/bench_worker.hpp"
+#include "bench/results/this_environment.hpp"
 #include "cli/measuring.hpp"
-#include "cli/report/document.hpp"
-#include "cli/table.hpp"
 #include "cli/verdict.hpp"
 #include "core/names.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
 #include "kernels/runtime/status.hpp"
+#include "report/document.hpp"
+#include "report/table.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

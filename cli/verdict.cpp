@@ -4,17 +4,18 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/bound_target.hpp"
+#include "check/environment.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/campaign/selection.hpp"
-#include "fuzz/campaign/state_search.hpp"
-#include "fuzz/check/finding_text.hpp"
-#include "fuzz/check/subject.hpp"
-#include "fuzz/cluster/merge.hpp"
-#include "fuzz/known/known_file.hpp"
-#include "fuzz/minimize/prober.hpp"
-#include "fuzz/summary/unconfirmed.hpp"
+#include "findings/campaign_folder.hpp"
+#include "findings/finding_text.hpp"
+#include "findings/known/known_file.hpp"
+#include "findings/known/unconfirmed.hpp"
 #include "kernels/runtime/status.hpp"
+#include "minimize/prober.hpp"
+#include "minimize/repro/repro_source.hpp"
+#include "minimize/state_search.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -160,8 +161,8 @@ std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedC
                         : std::nullopt)
             .value_or(*shown);
     std::filesystem::path source =
-        checker.write_repro(finding.item, finding.violation, *common.repro,
-                            {.deadline = deadline_of(common), .earlier = finding.earlier});
+        write_repro_in(checker, finding.item, finding.violation, *common.repro,
+                       {.deadline = deadline_of(common), .earlier = finding.earlier});
     if (!common.json)
       fmt::print("Wrote {}. It has not been {}; its first line says how.\n", source.string(),
                  source.extension() == ".py" ? "run" : "compiled");

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/commands.hpp"
-#include "fuzz/campaign/isolated_checker.hpp"
-#include "fuzz/check/finding.hpp"
+#include "findings/finding.hpp"
+#include "worker/isolated_checker.hpp"
 
 namespace ulpfuzz::cli {
 

@@ -22,10 +22,21 @@ if(ULPFUZZ_SANITIZE)
   add_link_options(${sanitizers} LINKER:-Bsymbolic-functions)
 endif()
 
+# Most of the time to compile a file goes to the templates of the standard library, JSON, fmt and GoogleTest, so
+# a unity build compiles a target's files as one.
+function(ulpfuzz_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ULPFUZZ_UNITY} UNITY_BUILD_BATCH_SIZE 0
+                        UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+  # g++ takes an included file for a header, whose classes should hold nothing from an unnamed namespace.
+  # It also spends a tenth of its time collecting garbage, unless it may keep 1 GiB of that.
+  target_compile_options(${target} PRIVATE
+                         "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage;--param=ggc-min-heapsize=1048576>")
+endfunction()
+
 # For code that takes far longer to optimise than to run: mostly JSON and GoogleTest.
-function(ulpfuzz_compile_quickly)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<IF:$<BOOL:${ULPFUZZ_SANITIZE}>,-O0,-Og>)
+set(ULPFUZZ_QUICK_TO_COMPILE $<IF:$<BOOL:${ULPFUZZ_SANITIZE}>,-O0,-Og>)
+function(ulpfuzz_compile_quickly target)
+  target_compile_options(${target} PRIVATE ${ULPFUZZ_QUICK_TO_COMPILE})
 endfunction()
 
 # All that is needed to run ulpfuzz, which leaves out the tests.
@@ -49,11 +60,13 @@ function(ulpfuzz_add_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp ${patterns})
   add_library(ulpfuzz_${name} SHARED ${sources})
   target_link_options(ulpfuzz_${name} PRIVATE LINKER:--no-undefined)
+  ulpfuzz_unite(ulpfuzz_${name})
   ulpfuzz_install_private(ulpfuzz_${name} ${ULPFUZZ_PRIVATE_DIR})
 endfunction()
 
 function(ulpfuzz_add_command target name)
   add_executable(${target} ${ARGN})
+  ulpfuzz_unite(${target})
   add_dependencies(programs ${target})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                         INSTALL_RPATH "$ORIGIN/../${ULPFUZZ_PRIVATE_DIR}")

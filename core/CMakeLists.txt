@@ -1,7 +1,6 @@
 ulpfuzz_add_library(core arrays)
 target_include_directories(ulpfuzz_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(ulpfuzz_core PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
-ulpfuzz_compile_quickly(arrays/safetensors.cpp)
 
 if(HDF5_FOUND)
   add_library(ulpfuzz_hdf5_arrays MODULE arrays/hdf5/hdf5_arrays.cpp)

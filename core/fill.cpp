@@ -1,6 +1,5 @@
 #include "core/fill.hpp"
 
-#include "core/arrays/user_array.hpp"
 #include "core/parallel.hpp"
 #include "core/random.hpp"
 
@@ -50,17 +49,6 @@ void fill_from_recipe(const FillPlan& plan, std::byte* data) {
       with_wide_vectors<Vectors::avx2>([&] { fill_piece<dtype>(plan, data, first, count); });
     });
   });
-}
-
-void fill_listed_values(const Operand& operand, const TensorView& tensor) {
-  if (operand.file) {
-    const UserArray array(*operand.file, operand.name);
-    array.require_unchanged();
-    array.read(operand.file->origin, tensor);
-  }
-  Index position = 0;
-  for (const double value : operand.literal) tensor.set(coordinates_at(tensor.shape(), position++), value);
-  for (const Override& entry : operand.overrides) tensor.set(entry.at, entry.value);
 }
 
 }  // namespace ulpfuzz

@@ -13,7 +13,4 @@ FillPlan plan_fill(const Operand& operand, std::uint64_t seed, const Geometry& g
 // Writes the elements and leaves the gaps between them alone.
 void fill_from_recipe(const FillPlan& plan, std::byte* data);
 
-// Writes the operand's literal values or those of its file, if it has either, and then its overrides.
-void fill_listed_values(const Operand& operand, const TensorView& tensor);
-
 }  // namespace ulpfuzz

@@ -1,18 +1,20 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-ulpfuzz_compile_quickly(*/*.cpp)
+add_compile_options(${ULPFUZZ_QUICK_TO_COMPILE})
 set_source_files_properties(reference/long_sums_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(ulpfuzz_test_support STATIC ${support})
 target_link_libraries(ulpfuzz_test_support PUBLIC ulpfuzz_fuzz ulpfuzz_bench GTest::gtest GTest::gmock)
 target_compile_definitions(ulpfuzz_test_support PRIVATE ULPFUZZ_CORPUS="${PROJECT_SOURCE_DIR}/corpus")
+ulpfuzz_unite(ulpfuzz_test_support)
 
 function(ulpfuzz_add_tests name label)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ulpfuzz_test_support GTest::gtest_main)
+  ulpfuzz_unite(${name})
   add_dependencies(${name} programs)
   gtest_discover_tests(${name} DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES LABELS ${label} TIMEOUT 900)
 endfunction()
@@ -36,45 +38,38 @@ target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_UNRULY_MODULE="$<TARGET_FIL
 add_library(elusive_module MODULE modules/elusive.cpp)
 target_link_libraries(elusive_module PRIVATE ulpfuzz_api)
 add_dependencies(cpu_tests elusive_module)
-set_source_files_properties(cli/minimize_test.cpp PROPERTIES
-                            COMPILE_DEFINITIONS ULPFUZZ_ELUSIVE_MODULE="$<TARGET_FILE:elusive_module>")
+target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_ELUSIVE_MODULE="$<TARGET_FILE:elusive_module>")
 
 # Kernels as users hook them up, mistakes included.
 add_library(own_kernels MODULE modules/own_kernels.cpp)
 target_link_libraries(own_kernels PRIVATE ulpfuzz_api)
 add_dependencies(cpu_tests own_kernels)
-set_property(SOURCE cli/own_kernels_test.cpp PROPERTY COMPILE_DEFINITIONS
-             ULPFUZZ_OWN_KERNELS="$<TARGET_FILE:own_kernels>")
+target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_OWN_KERNELS="$<TARGET_FILE:own_kernels>")
 
 # Kernels that keep state between calls.
 add_library(stateful_module MODULE modules/stateful.cpp)
 target_link_libraries(stateful_module PRIVATE ulpfuzz_api)
 add_dependencies(cpu_tests stateful_module)
-set_property(SOURCE cli/state_test.cpp PROPERTY COMPILE_DEFINITIONS
-             ULPFUZZ_STATEFUL_MODULE="$<TARGET_FILE:stateful_module>")
+target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_STATEFUL_MODULE="$<TARGET_FILE:stateful_module>")
 
 # Ops of a user's own, on which the estimated budget is calibrated.
 add_library(own_ops_module MODULE modules/own_ops.cpp)
 target_link_libraries(own_ops_module PRIVATE ulpfuzz_api ulpfuzz_core)
 add_dependencies(cpu_tests own_ops_module)
-set_property(SOURCE fuzz/custom_op_test.cpp PROPERTY COMPILE_DEFINITIONS
-             ULPFUZZ_OWN_OPS_MODULE="$<TARGET_FILE:own_ops_module>")
+target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_OWN_OPS_MODULE="$<TARGET_FILE:own_ops_module>")
 
 # Pretend GPUs, for the supervisor.
 add_library(mock_gpu_module MODULE modules/mock_gpu.cpp)
 target_link_libraries(mock_gpu_module PRIVATE ulpfuzz_api ulpfuzz_runtime)
 add_dependencies(cpu_tests mock_gpu_module)
-set_property(SOURCE cli/campaign_test.cpp PROPERTY COMPILE_DEFINITIONS
-             ULPFUZZ_MOCK_GPU_MODULE="$<TARGET_FILE:mock_gpu_module>" ULPFUZZ_SOAK="${PROJECT_SOURCE_DIR}/scripts/soak.py")
+target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_MOCK_GPU_MODULE="$<TARGET_FILE:mock_gpu_module>"
+                           ULPFUZZ_SOAK="${PROJECT_SOURCE_DIR}/scripts/soak.py")
 
-set_property(SOURCE cli/own_data_test.cpp PROPERTY COMPILE_DEFINITIONS
-             ULPFUZZ_MOCK_GPU_MODULE="$<TARGET_FILE:mock_gpu_module>")
 if(HDF5_FOUND)
   add_executable(write_hdf5 modules/write_hdf5.c)
   target_link_libraries(write_hdf5 PRIVATE hdf5::hdf5)
   add_dependencies(cpu_tests write_hdf5)
-  set_property(SOURCE core/array_files_test.cpp PROPERTY COMPILE_DEFINITIONS
-               ULPFUZZ_WRITE_HDF5="$<TARGET_FILE:write_hdf5>")
+  target_compile_definitions(cpu_tests PRIVATE ULPFUZZ_WRITE_HDF5="$<TARGET_FILE:write_hdf5>")
 endif()
 
 add_subdirectory(parsers)

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "bench/compare/speed_change.hpp"
-#include "bench/sweep_results.hpp"
+#include "bench/results/sweep_results.hpp"
 
 namespace ulpfuzz::bench {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <span>
 
-#include "bench/results.hpp"
+#include "bench/results/results.hpp"
 
 namespace ulpfuzz::bench {
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "bench/results.hpp"
+#include "bench/results/results.hpp"
 
 namespace ulpfuzz::bench {
 

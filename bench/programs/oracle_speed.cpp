@@ -1,12 +1,12 @@
 // How fast one core judges. docs/speed.md gives the figures.
 #include <benchmark/benchmark.h>
 
+#include "check/execution.hpp"
 #include "core/error.hpp"
 #include "core/names.hpp"
 #include "core/parallel.hpp"
-#include "fuzz/check/execution.hpp"
-#include "reference/element_verdict.hpp"
-#include "reference/judge.hpp"
+#include "reference/judge/element_verdict.hpp"
+#include "reference/judge/judge.hpp"
 
 namespace ulpfuzz {
 namespace {

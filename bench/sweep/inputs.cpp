@@ -4,7 +4,6 @@
 
 #include "core/names.hpp"
 #include "core/quantity.hpp"
-#include "reference/estimate/black_box.hpp"
 
 namespace ulpfuzz::bench {
 
@@ -13,7 +12,7 @@ bool is_unary(const Op& op) {
   const std::vector<OperandSpec>& operands = schema.operands;
   return operands.size() == 2 && operands[0].access == Access::input &&
          operands[1].access == Access::output && operands[0].axes == operands[1].axes &&
-         schema.derived_dims.empty() && as_black_box(op) == nullptr &&
+         schema.derived_dims.empty() && op.budget_source() == BudgetSource::proven &&
          std::ranges::count(schema.dims, DimRole::reduction, &DimSpec::role) == 0;
 }
 

@@ -1,8 +1,8 @@
 // Which functions can be swept, and which bit patterns a sweep gives them.
 #pragma once
 
-#include "bench/sweep_results.hpp"
-#include "fuzz/check/subject.hpp"
+#include "bench/results/sweep_results.hpp"
+#include "check/bound_target.hpp"
 
 namespace ulpfuzz::bench {
 

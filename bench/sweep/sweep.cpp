@@ -9,10 +9,10 @@
 #include <thread>
 
 #include "bench/sweep/tally.hpp"
+#include "check/execution.hpp"
+#include "check/limits/limits.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
-#include "fuzz/check/execution.hpp"
-#include "fuzz/check/limits.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz::bench {

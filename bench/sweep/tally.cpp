@@ -1,6 +1,6 @@
 #include "bench/sweep/tally.hpp"
 
-#include "bench/element_error.hpp"
+#include "bench/results/element_error.hpp"
 
 namespace ulpfuzz::bench {
 namespace {

@@ -1,8 +1,8 @@
 // Judges a function's results on runs of bit patterns, and keeps count.
 #pragma once
 
+#include "bench/results/ulp_histogram.hpp"
 #include "bench/sweep/inputs.hpp"
-#include "bench/ulp_histogram.hpp"
 
 namespace ulpfuzz::bench {
 

@@ -286,4 +286,15 @@ Axes unbroadcast_shape(Axes shape, const Layout& layout) {
   return shape;
 }
 
+void fill_listed_values(const Operand& operand, const TensorView& tensor) {
+  if (operand.file) {
+    const UserArray array(*operand.file, operand.name);
+    array.require_unchanged();
+    array.read(operand.file->origin, tensor);
+  }
+  Index position = 0;
+  for (const double value : operand.literal) tensor.set(coordinates_at(tensor.shape(), position++), value);
+  for (const Override& entry : operand.overrides) tensor.set(entry.at, entry.value);
+}
+
 }  // namespace ulpfuzz

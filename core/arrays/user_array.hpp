@@ -58,4 +58,7 @@ void for_each_file_value(const Operand& operand, const Axes& shape, const std::f
 // `shape`, with 1 on each axis that the layout broadcasts: what a file has to hold.
 Axes unbroadcast_shape(Axes shape, const Layout& layout);
 
+// Writes the operand's literal values or those of its file, if it has either, and then its overrides.
+void fill_listed_values(const Operand& operand, const TensorView& tensor);
+
 }  // namespace ulpfuzz

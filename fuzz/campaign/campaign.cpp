@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "core/quantity.hpp"
-#include "fuzz/campaign/duties.hpp"
-#include "fuzz/campaign/housekeeping.hpp"
+#include "findings/campaign_folder.hpp"
 #include "fuzz/campaign/resumption.hpp"
-#include "fuzz/campaign/trace_notice.hpp"
+#include "fuzz/campaign/threads.hpp"
+#include "worker/trace_notice.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -4,12 +4,12 @@
 #include <functional>
 #include <limits>
 
-#include "fuzz/campaign/folder_lock.hpp"
-#include "fuzz/campaign/isolated_checker.hpp"
-#include "fuzz/campaign/seat.hpp"
-#include "fuzz/check/finding.hpp"
-#include "fuzz/check/subject.hpp"
-#include "fuzz/summary/summary.hpp"
+#include "check/bound_target.hpp"
+#include "findings/finding.hpp"
+#include "findings/folder_lock.hpp"
+#include "findings/summary/summary.hpp"
+#include "worker/gpu_binding.hpp"
+#include "worker/isolated_checker.hpp"
 
 namespace ulpfuzz {
 

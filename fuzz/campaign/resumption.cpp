@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "check/environment.hpp"
 #include "core/random.hpp"
-#include "fuzz/campaign/housekeeping.hpp"
-#include "fuzz/check/environment.hpp"
+#include "findings/campaign_folder.hpp"
 #include "fuzz/search/focus.hpp"
 #include "kernels/runtime/shared_library.hpp"
 

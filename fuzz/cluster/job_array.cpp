@@ -10,7 +10,7 @@
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "core/random.hpp"
-#include "fuzz/campaign/folder_lock.hpp"
+#include "findings/folder_lock.hpp"
 #include "fuzz/cluster/array_record.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/shared_library.hpp"

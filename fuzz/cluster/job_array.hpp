@@ -1,8 +1,8 @@
 // Submits the shards of a campaign to Slurm, leaving out those that have finished or are in its queue.
 #pragma once
 
+#include "findings/summary/summary.hpp"
 #include "fuzz/cluster/batch_script.hpp"
-#include "fuzz/summary/summary.hpp"
 
 namespace ulpfuzz {
 

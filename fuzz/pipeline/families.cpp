@@ -74,7 +74,7 @@ void add_pipeline(const Network& network, const PlantedTwin* twin, DeviceKind de
     target.dtypes = pipeline.dtypes();
     if (target.dtypes.empty()) throw EnvironmentError("its stages have no dtype in common");
     target.options = pipeline.options();
-    target.abi.self = &pipeline;
+    target.abi.self = static_cast<const CompositeOp*>(&pipeline);
     target.module.libraries = libraries.emplace_back(pipeline.libraries()).c_str();
     module.targets.push_back(std::move(target));
   } catch (const EnvironmentError& error) {

@@ -2,7 +2,7 @@
 // target.
 #pragma once
 
-#include "reference/op.hpp"
+#include "reference/op/op.hpp"
 
 namespace ulpfuzz {
 

@@ -9,6 +9,7 @@
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
 #include "kernels/runtime/arena.hpp"
+#include "kernels/runtime/watchdog.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -92,7 +93,7 @@ const OptionSpec* own_option(const Target& target, const Setting<std::string>& g
 }  // namespace
 
 Pipeline::Pipeline(const Network& network, const Candidates& candidates, bool fixed)
-    : Op(schema_of(network)), network_(network) {
+    : CompositeOp(schema_of(network)), network_(network) {
   OptionSpec optimizer{"optimizer", {kOptimizers.begin(), kOptimizers.end()}, 0, std::ssize(kOptimizers) - 1};
   optimizer.fallback = optimizer.parse(network.optimizer);
   options_.push_back(optimizer);
@@ -302,7 +303,6 @@ double Pipeline::work(const Case& item) const {
   return total * static_cast<double>(item.dim("steps"));
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): a stage is never a pipeline
 double Pipeline::cost(const Case& item) const {
   double total = 0;
   for (const Stage& stage : stages(item)) total += stage.subject->cost(stage.item);
@@ -344,9 +344,15 @@ Reference Pipeline::reference(const Case& /*item*/, const Tensors& /*inputs*/,
   throw std::logic_error("a pipeline is judged stage by stage");
 }
 
-// A module's target always has `run`.
-const Pipeline* pipeline_of(const Target& target) {
-  return target.abi.run == nullptr ? static_cast<const Pipeline*>(target.abi.self) : nullptr;
+// The watchdog is told of each call, so that a target which crashes in `supports` is the one that is blamed.
+std::optional<std::string> Pipeline::stage_refusal(const Case& item) const {
+  Index call = 0;
+  for (const Stage& stage : stages(item)) {
+    Watch::on_this_thread().enter_call(++call);
+    if (const auto reason = stage.subject->call_refusal(stage.item))
+      return fmt::format("stage {}, on {}: {}", stage.name, stage.item.target, *reason);
+  }
+  return std::nullopt;
 }
 
 }  // namespace ulpfuzz

@@ -2,7 +2,8 @@
 // other, whose operands are the data and the parameters; the checker takes it apart into stages.
 #pragma once
 
-#include "fuzz/check/subject.hpp"
+#include "check/bound_target.hpp"
+#include "check/composite_op.hpp"
 #include "fuzz/pipeline/network.hpp"
 
 namespace ulpfuzz {
@@ -21,7 +22,7 @@ struct Stage {
   std::vector<Wire> wires;  // for each operand
 };
 
-class Pipeline final : public Op {
+class Pipeline final : public CompositeOp {
  public:
   // The targets that a stage of an op may run on, the default first. Never empty.
   using Candidates = std::function<std::vector<const Subject*>(const std::string& op)>;
@@ -33,7 +34,7 @@ class Pipeline final : public Op {
   const std::vector<OptionSpec>& options() const { return options_; }
   std::vector<std::string> dtypes() const;
   std::string libraries() const;
-  void set_default_values(Case& item) const;
+  void set_default_values(Case& item) const override;
 
   // The forward stages, the backward ones, and an update of each parameter.
   std::vector<Stage> stages(const Case& item) const;
@@ -42,7 +43,14 @@ class Pipeline final : public Op {
   Case with_other_optimizer(Case item) const;
   static const std::string& optimizer(const Case& item);
 
-  double cost(const Case& item) const;
+  double cost(const Case& item) const override;
+  std::optional<std::string> stage_refusal(const Case& item) const override;
+
+  // Trains twice from the same start. Each stage of the first run gets the checks of a single case, on the
+  // inputs that it really got, and the second run is compared with it stage by stage. In pipeline_check.cpp.
+  Outcome check(const Case& item, Effort effort, Checker& checker) const override;
+  void name_stage(const Case& item, Index call, Violation& violation) const override;
+
   double work(const Case& item) const override;
   DType usual_dtype(DType main, int operand) const override;
   Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const override;
@@ -75,8 +83,5 @@ class Pipeline final : public Op {
   std::vector<OptionSpec> options_;
   std::vector<Slot> slots_;  // the network's stages, and then the optimizers
 };
-
-// Null unless the target is a pipeline.
-const Pipeline* pipeline_of(const Target& target);
 
 }  // namespace ulpfuzz

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "fuzz/check/bit_comparison.hpp"
+#include "check/bit_comparison.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -186,8 +186,8 @@ class PipelineCheck {
 
 }  // namespace
 
-Outcome check_pipeline(const Pipeline& pipeline, const Case& item, Effort effort, Checker& checker) {
-  return PipelineCheck(pipeline, item, effort, checker).run();
+Outcome Pipeline::check(const Case& item, Effort effort, Checker& checker) const {
+  return PipelineCheck(*this, item, effort, checker).run();
 }
 
 std::optional<Training> train(const Pipeline& pipeline, const Case& item, Checker& checker) {
@@ -205,10 +205,8 @@ std::optional<Training> train(const Pipeline& pipeline, const Case& item, Checke
   return training;
 }
 
-void name_stage(const Case& item, Index call, Violation& violation) {
-  const Pipeline* pipeline = subject_named(item.target).pipeline();
-  if (pipeline == nullptr || call < 1) return;
-  Schedule schedule(*pipeline, item);
+void Pipeline::name_stage(const Case& item, Index call, Violation& violation) const {
+  Schedule schedule(*this, item);
   blame(schedule.stage(call), schedule.step(call), violation);
 }
 

@@ -1,5 +1,6 @@
 #include "fuzz/pipeline/training.hpp"
 
+#include "core/arrays/user_array.hpp"
 #include "core/fill.hpp"
 #include "core/parallel.hpp"
 

@@ -3,7 +3,6 @@
 
 #include <map>
 
-#include "fuzz/pipeline/cut.hpp"
 #include "fuzz/pipeline/pipeline.hpp"
 
 namespace ulpfuzz {

@@ -6,7 +6,7 @@
 #include "core/parallel.hpp"
 #include "fuzz/scoreboard/known_faults.hpp"
 #include "kernels/runtime/catalog.hpp"
-#include "reference/free_choice.hpp"
+#include "reference/op/tie_breaking.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <bitset>
 
-#include "fuzz/check/checker.hpp"
+#include "check/checker.hpp"
 
 namespace ulpfuzz {
 

@@ -1,7 +1,7 @@
 // The real faults that docs/library-faults.md lists. An alarm for one of them is not a false one.
 #pragma once
 
-#include "fuzz/check/checker.hpp"
+#include "check/checker.hpp"
 
 namespace ulpfuzz {
 

@@ -1,8 +1,8 @@
 // Drawing one field of a case, for fresh cases and for mutations. Dims and values have files of their own.
 #pragma once
 
+#include "check/bound_target.hpp"
 #include "core/random.hpp"
-#include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz {
 

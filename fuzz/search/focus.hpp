@@ -1,7 +1,7 @@
 // The sizes and dtypes that a user keeps a search to.
 #pragma once
 
-#include "fuzz/check/subject.hpp"
+#include "check/bound_target.hpp"
 
 namespace ulpfuzz {
 

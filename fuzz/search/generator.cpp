@@ -1,6 +1,6 @@
 #include "fuzz/search/generator.hpp"
 
-#include "fuzz/check/limits.hpp"
+#include "check/limits/limits.hpp"
 #include "fuzz/search/fields.hpp"
 #include "fuzz/search/values.hpp"
 

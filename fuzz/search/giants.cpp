@@ -1,12 +1,12 @@
 #include "fuzz/search/giants.hpp"
 
+#include "check/limits/limits.hpp"
+#include "check/residency.hpp"
 #include "core/error.hpp"
-#include "fuzz/check/limits.hpp"
-#include "fuzz/check/residency.hpp"
 #include "fuzz/search/generator.hpp"
 #include "fuzz/search/values.hpp"
 #include "kernels/runtime/resident_arena.hpp"
-#include "reference/tiling.hpp"
+#include "reference/op/tiling.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <unordered_map>
 
-#include "fuzz/check/outcome.hpp"
+#include "check/outcome.hpp"
 #include "fuzz/search/shapes.hpp"
 
 namespace ulpfuzz {

@@ -3,7 +3,7 @@
 #include <map>
 #include <span>
 
-#include "fuzz/check/limits.hpp"
+#include "check/limits/limits.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,7 +1,7 @@
 // The sizes of well-known public models. Kernels are specialised for them, and random draws seldom hit one.
 #pragma once
 
-#include "fuzz/check/subject.hpp"
+#include "check/bound_target.hpp"
 
 namespace ulpfuzz {
 

@@ -1,12 +1,11 @@
 #include "fuzz/search/opening_plan.hpp"
 
-#include "fuzz/check/limits.hpp"
+#include "check/limits/limits.hpp"
 #include "fuzz/search/fields.hpp"
 #include "fuzz/search/generator.hpp"
 #include "fuzz/search/model_sizes.hpp"
 #include "fuzz/search/mutation.hpp"
-#include "reference/estimate/black_box.hpp"
-#include "reference/workloads.hpp"
+#include "reference/op/workloads.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -137,7 +136,7 @@ OpeningBudget opening_budget(const Subject& subject, double runs, double core_se
 OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, std::uint64_t seed)
     : subject_(subject), budget_(budget.cost), seed_(hash_text(subject.target().name, seed)) {
   Random random(seed_);
-  const bool is_users = as_black_box(subject.op()) != nullptr;
+  const bool is_users = subject.op().budget_source() != BudgetSource::proven;
   if (is_users) budget_ *= kPartForAUsersOp;
   const std::size_t signatures = subject.signatures().size();
   const auto any_base = [&] { return base_case(random.bits()); };

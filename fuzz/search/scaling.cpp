@@ -1,8 +1,8 @@
 #include "fuzz/search/scaling.hpp"
 
+#include "check/limits/limits.hpp"
+#include "check/residency.hpp"
 #include "core/error.hpp"
-#include "fuzz/check/limits.hpp"
-#include "fuzz/check/residency.hpp"
 #include "fuzz/search/generator.hpp"
 
 namespace ulpfuzz {

@@ -1,8 +1,8 @@
 // Making a case as large as a cost allows.
 #pragma once
 
+#include "check/bound_target.hpp"
 #include "core/random.hpp"
-#include "fuzz/check/subject.hpp"
 
 namespace ulpfuzz {
 

@@ -8,14 +8,12 @@
 #include <span>
 #include <unordered_set>
 
-#include "fuzz/check/outcome.hpp"
+#include "check/outcome.hpp"
 #include "fuzz/search/focus.hpp"
 #include "fuzz/search/leads.hpp"
 #include "fuzz/search/time_shares.hpp"
 
 namespace ulpfuzz {
-
-constexpr std::size_t kLongestInput = 8192;
 
 class Search {
  public:

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "check/limits/limits.hpp"
 #include "core/error.hpp"
-#include "fuzz/check/limits.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,20 +1,11 @@
 // Drawing dims. Sizes come from general rules about how kernels tile their work, never from known bugs.
 #pragma once
 
+#include "check/bound_target.hpp"
 #include "core/random.hpp"
-#include "fuzz/check/subject.hpp"
+#include "findings/summary/size_classes.hpp"
 
 namespace ulpfuzz {
-
-enum class SizeClass {
-  tiny,
-  small,
-  medium,
-  thin,   // one dim in the thousands, the others small
-  large,  // this and the next are each a batch of their own
-  tall,   // one dim in the millions
-};
-constexpr int kSizeClasses = 6;
 
 constexpr bool runs_alone(SizeClass size) { return size >= SizeClass::large; }
 

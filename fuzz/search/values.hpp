@@ -1,9 +1,9 @@
 // Drawing value recipes. The dims and dtypes are already chosen.
 #pragma once
 
+#include "check/limits/limits.hpp"
 #include "core/random.hpp"
-#include "fuzz/check/limits.hpp"
-#include "reference/op.hpp"
+#include "reference/op/op.hpp"
 
 namespace ulpfuzz {
 

@@ -1,10 +1,5 @@
-ulpfuzz_add_library(runtime native)
+ulpfuzz_add_library(runtime)
 target_link_libraries(ulpfuzz_runtime PUBLIC ulpfuzz_core ulpfuzz_api PRIVATE ${CMAKE_DL_LIBS})
-ulpfuzz_compile_quickly(native/*.cpp programs/*.cpp)
-
-add_executable(ulpfuzz-trial-load programs/trial_load_main.cpp)
-target_link_libraries(ulpfuzz-trial-load PRIVATE ulpfuzz_runtime ${CMAKE_DL_LIBS})
-ulpfuzz_install_private(ulpfuzz-trial-load ${ULPFUZZ_PRIVATE_DIR})
 
 if(ULPFUZZ_HAS_CUDA)
   add_library(ulpfuzz_cuda_device MODULE cuda/cuda_device.cpp cuda/launch_trace.cpp cuda/element_passes.cu)

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/fill_plan.hpp"
+#include "core/launch.hpp"
 #include "kernels/runtime/element_walk.hpp"
 
 namespace ulpfuzz {
@@ -27,11 +28,6 @@ struct DeviceInfo {
   std::string trace_problem;  // why launched kernels cannot be named; empty if they can
 
   bool usable() const { return problem.empty(); }
-};
-
-struct Launch {
-  std::string kernel;
-  std::array<unsigned, 3> grid{};
 };
 
 // Aligned to at least 256 bytes.

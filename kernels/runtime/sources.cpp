@@ -12,8 +12,8 @@
 #include "core/json.hpp"
 #include "core/names.hpp"
 #include "kernels/runtime/catalog.hpp"
-#include "kernels/runtime/native/native_sources.hpp"
-#include "kernels/runtime/native/stored_flags.hpp"
+#include "kernels/runtime/stored_flags.hpp"
+#include "kernels/runtime/supervisor_builds.hpp"
 
 namespace ulpfuzz {
 namespace {

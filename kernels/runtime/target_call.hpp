@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "core/contract.hpp"
-#include "kernels/runtime/lane.hpp"
 #include "kernels/runtime/placement.hpp"
+#include "kernels/runtime/stream_context.hpp"
 
 namespace ulpfuzz {
 

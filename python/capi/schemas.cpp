@@ -1,11 +1,11 @@
 // Tells Python about ops and dtypes, so that it has no list of its own.
 #include <nlohmann/json.hpp>
 
+#include "check/user_ops/description.hpp"
 #include "core/names.hpp"
-#include "fuzz/custom/description.hpp"
-#include "fuzz/python/python_op.hpp"
 #include "python/capi/questions.hpp"
-#include "reference/op.hpp"
+#include "reference/op/op.hpp"
+#include "worker/python/python_op.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -7,15 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "check/bit_comparison.hpp"
+#include "check/bound_target.hpp"
+#include "check/checker.hpp"
+#include "check/untraced.hpp"
 #include "core/case_json.hpp"
 #include "core/error.hpp"
 #include "core/layout.hpp"
-#include "fuzz/check/bit_comparison.hpp"
-#include "fuzz/check/checker.hpp"
-#include "fuzz/check/finding_text.hpp"
-#include "fuzz/check/subject.hpp"
-#include "fuzz/check/untraced.hpp"
-#include "kernels/runtime/lane.hpp"
+#include "findings/finding_text.hpp"
+#include "kernels/runtime/stream_context.hpp"
 #include "kernels/runtime/target_call.hpp"
 #include "python/capi/layout_of_strides.hpp"
 #include "python/capi/questions.hpp"

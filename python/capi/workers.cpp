@@ -1,11 +1,11 @@
 // The C functions by which a Python process becomes a worker.
 #include <string_view>
 
-#include "cli/programs/bench_service.hpp"
-#include "fuzz/check/watch.hpp"
-#include "fuzz/programs/worker.hpp"
-#include "fuzz/python/bridge.hpp"
+#include "cli/worker/bench_service.hpp"
+#include "cli/worker/worker.hpp"
 #include "kernels/runtime/default_stream.hpp"
+#include "kernels/runtime/watchdog.hpp"
+#include "worker/python/bridge.hpp"
 
 extern "C" {
 

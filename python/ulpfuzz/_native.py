@@ -1,4 +1,4 @@
-"""The C++ core: where it is, its C functions, and the structs of plugin.h and fuzz/python/host.h."""
+"""The C++ core: where it is, its C functions, and the structs of plugin.h and worker/python/host.h."""
 
 import ctypes
 import functools

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "reference/op.hpp"
+#include "reference/op/op.hpp"
 
 namespace ulpfuzz {
 
@@ -34,6 +34,9 @@ class BlackBoxOp : public Op {
   // Its estimate comes from probing the whole case.
   bool splits_along(const Case& /*item*/, std::size_t /*dim*/) const final { return false; }
 
+  BudgetSource budget_source() const final {
+    return has_own_budget() ? BudgetSource::author : BudgetSource::estimated;
+  }
   virtual bool has_own_budget() const = 0;
 
   // Replaces the true results in the outputs by their allowed errors.
@@ -44,8 +47,5 @@ class BlackBoxOp : public Op {
   // The length of the sums behind one output.
   virtual Index terms_of(const Case& item, int operand) const = 0;
 };
-
-// Null for one of ulpfuzz's own ops, whose budgets are proven.
-inline const BlackBoxOp* as_black_box(const Op& op) { return dynamic_cast<const BlackBoxOp*>(&op); }
 
 }  // namespace ulpfuzz

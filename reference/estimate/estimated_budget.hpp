@@ -1,8 +1,8 @@
 // From an element's responses and a contract to its estimated budget. docs/own-ops.md gives the formula.
 #pragma once
 
+#include "reference/bounds/typical_sum.hpp"
 #include "reference/estimate/sensitivity.hpp"
-#include "reference/typical_sum.hpp"
 
 namespace ulpfuzz {
 

@@ -7,8 +7,8 @@
 
 #include "reference/estimate/estimated_budget.hpp"
 #include "reference/estimate/unusual_inputs.hpp"
-#include "reference/free_choice.hpp"
-#include "reference/group_verdict.hpp"
+#include "reference/judge/group_verdict.hpp"
+#include "reference/op/tie_breaking.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "reference/rounding_bias.hpp"
-#include "reference/typical_sum.hpp"
+#include "reference/bounds/rounding_bias.hpp"
+#include "reference/bounds/typical_sum.hpp"
 
 namespace ulpfuzz {
 namespace {

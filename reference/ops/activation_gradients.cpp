@@ -1,6 +1,6 @@
 // grad_x = grad_out * f'(x). Frameworks get sigmoid's and tanh's from the stored result of the forward op.
-#include "reference/formula/formula_op.hpp"
-#include "reference/intrinsic_bounds.hpp"
+#include "reference/bounds/formula/formula_op.hpp"
+#include "reference/bounds/intrinsic_bounds.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,9 +1,9 @@
 // torch.nn.functional.scaled_dot_product_attention without dropout, and its gradients.
 // Fused kernels round the probabilities, and their gradients, to the operands' dtype for their tensor cores.
 #include "core/error.hpp"
-#include "reference/formula/exponential_row.hpp"
-#include "reference/formula/formula_op.hpp"
-#include "reference/workloads.hpp"
+#include "reference/bounds/formula/exponential_row.hpp"
+#include "reference/bounds/formula/formula_op.hpp"
+#include "reference/op/workloads.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,8 +1,8 @@
 // Batch normalisation over n, h and w, as torch.nn.functional.batch_norm, and its gradients in training.
 #include "core/error.hpp"
-#include "reference/formula/formula_op.hpp"
-#include "reference/formula/standardized.hpp"
-#include "reference/workloads.hpp"
+#include "reference/bounds/formula/formula_op.hpp"
+#include "reference/bounds/formula/standardized.hpp"
+#include "reference/op/workloads.hpp"
 
 namespace ulpfuzz {
 namespace {

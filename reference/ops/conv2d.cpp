@@ -2,9 +2,9 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "reference/op.hpp"
+#include "reference/op/op.hpp"
+#include "reference/op/workloads.hpp"
 #include "reference/ops/conv2d_screen.hpp"
-#include "reference/workloads.hpp"
 
 namespace ulpfuzz {
 namespace {

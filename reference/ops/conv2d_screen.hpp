@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "reference/op.hpp"
+#include "reference/op/op.hpp"
 #include "reference/ops/conv2d_terms.hpp"
 
 namespace ulpfuzz {

@@ -7,8 +7,8 @@
 //            [sample][channel][place]  [plane][tap]
 #pragma once
 
-#include "reference/reference.hpp"
-#include "reference/sliding_window.hpp"
+#include "reference/op/reference.hpp"
+#include "reference/ops/sliding_window.hpp"
 
 namespace ulpfuzz {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "reference/dot_budget.hpp"
+#include "reference/bounds/dot_budget.hpp"
 #include "reference/ops/conv2d_terms.hpp"
 
 namespace ulpfuzz {

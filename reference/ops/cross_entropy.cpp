@@ -4,8 +4,8 @@
 #include "core/error.hpp"
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
-#include "reference/formula/exponential_row.hpp"
-#include "reference/formula/formula_op.hpp"
+#include "reference/bounds/formula/exponential_row.hpp"
+#include "reference/bounds/formula/formula_op.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,5 +1,5 @@
-#include "reference/elementwise.hpp"
-#include "reference/intrinsic_bounds.hpp"
+#include "reference/bounds/elementwise.hpp"
+#include "reference/bounds/intrinsic_bounds.hpp"
 
 namespace ulpfuzz {
 namespace {

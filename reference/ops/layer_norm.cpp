@@ -1,6 +1,6 @@
 // layer_norm and rms_norm along each row, and their gradients.
-#include "reference/formula/formula_op.hpp"
-#include "reference/formula/standardized.hpp"
+#include "reference/bounds/formula/formula_op.hpp"
+#include "reference/bounds/formula/standardized.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,7 +1,7 @@
 // c = alpha * a @ b + beta * c, batched. With beta = 0, c is not read, so a NaN in it must not show.
-#include "reference/dot_budget.hpp"
-#include "reference/op.hpp"
-#include "reference/workloads.hpp"
+#include "reference/bounds/dot_budget.hpp"
+#include "reference/op/op.hpp"
+#include "reference/op/workloads.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,6 +1,6 @@
 // One step of torch.optim.SGD, after its first, and of torch.optim.Adam.
 #include "core/error.hpp"
-#include "reference/formula/formula_op.hpp"
+#include "reference/bounds/formula/formula_op.hpp"
 
 namespace ulpfuzz {
 namespace {

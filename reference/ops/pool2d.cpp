@@ -2,10 +2,10 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "reference/op.hpp"
+#include "reference/op/op.hpp"
+#include "reference/op/workloads.hpp"
 #include "reference/ops/pool2d_max_gradient.hpp"
 #include "reference/ops/pool2d_windows.hpp"
-#include "reference/workloads.hpp"
 
 namespace ulpfuzz::pool2d {
 namespace {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/parallel.hpp"
-#include "reference/free_choice.hpp"
+#include "reference/op/tie_breaking.hpp"
 #include "reference/ops/pool2d_windows.hpp"
 
 namespace ulpfuzz::pool2d {

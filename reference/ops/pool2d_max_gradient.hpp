@@ -1,7 +1,7 @@
 // The gradient of max pooling, which has several right answers where maxima tie.
 #pragma once
 
-#include "reference/op.hpp"
+#include "reference/op/op.hpp"
 
 namespace ulpfuzz::pool2d {
 

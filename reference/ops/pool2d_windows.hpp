@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "reference/dot_budget.hpp"
-#include "reference/sliding_window.hpp"
+#include "reference/bounds/dot_budget.hpp"
+#include "reference/ops/sliding_window.hpp"
 
 namespace ulpfuzz::pool2d {
 

@@ -1,6 +1,6 @@
 // One number from each row, and the running sum along it.
 #include "core/error.hpp"
-#include "reference/formula/formula_op.hpp"
+#include "reference/bounds/formula/formula_op.hpp"
 
 namespace ulpfuzz {
 namespace {

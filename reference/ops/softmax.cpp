@@ -1,7 +1,7 @@
 // softmax, log_softmax and logsumexp along each row, and their gradients.
 #include "core/error.hpp"
-#include "reference/formula/exponential_row.hpp"
-#include "reference/formula/formula_op.hpp"
+#include "reference/bounds/formula/exponential_row.hpp"
+#include "reference/bounds/formula/formula_op.hpp"
 
 namespace ulpfuzz {
 namespace {

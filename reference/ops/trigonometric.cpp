@@ -1,7 +1,7 @@
 #include <numbers>
 
-#include "reference/elementwise.hpp"
-#include "reference/intrinsic_bounds.hpp"
+#include "reference/bounds/elementwise.hpp"
+#include "reference/bounds/intrinsic_bounds.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "bench/sweep_results.hpp"
+#include "bench/results/sweep_results.hpp"
 #include "core/files.hpp"
 #include "tests/support/command.hpp"
 

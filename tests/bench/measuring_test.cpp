@@ -4,11 +4,11 @@
 #include <set>
 #include <thread>
 
-#include "bench/error_figures.hpp"
-#include "bench/runner.hpp"
-#include "bench/shapes.hpp"
-#include "bench/timed_call.hpp"
-#include "bench/ulp_histogram.hpp"
+#include "bench/results/ulp_histogram.hpp"
+#include "bench/timing/error_figures.hpp"
+#include "bench/timing/runner.hpp"
+#include "bench/timing/shapes.hpp"
+#include "bench/timing/timed_call.hpp"
 #include "kernels/runtime/status.hpp"
 #include "tests/bench/own_target.hpp"
 #include "tests/support/cases.hpp"

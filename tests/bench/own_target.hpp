@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "fuzz/check/subject.hpp"
+#include "check/bound_target.hpp"
 
 namespace ulpfuzz::test {
 

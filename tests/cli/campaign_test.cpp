@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
-#include "fuzz/campaign/corpus_folder.hpp"
+#include "fuzz/job/corpus_folder.hpp"
 #include "kernels/runtime/shared_library.hpp"
 #include "tests/support/command.hpp"
 

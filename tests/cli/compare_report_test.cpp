@@ -3,10 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "bench/sweep_results.hpp"
+#include "bench/results/sweep_results.hpp"
 #include "core/files.hpp"
-#include "fuzz/minimize/repro_details.hpp"
-#include "fuzz/summary/summary.hpp"
+#include "findings/repro_details.hpp"
+#include "findings/summary/summary.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/result_rows.hpp"
 

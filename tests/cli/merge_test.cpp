@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fuzz/campaign/folder_lock.hpp"
+#include "findings/folder_lock.hpp"
 #include "tests/support/command.hpp"
 
 namespace ulpfuzz::test {

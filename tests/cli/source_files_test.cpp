@@ -3,10 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/compile/build_cache.hpp"
+#include "check/compile/compiler_flags.hpp"
+#include "check/compile/trial_load.hpp"
 #include "core/files.hpp"
-#include "kernels/runtime/native/build_cache.hpp"
-#include "kernels/runtime/native/compiler_flags.hpp"
-#include "kernels/runtime/native/trial_load.hpp"
 #include "tests/support/campaigns.hpp"
 #include "tests/support/examples.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fuzz/summary/unchecked.hpp"
+#include "findings/summary/unchecked.hpp"
 #include "tests/support/command.hpp"
 
 namespace ulpfuzz::test {

@@ -4,8 +4,8 @@
 #include <cfenv>
 #include <nlohmann/json.hpp>
 
+#include "check/execution.hpp"
 #include "core/files.hpp"
-#include "fuzz/check/execution.hpp"
 #include "tests/support/command.hpp"
 
 namespace ulpfuzz::test {

@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "kernels/runtime/native/build_text.hpp"
-#include "kernels/runtime/native/stored_flags.hpp"
+#include "check/compile/build_text.hpp"
+#include "kernels/runtime/stored_flags.hpp"
 #include "tests/support/examples.hpp"
 #include "tests/support/small_relu.hpp"
 

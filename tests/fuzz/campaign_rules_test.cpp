@@ -4,12 +4,12 @@
 #include <latch>
 #include <nlohmann/json.hpp>
 
+#include "findings/summary/summary.hpp"
 #include "fuzz/campaign/backoff.hpp"
-#include "fuzz/campaign/casebook.hpp"
-#include "fuzz/campaign/lane_pool.hpp"
+#include "fuzz/campaign/finding_store.hpp"
 #include "fuzz/search/search.hpp"
-#include "fuzz/summary/summary.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "worker/lane_pool.hpp"
 
 namespace ulpfuzz::test {
 namespace {

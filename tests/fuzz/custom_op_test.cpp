@@ -5,13 +5,13 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "check/execution.hpp"
+#include "check/user_ops/description.hpp"
 #include "core/case_json.hpp"
 #include "core/files.hpp"
-#include "fuzz/check/execution.hpp"
-#include "fuzz/custom/description.hpp"
 #include "fuzz/search/generator.hpp"
 #include "kernels/runtime/status.hpp"
-#include "reference/nearest_contract.hpp"
+#include "reference/judge/nearest_contract.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/command.hpp"
 #include "ulpfuzz/custom_op.hpp"

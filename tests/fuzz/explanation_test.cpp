@@ -1,9 +1,9 @@
 // What the probes say of a case whose shrinking was cut short.
-#include "fuzz/minimize/explanation.hpp"
+#include "minimize/explanation.hpp"
 
 #include <gmock/gmock.h>
 
-#include "fuzz/minimize/size_rule.hpp"
+#include "minimize/size_rule.hpp"
 #include "tests/support/cases.hpp"
 
 namespace ulpfuzz::test {

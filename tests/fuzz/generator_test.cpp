@@ -7,9 +7,9 @@
 
 #include "core/case_json.hpp"
 #include "core/recipe_catalog.hpp"
-#include "fuzz/campaign/selection.hpp"
 #include "fuzz/search/mutation.hpp"
 #include "fuzz/search/search.hpp"
+#include "fuzz/search/selection.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "tests/support/cases.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fuzz/check/checker.hpp"
+#include "check/checker.hpp"
 #include "fuzz/search/giants.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "tests/support/cases.hpp"

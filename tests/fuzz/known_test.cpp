@@ -3,11 +3,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "check/bound_target.hpp"
 #include "core/case_json.hpp"
 #include "core/names.hpp"
-#include "fuzz/check/subject.hpp"
-#include "fuzz/known/new_entry.hpp"
-#include "fuzz/known/review.hpp"
+#include "findings/known/new_entry.hpp"
+#include "findings/known/review.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "tests/support/command.hpp"
 

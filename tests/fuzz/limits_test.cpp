@@ -1,10 +1,10 @@
-#include "fuzz/check/limits.hpp"
+#include "check/limits/limits.hpp"
 
 #include <gmock/gmock.h>
 
 #include <set>
 
-#include "bench/shapes.hpp"
+#include "bench/timing/shapes.hpp"
 #include "core/error.hpp"
 #include "fuzz/search/generator.hpp"
 #include "fuzz/search/mutation.hpp"

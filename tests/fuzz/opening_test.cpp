@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "fuzz/check/limits.hpp"
+#include "check/limits/limits.hpp"
 #include "fuzz/search/generator.hpp"
 #include "kernels/runtime/catalog.hpp"
 

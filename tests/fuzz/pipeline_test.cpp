@@ -12,12 +12,16 @@
 namespace ulpfuzz::test {
 namespace {
 
+const Pipeline& pipeline_of(const Case& item) {
+  return dynamic_cast<const Pipeline&>(subject_named(item.target).op());
+}
+
 using testing::ElementsAre;
 using testing::HasSubstr;
 
 std::vector<double> values_after_training(const Case& item, const std::string& name) {
   Checker checker;
-  Training training = train(*subject_named(item.target).pipeline(), item, checker).value();
+  Training training = train(pipeline_of(item), item, checker).value();
   std::vector<double> values(static_cast<std::size_t>(training.tensor(name).size()));
   training.tensor(name).read(0, values);
   return values;
@@ -25,7 +29,7 @@ std::vector<double> values_after_training(const Case& item, const std::string& n
 
 // That of the first step, before any update.
 double loss_of(const Case& item) {
-  const std::optional<SquaredError>& loss = subject_named(item.target).pipeline()->network().loss;
+  const std::optional<SquaredError>& loss = pipeline_of(item).network().loss;
   if (!loss) return values_after_training(item, "loss").at(0);
   const std::vector<double> output = values_after_training(item, loss->output);
   const std::vector<double> wanted = values_after_training(item, loss->wanted);
@@ -48,7 +52,7 @@ TEST(Pipeline, AStepOfDescentFollowsTheLossesFiniteDifferences) {
     const std::string format = network == "mlp" ? "" : R"(, "format": "nhwc")";
     Case item = small_case(network, R"(, "options": {"optimizer": "sgd")" + format + "}");
     if (network == "classifier") item.operand("loss_scale").literal = {1};
-    for (const NetworkTensor& parameter : subject_named(item.target).pipeline()->network().parameters) {
+    for (const NetworkTensor& parameter : pipeline_of(item).network().parameters) {
       Case frozen = item;
       frozen.attribute("lr") = 0;
       const std::vector<double> before = values_after_training(frozen, parameter.name);

@@ -4,10 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
-#include "fuzz/minimize/case_edits.hpp"
-#include "fuzz/repro/definitions.hpp"
-#include "fuzz/repro/operand_source.hpp"
-#include "fuzz/repro/repro_source.hpp"
+#include "minimize/case_edits.hpp"
+#include "minimize/repro/definitions.hpp"
+#include "minimize/repro/operand_source.hpp"
+#include "minimize/repro/repro_source.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/command.hpp"
 

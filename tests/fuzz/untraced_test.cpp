@@ -1,5 +1,5 @@
 // Outputs of a target that may have used any of several algorithms.
-#include "fuzz/check/untraced.hpp"
+#include "check/untraced.hpp"
 
 #include <gmock/gmock.h>
 

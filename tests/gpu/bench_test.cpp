@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "bench/sweep_results.hpp"
-#include "bench/timed_call.hpp"
+#include "bench/results/sweep_results.hpp"
+#include "bench/timing/timed_call.hpp"
 #include "tests/gpu/gpu_fixture.hpp"
 
 namespace ulpfuzz::test {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "fuzz/repro/repro_source.hpp"
+#include "minimize/repro/repro_source.hpp"
 #include "tests/gpu/gpu_fixture.hpp"
 
 namespace ulpfuzz::test {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/checker.hpp"
 #include "core/case_json.hpp"
-#include "fuzz/check/checker.hpp"
 #include "fuzz/search/giants.hpp"
 #include "tests/gpu/gpu_fixture.hpp"
 #include "tests/support/residency.hpp"

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
-#include "fuzz/repro/repro_source.hpp"
 #include "kernels/runtime/arena.hpp"
+#include "minimize/repro/repro_source.hpp"
 #include "tests/gpu/gpu_fixture.hpp"
 #include "tests/support/campaigns.hpp"
 #include "tests/support/golden.hpp"

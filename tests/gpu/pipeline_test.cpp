@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fuzz/check/finding.hpp"
+#include "findings/finding.hpp"
 #include "fuzz/pipeline/pipeline_check.hpp"
 #include "tests/gpu/gpu_fixture.hpp"
 #include "tests/support/campaigns.hpp"

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "fuzz/check/execution.hpp"
+#include "check/execution.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/status.hpp"
-#include "reference/judge.hpp"
+#include "reference/judge/judge.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,10 +1,9 @@
 # Only a sanitizer build gives the fuzzer coverage, so no other builds it unless asked.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX coverage_hook)
-set(parsers_of_cli case_flags.cpp report/bug.cpp report/document.cpp)
-list(TRANSFORM parsers_of_cli PREPEND ${PROJECT_SOURCE_DIR}/cli/)
-add_executable(fuzz_parsers ${sources} ${parsers_of_cli})
-target_link_libraries(fuzz_parsers PRIVATE ulpfuzz_bench ${ULPFUZZ_LIBFUZZER})
+add_executable(fuzz_parsers ${sources} ${PROJECT_SOURCE_DIR}/cli/case_flags.cpp)
+target_link_libraries(fuzz_parsers PRIVATE ulpfuzz_fuzz ulpfuzz_report ${ULPFUZZ_LIBFUZZER})
+ulpfuzz_unite(fuzz_parsers)
 target_compile_definitions(fuzz_parsers PRIVATE ULPFUZZ_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            ULPFUZZ_TRACED=$<IF:$<BOOL:${ULPFUZZ_SANITIZE}>,true,false>)
 target_compile_options(fuzz_parsers PRIVATE -Og)
@@ -16,7 +15,8 @@ target_compile_options(coverage_hook PRIVATE -O2 -fno-sanitize=all)
 
 set(traced fuzz_parsers)
 if(ULPFUZZ_SANITIZE)
-  list(APPEND traced ulpfuzz_core ulpfuzz_runtime ulpfuzz_fuzz ulpfuzz_bench)
+  list(APPEND traced ulpfuzz_core ulpfuzz_runtime ulpfuzz_check ulpfuzz_findings ulpfuzz_minimize ulpfuzz_fuzz ulpfuzz_bench
+       ulpfuzz_report)
 else()
   set_target_properties(fuzz_parsers coverage_hook PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

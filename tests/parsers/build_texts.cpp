@@ -1,8 +1,8 @@
 // Compiler flags, and what a compiler prints of the files that it read.
 #include <algorithm>
 
+#include "check/compile/build_text.hpp"
 #include "core/files.hpp"
-#include "kernels/runtime/native/build_text.hpp"
 #include "tests/parsers/seeds.hpp"
 
 namespace ulpfuzz::test {

@@ -4,10 +4,10 @@
 #include "cli/case_flags.hpp"
 #include "core/case_json.hpp"
 #include "core/names.hpp"
-#include "fuzz/check/finding_text.hpp"
-#include "fuzz/repro/definitions.hpp"
+#include "findings/finding_text.hpp"
 #include "fuzz/search/search.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "minimize/repro/definitions.hpp"
 #include "tests/parsers/seeds.hpp"
 
 namespace ulpfuzz::test {

@@ -1,10 +1,10 @@
 // The file of known findings, the findings that it is held against, and what is read for Slurm.
 #include <nlohmann/json.hpp>
 
+#include "findings/known/known_file.hpp"
+#include "findings/known/new_entry.hpp"
 #include "fuzz/cluster/array_record.hpp"
 #include "fuzz/cluster/batch_script.hpp"
-#include "fuzz/known/known_file.hpp"
-#include "fuzz/known/new_entry.hpp"
 #include "tests/parsers/seeds.hpp"
 
 namespace ulpfuzz::test {

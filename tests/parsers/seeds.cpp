@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "check/checker.hpp"
 #include "core/case_json.hpp"
 #include "core/files.hpp"
-#include "fuzz/check/checker.hpp"
 #include "fuzz/search/generator.hpp"
 
 namespace ulpfuzz::test {

@@ -1,7 +1,7 @@
 // Inputs from the corpus, and what ulpfuzz makes of them.
 #pragma once
 
-#include "fuzz/check/finding.hpp"
+#include "findings/finding.hpp"
 #include "tests/parsers/parser.hpp"
 
 namespace ulpfuzz::test {

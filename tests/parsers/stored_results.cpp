@@ -1,12 +1,12 @@
 // What ulpfuzz writes and later reads: findings, a worker's replies, summaries and benchmark results.
 #include <nlohmann/json.hpp>
 
-#include "bench/sweep_results.hpp"
-#include "cli/report/bug.hpp"
+#include "bench/results/sweep_results.hpp"
 #include "core/case_json.hpp"
 #include "core/json_shape.hpp"
+#include "findings/summary/summary.hpp"
 #include "fuzz/scoreboard/judges.hpp"
-#include "fuzz/summary/summary.hpp"
+#include "report/bug.hpp"
 #include "tests/parsers/seeds.hpp"
 
 namespace ulpfuzz::test {
@@ -29,7 +29,7 @@ bool check_finding(std::string_view input) {
 
 // As `report` reads a finding, with no target loaded.
 bool check_evidence(std::string_view input) {
-  const auto evidence = accepted([&] { return cli::evidence_from_json(parse_json(input)); });
+  const auto evidence = accepted([&] { return evidence_from_json(parse_json(input)); });
   if (evidence)
     require_same(parse_json(evidence->case_text), parse_json(input).at("case"), "it keeps the case");
   return evidence.has_value();

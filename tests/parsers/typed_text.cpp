@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/sweep/inputs.hpp"
+#include "check/bound_target.hpp"
 #include "cli/compare_flags.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
-#include "fuzz/check/subject.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "tests/parsers/seeds.hpp"
 

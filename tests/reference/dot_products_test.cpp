@@ -1,10 +1,10 @@
-#include "reference/dot_products.hpp"
+#include "reference/bounds/dot_products.hpp"
 
 #include <gtest/gtest.h>
 
 #include "core/random.hpp"
-#include "reference/block_product.hpp"
-#include "reference/dot_budget.hpp"
+#include "reference/bounds/block_product.hpp"
+#include "reference/bounds/dot_budget.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,8 +1,8 @@
 // The judge against outputs that the tests spoil on purpose.
 #include <gmock/gmock.h>
 
-#include "reference/element_verdict.hpp"
-#include "reference/nearest_contract.hpp"
+#include "reference/judge/element_verdict.hpp"
+#include "reference/judge/nearest_contract.hpp"
 #include "tests/support/cases.hpp"
 
 namespace ulpfuzz {

@@ -1,4 +1,4 @@
-#include "reference/precise.hpp"
+#include "reference/op/precise.hpp"
 
 #include <gtest/gtest.h>
 

@@ -6,7 +6,7 @@
 #include "core/case_json.hpp"
 #include "fuzz/search/generator.hpp"
 #include "fuzz/search/values.hpp"
-#include "reference/element_verdict.hpp"
+#include "reference/judge/element_verdict.hpp"
 #include "tests/support/cases.hpp"
 
 namespace ulpfuzz {

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "core/random.hpp"
-#include "reference/rounding_bias.hpp"
+#include "reference/bounds/rounding_bias.hpp"
 #include "tests/support/cases.hpp"
 #include "ulpfuzz/tensor_cores.hpp"
 

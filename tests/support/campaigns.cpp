@@ -5,9 +5,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/checker.hpp"
 #include "core/files.hpp"
-#include "fuzz/check/checker.hpp"
-#include "fuzz/check/finding.hpp"
+#include "findings/finding.hpp"
 #include "tests/support/command.hpp"
 
 namespace ulpfuzz::test {

@@ -4,8 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/checker.hpp"
+#include "core/arrays/user_array.hpp"
 #include "core/fill.hpp"
-#include "fuzz/check/checker.hpp"
 #include "kernels/runtime/catalog.hpp"
 
 namespace ulpfuzz::test {

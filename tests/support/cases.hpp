@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "fuzz/check/outcome.hpp"
-#include "fuzz/check/subject.hpp"
+#include "check/bound_target.hpp"
+#include "check/outcome.hpp"
 
 namespace ulpfuzz::test {
 

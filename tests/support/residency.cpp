@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "check/checker.hpp"
 #include "core/case_json.hpp"
-#include "fuzz/check/checker.hpp"
 #include "fuzz/search/generator.hpp"
 #include "kernels/runtime/catalog.hpp"
 

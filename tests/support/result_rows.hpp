@@ -1,7 +1,7 @@
 // Made-up benchmark rows, whose comparison is known beforehand.
 #pragma once
 
-#include "bench/results.hpp"
+#include "bench/results/results.hpp"
 
 namespace ulpfuzz::test {
 

@@ -1,4 +1,4 @@
-"""Writes repro.py, which needs only the target's array library. fuzz/python/python_repro.cpp asks for it."""
+"""Writes repro.py, which needs only the target's array library. minimize/repro/python_repro.cpp asks for it."""
 
 from collections.abc import Sequence
 from typing import Any

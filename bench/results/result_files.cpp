@@ -1,0 +1,404 @@
+// Reads and writes both kinds of result file. Each struct lists its fields once, for either direction.
+#include <fmt/core.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "bench/results/sweep_results.hpp"
+#include "core/files.hpp"
+#include "core/names.hpp"
+
+namespace ulpfuzz::bench {
+namespace {
+
+constexpr Index kLargestResultFile = Index{256} << 20;
+constexpr std::string_view kBenchKind = "bench";
+constexpr std::string_view kSweepKind = "sweep";
+
+constexpr Spelling<RowStatus> kRowStatuses[] = {{"ok", RowStatus::ok},
+                                                {"wrong", RowStatus::wrong},
+                                                {"failed", RowStatus::failed},
+                                                {"unsupported", RowStatus::unsupported},
+                                                {"skipped", RowStatus::skipped}};
+
+// Fields that are stored otherwise than their type says.
+struct AsObject {
+  std::string& json_text;
+};
+struct AsHexFloat {
+  double& value;
+};
+struct AsSigned {
+  double& value;
+};
+
+void list_fields(auto&& field, Environment& it) {
+  field("date", it.date);
+  field("host", it.host);
+  field("facts", it.facts);
+}
+
+void list_fields(auto&& field, Problem& it) {
+  field("kind", it.kind);
+  field("severity", it.severity);
+  field("summary", it.summary);
+}
+
+void list_fields(auto&& field, Timing& it) {
+  field("seconds", it.seconds);
+  field("noise", it.noise);
+  field("throttled", it.throttled);
+  field("iterations", it.iterations);
+  field("repetitions", it.repetitions);
+}
+
+void list_fields(auto&& field, Throughput& it) {
+  field("flops_per_second", it.flops);
+  field("bytes_per_second", it.bytes);
+  field("ceiling_share", it.ceiling_share);
+  field("ceiling", it.ceiling);
+}
+
+void list_fields(auto&& field, RowBucket& it) {
+  field("first_row", it.first_row);
+  field("max_ulp", it.max_ulp);
+  field("budget_share", it.budget_share);
+  field("bad_elements", it.bad_elements);
+}
+
+void list_fields(auto&& field, ErrorFigures& it) {
+  field("elements", it.elements);
+  field("undecided", it.undecided);
+  field("max_ulp", it.max_ulp);
+  field("p99_ulp", it.p99_ulp);
+  field("mean_ulp", it.mean_ulp);
+  field("bias_ulp", AsSigned{it.bias_ulp});
+  field("budget_share", it.budget_share);
+  field("histogram", it.histogram);
+  field("row_dim", it.row_dim);
+  field("rows", it.rows);
+  field("by_row", it.by_row);
+}
+
+void list_fields(auto&& field, Row& it) {
+  field("name", it.name);
+  field("target", it.target);
+  field("op", it.op);
+  field("device", it.device);
+  field("shape", it.shape);
+  field("dims", it.dims);
+  field("dtype", it.dtype);
+  field("options", it.options);
+  field("status", it.status);
+  field("reason", it.reason);
+  field("problems", it.problems);
+  field("kernels", it.kernels);
+  field("timing", it.timing);
+  field("throughput", it.throughput);
+  field("errors", it.errors);
+  field("repeatable", it.repeatable);
+  field("promises_to_repeat", it.promises_to_repeat);
+  field("input_hash", it.input_hash);
+  field("output_hash", it.output_hash);
+  field("case", AsObject{it.case_text});
+}
+
+void list_fields(auto&& field, Ceiling& it) {
+  field("device", it.device);
+  field("name", it.name);
+  field("per_second", it.per_second);
+}
+
+void list_fields(auto&& field, WorstInput& it) {
+  field("input", AsHexFloat{it.input});
+  field("output", AsHexFloat{it.output});
+  field("true_value", it.true_value);
+}
+
+void list_fields(auto&& field, Binade& it) {
+  field("negative", it.negative);
+  field("exponent", it.exponent);
+  field("inputs", it.inputs);
+  field("max_ulp", it.max_ulp);
+  field("mean_ulp", it.mean_ulp);
+}
+
+void list_fields(auto&& field, Sweep& it) {
+  field("name", it.name);
+  field("target", it.target);
+  field("op", it.op);
+  field("device", it.device);
+  field("dtype", it.dtype);
+  field("range", it.range);
+  field("status", it.status);
+  field("reason", it.reason);
+  field("inputs", it.inputs);
+  field("excused", it.excused);
+  field("over_budget", it.over_budget);
+  field("misrounded", it.misrounded);
+  field("max_ulp", it.max_ulp);
+  field("mean_ulp", it.mean_ulp);
+  field("budget_share", it.budget_share);
+  field("worst", it.worst);
+  field("first_bad", it.first_bad);
+  field("histogram", it.histogram);
+  field("by_exponent", it.by_exponent);
+  field("output_hash", it.output_hash);
+  field("seconds", it.seconds);
+}
+
+void list_fields(auto&& field, Results& it) {
+  field("environment", it.environment);
+  field("ceilings", it.ceilings);
+  field("rows", it.rows);
+}
+
+void list_fields(auto&& field, SweepResults& it) {
+  field("environment", it.environment);
+  field("sweeps", it.sweeps);
+}
+
+struct FieldWriter {
+  Json& object;
+
+  void operator()(const char* name, auto&& value) const { object[name] = written(value); }
+
+  static Json written(std::string& value) { return value; }
+  static Json written(bool& value) { return value; }
+  static Json written(int& value) { return value; }
+  static Json written(Index& value) { return value; }
+  static Json written(double& value) { return real_to_json(value); }
+  static Json written(RowStatus& value) { return name_of(value); }
+  static Json written(AsSigned& field) { return real_to_json(field.value); }
+  static Json written(AsHexFloat& field) { return fmt::format("{:a}", field.value); }
+  static Json written(AsObject& field) {
+    return field.json_text.empty() ? Json::object() : Json::parse(field.json_text);
+  }
+  static Json written(std::vector<Setting<std::string>>& settings) {
+    Json json = Json::object();
+    for (const auto& [name, value] : settings) json[name] = value;
+    return json;
+  }
+  template <class Item>
+  static Json written(std::optional<Item>& item) {
+    return item ? written(*item) : Json();
+  }
+  template <class Item>
+  static Json written(std::vector<Item>& items) {
+    Json json = Json::array();
+    for (Item& item : items) json.push_back(written(item));
+    return json;
+  }
+  static Json written(auto& record) {
+    Json json = Json::object();
+    list_fields(FieldWriter{json}, record);
+    return json;
+  }
+};
+
+const Json& list_from(const Json& json) {
+  if (!json.is_array()) throw InputError("expected a list in [ ]");
+  return json;
+}
+
+// Fields that it does not know are passed over, since a later version may add some.
+struct FieldReader {
+  const Json& object;
+
+  void operator()(const char* name, auto&& value) const {
+    if (!object.contains(name)) throw InputError(fmt::format("the field '{}' is missing", name));
+    within(name, [&] { read(object[name], value); });
+  }
+
+  static void read(const Json& json, std::string& value) { value = text_from(json); }
+  static void read(const Json& json, bool& value) {
+    if (!json.is_boolean()) throw InputError("expected true or false");
+    value = json.get<bool>();
+  }
+  static void read(const Json& json, int& value) {
+    value = static_cast<int>(integer_from(json, -2000, 2000));
+  }
+  static void read(const Json& json, Index& value) { value = count_from(json); }
+  static void read(const Json& json, double& value) {
+    value = real_from(json);
+    if (!(value >= 0)) throw InputError(fmt::format("expected a number from 0 up, got {}", value));
+  }
+  static void read(const Json& json, RowStatus& value) {
+    value = parse_spelling(kRowStatuses, "status", text_from(json));
+  }
+  static void read(const Json& json, AsSigned& field) { field.value = real_from(json); }
+  static void read(const Json& json, AsHexFloat& field) { field.value = real_from(json); }
+  static void read(const Json& json, AsObject& field) {
+    field.json_text = object_from(json).empty() ? "" : compact_text(json);
+  }
+  static void read(const Json& json, std::vector<Setting<std::string>>& settings) {
+    for (const auto& field : object_from(json).items())
+      settings.push_back(
+          {field.key(), within(quoted_text(field.key()), [&] { return text_from(field.value()); })});
+  }
+  template <class Item>
+  static void read(const Json& json, std::optional<Item>& item) {
+    if (!json.is_null()) read(json, item.emplace());
+  }
+  template <class Item>
+  static void read(const Json& json, std::vector<Item>& items) {
+    for (const Json& entry : list_from(json))
+      within("item " + std::to_string(items.size() + 1), [&] { read(entry, items.emplace_back()); });
+  }
+  static void read(const Json& json, auto& record) { list_fields(FieldReader{object_from(json)}, record); }
+};
+
+template <class Record>
+Record record_from(const Json& json) {
+  Record record;
+  FieldReader::read(json, record);
+  return record;
+}
+
+// By value, as the lists of fields serve reading too.
+template <class Record>
+Json file_json(std::string_view kind, Record record) {
+  Json json{{"format", kFileFormat}, {"kind", kind}};
+  list_fields(FieldWriter{json}, record);
+  return json;
+}
+
+void require_that(bool condition, std::string_view name, std::string_view fault) {
+  if (!condition) throw InputError(fmt::format("{} {}", quoted_text(name), fault));
+}
+
+void validate_row(const Row& row) {
+  require_that(row.status != RowStatus::ok || (row.timing && row.throughput && row.errors), row.name,
+               "is ok, but lacks its timing, throughput or errors");
+  if (row.timing) {
+    require_that(!row.timing->repetitions.empty() && row.timing->seconds > 0 &&
+                     std::isfinite(row.timing->seconds) && std::isfinite(row.timing->noise),
+                 row.name, "has a timing with no time in it");
+  }
+  if (row.errors) {
+    require_that(row.errors->histogram.size() <= kUlpBins && row.errors->by_row.size() <= kMostRowBuckets,
+                 row.name, "has too many bins or buckets");
+  }
+}
+
+void require_unique_names(const auto& items) {
+  std::set<std::string_view> names;
+  for (const auto& item : items) require_that(names.insert(item.name).second, item.name, "is there twice");
+}
+
+std::string_view kind_of_results(const Json& json) {
+  const bool ours = json.is_object() && json.contains("format");
+  if (ours) check_file_format(json);
+  for (const std::string_view kind : {kBenchKind, kSweepKind}) {
+    if (ours && json.contains("kind") && json["kind"] == kind) return kind;
+  }
+  if (!ours && json.is_object() && json.contains("benchmarks"))
+    throw InputError("it is from another Google Benchmark program, and not from `ulpfuzz bench`");
+  throw InputError("it is not a result file of `ulpfuzz bench` or `ulpfuzz sweep`");
+}
+
+void require_kind(const Json& json, std::string_view wanted) {
+  if (const std::string_view kind = kind_of_results(json); kind != wanted)
+    throw InputError(fmt::format("it is from `ulpfuzz {}`, and not from `ulpfuzz {}`", kind, wanted));
+}
+
+template <class Convert>
+auto read_result_file(const std::filesystem::path& path, Convert convert) {
+  return within(path.string(), [&] { return convert(parse_json(read_file(path, kLargestResultFile))); });
+}
+
+// One line for each item of a list at the top, which keeps the file small and lets grep and diff work.
+std::string result_file_text(const Json& json) {
+  std::string text;
+  for (const auto& field : json.items()) {
+    text += fmt::format("{}\n  \"{}\": ", text.empty() ? "{" : ",", field.key());
+    if (!field.value().is_array() || field.value().empty()) {
+      text += compact_text(field.value());
+      continue;
+    }
+    const char* before = "[";
+    for (const Json& item : field.value())
+      text += fmt::format("{}\n    {}", std::exchange(before, ","), compact_text(item));
+    text += "\n  ]";
+  }
+  return text + "\n}\n";
+}
+
+}  // namespace
+
+std::string_view name_of(RowStatus status) { return spelling_of(kRowStatuses, status); }
+
+bool WorstInput::operator==(const WorstInput& other) const {
+  const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  return same(input, other.input) && same(output, other.output) && true_value == other.true_value;
+}
+
+Json to_json(const Row& row) {
+  Row copy = row;
+  return FieldWriter::written(copy);
+}
+
+Json to_json(const Sweep& sweep) {
+  Sweep copy = sweep;
+  return FieldWriter::written(copy);
+}
+
+Json to_json(const Results& results) {
+  Json json = file_json(kBenchKind, results);
+  json["context"] = results.google_context.empty() ? Json::object() : Json::parse(results.google_context);
+  Json& runs = json["benchmarks"] = Json::array();
+  for (const std::string& run : results.google_runs) runs.push_back(Json::parse(run));
+  return json;
+}
+
+Json to_json(const SweepResults& results) { return file_json(kSweepKind, results); }
+
+Row row_from_json(const Json& json) { return record_from<Row>(json); }
+Sweep sweep_from_json(const Json& json) { return record_from<Sweep>(json); }
+
+Results results_from_json(const Json& json) {
+  require_kind(json, kBenchKind);
+  auto results = record_from<Results>(json);
+  for (const Row& row : results.rows) validate_row(row);
+  require_unique_names(results.rows);
+  FieldReader{json}("context", AsObject{results.google_context});
+  within("benchmarks", [&] {
+    if (!json.contains("benchmarks")) return;
+    for (const Json& run : list_from(json["benchmarks"])) results.google_runs.push_back(compact_text(run));
+  });
+  return results;
+}
+
+SweepResults sweep_results_from_json(const Json& json) {
+  require_kind(json, kSweepKind);
+  auto results = record_from<SweepResults>(json);
+  for (const Sweep& sweep : results.sweeps)
+    require_that(sweep.histogram.size() <= kUlpBins, sweep.name, "has too many bins");
+  require_unique_names(results.sweeps);
+  return results;
+}
+
+Results read_results(const std::filesystem::path& path) { return read_result_file(path, results_from_json); }
+
+SweepResults read_sweep_results(const std::filesystem::path& path) {
+  return read_result_file(path, sweep_results_from_json);
+}
+
+std::variant<Results, SweepResults> read_any_results(const std::filesystem::path& path) {
+  return read_result_file(path, [](const Json& json) -> std::variant<Results, SweepResults> {
+    if (kind_of_results(json) == kSweepKind) return sweep_results_from_json(json);
+    return results_from_json(json);
+  });
+}
+
+void write_results(const std::filesystem::path& path, const Results& results) {
+  write_file_atomically(path, result_file_text(to_json(results)));
+}
+
+void write_sweep_results(const std::filesystem::path& path, const SweepResults& results) {
+  write_file_atomically(path, result_file_text(to_json(results)));
+}
+
+}  // namespace ulpfuzz::bench

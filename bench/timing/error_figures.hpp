@@ -1,0 +1,18 @@
+// The statistics of one run's errors, from one pass of the screen over every element.
+#pragma once
+
+#include "bench/results/results.hpp"
+#include "reference/op/op.hpp"
+
+namespace ulpfuzz::bench {
+
+struct MeasuredErrors {
+  ErrorFigures figures;
+  bool needs_judge = false;  // some element fails, or is too near a limit for the screen
+};
+
+// The figures do not depend on the number of threads.
+MeasuredErrors measure_errors(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+                              const Tensors& outputs);
+
+}  // namespace ulpfuzz::bench

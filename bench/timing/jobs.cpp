@@ -1,0 +1,118 @@
+#include "bench/timing/jobs.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "bench/timing/shapes.hpp"
+#include "core/case_json.hpp"
+#include "core/random.hpp"
+
+namespace ulpfuzz::bench {
+namespace {
+
+// All in modelled nanoseconds. The calls are those of plain loops, with the default repetitions.
+constexpr double kCpuAllowance = 30e9;
+constexpr double kCallsPerJob = 12;
+constexpr double kCostPerOperation = 1;
+constexpr double kCostPerByte = 1;
+
+template <class Value>
+std::string settings_text(const std::vector<Setting<Value>>& settings) {
+  std::string text;
+  for (const auto& [name, value] : settings)
+    text += fmt::format("{}{}={}", text.empty() ? "" : ",", name, value);
+  return text;
+}
+
+std::string dtype_text(const Subject& subject, const Case& item) {
+  Signature signature;
+  std::vector<std::string_view> names;
+  for (const Operand& operand : item.operands) {
+    signature.push_back(operand.dtype);
+    names.push_back(name_of(operand.dtype));
+  }
+  if (signature == subject.usual_signature(signature.front())) names.resize(1);
+  return fmt::format("{}", fmt::join(names, ","));
+}
+
+std::string hash_of_inputs(Case item) {
+  item.target.clear();
+  item.options.clear();
+  for (Operand& operand : item.operands) operand.layout = {.broadcast = operand.layout.broadcast};
+  return fmt::format("{:016x}", hash_text(compact_text(to_json(item))));
+}
+
+// A file's name may hold anything, and a row's must be one line of UTF-8 in which '/' parts the fields.
+std::string fit_for_a_name(std::string text) {
+  const auto is_unfit = [](unsigned char letter) { return letter < ' ' || letter == 0x7f || letter == '/'; };
+  std::ranges::replace_if(text, is_unfit, '_');
+  return Json::parse(compact_text(text)).get<std::string>();
+}
+
+double cpu_cost(const Job& job) {
+  const Subject& subject = subject_named(job.item.target);
+  if (subject.target().device != DeviceKind::cpu) return 0;
+  const Work work = work_of(subject, job.item);
+  return subject.cost(job.item) +
+         kCallsPerJob * (work.operations * kCostPerOperation + work.bytes * kCostPerByte);
+}
+
+}  // namespace
+
+Row unmeasured_row(const Job& job) {
+  const Case& item = job.item;
+  const Subject& subject = subject_named(item.target);
+  std::vector<Setting<std::string>> options = item.options;
+  const Case usual = subject.default_case();
+  std::erase_if(options, [&](const auto& option) { return std::ranges::count(usual.options, option) > 0; });
+
+  Row row{.target = item.target,
+          .op = item.op,
+          .device = std::string(name_of(subject.target().device)),
+          .shape = job.shape.empty() ? settings_text(item.dims) : fit_for_a_name(job.shape),
+          .dims = settings_text(item.dims),
+          .dtype = dtype_text(subject, item),
+          .options = settings_text(options),
+          .input_hash = hash_of_inputs(item),
+          .case_text = compact_text(to_json(item)),
+          .status = RowStatus::skipped,
+          .reason = std::string(kNotReached)};
+  row.name =
+      fmt::format("{}/{}/{}{}{}", row.target, row.shape, row.dtype, options.empty() ? "" : "/", row.options);
+  return row;
+}
+
+void make_names_unique(std::vector<Job>& jobs) {
+  std::set<std::pair<std::string, std::string>> seen;
+  std::set<std::string> names;
+  std::map<std::string, Index> uses;
+  std::vector<Job> kept;
+  for (Job& job : jobs) {
+    const Row row = unmeasured_row(job);
+    if (!seen.emplace(row.name, row.case_text).second) continue;
+    for (std::string name = row.name; !names.insert(name).second; name = unmeasured_row(job).name)
+      job.shape = fmt::format("{}.{}", row.shape, ++uses[row.name] + 1);
+    kept.push_back(std::move(job));
+  }
+  jobs = std::move(kept);
+}
+
+Index keep_quick_cpu_jobs(std::vector<Job>& jobs) {
+  const auto always_stays = [](const Job& job) { return job.shape == "small" || job.shape == "square"; };
+  // Jobs of equal cost stay or go together, so that the targets of one op can still be compared.
+  std::map<double, double> total_by_cost;
+  for (const Job& job : jobs) total_by_cost[always_stays(job) ? 0 : cpu_cost(job)] += cpu_cost(job);
+  double total = 0;
+  double costliest = 0;
+  for (const auto& [cost, sum] : total_by_cost) {
+    total += sum;
+    if (total <= kCpuAllowance) costliest = cost;
+  }
+  return static_cast<Index>(
+      std::erase_if(jobs, [&](const Job& job) { return !always_stays(job) && cpu_cost(job) > costliest; }));
+}
+
+}  // namespace ulpfuzz::bench

@@ -1,0 +1,88 @@
+#include "bench/timing/roofline.hpp"
+
+#include <fmt/core.h>
+
+#include "core/quantity.hpp"
+#include "kernels/runtime/status.hpp"
+
+namespace ulpfuzz::bench {
+namespace {
+
+constexpr int kCeilingBursts = 5;
+constexpr Index kCallsPerCeilingBurst = 3;
+
+// No loop of ours reaches what tensor cores can do, so the yardstick is a large matmul of the device's
+// library.
+Case ceiling_case(DeviceKind device, const std::string& arithmetic) {
+  const bool on_cpu = device == DeviceKind::cpu;
+  const Subject& subject = subject_named(on_cpu ? "openblas.matmul" : "cublaslt.matmul");
+  Case item = subject.default_case();
+  item.dim("m") = item.dim("n") = item.dim("k") = on_cpu ? 768 : 4096;
+  item.operand("b").layout.order = Order::col;  // the one layout that every format admits
+  const auto math = std::ranges::find(item.options, "math", &Setting<std::string>::name);
+  const bool is_math_mode = arithmetic == name_of(DType::tf32) && math != item.options.end();
+  if (is_math_mode) math->value = arithmetic;
+  set_dtypes(item, subject.usual_signature(is_math_mode ? DType::f32 : parse_dtype(arithmetic)));
+  return item;
+}
+
+}  // namespace
+
+void Ceilings::prepare(DeviceKind device, const std::string& arithmetic, const Work& work) {
+  if (tried_.emplace(device, kCopyCeiling).second) measure_copy(device);
+  if (work.sums_products && tried_.emplace(device, arithmetic).second) measure_arithmetic(device, arithmetic);
+}
+
+void Ceilings::measure_copy(DeviceKind device) {
+  const std::string name(name_of(device));
+  try {
+    const DeviceSurvey survey = measurer_.survey(device);
+    results_.ceilings.push_back({name, kCopyCeiling, survey.copy_bytes_per_second});
+    auto& facts = results_.environment.facts;
+    facts.push_back({name + "_l2_cache", describe_bytes(static_cast<double>(survey.cache_bytes))});
+    if (!survey.throttle_problem.empty()) facts.push_back({"throttling_unseen", survey.throttle_problem});
+  } catch (const MemoryExhausted&) {  // NOLINT(bugprone-empty-catch): then the rows have no share
+  } catch (const TargetDown&) {       // NOLINT(bugprone-empty-catch): nor is it a row's fault
+  }
+}
+
+// Without the library, or without this format in it, the rows have no share.
+void Ceilings::measure_arithmetic(DeviceKind device, const std::string& arithmetic) {
+  // NOLINTBEGIN(bugprone-empty-catch)
+  try {
+    const Case item = ceiling_case(device, arithmetic);
+    const Index number = -std::ssize(tried_);  // no row has it
+    double fastest = std::numeric_limits<double>::infinity();
+    for (int done = 0; done < kCeilingBursts; ++done)
+      fastest = std::min(fastest, measurer_.time(number, item, kCallsPerCeilingBurst, true).seconds);
+    const double operations = work_of(subject_named(item.target), item).operations;
+    results_.ceilings.push_back({std::string(name_of(device)), arithmetic, operations / fastest});
+  } catch (const InputError&) {
+  } catch (const EnvironmentError&) {
+  } catch (const UnsupportedCase&) {
+  } catch (const MemoryExhausted&) {
+  } catch (const TargetDown&) {
+  }
+  // NOLINTEND(bugprone-empty-catch)
+}
+
+std::optional<double> Ceilings::find(DeviceKind device, std::string_view name) const {
+  for (const Ceiling& ceiling : results_.ceilings) {
+    if (ceiling.device == name_of(device) && ceiling.name == name) return ceiling.per_second;
+  }
+  return std::nullopt;
+}
+
+Throughput Ceilings::throughput(DeviceKind device, const std::string& arithmetic, const Work& work,
+                                double seconds) const {
+  Throughput result{work.operations / seconds, work.bytes / seconds};
+  const std::optional<double> copy = find(device, kCopyCeiling);
+  const std::optional<double> peak = work.sums_products ? find(device, arithmetic) : std::nullopt;
+  if (!copy || (work.sums_products && !peak)) return result;
+  const bool computes_more = peak && result.flops / *peak > result.bytes / *copy;
+  result.ceiling_share = computes_more ? result.flops / *peak : result.bytes / *copy;
+  result.ceiling = computes_more ? arithmetic : kCopyCeiling;
+  return result;
+}
+
+}  // namespace ulpfuzz::bench

@@ -1,0 +1,34 @@
+// The most that each device does, measured when a row first needs it.
+#pragma once
+
+#include <set>
+
+#include "bench/timing/shapes.hpp"
+#include "bench/timing/timer.hpp"
+
+namespace ulpfuzz::bench {
+
+constexpr const char* kCopyCeiling = "copy";
+
+class Ceilings {
+ public:
+  // What it measures goes into `results`, with what it learns of the device.
+  Ceilings(Measurer& measurer, Results& results) : measurer_(measurer), results_(results) {}
+
+  // Measures what `throughput` will need.
+  void prepare(DeviceKind device, const std::string& arithmetic, const Work& work);
+
+  Throughput throughput(DeviceKind device, const std::string& arithmetic, const Work& work,
+                        double seconds) const;
+
+ private:
+  void measure_copy(DeviceKind device);
+  void measure_arithmetic(DeviceKind device, const std::string& arithmetic);
+  std::optional<double> find(DeviceKind device, std::string_view name) const;
+
+  Measurer& measurer_;
+  Results& results_;
+  std::set<std::pair<DeviceKind, std::string>> tried_;
+};
+
+}  // namespace ulpfuzz::bench

@@ -1,0 +1,171 @@
+#include "bench/timing/runner.hpp"
+
+#include <cmath>
+
+#include "bench/timing/google_benchmark.hpp"
+#include "bench/timing/inspection.hpp"
+#include "bench/timing/roofline.hpp"
+#include "kernels/runtime/status.hpp"
+
+namespace ulpfuzz::bench {
+namespace {
+
+// The jobs of a group are on the device together, and their repetitions are interleaved, so that a row's
+// noise includes what drifts over a second or so.
+constexpr Index kMostJobsInGroup = 32;
+constexpr Index kMostBytesInGroup = Index{2} << 30;
+constexpr double kMostCostInGroup = 5e9;  // modelled nanoseconds; an interrupt loses the group that it meets
+
+constexpr double kClockStep = 1e-9;  // a call that the clock does not see still took some time
+
+// One job on its way to becoming a row.
+struct Trial {
+  Index number;
+  const Job& job;
+  const Subject& subject;
+  Work work;
+  Row row;
+  std::string arithmetic;
+  Timing timing;
+  Index throttled_repetitions = 0;
+
+  bool is_alive() const { return row.status == RowStatus::ok; }
+
+  // A failure ends this job, and no other.
+  template <class Step>
+  void attempt(Step step) {
+    const auto end = [&](RowStatus status, std::string reason) {
+      row.status = status;
+      row.reason = std::move(reason);
+      row.errors.reset();
+    };
+    if (!is_alive()) return;
+    try {
+      step();
+    } catch (const TargetDown& down) {
+      add_violation({down.kind, Severity::defect, "", down.what()}, row);
+    } catch (const UnsupportedCase& error) {
+      end(RowStatus::unsupported, error.what());
+    } catch (const MemoryExhausted& error) {
+      end(RowStatus::skipped, std::string("out of memory: ") + error.what());
+    } catch (const EnvironmentError& error) {
+      end(RowStatus::skipped, error.what());
+    }
+  }
+};
+
+void take_findings(Row found, Row& row) {
+  row.status = found.status;
+  row.reason = std::move(found.reason);
+  row.problems = std::move(found.problems);
+  row.kernels = std::move(found.kernels);
+  row.errors = std::move(found.errors);
+  row.repeatable = found.repeatable;
+  row.promises_to_repeat = found.promises_to_repeat;
+  row.output_hash = std::move(found.output_hash);
+}
+
+class Runner {
+ public:
+  Runner(const RunSettings& settings, Measurer& measurer, Results& results)
+      : settings_(settings), measurer_(measurer), results_(results), ceilings_(measurer, results) {}
+
+  // The device idles while the host judges, so all the judging comes first.
+  void run(std::vector<Trial>& group) {
+    for (Trial& trial : group) {
+      trial.attempt([&] { take_findings(measurer_.inspect(trial.job.item), trial.row); });
+      if (!trial.is_alive()) results_.rows[trial.number] = trial.row;  // an interrupt must not hide a defect
+    }
+    std::vector<Timed> benchmarks;
+    for (Trial& trial : group) trial.attempt([&] { benchmarks.push_back(warm_up(trial)); });
+    GoogleReport report = run_repetitions(benchmarks, settings_.repetitions);
+    if (results_.google_context.empty()) results_.google_context = report.context;
+    for (Trial& trial : group) {
+      // Google Benchmark's tools know no verdict, so they get only the rows that may be ranked.
+      if (trial.is_alive()) finish(trial, report.runs.at(trial.row.name));
+      results_.rows[trial.number] = trial.row;
+    }
+    measurer_.forget();
+  }
+
+ private:
+  Timed warm_up(Trial& trial) {
+    const Burst burst = measurer_.time(trial.number, trial.job.item, 0, settings_.cold);
+    trial.arithmetic = burst.arithmetic;
+    ceilings_.prepare(trial.subject.target().device, trial.arithmetic, trial.work);
+    const double wanted = std::ceil(settings_.min_seconds / std::max(burst.wall_seconds, kClockStep));
+    trial.timing.iterations =
+        settings_.calls.value_or(static_cast<Index>(std::clamp<double>(wanted, 1, kMostCallsInRepetition)));
+    return {trial.row.name,        trial.number,     trial.timing.iterations,
+            trial.work.operations, trial.work.bytes, [this, &trial] { return repeat(trial); }};
+  }
+
+  double repeat(Trial& trial) {
+    double seconds = kClockStep;
+    trial.attempt([&] {
+      const Burst burst =
+          measurer_.time(trial.number, trial.job.item, trial.timing.iterations, settings_.cold);
+      seconds = std::max(burst.seconds, kClockStep);
+      trial.timing.repetitions.push_back(seconds);
+      trial.throttled_repetitions += burst.throttled ? 1 : 0;
+    });
+    return seconds;
+  }
+
+  void finish(Trial& trial, const std::vector<std::string>& google_runs) {
+    Timing& timing = trial.row.timing.emplace(trial.timing);
+    timing.seconds = median_of(timing.repetitions);
+    timing.noise = relative_noise(timing.repetitions);
+    timing.throttled = 2 * trial.throttled_repetitions >= std::ssize(timing.repetitions);
+    trial.row.throughput =
+        ceilings_.throughput(trial.subject.target().device, trial.arithmetic, trial.work, timing.seconds);
+    results_.google_runs.insert(results_.google_runs.end(), google_runs.begin(), google_runs.end());
+  }
+
+  const RunSettings& settings_;
+  Measurer& measurer_;
+  Results& results_;
+  Ceilings ceilings_;
+};
+
+std::vector<Trial> next_group(const std::vector<Job>& jobs, Index first, const RunSettings& settings) {
+  std::vector<Trial> group;
+  Index bytes = 0;
+  double cost = 0;
+  for (Index number = first; number < std::min<Index>(std::ssize(jobs), first + kMostJobsInGroup); ++number) {
+    const Job& job = jobs[number];
+    const Subject& subject = subject_named(job.item.target);
+    bytes += Arena::image_bytes(subject.placements(job.item));
+    const Index room = std::min(kMostBytesInGroup, device(subject.target().device).info().memory / 8);
+    cost += subject.cost(job.item) + 1e9 * settings.min_seconds * static_cast<double>(settings.repetitions);
+    if ((bytes > room || cost > kMostCostInGroup) && !group.empty()) break;
+    group.push_back({number, job, subject, work_of(subject, job.item), unmeasured_row(job)});
+    take_findings({}, group.back().row);
+  }
+  return group;
+}
+
+}  // namespace
+
+double relative_noise(const std::vector<double>& times) {
+  constexpr double kDeviationsPerMedianDeviation = 1.4826;  // in a normal distribution
+  const double median = median_of(times);
+  std::vector<double> distances;
+  for (const double time : times) distances.push_back(std::fabs(time - median));
+  return kDeviationsPerMedianDeviation * median_of(distances) / median;
+}
+
+void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Measurer& measurer, Results& results,
+              const std::function<void(Index)>& on_progress) {
+  for (const Job& job : jobs) results.rows.push_back(unmeasured_row(job));
+  results.environment.facts.push_back({"cache", settings.cold ? "cold" : "warm"});
+  Runner runner(settings, measurer, results);
+  for (Index first = 0; first < std::ssize(jobs);) {
+    std::vector<Trial> group = next_group(jobs, first, settings);
+    runner.run(group);
+    first += std::ssize(group);
+    on_progress(first);
+  }
+}
+
+}  // namespace ulpfuzz::bench

@@ -1,0 +1,29 @@
+// Measures a list of jobs: first their accuracy, and then the time of those that are right.
+#pragma once
+
+#include <functional>
+
+#include "bench/timing/jobs.hpp"
+#include "bench/timing/timer.hpp"
+
+namespace ulpfuzz::bench {
+
+constexpr Index kMostCallsInRepetition = 1'000'000;
+
+struct RunSettings {
+  Index repetitions = 9;       // the fewest that compare.py's test accepts without a warning
+  double min_seconds = 0.002;  // of one repetition, on the wall clock
+  std::optional<Index> calls;  // in one repetition, however long they take
+  bool cold = true;
+};
+
+// `results` gets a row for each job at once, so it is whole even if an exception ends the run.
+// `on_progress` is told how many are done.
+void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Measurer& measurer, Results& results,
+              const std::function<void(Index)>& on_progress);
+
+// The deviation over the median, from the median absolute deviation, which one disturbed repetition cannot
+// move.
+double relative_noise(const std::vector<double>& times);
+
+}  // namespace ulpfuzz::bench

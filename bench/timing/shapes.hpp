@@ -1,0 +1,24 @@
+// The shapes on which an op is measured, and the work that a case stands for.
+#pragma once
+
+#include "check/bound_target.hpp"
+#include "reference/op/workloads.hpp"
+
+namespace ulpfuzz::bench {
+
+// The op's own, or else those that follow from the roles of its dims.
+std::vector<NamedShape> shapes_of(const Op& op);
+
+// The nearest shape that the target's limits allow. If that is another, it has no name: rows are paired by
+// name.
+NamedShape within_limits(const Subject& subject, const NamedShape& shape);
+
+struct Work {
+  double operations = 0;
+  double bytes = 0;            // each input read once, and each output written once
+  bool sums_products = false;  // if not, an element of the largest operand counts as one operation
+};
+
+Work work_of(const Subject& subject, const Case& item);
+
+}  // namespace ulpfuzz::bench

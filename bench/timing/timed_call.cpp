@@ -1,0 +1,82 @@
+#include "bench/timing/timed_call.hpp"
+
+#include "core/arrays/user_array.hpp"
+#include "core/fill.hpp"
+#include "kernels/runtime/watchdog.hpp"
+
+namespace ulpfuzz::bench {
+namespace {
+
+// No cache evicts strictly the oldest line, so writing its size once would leave some.
+constexpr Index kCacheSizesPerFlush = 2;
+
+}  // namespace
+
+void CallClock::flush_cache() {
+  const Index bytes = kCacheSizesPerFlush * stopwatch_->cache_bytes();
+  if (bytes == 0) return;
+  if (!filler_) filler_ = queue_.allocate(bytes);
+  queue_.fill(filler_.get(), std::byte{0}, bytes);
+}
+
+TimedCall::TimedCall(const Subject& subject, Case item, Lane& lane)
+    : item_(std::move(item)),
+      placements_(subject.placements(item_)),
+      cost_(subject.cost(item_)),
+      queue_(lane.queue(subject.target().device)),
+      call_(subject.target(), item_, placements_) {
+  {
+    const InTarget inside(Watch::Stage::prepare, cost_);
+    call_.prepare(lane);
+  }
+  for (std::size_t i = 0; i < placements_.size(); ++i)
+    addresses_.push_back(place(placements_[i], item_.operands[i]));
+  if (call_.workspace_bytes() > 0) workspace_ = allocate(call_.workspace_bytes());
+  queue_.synchronize();
+}
+
+TimedCall::~TimedCall() {
+  const InTarget inside(Watch::Stage::run, cost_);
+  call_.release();
+}
+
+// Writing it now keeps page faults out of the first call. The slack is for vector loads past the end.
+std::byte* TimedCall::allocate(Index bytes) {
+  std::byte* start = memory_.emplace_back(queue_.allocate(bytes + kBaseAlignment)).get();
+  queue_.fill(start, std::byte{0}, bytes + kBaseAlignment);
+  return start;
+}
+
+std::byte* TimedCall::place(const Placement& placement, const Operand& operand) {
+  if (placement.access == Access::absent) return nullptr;
+  const Index bytes = placement.geometry.span() * size_of(placement.dtype);
+  const Index offset = placement.offset * size_of(placement.dtype);
+  std::byte* data = allocate(offset + bytes) + offset;
+  if (!is_read(placement.access) || bytes == 0) return data;
+
+  const FillPlan plan = plan_fill(operand, item_.seed, placement.geometry);
+  if (!operand.file && operand.literal.empty() && operand.overrides.empty()) {
+    queue_.generate(plan, data);
+  } else {
+    std::vector<std::byte> on_host(static_cast<std::size_t>(bytes));
+    fill_from_recipe(plan, on_host.data());
+    fill_listed_values(operand, {placement.dtype, placement.geometry, on_host.data()});
+    queue_.copy(data, on_host.data(), bytes);
+    queue_.synchronize();
+  }
+  if (placement.access == Access::in_place) {
+    std::byte* first_values = allocate(bytes);
+    queue_.copy(first_values, data, bytes);
+    resets_.push_back({data, first_values, bytes});
+  }
+  return data;
+}
+
+double TimedCall::time(CallClock& clock, bool cold) {
+  for (const Reset& reset : resets_) queue_.copy(reset.operand, reset.first_values, reset.bytes);
+  queue_.take_launches();
+  const InTarget inside(Watch::Stage::run, cost_);
+  return clock.time(cold, [&] { call_.run(addresses_, workspace_); });
+}
+
+}  // namespace ulpfuzz::bench

@@ -1,0 +1,56 @@
+// What a benchmark asks of the process that runs its targets.
+#pragma once
+
+#include "bench/results/results.hpp"
+#include "kernels/runtime/device.hpp"
+#include "reference/judge/violation.hpp"
+
+namespace ulpfuzz::bench {
+
+// Calls that are timed one by one.
+struct Burst {
+  double seconds = 0;       // their median
+  double wall_seconds = 0;  // for each, with all that goes between them
+  bool throttled = false;
+  std::string arithmetic;  // the format in which the target multiplies, which names its ceiling
+};
+
+struct DeviceSurvey {
+  double copy_bytes_per_second = 0;  // read and written
+  Index cache_bytes = 0;
+  std::string throttle_problem;  // why throttling cannot be seen; empty if it can
+};
+
+// The target crashed, hung or reported an error.
+class TargetDown : public std::runtime_error {
+ public:
+  explicit TargetDown(const Violation& violation)
+      : std::runtime_error(violation.summary), kind(violation.kind) {}
+
+  Kind kind;
+};
+
+// Beside TargetDown, its members throw UnsupportedCase, MemoryExhausted and EnvironmentError.
+class Measurer {
+ public:
+  virtual ~Measurer() = default;
+
+  // The case's verdict, errors and kernels, in a row with no names.
+  virtual Row inspect(const Case& item) = 0;
+
+  // The case is prepared and warmed up if its `number` is new. With no `calls`, that warm-up is returned.
+  virtual Burst time(Index number, const Case& item, Index calls, bool cold) = 0;
+
+  // Lets go of the cases that were prepared.
+  virtual void forget() = 0;
+
+  virtual DeviceSurvey survey(DeviceKind kind) = 0;
+};
+
+// The mean of the two in the middle, if their number is even. There is at least one.
+double median_of(std::vector<double> values);
+
+// Runs targets in this process, so that one that crashes or hangs takes it along.
+std::unique_ptr<Measurer> make_local_measurer();
+
+}  // namespace ulpfuzz::bench

@@ -1,0 +1,239 @@
+#include "check/case_check.hpp"
+
+#include <fmt/core.h>
+
+#include "check/bit_comparison.hpp"
+#include "check/residency.hpp"
+#include "check/untraced.hpp"
+#include "core/quantity.hpp"
+#include "core/random.hpp"
+#include "kernels/runtime/status.hpp"
+#include "reference/judge/nearest_contract.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// The poisons of the reruns that tell a leak from chance, in an irregular order that timing cannot mimic.
+constexpr std::string_view kRerunPoisons = "FNNFNFFNNNFF";
+constexpr double kThoroughRerunCost = 1e9;  // modelled nanoseconds
+constexpr double kMostThoroughReruns = 32;
+constexpr double kRowAloneShareInSearch = 0.25;
+
+Violation labelled(Violation violation, Kind kind, bool is_defect, std::string symptom, std::string summary) {
+  violation.kind = kind;
+  violation.severity = is_defect ? Severity::defect : Severity::hazard;
+  violation.symptom = std::move(symptom);
+  violation.summary = std::move(summary);
+  return violation;
+}
+
+Violation describe_trespass(const Trespass& trespass, const Case& item, const Op& op) {
+  const bool in_workspace = trespass.operand == Trespass::kWorkspace;
+  const std::string name = in_workspace ? "the workspace" : item.operands[trespass.operand].name;
+  const auto memory = [&](const char* symptom, std::string summary) {
+    return labelled({.operand = in_workspace ? "" : name}, Kind::memory, true, symptom, std::move(summary));
+  };
+  const std::string distance = counted(trespass.distance, "byte");
+  if (trespass.place == Trespass::Place::before) {
+    return memory("guard", fmt::format("it writes outside {}, {} before its start", name, distance));
+  }
+  if (trespass.place == Trespass::Place::after) {
+    return memory("guard", fmt::format("it writes outside {}, beginning {} past its end", name, distance));
+  }
+  if (is_written(op.access(item, trespass.operand))) {
+    return memory("guard",
+                  fmt::format("it writes between the elements of {}, {} from its start", name, distance));
+  }
+  return memory("input", fmt::format("it overwrites its input {}, {} from its start", name, distance));
+}
+
+class CaseCheck {
+ public:
+  CaseCheck(const Subject& subject, const Case& item, Effort effort, Runs& runs, Lane& lane, Arena& row_arena)
+      : subject_(subject),
+        op_(subject.op()),
+        item_(item),
+        effort_(effort),
+        lane_(lane),
+        row_arena_(row_arena),
+        runs_(runs) {}
+
+  Outcome run(RowsAlone rows_alone) {
+    outcome_.launches = run_guarded(kNanPoison, kFirstRun);
+    run_guarded(kFinitePoison, kLaterRun);
+
+    std::optional<Violation> difference = compare(Look::for_differences);
+    const std::optional<Violation> unstable = difference ? explain(*difference) : rerun_for_chance();
+    if (unstable) add(*unstable);
+    // Poison in the output would only be reported a second time, as NaN.
+    if (unstable && unstable->kind == Kind::memory) return outcome_;
+
+    outcome_.accuracy = judge_result(kFirstRun);
+    if (unstable) judge_result(kLaterRun);
+    const bool rows_matter = rows_alone == RowsAlone::always || runs_.contract().batch_invariant;
+    if (!unstable && !outcome_.has_defect() && rows_matter) check_rows_alone();
+    return outcome_;
+  }
+
+ private:
+  void add(const Violation& violation) {
+    const auto is_known = [&](const Violation& other) { return other.same_failure(violation); };
+    if (std::ranges::none_of(outcome_.violations, is_known)) outcome_.violations.push_back(violation);
+  }
+
+  std::vector<Launch> run_guarded(Poison poison, RunResult result) {
+    auto [launches, trespass] = runs_.run(poison, result);
+    if (trespass) add(describe_trespass(*trespass, item_, op_));
+    return std::move(launches);
+  }
+
+  std::optional<Violation> compare(Look look) const {
+    if (!runs_.may_differ()) return std::nullopt;
+    return compare_outputs(runs_.tiling(), runs_.outputs(kFirstRun), runs_.outputs(kLaterRun), look);
+  }
+
+  Accuracy judge_result(RunResult result) {
+    const TileReader inputs = runs_.inputs();
+    const TileReader outputs = runs_.outputs(result);
+    const auto judged_by = [&](const Contract& contract) {
+      Judgement judgement = judge(runs_.tiling(), contract, inputs, outputs, effort_);
+      name_nearest_contract(runs_.tiling(), contract, inputs, outputs, judgement.violations);
+      return judgement;
+    };
+    const Judgement judgement = outcome_.launches.empty()
+                                    ? judge_untraced(subject_.target(), runs_.contract(), judged_by)
+                                    : judged_by(runs_.contract());
+    for (const Violation& violation : judgement.violations) add(violation);
+    return judgement.accuracy;
+  }
+
+  std::optional<Violation> rerun_for_chance() {
+    if (effort_ == Effort::search) return std::nullopt;
+    const auto reruns =
+        static_cast<int>(std::min(kMostThoroughReruns, kThoroughRerunCost / subject_.cost(item_)));
+    for (int done = 0; done < reruns; ++done) {
+      run_guarded(kNanPoison, kLaterRun);
+      if (const auto difference = compare(Look::for_differences))
+        return nondeterminism(*difference, runs_.contract());
+    }
+    return std::nullopt;
+  }
+
+  // The first two runs had different poison, so they differ either by chance or because poison got in.
+  Violation explain(const Violation& difference) {
+    if (std::optional<Violation> unwritten = compare(Look::for_poison)) {
+      unwritten->worst.reset();
+      return labelled(*unwritten, Kind::memory, true, "unwritten", "part of the output is never written");
+    }
+    const std::uint64_t with_finite_poison = runs_.hash(kLaterRun);
+    const std::uint64_t with_nan_poison = runs_.hash(kFirstRun);
+    const auto rerun_hash = [&](Poison poison) {
+      run_guarded(poison, kLaterRun);
+      return runs_.hash(kLaterRun);
+    };
+    for (const char poison : kRerunPoisons) {
+      const bool repeats = poison == 'N' ? rerun_hash(kNanPoison) == with_nan_poison
+                                         : rerun_hash(kFinitePoison) == with_finite_poison;
+      if (!repeats)
+        return nondeterminism(compare(Look::for_differences).value_or(difference), runs_.contract());
+    }
+    const auto leak = [&](const char* symptom, const char* source) {
+      return labelled(difference, Kind::memory, true, symptom,
+                      std::string("the result depends on ") + source);
+    };
+    // With one source switched the result must change; if the others still leak NaN it may not, so go both
+    // ways.
+    const auto matters = [&](std::byte Poison::* source) {
+      Poison one_finite = kNanPoison;
+      Poison one_nan = kFinitePoison;
+      std::swap(one_finite.*source, one_nan.*source);
+      return rerun_hash(one_finite) != with_nan_poison || rerun_hash(one_nan) != with_finite_poison;
+    };
+    if (matters(&Poison::output)) return leak("old-output", "what the output held before");
+    if (matters(&Poison::workspace)) return leak("workspace", "what the workspace held before");
+    return leak("padding", "memory outside its operands");
+  }
+
+  void check_rows_alone() {
+    const auto& dims = op_.schema().dims;
+    const auto dim = std::ranges::find(dims, DimRole::row, &DimSpec::role);
+    if (dim == dims.end() || item_.dim(dim->name) < 2 || outcome_.accuracy.elements == 0 ||
+        !op_.rows_are_independent(item_))
+      return;
+    const Index last = item_.dim(dim->name) - 1;
+    Random random(hash_text("row", item_.seed));
+    std::vector<Index> rows{random.between(0, last)};
+    if (effort_ == Effort::thorough) {
+      rows.insert(rows.end(), {0, last});
+    } else if (!random.chance(kRowAloneShareInSearch)) {
+      return;
+    }
+
+    Case alone = item_;
+    alone.dim(dim->name) = 1;
+    if (is_giant(subject_, alone) || subject_.refusal(alone)) return;
+    try {
+      Execution execution(subject_, alone, lane_, row_arena_);
+      for (const Index row : rows) check_row_alone(execution, *dim, row);
+    } catch (const UnsupportedCase&) {  // NOLINT(bugprone-empty-catch): then there is nothing to compare
+    }
+  }
+
+  // A sum over the rows, such as a weight's gradient, is another one alone.
+  Tensors without_sums_over_rows(Tensors tensors) const {
+    for (int operand = 0; operand < op_.operand_count(); ++operand) {
+      if (!op_.axis_with(operand, DimRole::row) && op_.access(item_, operand) == Access::output)
+        tensors[operand] = {};
+    }
+    return tensors;
+  }
+
+  void check_row_alone(Execution& execution, const DimSpec& dim, Index row) {
+    Tile tile(op_, item_);
+    tile.narrow(static_cast<std::size_t>(&dim - op_.schema().dims.data()), row, 1);
+    execution.take_inputs(runs_.inputs()(tile));
+    execution.run(kNanPoison, kFirstRun);
+    std::optional<Violation> difference =
+        compare_outputs(op_, item_, without_sums_over_rows(runs_.outputs(kFirstRun)(tile)),
+                        row_arena_.outputs(kFirstRun), Look::for_differences);
+    if (!difference) return;
+    // If the row alone does not even agree with itself, its fault is another, which its own case will show.
+    execution.run(kFinitePoison, kLaterRun);
+    if (compare_outputs(op_, item_, row_arena_.outputs(kFirstRun), row_arena_.outputs(kLaterRun),
+                        Look::for_differences))
+      return;
+    const int operand = item_.operand_number(difference->operand);
+    if (const std::optional<int> axis = op_.axis_with(operand, DimRole::row))
+      difference->worst.value().at[*axis] = row;
+    difference->where = fmt::format("in {} {}, which was rerun alone", dim.noun, with_commas(row + 1));
+    const bool promised = runs_.contract().batch_invariant;
+    add(labelled(*difference, Kind::batch_dependent, promised, "row-alone",
+                 fmt::format("a {}'s bits change when it is computed alone{}", dim.noun,
+                             promised ? ", though the target promises that they do not" : "")));
+  }
+
+  const Subject& subject_;
+  const Op& op_;
+  const Case& item_;
+  Effort effort_;
+  Lane& lane_;
+  Arena& row_arena_;
+  Runs& runs_;
+  Outcome outcome_;
+};
+
+}  // namespace
+
+Violation nondeterminism(const Violation& difference, const Contract& contract) {
+  const bool promised = contract.deterministic;
+  return labelled(difference, Kind::nondeterministic, promised, "bits",
+                  promised ? "two runs on the same input differ, though the target promises to repeat"
+                           : "two runs on the same input differ, as the target's contract allows");
+}
+
+Outcome apply_checks(const Subject& subject, const Case& item, Effort effort, RowsAlone rows_alone,
+                     Runs& runs, Lane& lane, Arena& row_arena) {
+  return CaseCheck(subject, item, effort, runs, lane, row_arena).run(rows_alone);
+}
+
+}  // namespace ulpfuzz

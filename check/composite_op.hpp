@@ -1,0 +1,32 @@
+// An op that is many calls of other targets, as a pipeline is. This is all that the checker knows of one.
+#pragma once
+
+#include "check/outcome.hpp"
+#include "kernels/runtime/target.hpp"
+
+namespace ulpfuzz {
+
+class Checker;
+
+class CompositeOp : public Op {
+ public:
+  using Op::Op;
+
+  virtual void set_default_values(Case& item) const = 0;
+
+  // As `Subject::cost` and `Subject::refusal`, over all the calls.
+  virtual double cost(const Case& item) const = 0;
+  virtual std::optional<std::string> stage_refusal(const Case& item) const = 0;
+
+  virtual Outcome check(const Case& item, Effort effort, Checker& checker) const = 0;
+
+  // Blames a crash or a hang on the call of this number, which counts from 1.
+  virtual void name_stage(const Case& item, Index call, Violation& violation) const = 0;
+};
+
+// Null for a target of one call, which always has `run`.
+inline const CompositeOp* composite_op_of(const Target& target) {
+  return target.abi.run == nullptr ? static_cast<const CompositeOp*>(target.abi.self) : nullptr;
+}
+
+}  // namespace ulpfuzz

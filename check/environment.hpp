@@ -1,0 +1,27 @@
+// What, beside the case, decides a target's result.
+#pragma once
+
+#include <vector>
+
+#include "core/json.hpp"
+#include "kernels/runtime/target.hpp"
+
+namespace ulpfuzz {
+
+std::string_view version();
+
+// Those that are set, of the variables that change a library's arithmetic or its choice of kernel.
+std::vector<Setting<std::string>> math_variables();
+
+// A caution for a GPU whose tensor cores have not been measured; else empty.
+std::string tensor_core_caution(const DeviceInfo& gpu);
+
+// The GPU that this thread's workers use, if it is not the first visible one. It must outlive the thread.
+void set_gpu_of_this_thread(const DeviceInfo* gpu);
+
+Json environment_json(const Target& target);
+
+// Throws EnvironmentError, saying why, if the target's device is missing.
+void require_device(const Target& target);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,34 @@
+// Completing a case whose operands come from files: their shapes give the dims, and their types the dtypes.
+#pragma once
+
+#include <filesystem>
+
+#include "check/bound_target.hpp"
+#include "core/arrays/user_array.hpp"
+
+namespace ulpfuzz {
+
+// `item` has been read from `typed`. Fills in the dims and dtypes that `typed` leaves out, and each file's
+// whole path, array and origin. Throws InputError if the files do not fit the op or each other.
+void fit_case_to_files(const Subject& subject, const Json& typed, Case& item);
+
+// Reads every array whole: records its hash, or throws InputError if the case has another.
+void pin_files(Case& item);
+
+// The JSON of a Case, with its relative paths taken from `folder` and not from the working directory.
+Json with_files_in(const std::filesystem::path& folder, Json typed);
+
+// The reverse, for a Case or a finding that is saved in `folder`, and for the files that are right there.
+// A finding of a user's file also notes the folder, by which a copy of its project is recognised.
+Json with_files_relative_to(const std::filesystem::path& folder, Json saved);
+
+// Also makes the path and the array's name whole, so that they mean the same to a worker, and later.
+UserArray open_and_settle(FileValues& file, const std::string& operand);
+
+constexpr std::string_view kTransposeAdvice =
+    "If Julia or MATLAB wrote it, its axes are reversed, and .T after the array's name turns them back";
+
+// The array's shape in the operand's axes. Throws InputError if it has axes that the op cannot fold away.
+Axes shape_as_operand(const Op& op, int operand, const UserArray& array);
+
+}  // namespace ulpfuzz

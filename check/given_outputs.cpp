@@ -1,0 +1,138 @@
+#include "check/given_outputs.hpp"
+
+#include <fmt/core.h>
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "check/file_operands.hpp"
+#include "check/untraced.hpp"
+#include "core/arrays/user_array.hpp"
+#include "core/fill.hpp"
+#include "kernels/runtime/status.hpp"
+#include "kernels/runtime/target_call.hpp"
+#include "kernels/runtime/watchdog.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr std::string_view kStandInFamily = "elsewhere.";
+
+Target make_stand_in(const Op& op) {
+  Target target{.name = stand_in_name(op), .op = op.schema().name, .dtypes = {"f32"}};
+  target.abi.prepare = [](const void*, const ulpfuzz_call*, ulpfuzz_prepared*,
+                          ulpfuzz_message*) -> std::int32_t { return ULPFUZZ_OK; };
+  target.abi.run = [](void*, const ulpfuzz_call*, ulpfuzz_message* why) -> std::int32_t {
+    std::string_view("it has no kernel; `check --output` judges what was computed elsewhere")
+        .copy(why->text, sizeof why->text - 1);
+    return ULPFUZZ_UNSUPPORTED;
+  };
+  return target;
+}
+
+Contract contract_for(const Subject& subject, const Case& item) {
+  if (find_stand_in(item.target) == nullptr) {
+    if (const auto reason = subject.refusal(item)) throw UnsupportedCase(*reason);
+  }
+  Lane lane;
+  const InTarget inside(Watch::Stage::prepare, 0);
+  TargetCall call(subject.target(), item, subject.placements(item));
+  call.prepare(lane);
+  return call.contract();
+}
+
+Judgement judge_files(const Subject& subject, const Case& item, const GivenOutputs& given,
+                      const Contract& contract) {
+  const Op& op = subject.op();
+  const Placements placements = subject.placements(item);
+  std::deque<Memory> storage;
+  const std::unique_ptr<Queue> host = device(DeviceKind::cpu).make_queue();
+  const auto allocate = [&](const Placement& placement) {
+    storage.push_back(host->allocate(placement.geometry.span() * size_of(placement.dtype) + 1));
+    return TensorView{placement.dtype, placement.geometry, storage.back().get()};
+  };
+  Tensors inputs(placements.size());
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    if (placements[index].access == Access::absent) continue;
+    const TensorView& input = inputs[index] = allocate(placements[index]);
+    const Operand& operand = item.operands[index];
+    if (!is_read(placements[index].access)) continue;
+    if (!operand.file) fill_from_recipe(plan_fill(operand, item.seed, input.geometry), input.data);
+    fill_listed_values(operand, input);
+  }
+  Tensors outputs = inputs;
+  for (const auto& [name, file] : given) {
+    const int index = item.operand_number(name);
+    outputs[index] = allocate(placements[index]);
+    const UserArray array(file, name);
+    array.require_unchanged();
+    array.read(Axes::zeros(outputs[index].shape().rank()), outputs[index]);
+  }
+  return judge_untraced(subject.target(), op, item, contract, inputs, outputs, Effort::thorough);
+}
+
+}  // namespace
+
+std::string stand_in_name(const Op& op) { return std::string(kStandInFamily) + op.schema().name; }
+
+const Target* find_stand_in(std::string_view name) {
+  if (!name.starts_with(kStandInFamily)) return nullptr;
+  static std::mutex mutex;
+  static std::map<const Op*, Target> targets;
+  const Op& op = find_op(name.substr(kStandInFamily.size()));
+  const std::scoped_lock lock(mutex);
+  return &targets.try_emplace(&op, make_stand_in(op)).first->second;
+}
+
+void pin_outputs(const Case& item, GivenOutputs& outputs) {
+  const Op& op = subject_named(item.target).op();
+  for (auto& [name, file] : outputs) {
+    const int operand = item.operand_number(name);
+    within("output " + name, [&, &file = file] {
+      if (!is_written(op.access(item, operand))) throw InputError("this operand is not written in this case");
+      const UserArray array = open_and_settle(file, name);
+      const Axes shape = op.geometry(item, operand).shape;
+      if (shape_as_operand(op, operand, array) != shape) {
+        throw InputError(fmt::format("{} has shape {}, but these inputs give {}. {}", describe(file),
+                                     describe_coordinates(array.shape()), describe_coordinates(shape),
+                                     kTransposeAdvice));
+      }
+      file.hash = array.hash();
+    });
+  }
+  for (int operand = 0; operand < op.operand_count(); ++operand) {
+    const std::string& name = item.operands[operand].name;
+    if (is_written(op.access(item, operand)) &&
+        std::ranges::count(outputs, name, &Setting<FileValues>::name) == 0)
+      throw InputError(fmt::format("{0} also writes {1}; add --output {1}=FILE", item.op, name));
+  }
+}
+
+Outcome judge_given_outputs(const Case& item, const GivenOutputs& outputs) {
+  const Subject& subject = subject_named(item.target);
+  try {
+    if (subject.pipeline() != nullptr) throw UnsupportedCase("a pipeline is many calls");
+    const Judgement judgement = judge_files(subject, item, outputs, contract_for(subject, item));
+    return {.accuracy = judgement.accuracy, .violations = judgement.violations};
+  } catch (const UnsupportedCase& error) {
+    return {Status::unsupported, error.what()};
+  }
+}
+
+Json to_json(const GivenOutputs& outputs) {
+  Json json = Json::object();
+  for (const auto& [name, file] : outputs)
+    json[name] = {{"file", file.path}, {"array", file.array}, {"hash", file.hash}};
+  return json;
+}
+
+GivenOutputs given_outputs_from_json(const Json& json) {
+  GivenOutputs outputs;
+  for (const auto& [name, file] : json.items())
+    outputs.push_back({name, {file.at("file"), file.at("array"), file.at("hash")}});
+  return outputs;
+}
+
+}  // namespace ulpfuzz

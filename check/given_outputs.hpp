@@ -1,0 +1,27 @@
+// Judging outputs that were computed elsewhere and saved to files. No kernel runs.
+#pragma once
+
+#include "check/bound_target.hpp"
+#include "check/outcome.hpp"
+
+namespace ulpfuzz {
+
+using GivenOutputs = std::vector<Setting<FileValues>>;  // by the operand's name
+
+// "elsewhere.matmul" stands for an unknown program that computes that op, under the default contract.
+std::string stand_in_name(const Op& op);
+
+// Null unless the name is such a one.
+const Target* find_stand_in(std::string_view name);
+
+// Throws InputError unless there is a whole array of the right shape for each operand that the case writes.
+// Records each one's path, name and hash.
+void pin_outputs(const Case& item, GivenOutputs& outputs);
+
+// Asks the target for its contract, so it belongs in a worker. The outputs have been pinned.
+Outcome judge_given_outputs(const Case& item, const GivenOutputs& outputs);
+
+Json to_json(const GivenOutputs& outputs);
+GivenOutputs given_outputs_from_json(const Json& json);
+
+}  // namespace ulpfuzz

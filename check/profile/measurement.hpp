@@ -1,0 +1,16 @@
+// Runs a failing case once more, for its error profile.
+#pragma once
+
+#include "check/profile/error_profile.hpp"
+#include "core/case.hpp"
+#include "reference/judge/violation.hpp"
+
+namespace ulpfuzz {
+
+// Why no run could give a profile of this failure; empty if one can.
+std::string why_no_profile(bool of_pipeline, const Violation& violation);
+
+// In this process, which is a worker. There is none if the failure does not show.
+Profiled measure_profile(const Case& item, const Violation& violation);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,24 @@
+// Reads and checks what a module says of an op of its own.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "check/user_ops/axis_formula.hpp"
+#include "reference/op/op.hpp"
+#include "ulpfuzz/plugin_op.h"
+
+namespace ulpfuzz {
+
+struct OpDescription {
+  ulpfuzz_op abi;
+  OpSchema schema;
+  std::vector<std::vector<AxisFormula>> shapes;  // by operand
+
+  bool has_dim(int operand, std::string_view dim) const;
+};
+
+// Throws InputError, naming the op and the cause. Calls none of the op's functions.
+OpDescription read_description(const ulpfuzz_op& abi);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,239 @@
+#include "check/user_ops/module_op.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+#include <list>
+#include <mutex>
+#include <utility>
+
+#include "check/user_ops/description.hpp"
+#include "check/user_ops/reference_call.hpp"
+#include "check/user_ops/work_model.hpp"
+#include "core/names.hpp"
+#include "core/quantity.hpp"
+#include "core/recipe_catalog.hpp"
+#include "kernels/runtime/abi_structs.hpp"
+#include "kernels/runtime/status.hpp"
+#include "kernels/runtime/watchdog.hpp"
+#include "reference/estimate/estimated_screen.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// For a brief estimate, in multiply-adds of our own matmul's screen.
+constexpr double kBlackBoxWorkPerTerm = 10;
+constexpr double kBlackBoxWorkPerElement = 50;
+constexpr double kBlackBoxWorkPerIntermediate = 200;
+
+// Copies as doubles, the responses, and a second set of all while another contract is tried.
+constexpr double kBlackBoxBytesPerInput = 40;
+constexpr double kBlackBoxBytesPerOutput = 160;
+constexpr double kBlackBoxBytesPerIntermediate = 32;
+
+// Limits can keep other dims long while one is timed.
+constexpr double kMostElementsTimed = 0x1p25;
+
+// Of this thread, so that a busy machine changes little.
+double processor_seconds() {
+  timespec time{};
+  if (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time) != 0)
+    throw EnvironmentError("cannot read the processor's clock");
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
+
+bool is_index_below(double value, Index count) {
+  return value >= 0 && value < static_cast<double>(count) && value == std::floor(value);
+}
+
+// Before the target runs, since it would read outside its operands.
+void require_indices(const Operand& operand, Index count) {
+  const auto fits = [&](double value) { return is_index_below(value, count); };
+  const Recipe& recipe = operand.recipe;
+  const bool recipe_fits =
+      recipe.sign == Sign::natural && ((recipe.kind == RecipeKind::labels && recipe.count <= count) ||
+                                       (recipe.kind == RecipeKind::constant && fits(value_of(recipe))));
+  if (count > 0 && (recipe_fits || !operand.literal.empty() || operand.file) &&
+      std::ranges::all_of(operand.literal, fits) &&
+      std::ranges::all_of(operand.overrides, fits, &Override::value))
+    return;
+  throw InputError(
+      fmt::format("operand {}: its values must be whole numbers under {}: the recipe labels, one "
+                  "number or a list",
+                  operand.name, with_commas(count)));
+}
+
+class ModuleOp final : public BlackBoxOp {
+ public:
+  explicit ModuleOp(OpDescription description)
+      : BlackBoxOp(description.schema), description_(std::move(description)) {}
+
+  bool evaluate(const Case& item, Arguments& arguments, Evaluation how) const override {
+    return !call_reference(*this, description_.abi, item, arguments, how);
+  }
+
+  void evaluate_or_throw(const Case& item, Arguments& arguments, Evaluation how) const override {
+    if (how == Evaluation::given) require_domains(item, arguments);
+    if (const auto refusal = call_reference(*this, description_.abi, item, arguments, how)) {
+      throw UnsupportedCase(fmt::format("the reference refuses {}: {}",
+                                        how == Evaluation::given ? "it" : "inputs very near these",
+                                        *refusal));
+    }
+  }
+
+  bool has_own_budget() const override { return description_.abi.budget != nullptr; }
+
+  void apply_own_budget(const Case& item, Arguments& arguments) const override {
+    call_budget(*this, description_.abi, item, arguments);
+  }
+
+  double budget_scale() const override {
+    return description_.abi.budget_scale > 0 ? description_.abi.budget_scale : 1;
+  }
+
+  // An output that lacks a dim of the others, as a weight's gradient lacks the rows, is a sum over it too.
+  Index terms_of(const Case& item, int operand) const override {
+    double lacking = 1;
+    for (const DimSpec& dim : schema().dims) {
+      if (dim.role != DimRole::reduction && !description_.has_dim(operand, dim.name))
+        lacking *= static_cast<double>(item.dim(dim.name));
+    }
+    return std::max<Index>(terms(item) + static_cast<Index>(std::min(lacking, 0x1p56)) - 1, 1);
+  }
+
+  // The estimate has no rule for exact data, so it needs sparse ones.
+  bool sums_exactly() const override { return false; }
+
+  double work(const Case& item) const override {
+    const auto [terms, intermediates] = work_model_.estimate(item);
+    return kBlackBoxWorkPerTerm * terms + kBlackBoxWorkPerIntermediate * intermediates +
+           kBlackBoxWorkPerElement * (elements(item, is_read) + 2 * elements(item, is_written));
+  }
+
+  double reference_bytes(const Case& item) const override {
+    return kBlackBoxBytesPerIntermediate * work_model_.estimate(item).intermediates +
+           kBlackBoxBytesPerInput * elements(item, is_read) +
+           kBlackBoxBytesPerOutput * elements(item, is_written);
+  }
+
+  Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const override {
+    return estimated_reference(*this, item, inputs, contract);
+  }
+
+  void measure_work(const Case& usual, const Limits& limits,
+                    const std::function<void(const Case&)>& validate_size) const {
+    work_model_.measure(usual, limits, [&](const Case& item) { return time_reference(item, validate_size); });
+  }
+
+ private:
+  // A fault of the reference is left for the search to report, with a real case.
+  std::optional<double> time_reference(Case item,
+                                       const std::function<void(const Case&)>& validate_size) const {
+    try {
+      if (elements(item, is_read) + elements(item, is_written) > kMostElementsTimed) return std::nullopt;
+      repair(item);
+      validate_size(item);
+      Arguments arguments;
+      for (const auto& attribute : item.attributes) arguments.attributes.push_back(attribute.value);
+      for (int operand = 0; const OperandSpec& spec : schema().operands) {
+        auto& values = arguments.tensors.emplace_back(element_count(geometry(item, operand++).shape));
+        const Index labels = spec.content == Content::labels ? item.dim(spec.label_dim) : 0;
+        // Indices near the end, as they may be lengths.
+        for (Index i = 0; double& value : values)
+          value = labels > 0 ? static_cast<double>(labels - 1 - i++ % ceil_div(labels, 2))
+                             : static_cast<double>(1 + i++ % 7) / 8;
+      }
+      Watch::on_this_thread().consider(item);
+      const double began = processor_seconds();
+      if (!evaluate(item, arguments, Evaluation::altered)) return std::nullopt;
+      return processor_seconds() - began;
+    } catch (const std::runtime_error&) {
+      return std::nullopt;
+    }
+  }
+
+  void validate_rules(const Case& item) const override {
+    const bool has_results = elements(item, is_written) > 0;
+    for (const std::vector<AxisFormula>& shape : description_.shapes) {
+      for (const AxisFormula& axis : shape) {
+        const Index least = has_results || !axis.is_one_dim() ? 1 : 0;
+        if (axis.length(item) < least) throw InputError(axis.text() + " must be at least 1");
+      }
+    }
+    for (int operand = 0; operand < operand_count(); ++operand) {
+      const OperandSpec& spec = schema().operands[operand];
+      if (spec.content == Content::labels) require_indices(item.operands[operand], item.dim(spec.label_dim));
+    }
+  }
+
+  void repair_rules(Case& item) const override {
+    for (int operand = 0; operand < operand_count(); ++operand) {
+      if (schema().operands[operand].usually_positive) item.operands[operand].recipe.sign = Sign::positive;
+    }
+  }
+
+  Index derived_extent(const Case& item, std::string_view dim) const override {
+    for (const std::vector<AxisFormula>& shape : description_.shapes) {
+      const auto axis = std::ranges::find(shape, dim, &AxisFormula::text);
+      if (axis != shape.end()) return std::max<Index>(axis->length(item), 0);
+    }
+    return Op::derived_extent(item, dim);
+  }
+
+  double elements(const Case& item, bool (*is_counted)(Access)) const {
+    double total = 0;
+    for (int operand = 0; operand < operand_count(); ++operand) {
+      double count = is_counted(access(item, operand)) ? 1 : 0;
+      for (const AxisFormula& axis : description_.shapes[operand])
+        count *= static_cast<double>(std::max<Index>(axis.length(item), 0));
+      total += count;
+    }
+    return total;
+  }
+
+  // Values can come from a file, or from a person.
+  void require_domains(const Case& item, const Arguments& arguments) const {
+    for (int operand = 0; operand < operand_count(); ++operand) {
+      const OperandSpec& spec = schema().operands[operand];
+      const std::vector<double>& values = arguments.tensors[operand];
+      if (spec.usually_positive && std::ranges::any_of(values, [](double value) { return value < 0; }))
+        throw UnsupportedCase("the op takes no negative numbers in " + spec.name);
+      if (spec.content != Content::labels) continue;
+      const Index count = item.dim(spec.label_dim);
+      if (!std::ranges::all_of(values, [&](double value) { return is_index_below(value, count); }))
+        throw UnsupportedCase(fmt::format("{} has an index that is outside {}", spec.name, spec.label_dim));
+    }
+  }
+
+  OpDescription description_;
+  mutable WorkModel work_model_{description_};
+};
+
+}  // namespace
+
+void time_user_op(const Op& op, const Case& usual, const Limits& limits,
+                  const std::function<void(const Case&)>& validate) {
+  dynamic_cast<const ModuleOp&>(op).measure_work(usual, limits, validate);
+}
+
+const Op& op_of(const Target& target) {
+  const auto own = items_of(target.module.ops);
+  std::vector<std::string> names;
+  for (const ulpfuzz_op* op : own) {
+    const char* name = sized_copy(op).name;
+    names.emplace_back(name != nullptr ? name : "");
+  }
+  if (std::ranges::count(names, target.op) > 1) throw InputError("op " + target.op + " is defined twice");
+  for (const auto& ours : all_ops()) names.push_back(ours->schema().name);
+  const std::size_t found = find_name("op", target.op, names);
+  if (found >= own.size()) return *all_ops()[found - own.size()];
+
+  static std::mutex mutex;
+  static std::list<ModuleOp> ops;
+  const std::scoped_lock lock(mutex);
+  return ops.emplace_back(read_description(*own[found]));
+}
+
+}  // namespace ulpfuzz

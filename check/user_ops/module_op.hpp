@@ -1,0 +1,18 @@
+#pragma once
+
+#include "check/limits/limits.hpp"
+#include "kernels/runtime/target.hpp"
+#include "reference/op/op.hpp"
+
+namespace ulpfuzz {
+
+// The op that the target's module defines under that name, or else ours. It lives as long as the process.
+// Throws InputError if there is none, or if the module describes it badly.
+const Op& op_of(const Target& target);
+
+// Times the reference of a user's op, with dims near those of `usual`. `validate` throws for a case that is
+// too large.
+void time_user_op(const Op& op, const Case& usual, const Limits& limits,
+                  const std::function<void(const Case&)>& validate);
+
+}  // namespace ulpfuzz

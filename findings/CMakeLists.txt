@@ -1,0 +1,3 @@
+ulpfuzz_add_library(findings known summary)
+target_link_libraries(ulpfuzz_findings PUBLIC ulpfuzz_check)
+ulpfuzz_compile_quickly(ulpfuzz_findings)

@@ -1,0 +1,36 @@
+// Where things lie in a campaign's folder, and what keeps it from growing without a bound.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace ulpfuzz {
+
+// Holds the findings/ and repros/ that were joined to another run's. A later merge may need them back.
+constexpr const char* kDuplicatesFolder = "duplicates";
+
+// In hits/.
+constexpr const char* kExtremeHitsFolder = "extremes";
+
+// Where a campaign keeps the extreme hits of a finding, which is given by its file's name.
+inline std::filesystem::path extreme_hits_folder(const std::filesystem::path& campaign,
+                                                 const std::filesystem::path& finding) {
+  return campaign / "hits" / kExtremeHitsFolder / finding.stem();
+}
+
+std::vector<std::filesystem::path> shard_folders(const std::filesystem::path& folder);
+
+// By when they were written. One that has gone comes last.
+std::vector<std::filesystem::path> latest_first(const std::vector<std::filesystem::path>& files);
+
+// None of these reports a failure: the next checkpoint will, and results matter more than logs.
+void append_to_log(const std::filesystem::path& log, std::string_view line);
+
+// Past a few megabytes, its end moves to LOG.1 and it begins again. Its writers may keep it open.
+void trim_log(const std::filesystem::path& log);
+
+// Those that a process left when it was killed while writing a file.
+void remove_stale_drafts(const std::filesystem::path& folder);
+
+}  // namespace ulpfuzz

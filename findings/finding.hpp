@@ -1,0 +1,58 @@
+// A Finding is a case, what went wrong, and the environment. docs/findings.md describes its file.
+#pragma once
+
+#include <filesystem>
+
+#include "check/earlier_calls.hpp"
+#include "check/outcome.hpp"
+
+namespace ulpfuzz {
+
+// How often a case showed a failure when it was checked again and again.
+struct Rate {
+  Index hits = 0;
+  Index tries = 0;  // 0 if it was not measured
+
+  bool is_flaky() const { return hits < tries; }
+  double share() const { return tries > 0 ? static_cast<double>(hits) / static_cast<double>(tries) : 1; }
+};
+
+struct Finding {
+  Case item;
+  Violation violation;
+  std::vector<Launch> launches;
+  std::filesystem::path path;  // empty until it is saved
+  Rate rate;
+  EarlierCalls earlier;  // if the case fails only after them, and is right as a process's first call
+};
+
+// What a Case file, a finding or a libFuzzer input holds.
+struct Record {
+  std::filesystem::path path;
+  Case item;
+  std::optional<Violation> violation;  // only its kind, severity and symptom; none but in a finding
+  Rate rate;
+  EarlierCalls earlier;
+  bool is_suspect = false;  // a defect that a search saw, from its hits/: it may never have failed alone
+};
+
+// "target.kind.symptom", with ".hazard" for one: the same for all findings that are grouped together.
+std::string group_of(const std::string& target, const Violation& violation);
+
+Json finding_json(const Finding& finding);
+
+// Readable, unless that would take it over the limit for reading it back.
+std::string file_text(const Json& json);
+
+// Names the file after the group and the case, so that it never replaces another finding. Sets `path`.
+// With `keeps_old`, a file that already holds this one is left as it is.
+void save_finding(Finding& finding, const std::filesystem::path& folder, bool keeps_old = false);
+
+// The fields of the file but for the environment, with `path`.
+Json summary_json(const Finding& finding);
+
+// An InputError of either names the file.
+Record read_record(const std::filesystem::path& path);
+Case read_case_file(const std::filesystem::path& path);
+
+}  // namespace ulpfuzz

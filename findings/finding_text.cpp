@@ -1,0 +1,214 @@
+#include "findings/finding_text.hpp"
+
+#include <fmt/format.h>
+
+#include "check/bound_target.hpp"
+#include "core/arrays/user_array.hpp"
+#include "core/files.hpp"
+#include "core/quantity.hpp"
+#include "core/recipe_catalog.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr std::size_t kLongestShownKernel = 90;
+constexpr std::size_t kShortestLabel = 7;
+constexpr std::size_t kLongestLine = 100;
+
+// A label and its text; the labels of one block are padded alike.
+using Lines = std::vector<Setting<std::string>>;
+
+std::string block_of(const Lines& lines) {
+  std::size_t width = kShortestLabel;
+  for (const auto& line : lines) width = std::max(width, line.name.size());
+  std::string text;
+  for (const auto& [label, value] : lines) text += fmt::format("  {:<{}} {}\n", label, width, value);
+  return text;
+}
+
+std::string describe_value(double value, DType dtype) {
+  if (std::isnan(value)) return "NaN";
+  return dtype == DType::f64 ? fmt::format("{}", value) : fmt::format("{}", static_cast<float>(value));
+}
+
+std::string describe_ulp(double ulp) {
+  return ulp >= 1000 && ulp < 1e12 ? with_commas(std::llround(ulp)) : fmt::format("{:.3g}", ulp);
+}
+
+std::string describe_list(const std::vector<double>& values, DType dtype) {
+  constexpr Index kMostShown = 8;
+  if (std::ssize(values) > kMostShown) return counted(std::ssize(values), "listed value");
+  std::vector<std::string> texts;
+  for (const double value : values) texts.push_back(describe_value(value, dtype));
+  return fmt::format("[{}]", fmt::join(texts, ", "));
+}
+
+std::string describe_file(const FileValues& file) {
+  const bool is_shifted = file.origin != Axes::zeros(file.origin.rank());
+  return describe(file) + (is_shifted ? " from " + describe_coordinates(file.origin) : "");
+}
+
+std::string describe_operand(const Operand& operand, Access access) {
+  std::string text = fmt::format("{} {}", name_of(operand.dtype), describe(operand.layout));
+  if (!is_read(access)) return text;
+  text += "; " + (operand.file              ? describe_file(*operand.file)
+                  : operand.literal.empty() ? describe(operand.recipe)
+                                            : describe_list(operand.literal, operand.dtype));
+  if (!operand.overrides.empty()) text += ", with " + counted(std::ssize(operand.overrides), "override");
+  return text;
+}
+
+void add_worst(const Violation& violation, const WorstElement& worst, DType dtype, Lines& lines) {
+  const std::string element = fmt::format("{}{} = {}", violation.operand, describe_coordinates(worst.at),
+                                          describe_value(worst.got, dtype));
+  const bool finite = std::isfinite(worst.got) && std::isfinite(worst.expected);
+  if (worst.expected_text.empty()) {
+    const char* other = violation.kind == Kind::batch_dependent ? "alone"
+                        : violation.kind == Kind::memory        ? "with other poison"
+                                                                : "in another run";
+    const std::string gap = finite ? fmt::format(" ({} ULP apart)", describe_ulp(worst.error_ulp)) : "";
+    return lines.push_back({"first", fmt::format("{}, but {} {}{}", element,
+                                                 describe_value(worst.expected, dtype), other, gap)});
+  }
+  lines.push_back({"worst", fmt::format("{}, true value {}", element,
+                                        std::isnan(worst.expected) ? "NaN" : worst.expected_text)});
+  if (!finite) return;
+  std::string error = fmt::format("{} ULP against a budget of {}", describe_ulp(worst.error_ulp),
+                                  describe_ulp(worst.budget_ulp));
+  if (violation.kind == Kind::spike) error += " and a spike threshold of " + describe_ulp(worst.spike_ulp);
+  if (is_above_typical(violation)) error += " and a typical-error limit of " + describe_ulp(worst.spike_ulp);
+  if (worst.exact_data) error += " (these data sum exactly in any order)";
+  lines.push_back({"error", error});
+}
+
+void add_wrapped(const std::string& label, const std::vector<std::string>& words, Lines& lines) {
+  for (const std::string& word : words) {
+    const bool is_first = &word == words.data();
+    if (is_first || lines.back().value.size() + word.size() >= kLongestLine) {
+      lines.push_back({is_first ? label : "", word});
+    } else {
+      lines.back().value += " " + word;
+    }
+  }
+}
+
+std::string describe_attribute(const AttributeSpec& spec, double value) {
+  return spec.words.empty() ? fmt::format("{}", value) : spec.words.at(static_cast<std::size_t>(value));
+}
+
+std::vector<std::string> dims_and_attributes(const Case& item, const Op& op) {
+  std::vector<std::string> words;
+  for (const auto& [name, value] : item.dims) words.push_back(name + "=" + with_commas(value));
+  for (const AttributeSpec& spec : op.schema().attributes)
+    words.push_back(spec.name + "=" + describe_attribute(spec, item.attribute(spec.name)));
+  return words;
+}
+
+// Of a pipeline's many options for its stages, only those that are not at their defaults.
+std::vector<std::string> options_of(const Case& item, const Subject& subject) {
+  std::vector<std::string> words;
+  for (std::size_t i = 0; i < item.options.size(); ++i) {
+    const OptionSpec& spec = subject.target().options[i];
+    const std::string& value = item.options[i].value;
+    if (subject.pipeline() == nullptr || i == 0 || value != spec.spell(spec.fallback))
+      words.push_back(spec.name + "=" + value);
+  }
+  return words;
+}
+
+Lines case_lines(const Case& item) {
+  const Subject& subject = subject_named(item.target);
+  const Op& op = subject.op();
+  Lines lines;
+  std::vector<std::string> words = dims_and_attributes(item, op);
+  words.push_back(fmt::format("seed={}", item.seed));
+  add_wrapped("case", words, lines);
+  words.clear();
+  for (const DimSpec& dim : op.schema().derived_dims)
+    words.push_back(dim.name + "=" + with_commas(op.extent(item, dim.name)));
+  add_wrapped("derived", words, lines);
+  add_wrapped("options", options_of(item, subject), lines);
+  for (int index = 0; index < op.operand_count(); ++index) {
+    const Access access = op.access(item, index);
+    if (access != Access::absent)
+      lines.push_back({item.operands[index].name, describe_operand(item.operands[index], access)});
+  }
+  return lines;
+}
+
+std::string describe_drift(const Drift& drift) {
+  const std::string start = fmt::format("with {}, after {}", drift.optimizer, counted(drift.steps, "step"));
+  if (drift.parameter.empty()) return start + ", the parameters of two runs are still the same";
+  return fmt::format(
+      "{}, {} differs by up to {:.2g} between two runs; training moved parameters by up to {:.2g}", start,
+      drift.parameter, drift.difference, drift.movement);
+}
+
+void add_stage(const FaultyStage& stage, Lines& lines) {
+  const Subject& subject = subject_named(stage.item.target);
+  lines.push_back({"stage", fmt::format("{} in step {}, on {}{}", stage.name, stage.step, stage.item.target,
+                                        stage.drifts.empty() ? "" : ", is the first to diverge")});
+  add_wrapped("", dims_and_attributes(stage.item, subject.op()), lines);
+  add_wrapped("", options_of(stage.item, subject), lines);
+  for (const Drift& drift : stage.drifts)
+    lines.push_back({&drift == stage.drifts.data() ? "drift" : "", describe_drift(drift)});
+}
+
+std::string describe_launches(const std::vector<Launch>& launches) {
+  const std::string& name = launches.front().kernel;
+  return name.substr(0, kLongestShownKernel) + (name.size() > kLongestShownKernel ? "..." : "") +
+         (launches.size() > 1 ? fmt::format(", and {} more", launches.size() - 1) : "");
+}
+
+void add_earlier_calls(const Finding& finding, Lines& lines) {
+  constexpr std::size_t kMostShown = 2;
+  const EarlierCalls& earlier = finding.earlier;
+  lines.push_back({"state", fmt::format("it is right as a process's first call, and fails after {}",
+                                        counted(call_count(earlier), "earlier call"))});
+  if (earlier.size() > kMostShown) return;
+  for (const auto& [item, times, same_memory] : earlier) {
+    const bool is_same = item == finding.item;
+    lines.push_back(
+        {"earlier", fmt::format("{} of {}{}", counted(times, "call"), is_same ? "this case" : item.target,
+                                same_memory ? "" : ", in other memory")});
+    for (const auto& [label, value] : is_same ? Lines{} : case_lines(item))
+      lines.push_back({"", fmt::format("{:<{}} {}", label, kShortestLabel, value)});
+  }
+}
+
+}  // namespace
+
+std::string describe_case(const Case& item) { return block_of(case_lines(item)); }
+
+std::string describe_finding(const Finding& finding, std::string_view program) {
+  const Violation& violation = finding.violation;
+  Lines lines = case_lines(finding.item);
+  if (violation.stage) add_stage(*violation.stage, lines);
+  const Case& call = violation.stage ? violation.stage->item : finding.item;
+  if (violation.worst) add_worst(violation, *violation.worst, call.operand(violation.operand).dtype, lines);
+  if (violation.bad_elements > 0) {
+    lines.push_back(
+        {"bad", fmt::format("{} of {} of {}: {}", with_commas(violation.bad_elements),
+                            counted(violation.elements, "element"), violation.operand, violation.where)});
+  }
+  const std::vector<Launch>& launches = violation.stage ? violation.stage->launches : finding.launches;
+  if (!launches.empty()) lines.push_back({"kernel", describe_launches(launches)});
+  if (!finding.earlier.empty()) add_earlier_calls(finding, lines);
+  if (!finding.path.empty()) {
+    const std::string path = finding.path.string();
+    lines.push_back({"replay", fmt::format("{} replay {}", shell_word(program),
+                                           shell_word(path.starts_with('-') ? "./" + path : path))});
+  }
+  return fmt::format("{}: {} ({}): {}{}\n{}", finding.item.target, name_of(violation.kind),
+                     name_of(violation.severity), violation.summary,
+                     finding.earlier.empty() ? "" : "; it keeps state between calls", block_of(lines));
+}
+
+std::string describe_accuracy(const Accuracy& accuracy) {
+  return fmt::format(
+      "{} checked, {} undecided; the largest error is {} ULP, and none uses over {:.3g}% of its budget",
+      counted(accuracy.elements - accuracy.undecided, "element"), with_commas(accuracy.undecided),
+      describe_ulp(accuracy.max_ulp), 100 * accuracy.budget_share);
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,16 @@
+// Cases and findings as a person reads them.
+#pragma once
+
+#include "findings/finding.hpp"
+
+namespace ulpfuzz {
+
+// Indented lines: dims, attributes and options, then each operand.
+std::string describe_case(const Case& item);
+
+// `program` is how the user runs ulpfuzz, for the replay command.
+std::string describe_finding(const Finding& finding, std::string_view program);
+
+std::string describe_accuracy(const Accuracy& accuracy);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,49 @@
+#include "findings/folder_lock.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Locks on byte ranges, since those also hold between the machines of a network filesystem.
+struct flock lock_range(std::optional<std::uint64_t> seed) {
+  constexpr std::uint64_t kOffsets = (std::uint64_t{1} << 31) - 1;
+  return {.l_type = F_WRLCK,
+          .l_whence = SEEK_SET,
+          .l_start = seed ? static_cast<off_t>(*seed % kOffsets) : 0,
+          .l_len = seed ? 1 : 0};
+}
+
+Descriptor take_lock(const fs::path& folder, std::optional<std::uint64_t> seed) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  const std::string refusal = fmt::format("cannot make the folder {}: {}", folder.string(), error.message());
+  if (error == std::errc::no_space_on_device) throw EnvironmentError(refusal);
+  if (error) throw InputError(refusal);
+  Descriptor file(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!file.valid())
+    throw EnvironmentError(fmt::format("cannot write in {}: {}", folder.string(), errno_message()));
+  struct flock range = lock_range(seed);
+  // Any other error is that of a filesystem with no locks, where there is nothing more to be done.
+  if (fcntl(file.get(), F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES)) return file;
+  throw InputError(fmt::format("{} is in use by another ulpfuzz{}; wait for it, or choose another --out",
+                               folder.string(), seed ? fmt::format(" with seed {}", *seed) : ""));
+}
+
+}  // namespace
+
+FolderLock::FolderLock(const fs::path& folder) : file_(take_lock(folder, std::nullopt)) {}
+FolderLock::FolderLock(const fs::path& folder, std::uint64_t seed) : file_(take_lock(folder, seed)) {}
+
+bool FolderLock::is_running(const fs::path& folder, std::uint64_t seed) {
+  const Descriptor file(open((folder / ".lock").c_str(), O_RDONLY | O_CLOEXEC));
+  struct flock range = lock_range(seed);
+  return file.valid() && fcntl(file.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,62 @@
+// The file of accepted findings; docs/known-findings.md describes it.
+#pragma once
+
+#include "findings/known/ceilings.hpp"
+#include "findings/known/condition.hpp"
+
+namespace ulpfuzz {
+
+constexpr Index kMostKnownFindings = 10'000;
+
+// How an entry stands to one hit.
+struct Fit {
+  bool same_failure = false;  // by target, kind, severity and symptom
+  std::string miss;           // why it is not covered all the same
+
+  bool covers() const { return same_failure && miss.empty(); }
+};
+
+struct KnownFinding {
+  Index number = 0;  // its place in the file, from 1
+  std::vector<std::string> targets;
+  std::vector<Kind> kinds;
+  std::optional<Severity> severity;
+  std::vector<std::string> symptoms;  // any, if empty
+  std::vector<Condition> conditions;
+  ErrorCeilings error;
+  Index one_in = 100;  // of its targets' cases show it
+  double max_rate = 1;
+  std::string reason;
+
+  Fit fit(const Sighting& sighting) const;
+  std::string title() const;  // "entry 2 (cublas.* wrong)"
+};
+
+using KnownFindings = std::vector<KnownFinding>;
+
+// The first that covers the sighting's own case, or null. `review_finding` also heeds its other hits.
+const KnownFinding* find_known(const KnownFindings& known, const Sighting& sighting);
+
+// A campaign groups hits by this name, so that an entry never takes a hit that it does not cover. It is the
+// sighting's group, with ".known-N" if entry N covers it, and ".new" if entries for that failure all miss it.
+std::string hit_group(const KnownFindings& known, const Sighting& hit);
+std::string hit_group(const KnownFindings& known, const Finding& hit);
+bool is_known_group(std::string_view name);
+bool is_outside_group(std::string_view name);
+
+// These throw InputError. With `takes_drafts`, a reason may be empty.
+KnownFindings parse_known_findings(std::string_view text, bool takes_drafts = false);
+KnownFindings read_known_findings(const std::filesystem::path& file);
+
+// For a campaign, which is given the file as JSON text, or an empty text if there is none.
+KnownFindings known_findings_or_none(std::string_view text);
+
+// Whether it is meant as one, though it may hold mistakes.
+bool is_known_findings_file(const std::filesystem::path& file);
+
+// Puts ASCII `entries`, each with a comma after it, at the end of the list, and keeps every other byte:
+// comments, line endings and the encoding. A blank `text` becomes a new file. Throws InputError if `text` is
+// not valid.
+std::string with_entries_added(std::string_view text, std::string_view entries);
+
+}  // namespace ulpfuzz

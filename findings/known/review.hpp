@@ -1,0 +1,37 @@
+// Which findings of a campaign are new, and which of the known ones have gone.
+#pragma once
+
+#include "findings/known/known_file.hpp"
+
+namespace ulpfuzz {
+
+struct ReviewedFinding {
+  Sighting sighting;
+  const KnownFinding* entry = nullptr;  // null if it is new
+  std::string near_miss;  // of a new one: the entry for the same failure, and why it does not fit
+  std::string miss;       // its last part, which names no entry
+};
+
+enum class EntryStatus { seen, gone, unsure, not_searched };
+
+struct ReviewedEntry {
+  const KnownFinding* entry;
+  EntryStatus status;
+  std::string why;  // unless it was seen
+};
+
+// Points into the KnownFindings.
+struct Review {
+  std::vector<ReviewedFinding> findings;
+  std::vector<ReviewedEntry> entries;
+
+  Index count_new(Severity severity) const;
+};
+
+// It is known if entries cover its own case and every hit that was stored, and allow its rate.
+ReviewedFinding review_finding(const KnownFindings& known, Sighting sighting);
+
+// Each run's findings are held to that run's own libraries and GPU, so one machine's hide none of another's.
+Review review_runs(const KnownFindings& known, std::span<const StoredRun> runs);
+
+}  // namespace ulpfuzz

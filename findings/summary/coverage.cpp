@@ -1,0 +1,138 @@
+#include "findings/summary/coverage.hpp"
+
+#include <set>
+
+#include "check/bound_target.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr std::size_t kMostReasons = 6;
+constexpr std::size_t kLongestReason = 300;
+constexpr std::string_view kOtherReasons = "other reasons";
+
+void add_counts(Coverage::Counts& sum, const Coverage::Counts& more) {
+  for (const auto& [name, count] : more) sum[name] += count;
+}
+
+// Reasons that differ only in their numbers are one.
+void add_refusals(Coverage::Counts& refusals, const std::string& reason, Index count) {
+  const auto wording = [](std::string text) {
+    std::erase_if(text, [](char letter) { return letter == ',' || (letter >= '0' && letter <= '9'); });
+    return text;
+  };
+  const auto same =
+      std::ranges::find(refusals, wording(reason), [&](const auto& each) { return wording(each.first); });
+  refusals[same != refusals.end()           ? same->first
+           : refusals.size() < kMostReasons ? reason
+                                            : std::string(kOtherReasons)] += count;
+}
+
+std::string one_line(const std::string& reason) {
+  std::size_t end = std::min({reason.find('\n'), reason.size(), kLongestReason});
+  while (end > 0 && end < reason.size() && (reason[end] & 0xc0) == 0x80) --end;  // within a letter of UTF-8
+  return end > 0 ? reason.substr(0, end) : "no reason was given";
+}
+
+// By the product of the dims, a tall case would win over a square one. Ties are broken, so that the order in
+// which cases are counted does not matter.
+std::pair<double, std::vector<Index>> largeness(const Coverage::Dims& dims) {
+  std::pair<double, std::vector<Index>> rank{dims.empty() ? 0.0 : 1.0, {}};
+  for (const auto& dim : dims) {
+    rank.first *= std::log2(2 + static_cast<double>(dim.value));
+    rank.second.push_back(dim.value);
+  }
+  return rank;
+}
+
+void keep_largest_dims(Coverage& coverage, const Coverage::Dims& largest, const Coverage::Dims& longest) {
+  if (largeness(largest) > largeness(coverage.largest)) coverage.largest = largest;
+  for (const auto& dim : longest) {
+    const auto known = std::ranges::find(coverage.longest, dim.name, &Setting<Index>::name);
+    if (known == coverage.longest.end()) {
+      coverage.longest.push_back(dim);
+    } else {
+      known->value = std::max(known->value, dim.value);
+    }
+  }
+}
+
+void count_operands(const Op& op, const Case& item, Coverage& coverage) {
+  std::set<std::string_view> dtypes;
+  std::set<std::string_view> layouts;
+  for (int number = 0; number < op.operand_count(); ++number) {
+    if (op.access(item, number) == Access::absent) continue;
+    const auto& operand = item.operands[number];
+    const Layout& layout = operand.layout;
+    dtypes.insert(name_of(operand.dtype));
+    layouts.insert(name_of(layout.order));
+    if (layout.step > 1) layouts.insert("stepped");
+    if (layout.pad > 0 || layout.gap > 0) layouts.insert("padded");
+    if (layout.offset > 0) layouts.insert("offset");
+    if (layout.broadcast != 0) layouts.insert("broadcast");
+  }
+  for (const std::string_view name : dtypes) ++coverage.dtypes[std::string(name)];
+  for (const std::string_view name : layouts) ++coverage.layouts[std::string(name)];
+}
+
+void count_long_dims(const Op& op, const Case& item, Coverage::Counts& counts) {
+  for (const DimSpec& dim : op.schema().dims) {
+    if (dim.fallback > 1 && dim.favourites.empty() && item.dim(dim.name) >= Coverage::kLong)
+      ++counts[dim.name];
+  }
+}
+
+}  // namespace
+
+Index Coverage::Verdicts::refused() const {
+  Index sum = 0;
+  for (const auto& [reason, count] : refusals) sum += count;
+  return sum;
+}
+
+void Coverage::Verdicts::merge(const Verdicts& other) {
+  decided += other.decided;
+  undecided += other.undecided;
+  add_counts(long_decided, other.long_decided);
+  add_counts(long_not_run, other.long_not_run);
+  for (const auto& [reason, count] : other.refusals) add_refusals(refusals, reason, count);
+}
+
+void Coverage::add(const Case& item, const Outcome& outcome, std::string_view size) {
+  const Subject& subject = subject_named(item.target);
+  Signature signature;
+  for (const Operand& operand : item.operands) signature.push_back(operand.dtype);
+  const std::string name = declared_name(subject, signature);
+  Verdicts of_no_declared_dtypes;
+  Verdicts& verdicts = name.empty() ? of_no_declared_dtypes : declared[name];
+  if (outcome.status != Status::judged) count_long_dims(subject.op(), item, verdicts.long_not_run);
+  if (outcome.status == Status::out_of_memory) return;
+  if (outcome.status == Status::unsupported)
+    return add_refusals(verdicts.refusals, one_line(outcome.reason), 1);
+
+  ++sizes[std::string(size)];
+  count_operands(subject.op(), item, *this);
+  const Accuracy& accuracy = outcome.accuracy;
+  const bool is_decided =
+      outcome.has_defect() || 10 * (accuracy.elements - accuracy.undecided) > accuracy.elements;
+  ++(is_decided ? verdicts.decided : verdicts.undecided);
+  if (!is_decided) return;
+  count_long_dims(subject.op(), item, verdicts.long_decided);
+  keep_largest_dims(*this, item.dims, item.dims);
+}
+
+void Coverage::merge(const Coverage& other) {
+  add_counts(sizes, other.sizes);
+  add_counts(dtypes, other.dtypes);
+  add_counts(layouts, other.layouts);
+  for (const auto& [name, verdicts] : other.declared) declared[name].merge(verdicts);
+  keep_largest_dims(*this, other.largest, other.longest);
+}
+
+std::string declared_name(const Subject& subject, const std::vector<DType>& dtypes) {
+  const std::vector<Signature>& all = subject.signatures();
+  const auto found = std::ranges::find(all, dtypes);
+  return found == all.end() ? "" : subject.target().dtypes.at(static_cast<std::size_t>(found - all.begin()));
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,52 @@
+// What the cases of a target had, and what became of them.
+#pragma once
+
+#include <map>
+
+#include "check/outcome.hpp"
+#include "core/case.hpp"
+
+namespace ulpfuzz {
+
+struct Coverage {
+  using Counts = std::map<std::string, Index>;
+  using Dims = std::vector<Setting<Index>>;
+
+  // A dim is long from here on. Those that real kernels keep short never are: a batch, a filter's width, and
+  // the number or the size of heads.
+  static constexpr Index kLong = 64;
+
+  struct Verdicts {
+    Index decided = 0;
+    Index undecided = 0;  // judged, but empty or with nine elements in ten undecided
+    Counts refusals;      // by their reason, of which only the first few are told apart
+
+    // By dim, the cases in which it was long: those that were decided, and those that could not run.
+    Counts long_decided;
+    Counts long_not_run;
+
+    Index refused() const;
+    void merge(const Verdicts& other);
+  };
+
+  // Judged cases, by the names of their size class, dtypes and layouts.
+  Counts sizes;
+  Counts dtypes;
+  Counts layouts;
+
+  std::map<std::string, Verdicts> declared;  // by dtypes as the target declares them: "f16", "f16,f16,f32"
+
+  // Of the decided cases: the one that is largest in all dims together, and the most that each dim has been.
+  Dims largest;
+  Dims longest;
+
+  void add(const Case& item, const Outcome& outcome, std::string_view size);
+  void merge(const Coverage& other);
+};
+
+class Subject;
+
+// The name in `Coverage::declared` for operands of these dtypes. Empty if the target does not declare them.
+std::string declared_name(const Subject& subject, const std::vector<DType>& dtypes);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,117 @@
+// What a run of a campaign has covered and found. Its file is also the state that the run resumes from.
+// Reading one loads no target, so any machine can read any other's. docs/campaigns.md gives the format.
+#pragma once
+
+#include <span>
+
+#include "findings/summary/coverage.hpp"
+#include "findings/traits.hpp"
+
+namespace ulpfuzz {
+
+using SharedJson = std::shared_ptr<const Json>;
+
+struct TargetSummary {
+  std::string op;
+  Tally tally;
+  Coverage coverage;
+  double seconds = 0;       // of the search
+  Index deaths = 0;         // crashes and hangs
+  double seconds_lost = 0;  // to those
+  bool dropped = false;     // it was being left out for them when the run ended
+  bool named = false;       // the user asked for it by its name or its file, and not by a glob
+  SharedJson environment;   // never null
+
+  void merge(const TargetSummary& other);
+};
+
+struct Minimized {
+  std::string folder;   // its name in repros/
+  std::string program;  // the repro's name in that folder; empty if there is none
+  bool verified = false;
+  std::string explanation;
+  bool smallest = false;  // the search came to its end, so `needs` holds nothing that could go
+  Traits needs;
+};
+
+struct FindingSummary {  // NOLINT(misc-no-recursion): `also_seen_as` is one level deep
+  std::string target;
+  Kind kind = Kind::wrong;
+  Severity severity = Severity::defect;
+  std::string symptom;
+  std::string file;     // its name in findings/
+  SharedJson evidence;  // that file's fields but for the environment; never null
+  Index hits = 0;       // its own, without those of `also_seen_as`
+  double found_after = 0;
+  Traits common;  // what all its hits have
+  std::optional<Minimized> minimized;
+  bool is_outside_entries = false;           // known findings name its symptom, but none covers its hits
+  std::vector<FindingSummary> also_seen_as;  // other symptoms of the same bug
+
+  std::string group() const;
+  Index all_hits() const;
+};
+
+enum class RunState { running, interrupted, failed, finished };  // `running` is also what kill -9 leaves
+
+struct Summary {
+  std::string id;  // no other run has it
+  RunState state = RunState::running;
+  std::string failure;  // why the environment cut it short
+  std::string started;  // in UTC, as 2030-01-31T23:59:59Z
+  std::string
+      request;  // a hash of its targets, their builds and its limits: only the same request resumes it
+  std::uint64_t seed = 0;
+  bool is_focused = false;  // it kept to some dims or dtypes
+  double seconds = 0;
+  double seconds_minimizing = 0;
+  Index restarts = 0;
+  double seconds_lost = 0;  // to restarts
+  Index resumptions = 0;
+  std::vector<std::string> gpus;
+  std::set<std::uint64_t> kernels;  // hashes of their names
+  std::map<std::string, TargetSummary> targets;
+  std::vector<FindingSummary> findings;
+  std::vector<std::string> unconfirmed;  // groups that no case showed again alone, and deaths with no suspect
+  std::vector<std::string> errors;       // of workers, which the run went on after
+  std::vector<std::string> notes;  // setbacks that are nobody's fault, such as memory that another job took
+
+  std::map<std::string, TargetSummary> ops() const;
+  Tally total() const;
+  Index count(Severity severity) const;
+};
+
+// Puts each finding that is only another symptom of a bug into the `also_seen_as` of its gravest one.
+std::vector<FindingSummary> folded_findings(std::vector<FindingSummary> findings);
+std::vector<FindingSummary> unfolded_findings(std::vector<FindingSummary> findings);
+
+// Counts and seconds add up, and the findings of one bug become one: the earlier run's, unless only the
+// later one's is minimised. The state is the least finished one.
+Summary combine(std::span<const Summary> runs);
+
+Json to_json(const Coverage& coverage);
+Coverage coverage_from_json(const Json& json);
+
+// What --json prints. Paths begin with `folder`.
+Json to_json(const Summary& summary, const std::filesystem::path& folder);
+
+// These throw InputError for what is not a summary, or is of a newer format.
+Summary summary_from_json(const Json& json);
+Summary read_summary(const std::filesystem::path& file);
+
+// The files in the folder itself that are named as summaries are. Throws InputError if it cannot be read.
+std::vector<std::filesystem::path> summary_files(const std::filesystem::path& folder);
+
+// As summary-SEED.json. A file of that name from another run is first renamed to summary-SEED-ID.json.
+void write_summary(const Summary& summary, const std::filesystem::path& folder);
+
+struct StoredRun {
+  std::filesystem::path folder;  // which holds its findings/ and repros/
+  Summary summary;
+};
+
+// Those of a campaign's folder and of its shard-* folders, the earliest first, each once. Throws InputError
+// if there are none.
+std::vector<StoredRun> read_runs(const std::filesystem::path& folder);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,123 @@
+#include "findings/traits.hpp"
+
+#include "check/bound_target.hpp"
+#include "check/demangle.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// Tiles and tails explain any shorter one. Minimised from different cases, a bug's long dim differs by up to
+// about this factor.
+constexpr Index kLongDim = 1024;
+constexpr Index kLongDimSpread = 8;
+
+// Most bugs show on plain values at one size and on ordinary ones at another, so only extremes tell them
+// apart.
+constexpr int kLargestOrdinaryExponent = 30;
+
+bool is_extreme(double value) {
+  const double largest = std::ldexp(1.0, kLargestOrdinaryExponent);
+  const double size = std::abs(value);
+  return size != 0 && !(size < largest && size > 1 / largest);
+}
+
+void add_operand_traits(const Operand& operand, const Operand& plain, bool is_input, Traits& traits) {
+  Layout unshifted = operand.layout;
+  unshifted.offset = 0;
+  if (unshifted != Layout{}) traits.settings.insert("layout");
+  if (operand.layout.offset != 0) traits.settings.insert("offset");
+  if (operand.dtype != plain.dtype) traits.settings.insert("dtype");
+  if (is_input && may_be_extreme(operand)) traits.settings.insert("extreme values");
+}
+
+Index extent_in(const Traits& traits, const std::string& dim) {
+  const auto found = traits.dims.find(dim);
+  return found == traits.dims.end() ? 1 : found->second;
+}
+
+bool shares_family(const Traits& one, const Traits& other) {
+  return one.families.empty() || other.families.empty() ||
+         std::ranges::any_of(one.families,
+                             [&](const std::string& name) { return other.families.contains(name); });
+}
+
+}  // namespace
+
+bool may_be_extreme(const Operand& operand) {
+  if (std::ranges::any_of(operand.overrides, is_extreme, &Override::value)) return true;
+  if (!operand.literal.empty()) return std::ranges::any_of(operand.literal, is_extreme);
+  using enum RecipeKind;
+  const Recipe& recipe = operand.recipe;
+  return std::ranges::count(std::array{near_overflow, subnormal, special, any_bits, masked, padded},
+                            recipe.kind) > 0 ||
+         std::abs(recipe.scale) + recipe.spread >= kLargestOrdinaryExponent ||
+         is_extreme(std::bit_cast<double>(recipe.value_bits));
+}
+
+std::string family_of(const Launch& launch) {
+  std::string name = launch.kernel;
+  constexpr std::string_view kUnnamed = "(anonymous namespace)";
+  for (std::size_t at = 0; (at = name.find(kUnnamed)) != std::string::npos;) name.erase(at, kUnnamed.size());
+  name = name.substr(0, name.find_first_of("<("));
+  name = name.substr(name.find_last_of(": ") + 1);
+  return name.substr(0, name.find_first_of("_0123456789", 1));
+}
+
+Traits traits_of(const Case& item, const std::vector<Launch>& launches) {
+  const Subject& subject = subject_named(item.target);
+  const Case plain = subject.default_case();
+  Traits traits;
+  for (const auto& [name, extent] : item.dims) {
+    if (extent > 1) traits.dims[name] = extent;
+    if (extent == 0) traits.settings.insert("empty");
+  }
+  for (std::size_t i = 0; i < item.attributes.size(); ++i) {
+    if (item.attributes[i] != plain.attributes[i])
+      traits.settings.insert("attribute " + item.attributes[i].name);
+  }
+  for (std::size_t i = 0; i < item.options.size(); ++i) {
+    const auto& [name, value] = item.options[i];
+    const bool is_count = subject.target().options[i].choices.empty();
+    if (value != plain.options[i].value)
+      traits.settings.insert("option " + name + (is_count ? "" : "=" + value));
+  }
+  for (int i = 0; i < std::ssize(item.operands); ++i) {
+    const Access access = subject.op().access(item, i);
+    if (access != Access::absent)
+      add_operand_traits(item.operands[i], plain.operands[i], is_read(access), traits);
+  }
+  for (const Launch& launch : launches) traits.families.insert(family_of({demangled(launch.kernel)}));
+  return traits;
+}
+
+Traits common_traits(const Traits& one, const Traits& other) {
+  Traits common;
+  for (const auto& [name, extent] : one.dims) {
+    if (const Index least = std::min(extent, extent_in(other, name)); least > 1) common.dims[name] = least;
+  }
+  std::ranges::set_intersection(one.settings, other.settings,
+                                std::inserter(common.settings, common.settings.end()));
+  // One bug can lie in code that several kernels share.
+  std::ranges::set_union(one.families, other.families, std::inserter(common.families, common.families.end()));
+  return common;
+}
+
+bool shares_long_dim(const Traits& traits, const Traits& needs) {
+  const auto longest = std::ranges::max_element(needs.dims, {}, [](const auto& dim) { return dim.second; });
+  return longest != needs.dims.end() && longest->second >= kLongDim &&
+         extent_in(traits, longest->first) >= longest->second / kLongDimSpread &&
+         shares_family(traits, needs);
+}
+
+bool meets(const Traits& traits, const Traits& needs) {
+  const auto is_long_enough = [&](const auto& dim) { return extent_in(traits, dim.first) >= dim.second; };
+  return shares_long_dim(traits, needs) ||
+         (std::ranges::all_of(needs.dims, is_long_enough) &&
+          std::ranges::includes(traits.settings, needs.settings) && shares_family(traits, needs));
+}
+
+bool may_be_one_bug(const Traits& needs, const Traits& other) {
+  return meets(needs, other) || meets(other, needs);
+}
+
+}  // namespace ulpfuzz

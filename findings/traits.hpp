@@ -1,0 +1,44 @@
+// What a case has that the simplest case of its target lacks. Those of a minimised case are what its failure
+// needs, so they tell two bugs in one target apart. docs/campaigns.md gives the rules.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "check/outcome.hpp"
+#include "core/case.hpp"
+
+namespace ulpfuzz {
+
+struct Traits {
+  std::map<std::string, Index> dims;  // those that are not 1
+  std::set<std::string> settings;     // "layout", "attribute beta", "option math=tf32"
+  std::set<std::string> families;     // of the launched kernels
+
+  bool operator==(const Traits&) const = default;
+};
+
+Traits traits_of(const Case& item, const std::vector<Launch>& launches);
+
+// Whether it may hold NaN, Inf, or a magnitude that is very large or very small.
+bool may_be_extreme(const Operand& operand);
+
+// What both have.
+Traits common_traits(const Traits& one, const Traits& other);
+
+// Whether a case with these traits could have failed by the bug that has these needs.
+bool meets(const Traits& traits, const Traits& needs);
+
+// Whether it could for a better reason than chance: the bug needs a long dim, and the case has it.
+bool shares_long_dim(const Traits& traits, const Traits& needs);
+
+// For two minimised failures with one symptom: false only if each needs something that the other does not.
+bool may_be_one_bug(const Traits& needs, const Traits& other);
+
+// The first word of a kernel's own name. Tiles, dtypes and layouts come after it, and may change.
+std::string family_of(const Launch& launch);
+
+Json to_json(const Traits& traits);
+Traits traits_from_json(const Json& json);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,102 @@
+// All that the threads of a campaign share. Each holds the lock for as long as it uses anything else here.
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "fuzz/campaign/backoff.hpp"
+#include "fuzz/campaign/campaign.hpp"
+#include "fuzz/campaign/finding_store.hpp"
+#include "fuzz/job/corpus_folder.hpp"
+#include "fuzz/search/feature_set.hpp"
+
+namespace ulpfuzz {
+
+// A crash or a hang, whose case is yet to be found. Its suspects' targets are held until then.
+struct Inquest {
+  Violation violation;
+  std::vector<Case> items;  // the likeliest first
+  double cost = 0;          // seconds
+  CaseHistory history;      // of the worker that died
+};
+
+// The work of one GPU.
+struct Desk {
+  std::deque<Inquest> inquests;
+  std::deque<Finding> suspects;
+  // By group: one of those suspects, and what its worker had run before it.
+  std::map<std::string, std::pair<Case, CaseHistory>> histories;
+  std::vector<Finding> postponed;  // for lack of memory, until the search has given its own back
+  bool is_confirming = false;
+  // Nothing else may start on the GPU meanwhile, or a slow call could miss its deadline twice.
+  bool times_a_hang = false;
+  Index runs_granted = 0;  // to its worker, and not yet reported
+  int setbacks = 0;        // in a row, with no case judged and no target to blame
+  bool is_closed = false;  // its search has ended
+};
+
+class Ledger {
+ public:
+  Ledger(const CampaignSettings& asked, const CampaignListener& heard_by, const Summary& so_far);
+
+  [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+
+  // These two need no lock.
+  double elapsed() const { return monotonic_seconds() - started_; }
+  double ends_at() const { return started_ + settings.seconds; }
+
+  // Some of the runs that are neither done nor promised; maybe none.
+  Index grant_runs(int seat);
+  bool search_is_over() const;
+  // The defect that was to end the run is found, and the workers are counting their last cases.
+  bool is_winding_down() const { return winding_down_since_.has_value(); }
+  bool must_stop() const;
+
+  void add_suspect(const Finding& suspect, int seat);
+  void open_inquest(Inquest inquest, int seat);
+  void close_inquest(const Inquest& inquest);
+
+  // Saves it and a checkpoint, and only then tells of it. Returns its number in its group.
+  std::size_t add_finding(Finding finding, int seat);
+
+  // Ends the run.
+  void fail(const std::string& cause);
+
+  // Each is kept once, and only the first few of a kind.
+  void add_error(const std::string& text) { remember(summary.errors, "Error: ", text); }
+  void add_note(const std::string& text) { remember(summary.notes, "Note: ", text); }
+  void add_unexplained(const std::string& text) { remember(summary.unconfirmed, "", text); }
+
+  void log_event(const std::string& text);
+  void log_progress(const std::string& line);
+  void show_progress(const CampaignProgress& progress) const;
+
+  // The summary with its findings, and the time.
+  Summary snapshot() const;
+  void checkpoint();
+
+  const CampaignSettings& settings;
+  const CampaignListener& listener;
+  Summary summary;  // without what the casebook holds
+  Casebook casebook;
+  Backoff backoff;
+  FeatureSet features;
+  std::vector<Desk> desks;
+  std::deque<std::filesystem::path> given_files;  // of the corpus, and not yet run
+  std::deque<CorpusWriter::Entry> unsaved_cases;
+  Index jobs = 0;
+  Index runs_done = 0;
+  Index defects = 0;  // as of the last checkpoint
+  Index hazards = 0;
+  std::string minimizing;
+
+ private:
+  void remember(std::vector<std::string>& list, const std::string& label, const std::string& text);
+
+  std::mutex mutex_;
+  double started_;
+  Index open_inquests_ = 0;
+  std::optional<double> winding_down_since_;
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,131 @@
+// The failures of a run: suspects, the bugs that they have been shown to be, and what is left to minimise.
+#pragma once
+
+#include "findings/finding.hpp"
+#include "findings/known/extreme_hits.hpp"
+#include "findings/known/known_file.hpp"
+#include "findings/summary/summary.hpp"
+
+namespace ulpfuzz {
+
+// A case to minimise: a bug's own, or a hit that no bug of its group explains.
+struct Examination {
+  std::string group;
+  std::optional<std::size_t> bug;  // none for a stranger
+  Record record;
+  int seat = 0;
+};
+
+struct BugNeeds {
+  std::string group;
+  std::size_t bug;  // its number in the group
+  Traits needs;
+};
+
+// For one thread at a time.
+class Casebook {
+ public:
+  Casebook(std::filesystem::path folder, const Summary& so_far, KnownFindings known = {});
+
+  // The group that a hit belongs to, which depends on the known findings: see `hit_group`.
+  std::string group_name(const Finding& hit) const;
+
+  // The latest cases of each group that an earlier part of the run left unconfirmed.
+  std::vector<Finding> left_over() const;
+
+  void count_hits(const std::string& group, std::size_t bug, Index hits, const Traits& common);
+
+  // Keeps the hit if it is one of its bug's extreme ones. `save_extreme_hits` brings their files up to date,
+  // and throws EnvironmentError.
+  void measure_hit(const Finding& hit);
+  void save_extreme_hits();
+
+  // Saves it, unless its group has enough. Throws EnvironmentError.
+  void keep_suspect(Finding suspect, int seat);
+
+  // Whether it would be a new finding: the first of its group, or one in another output from another kernel.
+  bool is_news(const Finding& suspect) const;
+
+  // How many times its group has been tried alone, if it should be once more; which is then counted.
+  std::optional<int> start_confirming(const Finding& suspect, double now);
+
+  // Whether a new finding shows that the group's target keeps state. That accounts for any of its hits that
+  // pass alone.
+  bool is_due_to_state(const std::string& group) const;
+
+  // The try said nothing, as the case could not run.
+  void forget_try(const std::string& group) { --groups_[group].tries; }
+
+  // Another lane's case was at fault.
+  void acquit(const Finding& suspect);
+
+  // It has been saved, if it could be. Returns its number in its group.
+  std::size_t add_bug(const Finding& finding, int seat, double now);
+
+  // Defects come first. Hazards, strangers and hangs, which slow the search, are left for when there is time
+  // to spare.
+  std::optional<Examination> next_examination(bool has_time_to_spare, double now);
+
+  // Whether a stranger, now minimised, is no bug that its group has. If it is one, that bug's needs are
+  // widened.
+  bool is_new_bug(const std::string& group, const Traits& needs);
+  void add_needs(const std::string& group, std::size_t bug, const Traits& needs);
+  const std::string& file_of(const std::string& group, std::size_t bug) const {
+    return groups_.at(group).bugs.at(bug).summary.file;
+  }
+  void set_minimized(const std::string& group, std::size_t bug, Minimized minimized);
+
+  const std::vector<BugNeeds>& needs() const { return needs_; }
+
+  // Sets the findings, and adds the unconfirmed groups.
+  void fill_in(Summary& summary) const;
+
+ private:
+  struct Bug {
+    FindingSummary summary;
+    std::size_t order;  // of finding
+    int seat = 0;
+    int examinations = 0;
+    std::set<std::filesystem::path> saved_hits;
+  };
+
+  struct Hits {
+    Index count = 0;
+    Traits common;
+    ExtremeHits extremes;
+
+    void add(Index more, const Traits& traits);
+  };
+
+  struct Stranger {
+    Finding finding;
+    Traits traits;
+    double cost;
+    int seat;
+  };
+
+  struct Group {
+    std::vector<Bug> bugs;
+    std::vector<Hits> hits{1};  // by bug; the first also has those that none explains
+    std::optional<Index> files_kept;
+    Index suspects = 0;
+    int tries = 0;
+    std::set<std::string> outputs;  // this and the next are of the bugs found since the run last began
+    std::set<std::string> kernels;
+    std::vector<Stranger> strangers;
+    int strangers_examined = 0;
+  };
+
+  std::optional<std::size_t> bug_explaining(const std::string& group, const Traits& traits) const;
+  bool is_explained(const std::string& group, const Traits& traits) const;
+  std::optional<Examination> next_bug(Severity severity, bool hangs_too);
+  std::optional<Examination> next_stranger(double now);
+
+  std::filesystem::path folder_;
+  KnownFindings known_;
+  std::map<std::string, Group> groups_;
+  std::vector<BugNeeds> needs_;
+  std::size_t bugs_ = 0;
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,96 @@
+#include "fuzz/job/batch_report.hpp"
+
+#include "findings/finding.hpp"
+#include "findings/summary/size_classes.hpp"
+#include "findings/summary/summary.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr Index kSuspectsSentAtOnce = 32;
+constexpr double kSecondsBetweenLaterSuspects = 20;
+
+}  // namespace
+
+std::optional<int> BatchReporter::Group::bug_explaining(const Traits& traits) const {
+  for (const auto& [bug, needed] : needs) {
+    if (meets(traits, needed)) return bug;
+  }
+  return std::nullopt;
+}
+
+void BatchReporter::learn_needs(const Json& needs) {
+  std::map<std::string, std::vector<std::pair<int, Traits>>> by_group;
+  for (const Json& entry : needs)
+    by_group[entry.at("group")].emplace_back(entry.at("bug"), traits_from_json(entry.at("needs")));
+  const std::scoped_lock lock(mutex_);
+  for (auto& [name, learnt] : by_group) {
+    Group& group = groups_[name];
+    if (group.needs != learnt) group.sent = 0;
+    group.needs = std::move(learnt);
+  }
+}
+
+void BatchReporter::send_suspects(const Case& item, const Outcome& outcome) {
+  for (std::size_t i = 0; i < outcome.violations.size(); ++i) {
+    const Sighting hit = sighting_of({item, outcome.violations[i], outcome.launches});
+    const std::string name = hit_group(known_, hit);
+    const std::scoped_lock lock(mutex_);
+    Group& group = groups_[name];
+    const std::optional<int> bug =
+        group.needs.empty() ? std::nullopt : group.bug_explaining(traits_of(item, outcome.launches));
+    const bool is_extreme = group.extremes[bug.value_or(0)].add(hit.culprits.back().found);
+    const double now = monotonic_seconds();
+    const bool has_sent_enough =
+        group.sent >= kSuspectsSentAtOnce && now < group.last_sent + kSecondsBetweenLaterSuspects;
+    if (!is_extreme && (has_sent_enough || bug)) continue;
+    ++group.sent;
+    group.last_sent = now;
+    channel_.send(
+        {{"type", "suspect"}, {"case", to_json(item)}, {"outcome", to_json(outcome)}, {"violation", i}});
+  }
+}
+
+Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_view size, Json progress) {
+  progress.update({{"type", "progress"},
+                   {"target", trials.front().item.target},
+                   {"kernels", Json::array()},
+                   {"hits", Json::array()},
+                   {"marks", Json::array()}});
+  Tally tally;
+  Coverage coverage;
+  Index new_groups = 0;
+  std::map<std::pair<std::string, int>, std::pair<Index, Traits>> hits;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [item, cost, outcome, marks] : trials) {
+    if (!outcome) continue;
+    if (!marks.is_null()) progress["marks"].push_back(marks);
+    tally.add(*outcome);
+    coverage.add(item, *outcome, size.empty() ? name_of(classify(subject_named(item.target), item)) : size);
+    if (outcome->status == Status::out_of_memory) progress["starvation"] = outcome->reason;
+    for (const Launch& launch : outcome->launches) {
+      const std::uint64_t hash = hash_text(launch.kernel);
+      if (kernels_.insert(hash).second) progress["kernels"].push_back(hash);
+    }
+    if (outcome->violations.empty()) continue;
+    const Traits traits = traits_of(item, outcome->launches);
+    for (const Violation& violation : outcome->violations) {
+      const std::string name = hit_group(known_, Finding{item, violation, outcome->launches});
+      Group& group = groups_[name];
+      if (!std::exchange(group.counted, true)) ++new_groups;
+      auto& [count, common] = hits[{name, group.bug_explaining(traits).value_or(0)}];
+      common = count++ == 0 ? traits : common_traits(common, traits);
+    }
+  }
+  for (const auto& [where, seen] : hits) {
+    progress["hits"].push_back({{"group", where.first},
+                                {"bug", where.second},
+                                {"count", seen.first},
+                                {"common", to_json(seen.second)}});
+  }
+  progress.update({{"tally", to_json(tally)}, {"coverage", to_json(coverage)}});
+  channel_.send(progress);
+  return new_groups;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,54 @@
+// What a searching worker tells its supervisor of the cases that it has run.
+#pragma once
+
+#include <set>
+
+#include "findings/known/extreme_hits.hpp"
+#include "findings/known/known_file.hpp"
+#include "findings/traits.hpp"
+#include "worker/connection.hpp"
+
+namespace ulpfuzz {
+
+struct Trial {
+  Case item;
+  double cost = 0;
+  std::optional<Outcome> outcome;  // none if the time was up
+  Json marks;                      // for a scoreboard: of the case, and of its twin with plain values
+};
+
+// Any thread may call it.
+class BatchReporter {
+ public:
+  BatchReporter(Channel& channel, KnownFindings known) : channel_(channel), known_(std::move(known)) {}
+
+  // What the bugs that have been minimised need, from the supervisor.
+  void learn_needs(const Json& needs);
+
+  // At once, as a later case of the batch may end the process. A bug's extreme hits are always sent. Of the
+  // others only a few of a group are, and none that a minimised bug explains.
+  void send_suspects(const Case& item, const Outcome& outcome);
+
+  // With no `size`, each case is counted in the class that its dims put it in. `progress` holds the caller's
+  // own fields. Returns the number of groups that are new to this worker.
+  Index send_progress(std::span<const Trial> trials, std::string_view size, Json progress);
+
+ private:
+  struct Group {
+    std::vector<std::pair<int, Traits>> needs;  // each with the number of its bug
+    std::map<int, ExtremeHits> extremes;        // by bug
+    Index sent = 0;
+    double last_sent = 0;
+    bool counted = false;
+
+    std::optional<int> bug_explaining(const Traits& traits) const;
+  };
+
+  Channel& channel_;
+  KnownFindings known_;
+  std::mutex mutex_;
+  std::set<std::uint64_t> kernels_;
+  std::map<std::string, Group> groups_;
+};
+
+}  // namespace ulpfuzz

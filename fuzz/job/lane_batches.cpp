@@ -1,0 +1,128 @@
+#include "fuzz/job/lane_batches.hpp"
+
+#include "findings/summary/size_classes.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr double kUnsupportedCost = 100e3;
+constexpr Index kFeaturesWorthAGroup = 10;
+
+// So many batches may still be running when the next is made, so that no lane waits for another's slow case.
+constexpr std::size_t kOpenBatches = 2;
+
+}  // namespace
+
+LaneBatches::LaneBatches(const Parts& parts, const Json& job, Attempt attempt)
+    : link_(parts.link),
+      search_(parts.search),
+      corpus_(parts.corpus),
+      reporter_(parts.reporter),
+      pool_(parts.pool),
+      attempt_(std::move(attempt)),
+      deadline_(job.at("deadline")),
+      keeps_score_(job.at("keeps_score")),
+      heeds_clock_(job.at("heeds_clock")),
+      // A scoreboard times each batch, and calls into Python take turns anyway.
+      overlaps_(!keeps_score_ && search_.subjects().front()->target().stack == Stack::native),
+      features_(job.at("features").get<std::string>()) {}
+
+double LaneBatches::run(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters) {
+  if (count == 1) clear_lanes();
+  OpenBatch& open = open_.emplace_back(OpenBatch{batch, std::vector<Trial>(static_cast<std::size_t>(count))});
+  search_.steer(open.batch);
+  pool_.run(count, [&](Index number, int lane, Checker& /*checker*/) {
+    const FlightRecorder::Flight flight(link_.recorder, lane, deadline_);
+    Trial& trial = open.trials[number];
+    trial.item = link_.or_end([&] { return open.batch.make(number); });
+    trial.cost = batch.subject->cost(trial.item);
+  });
+  double cost = 0;
+  for (const Trial& trial : open.trials) cost += trial.cost;
+
+  // libFuzzer must be told now what its input did. The other cases can be left running.
+  open.overlaps = overlaps_ && count > 1;
+  const std::span awaited = std::span(open.trials).first(open.overlaps ? 1 : open.trials.size());
+  if (count == 1) {
+    pool_.run(
+        1, [&](Index /*number*/, int lane, Checker& checker) { attempt_(awaited.front(), lane, checker); });
+  } else {
+    const LanePool::Ticket urgent = start_trials(awaited, LanePool::Priority::urgent);
+    open.rest = start_trials(std::span(open.trials).subspan(awaited.size()), LanePool::Priority::in_turn);
+    open.lane_seconds = pool_.finish(urgent);
+  }
+  for (const Trial& trial : awaited) {
+    if (trial.outcome) mark_features(features_of(trial.item, batch.size, *trial.outcome), counters);
+  }
+  if (pool_.lanes() == 1) clear_lanes();  // so that no two calls into a target overlap
+  close_batches(open.overlaps ? kOpenBatches : 0);
+  return cost;
+}
+
+// The costliest first, so that the lanes end together.
+LanePool::Ticket LaneBatches::start_trials(std::span<Trial> trials, LanePool::Priority priority) {
+  std::vector<Trial*> queue;
+  for (Trial& trial : trials) queue.push_back(&trial);
+  std::ranges::stable_sort(queue, std::greater<>{}, &Trial::cost);
+  return pool_.start(
+      std::ssize(trials),
+      [this, queue](Index number, int lane, Checker& checker) { attempt_(*queue[number], lane, checker); },
+      priority);
+}
+
+// In order, and after a fixed number of further batches, so that the feedback does not depend on timing.
+void LaneBatches::close_batches(std::size_t most_left) {
+  for (; open_.size() > most_left; open_.pop_front()) {
+    finish_and_report(open_.front());
+    take_feedback(open_.front());
+  }
+}
+
+void LaneBatches::clear_lanes() {
+  for (OpenBatch& open : open_) finish_and_report(open);
+}
+
+void LaneBatches::finish_and_report(OpenBatch& open) {
+  if (open.harvest) return;
+  if (open.rest) open.lane_seconds += pool_.finish(open.rest);
+  const double seconds = open.overlaps ? open.lane_seconds / pool_.lanes() : monotonic_seconds() - open.began;
+  Json progress{
+      {"seconds", seconds}, {"began", open.began}, {"features", Json::array()}, {"corpus", Json::array()}};
+  for (const Trial& trial : open.trials) {
+    if (trial.outcome)
+      keep_if_new(trial.item, features_of(trial.item, open.batch.size, *trial.outcome), progress);
+  }
+  const Index news = std::ssize(progress["features"]);
+  const Index groups = reporter_.send_progress(open.trials, name_of(open.batch.size), std::move(progress));
+  // Which lane meets a group first is a matter of timing, so groups count only where the clock does.
+  open.harvest = heeds_clock_ ? Harvest{news + groups * kFeaturesWorthAGroup, seconds} : Harvest{news};
+}
+
+void LaneBatches::take_feedback(const OpenBatch& open) {
+  double cost = 0;
+  double overcharged = 0;
+  for (const Trial& trial : open.trials) {
+    if (!trial.outcome) continue;
+    search_.learn(open.batch, &trial - open.trials.data(), trial.item, *trial.outcome);
+    const double spent = trial.outcome->status == Status::unsupported ? kUnsupportedCost : trial.cost;
+    cost += spent;
+    overcharged += trial.cost - spent;
+  }
+  search_.charge(open.batch, -overcharged);
+  refund_ += overcharged;
+  if (!keeps_score_ && cost > 0) search_.note_harvest(open.batch, cost, open.harvest.value());
+}
+
+void LaneBatches::keep_if_new(const Case& item, std::span<const std::uint64_t> features, Json& progress) {
+  Json& news = progress["features"];
+  const std::size_t before = news.size();
+  for (const std::uint64_t feature : features) {
+    if (features_.insert(feature)) news.push_back(feature);
+  }
+  if (news.size() == before || keeps_score_) return;
+  const std::string text = compact_text(to_json(item));
+  corpus_.pass_over(item.target, text);
+  if (text.size() <= kLongestInput) progress["corpus"].push_back(text);
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,67 @@
+// Runs a search's batches on the lanes, several at a time, and gives it their feedback in order.
+#pragma once
+
+#include "fuzz/job/batch_report.hpp"
+#include "fuzz/job/corpus_folder.hpp"
+#include "fuzz/search/feature_set.hpp"
+#include "worker/lane_pool.hpp"
+#include "fuzz/search/search.hpp"
+
+namespace ulpfuzz {
+
+class LaneBatches {
+ public:
+  struct Parts {
+    Link& link;
+    Search& search;
+    CorpusReader& corpus;
+    BatchReporter& reporter;
+    LanePool& pool;
+  };
+  using Attempt = std::function<void(Trial& trial, int lane, Checker& checker)>;
+
+  LaneBatches(const Parts& parts, const Json& job, Attempt attempt);
+
+  // Returns the modelled cost, as if every case were supported.
+  double run(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters);
+
+  // Of that cost, what has since turned out not to be spent.
+  double take_refund() { return std::exchange(refund_, 0); }
+
+  // Before a case that needs the cores to itself, and whose crash must lose nothing.
+  void clear_lanes();
+
+ private:
+  // One whose feedback is yet to be taken.
+  struct OpenBatch {
+    Search::Batch batch;
+    std::vector<Trial> trials;
+    double began = monotonic_seconds();
+    bool overlaps = false;
+    LanePool::Ticket rest;  // of its cases
+    double lane_seconds = 0;
+    std::optional<Harvest> harvest;  // once it has been reported
+  };
+
+  LanePool::Ticket start_trials(std::span<Trial> trials, LanePool::Priority priority);
+  void close_batches(std::size_t most_left);
+  void finish_and_report(OpenBatch& open);
+  void take_feedback(const OpenBatch& open);
+  void keep_if_new(const Case& item, std::span<const std::uint64_t> features, Json& progress);
+
+  Link& link_;
+  Search& search_;
+  CorpusReader& corpus_;
+  BatchReporter& reporter_;
+  LanePool& pool_;
+  Attempt attempt_;
+  double deadline_;
+  bool keeps_score_;
+  bool heeds_clock_;
+  bool overlaps_;
+  FeatureSet features_;
+  std::deque<OpenBatch> open_;
+  double refund_ = 0;
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,384 @@
+#include "fuzz/job/search_job.hpp"
+
+#include <atomic>
+
+#include "check/limits/limits.hpp"
+#include "core/parallel.hpp"
+#include "core/source_json.hpp"
+#include "findings/summary/size_classes.hpp"
+#include "fuzz/job/corpus_folder.hpp"
+#include "fuzz/job/lane_batches.hpp"
+#include "fuzz/libfuzzer/driver.hpp"
+#include "fuzz/scoreboard/judges.hpp"
+#include "fuzz/search/giants.hpp"
+#include "fuzz/search/opening.hpp"
+#include "kernels/runtime/catalog.hpp"
+#include "kernels/runtime/sources.hpp"
+#include "minimize/case_edits.hpp"
+#include "worker/lane_pool.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// The worker that confirms a giant needs as much memory again.
+constexpr double kGiantsDeviceShare = 0.45;
+constexpr double kGiantsHostShare = 0.25;
+constexpr double kLongestGiant = 300;
+constexpr double kModelLanes = 16;
+
+constexpr Index kBacklogPerBackgroundLane = 4;
+
+// A scoreboard has to reach every target within a minute.
+constexpr Index kLargestScoredBatch = 32;
+
+std::vector<const Target*> targets_of(Link& link, const Json& job) {
+  for (const Json& source : job.at("sources")) choose_source(source_from_json(source));
+  std::vector<const Target*> targets;
+  for (const Json& name : job.at("targets")) targets.push_back(&find_target(name.get<std::string>()));
+  for (const Target* target : targets) {
+    const FlightRecorder::Flight flight(link.recorder, 0, job.at("deadline"));
+    subject_named(target->name).measure_work();
+  }
+  return targets;
+}
+
+// A path may not be UTF-8, so it is sent as its bytes.
+std::filesystem::path path_from_bytes(const Json& json) {
+  const std::vector<char> bytes = json;
+  return std::string(bytes.begin(), bytes.end());
+}
+
+Search::Style style_of(const Json& job) {
+  return {.expands = true,
+          .evenly = job.at("keeps_score"),
+          .guided = job.at("guided"),
+          .focus = parse_focus(job.at("dims"), job.at("dtypes"))};
+}
+
+GiantSchedule giant_schedule(const Search& search, const Json& job) {
+  const Json& giants = job.at("giants");
+  GiantSchedule::Settings settings{.share = giants.at("share")};
+  // Where a seed has to repeat, the model stands in for the clock.
+  if (job.at("heeds_clock")) {
+    settings = {settings.share, giants.at("elapsed"), giants.at("spent"), giants.at("length"),
+                kModelLanes / std::min(job.at("lanes").get<double>(), kModelLanes)};
+  }
+  const std::vector<const Subject*> subjects = search.subjects();
+  const auto is_on_gpu = [](const Subject* each) { return each->target().device == DeviceKind::cuda; };
+  const auto memory = static_cast<double>(
+      std::ranges::any_of(subjects, is_on_gpu) ? device(DeviceKind::cuda).info().memory : 0);
+  return {subjects,
+          settings,
+          {memory * kGiantsDeviceShare, static_cast<double>(case_memory_limit()) * kGiantsHostShare,
+           kLongestGiant},
+          job.at("seed")};
+}
+
+OpeningSchedule opening_schedule(const Search& search, const Json& job) {
+  const Json& opening = job.at("opening");
+  // A scoreboard compares judges on random cases, and has a few seconds for each target.
+  return {job.at("keeps_score") ? std::vector<const Subject*>() : search.subjects(),
+          {.seed = opening.at("seed"),
+           .runs = opening.at("runs"),
+           .core_seconds =
+               opening.at("seconds").get<double>() * std::min(job.at("lanes").get<double>(), kModelLanes),
+           .has_time_limit = opening.at("has_time_limit"),
+           .heeds_clock = job.at("heeds_clock"),
+           .taken = opening.at("taken")}};
+}
+
+class SearchJob {
+ public:
+  SearchJob(Link& link, const Json& job)
+      : link_(link),
+        seed_(job.at("seed")),
+        ends_at_(job.at("ends_at").get<double>()),
+        runs_left_(job.at("runs")),
+        deadline_(job.at("deadline")),
+        keeps_score_(job.at("keeps_score")),
+        heeds_clock_(job.at("heeds_clock")),
+        search_(targets_of(link, job), seed_, style_of(job)),
+        giants_(giant_schedule(search_, job)),
+        opening_(opening_schedule(search_, job)),
+        corpus_(path_from_bytes(job.at("corpus")), seed_),
+        reporter_(link.channel, known_findings_or_none(text_from(job.at("known")))),
+        pool_(job.at("lanes")),
+        batches_({link, search_, corpus_, reporter_, pool_}, job,
+                 [this](Trial& trial, int lane, Checker& checker) { attempt(trial, lane, checker); }),
+        background_(lanes_in_background(job.at("lanes"))) {
+    search_.stored_input = [this](const Target& target) { return corpus_.take(target.name); };
+    for (const Json& file : job.at("given")) given_.emplace_back(given_.size(), path_from_bytes(file));
+    take_advice(job.at("advice"));
+    follow_advice();
+  }
+
+  // Those of a target that is resting are left until it wakes.
+  void run_given() {
+    for (auto& [number, file] : std::exchange(given_, {})) {
+      std::optional<Search::Batch> batch;
+      try {
+        batch = search_.decode(read_file(file, kLargestJsonFile));
+      } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): like any file that is no case
+      }
+      if (batch && resting_.contains(batch->first.target)) {
+        given_.emplace_back(number, std::move(file));
+        continue;
+      }
+      link_.channel.send({{"type", "taking"}, {"number", number}});
+      if (!batch) continue;
+      std::array<std::uint8_t, 1> unheeded{};
+      run_batch(*batch, unheeded);
+      corpus_.add(batch->first.target, file);
+    }
+  }
+
+  void run_with_libfuzzer() {
+    take_scheduled_turns();
+    // Signals and deadlines are the supervisor's business. To libFuzzer, seed 0 means a random one.
+    std::vector<std::string> arguments{
+        "ulpfuzz-worker", "-seed=" + std::to_string(mix(seed_) % 0x7fffffff + 1),
+        "-verbosity=0",   "-max_len=4096",
+        "-timeout=0",     "-report_slow_units=1000000",
+        "-detect_leaks=0"};
+    for (const char* signal : {"segv", "bus", "abrt", "ill", "fpe", "int", "term", "xfsz", "usr1", "usr2"}) {
+      arguments.push_back(std::string("-handle_") + signal + "=0");
+    }
+    // Between batches the mutator runs on this thread, and asks targets what they support.
+    std::optional<FlightRecorder::Flight> mutator_flight(std::in_place, link_.recorder, 0, deadline_);
+    run_libfuzzer(arguments, search_, [&](const Search::Batch& batch, std::span<std::uint8_t> counters) {
+      mutator_flight.reset();
+      const double cost = link_.or_end([&] { return run_batch(batch, counters); });
+      if (follow_advice()) link_.or_end([&] { run_given(); });
+      mutator_flight.emplace(link_.recorder, 0, deadline_);
+      return cost;
+    });
+  }
+
+  // On a thread of its own, so that the supervisor is never kept waiting by a lane that hangs.
+  void listen() {
+    while (!link_.channel.closed()) {
+      if (const std::optional<std::string> line = link_.channel.receive(60)) take_advice(Json::parse(*line));
+    }
+  }
+
+ private:
+  LanePool lanes_in_background(int lanes) const {
+    // A scoreboard times each batch, so nothing may run beside it.
+    if (keeps_score_ || background_lanes_for(lanes) == 0) return LanePool(0);
+    return search_.has_batches() ? LanePool(background_lanes_for(lanes), 1 + lanes) : LanePool(lanes);
+  }
+
+  void take_advice(const Json& advice) {
+    if (advice.at("ends")) ends_at_ = 0;
+    reporter_.learn_needs(advice.at("needs"));
+    const std::scoped_lock lock(mutex_);
+    advised_to_rest_ = advice.at("resting").get<std::set<std::string>>();
+    spared_giants_ = advice.at("spared_giants").get<std::set<std::string>>();
+  }
+
+  bool takes_no_giant(const std::string& target) {
+    const std::scoped_lock lock(mutex_);
+    return resting_.contains(target) || spared_giants_.contains(target);
+  }
+
+  // True if there was any new.
+  bool follow_advice() {
+    const std::scoped_lock lock(mutex_);
+    if (resting_ == advised_to_rest_) return false;
+    resting_ = advised_to_rest_;
+    search_.rest(resting_);
+    return true;
+  }
+
+  bool may_go_on() const { return runs_left_ > 0 && monotonic_seconds() < ends_at_; }
+
+  // Returns the modelled cost.
+  double run_batch(const Search::Batch& batch, std::span<std::uint8_t> counters) {
+    const Index count = std::min({batch.count, runs_left_, keeps_score_ ? kLargestScoredBatch : batch.count});
+    double cost = 0;
+    if (is_giant(*batch.subject, batch.first)) {
+      run_giant(batch.first, Giant::dense);
+    } else {
+      cost = runs_alone(batch.size) ? run_costly(batch) : batches_.run(batch, count, counters);
+    }
+    runs_left_ -= count;
+    modelled_seconds_ += (cost - batches_.take_refund()) * 1e-9 / kModelLanes;
+    if (may_go_on()) give_giants_a_turn();
+    take_scheduled_turns();
+    return cost;
+  }
+
+  // Ends the process if the search is over.
+  void take_scheduled_turns() {
+    while (may_go_on() && give_opening_a_turn()) {
+    }
+    if (may_go_on()) return;
+    batches_.clear_lanes();
+    if (runs_left_ <= 0) background_.wait_until_unfinished(0);
+    link_.send_and_end({{"type", "done"}});
+  }
+
+  double elapsed() const { return heeds_clock_ ? monotonic_seconds() - started_at_ : modelled_seconds_; }
+
+  // False if none is due. Its cases give no feedback, as they owe nothing to libFuzzer's input.
+  bool give_opening_a_turn() {
+    const double began = elapsed();
+    std::optional<OpeningSchedule::Turn> turn;
+    {
+      const FlightRecorder::Flight flight(link_.recorder, 0, deadline_);
+      turn = opening_.take_turn({began, runs_granted_ - runs_left_}, [&](const Subject& subject) {
+        return resting_.contains(subject.target().name);
+      });
+    }
+    if (!turn) return false;
+    std::vector<Trial> trials;
+    for (Case& item : turn->items) {
+      if (std::ssize(trials) == runs_left_) break;
+      modelled_seconds_ += turn->subject->cost(item) * 1e-9 / kModelLanes;
+      trials.push_back({std::move(item)});
+    }
+    if (!trials.empty()) {
+      // First, so that the next worker does not begin with the case that ended this one.
+      link_.channel.send(
+          {{"type", "opening"}, {"target", turn->subject->target().name}, {"taken", turn->taken}});
+      const double seconds = run_apart(trials);
+      reporter_.send_progress(trials, "", {{"seconds", seconds}});
+    }
+    runs_left_ -= std::ssize(trials);
+    opening_.charge(elapsed() - began);
+    return true;
+  }
+
+  // With no batch beside them; a single case has every core. Returns the seconds that they took.
+  double run_apart(std::span<Trial> trials) {
+    batches_.clear_lanes();
+    const double started = monotonic_seconds();
+    pool_.run(std::ssize(trials),
+              [&](Index number, int lane, Checker& checker) { attempt(trials[number], lane, checker); });
+    return monotonic_seconds() - started;
+  }
+
+  void give_giants_a_turn() {
+    std::optional<GiantSchedule::Turn> turn;
+    {
+      const FlightRecorder::Flight flight(link_.recorder, 0, deadline_);
+      turn = giants_.take_turn(elapsed(),
+                               [&](const Subject& subject) { return takes_no_giant(subject.target().name); });
+    }
+    if (!turn) return;
+    const double on_the_clock = run_giant(turn->item, turn->kind);
+    const double modelled = giant_seconds(*turn->subject, turn->item);
+    giants_.charge(turn->kind, heeds_clock_ ? on_the_clock : modelled);
+    modelled_seconds_ += modelled;
+    --runs_left_;
+  }
+
+  // On every core. Returns the seconds that it took.
+  double run_giant(const Case& item, Giant kind) {
+    std::vector<Trial> trials{{item}};
+    const double seconds = run_apart(trials);
+    reporter_.send_progress(trials, kGiantName,
+                            {{"seconds", seconds}, {"dense_giant", kind == Giant::dense}});
+    return seconds;
+  }
+
+  // It gives no feedback: libFuzzer may have moved on by its end, and a seed must not depend on the lanes.
+  double run_costly(const Search::Batch& batch) {
+    const auto task = [this, item = batch.first, size = batch.size](Index /*number*/, int lane,
+                                                                    Checker& checker) {
+      const double started = monotonic_seconds();
+      std::vector<Trial> trials{{item}};
+      attempt(trials.front(), lane, checker);
+      link_.or_end([&] {
+        reporter_.send_progress(trials, name_of(size), {{"seconds", monotonic_seconds() - started}});
+      });
+    };
+    if (background_.lanes() == 0) {
+      batches_.clear_lanes();
+      pool_.run(1, task);
+    } else {
+      background_.wait_until_unfinished(kBacklogPerBackgroundLane * background_.lanes() - 1);
+      background_.start(1, task);
+    }
+    return batch.subject->cost(batch.first);
+  }
+
+  void attempt(Trial& trial, int lane, Checker& checker) {
+    if (monotonic_seconds() >= ends_at_) return;
+    FlightRecorder::Flight flight(link_.recorder, lane, deadline_);
+    begin_with_smallest_case(checker, flight, trial.item);
+    trial.outcome = examine(checker, flight, trial.item, trial.marks);
+    if (keeps_score_) examine(checker, flight, with_plain_values(trial.item), trial.marks);
+  }
+
+  // A buffer that a user's kernel sizes in its first call would be large enough ever after, if that call were
+  // a large one. The other lanes wait for it.
+  void begin_with_smallest_case(Checker& checker, FlightRecorder::Flight& flight, const Case& item) {
+    if (item.source.file.empty()) return;
+    const std::scoped_lock lock(first_calls_mutex_);
+    const std::pair key(item.target, item.operands.front().dtype);
+    if (first_calls_.contains(key)) return;
+    const std::vector<const Subject*> subjects = search_.subjects();
+    const auto focused =
+        std::ranges::find(subjects, item.target, [](const Subject* each) { return each->target().name; });
+    Case smallest = item;
+    for (auto& dim : smallest.dims) dim.value = 1;
+    (focused != subjects.end() ? **focused : subject_named(item.target)).limits().snap_dims(smallest);
+    const std::optional<Case> first = fitted(item, std::move(smallest));
+    if (first) link_.check(checker, flight, *first, Effort::search);
+    first_calls_.insert(key);
+  }
+
+  Outcome examine(Checker& checker, FlightRecorder::Flight& flight, const Case& item, Json& marks) {
+    const CaseRun run = link_.check(checker, flight, item, Effort::search, keeps_score_);
+    link_.or_end([&] {
+      if (keeps_score_) {
+        const Marks given = mark_run(item, run, checker);
+        marks.push_back(to_json(given));
+        if (!given.alarms[kUlpfuzz] || subject_named(item.target).target().planted()) return;
+      }
+      reporter_.send_suspects(item, run.outcome);
+    });
+    return run.outcome;
+  }
+
+  Link& link_;
+  std::uint64_t seed_;
+  std::atomic<double> ends_at_;
+  Index runs_left_;
+  Index runs_granted_ = runs_left_;
+  double deadline_;
+  bool keeps_score_;
+  bool heeds_clock_;
+  double started_at_ = monotonic_seconds();
+  double modelled_seconds_ = 0;
+  Search search_;
+  GiantSchedule giants_;
+  OpeningSchedule opening_;
+  CorpusReader corpus_;
+  BatchReporter reporter_;
+  std::vector<std::pair<std::size_t, std::filesystem::path>> given_;  // each with its number in the job
+  std::set<std::string> resting_;
+  std::mutex first_calls_mutex_;
+  std::set<std::pair<std::string, DType>> first_calls_;  // the targets and dtypes that have had one
+  std::mutex mutex_;                                     // for the next two
+  std::set<std::string> advised_to_rest_;
+  std::set<std::string> spared_giants_;
+  LanePool pool_;
+  LaneBatches batches_;
+  LanePool background_;
+};
+
+}  // namespace
+
+// The job ends with the process, so its threads are never joined.
+void search(Link& link, const Json& job) {
+  SearchJob state(link, job);
+  link.or_end([&] {
+    std::thread([&] { link.or_end([&] { state.listen(); }); }).detach();
+    state.run_given();
+    state.run_with_libfuzzer();
+  });
+}
+
+}  // namespace ulpfuzz

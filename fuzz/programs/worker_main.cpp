@@ -1,3 +1,0 @@
-#include "fuzz/programs/worker.hpp"
-
-int main(int argc, char** argv) { return ulpfuzz::run_worker({argv, argv + argc}); }

@@ -1,0 +1,4 @@
+ulpfuzz_add_library(minimize repro)
+target_link_libraries(ulpfuzz_minimize PUBLIC ulpfuzz_worker)
+ulpfuzz_compile_quickly(ulpfuzz_minimize)
+target_include_directories(ulpfuzz_minimize PRIVATE ${PROJECT_BINARY_DIR}/embedded)

@@ -1,0 +1,43 @@
+// Changes to a case that keep its other fields fitting.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "check/bound_target.hpp"
+
+namespace ulpfuzz {
+
+// More values than this are never written out as a list.
+constexpr Index kLongestList = 8192;
+
+// Coordinates of one dim that are cut out; those after them move down.
+struct Gap {
+  Index first = 0;
+  Index count = 0;
+};
+
+// `edited` is `original` with some fields changed; `gaps`, if given, has one for each dim. Repairs it, and
+// makes listed values and overrides follow the new shapes. Nothing if no valid case comes of it.
+std::optional<Case> fitted(const Case& original, Case edited, const std::vector<Gap>& gaps = {});
+
+std::optional<Case> with_extent(const Case& item, std::size_t dim, Index extent);
+
+// An input's value at each of these positions.
+std::vector<double> values_of(const Case& item, int operand, Index first, Index count);
+
+Index element_count(const Case& item, int operand);
+
+void set_constant(Operand& operand, double value);
+bool is_constant(const Operand& operand);
+
+// As a constant with overrides if few differ from the rest, or else as a list.
+void set_values(Operand& operand, const Axes& shape, std::vector<double> values);
+
+// The numbers of the operands that are read.
+std::vector<int> inputs_of(const Case& item);
+
+// The product of the dims, and then their sum.
+std::pair<double, Index> size_of(const Case& item);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,320 @@
+#include "minimize/explanation.hpp"
+
+#include <fmt/format.h>
+
+#include <numeric>
+#include <set>
+
+#include "check/limits/limits.hpp"
+#include "core/quantity.hpp"
+#include "core/recipe_catalog.hpp"
+#include "minimize/shrinker.hpp"
+#include "minimize/size_rule.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr std::size_t kMostListed = 6;
+constexpr Index kMostStepsDown = 16;
+constexpr Index kMostSizesScanned = 512;
+
+std::string listed(const std::vector<std::string>& items, std::string_view separator = ", ") {
+  if (items.size() <= kMostListed) return fmt::format("{}", fmt::join(items, separator));
+  return fmt::format("{} and {} more", fmt::join(items.begin(), items.begin() + kMostListed - 1, separator),
+                     with_commas(std::ssize(items) - static_cast<Index>(kMostListed) + 1));
+}
+
+struct Variant {
+  std::string label;
+  std::optional<Case> item;
+};
+
+class Explainer {
+ public:
+  Explainer(Prober& prober, const Case& item, const Case& start, Explanation& explanation)
+      : prober_(prober),
+        item_(item),
+        start_(start),
+        subject_(subject_named(item.target)),
+        explanation_(explanation) {}
+
+  void run() {
+    for (std::size_t dim = 0; dim < item_.dims.size(); ++dim) vary_dim(dim);
+    vary_values();
+    vary_layouts();
+    for (std::size_t i = 0; i < item_.options.size(); ++i) vary_option(i);
+    for (std::size_t i = 0; i < item_.attributes.size(); ++i) vary_attribute(i);
+    vary_dtypes();
+  }
+
+ private:
+  Variant variant(std::string label, const std::function<void(Case&)>& edit) const {
+    Case edited = item_;
+    edit(edited);
+    return {std::move(label), edited == item_ ? std::nullopt : fitted(item_, std::move(edited))};
+  }
+
+  // A case in which the same kernels pass says more than one that avoids them, and a small change more than
+  // a large one.
+  void consider_passing(const Case& item, const Probe& probe, const std::string& change, double distance) {
+    const std::pair rank(!prober_.failure().shares_kernels(probe.outcome), distance);
+    if (probe.answer != Answer::passes || (explanation_.nearest_passing && rank >= best_rank_)) return;
+    best_rank_ = rank;
+    explanation_.nearest_passing = {item, change};
+  }
+
+  static void file(Factor& factor, const std::string& label, Answer answer) {
+    if (answer == Answer::fails) factor.fails.push_back(label);
+    if (answer == Answer::passes) factor.passes.push_back(label);
+    if (answer == Answer::differs) factor.differs.push_back(label);
+    if (answer == Answer::undecided) factor.undecided.push_back(label);
+  }
+
+  void keep(Factor factor) {
+    if (factor.fails.size() + factor.passes.size() + factor.differs.size() + factor.undecided.size() > 0)
+      explanation_.factors.push_back(std::move(factor));
+  }
+
+  // `only` says what the failing case has, for when every variant passes.
+  void vary(const std::string& name, const std::string& only, const std::vector<Variant>& variants,
+            bool labels_are_values = true) {
+    std::vector<Case> items;
+    std::vector<std::string> labels;
+    for (const auto& [label, item] : variants) {
+      if (!item || std::ranges::count(labels, label) > 0) continue;
+      items.push_back(*item);
+      labels.push_back(label);
+    }
+    Factor factor{name};
+    const std::string prefix = labels_are_values ? name + " = " : "";
+    const std::vector<const Probe*> probes = prober_.probe_all(items);
+    for (std::size_t i = 0; i < probes.size(); ++i) {
+      file(factor, labels[i], probes[i]->answer);
+      consider_passing(items[i], *probes[i], prefix + labels[i], 1);
+    }
+    if (!factor.passes.empty()) {
+      factor.rule = factor.fails.empty() && factor.differs.empty() && !only.empty()
+                        ? "only with " + only
+                        : "not with " + prefix + listed(factor.passes, " or ");
+    } else if (factor.fails.empty() && !factor.undecided.empty()) {
+      factor.rule = "not visibly with " + prefix + listed(factor.undecided, " or ");
+    }
+    keep(std::move(factor));
+  }
+
+  void probe_sizes(std::size_t dim, const std::vector<Index>& sizes, SizeAnswers& answers) {
+    const auto& [name, extent] = item_.dims[dim];
+    std::vector<Case> items;
+    for (const Index size : sizes) {
+      const std::optional<Case> item =
+          size >= 1 && size != extent ? with_extent(item_, dim, size) : std::nullopt;
+      if (!item) continue;
+      // A repair that moves another dim would make it a probe of both.
+      Case wanted{.dims = item_.dims};
+      subject_.limits().set_extent(wanted, dim, size);
+      if (item->dims == wanted.dims && item->attributes == item_.attributes) items.push_back(*item);
+    }
+    const std::vector<const Probe*> probes = prober_.probe_all(items);
+    for (std::size_t i = 0; i < probes.size(); ++i) {
+      const Index size = items[i].dims[dim].value;
+      if (probes[i]->answer != Answer::unchecked) answers[size] = probes[i]->answer;
+      const double distance = static_cast<double>(std::abs(size - extent)) + (size > extent ? 0.5 : 0);
+      consider_passing(items[i], *probes[i], fmt::format("{} = {}", name, with_commas(size)),
+                       distance / (distance + static_cast<double>(extent)));
+    }
+  }
+
+  // The nearest multiples of each tile, sizes a tile further on, and as many of the next sizes as are cheap.
+  std::vector<Index> sizes_that_show_a_pattern(Index extent) const {
+    std::set<Index> sizes;
+    for (Index tile = 2; tile <= std::min(kLargestExplainedTile, 2 * extent); tile *= 2)
+      sizes.insert({extent / tile * tile, extent / tile * tile + tile, extent + tile});
+    const auto affordable = static_cast<Index>(prober_.scan_budget() / 16 / prober_.cost(item_));
+    const Index stride = std::min<Index>(extent & -extent, 8);
+    const Index count = prober_.is_fatal() ? 0 : std::min({affordable, kMostSizesScanned, extent});
+    for (Index step = 1; step <= count; ++step) sizes.insert(extent + step * stride);
+    return {sizes.begin(), sizes.end()};
+  }
+
+  // A target that refuses the next size down may want a multiple of something, or a power of two.
+  void probe_smaller_size(std::size_t dim, SizeAnswers& answers) {
+    const Index extent = item_.dims[dim].value;
+    const auto has_none = [&] { return answers.lower_bound(extent) == answers.begin(); };
+    for (Index step = 2; step < extent && has_none(); step = step < kMostStepsDown ? step + 1 : 2 * step)
+      probe_sizes(dim, {extent - step}, answers);
+    for (Index size = extent / 2; size > 0 && has_none(); size /= 2) probe_sizes(dim, {size}, answers);
+  }
+
+  // Shrinking may have been cut short, and failing neighbours do not show that the size does not matter.
+  void probe_least_size(std::size_t dim, SizeAnswers& answers) {
+    const Index extent = item_.dims[dim].value;
+    const std::vector<Index> passing = sizes_that(answers, Answer::passes);
+    if (!passing.empty() && passing.front() < extent) return;
+    const AllowedSizes& allowed = subject_.limits().sizes(dim);
+    for (Index size = allowed.nearest_above(1); size < extent; size *= 2) {
+      const Index nearest = allowed.nearest_below(size);
+      probe_sizes(dim, {nearest}, answers);
+      if (answers.contains(nearest)) return;
+    }
+  }
+
+  void vary_dim(std::size_t dim) {
+    const auto& [name, extent] = item_.dims[dim];
+    SizeAnswers answers;
+    const AllowedSizes& allowed = subject_.limits().sizes(dim);
+    std::vector<Index> sizes{allowed.nearest_below(extent - 1), allowed.nearest_above(extent + 1)};
+    if (extent > 1) std::ranges::copy(sizes_just_above(extent), std::back_inserter(sizes));
+    if (extent <= 1 && !prober_.is_dear(item_)) sizes.insert(sizes.end(), {3, 4, 8, 33});
+    probe_sizes(dim, sizes, answers);
+    probe_smaller_size(dim, answers);
+    if (extent > 1 && std::any_of(answers.upper_bound(extent), answers.end(),
+                                  [](const auto& each) { return each.second != Answer::fails; }))
+      probe_sizes(dim, sizes_that_show_a_pattern(extent), answers);
+    probe_least_size(dim, answers);
+    // Before it is said to fail at one size alone, the size at which it was found must be tried.
+    if (sizes_that(answers, Answer::fails).empty()) probe_sizes(dim, {start_.dims[dim].value}, answers);
+
+    // The nearest first.
+    std::vector<std::pair<Index, Answer>> ordered(answers.begin(), answers.end());
+    std::ranges::stable_sort(ordered, {},
+                             [extent = extent](auto each) { return std::abs(each.first - extent); });
+    Factor factor{.name = name, .rule = size_rule(name, extent, allowed, answers)};
+    for (const auto& [size, answer] : ordered) file(factor, with_commas(size), answer);
+    keep(std::move(factor));
+  }
+
+  void vary_values() {
+    std::vector<int> inputs = inputs_of(item_);
+    std::erase_if(inputs, [&](int index) { return is_integer(item_.operands[index].dtype); });
+    const auto set_recipe = [&](Case& item, int index, const char* recipe) {
+      set_constant(item.operands[index], 1);
+      item.operands[index].recipe = recipe_named(recipe);
+      if (subject_.op().schema().operands[index].usually_positive && recipe != std::string_view("ones"))
+        item.operands[index].recipe.sign = Sign::positive;
+    };
+    std::vector<Variant> variants;
+    for (const int index : inputs) {
+      const Operand& operand = item_.operands[index];
+      const double value = value_of(operand.recipe);
+      if (!is_constant(operand) || value == 1 || value == 0 || !std::isfinite(value)) continue;
+      for (const double other : {std::fabs(value) > 1 ? value / 2 : value * 2, -value}) {
+        variants.push_back(variant(fmt::format("{} = {}", operand.name, other),
+                                   [&](Case& item) { set_constant(item.operands[index], other); }));
+      }
+    }
+    for (const auto& [recipe, label] :
+         {std::pair("ones", "all ones"), std::pair("exact", "small whole numbers"),
+          std::pair("normal", "normal values")}) {
+      variants.push_back(variant(label, [&, name = recipe](Case& item) {
+        for (const int index : inputs) set_recipe(item, index, name);
+      }));
+    }
+    vary("values", "", variants, false);
+  }
+
+  void vary_layouts() {
+    const std::pair<const char*, Layout> layouts[] = {{"a contiguous layout", {}},
+                                                      {"column-major operands", {.order = Order::col}},
+                                                      {"rows padded by 8", {.pad = 8}},
+                                                      {"pointers off by 1 element", {.offset = 1}}};
+    const Placements before = subject_.placements(item_);
+    std::vector<Variant> variants;
+    for (const auto& [label, layout] : layouts) {
+      if (!subject_.target().takes(layout)) continue;
+      Variant next = variant(label, [&, &chosen = layout](Case& item) {
+        for (Operand& operand : item.operands) operand.layout = chosen;
+      });
+      const auto is_unmoved = [](const Placement& one, const Placement& other) {
+        return one.offset == other.offset && one.geometry.strides == other.geometry.strides;
+      };
+      if (next.item && !std::ranges::equal(before, subject_.placements(*next.item), is_unmoved))
+        variants.push_back(std::move(next));
+    }
+    vary("layout", "", variants, false);
+  }
+
+  void vary_option(std::size_t i) {
+    const OptionSpec& spec = subject_.target().options[i];
+    std::vector<Index> values{spec.fallback, spec.low, std::min(spec.high, spec.low + 1), spec.high};
+    if (!spec.choices.empty()) {
+      values.resize(spec.choices.size());
+      std::iota(values.begin(), values.end(), 0);
+    }
+    std::vector<Variant> variants;
+    for (const Index value : values)
+      variants.push_back(
+          variant(spec.spell(value), [&](Case& item) { item.options[i].value = spec.spell(value); }));
+    vary(spec.name, spec.choices.empty() ? "" : spec.name + " = " + item_.options[i].value, variants);
+  }
+
+  void vary_attribute(std::size_t i) {
+    const AttributeSpec& spec = subject_.op().schema().attributes[i];
+    const auto spell = [&](double value) {
+      return spec.words.empty() ? fmt::format("{}", value) : spec.words.at(static_cast<std::size_t>(value));
+    };
+    std::vector<double> values{spec.fallback};
+    for (const double sample : spec.samples) {
+      if (values.size() < (prober_.is_dear(item_) ? 2 : 3) && sample != 0 &&
+          std::ranges::count(values, sample) == 0)
+        values.push_back(sample);
+    }
+    std::vector<Variant> variants;
+    for (const double value : values) {
+      Variant next = variant(spell(value), [&](Case& item) { item.attributes[i].value = value; });
+      if (next.item && next.item->dims == item_.dims && next.item->attributes[i].value == value)
+        variants.push_back(std::move(next));
+    }
+    vary(spec.name, "", variants);
+  }
+
+  void vary_dtypes() {
+    std::vector<Variant> variants;
+    for (std::size_t i = 0; i < subject_.signatures().size(); ++i) {
+      variants.push_back(variant(subject_.target().dtypes[i],
+                                 [&](Case& item) { set_dtypes(item, subject_.signatures()[i]); }));
+    }
+    vary("dtype", "", variants);
+  }
+
+  Prober& prober_;
+  const Case& item_;
+  const Case& start_;
+  const Subject& subject_;
+  Explanation& explanation_;
+  std::pair<bool, double> best_rank_;
+};
+
+}  // namespace
+
+std::string Factor::sentence() const {
+  std::vector<std::string> parts;
+  if (!fails.empty()) parts.push_back("also fails with " + listed(fails, " or "));
+  if (!passes.empty()) parts.push_back("passes with " + listed(passes, " or "));
+  if (!differs.empty()) parts.push_back("fails otherwise, or rarely, with " + listed(differs, " or "));
+  if (!undecided.empty()) parts.push_back("is undecided with " + listed(undecided, " or "));
+  return fmt::format("{}: {}", name, fmt::join(parts, "; "));
+}
+
+std::string Explanation::summary() const {
+  std::vector<std::string> parts;
+  std::vector<std::string> idle;
+  for (const Factor& factor : factors) {
+    const char* verb = !parts.empty() ? "" : factor.rule.starts_with("not") ? "fails, but " : "fails ";
+    if (!factor.rule.empty()) parts.push_back(verb + factor.rule);
+    if (factor.is_idle()) idle.push_back(factor.name);
+  }
+  if (!idle.empty()) {
+    const std::string last = idle.back();
+    idle.pop_back();
+    const bool is_plural = !idle.empty() || last == "values";
+    parts.push_back(fmt::format("{}{}{} {} not matter", fmt::join(idle, ", "), idle.empty() ? "" : " and ",
+                                last, is_plural ? "do" : "does"));
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+void explain(Prober& prober, const Case& item, const Case& start, Explanation& explanation) {
+  Explainer(prober, item, start, explanation).run();
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,40 @@
+// What matters to a failure and what does not, from probes round its smallest case.
+#pragma once
+
+#include "minimize/prober.hpp"
+
+namespace ulpfuzz {
+
+// One thing that was varied while all else stayed, with every variant that got an answer.
+struct Factor {
+  std::string name;
+  std::vector<std::string> fails;
+  std::vector<std::string> passes;
+  std::vector<std::string> differs;    // it fails in another way, or much more rarely
+  std::vector<std::string> undecided;  // nothing fails, but no element can be told from zero
+  std::string rule;                    // if it matters: how, in a few words
+
+  bool is_idle() const {
+    return rule.empty() && !fails.empty() && passes.empty() && differs.empty() && undecided.empty();
+  }
+  std::string sentence() const;
+};
+
+struct PassingCase {
+  Case item;
+  std::string change;  // from the failing one, such as "m = 4,096"
+};
+
+struct Explanation {
+  std::vector<Factor> factors;
+  std::optional<PassingCase> nearest_passing;
+
+  // "fails from m = 4,097; values and layout do not matter"
+  std::string summary() const;
+};
+
+// Adds to `explanation` as it goes, so that what it has learnt outlives OutOfTime and Interrupted.
+// `start` is the case that `item` was shrunk from.
+void explain(Prober& prober, const Case& item, const Case& start, Explanation& explanation);
+
+}  // namespace ulpfuzz

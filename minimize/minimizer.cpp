@@ -1,0 +1,212 @@
+#include "minimize/minimizer.hpp"
+
+#include <fmt/core.h>
+
+#include "core/quantity.hpp"
+#include "minimize/pipeline_cuts.hpp"
+#include "minimize/shrinker.hpp"
+#include "minimize/state_minimizer.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr double kShareForShrinking = 0.8;
+constexpr Index kMostTriesToReproduce = 1000;
+constexpr double kSecondsToReproduce = 5;
+constexpr int kMostConfirmations = 6;
+constexpr double kTriesPerHit = 30;  // after which a failure of known rate is taken to be gone
+constexpr double kLargestDropInRate = 8;
+constexpr Index kGrowthToSturdier = 32;
+constexpr double kCostOfSturdier = 20e6;  // modelled nanoseconds
+constexpr std::size_t kMostSturdier = 3;
+
+std::string name_failure(const Violation& violation) {
+  return fmt::format("{} ({})", name_of(violation.kind), violation.symptom);
+}
+
+class Minimizer {
+ public:
+  Minimizer(const Record& record, const MinimizeSettings& settings)
+      : record_(record),
+        settings_(settings),
+        prober_(record.item, Failure(record.violation.value_or(Violation{})), settings.deadline) {
+    prober_.on_waiting = [this] {
+      settings_.on_progress(stage_, shrinker_ ? shrinker_->steps().back().item : record_.item,
+                            prober_.checks());
+    };
+  }
+
+  Minimum run() {
+    reproduce();
+    Minimum minimum{.original = record_.item};
+    try {
+      prober_.ends_at = started_ + settings_.seconds * kShareForShrinking;
+      if (!within_time([&] { shrink(); })) minimum.ending = Ending::out_of_time;
+      confirm();
+      minimum.confirmed = true;
+      minimum.is_smallest =
+          minimum.ending == Ending::finished && confirmed_.item.dims == shrinker_->best().dims;
+      stage_ = "explaining";
+      prober_.ends_at = std::max(started_ + settings_.seconds,
+                                 monotonic_seconds() + settings_.seconds * (1 - kShareForShrinking));
+      const auto learn_more = [&] {
+        find_sturdier(minimum.sturdier);
+        prober_.be_sure_of_passes();
+        explain(prober_, confirmed_.item, shrinker_->steps().front().item, minimum.explanation);
+      };
+      if (!within_time(learn_more)) minimum.ending = Ending::out_of_time;
+    } catch (const Interrupted&) {
+      minimum.ending = Ending::interrupted;
+    }
+    minimum.finding = minimum.confirmed ? confirmed_ : shrinker_->steps().back();
+    minimum.checks = prober_.checks();
+    return minimum;
+  }
+
+ private:
+  static bool within_time(const std::function<void()>& work) {
+    try {
+      work();
+      return true;
+    } catch (const OutOfTime&) {
+      return false;
+    }
+  }
+
+  Probe measure(const Case& item) {
+    const Index tries = record_.rate.is_flaky() ? std::llround(kTriesPerHit / record_.rate.share()) : 0;
+    return prober_.measure(item, std::max(tries, kMostTriesToReproduce),
+                           std::min(kSecondsToReproduce, settings_.seconds / 4), settings_.seconds / 2);
+  }
+
+  void start_from(const Case& item, const Probe& probe) {
+    prober_.aim(Failure(probe.violation, probe.outcome.launches), probe.rate);
+    shrinker_.emplace(prober_, Finding{item, probe.violation, probe.outcome.launches, {}, probe.rate});
+  }
+
+  void reproduce() {
+    std::optional<Outcome> first;
+    if (!record_.violation) {
+      first = prober_.check_afresh(record_.item);
+      const Violation* violation = gravest(*first);
+      if (violation != nullptr) prober_.aim(Failure(*violation), {});
+      if (violation != nullptr && monotonic_seconds() - started_ > kSecondsToReproduce / 2)
+        return start_from(record_.item, {Answer::fails, *first, *violation, {1, 1}});
+    }
+    Probe probe = first && gravest(*first) == nullptr ? Probe{.outcome = *first} : measure(record_.item);
+    // Some failures need the many runs of a thorough check, or a process that has run nothing yet.
+    if (probe.rate.hits == 0 && !first && probe.outcome.status == Status::judged)
+      first = prober_.check_afresh(record_.item);
+    if (const Violation* seen = first && probe.rate.hits == 0 ? prober_.failure().find_in(*first) : nullptr)
+      probe = {Answer::fails, *first, *seen, {1, probe.rate.tries + 1}};
+    if (probe.rate.hits > 0) return start_from(record_.item, probe);
+
+    const Outcome& outcome = first ? *first : probe.outcome;
+    if (outcome.status == Status::out_of_memory)
+      throw EnvironmentError("it cannot run here: " + outcome.reason);
+    if (outcome.status == Status::unsupported)
+      throw NotReproduced("the target does not support its case here: " + outcome.reason);
+    if (!record_.violation) throw NotReproduced("the case passes, so there is nothing to minimise");
+    const Violation* other = gravest(outcome);
+    throw NotReproduced(
+        fmt::format("it no longer reproduces: it was {}, which did not show in {}{}",
+                    name_failure(*record_.violation), counted(probe.rate.tries + 1, "check"),
+                    other == nullptr || is_background(*other)
+                        ? ""
+                        : fmt::format(". It now fails differently, as {}; `check` or `replay` shows that",
+                                      name_failure(*other))));
+  }
+
+  bool cut_to_one_op() {
+    const Case pipeline = shrinker_->best();
+    if (!is_pipeline(pipeline)) return false;
+    stage_ = "cutting the pipeline";
+    const Failure whole = prober_.failure();
+    const Outcome outcome = prober_.check_afresh(pipeline);
+    const Violation* seen = whole.find_in(outcome);
+    for (const Cut& cut : cuts_of(seen != nullptr ? *seen : shrinker_->violation())) {
+      prober_.aim(Failure(cut.violation), {});
+      const Probe probe = prober_.measure(cut.item, kMostTriesToReproduce / 16, kSecondsToReproduce / 4);
+      if (probe.rate.hits == 0) continue;
+      start_from(cut.item, probe);
+      return true;
+    }
+    prober_.aim(whole, shrinker_->steps().front().rate);
+    return false;
+  }
+
+  // A pipeline whose stage fails only on its real inputs is shrunk until they are few enough to list.
+  void shrink() {
+    for (bool is_first = true; cut_to_one_op() || is_first; is_first = false) {
+      stage_ = "shrinking";
+      shrinker_->run();
+    }
+  }
+
+  // A long-lived worker may have been harmed by an earlier case, a hang has had only a brief deadline,
+  // and a flaky step may have been lucky.
+  void confirm() {
+    stage_ = "confirming";
+    const std::vector<Finding>& steps = shrinker_->steps();
+    const Rate start = steps.front().rate;
+    const bool is_flaky = start.is_flaky() || steps.front().violation.kind == Kind::nondeterministic;
+    for (int attempt = 0; attempt <= kMostConfirmations; ++attempt) {
+      const std::size_t back = attempt == kMostConfirmations ? steps.size() : (std::size_t{1} << attempt) - 1;
+      const Finding& step = steps[steps.size() - 1 - std::min(back, steps.size() - 1)];
+      Outcome outcome = prober_.check_afresh(step.item);
+      const Violation* seen = prober_.failure().find_in(outcome);
+      Probe probe{.rate = {1, 1}};
+      if (is_flaky || (seen != nullptr && !prober_.is_dear(step.item))) {
+        probe = prober_.measure(step.item, std::llround(kTriesPerHit / start.share()), kSecondsToReproduce);
+        if (seen != nullptr && probe.rate.hits == 0) probe.rate = {1, probe.rate.tries + 1};
+      }
+      const bool is_sturdy =
+          &step == &steps.front() || probe.rate.share() * kLargestDropInRate >= start.share();
+      if ((seen != nullptr || probe.answer == Answer::fails) && is_sturdy) {
+        confirmed_ = seen != nullptr ? Finding{step.item, *seen, outcome.launches}
+                                     : Finding{step.item, probe.violation, probe.outcome.launches};
+        confirmed_.rate = probe.rate;
+        return prober_.set_rate(probe.rate);
+      }
+      if (&step == &steps.front()) break;
+    }
+    throw NotReproduced("it failed at first, but not again in a fresh process");
+  }
+
+  void find_sturdier(std::vector<Finding>& found) {
+    if (!confirmed_.rate.is_flaky() && confirmed_.violation.kind != Kind::nondeterministic) return;
+    const Case& smallest = confirmed_.item;
+    if (const Finding& start = shrinker_->steps().front(); start.item.dims != smallest.dims)
+      found.push_back(start);
+    for (std::size_t dim = 0; dim < smallest.dims.size(); ++dim) {
+      const std::optional<Case> item =
+          with_extent(smallest, dim, smallest.dims[dim].value * kGrowthToSturdier);
+      if (!item || subject_named(item->target).cost(*item) > kCostOfSturdier) continue;
+      const Probe& probe = prober_.probe(*item);
+      if (probe.answer == Answer::fails)
+        found.push_back({*item, probe.violation, probe.outcome.launches, {}, probe.rate});
+    }
+    std::ranges::stable_sort(found, std::greater<>{}, [](const Finding& each) { return each.rate.share(); });
+    found.resize(std::min(found.size(), kMostSturdier));
+  }
+
+  const Record& record_;
+  const MinimizeSettings& settings_;
+  double started_ = monotonic_seconds();
+  std::string_view stage_ = "reproducing";
+  Prober prober_;
+  std::optional<Shrinker> shrinker_;
+  Finding confirmed_;
+};
+
+}  // namespace
+
+Minimum minimize(const Record& record, const MinimizeSettings& settings) {
+  const double started = monotonic_seconds();
+  const std::optional<Finding> stateful = reproduce_with_state(record, settings.deadline);
+  MinimizeSettings rest = settings;
+  rest.seconds = std::max(0.0, settings.seconds - (monotonic_seconds() - started));
+  return stateful ? minimize_with_state(*stateful, rest) : Minimizer(record, settings).run();
+}
+
+}  // namespace ulpfuzz

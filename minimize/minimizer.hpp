@@ -1,0 +1,40 @@
+// From a failing case to its smallest one, confirmed and explained.
+#pragma once
+
+#include "minimize/explanation.hpp"
+
+namespace ulpfuzz {
+
+// The case does not show the failure, and the message says what it does instead.
+class NotReproduced : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct MinimizeSettings {
+  double seconds;  // for shrinking and explaining
+  double deadline;
+  // Called often, with what is being done and the best case so far.
+  std::function<void(std::string_view stage, const Case& best, Index checks)> on_progress;
+};
+
+enum class Ending { finished, out_of_time, interrupted };
+
+struct Minimum {
+  Case original;
+  Finding finding;
+  bool confirmed = false;    // in a fresh worker
+  bool is_smallest = false;  // shrinking came to its end, even if explaining did not
+  Ending ending = Ending::finished;
+  Explanation explanation;
+  Index checks = 0;
+
+  // Larger cases with the same flaky failure, the likeliest to fail first. A race that the smallest case only
+  // just shows may not show in another program.
+  std::vector<Finding> sturdier;
+};
+
+// Throws NotReproduced; and Interrupted, but only before there is a result to keep.
+Minimum minimize(const Record& record, const MinimizeSettings& settings);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,311 @@
+#include "minimize/prober.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "check/bound_target.hpp"
+#include "core/case_json.hpp"
+#include "core/parallel.hpp"
+#include "core/random.hpp"
+#include "findings/traits.hpp"
+#include "worker/spare_workers.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr int kMostProbeLanes = 16;
+constexpr std::size_t kLargestBatch = 256;
+constexpr double kBatchCostPerLane = 20e6;  // modelled nanoseconds, as are the next ones
+constexpr double kCostThatRunsAlone = 50e6;
+constexpr double kCostMeasuredOnce = 500e6;
+constexpr double kCostOfAWorker = 250e6;
+constexpr double kCostPerListedValue = 1e3;
+constexpr double kScanBudgetOnCpu = 2e9;
+constexpr double kScanBudgetOnGpu = 16e9;
+constexpr double kThoroughOverQuick = 30;
+
+// While a hang is shrunk, a call gets only these seconds. The result is then held to the full deadline.
+constexpr double kBriefDeadlineOnCpu = 0.25;
+constexpr double kBriefDeadlineOnGpu = 1;
+
+// A rate is known well enough after this many failures, or this long after the first.
+constexpr Index kEnoughHits = 24;
+constexpr double kSecondsAfterFirstHit = 0.5;
+
+constexpr Index kFewestTriesToGiveUp = 64;
+
+// A flaky step gets the tries in which the original would fail 10 times, and must fail 4 times. So it is
+// missed about once in 100, and cannot drift to a case that fails far more rarely.
+constexpr double kExpectedHits = 10;
+constexpr Index kNeededHits = 4;
+constexpr double kMostTries = 20000;
+constexpr Index kTriesForASurePass = 500;
+
+int lane_count() { return std::min(core_count(), kMostProbeLanes); }
+
+std::string without_digits(std::string text) {
+  std::erase_if(text, [](char letter) { return std::isdigit(static_cast<unsigned char>(letter)) != 0; });
+  return text;
+}
+
+std::uint64_t key_of(const Case& item) { return hash_text(compact_text(to_json(item))); }
+
+}  // namespace
+
+bool is_background(const Violation& violation) {
+  return violation.severity == Severity::hazard &&
+         (violation.kind == Kind::batch_dependent || violation.kind == Kind::nondeterministic);
+}
+
+const Violation* gravest(const Outcome& outcome) {
+  const auto found = std::ranges::min_element(outcome.violations, {}, [](const Violation& violation) {
+    return std::pair(violation.severity, is_background(violation));
+  });
+  return found == outcome.violations.end() ? nullptr : &*found;
+}
+
+Failure::Failure(Violation violation, const std::vector<Launch>& launches)
+    : violation_(std::move(violation)), strict_(true) {
+  for (const Launch& launch : launches) families_.push_back(family_of(launch));
+}
+
+bool Failure::shares_kernels(const Outcome& outcome) const {
+  return families_.empty() || std::ranges::any_of(outcome.launches, [&](const Launch& launch) {
+           return std::ranges::count(families_, family_of(launch)) > 0;
+         });
+}
+
+const Violation* Failure::find_in(const Outcome& outcome) const {
+  for (const Violation& each : outcome.violations) {
+    if (!each.same_failure(violation_)) continue;
+    const bool same_cause =
+        each.kind != Kind::crash || without_digits(each.summary) == without_digits(violation_.summary);
+    if (!strict_ || (same_cause && each.operand == violation_.operand && shares_kernels(outcome)))
+      return &each;
+  }
+  return nullptr;
+}
+
+Prober::Prober(const Case& sample, Failure failure, double deadline)
+    : device_(subject_named(sample.target).target().device),
+      failure_(std::move(failure)),
+      deadline_(deadline) {}
+
+bool Prober::is_fatal() const {
+  const Violation& violation = failure_.violation();
+  return run_apart || violation.kind == Kind::hang ||
+         (violation.kind == Kind::crash && violation.symptom != "error");
+}
+
+Prober::Manner Prober::quick_manner() const {
+  const Kind kind = failure_.violation().kind;
+  const double brief = device_ == DeviceKind::cpu ? kBriefDeadlineOnCpu : kBriefDeadlineOnGpu;
+  // Only a thorough check is sure to run a row alone.
+  return {kind == Kind::batch_dependent ? Effort::thorough : Effort::search,
+          kind == Kind::hang ? std::min(deadline_, brief) : deadline_};
+}
+
+double Prober::cost(const Case& item) const {
+  double once = subject_named(item.target).cost(item) + (run_apart ? kCostOfAWorker : 0);
+  for (const Operand& operand : item.operands)
+    once += kCostPerListedValue * static_cast<double>(operand.literal.size());
+  return once * static_cast<double>(std::max(tries_, tries_for_a_pass_)) *
+         (quick_manner().effort == Effort::thorough ? kThoroughOverQuick : 1);
+}
+
+bool Prober::is_dear(const Case& item) const { return is_fatal() || cost(item) > kCostThatRunsAlone; }
+
+double Prober::scan_budget() const {
+  return device_ == DeviceKind::cpu || is_fatal() || tries_ > 1 ? kScanBudgetOnCpu : kScanBudgetOnGpu;
+}
+
+// The outcomes of the first cases: at least one, and none after a case that ends the worker.
+std::vector<Outcome> Prober::run(std::span<const Case> items, Manner manner) {
+  if (run_apart) {
+    if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
+    on_waiting();
+    ++checks_;
+    return {run_apart(items.front())};
+  }
+  Json request{{"type", "probe"},
+               {"cases", Json::array()},
+               {"thorough", manner.effort == Effort::thorough},
+               {"deadline", manner.deadline},
+               {"lanes", manner.side_by_side ? lane_count() : 1}};
+  for (const Case& item : items) request["cases"].push_back(to_json(item));
+  const WorkerDemand demand = is_fatal() ? WorkerDemand::one_for_each_failure : WorkerDemand::few;
+
+  while (true) {
+    if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
+    // Whatever is thrown, no worker is left with answers that nobody has read.
+    std::unique_ptr<WorkerProcess> worker =
+        worker_ ? std::move(worker_) : fresh_worker(items.front(), {}, demand);
+    worker->send(request);
+    std::vector<Outcome> outcomes(items.size());
+    std::size_t answered = 0;
+    for (Json reply; answered < items.size() && !worker->death();) {
+      if (worker->receive(reply)) {
+        outcomes.at(reply.at("number")) = outcome_from_json(reply.at("outcome"));
+        ++answered;
+      }
+      if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
+      on_waiting();
+    }
+    checks_ += static_cast<Index>(answered);
+    if (!worker->death()) {
+      worker_ = std::move(worker);
+      return outcomes;
+    }
+    if (request["lanes"] != 1) {
+      request["lanes"] = 1;  // only then is it known which case did it
+      continue;
+    }
+    const Death& death = *worker->death();
+    outcomes.resize(answered);
+    outcomes.push_back(death.violation ? Outcome{.violations = {*death.violation}}
+                                       : Outcome{Status::out_of_memory, death.cause});
+    ++checks_;
+    return outcomes;
+  }
+}
+
+void Prober::count(Outcome outcome, Probe& probe) const {
+  ++probe.rate.tries;
+  if (const Violation* found = failure_.find_in(outcome)) {
+    ++probe.rate.hits;
+    probe.answer = Answer::fails;
+    probe.violation = *found;
+    probe.outcome = std::move(outcome);
+  } else if (probe.rate.hits == 0 && probe.answer != Answer::differs) {
+    const bool is_background_too = is_background(failure_.violation());
+    const auto matters = [&](const Violation& each) {
+      return !is_background(each) || (is_background_too && each.kind == failure_.violation().kind);
+    };
+
+    probe.answer = std::ranges::any_of(outcome.violations, matters) ? Answer::differs
+                   : outcome.status != Status::judged               ? Answer::unchecked
+                   : outcome.accuracy.all_undecided()               ? Answer::undecided
+                                                                    : Answer::passes;
+    probe.outcome = std::move(outcome);
+  }
+}
+
+Probe Prober::measure(const Case& item, Index most_tries, double seconds, double patience) {
+  Manner manner = quick_manner();
+  manner.timed = false;
+  Probe probe;
+  const double started = monotonic_seconds();
+  double stop_at = started + seconds;
+  const auto is_patient = [&] {
+    return probe.rate.hits == 0 && probe.rate.tries < kFewestTriesToGiveUp &&
+           monotonic_seconds() < started + patience;
+  };
+  do {
+    const Index hits_before = probe.rate.hits;
+    count(run({&item, 1}, manner).front(), probe);
+    if (probe.outcome.status != Status::judged ||
+        (probe.rate.hits == probe.rate.tries && cost(item) > kCostMeasuredOnce))
+      break;
+    // A rare failure needs longer to be counted than a common one.
+    const double now = monotonic_seconds();
+    if (hits_before == 0 && probe.rate.hits == 1)
+      stop_at = probe.rate.tries == 1 ? now + kSecondsAfterFirstHit : std::max(stop_at, now + seconds);
+  } while (probe.rate.hits < kEnoughHits && probe.rate.tries < most_tries * (probe.rate.hits + 1) &&
+           (monotonic_seconds() < stop_at || is_patient()));
+  return probe;
+}
+
+Outcome Prober::check_afresh(const Case& item) {
+  rest();
+  return run({&item, 1}, {.effort = Effort::thorough, .deadline = deadline_, .timed = false}).front();
+}
+
+void Prober::set_rate(Rate rate) {
+  const Index tries_before = tries_;
+  const bool flaky = rate.is_flaky() || failure_.violation().kind == Kind::nondeterministic;
+  tries_ = flaky ? static_cast<Index>(std::min(std::ceil(kExpectedHits / rate.share()), kMostTries)) : 1;
+  if (tries_ > tries_before) known_.clear();
+}
+
+void Prober::aim(Failure failure, Rate rate) {
+  failure_ = std::move(failure);
+  set_rate(rate);
+  known_.clear();
+}
+
+void Prober::be_sure_of_passes() {
+  if (tries_ == 1) return;
+  tries_for_a_pass_ = kTriesForASurePass;
+  known_.clear();
+}
+
+Probe Prober::probe_repeatedly(const Case& item) {
+  const auto affordable = static_cast<Index>(kScanBudgetOnCpu / subject_named(item.target).cost(item));
+  const Index tries_without_a_hit = std::max(tries_ / 2, std::min(tries_for_a_pass_, affordable));
+  Probe probe;
+  while (probe.rate.hits < kNeededHits &&
+         probe.rate.tries < (probe.rate.hits > 0 ? tries_ : tries_without_a_hit)) {
+    const Index batch = std::clamp<Index>(std::max(tries_, probe.rate.tries) / 8, 1, kLargestBatch);
+    for (Outcome& outcome : run(std::vector(static_cast<std::size_t>(batch), item), quick_manner()))
+      count(std::move(outcome), probe);
+    const bool died = worker_ == nullptr;
+    if (probe.rate.hits == 0 && (died || probe.outcome.status != Status::judged)) break;
+  }
+  if (probe.rate.hits > 0 && probe.rate.hits < kNeededHits) probe.answer = Answer::differs;
+  return probe;
+}
+
+// Answers as many of the next cases as make one batch.
+void Prober::probe_next(std::span<const Case> items, std::vector<Probe*>& answers) {
+  const std::size_t first = answers.size();
+  const std::uint64_t key = key_of(items[first]);
+  if (tries_ > 1 && !known_.contains(key)) known_[key] = probe_repeatedly(items[first]);
+  if (const auto found = known_.find(key); found != known_.end()) {
+    answers.push_back(&found->second);
+    return;
+  }
+  const int lanes = is_fatal() ? 1 : lane_count();
+
+  std::vector<std::uint64_t> keys{key};
+  for (double total = cost(items[first]);
+       first + keys.size() < items.size() && keys.size() < kLargestBatch;) {
+    const Case& next = items[first + keys.size()];
+    const std::uint64_t next_key = key_of(next);
+    total += cost(next);
+    const bool is_full = total > kBatchCostPerLane * lanes && std::ssize(keys) >= lanes;
+    if (is_full || std::max(cost(items[first]), cost(next)) > kCostThatRunsAlone || known_.contains(next_key))
+      break;
+    keys.push_back(next_key);
+  }
+  Manner manner = quick_manner();
+  manner.side_by_side = lanes > 1 && keys.size() > 1;
+  for (Outcome& outcome : run(items.subspan(first, keys.size()), manner)) {
+    Probe& probe = known_[keys[answers.size() - first]] = {};
+    count(std::move(outcome), probe);
+    answers.push_back(&probe);
+  }
+}
+
+std::vector<const Probe*> Prober::probe_all(std::span<const Case> items) {
+  std::vector<Probe*> answers;
+  while (answers.size() < items.size()) probe_next(items, answers);
+  return {answers.begin(), answers.end()};
+}
+
+const Probe& Prober::probe(const Case& item) { return *probe_all({&item, 1}).front(); }
+
+std::optional<std::size_t> Prober::first_failing(std::span<const Case> items) {
+  std::vector<Probe*> answers;
+  for (std::size_t at = 0; at < items.size(); ++at) {
+    if (at == answers.size()) probe_next(items, answers);
+    Probe& probe = *answers[at];
+    if (probe.answer != Answer::fails) continue;
+    // Another lane may have framed it, or it may fail only by chance. A dear case has run alone already.
+    if (probe.rate.hits == 1 && !is_dear(items[at]))
+      count(run(items.subspan(at, 1), quick_manner()).front(), probe);
+    if (tries_ > 1 || !probe.rate.is_flaky()) return at;
+    probe.answer = Answer::differs;
+  }
+  return std::nullopt;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,68 @@
+#include "minimize/recheck.hpp"
+
+#include "minimize/prober.hpp"
+#include "minimize/state_search.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// A failure that did not show is called fixed only after more tries: for a flaky one, as many as should show
+// it ten times.
+constexpr Index kTriesBeforeFixed = 128;
+constexpr double kSecondsBeforeFixed = 0.5;
+constexpr double kPatienceWithLargeCases = 30;  // seconds
+constexpr double kHitsBeforeFlakyIsFixed = 10;
+constexpr double kSecondsBeforeFlakyIsFixed = 60;
+
+void take_stateful(const Finding& found, Recheck& result) {
+  result.outcome.violations = {found.violation};
+  result.outcome.launches = found.launches;
+  result.earlier = found.earlier;
+}
+
+void try_many_times(const Record& record, const Failure& failure, double deadline, Recheck& result) {
+  Prober prober(record.item, failure, deadline);
+  const Probe probe =
+      record.rate.is_flaky()
+          ? prober.measure(record.item, std::llround(kHitsBeforeFlakyIsFixed / record.rate.share()),
+                           kSecondsBeforeFlakyIsFixed)
+          : prober.measure(record.item, kTriesBeforeFixed, kSecondsBeforeFixed, kPatienceWithLargeCases);
+  result.checks += probe.rate.tries;
+  if (probe.rate.hits > 0 || (probe.outcome.has_defect() && !result.outcome.has_defect()))
+    result.outcome = probe.outcome;
+}
+
+}  // namespace
+
+Recheck recheck(const Record& record, IsolatedChecker& checker, double deadline) {
+  StateSearch search(checker, record.item);
+  if (!record.earlier.empty()) {
+    Outcome outcome = checker.check_after(record.earlier, record.item).outcome;
+    if (outcome.has_defect())
+      return {std::move(outcome), search.try_after({}) ? EarlierCalls() : record.earlier};
+  }
+  Recheck result{checker.check(record.item)};
+  // The cases of other files have left state behind. That is a defect even if it does not show again.
+  if (const std::optional<IsolatedChecker::Lapse> lapse = checker.lapse()) {
+    result.outcome = lapse->outcome;
+    if (const std::optional<Finding> found = search.find(*gravest(lapse->outcome), lapse->history))
+      take_stateful(*found, result);
+    return result;
+  }
+  if (result.outcome.status != Status::judged) return result;
+
+  // A mend may have changed only which calls it takes, or how many.
+  if (!result.outcome.has_defect() && (record.is_suspect || !record.earlier.empty())) {
+    if (const std::optional<Finding> found =
+            search.find(record.violation.value_or(Violation{}), {.count = call_count(record.earlier)}))
+      take_stateful(*found, result);
+  }
+  if (!record.violation || (result.outcome.has_defect() && !record.rate.is_flaky())) return result;
+  if (const Failure failure(*record.violation); failure.find_in(result.outcome) == nullptr) {
+    checker.rest();
+    try_many_times(record, failure, deadline, result);
+  }
+  return result;
+}
+
+}  // namespace ulpfuzz

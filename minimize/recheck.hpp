@@ -1,0 +1,16 @@
+// Checks a stored case again, hard enough that a failure which does not show may be called fixed.
+#pragma once
+
+#include "worker/isolated_checker.hpp"
+
+namespace ulpfuzz {
+
+struct Recheck {
+  Outcome outcome;
+  EarlierCalls earlier;  // those that its defect needs
+  Index checks = 1;
+};
+
+Recheck recheck(const Record& record, IsolatedChecker& checker, double deadline);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,112 @@
+#include "minimize/repro/expectation.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/quantity.hpp"
+#include "kernels/runtime/status.hpp"
+#include "reference/op/tie_breaking.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+constexpr Index kFewestRunsToCompare = 500;
+constexpr double kSlowestReproOverModel = 30;
+
+ExpectedElement truth_of_passing_element(const Case& item, const Violation& violation,
+                                         const Contract& contract, const Tensors& inputs,
+                                         const Tensors& outputs) {
+  const Op& op = subject_named(item.target).op();
+  const int output = item.operand_number(violation.operand);
+  const Axes shape = op.geometry(item, output).shape;
+  ExpectedElement truth{.at = nearest_element(violation.worst.value().at, shape)};
+  const Format format = format_of(item.operand(violation.operand).dtype);
+  following(op.reference(item, inputs, contract), outputs).visit([&]<class Real>(const Screen<Real>& screen) {
+    Expected<Real> expected;
+    screen.expect(output, position_of(shape, truth.at), {&expected, 1});
+    const Real limit = violation.kind == Kind::spike ? expected.spike : expected.budget;
+    const bool truncates = contract.rounding == Rounding::toward_zero;
+    truth.value = static_cast<double>(expected.value);
+    truth.allowed =
+        static_cast<double>(limit + expected.doubt + std::fabs(expected.value - truth.value) +
+                            ulp_at(format, std::fabs(expected.value) + limit) / (truncates ? 1 : 2));
+  });
+  return truth;
+}
+
+ExpectedElement truth_of_failing_element(const WorstElement& worst) {
+  // The judge had the true value to more digits than a double holds.
+  const double error = std::fabs(worst.got - worst.expected);
+  return {worst.at, worst.expected,
+          error > 0 ? std::min(worst.allowed, std::nextafter(error, 0.0)) : worst.allowed};
+}
+
+}  // namespace
+
+Axes nearest_element(Axes at, const Axes& shape) {
+  if (element_count(shape) == 0) throw UnsupportedCase("the output is empty");
+  for (int axis = 0; axis < shape.rank(); ++axis) at[axis] = std::min(at[axis], shape[axis] - 1);
+  return at;
+}
+
+ExpectedElement expected_element(const Case& item, const Violation& violation, const ReproSettings& settings,
+                                 const Contract& contract, const Tensors& inputs,
+                                 const std::function<Tensors()>& run) {
+  ExpectedElement element = settings.passing
+                                ? truth_of_passing_element(item, violation, contract, inputs, run())
+                                : truth_of_failing_element(violation.worst.value());
+  const DType dtype = item.operand(violation.operand).dtype;
+  if (const double stored = round_to(dtype, element.value); !std::isfinite(stored)) {
+    element.out_of_range.push_back(stored);
+    if (contract.saturates && !std::isnan(element.value))
+      element.out_of_range.push_back(std::copysign(max_finite(dtype), element.value));
+  }
+  return element;
+}
+
+Index seconds_until_hang(const Case& item, const ReproSettings& settings) {
+  const double modelled = subject_named(item.target).cost(item) * 1e-9;
+  return std::llround(std::max(1.0, settings.deadline + modelled * kSlowestReproOverModel));
+}
+
+Index runs_to_compare(const ReproSettings& settings) {
+  return std::max(settings.attempts, kFewestRunsToCompare);
+}
+
+bool is_trespass(const Violation& violation) {
+  return violation.symptom == "guard" || violation.symptom == "input";
+}
+
+void require_few(const EarlierCalls& earlier) {
+  constexpr std::size_t kMostInAProgram = 16;
+  if (earlier.size() > kMostInAProgram)
+    throw UnsupportedCase(
+        fmt::format("it needs {} different earlier calls; `ulpfuzz replay` makes them", earlier.size()));
+}
+
+std::string earlier_call_name(const EarlierCalls& earlier, std::size_t number) {
+  return earlier.size() == 1 ? "earlier_call" : fmt::format("earlier_call_{}", number + 1);
+}
+
+bool shares_memory(const EarlierCall& call, const Case& item) {
+  const auto is_alike = [](const Placement& one, const Placement& other) {
+    return one.access == other.access && one.dtype == other.dtype && one.offset == other.offset &&
+           one.geometry.shape == other.geometry.shape && one.geometry.strides == other.geometry.strides;
+  };
+  const Subject& subject = subject_named(item.target);
+  return call.same_memory && call.item.target == item.target &&
+         std::ranges::equal(subject.placements(call.item), subject.placements(item), is_alike);
+}
+
+std::string repro_title(const Case& item, const Violation& violation, const ReproSettings& settings) {
+  std::vector<std::string> dims;
+  for (const auto& [name, value] : item.dims) dims.push_back(fmt::format("{}={}", name, value));
+  return fmt::format(
+      "{} at {}{}: {}.", item.target, fmt::join(dims, " "),
+      settings.earlier.empty() ? "" : ", after " + counted(call_count(settings.earlier), "earlier call"),
+      settings.passing ? "the nearest case that passes" : violation.summary);
+}
+
+}  // namespace ulpfuzz

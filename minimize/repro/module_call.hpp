@@ -1,0 +1,25 @@
+// A repro's call of a target in a user's file. The repro has a copy of that file, and builds it into a
+// module.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "check/execution.hpp"
+
+namespace ulpfuzz {
+
+// The target's own source for its call if it gives one, and else a call into its module.
+// Throws UnsupportedCase if there is neither.
+CallSource source_of_call(const Subject& subject, const Case& item, const Execution& execution);
+
+bool calls_module(const CallSource& source);
+
+// Copies what the module is made from into the folder. Returns the shell command that makes it there, ending
+// in " && "; or nothing for a module that came built.
+std::string carry_module(const Target& target, const std::filesystem::path& folder);
+
+// Links what `carry_module` put in one folder into another.
+void link_carried_module(const std::filesystem::path& from, const std::filesystem::path& to);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,17 @@
+// A repro for a Python target. The core supplies the inputs and the truth, and the package writes the text.
+#pragma once
+
+#include <filesystem>
+
+#include "minimize/repro/repro_source.hpp"
+
+namespace ulpfuzz {
+
+// Where a repro's folder has copies of the user's modules, if it needs any.
+constexpr const char* kCopiedModules = "repro_modules";
+
+// As `write_repro`, but it writes NAME.py.
+std::filesystem::path write_python_repro(const Case& item, const Violation& violation,
+                                         const std::filesystem::path& folder, const ReproSettings& settings);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,197 @@
+#include "minimize/repro/verification.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <list>
+#include <thread>
+
+#include "core/names.hpp"
+#include "minimize/repro/module_call.hpp"
+#include "minimize/repro/python_repro.hpp"
+#include "minimize/repro/repro_source.hpp"
+#include "worker/gpu_binding.hpp"
+#include "worker/worker_process.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kSecondsToBuild = 600;
+constexpr int kCommandNotFound = 127;
+constexpr Index kLargestSource = Index{64} << 20;
+constexpr int kMostOutputBytes = 4000;
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() {
+    std::string name = fs::temp_directory_path() / "ulpfuzz-repro-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr)
+      throw EnvironmentError("cannot make " + name + ": " + errno_message());
+    path_ = name;
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+// In a process group of its own, so that a compiler's children end with it. The group watches a pipe, and so
+// also ends, and clears up, when this process is killed.
+class ShellCommand {
+ public:
+  // `end` is head or tail: the part of a long output that is kept.
+  ShellCommand(const std::string& command, const fs::path& folder, const char* end)
+      : log_(folder / "output.log") {
+    // The toolkit is often installed without being on the PATH.
+    std::string script = fmt::format(
+        "cd {0} || exit; ulimit -c 0; TMPDIR=$PWD; export TMPDIR\n"
+        "PATH=$PATH${{CUDACXX:+:${{CUDACXX%/*}}}}:${{CUDA_HOME:-/usr/local/cuda}}/bin\n"
+        "exec 3<&0; (read -r _ <&3; rm -rf {0}; kill -KILL 0) >/dev/null 2>&1 &\n"
+        "({1}) >whole.log 2>&1 </dev/null; status=$?; {2} -c {3} whole.log >output.log; exit $status",
+        shell_word(fs::absolute(folder).string()), command, end, kMostOutputBytes);
+    std::array<int, 2> ends{};
+    check(pipe2(ends.data(), O_CLOEXEC) == 0 ? 0 : errno);
+    const Descriptor far_end(ends[0]);
+    lifeline_ = Descriptor(ends[1]);
+
+    posix_spawnattr_t attributes;
+    check(posix_spawnattr_init(&attributes));
+    const std::shared_ptr<posix_spawnattr_t> owned_attributes(&attributes, posix_spawnattr_destroy);
+    check(posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP));
+    posix_spawn_file_actions_t actions;
+    check(posix_spawn_file_actions_init(&actions));
+    const std::shared_ptr<posix_spawn_file_actions_t> owned_actions(&actions,
+                                                                    posix_spawn_file_actions_destroy);
+    check(posix_spawn_file_actions_adddup2(&actions, far_end.get(), STDIN_FILENO));
+    std::string shell = "/bin/sh";
+    std::string flag = "-c";
+    const std::array<char*, 4> arguments{shell.data(), flag.data(), script.data(), nullptr};
+    check(
+        posix_spawn(&id_, shell.c_str(), &actions, &attributes, arguments.data(), ChildEnvironment().get()));
+  }
+  ShellCommand(const ShellCommand&) = delete;
+  ShellCommand& operator=(const ShellCommand&) = delete;
+  ~ShellCommand() {
+    kill(-id_, SIGKILL);
+    while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) {
+    }
+  }
+
+  // The exit status, unless it is still running `seconds` after its start.
+  std::optional<int> wait(double seconds) {
+    // It is left for the destructor to reap, so that no other group can be given its number.
+    siginfo_t ended{};
+    while (waitid(P_PID, id_, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != id_) {
+      throw_if_interrupted();
+      if (monotonic_seconds() > started_ + seconds) return std::nullopt;
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+    return ended.si_code == CLD_EXITED ? ended.si_status : 128 + ended.si_status;
+  }
+
+  std::string output() const {
+    return fs::exists(log_) ? std::string(trimmed(read_file(log_, kMostOutputBytes))) : "";
+  }
+
+ private:
+  static void check(int error) {
+    if (error != 0) throw EnvironmentError("cannot start a shell: " + std::generic_category().message(error));
+  }
+
+  fs::path log_;
+  Descriptor lifeline_;
+  double started_ = monotonic_seconds();
+  pid_t id_ = -1;
+};
+
+std::string with_workers_python(std::string command) {
+  constexpr std::string_view kPython = "python";
+  fs::path python = python_worker_command().front();
+  if (python.has_parent_path()) python = fs::absolute(python);
+  return command.replace(command.find(kPython), kPython.size(), shell_word(python.string()));
+}
+
+class Verification {
+ public:
+  explicit Verification(const fs::path& source) {
+    const std::string line = command_of(source);
+    fs::copy_file(source, folder_.path() / source.filename());
+    for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(source).parent_path())) {
+      if (entry.path().extension() == ".bin")
+        fs::create_symlink(entry.path(), folder_.path() / entry.path().filename());
+    }
+    if (source.extension() == ".py") {
+      const fs::path modules = fs::absolute(source).parent_path() / kCopiedModules;
+      if (fs::exists(modules))
+        fs::copy(modules, folder_.path() / kCopiedModules, fs::copy_options::recursive);
+      run_command_ = with_workers_python(line);
+      return;
+    }
+    const std::size_t joint = line.rfind(" && ");
+    compiler_ = line.substr(0, line.find(' '));
+    run_command_ = line.substr(joint + 4);
+    link_carried_module(fs::absolute(source).parent_path(), folder_.path());
+    build_.emplace(line.substr(0, joint), folder_.path(), "head");
+  }
+
+  ReproRun finish(double seconds) {
+    if (build_) {
+      const std::optional<int> built = build_->wait(kSecondsToBuild);
+      if (built == kCommandNotFound) return {.problem = compiler_ + " was not found"};
+      if (built != 0) return {.output = build_->output(), .problem = "it does not build"};
+    }
+    ShellCommand program(run_command_, folder_.path(), "tail");  // the verdict comes last
+    const std::optional<int> status = program.wait(seconds);
+    if (!status) return {.problem = fmt::format("it does not end within {:.0f} s", seconds)};
+    return {status, program.output()};
+  }
+
+ private:
+  TemporaryFolder folder_;
+  std::string compiler_;
+  std::string run_command_;
+  std::optional<ShellCommand> build_;
+};
+
+}  // namespace
+
+std::string command_of(const fs::path& source) {
+  const std::string text = read_file(source, kLargestSource);
+  const std::size_t start = text.find(' ') + 1;
+  return text.substr(start, text.find('\n') - start);
+}
+
+bool ReproRun::shows_bug() const {
+  return status == kReproShowsBug && output.find(kReproVerdict) != std::string::npos;
+}
+
+std::vector<ReproRun> build_and_run(const std::vector<fs::path>& sources, double seconds) {
+  const auto unverified = [&](const std::exception& error) {
+    return std::vector(sources.size(), ReproRun{.problem = error.what()});
+  };
+  try {
+    std::list<Verification> started(sources.begin(), sources.end());
+    std::vector<ReproRun> runs;
+    for (Verification& each : started) runs.push_back(each.finish(seconds));
+    return runs;
+  } catch (const fs::filesystem_error& error) {
+    return unverified(error);
+  } catch (const EnvironmentError& error) {
+    return unverified(error);
+  }
+}
+
+}  // namespace ulpfuzz

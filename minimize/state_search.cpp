@@ -1,0 +1,188 @@
+#include "minimize/state_search.hpp"
+
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "core/recipe_catalog.hpp"
+#include "minimize/case_edits.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// A search calls the target twice for each case, and for one in four again on a single row.
+constexpr Index kCallsPerSearchedCase = 3;
+
+constexpr Index kFewestRepeats = 1024;
+constexpr double kSecondsOfRepeats = 20;
+constexpr double kSecondsOfRepeatsForAHang = 0.5;  // the search waits meanwhile
+
+// A thorough check makes about so many calls.
+constexpr Index kCallsInACheck = 40;
+constexpr double kSecondsOfCallsInACheck = 2;
+
+// A first call that takes longer is left to the usual checks, so that a hang does not cost another deadline.
+constexpr double kDeadlineOfFirstCall = 1;
+
+constexpr double kCostliestHistory = 60e9;  // modelled nanoseconds
+constexpr double kSecondsToDropCalls = 15;
+
+Case with_other_values(Case item) {
+  const OpSchema& op = subject_named(item.target).op().schema();
+  item.seed ^= 1;
+  for (const int index : inputs_of(item)) {
+    const Content content = op.operands[index].content;
+    if (content == Content::mask || content == Content::labels) continue;
+    Operand& operand = item.operands[index];
+    set_constant(operand, 1);
+    operand.recipe = recipe_named(is_integer(operand.dtype) ? "exact" : "normal");
+    if (op.operands[index].usually_positive) operand.recipe.sign = Sign::positive;
+  }
+  return item;
+}
+
+std::optional<Case> at_smallest_size(const Case& item) {
+  Case smallest = item;
+  for (auto& dim : smallest.dims) dim.value = 1;
+  return fitted(item, std::move(smallest));
+}
+
+// Targets of one file, or of one built-in module, can share state.
+std::string module_of(const Case& item) {
+  return item.source.file.empty() ? item.target.substr(0, item.target.find('.')) : item.source.file;
+}
+
+}  // namespace
+
+std::optional<Finding> StateSearch::try_after(const EarlierCalls& earlier) {
+  const auto [outcome, ended_early] = checker_.check_after(earlier, item_);
+  const auto defect = std::ranges::find(outcome.violations, Severity::defect, &Violation::severity);
+  if (ended_early || defect == outcome.violations.end()) return std::nullopt;
+  return Finding{.item = item_, .violation = *defect, .launches = outcome.launches, .earlier = earlier};
+}
+
+// A race can show once by chance.
+std::optional<Finding> StateSearch::try_twice(const EarlierCalls& earlier) {
+  return try_after(earlier) ? try_after(earlier) : std::nullopt;
+}
+
+std::optional<Finding> StateSearch::try_repeats(Index most_calls, double seconds) {
+  const std::optional<Index> before = checker_.calls_before_a_change(item_, most_calls, seconds);
+  return before ? try_twice({{item_, *before}}) : std::nullopt;
+}
+
+// They find a cache that is keyed by shape, dtype or address, a buffer that the first call sizes, and a
+// pointer that is kept.
+std::vector<EarlierCalls> StateSearch::guesses() const {
+  const Case twin = with_other_values(item_);
+  std::vector<EarlierCalls> all{{{twin}}};
+  if (const std::optional<Case> smallest = at_smallest_size(twin); smallest && smallest->dims != twin.dims)
+    all.push_back({{*smallest, 1, false}});
+  all.push_back({{twin, 1, false}});
+  return all;
+}
+
+EarlierCalls StateSearch::calls_in(const CaseHistory& history) const {
+  EarlierCalls calls;
+  std::vector<double> costs;
+  for (const std::string& text : history.cases) {
+    try {
+      Case item = case_from_json(Json::parse(text, nullptr, false));
+      if (module_of(item) != module_of(item_) || is_pipeline(item)) continue;
+      costs.push_back(subject_named(item.target).cost(item));
+      calls.push_back({std::move(item), kCallsPerSearchedCase});
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): its text was cut short or overwritten
+    }
+  }
+  // The costliest are left out, until the rest can be afforded.
+  std::ranges::sort(costs);
+  double total = 0;
+  const auto too_costly =
+      std::ranges::find_if(costs, [&](double cost) { return (total += cost) > kCostliestHistory; });
+  if (too_costly != costs.end()) {
+    std::erase_if(calls, [&](const EarlierCall& call) {
+      return subject_named(call.item.target).cost(call.item) >= *too_costly;
+    });
+  }
+  return calls;
+}
+
+std::optional<Finding> StateSearch::find(const Violation& seen, const CaseHistory& history) {
+  const std::optional<Finding> found = is_pipeline(item_) ? std::nullopt : try_in_turn(seen, history);
+  // The worker in which it passed may have run other cases.
+  const std::optional<Finding> alone = found ? try_after({}) : std::nullopt;
+  return alone ? alone : found;
+}
+
+std::optional<Finding> StateSearch::try_in_turn(const Violation& seen, const CaseHistory& history) {
+  for (const EarlierCalls& guess : guesses()) {
+    if (std::optional<Finding> found = try_twice(guess)) return found;
+  }
+  if (std::optional<Finding> found =
+          try_repeats(kFewestRepeats + kCallsPerSearchedCase * history.count,
+                      seen.kind == Kind::hang ? kSecondsOfRepeatsForAHang : kSecondsOfRepeats))
+    return found;
+  const EarlierCalls calls = calls_in(history);
+  const std::optional<Finding> found = calls.empty() ? std::nullopt : try_twice(calls);
+  return found ? with_fewer_calls(*found, monotonic_seconds() + kSecondsToDropCalls) : found;
+}
+
+std::optional<Finding> StateSearch::find_after_twin() {
+  const std::optional<Finding> found =
+      is_pipeline(item_) ? std::nullopt : try_twice({{with_other_values(item_)}});
+  return found && !try_after({}) ? found : std::nullopt;
+}
+
+std::optional<Finding> StateSearch::find_in_repeats(double deadline) {
+  if (is_pipeline(item_)) return std::nullopt;
+  const Outcome first =
+      IsolatedChecker(std::min(deadline, kDeadlineOfFirstCall)).check_after({}, item_).outcome;
+  if (first.status != Status::judged || first.has_defect()) return std::nullopt;
+  std::optional<Finding> found = try_repeats(kCallsInACheck, kSecondsOfCallsInACheck);
+  if (!found) return std::nullopt;
+  // If the next call is right again, the failure is better told by its rate.
+  const EarlierCalls one_more{{item_, call_count(found->earlier) + 1}};
+  return checker_.check_after(one_more, item_).outcome.has_defect() ? found : std::nullopt;
+}
+
+Finding StateSearch::with_fewer_calls(Finding finding, double ends_at) {
+  const auto take = [&](const EarlierCalls& fewer) {
+    if (fewer == finding.earlier || monotonic_seconds() > ends_at) return false;
+    std::optional<Finding> found = try_after(fewer);
+    if (found) finding = std::move(*found);
+    return found.has_value();
+  };
+  const auto size = [&] { return std::ssize(finding.earlier); };
+  const auto alone = [](const EarlierCall& call) { return EarlierCalls{{call.item, 1, false}}; };
+
+  // Most often one call is enough, and it is the first or the last; or else only their number matters.
+  if (size() > 1 && !take(alone(finding.earlier.front())) && !take(alone(finding.earlier.back())))
+    take({{item_, call_count(finding.earlier)}});
+  for (Index chunk = (size() + 1) / 2; size() > 1 && monotonic_seconds() < ends_at; chunk = (chunk + 1) / 2) {
+    for (Index first = 0; first < size() && chunk < size();) {
+      EarlierCalls fewer = finding.earlier;
+      fewer.erase(fewer.begin() + first, fewer.begin() + std::min(first + chunk, size()));
+      if (!take(fewer)) first += chunk;
+    }
+    if (chunk == 1) break;
+  }
+  for (Index i = 0; i < size(); ++i) {
+    const auto take_times = [&](Index times) {
+      EarlierCalls fewer = finding.earlier;
+      fewer[i].times = times;
+      return take(fewer);
+    };
+    // A count that repeats have found is the least already, which one trial shows.
+    if (finding.earlier[i].times == 1 || take_times(1) || !take_times(finding.earlier[i].times - 1)) continue;
+    for (Index too_few = 1; too_few + 1 < finding.earlier[i].times;) {
+      const Index times = std::midpoint(too_few, finding.earlier[i].times);
+      if (!take_times(times)) too_few = times;
+    }
+  }
+  // A repro can give calls of different shapes only memory of their own.
+  if (const EarlierCall& only = finding.earlier.front();
+      call_count(finding.earlier) == 1 && only.item.dims != item_.dims)
+    take(alone(only));
+  return finding;
+}
+
+}  // namespace ulpfuzz

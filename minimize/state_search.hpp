@@ -1,0 +1,41 @@
+// Finds the earlier calls after which a case fails, though it is right as the first call of a process.
+#pragma once
+
+#include "worker/isolated_checker.hpp"
+
+namespace ulpfuzz {
+
+// Every trial runs in a fresh worker. The functions throw what IsolatedChecker throws.
+class StateSearch {
+ public:
+  StateSearch(IsolatedChecker& checker, Case item) : checker_(checker), item_(std::move(item)) {}
+
+  // For a case that has passed alone, but showed `seen` in a worker that had run `history`, which may be
+  // empty.
+  std::optional<Finding> find(const Violation& seen, const CaseHistory& history);
+
+  // For a case that fails alone, where a check makes many calls: whether the first is right, and a later one
+  // always wrong.
+  std::optional<Finding> find_in_repeats(double deadline);
+
+  // The likeliest guess alone, which costs one worker if it is wrong: the same case with other values.
+  std::optional<Finding> find_after_twin();
+
+  // The gravest defect of the case after these calls.
+  std::optional<Finding> try_after(const EarlierCalls& earlier);
+
+  // Leaves out the calls that are not needed, until the clock is past `ends_at`.
+  Finding with_fewer_calls(Finding finding, double ends_at);
+
+ private:
+  std::optional<Finding> try_in_turn(const Violation& seen, const CaseHistory& history);
+  std::optional<Finding> try_twice(const EarlierCalls& earlier);
+  std::optional<Finding> try_repeats(Index most_calls, double seconds);
+  std::vector<EarlierCalls> guesses() const;
+  EarlierCalls calls_in(const CaseHistory& history) const;
+
+  IsolatedChecker& checker_;
+  Case item_;
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,347 @@
+#include "reference/bounds/dot_budget.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+template <class Real>
+constexpr Real kInfinite = std::numeric_limits<Real>::infinity();
+
+constexpr Index kStretch = 72;
+template <class Number>
+using Stretch = std::array<Number, kStretch>;
+
+// With one part, the whole sum is rounded to the partial format, once.
+bool splits(const Contract& contract) { return contract.partial_count != 1; }
+
+double narrow_roundoff(const Contract& contract) {
+  return contract.partial_format ? unit_roundoff(*contract.partial_format) : 0;
+}
+
+// beta * c is one more.
+double count_partials(const Contract& contract, Index terms) {
+  return static_cast<double>(1 +
+                             std::min(terms, contract.partial_count > 0 ? contract.partial_count : terms));
+}
+
+// (1 + a)(1 + b) - 1
+template <class Real>
+Real compound(Real a, Real b) {
+  return a + b + a * b;
+}
+
+ValueRange range_of(double value) {
+  ValueRange range;
+  if (value != 0) range.include(std::fabs(value));
+  return range;
+}
+
+double conversion_error(double scalar, DType dtype) {
+  return scalar == 0 ? 0 : std::fabs((round_to(dtype, scalar) - scalar) / scalar);
+}
+
+template <class Real>
+void scatter(const ExpectedColumns<Real>& from, Index count, const ExpectedColumns<Real>& to, Index step) {
+  const auto copy = [&](const auto* column, auto* place) {
+#pragma GCC unroll 4
+    for (Index i = 0; i < count; ++i) place[i * step] = column[i];
+  };
+  copy(from.value, to.value);
+  copy(from.doubt, to.doubt);
+  copy(from.budget, to.budget);
+  copy(from.spike, to.spike);
+  copy(from.typical, to.typical);
+  copy(from.circumstances, to.circumstances);
+}
+
+// Below this, some format on an input's way to the accumulator may lose it.
+double smallest_normal(const Contract& contract) {
+  return std::max({min_normal(contract.compute), min_normal(contract.accumulator),
+                   contract.input_format ? min_normal(*contract.input_format) : 0.0});
+}
+
+}  // namespace
+
+template <class Real>
+DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, double beta)
+    : contract_(contract),
+      terms_(static_cast<Real>(terms)),
+      alpha_(alpha),
+      beta_(beta),
+      alpha_range_(range_of(alpha)),
+      beta_range_(range_of(beta)),
+      scalar_error_(
+          std::max(conversion_error(alpha, contract.compute), conversion_error(beta, contract.compute))),
+      additions_(contract, terms),
+      parts_(contract, terms),
+      whole_roundoff_(splits(contract) ? 0 : narrow_roundoff(contract)),
+      fixed_roundoff_(3 * unit_roundoff(contract.compute, contract.rounding) + scalar_error_),
+      doubt_(static_cast<Real>(screen_depth(terms) + 4) * kScreenRoundoff<Real>),
+      largest_sum_(std::min(max_finite(contract.compute), max_finite(contract.accumulator))),
+      largest_partial_(contract.partial_format ? max_finite(*contract.partial_format) : largest_sum_),
+      flushed_below_(contract.flush_to_zero ? min_normal(contract.compute) : 0),
+      whole_underflow_(
+          whole_roundoff_ > 0 ? static_cast<Real>(contract.underflow_error(*contract.partial_format)) : 0),
+      largest_input_(max_finite(contract.compute)),
+      vanishes_below_(contract.flush_to_zero || contract.input_format || std::fabs(alpha) != 1
+                          ? smallest_normal(contract)
+                          : 0),
+      on_any_sum_(std::isfinite(scalar_error_) ? 0 : Index{kUnspecified}),
+      // A truncating sum may stop at the largest finite value and carry on.
+      on_large_sum_(contract.truncates() ? kUnspecified : kMayBeNonfinite),
+      on_large_part_(contract.saturates || contract.rounding == Rounding::toward_zero ? kAvoidableOverflow
+                                                                                      : kAvoidableInfinity),
+      // alpha or beta is stored as 0
+      on_nonfinite_value_(scalar_error_ >= 1 ? Index{kUnspecified} : 0) {
+  const Real summation =
+      std::max(proven_depth(contract, terms) * unit_roundoff(contract.accumulator, contract.rounding),
+               tensor_core_growth(contract, terms));
+  const Real partial_count = count_partials(contract, terms);
+  const Real partial_roundoff = splits(contract) ? narrow_roundoff(contract) : 0;
+  growth_ = compound(compound(summation, fixed_roundoff_), (partial_count + 1) * partial_roundoff) *
+            (1 + whole_roundoff_);
+
+  const auto underflow_with = [&](Real parts) {
+    long double lost =
+        2 * (terms_ + 2) *
+        std::max(contract.underflow_error(contract.accumulator), contract.underflow_error(contract.compute));
+    if (contract.partial_format) lost += 2 * parts * contract.underflow_error(*contract.partial_format);
+    return static_cast<Real>(lost) * std::max<Real>(1, std::fabs(alpha_));
+  };
+  underflow_ = underflow_with(partial_count);
+  usual_underflow_ = underflow_with(parts_.count() + 1);
+
+  exact_precision_ = contract.uses_tensor_cores() ? contract.block_fraction_bits + 1 : 64;
+  lowest_exact_bit_ = std::numeric_limits<int>::min();
+  const DType parts =
+      splits(contract) ? contract.partial_format.value_or(contract.compute) : contract.compute;
+  for (const DType dtype : {contract.compute, contract.accumulator, parts}) {
+    exact_precision_ = std::min<Index>(exact_precision_, format_of(dtype).precision());
+    lowest_exact_bit_ = std::max<Index>(lowest_exact_bit_, format_of(dtype).min_exponent());
+  }
+  // Not so small that its product with two steps could underflow.
+  constexpr Index kLeastExponent = -600;
+  exact_steps_ = alpha == 0 || on_any_sum_ != 0
+                     ? kInfinite<Real>
+                     : std::ldexp(Real{1}, static_cast<int>(std::max(
+                                               kLeastExponent, exact_precision_ + alpha_range_.lowest_bit)));
+}
+
+template <class Real>
+MagnitudeFloor DotBudget<Real>::floor_for(DType input) const {
+  MagnitudeFloor result;
+  // Tensor cores align by the exponent field, in which a subnormal looks like the smallest normal number.
+  if (contract_.uses_tensor_cores()) result.floor = min_normal(input);
+  result.floor = std::max(result.floor, contract_.coarse_inputs_below());
+  if (alpha_ == 0) return result;
+  // Reference BLAS multiplies one input by alpha first, and that product may underflow.
+  const double underflows =
+      min_normal(contract_.compute) / std::min(1.0, std::fabs(static_cast<double>(alpha_)));
+  if (std::fabs(alpha_) != 1) result.floor = std::max(result.floor, underflows);
+  if (!contract_.flush_to_zero) return result;
+  // A flushed input is lost whole, so it must count as a number of which it is one rounding error.
+  return {result.floor, underflows, underflows / unit_roundoff(contract_.compute)};
+}
+
+template <class Real>
+typename DotBudget<Real>::Factor DotBudget<Real>::inspect(const ValueRange& range) const {
+  Factor factor{.conversion = 0, .lowest_bit = range.lowest_bit, .widest = range.widest, .risks = 0};
+  if (range.largest * greater<Real>(1, std::fabs(alpha_)) > largest_input_) factor.risks |= kMayOverflow;
+  if (range.smallest * lesser<Real>(1, std::fabs(alpha_)) < vanishes_below_) factor.risks |= kMayVanish;
+  if (const std::optional<DType> format = contract_.input_format) {
+    if (range.largest > max_finite(*format)) factor.risks |= kMayOverflow;
+    if (range.widest > format_of(*format).precision() || range.smallest < min_normal(*format)) {
+      const Real each = contract_.input_roundoff();
+      factor.conversion = compound(each, each);
+    }
+  }
+  if (factor.conversion != 0 || scalar_error_ != 0) factor.risks |= kInexact;
+  const bool has_step = range.largest > 0 && (factor.risks & kMayOverflow) == 0;
+  factor.step = has_step ? power_of_two(std::max(range.lowest_bit, format_of(DType::f64).min_exponent()))
+                         : kInfinite<Real>;
+  return factor;
+}
+
+template <class Real>
+typename DotBudget<Real>::Addend DotBudget<Real>::addend_of(double c) const {
+  if (beta_ == 0) return {};
+  const bool is_flushed = c != 0 && std::fabs(c) < flushed_below_;
+  return {beta_ * c, std::fabs(beta_) * (std::fabs(c) < HUGE_VAL ? std::fabs(c) : 0),
+          is_flushed ? -ValueRange::kNoBits : beta_range_.lowest_bit + range_of(c).lowest_bit};
+}
+
+// The next five make up the bodies of loops. For those to get vector instructions, each condition only
+// chooses between two numbers that are at hand.
+
+// Every order of evaluation is exact if the terms' magnitudes add up to less than this. Every term is then a
+// multiple of one power of two, and no sum of terms needs more bits than the arithmetic has.
+template <class Real>
+Real DotBudget<Real>::exact_below(const Factor& left, const Factor& right, const Addend& addend,
+                                  Real magnitude) const {
+  constexpr Index kLargestExponent = 1023;
+  const Index product_bit = left.lowest_bit + right.lowest_bit;
+  const Index term_bit = product_bit + alpha_range_.lowest_bit;
+  const Index lowest_bit = lesser<Index>(magnitude == 0 ? ValueRange::kNoBits : term_bit, addend.lowest_bit);
+  const Index top = lowest_bit + exact_precision_;
+  const auto power = std::bit_cast<double>(static_cast<std::uint64_t>(top + kLargestExponent) << 52);
+  const Index is_in_range = (lowest_bit >= lowest_exact_bit_ ? 1 : 0) & (top <= kLargestExponent ? 1 : 0);
+  const Real limit = is_in_range != 0 ? power : std::numeric_limits<Real>::min();
+
+  const Index product_bits = lesser(left.widest, right.widest) == 0 ? 0 : left.widest + right.widest - 1;
+  const Index obstacles = left.risks | right.risks | (product_bits > exact_precision_ ? 1 : 0) |
+                          (product_bit < lowest_exact_bit_ ? 1 : 0);
+  return obstacles == 0 ? limit : 0;
+}
+
+template <class Real>
+typename DotBudget<Real>::Bounds DotBudget<Real>::bounds_of(const DotSums<Real>& dot, const Addend& addend,
+                                                            Real conversion) const {
+  const Real total = std::fabs(alpha_) * dot.magnitude + addend.size;
+  const Real growth = compound(growth_, conversion);
+  const Real scaled = alpha_ * dot.sum + addend.value;
+  const Real value = alpha_ == 0 ? addend.value : scaled;
+  const Real product_size = std::fabs(value) < kInfinite<Real> ? std::fabs(value - addend.value) : 0;
+  const Real narrowing = whole_roundoff_ * (product_size + addend.size) + whole_underflow_;
+  const Real flushed_addend = std::fabs(beta_) * flushed_below_;
+  const Real absolute = (underflow_ + flushed_addend) * (1 + growth) + narrowing;
+  const Real budget = growth * total + absolute;
+  const Real usual_absolute = 2 * (usual_underflow_ + flushed_addend) + narrowing;
+  const Real drift = std::fabs(alpha_) * dot.peak + addend.size;
+  const Real root_squares = std::fabs(alpha_) * std::sqrt(dot.squares);
+  const Real typical = additions_.error(total, drift, root_squares, fixed_roundoff_ + conversion) +
+                       parts_.error(total, drift, root_squares);
+  return {.value = value,
+          .total = total,
+          .reach = greater(total, dot.magnitude) * (1 + growth),
+          .narrowing = narrowing,
+          .doubt = doubt_ * total + kScreenUnderflow<Real>,
+          .budget = budget,
+          .spike = lesser<Real>(budget, kSpikeOverTypical * typical + usual_absolute),
+          .typical = lesser<Real>(budget, typical + usual_absolute)};
+}
+
+template <class Real>
+Index DotBudget<Real>::expect_ordinary(const DotSums<Real>& dot, const Factor& left, const Factor& right,
+                                       const Addend& addend, const ExpectedColumns<Real>& elements,
+                                       Index at) const {
+  const Bounds bounds = bounds_of(dot, addend, greater(left.conversion, right.conversion));
+  elements.set(at, {bounds.value, bounds.doubt, bounds.budget, bounds.spike, bounds.typical, 0});
+  // At least `exact_below`, and far cheaper.
+  const Real inexact_from = exact_steps_ * left.step * right.step;
+  const Real reach = std::fabs(alpha_) * dot.magnitude >= inexact_from ? bounds.reach : kInfinite<Real>;
+  const Real nan_unless_finite = bounds.value * 0;
+  return reach + nan_unless_finite <= lesser(largest_partial_, largest_sum_) ? 0 : 1;
+}
+
+template <class Real>
+void DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const Factor& right,
+                             const Addend& addend, const ExpectedColumns<Real>& elements, Index at) const {
+  const auto [value, total, reach, narrowing, doubt, budget, spike, typical] =
+      bounds_of(dot, addend, greater(left.conversion, right.conversion));
+  const Index risks = left.risks | right.risks;
+  const bool is_finite = std::fabs(value) < kInfinite<Real>;
+
+  // BLAS does not say whether alpha = 0 leaves a and b unread.
+  const Real unread = alpha_ == 0 ? dot.sum : 0;
+  Index circumstances = reach > largest_partial_ ? on_large_part_ : 0;
+  circumstances = (risks & kMayOverflow) != 0 ? Index{kMayBeNonfinite} : circumstances;
+  circumstances = std::fabs(unread) < kInfinite<Real> ? circumstances : Index{kMayBeNonfinite};
+  circumstances = reach > largest_sum_ ? on_large_sum_ : circumstances;
+  circumstances = on_any_sum_ != 0 ? on_any_sum_ : circumstances;
+
+  const Real limit = exact_below(left, right, addend, dot.magnitude);
+  const bool is_exact = total < (circumstances == 0 ? limit : 0);
+  const Index if_exact = narrowing == 0 ? Index{kExactData} : 0;
+  const Index if_finite = is_exact ? if_exact : circumstances;
+  const Index if_nonfinite =
+      circumstances | on_nonfinite_value_ | ((risks & kMayVanish) != 0 ? Index{kMayBeNonfinite} : 0);
+  const auto choose = [&](Real exact, Real inexact) {
+    const Real chosen = is_exact ? exact : inexact;
+    return is_finite ? chosen : 0;
+  };
+  elements.value[at] = value;
+  elements.doubt[at] = choose(0, doubt);
+  elements.budget[at] = choose(narrowing, budget);
+  elements.spike[at] = choose(narrowing, spike);
+  elements.typical[at] = choose(narrowing, typical);
+  elements.circumstances[at] = is_finite ? if_finite : if_nonfinite;
+}
+
+template <class Real>
+Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const ValueRange& left,
+                                       const ValueRange& right, double c) const {
+  Expected<Real> one;
+  Index circumstances = 0;
+  expect(dot, inspect(left), inspect(right), addend_of(c),
+         {&one.value, &one.doubt, &one.budget, &one.spike, &one.typical, &circumstances}, 0);
+  one.circumstances = static_cast<unsigned>(circumstances);
+  return one;
+}
+
+// Up to kStretch vectors along the lines, against the vector of every line.
+template <class Real>
+void DotBudget<Real>::expect_stretch(DotProducts<Real>& dots, Index first, Index count,
+                                     std::span<const double> addends, ExpectedColumns<Real> elements) const {
+  // Whole groups leave the loop no slow remainder, and the lines have room for them.
+  const Index padded = std::is_same_v<Real, double> ? ceil_div(count, 8) * 8 : count;
+  const DotBudget budget = *this;  // which no store can change
+  Stretch<Real> conversions, steps, addend_values, addend_sizes, values, doubts, budgets, spikes, typicals;
+  Stretch<Index> lowest_bits, widths, risks, addend_bits, circumstances;
+  const auto set_addend = [&](Index i, const Addend& each) {
+    addend_values[i] = each.value;
+    addend_sizes[i] = each.size;
+    addend_bits[i] = each.lowest_bit;
+  };
+  for (Index i = 0; i < padded; ++i) {
+    const Factor each = i < count ? budget.inspect(dots.along_lines()[first + i]) : Factor{};
+    conversions[i] = each.conversion;
+    lowest_bits[i] = each.lowest_bit;
+    widths[i] = each.widest;
+    risks[i] = each.risks;
+    steps[i] = each.step;
+    set_addend(i, {});
+  }
+
+  const auto factor = [&](Index i) {
+    return Factor{conversions[i], lowest_bits[i], widths[i], risks[i], steps[i]};
+  };
+  const auto addend = [&](Index i) { return Addend{addend_values[i], addend_sizes[i], addend_bits[i]}; };
+  const ExpectedColumns<Real> buffer{values.data(), doubts.data(),   budgets.data(),
+                                     spikes.data(), typicals.data(), circumstances.data()};
+  const Index columns = std::ssize(dots.right);
+  const Index step = dots.has_lines_for_left() ? 1 : columns;
+  Index unusual = 0;  // the next line is likely to be so too
+  for (Index number = 0; number < std::ssize(dots.across_lines()); ++number) {
+    const Factor one = inspect(dots.across_lines()[number]);
+    const DotColumns<Real> line = dots.line(number);
+    const Index start = (dots.has_lines_for_left() ? number * columns : number) + first * step;
+    for (Index i = 0; i < count && !addends.empty(); ++i) set_addend(i, addend_of(addends[start + i * step]));
+    const bool is_in_place = step == 1 && count == padded;
+    const ExpectedColumns<Real> results = is_in_place ? elements.from(start) : buffer;
+    if (unusual == 0) {
+      ULPFUZZ_NO_OVERLAP
+      for (Index i = 0; i < padded; ++i)
+        unusual |= budget.expect_ordinary(line[first + i], one, factor(i), addend(i), results, i);
+    }
+    if (unusual != 0) {
+      ULPFUZZ_NO_OVERLAP
+      for (Index i = 0; i < padded; ++i)
+        budget.expect(line[first + i], one, factor(i), addend(i), results, i);
+    }
+    if (!is_in_place) scatter(buffer, count, elements.from(start), step);
+  }
+}
+
+template <class Real>
+void DotBudget<Real>::expect_all(DotProducts<Real>& dots, std::span<const double> addends,
+                                 ExpectedColumns<Real> elements) const {
+  const Index length = std::ssize(dots.along_lines());
+  with_wide_vectors([&] {
+    for (Index first = 0; first < length; first += kStretch)
+      expect_stretch(dots, first, std::min(kStretch, length - first), addends, elements);
+  });
+}
+
+template class DotBudget<double>;
+template class DotBudget<long double>;
+
+}  // namespace ulpfuzz

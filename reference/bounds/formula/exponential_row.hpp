@@ -1,0 +1,80 @@
+// The sum of a row's exponentials, which softmax and its kin share.
+#pragma once
+
+#include "reference/bounds/formula/math.hpp"
+
+namespace ulpfuzz {
+
+template <class Math>
+class ExponentialRow {
+ public:
+  using Number = typename Math::Number;
+
+  ExponentialRow() = default;
+
+  // logit(i) gives a Number.
+  template <class Logit>
+  ExponentialRow(const Math& math, Index count, Logit logit) : math_(&math) {
+    for (Index i = 0; i < count; ++i) {
+      const double value = math.rough(logit(i));
+      if (value > maximum_ || std::isnan(value)) maximum_ = value;
+    }
+    shift_ = maximum_;
+    if (math.contract().approximate)
+      scaling_ = 2 * (std::fabs(maximum_) + std::log(static_cast<double>(count)));
+    // With +Inf among the logits, a shifted sum gives NaN for all, and a plain one 0 for the others.
+    unsigned circumstances = maximum_ == HUGE_VAL ? kUnspecified : 0U;
+    if (math.contract().algorithm == Algorithm::unshifted_exp) {
+      const double room =
+          -std::log(min_normal(math.contract().compute)) - std::log(static_cast<double>(count));
+      if (std::fabs(maximum_) < room) shift_ = 0;
+      if (std::fabs(maximum_) >= room) circumstances |= kOutsideDomain;
+    }
+    auto sum = math.sum(Honest::in_blocks);
+    for (Index i = 0; i < count; ++i) sum.add(exponential(logit(i)));
+    total_ = math.with(math.rescaled(sum.total(), count), circumstances);
+    log_total_ = log(total_);
+  }
+
+  double maximum() const { return maximum_; }
+  const Number& total() const { return total_; }
+
+  Number exponential(const Number& logit) const {
+    if (scaling_ == 0) return math_->shifted_exp(logit, shift_);
+    return math_->shifted_exp(math_->rounded_at(logit, scaling_ + math_->size(logit)), shift_);
+  }
+  Number probability(const Number& logit) const { return exponential(logit) / total_; }
+
+  Number logsumexp() const { return math_->exactly(shift_) + log_total_; }
+
+  // Also as logit - logsumexp, which rounds at the size of the maximum.
+  Number log_probability(const Number& logit) const {
+    if (std::isfinite(maximum_) && math_->rough(logit) == -HUGE_VAL) return logit;
+    return math_->rounded_at(logit - math_->exactly(shift_) - log_total_,
+                             2 * (std::fabs(shift_) + math_->size(log_total_)));
+  }
+
+  // As a backward pass has it: the stored probability, or the exponential of a logarithm stored as
+  // `log_dtype`.
+  Number recovered_probability(const Number& logit, DType dtype, DType log_dtype) const {
+    const Number direct = probability(logit);
+    if (Math::kIsPrecise || math_->size(direct) == 0) return direct;
+    return math_->stored(math_->either(direct, exp(math_->stored(log_probability(logit), log_dtype))), dtype);
+  }
+
+ private:
+  const Math* math_ = nullptr;
+  double maximum_ = -HUGE_VAL;  // NaN if a logit is
+  double shift_ = 0;
+  double scaling_ =
+      0;  // fast kernels scale by log2(e), or add log Z, and only then subtract: they round at this size
+  Number total_;
+  Number log_total_;
+};
+
+template <class Math>
+ExponentialRow<Math> exponentials_of(const Math& math, const Line& logits) {
+  return {math, logits.size(), [&](Index i) { return math.input(logits[i]); }};
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,114 @@
+// Makes an Op from a formula that is written once, for the arithmetics of math.hpp:
+//   template <class Math> struct Formula {
+//     Formula(const Math&, const Tensors& inputs, const Case&);
+//     Math::Number at(int operand, Index position) const;   // from several threads at once
+//   };
+// One whose honest error is mostly a random walk says so with `static constexpr bool kErrsAtRandom = true`.
+#pragma once
+
+#include <optional>
+
+#include "reference/bounds/formula/element_math.hpp"
+#include "reference/bounds/formula/per_group.hpp"
+#include "reference/op/op.hpp"
+
+namespace ulpfuzz {
+
+template <class Real>
+Expected<Real> to_expected(const Bounded<Real>& number, Real spike_over_typical) {
+  if (!std::isfinite(number.value)) return {.value = number.value, .circumstances = number.circumstances};
+  const auto [doubt, proven, honest] = number.error;
+  if (!std::isfinite(doubt + honest) || (number.circumstances & kUnspecified) != 0)
+    return within_budget(number.value, kUnbounded<Real>, kUnbounded<Real>,
+                         number.circumstances | kUnspecified);
+  const Real budget = std::isnan(proven) ? kUnbounded<Real> : proven;
+  // The doubt is itself rounded, and starts from the screen's values in place of the true ones.
+  return {number.value,           2 * doubt,           budget, lesser(spike_over_typical * honest, budget),
+          lesser(honest, budget), number.circumstances};
+}
+
+template <class Real, class Formula, class PreciseFormula>
+class FormulaScreen final : public ColumnScreen<Real> {
+ public:
+  FormulaScreen(const Tensors& inputs, const Contract& contract, Case item, double exact_cost)
+      : inputs_(inputs),
+        item_(std::move(item)),
+        exact_cost_(exact_cost),
+        math_(contract, inputs_),
+        precise_math_(contract, inputs_),
+        formula_(math_, inputs_, item_) {}
+
+  void expect_columns(int operand, Index first, Index count, ExpectedColumns<Real> columns) const override {
+    constexpr Real kMargin = requires { Formula::kErrsAtRandom; } ? kSpikeOverTypical : 1;
+    run_formula<BoundedMath<Real>>([&] {
+      for (Index i = 0; i < count; ++i) columns.set(i, to_expected(formula_.at(operand, first + i), kMargin));
+    });
+  }
+
+  Index batch_size() const override { return kCachedBatch; }
+
+  Precise exact(int operand, Index position) const override {
+    std::call_once(precise_made_, [&] { precise_formula_.emplace(precise_math_, inputs_, item_); });
+    return precise_formula_->at(operand, position);
+  }
+
+  double exact_cost() const override { return exact_cost_; }
+
+ private:
+  Tensors inputs_;
+  Case item_;
+  double exact_cost_;
+  BoundedMath<Real> math_;
+  PreciseMath precise_math_;
+  Formula formula_;
+  mutable std::once_flag precise_made_;
+  mutable std::optional<PreciseFormula> precise_formula_;
+};
+
+// Rough nanoseconds.
+struct FormulaCosts {
+  double screen;   // for each element of the product of the dims
+  double precise;  // for each term behind one element
+};
+
+template <template <class> class Formula>
+class FormulaOp : public Op {
+ public:
+  FormulaOp(OpSchema schema, FormulaCosts costs) : Op(std::move(schema)), costs_(costs) {}
+
+  double work(const Case& item) const override { return 2 * costs_.screen * Op::work(item); }
+
+  Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const override {
+    return make_reference<ScreenIn>(inputs, contract, item, costs_.precise * (precise_terms(item) + 4));
+  }
+
+ protected:
+  // The most terms behind one element.
+  virtual double precise_terms(const Case& item) const { return static_cast<double>(terms(item)); }
+
+ private:
+  template <class Real>
+  using ScreenIn = FormulaScreen<Real, Formula<BoundedMath<Real>>, Formula<PreciseMath>>;
+
+  FormulaCosts costs_;
+};
+
+// The dims of an op on rows. An elementwise op sums nothing.
+inline std::vector<DimSpec> row_dims(DimRole columns = DimRole::reduction) {
+  return {{"rows", "row", 64, DimRole::row}, {"cols", "column", 64, columns}};
+}
+
+inline OperandSpec matrix_operand(std::string name, Access access, Content content = Content::numbers) {
+  return {.name = std::move(name), .access = access, .axes = {"rows", "cols"}, .content = content};
+}
+
+// The row and column of a position in a matrix.
+struct Cell {
+  Cell(Index position, Index columns) : row(position / columns), column(position % columns) {}
+  double in(const TensorView& matrix) const { return Line::row(matrix, row)[column]; }
+
+  Index row;
+  Index column;
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,210 @@
+// The two arithmetics that a formula is written for: BoundedMath screens, and PreciseMath decides.
+// Beside plain operations they have allowances, which say what other forms of a formula are sound too.
+#pragma once
+
+#include "reference/bounds/formula/line.hpp"
+#include "reference/bounds/formula/sums.hpp"
+
+namespace ulpfuzz {
+
+// For formulas to call unqualified, beside the overloads for Precise and Bounded.
+using std::erf, std::tanh;
+
+constexpr double kPreciseExpCost = 30'000;  // nanoseconds
+
+template <class Number>
+struct Moments {
+  Number mean;
+  Number variance;  // biased
+};
+
+// For double and long double.
+template <class Real>
+class BoundedMath {
+ public:
+  using Number = Bounded<Real>;
+  using Size = Real;  // a magnitude, for allowances
+  using Sum = BoundedSum<Real>;
+  static constexpr bool kIsPrecise = false;
+  static constexpr bool kIsHot = std::is_same_v<Real, double>;  // worth inlining whole formulas for
+
+  BoundedMath(const Contract& contract, const Tensors& inputs);
+  BoundedMath(const BoundedMath&) = delete;
+  BoundedMath& operator=(const BoundedMath&) = delete;
+
+  const Contract& contract() const { return precision_.contract; }
+
+  Number exactly(double value) const { return {value, {}, 0, &precision_}; }
+  Number input(double value) const { return loses_inputs_ ? converted(value) : exactly(value); }
+
+  // An attribute or a count, which the target rounds.
+  Number scalar(double value) const;
+  Number scalar(Index count) const { return scalar(static_cast<double>(count)); }
+
+  // A constant that no double holds, as the sum of two.
+  Number constant(double high, double low) const;
+
+  // The product of two inputs, exact if it fits.
+  Number product(double x, double y) const;
+
+  // e^(x - shift): exactly 1 at the shift and 0 at -Inf, and a difference that overflows does no harm.
+  Number shifted_exp(const Number& x, double shift) const;
+
+  // One call of the math library. `function` serves Real and Precise.
+  template <class Function>
+  Number call(Function function, double x, double approximate_error = 0) const {
+    Number result{function(static_cast<Real>(x)), {}, 0, &precision_};
+    for (const Side side : kTargetSides)
+      result.error[side] = contract().all_approximate() ? approximate_error * std::fabs(result.value) : 0;
+    result.error[kScreen] = 2 * kScreenRoundoff<Real> * std::fabs(result.value);
+    return result.round(precision_.library);
+  }
+
+  // 1 / sqrt(variance + eps), where the target's variance is never negative unless the true one is.
+  [[gnu::noinline]] Number inverse_deviation(const Number& variance, double eps) const;
+
+  Sum sum(Honest honest) const { return {precision_, honest, precision_.on_overflow}; }
+
+  // For a sum that can overflow long before the result does.
+  Sum scalable_sum() const { return {precision_, Honest::in_blocks, kAvoidableOverflow}; }
+  [[gnu::noinline]] Number sum_of_squares(const Line& values) const;
+  [[gnu::noinline]] Moments<Number> moments(const Line& values) const;
+
+  // The allowances.
+
+  Size size(const Number& x) const { return x.reach(); }
+  unsigned circumstances(const Number& x) const { return x.circumstances; }
+  double rough(const Number& x) const { return static_cast<double>(x.value); }
+
+  // Further roundings, of intermediates whose magnitudes add up to this.
+  Number rounded_at(Number x, Size magnitude) const {
+    if (!std::isfinite(x.value)) return x;
+    for (const Side side : kTargetSides) x.error[side] += precision_.roundoff[side] * magnitude;
+    return x;
+  }
+
+  // Another form of it has an intermediate of up to this size, which may overflow where this form does not.
+  Number by_way_of(Number x, Size magnitude) const {
+    if (std::isfinite(x.value) && magnitude > precision_.largest) x.circumstances |= precision_.on_overflow;
+    return x;
+  }
+
+  // Its factors may be multiplied in any order. `span` is their product, with those below 1 left out.
+  Number in_any_order(Number x, Size span) const {
+    if (!(2 * span < precision_.largest)) x.circumstances |= precision_.on_overflow;
+    if (!std::isfinite(x.value) || x.is_zero()) return x;
+    for (const Side side : kTargetSides) x.error[side] += 4 * precision_.underflow[side] * span;
+    return x;
+  }
+
+  // It may be rounded to this dtype on its way, perhaps after a division by up to `divisor`.
+  Number stored(const Number& x, DType dtype, Size divisor = 1) const {
+    const Storage& storage = storages_[static_cast<std::size_t>(dtype)];
+    return rounded_to(x, storage, storage.smallest_normal * divisor);
+  }
+
+  // It goes into a matrix product, and so may be rounded to the contract's input format.
+  Number factor(const Number& x) const { return rounded_to(x, factors_, factors_.smallest_normal); }
+
+  // A running sum of `terms` terms may be rescaled, by a factor from the math library, at each new maximum.
+  [[gnu::noinline]] Number rescaled(Number total, Index terms) const;
+
+  // Two forms of one value.
+  Number either(Number x, const Number& other) const;
+
+  Number with(Number x, unsigned circumstances) const {
+    x.circumstances |= circumstances;
+    return x;
+  }
+
+  // A result that may be lost whole below the reciprocal of the largest number.
+  Number may_vanish(Number x) const {
+    for (const Side side : kTargetSides) x.error[side] += lesser(std::fabs(x.value), 2 / precision_.largest);
+    return x;
+  }
+
+ private:
+  struct Storage {
+    bool is_exact;  // for every number of the compute format
+    Real roundoff;
+    Real smallest_normal;
+    Real largest;
+  };
+
+  Number rounded_to(Number x, const Storage& storage, Real coarse_below) const;
+  Number converted(double value) const;
+  bool fits_compute(double normal) const;
+
+  Precision<Real> precision_;
+  bool loses_inputs_;
+  double smallest_normal_;
+  double largest_compute_;
+  int compute_precision_;
+  std::array<Storage, static_cast<std::size_t>(DType::tf32) + 1> storages_{};  // by dtype
+  Storage factors_{.is_exact = true};
+};
+
+class PreciseMath {
+ public:
+  using Number = Precise;
+  using Size = double;
+  static constexpr bool kIsPrecise = true;
+  static constexpr bool kIsHot = false;
+
+  class Sum {
+   public:
+    void add(const Precise& term) { total_ = total_ + term; }
+    void add_weighted(const Precise& weight, const Precise& factor) { add(weight * factor); }
+    void allow_running_mean() {}
+    Precise total() const { return total_; }
+    static Size reach() { return 0; }
+
+   private:
+    Precise total_;
+  };
+
+  PreciseMath(const Contract& contract, const Tensors& /*inputs*/) : contract_(contract) {}
+
+  const Contract& contract() const { return contract_; }
+
+  Precise exactly(double value) const { return value; }
+  Precise input(double value) const { return value; }
+  Precise scalar(double value) const { return value; }
+  Precise scalar(Index count) const { return static_cast<long double>(count); }
+  Precise constant(double high, double low) const { return Precise(high) + low; }
+  Precise product(double x, double y) const { return Precise(x) * y; }
+  Precise shifted_exp(const Precise& x, double shift) const { return exp(x - shift); }
+  template <class Function>
+  Precise call(Function function, double x, double /*approximate_error*/ = 0) const {
+    return function(Precise(x));
+  }
+  Precise inverse_deviation(const Precise& variance, double eps) const { return 1 / sqrt(variance + eps); }
+  Sum sum(Honest /*honest*/) const { return {}; }
+  Sum scalable_sum() const { return {}; }
+  Precise sum_of_squares(const Line& values) const;
+  Moments<Precise> moments(const Line& values) const;
+
+  Size size(const Precise& /*x*/) const { return 0; }
+  unsigned circumstances(const Precise& /*x*/) const { return 0; }
+  double rough(const Precise& x) const { return static_cast<double>(x.rounded()); }
+  Precise rounded_at(const Precise& x, Size /*magnitude*/) const { return x; }
+  Precise by_way_of(const Precise& x, Size /*magnitude*/) const { return x; }
+  Precise in_any_order(const Precise& x, Size /*span*/) const { return x; }
+  Precise stored(const Precise& x, DType /*dtype*/, Size /*divisor*/ = 1) const { return x; }
+  Precise factor(const Precise& x) const { return x; }
+  Precise rescaled(const Precise& total, Index /*terms*/) const { return total; }
+  Precise either(const Precise& x, const Precise& /*other*/) const { return x; }
+  Precise with(const Precise& x, unsigned /*circumstances*/) const { return x; }
+  Precise may_vanish(const Precise& x) const { return x; }
+
+ private:
+  Contract contract_;
+};
+
+// The `span` of some factors, for `in_any_order`.
+template <class Size, class... Factors>
+Size span_of(Factors... factors) {
+  return (greater<Size>(1, std::fabs(static_cast<Size>(factors))) * ...);
+}
+
+}  // namespace ulpfuzz

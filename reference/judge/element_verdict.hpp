@@ -1,0 +1,132 @@
+// The rule that decides one output element.
+#pragma once
+
+#include "reference/op/reference.hpp"
+
+namespace ulpfuzz {
+
+enum class Verdict {
+  outside_budget,
+  spurious_nonfinite,  // NaN or Inf for a finite true value
+  lost_nonfinite,      // the true value is NaN or Inf, and the output is something else
+  above_typical,       // within the budget, but gross, and far above what honest arithmetic gives
+  over_threshold,      // above what honest arithmetic gives, but not both far above and gross
+  pass,
+  undecided,  // passes, but so would a zero
+  unsettled,  // too close to a limit for the screen to say
+};
+
+constexpr bool is_failure(Verdict verdict) { return verdict < Verdict::pass; }
+
+// One element alone is wrong at so many times its spike threshold.
+constexpr double kWrongSpikes = 2;
+
+template <class Real>
+class ElementRule {
+ public:
+  ElementRule(DType output, const Contract& contract)
+      : format_(format_of(output)),
+        spacing_(format_),
+        largest_(max_finite(output)),
+        gap_share_above_(contract.rounding == Rounding::toward_zero ? 0 : 0.5),
+        gap_share_below_(1 - gap_share_above_),
+        clamps_(contract.saturates || contract.rounding == Rounding::toward_zero),
+        overflow_threshold_(largest_ + ulp(largest_) / 2),
+        gross_share_(std::max(kLeastGrossShare, 2 * unit_roundoff(output))) {}
+
+  struct Measure {
+    Verdict verdict;
+    Real error = 0;
+    Real rounding = 0;  // what the final rounding may add to the budget
+  };
+
+  Real largest() const { return largest_; }
+  Real ulp(Real value) const { return spacing_.at(value); }
+
+  // More than last bits: two further roundings to the output's dtype do not explain it.
+  Real gross_error(Real value) const { return gross_share_ * std::fabs(value); }
+
+  // A few elements of a right output are so. Whether too many are is for `judge_group` to say.
+  static bool exceeds_typical(const Measure& measure, const Expected<Real>& expected) {
+    return measure.error - measure.rounding - expected.doubt > expected.typical;
+  }
+
+  Measure measure(Real got, const Expected<Real>& expected) const {
+    if ((expected.circumstances & kUnspecified) != 0) return {Verdict::undecided};
+    if (!std::isfinite(expected.value)) return {judge_nonfinite_truth(got, expected)};
+    if (!std::isfinite(got)) return {judge_nonfinite_output(got, expected)};
+    if (clamps_ && std::fabs(got) == largest_ && expected.value / got >= 1) return {Verdict::pass};
+    return compare(got, expected, std::fabs(got - expected.value), expected.doubt);
+  }
+
+  // `got` is the rounding of anything up to halfway to its neighbour on the true value's side,
+  // or the truncation of anything up to its neighbour further from zero.
+  Real final_rounding(Real got, Real value) const {
+    const Real inwards = ulp(got * kJustUnderOne) * gap_share_above_;
+    const Real outwards = ulp(got) * gap_share_below_;
+    return std::fabs(got) > std::fabs(value) ? inwards : outwards;
+  }
+
+  // For finite values, given the error to within `doubt`.
+  Measure compare(Real got, const Expected<Real>& expected, Real error, Real doubt) const {
+    const Real rounding = final_rounding(got, expected.value);
+    const Real excess = error - rounding;
+    Verdict verdict = Verdict::unsettled;
+    if (excess + doubt <= expected.spike) {
+      const bool blind = expected.typical > 0 && std::fabs(expected.value) <= expected.typical;
+      verdict = blind ? Verdict::undecided : Verdict::pass;
+    } else if (excess - doubt > expected.budget) {
+      verdict = Verdict::outside_budget;
+    } else if (excess - doubt > expected.spike && excess + doubt <= expected.budget) {
+      const bool is_wrong =
+          excess - doubt > greater(kWrongSpikes * expected.spike, gross_error(expected.value));
+      verdict = is_wrong ? Verdict::above_typical : Verdict::over_threshold;
+    }
+    return {verdict, error, rounding};
+  }
+
+ private:
+  // In f32 and f64 a sound rewrite of a formula can lose many last bits, but not all that f16 has.
+  static constexpr double kLeastGrossShare = 0x1p-11;
+  static constexpr Real kJustUnderOne = 1 - std::numeric_limits<Real>::epsilon();
+
+  // Whether a value beyond the format's range, of the sign of `direction`, is stored as `got`.
+  bool stands_for_overflow(Real got, Real direction) const {
+    if (std::isnan(got)) return !format_.has_infinity;
+    return std::signbit(got) == std::signbit(direction) &&
+           (std::isinf(got) || (clamps_ && std::fabs(got) == largest_));
+  }
+
+  Verdict judge_nonfinite_truth(Real got, const Expected<Real>& expected) const {
+    if (std::isnan(expected.value) ? std::isnan(got) : stands_for_overflow(got, expected.value)) {
+      return Verdict::pass;
+    }
+    return excused(got, expected) ? Verdict::undecided : Verdict::lost_nonfinite;
+  }
+
+  Verdict judge_nonfinite_output(Real got, const Expected<Real>& expected) const {
+    // A long sum may have no proven bound at all, which is no reason for an overflow.
+    const Real reach = (std::isfinite(expected.budget) ? expected.budget : expected.spike) + expected.doubt;
+    if ((expected.value + reach >= overflow_threshold_ && stands_for_overflow(got, 1)) ||
+        (expected.value - reach <= -overflow_threshold_ && stands_for_overflow(got, -1))) {
+      return Verdict::pass;
+    }
+    return excused(got, expected) ? Verdict::undecided : Verdict::spurious_nonfinite;
+  }
+
+  bool excused(Real got, const Expected<Real>& expected) const {
+    return (expected.circumstances & kMayBeNonfinite) != 0 &&
+           (std::isnan(got) || stands_for_overflow(got, got));
+  }
+
+  Format format_;
+  Spacing spacing_;
+  Real largest_;
+  Real gap_share_above_;
+  Real gap_share_below_;
+  bool clamps_;
+  Real overflow_threshold_;
+  Real gross_share_;
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,410 @@
+#include "reference/judge/judge.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <mutex>
+
+#include "core/error.hpp"
+#include "core/parallel.hpp"
+#include "core/random.hpp"
+#include "reference/judge/bad_region.hpp"
+#include "reference/judge/group_verdict.hpp"
+#include "reference/judge/simd_compare.hpp"
+#include "reference/op/tie_breaking.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// Of the elements that the screen cannot settle, multiprecision decides so many in a batch, and spends at
+// most so many nanoseconds on an output.
+constexpr Index kMostDecisionsPerBatch = 1024;
+constexpr double kDecisionCostPerOutput = 120e9;
+
+constexpr int kTrueDigits = 20;
+
+// Nanoseconds of multiprecision audits per output: a share of the screen's own time, or a flat allowance.
+constexpr double kAuditCostPerWork = 0.05;
+constexpr double kAuditCostInSearch = 20e3;
+constexpr double kAuditCostWhenThorough = 300e6;
+constexpr double kMostAudits = 8;
+
+// An audit that costs more than its allowance happens by chance, unless it would stall the search.
+constexpr double kCostliestAuditByChance = 20e6;
+
+// The exponentials of a row of millions would take minutes in multiprecision; there the screen decides alone.
+constexpr double kCostliestDecision = 15e9;
+
+// Why a failure is only a hazard, if it is.
+enum class Excuse { none, overflow, domain };
+
+Excuse excuse_for(unsigned circumstances, Verdict verdict, const Contract& contract) {
+  if ((circumstances & kOutsideDomain) != 0) return Excuse::domain;
+  const bool is_nonfinite = verdict == Verdict::spurious_nonfinite || verdict == Verdict::lost_nonfinite;
+  if (is_nonfinite && (circumstances & kAvoidableInfinity) != 0) return Excuse::overflow;
+  const bool declared = contract.narrow_range && verdict == Verdict::spurious_nonfinite;
+  return declared || (circumstances & kAvoidableOverflow) != 0 ? Excuse::overflow : Excuse::none;
+}
+
+using Failure = std::pair<Excuse, Verdict>;
+
+Violation name_failure(Failure failure) {
+  const auto [excuse, verdict] = failure;
+  Violation violation;
+  if (verdict == Verdict::outside_budget) {
+    violation = {Kind::wrong, Severity::defect, "outside-budget", "the error is outside the proven budget"};
+  } else if (verdict == Verdict::above_typical) {
+    violation = {Kind::wrong, Severity::defect, std::string(kAboveTypical),
+                 "the error is gross, and far above the typical error of this arithmetic on these data"};
+  } else if (verdict == Verdict::over_threshold) {
+    violation = {Kind::spike, Severity::hazard, "over-threshold",
+                 "the error is within the proven budget, but far above what honest summation orders give"};
+  } else if (verdict == Verdict::spurious_nonfinite) {
+    violation = {Kind::nonfinite, Severity::defect, "spurious",
+                 "NaN or Inf where the true result is a number"};
+  } else {
+    violation = {Kind::nonfinite, Severity::defect, "swallowed", "a true NaN or Inf is lost"};
+  }
+  if (excuse == Excuse::none) return violation;
+  violation.severity = Severity::hazard;
+  violation.symptom += excuse == Excuse::domain ? "-off-domain" : "-on-overflow";
+  if (verdict == Verdict::outside_budget) violation.summary = "the result is inaccurate";
+  violation.summary += excuse == Excuse::domain
+                           ? ", on inputs for which the target promises nothing"
+                           : ", where an intermediate can overflow; scaling would avoid it";
+  return violation;
+}
+
+// The same kinds and symptoms, in words that claim no proof.
+std::string unproven_summary(Failure failure, BudgetSource source) {
+  const auto [excuse, verdict] = failure;
+  const std::string budget =
+      source == BudgetSource::author ? "the budget that the op's author gave" : "the estimated budget";
+  if (excuse == Excuse::domain)
+    return "the result differs from the reference's, in a case with NaN or Inf, for which conventions differ";
+  if (verdict == Verdict::above_typical)
+    return "the error is gross, and far above the estimated typical error of this arithmetic on these data";
+  if (excuse == Excuse::overflow || verdict == Verdict::spurious_nonfinite)
+    return name_failure(failure).summary;
+  if (verdict == Verdict::outside_budget) return "the error is outside " + budget;
+  return "the error is within " + budget +
+         ", but so large that it needs cancellation inside the formula, or a poor order of summation";
+}
+
+Violation name_failure(Failure failure, const Op& op) {
+  Violation violation = name_failure(failure);
+  if (op.budget_source() != BudgetSource::proven)
+    violation.summary = unproven_summary(failure, op.budget_source());
+  return violation;
+}
+
+// What the tiles so far have shown of one failure of one output.
+struct Record {
+  BadRegion region;
+  long double badness = -1;
+  WorstElement worst;
+};
+using Records = std::map<Failure, Record>;
+
+// One output of one tile.
+template <class Real>
+class OutputJudge {
+ public:
+  OutputJudge(const Screen<Real>& screen, int operand, const TensorView& output, const Axes& origin,
+              const Axes& whole_shape, const Contract& contract, Records& records)
+      : screen_(screen),
+        operand_(operand),
+        output_(output),
+        origin_(origin),
+        whole_shape_(whole_shape),
+        contract_(contract),
+        rule_(output.dtype, contract),
+        records_(records) {}
+
+  Accuracy judge_all(Effort effort) {
+    parallel_for(output_.size(), screen_.batch_size(),
+                 [this](Index first, Index count) { judge_batch(first, count); });
+    for (const auto& [failure, worst] : worst_) {
+      Record& record = records_.at(failure);
+      const Axes at = shifted_by(origin_, coordinates_at(output_.shape(), worst.position));
+      if (worst.badness < record.badness ||
+          (worst.badness == record.badness && std::ranges::lexicographical_compare(record.worst.at, at)))
+        continue;
+      record.badness = worst.badness;
+      record.worst = describe_worst(worst, effort);
+      record.worst.at = at;
+    }
+    return accuracy_;
+  }
+
+  // The running check on the screen.
+  void audit(double affordable_cost, Random& random) const {
+    const double cost = screen_.exact_cost();
+    const double chance = cost <= kCostliestAuditByChance ? random.fraction() : 0;
+    const auto audits = static_cast<int>(std::min(affordable_cost / cost, kMostAudits) + chance);
+    for (int done = 0; done < audits && output_.size() > 0; ++done) {
+      const Index position = random.between(0, output_.size() - 1);
+      Expected<Real> expected;
+      screen_.expect(operand_, position, {&expected, 1});
+      if (std::isfinite(expected.value) && std::isfinite(expected.doubt)) audited_truth(position, expected);
+    }
+  }
+
+ private:
+  using Measure = typename ElementRule<Real>::Measure;
+
+  struct Candidate {
+    Real badness = -1;
+    Index position = 0;
+    Expected<Real> expected;
+    Measure measure{};
+    Real limit = 0;  // the one that it fails
+
+    // The earliest of equals, so that the choice does not depend on the threads' timing.
+    void keep_worse(const Candidate& other) {
+      if (other.badness > badness || (other.badness == badness && other.position < position)) *this = other;
+    }
+  };
+
+  struct Batch {
+    struct Failing {
+      Positions positions;
+      Candidate worst;
+    };
+
+    Accuracy accuracy;
+    Index decisions_left;
+    std::map<Failure, Failing> failures;
+  };
+
+  // Further unsettled elements count as undecided.
+  Index affordable_decisions(Index count) const {
+    const auto elements = static_cast<double>(element_count(whole_shape_));
+    const double cost =
+        std::min(kCostliestDecision / 10, kDecisionCostPerOutput * static_cast<double>(count) / elements);
+    return std::min(kMostDecisionsPerBatch, static_cast<Index>(cost / screen_.exact_cost()));
+  }
+
+  void judge_batch(Index first, Index count) {
+    thread_local std::vector<double> outputs;
+    thread_local ExpectedBuffer<Real> buffer;
+    outputs.resize(std::max<std::size_t>(outputs.size(), count));
+    const ExpectedColumns<Real> expectations = buffer.room_for(count);
+    output_.read(first, std::span(outputs).first(count));
+    screen_.expect_columns(operand_, first, count, expectations);
+    // Too few elements for a whole group cannot be held to the typical error.
+    for (Index i = 0; i < count && output_.size() < kGroupElements; ++i)
+      expectations.typical[i] = lesser(expectations.spike[i], group_limit(expectations[i], output_.size()));
+
+    Batch batch{{}, affordable_decisions(count)};
+    Sieve<Real> sieve;
+    for (Index start = 0; start < count; start += sieve.kSize) {
+      const Index size = std::min(sieve.kSize, count - start);
+      const Accuracy plain = sieve.sift(rule_, &outputs[start], expectations.from(start), size);
+      batch.accuracy.merge(plain);
+      for (Index group = start; group < start + size && plain.elements < size; group += kGroupElements) {
+        const Index members = std::min(kGroupElements, start + size - group);
+        const auto together = [&] {
+          return judge_group(rule_, &outputs[group], expectations.from(group), members);
+        };
+        std::optional<Verdict> of_group;
+        for (Index i = group; i < group + members; ++i) {
+          if (!sieve.is_left_over(i - start)) continue;
+          Measure measure = settled_measure(first + i, outputs[i], expectations[i], batch);
+          if (rule_.exceeds_typical(measure, expectations[i]) && measure.verdict > Verdict::above_typical) {
+            if (!of_group) of_group = together();
+            if (is_failure(*of_group)) measure.verdict = *of_group;
+          }
+          record(first + i, expectations[i], measure, batch);
+        }
+      }
+    }
+
+    const std::scoped_lock lock(mutex_);
+    accuracy_.merge(batch.accuracy);
+    for (const auto& [failure, failing] : batch.failures) {
+      Record& record = records_.try_emplace(failure, Record{BadRegion(whole_shape_)}).first->second;
+      record.region.add(failing.positions, output_.shape(), origin_);
+      worst_[failure].keep_worse(failing.worst);
+    }
+  }
+
+  Measure settled_measure(Index position, double got, const Expected<Real>& expected, Batch& batch) const {
+    const Measure measure = rule_.measure(got, expected);
+    if (measure.verdict != Verdict::unsettled || batch.decisions_left-- <= 0) return measure;
+    const Precise error = Precise(got) - audited_truth(position, expected);
+    return rule_.compare(got, expected, static_cast<Real>(std::fabs(error.rounded())), 0);
+  }
+
+  // The budget, or else the widest limit below it that the element is over.
+  static Real failed_limit(const Expected<Real>& expected, const Measure& measure) {
+    if (measure.verdict < Verdict::above_typical) return expected.budget;
+    return measure.error - measure.rounding > expected.spike ? expected.spike : expected.typical;
+  }
+
+  void record(Index position, const Expected<Real>& expected, const Measure& measure, Batch& batch) const {
+    Accuracy& accuracy = batch.accuracy;
+    ++accuracy.elements;
+    if (measure.verdict > Verdict::pass) ++accuracy.undecided;
+    const Excuse excuse = excuse_for(expected.circumstances, measure.verdict, contract_);
+    const Real share = measure.error > 0 ? measure.error / (expected.budget + measure.rounding) : 0;
+    if (measure.error > 0 && excuse == Excuse::none) {
+      accuracy.max_ulp =
+          std::max(accuracy.max_ulp, static_cast<double>(measure.error / rule_.ulp(expected.value)));
+      accuracy.budget_share = std::max(accuracy.budget_share, static_cast<double>(share));
+    }
+    if (!is_failure(measure.verdict)) return;
+    auto& [positions, worst] = batch.failures[{excuse, measure.verdict}];
+    positions.add(position);
+    const bool is_in_budget = measure.verdict >= Verdict::above_typical;
+    worst.keep_worse({is_in_budget ? measure.error / (expected.spike + measure.rounding) : share, position,
+                      expected, measure, failed_limit(expected, measure)});
+  }
+
+  Precise audited_truth(Index position, const Expected<Real>& expected) const {
+    const Precise truth = screen_.exact(operand_, position);
+    if (!(std::fabs((truth - Precise(expected.value)).rounded()) <= expected.doubt)) {
+      throw EnvironmentError(
+          fmt::format("a fault in ulpfuzz: the screen gave {} within {} for element {} of operand {}, but "
+                      "the true value is {}",
+                      expected.value, expected.doubt, position, operand_, truth.text(kTrueDigits)));
+    }
+    return truth;
+  }
+
+  WorstElement describe_worst(const Candidate& worst, Effort effort) const {
+    const Expected<Real>& expected = worst.expected;
+    WorstElement element{.at = coordinates_at(output_.shape(), worst.position),
+                         .got = output_.at_position(worst.position),
+                         .expected = static_cast<double>(expected.value),
+                         .expected_text = fmt::format("{}", expected.value),
+                         .exact_data = (expected.circumstances & kExactData) != 0};
+    if (!std::isfinite(expected.value)) return element;
+    Real error = worst.measure.error;
+    if (effort == Effort::thorough && screen_.exact_cost() <= kCostliestDecision) {
+      const Precise truth = audited_truth(worst.position, expected);
+      element.expected_text = truth.text(kTrueDigits);
+      if (error > 0) error = static_cast<Real>(std::fabs((Precise(element.got) - truth).rounded()));
+    }
+    const Real ulp = rule_.ulp(expected.value);
+    element.allowed = static_cast<double>(worst.limit + std::max(worst.measure.rounding, ulp / 2));
+    element.error_ulp = static_cast<double>(error / ulp);
+    element.budget_ulp = static_cast<double>((expected.budget + ulp / 2) / ulp);
+    element.spike_ulp = static_cast<double>((lesser(worst.limit, expected.spike) + ulp / 2) / ulp);
+    return element;
+  }
+
+  const Screen<Real>& screen_;
+  int operand_;
+  TensorView output_;
+  Axes origin_;
+  Axes whole_shape_;
+  const Contract& contract_;
+  ElementRule<Real> rule_;
+  Records& records_;
+  std::mutex mutex_;
+  Accuracy accuracy_;
+  std::map<Failure, Candidate> worst_;
+};
+
+std::vector<Violation> violations_in(const std::vector<Records>& by_operand, const Op& op) {
+  std::map<Failure, Violation> widest;  // one failure on several outputs is shown on the one it hurts most
+  for (int operand = 0; operand < op.operand_count(); ++operand) {
+    for (const auto& [failure, record] : by_operand[operand]) {
+      if (record.region.count() <= widest[failure].bad_elements) continue;
+      Violation& violation = widest[failure] = name_failure(failure, op);
+      record.region.describe(op, operand, violation);
+      violation.worst = record.worst;
+    }
+  }
+  std::vector<Violation> violations;
+  for (auto& [failure, violation] : widest) {
+    // An error inside the budget tells nothing more beside a graver one, or where a hazard is expected
+    // anyway.
+    const auto [excuse, verdict] = failure;
+    const bool overshadowed =
+        excuse != Excuse::none || widest.contains({Excuse::none, Verdict::outside_budget}) ||
+        (verdict == Verdict::over_threshold && widest.contains({Excuse::none, Verdict::above_typical}));
+    if (verdict < Verdict::above_typical || !overshadowed) violations.push_back(std::move(violation));
+  }
+  return violations;
+}
+
+Judgement judge_once(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
+                     const TileReader& outputs, Effort effort) {
+  const Op& op = tiling.op();
+  const double audit_cost = op.work(tiling.item()) * kAuditCostPerWork +
+                            (effort == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
+  Random random(tiling.item().seed);
+  const Index audited = tiling.count() > 1 ? random.between(0, tiling.count() - 1) : 0;
+  Accuracy accuracy;
+  std::vector<Records> records(static_cast<std::size_t>(op.operand_count()));
+  for (Index number = 0; number < tiling.count(); ++number) {
+    const Tile tile = tiling.tile(number);
+    const Tensors given = inputs(tile);
+    const Tensors results = outputs(tile);
+    following(op.reference(tile.item(), given, contract), results).visit([&](const auto& screen) {
+      for (int operand = 0; operand < op.operand_count(); ++operand) {
+        if (!is_written(op.access(tile.item(), operand))) continue;
+        OutputJudge output(screen, operand, results[operand], tile.origin(operand),
+                           tiling.whole_shape(operand, results[operand]), contract, records[operand]);
+        accuracy.merge(output.judge_all(effort));
+        if (number == audited) output.audit(audit_cost, random);
+      }
+    });
+  }
+  return {accuracy, violations_in(records, op)};
+}
+
+}  // namespace
+
+void Accuracy::merge(const Accuracy& other) {
+  elements += other.elements;
+  undecided += other.undecided;
+  max_ulp = std::max(max_ulp, other.max_ulp);
+  budget_share = std::max(budget_share, other.budget_share);
+}
+
+Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
+                const TileReader& outputs, Effort effort) {
+  Judgement judgement = judge_once(tiling, contract, inputs, outputs, effort);
+  const auto suspect = std::ranges::find_if(judgement.violations, is_above_typical);
+  if (suspect == judgement.violations.end()) return judgement;
+
+  // The typical error of naive evaluations costs more to work out, so only a suspect gets it.
+  Contract naive = contract;
+  naive.naive = true;
+  const std::vector<Violation> left = judge_once(tiling, naive, inputs, outputs, effort).violations;
+  if (const auto wrong = std::ranges::find_if(left, is_above_typical); wrong != left.end()) {
+    *suspect = *wrong;
+    return judgement;
+  }
+  const Violation spike = name_failure({Excuse::none, Verdict::over_threshold}, tiling.op());
+  suspect->kind = spike.kind;
+  suspect->severity = spike.severity;
+  suspect->symptom = spike.symptom;
+  suspect->summary = spike.summary;
+  return judgement;
+}
+
+Judgement judge(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+                const Tensors& outputs, Effort effort) {
+  return judge(Tiling(op, item), contract, reader_of(inputs), reader_of(outputs), effort);
+}
+
+bool stays_unexplained(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+                       const Tensors& outputs, int operand, const Axes& at) {
+  const TensorView& output = outputs[operand];
+  return following(op.reference(item, inputs, contract), outputs)
+      .visit([&]<class Real>(const Screen<Real>& screen) {
+        Expected<Real> expected;
+        screen.expect(operand, position_of(output.shape(), at), {&expected, 1});
+        const Verdict verdict =
+            ElementRule<Real>(output.dtype, contract).measure(output.at(at), expected).verdict;
+        // A contract under which the element may be anything explains nothing.
+        if ((expected.circumstances & kUnspecified) != 0) return true;
+        return is_failure(verdict) && excuse_for(expected.circumstances, verdict, contract) == Excuse::none;
+      });
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,42 @@
+// Judges every element of every output against the op's reference.
+#pragma once
+
+#include <vector>
+
+#include "reference/judge/violation.hpp"
+#include "reference/op/tiling.hpp"
+
+namespace ulpfuzz {
+
+// A search checks many cases and confirms a finding later; `thorough` spends more on the one case.
+enum class Effort { search, thorough };
+
+struct Accuracy {
+  Index elements = 0;
+  Index undecided = 0;      // elements that a zero would have passed, or that have no defined result
+  double max_ulp = 0;       // of the output's dtype
+  double budget_share = 0;  // the largest error over its budget
+
+  bool all_undecided() const { return elements > 0 && undecided == elements; }
+  void merge(const Accuracy& other);
+};
+
+struct Judgement {
+  Accuracy accuracy;
+  std::vector<Violation> violations;
+};
+
+// `inputs` are the tensors before the run, and `outputs` the same ones after it.
+// Throws EnvironmentError if the screen disagrees with Boost.Multiprecision on an element that it audits.
+Judgement judge(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+                const Tensors& outputs, Effort effort);
+
+// The same, with only one tile in host memory at a time.
+Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
+                const TileReader& outputs, Effort effort);
+
+// Whether this contract leaves one element a defect or a spike, or says nothing of it, by the screen alone.
+bool stays_unexplained(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+                       const Tensors& outputs, int operand, const Axes& at);
+
+}  // namespace ulpfuzz

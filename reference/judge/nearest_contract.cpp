@@ -1,0 +1,99 @@
+#include "reference/judge/nearest_contract.hpp"
+
+#include <fmt/core.h>
+
+namespace ulpfuzz {
+namespace {
+
+struct Concession {
+  std::string symptom;
+  std::string allowance;
+  Contract contract;
+};
+
+// The mildest first. A narrow accumulator is not among them: its budget for a long sum would excuse anything.
+std::vector<Concession> concessions(const Contract& declared, DType input, DType output, Access access,
+                                    Kind kind) {
+  std::vector<Concession> found;
+  const auto concede = [&](const char* symptom, std::string allowance) -> Contract& {
+    return found.emplace_back(Concession{symptom, std::move(allowance), declared}).contract;
+  };
+  // Only a sum that is added to the old output has a last addition.
+  if (access == Access::in_place && !declared.partial_format &&
+      format_of(output).precision() < format_of(declared.accumulator).precision()) {
+    Contract& contract = concede(
+        "double-rounding", fmt::format("rounding the sum to {} before the last addition", name_of(output)));
+    contract.partial_format = output;
+    contract.partial_count = 1;
+  }
+  if (!declared.flush_to_zero) concede("flushing", "flushing subnormal numbers to zero").flush_to_zero = true;
+  // Truncation stops at the largest finite value, which would explain away any lost Inf.
+  if (declared.rounding == Rounding::nearest && kind != Kind::nonfinite)
+    concede("truncation", "rounding toward zero").rounding = Rounding::toward_zero;
+  if (declared.input_format && declared.input_rounding == Rounding::nearest) {
+    concede("truncated-inputs", "truncating the inputs").input_rounding = Rounding::toward_zero;
+  }
+  if (!declared.input_format && input == DType::f32) {
+    Contract& contract = concede("tf32", "TF32 inputs");
+    contract.input_format = DType::tf32;
+    contract.input_rounding = Rounding::toward_zero;
+  }
+  if (!declared.input_format && size_of(input) == 2) {
+    concede("narrow-factors", fmt::format("rounding a scaled factor back to {}", name_of(input)))
+        .input_format = input;
+  }
+  if (!declared.approximate && declared.compute == DType::f32) {
+    Contract& contract = concede("fast-math", "fast math");
+    contract.approximate = contract.flush_to_zero = true;
+  }
+  return found;
+}
+
+bool is_defect(const Violation& violation) { return violation.severity == Severity::defect; }
+
+}  // namespace
+
+void name_nearest_contract(const Op& op, const Case& item, const Contract& declared, const Tensors& inputs,
+                           const Tensors& outputs, std::vector<Violation>& violations) {
+  name_nearest_contract(Tiling(op, item), declared, reader_of(inputs), reader_of(outputs), violations);
+}
+
+void name_nearest_contract(const Tiling& tiling, const Contract& declared, const TileReader& inputs,
+                           const TileReader& outputs, std::vector<Violation>& violations) {
+  const Op& op = tiling.op();
+  const Case& item = tiling.item();
+  const auto first = std::ranges::find_if(violations, is_defect);
+  if (first == violations.end()) return;
+  const int operand = item.operand_number(first->operand);
+  const Tile tile = tiling.holding(operand, first->worst.value().at);
+  const Axes worst = relative_to(tile.origin(operand), first->worst.value().at);
+  for (const Concession& concession :
+       concessions(declared, item.operands.front().dtype, item.operands[operand].dtype,
+                   op.access(item, operand), first->kind)) {
+    // An estimate lets input rounding explain any small error, even in an op that has no products to sum.
+    if (concession.symptom == "tf32" && op.budget_source() != BudgetSource::proven &&
+        !op.axis_with(0, DimRole::reduction))
+      continue;
+    // An estimate allows for rounded factors already, and twice as much would explain a wrong constant.
+    if (concession.symptom == "narrow-factors" && op.budget_source() != BudgetSource::proven) continue;
+    // Truncation's typical error grows with the length of a sum, and would explain any small loss in a long
+    // one.
+    if (concession.symptom == "truncation" && is_above_typical(*first)) continue;
+    // The worst element rules most contracts out at once.
+    if (stays_unexplained(op, tile.item(), concession.contract, inputs(tile), outputs(tile), operand, worst))
+      continue;
+    const std::vector<Violation> left =
+        judge(tiling, concession.contract, inputs, outputs, Effort::search).violations;
+    if (std::ranges::any_of(
+            left, [](const Violation& each) { return is_defect(each) || each.kind == Kind::spike; }))
+      continue;
+    for (Violation& violation : violations) {
+      if (!is_defect(violation)) continue;
+      violation.symptom += "-like-" + concession.symptom;
+      violation.summary += "; a contract that allowed " + concession.allowance + " would pass it";
+    }
+    return;
+  }
+}
+
+}  // namespace ulpfuzz

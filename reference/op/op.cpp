@@ -1,0 +1,216 @@
+#include "reference/op/op.hpp"
+
+#include <fmt/core.h>
+
+#include "core/json.hpp"
+#include "core/names.hpp"
+#include "core/quantity.hpp"
+#include "core/recipe_catalog.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+std::vector<std::unique_ptr<Op>>& registry() {
+  static std::vector<std::unique_ptr<Op>> ops;
+  return ops;
+}
+
+void validate_listed_values(const Operand& operand, const Axes& shape) {
+  if (!operand.literal.empty()) {
+    if (operand.layout.broadcast != 0) throw InputError("a list of values cannot be broadcast");
+    if (std::ssize(operand.literal) != element_count(shape)) {
+      throw InputError(fmt::format("{} given, but shape {} has {}",
+                                   counted(std::ssize(operand.literal), "value"), describe_coordinates(shape),
+                                   with_commas(element_count(shape))));
+    }
+  }
+  for (const Override& entry : operand.overrides) {
+    if (!std::ranges::equal(entry.at, shape, std::less<>{})) {
+      throw InputError(fmt::format("the override at {} is outside shape {}", describe_coordinates(entry.at),
+                                   describe_coordinates(shape)));
+    }
+  }
+}
+
+void validate_operand(const Operand& operand, const OperandSpec& spec, Access access, const Axes& shape) {
+  if (operand.omitted && !spec.optional) throw InputError("this operand is not optional");
+  if (access == Access::absent) return;
+  const bool fits =
+      spec.content == Content::labels
+          ? is_integer(operand.dtype) && operand.dtype != DType::boolean
+          : !is_integer(operand.dtype) || (spec.content == Content::mask && operand.dtype == DType::boolean);
+  if (!fits) throw InputError(fmt::format("its dtype cannot be {}", name_of(operand.dtype)));
+  const int rank = shape.rank();
+  if ((operand.layout.broadcast >> rank) != 0) {
+    throw InputError(fmt::format("it has axes 0 to {}, and no other can be broadcast", rank - 1));
+  }
+  if (is_written(access) && operand.layout.broadcast != 0) throw InputError("an output cannot be broadcast");
+  if (info_of(operand.recipe.kind).has_axis && (operand.recipe.axis < -rank || operand.recipe.axis >= rank)) {
+    throw InputError(fmt::format("it has no axis {} for its recipe", operand.recipe.axis));
+  }
+  validate_listed_values(operand, shape);
+}
+
+}  // namespace
+
+const DimSpec& Op::dim_on(int operand, int axis) const {
+  const std::string& name = schema_.operands[operand].axes[axis];
+  const auto given = std::ranges::find(schema_.dims, name, &DimSpec::name);
+  return given != schema_.dims.end() ? *given
+                                     : *std::ranges::find(schema_.derived_dims, name, &DimSpec::name);
+}
+
+std::optional<int> Op::axis_with(int operand, DimRole role) const {
+  for (int axis = static_cast<int>(schema_.operands[operand].axes.size()) - 1; axis >= 0; --axis) {
+    if (dim_on(operand, axis).role == role) return axis;
+  }
+  return std::nullopt;
+}
+
+std::optional<int> Op::axis_along(int operand, std::size_t dim) const {
+  const DimSpec& spec = schema_.dims[dim];
+  if (spec.role == DimRole::row) return axis_with(operand, DimRole::row);  // which may be a derived dim
+  const std::vector<std::string>& axes = schema_.operands[operand].axes;
+  const auto found = std::ranges::find(axes, spec.name);
+  return found != axes.end() ? std::optional(static_cast<int>(found - axes.begin())) : std::nullopt;
+}
+
+Case Op::default_case() const {
+  Case item{.op = schema_.name};
+  for (const DimSpec& dim : schema_.dims) item.dims.push_back({dim.name, dim.fallback});
+  for (const AttributeSpec& spec : schema_.attributes) item.attributes.push_back({spec.name, spec.fallback});
+  for (const OperandSpec& spec : schema_.operands) {
+    RecipeKind kind = spec.usually_positive ? RecipeKind::one_signed : RecipeKind::normal;
+    if (spec.content == Content::labels) kind = RecipeKind::labels;
+    item.operands.push_back({.name = spec.name,
+                             .omitted = spec.optional && spec.content == Content::mask,
+                             .recipe = {.kind = kind}});
+  }
+  return item;
+}
+
+void Op::validate(const Case& item) const {
+  for (const auto& [name, value] : item.attributes) {
+    if (!std::isfinite(value)) throw InputError(fmt::format("attribute {} must be finite", name));
+  }
+  for (const AttributeSpec& spec : schema_.attributes) {
+    if (!spec.words.empty()) require_whole(item, spec.name, 0, std::ssize(spec.words) - 1);
+  }
+  validate_rules(item);
+  for (int operand = 0; operand < operand_count(); ++operand) {
+    within("operand " + item.operands[operand].name, [&] {
+      validate_operand(item.operands[operand], schema_.operands[operand], access(item, operand),
+                       geometry(item, operand).shape);
+    });
+  }
+}
+
+Index Op::extent(const Case& item, std::string_view dim) const {
+  const bool derived = std::ranges::count(schema_.derived_dims, dim, &DimSpec::name) > 0;
+  return derived ? derived_extent(item, dim) : item.dim(dim);
+}
+
+Geometry Op::geometry(const Case& item, int operand) const {
+  Axes shape;
+  double elements = 1;
+  for (const std::string& axis : schema_.operands[operand].axes) {
+    shape.push_back(extent(item, axis));
+    elements *= static_cast<double>(shape[shape.rank() - 1]);
+  }
+  // A broadcast tensor takes little memory, but its positions must still fit in an Index.
+  if (elements > 0x1p56) {
+    throw InputError(fmt::format("shape {} is over the limit of 2^56 elements", describe_coordinates(shape)));
+  }
+  return lay_out(shape, item.operands[operand].layout);
+}
+
+Access Op::access(const Case& item, int operand) const {
+  return item.operands[operand].omitted ? Access::absent : schema_.operands[operand].access;
+}
+
+void Op::complete(Case& item) const {
+  for (int operand = 0; operand < operand_count(); ++operand) {
+    const OperandSpec& spec = schema_.operands[operand];
+    Recipe& recipe = item.operands[operand].recipe;
+    if (spec.content == Content::labels && recipe.kind == RecipeKind::labels && recipe.count == 0)
+      recipe.count = std::max<Index>(item.dim(spec.label_dim), 1);
+  }
+}
+
+void Op::repair(Case& item) const {
+  repair_rules(item);
+  for (int operand = 0; operand < operand_count(); ++operand) {
+    const OperandSpec& spec = schema_.operands[operand];
+    Recipe& recipe = item.operands[operand].recipe;
+    if (spec.content == Content::labels && recipe.count > item.dim(spec.label_dim)) recipe.count = 0;
+  }
+  complete(item);
+}
+
+Index Op::terms(const Case& item) const {
+  double product = 1;
+  for (const DimSpec& dim : schema_.dims) {
+    if (dim.role == DimRole::reduction) product *= static_cast<double>(item.dim(dim.name));
+  }
+  return static_cast<Index>(std::min(product, 0x1p56));
+}
+
+bool Op::rows_are_independent(const Case& /*item*/) const { return true; }
+
+bool Op::splits_along(const Case& item, std::size_t dim) const {
+  const DimRole role = schema_.dims[dim].role;
+  if (role == DimRole::reduction || (role == DimRole::row && !rows_are_independent(item))) return false;
+  for (int operand = 0; operand < operand_count(); ++operand) {
+    if (!axis_along(operand, dim) && (role != DimRole::row || is_written(access(item, operand))))
+      return false;
+  }
+  return true;
+}
+
+DType Op::usual_dtype(DType main, int operand) const {
+  return schema_.operands[operand].content == Content::labels ? DType::i64 : main;
+}
+
+double Op::work(const Case& item) const {
+  double product = 1;
+  for (const auto& dim : item.dims) product *= static_cast<double>(dim.value);
+  return product;
+}
+
+void Op::validate_rules(const Case& /*item*/) const {}
+void Op::repair_rules(Case& /*item*/) const {}
+
+Index Op::derived_extent(const Case& /*item*/, std::string_view dim) const {
+  throw std::logic_error(fmt::format("{} does not work out its dim {}", schema_.name, dim));
+}
+
+void require_range(const Case& item, std::string_view attribute, double low, double high) {
+  const double value = item.attribute(attribute);
+  if (value < low || value > high)
+    throw InputError(fmt::format("{} must be from {} to {}", attribute, low, high));
+}
+
+void require_whole(const Case& item, std::string_view attribute, Index low, Index high) {
+  const double value = item.attribute(attribute);
+  if (value == std::floor(value) && value >= static_cast<double>(low) && value <= static_cast<double>(high))
+    return;
+  if (high == low + 1) throw InputError(fmt::format("{} must be {} or {}", attribute, low, high));
+  throw InputError(
+      fmt::format("{} must be a whole number from {} to {}", attribute, with_commas(low), with_commas(high)));
+}
+
+OpRegistration::OpRegistration(std::unique_ptr<Op> op) {
+  const auto name = [](const std::unique_ptr<Op>& entry) { return entry->schema().name; };
+  const auto place = std::ranges::upper_bound(registry(), name(op), {}, name);
+  registry().insert(place, std::move(op));
+}
+
+const std::vector<std::unique_ptr<Op>>& all_ops() { return registry(); }
+
+const Op& find_op(std::string_view name) {
+  std::vector<std::string> names;
+  for (const auto& op : all_ops()) names.push_back(op->schema().name);
+  return *all_ops()[find_name("op", name, names)];
+}
+
+}  // namespace ulpfuzz

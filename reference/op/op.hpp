@@ -1,0 +1,155 @@
+// An Op is a mathematical operation: its operands, shape rules, true result and error budget.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/case.hpp"
+#include "reference/op/reference.hpp"
+
+namespace ulpfuzz {
+
+enum class DimRole {
+  row,        // slices along it are independent, and one is rerun alone; at most one per op
+  reduction,  // summed over
+  other,
+};
+
+struct DimSpec {
+  std::string name;
+  std::string noun;  // what it counts, in the singular, for "all rows from ..."
+  Index fallback;
+  DimRole role = DimRole::other;
+  Index usual_largest = 0;        // if set, the search stays at or under it: a filter's width, a head's size
+  std::vector<Index> favourites;  // what models usually have; half of the search's draws
+};
+
+struct AttributeSpec {
+  std::string name;
+  double fallback;
+  std::vector<double> samples;     // what the search tries beside the fallback
+  std::vector<std::string> words;  // if not empty, the values are 0, 1, ... and people type these
+};
+
+// What an input's numbers mean, which decides what the search puts there.
+enum class Content {
+  numbers,
+  logits,  // they are exponentiated
+  mask,    // booleans that keep, or numbers that are added to logits
+  labels,  // whole numbers below the dim that `label_dim` names
+};
+
+struct OperandSpec {
+  std::string name;
+  Access access;
+  std::vector<std::string> axes;  // dims, by name
+  bool optional = false;
+  bool usually_positive = false;
+  Content content = Content::numbers;  // an optional mask is left out by default
+  std::string label_dim;
+  std::string ignored_label;  // the attribute that holds a label which stands for none
+};
+
+struct OpSchema {
+  std::string name;
+  std::string summary;
+  std::vector<DimSpec> dims;
+  std::vector<AttributeSpec> attributes;
+  std::vector<OperandSpec> operands;
+  std::vector<DimSpec> derived_dims;  // axes that `Op::derived_extent` works out, such as an output's height
+
+  // The operand whose dtype is the case's. A gradient goes by its forward op's, since `grad_out` may have the
+  // wider dtype of a loss.
+  std::size_t main_operand() const { return operands.front().name == "grad_out" ? 1 : 0; }
+};
+
+enum class BudgetSource {
+  proven,
+  estimated,  // from probes of a reference
+  author,     // a function that came with the op
+};
+
+class Op {
+ public:
+  explicit Op(OpSchema schema) : schema_(std::move(schema)) {}
+  virtual ~Op() = default;
+
+  const OpSchema& schema() const { return schema_; }
+  int operand_count() const { return static_cast<int>(schema_.operands.size()); }
+  const DimSpec& dim_on(int operand, int axis) const;
+  std::optional<int> axis_with(int operand, DimRole role) const;  // the last such axis
+  std::optional<int> axis_along(int operand, std::size_t dim) const;
+
+  Case default_case() const;
+
+  // Throws InputError, naming the cause, unless the case is one that this op defines.
+  void validate(const Case& item) const;
+
+  // Of a dim or a derived dim.
+  Index extent(const Case& item, std::string_view dim) const;
+  Geometry geometry(const Case& item, int operand) const;
+
+  // Fills in what a person left out and that depends on the dims: the number of labels.
+  void complete(Case& item) const;
+
+  // After a search or a minimiser has changed a field, makes the others fit it where the op knows how,
+  // such as channels that the groups must divide. The case may still be invalid.
+  void repair(Case& item) const;
+
+  // The length of the op's sums. By default, the product of the dims that are summed over.
+  virtual Index terms(const Case& item) const;
+
+  // Whether whole numbers give sums that are exact in any order. If not, the search makes long sums sparse.
+  virtual bool sums_exactly() const { return true; }
+
+  // Whether a slice along the row dim can be rerun alone, to the same values in the outputs that have that
+  // dim.
+  virtual bool rows_are_independent(const Case& item) const;
+
+  // Whether a stretch of this dim is a case of its own, with the same true values and budgets. By default,
+  // independent rows that every output has, and a dim that every operand has and nothing sums over.
+  virtual bool splits_along(const Case& item, std::size_t dim) const;
+
+  virtual Access access(const Case& item, int operand) const;
+
+  // The dtype of an operand when the user names one dtype for the whole case.
+  virtual DType usual_dtype(DType main, int operand) const;
+
+  // The screen's work, in multiply-adds of a matmul's. By default, the product of the dims.
+  virtual double work(const Case& item) const;
+
+  // The memory of the reference's own, where that grows with the case and is more than a part of the
+  // tensors'.
+  virtual double reference_bytes(const Case& /*item*/) const { return 0; }
+
+  virtual BudgetSource budget_source() const { return BudgetSource::proven; }
+
+  virtual Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const = 0;
+
+ protected:
+  virtual void validate_rules(const Case& item) const;
+  virtual void repair_rules(Case& item) const;
+
+  // It is also asked about invalid cases, and must then give some count without overflow or an exception.
+  virtual Index derived_extent(const Case& item, std::string_view dim) const;
+
+ private:
+  OpSchema schema_;
+};
+
+// For `validate_rules`. Both throw InputError.
+void require_range(const Case& item, std::string_view attribute, double low, double high);
+void require_whole(const Case& item, std::string_view attribute, Index low, Index high);
+
+// An op's file makes it known with one such object at namespace scope.
+struct OpRegistration {
+  explicit OpRegistration(std::unique_ptr<Op> op);
+};
+
+const std::vector<std::unique_ptr<Op>>& all_ops();
+
+// Throws InputError for an unknown name.
+const Op& find_op(std::string_view name);
+
+}  // namespace ulpfuzz

@@ -1,0 +1,102 @@
+#include "reference/op/tiling.hpp"
+
+#include <utility>
+
+namespace ulpfuzz {
+namespace {
+
+// A cut that leaves more than this of a tile would mostly repeat the work on the operands that it does not
+// cut.
+constexpr double kLargestRestOfACut = 0.85;
+
+}  // namespace
+
+void Tile::narrow(std::size_t dim, Index first, Index count) {
+  if (!part_) part_ = whole_;
+  firsts_.resize(whole_.dims.size());
+  firsts_[dim] = first;
+  part_->dims[dim].value = count;
+}
+
+Axes Tile::origin(int operand) const {
+  Axes origin = Axes::zeros(static_cast<int>(op_.schema().operands[operand].axes.size()));
+  for (std::size_t dim = 0; dim < firsts_.size(); ++dim) {
+    if (const std::optional<int> axis = op_.axis_along(operand, dim)) origin[*axis] = firsts_[dim];
+  }
+  return origin;
+}
+
+Tensors Tile::cut(Tensors whole) const {
+  for (std::size_t dim = 0; dim < firsts_.size(); ++dim) {
+    const Index count = item().dims[dim].value;
+    for (int operand = 0; operand < op_.operand_count() && count < whole_.dims[dim].value; ++operand) {
+      if (const std::optional<int> axis = op_.axis_along(operand, dim); axis && whole[operand].present())
+        whole[operand] = whole[operand].slice(*axis, firsts_[dim], count);
+    }
+  }
+  return whole;
+}
+
+double Tile::bytes() const {
+  double total = 0;
+  for (int operand = 0; operand < op_.operand_count(); ++operand) {
+    const Access access = op_.access(item(), operand);
+    if (access == Access::absent) continue;
+    const Index stored = element_count(op_.geometry(item(), operand).stored().shape);
+    total += static_cast<double>(stored * size_of(whole_.operands[operand].dtype)) *
+             (access == Access::in_place ? 2 : 1);
+  }
+  return total;
+}
+
+Tiling::Tiling(const Op& op, const Case& item, Index tile_bytes) : op_(op), item_(item) {
+  const auto is_empty = [](const auto& dim) { return dim.value == 0; };
+  if (std::ranges::any_of(item.dims, is_empty)) return;
+  for (const auto& dim : item.dims) steps_.push_back(dim.value);
+  for (double bytes = tile(0).bytes(); bytes > static_cast<double>(tile_bytes);) {
+    std::optional<std::size_t> best;
+    double least = bytes * kLargestRestOfACut;
+    for (std::size_t dim = 0; dim < steps_.size(); ++dim) {
+      if (!op.splits_along(item, dim)) continue;
+      const Index step = std::exchange(steps_[dim], ceil_div(steps_[dim], 2));
+      // Of dims that do about as well, the first is cut, so that rows stay whole.
+      if (const double halved = tile(0).bytes(); halved < least) {
+        best = dim;
+        bytes = halved;
+        least = halved * kLargestRestOfACut;
+      }
+      steps_[dim] = step;
+    }
+    if (!best) break;
+    steps_[*best] = ceil_div(steps_[*best], 2);
+  }
+}
+
+Index Tiling::count() const {
+  Index count = 1;
+  for (std::size_t dim = 0; dim < steps_.size(); ++dim) count *= parts(dim);
+  return count;
+}
+
+Tile Tiling::tile(Index number) const {
+  Tile tile(op_, item_);
+  for (std::size_t dim = steps_.size(); dim-- > 0; number /= parts(dim)) {
+    const Index first = number % parts(dim) * steps_[dim];
+    if (parts(dim) > 1) tile.narrow(dim, first, std::min(steps_[dim], item_.dims[dim].value - first));
+  }
+  return tile;
+}
+
+Tile Tiling::holding(int operand, const Axes& at) const {
+  Index number = 0;
+  for (std::size_t dim = 0; dim < steps_.size(); ++dim) {
+    if (parts(dim) > 1) number = number * parts(dim) + at[op_.axis_along(operand, dim).value()] / steps_[dim];
+  }
+  return tile(number);
+}
+
+Axes Tiling::whole_shape(int operand, const TensorView& part) const {
+  return count() == 1 ? part.shape() : op_.geometry(item_, operand).shape;
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,71 @@
+// Cuts a case into smaller ones of the same op, which together have each of its output elements once.
+#pragma once
+
+#include <functional>
+
+#include "reference/op/op.hpp"
+
+namespace ulpfuzz {
+
+// It refers to the op and the case, which must outlive it.
+class Tile {
+ public:
+  Tile(const Op& op, const Case& whole) : op_(op), whole_(whole) {}
+
+  // Keeps `count` places along a dim, from `first` on.
+  void narrow(std::size_t dim, Index first, Index count);
+
+  // Only its dims differ from the whole case's, so its values must be made with `origin`.
+  const Case& item() const { return part_ ? *part_ : whole_; }
+
+  // Where an operand's first element lies in the whole.
+  Axes origin(int operand) const;
+
+  // Its parts of the whole case's tensors.
+  Tensors cut(Tensors whole) const;
+
+  // Of the operands, stored densely: those that are updated in place before and after.
+  double bytes() const;
+
+ private:
+  const Op& op_;
+  const Case& whole_;
+  std::optional<Case> part_;
+  std::vector<Index> firsts_;  // by dim; empty while it is the whole
+};
+
+// Gives a tile's tensors, which hold until it is called again.
+using TileReader = std::function<Tensors(const Tile&)>;
+
+inline TileReader reader_of(const Tensors& whole) {
+  return [&whole](const Tile& /*tile*/) { return whole; };
+}
+
+class Tiling {
+ public:
+  // One tile.
+  Tiling(const Op& op, const Case& item) : op_(op), item_(item) {}
+
+  // Tiles of up to these bytes, as far as the op's dims can be cut.
+  Tiling(const Op& op, const Case& item, Index tile_bytes);
+
+  const Op& op() const { return op_; }
+  const Case& item() const { return item_; }
+  Index count() const;
+
+  // The first is the largest.
+  Tile tile(Index number) const;
+  Tile holding(int operand, const Axes& at) const;
+
+  // Of the whole operand of which this is one tile's part.
+  Axes whole_shape(int operand, const TensorView& part) const;
+
+ private:
+  Index parts(std::size_t dim) const { return ceil_div(item_.dims[dim].value, steps_[dim]); }
+
+  const Op& op_;
+  const Case& item_;
+  std::vector<Index> steps_;  // by dim; empty for one tile
+};
+
+}  // namespace ulpfuzz

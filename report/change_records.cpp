@@ -1,0 +1,198 @@
+#include "report/change_records.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "report/plain_text.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// Every record of a kind has the same fields, none of them nested, so that they can be the lines of a table.
+// A record of nothing gives the header.
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+void add_side(Json& record, const std::string& suffix, const bench::Row* row) {
+  const bench::Row none;
+  const bench::Row& side = row != nullptr ? *row : none;
+  record["status" + suffix] = row != nullptr ? Json(name_of(side.status)) : Json();
+  record["seconds" + suffix] = side.can_be_ranked() ? Json(side.timing->seconds) : Json();
+  record["throttled" + suffix] = side.can_be_ranked() ? Json(side.timing->throttled) : Json();
+  record["max_ulp" + suffix] = side.errors ? real_to_json(side.errors->max_ulp) : Json();
+  record["p99_ulp" + suffix] = side.errors && side.timing ? real_to_json(side.errors->p99_ulp) : Json();
+  record["mean_ulp" + suffix] = side.errors ? real_to_json(side.errors->mean_ulp) : Json();
+  record["kernels" + suffix] = side.kernels;
+}
+
+Json row_record(const std::string& label, const bench::RowChange& change) {
+  const bench::Row& row = change.row();
+  const auto& speed = change.speed;
+  const bool has_interval = speed && speed->verdict != bench::Speed::too_few_repetitions;
+  Json record{{"input", label},
+              {"name", row.name},
+              {"target", row.target},
+              {"op", row.op},
+              {"shape", row.shape},
+              {"dtype", row.dtype},
+              {"options", row.options},
+              {"present", change.in_both()           ? "both"
+                          : change.before != nullptr ? "before"
+                                                     : "after"},
+              {"inputs_differ", change.inputs_differ},
+              {"setup_differs", change.setup_differs},
+              {"speed", speed ? Json(name_of(speed->verdict)) : Json()},
+              {"speed_ratio", speed ? real_to_json(speed->ratio) : Json()},
+              {"speed_low", has_interval ? real_to_json(speed->low) : Json()},
+              {"speed_high", has_interval ? real_to_json(speed->high) : Json()},
+              {"error_growth", change.error_growth ? real_to_json(*change.error_growth) : Json()},
+              {"bits", name_of(change.bits)},
+              {"same_kernels", or_null(change.same_kernels)}};
+  add_side(record, "_before", change.before);
+  add_side(record, "_after", change.after);
+  record["failures"] = change.failures;
+  return record;
+}
+
+Json bug_record(const std::string& label, const BugChange& change) {
+  const Evidence& evidence = change.bug().evidence();
+  const auto hits = [](const Bug* bug) { return bug != nullptr && bug->hits > 0 ? Json(bug->hits) : Json(); };
+  return {{"input", label},
+          {"change", change.status()},
+          {"target", evidence.target},
+          {"kind", name_of(evidence.violation.kind)},
+          {"severity", name_of(evidence.violation.severity)},
+          {"symptom", evidence.violation.symptom},
+          {"path", evidence.path.string()},
+          {"hits_before", hits(change.before)},
+          {"hits_after", hits(change.after)},
+          {"cases_without", or_null(change.cases_without)},
+          {"fails", change.fails},
+          {"why", change.worsening.empty() ? Json() : Json(change.worsening)}};
+}
+
+Json case_record(const std::string& label, const bench::Entry& entry, bool is_fastest) {
+  const bench::Row& row = *entry.row;
+  Json record{{"input", label},         {"name", row.name},
+              {"op", row.op},           {"shape", row.shape},
+              {"dtype", row.dtype},     {"target", row.target},
+              {"options", row.options}, {"meets_demand", entry.meets_demand},
+              {"fastest", is_fastest},  {"pareto_front", entry.on_front}};
+  add_side(record, "", &row);
+  return record;
+}
+
+Json row_records(const Comparison& comparison, bool only_changed) {
+  Json records = Json::array();
+  for (const Changes& changes : comparison.changes) {
+    for (const bench::RowChange& change : changes.rows) {
+      if (!only_changed || change.is_change()) records.push_back(row_record(changes.source->label, change));
+    }
+  }
+  return records;
+}
+
+Json bug_records(const Comparison& comparison, bool only_changed) {
+  Json records = Json::array();
+  for (const Changes& changes : comparison.changes) {
+    for (const BugChange& change : changes.bugs) {
+      if (!only_changed || change.status() != "shared" || change.fails)
+        records.push_back(bug_record(changes.source->label, change));
+    }
+  }
+  return records;
+}
+
+Json case_records(const Comparison& comparison) {
+  Json records = Json::array();
+  for (const bench::OpRanking& ranking : comparison.rankings) {
+    for (const bench::CaseRanking& item : ranking.cases) {
+      const bench::Entry* fastest = item.fastest();
+      for (const bench::Entry& entry : item.ranked)
+        records.push_back(case_record(comparison.label_of(entry), entry, &entry == fastest));
+      for (const bench::Entry& entry : item.defective)
+        records.push_back(case_record(comparison.label_of(entry), entry, false));
+    }
+  }
+  return records;
+}
+
+Json op_record(const Comparison& comparison, const bench::OpRanking& ranking) {
+  Json record{{"op", ranking.op},
+              {"dtype", ranking.dtype},
+              {"cases", ranking.cases.size()},
+              {"targets", Json::array()}};
+  for (const bench::Contender& contender : ranking.contenders) {
+    record["targets"].push_back({{"input", comparison.label_of(contender.entry)},
+                                 {"target", contender.entry.row->target},
+                                 {"options", contender.entry.row->options},
+                                 {"cases", contender.cases},
+                                 {"wins", contender.wins},
+                                 {"relative_time", real_to_json(contender.relative_time)}});
+  }
+  return record;
+}
+
+std::string csv_value(const Json& value) {
+  if (value.is_array())
+    return csv_field(fmt::format("{}", fmt::join(value.get<std::vector<std::string>>(), "; ")));
+  return value.is_string() ? csv_field(value.get<std::string>()) : value.is_null() ? "" : value.dump();
+}
+
+std::string csv_of(const Json& example, const Json& records) {
+  std::vector<std::string> fields;
+  for (const auto& field : example.items()) fields.push_back(field.key());
+  std::string text = fmt::format("{}\n", fmt::join(fields, ","));
+  for (const Json& record : records) {
+    std::ranges::transform(record, fields.begin(), csv_value);
+    text += fmt::format("{}\n", fmt::join(fields, ","));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string comparison_json(const Comparison& comparison, bool only_changed) {
+  Json json{{"format", kFileFormat},
+            {"kind", "comparison"},
+            {"passed", comparison.failures() == 0},
+            {"failures", comparison.failures()},
+            {"inputs", Json::array()},
+            {"environment", Json::array()},
+            {"rows", row_records(comparison, only_changed)},
+            {"findings", bug_records(comparison, only_changed)},
+            {"caveats", Json::array()},
+            {"fastest", Json::array()},
+            {"cases", case_records(comparison)}};
+  for (const Source* source : comparison.sources) {
+    json["inputs"].push_back({{"label", source->label},
+                              {"path", source->path.string()},
+                              {"kind", source->kind_text()},
+                              {"date", source->date}});
+  }
+  for (const Changes& changes : comparison.changes) {
+    for (const auto& [text, fails] : changes.caveats)
+      json["caveats"].push_back({{"input", changes.source->label}, {"text", text}, {"fails", fails}});
+  }
+  for (const auto& [name, values] : comparison.differing_facts)
+    json["environment"].push_back({{"name", name}, {"values", values}});
+  for (const bench::OpRanking& ranking : comparison.rankings)
+    json["fastest"].push_back(op_record(comparison, ranking));
+  return readable_text(json);
+}
+
+std::string comparison_csv(const Comparison& comparison, bool only_changed) {
+  const bench::Row row;
+  const Bug bug{Evidence{}};
+  if (comparison.sources.front()->kind == SourceKind::findings)
+    return csv_of(bug_record("", {&bug}), bug_records(comparison, only_changed));
+  if (comparison.changes.empty())
+    return csv_of(case_record("", {.row = &row}, false), case_records(comparison));
+  return csv_of(row_record("", {&row}), row_records(comparison, only_changed));
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,30 @@
+// A comparison as people read it.
+#pragma once
+
+#include "report/changes.hpp"
+#include "report/document.hpp"
+
+namespace ulpfuzz {
+
+Table sources_table(const Sources& sources);
+
+// The environments, and each source against the first.
+Document describe_changes(const Comparison& comparison, bool only_changed);
+
+// Of the rows that fail the gate, with the reasons.
+Table failures_table(const Comparison& comparison);
+
+// The fastest that meets the demand, for each op and then for each case.
+Table fastest_by_op(const Comparison& comparison);
+Table unranked_table(const Comparison& comparison);
+Table fastest_by_case(const Comparison& comparison);
+
+// With its options.
+std::string target_text(const bench::Row& row);
+
+// With its file's label too, if there are several.
+Cell entry_cell(const Comparison& comparison, const bench::Entry& entry);
+
+Cell status_cell(const bench::Row& row);
+
+}  // namespace ulpfuzz

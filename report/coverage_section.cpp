@@ -1,0 +1,118 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "core/quantity.hpp"
+#include "findings/summary/size_classes.hpp"
+#include "report/sections.hpp"
+#include "report/widgets.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// Those that were never reached too, and then any of a later version. None, if the summary has no coverage.
+std::vector<std::string> sizes_in(const Summary& summary) {
+  std::set<std::string> seen;
+  for (const auto& [name, target] : summary.targets) {
+    for (const auto& [size, count] : target.coverage.sizes) seen.insert(size);
+  }
+  if (seen.empty()) return {};
+  std::vector<std::string> sizes(kSizeClassNames.begin(), kSizeClassNames.end());
+  for (const std::string& size : sizes) seen.erase(size);
+  sizes.insert(sizes.end(), seen.begin(), seen.end());
+  return sizes;
+}
+
+// Shaded by its number of digits, so that gaps stand out.
+Cell heat_cell(Index count) {
+  Cell cell = count_cell(count);
+  cell.figure = html(R"(<span class="heat h{}">{}</span>)",
+                     count == 0 ? 0 : std::min<std::size_t>(std::to_string(count).size(), 5), cell.text);
+  return cell;
+}
+
+Cell counts_cell(const Coverage::Counts& counts) {
+  std::vector<std::string> names;
+  std::vector<std::string> tips;
+  for (const auto& [name, count] : counts) {
+    names.push_back(name);
+    tips.push_back(name + ": " + with_commas(count));
+  }
+  const std::string text = fmt::format("{}", fmt::join(names, ", "));
+  return {.text = text,
+          .figure = html(R"(<span title="{}">{}</span>)", fmt::format("{}", fmt::join(tips, "\n")), text)};
+}
+
+Table coverage_table(const Summary& summary) {
+  const std::vector<std::string> sizes = sizes_in(summary);
+  Table table{.note = "Judged cases, by size class. An element is undecided if a zero would have passed too.",
+              .columns = {{"target", Column::names}, {"cases"}}};
+  for (const std::string& size : sizes) table.columns.push_back({size});
+  table.columns.insert(table.columns.end(), {{"unsupported"},
+                                             {"elements"},
+                                             {"undecided"},
+                                             {"time"},
+                                             {"dtypes", Column::words},
+                                             {"layouts", Column::words},
+                                             {"", Column::words}});
+  for (const auto& [name, target] : summary.targets) {
+    const Accuracy& accuracy = target.tally.accuracy;
+    std::vector<Cell> cells{
+        {name}, count_cell(target.tally.cases).toned(target.tally.cases == 0 ? Tone::warning : Tone::plain)};
+    for (const std::string& size : sizes) {
+      const auto count = target.coverage.sizes.find(size);
+      cells.push_back(heat_cell(count != target.coverage.sizes.end() ? count->second : 0));
+    }
+    std::string deaths = target.deaths > 0 ? with_commas(target.deaths) + " crashed or hung" : "";
+    if (target.dropped) deaths += "; then left out";
+    cells.insert(cells.end(),
+                 {count_cell(target.tally.unsupported),
+                  count_cell(accuracy.elements),
+                  percent_cell(static_cast<double>(accuracy.undecided) /
+                               std::max(static_cast<double>(accuracy.elements), 1.0)),
+                  target.seconds > 0 ? Cell{describe_duration(target.seconds), target.seconds} : Cell{},
+                  counts_cell(target.coverage.dtypes),
+                  counts_cell(target.coverage.layouts),
+                  {.text = deaths, .tone = Tone::bad}});
+    table.rows.push_back(std::move(cells));
+  }
+  table.drop_empty_columns();
+  return table;
+}
+
+std::vector<Sentence> campaign_sentences(const Summary& summary) {
+  const Tally total = summary.total();
+  std::vector<Sentence> sentences{{fmt::format(
+      "{} and {} were judged on {} in {}{}.", counted(total.cases, "case"),
+      counted(total.accuracy.elements - total.accuracy.undecided, "element"),
+      counted(std::ssize(summary.targets), "target"), describe_duration(summary.seconds),
+      summary.kernels.empty() ? ""
+                              : ", reaching " + counted(std::ssize(summary.kernels), "distinct kernel"))}};
+  if (summary.state == RunState::running)
+    sentences.push_back({"It was still running, or had been killed.", Tone::warning});
+  if (summary.state == RunState::interrupted) sentences.push_back({"It was interrupted.", Tone::warning});
+  if (summary.state == RunState::failed)
+    sentences.push_back({"It was cut short: " + summary.failure, Tone::bad});
+  if (total.out_of_memory > 0)
+    sentences.push_back({"Out of memory: " + counted(total.out_of_memory, "case") + ".", Tone::warning});
+  for (const std::string& group : summary.unconfirmed)
+    sentences.push_back({"Seen, but not confirmed alone: " + group, Tone::warning});
+  for (const std::string& error : summary.errors)
+    sentences.push_back({"A worker failed: " + error, Tone::warning});
+  for (const std::string& note : summary.notes) sentences.push_back({note, Tone::muted});
+  return sentences;
+}
+
+}  // namespace
+
+Html coverage_section(const Sources& campaigns) {
+  Html section;
+  for (const Source* source : campaigns) {
+    if (campaigns.size() > 1) section += html("<h3>{}: {}</h3>", source->label, source->path.string());
+    section += sentences_html(campaign_sentences(*source->campaign));
+    section += table_html(coverage_table(*source->campaign));
+  }
+  return section;
+}
+
+}  // namespace ulpfuzz

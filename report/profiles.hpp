@@ -1,0 +1,27 @@
+// The error profile of a finding: from its repro folder, or else from running its case again.
+#pragma once
+
+#include "report/bug.hpp"
+
+namespace ulpfuzz {
+
+struct BugProfile {
+  Profiled profiled;
+  std::string origin;  // a sentence: of which case it is, and where it was measured
+};
+
+class BugProfiler {
+ public:
+  // No case is started once `seconds` are spent, and none at all without them.
+  BugProfiler(std::optional<double> seconds, double deadline) : seconds_left_(seconds), deadline_(deadline) {}
+
+  BugProfile profile_of(const Bug& bug);
+
+ private:
+  BugProfile run_again(const Evidence& evidence);
+
+  std::optional<double> seconds_left_;
+  double deadline_;
+};
+
+}  // namespace ulpfuzz

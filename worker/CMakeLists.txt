@@ -1,0 +1,3 @@
+ulpfuzz_add_library(worker python)
+target_link_libraries(ulpfuzz_worker PUBLIC ulpfuzz_findings)
+ulpfuzz_compile_quickly(ulpfuzz_worker)

@@ -1,0 +1,97 @@
+// Memory shared between a worker and its supervisor, in which each lane notes what it is running.
+// It outlives the worker, so the supervisor can tell which cases a crash or a hang may be due to.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/clock.hpp"
+#include "core/files.hpp"
+#include "kernels/runtime/watchdog.hpp"
+
+namespace ulpfuzz {
+
+constexpr int kMostLanes = 64;
+
+// The room for a case's JSON. A search draws no longer one.
+constexpr std::size_t kLongestInput = 8192;
+
+// Further lanes for costly cases, which then hold up no batch of small ones. With few cores there are none,
+// and a costly case gets them all.
+constexpr int background_lanes_for(int lanes) { return lanes / 4; }
+
+// The cases that a worker has begun, as JSON and in order. Of a long run, the first few and the latest.
+struct CaseHistory {
+  std::vector<std::string> cases;
+  Index count = 0;  // with those that are left out
+};
+
+class FlightRecorder {
+  struct Slot;
+  struct Log;
+
+ public:
+  // The supervisor makes one, and the worker opens the descriptor that it inherits.
+  FlightRecorder();
+  explicit FlightRecorder(Descriptor memory);
+
+  int descriptor() const { return memory_.get(); }
+
+  // A lane's side: the Watch of the thread that makes it. A call gets `deadline` seconds, and more if it is
+  // large.
+  class Flight final : public Watch {
+   public:
+    Flight(FlightRecorder& recorder, int lane, double deadline);
+    Flight(const Flight&) = delete;
+    Flight& operator=(const Flight&) = delete;
+    ~Flight() override;
+
+    // From here on the record holds this case, and not others that are considered for its sake.
+    void take_off(std::string_view case_text);
+
+    void consider(const Case& item) override;
+    void enter_call(Index call) override;
+    void enter_target(Stage stage, double cost) override;
+    void leave_target() override;
+    void postpone(double deadlines) override;
+
+   private:
+    void note(std::string_view case_text);
+
+    Slot& slot_;
+    Log& log_;
+    double deadline_;
+    bool flying_ = false;
+  };
+
+  // Time before `since` does not count against a call.
+  bool overdue(double since) const;
+
+  // When the lane that has been longest in a target's code entered it; 0 if none is there.
+  double earliest_entry() const;
+
+  struct Suspect {
+    std::string case_text;
+    bool in_target;
+    double allowed_seconds;
+    Index call;                 // of a pipeline
+    bool in_reference = false;  // the code that it is in is the reference of a user's op
+    bool is_overdue = false;
+  };
+
+  // For when the worker is dead. Those that were in the target's code come first, the earliest to enter
+  // first, and then those in a reference.
+  std::vector<Suspect> suspects() const;
+
+  Index cases_begun() const;
+
+  // Up to the last time that this case began. A text may be damaged, if the worker was writing it.
+  CaseHistory history_before(std::string_view case_text) const;
+
+ private:
+  Descriptor memory_;
+  std::shared_ptr<Slot[]> slots_;
+  Log* log_;  // in the same mapping, after the slots
+};
+
+}  // namespace ulpfuzz

@@ -1,0 +1,57 @@
+#include "worker/interrupts.hpp"
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+#include "core/clock.hpp"
+#include "core/error.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+std::atomic<bool> signalled = false;
+std::atomic<double> resumed_at = 0;
+thread_local std::stop_token stop_of_this_thread;
+
+extern "C" void note_resumption(int /*signal*/) { resumed_at = monotonic_seconds(); }
+extern "C" void note_interrupt(int /*signal*/) { signalled = true; }
+
+using SignalHandler = void (*)(int);
+
+SignalHandler set_handler(int signal, SignalHandler handler) {
+  const SignalHandler before = std::signal(signal, handler);
+  if (before == SIG_ERR) throw EnvironmentError("cannot catch signals: " + errno_message());
+  return before;
+}
+
+}  // namespace
+
+void catch_interrupts() {
+  for (const int signal : {SIGINT, SIGTERM}) set_handler(signal, note_interrupt);
+  if (set_handler(SIGHUP, SIG_IGN) != SIG_IGN) set_handler(SIGHUP, note_interrupt);  // but for nohup
+}
+
+void interrupt_this_thread_by(std::stop_token stop) { stop_of_this_thread = std::move(stop); }
+
+void throw_if_interrupted() {
+  if (signalled || stop_of_this_thread.stop_requested()) throw Interrupted();
+}
+
+void wait_for(double seconds) {
+  constexpr double kLongestNap = 0.02;
+  const double until = monotonic_seconds() + seconds;
+  while (monotonic_seconds() < until) {
+    throw_if_interrupted();
+    std::this_thread::sleep_for(
+        std::chrono::duration<double>(std::min(until - monotonic_seconds(), kLongestNap)));
+  }
+  throw_if_interrupted();
+}
+
+void forget_interrupt() { signalled = false; }
+
+void watch_for_suspensions() { set_handler(SIGCONT, note_resumption); }
+double last_resumption() { return resumed_at; }
+
+}  // namespace ulpfuzz

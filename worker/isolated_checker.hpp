@@ -1,0 +1,74 @@
+// Checks one case at a time in a worker: a crash or a hang is just another violation.
+#pragma once
+
+#include "check/earlier_calls.hpp"
+#include "check/outcome.hpp"
+#include "worker/spare_workers.hpp"
+
+namespace ulpfuzz {
+
+constexpr double kDefaultDeadline = 10;
+
+class IsolatedChecker {
+ public:
+  explicit IsolatedChecker(double deadline, std::filesystem::path log = {})
+      : deadline_(deadline), log_(std::move(log)) {}
+
+  // A defect counts only when the case shows it as the first thing that a fresh worker runs.
+  // Until there is one, the worker is used again, as a GPU context is slow to make.
+  Outcome check(const Case& item, Effort effort = Effort::thorough);
+
+  // If the last `check` saw a defect in a worker that had run other cases, and none in a fresh one.
+  struct Lapse {
+    Outcome outcome;
+    CaseHistory history;
+  };
+  const std::optional<Lapse>& lapse() const { return lapse_; }
+
+  // For a failure that is rare: in a fresh worker that runs nothing else, until it shows a defect.
+  Outcome check_repeatedly(const Case& item, int times);
+
+  // How many checks the last case took.
+  int repeats() const { return repeats_; }
+
+  // One call of the case, in a fresh worker that has made only the earlier calls.
+  struct Sequel {
+    Outcome outcome;
+    bool ended_early;  // the outcome is the crash or the hang of an earlier call
+  };
+  Sequel check_after(const EarlierCalls& earlier, const Case& item);
+
+  // Repeats the call in a fresh worker. If one fails or gives other bits than the first: how many came before
+  // it.
+  std::optional<Index> calls_before_a_change(const Case& item, Index most_calls, double seconds);
+
+  // For a suspected hang: likewise, but with a search's few runs in each check, and for about one deadline.
+  // So a call that is only slow costs no more time than one that never ends.
+  Outcome check_for_a_hang(const Case& item);
+
+  // Judges outputs that were computed elsewhere, which are given as in given_outputs.hpp.
+  Outcome check_outputs(const Case& item, const Json& outputs);
+
+  // False if the worker died first.
+  bool ask(const Case& item, const Json& request, Json& reply);
+  const Death& death() const { return worker_->death().value(); }
+
+  // Lets go of the worker, and so of its device memory.
+  void rest() { worker_.reset(); }
+
+  void expect(WorkerDemand demand) { demand_ = demand; }
+
+ private:
+  Outcome check_once(const Case& item, Effort effort);
+  Outcome repeat_in_fresh_worker(const Case& item, Effort effort, int times, double seconds);
+  Outcome outcome_of_death() const;
+
+  double deadline_;
+  std::filesystem::path log_;
+  WorkerDemand demand_ = WorkerDemand::few;
+  std::unique_ptr<WorkerProcess> worker_;
+  std::optional<Lapse> lapse_;
+  int repeats_ = 0;
+};
+
+}  // namespace ulpfuzz
