@@ -10,22 +10,22 @@
 namespace ulpfuzz {
 
 // Its members also throw Interrupted.
-class BenchWorker final : public bench::Measurer {
+class BenchWorker final : public bench::Timer {
  public:
   explicit BenchWorker(double deadline) : deadline_(deadline) {}
 
-  bench::Row inspect(const Case& item) override;
-  bench::Burst time(Index number, const Case& item, Index calls, bool cold) override;
+  bench::Row inspect(const Case& test_case) override;
+  bench::Burst time(Index number, const Case& test_case, Index calls, bool cold) override;
   void forget() override;
   bench::DeviceSurvey survey(DeviceKind kind) override;
 
   bench::Sweep sweep(const Target& target, const bench::SweepJob& job, const bench::SweepLanes& lanes);
 
  private:
-  Json ask(Stack stack, Json request, const std::function<void(double)>& on_progress = {});
+  Json ask(WorkerKind stack, Json request, const std::function<void(double)>& on_progress = {});
 
   double deadline_;
-  std::map<Stack, WorkerProcess> workers_;
+  std::map<WorkerKind, WorkerProcess> workers_;
 };
 
 }  // namespace ulpfuzz

@@ -91,7 +91,7 @@ std::optional<Violation> compare_outputs(const Tiling& tiling, const TileReader&
     const Tensors ones = left(tile);
     const Tensors others = right(tile);
     for (int operand = 0; operand < op.operand_count(); ++operand) {
-      if (!is_written(op.access(tiling.item(), operand)) || !ones[operand].present() ||
+      if (!is_written(op.access(tiling.test_case(), operand)) || !ones[operand].present() ||
           has_same_bytes(ones[operand], others[operand]))
         continue;
       by_operand.try_emplace(operand, tiling.whole_shape(operand, ones[operand]), look)
@@ -104,15 +104,15 @@ std::optional<Violation> compare_outputs(const Tiling& tiling, const TileReader&
   return std::nullopt;
 }
 
-std::optional<Violation> compare_outputs(const Op& op, const Case& item, const Tensors& left,
+std::optional<Violation> compare_outputs(const Op& op, const Case& test_case, const Tensors& left,
                                          const Tensors& right, Look look) {
-  return compare_outputs(Tiling(op, item), reader_of(left), reader_of(right), look);
+  return compare_outputs(Tiling(op, test_case), reader_of(left), reader_of(right), look);
 }
 
-std::uint64_t hash_outputs(const Op& op, const Case& item, const Tensors& tensors) {
+std::uint64_t hash_outputs(const Op& op, const Case& test_case, const Tensors& tensors) {
   std::atomic<std::uint64_t> total = 0;
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    if (!is_written(op.access(item, operand))) continue;
+    if (!is_written(op.access(test_case, operand))) continue;
     const Format format = format_of(tensors[operand].dtype);
     parallel_for(tensors[operand].size(), kTileElements, [&](Index first, Index count) {
       std::uint64_t hash = mix(static_cast<std::uint64_t>(first + operand));

@@ -15,11 +15,11 @@ enum class Look {
 
 // The first output with such elements: their count and place, and the first of them as `worst`.
 // The caller names the kind.
-std::optional<Violation> compare_outputs(const Op& op, const Case& item, const Tensors& left,
+std::optional<Violation> compare_outputs(const Op& op, const Case& test_case, const Tensors& left,
                                          const Tensors& right, Look look);
 std::optional<Violation> compare_outputs(const Tiling& tiling, const TileReader& left,
                                          const TileReader& right, Look look);
 
-std::uint64_t hash_outputs(const Op& op, const Case& item, const Tensors& tensors);
+std::uint64_t hash_outputs(const Op& op, const Case& test_case, const Tensors& tensors);
 
 }  // namespace ulpfuzz

@@ -27,20 +27,20 @@ Violation labelled(Violation violation, Kind kind, bool is_defect, std::string s
   return violation;
 }
 
-Violation describe_trespass(const Trespass& trespass, const Case& item, const Op& op) {
-  const bool in_workspace = trespass.operand == Trespass::kWorkspace;
-  const std::string name = in_workspace ? "the workspace" : item.operands[trespass.operand].name;
+Violation describe_stray_write(const GuardViolation& stray_write, const Case& test_case, const Op& op) {
+  const bool in_workspace = stray_write.operand == GuardViolation::kWorkspace;
+  const std::string name = in_workspace ? "the workspace" : test_case.operands[stray_write.operand].name;
   const auto memory = [&](const char* symptom, std::string summary) {
     return labelled({.operand = in_workspace ? "" : name}, Kind::memory, true, symptom, std::move(summary));
   };
-  const std::string distance = counted(trespass.distance, "byte");
-  if (trespass.place == Trespass::Place::before) {
+  const std::string distance = counted(stray_write.distance, "byte");
+  if (stray_write.place == GuardViolation::Place::before) {
     return memory("guard", fmt::format("it writes outside {}, {} before its start", name, distance));
   }
-  if (trespass.place == Trespass::Place::after) {
+  if (stray_write.place == GuardViolation::Place::after) {
     return memory("guard", fmt::format("it writes outside {}, beginning {} past its end", name, distance));
   }
-  if (is_written(op.access(item, trespass.operand))) {
+  if (is_written(op.access(test_case, stray_write.operand))) {
     return memory("guard",
                   fmt::format("it writes between the elements of {}, {} from its start", name, distance));
   }
@@ -49,12 +49,13 @@ Violation describe_trespass(const Trespass& trespass, const Case& item, const Op
 
 class CaseCheck {
  public:
-  CaseCheck(const Subject& subject, const Case& item, Effort effort, Runs& runs, Lane& lane, Arena& row_arena)
-      : subject_(subject),
-        op_(subject.op()),
-        item_(item),
+  CaseCheck(const Harness& harness, const Case& test_case, Effort effort, Runs& runs, StreamContext& context,
+            Arena& row_arena)
+      : harness_(harness),
+        op_(harness.op()),
+        case_(test_case),
         effort_(effort),
-        lane_(lane),
+        context_(context),
         row_arena_(row_arena),
         runs_(runs) {}
 
@@ -82,8 +83,8 @@ class CaseCheck {
   }
 
   std::vector<Launch> run_guarded(Poison poison, RunResult result) {
-    auto [launches, trespass] = runs_.run(poison, result);
-    if (trespass) add(describe_trespass(*trespass, item_, op_));
+    auto [launches, stray_write] = runs_.run(poison, result);
+    if (stray_write) add(describe_stray_write(*stray_write, case_, op_));
     return std::move(launches);
   }
 
@@ -101,7 +102,7 @@ class CaseCheck {
       return judgement;
     };
     const Judgement judgement = outcome_.launches.empty()
-                                    ? judge_untraced(subject_.target(), runs_.contract(), judged_by)
+                                    ? judge_untraced(harness_.target(), runs_.contract(), judged_by)
                                     : judged_by(runs_.contract());
     for (const Violation& violation : judgement.violations) add(violation);
     return judgement.accuracy;
@@ -110,7 +111,7 @@ class CaseCheck {
   std::optional<Violation> rerun_for_chance() {
     if (effort_ == Effort::search) return std::nullopt;
     const auto reruns =
-        static_cast<int>(std::min(kMostThoroughReruns, kThoroughRerunCost / subject_.cost(item_)));
+        static_cast<int>(std::min(kMostThoroughReruns, kThoroughRerunCost / harness_.cost(case_)));
     for (int done = 0; done < reruns; ++done) {
       run_guarded(kNanPoison, kLaterRun);
       if (const auto difference = compare(Look::for_differences))
@@ -157,11 +158,11 @@ class CaseCheck {
   void check_rows_alone() {
     const auto& dims = op_.schema().dims;
     const auto dim = std::ranges::find(dims, DimRole::row, &DimSpec::role);
-    if (dim == dims.end() || item_.dim(dim->name) < 2 || outcome_.accuracy.elements == 0 ||
-        !op_.rows_are_independent(item_))
+    if (dim == dims.end() || case_.dim(dim->name) < 2 || outcome_.accuracy.elements == 0 ||
+        !op_.rows_are_independent(case_))
       return;
-    const Index last = item_.dim(dim->name) - 1;
-    Random random(hash_text("row", item_.seed));
+    const Index last = case_.dim(dim->name) - 1;
+    Random random(hash_text("row", case_.seed));
     std::vector<Index> rows{random.between(0, last)};
     if (effort_ == Effort::thorough) {
       rows.insert(rows.end(), {0, last});
@@ -169,11 +170,11 @@ class CaseCheck {
       return;
     }
 
-    Case alone = item_;
+    Case alone = case_;
     alone.dim(dim->name) = 1;
-    if (is_giant(subject_, alone) || subject_.refusal(alone)) return;
+    if (is_giant(harness_, alone) || harness_.refusal(alone)) return;
     try {
-      Execution execution(subject_, alone, lane_, row_arena_);
+      Execution execution(harness_, alone, context_, row_arena_);
       for (const Index row : rows) check_row_alone(execution, *dim, row);
     } catch (const UnsupportedCase&) {  // NOLINT(bugprone-empty-catch): then there is nothing to compare
     }
@@ -182,27 +183,27 @@ class CaseCheck {
   // A sum over the rows, such as a weight's gradient, is another one alone.
   Tensors without_sums_over_rows(Tensors tensors) const {
     for (int operand = 0; operand < op_.operand_count(); ++operand) {
-      if (!op_.axis_with(operand, DimRole::row) && op_.access(item_, operand) == Access::output)
+      if (!op_.axis_with(operand, DimRole::row) && op_.access(case_, operand) == Access::output)
         tensors[operand] = {};
     }
     return tensors;
   }
 
   void check_row_alone(Execution& execution, const DimSpec& dim, Index row) {
-    Tile tile(op_, item_);
+    Tile tile(op_, case_);
     tile.narrow(static_cast<std::size_t>(&dim - op_.schema().dims.data()), row, 1);
     execution.take_inputs(runs_.inputs()(tile));
     execution.run(kNanPoison, kFirstRun);
     std::optional<Violation> difference =
-        compare_outputs(op_, item_, without_sums_over_rows(runs_.outputs(kFirstRun)(tile)),
+        compare_outputs(op_, case_, without_sums_over_rows(runs_.outputs(kFirstRun)(tile)),
                         row_arena_.outputs(kFirstRun), Look::for_differences);
     if (!difference) return;
     // If the row alone does not even agree with itself, its fault is another, which its own case will show.
     execution.run(kFinitePoison, kLaterRun);
-    if (compare_outputs(op_, item_, row_arena_.outputs(kFirstRun), row_arena_.outputs(kLaterRun),
+    if (compare_outputs(op_, case_, row_arena_.outputs(kFirstRun), row_arena_.outputs(kLaterRun),
                         Look::for_differences))
       return;
-    const int operand = item_.operand_number(difference->operand);
+    const int operand = case_.operand_number(difference->operand);
     if (const std::optional<int> axis = op_.axis_with(operand, DimRole::row))
       difference->worst.value().at[*axis] = row;
     difference->where = fmt::format("in {} {}, which was rerun alone", dim.noun, with_commas(row + 1));
@@ -212,11 +213,11 @@ class CaseCheck {
                              promised ? ", though the target promises that they do not" : "")));
   }
 
-  const Subject& subject_;
+  const Harness& harness_;
   const Op& op_;
-  const Case& item_;
+  const Case& case_;
   Effort effort_;
-  Lane& lane_;
+  StreamContext& context_;
   Arena& row_arena_;
   Runs& runs_;
   Outcome outcome_;
@@ -231,9 +232,9 @@ Violation nondeterminism(const Violation& difference, const Contract& contract) 
                            : "two runs on the same input differ, as the target's contract allows");
 }
 
-Outcome apply_checks(const Subject& subject, const Case& item, Effort effort, RowsAlone rows_alone,
-                     Runs& runs, Lane& lane, Arena& row_arena) {
-  return CaseCheck(subject, item, effort, runs, lane, row_arena).run(rows_alone);
+Outcome apply_checks(const Harness& harness, const Case& test_case, Effort effort, RowsAlone rows_alone,
+                     Runs& runs, StreamContext& context, Arena& row_arena) {
+  return CaseCheck(harness, test_case, effort, runs, context, row_arena).run(rows_alone);
 }
 
 }  // namespace ulpfuzz

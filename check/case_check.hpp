@@ -9,8 +9,8 @@ namespace ulpfuzz {
 // A pipeline never changes its batch, so there a row is rerun alone only to hold the target to a promise.
 enum class RowsAlone { always, if_promised };
 
-Outcome apply_checks(const Subject& subject, const Case& item, Effort effort, RowsAlone rows_alone,
-                     Runs& runs, Lane& lane, Arena& row_arena);
+Outcome apply_checks(const Harness& harness, const Case& test_case, Effort effort, RowsAlone rows_alone,
+                     Runs& runs, StreamContext& context, Arena& row_arena);
 
 // Names a difference between two runs on the same input.
 Violation nondeterminism(const Violation& difference, const Contract& contract);

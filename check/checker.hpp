@@ -24,27 +24,27 @@ class Checker {
   explicit Checker(const Residency& residency = {}) : residency_(residency) {}
 
   // The case is valid. Throws DeviceFault, after which the process can use the GPU no more.
-  Outcome check(const Case& item, Effort effort) { return check_case(item, effort, false).outcome; }
+  Outcome check(const Case& test_case, Effort effort) { return check_case(test_case, effort, false).outcome; }
 
   // The same, with the tensors of the first run unless the case is a pipeline's.
-  CaseRun check_and_show(const Case& item, Effort effort) { return check_case(item, effort, true); }
+  CaseRun check_and_show(const Case& test_case, Effort effort) { return check_case(test_case, effort, true); }
 
   // A stage of a pipeline, on these inputs in place of its recipes. With no effort it is only run, once.
-  CaseRun run_stage(const Subject& subject, const Case& item, const Tensors& inputs,
+  CaseRun run_stage(const Harness& harness, const Case& test_case, const Tensors& inputs,
                     std::optional<Effort> effort);
 
   // For a target that keeps state, these two make exactly one call. The first judges nothing, and gives a
   // hash of the outputs unless the call is refused or fails. Memory of a call's own lasts as long as the
   // checker.
-  std::optional<std::uint64_t> call(const Case& item, bool in_own_memory);
-  Outcome check_one_call(const Case& item);
+  std::optional<std::uint64_t> call(const Case& test_case, bool in_own_memory);
+  Outcome check_one_call(const Case& test_case);
 
  private:
   template <class Body>
   CaseRun guarded(DeviceKind device, Body body);
-  CaseRun check_case(const Case& item, Effort effort, bool shows);
-  Outcome check_resident(const Subject& subject, const Case& item, Effort effort);
-  CaseRun run_call(const Subject& subject, const Case& item, const Tensors* given,
+  CaseRun check_case(const Case& test_case, Effort effort, bool shows);
+  Outcome check_resident(const Harness& harness, const Case& test_case, Effort effort);
+  CaseRun run_call(const Harness& harness, const Case& test_case, const Tensors* given,
                    std::optional<Effort> effort);
 
   struct Arenas {
@@ -57,7 +57,7 @@ class Checker {
   Arenas& arenas_for(DeviceKind device);
 
   Residency residency_;
-  Lane lane_;
+  StreamContext context_;
   std::array<std::optional<Arenas>, 2> arenas_;  // by device
   std::list<Arena> own_arenas_;
 };

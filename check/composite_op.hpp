@@ -12,16 +12,16 @@ class CompositeOp : public Op {
  public:
   using Op::Op;
 
-  virtual void set_default_values(Case& item) const = 0;
+  virtual void set_default_values(Case& test_case) const = 0;
 
-  // As `Subject::cost` and `Subject::refusal`, over all the calls.
-  virtual double cost(const Case& item) const = 0;
-  virtual std::optional<std::string> stage_refusal(const Case& item) const = 0;
+  // As `Harness::cost` and `Harness::refusal`, over all the calls.
+  virtual double cost(const Case& test_case) const = 0;
+  virtual std::optional<std::string> stage_refusal(const Case& test_case) const = 0;
 
-  virtual Outcome check(const Case& item, Effort effort, Checker& checker) const = 0;
+  virtual Outcome check(const Case& test_case, Effort effort, Checker& checker) const = 0;
 
   // Blames a crash or a hang on the call of this number, which counts from 1.
-  virtual void name_stage(const Case& item, Index call, Violation& violation) const = 0;
+  virtual void name_stage(const Case& test_case, Index call, Violation& violation) const = 0;
 };
 
 // Null for a target of one call, which always has `run`.

@@ -14,8 +14,8 @@ Index call_count(const EarlierCalls& calls) {
 
 Json to_json(const EarlierCalls& calls) {
   Json json = Json::array();
-  for (const auto& [item, times, same_memory] : calls)
-    json.push_back({{"times", times}, {"same_memory", same_memory}, {"case", to_json(item)}});
+  for (const auto& [test_case, times, same_memory] : calls)
+    json.push_back({{"times", times}, {"same_memory", same_memory}, {"case", to_json(test_case)}});
   return json;
 }
 

@@ -9,7 +9,7 @@
 namespace ulpfuzz {
 
 struct EarlierCall {
-  Case item;
+  Case test_case;
   Index times = 1;
   bool same_memory = true;  // its operands lie where the case's will, and not in memory that stays its own
 

@@ -31,9 +31,9 @@ void set_gpu_of_this_thread(const DeviceInfo* gpu) { gpu_of_this_thread = gpu; }
 
 Json environment_json(const Target& target) {
   Json json{{"ulpfuzz", version()}, {"cpu", device(DeviceKind::cpu).info().name}};
-  if (target.device == DeviceKind::cuda) {
+  if (target.device == DeviceKind::gpu) {
     const DeviceInfo& gpu =
-        gpu_of_this_thread != nullptr ? *gpu_of_this_thread : device(DeviceKind::cuda).info();
+        gpu_of_this_thread != nullptr ? *gpu_of_this_thread : device(DeviceKind::gpu).info();
     json.update({{"gpu", gpu.name}, {"compute_capability", capability_text(gpu)}, {"driver", gpu.driver}});
     if (const std::string caution = tensor_core_caution(gpu); !caution.empty()) json["caution"] = caution;
   }

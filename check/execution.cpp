@@ -14,14 +14,15 @@ constexpr Index kFewestElementsForGpu = Index{1} << 17;
 
 }  // namespace
 
-Execution::Execution(const Subject& subject, const Case& item, Lane& lane, Arena& arena)
-    : item_(item),
-      device_(subject.target().device),
-      queue_(lane.queue(device_)),
+Execution::Execution(const Harness& harness, const Case& test_case, StreamContext& context, Arena& arena)
+    : case_(test_case),
+      device_(harness.target().device),
+      queue_(context.queue(device_)),
       arena_(arena),
-      call_(subject, item, lane) {
+      call_(harness, test_case, context) {
   // A case that is too large for this is still valid where it can stay on the device.
-  if (const double bytes = held_host_bytes(subject, item); bytes > static_cast<double>(case_memory_limit()))
+  if (const double bytes = held_host_bytes(harness, test_case);
+      bytes > static_cast<double>(case_memory_limit()))
     throw UnsupportedCase("this needs its tensors in host memory, where they would take " +
                           describe_bytes(bytes));
   arena_.place(call_.placements(), call_.workspace_bytes());
@@ -47,13 +48,13 @@ void Execution::write_inputs() {
       copy_elements((*given_)[index], inputs[index]);
       continue;
     }
-    if (!item_.operands[index].file) generate_input(index, inputs[index]);
-    fill_listed_values(item_.operands[index], inputs[index]);
+    if (!case_.operands[index].file) generate_input(index, inputs[index]);
+    fill_listed_values(case_.operands[index], inputs[index]);
   }
 }
 
 void Execution::generate_input(int index, const TensorView& input) {
-  const FillPlan plan = plan_fill(item_.operands[index], item_.seed, input.geometry);
+  const FillPlan plan = plan_fill(case_.operands[index], case_.seed, input.geometry);
   if (queue_.native_stream() != nullptr && plan.count >= kFewestElementsForGpu) {
     arena_.generate_on_device(index, plan);
   } else {

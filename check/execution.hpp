@@ -8,7 +8,7 @@ namespace ulpfuzz {
 
 class Execution {
  public:
-  Execution(const Subject& subject, const Case& item, Lane& lane, Arena& arena);
+  Execution(const Harness& harness, const Case& test_case, StreamContext& context, Arena& arena);
 
   const Contract& contract() const { return call_.contract(); }
   CallSource source() const { return call_.source(); }
@@ -26,7 +26,7 @@ class Execution {
   void write_inputs();
   void generate_input(int index, const TensorView& input);
 
-  const Case& item_;
+  const Case& case_;
   DeviceKind device_;
   Queue& queue_;
   Arena& arena_;

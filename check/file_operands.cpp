@@ -60,7 +60,7 @@ std::string shape_advice(const FileOffer& offer, const Operand& operand, int axi
   return std::string(kTransposeAdvice);
 }
 
-InputError dim_conflict(const Case& item, const std::string& dim, std::pair<const FileOffer*, int> one,
+InputError dim_conflict(const Case& test_case, const std::string& dim, std::pair<const FileOffer*, int> one,
                         std::pair<const FileOffer*, int> other) {
   const auto claim = [&](const std::pair<const FileOffer*, int>& each) {
     return fmt::format("{}, so {} is {}", each.first->description, dim,
@@ -68,19 +68,20 @@ InputError dim_conflict(const Case& item, const std::string& dim, std::pair<cons
   };
   const auto [shorter, axis] = one.first->shape[one.second] == 1 ? one : other;
   return InputError(fmt::format("the shapes disagree: {}; but {}. {}", claim(one), claim(other),
-                                shape_advice(*shorter, item.operands[shorter->operand], axis)));
+                                shape_advice(*shorter, test_case.operands[shorter->operand], axis)));
 }
 
-void take_dims_from_files(const Op& op, const Json& typed, const std::vector<FileOffer>& offers, Case& item) {
-  for (auto& [dim, extent] : item.dims) {
+void take_dims_from_files(const Op& op, const Json& typed, const std::vector<FileOffer>& offers,
+                          Case& test_case) {
+  for (auto& [dim, extent] : test_case.dims) {
     if (has_nested_field(typed, {"dims", dim})) continue;
     std::optional<std::pair<const FileOffer*, int>> first;
     for (const FileOffer& offer : offers) {
       for (int axis = 0; axis < offer.shape.rank(); ++axis) {
         if (op.dim_on(offer.operand, axis).name != dim ||
-            item.operands[offer.operand].layout.broadcasts(axis))
+            test_case.operands[offer.operand].layout.broadcasts(axis))
           continue;
-        if (first && extent != offer.shape[axis]) throw dim_conflict(item, dim, *first, {&offer, axis});
+        if (first && extent != offer.shape[axis]) throw dim_conflict(test_case, dim, *first, {&offer, axis});
         if (offer.shape[axis] > kLargestDim)
           throw InputError(fmt::format("{}, and {} is over the limit of 2^40", offer.description, dim));
         first = {&offer, axis};
@@ -92,12 +93,12 @@ void take_dims_from_files(const Op& op, const Json& typed, const std::vector<Fil
 
 // A dim that is typed may take only the leading values; then so may a dim that follows from it.
 void require_room_in_files(const Op& op, const Json& typed, const std::vector<FileOffer>& offers,
-                           const Case& item) {
+                           const Case& test_case) {
   const auto is_typed = [&](const auto& dim) { return has_nested_field(typed, {"dims", dim.name}); };
-  const bool has_typed_dims = std::ranges::any_of(item.dims, is_typed);
+  const bool has_typed_dims = std::ranges::any_of(test_case.dims, is_typed);
   for (const FileOffer& offer : offers) {
-    const Operand& operand = item.operands[offer.operand];
-    const Axes needed = unbroadcast_shape(op.geometry(item, offer.operand).shape, operand.layout);
+    const Operand& operand = test_case.operands[offer.operand];
+    const Axes needed = unbroadcast_shape(op.geometry(test_case, offer.operand).shape, operand.layout);
     for (int axis = 0; axis < needed.rank(); ++axis) {
       const bool may_be_cut = has_typed_dims || offer.has_origin || operand.layout.broadcasts(axis);
       if (may_be_cut ? needed[axis] <= offer.shape[axis] : needed[axis] == offer.shape[axis]) continue;
@@ -111,30 +112,30 @@ void require_room_in_files(const Op& op, const Json& typed, const std::vector<Fi
 }
 
 // Nothing for labels or integers that have to be cast to whatever the target takes.
-std::optional<DType> dtype_in_file(const Subject& subject, const FileOffer& offer) {
+std::optional<DType> dtype_in_file(const Harness& harness, const FileOffer& offer) {
   const ElementType& element = offer.element;
-  const Content content = subject.op().schema().operands[offer.operand].content;
+  const Content content = harness.op().schema().operands[offer.operand].content;
   if (content == Content::labels) {
     const auto takes_them = [&](const Signature& each) { return each[offer.operand] == element.dtype(); };
-    return std::ranges::any_of(subject.signatures(), takes_them) ? element.dtype() : std::nullopt;
+    return std::ranges::any_of(harness.signatures(), takes_them) ? element.dtype() : std::nullopt;
   }
   if (element.family == ElementType::Family::floating) return element.format;
   return content == Content::mask && element.bytes == 1 ? std::optional(DType::boolean) : std::nullopt;
 }
 
 // The other operands follow the first of the target's signatures that agrees with the files.
-void take_dtypes_from_files(const Subject& subject, const Json& typed, const std::vector<FileOffer>& offers,
-                            Case& item) {
-  const Op& op = subject.op();
+void take_dtypes_from_files(const Harness& harness, const Json& typed, const std::vector<FileOffer>& offers,
+                            Case& test_case) {
+  const Op& op = harness.op();
   std::map<int, DType> settled;
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    if (has_nested_field(typed, {"operands", item.operands[operand].name, "dtype"}))
-      settled[operand] = item.operands[operand].dtype;
+    if (has_nested_field(typed, {"operands", test_case.operands[operand].name, "dtype"}))
+      settled[operand] = test_case.operands[operand].dtype;
   }
   const bool has_one_dtype = has_nested_field(typed, {"dtype"});
   if (has_one_dtype && text_from(*find_field(typed, "dtype")).find(',') != std::string::npos) return;
   for (const FileOffer& offer : offers) {
-    const std::optional<DType> dtype = dtype_in_file(subject, offer);
+    const std::optional<DType> dtype = dtype_in_file(harness, offer);
     // One dtype for the whole case does not turn a boolean mask into numbers to add.
     if (dtype && (!has_one_dtype || dtype == DType::boolean)) settled.try_emplace(offer.operand, *dtype);
   }
@@ -144,23 +145,23 @@ void take_dtypes_from_files(const Subject& subject, const Json& typed, const std
       return std::ranges::all_of(settled,
                                  [&](const auto& each) { return signature[each.first] == each.second; });
     };
-    const Signature usual = subject.usual_signature(main->second);
-    const std::vector<Signature>& offered = subject.signatures();
+    const Signature usual = harness.usual_signature(main->second);
+    const std::vector<Signature>& offered = harness.signatures();
     const auto agreeing = std::ranges::find_if(offered, agrees);
     const bool is_usual =
         agreeing == offered.end() || (agrees(usual) && std::ranges::count(offered, usual) > 0);
-    set_dtypes(item, is_usual ? usual : *agreeing);
+    set_dtypes(test_case, is_usual ? usual : *agreeing);
   }
-  for (const auto& [operand, dtype] : settled) item.operands[operand].dtype = dtype;
+  for (const auto& [operand, dtype] : settled) test_case.operands[operand].dtype = dtype;
 }
 
 // What is malformed is left for the reader to name.
-std::vector<Json*> file_paths_in(Json* item) {
+std::vector<Json*> file_paths_in(Json* test_case) {
   const auto member = [](Json* object, std::string_view name) {
     return object != nullptr && object->is_object() ? const_cast<Json*>(find_field(*object, name)) : nullptr;
   };
   std::vector<Json*> paths;
-  Json* operands = member(item, "operands");
+  Json* operands = member(test_case, "operands");
   if (operands == nullptr || !operands->is_object()) return paths;
   for (Json& operand : *operands) {
     Json* path = member(member(&operand, "values"), "file");
@@ -193,26 +194,26 @@ Axes shape_as_operand(const Op& op, int operand, const UserArray& array) {
   return array.shape_with_rank(rank);
 }
 
-void fit_case_to_files(const Subject& subject, const Json& typed, Case& item) {
-  const Op& op = subject.op();
+void fit_case_to_files(const Harness& harness, const Json& typed, Case& test_case) {
+  const Op& op = harness.op();
   std::vector<FileOffer> offers;
   for (int index = 0; index < op.operand_count(); ++index) {
-    Operand& operand = item.operands[index];
+    Operand& operand = test_case.operands[index];
     if (!operand.file) continue;
     within("operand " + operand.name, [&] {
-      if (!is_read(op.access(item, index)))
+      if (!is_read(op.access(test_case, index)))
         throw InputError("it is not read in this case, so it takes no values from a file");
       offers.push_back(open_offer(op, index, operand));
     });
   }
   if (offers.empty()) return;
-  take_dims_from_files(op, typed, offers, item);
-  require_room_in_files(op, typed, offers, item);
-  take_dtypes_from_files(subject, typed, offers, item);
+  take_dims_from_files(op, typed, offers, test_case);
+  require_room_in_files(op, typed, offers, test_case);
+  take_dtypes_from_files(harness, typed, offers, test_case);
 }
 
-void pin_files(Case& item) {
-  for (Operand& operand : item.operands) {
+void pin_files(Case& test_case) {
+  for (Operand& operand : test_case.operands) {
     if (!operand.file) continue;
     within("operand " + operand.name, [&] {
       const UserArray array(*operand.file, operand.name);

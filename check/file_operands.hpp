@@ -3,17 +3,17 @@
 
 #include <filesystem>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "core/arrays/user_array.hpp"
 
 namespace ulpfuzz {
 
-// `item` has been read from `typed`. Fills in the dims and dtypes that `typed` leaves out, and each file's
-// whole path, array and origin. Throws InputError if the files do not fit the op or each other.
-void fit_case_to_files(const Subject& subject, const Json& typed, Case& item);
+// `test_case` has been read from `typed`. Fills in the dims and dtypes that `typed` leaves out, and each
+// file's whole path, array and origin. Throws InputError if the files do not fit the op or each other.
+void fit_case_to_files(const Harness& harness, const Json& typed, Case& test_case);
 
 // Reads every array whole: records its hash, or throws InputError if the case has another.
-void pin_files(Case& item);
+void pin_files(Case& test_case);
 
 // The JSON of a Case, with its relative paths taken from `folder` and not from the working directory.
 Json with_files_in(const std::filesystem::path& folder, Json typed);

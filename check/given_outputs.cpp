@@ -32,21 +32,21 @@ Target make_stand_in(const Op& op) {
   return target;
 }
 
-Contract contract_for(const Subject& subject, const Case& item) {
-  if (find_stand_in(item.target) == nullptr) {
-    if (const auto reason = subject.refusal(item)) throw UnsupportedCase(*reason);
+Contract contract_for(const Harness& harness, const Case& test_case) {
+  if (find_stand_in(test_case.target) == nullptr) {
+    if (const auto reason = harness.refusal(test_case)) throw UnsupportedCase(*reason);
   }
-  Lane lane;
-  const InTarget inside(Watch::Stage::prepare, 0);
-  TargetCall call(subject.target(), item, subject.placements(item));
-  call.prepare(lane);
+  StreamContext context;
+  const InTarget inside(Watchdog::Stage::prepare, 0);
+  TargetCall call(harness.target(), test_case, harness.placements(test_case));
+  call.prepare(context);
   return call.contract();
 }
 
-Judgement judge_files(const Subject& subject, const Case& item, const GivenOutputs& given,
+Judgement judge_files(const Harness& harness, const Case& test_case, const GivenOutputs& given,
                       const Contract& contract) {
-  const Op& op = subject.op();
-  const Placements placements = subject.placements(item);
+  const Op& op = harness.op();
+  const Placements placements = harness.placements(test_case);
   std::deque<Memory> storage;
   const std::unique_ptr<Queue> host = device(DeviceKind::cpu).make_queue();
   const auto allocate = [&](const Placement& placement) {
@@ -57,20 +57,20 @@ Judgement judge_files(const Subject& subject, const Case& item, const GivenOutpu
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     if (placements[index].access == Access::absent) continue;
     const TensorView& input = inputs[index] = allocate(placements[index]);
-    const Operand& operand = item.operands[index];
+    const Operand& operand = test_case.operands[index];
     if (!is_read(placements[index].access)) continue;
-    if (!operand.file) fill_from_recipe(plan_fill(operand, item.seed, input.geometry), input.data);
+    if (!operand.file) fill_from_recipe(plan_fill(operand, test_case.seed, input.geometry), input.data);
     fill_listed_values(operand, input);
   }
   Tensors outputs = inputs;
   for (const auto& [name, file] : given) {
-    const int index = item.operand_number(name);
+    const int index = test_case.operand_number(name);
     outputs[index] = allocate(placements[index]);
     const UserArray array(file, name);
     array.require_unchanged();
     array.read(Axes::zeros(outputs[index].shape().rank()), outputs[index]);
   }
-  return judge_untraced(subject.target(), op, item, contract, inputs, outputs, Effort::thorough);
+  return judge_untraced(harness.target(), op, test_case, contract, inputs, outputs, Effort::thorough);
 }
 
 }  // namespace
@@ -86,14 +86,15 @@ const Target* find_stand_in(std::string_view name) {
   return &targets.try_emplace(&op, make_stand_in(op)).first->second;
 }
 
-void pin_outputs(const Case& item, GivenOutputs& outputs) {
-  const Op& op = subject_named(item.target).op();
+void pin_outputs(const Case& test_case, GivenOutputs& outputs) {
+  const Op& op = harness_for(test_case.target).op();
   for (auto& [name, file] : outputs) {
-    const int operand = item.operand_number(name);
+    const int operand = test_case.operand_number(name);
     within("output " + name, [&, &file = file] {
-      if (!is_written(op.access(item, operand))) throw InputError("this operand is not written in this case");
+      if (!is_written(op.access(test_case, operand)))
+        throw InputError("this operand is not written in this case");
       const UserArray array = open_and_settle(file, name);
-      const Axes shape = op.geometry(item, operand).shape;
+      const Axes shape = op.geometry(test_case, operand).shape;
       if (shape_as_operand(op, operand, array) != shape) {
         throw InputError(fmt::format("{} has shape {}, but these inputs give {}. {}", describe(file),
                                      describe_coordinates(array.shape()), describe_coordinates(shape),
@@ -103,18 +104,18 @@ void pin_outputs(const Case& item, GivenOutputs& outputs) {
     });
   }
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    const std::string& name = item.operands[operand].name;
-    if (is_written(op.access(item, operand)) &&
+    const std::string& name = test_case.operands[operand].name;
+    if (is_written(op.access(test_case, operand)) &&
         std::ranges::count(outputs, name, &Setting<FileValues>::name) == 0)
-      throw InputError(fmt::format("{0} also writes {1}; add --output {1}=FILE", item.op, name));
+      throw InputError(fmt::format("{0} also writes {1}; add --output {1}=FILE", test_case.op, name));
   }
 }
 
-Outcome judge_given_outputs(const Case& item, const GivenOutputs& outputs) {
-  const Subject& subject = subject_named(item.target);
+Outcome judge_given_outputs(const Case& test_case, const GivenOutputs& outputs) {
+  const Harness& harness = harness_for(test_case.target);
   try {
-    if (subject.pipeline() != nullptr) throw UnsupportedCase("a pipeline is many calls");
-    const Judgement judgement = judge_files(subject, item, outputs, contract_for(subject, item));
+    if (harness.pipeline() != nullptr) throw UnsupportedCase("a pipeline is many calls");
+    const Judgement judgement = judge_files(harness, test_case, outputs, contract_for(harness, test_case));
     return {.accuracy = judgement.accuracy, .violations = judgement.violations};
   } catch (const UnsupportedCase& error) {
     return {Status::unsupported, error.what()};

@@ -1,7 +1,7 @@
 // Judging outputs that were computed elsewhere and saved to files. No kernel runs.
 #pragma once
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "check/outcome.hpp"
 
 namespace ulpfuzz {
@@ -16,10 +16,10 @@ const Target* find_stand_in(std::string_view name);
 
 // Throws InputError unless there is a whole array of the right shape for each operand that the case writes.
 // Records each one's path, name and hash.
-void pin_outputs(const Case& item, GivenOutputs& outputs);
+void pin_outputs(const Case& test_case, GivenOutputs& outputs);
 
 // Asks the target for its contract, so it belongs in a worker. The outputs have been pinned.
-Outcome judge_given_outputs(const Case& item, const GivenOutputs& outputs);
+Outcome judge_given_outputs(const Case& test_case, const GivenOutputs& outputs);
 
 Json to_json(const GivenOutputs& outputs);
 GivenOutputs given_outputs_from_json(const Json& json);

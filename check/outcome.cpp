@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "check/bound_target.hpp"
 #include "check/demangle.hpp"
+#include "check/harness.hpp"
 #include "core/case_json.hpp"
 #include "core/json_shape.hpp"
 #include "core/names.hpp"
@@ -64,10 +64,10 @@ std::vector<Launch> launches_from_json(const Json& json) {
 Json stage_json(const FaultyStage& stage) {
   Json json{{"step", stage.step},
             {"name", stage.name},
-            {"op", stage.item.op},
-            {"target", stage.item.target},
+            {"op", stage.test_case.op},
+            {"target", stage.test_case.target},
             {"symptom", stage.symptom},
-            {"case", to_json(stage.item)},
+            {"case", to_json(stage.test_case)},
             {"kernels", to_json(stage.launches)},
             {"drift", Json::array()}};
   for (const Drift& drift : stage.drifts) {

@@ -13,9 +13,9 @@ namespace {
 constexpr double kCostOfLongestKernel = 2e9;
 constexpr double kGpuShareOfFurtherCost = 0.005;
 
-double cost_for_deadline(const Subject& subject, const Case& item) {
-  const double cost = subject.cost(item);
-  if (subject.target().device == DeviceKind::cpu || !is_giant(subject, item)) return cost;
+double cost_for_deadline(const Harness& harness, const Case& test_case) {
+  const double cost = harness.cost(test_case);
+  if (harness.target().device == DeviceKind::cpu || !is_giant(harness, test_case)) return cost;
   return std::min(cost, kCostOfLongestKernel + cost * kGpuShareOfFurtherCost);
 }
 
@@ -37,7 +37,7 @@ void run_and_reveal_faults(Queue& queue, Body body) {
 }  // namespace
 
 template <class Body>
-void PreparedCall::in_target(Watch::Stage stage, Body body) {
+void PreparedCall::in_target(Watchdog::Stage stage, Body body) {
   // The wait for a turn does not count towards the deadline.
   const std::unique_lock turn =
       takes_turns_ ? std::unique_lock(one_at_a_time) : std::unique_lock<std::mutex>();
@@ -50,20 +50,20 @@ void PreparedCall::in_target(Watch::Stage stage, Body body) {
   }
 }
 
-PreparedCall::PreparedCall(const Subject& subject, const Case& item, Lane& lane)
-    : placements_(subject.placements(item)),
-      cost_(cost_for_deadline(subject, item)),
-      takes_turns_((subject.target().abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0),
-      queue_(lane.queue(subject.target().device)),
-      call_(subject.target(), item, placements_) {
-  if (subject.pipeline() != nullptr)
+PreparedCall::PreparedCall(const Harness& harness, const Case& test_case, StreamContext& context)
+    : placements_(harness.placements(test_case)),
+      cost_(cost_for_deadline(harness, test_case)),
+      takes_turns_((harness.target().abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0),
+      queue_(context.queue(harness.target().device)),
+      call_(harness.target(), test_case, placements_) {
+  if (harness.pipeline() != nullptr)
     throw UnsupportedCase("a pipeline is many calls; minimize cuts it to one");
-  in_target(Watch::Stage::prepare, [&] { call_.prepare(lane); });
+  in_target(Watchdog::Stage::prepare, [&] { call_.prepare(context); });
 }
 
 PreparedCall::~PreparedCall() {
   if (std::uncaught_exceptions() > 0) return;  // after a fault, the lane must stay on record as it was
-  const InTarget inside(Watch::Stage::run, cost_);
+  const InTarget inside(Watchdog::Stage::run, cost_);
   call_.release();
 }
 
@@ -71,7 +71,7 @@ std::vector<Launch> PreparedCall::run(const std::vector<std::byte*>& addresses, 
                                       const std::function<void()>& then) {
   queue_.take_launches();
   std::vector<Launch> launches;
-  in_target(Watch::Stage::run, [&] {
+  in_target(Watchdog::Stage::run, [&] {
     call_.run(addresses, workspace);
     launches = queue_.take_launches();
     then();

@@ -1,9 +1,9 @@
-// One case, prepared on one target. The thread's Watch is told whenever the target's code runs.
+// One case, prepared on one target. The thread's Watchdog is told whenever the target's code runs.
 #pragma once
 
 #include <functional>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "kernels/runtime/target_call.hpp"
 #include "kernels/runtime/watchdog.hpp"
 
@@ -11,7 +11,7 @@ namespace ulpfuzz {
 
 class PreparedCall {
  public:
-  PreparedCall(const Subject& subject, const Case& item, Lane& lane);
+  PreparedCall(const Harness& harness, const Case& test_case, StreamContext& context);
   PreparedCall(const PreparedCall&) = delete;
   PreparedCall& operator=(const PreparedCall&) = delete;
   ~PreparedCall();
@@ -28,7 +28,7 @@ class PreparedCall {
 
  private:
   template <class Body>
-  void in_target(Watch::Stage stage, Body body);
+  void in_target(Watchdog::Stage stage, Body body);
 
   Placements placements_;
   double cost_;

@@ -6,24 +6,24 @@
 
 namespace ulpfuzz {
 
-bool Residency::applies(const Subject& subject, const Case& item) const {
-  return subject.target().device == device && subject.pipeline() == nullptr && ResidentArena::takes(item) &&
-         Arena::image_bytes(subject.placements(item)) >= from_bytes;
+bool Residency::applies(const Harness& harness, const Case& test_case) const {
+  return harness.target().device == device && harness.pipeline() == nullptr &&
+         ResidentArena::takes(test_case) && Arena::image_bytes(harness.placements(test_case)) >= from_bytes;
 }
 
-double Residency::host_bytes(const Subject& subject, const Case& item) const {
-  if (!applies(subject, item)) return held_host_bytes(subject, item);
-  const Tile largest = Tiling(subject.op(), item, tile_bytes).tile(0);
-  return 2 * largest.bytes() + subject.op().reference_bytes(largest.item());
+double Residency::host_bytes(const Harness& harness, const Case& test_case) const {
+  if (!applies(harness, test_case)) return held_host_bytes(harness, test_case);
+  const Tile largest = Tiling(harness.op(), test_case, tile_bytes).tile(0);
+  return 2 * largest.bytes() + harness.op().reference_bytes(largest.test_case());
 }
 
-double held_host_bytes(const Subject& subject, const Case& item) {
-  return Arena::host_bytes(subject.placements(item), subject.target().device) +
-         subject.op().reference_bytes(item);
+double held_host_bytes(const Harness& harness, const Case& test_case) {
+  return Arena::host_bytes(harness.placements(test_case), harness.target().device) +
+         harness.op().reference_bytes(test_case);
 }
 
-bool is_giant(const Subject& subject, const Case& item) {
-  return std::ranges::any_of(subject.placements(item), [](const Placement& placement) {
+bool is_giant(const Harness& harness, const Case& test_case) {
+  return std::ranges::any_of(harness.placements(test_case), [](const Placement& placement) {
     return placement.access != Access::absent &&
            placement.geometry.span() * size_of(placement.dtype) > Index{1} << 31;
   });

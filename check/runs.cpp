@@ -7,18 +7,18 @@ namespace {
 
 class HeldRuns : public Runs {
  public:
-  HeldRuns(const Op& op, const Case& item, Execution& execution, Arena& arena)
-      : tiling_(op, item), execution_(execution), arena_(arena) {}
+  HeldRuns(const Op& op, const Case& test_case, Execution& execution, Arena& arena)
+      : tiling_(op, test_case), execution_(execution), arena_(arena) {}
 
   const Contract& contract() const override { return execution_.contract(); }
   const Tiling& tiling() const override { return tiling_; }
 
   Report run(Poison poison, RunResult result) override {
-    return {execution_.run(poison, result), arena_.find_trespass(result)};
+    return {execution_.run(poison, result), arena_.find_stray_write(result)};
   }
 
   std::uint64_t hash(RunResult result) const override {
-    return hash_outputs(tiling_.op(), tiling_.item(), arena_.outputs(result));
+    return hash_outputs(tiling_.op(), tiling_.test_case(), arena_.outputs(result));
   }
 
   bool may_differ() const override { return true; }
@@ -50,9 +50,10 @@ class SingleRun final : public HeldRuns {
 
 class ResidentRuns final : public Runs {
  public:
-  ResidentRuns(const Subject& subject, const Case& item, Lane& lane, ResidentArena& arena, Index tile_bytes)
-      : tiling_(subject.op(), item, tile_bytes), call_(subject, item, lane), arena_(arena) {
-    arena_.place(item, call_.placements(), call_.workspace_bytes());
+  ResidentRuns(const Harness& harness, const Case& test_case, StreamContext& context, ResidentArena& arena,
+               Index tile_bytes)
+      : tiling_(harness.op(), test_case, tile_bytes), call_(harness, test_case, context), arena_(arena) {
+    arena_.place(test_case, call_.placements(), call_.workspace_bytes());
   }
 
   const Contract& contract() const override { return call_.contract(); }
@@ -79,7 +80,7 @@ class ResidentRuns final : public Runs {
     const Op& op = tiling_.op();
     std::vector<ResidentArena::Block> blocks;
     for (int operand = 0; operand < op.operand_count(); ++operand)
-      blocks.push_back({tile.origin(operand), op.geometry(tile.item(), operand).shape});
+      blocks.push_back({tile.origin(operand), op.geometry(tile.test_case(), operand).shape});
     return blocks;
   }
 
@@ -90,17 +91,17 @@ class ResidentRuns final : public Runs {
 
 }  // namespace
 
-std::unique_ptr<Runs> held_runs(const Op& op, const Case& item, Execution& execution, Arena& arena) {
-  return std::make_unique<HeldRuns>(op, item, execution, arena);
+std::unique_ptr<Runs> held_runs(const Op& op, const Case& test_case, Execution& execution, Arena& arena) {
+  return std::make_unique<HeldRuns>(op, test_case, execution, arena);
 }
 
-std::unique_ptr<Runs> single_run(const Op& op, const Case& item, Execution& execution, Arena& arena) {
-  return std::make_unique<SingleRun>(op, item, execution, arena);
+std::unique_ptr<Runs> single_run(const Op& op, const Case& test_case, Execution& execution, Arena& arena) {
+  return std::make_unique<SingleRun>(op, test_case, execution, arena);
 }
 
-std::unique_ptr<Runs> resident_runs(const Subject& subject, const Case& item, Lane& lane,
+std::unique_ptr<Runs> resident_runs(const Harness& harness, const Case& test_case, StreamContext& context,
                                     ResidentArena& arena, Index tile_bytes) {
-  return std::make_unique<ResidentRuns>(subject, item, lane, arena, tile_bytes);
+  return std::make_unique<ResidentRuns>(harness, test_case, context, arena, tile_bytes);
 }
 
 }  // namespace ulpfuzz

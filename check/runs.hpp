@@ -11,7 +11,7 @@ class Runs {
  public:
   struct Report {
     std::vector<Launch> launches;
-    std::optional<Trespass> trespass;
+    std::optional<GuardViolation> stray_write;
   };
 
   virtual ~Runs() = default;
@@ -32,12 +32,12 @@ class Runs {
 };
 
 // With every tensor in host memory. The execution has its inputs.
-std::unique_ptr<Runs> held_runs(const Op& op, const Case& item, Execution& execution, Arena& arena);
+std::unique_ptr<Runs> held_runs(const Op& op, const Case& test_case, Execution& execution, Arena& arena);
 
 // Likewise, but the target is called only once, and every later run is taken to give the same result.
-std::unique_ptr<Runs> single_run(const Op& op, const Case& item, Execution& execution, Arena& arena);
+std::unique_ptr<Runs> single_run(const Op& op, const Case& test_case, Execution& execution, Arena& arena);
 
-std::unique_ptr<Runs> resident_runs(const Subject& subject, const Case& item, Lane& lane,
+std::unique_ptr<Runs> resident_runs(const Harness& harness, const Case& test_case, StreamContext& context,
                                     ResidentArena& arena, Index tile_bytes);
 
 }  // namespace ulpfuzz

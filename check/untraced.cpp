@@ -31,11 +31,11 @@ Judgement judge_untraced(const Target& target, const Contract& declared,
   return sharp;
 }
 
-Judgement judge_untraced(const Target& target, const Op& op, const Case& item, const Contract& declared,
+Judgement judge_untraced(const Target& target, const Op& op, const Case& test_case, const Contract& declared,
                          const Tensors& inputs, const Tensors& outputs, Effort effort) {
   return judge_untraced(target, declared, [&](const Contract& contract) {
-    Judgement judgement = judge(op, item, contract, inputs, outputs, effort);
-    name_nearest_contract(op, item, contract, inputs, outputs, judgement.violations);
+    Judgement judgement = judge(op, test_case, contract, inputs, outputs, effort);
+    name_nearest_contract(op, test_case, contract, inputs, outputs, judgement.violations);
     return judgement;
   });
 }

@@ -13,7 +13,7 @@ namespace ulpfuzz {
 Judgement judge_untraced(const Target& target, const Contract& declared,
                          const std::function<Judgement(const Contract&)>& judged_by);
 
-Judgement judge_untraced(const Target& target, const Op& op, const Case& item, const Contract& declared,
+Judgement judge_untraced(const Target& target, const Op& op, const Case& test_case, const Contract& declared,
                          const Tensors& inputs, const Tensors& outputs, Effort effort);
 
 }  // namespace ulpfuzz

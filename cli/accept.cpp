@@ -32,29 +32,29 @@ struct AcceptFlags {
   }
 };
 
-std::vector<Sighting> sightings_at(const fs::path& path) {
-  if (std::error_code error; !fs::is_directory(path, error)) return {read_sighting(path)};
-  std::vector<Sighting> sightings;
+std::vector<FindingFacts> facts_at(const fs::path& path) {
+  if (std::error_code error; !fs::is_directory(path, error)) return {read_facts(path)};
+  std::vector<FindingFacts> failures;
   if (summary_files(path).empty() && shard_folders(path).empty()) {
-    for (const fs::path& file : case_files_in(path)) sightings.push_back(read_sighting(file));
+    for (const fs::path& file : case_files_in(path)) failures.push_back(read_facts(file));
   } else {
     for (const StoredRun& run : read_runs(path))
-      std::ranges::move(sightings_of(run), std::back_inserter(sightings));
+      std::ranges::move(facts_of_run(run), std::back_inserter(failures));
   }
-  return sightings;
+  return failures;
 }
 
 // An entry is only as narrow as what is known of its bug, so say which of the campaign's others it covers.
-std::vector<Sighting> neighbours_of(const std::vector<std::string>& paths) {
+std::vector<FindingFacts> neighbours_of(const std::vector<std::string>& paths) {
   std::set<fs::path> campaigns;
   for (const std::string& path : paths) {
     if (const std::optional<fs::path> campaign = campaign_of(path))
       campaigns.insert(fs::proximate(*campaign));
   }
-  std::vector<Sighting> sightings;
+  std::vector<FindingFacts> failures;
   for (const fs::path& campaign : campaigns)
-    std::ranges::move(sightings_at(campaign), std::back_inserter(sightings));
-  return sightings;
+    std::ranges::move(facts_at(campaign), std::back_inserter(failures));
+  return failures;
 }
 
 // So that commands that run at once lose no entry. The file itself is replaced, and cannot carry the lock.
@@ -88,27 +88,27 @@ int run_accept(const CommonFlags& common, const AcceptFlags& flags) {
   KnownFindings known = in_file([&] { return parse_known_findings(with_entries_added(before, ""), true); });
   const Index old_entries = std::ssize(known);
 
-  std::vector<Sighting> sightings;
-  for (const std::string& path : flags.paths)
-    std::ranges::move(sightings_at(path), std::back_inserter(sightings));
+  std::vector<FindingFacts> failures;
+  for (const std::string& path : flags.paths) std::ranges::move(facts_at(path), std::back_inserter(failures));
   // The entry for a bug's commonest symptom is the best founded, and may cover its rarer ones.
-  std::ranges::stable_sort(sightings, std::greater<>{}, [](const Sighting& each) { return each.rate.hits; });
+  std::ranges::stable_sort(failures, std::greater<>{},
+                           [](const FindingFacts& each) { return each.rate.hits; });
   std::string entries;
   std::string lines;
   Json json{{"added", Json::array()}, {"covered", Json::array()}, {"also_covered", Json::array()}};
   std::set<fs::path> named;
   const auto report = [&](const char* list, const char* words, const KnownFinding& entry,
-                          const Sighting& sighting) {
-    json[list].push_back({{"entry", entry.number}, {"path", sighting.path.string()}});
-    lines += fmt::format("{} {}: {}\n", words, entry.title(), sighting.path.string());
+                          const FindingFacts& failure) {
+    json[list].push_back({{"entry", entry.number}, {"path", failure.path.string()}});
+    lines += fmt::format("{} {}: {}\n", words, entry.title(), failure.path.string());
   };
-  for (const Sighting& sighting : sightings) {
-    named.insert(sighting.path.filename());
-    if (const KnownFinding* entry = review_finding(known, sighting).entry) {
-      report("covered", "Already covered by", *entry, sighting);
+  for (const FindingFacts& failure : failures) {
+    named.insert(failure.path.filename());
+    if (const KnownFinding* entry = review_finding(known, failure).entry) {
+      report("covered", "Already covered by", *entry, failure);
       continue;
     }
-    for (const Sighting& bug : split_by_stage(sighting)) {
+    for (const FindingFacts& bug : split_by_stage(failure)) {
       const std::string text = entry_text(bug, reason);
       known.push_back(parse_entry(bug, text));
       known.back().number = std::ssize(known);
@@ -116,10 +116,10 @@ int run_accept(const CommonFlags& common, const AcceptFlags& flags) {
       report("added", "Added", known.back(), bug);
     }
   }
-  for (const Sighting& sighting : neighbours_of(flags.paths)) {
-    const KnownFinding* entry = review_finding(known, sighting).entry;
-    if (entry != nullptr && entry->number > old_entries && !named.contains(sighting.path.filename()))
-      report("also_covered", "Not named, but ALSO covered unless you narrow", *entry, sighting);
+  for (const FindingFacts& failure : neighbours_of(flags.paths)) {
+    const KnownFinding* entry = review_finding(known, failure).entry;
+    if (entry != nullptr && entry->number > old_entries && !named.contains(failure.path.filename()))
+      report("also_covered", "Not named, but ALSO covered unless you narrow", *entry, failure);
   }
 
   const std::string after =

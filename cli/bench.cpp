@@ -157,7 +157,7 @@ int list_rows(bool json, const std::vector<bench::Job>& jobs) {
 std::string measure_jobs(const std::vector<bench::Job>& jobs, const bench::RunSettings& settings,
                          double deadline, bench::Results& results) {
   std::vector<const Target*> targets;
-  for (const bench::Job& job : jobs) targets.push_back(&find_target(job.item.target));
+  for (const bench::Job& job : jobs) targets.push_back(&find_target(job.test_case.target));
   results.environment = bench::this_environment(targets);
 
   fmt::print(stderr, "Measuring {}. Ctrl-C stops.\n", counted(std::ssize(jobs), "case"));

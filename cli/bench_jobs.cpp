@@ -7,7 +7,7 @@
 
 #include "bench/timing/google_benchmark.hpp"
 #include "bench/timing/shapes.hpp"
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "cli/measuring.hpp"
 #include "cli/verdict.hpp"
 #include "core/names.hpp"
@@ -37,7 +37,7 @@ bool lists_dtypes(const std::string& flag, const std::vector<const Target*>& tar
   Signature dtypes;
   for (const std::string& name : split(flag, ',')) dtypes.push_back(parse_dtype(name));
   const auto takes_it = [&](const Target* target) {
-    return std::ranges::count(subject_named(target->name).signatures(), dtypes) > 0;
+    return std::ranges::count(harness_for(target->name).signatures(), dtypes) > 0;
   };
   return dtypes.size() > 1 && std::set(dtypes.begin(), dtypes.end()).size() == dtypes.size() &&
          std::ranges::none_of(targets, takes_it);
@@ -63,14 +63,14 @@ std::vector<std::string> dtypes_for(const Target& target, const std::vector<std:
 // The flags of one case, with the name of its shape.
 using ShapedFlags = std::pair<std::string, CheckFlags>;
 
-std::vector<ShapedFlags> shapes_for(const Subject& subject, const JobFlags& flags) {
+std::vector<ShapedFlags> shapes_for(const Harness& harness, const JobFlags& flags) {
   std::vector<ShapedFlags> chosen;
   if (!flags.shared.inputs.empty() && flags.shapes.empty() && flags.dims.empty())
     return {{"input", flags.shared}};
   const bool takes_all = (flags.shapes.empty() && flags.dims.empty()) || asks_for(flags.shapes, kEveryOne);
-  for (const NamedShape& named : bench::shapes_of(subject.op())) {
+  for (const NamedShape& named : bench::shapes_of(harness.op())) {
     if (!takes_all && !asks_for(flags.shapes, named.name)) continue;
-    const NamedShape shape = bench::within_limits(subject, named);
+    const NamedShape shape = bench::within_limits(harness, named);
     CheckFlags& one = chosen.emplace_back(shape.name, flags.shared).second;
     for (const auto& [name, value] : shape.dims) one.dims.push_back(fmt::format("{}={}", name, value));
     for (const auto& [name, value] : shape.attributes) {
@@ -85,7 +85,7 @@ std::vector<ShapedFlags> shapes_for(const Subject& subject, const JobFlags& flag
 void refuse_bad_shapes(const std::vector<const Target*>& targets, const JobFlags& flags) {
   std::vector<std::string> known{std::string(kEveryOne)};
   for (const Target* target : targets) {
-    for (const NamedShape& shape : bench::shapes_of(subject_named(target->name).op())) {
+    for (const NamedShape& shape : bench::shapes_of(harness_for(target->name).op())) {
       if (std::ranges::count(known, shape.name) == 0) known.push_back(shape.name);
     }
   }
@@ -106,7 +106,7 @@ std::vector<bench::Job> jobs_of_targets(const std::vector<std::string>& patterns
   std::vector<std::string> misfits;
   for (const Target* target : targets) {
     int position = 0;
-    for (auto& [shape, one] : shapes_for(subject_named(target->name), flags)) {
+    for (auto& [shape, one] : shapes_for(harness_for(target->name), flags)) {
       ++position;
       one.target = target->name;
       for (const std::string& dtype : dtypes_for(*target, asked)) {
@@ -132,9 +132,9 @@ std::vector<bench::Job> jobs_of_targets(const std::vector<std::string>& patterns
 
 std::vector<bench::Job> jobs_of_files(const std::vector<std::string>& paths) {
   std::vector<bench::Job> jobs;
-  for (Record& record : read_inputs(paths).records) {
-    if (subject_named(record.item.target).pipeline() == nullptr) {
-      jobs.push_back({std::move(record.item), record.path.stem().string()});
+  for (CaseFile& record : read_inputs(paths).records) {
+    if (harness_for(record.test_case.target).pipeline() == nullptr) {
+      jobs.push_back({std::move(record.test_case), record.path.stem().string()});
     } else {
       fmt::print(stderr, "Leaving out {}: a pipeline is many calls.\n", record.path.string());
     }

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "check/bound_target.hpp"
 #include "check/given_outputs.hpp"
+#include "check/harness.hpp"
 #include "core/arrays/user_array.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
@@ -66,9 +66,9 @@ std::string with_quoted_words(std::string_view list) {
   std::string text;
   for (std::size_t at = 0; at < list.size();) {
     const std::size_t end = std::min(list.find_first_of("[],", at), list.size());
-    const std::string item(trimmed(list.substr(at, end - at)));
-    const bool is_word = item.find_first_of("nN") != std::string::npos && looks_like_real(item);
-    text += (is_word ? '"' + item + '"' : item) + std::string(list.substr(end, 1));
+    const std::string test_case(trimmed(list.substr(at, end - at)));
+    const bool is_word = test_case.find_first_of("nN") != std::string::npos && looks_like_real(test_case);
+    text += (is_word ? '"' + test_case + '"' : test_case) + std::string(list.substr(end, 1));
     at = end + 1;
   }
   return text;
@@ -124,7 +124,7 @@ void add_input_files(const std::vector<std::string>& flags, Json& json) {
 void add_given_outputs(const std::vector<Setting<FileValues>>& outputs, Json& json) {
   const std::string typed_target = text_from(json["target"]);
   if (typed_target.find('.') == std::string::npos) json["target"] = stand_in_name(find_op(typed_target));
-  const std::vector<OperandSpec>& specs = subject_named(text_from(json["target"])).op().schema().operands;
+  const std::vector<OperandSpec>& specs = harness_for(text_from(json["target"])).op().schema().operands;
   Json& operands = json["operands"];
   for (const auto& [name, file] : outputs) {
     within("--output", [&, &name = name, &file = file] {
@@ -143,11 +143,12 @@ void add_given_outputs(const std::vector<Setting<FileValues>>& outputs, Json& js
 }
 
 // The default values would be any but those that the output was computed from.
-void require_every_input(const Json& json, const Case& item) {
-  const Op& op = subject_named(item.target).op();
+void require_every_input(const Json& json, const Case& test_case) {
+  const Op& op = harness_for(test_case.target).op();
   for (int index = 0; index < op.operand_count() && !json.contains("values"); ++index) {
-    const std::string& name = item.operands[index].name;
-    if (is_read(op.access(item, index)) && !json["operands"].value(name, Json::object()).contains("values"))
+    const std::string& name = test_case.operands[index].name;
+    if (is_read(op.access(test_case, index)) &&
+        !json["operands"].value(name, Json::object()).contains("values"))
       throw InputError(
           fmt::format("--output needs every input that it was computed from; add --input {}=FILE", name));
   }
@@ -190,9 +191,9 @@ Case case_from_flags(const CheckFlags& flags) {
   }
   if (flags.outputs.empty()) return case_from_json(json);
   add_given_outputs(outputs_from_flags(flags), json);
-  Case item = case_from_json(json);
-  require_every_input(json, item);
-  return item;
+  Case test_case = case_from_json(json);
+  require_every_input(json, test_case);
+  return test_case;
 }
 
 std::vector<Setting<FileValues>> outputs_from_flags(const CheckFlags& flags) {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "check/bound_target.hpp"
 #include "check/environment.hpp"
+#include "check/harness.hpp"
 #include "cli/commands.hpp"
 #include "core/arrays/hdf5_module.hpp"
 #include "core/parallel.hpp"
@@ -15,7 +15,7 @@
 namespace ulpfuzz::cli {
 namespace {
 
-struct Item {
+struct Component {
   std::string name;
   bool present;
   std::string detail;
@@ -36,23 +36,24 @@ std::string remedy_for_module(const ModuleStatus& module) {
 }
 
 // A real case in a real worker: a driver can list a GPU that no context can be made on.
-Item try_case(DeviceKind kind, const std::string& target) {
-  Item item{fmt::format("{} worker", name_of(kind)), false, "",
-            "mend what is missing above, or rebuild on this machine"};
+Component try_case(DeviceKind kind, const std::string& target) {
+  Component component{fmt::format("{} worker", name_of(kind)), false, "",
+                      "mend what is missing above, or rebuild on this machine"};
   try {
-    const Outcome outcome = IsolatedChecker(kDefaultDeadline).check(subject_named(target).default_case());
-    item.present = outcome.status == Status::judged && !outcome.has_defect();
-    item.detail =
-        item.present ? "a case of " + target + " ran and passed"
-                     : target + ": " +
-                           (outcome.violations.empty() ? outcome.reason : outcome.violations.front().summary);
+    const Outcome outcome = IsolatedChecker(kDefaultDeadline).check(harness_for(target).default_case());
+    component.present = outcome.status == Status::judged && !outcome.has_defect();
+    component.detail =
+        component.present
+            ? "a case of " + target + " ran and passed"
+            : target + ": " +
+                  (outcome.violations.empty() ? outcome.reason : outcome.violations.front().summary);
   } catch (const std::runtime_error& error) {
-    item.detail = error.what();
+    component.detail = error.what();
   }
-  return item;
+  return component;
 }
 
-Item tracing_item(const DeviceInfo& gpu) {
+Component tracing_component(const DeviceInfo& gpu) {
   if (!gpu.trace_problem.empty()) {
     return {
         "cupti", false, gpu.trace_problem,
@@ -63,7 +64,7 @@ Item tracing_item(const DeviceInfo& gpu) {
           "run ulpfuzz outside Nsight and other profilers"};
 }
 
-Item try_hdf5() {
+Component try_hdf5() {
   try {
     return {"hdf5", true, fmt::format("libhdf5 {}; --input reads HDF5 files", hdf5_module().version)};
   } catch (const EnvironmentError& error) {
@@ -72,7 +73,7 @@ Item try_hdf5() {
   }
 }
 
-Item try_pytorch() {
+Component try_pytorch() {
   try {
     const std::vector<const Target*> targets = match_targets("torch.*");
     return {"torch", true,
@@ -84,16 +85,17 @@ Item try_pytorch() {
   }
 }
 
-std::vector<Item> examine() {
+std::vector<Component> examine() {
   const DeviceInfo& cpu = device(DeviceKind::cpu).info();
-  const DeviceInfo& gpu = device(DeviceKind::cuda).info();
+  const DeviceInfo& gpu = device(DeviceKind::gpu).info();
   const bool built_for_gpu = gpu.problem.find("made without") == std::string::npos;
   const std::string caution = tensor_core_caution(gpu);
-  std::vector<Item> items;
-  items.push_back({"cpu", true,
-                   fmt::format("{}, {}; a case may use {} of memory", cpu.name, counted(core_count(), "core"),
-                               describe_bytes(static_cast<double>(case_memory_limit())))});
-  items.push_back(
+  std::vector<Component> components;
+  components.push_back(
+      {"cpu", true,
+       fmt::format("{}, {}; a case may use {} of memory", cpu.name, counted(core_count(), "core"),
+                   describe_bytes(static_cast<double>(case_memory_limit())))});
+  components.push_back(
       {"gpu", gpu.usable(),
        gpu.usable()
            ? fmt::format("{}, {}, driver {}{}", gpu.name, describe_bytes(static_cast<double>(gpu.memory)),
@@ -103,21 +105,21 @@ std::vector<Item> examine() {
                        "`ulpfuzz fuzz` runs the CPU targets"
                      : kGetToolkit});
   // Only a worker that has run a kernel knows whether CUPTI takes its subscription.
-  const std::optional<Item> gpu_worker =
-      gpu.usable() ? std::optional(try_case(DeviceKind::cuda, "cuda.matmul.naive")) : std::nullopt;
-  if (built_for_gpu) items.push_back(tracing_item(gpu));
+  const std::optional<Component> gpu_worker =
+      gpu.usable() ? std::optional(try_case(DeviceKind::gpu, "cuda.matmul.naive")) : std::nullopt;
+  if (built_for_gpu) components.push_back(tracing_component(gpu));
   for (const ModuleStatus* module : all_modules()) {
     std::string detail =
         module->problem.empty() ? counted(std::ssize(module->targets), "target") : module->problem;
     const char* libraries = module->targets.empty() ? nullptr : module->targets.front().module.libraries;
     if (libraries != nullptr && *libraries != '\0') detail += std::string("; ") + libraries;
-    items.push_back({module->family, module->problem.empty(), detail, remedy_for_module(*module)});
+    components.push_back({module->family, module->problem.empty(), detail, remedy_for_module(*module)});
   }
-  items.push_back(try_pytorch());
-  items.push_back(try_hdf5());
-  items.push_back(try_case(DeviceKind::cpu, "cpu.matmul"));
-  if (gpu_worker) items.push_back(*gpu_worker);
-  return items;
+  components.push_back(try_pytorch());
+  components.push_back(try_hdf5());
+  components.push_back(try_case(DeviceKind::cpu, "cpu.matmul"));
+  if (gpu_worker) components.push_back(*gpu_worker);
+  return components;
 }
 
 struct DoctorFlags {
@@ -125,16 +127,17 @@ struct DoctorFlags {
 };
 
 int run_doctor(const CommonFlags& common, const DoctorFlags& /*flags*/) {
-  const std::vector<Item> items = examine();
+  const std::vector<Component> components = examine();
   Json json{{"version", version()}, {"items", Json::array()}, {"variables", Json::object()}};
   std::string text = fmt::format("ulpfuzz {}\n", version());
-  for (const Item& item : items) {
-    json["items"].push_back({{"name", item.name},
-                             {"present", item.present},
-                             {"detail", item.detail},
-                             {"remedy", item.present ? Json() : Json(item.remedy)}});
-    text += fmt::format("{:<8} {:<13} {}\n", item.present ? "ok" : "missing", item.name, item.detail);
-    if (!item.present) text += fmt::format("{:<22} to get it: {}\n", "", item.remedy);
+  for (const Component& component : components) {
+    json["items"].push_back({{"name", component.name},
+                             {"present", component.present},
+                             {"detail", component.detail},
+                             {"remedy", component.present ? Json() : Json(component.remedy)}});
+    text += fmt::format("{:<8} {:<13} {}\n", component.present ? "ok" : "missing", component.name,
+                        component.detail);
+    if (!component.present) text += fmt::format("{:<22} to get it: {}\n", "", component.remedy);
   }
   for (const auto& [name, value] : math_variables()) {
     json["variables"][name] = value;
@@ -143,8 +146,10 @@ int run_doctor(const CommonFlags& common, const DoctorFlags& /*flags*/) {
   }
   fmt::print("{}", common.json ? readable_text(json) : text);
   // Having no GPU is a state that ulpfuzz works in. A worker that cannot run a case is not.
-  const auto is_broken = [](const Item& item) { return !item.present && item.name.ends_with("worker"); };
-  return std::ranges::any_of(items, is_broken) ? kExitEnvironment : kExitClean;
+  const auto is_broken = [](const Component& component) {
+    return !component.present && component.name.ends_with("worker");
+  };
+  return std::ranges::any_of(components, is_broken) ? kExitEnvironment : kExitClean;
 }
 
 const CommandRegistration kDoctorCommand({20, "doctor",

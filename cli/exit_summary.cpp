@@ -26,13 +26,13 @@ void require_all_checked(const Summary& summary) {
 
 }  // namespace
 
-Conclusion::Conclusion(const CommonFlags& common, const Summary& sum, const std::filesystem::path& folder,
-                       const std::optional<KnownFile>& known, std::span<const StoredRun> runs)
+ExitSummary::ExitSummary(const CommonFlags& common, const Summary& sum, const std::filesystem::path& folder,
+                         const std::optional<KnownFile>& known, std::span<const StoredRun> runs)
     : common_(common), sum_(sum), folder_(folder), known_(known) {
   if (known) review_ = review_runs(known->entries, runs);
 }
 
-Json Conclusion::json() const {
+Json ExitSummary::json() const {
   Json json = to_json(sum_, folder_);
   json["unchecked"] = Json::array();
   for (const auto& [target, dtypes, why, fails] : unchecked_in(sum_))
@@ -42,14 +42,14 @@ Json Conclusion::json() const {
   return json;
 }
 
-std::string Conclusion::text(bool in_full) const {
+std::string ExitSummary::text(bool in_full) const {
   SummaryStyle style{.folder = folder_, .in_full = in_full};
   if (!known_) return describe_summary(sum_, style);
   style.remark = [&](const FindingSummary& finding) { return remark_on(finding, review_); };
   return describe_summary(sum_, style) + "\n" + describe_review(common_, *known_, review_);
 }
 
-int Conclusion::exit_status() const {
+int ExitSummary::exit_status() const {
   const auto has_new = [&](Severity severity) {
     return (known_ ? review_.count_new(severity) : sum_.count(severity)) > 0;
   };

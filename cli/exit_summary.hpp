@@ -5,11 +5,11 @@
 
 namespace ulpfuzz::cli {
 
-class Conclusion {
+class ExitSummary {
  public:
   // `sum` is that of the runs, whose files are in `folder`. Keeps references to all but the runs.
-  Conclusion(const CommonFlags& common, const Summary& sum, const std::filesystem::path& folder,
-             const std::optional<KnownFile>& known, std::span<const StoredRun> runs);
+  ExitSummary(const CommonFlags& common, const Summary& sum, const std::filesystem::path& folder,
+              const std::optional<KnownFile>& known, std::span<const StoredRun> runs);
 
   Json json() const;
   std::string text(bool in_full) const;

@@ -65,7 +65,7 @@ void mention_unjudged(const std::vector<std::string>& targets) {
 }
 
 std::string describe_gpu_use(bool uses_gpu) {
-  return uses_gpu ? "GPU: " + device(DeviceKind::cuda).info().name + "." : "No GPU was used.";
+  return uses_gpu ? "GPU: " + device(DeviceKind::gpu).info().name + "." : "No GPU was used.";
 }
 
 namespace {
@@ -157,7 +157,7 @@ void announce(const CampaignSettings& settings, const Campaign& campaign) {
   }
   fmt::print(stderr, "Fuzzing {}{} with seed {}, into {}. Ctrl-C stops.\n",
              counted(std::ssize(settings.targets), "target"),
-             settings.seats() > 1 ? fmt::format(" on {} GPUs", settings.seats()) : "", so_far.seed,
+             settings.slots() > 1 ? fmt::format(" on {} GPUs", settings.slots()) : "", so_far.seed,
              settings.folder.string());
 }
 
@@ -179,19 +179,19 @@ Summary run_on_display(const CommonFlags& common, const std::optional<KnownFile>
              status.clear();
              print_finding(
                  common, finding,
-                 known ? describe_reviewed(review_finding(known->entries, sighting_of(finding))) : "");
+                 known ? describe_reviewed(review_finding(known->entries, facts_of_finding(finding))) : "");
            }});
 }
 
-int conclude_run(const CommonFlags& common, const std::optional<KnownFile>& known, const StoredRun& run) {
+int finish_run(const CommonFlags& common, const std::optional<KnownFile>& known, const StoredRun& run) {
   const auto& [folder, summary] = run;
-  const Conclusion conclusion(common, summary, folder, known, {&run, 1});
-  fmt::print("{}", common.json ? readable_text(conclusion.json()) : conclusion.text(false));
+  const ExitSummary ending(common, summary, folder, known, {&run, 1});
+  fmt::print("{}", common.json ? readable_text(ending.json()) : ending.text(false));
   static_cast<void>(std::fflush(stdout));
   if (summary.state != RunState::finished) fmt::print(stderr, "The same command resumes this run.\n");
   if (is_misuse(summary.failure)) throw InputError(summary.failure);
   if (!summary.failure.empty()) throw EnvironmentError(summary.failure);
-  return conclusion.exit_status();
+  return ending.exit_status();
 }
 
 int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
@@ -213,13 +213,13 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   settings.named = named_targets(flags.targets);
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
   if (selection.uses_gpu) settings.gpus = visible_gpus();
-  if (!flags.lanes) settings.lanes = default_lanes(settings.seats());
+  if (!flags.lanes) settings.lanes = default_lanes(settings.slots());
   if (const std::optional<Index> number = flags.cluster.shard_number()) {
     const Shard shard(settings.folder, settings.seed, *number);
     if (const std::optional<Summary> run = shard.finished_run(request_of(settings));
         run && settings.resumes) {
       fmt::print(stderr, "{} has already finished with seed {}.\n", shard.folder.string(), shard.seed);
-      return conclude_run(common, known, {shard.folder, *run});
+      return finish_run(common, known, {shard.folder, *run});
     }
     settings.corpus = settings.corpus_folder();
     settings.folder = shard.folder;
@@ -237,7 +237,7 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   } catch (const EnvironmentError& error) {
     if (summary.failure.empty()) summary.failure = error.what();
   }
-  return conclude_run(common, known, {settings.folder, summary});
+  return finish_run(common, known, {settings.folder, summary});
 }
 
 const CommandRegistration kFuzzCommand({30, "fuzz", "Search for inputs on which targets go wrong"}, run_fuzz);

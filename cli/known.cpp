@@ -17,9 +17,9 @@ std::string labelled_line(std::string_view label, const std::string& text) {
   return fmt::format("{:<7} {}\n", label, on_one_line(text));
 }
 
-std::string finding_title(const Sighting& sighting) {
-  return fmt::format("{}: {} ({}), {}", sighting.culprits.front().target, name_of(sighting.kind),
-                     name_of(sighting.severity), sighting.culprits.front().symptom);
+std::string finding_title(const FindingFacts& failure) {
+  return fmt::format("{}: {} ({}), {}", failure.calls.front().target, name_of(failure.kind),
+                     name_of(failure.severity), failure.calls.front().symptom);
 }
 
 Index count_entries(const Review& review, EntryStatus status) {
@@ -40,15 +40,17 @@ std::optional<KnownFile> read_known_flag(const Typed& file) {
   });
 }
 
-void add_uncovered_hits(const KnownFile& known, std::vector<Record>& records) {
-  const auto is_covered = [&](const Sighting& each) { return find_known(known.entries, each) != nullptr; };
-  std::vector<Record> all;
-  for (const Record& record : records) {
+void add_uncovered_hits(const KnownFile& known, std::vector<CaseFile>& records) {
+  const auto is_covered = [&](const FindingFacts& each) {
+    return find_known(known.entries, each) != nullptr;
+  };
+  std::vector<CaseFile> all;
+  for (const CaseFile& record : records) {
     all.push_back(record);
     if (!record.violation || !campaign_of(record.path)) continue;
-    const Sighting stored = read_sighting(record.path);
+    const FindingFacts stored = read_facts(record.path);
     const auto hit = std::ranges::find_if_not(stored.hits, is_covered);
-    if (hit != stored.hits.end() && is_covered(stored)) all.push_back(read_record(hit->path));
+    if (hit != stored.hits.end() && is_covered(stored)) all.push_back(read_case_file(hit->path));
   }
   records = std::move(all);
 }
@@ -63,8 +65,8 @@ std::string describe_reviewed(const ReviewedFinding& finding) {
 std::string remark_on(const FindingSummary& finding, const Review& review) {
   std::string remark;
   for (const FindingSummary& symptom : unfolded_findings({finding})) {
-    for (const auto& [sighting, entry, near_miss, miss] : review.findings) {
-      if (sighting.path.filename() != symptom.file) continue;
+    for (const auto& [failure, entry, near_miss, miss] : review.findings) {
+      if (failure.path.filename() != symptom.file) continue;
       if (entry == nullptr) return "NEW";
       if (remark.empty()) remark = "known: " + on_one_line(entry->reason);
     }
@@ -82,10 +84,10 @@ std::string describe_review(const CommonFlags& common, const KnownFile& known, c
       if (status == EntryStatus::gone) text += labelled_line("", each.entry->reason);
     }
   }
-  for (const auto& [sighting, entry, near_miss, miss] : review.findings) {
+  for (const auto& [failure, entry, near_miss, miss] : review.findings) {
     if (entry != nullptr) continue;
-    text += labelled_line("NEW", finding_title(sighting));
-    text += labelled_line("", sighting.path.string());
+    text += labelled_line("NEW", finding_title(failure));
+    text += labelled_line("", failure.path.string());
     if (!near_miss.empty()) text += labelled_line("", near_miss);
   }
   const Index defects = review.count_new(Severity::defect);
@@ -106,17 +108,17 @@ std::string describe_review(const CommonFlags& common, const KnownFile& known, c
 void add_review_json(const Review& review, Json& document) {
   Json known{{"new", Json::array()}, {"entries", Json::array()}};
   std::map<std::string, Json> reasons;  // by path
-  for (const auto& [sighting, entry, near_miss, miss] : review.findings) {
+  for (const auto& [failure, entry, near_miss, miss] : review.findings) {
     if (entry != nullptr) {
-      reasons.try_emplace(sighting.path, entry->reason);
+      reasons.try_emplace(failure.path, entry->reason);
       continue;
     }
-    reasons[sighting.path] = nullptr;
-    known["new"].push_back({{"target", sighting.culprits.front().target},
-                            {"kind", name_of(sighting.kind)},
-                            {"severity", name_of(sighting.severity)},
-                            {"symptom", sighting.culprits.front().symptom},
-                            {"path", sighting.path.string()},
+    reasons[failure.path] = nullptr;
+    known["new"].push_back({{"target", failure.calls.front().target},
+                            {"kind", name_of(failure.kind)},
+                            {"severity", name_of(failure.severity)},
+                            {"symptom", failure.calls.front().symptom},
+                            {"path", failure.path.string()},
                             {"near_miss", near_miss.empty() ? Json() : Json(near_miss)}});
   }
   for (const auto& [entry, status, why] : review.entries) {

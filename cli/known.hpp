@@ -18,7 +18,7 @@ Flag known_flag(Typed& place);
 std::optional<KnownFile> read_known_flag(const Typed& file);
 
 // For `replay`: after each finding of a campaign that is itself covered, adds a stored hit of it that is not.
-void add_uncovered_hits(const KnownFile& known, std::vector<Record>& records);
+void add_uncovered_hits(const KnownFile& known, std::vector<CaseFile>& records);
 
 // The line that goes under a finding's description: why it is known, or that it is new.
 std::string describe_reviewed(const ReviewedFinding& finding);

@@ -3,13 +3,12 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "check/limits/limits.hpp"
 #include "cli/commands.hpp"
 #include "core/names.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "report/table.hpp"
-#include "reference/estimate/black_box.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -35,8 +34,8 @@ std::vector<const Target*> listed_targets(const std::vector<std::string>& patter
 }
 
 // The default comes first.
-std::string describe_choices(std::vector<std::string> choices, Index fallback) {
-  std::rotate(choices.begin(), choices.begin() + fallback, choices.begin() + fallback + 1);
+std::string describe_choices(std::vector<std::string> choices, Index default_value) {
+  std::rotate(choices.begin(), choices.begin() + default_value, choices.begin() + default_value + 1);
   return fmt::format("{}", fmt::join(choices, "|"));
 }
 
@@ -46,24 +45,24 @@ std::string describe_default(const AttributeSpec& spec, double value) {
 }
 
 std::string describe_option(const OptionSpec& option) {
-  if (!option.choices.empty()) return describe_choices(option.choices, option.fallback);
-  return fmt::format("{} ({} to {})", option.spell(option.fallback), option.spell(option.low),
+  if (!option.choices.empty()) return describe_choices(option.choices, option.default_value);
+  return fmt::format("{} ({} to {})", option.spell(option.default_value), option.spell(option.low),
                      option.spell(option.high));
 }
 
 std::string_view budget_origin(const Op& op) {
-  const auto* black_box = dynamic_cast<const BlackBoxOp*>(&op);
-  return black_box == nullptr ? "proven" : black_box->has_own_budget() ? "given" : "estimated";
+  const BudgetSource source = op.budget_source();
+  return source == BudgetSource::proven ? "proven" : source == BudgetSource::author ? "given" : "estimated";
 }
 
 Json target_json(const Target& target) {
-  const Subject& subject = subject_named(target.name);
-  const OpSchema& op = subject.op().schema();
+  const Harness& harness = harness_for(target.name);
+  const OpSchema& op = harness.op().schema();
   Json json{{"name", target.name},
             {"op", target.op},
             {"device", name_of(target.device)},
             {"summary", target.summary},
-            {"budget", budget_origin(subject.op())},
+            {"budget", budget_origin(harness.op())},
             {"planted", target.planted()},
             {"dtypes", target.dtypes},
             {"dims", names_in(op.dims)},
@@ -71,18 +70,18 @@ Json target_json(const Target& target) {
             {"operands", names_in(op.operands)},
             {"attributes", names_in(op.attributes)},
             {"options", names_in(target.options)},
-            {"limits", subject.limits().describe()}};
+            {"limits", harness.limits().describe()}};
   return json;
 }
 
 void print_details(const Target& target) {
-  const Subject& subject = subject_named(target.name);
-  const OpSchema& op = subject.op().schema();
-  const auto print_row = [](std::string_view label, const auto& items, std::string_view separator,
+  const Harness& harness = harness_for(target.name);
+  const OpSchema& op = harness.op().schema();
+  const auto print_row = [](std::string_view label, const auto& entries, std::string_view separator,
                             auto describe_item) {
     std::string line;
-    for (const auto& item : items) {
-      const std::string part = describe_item(item);
+    for (const auto& entry : entries) {
+      const std::string part = describe_item(entry);
       if (!line.empty() && line.size() + part.size() > kLongestLine)
         fmt::print("  {:<11} {}\n", std::exchange(label, ""), std::exchange(line, ""));
       line += std::string(line.empty() ? "" : separator) + part;
@@ -91,21 +90,21 @@ void print_details(const Target& target) {
   };
   fmt::print("{} ({}): {}\n  {:<11} {}: {}\n", target.name, name_of(target.device), target.summary, "op",
              op.name, op.summary);
-  print_row("dims", subject.default_case().dims, " ",
+  print_row("dims", harness.default_case().dims, " ",
             [](const Setting<Index>& dim) { return fmt::format("{}={}", dim.name, dim.value); });
   print_row("derived", op.derived_dims, " ", [&](const DimSpec& dim) {
-    return fmt::format("{}={}", dim.name, subject.op().extent(subject.default_case(), dim.name));
+    return fmt::format("{}={}", dim.name, harness.op().extent(harness.default_case(), dim.name));
   });
   print_row("operands", op.operands, " ", [](const OperandSpec& spec) {
     return fmt::format("{}[{}]{}", spec.name, fmt::join(spec.axes, ","), spec.optional ? "?" : "");
   });
   print_row("attributes", op.attributes, " ", [&](const AttributeSpec& spec) {
-    return spec.name + "=" + describe_default(spec, subject.default_case().attribute(spec.name));
+    return spec.name + "=" + describe_default(spec, harness.default_case().attribute(spec.name));
   });
   print_row("dtypes", target.dtypes, " | ", [](const std::string& text) { return text; });
   print_row("options", target.options, "  ",
             [](const OptionSpec& option) { return option.name + "=" + describe_option(option); });
-  print_row("limits", subject.limits().describe(), "; ", [](const std::string& text) { return text; });
+  print_row("limits", harness.limits().describe(), "; ", [](const std::string& text) { return text; });
 }
 
 struct ListFlags {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "core/files.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/search/selection.hpp"
@@ -14,11 +14,11 @@ std::vector<const Target*> targets_to_measure(const std::vector<std::string>& pa
   Selection selection = select_targets(patterns);
   if (patterns.empty() && !selection.uses_gpu) {
     selection.notices = {
-        fmt::format("No GPU ({}): measuring the CPU targets.", device(DeviceKind::cuda).info().problem)};
+        fmt::format("No GPU ({}): measuring the CPU targets.", device(DeviceKind::gpu).info().problem)};
   }
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
   std::erase_if(selection.targets,
-                [](const Target* target) { return Subject(*target).pipeline() != nullptr; });
+                [](const Target* target) { return Harness(*target).pipeline() != nullptr; });
   if (selection.targets.empty()) throw InputError("a pipeline is many calls; name the targets of its stages");
   return selection.targets;
 }

@@ -38,9 +38,9 @@ struct MinimizeFlags {
   }
 };
 
-std::string describe_dims(const Case& item) {
+std::string describe_dims(const Case& test_case) {
   std::vector<std::string> dims;
-  for (const auto& [name, value] : item.dims) dims.push_back(name + "=" + with_commas(value));
+  for (const auto& [name, value] : test_case.dims) dims.push_back(name + "=" + with_commas(value));
   return fmt::format("{}", fmt::join(dims, " "));
 }
 
@@ -53,12 +53,12 @@ void make_folder(std::string_view flag, const fs::path& folder) {
 }
 
 // Always a new one: an earlier result may be better, or hold a person's notes.
-fs::path folder_for(const CommonFlags& common, const Record& record, const Finding& finding) {
+fs::path folder_for(const CommonFlags& common, const CaseFile& record, const Finding& finding) {
   std::error_code error;
   const std::uint64_t hash =
-      hash_text(fs::weakly_canonical(record.path, error).string() + compact_text(to_json(record.item)));
+      hash_text(fs::weakly_canonical(record.path, error).string() + compact_text(to_json(record.test_case)));
   const std::string name =
-      fmt::format("{}.{:08x}", group_of(finding.item.target, finding.violation), hash >> 32);
+      fmt::format("{}.{:08x}", group_of(finding.test_case.target, finding.violation), hash >> 32);
   fs::path folder = fs::path(common.out) / "repros" / name;
   for (int number = 2; fs::exists(folder, error); ++number)
     folder.replace_filename(fmt::format("{}.{}", name, number));
@@ -74,7 +74,7 @@ struct Result {
   bool interrupted() const { return minimum.ending == Ending::interrupted || folder.interrupted; }
 };
 
-Result minimize_record(const CommonFlags& common, const MinimizeFlags& flags, const Record& record,
+Result minimize_record(const CommonFlags& common, const MinimizeFlags& flags, const CaseFile& record,
                        double seconds) {
   const double started = monotonic_seconds();
   double next_line = kSecondsBetweenSteps;
@@ -86,19 +86,19 @@ Result minimize_record(const CommonFlags& common, const MinimizeFlags& flags, co
     next_line = elapsed + std::max(kSecondsBetweenSteps, elapsed / 10);
   };
   fmt::print(stderr, "Minimising {}: {} at {}. Ctrl-C keeps the best case so far.\n", record.path.string(),
-             record.item.target, describe_dims(record.item));
+             record.test_case.target, describe_dims(record.test_case));
   SpareWorkers spares;
   Result result{minimize(record, {seconds, deadline_of(common), on_progress})};
   Minimum& minimum = result.minimum;
   if (result.interrupted()) forget_interrupt();
   const bool verify = !flags.no_verify && !result.interrupted();
   fmt::print(stderr, "[{}] writing{} the repro: {}\n", describe_duration(monotonic_seconds() - started),
-             verify ? ", building and running" : "", describe_dims(minimum.finding.item));
+             verify ? ", building and running" : "", describe_dims(minimum.finding.test_case));
   result.folder =
       write_repro_folder(minimum, folder_for(common, record, minimum.finding), deadline_of(common), verify);
   if (flags.corpus && minimum.confirmed) {
     Finding regression = minimum.finding;
-    keep_arrays_in(*flags.corpus, std::nullopt, regression.item);
+    keep_arrays_in(*flags.corpus, std::nullopt, regression.test_case);
     save_finding(regression, *flags.corpus, true);
     result.in_corpus = regression.path;
   }
@@ -127,9 +127,10 @@ void print_result(const CommonFlags& common, const Result& result) {
   const char* ending = result.interrupted()                    ? "Interrupted: the best case so far is kept. "
                        : minimum.ending == Ending::out_of_time ? "Out of time: a smaller case may fail too. "
                                                                : "";
-  fmt::print("{}{}Shrunk from {}{} in {}, with {}.\n\n", text, ending,
-             minimum.original.target == minimum.finding.item.target ? "" : minimum.original.target + " at ",
-             describe_dims(minimum.original), describe_duration(seconds), counted(minimum.checks, "check"));
+  fmt::print(
+      "{}{}Shrunk from {}{} in {}, with {}.\n\n", text, ending,
+      minimum.original.target == minimum.finding.test_case.target ? "" : minimum.original.target + " at ",
+      describe_dims(minimum.original), describe_duration(seconds), counted(minimum.checks, "check"));
   static_cast<void>(std::fflush(stdout));
 }
 
@@ -138,7 +139,7 @@ Json path_json(const fs::path& path) { return path.empty() ? Json() : Json(path.
 Json result_json(const Result& result) {
   const auto& [minimum, folder, in_corpus, seconds] = result;
   Json json{
-      {"dims", to_json(minimum.finding.item)["dims"]},
+      {"dims", to_json(minimum.finding.test_case)["dims"]},
       {"repro", path_json(folder.failing.source)},
       {"verified", folder.failing.run.shows_bug()},
       {"verification", folder.status()},
@@ -160,7 +161,7 @@ Json result_json(const Result& result) {
                                {"undecided", factor.undecided}});
   }
   if (const auto& passing = minimum.explanation.nearest_passing) {
-    json["passing"] = {{"dims", to_json(passing->item)["dims"]},
+    json["passing"] = {{"dims", to_json(passing->test_case)["dims"]},
                        {"change", passing->change},
                        {"case", (folder.path / "passing.json").string()},
                        {"repro", path_json(folder.passing.source)},
@@ -192,7 +193,7 @@ int run_minimize(const CommonFlags& common, const MinimizeFlags& flags) {
   bool environment_failed = false;
   bool interrupted = false;
   for (std::size_t i = 0; i < inputs.records.size(); ++i) {
-    const Record& record = inputs.records[i];
+    const CaseFile& record = inputs.records[i];
     const auto give_up = [&](const std::string& reason) {
       fmt::print(stderr, "Not minimised: {}: {}.\n", record.path.string(), reason);
       json["not_minimized"].push_back({{"path", record.path.string()}, {"reason", reason}});

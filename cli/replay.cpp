@@ -27,7 +27,7 @@ struct Replayed {
   std::string source;
 };
 
-std::string_view status_of(const Record& record, const Outcome& outcome) {
+std::string_view status_of(const CaseFile& record, const Outcome& outcome) {
   if (outcome.status != Status::judged) return kNotChecked;
   if (outcome.violations.empty() && outcome.accuracy.all_undecided()) return "undecided";
   if (!record.violation) return outcome.violations.empty() ? "passes" : "fails";
@@ -86,7 +86,7 @@ void refuse_bad_junit_path(const std::string& path, const Inputs& inputs) {
   std::error_code error;
   if (path.empty() || std::filesystem::is_directory(path, error))
     throw InputError("--junit: give a file's name");
-  for (const Record& record : inputs.records) {
+  for (const CaseFile& record : inputs.records) {
     if (std::filesystem::equivalent(path, record.path, error))
       throw InputError("--junit: " + path + " is one of the files to replay");
   }
@@ -131,13 +131,14 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
   std::vector<Finding> new_findings;
   Json reasons = Json::array();  // for each finding
   std::vector<Replayed> results;
-  for (const Record& record : inputs.records) {
+  for (const CaseFile& record : inputs.records) {
     const double started = monotonic_seconds();
     const auto [outcome, earlier, checks] = recheck(record, checker, deadline);
     tally.add(outcome);
-    Replayed result{record.path.string(), record.item.target, status_of(record, outcome), outcome.reason};
+    Replayed result{record.path.string(), record.test_case.target, status_of(record, outcome),
+                    outcome.reason};
     result.checks = checks;
-    result.source = record.item.source.file;
+    result.source = record.test_case.source.file;
     if (result.status == "fixed" || result.status == kUnconfirmed)
       result.detail = "not seen in " + counted(checks, "check") + describe_changed_variables(record.path);
     if (outcome.status != Status::judged) {
@@ -147,10 +148,10 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
                  result.detail.empty() ? "" : " (" + result.detail + ")");
     }
     for (const Violation& violation : outcome.violations) {
-      const Finding& finding =
-          findings.emplace_back(Finding{record.item, violation, outcome.launches, record.path, {}, earlier});
+      const Finding& finding = findings.emplace_back(
+          Finding{record.test_case, violation, outcome.launches, record.path, {}, earlier});
       const ReviewedFinding reviewed =
-          known ? review_finding(known->entries, replayed_sighting(finding)) : ReviewedFinding{};
+          known ? review_finding(known->entries, facts_of_replay(finding)) : ReviewedFinding{};
       const std::string mark = known ? describe_reviewed(reviewed) : "";
       print_finding(common, finding, mark);
       result.detail += describe_finding(finding, common.program) + mark;

@@ -23,7 +23,7 @@ Selection select_scored(const std::vector<std::string>& patterns) {
     selection.targets.insert(selection.targets.end(), planted.targets.begin(), planted.targets.end());
   }
   std::erase_if(selection.targets,
-                [](const Target* target) { return subject_named(target->name).pipeline() != nullptr; });
+                [](const Target* target) { return harness_for(target->name).pipeline() != nullptr; });
   if (selection.targets.empty())
     throw InputError("the scoreboard compares judges on single ops, and leaves pipelines out");
   return selection;
@@ -93,7 +93,7 @@ int run_scoreboard(const CommonFlags& common, const ScoreboardFlags& flags) {
 
   if (common.json) {
     Json json = to_json(board);
-    json["gpu"] = selection.uses_gpu ? Json(device(DeviceKind::cuda).info().name) : Json();
+    json["gpu"] = selection.uses_gpu ? Json(device(DeviceKind::gpu).info().name) : Json();
     fmt::print("{}", readable_text(json));
   } else {
     for (const Finding& finding : board.sound_findings) print_finding(common, finding);

@@ -40,7 +40,7 @@ struct SweepFlags {
 };
 
 struct PlannedSweep {
-  const Subject& subject;
+  const Harness& harness;
   bench::SweepJob job;
 };
 
@@ -65,16 +65,16 @@ std::vector<PlannedSweep> plan_sweeps(const SweepFlags& flags) {
   std::vector<PlannedSweep> plan;
   std::vector<std::string> misfits;
   for (const Target* target : targets_to_measure(flags.targets)) {
-    const Subject& subject = subject_named(target->name);
-    std::vector<DType> dtypes = bench::sweepable_dtypes(subject);
+    const Harness& harness = harness_for(target->name);
+    std::vector<DType> dtypes = bench::sweepable_dtypes(harness);
     std::erase_if(dtypes,
                   [&](DType dtype) { return !wanted.empty() && std::ranges::count(wanted, dtype) == 0; });
-    if (!bench::is_unary(subject.op())) {
+    if (!bench::is_unary(harness.op())) {
       misfits.push_back(target->name + " is not a function of one number that ulpfuzz has an op for");
     } else if (dtypes.empty()) {
       misfits.push_back(fmt::format("{} takes only {}", target->name, fmt::join(target->dtypes, ", ")));
     } else {
-      for (const DType dtype : dtypes) plan.push_back({subject, {dtype, range}});
+      for (const DType dtype : dtypes) plan.push_back({harness, {dtype, range}});
     }
   }
   if (plan.empty()) throw InputError(misfits.front());
@@ -97,7 +97,7 @@ void sweep_in_worker(BenchWorker& worker, const PlannedSweep& planned, int lanes
     sweep.reason = error.what();
   };
   try {
-    sweep = worker.sweep(planned.subject.target(), planned.job, {.count = lanes, .on_progress = on_progress});
+    sweep = worker.sweep(planned.harness.target(), planned.job, {.count = lanes, .on_progress = on_progress});
   } catch (const bench::TargetDown& error) {
     end(bench::RowStatus::failed, error);
   } catch (const UnsupportedCase& error) {
@@ -171,8 +171,8 @@ int run_sweeps(const CommonFlags& common, const SweepFlags& flags) {
   bench::SweepResults results;
   std::vector<const Target*> targets;
   for (const PlannedSweep& planned : plan) {
-    targets.push_back(&planned.subject.target());
-    results.sweeps.push_back(bench::unmeasured_sweep(planned.subject, planned.job));
+    targets.push_back(&planned.harness.target());
+    results.sweeps.push_back(bench::unmeasured_sweep(planned.harness, planned.job));
   }
   results.environment = bench::this_environment(targets);
   std::string ended_early;

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "check/bound_target.hpp"
 #include "check/environment.hpp"
+#include "check/harness.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "findings/campaign_folder.hpp"
@@ -73,8 +73,8 @@ void collect_files(const fs::path& folder, std::vector<fs::path>& files) {  // N
 
 void read_inputs(const fs::path& path, Inputs& inputs) {
   const auto read = [&](const fs::path& file) {
-    Record record = read_record(file);
-    require_device(subject_named(record.item.target).target());
+    CaseFile record = read_case_file(file);
+    require_device(harness_for(record.test_case.target).target());
     inputs.records.push_back(std::move(record));
   };
   if (std::error_code unreadable; !fs::is_directory(path, unreadable)) return read(path);
@@ -114,12 +114,13 @@ Inputs read_inputs(const std::vector<std::string>& paths) {
   return inputs;
 }
 
-void say_which_files_run(const CommonFlags& common, const std::vector<Record>& records) {
+void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>& records) {
   std::set<std::string> targets;
-  for (const Record& record : records) {
-    const Case& item = record.item;
-    if (!item.source.file.empty() && targets.insert(item.target).second)
-      fmt::print(common.json ? stderr : stdout, "Running {} from {}.\n", item.target, item.source.file);
+  for (const CaseFile& record : records) {
+    const Case& test_case = record.test_case;
+    if (!test_case.source.file.empty() && targets.insert(test_case.target).second)
+      fmt::print(common.json ? stderr : stdout, "Running {} from {}.\n", test_case.target,
+                 test_case.source.file);
   }
   static_cast<void>(std::fflush(stdout));
 }
@@ -157,11 +158,11 @@ std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedC
     // A check makes many calls, of which the first may be right.
     const bool may_need_calls = shown->earlier.empty() && shown->violation.severity == Severity::defect;
     const Finding finding =
-        (may_need_calls ? StateSearch(checker, shown->item).find_in_repeats(deadline_of(common))
+        (may_need_calls ? StateSearch(checker, shown->test_case).find_in_repeats(deadline_of(common))
                         : std::nullopt)
             .value_or(*shown);
     std::filesystem::path source =
-        write_repro_in(checker, finding.item, finding.violation, *common.repro,
+        write_repro_in(checker, finding.test_case, finding.violation, *common.repro,
                        {.deadline = deadline_of(common), .earlier = finding.earlier});
     if (!common.json)
       fmt::print("Wrote {}. It has not been {}; its first line says how.\n", source.string(),

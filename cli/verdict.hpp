@@ -8,7 +8,7 @@
 namespace ulpfuzz::cli {
 
 struct Inputs {
-  std::vector<Record> records;
+  std::vector<CaseFile> records;
   std::vector<Setting<std::string>> skipped;  // each file, and why
 };
 
@@ -20,7 +20,7 @@ std::vector<std::filesystem::path> case_files_in(const std::filesystem::path& fo
 Inputs read_inputs(const std::vector<std::string>& paths);
 
 // A finding's own file may have been copied or replaced.
-void say_which_files_run(const CommonFlags& common, const std::vector<Record>& records);
+void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>& records);
 
 double deadline_of(const CommonFlags& common);
 

@@ -6,11 +6,11 @@ namespace ulpfuzz {
 namespace {
 
 template <class Items>
-auto& named(Items& items, std::string_view what, std::string_view name) {
-  for (auto& item : items) {
-    if (item.name == name) return item;
+auto& named(Items& entries, std::string_view what, std::string_view name) {
+  for (auto& entry : entries) {
+    if (entry.name == name) return entry;
   }
-  return items[find_name(what, name, names_in(items))];
+  return entries[find_name(what, name, names_in(entries))];
 }
 
 }  // namespace

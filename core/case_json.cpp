@@ -34,7 +34,7 @@ template <class Item, class Read>
 void read_named(const Json& json, std::string_view what, std::vector<Item>& items, Read read) {
   std::vector<Field> fields;
   fields.reserve(items.size());
-  for (Item& item : items) fields.push_back({item.name, [&](const Json& value) { read(value, item); }});
+  for (Item& each : items) fields.push_back({each.name, [&](const Json& value) { read(value, each); }});
   read_fields(json, what, fields);
 }
 
@@ -91,11 +91,11 @@ Recipe recipe_from(const Json& json) {
 
 void flatten(const Json& json, std::vector<double>& values) {  // NOLINT(misc-no-recursion)
   if (!json.is_array()) return values.push_back(real_from(json));
-  for (const Json& item : json) {
-    if (item.is_array() != json[0].is_array() || item.size() != json[0].size()) {
+  for (const Json& row : json) {
+    if (row.is_array() != json[0].is_array() || row.size() != json[0].size()) {
       throw InputError("the rows of a nested list differ in length");
     }
-    flatten(item, values);
+    flatten(row, values);
   }
 }
 
@@ -231,57 +231,57 @@ TargetSource source_from_json(const Json& json) {
   return source;
 }
 
-Json to_json(const Case& item) {
-  Json json{{"format", kFileFormat}, {"target", item.target}, {"op", item.op}};
-  if (!item.source.file.empty()) json["source"] = to_json(item.source);
-  for (const auto& [name, value] : item.dims) json["dims"][name] = value;
-  for (const auto& [name, value] : item.attributes) json["attributes"][name] = real_to_json(value);
-  for (const auto& [name, value] : item.options) json["options"][name] = value;
-  json["seed"] = item.seed;
-  for (const Operand& operand : item.operands) json["operands"][operand.name] = to_json(operand);
+Json to_json(const Case& test_case) {
+  Json json{{"format", kFileFormat}, {"target", test_case.target}, {"op", test_case.op}};
+  if (!test_case.source.file.empty()) json["source"] = to_json(test_case.source);
+  for (const auto& [name, value] : test_case.dims) json["dims"][name] = value;
+  for (const auto& [name, value] : test_case.attributes) json["attributes"][name] = real_to_json(value);
+  for (const auto& [name, value] : test_case.options) json["options"][name] = value;
+  json["seed"] = test_case.seed;
+  for (const Operand& operand : test_case.operands) json["operands"][operand.name] = to_json(operand);
   return json;
 }
 
-void apply_json(const Json& json, Case& item) {
+void apply_json(const Json& json, Case& test_case) {
   const auto read_dims = [&](const Json& dims) {
-    read_named(dims, "dim", item.dims,
+    read_named(dims, "dim", test_case.dims,
                [](const Json& value, auto& dim) { dim.value = integer_from(value, 0, kLargestDim); });
   };
   const auto read_attributes = [&](const Json& attributes) {
-    read_named(attributes, "attribute", item.attributes, [](const Json& value, auto& attribute) {
+    read_named(attributes, "attribute", test_case.attributes, [](const Json& value, auto& attribute) {
       const std::string word = folded(value.is_string() ? text_from(value) : compact_text(value));
       attribute.value =
           word == "true" || word == "false" ? static_cast<double>(word == "true") : real_from(value);
     });
   };
   const auto read_options = [&](const Json& options) {
-    read_named(options, "option", item.options, [](const Json& value, auto& option) {
+    read_named(options, "option", test_case.options, [](const Json& value, auto& option) {
       option.value = value.is_number() || value.is_boolean() ? compact_text(value) : text_from(value);
     });
   };
   const auto read_every_layout = [&](const Json& value) {
-    for (Operand& operand : item.operands) operand.layout = layout_from(value);
+    for (Operand& operand : test_case.operands) operand.layout = layout_from(value);
   };
   const auto read_every_recipe = [&](const Json& value) {
-    for (Operand& operand : item.operands) {
+    for (Operand& operand : test_case.operands) {
       if (!is_integer(operand.dtype)) operand.recipe = recipe_from(value);
     }
   };
-  read_fields(
-      json, "field",
-      {{"format", already_read},
-       {"target", already_read},
-       {"op", already_read},
-       {"source", already_read},
-       {"dtype", already_read},
-       {"note", already_read},
-       {"dims", read_dims},
-       {"attributes", read_attributes},
-       {"options", read_options},
-       integer_field("seed", item.seed, 0, std::numeric_limits<Index>::max()),
-       {"layout", read_every_layout},
-       {"values", read_every_recipe},
-       {"operands", [&](const Json& value) { read_named(value, "operand", item.operands, read_operand); }}});
+  read_fields(json, "field",
+              {{"format", already_read},
+               {"target", already_read},
+               {"op", already_read},
+               {"source", already_read},
+               {"dtype", already_read},
+               {"note", already_read},
+               {"dims", read_dims},
+               {"attributes", read_attributes},
+               {"options", read_options},
+               integer_field("seed", test_case.seed, 0, std::numeric_limits<Index>::max()),
+               {"layout", read_every_layout},
+               {"values", read_every_recipe},
+               {"operands",
+                [&](const Json& value) { read_named(value, "operand", test_case.operands, read_operand); }}});
 }
 
 }  // namespace ulpfuzz

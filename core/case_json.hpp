@@ -8,11 +8,11 @@ namespace ulpfuzz {
 
 constexpr Index kLargestDim = Index{1} << 40;
 
-Json to_json(const Case& item);
+Json to_json(const Case& test_case);
 
-// Changes `item`, which holds the defaults and so the valid names, by the fields in `json`.
+// Changes `test_case`, which holds the defaults and so the valid names, by the fields in `json`.
 // The caller has used "target", "op" and "dtype" to choose those defaults.
-void apply_json(const Json& json, Case& item);
+void apply_json(const Json& json, Case& test_case);
 
 // The field whose name is `name` in any case, or null.
 const Json* find_field(const Json& object, std::string_view name);

@@ -29,10 +29,10 @@ std::size_t find_name(std::string_view what, std::string_view typed, const std::
 
 // The `name` members of a list.
 template <class Items>
-std::vector<std::string> names_in(const Items& items) {
+std::vector<std::string> names_in(const Items& entries) {
   std::vector<std::string> names;
-  names.reserve(std::size(items));
-  for (const auto& item : items) names.emplace_back(item.name);
+  names.reserve(std::size(entries));
+  for (const auto& entry : entries) names.emplace_back(entry.name);
   return names;
 }
 

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "check/bound_target.hpp"
 #include "check/environment.hpp"
 #include "check/file_operands.hpp"
+#include "check/harness.hpp"
 #include "check/moved_source.hpp"
 #include "core/case_json.hpp"
 #include "core/files.hpp"
@@ -17,10 +17,10 @@ namespace ulpfuzz {
 namespace {
 
 Json evidence_json(const Finding& finding) {
-  Json json{{"target", finding.item.target}};
+  Json json{{"target", finding.test_case.target}};
   json.update(to_json(finding.violation));
   if (finding.rate.is_flaky()) json["rate"] = {{"hits", finding.rate.hits}, {"tries", finding.rate.tries}};
-  json["case"] = to_json(finding.item);
+  json["case"] = to_json(finding.test_case);
   if (!finding.earlier.empty()) json[kEarlierCalls] = to_json(finding.earlier);
   json["kernels"] = to_json(finding.launches);
   return json;
@@ -32,7 +32,7 @@ void add_facts_of_op(const OpSchema& op, Json& finding) {
     if (!is_read(operand.access)) finding["outputs"].push_back(operand.name);
   }
   for (const AttributeSpec& attribute : op.attributes) {
-    if (std::isfinite(attribute.fallback)) finding["defaults"][attribute.name] = attribute.fallback;
+    if (std::isfinite(attribute.default_value)) finding["defaults"][attribute.name] = attribute.default_value;
   }
 }
 
@@ -70,9 +70,9 @@ std::string group_of(const std::string& target, const Violation& violation) {
 Json finding_json(const Finding& finding) {
   Json json{{"format", kFileFormat}};
   json.update(evidence_json(finding));
-  const Subject& subject = subject_named(finding.item.target);
-  if (subject.op().budget_source() != BudgetSource::proven) add_facts_of_op(subject.op().schema(), json);
-  json["environment"] = environment_json(subject.target());
+  const Harness& harness = harness_for(finding.test_case.target);
+  if (harness.op().budget_source() != BudgetSource::proven) add_facts_of_op(harness.op().schema(), json);
+  json["environment"] = environment_json(harness.target());
   return json;
 }
 
@@ -84,8 +84,8 @@ std::string file_text(const Json& json) {
 void save_finding(Finding& finding, const std::filesystem::path& folder, bool keeps_old) {
   const Json json = with_files_relative_to(folder, finding_json(finding));
   const std::uint64_t hash = hash_text(compact_text(json["case"]) + compact_text(json["environment"]));
-  const auto path =
-      folder / fmt::format("{}.{:08x}.json", group_of(finding.item.target, finding.violation), hash >> 32);
+  const auto path = folder / fmt::format("{}.{:08x}.json",
+                                         group_of(finding.test_case.target, finding.violation), hash >> 32);
   std::error_code error;
   if (!keeps_old || !std::filesystem::exists(path, error)) write_file_atomically(path, file_text(json));
   finding.path = path;
@@ -97,7 +97,7 @@ Json summary_json(const Finding& finding) {
   return json;
 }
 
-Record read_record(const std::filesystem::path& path) {
+CaseFile read_case_file(const std::filesystem::path& path) {
   return within(path.string(), [&] {
     Json json = read_json_file(path);
     check_file_format(json);
@@ -105,17 +105,17 @@ Record read_record(const std::filesystem::path& path) {
     const auto case_in = [&](const Json& typed) {
       return case_from_json(with_present_source(with_files_in(path.parent_path(), typed), path, saved_in));
     };
-    Record record{.path = path};
+    CaseFile record{.path = path};
     if (json.contains(kEarlierCalls)) {
       record.earlier =
           within(kEarlierCalls, [&] { return earlier_calls_from_json(json[kEarlierCalls], case_in); });
       json.erase(kEarlierCalls);
     }
     if (!json.contains("case")) {
-      record.item = case_in(json);
+      record.test_case = case_in(json);
       return record;
     }
-    record.item = within("case", [&] { return case_in(json["case"]); });
+    record.test_case = within("case", [&] { return case_in(json["case"]); });
     if (json.contains("kind")) record.violation = recorded_failure(json);
     if (json.contains("rate")) record.rate = within("rate", [&] { return rate_from(json["rate"]); });
     record.is_suspect =
@@ -124,6 +124,6 @@ Record read_record(const std::filesystem::path& path) {
   });
 }
 
-Case read_case_file(const std::filesystem::path& path) { return read_record(path).item; }
+Case read_case(const std::filesystem::path& path) { return read_case_file(path).test_case; }
 
 }  // namespace ulpfuzz

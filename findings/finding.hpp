@@ -18,7 +18,7 @@ struct Rate {
 };
 
 struct Finding {
-  Case item;
+  Case test_case;
   Violation violation;
   std::vector<Launch> launches;
   std::filesystem::path path;  // empty until it is saved
@@ -27,9 +27,9 @@ struct Finding {
 };
 
 // What a Case file, a finding or a libFuzzer input holds.
-struct Record {
+struct CaseFile {
   std::filesystem::path path;
-  Case item;
+  Case test_case;
   std::optional<Violation> violation;  // only its kind, severity and symptom; none but in a finding
   Rate rate;
   EarlierCalls earlier;
@@ -52,7 +52,7 @@ void save_finding(Finding& finding, const std::filesystem::path& folder, bool ke
 Json summary_json(const Finding& finding);
 
 // An InputError of either names the file.
-Record read_record(const std::filesystem::path& path);
-Case read_case_file(const std::filesystem::path& path);
+CaseFile read_case_file(const std::filesystem::path& path);
+Case read_case(const std::filesystem::path& path);
 
 }  // namespace ulpfuzz

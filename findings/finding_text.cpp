@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "core/arrays/user_array.hpp"
 #include "core/files.hpp"
 #include "core/quantity.hpp"
@@ -96,42 +96,42 @@ std::string describe_attribute(const AttributeSpec& spec, double value) {
   return spec.words.empty() ? fmt::format("{}", value) : spec.words.at(static_cast<std::size_t>(value));
 }
 
-std::vector<std::string> dims_and_attributes(const Case& item, const Op& op) {
+std::vector<std::string> dims_and_attributes(const Case& test_case, const Op& op) {
   std::vector<std::string> words;
-  for (const auto& [name, value] : item.dims) words.push_back(name + "=" + with_commas(value));
+  for (const auto& [name, value] : test_case.dims) words.push_back(name + "=" + with_commas(value));
   for (const AttributeSpec& spec : op.schema().attributes)
-    words.push_back(spec.name + "=" + describe_attribute(spec, item.attribute(spec.name)));
+    words.push_back(spec.name + "=" + describe_attribute(spec, test_case.attribute(spec.name)));
   return words;
 }
 
 // Of a pipeline's many options for its stages, only those that are not at their defaults.
-std::vector<std::string> options_of(const Case& item, const Subject& subject) {
+std::vector<std::string> options_of(const Case& test_case, const Harness& harness) {
   std::vector<std::string> words;
-  for (std::size_t i = 0; i < item.options.size(); ++i) {
-    const OptionSpec& spec = subject.target().options[i];
-    const std::string& value = item.options[i].value;
-    if (subject.pipeline() == nullptr || i == 0 || value != spec.spell(spec.fallback))
+  for (std::size_t i = 0; i < test_case.options.size(); ++i) {
+    const OptionSpec& spec = harness.target().options[i];
+    const std::string& value = test_case.options[i].value;
+    if (harness.pipeline() == nullptr || i == 0 || value != spec.spell(spec.default_value))
       words.push_back(spec.name + "=" + value);
   }
   return words;
 }
 
-Lines case_lines(const Case& item) {
-  const Subject& subject = subject_named(item.target);
-  const Op& op = subject.op();
+Lines case_lines(const Case& test_case) {
+  const Harness& harness = harness_for(test_case.target);
+  const Op& op = harness.op();
   Lines lines;
-  std::vector<std::string> words = dims_and_attributes(item, op);
-  words.push_back(fmt::format("seed={}", item.seed));
+  std::vector<std::string> words = dims_and_attributes(test_case, op);
+  words.push_back(fmt::format("seed={}", test_case.seed));
   add_wrapped("case", words, lines);
   words.clear();
   for (const DimSpec& dim : op.schema().derived_dims)
-    words.push_back(dim.name + "=" + with_commas(op.extent(item, dim.name)));
+    words.push_back(dim.name + "=" + with_commas(op.extent(test_case, dim.name)));
   add_wrapped("derived", words, lines);
-  add_wrapped("options", options_of(item, subject), lines);
+  add_wrapped("options", options_of(test_case, harness), lines);
   for (int index = 0; index < op.operand_count(); ++index) {
-    const Access access = op.access(item, index);
+    const Access access = op.access(test_case, index);
     if (access != Access::absent)
-      lines.push_back({item.operands[index].name, describe_operand(item.operands[index], access)});
+      lines.push_back({test_case.operands[index].name, describe_operand(test_case.operands[index], access)});
   }
   return lines;
 }
@@ -145,11 +145,12 @@ std::string describe_drift(const Drift& drift) {
 }
 
 void add_stage(const FaultyStage& stage, Lines& lines) {
-  const Subject& subject = subject_named(stage.item.target);
-  lines.push_back({"stage", fmt::format("{} in step {}, on {}{}", stage.name, stage.step, stage.item.target,
-                                        stage.drifts.empty() ? "" : ", is the first to diverge")});
-  add_wrapped("", dims_and_attributes(stage.item, subject.op()), lines);
-  add_wrapped("", options_of(stage.item, subject), lines);
+  const Harness& harness = harness_for(stage.test_case.target);
+  lines.push_back(
+      {"stage", fmt::format("{} in step {}, on {}{}", stage.name, stage.step, stage.test_case.target,
+                            stage.drifts.empty() ? "" : ", is the first to diverge")});
+  add_wrapped("", dims_and_attributes(stage.test_case, harness.op()), lines);
+  add_wrapped("", options_of(stage.test_case, harness), lines);
   for (const Drift& drift : stage.drifts)
     lines.push_back({&drift == stage.drifts.data() ? "drift" : "", describe_drift(drift)});
 }
@@ -166,25 +167,25 @@ void add_earlier_calls(const Finding& finding, Lines& lines) {
   lines.push_back({"state", fmt::format("it is right as a process's first call, and fails after {}",
                                         counted(call_count(earlier), "earlier call"))});
   if (earlier.size() > kMostShown) return;
-  for (const auto& [item, times, same_memory] : earlier) {
-    const bool is_same = item == finding.item;
-    lines.push_back(
-        {"earlier", fmt::format("{} of {}{}", counted(times, "call"), is_same ? "this case" : item.target,
-                                same_memory ? "" : ", in other memory")});
-    for (const auto& [label, value] : is_same ? Lines{} : case_lines(item))
+  for (const auto& [test_case, times, same_memory] : earlier) {
+    const bool is_same = test_case == finding.test_case;
+    lines.push_back({"earlier", fmt::format("{} of {}{}", counted(times, "call"),
+                                            is_same ? "this case" : test_case.target,
+                                            same_memory ? "" : ", in other memory")});
+    for (const auto& [label, value] : is_same ? Lines{} : case_lines(test_case))
       lines.push_back({"", fmt::format("{:<{}} {}", label, kShortestLabel, value)});
   }
 }
 
 }  // namespace
 
-std::string describe_case(const Case& item) { return block_of(case_lines(item)); }
+std::string describe_case(const Case& test_case) { return block_of(case_lines(test_case)); }
 
 std::string describe_finding(const Finding& finding, std::string_view program) {
   const Violation& violation = finding.violation;
-  Lines lines = case_lines(finding.item);
+  Lines lines = case_lines(finding.test_case);
   if (violation.stage) add_stage(*violation.stage, lines);
-  const Case& call = violation.stage ? violation.stage->item : finding.item;
+  const Case& call = violation.stage ? violation.stage->test_case : finding.test_case;
   if (violation.worst) add_worst(violation, *violation.worst, call.operand(violation.operand).dtype, lines);
   if (violation.bad_elements > 0) {
     lines.push_back(
@@ -199,7 +200,7 @@ std::string describe_finding(const Finding& finding, std::string_view program) {
     lines.push_back({"replay", fmt::format("{} replay {}", shell_word(program),
                                            shell_word(path.starts_with('-') ? "./" + path : path))});
   }
-  return fmt::format("{}: {} ({}): {}{}\n{}", finding.item.target, name_of(violation.kind),
+  return fmt::format("{}: {} ({}): {}{}\n{}", finding.test_case.target, name_of(violation.kind),
                      name_of(violation.severity), violation.summary,
                      finding.earlier.empty() ? "" : "; it keeps state between calls", block_of(lines));
 }

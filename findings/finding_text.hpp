@@ -6,7 +6,7 @@
 namespace ulpfuzz {
 
 // Indented lines: dims, attributes and options, then each operand.
-std::string describe_case(const Case& item);
+std::string describe_case(const Case& test_case);
 
 // `program` is how the user runs ulpfuzz, for the replay command.
 std::string describe_finding(const Finding& finding, std::string_view program);

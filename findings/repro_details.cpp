@@ -8,7 +8,9 @@
 
 namespace ulpfuzz {
 
-std::string case_hash(const Json& item) { return fmt::format("{:016x}", hash_text(compact_text(item))); }
+std::string case_hash(const Json& test_case) {
+  return fmt::format("{:016x}", hash_text(compact_text(test_case)));
+}
 
 Json to_json(const ReproDetails& details) {
   Json probes = Json::object();

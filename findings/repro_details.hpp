@@ -28,7 +28,7 @@ struct ReproDetails {
   std::string original_hash;  // of that case, which ties the folder to its finding wherever they are moved
 };
 
-std::string case_hash(const Json& item);
+std::string case_hash(const Json& test_case);
 
 Json to_json(const ReproDetails& details);
 ReproDetails repro_details_from_json(const Json& json);

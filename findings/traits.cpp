@@ -1,7 +1,7 @@
 #include "findings/traits.hpp"
 
-#include "check/bound_target.hpp"
 #include "check/demangle.hpp"
+#include "check/harness.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -63,28 +63,28 @@ std::string family_of(const Launch& launch) {
   return name.substr(0, name.find_first_of("_0123456789", 1));
 }
 
-Traits traits_of(const Case& item, const std::vector<Launch>& launches) {
-  const Subject& subject = subject_named(item.target);
-  const Case plain = subject.default_case();
+Traits traits_of(const Case& test_case, const std::vector<Launch>& launches) {
+  const Harness& harness = harness_for(test_case.target);
+  const Case plain = harness.default_case();
   Traits traits;
-  for (const auto& [name, extent] : item.dims) {
+  for (const auto& [name, extent] : test_case.dims) {
     if (extent > 1) traits.dims[name] = extent;
     if (extent == 0) traits.settings.insert("empty");
   }
-  for (std::size_t i = 0; i < item.attributes.size(); ++i) {
-    if (item.attributes[i] != plain.attributes[i])
-      traits.settings.insert("attribute " + item.attributes[i].name);
+  for (std::size_t i = 0; i < test_case.attributes.size(); ++i) {
+    if (test_case.attributes[i] != plain.attributes[i])
+      traits.settings.insert("attribute " + test_case.attributes[i].name);
   }
-  for (std::size_t i = 0; i < item.options.size(); ++i) {
-    const auto& [name, value] = item.options[i];
-    const bool is_count = subject.target().options[i].choices.empty();
+  for (std::size_t i = 0; i < test_case.options.size(); ++i) {
+    const auto& [name, value] = test_case.options[i];
+    const bool is_count = harness.target().options[i].choices.empty();
     if (value != plain.options[i].value)
       traits.settings.insert("option " + name + (is_count ? "" : "=" + value));
   }
-  for (int i = 0; i < std::ssize(item.operands); ++i) {
-    const Access access = subject.op().access(item, i);
+  for (int i = 0; i < std::ssize(test_case.operands); ++i) {
+    const Access access = harness.op().access(test_case, i);
     if (access != Access::absent)
-      add_operand_traits(item.operands[i], plain.operands[i], is_read(access), traits);
+      add_operand_traits(test_case.operands[i], plain.operands[i], is_read(access), traits);
   }
   for (const Launch& launch : launches) traits.families.insert(family_of({demangled(launch.kernel)}));
   return traits;

@@ -18,7 +18,7 @@ struct Traits {
   bool operator==(const Traits&) const = default;
 };
 
-Traits traits_of(const Case& item, const std::vector<Launch>& launches);
+Traits traits_of(const Case& test_case, const std::vector<Launch>& launches);
 
 // Whether it may hold NaN, Inf, or a magnitude that is very large or very small.
 bool may_be_extreme(const Operand& operand);

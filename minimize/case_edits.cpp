@@ -130,9 +130,10 @@ bool move_values(Operand& operand, std::uint64_t seed, const Axes& from, unsigne
 }
 
 // A label names a coordinate of its dim, unless an attribute gives it a meaning of its own.
-void move_labels(Operand& operand, const Case& item, Index classes, Gap gap) {
+void move_labels(Operand& operand, const Case& test_case, Index classes, Gap gap) {
   const auto moved = [&](double label) {
-    if (std::ranges::count(item.attributes, label, &Setting<double>::value) > 0 && label < 0) return label;
+    if (std::ranges::count(test_case.attributes, label, &Setting<double>::value) > 0 && label < 0)
+      return label;
     if (label >= static_cast<double>(gap.first + gap.count)) label -= static_cast<double>(gap.count);
     return std::clamp(label, 0.0, static_cast<double>(std::max<Index>(classes - 1, 0)));
   };
@@ -144,14 +145,14 @@ void move_labels(Operand& operand, const Case& item, Index classes, Gap gap) {
 }  // namespace
 
 std::optional<Case> fitted(const Case& original, Case edited, const std::vector<Gap>& gaps) {
-  const Subject& subject = subject_named(edited.target);
-  const Op& op = subject.op();
+  const Harness& harness = harness_for(edited.target);
+  const Op& op = harness.op();
   const auto gap_in = [&](const std::string& dim) {
     const auto found = std::ranges::find(edited.dims, dim, &Setting<Index>::name);
     return gaps.empty() || found == edited.dims.end() ? Gap{} : gaps[found - edited.dims.begin()];
   };
   try {
-    subject.limits().snap_dims(edited);
+    harness.limits().snap_dims(edited);
     op.repair(edited);
     for (int index = 0; index < op.operand_count(); ++index) {
       const OperandSpec& spec = op.schema().operands[index];
@@ -175,31 +176,31 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
         set_values(operand, op.geometry(edited, index).shape, values_of(edited, index, 0, count));
       move_labels(operand, edited, edited.dim(spec.label_dim), gap_in(spec.label_dim));
     }
-    subject.validate(edited);
+    harness.validate(edited);
   } catch (const InputError&) {
     return std::nullopt;
   }
   return edited;
 }
 
-std::optional<Case> with_extent(const Case& item, std::size_t dim, Index extent) {
-  Case edited = item;
-  subject_named(item.target).limits().set_extent(edited, dim, extent);
-  return fitted(item, std::move(edited));
+std::optional<Case> with_extent(const Case& test_case, std::size_t dim, Index extent) {
+  Case edited = test_case;
+  harness_for(test_case.target).limits().set_extent(edited, dim, extent);
+  return fitted(test_case, std::move(edited));
 }
 
-std::vector<double> values_of(const Case& item, int operand, Index first, Index count) {
-  const Axes shape = subject_named(item.target).op().geometry(item, operand).shape;
+std::vector<double> values_of(const Case& test_case, int operand, Index first, Index count) {
+  const Axes shape = harness_for(test_case.target).op().geometry(test_case, operand).shape;
   if (count == 0) return {};
-  const Elements elements(item.operands[operand], item.seed, shape, first + count);
+  const Elements elements(test_case.operands[operand], test_case.seed, shape, first + count);
   std::vector<double> values;
   for (Index position = first; position < first + count; ++position)
     values.push_back(elements.at(coordinates_at(shape, position)));
   return values;
 }
 
-Index element_count(const Case& item, int operand) {
-  return element_count(subject_named(item.target).op().geometry(item, operand).shape);
+Index element_count(const Case& test_case, int operand) {
+  return element_count(harness_for(test_case.target).op().geometry(test_case, operand).shape);
 }
 
 void set_constant(Operand& operand, double value) {
@@ -232,18 +233,18 @@ void set_values(Operand& operand, const Axes& shape, std::vector<double> values)
   }
 }
 
-std::vector<int> inputs_of(const Case& item) {
-  const Op& op = subject_named(item.target).op();
+std::vector<int> inputs_of(const Case& test_case) {
+  const Op& op = harness_for(test_case.target).op();
   std::vector<int> inputs;
   for (int index = 0; index < op.operand_count(); ++index) {
-    if (is_read(op.access(item, index))) inputs.push_back(index);
+    if (is_read(op.access(test_case, index))) inputs.push_back(index);
   }
   return inputs;
 }
 
-std::pair<double, Index> size_of(const Case& item) {
+std::pair<double, Index> size_of(const Case& test_case) {
   std::pair<double, Index> size{1, 0};
-  for (const auto& dim : item.dims) {
+  for (const auto& dim : test_case.dims) {
     size.first *= static_cast<double>(std::max<Index>(dim.value, 1));
     size.second += dim.value;
   }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 
 namespace ulpfuzz {
 
@@ -21,12 +21,12 @@ struct Gap {
 // makes listed values and overrides follow the new shapes. Nothing if no valid case comes of it.
 std::optional<Case> fitted(const Case& original, Case edited, const std::vector<Gap>& gaps = {});
 
-std::optional<Case> with_extent(const Case& item, std::size_t dim, Index extent);
+std::optional<Case> with_extent(const Case& test_case, std::size_t dim, Index extent);
 
 // An input's value at each of these positions.
-std::vector<double> values_of(const Case& item, int operand, Index first, Index count);
+std::vector<double> values_of(const Case& test_case, int operand, Index first, Index count);
 
-Index element_count(const Case& item, int operand);
+Index element_count(const Case& test_case, int operand);
 
 void set_constant(Operand& operand, double value);
 bool is_constant(const Operand& operand);
@@ -35,9 +35,9 @@ bool is_constant(const Operand& operand);
 void set_values(Operand& operand, const Axes& shape, std::vector<double> values);
 
 // The numbers of the operands that are read.
-std::vector<int> inputs_of(const Case& item);
+std::vector<int> inputs_of(const Case& test_case);
 
 // The product of the dims, and then their sum.
-std::pair<double, Index> size_of(const Case& item);
+std::pair<double, Index> size_of(const Case& test_case);
 
 }  // namespace ulpfuzz

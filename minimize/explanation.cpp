@@ -18,49 +18,50 @@ constexpr std::size_t kMostListed = 6;
 constexpr Index kMostStepsDown = 16;
 constexpr Index kMostSizesScanned = 512;
 
-std::string listed(const std::vector<std::string>& items, std::string_view separator = ", ") {
-  if (items.size() <= kMostListed) return fmt::format("{}", fmt::join(items, separator));
-  return fmt::format("{} and {} more", fmt::join(items.begin(), items.begin() + kMostListed - 1, separator),
-                     with_commas(std::ssize(items) - static_cast<Index>(kMostListed) + 1));
+std::string listed(const std::vector<std::string>& cases, std::string_view separator = ", ") {
+  if (cases.size() <= kMostListed) return fmt::format("{}", fmt::join(cases, separator));
+  return fmt::format("{} and {} more", fmt::join(cases.begin(), cases.begin() + kMostListed - 1, separator),
+                     with_commas(std::ssize(cases) - static_cast<Index>(kMostListed) + 1));
 }
 
 struct Variant {
   std::string label;
-  std::optional<Case> item;
+  std::optional<Case> test_case;
 };
 
 class Explainer {
  public:
-  Explainer(Prober& prober, const Case& item, const Case& start, Explanation& explanation)
+  Explainer(Prober& prober, const Case& test_case, const Case& start, Explanation& explanation)
       : prober_(prober),
-        item_(item),
+        case_(test_case),
         start_(start),
-        subject_(subject_named(item.target)),
+        harness_(harness_for(test_case.target)),
         explanation_(explanation) {}
 
   void run() {
-    for (std::size_t dim = 0; dim < item_.dims.size(); ++dim) vary_dim(dim);
+    for (std::size_t dim = 0; dim < case_.dims.size(); ++dim) vary_dim(dim);
     vary_values();
     vary_layouts();
-    for (std::size_t i = 0; i < item_.options.size(); ++i) vary_option(i);
-    for (std::size_t i = 0; i < item_.attributes.size(); ++i) vary_attribute(i);
+    for (std::size_t i = 0; i < case_.options.size(); ++i) vary_option(i);
+    for (std::size_t i = 0; i < case_.attributes.size(); ++i) vary_attribute(i);
     vary_dtypes();
   }
 
  private:
   Variant variant(std::string label, const std::function<void(Case&)>& edit) const {
-    Case edited = item_;
+    Case edited = case_;
     edit(edited);
-    return {std::move(label), edited == item_ ? std::nullopt : fitted(item_, std::move(edited))};
+    return {std::move(label), edited == case_ ? std::nullopt : fitted(case_, std::move(edited))};
   }
 
   // A case in which the same kernels pass says more than one that avoids them, and a small change more than
   // a large one.
-  void consider_passing(const Case& item, const Probe& probe, const std::string& change, double distance) {
+  void consider_passing(const Case& test_case, const Probe& probe, const std::string& change,
+                        double distance) {
     const std::pair rank(!prober_.failure().shares_kernels(probe.outcome), distance);
     if (probe.answer != Answer::passes || (explanation_.nearest_passing && rank >= best_rank_)) return;
     best_rank_ = rank;
-    explanation_.nearest_passing = {item, change};
+    explanation_.nearest_passing = {test_case, change};
   }
 
   static void file(Factor& factor, const std::string& label, Answer answer) {
@@ -78,19 +79,19 @@ class Explainer {
   // `only` says what the failing case has, for when every variant passes.
   void vary(const std::string& name, const std::string& only, const std::vector<Variant>& variants,
             bool labels_are_values = true) {
-    std::vector<Case> items;
+    std::vector<Case> cases;
     std::vector<std::string> labels;
-    for (const auto& [label, item] : variants) {
-      if (!item || std::ranges::count(labels, label) > 0) continue;
-      items.push_back(*item);
+    for (const auto& [label, test_case] : variants) {
+      if (!test_case || std::ranges::count(labels, label) > 0) continue;
+      cases.push_back(*test_case);
       labels.push_back(label);
     }
     Factor factor{name};
     const std::string prefix = labels_are_values ? name + " = " : "";
-    const std::vector<const Probe*> probes = prober_.probe_all(items);
+    const std::vector<const Probe*> probes = prober_.probe_all(cases);
     for (std::size_t i = 0; i < probes.size(); ++i) {
       file(factor, labels[i], probes[i]->answer);
-      consider_passing(items[i], *probes[i], prefix + labels[i], 1);
+      consider_passing(cases[i], *probes[i], prefix + labels[i], 1);
     }
     if (!factor.passes.empty()) {
       factor.rule = factor.fails.empty() && factor.differs.empty() && !only.empty()
@@ -103,23 +104,24 @@ class Explainer {
   }
 
   void probe_sizes(std::size_t dim, const std::vector<Index>& sizes, SizeAnswers& answers) {
-    const auto& [name, extent] = item_.dims[dim];
-    std::vector<Case> items;
+    const auto& [name, extent] = case_.dims[dim];
+    std::vector<Case> cases;
     for (const Index size : sizes) {
-      const std::optional<Case> item =
-          size >= 1 && size != extent ? with_extent(item_, dim, size) : std::nullopt;
-      if (!item) continue;
+      const std::optional<Case> test_case =
+          size >= 1 && size != extent ? with_extent(case_, dim, size) : std::nullopt;
+      if (!test_case) continue;
       // A repair that moves another dim would make it a probe of both.
-      Case wanted{.dims = item_.dims};
-      subject_.limits().set_extent(wanted, dim, size);
-      if (item->dims == wanted.dims && item->attributes == item_.attributes) items.push_back(*item);
+      Case wanted{.dims = case_.dims};
+      harness_.limits().set_extent(wanted, dim, size);
+      if (test_case->dims == wanted.dims && test_case->attributes == case_.attributes)
+        cases.push_back(*test_case);
     }
-    const std::vector<const Probe*> probes = prober_.probe_all(items);
+    const std::vector<const Probe*> probes = prober_.probe_all(cases);
     for (std::size_t i = 0; i < probes.size(); ++i) {
-      const Index size = items[i].dims[dim].value;
+      const Index size = cases[i].dims[dim].value;
       if (probes[i]->answer != Answer::unchecked) answers[size] = probes[i]->answer;
       const double distance = static_cast<double>(std::abs(size - extent)) + (size > extent ? 0.5 : 0);
-      consider_passing(items[i], *probes[i], fmt::format("{} = {}", name, with_commas(size)),
+      consider_passing(cases[i], *probes[i], fmt::format("{} = {}", name, with_commas(size)),
                        distance / (distance + static_cast<double>(extent)));
     }
   }
@@ -129,7 +131,7 @@ class Explainer {
     std::set<Index> sizes;
     for (Index tile = 2; tile <= std::min(kLargestExplainedTile, 2 * extent); tile *= 2)
       sizes.insert({extent / tile * tile, extent / tile * tile + tile, extent + tile});
-    const auto affordable = static_cast<Index>(prober_.scan_budget() / 16 / prober_.cost(item_));
+    const auto affordable = static_cast<Index>(prober_.scan_budget() / 16 / prober_.cost(case_));
     const Index stride = std::min<Index>(extent & -extent, 8);
     const Index count = prober_.is_fatal() ? 0 : std::min({affordable, kMostSizesScanned, extent});
     for (Index step = 1; step <= count; ++step) sizes.insert(extent + step * stride);
@@ -138,7 +140,7 @@ class Explainer {
 
   // A target that refuses the next size down may want a multiple of something, or a power of two.
   void probe_smaller_size(std::size_t dim, SizeAnswers& answers) {
-    const Index extent = item_.dims[dim].value;
+    const Index extent = case_.dims[dim].value;
     const auto has_none = [&] { return answers.lower_bound(extent) == answers.begin(); };
     for (Index step = 2; step < extent && has_none(); step = step < kMostStepsDown ? step + 1 : 2 * step)
       probe_sizes(dim, {extent - step}, answers);
@@ -147,10 +149,10 @@ class Explainer {
 
   // Shrinking may have been cut short, and failing neighbours do not show that the size does not matter.
   void probe_least_size(std::size_t dim, SizeAnswers& answers) {
-    const Index extent = item_.dims[dim].value;
+    const Index extent = case_.dims[dim].value;
     const std::vector<Index> passing = sizes_that(answers, Answer::passes);
     if (!passing.empty() && passing.front() < extent) return;
-    const AllowedSizes& allowed = subject_.limits().sizes(dim);
+    const AllowedSizes& allowed = harness_.limits().sizes(dim);
     for (Index size = allowed.nearest_above(1); size < extent; size *= 2) {
       const Index nearest = allowed.nearest_below(size);
       probe_sizes(dim, {nearest}, answers);
@@ -159,12 +161,12 @@ class Explainer {
   }
 
   void vary_dim(std::size_t dim) {
-    const auto& [name, extent] = item_.dims[dim];
+    const auto& [name, extent] = case_.dims[dim];
     SizeAnswers answers;
-    const AllowedSizes& allowed = subject_.limits().sizes(dim);
+    const AllowedSizes& allowed = harness_.limits().sizes(dim);
     std::vector<Index> sizes{allowed.nearest_below(extent - 1), allowed.nearest_above(extent + 1)};
     if (extent > 1) std::ranges::copy(sizes_just_above(extent), std::back_inserter(sizes));
-    if (extent <= 1 && !prober_.is_dear(item_)) sizes.insert(sizes.end(), {3, 4, 8, 33});
+    if (extent <= 1 && !prober_.is_dear(case_)) sizes.insert(sizes.end(), {3, 4, 8, 33});
     probe_sizes(dim, sizes, answers);
     probe_smaller_size(dim, answers);
     if (extent > 1 && std::any_of(answers.upper_bound(extent), answers.end(),
@@ -184,29 +186,29 @@ class Explainer {
   }
 
   void vary_values() {
-    std::vector<int> inputs = inputs_of(item_);
-    std::erase_if(inputs, [&](int index) { return is_integer(item_.operands[index].dtype); });
-    const auto set_recipe = [&](Case& item, int index, const char* recipe) {
-      set_constant(item.operands[index], 1);
-      item.operands[index].recipe = recipe_named(recipe);
-      if (subject_.op().schema().operands[index].usually_positive && recipe != std::string_view("ones"))
-        item.operands[index].recipe.sign = Sign::positive;
+    std::vector<int> inputs = inputs_of(case_);
+    std::erase_if(inputs, [&](int index) { return is_integer(case_.operands[index].dtype); });
+    const auto set_recipe = [&](Case& test_case, int index, const char* recipe) {
+      set_constant(test_case.operands[index], 1);
+      test_case.operands[index].recipe = recipe_named(recipe);
+      if (harness_.op().schema().operands[index].usually_positive && recipe != std::string_view("ones"))
+        test_case.operands[index].recipe.sign = Sign::positive;
     };
     std::vector<Variant> variants;
     for (const int index : inputs) {
-      const Operand& operand = item_.operands[index];
+      const Operand& operand = case_.operands[index];
       const double value = value_of(operand.recipe);
       if (!is_constant(operand) || value == 1 || value == 0 || !std::isfinite(value)) continue;
       for (const double other : {std::fabs(value) > 1 ? value / 2 : value * 2, -value}) {
         variants.push_back(variant(fmt::format("{} = {}", operand.name, other),
-                                   [&](Case& item) { set_constant(item.operands[index], other); }));
+                                   [&](Case& test_case) { set_constant(test_case.operands[index], other); }));
       }
     }
     for (const auto& [recipe, label] :
          {std::pair("ones", "all ones"), std::pair("exact", "small whole numbers"),
           std::pair("normal", "normal values")}) {
-      variants.push_back(variant(label, [&, name = recipe](Case& item) {
-        for (const int index : inputs) set_recipe(item, index, name);
+      variants.push_back(variant(label, [&, name = recipe](Case& test_case) {
+        for (const int index : inputs) set_recipe(test_case, index, name);
       }));
     }
     vary("values", "", variants, false);
@@ -217,51 +219,52 @@ class Explainer {
                                                       {"column-major operands", {.order = Order::col}},
                                                       {"rows padded by 8", {.pad = 8}},
                                                       {"pointers off by 1 element", {.offset = 1}}};
-    const Placements before = subject_.placements(item_);
+    const Placements before = harness_.placements(case_);
     std::vector<Variant> variants;
     for (const auto& [label, layout] : layouts) {
-      if (!subject_.target().takes(layout)) continue;
-      Variant next = variant(label, [&, &chosen = layout](Case& item) {
-        for (Operand& operand : item.operands) operand.layout = chosen;
+      if (!harness_.target().takes(layout)) continue;
+      Variant next = variant(label, [&, &chosen = layout](Case& test_case) {
+        for (Operand& operand : test_case.operands) operand.layout = chosen;
       });
       const auto is_unmoved = [](const Placement& one, const Placement& other) {
         return one.offset == other.offset && one.geometry.strides == other.geometry.strides;
       };
-      if (next.item && !std::ranges::equal(before, subject_.placements(*next.item), is_unmoved))
+      if (next.test_case && !std::ranges::equal(before, harness_.placements(*next.test_case), is_unmoved))
         variants.push_back(std::move(next));
     }
     vary("layout", "", variants, false);
   }
 
   void vary_option(std::size_t i) {
-    const OptionSpec& spec = subject_.target().options[i];
-    std::vector<Index> values{spec.fallback, spec.low, std::min(spec.high, spec.low + 1), spec.high};
+    const OptionSpec& spec = harness_.target().options[i];
+    std::vector<Index> values{spec.default_value, spec.low, std::min(spec.high, spec.low + 1), spec.high};
     if (!spec.choices.empty()) {
       values.resize(spec.choices.size());
       std::iota(values.begin(), values.end(), 0);
     }
     std::vector<Variant> variants;
     for (const Index value : values)
-      variants.push_back(
-          variant(spec.spell(value), [&](Case& item) { item.options[i].value = spec.spell(value); }));
-    vary(spec.name, spec.choices.empty() ? "" : spec.name + " = " + item_.options[i].value, variants);
+      variants.push_back(variant(spec.spell(value),
+                                 [&](Case& test_case) { test_case.options[i].value = spec.spell(value); }));
+    vary(spec.name, spec.choices.empty() ? "" : spec.name + " = " + case_.options[i].value, variants);
   }
 
   void vary_attribute(std::size_t i) {
-    const AttributeSpec& spec = subject_.op().schema().attributes[i];
+    const AttributeSpec& spec = harness_.op().schema().attributes[i];
     const auto spell = [&](double value) {
       return spec.words.empty() ? fmt::format("{}", value) : spec.words.at(static_cast<std::size_t>(value));
     };
-    std::vector<double> values{spec.fallback};
+    std::vector<double> values{spec.default_value};
     for (const double sample : spec.samples) {
-      if (values.size() < (prober_.is_dear(item_) ? 2 : 3) && sample != 0 &&
+      if (values.size() < (prober_.is_dear(case_) ? 2 : 3) && sample != 0 &&
           std::ranges::count(values, sample) == 0)
         values.push_back(sample);
     }
     std::vector<Variant> variants;
     for (const double value : values) {
-      Variant next = variant(spell(value), [&](Case& item) { item.attributes[i].value = value; });
-      if (next.item && next.item->dims == item_.dims && next.item->attributes[i].value == value)
+      Variant next = variant(spell(value), [&](Case& test_case) { test_case.attributes[i].value = value; });
+      if (next.test_case && next.test_case->dims == case_.dims &&
+          next.test_case->attributes[i].value == value)
         variants.push_back(std::move(next));
     }
     vary(spec.name, "", variants);
@@ -269,17 +272,17 @@ class Explainer {
 
   void vary_dtypes() {
     std::vector<Variant> variants;
-    for (std::size_t i = 0; i < subject_.signatures().size(); ++i) {
-      variants.push_back(variant(subject_.target().dtypes[i],
-                                 [&](Case& item) { set_dtypes(item, subject_.signatures()[i]); }));
+    for (std::size_t i = 0; i < harness_.signatures().size(); ++i) {
+      variants.push_back(variant(harness_.target().dtypes[i],
+                                 [&](Case& test_case) { set_dtypes(test_case, harness_.signatures()[i]); }));
     }
     vary("dtype", "", variants);
   }
 
   Prober& prober_;
-  const Case& item_;
+  const Case& case_;
   const Case& start_;
-  const Subject& subject_;
+  const Harness& harness_;
   Explanation& explanation_;
   std::pair<bool, double> best_rank_;
 };
@@ -313,8 +316,8 @@ std::string Explanation::summary() const {
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
-void explain(Prober& prober, const Case& item, const Case& start, Explanation& explanation) {
-  Explainer(prober, item, start, explanation).run();
+void explain(Prober& prober, const Case& test_case, const Case& start, Explanation& explanation) {
+  Explainer(prober, test_case, start, explanation).run();
 }
 
 }  // namespace ulpfuzz

@@ -21,7 +21,7 @@ struct Factor {
 };
 
 struct PassingCase {
-  Case item;
+  Case test_case;
   std::string change;  // from the failing one, such as "m = 4,096"
 };
 
@@ -34,7 +34,7 @@ struct Explanation {
 };
 
 // Adds to `explanation` as it goes, so that what it has learnt outlives OutOfTime and Interrupted.
-// `start` is the case that `item` was shrunk from.
-void explain(Prober& prober, const Case& item, const Case& start, Explanation& explanation);
+// `start` is the case that `test_case` was shrunk from.
+void explain(Prober& prober, const Case& test_case, const Case& start, Explanation& explanation);
 
 }  // namespace ulpfuzz

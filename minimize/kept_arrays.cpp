@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "core/arrays/npy.hpp"
 #include "core/arrays/user_array.hpp"
 #include "core/files.hpp"
@@ -12,14 +12,14 @@
 namespace ulpfuzz {
 namespace {
 
-std::string input_as_npy(const Case& item, int index) {
-  const Operand& operand = item.operands[index];
-  const Axes shape = subject_named(item.target).op().geometry(item, index).shape;
+std::string input_as_npy(const Case& test_case, int index) {
+  const Operand& operand = test_case.operands[index];
+  const Axes shape = harness_for(test_case.target).op().geometry(test_case, index).shape;
   TensorView tensor{operand.dtype, lay_out(shape, {.broadcast = operand.layout.broadcast})};
   // One more, so that an empty tensor has an address too.
   std::vector<std::byte> bytes(static_cast<std::size_t>(tensor.geometry.span() * size_of(tensor.dtype)) + 1);
   tensor.data = bytes.data();
-  if (!operand.file) fill_from_recipe(plan_fill(operand, item.seed, tensor.geometry), tensor.data);
+  if (!operand.file) fill_from_recipe(plan_fill(operand, test_case.seed, tensor.geometry), tensor.data);
   fill_listed_values(operand, tensor);
   if (operand.file) tensor.geometry.shape = unbroadcast_shape(shape, operand.layout);
   return npy_content(tensor);
@@ -27,16 +27,16 @@ std::string input_as_npy(const Case& item, int index) {
 
 }  // namespace
 
-void write_input_npy(const Case& item, int operand, const std::filesystem::path& file) {
-  write_file_atomically(file, input_as_npy(item, operand));
+void write_input_npy(const Case& test_case, int operand, const std::filesystem::path& file) {
+  write_file_atomically(file, input_as_npy(test_case, operand));
 }
 
 void keep_arrays_in(const std::filesystem::path& folder, const std::optional<std::string>& prefix,
-                    Case& item) {
-  for (int index = 0; index < std::ssize(item.operands); ++index) {
-    Operand& operand = item.operands[index];
+                    Case& test_case) {
+  for (int index = 0; index < std::ssize(test_case.operands); ++index) {
+    Operand& operand = test_case.operands[index];
     if (!operand.file) continue;
-    const std::string content = input_as_npy(item, index);
+    const std::string content = input_as_npy(test_case, index);
     const std::string name =
         (prefix ? *prefix : fmt::format("{:016x}.", hash_text(content))) + operand.name + ".npy";
     FileValues kept{.path = std::filesystem::absolute(folder / name).string(),

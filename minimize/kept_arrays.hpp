@@ -9,11 +9,11 @@
 
 namespace ulpfuzz {
 
-void write_input_npy(const Case& item, int operand, const std::filesystem::path& file);
+void write_input_npy(const Case& test_case, int operand, const std::filesystem::path& file);
 
 // Saves just the block that each operand reads from a file, and makes the operand read that. The files are
 // PREFIXOPERAND.npy; with no prefix they are named by their content, for a folder that many cases share.
 void keep_arrays_in(const std::filesystem::path& folder, const std::optional<std::string>& prefix,
-                    Case& item);
+                    Case& test_case);
 
 }  // namespace ulpfuzz

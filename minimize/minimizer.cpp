@@ -26,33 +26,33 @@ std::string name_failure(const Violation& violation) {
 
 class Minimizer {
  public:
-  Minimizer(const Record& record, const MinimizeSettings& settings)
+  Minimizer(const CaseFile& record, const MinimizeSettings& settings)
       : record_(record),
         settings_(settings),
-        prober_(record.item, Failure(record.violation.value_or(Violation{})), settings.deadline) {
+        prober_(record.test_case, Failure(record.violation.value_or(Violation{})), settings.deadline) {
     prober_.on_waiting = [this] {
-      settings_.on_progress(stage_, shrinker_ ? shrinker_->steps().back().item : record_.item,
+      settings_.on_progress(stage_, shrinker_ ? shrinker_->steps().back().test_case : record_.test_case,
                             prober_.checks());
     };
   }
 
   Minimum run() {
     reproduce();
-    Minimum minimum{.original = record_.item};
+    Minimum minimum{.original = record_.test_case};
     try {
       prober_.ends_at = started_ + settings_.seconds * kShareForShrinking;
       if (!within_time([&] { shrink(); })) minimum.ending = Ending::out_of_time;
       confirm();
       minimum.confirmed = true;
       minimum.is_smallest =
-          minimum.ending == Ending::finished && confirmed_.item.dims == shrinker_->best().dims;
+          minimum.ending == Ending::finished && confirmed_.test_case.dims == shrinker_->best().dims;
       stage_ = "explaining";
       prober_.ends_at = std::max(started_ + settings_.seconds,
                                  monotonic_seconds() + settings_.seconds * (1 - kShareForShrinking));
       const auto learn_more = [&] {
         find_sturdier(minimum.sturdier);
         prober_.be_sure_of_passes();
-        explain(prober_, confirmed_.item, shrinker_->steps().front().item, minimum.explanation);
+        explain(prober_, confirmed_.test_case, shrinker_->steps().front().test_case, minimum.explanation);
       };
       if (!within_time(learn_more)) minimum.ending = Ending::out_of_time;
     } catch (const Interrupted&) {
@@ -73,33 +73,33 @@ class Minimizer {
     }
   }
 
-  Probe measure(const Case& item) {
+  Probe measure(const Case& test_case) {
     const Index tries = record_.rate.is_flaky() ? std::llround(kTriesPerHit / record_.rate.share()) : 0;
-    return prober_.measure(item, std::max(tries, kMostTriesToReproduce),
+    return prober_.measure(test_case, std::max(tries, kMostTriesToReproduce),
                            std::min(kSecondsToReproduce, settings_.seconds / 4), settings_.seconds / 2);
   }
 
-  void start_from(const Case& item, const Probe& probe) {
+  void start_from(const Case& test_case, const Probe& probe) {
     prober_.aim(Failure(probe.violation, probe.outcome.launches), probe.rate);
-    shrinker_.emplace(prober_, Finding{item, probe.violation, probe.outcome.launches, {}, probe.rate});
+    shrinker_.emplace(prober_, Finding{test_case, probe.violation, probe.outcome.launches, {}, probe.rate});
   }
 
   void reproduce() {
     std::optional<Outcome> first;
     if (!record_.violation) {
-      first = prober_.check_afresh(record_.item);
+      first = prober_.check_afresh(record_.test_case);
       const Violation* violation = gravest(*first);
       if (violation != nullptr) prober_.aim(Failure(*violation), {});
       if (violation != nullptr && monotonic_seconds() - started_ > kSecondsToReproduce / 2)
-        return start_from(record_.item, {Answer::fails, *first, *violation, {1, 1}});
+        return start_from(record_.test_case, {Answer::fails, *first, *violation, {1, 1}});
     }
-    Probe probe = first && gravest(*first) == nullptr ? Probe{.outcome = *first} : measure(record_.item);
+    Probe probe = first && gravest(*first) == nullptr ? Probe{.outcome = *first} : measure(record_.test_case);
     // Some failures need the many runs of a thorough check, or a process that has run nothing yet.
     if (probe.rate.hits == 0 && !first && probe.outcome.status == Status::judged)
-      first = prober_.check_afresh(record_.item);
+      first = prober_.check_afresh(record_.test_case);
     if (const Violation* seen = first && probe.rate.hits == 0 ? prober_.failure().find_in(*first) : nullptr)
       probe = {Answer::fails, *first, *seen, {1, probe.rate.tries + 1}};
-    if (probe.rate.hits > 0) return start_from(record_.item, probe);
+    if (probe.rate.hits > 0) return start_from(record_.test_case, probe);
 
     const Outcome& outcome = first ? *first : probe.outcome;
     if (outcome.status == Status::out_of_memory)
@@ -126,9 +126,9 @@ class Minimizer {
     const Violation* seen = whole.find_in(outcome);
     for (const Cut& cut : cuts_of(seen != nullptr ? *seen : shrinker_->violation())) {
       prober_.aim(Failure(cut.violation), {});
-      const Probe probe = prober_.measure(cut.item, kMostTriesToReproduce / 16, kSecondsToReproduce / 4);
+      const Probe probe = prober_.measure(cut.test_case, kMostTriesToReproduce / 16, kSecondsToReproduce / 4);
       if (probe.rate.hits == 0) continue;
-      start_from(cut.item, probe);
+      start_from(cut.test_case, probe);
       return true;
     }
     prober_.aim(whole, shrinker_->steps().front().rate);
@@ -153,18 +153,19 @@ class Minimizer {
     for (int attempt = 0; attempt <= kMostConfirmations; ++attempt) {
       const std::size_t back = attempt == kMostConfirmations ? steps.size() : (std::size_t{1} << attempt) - 1;
       const Finding& step = steps[steps.size() - 1 - std::min(back, steps.size() - 1)];
-      Outcome outcome = prober_.check_afresh(step.item);
+      Outcome outcome = prober_.check_afresh(step.test_case);
       const Violation* seen = prober_.failure().find_in(outcome);
       Probe probe{.rate = {1, 1}};
-      if (is_flaky || (seen != nullptr && !prober_.is_dear(step.item))) {
-        probe = prober_.measure(step.item, std::llround(kTriesPerHit / start.share()), kSecondsToReproduce);
+      if (is_flaky || (seen != nullptr && !prober_.is_dear(step.test_case))) {
+        probe =
+            prober_.measure(step.test_case, std::llround(kTriesPerHit / start.share()), kSecondsToReproduce);
         if (seen != nullptr && probe.rate.hits == 0) probe.rate = {1, probe.rate.tries + 1};
       }
       const bool is_sturdy =
           &step == &steps.front() || probe.rate.share() * kLargestDropInRate >= start.share();
       if ((seen != nullptr || probe.answer == Answer::fails) && is_sturdy) {
-        confirmed_ = seen != nullptr ? Finding{step.item, *seen, outcome.launches}
-                                     : Finding{step.item, probe.violation, probe.outcome.launches};
+        confirmed_ = seen != nullptr ? Finding{step.test_case, *seen, outcome.launches}
+                                     : Finding{step.test_case, probe.violation, probe.outcome.launches};
         confirmed_.rate = probe.rate;
         return prober_.set_rate(probe.rate);
       }
@@ -175,22 +176,22 @@ class Minimizer {
 
   void find_sturdier(std::vector<Finding>& found) {
     if (!confirmed_.rate.is_flaky() && confirmed_.violation.kind != Kind::nondeterministic) return;
-    const Case& smallest = confirmed_.item;
-    if (const Finding& start = shrinker_->steps().front(); start.item.dims != smallest.dims)
+    const Case& smallest = confirmed_.test_case;
+    if (const Finding& start = shrinker_->steps().front(); start.test_case.dims != smallest.dims)
       found.push_back(start);
     for (std::size_t dim = 0; dim < smallest.dims.size(); ++dim) {
-      const std::optional<Case> item =
+      const std::optional<Case> test_case =
           with_extent(smallest, dim, smallest.dims[dim].value * kGrowthToSturdier);
-      if (!item || subject_named(item->target).cost(*item) > kCostOfSturdier) continue;
-      const Probe& probe = prober_.probe(*item);
+      if (!test_case || harness_for(test_case->target).cost(*test_case) > kCostOfSturdier) continue;
+      const Probe& probe = prober_.probe(*test_case);
       if (probe.answer == Answer::fails)
-        found.push_back({*item, probe.violation, probe.outcome.launches, {}, probe.rate});
+        found.push_back({*test_case, probe.violation, probe.outcome.launches, {}, probe.rate});
     }
     std::ranges::stable_sort(found, std::greater<>{}, [](const Finding& each) { return each.rate.share(); });
     found.resize(std::min(found.size(), kMostSturdier));
   }
 
-  const Record& record_;
+  const CaseFile& record_;
   const MinimizeSettings& settings_;
   double started_ = monotonic_seconds();
   std::string_view stage_ = "reproducing";
@@ -201,7 +202,7 @@ class Minimizer {
 
 }  // namespace
 
-Minimum minimize(const Record& record, const MinimizeSettings& settings) {
+Minimum minimize(const CaseFile& record, const MinimizeSettings& settings) {
   const double started = monotonic_seconds();
   const std::optional<Finding> stateful = reproduce_with_state(record, settings.deadline);
   MinimizeSettings rest = settings;

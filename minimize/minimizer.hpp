@@ -35,6 +35,6 @@ struct Minimum {
 };
 
 // Throws NotReproduced; and Interrupted, but only before there is a result to keep.
-Minimum minimize(const Record& record, const MinimizeSettings& settings);
+Minimum minimize(const CaseFile& record, const MinimizeSettings& settings);
 
 }  // namespace ulpfuzz

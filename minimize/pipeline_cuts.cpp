@@ -8,7 +8,7 @@ std::vector<Cut> cuts_of(const Violation& violation) {
   Violation alone = violation;
   alone.symptom = stage.symptom;
   alone.stage.reset();
-  std::vector<Cut> cuts{{stage.item, alone}};
+  std::vector<Cut> cuts{{stage.test_case, alone}};
   if (stage.with_real_inputs) cuts.push_back({*stage.with_real_inputs, alone});
   return cuts;
 }

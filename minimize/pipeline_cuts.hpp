@@ -8,7 +8,7 @@ namespace ulpfuzz {
 
 // A case of one op, and the failure (kind, severity and symptom) that it has to show.
 struct Cut {
-  Case item;
+  Case test_case;
   Violation violation;
 };
 

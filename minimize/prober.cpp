@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "core/case_json.hpp"
 #include "core/parallel.hpp"
 #include "core/random.hpp"
@@ -47,7 +47,7 @@ std::string without_digits(std::string text) {
   return text;
 }
 
-std::uint64_t key_of(const Case& item) { return hash_text(compact_text(to_json(item))); }
+std::uint64_t key_of(const Case& test_case) { return hash_text(compact_text(to_json(test_case))); }
 
 }  // namespace
 
@@ -86,7 +86,7 @@ const Violation* Failure::find_in(const Outcome& outcome) const {
 }
 
 Prober::Prober(const Case& sample, Failure failure, double deadline)
-    : device_(subject_named(sample.target).target().device),
+    : device_(harness_for(sample.target).target().device),
       failure_(std::move(failure)),
       deadline_(deadline) {}
 
@@ -104,45 +104,47 @@ Prober::Manner Prober::quick_manner() const {
           kind == Kind::hang ? std::min(deadline_, brief) : deadline_};
 }
 
-double Prober::cost(const Case& item) const {
-  double once = subject_named(item.target).cost(item) + (run_apart ? kCostOfAWorker : 0);
-  for (const Operand& operand : item.operands)
+double Prober::cost(const Case& test_case) const {
+  double once = harness_for(test_case.target).cost(test_case) + (run_apart ? kCostOfAWorker : 0);
+  for (const Operand& operand : test_case.operands)
     once += kCostPerListedValue * static_cast<double>(operand.literal.size());
   return once * static_cast<double>(std::max(tries_, tries_for_a_pass_)) *
          (quick_manner().effort == Effort::thorough ? kThoroughOverQuick : 1);
 }
 
-bool Prober::is_dear(const Case& item) const { return is_fatal() || cost(item) > kCostThatRunsAlone; }
+bool Prober::is_dear(const Case& test_case) const {
+  return is_fatal() || cost(test_case) > kCostThatRunsAlone;
+}
 
 double Prober::scan_budget() const {
   return device_ == DeviceKind::cpu || is_fatal() || tries_ > 1 ? kScanBudgetOnCpu : kScanBudgetOnGpu;
 }
 
 // The outcomes of the first cases: at least one, and none after a case that ends the worker.
-std::vector<Outcome> Prober::run(std::span<const Case> items, Manner manner) {
+std::vector<Outcome> Prober::run(std::span<const Case> cases, Manner manner) {
   if (run_apart) {
     if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
     on_waiting();
     ++checks_;
-    return {run_apart(items.front())};
+    return {run_apart(cases.front())};
   }
   Json request{{"type", "probe"},
                {"cases", Json::array()},
                {"thorough", manner.effort == Effort::thorough},
                {"deadline", manner.deadline},
                {"lanes", manner.side_by_side ? lane_count() : 1}};
-  for (const Case& item : items) request["cases"].push_back(to_json(item));
+  for (const Case& test_case : cases) request["cases"].push_back(to_json(test_case));
   const WorkerDemand demand = is_fatal() ? WorkerDemand::one_for_each_failure : WorkerDemand::few;
 
   while (true) {
     if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
     // Whatever is thrown, no worker is left with answers that nobody has read.
     std::unique_ptr<WorkerProcess> worker =
-        worker_ ? std::move(worker_) : fresh_worker(items.front(), {}, demand);
+        worker_ ? std::move(worker_) : fresh_worker(cases.front(), {}, demand);
     worker->send(request);
-    std::vector<Outcome> outcomes(items.size());
+    std::vector<Outcome> outcomes(cases.size());
     std::size_t answered = 0;
-    for (Json reply; answered < items.size() && !worker->death();) {
+    for (Json reply; answered < cases.size() && !worker->death();) {
       if (worker->receive(reply)) {
         outcomes.at(reply.at("number")) = outcome_from_json(reply.at("outcome"));
         ++answered;
@@ -189,7 +191,7 @@ void Prober::count(Outcome outcome, Probe& probe) const {
   }
 }
 
-Probe Prober::measure(const Case& item, Index most_tries, double seconds, double patience) {
+Probe Prober::measure(const Case& test_case, Index most_tries, double seconds, double patience) {
   Manner manner = quick_manner();
   manner.timed = false;
   Probe probe;
@@ -201,9 +203,9 @@ Probe Prober::measure(const Case& item, Index most_tries, double seconds, double
   };
   do {
     const Index hits_before = probe.rate.hits;
-    count(run({&item, 1}, manner).front(), probe);
+    count(run({&test_case, 1}, manner).front(), probe);
     if (probe.outcome.status != Status::judged ||
-        (probe.rate.hits == probe.rate.tries && cost(item) > kCostMeasuredOnce))
+        (probe.rate.hits == probe.rate.tries && cost(test_case) > kCostMeasuredOnce))
       break;
     // A rare failure needs longer to be counted than a common one.
     const double now = monotonic_seconds();
@@ -214,9 +216,9 @@ Probe Prober::measure(const Case& item, Index most_tries, double seconds, double
   return probe;
 }
 
-Outcome Prober::check_afresh(const Case& item) {
+Outcome Prober::check_afresh(const Case& test_case) {
   rest();
-  return run({&item, 1}, {.effort = Effort::thorough, .deadline = deadline_, .timed = false}).front();
+  return run({&test_case, 1}, {.effort = Effort::thorough, .deadline = deadline_, .timed = false}).front();
 }
 
 void Prober::set_rate(Rate rate) {
@@ -238,14 +240,15 @@ void Prober::be_sure_of_passes() {
   known_.clear();
 }
 
-Probe Prober::probe_repeatedly(const Case& item) {
-  const auto affordable = static_cast<Index>(kScanBudgetOnCpu / subject_named(item.target).cost(item));
+Probe Prober::probe_repeatedly(const Case& test_case) {
+  const auto affordable =
+      static_cast<Index>(kScanBudgetOnCpu / harness_for(test_case.target).cost(test_case));
   const Index tries_without_a_hit = std::max(tries_ / 2, std::min(tries_for_a_pass_, affordable));
   Probe probe;
   while (probe.rate.hits < kNeededHits &&
          probe.rate.tries < (probe.rate.hits > 0 ? tries_ : tries_without_a_hit)) {
     const Index batch = std::clamp<Index>(std::max(tries_, probe.rate.tries) / 8, 1, kLargestBatch);
-    for (Outcome& outcome : run(std::vector(static_cast<std::size_t>(batch), item), quick_manner()))
+    for (Outcome& outcome : run(std::vector(static_cast<std::size_t>(batch), test_case), quick_manner()))
       count(std::move(outcome), probe);
     const bool died = worker_ == nullptr;
     if (probe.rate.hits == 0 && (died || probe.outcome.status != Status::judged)) break;
@@ -255,10 +258,10 @@ Probe Prober::probe_repeatedly(const Case& item) {
 }
 
 // Answers as many of the next cases as make one batch.
-void Prober::probe_next(std::span<const Case> items, std::vector<Probe*>& answers) {
+void Prober::probe_next(std::span<const Case> cases, std::vector<Probe*>& answers) {
   const std::size_t first = answers.size();
-  const std::uint64_t key = key_of(items[first]);
-  if (tries_ > 1 && !known_.contains(key)) known_[key] = probe_repeatedly(items[first]);
+  const std::uint64_t key = key_of(cases[first]);
+  if (tries_ > 1 && !known_.contains(key)) known_[key] = probe_repeatedly(cases[first]);
   if (const auto found = known_.find(key); found != known_.end()) {
     answers.push_back(&found->second);
     return;
@@ -266,42 +269,42 @@ void Prober::probe_next(std::span<const Case> items, std::vector<Probe*>& answer
   const int lanes = is_fatal() ? 1 : lane_count();
 
   std::vector<std::uint64_t> keys{key};
-  for (double total = cost(items[first]);
-       first + keys.size() < items.size() && keys.size() < kLargestBatch;) {
-    const Case& next = items[first + keys.size()];
+  for (double total = cost(cases[first]);
+       first + keys.size() < cases.size() && keys.size() < kLargestBatch;) {
+    const Case& next = cases[first + keys.size()];
     const std::uint64_t next_key = key_of(next);
     total += cost(next);
     const bool is_full = total > kBatchCostPerLane * lanes && std::ssize(keys) >= lanes;
-    if (is_full || std::max(cost(items[first]), cost(next)) > kCostThatRunsAlone || known_.contains(next_key))
+    if (is_full || std::max(cost(cases[first]), cost(next)) > kCostThatRunsAlone || known_.contains(next_key))
       break;
     keys.push_back(next_key);
   }
   Manner manner = quick_manner();
   manner.side_by_side = lanes > 1 && keys.size() > 1;
-  for (Outcome& outcome : run(items.subspan(first, keys.size()), manner)) {
+  for (Outcome& outcome : run(cases.subspan(first, keys.size()), manner)) {
     Probe& probe = known_[keys[answers.size() - first]] = {};
     count(std::move(outcome), probe);
     answers.push_back(&probe);
   }
 }
 
-std::vector<const Probe*> Prober::probe_all(std::span<const Case> items) {
+std::vector<const Probe*> Prober::probe_all(std::span<const Case> cases) {
   std::vector<Probe*> answers;
-  while (answers.size() < items.size()) probe_next(items, answers);
+  while (answers.size() < cases.size()) probe_next(cases, answers);
   return {answers.begin(), answers.end()};
 }
 
-const Probe& Prober::probe(const Case& item) { return *probe_all({&item, 1}).front(); }
+const Probe& Prober::probe(const Case& test_case) { return *probe_all({&test_case, 1}).front(); }
 
-std::optional<std::size_t> Prober::first_failing(std::span<const Case> items) {
+std::optional<std::size_t> Prober::first_failing(std::span<const Case> cases) {
   std::vector<Probe*> answers;
-  for (std::size_t at = 0; at < items.size(); ++at) {
-    if (at == answers.size()) probe_next(items, answers);
+  for (std::size_t at = 0; at < cases.size(); ++at) {
+    if (at == answers.size()) probe_next(cases, answers);
     Probe& probe = *answers[at];
     if (probe.answer != Answer::fails) continue;
     // Another lane may have framed it, or it may fail only by chance. A dear case has run alone already.
-    if (probe.rate.hits == 1 && !is_dear(items[at]))
-      count(run(items.subspan(at, 1), quick_manner()).front(), probe);
+    if (probe.rate.hits == 1 && !is_dear(cases[at]))
+      count(run(cases.subspan(at, 1), quick_manner()).front(), probe);
     if (tries_ > 1 || !probe.rate.is_flaky()) return at;
     probe.answer = Answer::differs;
   }

@@ -56,10 +56,10 @@ class Prober {
   // Checks the case again and again, alone, to learn how often it fails. It gives up on a failure that has
   // not shown after `most_tries`, or after about `seconds`. A large case affords few tries in that time, so
   // for its first few dozen it gets `patience` seconds.
-  Probe measure(const Case& item, Index most_tries, double seconds, double patience = 0);
+  Probe measure(const Case& test_case, Index most_tries, double seconds, double patience = 0);
 
   // Thoroughly and with the full deadline, as the first thing that a fresh worker runs.
-  Outcome check_afresh(const Case& item);
+  Outcome check_afresh(const Case& test_case);
 
   // From here on, a case is checked often enough to find a failure that shows at this rate.
   void set_rate(Rate rate);
@@ -71,21 +71,21 @@ class Prober {
   void be_sure_of_passes();
 
   // Answers are remembered. These three throw OutOfTime once the clock is past `ends_at`.
-  const Probe& probe(const Case& item);
-  std::vector<const Probe*> probe_all(std::span<const Case> items);
+  const Probe& probe(const Case& test_case);
+  std::vector<const Probe*> probe_all(std::span<const Case> cases);
 
   // The first that fails, also when it is run once more and alone.
-  std::optional<std::size_t> first_failing(std::span<const Case> items);
+  std::optional<std::size_t> first_failing(std::span<const Case> cases);
 
   // Modelled nanoseconds for an answer, and what one scan over many sizes may cost in all.
-  double cost(const Case& item) const;
+  double cost(const Case& test_case) const;
   double scan_budget() const;
 
   // Each failure costs a worker.
   bool is_fatal() const;
 
   // Whether probes of cases like this one should be few.
-  bool is_dear(const Case& item) const;
+  bool is_dear(const Case& test_case) const;
 
   Index checks() const { return checks_; }
   void rest() { worker_.reset(); }
@@ -105,10 +105,10 @@ class Prober {
   };
 
   Manner quick_manner() const;
-  std::vector<Outcome> run(std::span<const Case> items, Manner manner);
+  std::vector<Outcome> run(std::span<const Case> cases, Manner manner);
   void count(Outcome outcome, Probe& probe) const;
-  Probe probe_repeatedly(const Case& item);
-  void probe_next(std::span<const Case> items, std::vector<Probe*>& answers);
+  Probe probe_repeatedly(const Case& test_case);
+  void probe_next(std::span<const Case> cases, std::vector<Probe*>& answers);
 
   DeviceKind device_;
   Failure failure_;

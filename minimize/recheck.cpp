@@ -20,13 +20,13 @@ void take_stateful(const Finding& found, Recheck& result) {
   result.earlier = found.earlier;
 }
 
-void try_many_times(const Record& record, const Failure& failure, double deadline, Recheck& result) {
-  Prober prober(record.item, failure, deadline);
+void try_many_times(const CaseFile& record, const Failure& failure, double deadline, Recheck& result) {
+  Prober prober(record.test_case, failure, deadline);
   const Probe probe =
       record.rate.is_flaky()
-          ? prober.measure(record.item, std::llround(kHitsBeforeFlakyIsFixed / record.rate.share()),
+          ? prober.measure(record.test_case, std::llround(kHitsBeforeFlakyIsFixed / record.rate.share()),
                            kSecondsBeforeFlakyIsFixed)
-          : prober.measure(record.item, kTriesBeforeFixed, kSecondsBeforeFixed, kPatienceWithLargeCases);
+          : prober.measure(record.test_case, kTriesBeforeFixed, kSecondsBeforeFixed, kPatienceWithLargeCases);
   result.checks += probe.rate.tries;
   if (probe.rate.hits > 0 || (probe.outcome.has_defect() && !result.outcome.has_defect()))
     result.outcome = probe.outcome;
@@ -34,14 +34,14 @@ void try_many_times(const Record& record, const Failure& failure, double deadlin
 
 }  // namespace
 
-Recheck recheck(const Record& record, IsolatedChecker& checker, double deadline) {
-  StateSearch search(checker, record.item);
+Recheck recheck(const CaseFile& record, IsolatedChecker& checker, double deadline) {
+  StateSearch search(checker, record.test_case);
   if (!record.earlier.empty()) {
-    Outcome outcome = checker.check_after(record.earlier, record.item).outcome;
+    Outcome outcome = checker.check_after(record.earlier, record.test_case).outcome;
     if (outcome.has_defect())
       return {std::move(outcome), search.try_after({}) ? EarlierCalls() : record.earlier};
   }
-  Recheck result{checker.check(record.item)};
+  Recheck result{checker.check(record.test_case)};
   // The cases of other files have left state behind. That is a defect even if it does not show again.
   if (const std::optional<IsolatedChecker::Lapse> lapse = checker.lapse()) {
     result.outcome = lapse->outcome;

@@ -67,7 +67,7 @@ std::string describe_program(const Repro& repro, const std::string& status) {
 std::string bug_report(const Minimum& minimum, const ReproFolder& folder, const Json& environment,
                        const std::vector<std::string>& arrays) {
   const Finding& finding = minimum.finding;
-  std::string text = fmt::format("# {}: {}\n\n", markdown_text(finding.item.target),
+  std::string text = fmt::format("# {}: {}\n\n", markdown_text(finding.test_case.target),
                                  markdown_text(finding.violation.summary));
   if (const std::string summary = minimum.explanation.summary(); !summary.empty())
     text += "In the cases probed: " + markdown_text(summary) + ".\n\n";
@@ -112,9 +112,9 @@ void write_programs(const Minimum& minimum, const Json& environment, double dead
   IsolatedChecker checker(deadline);
   std::vector<Repro*> written;
   std::vector<fs::path> sources;
-  const auto write = [&](Repro& repro, const Case& item) {
+  const auto write = [&](Repro& repro, const Case& test_case) {
     try {
-      repro.source = write_repro_in(checker, item, finding.violation, folder.path, settings);
+      repro.source = write_repro_in(checker, test_case, finding.violation, folder.path, settings);
       repro.run.problem = "it was not built and run";
       written.push_back(&repro);
       sources.push_back(repro.source);
@@ -122,16 +122,16 @@ void write_programs(const Minimum& minimum, const Json& environment, double dead
       repro.run.problem = error.what();
     }
   };
-  write(folder.failing, finding.item);
+  write(folder.failing, finding.test_case);
   if (const auto& passing = minimum.explanation.nearest_passing) {
     settings = {"passing", true, settings.attempts, deadline};
     if (!finding.earlier.empty()) checker.rest();
-    write(folder.passing, passing->item);
+    write(folder.passing, passing->test_case);
   }
   checker.rest();
   if (!verify) return;
   const double seconds =
-      kSecondsToRun + 2 * deadline + subject_named(finding.item.target).cost(finding.item) * 1e-7;
+      kSecondsToRun + 2 * deadline + harness_for(finding.test_case.target).cost(finding.test_case) * 1e-7;
   const std::vector<ReproRun> runs = build_and_run(sources, seconds);
   for (std::size_t i = 0; i < runs.size(); ++i) written[i]->run = runs[i];
   if (!folder.failing.run.passes()) return;
@@ -141,7 +141,7 @@ void write_programs(const Minimum& minimum, const Json& environment, double dead
   for (const Finding& larger : minimum.sturdier) {
     const ReproSettings same{
         .attempts = settings.attempts, .deadline = deadline, .remarks = remarks_on(larger, environment)};
-    const fs::path source = write_repro_in(checker, larger.item, larger.violation, trial, same);
+    const fs::path source = write_repro_in(checker, larger.test_case, larger.violation, trial, same);
     checker.rest();
     const ReproRun run = build_and_run({source}, seconds).front();
     if (run.shows_bug())
@@ -156,17 +156,18 @@ void write_programs(const Minimum& minimum, const Json& environment, double dead
 
 // The smallest case often has one bad element, so the case as it was found shows the pattern better.
 void add_profiles(const Minimum& minimum, double deadline, ReproDetails& details) {
-  const Case& item = minimum.finding.item;
+  const Case& test_case = minimum.finding.test_case;
   const Violation& violation = minimum.finding.violation;
   if (!minimum.finding.earlier.empty()) {
     details.smallest.problem = details.as_found.problem = "it fails only after earlier calls";
     return;
   }
-  details.smallest = profile_in_worker(item, violation, deadline);
+  details.smallest = profile_in_worker(test_case, violation, deadline);
   const Case& original = minimum.original;
-  if (original.target != item.target || original.dims == item.dims) {
-    details.as_found.problem = original.target == item.target ? "it has the same size" : "it was a pipeline";
-  } else if (subject_named(item.target).cost(original) > kCostliestProfileAsFound) {
+  if (original.target != test_case.target || original.dims == test_case.dims) {
+    details.as_found.problem =
+        original.target == test_case.target ? "it has the same size" : "it was a pipeline";
+  } else if (harness_for(test_case.target).cost(original) > kCostliestProfileAsFound) {
     details.as_found.problem = "it is too large to run again";
   } else {
     details.as_found = profile_in_worker(original, violation, deadline);
@@ -220,29 +221,29 @@ std::string describe_rate(const Finding& finding) {
 }
 
 ReproFolder write_repro_folder(Minimum& minimum, const fs::path& path, double deadline, bool verify) {
-  Case& item = minimum.finding.item;
-  keep_arrays_in(path, "", item);
-  Json case_file = with_files_relative_to(path, to_json(item));
+  Case& test_case = minimum.finding.test_case;
+  keep_arrays_in(path, "", test_case);
+  Json case_file = with_files_relative_to(path, to_json(test_case));
   if (!minimum.finding.earlier.empty()) case_file[kEarlierCalls] = to_json(minimum.finding.earlier);
   write_file_atomically(path / "case.json", file_text(case_file));
   write_file_atomically(path / "finding.json",
                         file_text(with_files_relative_to(path, finding_json(minimum.finding))));
   if (auto& passing = minimum.explanation.nearest_passing) {
-    keep_arrays_in(path, "passing.", passing->item);
+    keep_arrays_in(path, "passing.", passing->test_case);
     write_file_atomically(path / "passing.json",
-                          file_text(with_files_relative_to(path, to_json(passing->item))));
+                          file_text(with_files_relative_to(path, to_json(passing->test_case))));
   }
   std::vector<std::string> arrays;
-  for (const int operand : inputs_of(item)) {
-    const std::string name = item.operands[operand].name + ".npy";
-    if (!item.operands[operand].file) {
-      if (element_count(item, operand) > kMostElementsInNpy) continue;
-      write_input_npy(item, operand, path / name);
+  for (const int operand : inputs_of(test_case)) {
+    const std::string name = test_case.operands[operand].name + ".npy";
+    if (!test_case.operands[operand].file) {
+      if (element_count(test_case, operand) > kMostElementsInNpy) continue;
+      write_input_npy(test_case, operand, path / name);
     }
     arrays.push_back("`" + name + "`");
   }
 
-  const Json environment = environment_json(subject_named(item.target).target());
+  const Json environment = environment_json(harness_for(test_case.target).target());
   ReproFolder folder{.path = path};
   folder.failing.run.problem = folder.passing.run.problem = "the work was interrupted";
   ReproDetails details;

@@ -30,10 +30,10 @@ std::set<Index> landmarks_below(Index extent) {
   return sizes;
 }
 
-std::vector<std::size_t> shortest_first(const Case& item) {
-  std::vector<std::size_t> dims(item.dims.size());
+std::vector<std::size_t> shortest_first(const Case& test_case) {
+  std::vector<std::size_t> dims(test_case.dims.size());
   std::iota(dims.begin(), dims.end(), 0);
-  std::ranges::stable_sort(dims, {}, [&](std::size_t dim) { return item.dims[dim].value; });
+  std::ranges::stable_sort(dims, {}, [&](std::size_t dim) { return test_case.dims[dim].value; });
   return dims;
 }
 
@@ -45,11 +45,11 @@ class DimSearch {
       : shrinker_(shrinker),
         prober_(shrinker.prober()),
         dim_(dim),
-        allowed_(shrinker.subject().limits().sizes(dim)) {}
+        allowed_(shrinker.harness().limits().sizes(dim)) {}
 
   void jump() {
     std::set<Index> sizes = landmarks_below(extent());
-    if (extent() > 0 && shrinker_.subject().op().schema().dims[dim_].fallback == 0) sizes.insert(0);
+    if (extent() > 0 && shrinker_.harness().op().schema().dims[dim_].default_value == 0) sizes.insert(0);
     if (const Index least = allowed_.rank_of(allowed_.smallest()); least > 0) sizes.insert(least);
     take({sizes.begin(), sizes.end()});
   }
@@ -70,8 +70,8 @@ class DimSearch {
   bool is_sparse() {
     if (extent() <= kAlwaysTriedUpTo) return false;
     return std::ranges::any_of(sizes_just_above(extent()), [&](Index size) {
-      const std::optional<Case> item = at(size);
-      return item && prober_.probe(*item).answer != Answer::fails;
+      const std::optional<Case> test_case = at(size);
+      return test_case && prober_.probe(*test_case).answer != Answer::fails;
     });
   }
 
@@ -106,13 +106,13 @@ class DimSearch {
   }
 
  private:
-  Index extent_of(const Case& item) const { return allowed_.rank_of(item.dims[dim_].value); }
-  Index extent() const { return extent_of(shrinker_.steps().back().item); }
-  std::optional<Case> at(Index size) const { return resized(shrinker_.steps().back().item, size); }
+  Index extent_of(const Case& test_case) const { return allowed_.rank_of(test_case.dims[dim_].value); }
+  Index extent() const { return extent_of(shrinker_.steps().back().test_case); }
+  std::optional<Case> at(Index size) const { return resized(shrinker_.steps().back().test_case, size); }
 
-  std::optional<Case> resized(const Case& item, Index rank) const {
+  std::optional<Case> resized(const Case& test_case, Index rank) const {
     const std::optional<Index> size = allowed_.size_at(rank);
-    return size ? with_extent(item, dim_, *size) : std::nullopt;
+    return size ? with_extent(test_case, dim_, *size) : std::nullopt;
   }
 
   bool take(const std::vector<Index>& sizes) {
@@ -122,8 +122,8 @@ class DimSearch {
   }
 
   bool fails_at(Index size) {
-    const std::optional<Case> item = at(size);
-    return item && prober_.probe(*item).answer == Answer::fails;
+    const std::optional<Case> test_case = at(size);
+    return test_case && prober_.probe(*test_case).answer == Answer::fails;
   }
 
   // Bisection in steps of `period` times a power of two, which keeps any residue until the steps are short.
@@ -170,11 +170,11 @@ class DimSearch {
     const auto has_structure = [&] {
       const Case best = shrinker_.best();
       return std::ranges::any_of(inputs_of(best), [&](int operand) {
-        const std::vector<std::string>& axes = shrinker_.subject().op().schema().operands[operand].axes;
+        const std::vector<std::string>& axes = shrinker_.harness().op().schema().operands[operand].axes;
         return !is_constant(best.operands[operand]) && std::ranges::count(axes, best.dims[dim_].name) > 0;
       });
     };
-    const auto length = [&] { return shrinker_.steps().back().item.dims[dim_].value; };
+    const auto length = [&] { return shrinker_.steps().back().test_case.dims[dim_].value; };
     for (Index count = floor_power(length() - 1); count >= 1 && count * kAlwaysTriedUpTo >= length();
          count /= 2) {
       for (Index first = 0;
@@ -197,7 +197,7 @@ class DimSearch {
 
 // Down to the worst element's own row, column and so on: along all its axes at once, and then along each.
 void crop_to_the_worst_element(Shrinker& shrinker) {
-  const OpSchema& schema = shrinker.subject().op().schema();
+  const OpSchema& schema = shrinker.harness().op().schema();
   const auto output = std::ranges::find(schema.operands, shrinker.violation().operand, &OperandSpec::name);
   if (output == schema.operands.end() || shrinker.violation().stage) return;
   const auto crop = [&](std::size_t first_axis, std::size_t last_axis, bool from_the_start) {
@@ -227,8 +227,9 @@ Candidates with_smaller_short_dims(const Shrinker& shrinker) {
   dims.pop_back();
   Candidates candidates;
   for (Index size = 1; !dims.empty() && size < best.dims[dims.back()].value; size *= 2) {
-    candidates.push_back(shrinker.edited([&](Case& item) {
-      for (const std::size_t dim : dims) item.dims[dim].value = std::min(item.dims[dim].value, size);
+    candidates.push_back(shrinker.edited([&](Case& test_case) {
+      for (const std::size_t dim : dims)
+        test_case.dims[dim].value = std::min(test_case.dims[dim].value, size);
     }));
     for (const std::size_t dim : dims) {
       if (size < best.dims[dim].value && dim != dims.back())
@@ -238,7 +239,8 @@ Candidates with_smaller_short_dims(const Shrinker& shrinker) {
       candidates.push_back(with_extent(best, dims.back(), size));
   }
   std::erase(candidates, std::nullopt);
-  std::ranges::stable_sort(candidates, {}, [](const std::optional<Case>& item) { return size_of(*item); });
+  std::ranges::stable_sort(candidates, {},
+                           [](const std::optional<Case>& test_case) { return size_of(*test_case); });
   return candidates;
 }
 
@@ -255,7 +257,7 @@ bool take_at_another_length(Shrinker& shrinker, const Candidates& candidates) {
   DimSearch search(shrinker, dim);
   if (!search.is_sparse()) return false;
   const Index length = best.dims[dim].value;
-  const Index first_length = shrinker.steps().front().item.dims[dim].value;
+  const Index first_length = shrinker.steps().front().test_case.dims[dim].value;
   for (const std::optional<Case>& base : candidates) {
     if (!base) continue;
     // Where the library turns to other kernels altogether, no length will help.
@@ -265,15 +267,15 @@ bool take_at_another_length(Shrinker& shrinker, const Candidates& candidates) {
     const Index longest =
         std::max(length, static_cast<Index>(std::min(
                              room, static_cast<double>(std::min(first_length, kMostGrowth * length)))));
-    const Index last_rank = shrinker.subject().limits().sizes(dim).rank_of(longest);
+    const Index last_rank = shrinker.harness().limits().sizes(dim).rank_of(longest);
     if (search.scan_residues(*base, last_rank, 1.0 / 2, false)) return true;
   }
   return false;
 }
 
 void jump_to_small_dims(Shrinker& shrinker) {
-  shrinker.take_smaller({shrinker.edited([](Case& item) {
-    for (auto& dim : item.dims) dim.value = std::min<Index>(dim.value, 1);
+  shrinker.take_smaller({shrinker.edited([](Case& test_case) {
+    for (auto& dim : test_case.dims) dim.value = std::min<Index>(dim.value, 1);
   })});
   shrinker.take_smaller(with_smaller_short_dims(shrinker));
   crop_to_the_worst_element(shrinker);

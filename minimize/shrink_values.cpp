@@ -113,10 +113,10 @@ class OperandSearch {
  private:
   using Setter = std::function<void(Operand&, double)>;
 
-  Operand operand() const { return shrinker_.steps().back().item.operands[index_]; }
+  Operand operand() const { return shrinker_.steps().back().test_case.operands[index_]; }
 
   std::optional<Case> edited(const std::function<void(Operand&)>& edit) const {
-    return shrinker_.edited([&](Case& item) { edit(item.operands[index_]); });
+    return shrinker_.edited([&](Case& test_case) { edit(test_case.operands[index_]); });
   }
   bool take(const std::function<void(Operand&)>& edit) { return shrinker_.take_first({edited(edit)}); }
 
@@ -190,7 +190,7 @@ class OperandSearch {
   }
 
   bool take_list(const std::vector<double>& values) {
-    const Axes shape = shrinker_.subject().op().geometry(shrinker_.best(), index_).shape;
+    const Axes shape = shrinker_.harness().op().geometry(shrinker_.best(), index_).shape;
     return take([&](Operand& each) { set_values(each, shape, values); });
   }
 
@@ -258,7 +258,7 @@ class OperandSearch {
       break;
     }
     if (left.size() > kMostValuesOneByOne) return;
-    const Axes shape = shrinker_.subject().op().geometry(start, index_).shape;
+    const Axes shape = shrinker_.harness().op().geometry(start, index_).shape;
     for (const std::size_t position : left) {
       if (values[position] == 0) continue;
       soften(values[position], [&](Operand& each, double value) {
@@ -278,19 +278,19 @@ class OperandSearch {
 void simplify_all_recipes(Shrinker& shrinker) {
   const Case best = shrinker.best();
   const auto all = [&](const char* recipe, Simplicity simplicity, const Signature* signature) {
-    return shrinker.edited([&](Case& item) {
+    return shrinker.edited([&](Case& test_case) {
       for (const int index : inputs_of(best)) {
-        Operand& operand = item.operands[index];
+        Operand& operand = test_case.operands[index];
         if (is_integer(operand.dtype) || simplicity_of(operand) <= simplicity) continue;
         set_constant(operand, 1);
         operand.recipe = recipe_named(recipe);
-        if (signature != nullptr) set_dtypes(item, *signature);
+        if (signature != nullptr) set_dtypes(test_case, *signature);
       }
     });
   };
   Candidates candidates{all("ones", Simplicity::constant, nullptr)};
   // A sum of ones that a narrow output rounds may show its error in a wider one.
-  for (const Signature& signature : shrinker.subject().signatures()) {
+  for (const Signature& signature : shrinker.harness().signatures()) {
     if (signature.front() == best.operands.front().dtype)
       candidates.push_back(all("ones", Simplicity::constant, &signature));
   }
@@ -304,12 +304,12 @@ void simplify_all_recipes(Shrinker& shrinker) {
 void simplify_recipes(Shrinker& shrinker) {
   simplify_all_recipes(shrinker);
   for (const int index : inputs_of(shrinker.best())) OperandSearch(shrinker, index).simplify_recipe();
-  shrinker.take_first({shrinker.edited([&](Case& item) {
-    const Op& op = shrinker.subject().op();
-    item.seed = 0;
+  shrinker.take_first({shrinker.edited([&](Case& test_case) {
+    const Op& op = shrinker.harness().op();
+    test_case.seed = 0;
     for (int index = 0; index < op.operand_count(); ++index) {
-      if (!is_read(op.access(item, index)))
-        item.operands[index].recipe = op.default_case().operands[index].recipe;
+      if (!is_read(op.access(test_case, index)))
+        test_case.operands[index].recipe = op.default_case().operands[index].recipe;
     }
   })});
 }

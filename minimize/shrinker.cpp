@@ -16,31 +16,32 @@ double excess_of(const Violation& violation) {
 Candidates simpler_attributes(const Shrinker& shrinker) {
   Candidates candidates;
   const Case best = shrinker.best();
-  const OpSchema& schema = shrinker.subject().op().schema();
+  const OpSchema& schema = shrinker.harness().op().schema();
   for (std::size_t i = 0; i < best.attributes.size(); ++i) {
     const double now = best.attributes[i].value;
-    std::vector<double> simpler{schema.attributes[i].fallback, 1, 2};
+    std::vector<double> simpler{schema.attributes[i].default_value, 1, 2};
     if (now > 3 && now == std::floor(now)) simpler.insert(simpler.end(), {std::floor(now / 2), now - 1});
-    if (now > 0 && now < 1) simpler = {schema.attributes[i].fallback, 0.5};
+    if (now > 0 && now < 1) simpler = {schema.attributes[i].default_value, 0.5};
     simpler.erase(std::ranges::find(simpler, now), simpler.end());
     for (const double value : simpler)
-      candidates.push_back(shrinker.edited([&](Case& item) { item.attributes[i].value = value; }));
+      candidates.push_back(shrinker.edited([&](Case& test_case) { test_case.attributes[i].value = value; }));
   }
   for (const int operand : inputs_of(best)) {
     if (schema.operands[operand].optional)
-      candidates.push_back(shrinker.edited([&](Case& item) { item.operands[operand].omitted = true; }));
+      candidates.push_back(
+          shrinker.edited([&](Case& test_case) { test_case.operands[operand].omitted = true; }));
   }
   return candidates;
 }
 
 Candidates simpler_layouts(const Shrinker& shrinker) {
   const Case best = shrinker.best();
-  Candidates candidates{shrinker.edited([](Case& item) {
-    for (Operand& operand : item.operands) operand.layout = {};
+  Candidates candidates{shrinker.edited([](Case& test_case) {
+    for (Operand& operand : test_case.operands) operand.layout = {};
   })};
   for (std::size_t i = 0; i < best.operands.size(); ++i) {
     const auto propose = [&](const Layout& layout) {
-      candidates.push_back(shrinker.edited([&](Case& item) { item.operands[i].layout = layout; }));
+      candidates.push_back(shrinker.edited([&](Case& test_case) { test_case.operands[i].layout = layout; }));
     };
     const Layout now = best.operands[i].layout;
     propose({});
@@ -65,21 +66,22 @@ Candidates simpler_options(const Shrinker& shrinker) {
   Candidates candidates;
   const Case best = shrinker.best();
   for (std::size_t i = 0; i < best.options.size(); ++i) {
-    const OptionSpec& spec = shrinker.subject().target().options[i];
+    const OptionSpec& spec = shrinker.harness().target().options[i];
     const Index now = spec.parse(best.options[i].value);
-    std::vector<Index> simpler{spec.fallback};
-    for (Index value = spec.low; spec.choices.empty() && now != spec.fallback && value < now;
+    std::vector<Index> simpler{spec.default_value};
+    for (Index value = spec.low; spec.choices.empty() && now != spec.default_value && value < now;
          value = std::max<Index>(2 * value, value + 1))
       simpler.push_back(value);
     for (const Index value : simpler)
-      candidates.push_back(shrinker.edited([&](Case& item) { item.options[i].value = spec.spell(value); }));
+      candidates.push_back(
+          shrinker.edited([&](Case& test_case) { test_case.options[i].value = spec.spell(value); }));
   }
   return candidates;
 }
 
 // Those nearer to the target's default in width come first, and then those that it lists first.
 Candidates simpler_dtypes(const Shrinker& shrinker) {
-  std::vector<Signature> signatures = shrinker.subject().signatures();
+  std::vector<Signature> signatures = shrinker.harness().signatures();
   const Signature usual = signatures.front();
   std::ranges::stable_sort(signatures, {}, [&](const Signature& signature) {
     Index distance = 0;
@@ -92,11 +94,11 @@ Candidates simpler_dtypes(const Shrinker& shrinker) {
   for (const Signature& signature : signatures) {
     bool is_current = true;
     for (int i = 0; i < std::ssize(signature); ++i) {
-      const bool is_used = shrinker.subject().op().access(best, i) != Access::absent;
+      const bool is_used = shrinker.harness().op().access(best, i) != Access::absent;
       is_current = is_current && (!is_used || best.operands[i].dtype == signature[i]);
     }
     if (is_current) break;
-    candidates.push_back(shrinker.edited([&](Case& item) { set_dtypes(item, signature); }));
+    candidates.push_back(shrinker.edited([&](Case& test_case) { set_dtypes(test_case, signature); }));
   }
   return candidates;
 }
@@ -111,17 +113,17 @@ void simplify_settings(Shrinker& shrinker) {
 }
 
 // Often nothing but the dims matters, and then this one step saves many.
-void make_all_plain(const Subject& subject, Case& item) {
-  Case plain = subject.default_case();
-  plain.dims = item.dims;
+void make_all_plain(const Harness& harness, Case& test_case) {
+  Case plain = harness.default_case();
+  plain.dims = test_case.dims;
   for (int index = 0; index < std::ssize(plain.operands); ++index) {
     Operand& operand = plain.operands[index];
-    operand.dtype = item.operands[index].dtype;
-    operand.omitted = operand.omitted || item.operands[index].omitted;
-    const bool is_label = subject.op().schema().operands[index].content == Content::labels;
-    if (is_read(subject.op().access(plain, index))) set_constant(operand, is_label ? 0 : 1);
+    operand.dtype = test_case.operands[index].dtype;
+    operand.omitted = operand.omitted || test_case.operands[index].omitted;
+    const bool is_label = harness.op().schema().operands[index].content == Content::labels;
+    if (is_read(harness.op().access(plain, index))) set_constant(operand, is_label ? 0 : 1);
   }
-  item = std::move(plain);
+  test_case = std::move(plain);
 }
 
 bool same_case(const Case& left, const Case& right) {
@@ -145,7 +147,7 @@ bool same_case(const Case& left, const Case& right) {
 void Shrinker::run() {
   // Plain values come before the fine work on the dims: with them a failure shows at every size that has it.
   jump_to_small_dims(*this);
-  take_first({edited([&](Case& item) { make_all_plain(subject(), item); })});
+  take_first({edited([&](Case& test_case) { make_all_plain(harness(), test_case); })});
   simplify_settings(*this);
   simplify_recipes(*this);
   for (int round = 0; round < kMostRounds; ++round) {
@@ -161,19 +163,19 @@ void Shrinker::run() {
 }
 
 std::optional<Case> Shrinker::edited(const std::function<void(Case&)>& edit) const {
-  const Case& best = steps_.back().item;
-  Case item = best;
-  edit(item);
-  std::optional<Case> result = fitted(best, std::move(item));
+  const Case& best = steps_.back().test_case;
+  Case test_case = best;
+  edit(test_case);
+  std::optional<Case> result = fitted(best, std::move(test_case));
   return result && same_case(*result, best) ? std::nullopt : result;
 }
 
-bool Shrinker::take(const std::vector<Case>& items, double least_excess) {
-  for (std::span rest(items); const std::optional<std::size_t> found = prober_.first_failing(rest);) {
-    const Case& item = rest[*found];
-    const Probe& probe = prober_.probe(item);
+bool Shrinker::take(const std::vector<Case>& cases, double least_excess) {
+  for (std::span rest(cases); const std::optional<std::size_t> found = prober_.first_failing(rest);) {
+    const Case& test_case = rest[*found];
+    const Probe& probe = prober_.probe(test_case);
     if (const double excess = excess_of(probe.violation); excess == 0 || excess >= least_excess) {
-      steps_.push_back({item, probe.violation, probe.outcome.launches});
+      steps_.push_back({test_case, probe.violation, probe.outcome.launches});
       return true;
     }
     rest = rest.subspan(*found + 1);
@@ -182,26 +184,26 @@ bool Shrinker::take(const std::vector<Case>& items, double least_excess) {
 }
 
 bool Shrinker::take_first(const Candidates& candidates) {
-  std::vector<Case> items;
-  for (const std::optional<Case>& item : candidates) {
-    if (item && size_of(*item) <= size_of(steps_.back().item)) items.push_back(*item);
+  std::vector<Case> cases;
+  for (const std::optional<Case>& test_case : candidates) {
+    if (test_case && size_of(*test_case) <= size_of(steps_.back().test_case)) cases.push_back(*test_case);
   }
-  return take(items, 0);
+  return take(cases, 0);
 }
 
 bool Shrinker::take_smaller(const Candidates& candidates) {
-  std::vector<Case> items;
-  for (const std::optional<Case>& item : candidates) {
-    if (item && size_of(*item) < size_of(steps_.back().item)) items.push_back(*item);
+  std::vector<Case> cases;
+  for (const std::optional<Case>& test_case : candidates) {
+    if (test_case && size_of(*test_case) < size_of(steps_.back().test_case)) cases.push_back(*test_case);
   }
   // An error that is as large as the true value says no more for being larger still.
   const std::optional<WorstElement>& worst = violation().worst;
   double excess = violation().stage ? 0 : excess_of(violation());
   if (excess > 0) {
-    const int precision = format_of(steps_.back().item.operand(violation().operand).dtype).precision();
+    const int precision = format_of(steps_.back().test_case.operand(violation().operand).dtype).precision();
     excess = std::min(worst->error_ulp, power_of_two(precision)) / worst->budget_ulp;
   }
-  return take(items, excess / kLargestDropInError);
+  return take(cases, excess / kLargestDropInError);
 }
 
 }  // namespace ulpfuzz

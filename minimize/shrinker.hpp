@@ -18,9 +18,9 @@ class Shrinker {
   void run();
 
   const std::vector<Finding>& steps() const { return steps_; }
-  Case best() const { return steps_.back().item; }
+  Case best() const { return steps_.back().test_case; }
   const Violation& violation() const { return steps_.back().violation; }
-  const Subject& subject() const { return subject_named(steps_.back().item.target); }
+  const Harness& harness() const { return harness_for(steps_.back().test_case.target); }
   Prober& prober() const { return prober_; }
 
   // The first candidate that shows the failure becomes the best case.
@@ -36,7 +36,7 @@ class Shrinker {
   std::optional<Case> edited(const std::function<void(Case&)>& edit) const;
 
  private:
-  bool take(const std::vector<Case>& items, double least_excess);
+  bool take(const std::vector<Case>& cases, double least_excess);
 
   Prober& prober_;
   std::vector<Finding> steps_;

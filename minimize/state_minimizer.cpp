@@ -50,10 +50,10 @@ Candidates simpler_earlier_calls(const Case& call, const Case& last) {
       if (size > 0 && size < now) candidates.push_back(with_extent(call, dim, size));
     }
   }
-  propose([](Case& item) {
-    for (Operand& operand : item.operands) operand.layout = {};
+  propose([](Case& test_case) {
+    for (Operand& operand : test_case.operands) operand.layout = {};
   });
-  const OpSchema& op = subject_named(call.target).op().schema();
+  const OpSchema& op = harness_for(call.target).op().schema();
   for (const int index : inputs_of(call)) {
     const Operand& operand = call.operands[index];
     const double value = value_of(operand.recipe);
@@ -61,7 +61,8 @@ Candidates simpler_earlier_calls(const Case& call, const Case& last) {
     if (content == Content::mask || content == Content::labels ||
         (is_constant(operand) && (value == 1 || value == 2)))
       continue;
-    for (const double plain : {1, 2}) propose([&](Case& item) { set_constant(item.operands[index], plain); });
+    for (const double plain : {1, 2})
+      propose([&](Case& test_case) { set_constant(test_case.operands[index], plain); });
   }
   return candidates;
 }
@@ -74,7 +75,7 @@ class StateMinimizer {
   }
 
   Minimum run() {
-    Minimum minimum{.original = best().item};
+    Minimum minimum{.original = best().test_case};
     try {
       try {
         shrink();
@@ -85,7 +86,7 @@ class StateMinimizer {
       minimum.confirmed = true;
       const std::string calls = counted(call_count(best().earlier), "earlier call");
       minimum.explanation = {{{.name = "earlier calls", .passes = {"none"}, .rule = "only after " + calls}},
-                             PassingCase{best().item, "no earlier call"}};
+                             PassingCase{best().test_case, "no earlier call"}};
     } catch (const Interrupted&) {
       minimum.ending = Ending::interrupted;
     }
@@ -98,7 +99,7 @@ class StateMinimizer {
   const Finding& best() const { return steps_.back(); }
 
   void shrink() {
-    steps_.push_back(StateSearch(checker_, best().item)
+    steps_.push_back(StateSearch(checker_, best().test_case)
                          .with_fewer_calls(best(), started_ + settings_.seconds * kShareForDroppingCalls));
     for (int round = 0; round < kRoundsWithState; ++round) {
       shrink_last_call();
@@ -110,27 +111,28 @@ class StateMinimizer {
 
   void count_check(std::string_view stage) {
     ++checks_;
-    settings_.on_progress(stage, best().item, checks_);
+    settings_.on_progress(stage, best().test_case, checks_);
   }
 
   void shrink_last_call() {
     const Finding start = best();
-    const auto earlier_for = [&](const Case& item) {
+    const auto earlier_for = [&](const Case& test_case) {
       EarlierCalls calls = start.earlier;
-      for (EarlierCall& call : calls) call.item = following_case(call.item, start.item, item);
+      for (EarlierCall& call : calls)
+        call.test_case = following_case(call.test_case, start.test_case, test_case);
       return calls;
     };
-    Prober prober(start.item, Failure(start.violation), settings_.deadline);
+    Prober prober(start.test_case, Failure(start.violation), settings_.deadline);
     prober.ends_at = started_ + settings_.seconds;
-    prober.run_apart = [&](const Case& item) {
+    prober.run_apart = [&](const Case& test_case) {
       count_check("shrinking");
-      auto [outcome, ended_early] = checker_.check_after(earlier_for(item), item);
+      auto [outcome, ended_early] = checker_.check_after(earlier_for(test_case), test_case);
       return ended_early ? Outcome{Status::unsupported, "an earlier call fails"} : outcome;
     };
     Shrinker shrinker(prober, start);
     const auto keep_steps = [&] {
       for (Finding step : std::span(shrinker.steps()).subspan(1)) {
-        step.earlier = earlier_for(step.item);
+        step.earlier = earlier_for(step.test_case);
         steps_.push_back(std::move(step));
       }
     };
@@ -143,13 +145,13 @@ class StateMinimizer {
     keep_steps();
   }
 
-  bool take_earlier_call(std::size_t number, const std::optional<Case>& item) {
-    if (!item || *item == best().earlier[number].item) return false;
+  bool take_earlier_call(std::size_t number, const std::optional<Case>& test_case) {
+    if (!test_case || *test_case == best().earlier[number].test_case) return false;
     if (monotonic_seconds() > started_ + settings_.seconds) throw OutOfTime();
     count_check("shrinking the earlier calls");
     EarlierCalls calls = best().earlier;
-    calls[number].item = *item;
-    std::optional<Finding> found = StateSearch(checker_, best().item).try_after(calls);
+    calls[number].test_case = *test_case;
+    std::optional<Finding> found = StateSearch(checker_, best().test_case).try_after(calls);
     if (!found || !found->violation.same_failure(best().violation)) return false;
     steps_.push_back(std::move(*found));
     return true;
@@ -158,9 +160,12 @@ class StateMinimizer {
   void shrink_earlier_calls() {
     const std::size_t count = best().earlier.size();
     for (std::size_t number = 0; number < count && count <= kMostCallsShrunk; ++number) {
-      if (best().earlier[number].item == best().item) continue;
-      const auto take = [&](const std::optional<Case>& item) { return take_earlier_call(number, item); };
-      while (std::ranges::any_of(simpler_earlier_calls(best().earlier[number].item, best().item), take)) {
+      if (best().earlier[number].test_case == best().test_case) continue;
+      const auto take = [&](const std::optional<Case>& test_case) {
+        return take_earlier_call(number, test_case);
+      };
+      while (std::ranges::any_of(simpler_earlier_calls(best().earlier[number].test_case, best().test_case),
+                                 take)) {
       }
     }
   }
@@ -169,7 +174,7 @@ class StateMinimizer {
   void confirm() {
     for (std::size_t back = 1;; back *= 2) {
       count_check("confirming");
-      StateSearch search(checker_, best().item);
+      StateSearch search(checker_, best().test_case);
       if (!search.try_after({}) && search.try_after(best().earlier)) return;
       if (steps_.size() == 1)
         throw NotReproduced("it failed after its earlier calls at first, but not again");
@@ -186,9 +191,9 @@ class StateMinimizer {
 
 }  // namespace
 
-std::optional<Finding> reproduce_with_state(const Record& record, double deadline) {
+std::optional<Finding> reproduce_with_state(const CaseFile& record, double deadline) {
   IsolatedChecker checker(deadline);
-  StateSearch search(checker, record.item);
+  StateSearch search(checker, record.test_case);
   if (!record.earlier.empty()) {
     std::optional<Finding> found = search.try_after(record.earlier);
     if (!found) {
@@ -197,7 +202,7 @@ std::optional<Finding> reproduce_with_state(const Record& record, double deadlin
     }
     return search.try_after({}) ? std::nullopt : found;
   }
-  if (record.is_suspect && !checker.check(record.item).has_defect()) {
+  if (record.is_suspect && !checker.check(record.test_case).has_defect()) {
     const std::optional<Finding> found = search.find(*record.violation, {});
     return found && !found->earlier.empty() ? found : std::nullopt;
   }

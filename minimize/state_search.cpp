@@ -26,38 +26,39 @@ constexpr double kDeadlineOfFirstCall = 1;
 constexpr double kCostliestHistory = 60e9;  // modelled nanoseconds
 constexpr double kSecondsToDropCalls = 15;
 
-Case with_other_values(Case item) {
-  const OpSchema& op = subject_named(item.target).op().schema();
-  item.seed ^= 1;
-  for (const int index : inputs_of(item)) {
+Case with_other_values(Case test_case) {
+  const OpSchema& op = harness_for(test_case.target).op().schema();
+  test_case.seed ^= 1;
+  for (const int index : inputs_of(test_case)) {
     const Content content = op.operands[index].content;
     if (content == Content::mask || content == Content::labels) continue;
-    Operand& operand = item.operands[index];
+    Operand& operand = test_case.operands[index];
     set_constant(operand, 1);
     operand.recipe = recipe_named(is_integer(operand.dtype) ? "exact" : "normal");
     if (op.operands[index].usually_positive) operand.recipe.sign = Sign::positive;
   }
-  return item;
+  return test_case;
 }
 
-std::optional<Case> at_smallest_size(const Case& item) {
-  Case smallest = item;
+std::optional<Case> at_smallest_size(const Case& test_case) {
+  Case smallest = test_case;
   for (auto& dim : smallest.dims) dim.value = 1;
-  return fitted(item, std::move(smallest));
+  return fitted(test_case, std::move(smallest));
 }
 
 // Targets of one file, or of one built-in module, can share state.
-std::string module_of(const Case& item) {
-  return item.source.file.empty() ? item.target.substr(0, item.target.find('.')) : item.source.file;
+std::string module_of(const Case& test_case) {
+  return test_case.source.file.empty() ? test_case.target.substr(0, test_case.target.find('.'))
+                                       : test_case.source.file;
 }
 
 }  // namespace
 
 std::optional<Finding> StateSearch::try_after(const EarlierCalls& earlier) {
-  const auto [outcome, ended_early] = checker_.check_after(earlier, item_);
+  const auto [outcome, ended_early] = checker_.check_after(earlier, case_);
   const auto defect = std::ranges::find(outcome.violations, Severity::defect, &Violation::severity);
   if (ended_early || defect == outcome.violations.end()) return std::nullopt;
-  return Finding{.item = item_, .violation = *defect, .launches = outcome.launches, .earlier = earlier};
+  return Finding{.test_case = case_, .violation = *defect, .launches = outcome.launches, .earlier = earlier};
 }
 
 // A race can show once by chance.
@@ -66,14 +67,14 @@ std::optional<Finding> StateSearch::try_twice(const EarlierCalls& earlier) {
 }
 
 std::optional<Finding> StateSearch::try_repeats(Index most_calls, double seconds) {
-  const std::optional<Index> before = checker_.calls_before_a_change(item_, most_calls, seconds);
-  return before ? try_twice({{item_, *before}}) : std::nullopt;
+  const std::optional<Index> before = checker_.calls_before_a_change(case_, most_calls, seconds);
+  return before ? try_twice({{case_, *before}}) : std::nullopt;
 }
 
 // They find a cache that is keyed by shape, dtype or address, a buffer that the first call sizes, and a
 // pointer that is kept.
 std::vector<EarlierCalls> StateSearch::guesses() const {
-  const Case twin = with_other_values(item_);
+  const Case twin = with_other_values(case_);
   std::vector<EarlierCalls> all{{{twin}}};
   if (const std::optional<Case> smallest = at_smallest_size(twin); smallest && smallest->dims != twin.dims)
     all.push_back({{*smallest, 1, false}});
@@ -86,10 +87,10 @@ EarlierCalls StateSearch::calls_in(const CaseHistory& history) const {
   std::vector<double> costs;
   for (const std::string& text : history.cases) {
     try {
-      Case item = case_from_json(Json::parse(text, nullptr, false));
-      if (module_of(item) != module_of(item_) || is_pipeline(item)) continue;
-      costs.push_back(subject_named(item.target).cost(item));
-      calls.push_back({std::move(item), kCallsPerSearchedCase});
+      Case test_case = case_from_json(Json::parse(text, nullptr, false));
+      if (module_of(test_case) != module_of(case_) || is_pipeline(test_case)) continue;
+      costs.push_back(harness_for(test_case.target).cost(test_case));
+      calls.push_back({std::move(test_case), kCallsPerSearchedCase});
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): its text was cut short or overwritten
     }
   }
@@ -100,14 +101,14 @@ EarlierCalls StateSearch::calls_in(const CaseHistory& history) const {
       std::ranges::find_if(costs, [&](double cost) { return (total += cost) > kCostliestHistory; });
   if (too_costly != costs.end()) {
     std::erase_if(calls, [&](const EarlierCall& call) {
-      return subject_named(call.item.target).cost(call.item) >= *too_costly;
+      return harness_for(call.test_case.target).cost(call.test_case) >= *too_costly;
     });
   }
   return calls;
 }
 
 std::optional<Finding> StateSearch::find(const Violation& seen, const CaseHistory& history) {
-  const std::optional<Finding> found = is_pipeline(item_) ? std::nullopt : try_in_turn(seen, history);
+  const std::optional<Finding> found = is_pipeline(case_) ? std::nullopt : try_in_turn(seen, history);
   // The worker in which it passed may have run other cases.
   const std::optional<Finding> alone = found ? try_after({}) : std::nullopt;
   return alone ? alone : found;
@@ -128,20 +129,20 @@ std::optional<Finding> StateSearch::try_in_turn(const Violation& seen, const Cas
 
 std::optional<Finding> StateSearch::find_after_twin() {
   const std::optional<Finding> found =
-      is_pipeline(item_) ? std::nullopt : try_twice({{with_other_values(item_)}});
+      is_pipeline(case_) ? std::nullopt : try_twice({{with_other_values(case_)}});
   return found && !try_after({}) ? found : std::nullopt;
 }
 
 std::optional<Finding> StateSearch::find_in_repeats(double deadline) {
-  if (is_pipeline(item_)) return std::nullopt;
+  if (is_pipeline(case_)) return std::nullopt;
   const Outcome first =
-      IsolatedChecker(std::min(deadline, kDeadlineOfFirstCall)).check_after({}, item_).outcome;
+      IsolatedChecker(std::min(deadline, kDeadlineOfFirstCall)).check_after({}, case_).outcome;
   if (first.status != Status::judged || first.has_defect()) return std::nullopt;
   std::optional<Finding> found = try_repeats(kCallsInACheck, kSecondsOfCallsInACheck);
   if (!found) return std::nullopt;
   // If the next call is right again, the failure is better told by its rate.
-  const EarlierCalls one_more{{item_, call_count(found->earlier) + 1}};
-  return checker_.check_after(one_more, item_).outcome.has_defect() ? found : std::nullopt;
+  const EarlierCalls one_more{{case_, call_count(found->earlier) + 1}};
+  return checker_.check_after(one_more, case_).outcome.has_defect() ? found : std::nullopt;
 }
 
 Finding StateSearch::with_fewer_calls(Finding finding, double ends_at) {
@@ -152,11 +153,11 @@ Finding StateSearch::with_fewer_calls(Finding finding, double ends_at) {
     return found.has_value();
   };
   const auto size = [&] { return std::ssize(finding.earlier); };
-  const auto alone = [](const EarlierCall& call) { return EarlierCalls{{call.item, 1, false}}; };
+  const auto alone = [](const EarlierCall& call) { return EarlierCalls{{call.test_case, 1, false}}; };
 
   // Most often one call is enough, and it is the first or the last; or else only their number matters.
   if (size() > 1 && !take(alone(finding.earlier.front())) && !take(alone(finding.earlier.back())))
-    take({{item_, call_count(finding.earlier)}});
+    take({{case_, call_count(finding.earlier)}});
   for (Index chunk = (size() + 1) / 2; size() > 1 && monotonic_seconds() < ends_at; chunk = (chunk + 1) / 2) {
     for (Index first = 0; first < size() && chunk < size();) {
       EarlierCalls fewer = finding.earlier;
@@ -180,7 +181,7 @@ Finding StateSearch::with_fewer_calls(Finding finding, double ends_at) {
   }
   // A repro can give calls of different shapes only memory of their own.
   if (const EarlierCall& only = finding.earlier.front();
-      call_count(finding.earlier) == 1 && only.item.dims != item_.dims)
+      call_count(finding.earlier) == 1 && only.test_case.dims != case_.dims)
     take(alone(only));
   return finding;
 }

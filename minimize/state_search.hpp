@@ -8,7 +8,7 @@ namespace ulpfuzz {
 // Every trial runs in a fresh worker. The functions throw what IsolatedChecker throws.
 class StateSearch {
  public:
-  StateSearch(IsolatedChecker& checker, Case item) : checker_(checker), item_(std::move(item)) {}
+  StateSearch(IsolatedChecker& checker, Case test_case) : checker_(checker), case_(std::move(test_case)) {}
 
   // For a case that has passed alone, but showed `seen` in a worker that had run `history`, which may be
   // empty.
@@ -35,7 +35,7 @@ class StateSearch {
   EarlierCalls calls_in(const CaseHistory& history) const;
 
   IsolatedChecker& checker_;
-  Case item_;
+  Case case_;
 };
 
 }  // namespace ulpfuzz

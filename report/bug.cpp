@@ -50,12 +50,12 @@ std::string words_of(const Json& object) {
 std::set<std::string> operands_not_read(const Json& finding) {
   std::set<std::string> names;
   for (const Json& name : finding.value("outputs", Json::array())) names.insert(text_from(name));
-  Json item = finding.at("case");
+  Json test_case = finding.at("case");
   try {
-    const Op& op = find_op(item.value("op", ""));
+    const Op& op = find_op(test_case.value("op", ""));
     Case parsed = op.default_case();
-    item.erase("options");
-    apply_json(item, parsed);
+    test_case.erase("options");
+    apply_json(test_case, parsed);
     for (int operand = 0; operand < op.operand_count(); ++operand) {
       if (!is_read(op.access(parsed, operand))) names.insert(parsed.operands[operand].name);
     }
@@ -120,8 +120,8 @@ void add_failure_lines(const Violation& violation, Facts& lines) {
 }
 
 Evidence unchecked_evidence(const Json& json) {
-  const Json& item = object_from(json.at("case"));
-  const Json* target = find_field(item, "target");
+  const Json& test_case = object_from(json.at("case"));
+  const Json* target = find_field(test_case, "target");
   if (target == nullptr) throw InputError("its case names no target");
   // Reading a stage would load its target. A finding that a person typed may have no summary.
   Json failure = json;
@@ -130,8 +130,8 @@ Evidence unchecked_evidence(const Json& json) {
   Evidence evidence{.target = text_from(*target),
                     .violation = violation_from_json(failure),
                     .environment = flat_facts(json.value("environment", Json::object())),
-                    .case_text = readable_text(item),
-                    .case_hash = case_hash(item)};
+                    .case_text = readable_text(test_case),
+                    .case_hash = case_hash(test_case)};
   Facts& lines = evidence.description;
   add_case_lines(json, lines);
   if (json.contains("stage")) {

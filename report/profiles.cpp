@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "check/bound_target.hpp"
 #include "check/environment.hpp"
+#include "check/harness.hpp"
 #include "check/profile/measurement.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
@@ -49,16 +49,16 @@ BugProfile BugProfiler::run_again(const Evidence& evidence) {
   if (!is_built_in(evidence.target))
     return no_profile("a report runs only targets that are built into this ulpfuzz" + advice);
   try {
-    const Subject& subject = subject_named(evidence.target);
-    require_device(subject.target());
-    const Case item = case_from_json(parse_json(evidence.case_text));
-    if (subject.cost(item) * 1e-9 > seconds_left_)
+    const Harness& harness = harness_for(evidence.target);
+    require_device(harness.target());
+    const Case test_case = case_from_json(parse_json(evidence.case_text));
+    if (harness.cost(test_case) * 1e-9 > seconds_left_)
       return no_profile("the case is too large to run within --time" + advice);
     fmt::print(stderr, "Running a case of {} again, for its plots.\n", evidence.target);
     const double started = monotonic_seconds();
-    Profiled profiled = profile_in_worker(item, evidence.violation, deadline_);
+    Profiled profiled = profile_in_worker(test_case, evidence.violation, deadline_);
     *seconds_left_ -= monotonic_seconds() - started;
-    const std::string& machine = device(subject.target().device).info().name;
+    const std::string& machine = device(harness.target().device).info().name;
     if (!profiled.profile) return no_profile(fmt::format("on {}, {}", machine, profiled.problem));
     return {std::move(profiled), fmt::format("The case was run again for these plots, on {}.", machine)};
   } catch (const std::runtime_error& error) {

@@ -6,21 +6,20 @@
 namespace ulpfuzz {
 namespace {
 
-std::vector<Sighting> sightings_in(const Source& source) {
-  std::vector<Sighting> sightings;
-  for (const StoredRun& run : source.runs)
-    std::ranges::move(sightings_of(run), std::back_inserter(sightings));
+std::vector<FindingFacts> facts_in(const Source& source) {
+  std::vector<FindingFacts> failures;
+  for (const StoredRun& run : source.runs) std::ranges::move(facts_of_run(run), std::back_inserter(failures));
   for (const Bug& bug : source.bugs) {
     const bool is_in_no_summary = bug.hits == 0 && bug.found && !bug.found->path.empty();
-    if (is_in_no_summary) sightings.push_back(read_sighting(bug.found->path));
+    if (is_in_no_summary) failures.push_back(read_facts(bug.found->path));
   }
-  return sightings;
+  return failures;
 }
 
 KnownFindings entries_for(const Source& source) {
   KnownFindings known;
-  for (const Sighting& sighting : sightings_in(source)) {
-    for (const Sighting& bug : split_by_stage(sighting)) {
+  for (const FindingFacts& failure : facts_in(source)) {
+    for (const FindingFacts& bug : split_by_stage(failure)) {
       KnownFinding& entry = known.emplace_back(parse_entry(bug, entry_text(bug, "")));
       // Sources often differ in their libraries or GPUs, which give the same fault other kernels.
       std::erase_if(entry.conditions, [](const Condition& each) { return each.name == "kernel"; });
@@ -30,12 +29,12 @@ KnownFindings entries_for(const Source& source) {
 }
 
 // Null if a merge has left it out.
-const Bug* bug_of(const Sighting& sighting, const Source& source) {
-  const std::string group = sighting.group();
+const Bug* bug_of(const FindingFacts& failure, const Source& source) {
+  const std::string group = failure.group();
   const Bug* found = nullptr;
   for (const Bug& bug : source.bugs) {
     if (bug.evidence().group() != group && std::ranges::count(bug.other_groups, group) == 0) continue;
-    if (found == nullptr || bug.evidence().path.filename() == sighting.path.filename()) found = &bug;
+    if (found == nullptr || bug.evidence().path.filename() == failure.path.filename()) found = &bug;
   }
   return found;
 }
@@ -45,10 +44,10 @@ const Bug* bug_of(const Sighting& sighting, const Source& source) {
 std::map<const Bug*, Worsening> worse_bugs(const Source& before, const Source& after) {
   const KnownFindings known = entries_for(before);
   std::map<const Bug*, Worsening> worse;
-  for (const Sighting& sighting : sightings_in(after)) {
-    const std::string why = review_finding(known, sighting).miss;
-    const Bug* bug = why.empty() ? nullptr : bug_of(sighting, after);
-    if (bug != nullptr && !worse[bug].is_defect) worse[bug] = {why, sighting.severity == Severity::defect};
+  for (const FindingFacts& failure : facts_in(after)) {
+    const std::string why = review_finding(known, failure).miss;
+    const Bug* bug = why.empty() ? nullptr : bug_of(failure, after);
+    if (bug != nullptr && !worse[bug].is_defect) worse[bug] = {why, failure.severity == Severity::defect};
   }
   return worse;
 }

@@ -26,7 +26,7 @@ constexpr Index kLatestCasesLogged = 3584;
 
 }  // namespace
 
-struct FlightRecorder::Slot {
+struct CaseRecorder::Slot {
   std::atomic<double> entered;  // 0 outside the target's code
   std::atomic<double> due;      // likewise
   std::atomic<Index> call;
@@ -36,7 +36,7 @@ struct FlightRecorder::Slot {
   static_assert(std::atomic<double>::is_always_lock_free);
 };
 
-struct FlightRecorder::Log {
+struct CaseRecorder::Log {
   struct Entry {
     std::atomic<std::size_t> length;
     std::array<char, kLongestInput> text;
@@ -52,9 +52,9 @@ struct FlightRecorder::Log {
   }
 };
 
-FlightRecorder::FlightRecorder() : FlightRecorder(Descriptor(memfd_create("ulpfuzz-flights", MFD_CLOEXEC))) {}
+CaseRecorder::CaseRecorder() : CaseRecorder(Descriptor(memfd_create("ulpfuzz-flights", MFD_CLOEXEC))) {}
 
-FlightRecorder::FlightRecorder(Descriptor memory) : memory_(std::move(memory)) {
+CaseRecorder::CaseRecorder(Descriptor memory) : memory_(std::move(memory)) {
   constexpr std::size_t kBytes = sizeof(Slot) * kSlots + sizeof(Log);
   void* start = MAP_FAILED;
   if (memory_.valid() && ftruncate(memory_.get(), kBytes) == 0) {
@@ -65,36 +65,36 @@ FlightRecorder::FlightRecorder(Descriptor memory) : memory_(std::move(memory)) {
   log_ = reinterpret_cast<Log*>(slots_.get() + kSlots);
 }
 
-FlightRecorder::Flight::Flight(FlightRecorder& recorder, int lane, double deadline)
+CaseRecorder::CurrentCase::CurrentCase(CaseRecorder& recorder, int lane, double deadline)
     : slot_(recorder.slots_[lane]), log_(*recorder.log_), deadline_(deadline) {
   set_on_this_thread(this);
 }
 
-FlightRecorder::Flight::~Flight() {
+CaseRecorder::CurrentCase::~CurrentCase() {
   set_on_this_thread(nullptr);
   slot_.length = 0;
 }
 
-void FlightRecorder::Flight::note(std::string_view case_text) {
+void CaseRecorder::CurrentCase::note(std::string_view case_text) {
   slot_.length = 0;  // another lane may end the process halfway through the copy
   slot_.call = 0;
   slot_.length = case_text.copy(slot_.text.data(), slot_.text.size());
 }
 
-void FlightRecorder::Flight::take_off(std::string_view case_text) {
+void CaseRecorder::CurrentCase::begin(std::string_view case_text) {
   note(case_text);
-  flying_ = true;
+  has_begun_ = true;
   Log::Entry& entry = log_.entry(log_.count++);
   entry.length = case_text.copy(entry.text.data(), entry.text.size());
 }
 
-void FlightRecorder::Flight::consider(const Case& item) {
-  if (!flying_) note(compact_text(to_json(item)));
+void CaseRecorder::CurrentCase::consider(const Case& test_case) {
+  if (!has_begun_) note(compact_text(to_json(test_case)));
 }
 
-void FlightRecorder::Flight::enter_call(Index call) { slot_.call = call; }
+void CaseRecorder::CurrentCase::enter_call(Index call) { slot_.call = call; }
 
-void FlightRecorder::Flight::enter_target(Stage stage, double cost) {
+void CaseRecorder::CurrentCase::enter_target(Stage stage, double cost) {
   const double now = monotonic_seconds();
   slot_.in_reference = stage == Stage::reference;
   slot_.entered = now;
@@ -102,18 +102,18 @@ void FlightRecorder::Flight::enter_target(Stage stage, double cost) {
       now + deadline_ * (stage == Stage::run ? 1 : kPreparationFactor) + cost * 1e-9 * kSlowestOverModel;
 }
 
-void FlightRecorder::Flight::leave_target() {
+void CaseRecorder::CurrentCase::leave_target() {
   slot_.due = 0;
   slot_.entered = 0;
 }
 
-void FlightRecorder::Flight::postpone(double deadlines) {
+void CaseRecorder::CurrentCase::postpone(double deadlines) {
   const double later = monotonic_seconds() + deadline_ * deadlines;
   for (double due = slot_.due; due > 0 && due < later && !slot_.due.compare_exchange_weak(due, later);) {
   }
 }
 
-bool FlightRecorder::overdue(double since) const {
+bool CaseRecorder::overdue(double since) const {
   const double now = monotonic_seconds();
   return std::any_of(slots_.get(), slots_.get() + kSlots, [&](const Slot& slot) {
     const double entered = slot.entered;
@@ -122,7 +122,7 @@ bool FlightRecorder::overdue(double since) const {
   });
 }
 
-double FlightRecorder::earliest_entry() const {
+double CaseRecorder::earliest_entry() const {
   double earliest = 0;
   for (int lane = 0; lane < kSlots; ++lane) {
     const double entered = slots_[lane].entered;
@@ -131,17 +131,17 @@ double FlightRecorder::earliest_entry() const {
   return earliest;
 }
 
-std::vector<FlightRecorder::Suspect> FlightRecorder::suspects() const {
-  std::vector<const Slot*> flying;
+std::vector<CaseRecorder::Suspect> CaseRecorder::suspects() const {
+  std::vector<const Slot*> running;
   for (int lane = 0; lane < kSlots; ++lane) {
-    if (slots_[lane].length > 0) flying.push_back(&slots_[lane]);
+    if (slots_[lane].length > 0) running.push_back(&slots_[lane]);
   }
-  std::ranges::sort(flying, {}, [](const Slot* slot) {
+  std::ranges::sort(running, {}, [](const Slot* slot) {
     return std::tuple(slot->entered == 0, slot->in_reference.load(), slot->entered.load());
   });
   std::vector<Suspect> found;
-  found.reserve(flying.size());
-  for (const Slot* slot : flying) {
+  found.reserve(running.size());
+  for (const Slot* slot : running) {
     found.push_back({{slot->text.data(), std::min(slot->length.load(), slot->text.size())},
                      slot->entered > 0,
                      slot->due - slot->entered,
@@ -152,9 +152,9 @@ std::vector<FlightRecorder::Suspect> FlightRecorder::suspects() const {
   return found;
 }
 
-Index FlightRecorder::cases_begun() const { return log_->count; }
+Index CaseRecorder::cases_begun() const { return log_->count; }
 
-CaseHistory FlightRecorder::history_before(std::string_view case_text) const {
+CaseHistory CaseRecorder::history_before(std::string_view case_text) const {
   CaseHistory history{.count = cases_begun()};
   for (Index number = 0; number < history.count; ++number) {
     if (number == kFirstCasesLogged) number = std::max(number, history.count - kLatestCasesLogged);

@@ -26,30 +26,30 @@ struct CaseHistory {
   Index count = 0;  // with those that are left out
 };
 
-class FlightRecorder {
+class CaseRecorder {
   struct Slot;
   struct Log;
 
  public:
   // The supervisor makes one, and the worker opens the descriptor that it inherits.
-  FlightRecorder();
-  explicit FlightRecorder(Descriptor memory);
+  CaseRecorder();
+  explicit CaseRecorder(Descriptor memory);
 
   int descriptor() const { return memory_.get(); }
 
-  // A lane's side: the Watch of the thread that makes it. A call gets `deadline` seconds, and more if it is
-  // large.
-  class Flight final : public Watch {
+  // A lane's side: the Watchdog of the thread that makes it. A call gets `deadline` seconds, and more if it
+  // is large.
+  class CurrentCase final : public Watchdog {
    public:
-    Flight(FlightRecorder& recorder, int lane, double deadline);
-    Flight(const Flight&) = delete;
-    Flight& operator=(const Flight&) = delete;
-    ~Flight() override;
+    CurrentCase(CaseRecorder& recorder, int lane, double deadline);
+    CurrentCase(const CurrentCase&) = delete;
+    CurrentCase& operator=(const CurrentCase&) = delete;
+    ~CurrentCase() override;
 
     // From here on the record holds this case, and not others that are considered for its sake.
-    void take_off(std::string_view case_text);
+    void begin(std::string_view case_text);
 
-    void consider(const Case& item) override;
+    void consider(const Case& test_case) override;
     void enter_call(Index call) override;
     void enter_target(Stage stage, double cost) override;
     void leave_target() override;
@@ -61,7 +61,7 @@ class FlightRecorder {
     Slot& slot_;
     Log& log_;
     double deadline_;
-    bool flying_ = false;
+    bool has_begun_ = false;
   };
 
   // Time before `since` does not count against a call.

@@ -33,9 +33,9 @@ inline void depend_on_supervisor(const std::vector<std::string>& arguments) {
   std::ofstream("/proc/self/oom_score_adj") << 1000;
 }
 
-class Link {
+class Connection {
  public:
-  Link() : channel(Descriptor(kWorkerChannel)), recorder(Descriptor(kWorkerRecorder)) {}
+  Connection() : channel(Descriptor(kWorkerChannel)), recorder(Descriptor(kWorkerRecorder)) {}
 
   // With no clean-up: other lanes may be stuck in a broken context, and libFuzzer takes exit() for a crash.
   [[noreturn]] void send_and_end(const Json& message) {
@@ -61,12 +61,12 @@ class Link {
   // A function's result may have the wrong shape or dtype because of state that earlier cases have left. So
   // after the first case that is only a suspected crash, and a fresh worker tells whether it is a misuse.
   template <class Body>
-  CaseRun doubting_late_misuse(const Case& item, Body body) const {
+  CaseRun with_late_misuse_as_crash(const Case& test_case, Body body) const {
     try {
       return body();
     } catch (const InputError& error) {
       const std::string_view text = error.what();
-      const bool is_python = subject_named(item.target).target().stack == Stack::python;
+      const bool is_python = harness_for(test_case.target).target().worker_kind == WorkerKind::python;
       if (!is_misuse(text) || !is_python || recorder.cases_begun() == 1) throw;
       const std::string summary = "the call fails:" + std::string(text.substr(text.find(':') + 1));
       return {{.violations = {{Kind::crash, Severity::defect, "error", summary}}}};
@@ -74,32 +74,33 @@ class Link {
   }
 
   // An exception ends the process inside `or_end`, while the flight is still on record.
-  CaseRun check(Checker& checker, FlightRecorder::Flight& flight, const Case& item, Effort effort,
+  CaseRun check(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case, Effort effort,
                 bool shows = false) {
-    const std::string text = compact_text(to_json(item));
-    flight.take_off(text);
+    const std::string text = compact_text(to_json(test_case));
+    current.begin(text);
     return or_end(
         [&] {
-          CaseRun run = doubting_late_misuse(item, [&] {
-            return shows ? checker.check_and_show(item, effort) : CaseRun{checker.check(item, effort)};
+          CaseRun run = with_late_misuse_as_crash(test_case, [&] {
+            return shows ? checker.check_and_show(test_case, effort)
+                         : CaseRun{checker.check(test_case, effort)};
           });
-          if (run.outcome.status == Status::judged) report_trace_problem(item);
+          if (run.outcome.status == Status::judged) report_trace_problem(test_case);
           return run;
         },
         std::string_view(text).substr(0, kLongestInput));
   }
 
   // After a case has run, because a device starts to trace when its first queue is made.
-  void report_trace_problem(const Case& item) {
+  void report_trace_problem(const Case& test_case) {
     if (has_reported_tracing_) return;
-    const DeviceKind kind = subject_named(item.target).target().device;
+    const DeviceKind kind = harness_for(test_case.target).target().device;
     const std::string& problem = device(kind).info().trace_problem;
     if (!problem.empty() && !has_reported_tracing_.exchange(true))
       channel.send({{"type", "untraced"}, {"text", problem}});
   }
 
   Channel channel;
-  FlightRecorder recorder;
+  CaseRecorder recorder;
 
  private:
   std::atomic<bool> has_reported_tracing_ = false;

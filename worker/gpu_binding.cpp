@@ -41,9 +41,9 @@ bool describe_gpu(Gpu& gpu) {
 
 }  // namespace
 
-void take_seat(Seat seat) {
-  set_gpu_of_this_thread(seat.gpu != nullptr ? &seat.gpu->info : nullptr);
-  current_seat = std::move(seat);
+void take_seat(Seat slot) {
+  set_gpu_of_this_thread(slot.gpu != nullptr ? &slot.gpu->info : nullptr);
+  current_seat = std::move(slot);
 }
 
 const Seat& seat_of_this_thread() { return current_seat; }
@@ -67,7 +67,7 @@ std::vector<Gpu> visible_gpus() {
   } else {
     for (int number = 0; number < kMostGpus; ++number) selectors.push_back(std::to_string(number));
   }
-  const DeviceInfo& first = device(DeviceKind::cuda).info();
+  const DeviceInfo& first = device(DeviceKind::gpu).info();
   std::vector<Gpu> gpus{{"", first}};
   // Like CUDA, stop at the first that is not valid.
   for (std::size_t i = 1; i < selectors.size(); ++i) {

@@ -19,7 +19,7 @@ struct Seat {
   std::filesystem::path log;
 };
 
-void take_seat(Seat seat);
+void take_seat(Seat slot);
 const Seat& seat_of_this_thread();
 
 // This process's variables, with only the seat's GPU visible, and naming the builds of users' files.

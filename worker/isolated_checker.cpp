@@ -14,9 +14,9 @@ constexpr int kMostChecksForAHang = 128;
 }  // namespace
 
 // False if the worker died first.
-bool IsolatedChecker::ask(const Case& item, const Json& request, Json& reply) {
-  if (!worker_ || worker_->death() || worker_->stack() != stack_of(item))
-    worker_ = fresh_worker(item, log_, demand_);
+bool IsolatedChecker::ask(const Case& test_case, const Json& request, Json& reply) {
+  if (!worker_ || worker_->death() || worker_->worker_kind() != worker_kind_of(test_case))
+    worker_ = fresh_worker(test_case, log_, demand_);
   worker_->send(request);
   while (!worker_->receive(reply)) {
     if (worker_->death()) return false;
@@ -24,11 +24,11 @@ bool IsolatedChecker::ask(const Case& item, const Json& request, Json& reply) {
   return true;
 }
 
-Outcome IsolatedChecker::check_once(const Case& item, Effort effort) {
+Outcome IsolatedChecker::check_once(const Case& test_case, Effort effort) {
   Json reply;
-  if (ask(item,
+  if (ask(test_case,
           {{"type", "check"},
-           {"case", to_json(item)},
+           {"case", to_json(test_case)},
            {"deadline", deadline_},
            {"thorough", effort == Effort::thorough}},
           reply)) {
@@ -44,46 +44,47 @@ Outcome IsolatedChecker::outcome_of_death() const {
   return {.violations = {*death.violation}};
 }
 
-Outcome IsolatedChecker::check(const Case& item, Effort effort) {
+Outcome IsolatedChecker::check(const Case& test_case, Effort effort) {
   const bool fresh = !worker_;
   lapse_.reset();
   repeats_ = 1;
-  Outcome outcome = check_once(item, effort);
+  Outcome outcome = check_once(test_case, effort);
   if (outcome.has_defect() && !fresh) {
-    Lapse seen{std::move(outcome), worker_->recorder().history_before(compact_text(to_json(item)))};
+    Lapse seen{std::move(outcome), worker_->recorder().history_before(compact_text(to_json(test_case)))};
     rest();
-    outcome = check_once(item, effort);
+    outcome = check_once(test_case, effort);
     if (!outcome.has_defect()) lapse_ = std::move(seen);
   }
   if (outcome.has_defect()) rest();
   return outcome;
 }
 
-Outcome IsolatedChecker::repeat_in_fresh_worker(const Case& item, Effort effort, int times, double seconds) {
+Outcome IsolatedChecker::repeat_in_fresh_worker(const Case& test_case, Effort effort, int times,
+                                                double seconds) {
   rest();
   const double until = monotonic_seconds() + seconds;
-  Outcome outcome = check_once(item, effort);
+  Outcome outcome = check_once(test_case, effort);
   for (repeats_ = 1; repeats_ < times && !outcome.has_defect() && monotonic_seconds() < until; ++repeats_)
-    outcome = check_once(item, effort);
+    outcome = check_once(test_case, effort);
   if (outcome.has_defect()) rest();
   return outcome;
 }
 
-Outcome IsolatedChecker::check_repeatedly(const Case& item, int times) {
-  return repeat_in_fresh_worker(item, Effort::thorough, times, std::numeric_limits<double>::infinity());
+Outcome IsolatedChecker::check_repeatedly(const Case& test_case, int times) {
+  return repeat_in_fresh_worker(test_case, Effort::thorough, times, std::numeric_limits<double>::infinity());
 }
 
-Outcome IsolatedChecker::check_for_a_hang(const Case& item) {
-  return repeat_in_fresh_worker(item, Effort::search, kMostChecksForAHang, deadline_);
+Outcome IsolatedChecker::check_for_a_hang(const Case& test_case) {
+  return repeat_in_fresh_worker(test_case, Effort::search, kMostChecksForAHang, deadline_);
 }
 
-IsolatedChecker::Sequel IsolatedChecker::check_after(const EarlierCalls& earlier, const Case& item) {
+IsolatedChecker::Sequel IsolatedChecker::check_after(const EarlierCalls& earlier, const Case& test_case) {
   rest();
   Json reply;
-  const bool has_answered = ask(item,
+  const bool has_answered = ask(test_case,
                                 {{"type", "after"},
                                  {kEarlierCalls, to_json(earlier)},
-                                 {"case", to_json(item)},
+                                 {"case", to_json(test_case)},
                                  {"deadline", deadline_}},
                                 reply);
   Sequel sequel{has_answered ? outcome_from_json(reply.at("outcome")) : outcome_of_death(),
@@ -92,13 +93,13 @@ IsolatedChecker::Sequel IsolatedChecker::check_after(const EarlierCalls& earlier
   return sequel;
 }
 
-std::optional<Index> IsolatedChecker::calls_before_a_change(const Case& item, Index most_calls,
+std::optional<Index> IsolatedChecker::calls_before_a_change(const Case& test_case, Index most_calls,
                                                             double seconds) {
   rest();
   Json reply;
-  const bool has_answered = ask(item,
+  const bool has_answered = ask(test_case,
                                 {{"type", "repeat"},
-                                 {"case", to_json(item)},
+                                 {"case", to_json(test_case)},
                                  {"times", most_calls},
                                  {"seconds", seconds},
                                  {"deadline", deadline_}},
@@ -110,10 +111,10 @@ std::optional<Index> IsolatedChecker::calls_before_a_change(const Case& item, In
   return has_changed && before > 0 ? std::optional(before) : std::nullopt;
 }
 
-Outcome IsolatedChecker::check_outputs(const Case& item, const Json& outputs) {
+Outcome IsolatedChecker::check_outputs(const Case& test_case, const Json& outputs) {
   Json reply;
-  if (!ask(item,
-           {{"type", "outputs"}, {"case", to_json(item)}, {"outputs", outputs}, {"deadline", deadline_}},
+  if (!ask(test_case,
+           {{"type", "outputs"}, {"case", to_json(test_case)}, {"outputs", outputs}, {"deadline", deadline_}},
            reply))
     throw EnvironmentError("a worker ended while it judged the outputs: " + worker_->death().value().cause);
   return outcome_from_json(reply.at("outcome"));

@@ -16,7 +16,7 @@ class IsolatedChecker {
 
   // A defect counts only when the case shows it as the first thing that a fresh worker runs.
   // Until there is one, the worker is used again, as a GPU context is slow to make.
-  Outcome check(const Case& item, Effort effort = Effort::thorough);
+  Outcome check(const Case& test_case, Effort effort = Effort::thorough);
 
   // If the last `check` saw a defect in a worker that had run other cases, and none in a fresh one.
   struct Lapse {
@@ -26,7 +26,7 @@ class IsolatedChecker {
   const std::optional<Lapse>& lapse() const { return lapse_; }
 
   // For a failure that is rare: in a fresh worker that runs nothing else, until it shows a defect.
-  Outcome check_repeatedly(const Case& item, int times);
+  Outcome check_repeatedly(const Case& test_case, int times);
 
   // How many checks the last case took.
   int repeats() const { return repeats_; }
@@ -36,21 +36,21 @@ class IsolatedChecker {
     Outcome outcome;
     bool ended_early;  // the outcome is the crash or the hang of an earlier call
   };
-  Sequel check_after(const EarlierCalls& earlier, const Case& item);
+  Sequel check_after(const EarlierCalls& earlier, const Case& test_case);
 
   // Repeats the call in a fresh worker. If one fails or gives other bits than the first: how many came before
   // it.
-  std::optional<Index> calls_before_a_change(const Case& item, Index most_calls, double seconds);
+  std::optional<Index> calls_before_a_change(const Case& test_case, Index most_calls, double seconds);
 
   // For a suspected hang: likewise, but with a search's few runs in each check, and for about one deadline.
   // So a call that is only slow costs no more time than one that never ends.
-  Outcome check_for_a_hang(const Case& item);
+  Outcome check_for_a_hang(const Case& test_case);
 
   // Judges outputs that were computed elsewhere, which are given as in given_outputs.hpp.
-  Outcome check_outputs(const Case& item, const Json& outputs);
+  Outcome check_outputs(const Case& test_case, const Json& outputs);
 
   // False if the worker died first.
-  bool ask(const Case& item, const Json& request, Json& reply);
+  bool ask(const Case& test_case, const Json& request, Json& reply);
   const Death& death() const { return worker_->death().value(); }
 
   // Lets go of the worker, and so of its device memory.
@@ -59,8 +59,8 @@ class IsolatedChecker {
   void expect(WorkerDemand demand) { demand_ = demand; }
 
  private:
-  Outcome check_once(const Case& item, Effort effort);
-  Outcome repeat_in_fresh_worker(const Case& item, Effort effort, int times, double seconds);
+  Outcome check_once(const Case& test_case, Effort effort);
+  Outcome repeat_in_fresh_worker(const Case& test_case, Effort effort, int times, double seconds);
   Outcome outcome_of_death() const;
 
   double deadline_;

@@ -12,7 +12,7 @@
 
 namespace ulpfuzz {
 
-Index MemoryWatch::limit() {
+Index MemoryMonitor::limit() {
   constexpr Index kSmallestLimit = Index{64} << 20;
   static const Index bytes = [] {
     const char* typed =
@@ -29,7 +29,7 @@ Index MemoryWatch::limit() {
   return bytes;
 }
 
-bool MemoryWatch::is_over_limit(pid_t worker, double call_entered) {
+bool MemoryMonitor::is_over_limit(pid_t worker, double call_entered) {
   constexpr double kSecondsBetweenLooks = 0.04;
   const double now = monotonic_seconds();
   if (now < next_look_) return false;

@@ -7,7 +7,7 @@
 
 namespace ulpfuzz {
 
-class MemoryWatch {
+class MemoryMonitor {
  public:
   // ULPFUZZ_MEMORY_LIMIT, or else most of the machine's. Throws InputError.
   static Index limit();

@@ -7,9 +7,9 @@
 namespace ulpfuzz {
 
 // Of `violation` it needs the kind, the operand and the count of bad elements. Throws only Interrupted.
-Profiled profile_in_worker(const Case& item, const Violation& violation, double deadline);
+Profiled profile_in_worker(const Case& test_case, const Violation& violation, double deadline);
 
 // The worker's side of that.
-Json answer_profile_request(FlightRecorder& recorder, const Json& request);
+Json answer_profile_request(CaseRecorder& recorder, const Json& request);
 
 }  // namespace ulpfuzz

@@ -12,7 +12,7 @@ namespace ulpfuzz {
 enum class WorkerDemand { few, one_for_each_failure };
 
 // One that has run no case. With no log of its own, it may be one of this thread's spares.
-std::unique_ptr<WorkerProcess> fresh_worker(const Case& item, const std::filesystem::path& log = {},
+std::unique_ptr<WorkerProcess> fresh_worker(const Case& test_case, const std::filesystem::path& log = {},
                                             WorkerDemand demand = WorkerDemand::few);
 
 // While it lives, its thread keeps spares for the Python file, or the built-in targets, that last needed one.
@@ -23,7 +23,7 @@ class SpareWorkers {
   SpareWorkers& operator=(const SpareWorkers&) = delete;
   ~SpareWorkers();
 
-  std::unique_ptr<WorkerProcess> take(const Case& item, WorkerDemand demand);
+  std::unique_ptr<WorkerProcess> take(const Case& test_case, WorkerDemand demand);
   void dismiss() { spares_.clear(); }
 
  private:

@@ -12,7 +12,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "core/quantity.hpp"
 #include "kernels/runtime/misuse.hpp"
 #include "kernels/runtime/shared_library.hpp"
@@ -38,9 +38,9 @@ Descriptor out_of_the_way(int descriptor) {
   return copy;
 }
 
-std::vector<std::string> worker_command(Stack stack, std::string_view program) {
+std::vector<std::string> worker_command(WorkerKind worker_kind, std::string_view program) {
   std::vector<std::string> words =
-      stack == Stack::python ? python_worker_command() : std::vector<std::string>();
+      worker_kind == WorkerKind::python ? python_worker_command() : std::vector<std::string>();
   words.push_back(words.empty() ? (private_folder() / program).string() : std::string(program));
   words.push_back(std::to_string(getpid()));
   return words;
@@ -78,7 +78,7 @@ pid_t spawn_worker(std::vector<std::string> command, int channel, int recorder,
 
 // While another lane was in a target's code, a crash may be either's, and reruns must tell.
 void throw_if_due_to_reference(const Death& death, bool is_hang) {
-  const auto blamed = std::ranges::find_if(death.suspects, [&](const FlightRecorder::Suspect& suspect) {
+  const auto blamed = std::ranges::find_if(death.suspects, [&](const CaseRecorder::Suspect& suspect) {
     return suspect.in_reference && (is_hang ? suspect.is_overdue : &suspect == death.suspects.data());
   });
   if (blamed == death.suspects.end()) return;
@@ -89,8 +89,9 @@ void throw_if_due_to_reference(const Death& death, bool is_hang) {
 
 }  // namespace
 
-WorkerProcess::WorkerProcess(const std::filesystem::path& log, Stack stack, std::string_view program)
-    : stack_(stack) {
+WorkerProcess::WorkerProcess(const std::filesystem::path& log, WorkerKind worker_kind,
+                             std::string_view program)
+    : kind_(worker_kind) {
   watch_for_suspensions();
   std::array<int, 2> ends{};
   check_spawn(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno);
@@ -98,11 +99,13 @@ WorkerProcess::WorkerProcess(const std::filesystem::path& log, Stack stack, std:
   const Descriptor far_end(ends[1]);
   check_spawn(setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &kLongestSend, sizeof kLongestSend) == 0 ? 0
                                                                                                     : errno);
-  id_ = spawn_worker(worker_command(stack, program), far_end.get(), recorder_.descriptor(),
+  id_ = spawn_worker(worker_command(worker_kind, program), far_end.get(), recorder_.descriptor(),
                      log.empty() ? seat_of_this_thread().log : log);
 }
 
-Stack stack_of(const Case& item) { return subject_named(item.target).target().stack; }
+WorkerKind worker_kind_of(const Case& test_case) {
+  return harness_for(test_case.target).target().worker_kind;
+}
 
 WorkerProcess::~WorkerProcess() {
   if (id_ > 0) kill_and_wait();
@@ -157,7 +160,7 @@ void WorkerProcess::record_death(Reason reason) {
   const bool in_target = !death.suspects.empty() && death.suspects.front().in_target;
   const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
   if (reason == Reason::too_large) {
-    const std::string limit = describe_bytes(static_cast<double>(MemoryWatch::limit()));
+    const std::string limit = describe_bytes(static_cast<double>(MemoryMonitor::limit()));
     if (in_target && memory_.grew_in_one_call()) {
       death.cause = "one call takes most of the limit of " + limit + " of host memory";
       death.violation = Violation{Kind::crash, Severity::defect, "host-memory", death.cause};
@@ -183,11 +186,11 @@ void WorkerProcess::record_death(Reason reason) {
   }
   if (death.violation && device_fault_.empty()) throw_if_due_to_reference(death, reason == Reason::overdue);
   if (death.violation && !death.suspects.empty()) {
-    const FlightRecorder::Suspect& first = death.suspects.front();
+    const CaseRecorder::Suspect& first = death.suspects.front();
     if (first.call > 0 && Json::accept(first.case_text)) {
-      const Case item = case_from_json(Json::parse(first.case_text));
-      if (const CompositeOp* pipeline = subject_named(item.target).pipeline())
-        pipeline->name_stage(item, first.call, *death.violation);
+      const Case test_case = case_from_json(Json::parse(first.case_text));
+      if (const CompositeOp* pipeline = harness_for(test_case.target).pipeline())
+        pipeline->name_stage(test_case, first.call, *death.violation);
     }
   }
   death_ = std::move(death);

@@ -36,17 +36,17 @@ class WorkerLost : public EnvironmentError {
 struct Death {
   std::string cause;
   std::optional<Violation> violation;  // a crash or a hang, if a target's code can be the cause
-  std::vector<FlightRecorder::Suspect> suspects;
+  std::vector<CaseRecorder::Suspect> suspects;
   bool from_outside = false;  // it was killed, or memory ran out
 };
 
-Stack stack_of(const Case& item);
+WorkerKind worker_kind_of(const Case& test_case);
 
 class WorkerProcess {
  public:
   // What it prints goes to the end of `log`; if that is empty, to the log of this thread's seat, or to
   // stderr.
-  explicit WorkerProcess(const std::filesystem::path& log, Stack stack = Stack::native,
+  explicit WorkerProcess(const std::filesystem::path& log, WorkerKind worker_kind = WorkerKind::native,
                          std::string_view program = "ulpfuzz-worker");
 
   WorkerProcess(const WorkerProcess&) = delete;
@@ -59,12 +59,12 @@ class WorkerProcess {
   // Throws WorkerError and Interrupted.
   bool receive(Json& message);
 
-  Stack stack() const { return stack_; }
+  WorkerKind worker_kind() const { return kind_; }
   const std::optional<Death>& death() const { return death_; }
 
   // The cases that its lanes last noted.
-  std::vector<FlightRecorder::Suspect> flights() const { return recorder_.suspects(); }
-  const FlightRecorder& recorder() const { return recorder_; }
+  std::vector<CaseRecorder::Suspect> running_cases() const { return recorder_.suspects(); }
+  const CaseRecorder& recorder() const { return recorder_; }
 
  private:
   enum class Reason { ended, overdue, too_large };
@@ -72,11 +72,11 @@ class WorkerProcess {
   int kill_and_wait();
   void record_death(Reason reason);
 
-  Stack stack_;
-  FlightRecorder recorder_;
+  WorkerKind kind_;
+  CaseRecorder recorder_;
   std::unique_ptr<Channel> channel_;
   pid_t id_ = -1;
-  MemoryWatch memory_;
+  MemoryMonitor memory_;
   std::string device_fault_;
   std::string starvation_;
   std::optional<Death> death_;

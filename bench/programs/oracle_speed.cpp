@@ -13,29 +13,29 @@ namespace {
 
 using Extents = std::vector<Setting<Index>>;
 
-Case case_of(const Subject& subject, DType dtype, const Extents& extents) {
-  Case item = subject.default_case();
-  set_dtypes(item, subject.usual_signature(dtype));
-  for (const auto& [name, extent] : extents) item.dim(name) = extent;
-  subject.op().repair(item);
-  subject.validate(item);
-  return item;
+Case case_of(const Harness& harness, DType dtype, const Extents& extents) {
+  Case test_case = harness.default_case();
+  set_dtypes(test_case, harness.usual_signature(dtype));
+  for (const auto& [name, extent] : extents) test_case.dim(name) = extent;
+  harness.op().repair(test_case);
+  harness.validate(test_case);
+  return test_case;
 }
 
 // A case that a CPU target has run.
 struct Computed {
   Computed(const std::string& target, DType dtype, const Extents& extents)
-      : subject(subject_named(target)),
-        item(case_of(subject, dtype, extents)),
-        arena(lane.queue(DeviceKind::cpu)),
-        execution(subject, item, lane, arena) {
+      : harness(harness_for(target)),
+        test_case(case_of(harness, dtype, extents)),
+        arena(context.queue(DeviceKind::cpu)),
+        execution(harness, test_case, context, arena) {
     execution.make_inputs();
     execution.run(kNanPoison, kFirstRun);
   }
 
-  const Subject& subject;
-  Case item;
-  Lane lane;
+  const Harness& harness;
+  Case test_case;
+  StreamContext context;
   Arena arena;
   Execution execution;
 };
@@ -49,8 +49,8 @@ benchmark::Counter seconds_for_each(const Extents& extents) {
 void time_judge(benchmark::State& state, const std::string& target, DType dtype, const Extents& extents) {
   const Computed run(target, dtype, extents);
   while (state.KeepRunning()) {
-    benchmark::DoNotOptimize(judge(run.subject.op(), run.item, run.execution.contract(), run.arena.inputs(),
-                                   run.arena.outputs(kFirstRun), Effort::search));
+    benchmark::DoNotOptimize(judge(run.harness.op(), run.test_case, run.execution.contract(),
+                                   run.arena.inputs(), run.arena.outputs(kFirstRun), Effort::search));
   }
   state.counters["per_term"] = seconds_for_each(extents);
 }
@@ -84,15 +84,15 @@ void time_multiprecision(benchmark::State& state, const std::string& target, Ind
   while (state.KeepRunning()) truths = precise_product(inputs, size);
 
   std::vector<Expected<double>> expected(truths.size());
-  run.subject.op().reference(run.item, inputs, contract).narrow->expect(2, 0, expected);
+  run.harness.op().reference(run.test_case, inputs, contract).narrow->expect(2, 0, expected);
   const ElementRule<double> rule(DType::f32, contract);
   for (Index i = 0; i < std::ssize(truths); ++i) {
     const double got = outputs[2].at_position(i);
     const auto error = static_cast<double>(std::fabs((Precise(got) - truths[i]).rounded()));
     const Verdict verdict = rule.compare(got, expected[i], error, 0).verdict;
-    const Verdict screened = rule.measure(got, expected[i]).verdict;
+    const Verdict fast_value = rule.measure(got, expected[i]).verdict;
     state.counters["failing"].value += is_failure(verdict) ? 1 : 0;
-    state.counters["other_verdicts"].value += screened != verdict ? 1 : 0;
+    state.counters["other_verdicts"].value += fast_value != verdict ? 1 : 0;
   }
   state.counters["per_term"] = seconds_for_each(extents);
 }

@@ -16,7 +16,7 @@ template <class Real>
 ElementError element_error(const ElementRule<Real>& rule, const typename ElementRule<Real>::Measure& measure,
                            Real got, const Expected<Real>& expected, const Contract& contract) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if ((expected.circumstances & (kOutsideDomain | kAvoidableOverflow | kUnspecified)) != 0) return {true};
+  if ((expected.flags & (kOutsideDomain | kAvoidableOverflow | kUnspecified)) != 0) return {true};
   if (std::isfinite(got) && std::isfinite(expected.value)) {
     if (measure.error == 0) return {.finite = true};
     return {false, true, static_cast<double>(measure.error / rule.ulp(expected.value)),
@@ -24,7 +24,7 @@ ElementError element_error(const ElementRule<Real>& rule, const typename Element
   }
   if (measure.verdict == Verdict::pass) return {};
   const bool declared = contract.narrow_range && measure.verdict == Verdict::spurious_nonfinite;
-  const bool may_overflow = (expected.circumstances & kAvoidableInfinity) != 0;
+  const bool may_overflow = (expected.flags & kAvoidableInfinity) != 0;
   if (declared || may_overflow || measure.verdict == Verdict::undecided) return {true};
   return {false, false, kInfinity, kInfinity};
 }

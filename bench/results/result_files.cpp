@@ -182,13 +182,13 @@ struct FieldWriter {
     return json;
   }
   template <class Item>
-  static Json written(std::optional<Item>& item) {
-    return item ? written(*item) : Json();
+  static Json written(std::optional<Item>& entry) {
+    return entry ? written(*entry) : Json();
   }
   template <class Item>
-  static Json written(std::vector<Item>& items) {
+  static Json written(std::vector<Item>& entries) {
     Json json = Json::array();
-    for (Item& item : items) json.push_back(written(item));
+    for (Item& entry : entries) json.push_back(written(entry));
     return json;
   }
   static Json written(auto& record) {
@@ -239,27 +239,27 @@ struct FieldReader {
           {field.key(), within(quoted_text(field.key()), [&] { return text_from(field.value()); })});
   }
   template <class Item>
-  static void read(const Json& json, std::optional<Item>& item) {
-    if (!json.is_null()) read(json, item.emplace());
+  static void read(const Json& json, std::optional<Item>& entry) {
+    if (!json.is_null()) read(json, entry.emplace());
   }
   template <class Item>
-  static void read(const Json& json, std::vector<Item>& items) {
+  static void read(const Json& json, std::vector<Item>& entries) {
     for (const Json& entry : list_from(json))
-      within("item " + std::to_string(items.size() + 1), [&] { read(entry, items.emplace_back()); });
+      within("item " + std::to_string(entries.size() + 1), [&] { read(entry, entries.emplace_back()); });
   }
   static void read(const Json& json, auto& record) { list_fields(FieldReader{object_from(json)}, record); }
 };
 
-template <class Record>
-Record record_from(const Json& json) {
-  Record record;
+template <class CaseFile>
+CaseFile record_from(const Json& json) {
+  CaseFile record;
   FieldReader::read(json, record);
   return record;
 }
 
 // By value, as the lists of fields serve reading too.
-template <class Record>
-Json file_json(std::string_view kind, Record record) {
+template <class CaseFile>
+Json file_json(std::string_view kind, CaseFile record) {
   Json json{{"format", kFileFormat}, {"kind", kind}};
   list_fields(FieldWriter{json}, record);
   return json;
@@ -283,9 +283,10 @@ void validate_row(const Row& row) {
   }
 }
 
-void require_unique_names(const auto& items) {
+void require_unique_names(const auto& entries) {
   std::set<std::string_view> names;
-  for (const auto& item : items) require_that(names.insert(item.name).second, item.name, "is there twice");
+  for (const auto& entry : entries)
+    require_that(names.insert(entry.name).second, entry.name, "is there twice");
 }
 
 std::string_view kind_of_results(const Json& json) {
@@ -319,8 +320,8 @@ std::string result_file_text(const Json& json) {
       continue;
     }
     const char* before = "[";
-    for (const Json& item : field.value())
-      text += fmt::format("{}\n    {}", std::exchange(before, ","), compact_text(item));
+    for (const Json& entry : field.value())
+      text += fmt::format("{}\n    {}", std::exchange(before, ","), compact_text(entry));
     text += "\n  ]";
   }
   return text + "\n}\n";

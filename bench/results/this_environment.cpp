@@ -23,8 +23,8 @@ Environment this_environment(const std::vector<const Target*>& targets) {
       if (field.key() != "libraries" && field.value().is_string()) note(field.key(), field.value());
     }
     note("libraries." + target->name.substr(0, target->name.find('.')), json.at("libraries"));
-    if (target->device == DeviceKind::cuda)
-      note("gpu_memory", describe_bytes(static_cast<double>(device(DeviceKind::cuda).info().memory)));
+    if (target->device == DeviceKind::gpu)
+      note("gpu_memory", describe_bytes(static_cast<double>(device(DeviceKind::gpu).info().memory)));
   }
   for (const auto& [name, value] : math_variables()) note("variables." + name, value);
   note("cores", std::to_string(core_count()));

@@ -16,11 +16,11 @@ bool is_unary(const Op& op) {
          std::ranges::count(schema.dims, DimRole::reduction, &DimSpec::role) == 0;
 }
 
-std::vector<DType> sweepable_dtypes(const Subject& subject) {
+std::vector<DType> sweepable_dtypes(const Harness& harness) {
   std::vector<DType> dtypes;
-  for (const Signature& signature : subject.signatures()) {
+  for (const Signature& signature : harness.signatures()) {
     const DType dtype = signature.front();
-    if (size_of(dtype) <= 4 && !is_integer(dtype) && signature == subject.usual_signature(dtype))
+    if (size_of(dtype) <= 4 && !is_integer(dtype) && signature == harness.usual_signature(dtype))
       dtypes.push_back(dtype);
   }
   return dtypes;
@@ -59,8 +59,8 @@ std::vector<PatternRun> pattern_runs(const SweepJob& job, Index longest) {
   return runs;
 }
 
-Sweep unmeasured_sweep(const Subject& subject, const SweepJob& job) {
-  const Target& target = subject.target();
+Sweep unmeasured_sweep(const Harness& harness, const SweepJob& job) {
+  const Target& target = harness.target();
   Sweep sweep{.target = target.name,
               .op = target.op,
               .device = std::string(name_of(target.device)),

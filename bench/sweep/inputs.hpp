@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/results/sweep_results.hpp"
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 
 namespace ulpfuzz::bench {
 
@@ -10,7 +10,7 @@ namespace ulpfuzz::bench {
 bool is_unary(const Op& op);
 
 // Those of the target's dtypes that are narrow enough to be swept.
-std::vector<DType> sweepable_dtypes(const Subject& subject);
+std::vector<DType> sweepable_dtypes(const Harness& harness);
 
 // Both ends are included, after they are rounded to the dtype.
 struct InputRange {
@@ -36,6 +36,6 @@ struct PatternRun {
 std::vector<PatternRun> pattern_runs(const SweepJob& job, Index longest);
 
 // A result that says what it is of, and that it was not measured.
-Sweep unmeasured_sweep(const Subject& subject, const SweepJob& job);
+Sweep unmeasured_sweep(const Harness& harness, const SweepJob& job);
 
 }  // namespace ulpfuzz::bench

@@ -35,23 +35,23 @@ void write_patterns(PatternRun run, const TensorView& tensor) {
 }
 
 // The case grown to hold `inputs` elements, or as many as the target's limits allow.
-Case grown_within(const Limits& limits, Case item, Index inputs) {
+Case grown_within(const Limits& limits, Case test_case, Index inputs) {
   const auto elements = [&] {
     Index product = 1;
-    for (const auto& dim : item.dims) product *= dim.value;
+    for (const auto& dim : test_case.dims) product *= dim.value;
     return product;
   };
-  for (auto& dim : item.dims) dim.value = 1;
-  limits.snap_dims(item);
-  for (std::size_t dim = item.dims.size(); dim-- > 0;) {
+  for (auto& dim : test_case.dims) dim.value = 1;
+  limits.snap_dims(test_case);
+  for (std::size_t dim = test_case.dims.size(); dim-- > 0;) {
     // By doubling, since other dims may be tied to this one.
-    for (const Index& extent = item.dims[dim].value;
+    for (const Index& extent = test_case.dims[dim].value;
          elements() < inputs && extent < limits.sizes(dim).largest();) {
       const Index enough = ceil_div(inputs, elements() / extent);
-      limits.set_extent(item, dim, limits.sizes(dim).nearest_above(std::min(2 * extent, enough)));
+      limits.set_extent(test_case, dim, limits.sizes(dim).nearest_above(std::min(2 * extent, enough)));
     }
   }
-  return item;
+  return test_case;
 }
 
 std::vector<Binade> binades_of(const std::vector<BinadePart>& parts, DType dtype) {
@@ -82,13 +82,13 @@ std::vector<Binade> binades_of(const std::vector<BinadePart>& parts, DType dtype
 
 class Sweeper {
  public:
-  Sweeper(const Subject& subject, const SweepJob& job)
-      : subject_(subject), job_(job), runs_(pattern_runs(job, kInputsPerRun)), item_(subject.default_case()) {
+  Sweeper(const Harness& harness, const SweepJob& job)
+      : harness_(harness), job_(job), runs_(pattern_runs(job, kInputsPerRun)), case_(harness.default_case()) {
     for (const PatternRun& run : runs_) inputs_ += run.count;
-    set_dtypes(item_, subject.usual_signature(job.dtype));
-    for (auto& dim : item_.dims) dim.value = 1;
-    item_.dims.back().value = std::min(kInputsPerRun, inputs_);
-    call_ = grown_within(subject.limits(), item_, item_.dims.back().value);
+    set_dtypes(case_, harness.usual_signature(job.dtype));
+    for (auto& dim : case_.dims) dim.value = 1;
+    case_.dims.back().value = std::min(kInputsPerRun, inputs_);
+    call_ = grown_within(harness.limits(), case_, case_.dims.back().value);
   }
 
   void run(const SweepLanes& lanes) {
@@ -112,7 +112,7 @@ class Sweeper {
   }
 
   Sweep result() {
-    Sweep sweep = unmeasured_sweep(subject_, job_);
+    Sweep sweep = unmeasured_sweep(harness_, job_);
     sweep.inputs = total_.inputs;
     sweep.excused = total_.excused;
     sweep.over_budget = total_.over_budget;
@@ -130,15 +130,15 @@ class Sweeper {
  private:
   void run_lane(const std::function<void(double)>& on_progress) {
     keep_this_thread_serial();
-    if (const auto reason = subject_.refusal(call_)) throw UnsupportedCase(*reason);
-    Lane lane;
-    Arena arena(lane.queue(subject_.target().device));
-    Execution execution(subject_, call_, lane, arena);
+    if (const auto reason = harness_.refusal(call_)) throw UnsupportedCase(*reason);
+    StreamContext context;
+    Arena arena(context.queue(harness_.target().device));
+    Execution execution(harness_, call_, context, arena);
     const TensorView argument = arena.inputs().front();
     const Index width = size_of(job_.dtype);
-    std::vector<std::byte> input_bytes(item_.dims.back().value * width);
+    std::vector<std::byte> input_bytes(case_.dims.back().value * width);
     std::vector<std::byte> output_bytes(input_bytes.size());
-    const TensorView inputs{job_.dtype, subject_.op().geometry(item_, 0), input_bytes.data()};
+    const TensorView inputs{job_.dtype, harness_.op().geometry(case_, 0), input_bytes.data()};
     const TensorView outputs{job_.dtype, inputs.geometry, output_bytes.data()};
     SweepTally tally;
     const Index count = std::ssize(runs_);
@@ -148,11 +148,11 @@ class Sweeper {
       for (Index done = 0; done < run.count; done += argument.size()) {
         write_patterns({run.first + done, run.count - done}, argument);
         execution.run(kNanPoison, kFirstRun);
-        if (arena.find_trespass(kFirstRun)) trespasses_ = true;
+        if (arena.find_stray_write(kFirstRun)) writes_outside_ = true;
         std::memcpy(outputs.data + done * width, arena.outputs(kFirstRun).back().data,
                     std::min(argument.size(), run.count - done) * width);
       }
-      tally.add(subject_.op().reference(item_, {inputs, outputs}, execution.contract()), execution.contract(),
+      tally.add(harness_.op().reference(case_, {inputs, outputs}, execution.contract()), execution.contract(),
                 outputs, run, inputs_ <= kMostInputsDecidedWhole);
       if (on_progress) on_progress(static_cast<double>(turn + 1) / static_cast<double>(count));
     }
@@ -178,35 +178,38 @@ class Sweeper {
     std::vector<Suspect> suspects = total_.worst;
     const Suspect top = std::ranges::min(suspects, &Suspect::is_worse_than);
     if (std::isinf(top.ulp)) return {top};
-    std::erase_if(suspects,
-                  [&](const Suspect& each) { return each.ulp + each.doubt_ulp < top.ulp - top.doubt_ulp; });
+    std::erase_if(suspects, [&](const Suspect& each) {
+      return each.ulp + each.ref_error_ulp < top.ulp - top.ref_error_ulp;
+    });
     return suspects;
   }
 
   // In Boost.Multiprecision. Returns the error in ULP too.
   std::pair<double, WorstInput> worst_of(std::vector<Suspect> suspects) const {
     constexpr int kOutput = 1;
-    Case item = item_;
-    item.dims.back().value = std::ssize(suspects);
+    Case test_case = case_;
+    test_case.dims.back().value = std::ssize(suspects);
     std::vector<std::byte> patterns(suspects.size() * static_cast<std::size_t>(size_of(job_.dtype)));
-    const TensorView view{job_.dtype, subject_.op().geometry(item, 0), patterns.data()};
+    const TensorView view{job_.dtype, harness_.op().geometry(test_case, 0), patterns.data()};
     for (Index i = 0; i < std::ssize(suspects); ++i)
       store_bits(job_.dtype, view.data, i, static_cast<std::uint64_t>(suspects[i].pattern));
 
     std::vector<std::string> true_values(suspects.size());
-    subject_.op().reference(item, {view, view}, contract_).visit([&]<class Real>(const Screen<Real>& screen) {
-      parallel_for(std::ssize(suspects), 1, [&](Index i, Index /*count*/) {
-        Expected<Real> expected;
-        screen.expect(kOutput, i, {&expected, 1});
-        true_values[i] = std::isnan(expected.value) ? "nan" : fmt::format("{}", expected.value);
-        if (!std::isfinite(expected.value)) return;
-        const Precise truth = screen.exact(kOutput, i);
-        true_values[i] = truth.text(kSweepDigits);
-        if (!std::isfinite(suspects[i].output)) return;
-        const long double error = std::fabs((Precise(suspects[i].output) - truth).rounded());
-        suspects[i].ulp = static_cast<double>(error / ulp_at(format_of(job_.dtype), expected.value));
-      });
-    });
+    harness_.op()
+        .reference(test_case, {view, view}, contract_)
+        .visit([&]<class Real>(const FastReference<Real>& fast) {
+          parallel_for(std::ssize(suspects), 1, [&](Index i, Index /*count*/) {
+            Expected<Real> expected;
+            fast.expect(kOutput, i, {&expected, 1});
+            true_values[i] = std::isnan(expected.value) ? "nan" : fmt::format("{}", expected.value);
+            if (!std::isfinite(expected.value)) return;
+            const Precise truth = fast.exact(kOutput, i);
+            true_values[i] = truth.text(kSweepDigits);
+            if (!std::isfinite(suspects[i].output)) return;
+            const long double error = std::fabs((Precise(suspects[i].output) - truth).rounded());
+            suspects[i].ulp = static_cast<double>(error / ulp_at(format_of(job_.dtype), expected.value));
+          });
+        });
     const auto worst = std::ranges::min_element(suspects, &Suspect::is_worse_than);
     return {worst->ulp,
             {decode(job_.dtype, static_cast<std::uint64_t>(worst->pattern)), worst->output,
@@ -215,7 +218,7 @@ class Sweeper {
 
   void add_verdict(Sweep& sweep) const {
     sweep.status = RowStatus::wrong;
-    if (trespasses_) {
+    if (writes_outside_) {
       sweep.reason = "it writes outside its output";
     } else if (sweep.over_budget > 0) {
       sweep.reason = "the error is outside the proven budget on " + counted(sweep.over_budget, "input");
@@ -228,14 +231,14 @@ class Sweeper {
     }
   }
 
-  const Subject& subject_;
+  const Harness& harness_;
   SweepJob job_;
   std::vector<PatternRun> runs_;
   Index inputs_ = 0;
-  Case item_;  // one row that holds a run, as it is judged
+  Case case_;  // one row that holds a run, as it is judged
   Case call_;  // what the target gets; a run may take several
   std::atomic<Index> next_run_ = 0;
-  std::atomic<bool> trespasses_ = false;
+  std::atomic<bool> writes_outside_ = false;
   std::mutex mutex_;
   Contract contract_;
   SweepTally total_;
@@ -243,9 +246,9 @@ class Sweeper {
 
 }  // namespace
 
-Sweep run_sweep(const Subject& subject, const SweepJob& job, const SweepLanes& lanes) {
+Sweep run_sweep(const Harness& harness, const SweepJob& job, const SweepLanes& lanes) {
   const auto start = std::chrono::steady_clock::now();
-  Sweeper sweeper(subject, job);
+  Sweeper sweeper(harness, job);
   sweeper.run(lanes);
   Sweep sweep = sweeper.result();
   sweep.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

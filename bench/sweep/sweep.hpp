@@ -19,6 +19,6 @@ struct SweepLanes {
 };
 
 // The subject's op is unary. Throws the exceptions of kernels/runtime/status.hpp.
-Sweep run_sweep(const Subject& subject, const SweepJob& job, const SweepLanes& lanes);
+Sweep run_sweep(const Harness& harness, const SweepJob& job, const SweepLanes& lanes);
 
 }  // namespace ulpfuzz::bench

@@ -12,19 +12,15 @@ constexpr std::size_t kMostSuspects = 1024;
 template <class Real>
 class TileJudge {
  public:
-  TileJudge(const Screen<Real>& screen, const Contract& contract, const TensorView& outputs,
+  TileJudge(const FastReference<Real>& fast, const Contract& contract, const TensorView& outputs,
             SweepTally& tally)
-      : screen_(screen),
-        contract_(contract),
-        outputs_(outputs),
-        tally_(tally),
-        rule_(outputs.dtype, contract) {}
+      : fast_(fast), contract_(contract), outputs_(outputs), tally_(tally), rule_(outputs.dtype, contract) {}
 
   // The elements from `position` on, whose inputs are the tile's patterns.
   void judge(Index position, PatternRun tile, Index decisions, BinadePart& part) {
     const auto count = static_cast<std::size_t>(tile.count);
     outputs_.read(position, std::span(values_).first(count));
-    screen_.expect(kOutput, position, std::span(expectations_).first(count));
+    fast_.expect(kOutput, position, std::span(expectations_).first(count));
 
     // Most results are plainly the nearest number, and pass under any budget. Their loop has no branch that
     // depends on the direction of an error, and keeps its sums in registers.
@@ -44,7 +40,7 @@ class TileJudge {
       const Real unit = ulp_at(format, expected.value);
       const Real error = std::fabs(got - expected.value);
       const auto ulp = static_cast<double>(error / unit);
-      if (rounds_to_nearest && expected.circumstances == 0 && error + expected.doubt < unit / 2) {
+      if (rounds_to_nearest && expected.flags == 0 && error + expected.ref_error < unit / 2) {
         tally_.histogram.add(ulp);
         max_ulp = std::max(max_ulp, ulp);
         total_ulp += ulp;
@@ -74,7 +70,7 @@ class TileJudge {
     auto measure = rule_.measure(got, expected);
     if (decisions > 0 && is_open(measure, expected)) {
       --decisions;
-      const Precise error = Precise(got) - screen_.exact(kOutput, position);
+      const Precise error = Precise(got) - fast_.exact(kOutput, position);
       measure = rule_.compare(got, expected, static_cast<Real>(std::fabs(error.rounded())), 0);
     }
     const ElementError error = element_error<Real>(rule_, measure, got, expected, contract_);
@@ -96,14 +92,14 @@ class TileJudge {
   }
 
   void consider_worst(double ulp, const Expected<Real>& expected, Index pattern, double got) {
-    const Real doubt = std::isfinite(ulp) ? expected.doubt / rule_.ulp(expected.value) : 0;
-    tally_.consider_worst({ulp, static_cast<double>(doubt), pattern, got});
+    const Real ref_error = std::isfinite(ulp) ? expected.ref_error / rule_.ulp(expected.value) : 0;
+    tally_.consider_worst({ulp, static_cast<double>(ref_error), pattern, got});
   }
 
   // Whether the screen cannot tell if the result is within its budget, or if it is correctly rounded.
   static bool is_open(const typename ElementRule<Real>::Measure& measure, const Expected<Real>& expected) {
     return measure.verdict == Verdict::unsettled ||
-           (std::fabs(measure.error - measure.rounding) < expected.doubt && measure.rounding > 0);
+           (std::fabs(measure.error - measure.rounding) < expected.ref_error && measure.rounding > 0);
   }
 
   double least_of_the_worst() const {
@@ -111,7 +107,7 @@ class TileJudge {
                                                : tally_.worst.front().ulp;
   }
 
-  const Screen<Real>& screen_;
+  const FastReference<Real>& fast_;
   const Contract& contract_;
   const TensorView& outputs_;
   SweepTally& tally_;
@@ -132,8 +128,8 @@ void SweepTally::add(const Reference& reference, const Contract& contract, const
                      PatternRun run, bool decides_all) {
   const auto binade_size = static_cast<Index>(format_of(outputs.dtype).min_normal_bits());
   inputs += run.count;
-  reference.visit([&](const auto& screen) {
-    TileJudge judge(screen, contract, outputs, *this);
+  reference.visit([&](const auto& fast) {
+    TileJudge judge(fast, contract, outputs, *this);
     for (Index next = run.first; next < run.first + run.count;) {
       const PatternRun binade = piece_of(run, next, binade_size);
       BinadePart& part = parts.emplace_back(BinadePart{binade.first, binade.count});

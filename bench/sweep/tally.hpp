@@ -9,7 +9,7 @@ namespace ulpfuzz::bench {
 // One input, and how far off its result is by the screen.
 struct Suspect {
   double ulp = 0;
-  double doubt_ulp = 0;
+  double ref_error_ulp = 0;
   Index pattern = 0;
   double output = 0;
 

@@ -47,10 +47,10 @@ class FigureMaker {
   FigureMaker(const Op& op, const Contract& contract) : op_(op), contract_(contract) {}
 
   template <class Real>
-  void add_output(const Screen<Real>& screen, int operand, const TensorView& output) {
+  void add_output(const FastReference<Real>& fast, int operand, const TensorView& output) {
     const RowAxis axis = row_axis(operand, output);
     parallel_for(output.size(), kFigureTile,
-                 [&](Index first, Index count) { add_tile(screen, operand, output, axis, first, count); });
+                 [&](Index first, Index count) { add_tile(fast, operand, output, axis, first, count); });
   }
 
   MeasuredErrors result() {
@@ -84,12 +84,12 @@ class FigureMaker {
   }
 
   template <class Real>
-  void add_tile(const Screen<Real>& screen, int operand, const TensorView& output, const RowAxis& axis,
+  void add_tile(const FastReference<Real>& fast, int operand, const TensorView& output, const RowAxis& axis,
                 Index first, Index count) {
     std::vector<double> values(static_cast<std::size_t>(count));
     std::vector<Expected<Real>> expectations(values.size());
     output.read(first, values);
-    screen.expect(operand, first, expectations);
+    fast.expect(operand, first, expectations);
 
     const ElementRule<Real> rule(output.dtype, contract_);
     UlpHistogram histogram;
@@ -141,12 +141,12 @@ class FigureMaker {
 
 }  // namespace
 
-MeasuredErrors measure_errors(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
-                              const Tensors& outputs) {
-  return following(op.reference(item, inputs, contract), outputs).visit([&](const auto& screen) {
+MeasuredErrors measure_errors(const Op& op, const Case& test_case, const Contract& contract,
+                              const Tensors& inputs, const Tensors& outputs) {
+  return following(op.reference(test_case, inputs, contract), outputs).visit([&](const auto& fast) {
     FigureMaker maker(op, contract);
     for (int operand = 0; operand < op.operand_count(); ++operand) {
-      if (is_written(op.access(item, operand))) maker.add_output(screen, operand, outputs[operand]);
+      if (is_written(op.access(test_case, operand))) maker.add_output(fast, operand, outputs[operand]);
     }
     return maker.result();
   });

@@ -12,7 +12,7 @@ struct MeasuredErrors {
 };
 
 // The figures do not depend on the number of threads.
-MeasuredErrors measure_errors(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
-                              const Tensors& outputs);
+MeasuredErrors measure_errors(const Op& op, const Case& test_case, const Contract& contract,
+                              const Tensors& inputs, const Tensors& outputs);
 
 }  // namespace ulpfuzz::bench

@@ -18,17 +18,18 @@ constexpr double kMostReruns = 8;
 struct Reruns {
   std::optional<Violation> difference;
   bool by_chance = false;  // two runs differed that had the same poison
-  bool trespasses = false;
+  bool writes_outside = false;
 };
 
 // The poison alternates, so that what leaks into the result shows as a difference too.
-Reruns rerun(const Subject& subject, const Case& item, Execution& execution, const Arena& arena) {
-  Reruns seen{.trespasses = arena.find_trespass(kFirstRun).has_value()};
-  const auto reruns = static_cast<int>(std::clamp(kRerunAllowance / subject.cost(item), 1.0, kMostReruns));
+Reruns rerun(const Harness& harness, const Case& test_case, Execution& execution, const Arena& arena) {
+  Reruns seen{.writes_outside = arena.find_stray_write(kFirstRun).has_value()};
+  const auto reruns =
+      static_cast<int>(std::clamp(kRerunAllowance / harness.cost(test_case), 1.0, kMostReruns));
   const auto difference_with = [&](Poison poison) {
     execution.run(poison, kLaterRun);
-    seen.trespasses = seen.trespasses || arena.find_trespass(kLaterRun);
-    return compare_outputs(subject.op(), item, arena.outputs(kFirstRun), arena.outputs(kLaterRun),
+    seen.writes_outside = seen.writes_outside || arena.find_stray_write(kLaterRun);
+    return compare_outputs(harness.op(), test_case, arena.outputs(kFirstRun), arena.outputs(kLaterRun),
                            Look::for_differences);
   };
   for (int done = 0; done < reruns && !seen.difference; ++done)
@@ -42,14 +43,14 @@ bool has_memory_fault(const std::vector<Violation>& violations) {
 }
 
 // The checker tells a leak from chance. What it does not see again still counts.
-std::vector<Violation> explain_reruns(const Reruns& seen, const Case& item, const Contract& contract) {
+std::vector<Violation> explain_reruns(const Reruns& seen, const Case& test_case, const Contract& contract) {
   std::vector<Violation> found;
-  if (seen.trespasses || (seen.difference && !seen.by_chance))
-    found = Checker().check(item, Effort::search).violations;
+  if (seen.writes_outside || (seen.difference && !seen.by_chance))
+    found = Checker().check(test_case, Effort::search).violations;
   std::erase_if(found, [](const Violation& each) { return each.kind != Kind::memory; });
   if (!found.empty()) return found;
   if (seen.difference) found.push_back(nondeterminism(*seen.difference, contract));
-  if (seen.trespasses)
+  if (seen.writes_outside)
     found.push_back({Kind::memory, Severity::defect, "guard", "in some runs it writes outside its outputs"});
   return found;
 }
@@ -67,18 +68,18 @@ void add_violation(const Violation& violation, Row& row) {
   row.reason = summary;
 }
 
-Row Inspector::inspect(const Case& item) {
-  const Subject& subject = subject_named(item.target);
-  if (const auto reason = subject.refusal(item)) throw UnsupportedCase(*reason);
-  const DeviceKind device = subject.target().device;
+Row Inspector::inspect(const Case& test_case) {
+  const Harness& harness = harness_for(test_case.target);
+  if (const auto reason = harness.refusal(test_case)) throw UnsupportedCase(*reason);
+  const DeviceKind device = harness.target().device;
   std::optional<Arena>& arena = arenas_.at(static_cast<std::size_t>(device));
-  if (!arena) arena.emplace(lane_.queue(device));
-  return inspect_in(*arena, subject, item);
+  if (!arena) arena.emplace(context_.queue(device));
+  return inspect_in(*arena, harness, test_case);
 }
 
-Row Inspector::inspect_in(Arena& arena, const Subject& subject, const Case& item) {
-  const Op& op = subject.op();
-  Execution execution(subject, item, lane_, arena);
+Row Inspector::inspect_in(Arena& arena, const Harness& harness, const Case& test_case) {
+  const Op& op = harness.op();
+  Execution execution(harness, test_case, context_, arena);
   const Contract& contract = execution.contract();
   execution.make_inputs();
 
@@ -87,16 +88,16 @@ Row Inspector::inspect_in(Arena& arena, const Subject& subject, const Case& item
     const std::string kernel = demangled(launch.kernel);
     if (std::ranges::count(row.kernels, kernel) == 0) row.kernels.push_back(kernel);
   }
-  const Reruns seen = rerun(subject, item, execution, arena);
-  std::vector<Violation> violations = explain_reruns(seen, item, contract);
+  const Reruns seen = rerun(harness, test_case, execution, arena);
+  std::vector<Violation> violations = explain_reruns(seen, test_case, contract);
 
   const Tensors inputs = arena.inputs();
   const Tensors outputs = arena.outputs(kFirstRun);
-  MeasuredErrors errors = measure_errors(op, item, contract, inputs, outputs);
+  MeasuredErrors errors = measure_errors(op, test_case, contract, inputs, outputs);
   // Poison in the output would only be reported a second time, as NaN.
   if (errors.needs_judge && !(seen.difference && has_memory_fault(violations))) {
-    Judgement judgement = judge(op, item, contract, inputs, outputs, Effort::search);
-    name_nearest_contract(op, item, contract, inputs, outputs, judgement.violations);
+    Judgement judgement = judge(op, test_case, contract, inputs, outputs, Effort::search);
+    name_nearest_contract(op, test_case, contract, inputs, outputs, judgement.violations);
     violations.insert(violations.begin(), judgement.violations.begin(), judgement.violations.end());
     errors.figures.undecided = judgement.accuracy.undecided;
   }
@@ -107,7 +108,7 @@ Row Inspector::inspect_in(Arena& arena, const Subject& subject, const Case& item
   }
   row.errors = std::move(errors.figures);
   row.repeatable = !seen.difference;
-  row.output_hash = fmt::format("{:016x}", hash_outputs(op, item, outputs));
+  row.output_hash = fmt::format("{:016x}", hash_outputs(op, test_case, outputs));
   return row;
 }
 

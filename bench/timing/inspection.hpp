@@ -11,15 +11,15 @@ void add_violation(const Violation& violation, Row& row);
 
 class Inspector {
  public:
-  explicit Inspector(Lane& lane) : lane_(lane) {}
+  explicit Inspector(StreamContext& context) : context_(context) {}
 
   // Leaves the row's names empty. Throws the exceptions of kernels/runtime/status.hpp.
-  Row inspect(const Case& item);
+  Row inspect(const Case& test_case);
 
  private:
-  Row inspect_in(Arena& arena, const Subject& subject, const Case& item);
+  Row inspect_in(Arena& arena, const Harness& harness, const Case& test_case);
 
-  Lane& lane_;
+  StreamContext& context_;
   std::array<std::optional<Arena>, 2> arenas_;  // by device
 };
 

@@ -27,22 +27,22 @@ std::string settings_text(const std::vector<Setting<Value>>& settings) {
   return text;
 }
 
-std::string dtype_text(const Subject& subject, const Case& item) {
+std::string dtype_text(const Harness& harness, const Case& test_case) {
   Signature signature;
   std::vector<std::string_view> names;
-  for (const Operand& operand : item.operands) {
+  for (const Operand& operand : test_case.operands) {
     signature.push_back(operand.dtype);
     names.push_back(name_of(operand.dtype));
   }
-  if (signature == subject.usual_signature(signature.front())) names.resize(1);
+  if (signature == harness.usual_signature(signature.front())) names.resize(1);
   return fmt::format("{}", fmt::join(names, ","));
 }
 
-std::string hash_of_inputs(Case item) {
-  item.target.clear();
-  item.options.clear();
-  for (Operand& operand : item.operands) operand.layout = {.broadcast = operand.layout.broadcast};
-  return fmt::format("{:016x}", hash_text(compact_text(to_json(item))));
+std::string hash_of_inputs(Case test_case) {
+  test_case.target.clear();
+  test_case.options.clear();
+  for (Operand& operand : test_case.operands) operand.layout = {.broadcast = operand.layout.broadcast};
+  return fmt::format("{:016x}", hash_text(compact_text(to_json(test_case))));
 }
 
 // A file's name may hold anything, and a row's must be one line of UTF-8 in which '/' parts the fields.
@@ -53,31 +53,31 @@ std::string fit_for_a_name(std::string text) {
 }
 
 double cpu_cost(const Job& job) {
-  const Subject& subject = subject_named(job.item.target);
-  if (subject.target().device != DeviceKind::cpu) return 0;
-  const Work work = work_of(subject, job.item);
-  return subject.cost(job.item) +
+  const Harness& harness = harness_for(job.test_case.target);
+  if (harness.target().device != DeviceKind::cpu) return 0;
+  const Work work = work_of(harness, job.test_case);
+  return harness.cost(job.test_case) +
          kCallsPerJob * (work.operations * kCostPerOperation + work.bytes * kCostPerByte);
 }
 
 }  // namespace
 
 Row unmeasured_row(const Job& job) {
-  const Case& item = job.item;
-  const Subject& subject = subject_named(item.target);
-  std::vector<Setting<std::string>> options = item.options;
-  const Case usual = subject.default_case();
+  const Case& test_case = job.test_case;
+  const Harness& harness = harness_for(test_case.target);
+  std::vector<Setting<std::string>> options = test_case.options;
+  const Case usual = harness.default_case();
   std::erase_if(options, [&](const auto& option) { return std::ranges::count(usual.options, option) > 0; });
 
-  Row row{.target = item.target,
-          .op = item.op,
-          .device = std::string(name_of(subject.target().device)),
-          .shape = job.shape.empty() ? settings_text(item.dims) : fit_for_a_name(job.shape),
-          .dims = settings_text(item.dims),
-          .dtype = dtype_text(subject, item),
+  Row row{.target = test_case.target,
+          .op = test_case.op,
+          .device = std::string(name_of(harness.target().device)),
+          .shape = job.shape.empty() ? settings_text(test_case.dims) : fit_for_a_name(job.shape),
+          .dims = settings_text(test_case.dims),
+          .dtype = dtype_text(harness, test_case),
           .options = settings_text(options),
-          .input_hash = hash_of_inputs(item),
-          .case_text = compact_text(to_json(item)),
+          .input_hash = hash_of_inputs(test_case),
+          .case_text = compact_text(to_json(test_case)),
           .status = RowStatus::skipped,
           .reason = std::string(kNotReached)};
   row.name =

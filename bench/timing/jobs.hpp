@@ -6,7 +6,7 @@
 namespace ulpfuzz::bench {
 
 struct Job {
-  Case item;
+  Case test_case;
   std::string shape;  // empty for the user's own dims, which then name it
 };
 

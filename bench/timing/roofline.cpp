@@ -15,28 +15,28 @@ constexpr Index kCallsPerCeilingBurst = 3;
 // library.
 Case ceiling_case(DeviceKind device, const std::string& arithmetic) {
   const bool on_cpu = device == DeviceKind::cpu;
-  const Subject& subject = subject_named(on_cpu ? "openblas.matmul" : "cublaslt.matmul");
-  Case item = subject.default_case();
-  item.dim("m") = item.dim("n") = item.dim("k") = on_cpu ? 768 : 4096;
-  item.operand("b").layout.order = Order::col;  // the one layout that every format admits
-  const auto math = std::ranges::find(item.options, "math", &Setting<std::string>::name);
-  const bool is_math_mode = arithmetic == name_of(DType::tf32) && math != item.options.end();
+  const Harness& harness = harness_for(on_cpu ? "openblas.matmul" : "cublaslt.matmul");
+  Case test_case = harness.default_case();
+  test_case.dim("m") = test_case.dim("n") = test_case.dim("k") = on_cpu ? 768 : 4096;
+  test_case.operand("b").layout.order = Order::col;  // the one layout that every format admits
+  const auto math = std::ranges::find(test_case.options, "math", &Setting<std::string>::name);
+  const bool is_math_mode = arithmetic == name_of(DType::tf32) && math != test_case.options.end();
   if (is_math_mode) math->value = arithmetic;
-  set_dtypes(item, subject.usual_signature(is_math_mode ? DType::f32 : parse_dtype(arithmetic)));
-  return item;
+  set_dtypes(test_case, harness.usual_signature(is_math_mode ? DType::f32 : parse_dtype(arithmetic)));
+  return test_case;
 }
 
 }  // namespace
 
-void Ceilings::prepare(DeviceKind device, const std::string& arithmetic, const Work& work) {
+void Roofline::prepare(DeviceKind device, const std::string& arithmetic, const Work& work) {
   if (tried_.emplace(device, kCopyCeiling).second) measure_copy(device);
   if (work.sums_products && tried_.emplace(device, arithmetic).second) measure_arithmetic(device, arithmetic);
 }
 
-void Ceilings::measure_copy(DeviceKind device) {
+void Roofline::measure_copy(DeviceKind device) {
   const std::string name(name_of(device));
   try {
-    const DeviceSurvey survey = measurer_.survey(device);
+    const DeviceSurvey survey = timer_.survey(device);
     results_.ceilings.push_back({name, kCopyCeiling, survey.copy_bytes_per_second});
     auto& facts = results_.environment.facts;
     facts.push_back({name + "_l2_cache", describe_bytes(static_cast<double>(survey.cache_bytes))});
@@ -47,15 +47,15 @@ void Ceilings::measure_copy(DeviceKind device) {
 }
 
 // Without the library, or without this format in it, the rows have no share.
-void Ceilings::measure_arithmetic(DeviceKind device, const std::string& arithmetic) {
+void Roofline::measure_arithmetic(DeviceKind device, const std::string& arithmetic) {
   // NOLINTBEGIN(bugprone-empty-catch)
   try {
-    const Case item = ceiling_case(device, arithmetic);
+    const Case test_case = ceiling_case(device, arithmetic);
     const Index number = -std::ssize(tried_);  // no row has it
     double fastest = std::numeric_limits<double>::infinity();
     for (int done = 0; done < kCeilingBursts; ++done)
-      fastest = std::min(fastest, measurer_.time(number, item, kCallsPerCeilingBurst, true).seconds);
-    const double operations = work_of(subject_named(item.target), item).operations;
+      fastest = std::min(fastest, timer_.time(number, test_case, kCallsPerCeilingBurst, true).seconds);
+    const double operations = work_of(harness_for(test_case.target), test_case).operations;
     results_.ceilings.push_back({std::string(name_of(device)), arithmetic, operations / fastest});
   } catch (const InputError&) {
   } catch (const EnvironmentError&) {
@@ -66,14 +66,14 @@ void Ceilings::measure_arithmetic(DeviceKind device, const std::string& arithmet
   // NOLINTEND(bugprone-empty-catch)
 }
 
-std::optional<double> Ceilings::find(DeviceKind device, std::string_view name) const {
+std::optional<double> Roofline::find(DeviceKind device, std::string_view name) const {
   for (const Ceiling& ceiling : results_.ceilings) {
     if (ceiling.device == name_of(device) && ceiling.name == name) return ceiling.per_second;
   }
   return std::nullopt;
 }
 
-Throughput Ceilings::throughput(DeviceKind device, const std::string& arithmetic, const Work& work,
+Throughput Roofline::throughput(DeviceKind device, const std::string& arithmetic, const Work& work,
                                 double seconds) const {
   Throughput result{work.operations / seconds, work.bytes / seconds};
   const std::optional<double> copy = find(device, kCopyCeiling);

@@ -10,10 +10,10 @@ namespace ulpfuzz::bench {
 
 constexpr const char* kCopyCeiling = "copy";
 
-class Ceilings {
+class Roofline {
  public:
   // What it measures goes into `results`, with what it learns of the device.
-  Ceilings(Measurer& measurer, Results& results) : measurer_(measurer), results_(results) {}
+  Roofline(Timer& timer, Results& results) : timer_(timer), results_(results) {}
 
   // Measures what `throughput` will need.
   void prepare(DeviceKind device, const std::string& arithmetic, const Work& work);
@@ -26,7 +26,7 @@ class Ceilings {
   void measure_arithmetic(DeviceKind device, const std::string& arithmetic);
   std::optional<double> find(DeviceKind device, std::string_view name) const;
 
-  Measurer& measurer_;
+  Timer& timer_;
   Results& results_;
   std::set<std::pair<DeviceKind, std::string>> tried_;
 };

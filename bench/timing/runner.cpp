@@ -22,7 +22,7 @@ constexpr double kClockStep = 1e-9;  // a call that the clock does not see still
 struct Trial {
   Index number;
   const Job& job;
-  const Subject& subject;
+  const Harness& harness;
   Work work;
   Row row;
   std::string arithmetic;
@@ -67,13 +67,13 @@ void take_findings(Row found, Row& row) {
 
 class Runner {
  public:
-  Runner(const RunSettings& settings, Measurer& measurer, Results& results)
-      : settings_(settings), measurer_(measurer), results_(results), ceilings_(measurer, results) {}
+  Runner(const RunSettings& settings, Timer& timer, Results& results)
+      : settings_(settings), timer_(timer), results_(results), roofline_(timer, results) {}
 
   // The device idles while the host judges, so all the judging comes first.
   void run(std::vector<Trial>& group) {
     for (Trial& trial : group) {
-      trial.attempt([&] { take_findings(measurer_.inspect(trial.job.item), trial.row); });
+      trial.attempt([&] { take_findings(timer_.inspect(trial.job.test_case), trial.row); });
       if (!trial.is_alive()) results_.rows[trial.number] = trial.row;  // an interrupt must not hide a defect
     }
     std::vector<Timed> benchmarks;
@@ -85,14 +85,14 @@ class Runner {
       if (trial.is_alive()) finish(trial, report.runs.at(trial.row.name));
       results_.rows[trial.number] = trial.row;
     }
-    measurer_.forget();
+    timer_.forget();
   }
 
  private:
   Timed warm_up(Trial& trial) {
-    const Burst burst = measurer_.time(trial.number, trial.job.item, 0, settings_.cold);
+    const Burst burst = timer_.time(trial.number, trial.job.test_case, 0, settings_.cold);
     trial.arithmetic = burst.arithmetic;
-    ceilings_.prepare(trial.subject.target().device, trial.arithmetic, trial.work);
+    roofline_.prepare(trial.harness.target().device, trial.arithmetic, trial.work);
     const double wanted = std::ceil(settings_.min_seconds / std::max(burst.wall_seconds, kClockStep));
     trial.timing.iterations =
         settings_.calls.value_or(static_cast<Index>(std::clamp<double>(wanted, 1, kMostCallsInRepetition)));
@@ -104,7 +104,7 @@ class Runner {
     double seconds = kClockStep;
     trial.attempt([&] {
       const Burst burst =
-          measurer_.time(trial.number, trial.job.item, trial.timing.iterations, settings_.cold);
+          timer_.time(trial.number, trial.job.test_case, trial.timing.iterations, settings_.cold);
       seconds = std::max(burst.seconds, kClockStep);
       trial.timing.repetitions.push_back(seconds);
       trial.throttled_repetitions += burst.throttled ? 1 : 0;
@@ -118,14 +118,14 @@ class Runner {
     timing.noise = relative_noise(timing.repetitions);
     timing.throttled = 2 * trial.throttled_repetitions >= std::ssize(timing.repetitions);
     trial.row.throughput =
-        ceilings_.throughput(trial.subject.target().device, trial.arithmetic, trial.work, timing.seconds);
+        roofline_.throughput(trial.harness.target().device, trial.arithmetic, trial.work, timing.seconds);
     results_.google_runs.insert(results_.google_runs.end(), google_runs.begin(), google_runs.end());
   }
 
   const RunSettings& settings_;
-  Measurer& measurer_;
+  Timer& timer_;
   Results& results_;
-  Ceilings ceilings_;
+  Roofline roofline_;
 };
 
 std::vector<Trial> next_group(const std::vector<Job>& jobs, Index first, const RunSettings& settings) {
@@ -134,12 +134,13 @@ std::vector<Trial> next_group(const std::vector<Job>& jobs, Index first, const R
   double cost = 0;
   for (Index number = first; number < std::min<Index>(std::ssize(jobs), first + kMostJobsInGroup); ++number) {
     const Job& job = jobs[number];
-    const Subject& subject = subject_named(job.item.target);
-    bytes += Arena::image_bytes(subject.placements(job.item));
-    const Index room = std::min(kMostBytesInGroup, device(subject.target().device).info().memory / 8);
-    cost += subject.cost(job.item) + 1e9 * settings.min_seconds * static_cast<double>(settings.repetitions);
+    const Harness& harness = harness_for(job.test_case.target);
+    bytes += Arena::image_bytes(harness.placements(job.test_case));
+    const Index room = std::min(kMostBytesInGroup, device(harness.target().device).info().memory / 8);
+    cost +=
+        harness.cost(job.test_case) + 1e9 * settings.min_seconds * static_cast<double>(settings.repetitions);
     if ((bytes > room || cost > kMostCostInGroup) && !group.empty()) break;
-    group.push_back({number, job, subject, work_of(subject, job.item), unmeasured_row(job)});
+    group.push_back({number, job, harness, work_of(harness, job.test_case), unmeasured_row(job)});
     take_findings({}, group.back().row);
   }
   return group;
@@ -155,11 +156,11 @@ double relative_noise(const std::vector<double>& times) {
   return kDeviationsPerMedianDeviation * median_of(distances) / median;
 }
 
-void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Measurer& measurer, Results& results,
+void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Timer& timer, Results& results,
               const std::function<void(Index)>& on_progress) {
   for (const Job& job : jobs) results.rows.push_back(unmeasured_row(job));
   results.environment.facts.push_back({"cache", settings.cold ? "cold" : "warm"});
-  Runner runner(settings, measurer, results);
+  Runner runner(settings, timer, results);
   for (Index first = 0; first < std::ssize(jobs);) {
     std::vector<Trial> group = next_group(jobs, first, settings);
     runner.run(group);

@@ -19,7 +19,7 @@ struct RunSettings {
 
 // `results` gets a row for each job at once, so it is whole even if an exception ends the run.
 // `on_progress` is told how many are done.
-void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Measurer& measurer, Results& results,
+void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Timer& timer, Results& results,
               const std::function<void(Index)>& on_progress);
 
 // The deviation over the median, from the median absolute deviation, which one disturbed repetition cannot

@@ -37,28 +37,29 @@ std::vector<NamedShape> shapes_of(const Op& op) {
   return shapes;
 }
 
-NamedShape within_limits(const Subject& subject, const NamedShape& shape) {
-  Case item = subject.op().default_case();
-  for (const auto& [name, value] : shape.dims) item.dim(name) = value;
-  for (const auto& [name, value] : shape.attributes) item.attribute(name) = value;
-  const std::vector<Setting<Index>> named_dims = item.dims;
-  subject.limits().snap_dims(item);
-  subject.limits().snap_settings(item);
-  NamedShape nearest{"", item.dims, shape.attributes};
-  for (auto& [name, value] : nearest.attributes) value = item.attribute(name);
+NamedShape within_limits(const Harness& harness, const NamedShape& shape) {
+  Case test_case = harness.op().default_case();
+  for (const auto& [name, value] : shape.dims) test_case.dim(name) = value;
+  for (const auto& [name, value] : shape.attributes) test_case.attribute(name) = value;
+  const std::vector<Setting<Index>> named_dims = test_case.dims;
+  harness.limits().snap_dims(test_case);
+  harness.limits().snap_settings(test_case);
+  NamedShape nearest{"", test_case.dims, shape.attributes};
+  for (auto& [name, value] : nearest.attributes) value = test_case.attribute(name);
   return nearest.dims == named_dims && nearest.attributes == shape.attributes ? shape : nearest;
 }
 
-Work work_of(const Subject& subject, const Case& item) {
+Work work_of(const Harness& harness, const Case& test_case) {
   Work work;
-  for (const Placement& placement : subject.placements(item)) {
+  for (const Placement& placement : harness.placements(test_case)) {
     if (placement.access == Access::absent) continue;
     const Index stored = element_count(placement.geometry.stored().shape) * size_of(placement.dtype);
     work.bytes += static_cast<double>(placement.access == Access::in_place ? 2 * stored : stored);
     work.operations = std::max(work.operations, static_cast<double>(element_count(placement.geometry.shape)));
   }
-  const auto* own = dynamic_cast<const Workloads*>(&subject.op());
-  if (const std::optional<double> multiply_adds = own != nullptr ? own->multiply_adds(item) : std::nullopt)
+  const auto* own = dynamic_cast<const Workloads*>(&harness.op());
+  if (const std::optional<double> multiply_adds =
+          own != nullptr ? own->multiply_adds(test_case) : std::nullopt)
     return {2 * *multiply_adds, work.bytes, true};
   return work;
 }

@@ -1,7 +1,7 @@
 // The shapes on which an op is measured, and the work that a case stands for.
 #pragma once
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "reference/op/workloads.hpp"
 
 namespace ulpfuzz::bench {
@@ -11,7 +11,7 @@ std::vector<NamedShape> shapes_of(const Op& op);
 
 // The nearest shape that the target's limits allow. If that is another, it has no name: rows are paired by
 // name.
-NamedShape within_limits(const Subject& subject, const NamedShape& shape);
+NamedShape within_limits(const Harness& harness, const NamedShape& shape);
 
 struct Work {
   double operations = 0;
@@ -19,6 +19,6 @@ struct Work {
   bool sums_products = false;  // if not, an element of the largest operand counts as one operation
 };
 
-Work work_of(const Subject& subject, const Case& item);
+Work work_of(const Harness& harness, const Case& test_case);
 
 }  // namespace ulpfuzz::bench

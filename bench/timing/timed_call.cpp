@@ -19,24 +19,24 @@ void CallClock::flush_cache() {
   queue_.fill(filler_.get(), std::byte{0}, bytes);
 }
 
-TimedCall::TimedCall(const Subject& subject, Case item, Lane& lane)
-    : item_(std::move(item)),
-      placements_(subject.placements(item_)),
-      cost_(subject.cost(item_)),
-      queue_(lane.queue(subject.target().device)),
-      call_(subject.target(), item_, placements_) {
+TimedCall::TimedCall(const Harness& harness, Case test_case, StreamContext& context)
+    : case_(std::move(test_case)),
+      placements_(harness.placements(case_)),
+      cost_(harness.cost(case_)),
+      queue_(context.queue(harness.target().device)),
+      call_(harness.target(), case_, placements_) {
   {
-    const InTarget inside(Watch::Stage::prepare, cost_);
-    call_.prepare(lane);
+    const InTarget inside(Watchdog::Stage::prepare, cost_);
+    call_.prepare(context);
   }
   for (std::size_t i = 0; i < placements_.size(); ++i)
-    addresses_.push_back(place(placements_[i], item_.operands[i]));
+    addresses_.push_back(place(placements_[i], case_.operands[i]));
   if (call_.workspace_bytes() > 0) workspace_ = allocate(call_.workspace_bytes());
   queue_.synchronize();
 }
 
 TimedCall::~TimedCall() {
-  const InTarget inside(Watch::Stage::run, cost_);
+  const InTarget inside(Watchdog::Stage::run, cost_);
   call_.release();
 }
 
@@ -54,7 +54,7 @@ std::byte* TimedCall::place(const Placement& placement, const Operand& operand) 
   std::byte* data = allocate(offset + bytes) + offset;
   if (!is_read(placement.access) || bytes == 0) return data;
 
-  const FillPlan plan = plan_fill(operand, item_.seed, placement.geometry);
+  const FillPlan plan = plan_fill(operand, case_.seed, placement.geometry);
   if (!operand.file && operand.literal.empty() && operand.overrides.empty()) {
     queue_.generate(plan, data);
   } else {
@@ -75,7 +75,7 @@ std::byte* TimedCall::place(const Placement& placement, const Operand& operand) 
 double TimedCall::time(CallClock& clock, bool cold) {
   for (const Reset& reset : resets_) queue_.copy(reset.operand, reset.first_values, reset.bytes);
   queue_.take_launches();
-  const InTarget inside(Watch::Stage::run, cost_);
+  const InTarget inside(Watchdog::Stage::run, cost_);
   return clock.time(cold, [&] { call_.run(addresses_, workspace_); });
 }
 

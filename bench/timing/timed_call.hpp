@@ -1,7 +1,7 @@
 // A case, prepared on its target with its inputs on the device, so that nothing but the call is left to time.
 #pragma once
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "kernels/runtime/stopwatch.hpp"
 #include "kernels/runtime/target_call.hpp"
 
@@ -33,12 +33,12 @@ class CallClock {
 // Failures are the exceptions of kernels/runtime/status.hpp.
 class TimedCall {
  public:
-  TimedCall(const Subject& subject, Case item, Lane& lane);
+  TimedCall(const Harness& harness, Case test_case, StreamContext& context);
   TimedCall(const TimedCall&) = delete;
   TimedCall& operator=(const TimedCall&) = delete;
   ~TimedCall();
 
-  const Case& item() const { return item_; }
+  const Case& test_case() const { return case_; }
   const Contract& contract() const { return call_.contract(); }
 
   // The seconds of one call. Operands that it updates in place get their first values back beforehand.
@@ -54,7 +54,7 @@ class TimedCall {
   std::byte* allocate(Index bytes);
   std::byte* place(const Placement& placement, const Operand& operand);
 
-  Case item_;
+  Case case_;
   Placements placements_;
   double cost_;
   Queue& queue_;

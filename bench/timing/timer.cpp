@@ -19,22 +19,23 @@ constexpr Index kCopyBytesOnCpu = Index{64} << 20;
 constexpr Index kCopyBytesOnGpu = Index{512} << 20;
 constexpr int kCopies = 9;
 
-std::string arithmetic_of(const Contract& contract, const Case& item) {
-  const DType stored = item.operands.front().dtype;
+std::string arithmetic_of(const Contract& contract, const Case& test_case) {
+  const DType stored = test_case.operands.front().dtype;
   return std::string(
       name_of(contract.input_format.value_or(contract.uses_tensor_cores() ? stored : contract.compute)));
 }
 
-class LocalMeasurer final : public Measurer {
+class LocalTimer final : public Timer {
  public:
-  Row inspect(const Case& item) override { return inspector_.inspect(item); }
+  Row inspect(const Case& test_case) override { return inspector_.inspect(test_case); }
 
-  Burst time(Index number, const Case& item, Index calls, bool cold) override {
-    const Subject& subject = subject_named(item.target);
+  Burst time(Index number, const Case& test_case, Index calls, bool cold) override {
+    const Harness& harness = harness_for(test_case.target);
     const bool is_new = !prepared_.contains(number);
-    if (const auto reason = is_new ? subject.refusal(item) : std::nullopt) throw UnsupportedCase(*reason);
-    CallClock& clock = clock_of(subject.target().device);
-    TimedCall& call = prepared(number, subject, item);
+    if (const auto reason = is_new ? harness.refusal(test_case) : std::nullopt)
+      throw UnsupportedCase(*reason);
+    CallClock& clock = clock_of(harness.target().device);
+    TimedCall& call = prepared(number, harness, test_case);
     if (is_new || calls == 0) {
       // A quick call's first time says little of the rest, and a slow one is too dear to repeat.
       Burst warm_up = burst(call, clock, cold, 1, 0);
@@ -51,7 +52,7 @@ class LocalMeasurer final : public Measurer {
   DeviceSurvey survey(DeviceKind kind) override {
     const bool on_cpu = kind == DeviceKind::cpu;
     const Index bytes = std::min(on_cpu ? kCopyBytesOnCpu : kCopyBytesOnGpu, device(kind).info().memory / 16);
-    Queue& queue = lane_.queue(kind);
+    Queue& queue = context_.queue(kind);
     CallClock& clock = clock_of(kind);
     const Memory from = queue.allocate(bytes);
     const Memory to = queue.allocate(bytes);
@@ -69,19 +70,19 @@ class LocalMeasurer final : public Measurer {
  private:
   // A workspace's size is known only now, and may be far more than its operands'. The cases that make room
   // for it are prepared again in their turn.
-  TimedCall& prepared(Index number, const Subject& subject, const Case& item) {
+  TimedCall& prepared(Index number, const Harness& harness, const Case& test_case) {
     try {
-      return prepared_.try_emplace(number, subject, item, lane_).first->second;
+      return prepared_.try_emplace(number, harness, test_case, context_).first->second;
     } catch (const MemoryExhausted&) {
       if (prepared_.empty()) throw;
     }
     prepared_.clear();
-    return prepared_.try_emplace(number, subject, item, lane_).first->second;
+    return prepared_.try_emplace(number, harness, test_case, context_).first->second;
   }
 
   CallClock& clock_of(DeviceKind kind) {
     std::optional<CallClock>& clock = clocks_.at(static_cast<std::size_t>(kind));
-    if (!clock) clock.emplace(kind, lane_.queue(kind));
+    if (!clock) clock.emplace(kind, context_.queue(kind));
     return *clock;
   }
 
@@ -96,11 +97,11 @@ class LocalMeasurer final : public Measurer {
       elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
     return {median_of(times), elapsed / static_cast<double>(times.size()), clock.stopwatch().take_throttled(),
-            arithmetic_of(call.contract(), call.item())};
+            arithmetic_of(call.contract(), call.test_case())};
   }
 
-  Lane lane_;
-  Inspector inspector_{lane_};
+  StreamContext context_;
+  Inspector inspector_{context_};
   std::array<std::optional<CallClock>, 2> clocks_;  // by device
   std::map<Index, TimedCall> prepared_;
 };
@@ -112,6 +113,6 @@ double median_of(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-std::unique_ptr<Measurer> make_local_measurer() { return std::make_unique<LocalMeasurer>(); }
+std::unique_ptr<Timer> make_local_timer() { return std::make_unique<LocalTimer>(); }
 
 }  // namespace ulpfuzz::bench

@@ -31,15 +31,15 @@ class TargetDown : public std::runtime_error {
 };
 
 // Beside TargetDown, its members throw UnsupportedCase, MemoryExhausted and EnvironmentError.
-class Measurer {
+class Timer {
  public:
-  virtual ~Measurer() = default;
+  virtual ~Timer() = default;
 
   // The case's verdict, errors and kernels, in a row with no names.
-  virtual Row inspect(const Case& item) = 0;
+  virtual Row inspect(const Case& test_case) = 0;
 
   // The case is prepared and warmed up if its `number` is new. With no `calls`, that warm-up is returned.
-  virtual Burst time(Index number, const Case& item, Index calls, bool cold) = 0;
+  virtual Burst time(Index number, const Case& test_case, Index calls, bool cold) = 0;
 
   // Lets go of the cases that were prepared.
   virtual void forget() = 0;
@@ -51,6 +51,6 @@ class Measurer {
 double median_of(std::vector<double> values);
 
 // Runs targets in this process, so that one that crashes or hangs takes it along.
-std::unique_ptr<Measurer> make_local_measurer();
+std::unique_ptr<Timer> make_local_timer();
 
 }  // namespace ulpfuzz::bench

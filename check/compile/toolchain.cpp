@@ -96,7 +96,7 @@ void Toolchain::choose_flags(const Words& user_flags) {
   // nvcc optimises device code in any case.
   if (!is_cuda() && std::ranges::none_of(user_flags, optimizes)) add({"-O2"});
   if (is_cuda() && !has_flag(user_flags, {"-arch", "--gpu-architecture", "-gencode", "--generate-code"})) {
-    const DeviceInfo& gpu = device(DeviceKind::cuda).info();
+    const DeviceInfo& gpu = device(DeviceKind::gpu).info();
     add({fmt::format("-arch=sm_{}", gpu.usable() ? gpu.compute_capability : kCapabilityWithNoGpu)});
   }
   // Hidden, so that a function is not taken for one of the same name in a library that is already loaded.

@@ -164,7 +164,7 @@ void Limits::tie_dims(const std::vector<DimLimit>& declared) {
 
 void Limits::read_attributes(const std::vector<std::string>& entries) {
   if (std::ranges::count(entries, kEveryName) > 0)
-    std::ranges::transform(op_.attributes, fixed_.begin(), &AttributeSpec::fallback);
+    std::ranges::transform(op_.attributes, fixed_.begin(), &AttributeSpec::default_value);
   std::map<std::size_t, std::optional<double>> named;
   for (const std::string& entry : entries) {
     if (entry == kEveryName) continue;
@@ -176,7 +176,7 @@ void Limits::read_attributes(const std::vector<std::string>& entries) {
     const AttributeSpec& spec = op_.attributes[attribute];
     std::optional<double> value;
     if (end == std::string::npos) {
-      value = spec.fallback;
+      value = spec.default_value;
     } else if (entry.substr(end) != "?") {
       value = within("attribute " + spec.name, [&] { return attribute_value(spec, entry.substr(end + 1)); });
       built_in_.push_back(attribute);
@@ -216,27 +216,27 @@ void Limits::read_operands(const TargetLimits& declared) {
 
 bool Limits::is_tied(std::size_t dim) const { return std::ranges::count(leaders_, leaders_[dim]) > 1; }
 
-void Limits::set_extent(Case& item, std::size_t dim, Index extent) const {
+void Limits::set_extent(Case& test_case, std::size_t dim, Index extent) const {
   for (std::size_t other = 0; other < leaders_.size(); ++other) {
-    if (leaders_[other] == leaders_[dim]) item.dims[other].value = extent;
+    if (leaders_[other] == leaders_[dim]) test_case.dims[other].value = extent;
   }
 }
 
-void Limits::snap_dims(Case& item) const {
+void Limits::snap_dims(Case& test_case) const {
   if (!limits_dims_) return;
   for (std::size_t dim = 0; dim < leaders_.size(); ++dim) {
-    Index& leading = item.dims[leaders_[dim]].value;
-    leading = std::min(leading, item.dims[dim].value);
+    Index& leading = test_case.dims[leaders_[dim]].value;
+    leading = std::min(leading, test_case.dims[dim].value);
   }
   for (std::size_t dim = 0; dim < leaders_.size(); ++dim)
-    item.dims[dim].value = sizes(dim).nearest_above(item.dims[leaders_[dim]].value);
+    test_case.dims[dim].value = sizes(dim).nearest_above(test_case.dims[leaders_[dim]].value);
 }
 
-void Limits::snap_settings(Case& item) const {
+void Limits::snap_settings(Case& test_case) const {
   for (std::size_t attribute = 0; attribute < fixed_.size(); ++attribute)
-    item.attributes[attribute].value = fixed_[attribute].value_or(item.attributes[attribute].value);
+    test_case.attributes[attribute].value = fixed_[attribute].value_or(test_case.attributes[attribute].value);
   for (std::size_t operand = 0; operand < omitted_.size(); ++operand)
-    item.operands[operand].omitted = omitted_[operand].value_or(item.operands[operand].omitted);
+    test_case.operands[operand].omitted = omitted_[operand].value_or(test_case.operands[operand].omitted);
 }
 
 bool Limits::knows_attribute(std::string_view name) const {
@@ -244,10 +244,10 @@ bool Limits::knows_attribute(std::string_view name) const {
   return !fixed_[attribute] || std::ranges::count(built_in_, attribute) > 0;
 }
 
-std::optional<std::string> Limits::refusal(const Case& item) const {
+std::optional<std::string> Limits::refusal(const Case& test_case) const {
   for (std::size_t dim = 0; limits_dims_ && dim < leaders_.size(); ++dim) {
-    const auto& [name, extent] = item.dims[dim];
-    if (const auto& leader = item.dims[leaders_[dim]]; leader.value != extent)
+    const auto& [name, extent] = test_case.dims[dim];
+    if (const auto& leader = test_case.dims[leaders_[dim]]; leader.value != extent)
       return fmt::format("{} must equal {}", name, leader.name);
     if (!sizes(dim).allows(extent))
       return fmt::format("{} is {}, and must be {}", name, with_commas(extent), sizes(dim).describe());
@@ -255,11 +255,11 @@ std::optional<std::string> Limits::refusal(const Case& item) const {
   for (std::size_t attribute = 0; attribute < fixed_.size(); ++attribute) {
     const AttributeSpec& spec = op_.attributes[attribute];
     if (const std::optional<double> value = fixed_[attribute];
-        value && item.attributes[attribute].value != *value)
+        value && test_case.attributes[attribute].value != *value)
       return fmt::format("it takes only {} = {}", spec.name, attribute_text(spec, *value));
   }
   for (std::size_t operand = 0; operand < omitted_.size(); ++operand) {
-    const Operand& given = item.operands[operand];
+    const Operand& given = test_case.operands[operand];
     if (omitted_[operand] == !given.omitted)
       return fmt::format("it {} {}", given.omitted ? "needs" : "takes no", given.name);
   }

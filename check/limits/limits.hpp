@@ -61,18 +61,18 @@ class Limits {
   bool is_tied(std::size_t dim) const;
 
   // Also of the dims that must equal it.
-  void set_extent(Case& item, std::size_t dim, Index extent) const;
+  void set_extent(Case& test_case, std::size_t dim, Index extent) const;
 
   // Moves each dim up to a size that is allowed. Dims that must be equal follow the smallest of them.
-  void snap_dims(Case& item) const;
+  void snap_dims(Case& test_case) const;
 
   // Sets the fixed attributes, and gives or omits the operands that must be.
-  void snap_settings(Case& item) const;
+  void snap_settings(Case& test_case) const;
 
   // False if it is held at its default only because the target has no such notion.
   bool knows_attribute(std::string_view name) const;
 
-  std::optional<std::string> refusal(const Case& item) const;
+  std::optional<std::string> refusal(const Case& test_case) const;
 
   // A phrase for each, such as "cols: a multiple of 8".
   std::vector<std::string> describe() const;

@@ -110,19 +110,19 @@ Yardstick yardstick_of(const Violation& violation) {
   return violation.kind == Kind::spike ? Yardstick::spike_threshold : Yardstick::budget;
 }
 
-ErrorProfile profile_against_truth(const Op& op, const Case& item, const Contract& contract,
+ErrorProfile profile_against_truth(const Op& op, const Case& test_case, const Contract& contract,
                                    const Arena& arena, int operand, Yardstick yardstick) {
   const Tensors inputs = arena.inputs();
   const Tensors outputs = arena.outputs(kLaterRun);
   const TensorView& output = outputs[operand];
-  return following(op.reference(item, inputs, contract), outputs)
-      .visit([&]<class Real>(const Screen<Real>& screen) {
+  return following(op.reference(test_case, inputs, contract), outputs)
+      .visit([&]<class Real>(const FastReference<Real>& fast) {
         const ElementRule<Real> rule(output.dtype, contract);
         ProfileBuilder builder(op, operand, output.shape(), yardstick);
         return builder.build([&](Index first, std::span<ErrorBand> errors) {
           const std::vector<double> got = tile_of(output, first, errors.size());
           std::vector<Expected<Real>> expected(errors.size());
-          screen.expect(operand, first, expected);
+          fast.expect(operand, first, expected);
           for (std::size_t i = 0; i < errors.size(); ++i)
             errors[i] = error_against_truth(rule, got[i], expected[i], yardstick);
         });
@@ -159,15 +159,15 @@ std::string why_no_profile(bool of_pipeline, const Violation& violation) {
   return "";
 }
 
-Profiled measure_profile(const Case& item, const Violation& violation) {
-  const Subject& subject = subject_named(item.target);
-  if (const auto reason = subject.refusal(item))
+Profiled measure_profile(const Case& test_case, const Violation& violation) {
+  const Harness& harness = harness_for(test_case.target);
+  if (const auto reason = harness.refusal(test_case))
     return {.problem = "the case is unsupported here: " + *reason};
-  const int operand = item.operand_number(violation.operand);
-  if (!is_written(subject.op().access(item, operand))) return {.problem = "the case has no such output"};
-  Lane lane;
-  Arena arena(lane.queue(subject.target().device));
-  Execution execution(subject, item, lane, arena);
+  const int operand = test_case.operand_number(violation.operand);
+  if (!is_written(harness.op().access(test_case, operand))) return {.problem = "the case has no such output"};
+  StreamContext context;
+  Arena arena(context.queue(harness.target().device));
+  Execution execution(harness, test_case, context, arena);
   execution.make_inputs();
 
   // A leak shows as a difference between two poisons, and chance as one between two runs.
@@ -175,12 +175,12 @@ Profiled measure_profile(const Case& item, const Violation& violation) {
   const Yardstick yardstick = yardstick_of(violation);
   if (compares) execution.run(kNanPoison, kFirstRun);
   const auto runs =
-      static_cast<int>(std::clamp(kCostOfProfileRetries / subject.cost(item), 1.0, kMostProfileRuns));
+      static_cast<int>(std::clamp(kCostOfProfileRetries / harness.cost(test_case), 1.0, kMostProfileRuns));
   for (int done = 0; done < runs; ++done) {
     execution.run(violation.kind == Kind::memory ? kFinitePoison : kNanPoison, kLaterRun);
-    ErrorProfile profile =
-        compares ? profile_between_runs(subject.op(), arena, operand)
-                 : profile_against_truth(subject.op(), item, execution.contract(), arena, operand, yardstick);
+    ErrorProfile profile = compares ? profile_between_runs(harness.op(), arena, operand)
+                                    : profile_against_truth(harness.op(), test_case, execution.contract(),
+                                                            arena, operand, yardstick);
     if (profile.bad() > 0) return {std::move(profile)};
   }
   return {.problem = "the failure did not show when the case was run again"};

@@ -11,6 +11,6 @@ namespace ulpfuzz {
 std::string why_no_profile(bool of_pipeline, const Violation& violation);
 
 // In this process, which is a worker. There is none if the failure does not show.
-Profiled measure_profile(const Case& item, const Violation& violation);
+Profiled measure_profile(const Case& test_case, const Violation& violation);
 
 }  // namespace ulpfuzz

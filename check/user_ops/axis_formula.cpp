@@ -47,13 +47,13 @@ std::vector<std::string> AxisFormula::dims() const {
 }
 
 // Doubles are exact up to any length that a case may have.
-Index AxisFormula::length(const Case& item) const {
+Index AxisFormula::length(const Case& test_case) const {
   constexpr double kBeyondAnyCase = 0x1p57;
   double sum = 0;
   double product = 0;
   double sign = 1;
   for (const Factor& factor : factors_) {
-    const auto value = static_cast<double>(factor.dim.empty() ? factor.number : item.dim(factor.dim));
+    const auto value = static_cast<double>(factor.dim.empty() ? factor.number : test_case.dim(factor.dim));
     if (factor.operation == '*') {
       product = std::min(product * value, kBeyondAnyCase);
     } else if (factor.operation == '/') {

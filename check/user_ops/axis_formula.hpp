@@ -19,7 +19,7 @@ class AxisFormula {
   std::vector<std::string> dims() const;
 
   // It may be negative, and never overflows. A division by zero gives zero.
-  Index length(const Case& item) const;
+  Index length(const Case& test_case) const;
 
  private:
   struct Factor {

@@ -59,7 +59,7 @@ AttributeSpec read_attribute(const ulpfuzz_attribute& abi) {
   const Index count = abi.samples != nullptr ? std::max<Index>(abi.sample_count, 0) : 0;
   AttributeSpec spec{
       checked_name(abi.name, "an attribute"), abi.fallback, {abi.samples, abi.samples + count}};
-  require_of_op(std::isfinite(spec.fallback) &&
+  require_of_op(std::isfinite(spec.default_value) &&
                     std::ranges::all_of(spec.samples, [](double sample) { return std::isfinite(sample); }),
                 "the values of attribute " + spec.name + " must be finite");
   return spec;

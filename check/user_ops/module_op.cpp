@@ -18,7 +18,7 @@
 #include "kernels/runtime/abi_structs.hpp"
 #include "kernels/runtime/status.hpp"
 #include "kernels/runtime/watchdog.hpp"
-#include "reference/estimate/estimated_screen.hpp"
+#include "reference/estimate/estimated_reference.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -70,13 +70,13 @@ class ModuleOp final : public BlackBoxOp {
   explicit ModuleOp(OpDescription description)
       : BlackBoxOp(description.schema), description_(std::move(description)) {}
 
-  bool evaluate(const Case& item, Arguments& arguments, Evaluation how) const override {
-    return !call_reference(*this, description_.abi, item, arguments, how);
+  bool evaluate(const Case& test_case, Arguments& arguments, Evaluation how) const override {
+    return !call_reference(*this, description_.abi, test_case, arguments, how);
   }
 
-  void evaluate_or_throw(const Case& item, Arguments& arguments, Evaluation how) const override {
-    if (how == Evaluation::given) require_domains(item, arguments);
-    if (const auto refusal = call_reference(*this, description_.abi, item, arguments, how)) {
+  void evaluate_or_throw(const Case& test_case, Arguments& arguments, Evaluation how) const override {
+    if (how == Evaluation::given) require_domains(test_case, arguments);
+    if (const auto refusal = call_reference(*this, description_.abi, test_case, arguments, how)) {
       throw UnsupportedCase(fmt::format("the reference refuses {}: {}",
                                         how == Evaluation::given ? "it" : "inputs very near these",
                                         *refusal));
@@ -85,8 +85,8 @@ class ModuleOp final : public BlackBoxOp {
 
   bool has_own_budget() const override { return description_.abi.budget != nullptr; }
 
-  void apply_own_budget(const Case& item, Arguments& arguments) const override {
-    call_budget(*this, description_.abi, item, arguments);
+  void apply_own_budget(const Case& test_case, Arguments& arguments) const override {
+    call_budget(*this, description_.abi, test_case, arguments);
   }
 
   double budget_scale() const override {
@@ -94,114 +94,118 @@ class ModuleOp final : public BlackBoxOp {
   }
 
   // An output that lacks a dim of the others, as a weight's gradient lacks the rows, is a sum over it too.
-  Index terms_of(const Case& item, int operand) const override {
+  Index terms_of(const Case& test_case, int operand) const override {
     double lacking = 1;
     for (const DimSpec& dim : schema().dims) {
       if (dim.role != DimRole::reduction && !description_.has_dim(operand, dim.name))
-        lacking *= static_cast<double>(item.dim(dim.name));
+        lacking *= static_cast<double>(test_case.dim(dim.name));
     }
-    return std::max<Index>(terms(item) + static_cast<Index>(std::min(lacking, 0x1p56)) - 1, 1);
+    return std::max<Index>(terms(test_case) + static_cast<Index>(std::min(lacking, 0x1p56)) - 1, 1);
   }
 
   // The estimate has no rule for exact data, so it needs sparse ones.
   bool sums_exactly() const override { return false; }
 
-  double work(const Case& item) const override {
-    const auto [terms, intermediates] = work_model_.estimate(item);
+  double work(const Case& test_case) const override {
+    const auto [terms, intermediates] = work_model_.estimate(test_case);
     return kBlackBoxWorkPerTerm * terms + kBlackBoxWorkPerIntermediate * intermediates +
-           kBlackBoxWorkPerElement * (elements(item, is_read) + 2 * elements(item, is_written));
+           kBlackBoxWorkPerElement * (elements(test_case, is_read) + 2 * elements(test_case, is_written));
   }
 
-  double reference_bytes(const Case& item) const override {
-    return kBlackBoxBytesPerIntermediate * work_model_.estimate(item).intermediates +
-           kBlackBoxBytesPerInput * elements(item, is_read) +
-           kBlackBoxBytesPerOutput * elements(item, is_written);
+  double reference_bytes(const Case& test_case) const override {
+    return kBlackBoxBytesPerIntermediate * work_model_.estimate(test_case).intermediates +
+           kBlackBoxBytesPerInput * elements(test_case, is_read) +
+           kBlackBoxBytesPerOutput * elements(test_case, is_written);
   }
 
-  Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const override {
-    return estimated_reference(*this, item, inputs, contract);
+  Reference reference(const Case& test_case, const Tensors& inputs, const Contract& contract) const override {
+    return estimated_reference(*this, test_case, inputs, contract);
   }
 
   void measure_work(const Case& usual, const Limits& limits,
                     const std::function<void(const Case&)>& validate_size) const {
-    work_model_.measure(usual, limits, [&](const Case& item) { return time_reference(item, validate_size); });
+    work_model_.measure(usual, limits,
+                        [&](const Case& test_case) { return time_reference(test_case, validate_size); });
   }
 
  private:
   // A fault of the reference is left for the search to report, with a real case.
-  std::optional<double> time_reference(Case item,
+  std::optional<double> time_reference(Case test_case,
                                        const std::function<void(const Case&)>& validate_size) const {
     try {
-      if (elements(item, is_read) + elements(item, is_written) > kMostElementsTimed) return std::nullopt;
-      repair(item);
-      validate_size(item);
+      if (elements(test_case, is_read) + elements(test_case, is_written) > kMostElementsTimed)
+        return std::nullopt;
+      repair(test_case);
+      validate_size(test_case);
       Arguments arguments;
-      for (const auto& attribute : item.attributes) arguments.attributes.push_back(attribute.value);
+      for (const auto& attribute : test_case.attributes) arguments.attributes.push_back(attribute.value);
       for (int operand = 0; const OperandSpec& spec : schema().operands) {
-        auto& values = arguments.tensors.emplace_back(element_count(geometry(item, operand++).shape));
-        const Index labels = spec.content == Content::labels ? item.dim(spec.label_dim) : 0;
+        auto& values = arguments.tensors.emplace_back(element_count(geometry(test_case, operand++).shape));
+        const Index labels = spec.content == Content::labels ? test_case.dim(spec.label_dim) : 0;
         // Indices near the end, as they may be lengths.
         for (Index i = 0; double& value : values)
           value = labels > 0 ? static_cast<double>(labels - 1 - i++ % ceil_div(labels, 2))
                              : static_cast<double>(1 + i++ % 7) / 8;
       }
-      Watch::on_this_thread().consider(item);
+      Watchdog::on_this_thread().consider(test_case);
       const double began = processor_seconds();
-      if (!evaluate(item, arguments, Evaluation::altered)) return std::nullopt;
+      if (!evaluate(test_case, arguments, Evaluation::altered)) return std::nullopt;
       return processor_seconds() - began;
     } catch (const std::runtime_error&) {
       return std::nullopt;
     }
   }
 
-  void validate_rules(const Case& item) const override {
-    const bool has_results = elements(item, is_written) > 0;
+  void validate_rules(const Case& test_case) const override {
+    const bool has_results = elements(test_case, is_written) > 0;
     for (const std::vector<AxisFormula>& shape : description_.shapes) {
       for (const AxisFormula& axis : shape) {
         const Index least = has_results || !axis.is_one_dim() ? 1 : 0;
-        if (axis.length(item) < least) throw InputError(axis.text() + " must be at least 1");
+        if (axis.length(test_case) < least) throw InputError(axis.text() + " must be at least 1");
       }
     }
     for (int operand = 0; operand < operand_count(); ++operand) {
       const OperandSpec& spec = schema().operands[operand];
-      if (spec.content == Content::labels) require_indices(item.operands[operand], item.dim(spec.label_dim));
+      if (spec.content == Content::labels)
+        require_indices(test_case.operands[operand], test_case.dim(spec.label_dim));
     }
   }
 
-  void repair_rules(Case& item) const override {
+  void repair_rules(Case& test_case) const override {
     for (int operand = 0; operand < operand_count(); ++operand) {
-      if (schema().operands[operand].usually_positive) item.operands[operand].recipe.sign = Sign::positive;
+      if (schema().operands[operand].usually_positive)
+        test_case.operands[operand].recipe.sign = Sign::positive;
     }
   }
 
-  Index derived_extent(const Case& item, std::string_view dim) const override {
+  Index derived_extent(const Case& test_case, std::string_view dim) const override {
     for (const std::vector<AxisFormula>& shape : description_.shapes) {
       const auto axis = std::ranges::find(shape, dim, &AxisFormula::text);
-      if (axis != shape.end()) return std::max<Index>(axis->length(item), 0);
+      if (axis != shape.end()) return std::max<Index>(axis->length(test_case), 0);
     }
-    return Op::derived_extent(item, dim);
+    return Op::derived_extent(test_case, dim);
   }
 
-  double elements(const Case& item, bool (*is_counted)(Access)) const {
+  double elements(const Case& test_case, bool (*is_counted)(Access)) const {
     double total = 0;
     for (int operand = 0; operand < operand_count(); ++operand) {
-      double count = is_counted(access(item, operand)) ? 1 : 0;
+      double count = is_counted(access(test_case, operand)) ? 1 : 0;
       for (const AxisFormula& axis : description_.shapes[operand])
-        count *= static_cast<double>(std::max<Index>(axis.length(item), 0));
+        count *= static_cast<double>(std::max<Index>(axis.length(test_case), 0));
       total += count;
     }
     return total;
   }
 
   // Values can come from a file, or from a person.
-  void require_domains(const Case& item, const Arguments& arguments) const {
+  void require_domains(const Case& test_case, const Arguments& arguments) const {
     for (int operand = 0; operand < operand_count(); ++operand) {
       const OperandSpec& spec = schema().operands[operand];
       const std::vector<double>& values = arguments.tensors[operand];
       if (spec.usually_positive && std::ranges::any_of(values, [](double value) { return value < 0; }))
         throw UnsupportedCase("the op takes no negative numbers in " + spec.name);
       if (spec.content != Content::labels) continue;
-      const Index count = item.dim(spec.label_dim);
+      const Index count = test_case.dim(spec.label_dim);
       if (!std::ranges::all_of(values, [&](double value) { return is_index_below(value, count); }))
         throw UnsupportedCase(fmt::format("{} has an index that is outside {}", spec.name, spec.label_dim));
     }

@@ -45,12 +45,12 @@ ulpfuzz_tensor contiguous_doubles(const OperandSpec& spec, const Axes& shape, st
 }
 
 std::optional<std::string> call_function(const Op& op, const ulpfuzz_op& abi, ulpfuzz_op_function function,
-                                         const Case& item, Arguments& arguments, Evaluation how) {
+                                         const Case& test_case, Arguments& arguments, Evaluation how) {
   std::vector<ulpfuzz_tensor> tensors;
   bool has_results = false;
   for (int operand = 0; const OperandSpec& spec : op.schema().operands) {
     std::vector<double>& values = arguments.tensors[operand];
-    tensors.push_back(contiguous_doubles(spec, op.geometry(item, operand++).shape, values));
+    tensors.push_back(contiguous_doubles(spec, op.geometry(test_case, operand++).shape, values));
     has_results = has_results || (is_written(spec.access) && !values.empty());
   }
   if (!has_results) return std::nullopt;  // few references are written with empty tensors in mind
@@ -58,17 +58,17 @@ std::optional<std::string> call_function(const Op& op, const ulpfuzz_op& abi, ul
   for (const ulpfuzz_tensor& tensor : tensors) operands.push_back(&tensor);
   operands.push_back(nullptr);
   std::vector<ulpfuzz_setting> dims;
-  for (const auto& dim : item.dims) dims.push_back({.name = dim.name.c_str(), .integer = dim.value});
+  for (const auto& dim : test_case.dims) dims.push_back({.name = dim.name.c_str(), .integer = dim.value});
   std::vector<ulpfuzz_setting> attributes;
-  for (std::size_t i = 0; i < item.attributes.size(); ++i)
-    attributes.push_back({.name = item.attributes[i].name.c_str(), .real = arguments.attributes[i]});
+  for (std::size_t i = 0; i < test_case.attributes.size(); ++i)
+    attributes.push_back({.name = test_case.attributes[i].name.c_str(), .real = arguments.attributes[i]});
   const ulpfuzz_call call{.size = sizeof call,
                           .operands = operands.data(),
                           .dims = {dims.data(), std::ssize(dims)},
                           .attributes = {attributes.data(), std::ssize(attributes)}};
 
   ulpfuzz_message why{};
-  const InTarget inside(Watch::Stage::reference, op.work(item));
+  const InTarget inside(Watchdog::Stage::reference, op.work(test_case));
   if (std::fesetround(rounding_mode_of(how)) != 0) throw EnvironmentError("cannot set the rounding mode");
   const std::int32_t status = function(abi.self, &call, &why);
   if (std::fesetenv(FE_DFL_ENV) != 0) throw EnvironmentError("cannot restore the rounding mode");
@@ -83,37 +83,37 @@ std::optional<std::string> call_function(const Op& op, const ulpfuzz_op& abi, ul
 
 // Throws if any element of an output is bad.
 template <class IsBad>
-void blame_bad_element(const Op& op, const Case& item, const Arguments& arguments, std::string_view function,
-                       std::string_view what, IsBad is_bad) {
+void blame_bad_element(const Op& op, const Case& test_case, const Arguments& arguments,
+                       std::string_view function, std::string_view what, IsBad is_bad) {
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    if (!is_written(op.access(item, operand))) continue;
+    if (!is_written(op.access(test_case, operand))) continue;
     const std::vector<double>& values = arguments.tensors[operand];
     const auto bad = std::ranges::find_if(values, is_bad);
     if (bad == values.end()) continue;
-    const Axes at = coordinates_at(op.geometry(item, operand).shape, bad - values.begin());
+    const Axes at = coordinates_at(op.geometry(test_case, operand).shape, bad - values.begin());
     blame_function(op, function,
-                   fmt::format("{} {}{}", what, item.operands[operand].name, describe_coordinates(at)));
+                   fmt::format("{} {}{}", what, test_case.operands[operand].name, describe_coordinates(at)));
   }
 }
 
 }  // namespace
 
-std::optional<std::string> call_reference(const Op& op, const ulpfuzz_op& abi, const Case& item,
+std::optional<std::string> call_reference(const Op& op, const ulpfuzz_op& abi, const Case& test_case,
                                           Arguments& arguments, Evaluation how) {
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    if (op.access(item, operand) == Access::output)
+    if (op.access(test_case, operand) == Access::output)
       std::ranges::fill(arguments.tensors[operand], std::bit_cast<double>(kUnwrittenBits));
   }
-  if (auto refusal = call_function(op, abi, abi.reference, item, arguments, how)) return refusal;
-  blame_bad_element(op, item, arguments, "reference", "does not set",
+  if (auto refusal = call_function(op, abi, abi.reference, test_case, arguments, how)) return refusal;
+  blame_bad_element(op, test_case, arguments, "reference", "does not set",
                     [](double value) { return std::bit_cast<std::uint64_t>(value) == kUnwrittenBits; });
   return std::nullopt;
 }
 
-void call_budget(const Op& op, const ulpfuzz_op& abi, const Case& item, Arguments& arguments) {
-  if (const auto refusal = call_function(op, abi, abi.budget, item, arguments, Evaluation::given))
+void call_budget(const Op& op, const ulpfuzz_op& abi, const Case& test_case, Arguments& arguments) {
+  if (const auto refusal = call_function(op, abi, abi.budget, test_case, arguments, Evaluation::given))
     throw UnsupportedCase("the budget function refuses it: " + *refusal);
-  blame_bad_element(op, item, arguments, "budget function", "gives a negative budget for",
+  blame_bad_element(op, test_case, arguments, "budget function", "gives a negative budget for",
                     [](double value) { return value < 0; });
 }
 

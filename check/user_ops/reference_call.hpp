@@ -10,10 +10,10 @@
 namespace ulpfuzz {
 
 // Gives the reason if the reference refuses the inputs. Throws InputError if it fails.
-std::optional<std::string> call_reference(const Op& op, const ulpfuzz_op& abi, const Case& item,
+std::optional<std::string> call_reference(const Op& op, const ulpfuzz_op& abi, const Case& test_case,
                                           Arguments& arguments, Evaluation how);
 
 // Throws UnsupportedCase and InputError.
-void call_budget(const Op& op, const ulpfuzz_op& abi, const Case& item, Arguments& arguments);
+void call_budget(const Op& op, const ulpfuzz_op& abi, const Case& test_case, Arguments& arguments);
 
 }  // namespace ulpfuzz

@@ -55,18 +55,18 @@ class GrowthProbe {
   }
 
  private:
-  void set(Case& item, std::size_t dim, Index extent) const {
-    limits_.set_extent(item, dim, limits_.sizes(dim).nearest_above(extent));
+  void set(Case& test_case, std::size_t dim, Index extent) const {
+    limits_.set_extent(test_case, dim, limits_.sizes(dim).nearest_above(extent));
   }
 
   // The least of several.
   std::optional<double> seconds(std::size_t one, Index its_extent, std::size_t other, Index other_extent,
                                 int calls) const {
-    Case item = short_;
-    set(item, one, its_extent);
-    set(item, other, other_extent);
-    std::optional<double> least = timer_(item);
-    while (least && --calls > 0) least = std::min(least, timer_(item));
+    Case test_case = short_;
+    set(test_case, one, its_extent);
+    set(test_case, other, other_extent);
+    std::optional<double> least = timer_(test_case);
+    while (least && --calls > 0) least = std::min(least, timer_(test_case));
     return least;
   }
 
@@ -161,16 +161,17 @@ void WorkModel::measure(const Case& usual, const Limits& limits, const Timer& ti
   });
 }
 
-WorkModel::Estimate WorkModel::estimate(const Case& item) const {
+WorkModel::Estimate WorkModel::estimate(const Case& test_case) const {
   const auto product = [&](DimSet set) {
     double total = 1;
-    for (; set != 0; set &= set - 1) total *= static_cast<double>(item.dims[std::countr_zero(set)].value);
+    for (; set != 0; set &= set - 1)
+      total *= static_cast<double>(test_case.dims[std::countr_zero(set)].value);
     return total;
   };
   Estimate sum;
   if (assumed_.empty()) {
     sum.terms = 1;
-    for (const auto& dim : item.dims) sum.terms *= static_cast<double>(dim.value);
+    for (const auto& dim : test_case.dims) sum.terms *= static_cast<double>(dim.value);
   }
   for (const Nest& nest : is_measured_ ? measured_ : assumed_) {
     sum.terms += product(nest.dims) * product(nest.squared);

@@ -25,7 +25,7 @@ class WorkModel {
   explicit WorkModel(const OpDescription& op);
 
   // Until it has been measured, only dims that share an operand are taken to multiply.
-  Estimate estimate(const Case& item) const;
+  Estimate estimate(const Case& test_case) const;
 
   // Only the first call does anything. The timings decide nothing but whether two dims multiply, by a wide
   // margin, so a search still repeats.

@@ -15,59 +15,60 @@ namespace {
 constexpr double kProgressStep = 0.01;
 
 // A death is the target's only if a flight is on record.
-std::shared_ptr<FlightRecorder::Flight> begin_flight(Link& link, int lane, const Json& request) {
-  auto flight = std::make_shared<FlightRecorder::Flight>(link.recorder, lane, request.at("deadline"));
-  flight->take_off(text_from(request.at("type")));
-  return flight;
+std::shared_ptr<CaseRecorder::CurrentCase> begin_case(Connection& connection, int lane, const Json& request) {
+  auto current =
+      std::make_shared<CaseRecorder::CurrentCase>(connection.recorder, lane, request.at("deadline"));
+  current->begin(text_from(request.at("type")));
+  return current;
 }
 
-Json sweep(Link& link, const Json& request) {
+Json sweep(Connection& connection, const Json& request) {
   if (request.contains("source")) choose_source(source_from_json(request["source"]));
   bench::SweepJob job{request.at("dtype")};
   if (request.contains("range")) job.range = {real_from(request["range"][0]), real_from(request["range"][1])};
   double reported = 0;
   const bench::SweepLanes lanes{request.at("lanes"),
-                                [&](int lane) { return begin_flight(link, lane, request); },
+                                [&](int lane) { return begin_case(connection, lane, request); },
                                 [&](double done) {
                                   if (done < reported + kProgressStep) return;
                                   reported = done;
-                                  link.channel.send({{"type", "progress"}, {"done", done}});
+                                  connection.channel.send({{"type", "progress"}, {"done", done}});
                                 }};
-  return to_json(bench::run_sweep(subject_named(text_from(request.at("target"))), job, lanes));
+  return to_json(bench::run_sweep(harness_for(text_from(request.at("target"))), job, lanes));
 }
 
-Json measure(Link& link, bench::Measurer& measurer, const Json& request) {
+Json measure(Connection& connection, bench::Timer& timer, const Json& request) {
   const Json& type = request.at("type");
   set_only_timed(type == "time");
-  if (type == "sweep") return sweep(link, request);
-  const auto flight = begin_flight(link, 0, request);
+  if (type == "sweep") return sweep(connection, request);
+  const auto current = begin_case(connection, 0, request);
   if (type == "inspect") {
-    const Case item = case_from_json(request.at("case"));
-    Json row = to_json(measurer.inspect(item));
-    link.report_trace_problem(item);
+    const Case test_case = case_from_json(request.at("case"));
+    Json row = to_json(timer.inspect(test_case));
+    connection.report_trace_problem(test_case);
     return row;
   }
   if (type == "time") {
-    const bench::Burst burst = measurer.time(request.at("number"), case_from_json(request.at("case")),
-                                             request.at("calls"), request.at("cold"));
+    const bench::Burst burst = timer.time(request.at("number"), case_from_json(request.at("case")),
+                                          request.at("calls"), request.at("cold"));
     return {{"seconds", burst.seconds},
             {"wall_seconds", burst.wall_seconds},
             {"throttled", burst.throttled},
             {"arithmetic", burst.arithmetic}};
   }
   if (type == "survey") {
-    const bench::DeviceSurvey survey = measurer.survey(request.at("device"));
+    const bench::DeviceSurvey survey = timer.survey(request.at("device"));
     return {{"copy", survey.copy_bytes_per_second},
             {"cache", survey.cache_bytes},
             {"throttle_problem", survey.throttle_problem}};
   }
-  measurer.forget();
+  timer.forget();
   return {};
 }
 
-Json reply_to(Link& link, bench::Measurer& measurer, const Json& request) {
+Json reply_to(Connection& connection, bench::Timer& timer, const Json& request) {
   try {
-    return {{"type", "value"}, {"value", measure(link, measurer, request)}};
+    return {{"type", "value"}, {"value", measure(connection, timer, request)}};
   } catch (const UnsupportedCase& error) {
     return {{"type", "unsupported"}, {"text", error.what()}};
   } catch (const MemoryExhausted& error) {
@@ -85,12 +86,12 @@ int run_bench_worker(const std::vector<std::string>& arguments) noexcept {
   return exit_status_of("ulpfuzz-bench-worker", [&] {
     depend_on_supervisor(arguments);
     keep_freed_memory();
-    Link link;
-    const std::unique_ptr<bench::Measurer> measurer = bench::make_local_measurer();
-    link.or_end([&] {
-      while (!link.channel.closed()) {
-        if (const std::optional<std::string> line = link.channel.receive(60))
-          link.channel.send(reply_to(link, *measurer, Json::parse(*line)));
+    Connection connection;
+    const std::unique_ptr<bench::Timer> timer = bench::make_local_timer();
+    connection.or_end([&] {
+      while (!connection.channel.closed()) {
+        if (const std::optional<std::string> line = connection.channel.receive(60))
+          connection.channel.send(reply_to(connection, *timer, Json::parse(*line)));
       }
     });
     return kExitClean;

@@ -12,14 +12,14 @@
 namespace ulpfuzz {
 namespace {
 
-Json repro(Link& link, const Json& request) {
+Json repro(Connection& connection, const Json& request) {
   const ReproSettings settings{
       request.at("name"),     request.at("passing"),
       request.at("attempts"), request.at("deadline"),
       request.at("remarks"),  earlier_calls_from_json(request.at(kEarlierCalls), case_from_json)};
   const std::vector<char> folder = request.at("folder");
-  FlightRecorder::Flight flight(link.recorder, 0, settings.deadline);
-  flight.take_off(compact_text(request.at("case")));
+  CaseRecorder::CurrentCase current(connection.recorder, 0, settings.deadline);
+  current.begin(compact_text(request.at("case")));
   try {
     const std::filesystem::path source =
         write_repro(case_from_json(request.at("case")), violation_from_json(request.at("violation")),
@@ -38,14 +38,14 @@ Effort effort_of(const Json& request) {
 }
 
 // On one lane the cases are answered in order, so that the first without an answer is the one that crashed.
-void probe(Link& link, const Json& request, Checker& own_checker, std::optional<LanePool>& pool) {
+void probe(Connection& connection, const Json& request, Checker& own_checker, std::optional<LanePool>& pool) {
   const Json& cases = request.at("cases");
   const LanePool::Task task = [&](Index number, int lane, Checker& checker) {
-    FlightRecorder::Flight flight(link.recorder, lane, request.at("deadline"));
-    link.or_end([&] {
+    CaseRecorder::CurrentCase current(connection.recorder, lane, request.at("deadline"));
+    connection.or_end([&] {
       const Outcome outcome =
-          link.check(checker, flight, case_from_json(cases[number]), effort_of(request)).outcome;
-      link.channel.send({{"type", "outcome"}, {"number", number}, {"outcome", to_json(outcome)}});
+          connection.check(checker, current, case_from_json(cases[number]), effort_of(request)).outcome;
+      connection.channel.send({{"type", "outcome"}, {"number", number}, {"outcome", to_json(outcome)}});
     });
   };
   if (request.at("lanes") == 1) {
@@ -57,101 +57,103 @@ void probe(Link& link, const Json& request, Checker& own_checker, std::optional<
 }
 
 // A hash of the outputs, unless the call is refused or fails.
-std::optional<std::uint64_t> call_once(Link& link, FlightRecorder::Flight& flight, Checker& checker,
-                                       const EarlierCall& call, const std::string& text) {
-  flight.take_off(text);
+std::optional<std::uint64_t> call_once(Connection& connection, CaseRecorder::CurrentCase& current,
+                                       Checker& checker, const EarlierCall& call, const std::string& text) {
+  current.begin(text);
   std::optional<std::uint64_t> hash;
-  link.or_end([&] {
-    link.doubting_late_misuse(call.item, [&] {
-      hash = checker.call(call.item, !call.same_memory);
+  connection.or_end([&] {
+    connection.with_late_misuse_as_crash(call.test_case, [&] {
+      hash = checker.call(call.test_case, !call.same_memory);
       return CaseRun{};
     });
   });
   return hash;
 }
 
-Json check_after_earlier_calls(Link& link, const Json& request, Checker& checker) {
-  FlightRecorder::Flight flight(link.recorder, 0, request.at("deadline"));
-  const Case item = case_from_json(request.at("case"));
+Json check_after_earlier_calls(Connection& connection, const Json& request, Checker& checker) {
+  CaseRecorder::CurrentCase current(connection.recorder, 0, request.at("deadline"));
+  const Case test_case = case_from_json(request.at("case"));
   for (const EarlierCall& call : earlier_calls_from_json(request.at(kEarlierCalls), case_from_json)) {
-    const std::string text = compact_text(to_json(call.item));
-    for (Index done = 0; done < call.times; ++done) call_once(link, flight, checker, call, text);
+    const std::string text = compact_text(to_json(call.test_case));
+    for (Index done = 0; done < call.times; ++done) call_once(connection, current, checker, call, text);
   }
-  flight.take_off(compact_text(request.at("case")));
-  const CaseRun run = link.or_end(
-      [&] { return link.doubting_late_misuse(item, [&] { return CaseRun{checker.check_one_call(item)}; }); });
+  current.begin(compact_text(request.at("case")));
+  const CaseRun run = connection.or_end([&] {
+    return connection.with_late_misuse_as_crash(test_case,
+                                                [&] { return CaseRun{checker.check_one_call(test_case)}; });
+  });
   return {{"type", "outcome"}, {"outcome", to_json(run.outcome)}};
 }
 
 // Until a call fails or gives other bits than the first. The recorder counts them.
-Json repeat_until_change(Link& link, const Json& request, Checker& checker) {
-  FlightRecorder::Flight flight(link.recorder, 0, request.at("deadline"));
+Json repeat_until_change(Connection& connection, const Json& request, Checker& checker) {
+  CaseRecorder::CurrentCase current(connection.recorder, 0, request.at("deadline"));
   const EarlierCall call{case_from_json(request.at("case"))};
   const std::string text = compact_text(request.at("case"));
-  const std::optional<std::uint64_t> first = call_once(link, flight, checker, call, text);
+  const std::optional<std::uint64_t> first = call_once(connection, current, checker, call, text);
   const double until = monotonic_seconds() + request.at("seconds").get<double>();
   bool has_changed = false;
   for (Index left = request.at("times"); !has_changed && --left > 0 && monotonic_seconds() < until;)
-    has_changed = call_once(link, flight, checker, call, text) != first;
+    has_changed = call_once(connection, current, checker, call, text) != first;
   return {{"type", "repeated"}, {"has_changed", has_changed}};
 }
 
-void serve(Link& link) {
+void serve(Connection& connection) {
   Checker checker;
   std::optional<LanePool> pool;
-  while (!link.channel.closed()) {
-    const std::optional<std::string> line = link.channel.receive(60);
+  while (!connection.channel.closed()) {
+    const std::optional<std::string> line = connection.channel.receive(60);
     if (!line) continue;
     const Json request = Json::parse(*line);
-    if (request.at("type") == "search") return search(link, request);
+    if (request.at("type") == "search") return search(connection, request);
     if (request.at("type") == "describe") {
-      const DeviceInfo& gpu = device(DeviceKind::cuda).info();
-      link.channel.send({{"type", "gpu"},
-                         {"problem", gpu.problem},
-                         {"name", gpu.name},
-                         {"compute_capability", gpu.compute_capability}});
+      const DeviceInfo& gpu = device(DeviceKind::gpu).info();
+      connection.channel.send({{"type", "gpu"},
+                               {"problem", gpu.problem},
+                               {"name", gpu.name},
+                               {"compute_capability", gpu.compute_capability}});
       continue;
     }
     if (request.at("type") == "python") {
-      link.channel.send({{"type", "started"}});
-      link.channel.send({{"type", "answer"}, {"answer", answer_from_python(request.at("request"))}});
+      connection.channel.send({{"type", "started"}});
+      connection.channel.send({{"type", "answer"}, {"answer", answer_from_python(request.at("request"))}});
       continue;
     }
     if (request.at("type") == "load") {
-      subject_named(case_from_json(request.at("case")).target);
+      harness_for(case_from_json(request.at("case")).target);
       continue;
     }
     if (request.at("type") == "repro") {
-      link.channel.send(repro(link, request));
+      connection.channel.send(repro(connection, request));
       continue;
     }
     if (request.at("type") == "profile") {
-      link.channel.send(answer_profile_request(link.recorder, request));
+      connection.channel.send(answer_profile_request(connection.recorder, request));
       continue;
     }
     if (request.at("type") == "probe") {
-      probe(link, request, checker, pool);
+      probe(connection, request, checker, pool);
       continue;
     }
     if (request.at("type") == "after") {
-      link.channel.send(check_after_earlier_calls(link, request, checker));
+      connection.channel.send(check_after_earlier_calls(connection, request, checker));
       continue;
     }
     if (request.at("type") == "repeat") {
-      link.channel.send(repeat_until_change(link, request, checker));
+      connection.channel.send(repeat_until_change(connection, request, checker));
       continue;
     }
-    FlightRecorder::Flight flight(link.recorder, 0, request.at("deadline"));
+    CaseRecorder::CurrentCase current(connection.recorder, 0, request.at("deadline"));
     if (request.at("type") == "outputs") {
-      flight.take_off(compact_text(request.at("case")));
+      current.begin(compact_text(request.at("case")));
       const Outcome judged = judge_given_outputs(case_from_json(request.at("case")),
                                                  given_outputs_from_json(request.at("outputs")));
-      link.channel.send({{"type", "outcome"}, {"outcome", to_json(judged)}});
+      connection.channel.send({{"type", "outcome"}, {"outcome", to_json(judged)}});
       continue;
     }
     const Outcome outcome =
-        link.check(checker, flight, case_from_json(request.at("case")), effort_of(request)).outcome;
-    link.channel.send({{"type", "outcome"}, {"outcome", to_json(outcome)}});
+        connection.check(checker, current, case_from_json(request.at("case")), effort_of(request)).outcome;
+    connection.channel.send({{"type", "outcome"}, {"outcome", to_json(outcome)}});
   }
 }
 
@@ -161,8 +163,8 @@ int run_worker(const std::vector<std::string>& arguments) noexcept {
   return exit_status_of("ulpfuzz-worker", [&] {
     depend_on_supervisor(arguments);
     keep_freed_memory();
-    Link link;
-    link.or_end([&] { serve(link); });
+    Connection connection;
+    connection.or_end([&] { serve(connection); });
     return kExitClean;
   });
 }

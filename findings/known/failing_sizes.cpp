@@ -25,10 +25,10 @@ constexpr Index kHitsPerTile = 4;
 using Sizes = std::set<Index>;
 
 // By dim.
-std::map<std::string, Sizes> failing_sizes(const Sighting& sighting) {
+std::map<std::string, Sizes> failing_sizes(const FindingFacts& failure) {
   constexpr std::string_view kPrefix = "dims.";
-  std::vector<CaseFacts> cases = sighting.failing_cases();
-  if (const auto& smallest = sighting.culprits.back().minimized) cases.push_back(*smallest);
+  std::vector<CaseFacts> cases = failure.failing_cases();
+  if (const auto& smallest = failure.calls.back().minimized) cases.push_back(*smallest);
   std::map<std::string, Sizes> sizes;
   for (const CaseFacts& facts : cases) {
     for (const auto& [name, size] : facts.numbers) {
@@ -36,7 +36,7 @@ std::map<std::string, Sizes> failing_sizes(const Sighting& sighting) {
         sizes[name.substr(kPrefix.size())].insert(static_cast<Index>(size));
     }
   }
-  for (const auto& [name, probed] : sighting.probes.dims)
+  for (const auto& [name, probed] : failure.probes.dims)
     sizes[name].insert(probed.fails.begin(), probed.fails.end());
   std::erase_if(sizes, [](const auto& each) { return each.second.empty(); });
   return sizes;
@@ -49,28 +49,27 @@ bool ends_above(const Sizes& failing, const Sizes& passing) {
 }
 
 // With no probes, the search's own liking for small and round sizes must show that those pass.
-bool has_hits_for_a_rule(const Sighting& sighting, Index tile = 1) {
-  return !sighting.rate.is_focused &&
-         sighting.hits_seen() >= std::max(kHitsThatShowARule, kHitsPerTile * tile);
+bool has_hits_for_a_rule(const FindingFacts& failure, Index tile = 1) {
+  return !failure.rate.is_focused && failure.hits_seen() >= std::max(kHitsThatShowARule, kHitsPerTile * tile);
 }
 
 // The least power of two that divides no failing size, if its multiples are known to pass; else 0.
-Index tile_of_tail(const Sighting& sighting, const Sizes& failing, const Sizes& passing) {
-  if (failing.contains(0) || sighting.hits_seen() < kHitsThatConfirmProbes) return 0;
+Index tile_of_tail(const FindingFacts& failure, const Sizes& failing, const Sizes& passing) {
+  if (failing.contains(0) || failure.hits_seen() < kHitsThatConfirmProbes) return 0;
   Index tile = 2;
   for (const Index size : failing) tile = std::max(tile, 2 * (size & -size));
   const auto is_whole = [&](Index size) { return size > *failing.begin() && size % tile == 0; };
   if (std::ranges::count_if(passing, is_whole) >= kPassesThatShowATile) return tile;
-  return *failing.rbegin() > kPassesThatShowATile * tile && has_hits_for_a_rule(sighting, tile) ? tile : 0;
+  return *failing.rbegin() > kPassesThatShowATile * tile && has_hits_for_a_rule(failure, tile) ? tile : 0;
 }
 
 // Empty if the dim has no lower bound that another search should keep to.
-std::string lower_bound_of(const Sighting& sighting, const std::string& dim, Index least) {
-  const auto needed = sighting.needs.dims.find(dim);
-  const bool is_needed = needed != sighting.needs.dims.end();
-  if (!is_needed && !has_hits_for_a_rule(sighting)) return "";
-  if (is_needed && least == needed->second && sighting.probes.fails_on_any_values &&
-      sighting.hits_seen() >= kHitsThatConfirmProbes)
+std::string lower_bound_of(const FindingFacts& failure, const std::string& dim, Index least) {
+  const auto needed = failure.needs.dims.find(dim);
+  const bool is_needed = needed != failure.needs.dims.end();
+  if (!is_needed && !has_hits_for_a_rule(failure)) return "";
+  if (is_needed && least == needed->second && failure.probes.fails_on_any_values &&
+      failure.hits_seen() >= kHitsThatConfirmProbes)
     return fmt::format(">= {}", least);
   if (least < kShortestBoundedDim) return "";
   return fmt::format(">= {}", std::bit_ceil(static_cast<std::uint64_t>(least / kRoomBelowDim)));
@@ -78,40 +77,40 @@ std::string lower_bound_of(const Sighting& sighting, const std::string& dim, Ind
 
 // Empty if the dim is not known to matter. `others_vary` says that the hits are not all of one shape, as the
 // mutants of one case may be.
-std::vector<std::string> ranges_of(const Sighting& sighting, const std::string& dim, const Sizes& failing,
+std::vector<std::string> ranges_of(const FindingFacts& failure, const std::string& dim, const Sizes& failing,
                                    bool others_vary) {
-  const auto probed = sighting.probes.dims.find(dim);
-  const bool was_probed = probed != sighting.probes.dims.end();
+  const auto probed = failure.probes.dims.find(dim);
+  const bool was_probed = probed != failure.probes.dims.end();
   const Sizes passing = was_probed ? probed->second.passes : Sizes();
-  const Index hits = sighting.hits_seen();
+  const Index hits = failure.hits_seen();
   const Index least = *failing.begin();
   const Index most = *failing.rbegin();
-  const bool on_any_values = sighting.probes.fails_on_any_values;
+  const bool on_any_values = failure.probes.fails_on_any_values;
 
   if (ends_above(failing, passing) && (on_any_values || hits >= kHitsThatConfirmProbes))
     return {least == most ? std::to_string(least) : fmt::format("{}..{}", least, most)};
   if (hits >= (least == most ? kHitsThatConfirmProbes : kHitsThatShowSizes) &&
       failing.size() <= kMostSizesListed &&
-      (was_probed ? !passing.empty() : others_vary && !sighting.rate.is_focused && least > 1)) {
+      (was_probed ? !passing.empty() : others_vary && !failure.rate.is_focused && least > 1)) {
     std::vector<std::string> sizes;
     for (const Index size : failing) sizes.push_back(std::to_string(size));
     return sizes;
   }
-  std::string range = lower_bound_of(sighting, dim, least);
-  if (const Index tile = tile_of_tail(sighting, failing, passing); tile > 0)
+  std::string range = lower_bound_of(failure, dim, least);
+  if (const Index tile = tile_of_tail(failure, failing, passing); tile > 0)
     range += fmt::format("{}{}{}", range.empty() ? "" : " and ", kNotAMultipleOf, tile);
   return range.empty() ? std::vector<std::string>() : std::vector{range};
 }
 
 }  // namespace
 
-std::vector<Condition> size_conditions(const Sighting& sighting) {
-  const std::map<std::string, Sizes> sizes = failing_sizes(sighting);
+std::vector<Condition> size_conditions(const FindingFacts& failure) {
+  const std::map<std::string, Sizes> sizes = failing_sizes(failure);
   const auto varies = [](const auto& each) { return each.second.size() > kMostSizesListed; };
   const bool others_vary = std::ranges::any_of(sizes, varies);
   std::vector<Condition> all;
   for (const auto& [dim, failing] : sizes) {
-    Condition condition{"dims." + dim, ranges_of(sighting, dim, failing, others_vary)};
+    Condition condition{"dims." + dim, ranges_of(failure, dim, failing, others_vary)};
     for (const std::string& text : condition.typed) condition.ranges.push_back(parse_range(text, true));
     if (!condition.typed.empty()) all.push_back(std::move(condition));
   }

@@ -6,6 +6,6 @@
 namespace ulpfuzz {
 
 // One for each dim that is known to matter.
-std::vector<Condition> size_conditions(const Sighting& sighting);
+std::vector<Condition> size_conditions(const FindingFacts& failure);
 
 }  // namespace ulpfuzz

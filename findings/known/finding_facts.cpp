@@ -3,8 +3,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "check/bound_target.hpp"
 #include "check/environment.hpp"
+#include "check/harness.hpp"
 #include "core/case_json.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
@@ -46,57 +46,58 @@ void add_layout_words(const Json& layout, std::vector<std::string>& words) {
 }
 
 // Reads the operands with no op, since that of a user's file would have to be loaded.
-bool has_extreme_values(const Json& item) {
+bool has_extreme_values(const Json& test_case) {
   Case shell;
-  each_member(item, "operands", [&](const std::string& name, const Json& /*operand*/) {
+  each_member(test_case, "operands", [&](const std::string& name, const Json& /*operand*/) {
     shell.operands.push_back({.name = name});
   });
   if (shell.operands.empty()) shell.operands.emplace_back();
   Json fields = Json::object();
   for (const char* name : {"values", "operands"}) {
-    if (item.contains(name)) fields[name] = item[name];
+    if (test_case.contains(name)) fields[name] = test_case[name];
   }
   apply_json(fields, shell);
   return std::ranges::any_of(shell.operands, may_be_extreme);
 }
 
-CaseFacts facts_of(const Json& call, const Json& environment) {
-  const Json& item = field_or_null(call, "case");
+CaseFacts facts_of(const Json& json, const Json& environment) {
+  const Json& test_case = field_or_null(json, "case");
   CaseFacts facts = environment_facts(environment);
-  facts.op = within("case", [&] { return text_or_empty(item, "op"); });
+  facts.op = within("case", [&] { return text_or_empty(test_case, "op"); });
   for (const char* group : {"dims", "attributes"}) {
-    each_member(item, group, [&](const std::string& name, const Json& value) {
+    each_member(test_case, group, [&](const std::string& name, const Json& value) {
       facts.numbers[group + ("." + name)] = real_from(value);
     });
   }
-  each_member(call, "defaults", [&](const std::string& name, const Json& value) {
+  each_member(json, "defaults", [&](const std::string& name, const Json& value) {
     facts.numbers["defaults." + name] = real_from(value);
   });
-  each_member(item, "options", [&](const std::string& name, const Json& value) {
+  each_member(test_case, "options", [&](const std::string& name, const Json& value) {
     facts.words["options." + name] = {value.is_string() ? text_from(value) : compact_text(value)};
   });
   // As a person may type it, in a case whose target is not here to fill in the operands.
-  if (const std::string dtype = text_or_empty(item, "dtype"); !dtype.empty())
+  if (const std::string dtype = text_or_empty(test_case, "dtype"); !dtype.empty())
     facts.words["dtype"] = {dtype.substr(0, dtype.find(','))};
-  each_member(item, "operands", [&](const std::string& name, const Json& operand) {
+  each_member(test_case, "operands", [&](const std::string& name, const Json& operand) {
     if (operand.is_null()) return;
     facts.words["operand"].push_back(name);
     facts.words.try_emplace("dtype", std::vector{text_or_empty(operand, "dtype")});
     add_layout_words(field_or_null(operand, "layout"), facts.words["layout"]);
   });
-  facts.words["values"] = {within("case", [&] { return has_extreme_values(item); }) ? "extreme" : "ordinary"};
-  each_member(call, "kernels", [&](const std::string& /*position*/, const Json& launch) {
+  facts.words["values"] = {within("case", [&] { return has_extreme_values(test_case); }) ? "extreme"
+                                                                                         : "ordinary"};
+  each_member(json, "kernels", [&](const std::string& /*position*/, const Json& launch) {
     facts.words["kernel"].push_back(text_or_empty(launch, "name"));
   });
   return facts;
 }
 
-Culprit culprit_of(const Json& call, const Json& environment) {
-  CaseFacts facts = facts_of(call, environment);
-  Culprit culprit{folded(text_or_empty(field_or_null(call, "case"), "target")),
-                  text_or_empty(call, "symptom"), std::move(facts)};
-  if (culprit.target.empty() || culprit.symptom.empty()) throw InputError("it has no target or no symptom");
-  return culprit;
+FailingCall failing_call_of(const Json& json, const Json& environment) {
+  CaseFacts facts = facts_of(json, environment);
+  FailingCall call{folded(text_or_empty(field_or_null(json, "case"), "target")),
+                   text_or_empty(json, "symptom"), std::move(facts)};
+  if (call.target.empty() || call.symptom.empty()) throw InputError("it has no target or no symptom");
+  return call;
 }
 
 // What a lost NaN or a stray write leaves behind is no measure of anything.
@@ -137,14 +138,14 @@ fs::path kept_or_duplicate(const fs::path& folder, const fs::path& part) {
   return !fs::exists(folder / part, error) && fs::exists(duplicate, error) ? duplicate : folder / part;
 }
 
-void add_minimized(const fs::path& file, const Json& environment, Sighting& sighting) {
+void add_minimized(const fs::path& file, const Json& environment, FindingFacts& failure) {
   try {
-    Culprit smallest = culprit_of(read_json_file(file), environment);
-    for (Culprit& culprit : sighting.culprits) {
-      if (culprit.target == smallest.target) culprit.minimized = smallest.found;
+    FailingCall smallest = failing_call_of(read_json_file(file), environment);
+    for (FailingCall& call : failure.calls) {
+      if (call.target == smallest.target) call.minimized = smallest.found;
     }
   } catch (const InputError&) {
-    sighting.needs = {};  // someone has tidied the repro away
+    failure.needs = {};  // someone has tidied the repro away
   }
 }
 
@@ -184,29 +185,29 @@ fs::path hits_folder(const StoredRun& run, const FindingSummary& finding,
   return is_alone ? run.folder / "hits" / fs::path(finding.group()).filename() : folder;
 }
 
-void add_hits(const fs::path& folder, const Json& environment, Sighting& sighting) {
+void add_hits(const fs::path& folder, const Json& environment, FindingFacts& failure) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     if (entry.path().extension() != ".json") continue;
     try {
-      Sighting hit = sighting_from_json(read_json_file(entry.path()), environment);
+      FindingFacts hit = facts_from_json(read_json_file(entry.path()), environment);
       hit.path = entry.path();
-      if (hit.group() == sighting.group()) sighting.hits.push_back(std::move(hit));
+      if (hit.group() == failure.group()) failure.hits.push_back(std::move(hit));
     } catch (const InputError& fault) {
       // A campaign that is still running may have replaced it.
       if (fs::exists(entry.path(), error)) throw InputError(entry.path().string() + ": " + fault.what());
     }
   }
-  std::ranges::sort(sighting.hits, {}, &Sighting::path);
+  std::ranges::sort(failure.hits, {}, &FindingFacts::path);
 }
 
-std::optional<Sighting> sighting_in_campaign(const fs::path& file) {
+std::optional<FindingFacts> facts_in_campaign(const fs::path& file) {
   const std::optional<fs::path> campaign = campaign_of(file);
   if (!campaign) return std::nullopt;
   for (const fs::path& summary : summary_files(*campaign)) {
-    for (Sighting& sighting : sightings_of({*campaign, read_summary(summary)}, file.filename())) {
-      sighting.path = file;
-      return sighting;
+    for (FindingFacts& failure : facts_of_run({*campaign, read_summary(summary)}, file.filename())) {
+      failure.path = file;
+      return failure;
     }
   }
   return std::nullopt;
@@ -227,50 +228,50 @@ CaseFacts environment_facts(const Json& environment) {
   return facts;
 }
 
-std::string Sighting::group() const {
-  return group_of(culprits.front().target, {kind, severity, culprits.front().symptom});
+std::string FindingFacts::group() const {
+  return group_of(calls.front().target, {kind, severity, calls.front().symptom});
 }
 
-Index Sighting::hits_seen() const {
-  const auto is_among_first = [](const Sighting& hit) {
+Index FindingFacts::hits_seen() const {
+  const auto is_among_first = [](const FindingFacts& hit) {
     return hit.path.parent_path().parent_path().filename() == "hits";
   };
   return std::ranges::all_of(hits, is_among_first) ? std::max<Index>(std::ssize(hits), 1) : rate.hits;
 }
 
-std::vector<CaseFacts> Sighting::failing_cases() const {
-  std::vector<CaseFacts> cases{culprits.back().found};
-  for (const Sighting& hit : hits) {
-    if (hit.culprits.back().target == culprits.back().target) cases.push_back(hit.culprits.back().found);
+std::vector<CaseFacts> FindingFacts::failing_cases() const {
+  std::vector<CaseFacts> cases{calls.back().found};
+  for (const FindingFacts& hit : hits) {
+    if (hit.calls.back().target == calls.back().target) cases.push_back(hit.calls.back().found);
   }
   return cases;
 }
 
-Sighting sighting_from_json(const Json& finding, const Json& environment) {
+FindingFacts facts_from_json(const Json& finding, const Json& environment) {
   if (field_or_null(finding, "kind").is_null() || field_or_null(finding, "case").is_null())
     throw InputError("it is not a finding");
-  Sighting sighting{parse_kind(text_or_empty(finding, "kind")),
-                    parse_severity(text_or_empty(finding, "severity")),
-                    text_or_empty(finding, "summary"),
-                    {culprit_of(finding, environment)}};
+  FindingFacts failure{parse_kind(text_or_empty(finding, "kind")),
+                       parse_severity(text_or_empty(finding, "severity")),
+                       text_or_empty(finding, "summary"),
+                       {failing_call_of(finding, environment)}};
   if (finding.contains("stage"))
-    sighting.culprits.push_back(within("stage", [&] { return culprit_of(finding["stage"], environment); }));
+    failure.calls.push_back(within("stage", [&] { return failing_call_of(finding["stage"], environment); }));
   if (const Json& worst = field_or_null(finding, "worst"); !worst.is_null()) {
-    for (Culprit& culprit : sighting.culprits)
-      within("worst", [&] { add_worst_element(worst, sighting.kind, culprit.found); });
+    for (FailingCall& call : failure.calls)
+      within("worst", [&] { add_worst_element(worst, failure.kind, call.found); });
   }
-  return sighting;
+  return failure;
 }
 
-Sighting sighting_of(const Finding& finding) {
-  Sighting sighting = sighting_from_json(summary_json(finding),
-                                         environment_json(subject_named(finding.item.target).target()));
-  sighting.path = finding.path;
-  return sighting;
+FindingFacts facts_of_finding(const Finding& finding) {
+  FindingFacts failure = facts_from_json(summary_json(finding),
+                                         environment_json(harness_for(finding.test_case.target).target()));
+  failure.path = finding.path;
+  return failure;
 }
 
-std::vector<Sighting> sightings_of(const StoredRun& run, const fs::path& only) {
-  std::vector<Sighting> sightings;
+std::vector<FindingFacts> facts_of_run(const StoredRun& run, const fs::path& only) {
+  std::vector<FindingFacts> failures;
   const std::vector<FindingSummary> findings = unfolded_findings(run.summary.findings);
   for (const FindingSummary& finding : findings) {
     if (!only.empty() && only != finding.file) continue;
@@ -278,31 +279,31 @@ std::vector<Sighting> sightings_of(const StoredRun& run, const fs::path& only) {
     const bool is_listed = target != run.summary.targets.end();
     const Json environment = is_listed ? *target->second.environment : Json();
     const fs::path file = fs::path("findings") / finding.file;
-    Sighting sighting = within((run.folder / file).string(),
-                               [&] { return sighting_from_json(*finding.evidence, environment); });
-    sighting.path = kept_or_duplicate(run.folder, file);
-    sighting.duplicate = sighting.path != run.folder / file;
-    if (is_listed) sighting.rate = {finding.hits, target->second.tally.cases, run.summary.is_focused};
-    if (!finding.file.empty()) add_hits(hits_folder(run, finding, findings), environment, sighting);
+    FindingFacts failure =
+        within((run.folder / file).string(), [&] { return facts_from_json(*finding.evidence, environment); });
+    failure.path = kept_or_duplicate(run.folder, file);
+    failure.duplicate = failure.path != run.folder / file;
+    if (is_listed) failure.rate = {finding.hits, target->second.tally.cases, run.summary.is_focused};
+    if (!finding.file.empty()) add_hits(hits_folder(run, finding, findings), environment, failure);
     if (finding.minimized && finding.minimized->smallest) {
-      sighting.needs = finding.minimized->needs;
+      failure.needs = finding.minimized->needs;
       const fs::path repro = kept_or_duplicate(run.folder, fs::path("repros") / finding.minimized->folder);
-      add_minimized(repro / "finding.json", environment, sighting);
-      sighting.probes = read_probes(repro / kReproDetailsFile, sighting.culprits.back().found);
+      add_minimized(repro / "finding.json", environment, failure);
+      failure.probes = read_probes(repro / kReproDetailsFile, failure.calls.back().found);
     }
-    sightings.push_back(std::move(sighting));
+    failures.push_back(std::move(failure));
   }
-  return sightings;
+  return failures;
 }
 
-Sighting read_sighting(const fs::path& file) {
-  Sighting alone = within(file.string(), [&] {
+FindingFacts read_facts(const fs::path& file) {
+  FindingFacts alone = within(file.string(), [&] {
     const Json json = read_json_file(file);
     check_file_format(json);
-    return sighting_from_json(json, field_or_null(json, "environment"));
+    return facts_from_json(json, field_or_null(json, "environment"));
   });
   alone.path = file;
-  return sighting_in_campaign(file).value_or(alone);
+  return facts_in_campaign(file).value_or(alone);
 }
 
 std::optional<fs::path> campaign_of(const fs::path& file) {
@@ -314,21 +315,21 @@ std::optional<fs::path> campaign_of(const fs::path& file) {
   return summary_files(campaign).empty() ? std::nullopt : std::optional(campaign);
 }
 
-Sighting replayed_sighting(const Finding& finding) {
-  Sighting sighting = sighting_of(finding);
-  const std::optional<Sighting> stored = sighting_in_campaign(finding.path);
-  if (!stored || stored->group() != sighting.group()) return sighting;
-  sighting.rate = stored->rate;
-  for (Culprit& culprit : sighting.culprits) {
-    const auto same = std::ranges::find(stored->culprits, culprit.target, &Culprit::target);
-    if (same == stored->culprits.end() || !same->minimized) continue;
-    culprit.minimized = same->minimized;
+FindingFacts facts_of_replay(const Finding& finding) {
+  FindingFacts failure = facts_of_finding(finding);
+  const std::optional<FindingFacts> stored = facts_in_campaign(finding.path);
+  if (!stored || stored->group() != failure.group()) return failure;
+  failure.rate = stored->rate;
+  for (FailingCall& call : failure.calls) {
+    const auto same = std::ranges::find(stored->calls, call.target, &FailingCall::target);
+    if (same == stored->calls.end() || !same->minimized) continue;
+    call.minimized = same->minimized;
     // The libraries and the GPU are those of now.
     for (const char* name : {"library", "gpu"}) {
-      if (culprit.found.words.contains(name)) culprit.minimized->words[name] = culprit.found.words[name];
+      if (call.found.words.contains(name)) call.minimized->words[name] = call.found.words[name];
     }
   }
-  return sighting;
+  return failure;
 }
 
 }  // namespace ulpfuzz

@@ -24,7 +24,7 @@ struct CaseFacts {
 CaseFacts environment_facts(const Json& environment);
 
 // A target as it failed.
-struct Culprit {
+struct FailingCall {
   std::string target;
   std::string symptom;
   CaseFacts found;
@@ -49,19 +49,19 @@ struct Probes {
   bool fails_on_any_values = false;
 };
 
-struct Sighting {  // NOLINT(misc-no-recursion): `hits` is one level deep
+struct FindingFacts {  // NOLINT(misc-no-recursion): `hits` is one level deep
   Kind kind = Kind::wrong;
   Severity severity = Severity::defect;
   std::string summary;
-  std::vector<Culprit> culprits;  // the finding's target, and in a pipeline also that of the faulty stage
+  std::vector<FailingCall> calls;  // the finding's target, and in a pipeline also that of the faulty stage
   std::filesystem::path path;
 
   // Only a campaign knows these.
   Traits needs;
   Probes probes;
   HitRate rate;
-  std::vector<Sighting> hits;  // those that it stored
-  bool duplicate = false;      // a merge has joined it to another
+  std::vector<FindingFacts> hits;  // those that it stored
+  bool duplicate = false;          // a merge has joined it to another
 
   std::string group() const;
 
@@ -74,20 +74,20 @@ struct Sighting {  // NOLINT(misc-no-recursion): `hits` is one level deep
 };
 
 // From the fields of a finding's file. Throws InputError.
-Sighting sighting_from_json(const Json& finding, const Json& environment);
+FindingFacts facts_from_json(const Json& finding, const Json& environment);
 
-Sighting sighting_of(const Finding& finding);
+FindingFacts facts_of_finding(const Finding& finding);
 
 // One for each symptom, since which of them a campaign joins depends on how far it got. With `only`,
 // just that of the finding with this file name.
-std::vector<Sighting> sightings_of(const StoredRun& run, const std::filesystem::path& only = {});
+std::vector<FindingFacts> facts_of_run(const StoredRun& run, const std::filesystem::path& only = {});
 
 // Of a finding's file, with what its campaign knows of it. An InputError names the file.
-Sighting read_sighting(const std::filesystem::path& file);
+FindingFacts read_facts(const std::filesystem::path& file);
 
 // Of a stored finding that has failed again, with its rate in its campaign, and the smallest case that was
 // made of it there.
-Sighting replayed_sighting(const Finding& finding);
+FindingFacts facts_of_replay(const Finding& finding);
 
 // The folder whose summaries list a finding's file, if there is one.
 std::optional<std::filesystem::path> campaign_of(const std::filesystem::path& file);

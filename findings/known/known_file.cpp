@@ -135,26 +135,25 @@ KnownFinding entry_from_json(const Json& json, bool takes_drafts) {
   return entry;
 }
 
-std::string first_miss(const KnownFinding& entry, const Culprit& culprit) {
+std::string first_miss(const KnownFinding& entry, const FailingCall& call) {
   for (const Condition& condition : entry.conditions) {
-    if (!condition.holds(culprit.found)) return condition.describe_miss(culprit.found);
+    if (!condition.holds(call.found)) return condition.describe_miss(call.found);
     // The case as found may fit by chance, and the bug need nothing of the sort.
-    if (culprit.minimized && !condition.holds(*culprit.minimized))
-      return condition.describe_miss(*culprit.minimized) + " once it is minimised";
+    if (call.minimized && !condition.holds(*call.minimized))
+      return condition.describe_miss(*call.minimized) + " once it is minimised";
   }
   // The minimiser changes the values, so the smallest case's error is not one that a search meets.
-  return error_excess(entry.error, culprit.found);
+  return error_excess(entry.error, call.found);
 }
 
 }  // namespace
 
-Fit KnownFinding::fit(const Sighting& sighting) const {
+Fit KnownFinding::fit(const FindingFacts& failure) const {
   Fit best;
-  if (std::ranges::count(kinds, sighting.kind) == 0 || (severity && severity != sighting.severity))
-    return best;
-  for (const Culprit& culprit : sighting.culprits) {
-    if (!best.covers() && fits_any(targets, culprit.target) && fits_any(symptoms, culprit.symptom))
-      best = {true, first_miss(*this, culprit)};
+  if (std::ranges::count(kinds, failure.kind) == 0 || (severity && severity != failure.severity)) return best;
+  for (const FailingCall& call : failure.calls) {
+    if (!best.covers() && fits_any(targets, call.target) && fits_any(symptoms, call.symptom))
+      best = {true, first_miss(*this, call)};
   }
   return best;
 }
@@ -164,13 +163,13 @@ std::string KnownFinding::title() const {
                      name_of(kinds.front()), kinds.size() > 1 ? ", ..." : "");
 }
 
-const KnownFinding* find_known(const KnownFindings& known, const Sighting& sighting) {
+const KnownFinding* find_known(const KnownFindings& known, const FindingFacts& failure) {
   const auto found =
-      std::ranges::find_if(known, [&](const KnownFinding& entry) { return entry.fit(sighting).covers(); });
+      std::ranges::find_if(known, [&](const KnownFinding& entry) { return entry.fit(failure).covers(); });
   return found == known.end() ? nullptr : &*found;
 }
 
-std::string hit_group(const KnownFindings& known, const Sighting& hit) {
+std::string hit_group(const KnownFindings& known, const FindingFacts& hit) {
   bool is_outside = false;
   for (const KnownFinding& entry : known) {
     const Fit fit = entry.fit(hit);
@@ -181,7 +180,8 @@ std::string hit_group(const KnownFindings& known, const Sighting& hit) {
 }
 
 std::string hit_group(const KnownFindings& known, const Finding& hit) {
-  return known.empty() ? group_of(hit.item.target, hit.violation) : hit_group(known, sighting_of(hit));
+  return known.empty() ? group_of(hit.test_case.target, hit.violation)
+                       : hit_group(known, facts_of_finding(hit));
 }
 
 bool is_known_group(std::string_view name) {

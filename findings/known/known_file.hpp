@@ -28,18 +28,18 @@ struct KnownFinding {
   double max_rate = 1;
   std::string reason;
 
-  Fit fit(const Sighting& sighting) const;
+  Fit fit(const FindingFacts& failure) const;
   std::string title() const;  // "entry 2 (cublas.* wrong)"
 };
 
 using KnownFindings = std::vector<KnownFinding>;
 
 // The first that covers the sighting's own case, or null. `review_finding` also heeds its other hits.
-const KnownFinding* find_known(const KnownFindings& known, const Sighting& sighting);
+const KnownFinding* find_known(const KnownFindings& known, const FindingFacts& failure);
 
 // A campaign groups hits by this name, so that an entry never takes a hit that it does not cover. It is the
 // sighting's group, with ".known-N" if entry N covers it, and ".new" if entries for that failure all miss it.
-std::string hit_group(const KnownFindings& known, const Sighting& hit);
+std::string hit_group(const KnownFindings& known, const FindingFacts& hit);
 std::string hit_group(const KnownFindings& known, const Finding& hit);
 bool is_known_group(std::string_view name);
 bool is_outside_group(std::string_view name);

@@ -59,7 +59,7 @@ double default_of(const CaseFacts& facts, const std::string& attribute) {
   for (const std::unique_ptr<Op>& op : all_ops()) {
     if (op->schema().name != facts.op) continue;
     for (const AttributeSpec& spec : op->schema().attributes) {
-      if (spec.name == attribute) return spec.fallback;
+      if (spec.name == attribute) return spec.default_value;
     }
   }
   return std::nan("");
@@ -104,14 +104,13 @@ std::optional<Condition> kernel_condition(std::span<const CaseFacts> cases) {
   return kernel;
 }
 
-std::vector<Condition> narrowing(const Sighting& sighting) {
-  const Culprit& culprit = sighting.culprits.back();
-  std::vector<CaseFacts> cases = sighting.failing_cases();
-  if (culprit.minimized) cases.insert(cases.begin(), *culprit.minimized);
-  std::vector<Condition> all =
-      needed_conditions(culprit.minimized ? sighting.needs : Traits{}, cases.front());
+std::vector<Condition> narrowing(const FindingFacts& failure) {
+  const FailingCall& call = failure.calls.back();
+  std::vector<CaseFacts> cases = failure.failing_cases();
+  if (call.minimized) cases.insert(cases.begin(), *call.minimized);
+  std::vector<Condition> all = needed_conditions(call.minimized ? failure.needs : Traits{}, cases.front());
   const auto is_setting = [](const Condition& each) { return each.name.find('.') != std::string::npos; };
-  const std::vector<Condition> sizes = size_conditions(sighting);
+  const std::vector<Condition> sizes = size_conditions(failure);
   all.insert(std::ranges::find_if(all, is_setting), sizes.begin(), sizes.end());
   if (const std::optional<Condition> kernel = kernel_condition(cases)) all.insert(all.begin(), *kernel);
   std::erase_if(all, [&](const Condition& each) {
@@ -120,22 +119,22 @@ std::vector<Condition> narrowing(const Sighting& sighting) {
   return all;
 }
 
-void add_ceilings(const Sighting& sighting, Json& entry) {
-  const auto& [hits, cases, is_focused] = sighting.rate;
-  for (const auto& [measure, ceiling] : error_ceilings(sighting.failing_cases(), sighting.hits_seen()))
+void add_ceilings(const FindingFacts& failure, Json& entry) {
+  const auto& [hits, cases, is_focused] = failure.rate;
+  for (const auto& [measure, ceiling] : error_ceilings(failure.failing_cases(), failure.hits_seen()))
     entry["error"][measure] = ceiling;
   if (cases == 0) return;
   entry["one_in"] = std::clamp<Index>(cases / std::max<Index>(hits, 1), 1, kLargestDim);
-  entry["max_rate"] = rate_ceiling(sighting.rate);
+  entry["max_rate"] = rate_ceiling(failure.rate);
 }
 
-std::string comment_line(const Sighting& sighting) {
-  const CaseFacts& facts = sighting.culprits.back().found;
+std::string comment_line(const FindingFacts& failure) {
+  const CaseFacts& facts = failure.calls.back().found;
   std::vector<std::string> environment;
   for (const char* name : {"library", "gpu"}) {
     if (facts.words.contains(name)) std::ranges::copy(facts.words.at(name), std::back_inserter(environment));
   }
-  std::string text = sighting.summary.empty() ? sighting.path.filename().string() : sighting.summary;
+  std::string text = failure.summary.empty() ? failure.path.filename().string() : failure.summary;
   if (!environment.empty()) text += fmt::format(" ({})", fmt::join(environment, ", "));
   std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' ' || letter > '~'; }, '?');
   return "    // " + text + "\n";
@@ -143,35 +142,35 @@ std::string comment_line(const Sighting& sighting) {
 
 }  // namespace
 
-std::vector<Sighting> split_by_stage(const Sighting& sighting) {
-  std::vector<Sighting> stages{sighting};
+std::vector<FindingFacts> split_by_stage(const FindingFacts& failure) {
+  std::vector<FindingFacts> stages{failure};
   stages.front().hits.clear();
-  for (const Sighting& hit : sighting.hits) {
-    const auto same = std::ranges::find_if(stages, [&](const Sighting& each) {
-      return each.culprits.back().target == hit.culprits.back().target &&
-             each.culprits.back().symptom == hit.culprits.back().symptom;
+  for (const FindingFacts& hit : failure.hits) {
+    const auto same = std::ranges::find_if(stages, [&](const FindingFacts& each) {
+      return each.calls.back().target == hit.calls.back().target &&
+             each.calls.back().symptom == hit.calls.back().symptom;
     });
     (same != stages.end() ? same->hits : stages).push_back(hit);
   }
   return stages;
 }
 
-std::string entry_text(const Sighting& sighting, const std::string& reason) {
+std::string entry_text(const FindingFacts& failure, const std::string& reason) {
   // A pipeline's finding is its stage's bug.
-  const Culprit& culprit = sighting.culprits.back();
-  Json entry{{"target", literal_glob(culprit.target)},
-             {"kind", name_of(sighting.kind)},
-             {"severity", name_of(sighting.severity)},
-             {"symptom", literal_glob(culprit.symptom)}};
-  for (const Condition& condition : narrowing(sighting)) {
+  const FailingCall& call = failure.calls.back();
+  Json entry{{"target", literal_glob(call.target)},
+             {"kind", name_of(failure.kind)},
+             {"severity", name_of(failure.severity)},
+             {"symptom", literal_glob(call.symptom)}};
+  for (const Condition& condition : narrowing(failure)) {
     const std::size_t dot = condition.name.find('.');
     Json& group = entry[condition.name.substr(0, dot)];
     Json& place = dot == std::string::npos ? group : group[condition.name.substr(dot + 1)];
     place = condition.typed.size() == 1 ? Json(condition.typed.front()) : Json(condition.typed);
   }
-  add_ceilings(sighting, entry);
+  add_ceilings(failure, entry);
   // On other values the same error looks like a lost rounding, or stays inside the budget.
-  if (culprit.symptom == "outside-budget" && entry.contains("error"))
+  if (call.symptom == "outside-budget" && entry.contains("error"))
     entry["symptom"] = {"outside-budget*", "above-typical*"};
   entry["reason"] = reason;
 
@@ -180,11 +179,11 @@ std::string entry_text(const Sighting& sighting, const std::string& reason) {
     lines.push_back(fmt::format("      \"{}\": {}", field.key(),
                                 field.value().dump(-1, ' ', true, Json::error_handler_t::replace)));
   }
-  return fmt::format("{}    {{\n{}\n    }},\n", comment_line(sighting), fmt::join(lines, ",\n"));
+  return fmt::format("{}    {{\n{}\n    }},\n", comment_line(failure), fmt::join(lines, ",\n"));
 }
 
-KnownFinding parse_entry(const Sighting& sighting, const std::string& text) {
-  return within(sighting.path.string(),
+KnownFinding parse_entry(const FindingFacts& failure, const std::string& text) {
+  return within(failure.path.string(),
                 [&] { return parse_known_findings(with_entries_added("", text), true).front(); });
 }
 

@@ -55,7 +55,7 @@ std::string unsearched_target(const KnownFinding& entry,
   return "";
 }
 
-std::string doubt_about(const KnownFinding& entry, const std::string& name, const TargetSummary& target) {
+std::string ref_error_about(const KnownFinding& entry, const std::string& name, const TargetSummary& target) {
   const Index needed = std::max(kFewestCasesBeforeGone, kHitsExpectedBeforeGone * entry.one_in);
   if (target.dropped) return name + " was left out for crashing or hanging";
   if (target.tally.cases < needed) {
@@ -79,14 +79,14 @@ bool may_be_unconfirmed(const KnownFinding& entry, const std::string& target, co
   });
 }
 
-ReviewedEntry review_entry(const KnownFinding& entry, std::span<const Sighting> sightings,
+ReviewedEntry review_entry(const KnownFinding& entry, std::span<const FindingFacts> failures,
                            std::span<const StoredRun> runs) {
-  const Sighting* similar = nullptr;
-  for (const Sighting& sighting : sightings) {
-    const Fit fit = entry.fit(sighting);
-    const auto is_covered = [&](const Sighting& hit) { return entry.fit(hit).covers(); };
-    if (fit.covers() || std::ranges::any_of(sighting.hits, is_covered)) return {&entry, EntryStatus::seen};
-    if (fit.same_failure) similar = &sighting;
+  const FindingFacts* similar = nullptr;
+  for (const FindingFacts& failure : failures) {
+    const Fit fit = entry.fit(failure);
+    const auto is_covered = [&](const FindingFacts& hit) { return entry.fit(hit).covers(); };
+    if (fit.covers() || std::ranges::any_of(failure.hits, is_covered)) return {&entry, EntryStatus::seen};
+    if (fit.same_failure) similar = &failure;
   }
   std::string other_environment;
   const std::map<std::string, TargetSummary> searched = searched_for(entry, runs, other_environment);
@@ -98,7 +98,8 @@ ReviewedEntry review_entry(const KnownFinding& entry, std::span<const Sighting> 
   if (similar != nullptr) return unsure("its hits may have been counted with " + similar->path.string());
   Index cases = 0;
   for (const auto& [name, target] : searched) {
-    if (const std::string doubt = doubt_about(entry, name, target); !doubt.empty()) return unsure(doubt);
+    if (const std::string ref_error = ref_error_about(entry, name, target); !ref_error.empty())
+      return unsure(ref_error);
     for (const StoredRun& run : runs) {
       if (may_be_unconfirmed(entry, name, run.summary))
         return unsure(name + " had a suspect that was not confirmed");
@@ -117,8 +118,8 @@ void note_miss(const KnownFinding& entry, const std::string& what, std::string m
 }
 
 // Of the entries that cover the hit, the one that allows the highest rate. Null if there is none.
-const KnownFinding* widest_covering(const KnownFindings& known, const Sighting& hit, const std::string& what,
-                                    ReviewedFinding& finding) {
+const KnownFinding* widest_covering(const KnownFindings& known, const FindingFacts& hit,
+                                    const std::string& what, ReviewedFinding& finding) {
   const KnownFinding* widest = nullptr;
   for (const KnownFinding& entry : known) {
     if (entry.fit(hit).covers() && (widest == nullptr || entry.max_rate > widest->max_rate)) widest = &entry;
@@ -130,11 +131,11 @@ const KnownFinding* widest_covering(const KnownFindings& known, const Sighting& 
   return widest;
 }
 
-bool is_wholly_covered(const KnownFindings& known, const Sighting& sighting, ReviewedFinding& finding) {
-  const KnownFinding* own = widest_covering(known, sighting, "it", finding);
+bool is_wholly_covered(const KnownFindings& known, const FindingFacts& failure, ReviewedFinding& finding) {
+  const KnownFinding* own = widest_covering(known, failure, "it", finding);
   if (own == nullptr) return false;
   std::set<const KnownFinding*> covering{own};
-  for (const Sighting& hit : sighting.hits) {
+  for (const FindingFacts& hit : failure.hits) {
     const std::string what = "its hit " + hit.path.string();
     const KnownFinding* entry = widest_covering(known, hit, what, finding);
     if (entry == nullptr && finding.miss.empty()) note_miss(*own, what, "another stage is at fault", finding);
@@ -143,7 +144,7 @@ bool is_wholly_covered(const KnownFindings& known, const Sighting& sighting, Rev
   }
   double max_rate = 0;
   for (const KnownFinding* entry : covering) max_rate += entry->max_rate;
-  const std::string excess = rate_excess(max_rate, sighting.rate);
+  const std::string excess = rate_excess(max_rate, failure.rate);
   if (!excess.empty()) note_miss(*own, "it", excess, finding);
   return excess.empty();
 }
@@ -152,31 +153,31 @@ bool is_wholly_covered(const KnownFindings& known, const Sighting& sighting, Rev
 
 Index Review::count_new(Severity severity) const {
   return std::ranges::count_if(findings, [&](const ReviewedFinding& each) {
-    return each.entry == nullptr && each.sighting.severity == severity;
+    return each.entry == nullptr && each.failure.severity == severity;
   });
 }
 
-ReviewedFinding review_finding(const KnownFindings& known, Sighting sighting) {
+ReviewedFinding review_finding(const KnownFindings& known, FindingFacts failure) {
   ReviewedFinding finding;
-  if (is_wholly_covered(known, sighting, finding)) finding.entry = find_known(known, sighting);
-  finding.sighting = std::move(sighting);
+  if (is_wholly_covered(known, failure, finding)) finding.entry = find_known(known, failure);
+  finding.failure = std::move(failure);
   return finding;
 }
 
 Review review_runs(const KnownFindings& known, std::span<const StoredRun> runs) {
-  std::vector<Sighting> sightings;
-  for (const StoredRun& run : runs) std::ranges::move(sightings_of(run), std::back_inserter(sightings));
-  std::ranges::stable_sort(sightings, {}, &Sighting::duplicate);
+  std::vector<FindingFacts> failures;
+  for (const StoredRun& run : runs) std::ranges::move(facts_of_run(run), std::back_inserter(failures));
+  std::ranges::stable_sort(failures, {}, &FindingFacts::duplicate);
 
   Review review;
   std::set<std::pair<std::string, const KnownFinding*>> listed;  // by path, and by group
-  for (const Sighting& sighting : sightings) {
-    ReviewedFinding finding = review_finding(known, sighting);
-    const bool is_new_file = listed.emplace(sighting.path, finding.entry).second;
-    const bool is_new_group = listed.emplace(sighting.group(), finding.entry).second;
-    if (sighting.duplicate ? is_new_group : is_new_file) review.findings.push_back(std::move(finding));
+  for (const FindingFacts& failure : failures) {
+    ReviewedFinding finding = review_finding(known, failure);
+    const bool is_new_file = listed.emplace(failure.path, finding.entry).second;
+    const bool is_new_group = listed.emplace(failure.group(), finding.entry).second;
+    if (failure.duplicate ? is_new_group : is_new_file) review.findings.push_back(std::move(finding));
   }
-  for (const KnownFinding& entry : known) review.entries.push_back(review_entry(entry, sightings, runs));
+  for (const KnownFinding& entry : known) review.entries.push_back(review_entry(entry, failures, runs));
   return review;
 }
 

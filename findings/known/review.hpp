@@ -6,7 +6,7 @@
 namespace ulpfuzz {
 
 struct ReviewedFinding {
-  Sighting sighting;
+  FindingFacts failure;
   const KnownFinding* entry = nullptr;  // null if it is new
   std::string near_miss;  // of a new one: the entry for the same failure, and why it does not fit
   std::string miss;       // its last part, which names no entry
@@ -29,7 +29,7 @@ struct Review {
 };
 
 // It is known if entries cover its own case and every hit that was stored, and allow its rate.
-ReviewedFinding review_finding(const KnownFindings& known, Sighting sighting);
+ReviewedFinding review_finding(const KnownFindings& known, FindingFacts failure);
 
 // Each run's findings are held to that run's own libraries and GPU, so one machine's hide none of another's.
 Review review_runs(const KnownFindings& known, std::span<const StoredRun> runs);

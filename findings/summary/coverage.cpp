@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -57,12 +57,12 @@ void keep_largest_dims(Coverage& coverage, const Coverage::Dims& largest, const 
   }
 }
 
-void count_operands(const Op& op, const Case& item, Coverage& coverage) {
+void count_operands(const Op& op, const Case& test_case, Coverage& coverage) {
   std::set<std::string_view> dtypes;
   std::set<std::string_view> layouts;
   for (int number = 0; number < op.operand_count(); ++number) {
-    if (op.access(item, number) == Access::absent) continue;
-    const auto& operand = item.operands[number];
+    if (op.access(test_case, number) == Access::absent) continue;
+    const auto& operand = test_case.operands[number];
     const Layout& layout = operand.layout;
     dtypes.insert(name_of(operand.dtype));
     layouts.insert(name_of(layout.order));
@@ -75,9 +75,9 @@ void count_operands(const Op& op, const Case& item, Coverage& coverage) {
   for (const std::string_view name : layouts) ++coverage.layouts[std::string(name)];
 }
 
-void count_long_dims(const Op& op, const Case& item, Coverage::Counts& counts) {
+void count_long_dims(const Op& op, const Case& test_case, Coverage::Counts& counts) {
   for (const DimSpec& dim : op.schema().dims) {
-    if (dim.fallback > 1 && dim.favourites.empty() && item.dim(dim.name) >= Coverage::kLong)
+    if (dim.default_value > 1 && dim.favourites.empty() && test_case.dim(dim.name) >= Coverage::kLong)
       ++counts[dim.name];
   }
 }
@@ -98,27 +98,27 @@ void Coverage::Verdicts::merge(const Verdicts& other) {
   for (const auto& [reason, count] : other.refusals) add_refusals(refusals, reason, count);
 }
 
-void Coverage::add(const Case& item, const Outcome& outcome, std::string_view size) {
-  const Subject& subject = subject_named(item.target);
+void Coverage::add(const Case& test_case, const Outcome& outcome, std::string_view size) {
+  const Harness& harness = harness_for(test_case.target);
   Signature signature;
-  for (const Operand& operand : item.operands) signature.push_back(operand.dtype);
-  const std::string name = declared_name(subject, signature);
+  for (const Operand& operand : test_case.operands) signature.push_back(operand.dtype);
+  const std::string name = declared_name(harness, signature);
   Verdicts of_no_declared_dtypes;
   Verdicts& verdicts = name.empty() ? of_no_declared_dtypes : declared[name];
-  if (outcome.status != Status::judged) count_long_dims(subject.op(), item, verdicts.long_not_run);
+  if (outcome.status != Status::judged) count_long_dims(harness.op(), test_case, verdicts.long_not_run);
   if (outcome.status == Status::out_of_memory) return;
   if (outcome.status == Status::unsupported)
     return add_refusals(verdicts.refusals, one_line(outcome.reason), 1);
 
   ++sizes[std::string(size)];
-  count_operands(subject.op(), item, *this);
+  count_operands(harness.op(), test_case, *this);
   const Accuracy& accuracy = outcome.accuracy;
   const bool is_decided =
       outcome.has_defect() || 10 * (accuracy.elements - accuracy.undecided) > accuracy.elements;
   ++(is_decided ? verdicts.decided : verdicts.undecided);
   if (!is_decided) return;
-  count_long_dims(subject.op(), item, verdicts.long_decided);
-  keep_largest_dims(*this, item.dims, item.dims);
+  count_long_dims(harness.op(), test_case, verdicts.long_decided);
+  keep_largest_dims(*this, test_case.dims, test_case.dims);
 }
 
 void Coverage::merge(const Coverage& other) {
@@ -129,10 +129,10 @@ void Coverage::merge(const Coverage& other) {
   keep_largest_dims(*this, other.largest, other.longest);
 }
 
-std::string declared_name(const Subject& subject, const std::vector<DType>& dtypes) {
-  const std::vector<Signature>& all = subject.signatures();
+std::string declared_name(const Harness& harness, const std::vector<DType>& dtypes) {
+  const std::vector<Signature>& all = harness.signatures();
   const auto found = std::ranges::find(all, dtypes);
-  return found == all.end() ? "" : subject.target().dtypes.at(static_cast<std::size_t>(found - all.begin()));
+  return found == all.end() ? "" : harness.target().dtypes.at(static_cast<std::size_t>(found - all.begin()));
 }
 
 }  // namespace ulpfuzz

@@ -40,13 +40,13 @@ struct Coverage {
   Dims largest;
   Dims longest;
 
-  void add(const Case& item, const Outcome& outcome, std::string_view size);
+  void add(const Case& test_case, const Outcome& outcome, std::string_view size);
   void merge(const Coverage& other);
 };
 
-class Subject;
+class Harness;
 
 // The name in `Coverage::declared` for operands of these dtypes. Empty if the target does not declare them.
-std::string declared_name(const Subject& subject, const std::vector<DType>& dtypes);
+std::string declared_name(const Harness& harness, const std::vector<DType>& dtypes);
 
 }  // namespace ulpfuzz

@@ -67,13 +67,13 @@ class StoredFields {
     if (!has(name)) return;
     within(name, [&] {
       if (!json_[name].is_array()) throw InputError("it must be a list in [ ]");
-      for (const Json& item : json_[name]) visit(item);
+      for (const Json& entry : json_[name]) visit(entry);
     });
   }
 
   std::vector<std::string> texts(const char* name) const {
     std::vector<std::string> all;
-    each(name, [&](const Json& item) { all.push_back(text_from(item)); });
+    each(name, [&](const Json& entry) { all.push_back(text_from(entry)); });
     return all;
   }
 
@@ -148,7 +148,7 @@ Minimized minimized_from_json(const Json& json) {
 FindingSummary one_finding_from_json(const Json& json) {
   const StoredFields fields(json);
   fields.require({"target", "kind", "severity", "symptom", "case"});
-  fields.get("case", [](const Json& item) { return object_from(item).size(); });
+  fields.get("case", [](const Json& entry) { return object_from(entry).size(); });
   Json evidence = json;
   for (const char* name :
        {"path", "hits", "found_after", "common", "minimized", "outside_entries", "also_seen_as"})

@@ -14,68 +14,68 @@ constexpr int kMostDoublings = 20;
 }  // namespace
 
 Backoff::Backoff(const std::set<std::string>& targets, double patience) : patience_(patience) {
-  for (const std::string& name : targets) records_[name];
+  for (const std::string& name : targets) histories_[name];
 }
 
 void Backoff::note_death(const std::string& target, Blame blame, double cost, double now) {
-  Record& record = records_.at(target);
-  if (record.searched > kSearchWorthADeath * cost) {
-    record.quick_deaths = record.strikes = 0;
+  History& history = histories_.at(target);
+  if (history.searched > kSearchWorthADeath * cost) {
+    history.quick_deaths = history.strikes = 0;
   } else {
-    ++record.quick_deaths;
-    record.strikes += blame == Blame::suspected ? 0 : blame == Blame::crash ? 1 : kStrikesToGiveUp;
+    ++history.quick_deaths;
+    history.strikes += blame == Blame::suspected ? 0 : blame == Blame::crash ? 1 : kStrikesToGiveUp;
   }
-  record.searched = 0;
-  record.for_good = record.for_good || blame == Blame::for_good;
-  record.until = count_loss(cost, record.quick_deaths, now);
+  history.searched = 0;
+  history.for_good = history.for_good || blame == Blame::for_good;
+  history.until = count_loss(cost, history.quick_deaths, now);
 }
 
 double Backoff::count_loss(double cost, int doublings, double now) {
   lost_ += cost;
   // Those that are resting for their own faults would only add to a loss that is already too large.
-  for (auto& [name, record] : records_) {
-    if (record.strikes > 0 && record.until > now)
-      record.until = std::max(record.until, lost_ / kShareForRestarts);
+  for (auto& [name, history] : histories_) {
+    if (history.strikes > 0 && history.until > now)
+      history.until = std::max(history.until, lost_ / kShareForRestarts);
   }
   const double rest = std::ldexp(kSearchWorthADeath * cost, std::min(doublings, kMostDoublings));
   return std::max(now + rest, lost_ / kShareForRestarts);
 }
 
 void Backoff::note_death_on_giant(const std::string& target, double cost, double now) {
-  Record& record = records_.at(target);
-  record.spared_until = count_loss(cost, ++record.deaths_on_giants, now);
+  History& history = histories_.at(target);
+  history.spared_until = count_loss(cost, ++history.deaths_on_giants, now);
 }
 
 std::set<std::string> Backoff::spared_giants(double now) const {
   std::set<std::string> names;
-  for (const auto& [name, record] : records_) {
-    if (record.spared_until > now) names.insert(name);
+  for (const auto& [name, history] : histories_) {
+    if (history.spared_until > now) names.insert(name);
   }
   return names;
 }
 
-bool Backoff::is_hopeless(const Record& record) const {
-  return record.for_good || (record.strikes >= kStrikesToGiveUp && lost_ >= patience_);
+bool Backoff::is_hopeless(const History& history) const {
+  return history.for_good || (history.strikes >= kStrikesToGiveUp && lost_ >= patience_);
 }
 
 std::set<std::string> Backoff::resting(double now) const {
-  const auto rests = [&](const Record& record) { return record.for_good || record.until > now; };
-  const bool all_rest = std::ranges::all_of(records_, [&](const auto& each) { return rests(each.second); });
+  const auto rests = [&](const History& history) { return history.for_good || history.until > now; };
+  const bool all_rest = std::ranges::all_of(histories_, [&](const auto& each) { return rests(each.second); });
   std::set<std::string> names;
-  for (const auto& [name, record] : records_) {
-    if (record.holds > 0 || (all_rest ? is_hopeless(record) : rests(record))) names.insert(name);
+  for (const auto& [name, history] : histories_) {
+    if (history.holds > 0 || (all_rest ? is_hopeless(history) : rests(history))) names.insert(name);
   }
   return names;
 }
 
 bool Backoff::is_dropped(const std::string& target, double now) const {
-  const Record& record = records_.at(target);
-  return record.for_good || (record.strikes > 0 && record.until > now);
+  const History& history = histories_.at(target);
+  return history.for_good || (history.strikes > 0 && history.until > now);
 }
 
 bool Backoff::has_given_up(double now) const {
   return std::ranges::all_of(
-      records_, [&](const auto& each) { return is_hopeless(each.second) && is_dropped(each.first, now); });
+      histories_, [&](const auto& each) { return is_hopeless(each.second) && is_dropped(each.first, now); });
 }
 
 }  // namespace ulpfuzz

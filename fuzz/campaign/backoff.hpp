@@ -18,10 +18,10 @@ class Backoff {
   Backoff(const std::set<std::string>& targets, double patience);
 
   // While one of its cases is a suspect in a death. Each is matched by a `release`.
-  void hold(const std::string& target) { ++records_.at(target).holds; }
-  void release(const std::string& target) { --records_.at(target).holds; }
+  void hold(const std::string& target) { ++histories_.at(target).holds; }
+  void release(const std::string& target) { --histories_.at(target).holds; }
 
-  void note_search(const std::string& target, double seconds) { records_.at(target).searched += seconds; }
+  void note_search(const std::string& target, double seconds) { histories_.at(target).searched += seconds; }
   void note_death(const std::string& target, Blame blame, double cost, double now);
 
   // A fault on giant tensors is no reason to leave out the target's other cases.
@@ -37,7 +37,7 @@ class Backoff {
   bool has_given_up(double now) const;
 
  private:
-  struct Record {
+  struct History {
     int holds = 0;
     int quick_deaths = 0;  // in a row, each after little searching
     int strikes = 0;       // those of them that were its fault; a hang counts as several
@@ -50,9 +50,9 @@ class Backoff {
 
   // Returns when the rest for it ends.
   double count_loss(double cost, int doublings, double now);
-  bool is_hopeless(const Record& record) const;
+  bool is_hopeless(const History& history) const;
 
-  std::map<std::string, Record> records_;
+  std::map<std::string, History> histories_;
   double patience_;
   double lost_ = 0;
 };

@@ -43,22 +43,22 @@ class Period {
 };
 
 // Starts the threads of a run, and does the chores until they end.
-void add_trace_note(Ledger& ledger) {
-  if (const std::string notice = trace_notice(); !notice.empty()) ledger.add_note(notice);
+void add_trace_note(CampaignState& campaign) {
+  if (const std::string notice = trace_notice(); !notice.empty()) campaign.add_note(notice);
 }
 
 class Supervisor {
  public:
-  explicit Supervisor(Ledger& ledger)
-      : ledger_(ledger), settings_(ledger.settings), corpus_(settings_.corpus_folder()) {}
+  explicit Supervisor(CampaignState& campaign)
+      : campaign_(campaign), settings_(campaign.settings), corpus_(settings_.corpus_folder()) {}
 
   // False if a signal ended it.
   bool run() {
-    for (int seat = 0; seat < settings_.seats(); ++seat) {
-      start(seat, busy_threads_, [this, seat] { keep_searching(ledger_, seat); });
-      start(seat, busy_threads_, [this, seat] { keep_confirming(ledger_, seat); });
+    for (int slot = 0; slot < settings_.slots(); ++slot) {
+      start(slot, busy_threads_, [this, slot] { keep_searching(campaign_, slot); });
+      start(slot, busy_threads_, [this, slot] { keep_confirming(campaign_, slot); });
     }
-    if (settings_.minimizing_share > 0) start(0, minimizing_threads_, [this] { keep_minimizing(ledger_); });
+    if (settings_.minimizing_share > 0) start(0, minimizing_threads_, [this] { keep_minimizing(campaign_); });
     bool is_whole = true;
     try {
       while (busy_threads_ > 0 && do_chores()) wait_for(kIdleSeconds);
@@ -76,95 +76,95 @@ class Supervisor {
   }
 
  private:
-  void start(int seat, std::atomic<int>& running, std::function<void()> duty) {
+  void start(int slot, std::atomic<int>& running, std::function<void()> duty) {
     ++running;
-    threads_.emplace_back([this, seat, &running, duty = std::move(duty)](std::stop_token stop) {
+    threads_.emplace_back([this, slot, &running, duty = std::move(duty)](std::stop_token stop) {
       interrupt_this_thread_by(std::move(stop));
-      take_seat(seat_numbered(settings_, seat));
+      take_seat(seat_numbered(settings_, slot));
       try {
         duty();
       } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the main thread knows why
       } catch (const std::exception& error) {
-        const auto lock = ledger_.lock();
-        ledger_.fail(error.what());
+        const auto lock = campaign_.lock();
+        campaign_.fail(error.what());
       }
       --running;
     });
   }
 
   bool is_minimizing() {
-    const auto lock = ledger_.lock();
-    return minimizing_threads_ > 0 && !ledger_.minimizing.empty();
+    const auto lock = campaign_.lock();
+    return minimizing_threads_ > 0 && !campaign_.minimizing.empty();
   }
 
   // False if the run must stop.
   bool do_chores() {
     save_corpus(kIdleSeconds);
-    const double now = ledger_.elapsed();
+    const double now = campaign_.elapsed();
     if (tidying_.is_due(now, kSecondsBetweenTidying)) tidy();
     const bool updates = updates_.is_due(now, kSecondsBetweenUpdates);
     if (updates) trim_log(settings_.folder / "worker.log");
-    const auto lock = ledger_.lock();
-    add_trace_note(ledger_);
-    if (checkpoints_.is_due(now, kSecondsBetweenCheckpoints)) ledger_.checkpoint();
+    const auto lock = campaign_.lock();
+    add_trace_note(campaign_);
+    if (checkpoints_.is_due(now, kSecondsBetweenCheckpoints)) campaign_.checkpoint();
     if (updates) {
       update_progress(now);
       if (lines_.is_due(now, std::clamp(now / 20, kLeastSecondsBetweenLines, kMostSecondsBetweenLines)))
-        ledger_.log_progress(progress_.line());
-      ledger_.show_progress(progress_);
+        campaign_.log_progress(progress_.line());
+      campaign_.show_progress(progress_);
     }
-    return !ledger_.must_stop();
+    return !campaign_.must_stop();
   }
 
   void update_progress(double now) {
-    const Index cases = ledger_.summary.total().cases;
+    const Index cases = campaign_.summary.total().cases;
     const double kept = std::exp((progress_.seconds - now) / kRateMemory);
     recent_cases_ = recent_cases_ * kept + static_cast<double>(cases - progress_.cases);
     recent_seconds_ = recent_seconds_ * kept + now - progress_.seconds;
     progress_ = {.seconds = now,
                  .cases = cases,
                  .cases_per_second = recent_cases_ / recent_seconds_,
-                 .kernels = std::ssize(ledger_.summary.kernels),
-                 .defects = ledger_.defects,
-                 .hazards = ledger_.hazards,
-                 .resting = std::ssize(ledger_.backoff.resting(now)),
-                 .minimizing = ledger_.minimizing};
-    for (const Desk& desk : ledger_.desks)
+                 .kernels = std::ssize(campaign_.summary.kernels),
+                 .defects = campaign_.defects,
+                 .hazards = campaign_.hazards,
+                 .resting = std::ssize(campaign_.backoff.resting(now)),
+                 .minimizing = campaign_.minimizing};
+    for (const TriageQueue& queue : campaign_.queues)
       progress_.suspects +=
-          std::ssize(desk.suspects) + std::ssize(desk.inquests) + (desk.is_confirming ? 1 : 0);
+          std::ssize(queue.suspects) + std::ssize(queue.crashes) + (queue.is_confirming ? 1 : 0);
     double left = settings_.seconds - now;
-    if (settings_.runs != kNoRunLimit && ledger_.runs_done > 0)
-      left = std::min(left, now * static_cast<double>(settings_.runs - ledger_.runs_done) /
-                                static_cast<double>(ledger_.runs_done));
+    if (settings_.runs != kNoRunLimit && campaign_.runs_done > 0)
+      left = std::min(left, now * static_cast<double>(settings_.runs - campaign_.runs_done) /
+                                static_cast<double>(campaign_.runs_done));
     if (left < kNoTimeLimit / 2) progress_.seconds_left = std::max(left, 0.0);
   }
 
   void save_corpus(double seconds) {
     for (const double until = monotonic_seconds() + seconds; monotonic_seconds() < until;) {
-      auto lock = ledger_.lock();
-      if (ledger_.unsaved_cases.empty() || !ledger_.summary.failure.empty()) return;
-      const CorpusWriter::Entry entry = std::move(ledger_.unsaved_cases.front());
-      ledger_.unsaved_cases.pop_front();
+      auto lock = campaign_.lock();
+      if (campaign_.unsaved_cases.empty() || !campaign_.summary.failure.empty()) return;
+      const CorpusWriter::Entry entry = std::move(campaign_.unsaved_cases.front());
+      campaign_.unsaved_cases.pop_front();
       lock.unlock();
       try {
         corpus_.write(entry);
       } catch (const EnvironmentError& error) {
         lock.lock();
-        ledger_.fail(error.what());
+        campaign_.fail(error.what());
       }
     }
   }
 
   void save_features() {
-    auto lock = ledger_.lock();
-    if (!ledger_.unsaved_cases.empty() || !ledger_.summary.failure.empty()) return;
-    const FeatureSet features = ledger_.features;
+    auto lock = campaign_.lock();
+    if (!campaign_.unsaved_cases.empty() || !campaign_.summary.failure.empty()) return;
+    const FeatureSet features = campaign_.features;
     lock.unlock();  // a shared folder can be slow
     try {
       store_features(settings_.corpus_folder(), features);
     } catch (const EnvironmentError& error) {
       lock.lock();
-      ledger_.fail(error.what());
+      campaign_.fail(error.what());
     }
   }
 
@@ -176,10 +176,10 @@ class Supervisor {
     for (const char* log : {"campaign.log", "worker.log"}) trim_log(settings_.folder / log);
   }
 
-  Ledger& ledger_;
+  CampaignState& campaign_;
   const CampaignSettings& settings_;
   CorpusWriter corpus_;
-  CampaignProgress progress_{.seconds = ledger_.elapsed(), .cases = ledger_.summary.total().cases};
+  CampaignProgress progress_{.seconds = campaign_.elapsed(), .cases = campaign_.summary.total().cases};
   double recent_cases_ = 0;
   double recent_seconds_ = 0;
   Period tidying_;
@@ -193,8 +193,8 @@ class Supervisor {
 
 }  // namespace
 
-Seat seat_numbered(const CampaignSettings& settings, int seat) {
-  return {settings.gpus.empty() ? nullptr : &settings.gpus[seat], settings.folder / "worker.log"};
+Seat seat_numbered(const CampaignSettings& settings, int slot) {
+  return {settings.gpus.empty() ? nullptr : &settings.gpus[slot], settings.folder / "worker.log"};
 }
 
 std::string CampaignProgress::line() const {
@@ -213,33 +213,33 @@ Campaign::Campaign(CampaignSettings settings)
     : settings_(std::move(settings)),
       so_far_(open_run(settings_, notices_)),
       lock_(settings_.folder, so_far_.seed) {
-  MemoryWatch::limit();  // a mistake in it is the user's, and not a worker's
+  MemoryMonitor::limit();  // a mistake in it is the user's, and not a worker's
 }
 
 Summary Campaign::run(const CampaignListener& listener) {
-  Ledger ledger(settings_, listener, so_far_);
-  Supervisor supervisor(ledger);
+  CampaignState campaign(settings_, listener, so_far_);
+  Supervisor supervisor(campaign);
   const std::filesystem::path log = settings_.folder / "campaign.log";
   append_to_log(log, fmt::format("{} {} the run of seed {}.", time_now(),
                                  so_far_.resumptions > 0 ? "Resuming" : "Starting", so_far_.seed));
-  ledger.checkpoint();
-  const bool is_whole = ledger.must_stop() || supervisor.run();
-  add_trace_note(ledger);
+  campaign.checkpoint();
+  const bool is_whole = campaign.must_stop() || supervisor.run();
+  add_trace_note(campaign);
 
   const auto state = [&] {
-    return !ledger.summary.failure.empty() ? RunState::failed
-           : is_whole                      ? RunState::finished
-                                           : RunState::interrupted;
+    return !campaign.summary.failure.empty() ? RunState::failed
+           : is_whole                        ? RunState::finished
+                                             : RunState::interrupted;
   };
-  ledger.summary.state = state();
-  ledger.checkpoint();
-  ledger.summary.state = state();  // the checkpoint can fail too
-  const std::string& failure = ledger.summary.failure;
+  campaign.summary.state = state();
+  campaign.checkpoint();
+  campaign.summary.state = state();  // the checkpoint can fail too
+  const std::string& failure = campaign.summary.failure;
   append_to_log(log, fmt::format("{} {}.", time_now(),
                                  !failure.empty() ? "Failed: " + failure
                                  : is_whole       ? "Finished"
                                                   : "Interrupted"));
-  return ledger.snapshot();
+  return campaign.snapshot();
 }
 
 }  // namespace ulpfuzz

@@ -4,7 +4,7 @@
 #include <functional>
 #include <limits>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "findings/finding.hpp"
 #include "findings/folder_lock.hpp"
 #include "findings/summary/summary.hpp"
@@ -41,7 +41,7 @@ struct CampaignSettings {
   // Every judge marks every case. Only ulpfuzz's alarms on sound targets are then confirmed.
   bool keeps_score = false;
 
-  int seats() const { return std::max(1, static_cast<int>(gpus.size())); }
+  int slots() const { return std::max(1, static_cast<int>(gpus.size())); }
   std::filesystem::path corpus_folder() const { return corpus.empty() ? folder / "corpus" : corpus; }
 };
 

@@ -35,14 +35,15 @@ Backoff backoff_for(const CampaignSettings& settings) {
 
 }  // namespace
 
-Ledger::Ledger(const CampaignSettings& asked, const CampaignListener& heard_by, const Summary& so_far)
+CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListener& heard_by,
+                             const Summary& so_far)
     : settings(asked),
       listener(heard_by),
       summary(so_far),
-      casebook(asked.folder, so_far, known_findings_or_none(asked.known)),
+      store(asked.folder, so_far, known_findings_or_none(asked.known)),
       backoff(backoff_for(asked)),
       features(stored_features(asked.corpus_folder())),
-      desks(static_cast<std::size_t>(asked.seats())),
+      queues(static_cast<std::size_t>(asked.slots())),
       started_(monotonic_seconds() - so_far.seconds) {
   summary.state = RunState::running;
   summary.failure.clear();
@@ -54,70 +55,70 @@ Ledger::Ledger(const CampaignSettings& asked, const CampaignListener& heard_by, 
   }
   const Tally total = summary.total();
   runs_done = total.cases + total.unsupported + total.out_of_memory;
-  std::ranges::move(casebook.left_over(), std::back_inserter(desks.front().suspects));
+  std::ranges::move(store.left_over(), std::back_inserter(queues.front().suspects));
   std::ranges::move(given_corpus_files(settings.corpus_folder()), std::back_inserter(given_files));
 }
 
-Index Ledger::grant_runs(int seat) {
-  desks[seat].runs_granted = 0;
+Index CampaignState::grant_runs(int slot) {
+  queues[slot].runs_granted = 0;
   if (settings.runs == kNoRunLimit) return kNoRunLimit;
   // The case that an inquest finds guilty counts as a run.
-  Index available = settings.runs - runs_done - open_inquests_;
-  for (const Desk& desk : desks) available -= desk.runs_granted;
-  return desks[seat].runs_granted =
-             std::clamp<Index>(available, 0, (settings.runs - 1) / settings.seats() + 1);
+  Index available = settings.runs - runs_done - open_crashes_;
+  for (const TriageQueue& queue : queues) available -= queue.runs_granted;
+  return queues[slot].runs_granted =
+             std::clamp<Index>(available, 0, (settings.runs - 1) / settings.slots() + 1);
 }
 
-bool Ledger::search_is_over() const {
+bool CampaignState::search_is_over() const {
   return is_winding_down() || elapsed() >= settings.seconds || runs_done >= settings.runs ||
          backoff.has_given_up(elapsed());
 }
 
-bool Ledger::must_stop() const {
+bool CampaignState::must_stop() const {
   if (!summary.failure.empty()) return true;
-  return winding_down_since_ && (std::ranges::all_of(desks, &Desk::is_closed) ||
+  return winding_down_since_ && (std::ranges::all_of(queues, &TriageQueue::is_closed) ||
                                  elapsed() > *winding_down_since_ + kSecondsToWindDown);
 }
 
-void Ledger::add_suspect(const Finding& suspect, int seat) {
+void CampaignState::add_suspect(const Finding& suspect, int slot) {
   try {
-    casebook.keep_suspect(suspect, seat);
-    casebook.measure_hit(suspect);
+    store.keep_suspect(suspect, slot);
+    store.measure_hit(suspect);
   } catch (const EnvironmentError& error) {
     return fail(error.what());
   }
-  std::deque<Finding>& waiting = desks[seat].suspects;
-  const std::string group = casebook.group_name(suspect);
+  std::deque<Finding>& waiting = queues[slot].suspects;
+  const std::string group = store.group_name(suspect);
   const auto is_alike = [&](const Finding& each) {
-    return each.item.target == suspect.item.target && each.violation.same_failure(suspect.violation) &&
-           casebook.group_name(each) == group;
+    return each.test_case.target == suspect.test_case.target &&
+           each.violation.same_failure(suspect.violation) && store.group_name(each) == group;
   };
-  if (casebook.is_news(suspect) && std::ranges::count_if(waiting, is_alike) < kMostWaitingPerGroup)
+  if (store.is_news(suspect) && std::ranges::count_if(waiting, is_alike) < kMostWaitingPerGroup)
     waiting.push_back(suspect);
 }
 
-void Ledger::open_inquest(Inquest inquest, int seat) {
-  casebook.keep_suspect({inquest.items.front(), inquest.violation}, seat);
-  for (const Case& item : inquest.items) backoff.hold(item.target);
-  ++open_inquests_;
-  desks[seat].times_a_hang = inquest.violation.kind == Kind::hang;
-  desks[seat].inquests.push_back(std::move(inquest));
+void CampaignState::open_crash(CrashTriage crash, int slot) {
+  store.keep_suspect({crash.cases.front(), crash.violation}, slot);
+  for (const Case& test_case : crash.cases) backoff.hold(test_case.target);
+  ++open_crashes_;
+  queues[slot].times_a_hang = crash.violation.kind == Kind::hang;
+  queues[slot].crashes.push_back(std::move(crash));
 }
 
-void Ledger::close_inquest(const Inquest& inquest) {
-  for (const Case& item : inquest.items) backoff.release(item.target);
-  --open_inquests_;
+void CampaignState::close_crash(const CrashTriage& crash) {
+  for (const Case& test_case : crash.cases) backoff.release(test_case.target);
+  --open_crashes_;
 }
 
-std::size_t Ledger::add_finding(Finding finding, int seat) {
+std::size_t CampaignState::add_finding(Finding finding, int slot) {
   try {
     save_finding(finding, settings.folder / "findings");
   } catch (const EnvironmentError& error) {
     fail(error.what());  // it is still shown
   }
-  const std::size_t bug = casebook.add_bug(finding, seat, elapsed());
+  const std::size_t bug = store.add_bug(finding, slot, elapsed());
   if (settings.stop_at_defect && finding.violation.severity == Severity::defect &&
-      !is_known_group(casebook.group_name(finding)) && !winding_down_since_)
+      !is_known_group(store.group_name(finding)) && !winding_down_since_)
     winding_down_since_ = elapsed();
   checkpoint();
   append_to_log(settings.folder / "campaign.log",
@@ -126,45 +127,46 @@ std::size_t Ledger::add_finding(Finding finding, int seat) {
   return bug;
 }
 
-void Ledger::fail(const std::string& cause) {
+void CampaignState::fail(const std::string& cause) {
   if (summary.failure.empty()) summary.failure = cause;
 }
 
-void Ledger::remember(std::vector<std::string>& list, const std::string& label, const std::string& text) {
+void CampaignState::remember(std::vector<std::string>& list, const std::string& label,
+                             const std::string& text) {
   const auto headline = [](std::string_view whole) { return whole.substr(0, whole.find('\n')); };
   if (list.size() >= kMostRemarks || std::ranges::count(list, headline(text), headline) > 0) return;
   list.push_back(text);
   log_event(label + text);
 }
 
-void Ledger::log_event(const std::string& text) {
+void CampaignState::log_event(const std::string& text) {
   append_to_log(settings.folder / "campaign.log", time_now() + " " + text);
   tell_if_heard(listener.on_event, text);
 }
 
-void Ledger::log_progress(const std::string& line) {
+void CampaignState::log_progress(const std::string& line) {
   append_to_log(settings.folder / "campaign.log", time_now() + " " + line);
   tell_if_heard(listener.on_line, line);
 }
 
-void Ledger::show_progress(const CampaignProgress& progress) const {
+void CampaignState::show_progress(const CampaignProgress& progress) const {
   tell_if_heard(listener.on_progress, progress);
 }
 
-Summary Ledger::snapshot() const {
+Summary CampaignState::snapshot() const {
   Summary whole = summary;
   whole.seconds = elapsed();
   for (auto& [name, target] : whole.targets) target.dropped = backoff.is_dropped(name, whole.seconds);
-  casebook.fill_in(whole);
+  store.fill_in(whole);
   return whole;
 }
 
-void Ledger::checkpoint() {
+void CampaignState::checkpoint() {
   const Summary whole = snapshot();
   defects = whole.count(Severity::defect);
   hazards = whole.count(Severity::hazard);
   try {
-    casebook.save_extreme_hits();
+    store.save_extreme_hits();
     write_summary(whole, settings.folder);
   } catch (const EnvironmentError& error) {
     fail(error.what());

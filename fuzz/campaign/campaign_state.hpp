@@ -13,16 +13,16 @@
 namespace ulpfuzz {
 
 // A crash or a hang, whose case is yet to be found. Its suspects' targets are held until then.
-struct Inquest {
+struct CrashTriage {
   Violation violation;
-  std::vector<Case> items;  // the likeliest first
+  std::vector<Case> cases;  // the likeliest first
   double cost = 0;          // seconds
   CaseHistory history;      // of the worker that died
 };
 
 // The work of one GPU.
-struct Desk {
-  std::deque<Inquest> inquests;
+struct TriageQueue {
+  std::deque<CrashTriage> crashes;
   std::deque<Finding> suspects;
   // By group: one of those suspects, and what its worker had run before it.
   std::map<std::string, std::pair<Case, CaseHistory>> histories;
@@ -35,9 +35,9 @@ struct Desk {
   bool is_closed = false;  // its search has ended
 };
 
-class Ledger {
+class CampaignState {
  public:
-  Ledger(const CampaignSettings& asked, const CampaignListener& heard_by, const Summary& so_far);
+  CampaignState(const CampaignSettings& asked, const CampaignListener& heard_by, const Summary& so_far);
 
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
@@ -46,18 +46,18 @@ class Ledger {
   double ends_at() const { return started_ + settings.seconds; }
 
   // Some of the runs that are neither done nor promised; maybe none.
-  Index grant_runs(int seat);
+  Index grant_runs(int slot);
   bool search_is_over() const;
   // The defect that was to end the run is found, and the workers are counting their last cases.
   bool is_winding_down() const { return winding_down_since_.has_value(); }
   bool must_stop() const;
 
-  void add_suspect(const Finding& suspect, int seat);
-  void open_inquest(Inquest inquest, int seat);
-  void close_inquest(const Inquest& inquest);
+  void add_suspect(const Finding& suspect, int slot);
+  void open_crash(CrashTriage crash, int slot);
+  void close_crash(const CrashTriage& crash);
 
   // Saves it and a checkpoint, and only then tells of it. Returns its number in its group.
-  std::size_t add_finding(Finding finding, int seat);
+  std::size_t add_finding(Finding finding, int slot);
 
   // Ends the run.
   void fail(const std::string& cause);
@@ -78,10 +78,10 @@ class Ledger {
   const CampaignSettings& settings;
   const CampaignListener& listener;
   Summary summary;  // without what the casebook holds
-  Casebook casebook;
+  FindingStore store;
   Backoff backoff;
   FeatureSet features;
-  std::vector<Desk> desks;
+  std::vector<TriageQueue> queues;
   std::deque<std::filesystem::path> given_files;  // of the corpus, and not yet run
   std::deque<CorpusWriter::Entry> unsaved_cases;
   Index jobs = 0;
@@ -95,7 +95,7 @@ class Ledger {
 
   std::mutex mutex_;
   double started_;
-  Index open_inquests_ = 0;
+  Index open_crashes_ = 0;
   std::optional<double> winding_down_since_;
 };
 

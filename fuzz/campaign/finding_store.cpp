@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "findings/campaign_folder.hpp"
 
 namespace ulpfuzz {
@@ -13,8 +13,8 @@ namespace fs = std::filesystem;
 
 constexpr Index kMostHitFiles = 32;
 constexpr std::size_t kMostBugsPerGroup = 4;
-constexpr std::size_t kMostStrangersKept = 8;
-constexpr int kMostExaminationsPerBug = 2;
+constexpr std::size_t kMostUngroupedKept = 8;
+constexpr int kMostAttemptsPerBug = 2;
 
 // A group gets this many tries alone, and as many strangers examined; and one more of each in every period.
 constexpr int kFirstTries = 5;
@@ -36,17 +36,17 @@ std::string stored_group_name(const KnownFindings& known, const FindingSummary& 
   if (known.empty()) return finding.group();
   const auto target = run.targets.find(finding.target);
   const Json environment = target != run.targets.end() ? *target->second.environment : Json();
-  return hit_group(known, sighting_from_json(*finding.evidence, environment));
+  return hit_group(known, facts_from_json(*finding.evidence, environment));
 }
 
 }  // namespace
 
-void Casebook::Hits::add(Index more, const Traits& traits) {
+void FindingStore::Hits::add(Index more, const Traits& traits) {
   common = count == 0 ? traits : common_traits(common, traits);
   count += more;
 }
 
-Casebook::Casebook(fs::path folder, const Summary& so_far, KnownFindings known)
+FindingStore::FindingStore(fs::path folder, const Summary& so_far, KnownFindings known)
     : folder_(std::move(folder)), known_(std::move(known)) {
   std::vector<FindingSummary> findings = unfolded_findings(so_far.findings);
   std::ranges::stable_sort(findings, {}, &FindingSummary::found_after);
@@ -65,9 +65,9 @@ Casebook::Casebook(fs::path folder, const Summary& so_far, KnownFindings known)
   }
 }
 
-std::string Casebook::group_name(const Finding& hit) const { return hit_group(known_, hit); }
+std::string FindingStore::group_name(const Finding& hit) const { return hit_group(known_, hit); }
 
-std::vector<Finding> Casebook::left_over() const {
+std::vector<Finding> FindingStore::left_over() const {
   std::vector<Finding> suspects;
   for (const auto& [name, group] : groups_) {
     if (!group.bugs.empty()) continue;
@@ -75,8 +75,8 @@ std::vector<Finding> Casebook::left_over() const {
     files.resize(std::min<std::size_t>(files.size(), kFirstTries));
     for (const fs::path& file : files) {
       try {
-        const Record record = read_record(file);
-        if (record.violation) suspects.push_back({record.item, *record.violation});
+        const CaseFile record = read_case_file(file);
+        if (record.violation) suspects.push_back({record.test_case, *record.violation});
       } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the next file will do
       }
     }
@@ -84,20 +84,20 @@ std::vector<Finding> Casebook::left_over() const {
   return suspects;
 }
 
-void Casebook::count_hits(const std::string& group, std::size_t bug, Index hits, const Traits& common) {
+void FindingStore::count_hits(const std::string& group, std::size_t bug, Index hits, const Traits& common) {
   groups_[group].hits.at(bug).add(hits, common);
 }
 
-void Casebook::measure_hit(const Finding& hit) {
-  const Sighting sighting = sighting_of(hit);
-  const std::string name = hit_group(known_, sighting);
-  const std::size_t bug = bug_explaining(name, traits_of(hit.item, hit.launches)).value_or(0);
+void FindingStore::measure_hit(const Finding& hit) {
+  const FindingFacts failure = facts_of_finding(hit);
+  const std::string name = hit_group(known_, failure);
+  const std::size_t bug = bug_explaining(name, traits_of(hit.test_case, hit.launches)).value_or(0);
   const auto kept = std::make_shared<Finding>(hit);
   kept->path.clear();
-  groups_[name].hits.at(bug).extremes.add(sighting.culprits.back().found, kept);
+  groups_[name].hits.at(bug).extremes.add(failure.calls.back().found, kept);
 }
 
-void Casebook::save_extreme_hits() {
+void FindingStore::save_extreme_hits() {
   for (auto& [name, group] : groups_) {
     for (std::size_t i = 0; i < group.bugs.size(); ++i) {
       Bug& bug = group.bugs[i];
@@ -114,17 +114,18 @@ void Casebook::save_extreme_hits() {
   }
 }
 
-void Casebook::keep_suspect(Finding suspect, int seat) {
+void FindingStore::keep_suspect(Finding suspect, int slot) {
   const std::string name = group_name(suspect);
   Group& group = groups_[name];
   ++group.suspects;
 
-  const Traits traits = traits_of(suspect.item, suspect.launches);
+  const Traits traits = traits_of(suspect.test_case, suspect.launches);
   // Where known findings divide a group, they say which hits differ, and a minimised case could change sides.
   const bool is_divided = is_known_group(name) || is_outside_group(name);
   if (!is_divided && !is_explained(name, traits) && !suspect.violation.stage) {
-    group.strangers.push_back({suspect, traits, subject_named(suspect.item.target).cost(suspect.item), seat});
-    if (group.strangers.size() > kMostStrangersKept) group.strangers.erase(group.strangers.begin());
+    group.ungrouped.push_back(
+        {suspect, traits, harness_for(suspect.test_case.target).cost(suspect.test_case), slot});
+    if (group.ungrouped.size() > kMostUngroupedKept) group.ungrouped.erase(group.ungrouped.begin());
   }
 
   const fs::path folder = folder_ / "hits" / name;
@@ -133,7 +134,7 @@ void Casebook::keep_suspect(Finding suspect, int seat) {
   if ((*group.files_kept)++ < kMostHitFiles || group.suspects == 1) save_finding(suspect, folder);
 }
 
-bool Casebook::is_news(const Finding& suspect) const {
+bool FindingStore::is_news(const Finding& suspect) const {
   const Violation& violation = suspect.violation;
   const std::string name = group_name(suspect);
   const auto found = groups_.find(name);
@@ -143,16 +144,16 @@ bool Casebook::is_news(const Finding& suspect) const {
   return violation.severity == Severity::defect && violation.worst && !violation.stage &&
          group.bugs.size() < kMostBugsPerGroup && group.outputs.size() == group.bugs.size() &&
          !group.outputs.contains(violation.operand) && std::ranges::any_of(suspect.launches, is_new) &&
-         !is_explained(name, traits_of(suspect.item, suspect.launches));
+         !is_explained(name, traits_of(suspect.test_case, suspect.launches));
 }
 
-std::optional<int> Casebook::start_confirming(const Finding& suspect, double now) {
+std::optional<int> FindingStore::start_confirming(const Finding& suspect, double now) {
   Group& group = groups_[group_name(suspect)];
   if (!is_news(suspect) || group.tries >= tries_allowed(now)) return std::nullopt;
   return group.tries++;
 }
 
-bool Casebook::is_due_to_state(const std::string& group) const {
+bool FindingStore::is_due_to_state(const std::string& group) const {
   const auto shows_state = [&](const Bug& bug) {
     return group.starts_with(bug.summary.target + ".") && bug.summary.evidence->contains(kEarlierCalls);
   };
@@ -161,19 +162,20 @@ bool Casebook::is_due_to_state(const std::string& group) const {
   });
 }
 
-void Casebook::acquit(const Finding& suspect) {
+void FindingStore::acquit(const Finding& suspect) {
   Group& group = groups_[group_name(suspect)];
   --group.suspects;
-  std::erase_if(group.strangers, [&](const Stranger& each) { return each.finding.item == suspect.item; });
+  std::erase_if(group.ungrouped,
+                [&](const UngroupedHit& each) { return each.finding.test_case == suspect.test_case; });
 }
 
-std::size_t Casebook::add_bug(const Finding& finding, int seat, double now) {
+std::size_t FindingStore::add_bug(const Finding& finding, int slot, double now) {
   const Violation& violation = finding.violation;
   const std::string name = group_name(finding);
   Group& group = groups_[name];
   Json evidence = summary_json(finding);
   evidence.erase("path");
-  group.bugs.push_back({{.target = finding.item.target,
+  group.bugs.push_back({{.target = finding.test_case.target,
                          .kind = violation.kind,
                          .severity = violation.severity,
                          .symptom = violation.symptom,
@@ -181,10 +183,10 @@ std::size_t Casebook::add_bug(const Finding& finding, int seat, double now) {
                          .evidence = std::make_shared<const Json>(std::move(evidence)),
                          .hits = 1,
                          .found_after = now,
-                         .common = traits_of(finding.item, finding.launches),
+                         .common = traits_of(finding.test_case, finding.launches),
                          .is_outside_entries = is_outside_group(name)},
                         bugs_++,
-                        seat});
+                        slot});
   group.hits.resize(group.bugs.size());
   // An earlier run in this folder may have found the same case, with another version of the kernel.
   if (std::error_code error; !finding.path.empty())
@@ -195,35 +197,37 @@ std::size_t Casebook::add_bug(const Finding& finding, int seat, double now) {
   return group.bugs.size() - 1;
 }
 
-std::optional<std::size_t> Casebook::bug_explaining(const std::string& group, const Traits& traits) const {
+std::optional<std::size_t> FindingStore::bug_explaining(const std::string& group,
+                                                        const Traits& traits) const {
   const auto found = std::ranges::find_if(
       needs_, [&](const BugNeeds& each) { return each.group == group && meets(traits, each.needs); });
   return found == needs_.end() ? std::nullopt : std::optional(found->bug);
 }
 
-bool Casebook::is_explained(const std::string& group, const Traits& traits) const {
+bool FindingStore::is_explained(const std::string& group, const Traits& traits) const {
   return bug_explaining(group, traits).has_value();
 }
 
-void Casebook::add_needs(const std::string& group, std::size_t bug, const Traits& needs) {
+void FindingStore::add_needs(const std::string& group, std::size_t bug, const Traits& needs) {
   needs_.push_back({group, bug, needs});
-  std::erase_if(groups_[group].strangers, [&](const Stranger& each) { return meets(each.traits, needs); });
+  std::erase_if(groups_[group].ungrouped,
+                [&](const UngroupedHit& each) { return meets(each.traits, needs); });
   if (bug == 0) return;
   // Until now, the hits of this bug were kept with the group's first.
   for (const ExtremeHits::Hit& hit : std::exchange(groups_[group].hits.front().extremes, {}).hits())
     measure_hit(*hit);
 }
 
-std::optional<Examination> Casebook::next_bug(Severity severity, bool hangs_too) {
+std::optional<MinimizeTask> FindingStore::next_bug(Severity severity, bool hangs_too) {
   // One of each target comes before any target's second, which is often another symptom of the same bug.
   std::map<std::string, int> examined;
   std::vector<std::pair<std::string, std::size_t>> waiting;
   for (const auto& [name, group] : groups_) {
     for (std::size_t i = 0; i < group.bugs.size(); ++i) {
-      const auto& [finding, order, seat, examinations, saved_hits] = group.bugs[i];
-      if (finding.minimized || examinations > 0) ++examined[finding.target];
+      const auto& [finding, order, slot, attempts, saved_hits] = group.bugs[i];
+      if (finding.minimized || attempts > 0) ++examined[finding.target];
       if (finding.severity == severity && !finding.minimized && !finding.file.empty() &&
-          examinations < kMostExaminationsPerBug && (hangs_too || finding.kind != Kind::hang))
+          attempts < kMostAttemptsPerBug && (hangs_too || finding.kind != Kind::hang))
         waiting.emplace_back(name, i);
     }
   }
@@ -231,43 +235,42 @@ std::optional<Examination> Casebook::next_bug(Severity severity, bool hangs_too)
     const Bug& bug = groups_[each.first].bugs[each.second];
     // Each step in shrinking a crash or a hang costs a worker.
     const bool is_fatal = bug.summary.kind == Kind::crash || bug.summary.kind == Kind::hang;
-    return std::tuple(bug.examinations, examined[bug.summary.target], is_fatal, bug.order);
+    return std::tuple(bug.attempts, examined[bug.summary.target], is_fatal, bug.order);
   });
   if (first == waiting.end()) return std::nullopt;
   Bug& bug = groups_[first->first].bugs[first->second];
-  ++bug.examinations;
-  return Examination{first->first, first->second, {folder_ / "findings" / bug.summary.file}, bug.seat};
+  ++bug.attempts;
+  return MinimizeTask{first->first, first->second, {folder_ / "findings" / bug.summary.file}, bug.slot};
 }
 
-std::optional<Examination> Casebook::next_stranger(double now) {
+std::optional<MinimizeTask> FindingStore::next_ungrouped(double now) {
   std::vector<std::string> waiting;
   for (const auto& [name, group] : groups_) {
     const bool can_compare = std::ranges::count(needs_, name, &BugNeeds::group) > 0;
-    if (can_compare && !group.strangers.empty() && group.bugs.size() < kMostBugsPerGroup &&
-        group.bugs.front().summary.severity == Severity::defect &&
-        group.strangers_examined < tries_allowed(now))
+    if (can_compare && !group.ungrouped.empty() && group.bugs.size() < kMostBugsPerGroup &&
+        group.bugs.front().summary.severity == Severity::defect && group.ungrouped_tried < tries_allowed(now))
       waiting.push_back(name);
   }
   const auto name = std::ranges::min_element(
-      waiting, {}, [&](const std::string& each) { return groups_[each].strangers_examined; });
+      waiting, {}, [&](const std::string& each) { return groups_[each].ungrouped_tried; });
   if (name == waiting.end()) return std::nullopt;
   Group& group = groups_[*name];
-  ++group.strangers_examined;
-  const auto cheapest = std::ranges::min_element(group.strangers, {}, &Stranger::cost);
-  Examination next{
-      *name, std::nullopt, {{}, cheapest->finding.item, cheapest->finding.violation}, cheapest->seat};
-  group.strangers.erase(cheapest);
+  ++group.ungrouped_tried;
+  const auto cheapest = std::ranges::min_element(group.ungrouped, {}, &UngroupedHit::cost);
+  MinimizeTask next{
+      *name, std::nullopt, {{}, cheapest->finding.test_case, cheapest->finding.violation}, cheapest->slot};
+  group.ungrouped.erase(cheapest);
   return next;
 }
 
-std::optional<Examination> Casebook::next_examination(bool has_time_to_spare, double now) {
-  std::optional<Examination> next = next_bug(Severity::defect, has_time_to_spare);
-  if (!next && has_time_to_spare) next = next_stranger(now);
+std::optional<MinimizeTask> FindingStore::next_to_minimize(bool has_time_to_spare, double now) {
+  std::optional<MinimizeTask> next = next_bug(Severity::defect, has_time_to_spare);
+  if (!next && has_time_to_spare) next = next_ungrouped(now);
   if (!next && has_time_to_spare) next = next_bug(Severity::hazard, true);
   return next;
 }
 
-bool Casebook::is_new_bug(const std::string& group, const Traits& needs) {
+bool FindingStore::is_new_bug(const std::string& group, const Traits& needs) {
   const auto same = std::ranges::find_if(
       needs_, [&](const BugNeeds& each) { return each.group == group && may_be_one_bug(needs, each.needs); });
   if (same == needs_.end()) return true;
@@ -275,11 +278,11 @@ bool Casebook::is_new_bug(const std::string& group, const Traits& needs) {
   return false;
 }
 
-void Casebook::set_minimized(const std::string& group, std::size_t bug, Minimized minimized) {
+void FindingStore::set_minimized(const std::string& group, std::size_t bug, Minimized minimized) {
   groups_[group].bugs.at(bug).summary.minimized = std::move(minimized);
 }
 
-void Casebook::fill_in(Summary& summary) const {
+void FindingStore::fill_in(Summary& summary) const {
   std::vector<FindingSummary> findings(bugs_);
   for (const auto& [name, group] : groups_) {
     if (group.bugs.empty() && group.suspects > 0 && !is_due_to_state(name))

@@ -9,11 +9,11 @@
 namespace ulpfuzz {
 
 // A case to minimise: a bug's own, or a hit that no bug of its group explains.
-struct Examination {
+struct MinimizeTask {
   std::string group;
   std::optional<std::size_t> bug;  // none for a stranger
-  Record record;
-  int seat = 0;
+  CaseFile record;
+  int slot = 0;
 };
 
 struct BugNeeds {
@@ -23,9 +23,9 @@ struct BugNeeds {
 };
 
 // For one thread at a time.
-class Casebook {
+class FindingStore {
  public:
-  Casebook(std::filesystem::path folder, const Summary& so_far, KnownFindings known = {});
+  FindingStore(std::filesystem::path folder, const Summary& so_far, KnownFindings known = {});
 
   // The group that a hit belongs to, which depends on the known findings: see `hit_group`.
   std::string group_name(const Finding& hit) const;
@@ -41,7 +41,7 @@ class Casebook {
   void save_extreme_hits();
 
   // Saves it, unless its group has enough. Throws EnvironmentError.
-  void keep_suspect(Finding suspect, int seat);
+  void keep_suspect(Finding suspect, int slot);
 
   // Whether it would be a new finding: the first of its group, or one in another output from another kernel.
   bool is_news(const Finding& suspect) const;
@@ -60,11 +60,11 @@ class Casebook {
   void acquit(const Finding& suspect);
 
   // It has been saved, if it could be. Returns its number in its group.
-  std::size_t add_bug(const Finding& finding, int seat, double now);
+  std::size_t add_bug(const Finding& finding, int slot, double now);
 
   // Defects come first. Hazards, strangers and hangs, which slow the search, are left for when there is time
   // to spare.
-  std::optional<Examination> next_examination(bool has_time_to_spare, double now);
+  std::optional<MinimizeTask> next_to_minimize(bool has_time_to_spare, double now);
 
   // Whether a stranger, now minimised, is no bug that its group has. If it is one, that bug's needs are
   // widened.
@@ -84,8 +84,8 @@ class Casebook {
   struct Bug {
     FindingSummary summary;
     std::size_t order;  // of finding
-    int seat = 0;
-    int examinations = 0;
+    int slot = 0;
+    int attempts = 0;
     std::set<std::filesystem::path> saved_hits;
   };
 
@@ -97,11 +97,11 @@ class Casebook {
     void add(Index more, const Traits& traits);
   };
 
-  struct Stranger {
+  struct UngroupedHit {
     Finding finding;
     Traits traits;
     double cost;
-    int seat;
+    int slot;
   };
 
   struct Group {
@@ -112,14 +112,14 @@ class Casebook {
     int tries = 0;
     std::set<std::string> outputs;  // this and the next are of the bugs found since the run last began
     std::set<std::string> kernels;
-    std::vector<Stranger> strangers;
-    int strangers_examined = 0;
+    std::vector<UngroupedHit> ungrouped;
+    int ungrouped_tried = 0;
   };
 
   std::optional<std::size_t> bug_explaining(const std::string& group, const Traits& traits) const;
   bool is_explained(const std::string& group, const Traits& traits) const;
-  std::optional<Examination> next_bug(Severity severity, bool hangs_too);
-  std::optional<Examination> next_stranger(double now);
+  std::optional<MinimizeTask> next_bug(Severity severity, bool hangs_too);
+  std::optional<MinimizeTask> next_ungrouped(double now);
 
   std::filesystem::path folder_;
   KnownFindings known_;

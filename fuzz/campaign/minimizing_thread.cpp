@@ -9,10 +9,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kLongestExamination = 120;
+constexpr double kLongestMinimizing = 120;
 
 // Less would rarely reach the smallest case. A short run makes do with a part of its share.
-constexpr double kShortestExamination = 20;
+constexpr double kShortestMinimizing = 20;
 constexpr double kShortestInAnyRun = 1;
 
 // Findings come early, so defects may draw on the share of this much of the time to come.
@@ -23,19 +23,20 @@ constexpr double kShareOfTimeLeft = 0.7;
 
 constexpr const char* kUnfinishedMark = ".unfinished";
 
-class Examiner {
+class MinimizingThread {
  public:
-  explicit Examiner(Ledger& ledger) : ledger_(ledger), settings_(ledger.settings) {}
+  explicit MinimizingThread(CampaignState& campaign) : campaign_(campaign), settings_(campaign.settings) {}
 
   void run() {
     while (true) {
-      auto lock = ledger_.lock();
-      if (std::ranges::all_of(ledger_.desks, &Desk::is_closed)) return;
-      const double now = ledger_.elapsed();
-      const double seconds =
-          std::ranges::any_of(ledger_.desks, &Desk::times_a_hang) ? 0 : affordable(now, kSecondsOfCredit);
-      const std::optional<Examination> next =
-          seconds > 0 ? ledger_.casebook.next_examination(affordable(now, 0) > 0, now) : std::nullopt;
+      auto lock = campaign_.lock();
+      if (std::ranges::all_of(campaign_.queues, &TriageQueue::is_closed)) return;
+      const double now = campaign_.elapsed();
+      const double seconds = std::ranges::any_of(campaign_.queues, &TriageQueue::times_a_hang)
+                                 ? 0
+                                 : affordable(now, kSecondsOfCredit);
+      const std::optional<MinimizeTask> next =
+          seconds > 0 ? campaign_.store.next_to_minimize(affordable(now, 0) > 0, now) : std::nullopt;
       lock.unlock();
       next ? examine(*next, seconds) : wait_for(10 * kIdleSeconds);
     }
@@ -47,29 +48,28 @@ class Examiner {
     const bool is_timed = settings_.seconds < kNoTimeLimit;
     const double share = settings_.minimizing_share;
     const double earned = share * std::min(settings_.seconds, now + (is_timed ? credit : 0));
-    const double seconds = std::min({kLongestExamination, earned - ledger_.summary.seconds_minimizing,
+    const double seconds = std::min({kLongestMinimizing, earned - campaign_.summary.seconds_minimizing,
                                      kShareOfTimeLeft * (settings_.seconds - now)});
-    return seconds >= std::clamp(share * settings_.seconds / 4, kShortestInAnyRun, kShortestExamination)
+    return seconds >= std::clamp(share * settings_.seconds / 4, kShortestInAnyRun, kShortestMinimizing)
                ? seconds
                : 0;
   }
 
-  void examine(const Examination& examination, double seconds) {
-    take_seat(seat_numbered(settings_, examination.seat));
+  void examine(const MinimizeTask& task, double seconds) {
+    take_seat(seat_numbered(settings_, task.slot));
     const double started = monotonic_seconds();
     const std::shared_ptr<void> settle(nullptr, [&](void* /*nothing*/) {
-      const auto lock = ledger_.lock();
-      ledger_.summary.seconds_minimizing += monotonic_seconds() - started;
-      ledger_.minimizing.clear();
+      const auto lock = campaign_.lock();
+      campaign_.summary.seconds_minimizing += monotonic_seconds() - started;
+      campaign_.minimizing.clear();
     });
     const auto give_up = [&](const std::exception& error) {
-      const auto lock = ledger_.lock();
-      if (examination.bug)
-        ledger_.log_event(
-            fmt::format("Not minimised: {}: {}.", examination.record.path.string(), error.what()));
+      const auto lock = campaign_.lock();
+      if (task.bug)
+        campaign_.log_event(fmt::format("Not minimised: {}: {}.", task.record.path.string(), error.what()));
     };
     try {
-      minimize_and_record(examination, seconds);
+      minimize_and_record(task, seconds);
     } catch (const NotReproduced& error) {
       give_up(error);
     } catch (const InputError& error) {
@@ -81,10 +81,10 @@ class Examiner {
     }
   }
 
-  void minimize_and_record(const Examination& examination, double seconds) {
-    const Record record = examination.bug ? read_record(examination.record.path) : examination.record;
-    auto lock = ledger_.lock();
-    ledger_.minimizing = record.item.target;
+  void minimize_and_record(const MinimizeTask& task, double seconds) {
+    const CaseFile record = task.bug ? read_case_file(task.record.path) : task.record;
+    auto lock = campaign_.lock();
+    campaign_.minimizing = record.test_case.target;
     lock.unlock();
     SpareWorkers spares;
     Minimum minimum =
@@ -92,17 +92,17 @@ class Examiner {
     throw_if_interrupted();
     const Finding& smallest = minimum.finding;
     // A pipeline is cut to one op, whose needs say nothing of the pipeline's cases.
-    const bool is_smallest = minimum.is_smallest && smallest.item.target == record.item.target;
-    const Traits needs = traits_of(smallest.item, smallest.launches);
+    const bool is_smallest = minimum.is_smallest && smallest.test_case.target == record.test_case.target;
+    const Traits needs = traits_of(smallest.test_case, smallest.launches);
 
-    std::optional<std::size_t> bug = examination.bug;
+    std::optional<std::size_t> bug = task.bug;
     lock.lock();
     if (!bug) {
-      if (!is_smallest || !ledger_.casebook.is_new_bug(examination.group, needs)) return;
-      bug = ledger_.add_finding(smallest, examination.seat);
+      if (!is_smallest || !campaign_.store.is_new_bug(task.group, needs)) return;
+      bug = campaign_.add_finding(smallest, task.slot);
     }
-    if (is_smallest) ledger_.casebook.add_needs(examination.group, *bug, needs);
-    const fs::path path = new_repro_folder(ledger_.casebook.file_of(examination.group, *bug));
+    if (is_smallest) campaign_.store.add_needs(task.group, *bug, needs);
+    const fs::path path = new_repro_folder(campaign_.store.file_of(task.group, *bug));
     lock.unlock();
 
     const ReproFolder folder = write_repro_folder(minimum, path, settings_.deadline, true);
@@ -112,12 +112,12 @@ class Examiner {
     }
     fs::remove(path / kUnfinishedMark);
     lock.lock();
-    ledger_.casebook.set_minimized(
-        examination.group, *bug,
+    campaign_.store.set_minimized(
+        task.group, *bug,
         {path.filename(), folder.failing.source.filename(), folder.failing.run.shows_bug(),
          minimum.explanation.summary(), is_smallest, needs});
-    ledger_.checkpoint();
-    ledger_.log_event(fmt::format("Minimised into {}: {}.", path.string(), minimum.explanation.summary()));
+    campaign_.checkpoint();
+    campaign_.log_event(fmt::format("Minimised into {}: {}.", path.string(), minimum.explanation.summary()));
   }
 
   // Only one that was cut short is replaced. Any other may hold a person's notes.
@@ -132,12 +132,12 @@ class Examiner {
     return path;
   }
 
-  Ledger& ledger_;
+  CampaignState& campaign_;
   const CampaignSettings& settings_;
 };
 
 }  // namespace
 
-void keep_minimizing(Ledger& ledger) { Examiner(ledger).run(); }
+void keep_minimizing(CampaignState& campaign) { MinimizingThread(campaign).run(); }
 
 }  // namespace ulpfuzz

@@ -29,10 +29,10 @@ Summary new_run(const CampaignSettings& settings, const std::string& request) {
         run.targets[target->name] = {.op = target->op,
                                      .named = std::ranges::count(settings.named, target) > 0,
                                      .environment = std::make_shared<const Json>(environment_json(*target))};
-    const Subject& subject = subject_named(target->name);
-    const Subject asked_for = focus.narrow(subject);
+    const Harness& harness = harness_for(target->name);
+    const Harness asked_for = focus.narrow(harness);
     for (const Signature& dtypes : asked_for.signatures())
-      entry.coverage.declared.try_emplace(declared_name(subject, dtypes));
+      entry.coverage.declared.try_emplace(declared_name(harness, dtypes));
   }
   return run;
 }
@@ -46,7 +46,7 @@ std::string request_of(const CampaignSettings& settings) {
   for (const std::string& dtypes : settings.focus_dtypes) facts.insert("dtypes " + dtypes);
   if (!settings.guided) facts.insert("unguided");
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable
-  if (std::getenv("ULPFUZZ_MEMORY_LIMIT") != nullptr) facts.insert(std::to_string(MemoryWatch::limit()));
+  if (std::getenv("ULPFUZZ_MEMORY_LIMIT") != nullptr) facts.insert(std::to_string(MemoryMonitor::limit()));
   for (const Target* target : settings.targets)
     facts.insert(target->name + " " + environment_json(*target).at("libraries").get<std::string>());
   for (const auto& [name, value] : math_variables()) facts.insert(fmt::format("{}={}", name, value));

@@ -29,7 +29,7 @@ constexpr double kDeadlinesOfSilence = 10;
 constexpr double kSecondsOfGrace = 20;
 
 // Native and Python targets need different workers, which take turns: this many each, of at most this long.
-constexpr int kTurnsForEachStack = 2;
+constexpr int kTurnsForEachKind = 2;
 constexpr double kLongestRound = 600;
 
 constexpr std::size_t kMostUnsavedCases = 16384;
@@ -39,32 +39,33 @@ Json bytes_json(const std::filesystem::path& path) {
   return std::vector<char>(whole.begin(), whole.end());
 }
 
-std::vector<Case> cases_in(const std::vector<FlightRecorder::Suspect>& suspects) {
-  std::vector<Case> items;
-  for (const FlightRecorder::Suspect& suspect : suspects) {
+std::vector<Case> cases_in(const std::vector<CaseRecorder::Suspect>& suspects) {
+  std::vector<Case> cases;
+  for (const CaseRecorder::Suspect& suspect : suspects) {
     // Only a case that a person put into the corpus can be too long for the record.
-    if (Json::accept(suspect.case_text)) items.push_back(case_from_json(Json::parse(suspect.case_text)));
+    if (Json::accept(suspect.case_text)) cases.push_back(case_from_json(Json::parse(suspect.case_text)));
   }
-  return items;
+  return cases;
 }
 
 class Searcher {
  public:
-  Searcher(Ledger& ledger, int seat)
-      : ledger_(ledger),
-        settings_(ledger.settings),
-        seat_(seat),
-        desk_(ledger.desks[seat]),
+  Searcher(CampaignState& campaign, int slot)
+      : campaign_(campaign),
+        settings_(campaign.settings),
+        slot_(slot),
+        queue_(campaign.queues[slot]),
         opening_(plan_opening()) {}
 
   void run() {
     while (true) {
-      auto lock = ledger_.lock();
-      if (ledger_.search_is_over() || gives_up()) return;
-      const double pause = desk_.setbacks < 2 ? 0 : std::min(kLongestPause, std::ldexp(0.1, desk_.setbacks));
-      const bool is_ready = monotonic_seconds() >= ended_at_ + pause && !all_rest() && !desk_.times_a_hang;
-      const Index runs = is_ready ? ledger_.grant_runs(seat_) : 0;
-      if (runs > 0) choose_stack();
+      auto lock = campaign_.lock();
+      if (campaign_.search_is_over() || gives_up()) return;
+      const double pause =
+          queue_.setbacks < 2 ? 0 : std::min(kLongestPause, std::ldexp(0.1, queue_.setbacks));
+      const bool is_ready = monotonic_seconds() >= ended_at_ + pause && !all_rest() && !queue_.times_a_hang;
+      const Index runs = is_ready ? campaign_.grant_runs(slot_) : 0;
+      if (runs > 0) choose_worker_kind();
       const Json job = runs > 0 ? next_job(runs) : Json();
       lock.unlock();
       runs > 0 ? run_worker(job) : wait_for(kIdleSeconds);
@@ -74,89 +75,90 @@ class Searcher {
  private:
   // The same for every worker of this seat, so that one goes on where the last one stopped.
   Json plan_opening() {
-    const auto lock = ledger_.lock();
+    const auto lock = campaign_.lock();
     const auto targets = static_cast<double>(settings_.targets.size());
-    const Summary& summary = ledger_.summary;
-    return {{"seed", summary.seed + static_cast<std::uint64_t>(seat_ + (summary.resumptions << 32))},
-            {"runs", static_cast<double>(settings_.runs - ledger_.runs_done) / settings_.seats() / targets},
-            {"seconds", std::max(0.0, settings_.seconds - ledger_.elapsed()) / targets},
+    const Summary& summary = campaign_.summary;
+    return {{"seed", summary.seed + static_cast<std::uint64_t>(slot_ + (summary.resumptions << 32))},
+            {"runs", static_cast<double>(settings_.runs - campaign_.runs_done) / settings_.slots() / targets},
+            {"seconds", std::max(0.0, settings_.seconds - campaign_.elapsed()) / targets},
             {"has_time_limit", settings_.seconds < kNoTimeLimit},
             {"taken", Json::object()}};
   }
 
   bool all_rest() const {
-    return ledger_.backoff.resting(ledger_.elapsed()).size() == settings_.targets.size();
+    return campaign_.backoff.resting(campaign_.elapsed()).size() == settings_.targets.size();
   }
 
-  bool all_of_this_stack_rest() const {
-    const std::set<std::string> resting = ledger_.backoff.resting(ledger_.elapsed());
+  bool all_of_this_kind_rest() const {
+    const std::set<std::string> resting = campaign_.backoff.resting(campaign_.elapsed());
     return std::ranges::all_of(settings_.targets, [&](const Target* target) {
-      return target->stack != stack_ || resting.contains(target->name);
+      return target->worker_kind != kind_ || resting.contains(target->name);
     });
   }
 
   bool gives_up() {
     const bool may_recover = has_judged_ || is_starved_;
     if (may_recover && settings_.seconds < kNoTimeLimit) return false;
-    if (desk_.setbacks < (may_recover ? kSetbacksWithNoLimit : kSetbacksAtStart)) return false;
+    if (queue_.setbacks < (may_recover ? kSetbacksWithNoLimit : kSetbacksAtStart)) return false;
     const std::string cause =
         fmt::format("workers keep dying: {}; see {}", last_cause_, seat_of_this_thread().log.string());
-    if (std::ranges::count(ledger_.desks, false, &Desk::is_closed) == 1) {
-      ledger_.fail(cause);
+    if (std::ranges::count(campaign_.queues, false, &TriageQueue::is_closed) == 1) {
+      campaign_.fail(cause);
     } else {
-      ledger_.add_error(fmt::format("GPU {} was given up, as its {}", settings_.gpus[seat_].selector, cause));
+      campaign_.add_error(
+          fmt::format("GPU {} was given up, as its {}", settings_.gpus[slot_].selector, cause));
     }
     return true;
   }
 
   Json advice() {
-    resting_ = ledger_.backoff.resting(ledger_.elapsed());
-    spared_giants_ = ledger_.backoff.spared_giants(ledger_.elapsed());
-    needs_sent_ = ledger_.casebook.needs().size();
-    told_to_end_ = ledger_.is_winding_down();
+    resting_ = campaign_.backoff.resting(campaign_.elapsed());
+    spared_giants_ = campaign_.backoff.spared_giants(campaign_.elapsed());
+    needs_sent_ = campaign_.store.needs().size();
+    told_to_end_ = campaign_.is_winding_down();
     Json advice{{"type", "advice"},
                 {"ends", told_to_end_},
                 {"resting", resting_},
                 {"spared_giants", spared_giants_},
                 {"needs", Json::array()}};
-    for (const auto& [group, bug, needs] : ledger_.casebook.needs())
+    for (const auto& [group, bug, needs] : campaign_.store.needs())
       advice["needs"].push_back({{"group", group}, {"bug", bug}, {"needs", to_json(needs)}});
     return advice;
   }
 
-  double share_of_targets(Stack stack) const {
-    return static_cast<double>(std::ranges::count(settings_.targets, stack, &Target::stack)) /
+  double share_of_targets(WorkerKind worker_kind) const {
+    return static_cast<double>(std::ranges::count(settings_.targets, worker_kind, &Target::worker_kind)) /
            static_cast<double>(settings_.targets.size());
   }
 
-  void choose_stack() {
-    const Stack other = stack_ == Stack::native ? Stack::python : Stack::native;
-    const std::set<std::string> resting = ledger_.backoff.resting(ledger_.elapsed());
+  void choose_worker_kind() {
+    const WorkerKind other = kind_ == WorkerKind::native ? WorkerKind::python : WorkerKind::native;
+    const std::set<std::string> resting = campaign_.backoff.resting(campaign_.elapsed());
     const auto waits = [&](const Target* target) {
-      return target->stack == other && !resting.contains(target->name);
+      return target->worker_kind == other && !resting.contains(target->name);
     };
-    if (std::ranges::any_of(settings_.targets, waits)) stack_ = other;
+    if (std::ranges::any_of(settings_.targets, waits)) kind_ = other;
   }
 
   void limit_to_a_turn(Json& job) const {
-    const double share = share_of_targets(stack_);
+    const double share = share_of_targets(kind_);
     if (share == 1) return;
-    const double round = std::min(kLongestRound, settings_.seconds / kTurnsForEachStack);
-    job["ends_at"] = std::min(ledger_.ends_at(), monotonic_seconds() + seconds_to_start_ + share * round);
+    const double round = std::min(kLongestRound, settings_.seconds / kTurnsForEachKind);
+    job["ends_at"] = std::min(campaign_.ends_at(), monotonic_seconds() + seconds_to_start_ + share * round);
     if (settings_.runs == kNoRunLimit) return;
-    const double runs = std::ceil(share * static_cast<double>(settings_.runs) / kTurnsForEachStack);
+    const double runs = std::ceil(share * static_cast<double>(settings_.runs) / kTurnsForEachKind);
     job["runs"] = std::min(job.at("runs").get<Index>(), static_cast<Index>(runs));
   }
 
   Json next_job(Index runs) {
     // A restart with the same seed would walk into the same crash, and a resumed run through the same cases.
-    const Summary& summary = ledger_.summary;
-    const auto number = static_cast<std::uint64_t>(ledger_.jobs++ + (summary.resumptions << 32));
+    const Summary& summary = campaign_.summary;
+    const auto number = static_cast<std::uint64_t>(campaign_.jobs++ + (summary.resumptions << 32));
     Json job{{"type", "search"},
              {"targets", Json::array()},
              {"sources", Json::array()},
              {"seed", number == 0 ? summary.seed : mix(mix(summary.seed) + number)},
-             {"ends_at", ledger_.ends_at()},
+             {"ends_at", campaign_.ends_at()},
              {"runs", runs},
              {"lanes", settings_.lanes},
              {"deadline", settings_.deadline},
@@ -170,19 +172,19 @@ class Searcher {
               {{"share", settings_.giant_share},
                {"elapsed", monotonic_seconds() - began_at_},
                {"spent", seconds_on_dense_giants_},
-               {"length", ledger_.ends_at() - began_at_}}},
+               {"length", campaign_.ends_at() - began_at_}}},
              {"opening", opening_},
              {"corpus", bytes_json(settings_.corpus_folder())},
              {"given", Json::array()},
-             {"features", ledger_.features.text()},
+             {"features", campaign_.features.text()},
              {"advice", advice()}};
     limit_to_a_turn(job);
     for (const Target* target : settings_.targets) {
-      if (target->stack != stack_) continue;
+      if (target->worker_kind != kind_) continue;
       job["targets"].push_back(target->name);
       if (!target->source.file.empty()) job["sources"].push_back(to_json(target->source));
     }
-    if (seat_ == 0) given_.assign(ledger_.given_files.begin(), ledger_.given_files.end());
+    if (slot_ == 0) given_.assign(campaign_.given_files.begin(), campaign_.given_files.end());
     for (const std::filesystem::path& file : given_) job["given"].push_back(bytes_json(file));
     return job;
   }
@@ -193,7 +195,7 @@ class Searcher {
     starved_cases_ = 0;
     std::optional<WorkerProcess> worker;
     try {
-      worker.emplace(std::filesystem::path(), stack_);
+      worker.emplace(std::filesystem::path(), kind_);
       worker->send(job);
       while (listen_to(*worker)) {
       }
@@ -204,13 +206,13 @@ class Searcher {
     }
     worker.reset();
     ended_at_ = monotonic_seconds();
-    const auto lock = ledger_.lock();
-    desk_.runs_granted = 0;
+    const auto lock = campaign_.lock();
+    queue_.runs_granted = 0;
   }
 
   void count_error(const EnvironmentError& error, const std::vector<Case>& running) {
-    const auto lock = ledger_.lock();
-    ledger_.add_error(error.what());
+    const auto lock = campaign_.lock();
+    campaign_.add_error(error.what());
     count_setback(error.what(), running);
   }
 
@@ -218,7 +220,7 @@ class Searcher {
   bool listen_to(WorkerProcess& worker) {
     Json message;
     const bool has_message = worker.receive(message);
-    auto lock = ledger_.lock();
+    auto lock = campaign_.lock();
     if (has_message) {
       heard_at_ = monotonic_seconds();
       if (message.at("type") == "done") return false;
@@ -229,7 +231,7 @@ class Searcher {
       return false;
     }
     if (starved_cases_ >= kStarvedCases) {
-      ledger_.add_note("the search had to wait for memory: " + starvation_);
+      campaign_.add_note("the search had to wait for memory: " + starvation_);
       count_setback(starvation_, {});
       is_starved_ = true;
       return false;
@@ -237,17 +239,18 @@ class Searcher {
     const double now = monotonic_seconds();
     if (now >
         std::max(heard_at_, last_resumption()) + kLongestSilence + kDeadlinesOfSilence * settings_.deadline) {
-      ledger_.add_note("a worker stopped answering, and was replaced");
-      count_setback("they stop answering", cases_in(worker.flights()));
+      campaign_.add_note("a worker stopped answering, and was replaced");
+      count_setback("they stop answering", cases_in(worker.running_cases()));
       return false;
     }
     // A call into a target has a deadline of its own, which must be waited for: it may be a hang.
-    const bool is_late = now > std::max(ledger_.ends_at(), last_resumption()) + kSecondsOfGrace;
-    if (is_late && std::ranges::none_of(worker.flights(), &FlightRecorder::Suspect::in_target)) return false;
-    if (all_of_this_stack_rest()) return false;
-    if (told_to_end_ != ledger_.is_winding_down() || needs_sent_ != ledger_.casebook.needs().size() ||
-        resting_ != ledger_.backoff.resting(ledger_.elapsed()) ||
-        spared_giants_ != ledger_.backoff.spared_giants(ledger_.elapsed())) {
+    const bool is_late = now > std::max(campaign_.ends_at(), last_resumption()) + kSecondsOfGrace;
+    if (is_late && std::ranges::none_of(worker.running_cases(), &CaseRecorder::Suspect::in_target))
+      return false;
+    if (all_of_this_kind_rest()) return false;
+    if (told_to_end_ != campaign_.is_winding_down() || needs_sent_ != campaign_.store.needs().size() ||
+        resting_ != campaign_.backoff.resting(campaign_.elapsed()) ||
+        spared_giants_ != campaign_.backoff.spared_giants(campaign_.elapsed())) {
       const Json news = advice();
       lock.unlock();
       worker.send(news);
@@ -263,60 +266,62 @@ class Searcher {
     }
     if (message.at("type") == "taking") {
       // A native worker passes over the cases of Python's targets, whose turn is yet to come.
-      if (stack_ == Stack::python || share_of_targets(stack_) == 1)
-        std::erase(ledger_.given_files, given_.at(message.at("number")));
+      if (kind_ == WorkerKind::python || share_of_targets(kind_) == 1)
+        std::erase(campaign_.given_files, given_.at(message.at("number")));
       return;
     }
     const Outcome seen = outcome_from_json(message.at("outcome"));
     const Finding suspect{case_from_json(message.at("case")), seen.violations.at(message.at("violation")),
                           seen.launches};
-    const std::size_t waiting = desk_.suspects.size();
-    ledger_.add_suspect(suspect, seat_);
-    if (desk_.suspects.size() == waiting || suspect.violation.severity != Severity::defect) return;
+    const std::size_t waiting = queue_.suspects.size();
+    campaign_.add_suspect(suspect, slot_);
+    if (queue_.suspects.size() == waiting || suspect.violation.severity != Severity::defect) return;
     // The worker will have overwritten its record by the time that the suspect is tried.
-    if (const std::string group = ledger_.casebook.group_name(suspect); !desk_.histories.contains(group))
-      desk_.histories[group] = {suspect.item,
-                                worker.recorder().history_before(compact_text(message.at("case")))};
+    if (const std::string group = campaign_.store.group_name(suspect); !queue_.histories.contains(group))
+      queue_.histories[group] = {suspect.test_case,
+                                 worker.recorder().history_before(compact_text(message.at("case")))};
   }
 
   void count_progress(const Json& message) {
-    ledger_.listener.on_batch(message);
+    campaign_.listener.on_batch(message);
     const std::string name = message.at("target");
     const Tally tally = tally_from_json(message.at("tally"));
-    TargetSummary& target = ledger_.summary.targets.at(name);
+    TargetSummary& target = campaign_.summary.targets.at(name);
     target.merge({.tally = tally,
                   .coverage = coverage_from_json(message.at("coverage")),
                   .seconds = message.at("seconds")});
     if (message.value("dense_giant", false)) seconds_on_dense_giants_ += message.at("seconds").get<double>();
-    ledger_.backoff.note_search(name, message.at("seconds"));
+    campaign_.backoff.note_search(name, message.at("seconds"));
     const Index runs = tally.cases + tally.unsupported + tally.out_of_memory;
-    ledger_.runs_done += runs;
-    desk_.runs_granted -= runs;
+    campaign_.runs_done += runs;
+    queue_.runs_granted -= runs;
 
-    for (const Json& hash : message.at("kernels")) ledger_.summary.kernels.insert(hash.get<std::uint64_t>());
+    for (const Json& hash : message.at("kernels"))
+      campaign_.summary.kernels.insert(hash.get<std::uint64_t>());
     for (const Json& hits : message.at("hits"))
-      ledger_.casebook.count_hits(hits.at("group"), hits.at("bug"), hits.at("count"),
-                                  traits_from_json(hits.at("common")));
-    for (const Json& feature : message.value("features", Json::array())) ledger_.features.insert(feature);
+      campaign_.store.count_hits(hits.at("group"), hits.at("bug"), hits.at("count"),
+                                 traits_from_json(hits.at("common")));
+    for (const Json& feature : message.value("features", Json::array())) campaign_.features.insert(feature);
     for (const Json& text : message.value("corpus", Json::array())) {
-      if (ledger_.unsaved_cases.size() < kMostUnsavedCases) ledger_.unsaved_cases.push_back({name, text});
+      if (campaign_.unsaved_cases.size() < kMostUnsavedCases) campaign_.unsaved_cases.push_back({name, text});
     }
 
     starvation_ = message.value("starvation", starvation_);
     starved_cases_ = tally.cases > 0 ? 0 : starved_cases_ + tally.out_of_memory;
     if (tally.cases == 0) return;
     has_judged_ = true;
-    desk_.setbacks = 0;
+    queue_.setbacks = 0;
     if (std::exchange(has_reported_, true)) return;
     const double began = message.value("began", heard_at_ - message.at("seconds").get<double>());
     seconds_to_start_ = began - spawned_at_;
-    if (down_since_) ledger_.summary.seconds_lost += std::max(0.0, began - *down_since_) / settings_.seats();
+    if (down_since_)
+      campaign_.summary.seconds_lost += std::max(0.0, began - *down_since_) / settings_.slots();
     down_since_.reset();
   }
 
   // Returns what the restart will have cost.
   double count_restart(const std::string& cause, double stalled_since) {
-    ++ledger_.summary.restarts;
+    ++campaign_.summary.restarts;
     last_cause_ = cause;
     is_starved_ = false;
     if (!down_since_) down_since_ = stalled_since;
@@ -327,33 +332,34 @@ class Searcher {
   // The target that was running rests a while, in case it has a part in it, but is not blamed.
   void count_setback(const std::string& cause, const std::vector<Case>& running) {
     const double cost = count_restart(cause, heard_at_);
-    ++desk_.setbacks;
+    ++queue_.setbacks;
     if (!running.empty())
-      ledger_.backoff.note_death(running.front().target, Backoff::Blame::suspected, cost, ledger_.elapsed());
+      campaign_.backoff.note_death(running.front().target, Backoff::Blame::suspected, cost,
+                                   campaign_.elapsed());
   }
 
   void examine(const Death& death, const WorkerProcess& worker) {
-    std::vector<Case> items = cases_in(death.suspects);
+    std::vector<Case> cases = cases_in(death.suspects);
     if (death.from_outside) {
-      ledger_.add_note(death.cause);
+      campaign_.add_note(death.cause);
       count_setback(death.cause, {});
       is_starved_ = true;
-    } else if (!death.violation || items.empty()) {
-      ledger_.add_unexplained(fmt::format("{}: {}", kWorkerEnded, death.cause));
-      count_setback(death.cause, items);
+    } else if (!death.violation || cases.empty()) {
+      campaign_.add_unexplained(fmt::format("{}: {}", kWorkerEnded, death.cause));
+      count_setback(death.cause, cases);
     } else {
       const double waited = death.violation->kind == Kind::hang ? death.suspects.front().allowed_seconds : 0;
       const double cost = count_restart(death.cause, std::min(heard_at_, monotonic_seconds() - waited));
-      ledger_.open_inquest({*death.violation, std::move(items), cost,
+      campaign_.open_crash({*death.violation, std::move(cases), cost,
                             worker.recorder().history_before(death.suspects.front().case_text)},
-                           seat_);
+                           slot_);
     }
   }
 
-  Ledger& ledger_;
+  CampaignState& campaign_;
   const CampaignSettings& settings_;
-  int seat_;
-  Desk& desk_;
+  int slot_;
+  TriageQueue& queue_;
   Json opening_;
   bool has_judged_ = false;
   bool is_starved_ = false;  // the last setback was for lack of memory
@@ -365,7 +371,7 @@ class Searcher {
   std::optional<double> down_since_;
 
   // Of the present worker.
-  Stack stack_ = Stack::python;  // so that the first turn is the native targets'
+  WorkerKind kind_ = WorkerKind::python;  // so that the first turn is the native targets'
   double spawned_at_ = 0;
   double heard_at_ = 0;
   double seconds_to_start_ = 0;
@@ -380,10 +386,10 @@ class Searcher {
 
 }  // namespace
 
-void keep_searching(Ledger& ledger, int seat) {
-  Searcher(ledger, seat).run();
-  const auto lock = ledger.lock();
-  ledger.desks[seat].is_closed = true;
+void keep_searching(CampaignState& campaign, int slot) {
+  Searcher(campaign, slot).run();
+  const auto lock = campaign.lock();
+  campaign.queues[slot].is_closed = true;
 }
 
 }  // namespace ulpfuzz

@@ -6,15 +6,15 @@
 namespace ulpfuzz {
 
 // Keeps one worker searching, and starts another whenever it dies. In searcher.cpp.
-void keep_searching(Ledger& ledger, int seat);
+void keep_searching(CampaignState& campaign, int slot);
 
 // Runs suspects alone, to confirm a failure or to find the case that killed a worker. In triage.cpp.
-void keep_confirming(Ledger& ledger, int seat);
+void keep_confirming(CampaignState& campaign, int slot);
 
 // Minimises findings, within their share of the time. One serves all seats. In examiner.cpp.
-void keep_minimizing(Ledger& ledger);
+void keep_minimizing(CampaignState& campaign);
 
-Seat seat_numbered(const CampaignSettings& settings, int seat);
+Seat seat_numbered(const CampaignSettings& settings, int slot);
 
 // How often a thread with nothing to do looks again.
 constexpr double kIdleSeconds = 0.01;

@@ -153,7 +153,7 @@ bool targets_need_gpu(const std::vector<std::string>& patterns, std::vector<std:
   bool needs_gpu = false;
   for (const std::string& pattern : patterns) {
     try {
-      needs_gpu |= std::ranges::count(match_targets(pattern), DeviceKind::cuda, &Target::device) > 0;
+      needs_gpu |= std::ranges::count(match_targets(pattern), DeviceKind::gpu, &Target::device) > 0;
     } catch (const EnvironmentError& error) {
       // A login node may lack the libraries that the compute nodes have.
       if (!fs::exists(private_folder() / "cuda_device.so") || folded(pattern).starts_with("openblas")) throw;

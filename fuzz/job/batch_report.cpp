@@ -31,15 +31,15 @@ void BatchReporter::learn_needs(const Json& needs) {
   }
 }
 
-void BatchReporter::send_suspects(const Case& item, const Outcome& outcome) {
+void BatchReporter::send_suspects(const Case& test_case, const Outcome& outcome) {
   for (std::size_t i = 0; i < outcome.violations.size(); ++i) {
-    const Sighting hit = sighting_of({item, outcome.violations[i], outcome.launches});
+    const FindingFacts hit = facts_of_finding({test_case, outcome.violations[i], outcome.launches});
     const std::string name = hit_group(known_, hit);
     const std::scoped_lock lock(mutex_);
     Group& group = groups_[name];
     const std::optional<int> bug =
-        group.needs.empty() ? std::nullopt : group.bug_explaining(traits_of(item, outcome.launches));
-    const bool is_extreme = group.extremes[bug.value_or(0)].add(hit.culprits.back().found);
+        group.needs.empty() ? std::nullopt : group.bug_explaining(traits_of(test_case, outcome.launches));
+    const bool is_extreme = group.extremes[bug.value_or(0)].add(hit.calls.back().found);
     const double now = monotonic_seconds();
     const bool has_sent_enough =
         group.sent >= kSuspectsSentAtOnce && now < group.last_sent + kSecondsBetweenLaterSuspects;
@@ -47,13 +47,13 @@ void BatchReporter::send_suspects(const Case& item, const Outcome& outcome) {
     ++group.sent;
     group.last_sent = now;
     channel_.send(
-        {{"type", "suspect"}, {"case", to_json(item)}, {"outcome", to_json(outcome)}, {"violation", i}});
+        {{"type", "suspect"}, {"case", to_json(test_case)}, {"outcome", to_json(outcome)}, {"violation", i}});
   }
 }
 
 Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_view size, Json progress) {
   progress.update({{"type", "progress"},
-                   {"target", trials.front().item.target},
+                   {"target", trials.front().test_case.target},
                    {"kernels", Json::array()},
                    {"hits", Json::array()},
                    {"marks", Json::array()}});
@@ -62,20 +62,21 @@ Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_vi
   Index new_groups = 0;
   std::map<std::pair<std::string, int>, std::pair<Index, Traits>> hits;
   const std::scoped_lock lock(mutex_);
-  for (const auto& [item, cost, outcome, marks] : trials) {
+  for (const auto& [test_case, cost, outcome, marks] : trials) {
     if (!outcome) continue;
     if (!marks.is_null()) progress["marks"].push_back(marks);
     tally.add(*outcome);
-    coverage.add(item, *outcome, size.empty() ? name_of(classify(subject_named(item.target), item)) : size);
+    coverage.add(test_case, *outcome,
+                 size.empty() ? name_of(classify(harness_for(test_case.target), test_case)) : size);
     if (outcome->status == Status::out_of_memory) progress["starvation"] = outcome->reason;
     for (const Launch& launch : outcome->launches) {
       const std::uint64_t hash = hash_text(launch.kernel);
       if (kernels_.insert(hash).second) progress["kernels"].push_back(hash);
     }
     if (outcome->violations.empty()) continue;
-    const Traits traits = traits_of(item, outcome->launches);
+    const Traits traits = traits_of(test_case, outcome->launches);
     for (const Violation& violation : outcome->violations) {
-      const std::string name = hit_group(known_, Finding{item, violation, outcome->launches});
+      const std::string name = hit_group(known_, Finding{test_case, violation, outcome->launches});
       Group& group = groups_[name];
       if (!std::exchange(group.counted, true)) ++new_groups;
       auto& [count, common] = hits[{name, group.bug_explaining(traits).value_or(0)}];

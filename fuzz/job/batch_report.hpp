@@ -11,7 +11,7 @@
 namespace ulpfuzz {
 
 struct Trial {
-  Case item;
+  Case test_case;
   double cost = 0;
   std::optional<Outcome> outcome;  // none if the time was up
   Json marks;                      // for a scoreboard: of the case, and of its twin with plain values
@@ -27,7 +27,7 @@ class BatchReporter {
 
   // At once, as a later case of the batch may end the process. A bug's extreme hits are always sent. Of the
   // others only a few of a group are, and none that a minimised bug explains.
-  void send_suspects(const Case& item, const Outcome& outcome);
+  void send_suspects(const Case& test_case, const Outcome& outcome);
 
   // With no `size`, each case is counted in the class that its dims put it in. `progress` holds the caller's
   // own fields. Returns the number of groups that are new to this worker.

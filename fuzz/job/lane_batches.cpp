@@ -14,7 +14,7 @@ constexpr std::size_t kOpenBatches = 2;
 }  // namespace
 
 LaneBatches::LaneBatches(const Parts& parts, const Json& job, Attempt attempt)
-    : link_(parts.link),
+    : connection_(parts.connection),
       search_(parts.search),
       corpus_(parts.corpus),
       reporter_(parts.reporter),
@@ -24,7 +24,7 @@ LaneBatches::LaneBatches(const Parts& parts, const Json& job, Attempt attempt)
       keeps_score_(job.at("keeps_score")),
       heeds_clock_(job.at("heeds_clock")),
       // A scoreboard times each batch, and calls into Python take turns anyway.
-      overlaps_(!keeps_score_ && search_.subjects().front()->target().stack == Stack::native),
+      overlaps_(!keeps_score_ && search_.harnesses().front()->target().worker_kind == WorkerKind::native),
       features_(job.at("features").get<std::string>()) {}
 
 double LaneBatches::run(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters) {
@@ -32,10 +32,10 @@ double LaneBatches::run(const Search::Batch& batch, Index count, std::span<std::
   OpenBatch& open = open_.emplace_back(OpenBatch{batch, std::vector<Trial>(static_cast<std::size_t>(count))});
   search_.steer(open.batch);
   pool_.run(count, [&](Index number, int lane, Checker& /*checker*/) {
-    const FlightRecorder::Flight flight(link_.recorder, lane, deadline_);
+    const CaseRecorder::CurrentCase current(connection_.recorder, lane, deadline_);
     Trial& trial = open.trials[number];
-    trial.item = link_.or_end([&] { return open.batch.make(number); });
-    trial.cost = batch.subject->cost(trial.item);
+    trial.test_case = connection_.or_end([&] { return open.batch.make(number); });
+    trial.cost = batch.harness->cost(trial.test_case);
   });
   double cost = 0;
   for (const Trial& trial : open.trials) cost += trial.cost;
@@ -52,7 +52,7 @@ double LaneBatches::run(const Search::Batch& batch, Index count, std::span<std::
     open.lane_seconds = pool_.finish(urgent);
   }
   for (const Trial& trial : awaited) {
-    if (trial.outcome) mark_features(features_of(trial.item, batch.size, *trial.outcome), counters);
+    if (trial.outcome) mark_features(features_of(trial.test_case, batch.size, *trial.outcome), counters);
   }
   if (pool_.lanes() == 1) clear_lanes();  // so that no two calls into a target overlap
   close_batches(open.overlaps ? kOpenBatches : 0);
@@ -83,19 +83,20 @@ void LaneBatches::clear_lanes() {
 }
 
 void LaneBatches::finish_and_report(OpenBatch& open) {
-  if (open.harvest) return;
+  if (open.batch_yield) return;
   if (open.rest) open.lane_seconds += pool_.finish(open.rest);
   const double seconds = open.overlaps ? open.lane_seconds / pool_.lanes() : monotonic_seconds() - open.began;
   Json progress{
       {"seconds", seconds}, {"began", open.began}, {"features", Json::array()}, {"corpus", Json::array()}};
   for (const Trial& trial : open.trials) {
     if (trial.outcome)
-      keep_if_new(trial.item, features_of(trial.item, open.batch.size, *trial.outcome), progress);
+      keep_if_new(trial.test_case, features_of(trial.test_case, open.batch.size, *trial.outcome), progress);
   }
   const Index news = std::ssize(progress["features"]);
   const Index groups = reporter_.send_progress(open.trials, name_of(open.batch.size), std::move(progress));
   // Which lane meets a group first is a matter of timing, so groups count only where the clock does.
-  open.harvest = heeds_clock_ ? Harvest{news + groups * kFeaturesWorthAGroup, seconds} : Harvest{news};
+  open.batch_yield =
+      heeds_clock_ ? BatchYield{news + groups * kFeaturesWorthAGroup, seconds} : BatchYield{news};
 }
 
 void LaneBatches::take_feedback(const OpenBatch& open) {
@@ -103,25 +104,26 @@ void LaneBatches::take_feedback(const OpenBatch& open) {
   double overcharged = 0;
   for (const Trial& trial : open.trials) {
     if (!trial.outcome) continue;
-    search_.learn(open.batch, &trial - open.trials.data(), trial.item, *trial.outcome);
+    search_.learn(open.batch, &trial - open.trials.data(), trial.test_case, *trial.outcome);
     const double spent = trial.outcome->status == Status::unsupported ? kUnsupportedCost : trial.cost;
     cost += spent;
     overcharged += trial.cost - spent;
   }
   search_.charge(open.batch, -overcharged);
   refund_ += overcharged;
-  if (!keeps_score_ && cost > 0) search_.note_harvest(open.batch, cost, open.harvest.value());
+  if (!keeps_score_ && cost > 0) search_.note_yield(open.batch, cost, open.batch_yield.value());
 }
 
-void LaneBatches::keep_if_new(const Case& item, std::span<const std::uint64_t> features, Json& progress) {
+void LaneBatches::keep_if_new(const Case& test_case, std::span<const std::uint64_t> features,
+                              Json& progress) {
   Json& news = progress["features"];
   const std::size_t before = news.size();
   for (const std::uint64_t feature : features) {
     if (features_.insert(feature)) news.push_back(feature);
   }
   if (news.size() == before || keeps_score_) return;
-  const std::string text = compact_text(to_json(item));
-  corpus_.pass_over(item.target, text);
+  const std::string text = compact_text(to_json(test_case));
+  corpus_.pass_over(test_case.target, text);
   if (text.size() <= kLongestInput) progress["corpus"].push_back(text);
 }
 

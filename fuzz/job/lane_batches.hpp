@@ -4,15 +4,15 @@
 #include "fuzz/job/batch_report.hpp"
 #include "fuzz/job/corpus_folder.hpp"
 #include "fuzz/search/feature_set.hpp"
-#include "worker/lane_pool.hpp"
 #include "fuzz/search/search.hpp"
+#include "worker/lane_pool.hpp"
 
 namespace ulpfuzz {
 
 class LaneBatches {
  public:
   struct Parts {
-    Link& link;
+    Connection& connection;
     Search& search;
     CorpusReader& corpus;
     BatchReporter& reporter;
@@ -40,16 +40,16 @@ class LaneBatches {
     bool overlaps = false;
     LanePool::Ticket rest;  // of its cases
     double lane_seconds = 0;
-    std::optional<Harvest> harvest;  // once it has been reported
+    std::optional<BatchYield> batch_yield;  // once it has been reported
   };
 
   LanePool::Ticket start_trials(std::span<Trial> trials, LanePool::Priority priority);
   void close_batches(std::size_t most_left);
   void finish_and_report(OpenBatch& open);
   void take_feedback(const OpenBatch& open);
-  void keep_if_new(const Case& item, std::span<const std::uint64_t> features, Json& progress);
+  void keep_if_new(const Case& test_case, std::span<const std::uint64_t> features, Json& progress);
 
-  Link& link_;
+  Connection& connection_;
   Search& search_;
   CorpusReader& corpus_;
   BatchReporter& reporter_;

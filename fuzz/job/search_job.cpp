@@ -31,13 +31,13 @@ constexpr Index kBacklogPerBackgroundLane = 4;
 // A scoreboard has to reach every target within a minute.
 constexpr Index kLargestScoredBatch = 32;
 
-std::vector<const Target*> targets_of(Link& link, const Json& job) {
+std::vector<const Target*> targets_of(Connection& connection, const Json& job) {
   for (const Json& source : job.at("sources")) choose_source(source_from_json(source));
   std::vector<const Target*> targets;
   for (const Json& name : job.at("targets")) targets.push_back(&find_target(name.get<std::string>()));
   for (const Target* target : targets) {
-    const FlightRecorder::Flight flight(link.recorder, 0, job.at("deadline"));
-    subject_named(target->name).measure_work();
+    const CaseRecorder::CurrentCase current(connection.recorder, 0, job.at("deadline"));
+    harness_for(target->name).measure_work();
   }
   return targets;
 }
@@ -63,11 +63,11 @@ GiantSchedule giant_schedule(const Search& search, const Json& job) {
     settings = {settings.share, giants.at("elapsed"), giants.at("spent"), giants.at("length"),
                 kModelLanes / std::min(job.at("lanes").get<double>(), kModelLanes)};
   }
-  const std::vector<const Subject*> subjects = search.subjects();
-  const auto is_on_gpu = [](const Subject* each) { return each->target().device == DeviceKind::cuda; };
+  const std::vector<const Harness*> harnesses = search.harnesses();
+  const auto is_on_gpu = [](const Harness* each) { return each->target().device == DeviceKind::gpu; };
   const auto memory = static_cast<double>(
-      std::ranges::any_of(subjects, is_on_gpu) ? device(DeviceKind::cuda).info().memory : 0);
-  return {subjects,
+      std::ranges::any_of(harnesses, is_on_gpu) ? device(DeviceKind::gpu).info().memory : 0);
+  return {harnesses,
           settings,
           {memory * kGiantsDeviceShare, static_cast<double>(case_memory_limit()) * kGiantsHostShare,
            kLongestGiant},
@@ -77,7 +77,7 @@ GiantSchedule giant_schedule(const Search& search, const Json& job) {
 OpeningSchedule opening_schedule(const Search& search, const Json& job) {
   const Json& opening = job.at("opening");
   // A scoreboard compares judges on random cases, and has a few seconds for each target.
-  return {job.at("keeps_score") ? std::vector<const Subject*>() : search.subjects(),
+  return {job.at("keeps_score") ? std::vector<const Harness*>() : search.harnesses(),
           {.seed = opening.at("seed"),
            .runs = opening.at("runs"),
            .core_seconds =
@@ -89,21 +89,21 @@ OpeningSchedule opening_schedule(const Search& search, const Json& job) {
 
 class SearchJob {
  public:
-  SearchJob(Link& link, const Json& job)
-      : link_(link),
+  SearchJob(Connection& connection, const Json& job)
+      : connection_(connection),
         seed_(job.at("seed")),
         ends_at_(job.at("ends_at").get<double>()),
         runs_left_(job.at("runs")),
         deadline_(job.at("deadline")),
         keeps_score_(job.at("keeps_score")),
         heeds_clock_(job.at("heeds_clock")),
-        search_(targets_of(link, job), seed_, style_of(job)),
+        search_(targets_of(connection, job), seed_, style_of(job)),
         giants_(giant_schedule(search_, job)),
         opening_(opening_schedule(search_, job)),
         corpus_(path_from_bytes(job.at("corpus")), seed_),
-        reporter_(link.channel, known_findings_or_none(text_from(job.at("known")))),
+        reporter_(connection.channel, known_findings_or_none(text_from(job.at("known")))),
         pool_(job.at("lanes")),
-        batches_({link, search_, corpus_, reporter_, pool_}, job,
+        batches_({connection, search_, corpus_, reporter_, pool_}, job,
                  [this](Trial& trial, int lane, Checker& checker) { attempt(trial, lane, checker); }),
         background_(lanes_in_background(job.at("lanes"))) {
     search_.stored_input = [this](const Target& target) { return corpus_.take(target.name); };
@@ -124,7 +124,7 @@ class SearchJob {
         given_.emplace_back(number, std::move(file));
         continue;
       }
-      link_.channel.send({{"type", "taking"}, {"number", number}});
+      connection_.channel.send({{"type", "taking"}, {"number", number}});
       if (!batch) continue;
       std::array<std::uint8_t, 1> unheeded{};
       run_batch(*batch, unheeded);
@@ -144,20 +144,21 @@ class SearchJob {
       arguments.push_back(std::string("-handle_") + signal + "=0");
     }
     // Between batches the mutator runs on this thread, and asks targets what they support.
-    std::optional<FlightRecorder::Flight> mutator_flight(std::in_place, link_.recorder, 0, deadline_);
+    std::optional<CaseRecorder::CurrentCase> mutator_case(std::in_place, connection_.recorder, 0, deadline_);
     run_libfuzzer(arguments, search_, [&](const Search::Batch& batch, std::span<std::uint8_t> counters) {
-      mutator_flight.reset();
-      const double cost = link_.or_end([&] { return run_batch(batch, counters); });
-      if (follow_advice()) link_.or_end([&] { run_given(); });
-      mutator_flight.emplace(link_.recorder, 0, deadline_);
+      mutator_case.reset();
+      const double cost = connection_.or_end([&] { return run_batch(batch, counters); });
+      if (follow_advice()) connection_.or_end([&] { run_given(); });
+      mutator_case.emplace(connection_.recorder, 0, deadline_);
       return cost;
     });
   }
 
   // On a thread of its own, so that the supervisor is never kept waiting by a lane that hangs.
   void listen() {
-    while (!link_.channel.closed()) {
-      if (const std::optional<std::string> line = link_.channel.receive(60)) take_advice(Json::parse(*line));
+    while (!connection_.channel.closed()) {
+      if (const std::optional<std::string> line = connection_.channel.receive(60))
+        take_advice(Json::parse(*line));
     }
   }
 
@@ -196,7 +197,7 @@ class SearchJob {
   double run_batch(const Search::Batch& batch, std::span<std::uint8_t> counters) {
     const Index count = std::min({batch.count, runs_left_, keeps_score_ ? kLargestScoredBatch : batch.count});
     double cost = 0;
-    if (is_giant(*batch.subject, batch.first)) {
+    if (is_giant(*batch.harness, batch.first)) {
       run_giant(batch.first, Giant::dense);
     } else {
       cost = runs_alone(batch.size) ? run_costly(batch) : batches_.run(batch, count, counters);
@@ -215,7 +216,7 @@ class SearchJob {
     if (may_go_on()) return;
     batches_.clear_lanes();
     if (runs_left_ <= 0) background_.wait_until_unfinished(0);
-    link_.send_and_end({{"type", "done"}});
+    connection_.send_and_end({{"type", "done"}});
   }
 
   double elapsed() const { return heeds_clock_ ? monotonic_seconds() - started_at_ : modelled_seconds_; }
@@ -225,22 +226,22 @@ class SearchJob {
     const double began = elapsed();
     std::optional<OpeningSchedule::Turn> turn;
     {
-      const FlightRecorder::Flight flight(link_.recorder, 0, deadline_);
-      turn = opening_.take_turn({began, runs_granted_ - runs_left_}, [&](const Subject& subject) {
-        return resting_.contains(subject.target().name);
+      const CaseRecorder::CurrentCase current(connection_.recorder, 0, deadline_);
+      turn = opening_.take_turn({began, runs_granted_ - runs_left_}, [&](const Harness& harness) {
+        return resting_.contains(harness.target().name);
       });
     }
     if (!turn) return false;
     std::vector<Trial> trials;
-    for (Case& item : turn->items) {
+    for (Case& test_case : turn->cases) {
       if (std::ssize(trials) == runs_left_) break;
-      modelled_seconds_ += turn->subject->cost(item) * 1e-9 / kModelLanes;
-      trials.push_back({std::move(item)});
+      modelled_seconds_ += turn->harness->cost(test_case) * 1e-9 / kModelLanes;
+      trials.push_back({std::move(test_case)});
     }
     if (!trials.empty()) {
       // First, so that the next worker does not begin with the case that ended this one.
-      link_.channel.send(
-          {{"type", "opening"}, {"target", turn->subject->target().name}, {"taken", turn->taken}});
+      connection_.channel.send(
+          {{"type", "opening"}, {"target", turn->harness->target().name}, {"taken", turn->taken}});
       const double seconds = run_apart(trials);
       reporter_.send_progress(trials, "", {{"seconds", seconds}});
     }
@@ -261,21 +262,21 @@ class SearchJob {
   void give_giants_a_turn() {
     std::optional<GiantSchedule::Turn> turn;
     {
-      const FlightRecorder::Flight flight(link_.recorder, 0, deadline_);
+      const CaseRecorder::CurrentCase current(connection_.recorder, 0, deadline_);
       turn = giants_.take_turn(elapsed(),
-                               [&](const Subject& subject) { return takes_no_giant(subject.target().name); });
+                               [&](const Harness& harness) { return takes_no_giant(harness.target().name); });
     }
     if (!turn) return;
-    const double on_the_clock = run_giant(turn->item, turn->kind);
-    const double modelled = giant_seconds(*turn->subject, turn->item);
+    const double on_the_clock = run_giant(turn->test_case, turn->kind);
+    const double modelled = giant_seconds(*turn->harness, turn->test_case);
     giants_.charge(turn->kind, heeds_clock_ ? on_the_clock : modelled);
     modelled_seconds_ += modelled;
     --runs_left_;
   }
 
   // On every core. Returns the seconds that it took.
-  double run_giant(const Case& item, Giant kind) {
-    std::vector<Trial> trials{{item}};
+  double run_giant(const Case& test_case, Giant kind) {
+    std::vector<Trial> trials{{test_case}};
     const double seconds = run_apart(trials);
     reporter_.send_progress(trials, kGiantName,
                             {{"seconds", seconds}, {"dense_giant", kind == Giant::dense}});
@@ -284,12 +285,12 @@ class SearchJob {
 
   // It gives no feedback: libFuzzer may have moved on by its end, and a seed must not depend on the lanes.
   double run_costly(const Search::Batch& batch) {
-    const auto task = [this, item = batch.first, size = batch.size](Index /*number*/, int lane,
-                                                                    Checker& checker) {
+    const auto task = [this, test_case = batch.first, size = batch.size](Index /*number*/, int lane,
+                                                                         Checker& checker) {
       const double started = monotonic_seconds();
-      std::vector<Trial> trials{{item}};
+      std::vector<Trial> trials{{test_case}};
       attempt(trials.front(), lane, checker);
-      link_.or_end([&] {
+      connection_.or_end([&] {
         reporter_.send_progress(trials, name_of(size), {{"seconds", monotonic_seconds() - started}});
       });
     };
@@ -300,49 +301,49 @@ class SearchJob {
       background_.wait_until_unfinished(kBacklogPerBackgroundLane * background_.lanes() - 1);
       background_.start(1, task);
     }
-    return batch.subject->cost(batch.first);
+    return batch.harness->cost(batch.first);
   }
 
   void attempt(Trial& trial, int lane, Checker& checker) {
     if (monotonic_seconds() >= ends_at_) return;
-    FlightRecorder::Flight flight(link_.recorder, lane, deadline_);
-    begin_with_smallest_case(checker, flight, trial.item);
-    trial.outcome = examine(checker, flight, trial.item, trial.marks);
-    if (keeps_score_) examine(checker, flight, with_plain_values(trial.item), trial.marks);
+    CaseRecorder::CurrentCase current(connection_.recorder, lane, deadline_);
+    begin_with_smallest_case(checker, current, trial.test_case);
+    trial.outcome = examine(checker, current, trial.test_case, trial.marks);
+    if (keeps_score_) examine(checker, current, with_plain_values(trial.test_case), trial.marks);
   }
 
   // A buffer that a user's kernel sizes in its first call would be large enough ever after, if that call were
   // a large one. The other lanes wait for it.
-  void begin_with_smallest_case(Checker& checker, FlightRecorder::Flight& flight, const Case& item) {
-    if (item.source.file.empty()) return;
+  void begin_with_smallest_case(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case) {
+    if (test_case.source.file.empty()) return;
     const std::scoped_lock lock(first_calls_mutex_);
-    const std::pair key(item.target, item.operands.front().dtype);
+    const std::pair key(test_case.target, test_case.operands.front().dtype);
     if (first_calls_.contains(key)) return;
-    const std::vector<const Subject*> subjects = search_.subjects();
-    const auto focused =
-        std::ranges::find(subjects, item.target, [](const Subject* each) { return each->target().name; });
-    Case smallest = item;
+    const std::vector<const Harness*> harnesses = search_.harnesses();
+    const auto focused = std::ranges::find(harnesses, test_case.target,
+                                           [](const Harness* each) { return each->target().name; });
+    Case smallest = test_case;
     for (auto& dim : smallest.dims) dim.value = 1;
-    (focused != subjects.end() ? **focused : subject_named(item.target)).limits().snap_dims(smallest);
-    const std::optional<Case> first = fitted(item, std::move(smallest));
-    if (first) link_.check(checker, flight, *first, Effort::search);
+    (focused != harnesses.end() ? **focused : harness_for(test_case.target)).limits().snap_dims(smallest);
+    const std::optional<Case> first = fitted(test_case, std::move(smallest));
+    if (first) connection_.check(checker, current, *first, Effort::search);
     first_calls_.insert(key);
   }
 
-  Outcome examine(Checker& checker, FlightRecorder::Flight& flight, const Case& item, Json& marks) {
-    const CaseRun run = link_.check(checker, flight, item, Effort::search, keeps_score_);
-    link_.or_end([&] {
+  Outcome examine(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case, Json& marks) {
+    const CaseRun run = connection_.check(checker, current, test_case, Effort::search, keeps_score_);
+    connection_.or_end([&] {
       if (keeps_score_) {
-        const Marks given = mark_run(item, run, checker);
+        const Marks given = mark_run(test_case, run, checker);
         marks.push_back(to_json(given));
-        if (!given.alarms[kUlpfuzz] || subject_named(item.target).target().planted()) return;
+        if (!given.alarms[kUlpfuzz] || harness_for(test_case.target).target().planted()) return;
       }
-      reporter_.send_suspects(item, run.outcome);
+      reporter_.send_suspects(test_case, run.outcome);
     });
     return run.outcome;
   }
 
-  Link& link_;
+  Connection& connection_;
   std::uint64_t seed_;
   std::atomic<double> ends_at_;
   Index runs_left_;
@@ -372,10 +373,10 @@ class SearchJob {
 }  // namespace
 
 // The job ends with the process, so its threads are never joined.
-void search(Link& link, const Json& job) {
-  SearchJob state(link, job);
-  link.or_end([&] {
-    std::thread([&] { link.or_end([&] { state.listen(); }); }).detach();
+void search(Connection& connection, const Json& job) {
+  SearchJob state(connection, job);
+  connection.or_end([&] {
+    std::thread([&] { connection.or_end([&] { state.listen(); }); }).detach();
     state.run_given();
     state.run_with_libfuzzer();
   });

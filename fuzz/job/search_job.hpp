@@ -6,6 +6,6 @@
 namespace ulpfuzz {
 
 // It ends the process.
-void search(Link& link, const Json& job);
+void search(Connection& connection, const Json& job);
 
 }  // namespace ulpfuzz

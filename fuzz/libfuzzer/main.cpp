@@ -52,25 +52,26 @@ int run(std::vector<std::string> arguments) {
   Checker checker;
   return run_libfuzzer(
       std::move(arguments), search, [&](const Search::Batch& batch, std::span<std::uint8_t> counters) {
-        const Case& item = batch.first;
+        const Case& test_case = batch.first;
         Outcome outcome;
         try {
-          outcome = checker.check(item, Effort::search);
+          outcome = checker.check(test_case, Effort::search);
         } catch (const InputError& error) {
           give_up(error, kExitBadInput);
         } catch (const EnvironmentError& error) {
           give_up(error, kExitEnvironment);
         } catch (const std::exception& error) {
-          fail_input(fmt::format("{}: crash: {}\n{}", item.target, error.what(), describe_case(item)),
-                     item.target + ".crash");
+          fail_input(
+              fmt::format("{}: crash: {}\n{}", test_case.target, error.what(), describe_case(test_case)),
+              test_case.target + ".crash");
         }
         for (const Violation& violation : outcome.violations) {
           if (violation.severity == Severity::hazard && !strict) continue;
-          fail_input(describe_finding({item, violation, outcome.launches}, ""),
-                     group_of(item.target, violation));
+          fail_input(describe_finding({test_case, violation, outcome.launches}, ""),
+                     group_of(test_case.target, violation));
         }
-        mark_features(features_of(item, batch.size, outcome), counters);
-        return batch.subject->cost(item);
+        mark_features(features_of(test_case, batch.size, outcome), counters);
+        return batch.harness->cost(test_case);
       });
 }
 

@@ -30,28 +30,28 @@ std::vector<std::string> families_for(DeviceKind device) {
   return families;
 }
 
-std::vector<const Subject*> sound_candidates(const std::string& op, DeviceKind device) {
-  std::vector<const Subject*> candidates;
+std::vector<const Harness*> sound_candidates(const std::string& op, DeviceKind device) {
+  std::vector<const Harness*> candidates;
   for (const std::string& family : families_for(device)) {
     const std::ptrdiff_t first = std::ssize(candidates);
     for (const Target& target : targets_in(family)) {
-      if (target.op == op && target.device == device) candidates.push_back(&subject_named(target.name));
+      if (target.op == op && target.device == device) candidates.push_back(&harness_for(target.name));
     }
     // Within a family, the most general comes first.
     std::ranges::stable_sort(candidates.begin() + first, candidates.end(), std::greater<>{},
-                             [](const Subject* subject) { return subject->signatures().size(); });
+                             [](const Harness* harness) { return harness->signatures().size(); });
   }
   if (candidates.empty())
     throw EnvironmentError(fmt::format("no {} target computes {}", name_of(device), op));
   return candidates;
 }
 
-const Subject* planted_candidate(const PlantedTwin& twin, DeviceKind device) {
+const Harness* planted_candidate(const PlantedTwin& twin, DeviceKind device) {
   const std::string family = fmt::format("planted.{}", name_of(device));
   const std::string name = fmt::format("{}.{}.{}", family, twin.op, twin.variant);
   if (std::ranges::count(targets_in(family), name, &Target::name) == 0)
     throw EnvironmentError("it needs " + name);
-  return &subject_named(name);
+  return &harness_for(name);
 }
 
 // `twin` is null for the sound pipeline.
@@ -96,8 +96,8 @@ FamilyRegistration planted_family(DeviceKind device) {
           }};
 }
 
-const FamilyRegistration kFamilies[] = {sound_family(DeviceKind::cpu), sound_family(DeviceKind::cuda),
-                                        planted_family(DeviceKind::cpu), planted_family(DeviceKind::cuda)};
+const FamilyRegistration kFamilies[] = {sound_family(DeviceKind::cpu), sound_family(DeviceKind::gpu),
+                                        planted_family(DeviceKind::cpu), planted_family(DeviceKind::gpu)};
 
 }  // namespace
 

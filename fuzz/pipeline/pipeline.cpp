@@ -62,17 +62,17 @@ std::vector<Wire> wires_in(std::string_view text, const Op& op) {
   return wires;
 }
 
-bool takes_dtype(const Subject& subject, DType dtype) {
-  return std::ranges::count(subject.signatures(), subject.usual_signature(dtype)) > 0;
+bool takes_dtype(const Harness& harness, DType dtype) {
+  return std::ranges::count(harness.signatures(), harness.usual_signature(dtype)) > 0;
 }
 
-const std::string* option_value(const Case& item, std::string_view name) {
-  const auto found = std::ranges::find(item.options, name, &Setting<std::string>::name);
-  return found != item.options.end() ? &found->value : nullptr;
+const std::string* option_value(const Case& test_case, std::string_view name) {
+  const auto found = std::ranges::find(test_case.options, name, &Setting<std::string>::name);
+  return found != test_case.options.end() ? &found->value : nullptr;
 }
 
-Order image_order(const Case& item) {
-  const std::string* format = option_value(item, "format");
+Order image_order(const Case& test_case) {
+  const std::string* format = option_value(test_case, "format");
   return format != nullptr ? parse_order(*format) : Order::row;
 }
 
@@ -95,7 +95,7 @@ const OptionSpec* own_option(const Target& target, const Setting<std::string>& g
 Pipeline::Pipeline(const Network& network, const Candidates& candidates, bool fixed)
     : CompositeOp(schema_of(network)), network_(network) {
   OptionSpec optimizer{"optimizer", {kOptimizers.begin(), kOptimizers.end()}, 0, std::ssize(kOptimizers) - 1};
-  optimizer.fallback = optimizer.parse(network.optimizer);
+  optimizer.default_value = optimizer.parse(network.optimizer);
   options_.push_back(optimizer);
   if (network.data.front().axes.size() == kImageRank) options_.push_back({"format", {"nchw", "nhwc"}, 0, 1});
   for (const auto* stages : {&network.forward, &network.backward}) {
@@ -109,12 +109,12 @@ Pipeline::Pipeline(const Network& network, const Candidates& candidates, bool fi
   check_wires();
 }
 
-Pipeline::Slot& Pipeline::add_slot(const std::string& name, std::vector<const Subject*> candidates,
+Pipeline::Slot& Pipeline::add_slot(const std::string& name, std::vector<const Harness*> candidates,
                                    bool fixed) {
   if (fixed) candidates.resize(1);
   Slot slot{name, std::move(candidates), options_.size()};
   options_.push_back({name});
-  for (const Subject* candidate : slot.candidates) {
+  for (const Harness* candidate : slot.candidates) {
     options_[slot.option].choices.push_back(candidate->target().name);
     if (fixed) break;
     for (const OptionSpec& own : candidate->target().options) {
@@ -178,7 +178,7 @@ std::vector<std::string> Pipeline::dtypes() const {
 std::string Pipeline::libraries() const {
   std::set<std::string> names;
   for (const Slot& slot : slots_) {
-    for (const Subject* candidate : slot.candidates) {
+    for (const Harness* candidate : slot.candidates) {
       const char* text = candidate->target().module.libraries;
       if (text != nullptr && *text != '\0') names.insert(text);
     }
@@ -186,10 +186,10 @@ std::string Pipeline::libraries() const {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
-void Pipeline::set_default_values(Case& item) const {
+void Pipeline::set_default_values(Case& test_case) const {
   for (const auto* tensors : {&network_.data, &network_.parameters}) {
     for (const NetworkTensor& tensor : *tensors) {
-      Recipe& recipe = item.operand(tensor.name).recipe = recipe_named(tensor.recipe);
+      Recipe& recipe = test_case.operand(tensor.name).recipe = recipe_named(tensor.recipe);
       recipe.scale = tensor.scale;
     }
   }
@@ -205,136 +205,139 @@ DType Pipeline::usual_dtype(DType main, int operand) const {
   return main;
 }
 
-Index Pipeline::evaluate(std::string_view formula, const Case& item) const {  // NOLINT(misc-no-recursion)
+Index Pipeline::evaluate(std::string_view formula,
+                         const Case& test_case) const {  // NOLINT(misc-no-recursion)
   const std::size_t last = formula.rfind('*');
   if (last != std::string_view::npos) {
-    const auto product = static_cast<double>(evaluate(formula.substr(0, last), item)) *
-                         static_cast<double>(evaluate(formula.substr(last + 1), item));
+    const auto product = static_cast<double>(evaluate(formula.substr(0, last), test_case)) *
+                         static_cast<double>(evaluate(formula.substr(last + 1), test_case));
     return static_cast<Index>(std::min(product, 0x1p57));  // which is over every limit
   }
   if (const std::size_t slash = formula.find('/'); slash != std::string_view::npos)
-    return evaluate(formula.substr(0, slash), item) / evaluate(formula.substr(slash + 1), item);
+    return evaluate(formula.substr(0, slash), test_case) / evaluate(formula.substr(slash + 1), test_case);
   Index number = 0;
   if (std::from_chars(formula.begin(), formula.end(), number).ec == std::errc()) return number;
-  return extent(item, formula);
+  return extent(test_case, formula);
 }
 
-Index Pipeline::derived_extent(const Case& item, std::string_view dim) const {
-  return evaluate(std::ranges::find(network_.derived_dims, dim, &Setting<Formula>::name)->value, item);
+Index Pipeline::derived_extent(const Case& test_case, std::string_view dim) const {
+  return evaluate(std::ranges::find(network_.derived_dims, dim, &Setting<Formula>::name)->value, test_case);
 }
 
-const std::string& Pipeline::optimizer(const Case& item) { return item.options.front().value; }
+const std::string& Pipeline::optimizer(const Case& test_case) { return test_case.options.front().value; }
 
-Case Pipeline::with_other_optimizer(Case item) const {
-  item.options.front().value = kOptimizers.at(1 - options_.front().parse(optimizer(item)));
-  return item;
+Case Pipeline::with_other_optimizer(Case test_case) const {
+  test_case.options.front().value = kOptimizers.at(1 - options_.front().parse(optimizer(test_case)));
+  return test_case;
 }
 
-const Subject& Pipeline::chosen(const Slot& slot, const Case& item) const {
-  return *slot.candidates[options_[slot.option].parse(item.options[slot.option].value)];
+const Harness& Pipeline::chosen(const Slot& slot, const Case& test_case) const {
+  return *slot.candidates[options_[slot.option].parse(test_case.options[slot.option].value)];
 }
 
-Stage Pipeline::begin_stage(const Slot& slot, const Case& item, DType dtype) const {
-  const Subject& subject = chosen(slot, item);
-  const Target& target = subject.target();
-  Stage stage{slot.name, &subject, subject.default_case(), slot.wires};
-  stage.item.seed = item.seed;
-  set_dtypes(stage.item, subject.usual_signature(dtype));
+Stage Pipeline::begin_stage(const Slot& slot, const Case& test_case, DType dtype) const {
+  const Harness& harness = chosen(slot, test_case);
+  const Target& target = harness.target();
+  Stage stage{slot.name, &harness, harness.default_case(), slot.wires};
+  stage.test_case.seed = test_case.seed;
+  set_dtypes(stage.test_case, harness.usual_signature(dtype));
   for (std::size_t i = slot.option + 1; i < slot.options_end; ++i) {
-    const Setting<std::string>& given = item.options[i];
-    if (given.value == options_[i].spell(options_[i].fallback)) continue;
+    const Setting<std::string>& given = test_case.options[i];
+    if (given.value == options_[i].spell(options_[i].default_value)) continue;
     const OptionSpec* own = own_option(target, given);
     if (own == nullptr) {
       throw InputError(fmt::format("options: {}={} does not apply to {}, the target of stage {}", given.name,
                                    given.value, target.name, slot.name));
     }
-    stage.item.options[own - target.options.data()].value = given.value;
+    stage.test_case.options[own - target.options.data()].value = given.value;
   }
   return stage;
 }
 
-Stage Pipeline::network_stage(const Slot& slot, const Case& item) const {
-  Stage stage = begin_stage(slot, item, item.operands.front().dtype);
-  const Op& op = stage.subject->op();
+Stage Pipeline::network_stage(const Slot& slot, const Case& test_case) const {
+  Stage stage = begin_stage(slot, test_case, test_case.operands.front().dtype);
+  const Op& op = stage.harness->op();
   for (const auto& [name, formula] : slot.settings) {
     if (std::ranges::count(op.schema().dims, name, &DimSpec::name) > 0) {
-      stage.item.dim(name) = evaluate(formula, item);
+      stage.test_case.dim(name) = evaluate(formula, test_case);
     } else {
-      stage.item.attribute(name) = static_cast<double>(evaluate(formula, item));
+      stage.test_case.attribute(name) = static_cast<double>(evaluate(formula, test_case));
     }
   }
   for (int index = 0; index < op.operand_count(); ++index) {
     const OperandSpec& spec = op.schema().operands[index];
-    Operand& operand = stage.item.operands[index];
+    Operand& operand = stage.test_case.operands[index];
     operand.omitted = spec.optional && slot.wires[index].tensor.empty();
-    if (spec.axes.size() == kImageRank) operand.layout.order = image_order(item);
+    if (spec.axes.size() == kImageRank) operand.layout.order = image_order(test_case);
     if (slot.wires[index].transposed) operand.layout.order = Order::col;
   }
-  op.complete(stage.item);
+  op.complete(stage.test_case);
   return stage;
 }
 
 // An optimizer's operands are the parameter as one row, its gradient, and then a state that starts at zero.
-Stage Pipeline::update_stage(const Slot& slot, const Case& item, int operand) const {
-  const std::string& parameter = item.operands[operand].name;
-  Stage stage = begin_stage(slot, item, usual_dtype(item.operands.front().dtype, operand));
+Stage Pipeline::update_stage(const Slot& slot, const Case& test_case, int operand) const {
+  const std::string& parameter = test_case.operands[operand].name;
+  Stage stage = begin_stage(slot, test_case, usual_dtype(test_case.operands.front().dtype, operand));
   stage.name = "update_" + parameter;
-  stage.item.dims.at(0).value = 1;
-  stage.item.dims.at(1).value = element_count(geometry(item, operand).shape);
-  stage.item.attribute("lr") = item.attribute("lr");
+  stage.test_case.dims.at(0).value = 1;
+  stage.test_case.dims.at(1).value = element_count(geometry(test_case, operand).shape);
+  stage.test_case.attribute("lr") = test_case.attribute("lr");
   stage.wires = {{parameter}, {"grad_" + parameter}};
-  for (const Operand& state : std::span(stage.item.operands).subspan(stage.wires.size()))
+  for (const Operand& state : std::span(stage.test_case.operands).subspan(stage.wires.size()))
     stage.wires.push_back({parameter + "." + state.name});
   return stage;
 }
 
-std::vector<Stage> Pipeline::stages(const Case& item) const {
+std::vector<Stage> Pipeline::stages(const Case& test_case) const {
   std::vector<Stage> list;
-  for (const Slot& slot : network_slots()) list.push_back(network_stage(slot, item));
-  const Slot& update = slots_[network_slots().size() + options_.front().parse(optimizer(item))];
+  for (const Slot& slot : network_slots()) list.push_back(network_stage(slot, test_case));
+  const Slot& update = slots_[network_slots().size() + options_.front().parse(optimizer(test_case))];
   for (auto operand = static_cast<int>(network_.data.size()); operand < operand_count(); ++operand)
-    list.push_back(update_stage(update, item, operand));
+    list.push_back(update_stage(update, test_case, operand));
   return list;
 }
 
-double Pipeline::work(const Case& item) const {
+double Pipeline::work(const Case& test_case) const {
   double total = 0;
-  for (const Stage& stage : stages(item)) total += stage.subject->op().work(stage.item);
-  return total * static_cast<double>(item.dim("steps"));
+  for (const Stage& stage : stages(test_case)) total += stage.harness->op().work(stage.test_case);
+  return total * static_cast<double>(test_case.dim("steps"));
 }
 
-double Pipeline::cost(const Case& item) const {
+double Pipeline::cost(const Case& test_case) const {
   double total = 0;
-  for (const Stage& stage : stages(item)) total += stage.subject->cost(stage.item);
-  return kCostOverChecks * total * static_cast<double>(item.dim("steps"));
+  for (const Stage& stage : stages(test_case)) total += stage.harness->cost(stage.test_case);
+  return kCostOverChecks * total * static_cast<double>(test_case.dim("steps"));
 }
 
-void Pipeline::validate_rules(const Case& item) const {
-  if (item.dim("steps") < 1 || item.dim("steps") > kMostSteps)
+void Pipeline::validate_rules(const Case& test_case) const {
+  if (test_case.dim("steps") < 1 || test_case.dim("steps") > kMostSteps)
     throw InputError(fmt::format("steps must be from 1 to {}", with_commas(kMostSteps)));
   // Two runs keep every tensor, and each tensor is an operand of some stage.
   double bytes = 0;
-  for (const Stage& stage : stages(item)) {
-    within("stage " + stage.name, [&] { stage.subject->validate(stage.item); });
-    bytes += 2 * static_cast<double>(Arena::image_bytes(stage.subject->placements(stage.item)));
+  for (const Stage& stage : stages(test_case)) {
+    within("stage " + stage.name, [&] { stage.harness->validate(stage.test_case); });
+    bytes += 2 * static_cast<double>(Arena::image_bytes(stage.harness->placements(stage.test_case)));
   }
   require_host_memory(bytes);
-  for (const Slot& slot : std::span(slots_).last(kOptimizers.size())) begin_stage(slot, item, DType::f32);
+  for (const Slot& slot : std::span(slots_).last(kOptimizers.size()))
+    begin_stage(slot, test_case, DType::f32);
 }
 
-void Pipeline::repair_rules(Case& item) const {
-  const Layout images{.order = image_order(item)};
+void Pipeline::repair_rules(Case& test_case) const {
+  const Layout images{.order = image_order(test_case)};
   for (const Slot& slot : slots_) {
-    const auto fits = [&](const Subject* subject) {
-      const bool has_images = subject->op().schema().operands.front().axes.size() == kImageRank;
-      return takes_dtype(*subject, item.operands.front().dtype) &&
-             (!has_images || subject->target().takes(images));
+    const auto fits = [&](const Harness* harness) {
+      const bool has_images = harness->op().schema().operands.front().axes.size() == kImageRank;
+      return takes_dtype(*harness, test_case.operands.front().dtype) &&
+             (!has_images || harness->target().takes(images));
     };
-    if (!fits(&chosen(slot, item))) item.options[slot.option].value = options_[slot.option].spell(0);
-    const Target& target = chosen(slot, item).target();
+    if (!fits(&chosen(slot, test_case)))
+      test_case.options[slot.option].value = options_[slot.option].spell(0);
+    const Target& target = chosen(slot, test_case).target();
     for (std::size_t i = slot.option + 1; i < slot.options_end; ++i) {
-      if (own_option(target, item.options[i]) == nullptr)
-        item.options[i].value = options_[i].spell(options_[i].fallback);
+      if (own_option(target, test_case.options[i]) == nullptr)
+        test_case.options[i].value = options_[i].spell(options_[i].default_value);
     }
   }
 }
@@ -345,12 +348,12 @@ Reference Pipeline::reference(const Case& /*item*/, const Tensors& /*inputs*/,
 }
 
 // The watchdog is told of each call, so that a target which crashes in `supports` is the one that is blamed.
-std::optional<std::string> Pipeline::stage_refusal(const Case& item) const {
+std::optional<std::string> Pipeline::stage_refusal(const Case& test_case) const {
   Index call = 0;
-  for (const Stage& stage : stages(item)) {
-    Watch::on_this_thread().enter_call(++call);
-    if (const auto reason = stage.subject->call_refusal(stage.item))
-      return fmt::format("stage {}, on {}: {}", stage.name, stage.item.target, *reason);
+  for (const Stage& stage : stages(test_case)) {
+    Watchdog::on_this_thread().enter_call(++call);
+    if (const auto reason = stage.harness->call_refusal(stage.test_case))
+      return fmt::format("stage {}, on {}: {}", stage.name, stage.test_case.target, *reason);
   }
   return std::nullopt;
 }

@@ -16,9 +16,9 @@ constexpr int kMostTriesToDiverge = 8;
 // The stages of every step, in order.
 class Schedule {
  public:
-  Schedule(const Pipeline& pipeline, const Case& item)
-      : stages_(pipeline.stages(item)),
-        steps_(item.dim("steps")),
+  Schedule(const Pipeline& pipeline, const Case& test_case)
+      : stages_(pipeline.stages(test_case)),
+        steps_(test_case.dim("steps")),
         forward_(std::ssize(pipeline.network().forward)),
         backward_(std::ssize(pipeline.network().backward)) {}
 
@@ -31,7 +31,7 @@ class Schedule {
   const Stage& stage(Index call) {
     Stage& stage = stages_[place(call)];
     // An optimizer that corrects for its first steps has to be told which this is.
-    for (auto& [name, value] : stage.item.attributes) {
+    for (auto& [name, value] : stage.test_case.attributes) {
       if (is_update(call) && name == "step") value = static_cast<double>(step(call));
     }
     return stage;
@@ -47,34 +47,35 @@ class Schedule {
 };
 
 std::shared_ptr<FaultyStage> blame(const Stage& stage, Index step, Violation& violation) {
-  auto faulty = std::make_shared<FaultyStage>(FaultyStage{step, stage.name, violation.symptom, stage.item});
-  violation.symptom = stage.item.target + "." + violation.symptom;
+  auto faulty =
+      std::make_shared<FaultyStage>(FaultyStage{step, stage.name, violation.symptom, stage.test_case});
+  violation.symptom = stage.test_case.target + "." + violation.symptom;
   violation.stage = faulty;
   return faulty;
 }
 
-std::optional<Case> with_values(Case item, const Op& op, const Tensors& inputs) {
+std::optional<Case> with_values(Case test_case, const Op& op, const Tensors& inputs) {
   Index total = 0;
   for (int operand = 0; operand < std::ssize(inputs); ++operand) {
-    if (!is_read(op.access(item, operand))) continue;
+    if (!is_read(op.access(test_case, operand))) continue;
     total += inputs[operand].size();
     if (total > kMostRealInputs) return std::nullopt;
-    item.operands[operand].literal.resize(static_cast<std::size_t>(inputs[operand].size()));
-    inputs[operand].read(0, item.operands[operand].literal);
+    test_case.operands[operand].literal.resize(static_cast<std::size_t>(inputs[operand].size()));
+    inputs[operand].read(0, test_case.operands[operand].literal);
   }
-  return item;
+  return test_case;
 }
 
 class PipelineCheck {
  public:
-  PipelineCheck(const Pipeline& pipeline, const Case& item, Effort effort, Checker& checker)
+  PipelineCheck(const Pipeline& pipeline, const Case& test_case, Effort effort, Checker& checker)
       : pipeline_(pipeline),
-        item_(item),
+        case_(test_case),
         effort_(effort),
         checker_(checker),
-        schedule_(pipeline, item),
-        first_(pipeline, item),
-        second_(pipeline, item) {}
+        schedule_(pipeline, test_case),
+        first_(pipeline, test_case),
+        second_(pipeline, test_case) {}
 
   Outcome run() {
     call_ = 1;
@@ -87,12 +88,13 @@ class PipelineCheck {
   // False if the run ends here.
   bool run_call() {
     const Stage& stage = schedule_.stage(call_);
-    Watch::on_this_thread().enter_call(call_);
+    Watchdog::on_this_thread().enter_call(call_);
     // The later steps are themselves the reruns that a thorough check would add.
     std::optional<Effort> effort = schedule_.step(call_) == 1 ? effort_ : Effort::search;
     if (met_defect_) effort.reset();
     const bool diverged_before = divergence_ != nullptr;
-    const CaseRun checked = checker_.run_stage(*stage.subject, stage.item, first_.operands(stage), effort);
+    const CaseRun checked =
+        checker_.run_stage(*stage.harness, stage.test_case, first_.operands(stage), effort);
     if (!record(stage, checked)) return false;
     first_.keep(stage, checked.outputs);
     if (!run_again(stage, !diverged_before && divergence_ ? kMostTriesToDiverge : 1)) return false;
@@ -106,12 +108,12 @@ class PipelineCheck {
   // The stage in the second run, which up to the first divergence gives it the same inputs.
   bool run_again(const Stage& stage, int tries) {
     while (true) {
-      const CaseRun again = checker_.run_stage(*stage.subject, stage.item, second_.operands(stage), {});
+      const CaseRun again = checker_.run_stage(*stage.harness, stage.test_case, second_.operands(stage), {});
       if (!record(stage, again)) return false;
       std::optional<Violation> difference;
       if (!divergence_ || --tries > 0) {
-        difference = compare_outputs(stage.subject->op(), stage.item, first_.operands(stage), again.outputs,
-                                     Look::for_differences);
+        difference = compare_outputs(stage.harness->op(), stage.test_case, first_.operands(stage),
+                                     again.outputs, Look::for_differences);
         if (!difference && divergence_) continue;
       }
       if (difference && !divergence_) add(stage, again, nondeterminism(*difference, again.contract));
@@ -124,7 +126,8 @@ class PipelineCheck {
   bool record(const Stage& stage, const CaseRun& run) {
     if (run.outcome.status != Status::judged) {
       outcome_.status = run.outcome.status;
-      outcome_.reason = fmt::format("stage {}, on {}: {}", stage.name, stage.item.target, run.outcome.reason);
+      outcome_.reason =
+          fmt::format("stage {}, on {}: {}", stage.name, stage.test_case.target, run.outcome.reason);
       outcome_.violations.clear();
       divergence_.reset();
       return false;
@@ -154,7 +157,7 @@ class PipelineCheck {
     if (std::ranges::any_of(outcome_.violations, is_known)) return;
     faulty->launches = run.outcome.launches;
     if (effort_ == Effort::thorough && !run.inputs.empty())
-      faulty->with_real_inputs = with_values(stage.item, stage.subject->op(), run.inputs);
+      faulty->with_real_inputs = with_values(stage.test_case, stage.harness->op(), run.inputs);
     if (diverges && !divergence_) divergence_ = faulty;
     outcome_.violations.push_back(std::move(violation));
   }
@@ -164,15 +167,15 @@ class PipelineCheck {
     if (steps == 0) return;
     divergence_->drifts.push_back(first_.drift_from(second_, steps));
     if (effort_ != Effort::thorough || call_ <= schedule_.calls()) return;
-    const Case other = pipeline_.with_other_optimizer(item_);
-    if (subject_named(other.target).refusal(other)) return;
+    const Case other = pipeline_.with_other_optimizer(case_);
+    if (harness_for(other.target).refusal(other)) return;
     std::optional<Training> one = train(pipeline_, other, checker_);
     std::optional<Training> another = train(pipeline_, other, checker_);
     if (one && another) divergence_->drifts.push_back(one->drift_from(*another, steps));
   }
 
   const Pipeline& pipeline_;
-  const Case& item_;
+  const Case& case_;
   Effort effort_;
   Checker& checker_;
   Schedule schedule_;
@@ -186,18 +189,18 @@ class PipelineCheck {
 
 }  // namespace
 
-Outcome Pipeline::check(const Case& item, Effort effort, Checker& checker) const {
-  return PipelineCheck(*this, item, effort, checker).run();
+Outcome Pipeline::check(const Case& test_case, Effort effort, Checker& checker) const {
+  return PipelineCheck(*this, test_case, effort, checker).run();
 }
 
-std::optional<Training> train(const Pipeline& pipeline, const Case& item, Checker& checker) {
-  Schedule schedule(pipeline, item);
-  Training training(pipeline, item);
+std::optional<Training> train(const Pipeline& pipeline, const Case& test_case, Checker& checker) {
+  Schedule schedule(pipeline, test_case);
+  Training training(pipeline, test_case);
   for (Index call = 1; call <= schedule.calls(); ++call) {
     const Stage& stage = schedule.stage(call);
     // The case on record may have another optimizer.
-    Watch::on_this_thread().enter_call(schedule.is_update(call) ? 0 : call);
-    const CaseRun run = checker.run_stage(*stage.subject, stage.item, training.operands(stage), {});
+    Watchdog::on_this_thread().enter_call(schedule.is_update(call) ? 0 : call);
+    const CaseRun run = checker.run_stage(*stage.harness, stage.test_case, training.operands(stage), {});
     if (run.outputs.empty()) return std::nullopt;
     training.keep(stage, run.outputs);
     if (schedule.ends_forward_pass(call)) training.take_loss_gradient();
@@ -205,8 +208,8 @@ std::optional<Training> train(const Pipeline& pipeline, const Case& item, Checke
   return training;
 }
 
-void Pipeline::name_stage(const Case& item, Index call, Violation& violation) const {
-  Schedule schedule(*this, item);
+void Pipeline::name_stage(const Case& test_case, Index call, Violation& violation) const {
+  Schedule schedule(*this, test_case);
   blame(schedule.stage(call), schedule.step(call), violation);
 }
 

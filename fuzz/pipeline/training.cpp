@@ -31,9 +31,9 @@ double largest_distance(const TensorView& left, const TensorView& right) {
 
 }  // namespace
 
-Training::Training(const Pipeline& pipeline, const Case& item) : pipeline_(pipeline), item_(item) {
+Training::Training(const Pipeline& pipeline, const Case& test_case) : pipeline_(pipeline), case_(test_case) {
   for (int operand = 0; operand < pipeline.operand_count(); ++operand)
-    make_operand(operand, item.operands[operand].name);
+    make_operand(operand, test_case.operands[operand].name);
 }
 
 TensorView Training::view(const std::string& name, DType dtype, const Geometry& geometry) {
@@ -43,14 +43,14 @@ TensorView Training::view(const std::string& name, DType dtype, const Geometry& 
   // One more byte, as a view with no data would be that of an absent operand.
   if (is_new) stored.bytes.resize(static_cast<std::size_t>(count * size_of(dtype) + 1));
   if (stored.dtype != dtype || stored.count != count)
-    throw std::logic_error("the stages of " + item_.op + " disagree on the size or dtype of " + name);
+    throw std::logic_error("the stages of " + case_.op + " disagree on the size or dtype of " + name);
   return {dtype, geometry, stored.bytes.data()};
 }
 
 void Training::make_operand(int operand, const std::string& name) {
-  const Operand& given = item_.operands[operand];
-  const TensorView made = view(name, given.dtype, pipeline_.geometry(item_, operand));
-  fill_from_recipe(plan_fill(given, item_.seed, made.geometry), made.data);
+  const Operand& given = case_.operands[operand];
+  const TensorView made = view(name, given.dtype, pipeline_.geometry(case_, operand));
+  fill_from_recipe(plan_fill(given, case_.seed, made.geometry), made.data);
   fill_listed_values(given, made);
 }
 
@@ -60,14 +60,14 @@ TensorView Training::tensor(const std::string& name) {
 }
 
 Tensors Training::operands(const Stage& stage) {
-  const Op& op = stage.subject->op();
+  const Op& op = stage.harness->op();
   Tensors views(stage.wires.size());
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     const Wire& wire = stage.wires[operand];
-    if (wire.tensor.empty() || op.access(stage.item, operand) == Access::absent) continue;
+    if (wire.tensor.empty() || op.access(stage.test_case, operand) == Access::absent) continue;
     const Layout layout{.order = wire.transposed ? Order::col : Order::row};
-    views[operand] = view(wire.tensor, stage.item.operands[operand].dtype,
-                          lay_out(op.geometry(stage.item, operand).shape, layout));
+    views[operand] = view(wire.tensor, stage.test_case.operands[operand].dtype,
+                          lay_out(op.geometry(stage.test_case, operand).shape, layout));
   }
   return views;
 }
@@ -75,7 +75,7 @@ Tensors Training::operands(const Stage& stage) {
 void Training::keep(const Stage& stage, const Tensors& outputs) {
   const Tensors kept = operands(stage);
   for (int operand = 0; operand < std::ssize(kept); ++operand) {
-    if (kept[operand].present() && is_written(stage.subject->op().access(stage.item, operand)))
+    if (kept[operand].present() && is_written(stage.harness->op().access(stage.test_case, operand)))
       copy_elements(outputs[operand], kept[operand]);
   }
 }
@@ -95,10 +95,10 @@ void Training::take_loss_gradient() {
 }
 
 Drift Training::drift_from(Training& other, Index steps) {
-  Drift drift{steps, Pipeline::optimizer(item_)};
+  Drift drift{steps, Pipeline::optimizer(case_)};
   for (const NetworkTensor& parameter : pipeline_.network().parameters) {
     const std::string start = parameter.name + ".start";
-    make_operand(item_.operand_number(parameter.name), start);
+    make_operand(case_.operand_number(parameter.name), start);
     drift.movement = std::max(drift.movement, largest_distance(tensor(parameter.name), tensor(start)));
     const double difference = largest_distance(tensor(parameter.name), other.tensor(parameter.name));
     if (difference <= drift.difference) continue;

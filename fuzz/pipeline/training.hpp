@@ -10,7 +10,7 @@ namespace ulpfuzz {
 class Training {
  public:
   // Makes the data and the parameters from the case's recipes. Both arguments must outlive it.
-  Training(const Pipeline& pipeline, const Case& item);
+  Training(const Pipeline& pipeline, const Case& test_case);
 
   // The stage's operands, in its shapes. A tensor that is new holds zeros.
   Tensors operands(const Stage& stage);
@@ -38,7 +38,7 @@ class Training {
   void make_operand(int operand, const std::string& name);
 
   const Pipeline& pipeline_;
-  const Case& item_;
+  const Case& case_;
   std::map<std::string, Stored> tensors_;
 };
 

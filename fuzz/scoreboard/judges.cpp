@@ -83,8 +83,8 @@ struct Comparison {
 };
 
 template <class Real>
-std::bitset<kJudges> rivals_on_output(const Screen<Real>& screen, const Case& item, const CaseRun& run,
-                                      int operand) {
+std::bitset<kJudges> rivals_on_output(const FastReference<Real>& fast, const Case& test_case,
+                                      const CaseRun& run, int operand) {
   const TensorView& output = run.outputs[operand];
   const double largest = run.contract.saturates ? max_finite(output.dtype) : HUGE_VAL;
   std::vector<Comparison> tiles(static_cast<std::size_t>(ceil_div(output.size(), kScoredTileElements)));
@@ -92,9 +92,9 @@ std::bitset<kJudges> rivals_on_output(const Screen<Real>& screen, const Case& it
     std::vector<double> got(static_cast<std::size_t>(count));
     std::vector<Expected<Real>> expected(got.size());
     output.read(first, got);
-    screen.expect(operand, first, expected);
+    fast.expect(operand, first, expected);
     for (Index i = 0; i < count; ++i) {
-      if ((expected[i].circumstances & kUnspecified) != 0) continue;
+      if ((expected[i].flags & kUnspecified) != 0) continue;
       const double truth = std::clamp(static_cast<double>(expected[i].value), -largest, largest);
       tiles[first / kScoredTileElements].add(output.dtype, got[i], round_to(output.dtype, truth));
     }
@@ -105,15 +105,17 @@ std::bitset<kJudges> rivals_on_output(const Screen<Real>& screen, const Case& it
     whole.squared_error += tile.squared_error;
     whole.squared_size += tile.squared_size;
   }
-  if (whole.squared_error > nmse_limit(item.op, output.dtype) * whole.squared_size) whole.alarms.set(kNmse);
+  if (whole.squared_error > nmse_limit(test_case.op, output.dtype) * whole.squared_size)
+    whole.alarms.set(kNmse);
   return whole.alarms;
 }
 
-std::bitset<kJudges> rivals_on(const Op& op, const Case& item, const CaseRun& run) {
+std::bitset<kJudges> rivals_on(const Op& op, const Case& test_case, const CaseRun& run) {
   std::bitset<kJudges> alarms;
-  following(op.reference(item, run.inputs, run.contract), run.outputs).visit([&](const auto& screen) {
+  following(op.reference(test_case, run.inputs, run.contract), run.outputs).visit([&](const auto& fast) {
     for (int operand = 0; operand < op.operand_count(); ++operand) {
-      if (is_written(op.access(item, operand))) alarms |= rivals_on_output(screen, item, run, operand);
+      if (is_written(op.access(test_case, operand)))
+        alarms |= rivals_on_output(fast, test_case, run, operand);
     }
   });
   // ggml puts a sentinel tensor between any two others.
@@ -138,37 +140,37 @@ bool is_objection(const Violation& violation) {
   return violation.severity == Severity::defect || violation.kind == Kind::spike;
 }
 
-Marks mark_one_run(const Case& item, const CaseRun& run, bool spares_rivals) {
+Marks mark_one_run(const Case& test_case, const CaseRun& run, bool spares_rivals) {
   if (run.outcome.status != Status::judged) return {};
-  const Subject& subject = subject_named(item.target);
+  const Harness& harness = harness_for(test_case.target);
   const std::vector<Violation>& violations = run.outcome.violations;
   const bool objects = std::ranges::any_of(violations, is_objection);
   const auto is_news = [&](const Violation& each) {
-    return is_objection(each) && !is_known_fault(item, run, each);
+    return is_objection(each) && !is_known_fault(test_case, run, each);
   };
   if (objects && std::ranges::none_of(violations, is_news)) return {.judged = true, .known_fault = true};
   Marks marks{.judged = true};
   if (run.outputs.empty()) {
     marks.alarms.set();  // the call failed, which anyone would notice
   } else if (!spares_rivals) {
-    marks.alarms = rivals_on(subject.op(), item, run);
+    marks.alarms = rivals_on(harness.op(), test_case, run);
   }
   marks.alarms[kUlpfuzz] = objects;
   return marks;
 }
 
 // The same case for the first sound target that takes it, ulpfuzz's own before a vendor's.
-std::optional<Case> control_of(const Case& item, DeviceKind device) {
+std::optional<Case> control_of(const Case& test_case, DeviceKind device) {
   using Families = std::vector<std::string>;
   for (const std::string& family :
        device == DeviceKind::cpu ? Families{"cpu", "libm"} : Families{"cuda", "cudnn"}) {
     for (const Target& target : targets_in(family)) {
-      if (target.op != item.op) continue;
-      const Subject& subject = subject_named(target.name);
-      Case control = item;
+      if (target.op != test_case.op) continue;
+      const Harness& harness = harness_for(target.name);
+      Case control = test_case;
       control.target = target.name;
-      control.options = subject.default_case().options;
-      if (!subject.refusal(control)) return control;
+      control.options = harness.default_case().options;
+      if (!harness.refusal(control)) return control;
     }
   }
   return std::nullopt;
@@ -176,30 +178,30 @@ std::optional<Case> control_of(const Case& item, DeviceKind device) {
 
 }  // namespace
 
-Marks mark_run(const Case& item, const CaseRun& run, Checker& checker) {
-  const Target& target = subject_named(item.target).target();
-  Marks marks = mark_one_run(item, run, !target.planted() && excuses_rivals(run));
+Marks mark_run(const Case& test_case, const CaseRun& run, Checker& checker) {
+  const Target& target = harness_for(test_case.target).target();
+  Marks marks = mark_one_run(test_case, run, !target.planted() && excuses_rivals(run));
   if (!target.planted() || marks.alarms.none()) return marks;
-  if (const std::optional<Case> control = control_of(item, target.device)) {
+  if (const std::optional<Case> control = control_of(test_case, target.device)) {
     const CaseRun sound = checker.check_and_show(*control, Effort::search);
     marks.idle = marks.alarms & mark_one_run(*control, sound, false).alarms;
   }
   return marks;
 }
 
-Case with_plain_values(Case item) {
-  const Op& op = subject_named(item.target).op();
+Case with_plain_values(Case test_case) {
+  const Op& op = harness_for(test_case.target).op();
   const Case plain = op.default_case();
   for (int index = 0; index < op.operand_count(); ++index) {
     const Content content = op.schema().operands[index].content;
     if (content == Content::labels || content == Content::mask) continue;
-    Operand& operand = item.operands[index];
+    Operand& operand = test_case.operands[index];
     operand.recipe = plain.operands[index].recipe;
     operand.literal.clear();
     operand.file.reset();
     operand.overrides.clear();
   }
-  return item;
+  return test_case;
 }
 
 Json to_json(const Marks& marks) {

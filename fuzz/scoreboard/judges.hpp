@@ -23,10 +23,10 @@ struct Marks {
 };
 
 // The run is the checker's latest, and of a single op. The checker may then run a sound target.
-Marks mark_run(const Case& item, const CaseRun& run, Checker& checker);
+Marks mark_run(const Case& test_case, const CaseRun& run, Checker& checker);
 
 // The same case with the values that most tests use: normal ones, or positive ones where the op wants those.
-Case with_plain_values(Case item);
+Case with_plain_values(Case test_case);
 
 Json to_json(const Marks& marks);
 Marks marks_from_json(const Json& json);

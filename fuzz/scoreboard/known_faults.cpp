@@ -41,9 +41,9 @@ bool matches(const char* glob, std::string_view text) {
 }
 
 // Max pooling and log_softmax's gradient have no kernel of their own for it.
-bool loses_minus_infinity(const Case& item, const Tensors& inputs) {
-  if (!matches("cudnn.@(max_pool2d*|log_softmax_backward)", item.target) || inputs.empty()) return false;
-  const TensorView& x = inputs[item.operand_number("x")];
+bool loses_minus_infinity(const Case& test_case, const Tensors& inputs) {
+  if (!matches("cudnn.@(max_pool2d*|log_softmax_backward)", test_case.target) || inputs.empty()) return false;
+  const TensorView& x = inputs[test_case.operand_number("x")];
   std::vector<double> values(static_cast<std::size_t>(x.size()));
   x.read(0, values);
   return std::ranges::count(values, -HUGE_VAL) > 0;
@@ -51,12 +51,14 @@ bool loses_minus_infinity(const Case& item, const Tensors& inputs) {
 
 }  // namespace
 
-bool is_known_fault(const Case& item, const CaseRun& run, const Violation& violation) {
+bool is_known_fault(const Case& test_case, const CaseRun& run, const Violation& violation) {
   std::vector<std::string> settings{""};
-  for (const auto& [name, value] : item.options) settings.push_back(fmt::format("{}={}", name, value));
-  for (const auto& [name, value] : item.attributes) settings.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : test_case.options) settings.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : test_case.attributes)
+    settings.push_back(fmt::format("{}={}", name, value));
   const auto is_this = [&](const KnownFault& fault) {
-    return matches(fault.target, item.target) && matches(fault.dtype, name_of(item.operands.front().dtype)) &&
+    return matches(fault.target, test_case.target) &&
+           matches(fault.dtype, name_of(test_case.operands.front().dtype)) &&
            std::ranges::count(fault.kinds, violation.kind) > 0 &&
            std::ranges::any_of(run.outcome.launches,
                                [&](const Launch& each) { return matches(fault.kernel, each.kernel); }) &&
@@ -64,7 +66,8 @@ bool is_known_fault(const Case& item, const CaseRun& run, const Violation& viola
                                [&](const std::string& each) { return matches(fault.setting, each); });
   };
   const bool is_value = violation.kind == Kind::wrong || violation.kind == Kind::nonfinite;
-  return std::ranges::any_of(known_faults(), is_this) || (is_value && loses_minus_infinity(item, run.inputs));
+  return std::ranges::any_of(known_faults(), is_this) ||
+         (is_value && loses_minus_infinity(test_case, run.inputs));
 }
 
 }  // namespace ulpfuzz

@@ -5,6 +5,6 @@
 
 namespace ulpfuzz {
 
-bool is_known_fault(const Case& item, const CaseRun& run, const Violation& violation);
+bool is_known_fault(const Case& test_case, const CaseRun& run, const Violation& violation);
 
 }  // namespace ulpfuzz

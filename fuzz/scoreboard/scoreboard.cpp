@@ -33,7 +33,7 @@ class Round {
     const Summary summary = Campaign(settings_).run(
         {.on_finding = [this](const Finding& finding) { findings.push_back(finding); },
          .on_batch = [this](const Json& batch) { count(batch); },
-         .on_fatal = [this](const Case& item) { count_fatal(item); }});
+         .on_fatal = [this](const Case& test_case) { count_fatal(test_case); }});
     if (!summary.failure.empty()) throw EnvironmentError(summary.failure);
     if (!summary.errors.empty()) throw EnvironmentError(summary.errors.front());
     if (summary.state == RunState::interrupted) return false;
@@ -64,22 +64,23 @@ class Round {
     target.data[data].add({.judged = true, .alarms = std::bitset<kJudges>().set()}, target.seconds);
   }
 
-  void count_fatal(const Case& item) {
-    board_.targets.at(item.target).seconds += monotonic_seconds() - last_heard_;
+  void count_fatal(const Case& test_case) {
+    board_.targets.at(test_case.target).seconds += monotonic_seconds() - last_heard_;
     last_heard_ = monotonic_seconds();
-    add_fatal(item.target, kFuzzed);
-    const Case plain = with_plain_values(item);
-    plain == item ? add_fatal(item.target, kPlain) : untried_.push_back(plain);
+    add_fatal(test_case.target, kFuzzed);
+    const Case plain = with_plain_values(test_case);
+    plain == test_case ? add_fatal(test_case.target, kPlain) : untried_.push_back(plain);
   }
 
   // Those whose worker died before it came to them.
   void try_plain_twins() {
     IsolatedChecker checker(settings_.deadline, settings_.folder / "worker.log");
-    for (const Case& item : untried_) {
+    for (const Case& test_case : untried_) {
       const auto is_fatal = [](const Violation& each) {
         return each.kind == Kind::crash || each.kind == Kind::hang;
       };
-      if (std::ranges::any_of(checker.check(item).violations, is_fatal)) add_fatal(item.target, kPlain);
+      if (std::ranges::any_of(checker.check(test_case).violations, is_fatal))
+        add_fatal(test_case.target, kPlain);
     }
   }
 

@@ -16,8 +16,8 @@ Order draw_order(int rank, Random& random) {
   return order;
 }
 
-Layout draw_layout(const Subject& subject, int operand, Index multiple, bool irregular, Random& random) {
-  const OperandSpec& spec = subject.op().schema().operands[operand];
+Layout draw_layout(const Harness& harness, int operand, Index multiple, bool irregular, Random& random) {
+  const OperandSpec& spec = harness.op().schema().operands[operand];
   const auto rank = static_cast<int>(spec.axes.size());
   Layout layout;
   // Each feature is kept only if the target takes it.
@@ -25,7 +25,7 @@ Layout draw_layout(const Subject& subject, int operand, Index multiple, bool irr
     Layout changed = layout;
     if (!random.chance(probability)) return;
     change(changed);
-    if (subject.target().takes(changed)) layout = changed;
+    if (harness.target().takes(changed)) layout = changed;
   };
   maybe(rank >= 2 ? 1 : 0, [&](Layout& next) { next.order = draw_order(rank, random); });
   if (!irregular) return layout;
@@ -38,24 +38,24 @@ Layout draw_layout(const Subject& subject, int operand, Index multiple, bool irr
   return layout;
 }
 
-void draw_attribute(const AttributeSpec& spec, Random& random, Case& item) {
+void draw_attribute(const AttributeSpec& spec, Random& random, Case& test_case) {
   // A flag, which has one other value, is as often on as off.
   const bool changes = !spec.samples.empty() && random.chance(spec.samples.size() == 1 ? 0.6 : 0.35);
-  item.attribute(spec.name) = changes ? random.pick(spec.samples) : spec.fallback;
+  test_case.attribute(spec.name) = changes ? random.pick(spec.samples) : spec.default_value;
 }
 
 std::string draw_option(const OptionSpec& spec, Random& random) {
-  if (random.chance(0.45)) return spec.spell(spec.fallback);
+  if (random.chance(0.45)) return spec.spell(spec.default_value);
   if (!spec.choices.empty()) return random.pick(spec.choices);
   if (random.chance(0.2)) return spec.spell(spec.low);
   return spec.spell(spec.low + draw_extent(random, 1, spec.high - spec.low + 1) - 1);
 }
 
-void draw_seed(Random& random, Case& item) { item.seed = random.bits() >> 32; }
+void draw_seed(Random& random, Case& test_case) { test_case.seed = random.bits() >> 32; }
 
-void draw_overrides(const Subject& subject, Random& random, Case& item) {
-  draw_edge_value(subject.op(), random, item);
-  draw_ignored_labels(subject.op(), subject.limits(), random, item);
+void draw_overrides(const Harness& harness, Random& random, Case& test_case) {
+  draw_edge_value(harness.op(), random, test_case);
+  draw_ignored_labels(harness.op(), harness.limits(), random, test_case);
 }
 
 }  // namespace ulpfuzz

@@ -1,7 +1,7 @@
 // Drawing one field of a case, for fresh cases and for mutations. Dims and values have files of their own.
 #pragma once
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "core/random.hpp"
 
 namespace ulpfuzz {
@@ -10,10 +10,10 @@ namespace ulpfuzz {
 Index draw_multiple(Random& random);
 
 Order draw_order(int rank, Random& random);
-Layout draw_layout(const Subject& subject, int operand, Index multiple, bool irregular, Random& random);
-void draw_attribute(const AttributeSpec& spec, Random& random, Case& item);
+Layout draw_layout(const Harness& harness, int operand, Index multiple, bool irregular, Random& random);
+void draw_attribute(const AttributeSpec& spec, Random& random, Case& test_case);
 std::string draw_option(const OptionSpec& spec, Random& random);
-void draw_seed(Random& random, Case& item);
-void draw_overrides(const Subject& subject, Random& random, Case& item);
+void draw_seed(Random& random, Case& test_case);
+void draw_overrides(const Harness& harness, Random& random, Case& test_case);
 
 }  // namespace ulpfuzz

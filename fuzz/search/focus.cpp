@@ -28,12 +28,12 @@ DimLimit parse_dim_range(const std::string& text) {
 
 }  // namespace
 
-Subject Focus::narrow(const Subject& subject) const {
+Harness Focus::narrow(const Harness& harness) const {
   std::vector<DimLimit> its_dims = dims;
   std::erase_if(its_dims, [&](const DimLimit& limit) {
-    return std::ranges::count(subject.op().schema().dims, limit.dim, &DimSpec::name) == 0;
+    return std::ranges::count(harness.op().schema().dims, limit.dim, &DimSpec::name) == 0;
   });
-  return subject.narrowed(its_dims, dtypes);
+  return harness.narrowed(its_dims, dtypes);
 }
 
 Focus parse_focus(const std::vector<std::string>& dims, const std::vector<std::string>& dtypes) {

@@ -1,7 +1,7 @@
 // The sizes and dtypes that a user keeps a search to.
 #pragma once
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 
 namespace ulpfuzz {
 
@@ -12,7 +12,7 @@ struct Focus {
   bool empty() const { return dims.empty() && dtypes.empty(); }
 
   // Throws InputError if the target has no such case.
-  Subject narrow(const Subject& subject) const;
+  Harness narrow(const Harness& harness) const;
 };
 
 // From flags such as "m=1:64,k=128" and "f16,bf16". Throws InputError.

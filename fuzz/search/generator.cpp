@@ -19,109 +19,110 @@ Index draw_ordinary_multiple(const Op& op, Random& random) {
   return has_masked_scores(op) ? random.pick<Index>({8, 32, 64, 64}) : 8;
 }
 
-void draw_layouts(const Subject& subject, Index multiple, bool ordinary, Random& random, Case& item) {
+void draw_layouts(const Harness& harness, Index multiple, bool ordinary, Random& random, Case& test_case) {
   const bool plain = random.chance(0.15);
   const bool irregular = !ordinary && random.chance(0.65);
   // A network keeps all its images in one format.
   const bool one_format = random.chance(ordinary ? 0.9 : 0.3);
   const Layout format{.order = random.pick({Order::row, Order::channels_last})};
-  for (int operand = 0; operand < subject.op().operand_count(); ++operand) {
-    Layout& layout = item.operands[operand].layout;
-    layout = plain ? Layout{} : draw_layout(subject, operand, multiple, irregular, random);
-    if (one_format && subject.op().schema().operands[operand].axes.size() == 4 &&
-        subject.target().takes(format))
+  for (int operand = 0; operand < harness.op().operand_count(); ++operand) {
+    Layout& layout = test_case.operands[operand].layout;
+    layout = plain ? Layout{} : draw_layout(harness, operand, multiple, irregular, random);
+    if (one_format && harness.op().schema().operands[operand].axes.size() == 4 &&
+        harness.target().takes(format))
       layout.order = format.order;
   }
 }
 
 // An ordinary case has its defaults, but for one option or none. Likewise for attributes.
-void draw_options(const Subject& subject, bool ordinary, Random& random, Case& item) {
-  const Index free = random.between(0, std::ssize(item.options));
-  for (Index i = 0; i < std::ssize(item.options); ++i) {
-    const OptionSpec& spec = subject.target().options[i];
-    item.options[i].value = i == free || !ordinary ? draw_option(spec, random) : spec.spell(spec.fallback);
+void draw_options(const Harness& harness, bool ordinary, Random& random, Case& test_case) {
+  const Index free = random.between(0, std::ssize(test_case.options));
+  for (Index i = 0; i < std::ssize(test_case.options); ++i) {
+    const OptionSpec& spec = harness.target().options[i];
+    test_case.options[i].value =
+        i == free || !ordinary ? draw_option(spec, random) : spec.spell(spec.default_value);
   }
 }
 
-void draw_settings(const OpSchema& op, bool ordinary, Random& random, Case& item) {
+void draw_settings(const OpSchema& op, bool ordinary, Random& random, Case& test_case) {
   const Index free = random.between(0, std::ssize(op.attributes));
   for (Index i = 0; i < std::ssize(op.attributes); ++i) {
-    item.attributes[i].value = op.attributes[i].fallback;
-    if (i == free || !ordinary) draw_attribute(op.attributes[i], random, item);
+    test_case.attributes[i].value = op.attributes[i].default_value;
+    if (i == free || !ordinary) draw_attribute(op.attributes[i], random, test_case);
   }
   const bool omits = random.chance(0.25);
-  for (std::size_t i = 0; i < item.operands.size(); ++i) {
+  for (std::size_t i = 0; i < test_case.operands.size(); ++i) {
     const OperandSpec& spec = op.operands[i];
-    item.operands[i].omitted =
+    test_case.operands[i].omitted =
         spec.optional && (omits || spec.content == Content::mask) && random.chance(0.5);
   }
 }
 
-Case draw_any_case(const Subject& subject, SizeClass size, bool only_ordinary, Random& random) {
-  Case item = subject.default_case();
+Case draw_any_case(const Harness& harness, SizeClass size, bool only_ordinary, Random& random) {
+  Case test_case = harness.default_case();
   // The dtypes stay through the attempts, or those with strict rules would hardly be tried.
-  set_dtypes(item, random.pick(subject.signatures()));
-  draw_seed(random, item);
-  subject.op().complete(item);
-  Case fallback = item;
+  set_dtypes(test_case, random.pick(harness.signatures()));
+  draw_seed(random, test_case);
+  harness.op().complete(test_case);
+  Case default_value = test_case;
   for (int attempt = 0; attempt < kDrawAttempts; ++attempt) {
     const bool ordinary = only_ordinary || random.chance(kOrdinaryShare);
     const Index multiple = only_ordinary || (ordinary && random.chance(0.7))
-                               ? draw_ordinary_multiple(subject.op(), random)
+                               ? draw_ordinary_multiple(harness.op(), random)
                                : draw_multiple(random);
     // Among a pipeline's many options, some are usually at odds with the dtype, which no shape mends.
-    if (attempt % kAttemptsPerOptions == 0 || subject.pipeline() != nullptr)
-      draw_options(subject, ordinary, random, item);
-    draw_settings(subject.op().schema(), ordinary, random, item);
-    subject.limits().snap_settings(item);
-    draw_layouts(subject, multiple, ordinary, random, item);
-    for (Operand& operand : item.operands) {
+    if (attempt % kAttemptsPerOptions == 0 || harness.pipeline() != nullptr)
+      draw_options(harness, ordinary, random, test_case);
+    draw_settings(harness.op().schema(), ordinary, random, test_case);
+    harness.limits().snap_settings(test_case);
+    draw_layouts(harness, multiple, ordinary, random, test_case);
+    for (Operand& operand : test_case.operands) {
       if (only_ordinary) operand.layout = {};
     }
-    draw_shape(subject, size, multiple, random, item);
-    fit_shape(subject, size, multiple, random, item);
-    if (!is_valid(subject, item)) continue;
-    fallback = item;
-    if (is_supported(subject, item)) break;
+    draw_shape(harness, size, multiple, random, test_case);
+    fit_shape(harness, size, multiple, random, test_case);
+    if (!is_valid(harness, test_case)) continue;
+    default_value = test_case;
+    if (is_supported(harness, test_case)) break;
   }
-  draw_values(subject.op(), random, fallback);
-  subject.op().repair(fallback);
-  draw_overrides(subject, random, fallback);
-  return fallback;
+  draw_values(harness.op(), random, default_value);
+  harness.op().repair(default_value);
+  draw_overrides(harness, random, default_value);
+  return default_value;
 }
 
 }  // namespace
 
-void draw_ordinary_settings(const Subject& subject, Random& random, Case& item) {
-  draw_options(subject, true, random, item);
-  draw_settings(subject.op().schema(), true, random, item);
-  subject.limits().snap_settings(item);
-  draw_layouts(subject, 1, true, random, item);
+void draw_ordinary_settings(const Harness& harness, Random& random, Case& test_case) {
+  draw_options(harness, true, random, test_case);
+  draw_settings(harness.op().schema(), true, random, test_case);
+  harness.limits().snap_settings(test_case);
+  draw_layouts(harness, 1, true, random, test_case);
 }
 
-bool is_valid(const Subject& subject, const Case& item) {
+bool is_valid(const Harness& harness, const Case& test_case) {
   try {
-    subject.validate(item);
+    harness.validate(test_case);
     return true;
   } catch (const InputError&) {
     return false;
   }
 }
 
-bool is_supported(const Subject& subject, const Case& item) {
+bool is_supported(const Harness& harness, const Case& test_case) {
   try {
-    return !subject.refusal(item);
+    return !harness.refusal(test_case);
   } catch (const std::runtime_error&) {
     return true;
   }
 }
 
-Case draw_case(const Subject& subject, SizeClass size, Random& random) {
-  return draw_any_case(subject, size, false, random);
+Case draw_case(const Harness& harness, SizeClass size, Random& random) {
+  return draw_any_case(harness, size, false, random);
 }
 
-Case draw_ordinary_case(const Subject& subject, SizeClass size, Random& random) {
-  return draw_any_case(subject, size, true, random);
+Case draw_ordinary_case(const Harness& harness, SizeClass size, Random& random) {
+  return draw_any_case(harness, size, true, random);
 }
 
 }  // namespace ulpfuzz

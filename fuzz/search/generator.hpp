@@ -6,17 +6,17 @@
 namespace ulpfuzz {
 
 // A valid case within the class's cost. It tries hard for one that the target supports.
-Case draw_case(const Subject& subject, SizeClass size, Random& random);
+Case draw_case(const Harness& harness, SizeClass size, Random& random);
 
 // Contiguous, with sizes that are multiples of a vector, and with nearly all its defaults.
-Case draw_ordinary_case(const Subject& subject, SizeClass size, Random& random);
+Case draw_ordinary_case(const Harness& harness, SizeClass size, Random& random);
 
 // The options, attributes and orders of operands that such a case may have.
-void draw_ordinary_settings(const Subject& subject, Random& random, Case& item);
+void draw_ordinary_settings(const Harness& harness, Random& random, Case& test_case);
 
-bool is_valid(const Subject& subject, const Case& item);
+bool is_valid(const Harness& harness, const Case& test_case);
 
 // If the question itself fails it is true, so that the case goes on to its check, which reports that.
-bool is_supported(const Subject& subject, const Case& item);
+bool is_supported(const Harness& harness, const Case& test_case);
 
 }  // namespace ulpfuzz

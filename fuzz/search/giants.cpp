@@ -37,114 +37,116 @@ Index draw_boundary(DType dtype, bool furthest, Random& random) {
 }
 
 // Pushes the slices of one operand apart, until the last of them lie past the boundary.
-bool spread_operand(const Subject& subject, bool plain, Random& random, Case& item) {
-  const int operand = random.small_between(0, subject.op().operand_count() - 1);
-  Layout& layout = item.operands[operand].layout;
-  const Index span = subject.op().geometry(item, operand).span();
-  if (subject.op().access(item, operand) == Access::absent || span == 0) return false;
+bool spread_operand(const Harness& harness, bool plain, Random& random, Case& test_case) {
+  const int operand = random.small_between(0, harness.op().operand_count() - 1);
+  Layout& layout = test_case.operands[operand].layout;
+  const Index span = harness.op().geometry(test_case, operand).span();
+  if (harness.op().access(test_case, operand) == Access::absent || span == 0) return false;
   Index& distance = layout.*random.pick({&Layout::pad, &Layout::pad, &Layout::gap, &Layout::step});
   ++distance;
-  const Index growth = subject.op().geometry(item, operand).span() - span;
+  const Index growth = harness.op().geometry(test_case, operand).span() - span;
   --distance;
   if (growth == 0) return false;
-  const Index boundary = draw_boundary(item.operands[operand].dtype, plain, random);
+  const Index boundary = draw_boundary(test_case.operands[operand].dtype, plain, random);
   // By whole lines of memory, which keeps every slice's alignment.
   distance += aligned(ceil_div(boundary + random.between(0, boundary / 8), growth));
   return true;
 }
 
 // Lengthens one dim, until the last slices of an operand lie past the boundary.
-bool lengthen_dim(const Subject& subject, bool plain, Random& random, Case& item) {
-  const Op& op = subject.op();
-  const auto dim = static_cast<std::size_t>(random.between(0, std::ssize(item.dims) - 1));
+bool lengthen_dim(const Harness& harness, bool plain, Random& random, Case& test_case) {
+  const Op& op = harness.op();
+  const auto dim = static_cast<std::size_t>(random.between(0, std::ssize(test_case.dims) - 1));
   const DimSpec& spec = op.schema().dims[dim];
-  if (spec.usual_largest > 0 || subject.limits().is_tied(dim) ||
+  if (spec.usual_largest > 0 || harness.limits().is_tied(dim) ||
       (spec.role != DimRole::row && (plain || random.chance(0.6))))
     return false;
-  const Index boundary = draw_boundary(item.operands.front().dtype, plain, random);
-  item.dims[dim].value = 1;
+  const Index boundary = draw_boundary(test_case.operands.front().dtype, plain, random);
+  test_case.dims[dim].value = 1;
   Index slice = 0;
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    if (op.access(item, operand) != Access::absent && op.axis_along(operand, dim))
-      slice = std::max(slice, element_count(op.geometry(item, operand).stored().shape));
+    if (op.access(test_case, operand) != Access::absent && op.axis_along(operand, dim))
+      slice = std::max(slice, element_count(op.geometry(test_case, operand).stored().shape));
   }
   if (slice == 0) return false;
   const Index extent = ceil_div(boundary, slice);
   const Index beyond = draw_extent(random, 1, std::max<Index>(extent / 256, 1));
-  subject.limits().set_extent(item, dim, subject.limits().sizes(dim).nearest_above(extent + beyond));
-  repair_case(subject, item);
+  harness.limits().set_extent(test_case, dim, harness.limits().sizes(dim).nearest_above(extent + beyond));
+  repair_case(harness, test_case);
   return true;
 }
 
 // A wrong index shows only if the values differ from place to place.
-void draw_telling_values(const Subject& subject, Random& random, Case& item) {
-  const Case usual = subject.default_case();
-  for (std::size_t i = 0; i < item.operands.size(); ++i) {
-    item.operands[i].overrides.clear();
-    if (subject.op().schema().operands[i].content != Content::mask)
-      item.operands[i].recipe = usual.operands[i].recipe;
+void draw_telling_values(const Harness& harness, Random& random, Case& test_case) {
+  const Case usual = harness.default_case();
+  for (std::size_t i = 0; i < test_case.operands.size(); ++i) {
+    test_case.operands[i].overrides.clear();
+    if (harness.op().schema().operands[i].content != Content::mask)
+      test_case.operands[i].recipe = usual.operands[i].recipe;
   }
-  if (subject.op().terms(item) > kLongSumOfAGiant) draw_values(subject.op(), random, item);
-  subject.op().repair(item);
+  if (harness.op().terms(test_case) > kLongSumOfAGiant) draw_values(harness.op(), random, test_case);
+  harness.op().repair(test_case);
 }
 
-bool fits(const Subject& subject, const Case& item, const GiantLimits& limits) {
-  subject.validate(item);
-  const double host_bytes = Residency{}.host_bytes(subject, item);
-  return is_giant(subject, item) && host_bytes <= limits.host_bytes &&
-         ResidentArena::device_bytes(subject.placements(item)) + host_bytes / 2 <= limits.device_bytes &&
-         giant_seconds(subject, item) <= limits.seconds && is_supported(subject, item);
+bool fits(const Harness& harness, const Case& test_case, const GiantLimits& limits) {
+  harness.validate(test_case);
+  const double host_bytes = Residency{}.host_bytes(harness, test_case);
+  return is_giant(harness, test_case) && host_bytes <= limits.host_bytes &&
+         ResidentArena::device_bytes(harness.placements(test_case)) + host_bytes / 2 <= limits.device_bytes &&
+         giant_seconds(harness, test_case) <= limits.seconds && is_supported(harness, test_case);
 }
 
 }  // namespace
 
-double giant_seconds(const Subject& subject, const Case& item) {
-  const Op& op = subject.op();
+double giant_seconds(const Harness& harness, const Case& test_case) {
+  const Op& op = harness.op();
   double cores = kModelCores;
   // One core takes each long sum, and only the rows of one tile are judged side by side.
-  if (op.terms(item) > kLongSumOfAGiant) {
+  if (op.terms(test_case) > kLongSumOfAGiant) {
     const auto& dims = op.schema().dims;
     const auto row = std::ranges::find(dims, DimRole::row, &DimSpec::role);
-    const Index rows =
-        row != dims.end() ? Tiling(op, item, Residency{}.tile_bytes).tile(0).item().dim(row->name) : 1;
+    const Index rows = row != dims.end()
+                           ? Tiling(op, test_case, Residency{}.tile_bytes).tile(0).test_case().dim(row->name)
+                           : 1;
     cores = std::clamp(static_cast<double>(rows), 1.0, kModelCores);
   }
-  return kLeastGiantSeconds + subject.cost(item) * 1e-9 / kPaceOfGiants / cores;
+  return kLeastGiantSeconds + harness.cost(test_case) * 1e-9 / kPaceOfGiants / cores;
 }
 
-std::optional<Case> draw_giant(const Subject& subject, Giant kind, bool plain, const GiantLimits& limits,
+std::optional<Case> draw_giant(const Harness& harness, Giant kind, bool plain, const GiantLimits& limits,
                                Random& random) {
   std::optional<Case> cheapest;
   int candidates = kind == Giant::sparse ? 1 : plain ? kDenseCandidates : 2;
   for (int attempt = 0; attempt < kGiantAttempts && candidates > 0; ++attempt) {
     const SizeClass size = random.pick({SizeClass::tiny, SizeClass::small, SizeClass::medium});
-    if (!has_cases(subject, size)) continue;
-    Case item = plain ? draw_ordinary_case(subject, size, random) : draw_case(subject, size, random);
+    if (!has_cases(harness, size)) continue;
+    Case test_case = plain ? draw_ordinary_case(harness, size, random) : draw_case(harness, size, random);
     try {
-      if (!(kind == Giant::sparse ? spread_operand : lengthen_dim)(subject, plain, random, item)) continue;
-      draw_telling_values(subject, random, item);
-      if (!fits(subject, item, limits)) continue;
+      if (!(kind == Giant::sparse ? spread_operand : lengthen_dim)(harness, plain, random, test_case))
+        continue;
+      draw_telling_values(harness, random, test_case);
+      if (!fits(harness, test_case, limits)) continue;
     } catch (const InputError&) {
       continue;
     }
-    if (!cheapest || subject.cost(item) < subject.cost(*cheapest)) cheapest = std::move(item);
+    if (!cheapest || harness.cost(test_case) < harness.cost(*cheapest)) cheapest = std::move(test_case);
     --candidates;
   }
   return cheapest;
 }
 
-GiantSchedule::GiantSchedule(std::vector<const Subject*> subjects, const Settings& settings,
+GiantSchedule::GiantSchedule(std::vector<const Harness*> harnesses, const Settings& settings,
                              const GiantLimits& limits, std::uint64_t seed)
-    : subjects_(std::move(subjects)),
+    : harnesses_(std::move(harnesses)),
       settings_(settings),
       limits_(limits),
       random_(hash_text("giants", seed)) {
-  std::erase_if(subjects_, [](const Subject* subject) {
-    return subject->target().device != DeviceKind::cuda || subject->pipeline() != nullptr;
+  std::erase_if(harnesses_, [](const Harness* harness) {
+    return harness->target().device != DeviceKind::gpu || harness->pipeline() != nullptr;
   });
-  for (Index last = std::ssize(subjects_) - 1; last > 0; --last)
-    std::swap(subjects_[last], subjects_[random_.between(0, last)]);
-  purse_of(Giant::dense).spent = settings.spent;
+  for (Index last = std::ssize(harnesses_) - 1; last > 0; --last)
+    std::swap(harnesses_[last], harnesses_[random_.between(0, last)]);
+  allowance_of(Giant::dense).spent = settings.spent;
 }
 
 double GiantSchedule::earned(Giant kind, double elapsed) const {
@@ -155,36 +157,37 @@ double GiantSchedule::earned(Giant kind, double elapsed) const {
 }
 
 void GiantSchedule::draw_next(Giant kind) {
-  Purse& purse = purse_of(kind);
-  const Subject& subject = *subjects_[purse.turns % subjects_.size()];
-  const bool is_first_round = purse.turns++ < subjects_.size();
+  Allowance& allowance = allowance_of(kind);
+  const Harness& harness = *harnesses_[allowance.turns % harnesses_.size()];
+  const bool is_first_round = allowance.turns++ < harnesses_.size();
   GiantLimits limits = limits_;
   if (kind == Giant::dense)
-    limits.seconds =
-        std::min(limits.seconds, kLargestBite * (earned(kind, HUGE_VAL) - purse.spent) / settings_.slowness);
-  std::optional<Case> item = draw_giant(subject, kind, is_first_round, limits, random_);
-  if (!item && is_first_round) item = draw_giant(subject, kind, false, limits, random_);
-  if (!item) {
-    purse.spent += kLeastGiantSeconds;  // or a search of targets that take none would do nothing but draw
+    limits.seconds = std::min(limits.seconds,
+                              kLargestBite * (earned(kind, HUGE_VAL) - allowance.spent) / settings_.slowness);
+  std::optional<Case> test_case = draw_giant(harness, kind, is_first_round, limits, random_);
+  if (!test_case && is_first_round) test_case = draw_giant(harness, kind, false, limits, random_);
+  if (!test_case) {
+    allowance.spent += kLeastGiantSeconds;  // or a search of targets that take none would do nothing but draw
     return;
   }
-  purse.price = giant_seconds(subject, *item) * (kind == Giant::dense ? settings_.slowness : 1);
-  purse.next = {&subject, std::move(*item), kind};
+  allowance.price = giant_seconds(harness, *test_case) * (kind == Giant::dense ? settings_.slowness : 1);
+  allowance.next = {&harness, std::move(*test_case), kind};
 }
 
 std::optional<GiantSchedule::Turn> GiantSchedule::take_turn(
-    double elapsed, const std::function<bool(const Subject&)>& rests) {
-  if (subjects_.empty() || settings_.share == 0) return std::nullopt;
+    double elapsed, const std::function<bool(const Harness&)>& rests) {
+  if (harnesses_.empty() || settings_.share == 0) return std::nullopt;
   for (const Giant kind : {Giant::sparse, Giant::dense}) {
-    Purse& purse = purse_of(kind);
-    const double balance = earned(kind, elapsed) - purse.spent;
+    Allowance& allowance = allowance_of(kind);
+    const double balance = earned(kind, elapsed) - allowance.spent;
     // A target's first giant is the cheap one.
-    const bool is_due =
-        kind == Giant::sparse || purse_of(Giant::sparse).turns > std::min(purse.turns, subjects_.size() - 1);
-    if (!purse.next && balance >= kLeastGiantSeconds && is_due) draw_next(kind);
-    if (!purse.next || purse.price > balance || settings_.elapsed + elapsed + purse.price > settings_.length)
+    const bool is_due = kind == Giant::sparse ||
+                        allowance_of(Giant::sparse).turns > std::min(allowance.turns, harnesses_.size() - 1);
+    if (!allowance.next && balance >= kLeastGiantSeconds && is_due) draw_next(kind);
+    if (!allowance.next || allowance.price > balance ||
+        settings_.elapsed + elapsed + allowance.price > settings_.length)
       continue;
-    if (Turn turn = *std::exchange(purse.next, {}); !rests(*turn.subject)) return turn;
+    if (Turn turn = *std::exchange(allowance.next, {}); !rests(*turn.harness)) return turn;
   }
   return std::nullopt;
 }

@@ -21,11 +21,11 @@ struct GiantLimits {
 };
 
 // A model, for 16 cores.
-double giant_seconds(const Subject& subject, const Case& item);
+double giant_seconds(const Harness& harness, const Case& test_case);
 
 // Nothing if the target takes none within the limits. A `plain` one is as frameworks send them, and passes
 // the furthest boundary, and so all of them.
-std::optional<Case> draw_giant(const Subject& subject, Giant kind, bool plain, const GiantLimits& limits,
+std::optional<Case> draw_giant(const Harness& harness, Giant kind, bool plain, const GiantLimits& limits,
                                Random& random);
 
 // Gives giants their share of a search's time, and the targets their turns.
@@ -41,35 +41,35 @@ class GiantSchedule {
   };
 
   struct Turn {
-    const Subject* subject;
-    Case item;
+    const Harness* harness;
+    Case test_case;
     Giant kind;
   };
 
-  GiantSchedule(std::vector<const Subject*> subjects, const Settings& settings, const GiantLimits& limits,
+  GiantSchedule(std::vector<const Harness*> harnesses, const Settings& settings, const GiantLimits& limits,
                 std::uint64_t seed);
 
   // `elapsed` counts from this schedule's beginning.
-  std::optional<Turn> take_turn(double elapsed, const std::function<bool(const Subject&)>& rests);
-  void charge(Giant kind, double seconds) { purse_of(kind).spent += seconds; }
+  std::optional<Turn> take_turn(double elapsed, const std::function<bool(const Harness&)>& rests);
+  void charge(Giant kind, double seconds) { allowance_of(kind).spent += seconds; }
 
  private:
-  struct Purse {
+  struct Allowance {
     double spent = 0;
     std::size_t turns = 0;
     std::optional<Turn> next;
     double price = 0;
   };
 
-  Purse& purse_of(Giant kind) { return purses_.at(static_cast<std::size_t>(kind)); }
+  Allowance& allowance_of(Giant kind) { return allowances_.at(static_cast<std::size_t>(kind)); }
   double earned(Giant kind, double elapsed) const;
   void draw_next(Giant kind);
 
-  std::vector<const Subject*> subjects_;
+  std::vector<const Harness*> harnesses_;
   Settings settings_;
   GiantLimits limits_;
   Random random_;
-  std::array<Purse, 2> purses_;
+  std::array<Allowance, 2> allowances_;
 };
 
 }  // namespace ulpfuzz

@@ -60,28 +60,28 @@ Leads::Choice Leads::choose(Random& random) {
   };
   const double drawn = random.fraction();
   if (drawn < share(Source::rare_kernel))
-    return {Source::rare_kernel, pick_rare(random).item, pick_field(random)};
+    return {Source::rare_kernel, pick_rare(random).test_case, pick_field(random)};
   if (drawn < share(Source::rare_kernel) + share(Source::large_error))
     return {Source::large_error,
-            largest_errors_[random.log_between(1, std::ssize(largest_errors_)) - 1].item};
+            largest_errors_[random.log_between(1, std::ssize(largest_errors_)) - 1].test_case};
   return {};
 }
 
-void Leads::note(const Choice& choice, const Case& item, const Outcome& outcome,
+void Leads::note(const Choice& choice, const Case& test_case, const Outcome& outcome,
                  std::span<const std::uint64_t> new_kernels) {
   for (const Launch& launch : outcome.launches) ++launches_[hash_text(launch.kernel)];
   const bool is_lead = outcome.status == Status::judged && !outcome.has_defect();
   if (is_lead && !new_kernels.empty()) {
-    rare_.push_back({std::make_shared<const Case>(item), new_kernels.front()});
+    rare_.push_back({std::make_shared<const Case>(test_case), new_kernels.front()});
     if (rare_.size() > kMostKernelLeads) rare_.pop_front();
-    field_yields_.resize(static_cast<std::size_t>(count_call_fields(item)));
+    field_yields_.resize(static_cast<std::size_t>(count_call_fields(test_case)));
   }
 
   const double share = is_lead ? outcome.accuracy.budget_share : 0;
   const auto place = std::ranges::upper_bound(largest_errors_, share, std::greater<>{}, &ErrorLead::share);
   const bool is_record = share > 0 && place == largest_errors_.begin();
   if (share > 0 && place - largest_errors_.begin() < static_cast<Index>(kMostErrorLeads)) {
-    largest_errors_.insert(place, {std::make_shared<const Case>(item), share});
+    largest_errors_.insert(place, {std::make_shared<const Case>(test_case), share});
     largest_errors_.resize(std::min(largest_errors_.size(), kMostErrorLeads));
   }
 

@@ -28,18 +28,18 @@ class Leads {
 
   // `new_kernels` are the hashes of those that no case had launched before. A case that fails is no lead: its
   // neighbours would find the same bug again.
-  void note(const Choice& choice, const Case& item, const Outcome& outcome,
+  void note(const Choice& choice, const Case& test_case, const Outcome& outcome,
             std::span<const std::uint64_t> new_kernels);
 
  private:
   struct KernelLead {
-    std::shared_ptr<const Case> item;
+    std::shared_ptr<const Case> test_case;
     std::uint64_t kernel;
     Index children = 0;
   };
 
   struct ErrorLead {
-    std::shared_ptr<const Case> item;
+    std::shared_ptr<const Case> test_case;
     double share;
   };
 

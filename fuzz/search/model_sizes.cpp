@@ -52,7 +52,7 @@ std::vector<std::span<const Index>> lists_for(const OpSchema& op, const DimSpec&
     if (is_head_size(op, dim)) return {kHeadSizes, dim.favourites};
     return {kCounts};
   }
-  if (dim.fallback == 1) return {kCounts};
+  if (dim.default_value == 1) return {kCounts};
   const bool is_in_matrix = std::ranges::any_of(op.operands, [&](const OperandSpec& operand) {
     return operand.axes.size() < kRankOfImages && is_axis_of(operand, dim);
   });
@@ -78,10 +78,10 @@ bool is_head_size(const OpSchema& op, const DimSpec& dim) {
   return !dim.favourites.empty() && op.operands.front().axes.back() == dim.name;
 }
 
-std::vector<Index> model_sizes(const Subject& subject, std::size_t dim) {
-  const DimSpec& spec = subject.op().schema().dims[dim];
-  const AllowedSizes& allowed = subject.limits().sizes(dim);
-  std::vector<std::span<const Index>> lists = lists_for(subject.op().schema(), spec);
+std::vector<Index> model_sizes(const Harness& harness, std::size_t dim) {
+  const DimSpec& spec = harness.op().schema().dims[dim];
+  const AllowedSizes& allowed = harness.limits().sizes(dim);
+  std::vector<std::span<const Index>> lists = lists_for(harness.op().schema(), spec);
   const bool is_capped = spec.usual_largest > 0 && spec.favourites.empty();
   const Index largest = is_capped ? std::min(spec.usual_largest, kLargestModelSize) : kLargestModelSize;
   const std::array ends{allowed.largest(), is_capped ? spec.usual_largest : 0};

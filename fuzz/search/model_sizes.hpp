@@ -1,7 +1,7 @@
 // The sizes of well-known public models. Kernels are specialised for them, and random draws seldom hit one.
 #pragma once
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 
 namespace ulpfuzz {
 
@@ -10,6 +10,6 @@ bool is_head_size(const OpSchema& op, const DimSpec& dim);
 
 // Those that suit this dim of the op and that the target's limits allow, the commonest first. The sizes that
 // the limits themselves name are among them.
-std::vector<Index> model_sizes(const Subject& subject, std::size_t dim);
+std::vector<Index> model_sizes(const Harness& harness, std::size_t dim);
 
 }  // namespace ulpfuzz

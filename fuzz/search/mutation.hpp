@@ -7,15 +7,15 @@
 namespace ulpfuzz {
 
 // Up to three fields of any kind.
-Case mutate_case(const Subject& subject, const Case& parent, SizeClass size, Random& random);
+Case mutate_case(const Harness& harness, const Case& parent, SizeClass size, Random& random);
 
 // A library chooses its kernel by the fields of the call: each dim, attribute and option, the order of each
 // operand, and the dtypes. This changes the one of that number, keeps the alignment, and draws new values.
-Index count_call_fields(const Case& item);
-Case change_call_field(const Subject& subject, const Case& parent, Index field, SizeClass size,
+Index count_call_fields(const Case& test_case);
+Case change_call_field(const Harness& harness, const Case& parent, Index field, SizeClass size,
                        Random& random);
 
 // Only the values differ, so a kernel that was compiled for the parent serves it too.
-Case with_new_values(const Subject& subject, Case parent, Random& random);
+Case with_new_values(const Harness& harness, Case parent, Random& random);
 
 }  // namespace ulpfuzz

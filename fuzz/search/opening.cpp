@@ -30,11 +30,11 @@ double OpeningSchedule::Entry::rounds_done() const {
   return plan->size() == 0 ? HUGE_VAL : static_cast<double>(taken) / static_cast<double>(plan->size());
 }
 
-OpeningSchedule::OpeningSchedule(const std::vector<const Subject*>& subjects, Settings settings)
+OpeningSchedule::OpeningSchedule(const std::vector<const Harness*>& harnesses, Settings settings)
     : settings_(std::move(settings)) {
-  for (const Subject* subject : subjects) {
-    const Index taken = settings_.taken[subject->target().name];
-    entries_.push_back({subject, taken, taken});
+  for (const Harness* harness : harnesses) {
+    const Index taken = settings_.taken[harness->target().name];
+    entries_.push_back({harness, taken, taken});
   }
 }
 
@@ -53,40 +53,40 @@ bool OpeningSchedule::is_due(const Entry& entry, const Spent& by_search) const {
 }
 
 std::optional<OpeningSchedule::Turn> OpeningSchedule::take_turn(
-    const Spent& by_search, const std::function<bool(const Subject&)>& rests) {
+    const Spent& by_search, const std::function<bool(const Harness&)>& rests) {
   Entry* entry = nullptr;
   for (Entry& each : entries_) {
-    if (!rests(*each.subject) && (entry == nullptr || each.rounds_done() < entry->rounds_done()) &&
+    if (!rests(*each.harness) && (entry == nullptr || each.rounds_done() < entry->rounds_done()) &&
         is_due(each, by_search))
       entry = &each;
   }
   if (entry == nullptr) return std::nullopt;
-  const Subject& subject = *entry->subject;
-  Turn turn{&subject, {}, entry->taken};
+  const Harness& harness = *entry->harness;
+  Turn turn{&harness, {}, entry->taken};
   if (!entry->plan) {
-    OpeningBudget budget = opening_budget(subject, settings_.runs, settings_.core_seconds);
+    OpeningBudget budget = opening_budget(harness, settings_.runs, settings_.core_seconds);
     if (!settings_.heeds_clock) {
       const double shared = budget.cost * kTargetsWithAWholeBudget / static_cast<double>(entries_.size());
       budget.cost = std::min(budget.cost, std::max(shared, settings_.runs * kCostOfAUsualRun));
     }
-    entry->plan.emplace(subject, budget, settings_.seed);
+    entry->plan.emplace(harness, budget, settings_.seed);
     return turn;
   }
   const OpeningPlan& plan = *entry->plan;
   const Index end =
       turn.taken < plan.essentials() ? plan.essentials() : (turn.taken / plan.size() + 1) * plan.size();
   while (turn.taken < std::min(end, entry->taken + kMostCasesInTurn)) {
-    std::optional<Case> item = plan.make(turn.taken);
-    const bool is_costly = item && large_case_cost(subject, *item) > kMostCostSideBySide;
-    if (is_costly && !turn.items.empty()) break;
+    std::optional<Case> test_case = plan.make(turn.taken);
+    const bool is_costly = test_case && large_case_cost(harness, *test_case) > kMostCostSideBySide;
+    if (is_costly && !turn.cases.empty()) break;
     ++turn.taken;
-    if (item) turn.items.push_back(std::move(*item));
+    if (test_case) turn.cases.push_back(std::move(*test_case));
     if (is_costly) break;
   }
   entry->taken = turn.taken;
   // Or a target that takes none of them would be asked for ever.
   constexpr double kSecondsOfAnEmptyTurn = 0.01;
-  if (turn.items.empty() && entry->rounds_done() >= 1) seconds_spent_ += kSecondsOfAnEmptyTurn;
+  if (turn.cases.empty() && entry->rounds_done() >= 1) seconds_spent_ += kSecondsOfAnEmptyTurn;
   return turn;
 }
 

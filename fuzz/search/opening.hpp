@@ -27,19 +27,19 @@ class OpeningSchedule {
 
   // Cases that can run side by side, or one costly case. There may be none.
   struct Turn {
-    const Subject* subject;
-    std::vector<Case> items;
+    const Harness* harness;
+    std::vector<Case> cases;
     Index taken;  // of the target's plan, with these
   };
 
-  OpeningSchedule(const std::vector<const Subject*>& subjects, Settings settings);
+  OpeningSchedule(const std::vector<const Harness*>& harnesses, Settings settings);
 
-  std::optional<Turn> take_turn(const Spent& by_search, const std::function<bool(const Subject&)>& rests);
+  std::optional<Turn> take_turn(const Spent& by_search, const std::function<bool(const Harness&)>& rests);
   void charge(double seconds) { seconds_spent_ += seconds; }
 
  private:
   struct Entry {
-    const Subject* subject;
+    const Harness* harness;
     Index taken_before = 0;  // by earlier workers
     Index taken = 0;
     std::optional<OpeningPlan> plan;  // made at the first turn, so that many targets do not delay the start

@@ -61,34 +61,34 @@ Growth growth_of(const OpSchema& op, const DimSpec& dim, Form form) {
     return is_head_size(op, dim) ? Growth{sizes.front(), size, 2} : Growth{std::min<Index>(size, 1), size};
   }
   const Index high = dim.usual_largest > 0 ? std::min(dim.usual_largest, kLargestSide) : kLargestSide;
-  if (dim.fallback == 1)
+  if (dim.default_value == 1)
     return {1, form == Form::square ? 1 : std::min(high, kLargestOpeningBatch), kSlowPower};
   if (form == Form::few_rows && dim.role == DimRole::row) return {1, std::min<Index>(high, 2)};
   return {1, high};
 }
 
-ScalableShape shape_of(const Subject& subject, Form form, bool ragged = false) {
+ScalableShape shape_of(const Harness& harness, Form form, bool ragged = false) {
   ScalableShape shape{.ragged = ragged};
-  const OpSchema& op = subject.op().schema();
+  const OpSchema& op = harness.op().schema();
   for (const DimSpec& dim : op.dims) shape.dims.push_back(growth_of(op, dim, form));
   return shape;
 }
 
 // The case's own sizes, or as much of them as can be afforded.
-ScalableShape shape_up_to(const Subject& subject, const Case& item) {
+ScalableShape shape_up_to(const Harness& harness, const Case& test_case) {
   ScalableShape shape;
-  for (std::size_t dim = 0; dim < item.dims.size(); ++dim) {
-    const bool is_row = subject.op().schema().dims[dim].role == DimRole::row;
-    shape.dims.push_back({1, std::max<Index>(item.dims[dim].value, 1), is_row ? kSlowPower : 1});
+  for (std::size_t dim = 0; dim < test_case.dims.size(); ++dim) {
+    const bool is_row = harness.op().schema().dims[dim].role == DimRole::row;
+    shape.dims.push_back({1, std::max<Index>(test_case.dims[dim].value, 1), is_row ? kSlowPower : 1});
   }
   return shape;
 }
 
-ScalableShape shape_with_size(const Subject& subject, std::size_t dim, Index size) {
-  ScalableShape shape = shape_of(subject, Form::square);
+ScalableShape shape_with_size(const Harness& harness, std::size_t dim, Index size) {
+  ScalableShape shape = shape_of(harness, Form::square);
   for (std::size_t other = 0; other < shape.dims.size(); ++other) {
     // With one row or one term, too many faults could not show.
-    const bool is_free = subject.op().schema().dims[other].usual_largest == 0;
+    const bool is_free = harness.op().schema().dims[other].usual_largest == 0;
     if (is_free) shape.dims[other].low = std::min<Index>(shape.dims[other].high, 2);
   }
   shape.dims[dim] = {size, size};
@@ -96,12 +96,12 @@ ScalableShape shape_with_size(const Subject& subject, std::size_t dim, Index siz
 }
 
 // The rows first, and then the sums. Of many dims, as an image has, three stand for all.
-std::vector<std::size_t> tall_dims(const Subject& subject) {
-  const std::vector<DimSpec>& specs = subject.op().schema().dims;
+std::vector<std::size_t> tall_dims(const Harness& harness) {
+  const std::vector<DimSpec>& specs = harness.op().schema().dims;
   std::vector<std::size_t> dims;
   for (std::size_t dim = 0; dim < specs.size(); ++dim) {
-    if (can_be_long(subject, dim, SizeClass::tall) &&
-        (specs[dim].role == DimRole::row || specs[dim].fallback > 1))
+    if (can_be_long(harness, dim, SizeClass::tall) &&
+        (specs[dim].role == DimRole::row || specs[dim].default_value > 1))
       dims.push_back(dim);
   }
   std::ranges::stable_sort(dims, {}, [&](std::size_t dim) { return specs[dim].role; });
@@ -110,60 +110,60 @@ std::vector<std::size_t> tall_dims(const Subject& subject) {
 }
 
 // F32 if it can be: f64 takes three times as long to judge, and 16 bits cannot hold a sum of millions.
-std::size_t tall_signature(const Subject& subject) {
-  const std::vector<Signature>& all = subject.signatures();
+std::size_t tall_signature(const Harness& harness) {
+  const std::vector<Signature>& all = harness.signatures();
   const auto f32 = std::ranges::find(all, DType::f32, [](const Signature& each) { return each.front(); });
   return static_cast<std::size_t>(f32 - all.begin());
 }
 
 }  // namespace
 
-OpeningBudget opening_budget(const Subject& subject, double runs, double core_seconds) {
-  const Target& target = subject.target();
-  const bool on_gpu = target.device == DeviceKind::cuda;
+OpeningBudget opening_budget(const Harness& harness, double runs, double core_seconds) {
+  const Target& target = harness.target();
+  const bool on_gpu = target.device == DeviceKind::gpu;
   const double length = runs < kUsualRuns
                             ? std::pow(runs / kUsualRuns, 2)
                             : std::clamp(runs / kRunsWorthTheUsualBudget, 1.0, kLongSearchFactor);
   // A framework may compile a GPU kernel for each new shape.
-  const double share_of_runs = on_gpu && target.stack == Stack::python ? 0.1 : 0.25;
+  const double share_of_runs = on_gpu && target.worker_kind == WorkerKind::python ? 0.1 : 0.25;
   const double essentials =
-      std::min(std::floor((runs + 1) / 2), 2.0 * static_cast<double>(subject.signatures().size()));
+      std::min(std::floor((runs + 1) / 2), 2.0 * static_cast<double>(harness.signatures().size()));
   constexpr double kMostCases = 2000;
   return {std::min(kUsualBudget * length * (on_gpu ? kGpuFactor : 1), core_seconds * 1e9 / 2),
           static_cast<Index>(std::clamp(runs * share_of_runs, essentials, kMostCases))};
 }
 
-OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, std::uint64_t seed)
-    : subject_(subject), budget_(budget.cost), seed_(hash_text(subject.target().name, seed)) {
+OpeningPlan::OpeningPlan(const Harness& harness, const OpeningBudget& budget, std::uint64_t seed)
+    : harness_(harness), budget_(budget.cost), seed_(hash_text(harness.target().name, seed)) {
   Random random(seed_);
-  const bool is_users = subject.op().budget_source() != BudgetSource::proven;
+  const bool is_users = harness.op().budget_source() != BudgetSource::proven;
   if (is_users) budget_ *= kPartForAUsersOp;
-  const std::size_t signatures = subject.signatures().size();
+  const std::size_t signatures = harness.signatures().size();
   const auto any_base = [&] { return base_case(random.bits()); };
 
   // The op's default sizes are small, and so give the plainest finding; a user's are those of their model.
   for (std::size_t i = 0; i < signatures; ++i) {
     const Case base = base_case(i);
     steps_.push_back(
-        {base, shape_up_to(subject, base),
+        {base, shape_up_to(harness, base),
          std::max(budget_ * kUsualSizesShare / static_cast<double>(signatures), kLeastLargeCost)});
   }
   // The cheapest large cases come first, as a fault is confirmed and shrunk sooner in those.
   for (std::size_t i = 0; i < signatures; ++i) {
     const double cost = std::max(budget_ * kFirstLargeShare, i == 0 ? kFirstLargeCost : 0);
-    if (cost >= kLeastLargeCost) steps_.push_back({base_case(i), shape_of(subject, Form::square), cost});
+    if (cost >= kLeastLargeCost) steps_.push_back({base_case(i), shape_of(harness, Form::square), cost});
   }
   essentials_ = size();
 
-  const std::vector<DimSpec>& dims = subject.op().schema().dims;
-  add_large(any_base(), shape_of(subject, Form::every_dim, true), kOtherFormShare);
-  const std::vector<std::size_t> tall = tall_dims(subject);
-  const std::size_t usual = tall_signature(subject);
+  const std::vector<DimSpec>& dims = harness.op().schema().dims;
+  add_large(any_base(), shape_of(harness, Form::every_dim, true), kOtherFormShare);
+  const std::vector<std::size_t> tall = tall_dims(harness);
+  const std::size_t usual = tall_signature(harness);
   if (!tall.empty()) add_tall(usual, tall.front(), kFirstTallShare / (is_users ? kPartForAUsersOp : 1));
   const std::size_t largest = random.bits() % signatures;
-  add_large(base_case(largest), shape_of(subject, Form::square), kLargestShare);
+  add_large(base_case(largest), shape_of(harness, Form::square), kLargestShare);
   for (std::size_t i = 1; i < signatures; ++i)
-    add_large(base_case(largest + i), shape_of(subject, Form::square),
+    add_large(base_case(largest + i), shape_of(harness, Form::square),
               kEachDtypeShare / static_cast<double>(std::max<std::size_t>(signatures - 1, 2)));
   for (std::size_t i = 1; i < tall.size(); ++i)
     add_tall(usual, tall[i], kOtherTallShare / static_cast<double>(tall.size() - 1));
@@ -171,8 +171,8 @@ OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, st
   for (std::size_t i = 1; i < signatures && !tall.empty() && dims[tall.front()].role == DimRole::row; ++i)
     add_tall(usual + i, tall.front(), kFirstTallShare / static_cast<double>(signatures - 1));
   add_one_long_dim(random);
-  if (dims.size() > 2) add_large(any_base(), shape_of(subject, Form::every_dim), kOtherFormShare);
-  if (dims.size() > 3) add_large(any_base(), shape_of(subject, Form::few_rows), kOtherFormShare);
+  if (dims.size() > 2) add_large(any_base(), shape_of(harness, Form::every_dim), kOtherFormShare);
+  if (dims.size() > 3) add_large(any_base(), shape_of(harness, Form::few_rows), kOtherFormShare);
   add_named_shapes(random);
   if (is_users && dims.size() > 2) add_longer_than_declared(random);
   add_other_settings(random);
@@ -193,9 +193,9 @@ OpeningPlan::OpeningPlan(const Subject& subject, const OpeningBudget& budget, st
 }
 
 Case OpeningPlan::base_case(std::size_t signature) const {
-  Case item = subject_.default_case();
-  set_dtypes(item, subject_.signatures()[signature % subject_.signatures().size()]);
-  return item;
+  Case test_case = harness_.default_case();
+  set_dtypes(test_case, harness_.signatures()[signature % harness_.signatures().size()]);
+  return test_case;
 }
 
 void OpeningPlan::add_large(const Case& base, ScalableShape shape, double share) {
@@ -207,26 +207,26 @@ void OpeningPlan::add_tall(std::size_t signature, std::size_t dim, double share)
 }
 
 std::optional<Case> OpeningPlan::with_first_attribute_changed(Random& random) const {
-  const std::vector<AttributeSpec>& attributes = subject_.op().schema().attributes;
+  const std::vector<AttributeSpec>& attributes = harness_.op().schema().attributes;
   if (attributes.empty() || attributes.front().samples.empty()) return std::nullopt;
   Case changed = base_case(random.bits());
   changed.attributes.front().value = random.pick(attributes.front().samples);
-  subject_.limits().snap_settings(changed);
+  harness_.limits().snap_settings(changed);
   return changed;
 }
 
 // Attention costs the square of its length, and reaches furthest with the smallest heads. Its first attribute
 // makes it causal, as in most models.
 void OpeningPlan::add_small_heads(Random& random) {
-  const OpSchema& op = subject_.op().schema();
+  const OpSchema& op = harness_.op().schema();
   for (std::size_t dim = 0; dim < op.dims.size(); ++dim) {
     if (!is_head_size(op, op.dims[dim])) continue;
-    ScalableShape shape = shape_of(subject_, Form::square, true);
+    ScalableShape shape = shape_of(harness_, Form::square, true);
     shape.dims[dim].high = shape.dims[dim].low;
     Case base = with_first_attribute_changed(random).value_or(base_case(0));
-    for (const Signature& signature : subject_.signatures()) {
+    for (const Signature& signature : harness_.signatures()) {
       set_dtypes(base, signature);
-      add_large(base, shape, kLargestShare / static_cast<double>(subject_.signatures().size()));
+      add_large(base, shape, kLargestShare / static_cast<double>(harness_.signatures().size()));
     }
   }
 }
@@ -234,14 +234,14 @@ void OpeningPlan::add_small_heads(Random& random) {
 // Between the square cases and the tall ones: a long sum over whole tiles, or many rows of some width. Each
 // is tried in every dtype, and with the first attribute changed.
 void OpeningPlan::add_one_long_dim(Random& random) {
-  const OpSchema& op = subject_.op().schema();
+  const OpSchema& op = harness_.op().schema();
   std::vector<Case> bases;
-  for (std::size_t i = 0; i < subject_.signatures().size(); ++i) bases.push_back(base_case(i));
+  for (std::size_t i = 0; i < harness_.signatures().size(); ++i) bases.push_back(base_case(i));
   if (std::optional<Case> changed = with_first_attribute_changed(random))
     bases.push_back(std::move(*changed));
   std::vector<ScalableShape> shapes;
   for (std::size_t dim = 0; dim < op.dims.size(); ++dim) {
-    ScalableShape shape = shape_of(subject_, Form::square);
+    ScalableShape shape = shape_of(harness_, Form::square);
     if (shape.dims[dim].high < kLargestSide) continue;
     shape.dims[dim].power = 2;
     shapes.push_back(std::move(shape));
@@ -254,20 +254,20 @@ void OpeningPlan::add_one_long_dim(Random& random) {
 
 // The layers of real networks that benchmarks run.
 void OpeningPlan::add_named_shapes(Random& random) {
-  const auto* workloads = dynamic_cast<const Workloads*>(&subject_.op());
+  const auto* workloads = dynamic_cast<const Workloads*>(&harness_.op());
   if (workloads == nullptr) return;
   for (const NamedShape& named : workloads->named_shapes()) {
     if (named.name == "small" || named.name == "square" || named.name == "tall") continue;
     Case base = base_case(random.bits());
     for (const auto& [name, extent] : named.dims) base.dim(name) = extent;
     for (const auto& [name, value] : named.attributes) base.attribute(name) = value;
-    add_large(base, shape_up_to(subject_, base), kOtherFormShare);
+    add_large(base, shape_up_to(harness_, base), kOtherFormShare);
   }
 }
 
 // A user's model with one dim longer, and the others as they are: a longer context, with the same heads.
 void OpeningPlan::add_longer_than_declared(Random& random) {
-  const std::vector<DimSpec>& dims = subject_.op().schema().dims;
+  const std::vector<DimSpec>& dims = harness_.op().schema().dims;
   const auto free_dims = static_cast<double>(std::ranges::count(dims, 0, &DimSpec::usual_largest));
   for (std::size_t dim = 0; dim < dims.size(); ++dim) {
     if (dims[dim].usual_largest > 0) continue;
@@ -281,30 +281,31 @@ void OpeningPlan::add_longer_than_declared(Random& random) {
 
 // Each attribute, optional operand and order of an operand can choose another kernel: a causal one, say.
 void OpeningPlan::add_other_settings(Random& random) {
-  const OpSchema& op = subject_.op().schema();
+  const OpSchema& op = harness_.op().schema();
   std::vector<Case> bases;
   const auto add = [&](auto change) {
     const Case usual = base_case(random.bits());
-    Case item = usual;
-    change(item);
-    subject_.limits().snap_settings(item);
-    if (item != usual) bases.push_back(std::move(item));
+    Case test_case = usual;
+    change(test_case);
+    harness_.limits().snap_settings(test_case);
+    if (test_case != usual) bases.push_back(std::move(test_case));
   };
   for (const AttributeSpec& spec : op.attributes) {
     if (!spec.samples.empty())
-      add([&](Case& item) { item.attribute(spec.name) = random.pick(spec.samples); });
+      add([&](Case& test_case) { test_case.attribute(spec.name) = random.pick(spec.samples); });
   }
   const Layout transposed{.order = Order::col};
   const Layout channels_last{.order = Order::channels_last};
   for (std::size_t i = 0; i < op.operands.size(); ++i) {
     const OperandSpec& spec = op.operands[i];
-    if (spec.optional) add([&](Case& item) { item.operands[i].omitted = !item.operands[i].omitted; });
+    if (spec.optional)
+      add([&](Case& test_case) { test_case.operands[i].omitted = !test_case.operands[i].omitted; });
     const Layout& other = spec.axes.size() == 4 ? channels_last : transposed;
-    if (i < 2 && spec.axes.size() > 1 && subject_.target().takes(other))
-      add([&](Case& item) { item.operands[i].layout = other; });
+    if (i < 2 && spec.axes.size() > 1 && harness_.target().takes(other))
+      add([&](Case& test_case) { test_case.operands[i].layout = other; });
   }
   for (const Case& base : bases) {
-    add_large(base, shape_of(subject_, Form::square, random.chance(0.5)),
+    add_large(base, shape_of(harness_, Form::square, random.chance(0.5)),
               2 * kOtherFormShare / static_cast<double>(std::max<std::size_t>(bases.size(), 4)));
   }
 }
@@ -318,14 +319,14 @@ std::vector<OpeningPlan::Step> OpeningPlan::model_size_steps(Index most, Random&
     Index size;
     std::size_t signature;
   };
-  const std::size_t dims = subject_.op().schema().dims.size();
+  const std::size_t dims = harness_.op().schema().dims.size();
   std::vector<Candidate> candidates;
   for (std::size_t dim = 0; dim < dims; ++dim) {
-    if (subject_.limits().leader_of(dim) != dim) continue;
-    const std::vector<Index> sizes = model_sizes(subject_, dim);
+    if (harness_.limits().leader_of(dim) != dim) continue;
+    const std::vector<Index> sizes = model_sizes(harness_, dim);
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       const std::size_t first = random.bits() >> 32;
-      for (std::size_t round = 0; round < subject_.signatures().size(); ++round) {
+      for (std::size_t round = 0; round < harness_.signatures().size(); ++round) {
         const double place =
             static_cast<double>(round) + static_cast<double>(i) / static_cast<double>(sizes.size());
         candidates.push_back({place, dim, sizes[i], first + round});
@@ -341,8 +342,8 @@ std::vector<OpeningPlan::Step> OpeningPlan::model_size_steps(Index most, Random&
   std::vector<std::size_t> dim_of_step;
   for (const auto& [place, dim, size, signature] : candidates) {
     if (std::ssize(steps) >= most) break;
-    Step step{base_case(signature), shape_with_size(subject_, dim, size)};
-    step.cost = least_cost(subject_, step.base, step.shape);
+    Step step{base_case(signature), shape_with_size(harness_, dim, size)};
+    step.cost = least_cost(harness_, step.base, step.shape);
     if (step.cost > std::min(left, total * kLargestPart)) continue;
     left -= step.cost;
     steps.push_back(std::move(step));
@@ -364,17 +365,18 @@ std::optional<Case> OpeningPlan::make(Index number) const {
   Case base = step.base;
   draw_seed(random, base);
   if (is_repeat) {
-    set_dtypes(base, random.pick(subject_.signatures()));
-    draw_ordinary_settings(subject_, random, base);
+    set_dtypes(base, random.pick(harness_.signatures()));
+    draw_ordinary_settings(harness_, random, base);
   }
-  std::optional<Case> item = step.tall_dim ? tallest_case(subject_, base, *step.tall_dim, step.cost, random)
-                                           : largest_case(subject_, base, step.shape, step.cost, random);
+  std::optional<Case> test_case = step.tall_dim
+                                      ? tallest_case(harness_, base, *step.tall_dim, step.cost, random)
+                                      : largest_case(harness_, base, step.shape, step.cost, random);
   // Extreme values can take far longer to judge than the model says.
-  if (item && is_repeat && subject_.cost(*item) <= cost_limit(SizeClass::large, subject_)) {
-    item = with_new_values(subject_, std::move(*item), random);
-    subject_.op().repair(*item);
+  if (test_case && is_repeat && harness_.cost(*test_case) <= cost_limit(SizeClass::large, harness_)) {
+    test_case = with_new_values(harness_, std::move(*test_case), random);
+    harness_.op().repair(*test_case);
   }
-  return item;
+  return test_case;
 }
 
 }  // namespace ulpfuzz

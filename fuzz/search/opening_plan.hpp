@@ -13,11 +13,11 @@ struct OpeningBudget {
 };
 
 // What a search with so much for each target can afford. Either limit may be infinite.
-OpeningBudget opening_budget(const Subject& subject, double runs, double core_seconds);
+OpeningBudget opening_budget(const Harness& harness, double runs, double core_seconds);
 
 class OpeningPlan {
  public:
-  OpeningPlan(const Subject& subject, const OpeningBudget& budget, std::uint64_t seed);
+  OpeningPlan(const Harness& harness, const OpeningBudget& budget, std::uint64_t seed);
 
   Index size() const { return std::ssize(steps_); }
 
@@ -47,7 +47,7 @@ class OpeningPlan {
   void add_other_settings(Random& random);
   std::vector<Step> model_size_steps(Index most, Random& random) const;
 
-  const Subject& subject_;
+  const Harness& harness_;
   double budget_;
   std::uint64_t seed_;
   std::vector<Step> steps_;

@@ -21,49 +21,49 @@ constexpr double kInputShare = 0.2;
 constexpr double kAllowedLead = 1.3;
 
 // A framework may compile a GPU kernel for each new shape, which takes as long as hundreds of cases.
-Index cases_per_shape(const Subject& subject) {
+Index cases_per_shape(const Harness& harness) {
   constexpr Index kInAFramework = 12;
-  const Target& target = subject.target();
-  return target.stack == Stack::python && target.device == DeviceKind::cuda ? kInAFramework : 1;
+  const Target& target = harness.target();
+  return target.worker_kind == WorkerKind::python && target.device == DeviceKind::gpu ? kInAFramework : 1;
 }
 
-Index batch_size(SizeClass size, const Subject& subject, bool shares_search) {
+Index batch_size(SizeClass size, const Harness& harness, bool shares_search) {
   if (runs_alone(size)) return 1;
-  const bool on_gpu = subject.target().device == DeviceKind::cuda;
-  if (subject.pipeline() != nullptr) return on_gpu ? 32 : 8;
+  const bool on_gpu = harness.target().device == DeviceKind::gpu;
+  if (harness.pipeline() != nullptr) return on_gpu ? 32 : 8;
   // Few shapes, or their compiling would keep the other targets waiting for minutes.
-  if (shares_search && cases_per_shape(subject) > 1) return 3 * cases_per_shape(subject);
+  if (shares_search && cases_per_shape(harness) > 1) return 3 * cases_per_shape(harness);
   if (on_gpu) return size <= SizeClass::small ? 192 : 96;
   return size <= SizeClass::small ? 32 : 16;
 }
 
 // More dims and options mean more kernels behind one name. A pipeline's only choose among other targets.
-double breadth(const Subject& subject) {
-  const std::size_t options = subject.pipeline() != nullptr ? 1 : subject.target().options.size();
-  return static_cast<double>(subject.op().schema().dims.size() * (1 + options));
+double breadth(const Harness& harness) {
+  const std::size_t options = harness.pipeline() != nullptr ? 1 : harness.target().options.size();
+  return static_cast<double>(harness.op().schema().dims.size() * (1 + options));
 }
 
 // Small pipelines wait for the GPU at every stage, and so spend their modelled cost slowly. At the usual
 // share, the lanes for tall ones would stand idle.
-double share_of(SizeClass size, const Subject& subject) {
+double share_of(SizeClass size, const Harness& harness) {
   constexpr double kTallPipelineFactor = 8;
-  const DeviceKind device = subject.target().device;
+  const DeviceKind device = harness.target().device;
   const bool is_favoured =
-      size == SizeClass::tall && device == DeviceKind::cuda && subject.pipeline() != nullptr;
+      size == SizeClass::tall && device == DeviceKind::gpu && harness.pipeline() != nullptr;
   return time_share(size, device) * (is_favoured ? kTallPipelineFactor : 1);
 }
 
-Case vary(const Subject& subject, const Case& parent, SizeClass size, Random& random) {
+Case vary(const Harness& harness, const Case& parent, SizeClass size, Random& random) {
   return random.chance(runs_alone(size) ? kFreshShareAlone : kFreshShare)
-             ? draw_case(subject, size, random)
-             : mutate_case(subject, parent, size, random);
+             ? draw_case(harness, size, random)
+             : mutate_case(harness, parent, size, random);
 }
 
-Case follow(const Subject& subject, const Leads::Choice& choice, SizeClass size, Random& random) {
-  if (choice.parent == nullptr) return draw_case(subject, size, random);
+Case follow(const Harness& harness, const Leads::Choice& choice, SizeClass size, Random& random) {
+  if (choice.parent == nullptr) return draw_case(harness, size, random);
   return choice.source == Leads::Source::rare_kernel
-             ? change_call_field(subject, *choice.parent, choice.field, size, random)
-             : mutate_case(subject, *choice.parent, size, random);
+             ? change_call_field(harness, *choice.parent, choice.field, size, random)
+             : mutate_case(harness, *choice.parent, size, random);
 }
 
 // The target's file is left out, so that a seed gives the same cases in every checkout.
@@ -77,34 +77,34 @@ int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(co
 }  // namespace
 
 Case Search::Batch::make(Index number) const {
-  const Index leader = number - number % cases_per_shape(*subject);
+  const Index leader = number - number % cases_per_shape(*harness);
   Random for_shape(seed + static_cast<std::uint64_t>(leader));
-  Case item = leader == 0
-                  ? first
-                  : follow(*subject, choices.empty() ? Leads::Choice{} : choices[leader], size, for_shape);
-  if (leader == number) return item;
+  Case test_case =
+      leader == 0 ? first
+                  : follow(*harness, choices.empty() ? Leads::Choice{} : choices[leader], size, for_shape);
+  if (leader == number) return test_case;
   Random for_values(seed + static_cast<std::uint64_t>(number));
-  return with_new_values(*subject, std::move(item), for_values);
+  return with_new_values(*harness, std::move(test_case), for_values);
 }
 
 Search::Search(const std::vector<const Target*>& targets, std::uint64_t seed, const Style& style)
     : style_(style), shares_(targets.size()) {
   Random random(seed);
   for (const Target* target : targets) {
-    const Subject& subject = subjects_.emplace_back(style.focus.narrow(subject_named(target->name)));
+    const Harness& harness = harnesses_.emplace_back(style.focus.narrow(harness_for(target->name)));
     for (int number = 0; number < kSizeClasses; ++number) {
       const auto size = static_cast<SizeClass>(number);
-      const double share = (style.evenly ? 1 : breadth(subject)) * share_of(size, subject);
+      const double share = (style.evenly ? 1 : breadth(harness)) * share_of(size, harness);
       // Costly classes start in debt, or every target's tall case would come before any second small one.
-      accounts_.push_back({&subject, size, share, random.fraction() * cost_limit(size, subject) / 2 / share});
-      if (!has_cases(subject, size)) accounts_.back().spent = HUGE_VAL;  // its turn never comes
+      accounts_.push_back({&harness, size, share, random.fraction() * cost_limit(size, harness) / 2 / share});
+      if (!has_cases(harness, size)) accounts_.back().spent = HUGE_VAL;  // its turn never comes
     }
   }
 }
 
-std::vector<const Subject*> Search::subjects() const {
-  std::vector<const Subject*> all;
-  for (const Subject& subject : subjects_) all.push_back(&subject);
+std::vector<const Harness*> Search::harnesses() const {
+  std::vector<const Harness*> all;
+  for (const Harness& harness : harnesses_) all.push_back(&harness);
   return all;
 }
 
@@ -114,7 +114,7 @@ bool Search::has_batches() const {
 }
 
 Search::Account& Search::account_of(const Batch& batch) {
-  return accounts_[number_of(*batch.subject) * kSizeClasses + static_cast<std::size_t>(batch.size)];
+  return accounts_[number_of(*batch.harness) * kSizeClasses + static_cast<std::size_t>(batch.size)];
 }
 
 void Search::steer(Batch& batch) {
@@ -123,22 +123,22 @@ void Search::steer(Batch& batch) {
   Leads& leads = account_of(batch).leads;
   const auto input = std::make_shared<const Case>(batch.first);
   batch.choices.assign(static_cast<std::size_t>(batch.count), {});
-  const Index step = cases_per_shape(*batch.subject);
+  const Index step = cases_per_shape(*batch.harness);
   for (Index leader = step; leader < batch.count; leader += step) {
     Leads::Choice& choice = batch.choices[leader] = leads.choose(random);
     if (choice.parent == nullptr && random.chance(kInputShare)) choice.parent = input;
   }
 }
 
-void Search::learn(const Batch& batch, Index number, const Case& item, const Outcome& outcome) {
+void Search::learn(const Batch& batch, Index number, const Case& test_case, const Outcome& outcome) {
   if (batch.choices.empty()) return;
   std::vector<std::uint64_t> new_kernels;
   for (const Launch& launch : outcome.launches) {
     if (const std::uint64_t hash = hash_text(launch.kernel); kernels_.insert(hash).second)
       new_kernels.push_back(hash);
   }
-  const Leads::Choice& choice = batch.choices[number - number % cases_per_shape(*batch.subject)];
-  account_of(batch).leads.note(choice, item, outcome, new_kernels);
+  const Leads::Choice& choice = batch.choices[number - number % cases_per_shape(*batch.harness)];
+  account_of(batch).leads.note(choice, test_case, outcome, new_kernels);
 }
 
 const Search::Account& Search::neediest() const {
@@ -146,8 +146,8 @@ const Search::Account& Search::neediest() const {
                                    [](const Account& each) { return std::pair(each.resting, each.spent); });
 }
 
-std::size_t Search::number_of(const Subject& subject) const {
-  return (std::ranges::find(accounts_, &subject, &Account::subject) - accounts_.begin()) / kSizeClasses;
+std::size_t Search::number_of(const Harness& harness) const {
+  return (std::ranges::find(accounts_, &harness, &Account::harness) - accounts_.begin()) / kSizeClasses;
 }
 
 void Search::rest(const std::set<std::string>& targets) {
@@ -155,7 +155,7 @@ void Search::rest(const std::set<std::string>& targets) {
   const double least = neediest().spent;
   for (Account& account : accounts_) {
     if (account.resting) account.spent = std::max(account.spent, least);
-    account.resting = targets.contains(account.subject->target().name);
+    account.resting = targets.contains(account.harness->target().name);
   }
 }
 
@@ -168,19 +168,19 @@ std::string Search::mutate(std::string_view parent, std::uint64_t seed) {
     return account.holds(*old) && !account.resting && account.spent <= neediest.spent * kAllowedLead;
   };
   const bool mutates = old && std::ranges::any_of(accounts_, can_afford);
-  const Subject& subject = mutates ? *old->subject : *neediest.subject;
+  const Harness& harness = mutates ? *old->harness : *neediest.harness;
   if (style_.guided && !mutates && !runs_alone(neediest.size)) {
-    const std::string stored = stored_input(subject.target());
+    const std::string stored = stored_input(harness.target());
     if (const std::optional<Batch> batch = stored.empty() ? std::nullopt : decode(stored);
-        batch && batch->subject == &subject &&
-        (style_.focus.empty() || is_supported(subject, batch->first))) {
+        batch && batch->harness == &harness &&
+        (style_.focus.empty() || is_supported(harness, batch->first))) {
       proposed_size_ = batch->size;
       return proposal_ = compact_text(to_json(batch->first));
     }
   }
   proposed_size_ = mutates ? old->size : neediest.size;
-  proposal_ = compact_text(to_json(mutates ? vary(subject, old->first, proposed_size_, random)
-                                           : draw_case(subject, proposed_size_, random)));
+  proposal_ = compact_text(to_json(mutates ? vary(harness, old->first, proposed_size_, random)
+                                           : draw_case(harness, proposed_size_, random)));
   return proposal_;
 }
 
@@ -191,16 +191,16 @@ std::optional<Search::Batch> Search::decode(std::string_view input) const {
     const Json& case_json = object_from(json).contains("case") ? json["case"] : json;
     const Json* target = find_field(case_json, "target");
     const auto account = std::ranges::find_if(accounts_, [&](const Account& each) {
-      return target != nullptr && *target == each.subject->target().name;
+      return target != nullptr && *target == each.harness->target().name;
     });
     if (account == accounts_.end()) return std::nullopt;
 
-    Batch batch{account->subject, case_from_json(case_json), proposed_size_, 1};
+    Batch batch{account->harness, case_from_json(case_json), proposed_size_, 1};
     batch.seed = batch_seed(batch.first);
     if (input != proposal_) {
-      batch.size = classify(*batch.subject, batch.first);
+      batch.size = classify(*batch.harness, batch.first);
     } else if (style_.expands) {
-      batch.count = batch_size(batch.size, *batch.subject, subjects_.size() > 1);
+      batch.count = batch_size(batch.size, *batch.harness, harnesses_.size() > 1);
     }
     return batch;
   } catch (const InputError&) {
@@ -210,32 +210,33 @@ std::optional<Search::Batch> Search::decode(std::string_view input) const {
 
 void Search::charge(const Batch& batch, double cost) {
   Account& account = account_of(batch);
-  account.spent += shares_.price(number_of(*batch.subject)) * cost / account.share;
+  account.spent += shares_.price(number_of(*batch.harness)) * cost / account.share;
 }
 
-void Search::note_harvest(const Batch& batch, double cost, const Harvest& harvest) {
-  shares_.note(number_of(*batch.subject), cost, {style_.guided ? harvest.news : 0, harvest.seconds});
+void Search::note_yield(const Batch& batch, double cost, const BatchYield& batch_yield) {
+  shares_.note(number_of(*batch.harness), cost, {style_.guided ? batch_yield.news : 0, batch_yield.seconds});
 }
 
 void mark_features(std::span<const std::uint64_t> features, std::span<std::uint8_t> counters) {
   for (const std::uint64_t feature : features) counters[feature % counters.size()] = 1;
 }
 
-std::vector<std::uint64_t> features_of(const Case& item, SizeClass size, const Outcome& outcome) {
+std::vector<std::uint64_t> features_of(const Case& test_case, SizeClass size, const Outcome& outcome) {
   std::vector<std::uint64_t> features;
   if (outcome.status != Status::judged) return features;
-  const auto mark = [&](std::uint64_t subject, auto... facts) {
-    ((subject = mix(subject ^ static_cast<std::uint64_t>(facts))), ...);
-    features.push_back(subject);
+  const auto mark = [&](std::uint64_t harness, auto... facts) {
+    ((harness = mix(harness ^ static_cast<std::uint64_t>(facts))), ...);
+    features.push_back(harness);
   };
   for (const Launch& launch : outcome.launches) {
     const auto& [x, y, z] = launch.grid;
     mark(hash_text(launch.kernel), magnitude_class(x), magnitude_class(y), magnitude_class(z));
   }
-  const std::uint64_t target = hash_text(item.target);
-  const Operand& first = item.operands.front();
+  const std::uint64_t target = hash_text(test_case.target);
+  const Operand& first = test_case.operands.front();
   const double share = std::clamp(outcome.accuracy.budget_share, 0x1p-12, 4.0);
-  mark(target, 'e', first.dtype, item.operands.back().dtype, size, std::lround(64 + 2 * std::log2(share)));
+  mark(target, 'e', first.dtype, test_case.operands.back().dtype, size,
+       std::lround(64 + 2 * std::log2(share)));
   const Layout& layout = first.layout;
   mark(target, 'l', layout.order, layout.pad > 0, layout.step > 1, layout.offset > 0, layout.broadcast != 0);
   return features;

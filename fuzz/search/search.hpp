@@ -19,7 +19,7 @@ class Search {
  public:
   // The cases that one input stands for: itself, and others of its target and size class.
   struct Batch {
-    const Subject* subject;
+    const Harness* harness;
     Case first;
     SizeClass size;
     Index count;
@@ -38,7 +38,7 @@ class Search {
 
   Search(const std::vector<const Target*>& targets, std::uint64_t seed, const Style& style);
 
-  std::vector<const Subject*> subjects() const;
+  std::vector<const Harness*> harnesses() const;
 
   // Whether any size class that runs in batches has cases.
   bool has_batches() const;
@@ -50,11 +50,11 @@ class Search {
 
   // Chooses what the batch's other cases derive from, and learns from each of them, in order.
   void steer(Batch& batch);
-  void learn(const Batch& batch, Index number, const Case& item, const Outcome& outcome);
+  void learn(const Batch& batch, Index number, const Case& test_case, const Outcome& outcome);
 
   // Time is shared out by what has been charged, at a price that follows the harvests that have been noted.
   void charge(const Batch& batch, double cost);
-  void note_harvest(const Batch& batch, double cost, const Harvest& harvest);
+  void note_yield(const Batch& batch, double cost, const BatchYield& batch_yield);
 
   // The mutator leaves these targets out, unless that would leave none.
   void rest(const std::set<std::string>& targets);
@@ -64,22 +64,22 @@ class Search {
 
  private:
   struct Account {
-    const Subject* subject;
+    const Harness* harness;
     SizeClass size;
     double share;
     double spent;  // modelled nanoseconds over the share
     bool resting = false;
     Leads leads;
 
-    bool holds(const Batch& batch) const { return subject == batch.subject && size == batch.size; }
+    bool holds(const Batch& batch) const { return harness == batch.harness && size == batch.size; }
   };
 
   const Account& neediest() const;
   Account& account_of(const Batch& batch);
-  std::size_t number_of(const Subject& subject) const;
+  std::size_t number_of(const Harness& harness) const;
 
   Style style_;
-  std::deque<Subject> subjects_;
+  std::deque<Harness> harnesses_;
   std::unordered_set<std::uint64_t> kernels_;
   std::vector<Account> accounts_;  // for each target, one for each size class
   TimeShares shares_;
@@ -89,7 +89,7 @@ class Search {
 
 // A hash of each thing that makes a case worth keeping: its kernels and their grids, how near the error came
 // to its budget, and its combination of dtypes and layout.
-std::vector<std::uint64_t> features_of(const Case& item, SizeClass size, const Outcome& outcome);
+std::vector<std::uint64_t> features_of(const Case& test_case, SizeClass size, const Outcome& outcome);
 
 // Tells libFuzzer of them.
 void mark_features(std::span<const std::uint64_t> features, std::span<std::uint8_t> counters);

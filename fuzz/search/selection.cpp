@@ -15,8 +15,8 @@ namespace {
 bool can_run(const Target* target) { return device(target->device).info().usable(); }
 
 void select_by_default(Selection& selection) {
-  const DeviceInfo& gpu = device(DeviceKind::cuda).info();
-  const DeviceKind kind = gpu.usable() ? DeviceKind::cuda : DeviceKind::cpu;
+  const DeviceInfo& gpu = device(DeviceKind::gpu).info();
+  const DeviceKind kind = gpu.usable() ? DeviceKind::gpu : DeviceKind::cpu;
   if (!gpu.usable())
     selection.notices.push_back(fmt::format("No GPU ({}): fuzzing the CPU targets.", gpu.problem));
   for (const ModuleStatus* module : all_modules()) {
@@ -37,7 +37,7 @@ void select_matching(const std::string& pattern, Selection& selection) {
   if (left_out == std::ssize(matches)) require_device(*matches.front());
   if (left_out > 0) {
     selection.notices.push_back(fmt::format("No GPU ({}): leaving out {} of {}.",
-                                            device(DeviceKind::cuda).info().problem,
+                                            device(DeviceKind::gpu).info().problem,
                                             counted(left_out, "target"), pattern));
   }
   for (const Target* target : matches) {
@@ -46,12 +46,12 @@ void select_matching(const std::string& pattern, Selection& selection) {
   }
 }
 
-void require_cases(const Subject& subject) {
-  Case usual = subject.default_case();
-  subject.op().complete(usual);
-  subject.validate(usual);
+void require_cases(const Harness& harness) {
+  Case usual = harness.default_case();
+  harness.op().complete(usual);
+  harness.validate(usual);
   for (int size = 0; size < kSizeClasses; ++size) {
-    if (has_cases(subject, static_cast<SizeClass>(size))) return;
+    if (has_cases(harness, static_cast<SizeClass>(size))) return;
   }
   throw InputError("every such case is too large for a search; `check` takes one");
 }
@@ -62,9 +62,9 @@ Selection select_targets(const std::vector<std::string>& patterns) {
   Selection selection;
   if (patterns.empty()) select_by_default(selection);
   for (const std::string& pattern : patterns) select_matching(pattern, selection);
-  selection.uses_gpu = std::ranges::count(selection.targets, DeviceKind::cuda, &Target::device) > 0;
+  selection.uses_gpu = std::ranges::count(selection.targets, DeviceKind::gpu, &Target::device) > 0;
   if (!selection.uses_gpu) return selection;
-  const DeviceInfo& gpu = device(DeviceKind::cuda).info();
+  const DeviceInfo& gpu = device(DeviceKind::gpu).info();
   if (const std::string caution = tensor_core_caution(gpu); !caution.empty())
     selection.notices.push_back(caution);
   return selection;
@@ -75,12 +75,12 @@ void keep_to_focus(const Focus& focus, Selection& selection) {
   std::vector<std::string> dims;
   std::vector<std::string> misfits;
   std::erase_if(selection.targets, [&](const Target* target) {
-    const Subject& subject = subject_named(target->name);
-    for (const DimSpec& dim : subject.op().schema().dims) {
+    const Harness& harness = harness_for(target->name);
+    for (const DimSpec& dim : harness.op().schema().dims) {
       if (std::ranges::count(dims, dim.name) == 0) dims.push_back(dim.name);
     }
     try {
-      require_cases(focus.narrow(subject));
+      require_cases(focus.narrow(harness));
       return false;
     } catch (const InputError& error) {
       misfits.push_back(fmt::format("{}: {}", target->name, error.what()));

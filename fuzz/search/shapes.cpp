@@ -57,13 +57,13 @@ Index next_prime(Index from) {
 Index draw_tile(Random& random) { return kLargestTile >> random.between(0, 6); }
 
 // Rows are what is usually many, but any dim can be. If none can, the number of dims.
-std::size_t pick_long_dim(const Subject& subject, SizeClass size, Random& random) {
-  const Op& op = subject.op();
+std::size_t pick_long_dim(const Harness& harness, SizeClass size, Random& random) {
+  const Op& op = harness.op();
   std::vector<std::size_t> tickets;
   for (std::size_t i = 0; i < op.schema().dims.size(); ++i) {
     const DimRole role = op.schema().dims[i].role;
     const DimRole favoured = size == SizeClass::tall ? DimRole::row : DimRole::reduction;
-    if (can_be_long(subject, i, size)) tickets.insert(tickets.end(), role == favoured ? 5 : 1, i);
+    if (can_be_long(harness, i, size)) tickets.insert(tickets.end(), role == favoured ? 5 : 1, i);
   }
   return tickets.empty() ? op.schema().dims.size() : random.pick(tickets);
 }
@@ -92,27 +92,27 @@ Index draw_allowed(const AllowedSizes& allowed, Index extent, Random& random) {
   return allowed.nearest_above(extent);
 }
 
-void keep_draw_to_limits(const Limits& limits, Random& random, Case& item) {
-  for (std::size_t dim = 0; dim < item.dims.size(); ++dim) {
+void keep_draw_to_limits(const Limits& limits, Random& random, Case& test_case) {
+  for (std::size_t dim = 0; dim < test_case.dims.size(); ++dim) {
     if (limits.leader_of(dim) == dim)
-      limits.set_extent(item, dim, draw_allowed(limits.sizes(dim), item.dims[dim].value, random));
+      limits.set_extent(test_case, dim, draw_allowed(limits.sizes(dim), test_case.dims[dim].value, random));
   }
 }
 
-void move_dim(const Subject& subject, Index dim, Index extent, Case& item) {
-  const Index largest = subject.op().schema().dims[dim].usual_largest;
+void move_dim(const Harness& harness, Index dim, Index extent, Case& test_case) {
+  const Index largest = harness.op().schema().dims[dim].usual_largest;
   extent = std::clamp<Index>(extent, 1, largest > 0 ? largest : rules_of(SizeClass::tall).longest);
   // Away from where it was, so that a small step reaches the next size that is allowed.
-  const AllowedSizes& allowed = subject.limits().sizes(dim);
-  extent = extent < item.dims[dim].value ? allowed.nearest_below(extent) : allowed.nearest_above(extent);
-  subject.limits().set_extent(item, dim, extent > 0 ? extent : allowed.nearest_above(1));
+  const AllowedSizes& allowed = harness.limits().sizes(dim);
+  extent = extent < test_case.dims[dim].value ? allowed.nearest_below(extent) : allowed.nearest_above(extent);
+  harness.limits().set_extent(test_case, dim, extent > 0 ? extent : allowed.nearest_above(1));
 }
 
 // Of the case as the op would mend it. A draw of many dims can be past every limit.
-double cost_of(const Subject& subject, Case item) {
-  subject.op().repair(item);
+double cost_of(const Harness& harness, Case test_case) {
+  harness.op().repair(test_case);
   try {
-    return subject.op().work(item) > kMostWork ? HUGE_VAL : subject.cost(item);
+    return harness.op().work(test_case) > kMostWork ? HUGE_VAL : harness.cost(test_case);
   } catch (const InputError&) {
     return HUGE_VAL;
   }
@@ -122,50 +122,50 @@ double cost_of(const Subject& subject, Case item) {
 
 double time_share(SizeClass size, DeviceKind device) { return allowance_of(size, device).share; }
 
-double cost_limit(SizeClass size, const Subject& subject) {
-  const double limit = allowance_of(size, subject.target().device).cost;
-  if (subject.pipeline() == nullptr) return limit;
+double cost_limit(SizeClass size, const Harness& harness) {
+  const double limit = allowance_of(size, harness.target().device).cost;
+  if (harness.pipeline() == nullptr) return limit;
   if (runs_alone(size)) return std::max(2 * limit, size == SizeClass::tall ? kLeastTallPipelineCost : 0);
-  return std::max(4 * limit, subject.target().device == DeviceKind::cuda ? kLeastPipelineCostOnGpu : 0);
+  return std::max(4 * limit, harness.target().device == DeviceKind::gpu ? kLeastPipelineCostOnGpu : 0);
 }
 
-bool can_be_long(const Subject& subject, std::size_t dim, SizeClass size) {
-  return subject.op().schema().dims[dim].usual_largest == 0 && !subject.limits().is_tied(dim) &&
-         subject.limits().sizes(dim).largest() >= rules_of(size).shortest_long;
+bool can_be_long(const Harness& harness, std::size_t dim, SizeClass size) {
+  return harness.op().schema().dims[dim].usual_largest == 0 && !harness.limits().is_tied(dim) &&
+         harness.limits().sizes(dim).largest() >= rules_of(size).shortest_long;
 }
 
-bool has_cases(const Subject& subject, SizeClass size) {
-  if (!subject.limits().limits_dims()) return true;
+bool has_cases(const Harness& harness, SizeClass size) {
+  if (!harness.limits().limits_dims()) return true;
   const SizeRules& rules = rules_of(size);
   const auto cost_near = [&](Index extent, std::optional<std::size_t> long_dim = std::nullopt) {
-    Case item = subject.default_case();
-    for (auto& dim : item.dims) dim.value = extent;
-    if (long_dim) item.dims[*long_dim].value = rules.shortest_long;
-    subject.limits().snap_dims(item);
-    return cost_of(subject, item);
+    Case test_case = harness.default_case();
+    for (auto& dim : test_case.dims) dim.value = extent;
+    if (long_dim) test_case.dims[*long_dim].value = rules.shortest_long;
+    harness.limits().snap_dims(test_case);
+    return cost_of(harness, test_case);
   };
-  if (size == SizeClass::large) return cost_near(rules.largest) > cost_limit(SizeClass::medium, subject);
-  if (rules.longest == 0) return cost_near(1) <= cost_limit(size, subject);
-  const double limit = cost_limit(size, subject) * (size == SizeClass::tall ? kTallOverdraft : 1);
-  for (std::size_t dim = 0; dim < subject.op().schema().dims.size(); ++dim) {
-    if (can_be_long(subject, dim, size) && cost_near(1, dim) <= limit) return true;
+  if (size == SizeClass::large) return cost_near(rules.largest) > cost_limit(SizeClass::medium, harness);
+  if (rules.longest == 0) return cost_near(1) <= cost_limit(size, harness);
+  const double limit = cost_limit(size, harness) * (size == SizeClass::tall ? kTallOverdraft : 1);
+  for (std::size_t dim = 0; dim < harness.op().schema().dims.size(); ++dim) {
+    if (can_be_long(harness, dim, size) && cost_near(1, dim) <= limit) return true;
   }
   return false;
 }
 
-SizeClass classify(const Subject& subject, const Case& item) {
+SizeClass classify(const Harness& harness, const Case& test_case) {
   std::vector<Index> extents{0, 0};
-  for (const auto& dim : item.dims) extents.push_back(dim.value);
+  for (const auto& dim : test_case.dims) extents.push_back(dim.value);
   std::ranges::sort(extents, std::greater<>{});
-  const double cost = subject.cost(item);
+  const double cost = harness.cost(test_case);
   if (extents[0] >= rules_of(SizeClass::tall).shortest_long) return SizeClass::tall;
   for (const SizeClass size : {SizeClass::tiny, SizeClass::small, SizeClass::thin}) {
     const SizeRules& rules = rules_of(size);
     const bool fits = rules.longest == 0 ? extents[0] <= rules.largest
                                          : extents[0] >= rules.shortest_long && extents[1] <= rules.largest;
-    if (fits && cost <= cost_limit(size, subject)) return size;
+    if (fits && cost <= cost_limit(size, harness)) return size;
   }
-  return cost <= cost_limit(SizeClass::medium, subject) ? SizeClass::medium : SizeClass::large;
+  return cost <= cost_limit(SizeClass::medium, harness) ? SizeClass::medium : SizeClass::large;
 }
 
 Index draw_extent(Random& random, Index low, Index high) {
@@ -187,13 +187,13 @@ Index draw_extent(Random& random, Index low, Index high) {
   return extent >= low && extent <= high ? extent : base;
 }
 
-void draw_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item) {
+void draw_shape(const Harness& harness, SizeClass size, Index multiple, Random& random, Case& test_case) {
   const SizeRules& rules = rules_of(size);
-  const std::vector<DimSpec>& specs = subject.op().schema().dims;
-  const std::size_t long_dim = rules.longest > 0 ? pick_long_dim(subject, size, random) : specs.size();
+  const std::vector<DimSpec>& specs = harness.op().schema().dims;
+  const std::size_t long_dim = rules.longest > 0 ? pick_long_dim(harness, size, random) : specs.size();
   for (std::size_t i = 0; i < specs.size(); ++i) {
-    const bool usually_one = specs[i].fallback == 1;
-    Index& extent = item.dims[i].value;
+    const bool usually_one = specs[i].default_value == 1;
+    Index& extent = test_case.dims[i].value;
     if (const Index largest = specs[i].usual_largest; largest > 0) {
       const bool usual = !specs[i].favourites.empty() && random.chance(0.5);
       extent =
@@ -212,52 +212,53 @@ void draw_shape(const Subject& subject, SizeClass size, Index multiple, Random& 
     if (!usually_one && (extent > 1 || random.chance(0.5))) extent = ceil_div(extent, multiple) * multiple;
     if (size == SizeClass::tiny && random.chance(0.01)) extent = 0;
   }
-  keep_draw_to_limits(subject.limits(), random, item);
+  keep_draw_to_limits(harness.limits(), random, test_case);
 }
 
-void nudge_shape(const Subject& subject, Random& random, Case& item) {
-  const Index dim = random.between(0, std::ssize(item.dims) - 1);
-  Index extent = item.dims[dim].value;
+void nudge_shape(const Harness& harness, Random& random, Case& test_case) {
+  const Index dim = random.between(0, std::ssize(test_case.dims) - 1);
+  Index extent = test_case.dims[dim].value;
   switch (random.between(0, 3)) {
     case 0: extent += random.pick<Index>({-1, 1}); break;
     case 1: extent += random.pick<Index>({-1, 1}) * draw_tile(random); break;
     case 2: extent = random.chance(0.5) ? extent * 2 : extent / 2; break;
     default: extent = draw_extent(random, extent / 4 + 1, extent * 4 + 4); break;
   }
-  move_dim(subject, dim, extent, item);
+  move_dim(harness, dim, extent, test_case);
 }
 
-void rescale_dim(const Subject& subject, Index dim, Random& random, Case& item) {
-  const Index extent = std::max<Index>(item.dims[dim].value, 1);
+void rescale_dim(const Harness& harness, Index dim, Random& random, Case& test_case) {
+  const Index extent = std::max<Index>(test_case.dims[dim].value, 1);
   const Index multiple = std::gcd(extent, kWidestVector);
   const Index steps = extent / multiple;
-  move_dim(subject, dim, multiple * random.log_between(ceil_div(steps, 2), 2 * steps), item);
+  move_dim(harness, dim, multiple * random.log_between(ceil_div(steps, 2), 2 * steps), test_case);
 }
 
-void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item) {
+void fit_shape(const Harness& harness, SizeClass size, Index multiple, Random& random, Case& test_case) {
   const bool has_long_dim = rules_of(size).longest > 0;
-  const Limits& limits = subject.limits();
+  const Limits& limits = harness.limits();
   const auto shrink_to = [&](double cost, Index smallest, bool spares_long_dim, bool spares_usual) {
-    while (cost_of(subject, item) > cost) {
-      const Index* longest = &std::ranges::max_element(item.dims, {}, &Setting<Index>::value)->value;
+    while (cost_of(harness, test_case) > cost) {
+      const Index* longest = &std::ranges::max_element(test_case.dims, {}, &Setting<Index>::value)->value;
       std::vector<std::size_t> candidates;
-      for (std::size_t i = 0; i < item.dims.size(); ++i) {
-        const Index& extent = item.dims[i].value;
+      for (std::size_t i = 0; i < test_case.dims.size(); ++i) {
+        const Index& extent = test_case.dims[i].value;
         const bool spared = (spares_long_dim && &extent == longest) ||
-                            (spares_usual && subject.op().schema().dims[i].usual_largest > 0);
+                            (spares_usual && harness.op().schema().dims[i].usual_largest > 0);
         if (extent > limits.sizes(i).nearest_above(smallest) && !spared) candidates.push_back(i);
       }
       if (candidates.empty()) return;
       const std::size_t dim = random.pick(candidates);
-      Index extent = item.dims[dim].value;
+      Index extent = test_case.dims[dim].value;
       extent =
           std::max(smallest, draw_extent(random, extent / 4 + 1, std::max(extent / 4 + 1, extent * 2 / 3)));
       if (extent > multiple) extent = extent / multiple * multiple;
       const AllowedSizes& allowed = limits.sizes(dim);
-      limits.set_extent(item, dim, std::max(allowed.nearest_below(extent), allowed.nearest_above(smallest)));
+      limits.set_extent(test_case, dim,
+                        std::max(allowed.nearest_below(extent), allowed.nearest_above(smallest)));
     }
   };
-  const double limit = cost_limit(size, subject);
+  const double limit = cost_limit(size, harness);
   if (size == SizeClass::medium || has_long_dim) {
     const double aim = limit * std::pow(kCheapestAim, random.fraction());
     shrink_to(aim, size == SizeClass::tall ? 1 : multiple, has_long_dim, random.chance(0.7));
@@ -267,15 +268,15 @@ void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& r
   shrink_to(limit, 1, has_long_dim, true);
   shrink_to(limit, 1, has_long_dim, false);
   shrink_to(size == SizeClass::tall ? kTallOverdraft * limit : limit, 1, false, false);
-  repair_case(subject, item);
+  repair_case(harness, test_case);
 }
 
-void repair_case(const Subject& subject, Case& item) {
-  subject.limits().snap_settings(item);
-  subject.op().repair(item);
+void repair_case(const Harness& harness, Case& test_case) {
+  harness.limits().snap_settings(test_case);
+  harness.op().repair(test_case);
   // An op's repair knows nothing of the limits, and may have left them.
-  subject.limits().snap_settings(item);
-  subject.limits().snap_dims(item);
+  harness.limits().snap_settings(test_case);
+  harness.limits().snap_dims(test_case);
 }
 
 }  // namespace ulpfuzz

@@ -1,7 +1,7 @@
 // Drawing dims. Sizes come from general rules about how kernels tile their work, never from known bugs.
 #pragma once
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "core/random.hpp"
 #include "findings/summary/size_classes.hpp"
 
@@ -11,35 +11,35 @@ constexpr bool runs_alone(SizeClass size) { return size >= SizeClass::large; }
 
 // The share of a search's time that the class gets, and the modelled cost that its cases stay under.
 double time_share(SizeClass size, DeviceKind device);
-double cost_limit(SizeClass size, const Subject& subject);
+double cost_limit(SizeClass size, const Harness& harness);
 
 // A tall case may cost this many times its limit once nothing but its long dim is left to shrink.
 constexpr double kTallOverdraft = 4;
 
 // Whether it can be the one long dim of a thin or a tall case.
-bool can_be_long(const Subject& subject, std::size_t dim, SizeClass size);
+bool can_be_long(const Harness& harness, std::size_t dim, SizeClass size);
 
 // False if the target's limits leave the class no cases of its own. Some class always has them.
-bool has_cases(const Subject& subject, SizeClass size);
+bool has_cases(const Harness& harness, SizeClass size);
 
-SizeClass classify(const Subject& subject, const Case& item);
+SizeClass classify(const Harness& harness, const Case& test_case);
 
 Index draw_extent(Random& random, Index low, Index high);
 
 // This and the next three keep to the target's limits.
 // Every dim becomes a multiple of `multiple`, but for some that are 1.
-void draw_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item);
+void draw_shape(const Harness& harness, SizeClass size, Index multiple, Random& random, Case& test_case);
 
 // Moves one dim to a neighbour, or draws it again near its present magnitude.
-void nudge_shape(const Subject& subject, Random& random, Case& item);
+void nudge_shape(const Harness& harness, Random& random, Case& test_case);
 
 // To between half and twice its size. It stays a multiple of the vectors that it was one of.
-void rescale_dim(const Subject& subject, Index dim, Random& random, Case& item);
+void rescale_dim(const Harness& harness, Index dim, Random& random, Case& test_case);
 
 // Shrinks dims until the case is within the class's cost, keeping them multiples of `multiple`.
-void fit_shape(const Subject& subject, SizeClass size, Index multiple, Random& random, Case& item);
+void fit_shape(const Harness& harness, SizeClass size, Index multiple, Random& random, Case& test_case);
 
 // Makes a case's fields fit each other and the target's limits. It may still be invalid.
-void repair_case(const Subject& subject, Case& item);
+void repair_case(const Harness& harness, Case& test_case);
 
 }  // namespace ulpfuzz

@@ -17,11 +17,11 @@ constexpr double kLargestSlowness = 16;
 double TimeShares::History::log_yield() const { return std::log((news + 1) / cost); }
 double TimeShares::History::log_slowness() const { return seconds > 0 ? std::log(seconds / cost) : 0; }
 
-void TimeShares::note(std::size_t target, double cost, const Harvest& harvest) {
+void TimeShares::note(std::size_t target, double cost, const BatchYield& batch_yield) {
   History& history = histories_[target];
   const double kept = std::exp(-cost / kYieldMemory);
-  history = {history.cost * kept + cost, history.news * kept + static_cast<double>(harvest.news),
-             history.seconds * kept + harvest.seconds};
+  history = {history.cost * kept + cost, history.news * kept + static_cast<double>(batch_yield.news),
+             history.seconds * kept + batch_yield.seconds};
 }
 
 double TimeShares::price(std::size_t target) const {

@@ -8,7 +8,7 @@
 namespace ulpfuzz {
 
 // What a batch gave for its cost.
-struct Harvest {
+struct BatchYield {
   Index news = 0;      // features and kinds of failure that had not been seen
   double seconds = 0;  // on the clock; 0 where a seed has to repeat
 };
@@ -20,7 +20,7 @@ class TimeShares {
 
   explicit TimeShares(std::size_t targets) : histories_(targets) {}
 
-  void note(std::size_t target, double cost, const Harvest& harvest);
+  void note(std::size_t target, double cost, const BatchYield& batch_yield);
 
   // 1 for a usual target, and for the only one.
   double price(std::size_t target) const;

@@ -17,7 +17,7 @@ constexpr double kOffsetScoresTheme = 0.35;
 // In a long sum with no more non-zero terms than this, each one shows above the rounding errors.
 constexpr Index kMostSparseTerms = 2048;
 
-Index term_count(const Op& op, const Case& item) { return std::max<Index>(op.terms(item), 1); }
+Index term_count(const Op& op, const Case& test_case) { return std::max<Index>(op.terms(test_case), 1); }
 
 // Mostly near 1; else where squares, or the values themselves, meet the ends of the format's range.
 int draw_scale(Format format, Random& random) {
@@ -69,28 +69,29 @@ Recipe draw_mask(DType dtype, Index terms, Random& random) {
 }
 
 // Labels and masks have values of their own, whatever the case's theme.
-std::optional<Recipe> draw_by_content(const Op& op, int operand, Random& random, const Case& item) {
+std::optional<Recipe> draw_by_content(const Op& op, int operand, Random& random, const Case& test_case) {
   const OperandSpec& spec = op.schema().operands[operand];
   if (spec.content == Content::labels)
-    return draw_labels(std::max<Index>(item.dim(spec.label_dim), 1), random);
-  if (spec.content == Content::mask) return draw_mask(item.operands[operand].dtype, op.terms(item), random);
+    return draw_labels(std::max<Index>(test_case.dim(spec.label_dim), 1), random);
+  if (spec.content == Content::mask)
+    return draw_mask(test_case.operands[operand].dtype, op.terms(test_case), random);
   return std::nullopt;
 }
 
-Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, const Case& item) {
-  if (const auto recipe = draw_by_content(op, operand, random, item)) return *recipe;
+Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, const Case& test_case) {
+  if (const auto recipe = draw_by_content(op, operand, random, test_case)) return *recipe;
   const bool logits = op.schema().operands[operand].content == Content::logits;
   if (kind == RecipeKind::labels ||
       ((kind == RecipeKind::masked || kind == RecipeKind::padded) && !logits && random.chance(0.7)))
     kind = RecipeKind::normal;
-  const Format format = format_of(item.operands[operand].dtype);
+  const Format format = format_of(test_case.operands[operand].dtype);
   const RecipeInfo& info = info_of(kind);
   Recipe recipe = info.defaults;
   if (info.has_scale) recipe.scale = draw_scale(format, random);
   if (info.has_scale && logits && random.chance(0.3)) recipe.scale = random.small_between(2, 7);
   if (info.has_axis) recipe.axis = op.axis_with(operand, DimRole::reduction).value_or(-1);
   // Up to a few sums' length, so that some sums meet a rare value and others do not.
-  if (info.has_one_in) recipe.one_in = random.log_between(2, 8 * term_count(op, item) + 8);
+  if (info.has_one_in) recipe.one_in = random.log_between(2, 8 * term_count(op, test_case) + 8);
   switch (kind) {
     case RecipeKind::constant: set_value(recipe, draw_constant(format, random)); break;
     case RecipeKind::large_mean:
@@ -102,7 +103,7 @@ Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, c
     case RecipeKind::outliers:
       recipe.spread = static_cast<int>(random.log_between(2, format.max_exponent()));
       break;
-    case RecipeKind::padded: recipe.count = draw_padding(op.terms(item), random); break;
+    case RecipeKind::padded: recipe.count = draw_padding(op.terms(test_case), random); break;
     case RecipeKind::near_overflow: recipe.spread = random.small_between(0, 4); break;
     case RecipeKind::cancelling: recipe.spread = random.small_between(2, format.precision() + 4); break;
     case RecipeKind::exact:
@@ -118,36 +119,37 @@ Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, c
 }
 
 // The inputs that run along the sums, and so give their terms.
-std::vector<int> summands_of(const Op& op, const Case& item) {
+std::vector<int> summands_of(const Op& op, const Case& test_case) {
   std::vector<int> summands;
   for (int index = 0; index < op.operand_count(); ++index) {
     const OperandSpec& spec = op.schema().operands[index];
-    if (is_read(op.access(item, index)) && !spec.optional && spec.content != Content::labels &&
-        op.axis_with(index, DimRole::reduction) && item.operands[index].layout.broadcast == 0)
+    if (is_read(op.access(test_case, index)) && !spec.optional && spec.content != Content::labels &&
+        op.axis_with(index, DimRole::reduction) && test_case.operands[index].layout.broadcast == 0)
       summands.push_back(index);
   }
   return summands;
 }
 
 // Small whole numbers, sparse if need be, whose products sum exactly in a format that the target may sum in.
-void draw_exact_values(const Op& op, Random& random, Case& item) {
+void draw_exact_values(const Op& op, Random& random, Case& test_case) {
   int narrowest = format_of(DType::f32).precision();
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    if (is_written(op.access(item, operand)))
-      narrowest = std::min(narrowest, format_of(item.operands[operand].dtype).precision());
+    if (is_written(op.access(test_case, operand)))
+      narrowest = std::min(narrowest, format_of(test_case.operands[operand].dtype).precision());
   }
-  const int input_precision = format_of(item.operands.front().dtype).precision();
-  const int precision = random.pick({narrowest, size_of(item.operands.front().dtype) == 1 ? 13 : 24});
+  const int input_precision = format_of(test_case.operands.front().dtype).precision();
+  const int precision = random.pick({narrowest, size_of(test_case.operands.front().dtype) == 1 ? 13 : 24});
   // Two bits are left for a scale factor, and for chance.
-  const double room_per_term = std::ldexp(1.0, precision - 2) / static_cast<double>(term_count(op, item));
+  const double room_per_term =
+      std::ldexp(1.0, precision - 2) / static_cast<double>(term_count(op, test_case));
   const int most_spread =
       std::clamp(static_cast<int>(std::log2(room_per_term) / 2), 0, std::min(input_precision, 4));
   const Sign sign = random.pick({Sign::natural, Sign::natural, Sign::positive});
   Index one_in = static_cast<Index>(std::ceil(1 / room_per_term));
   // Squares of deviations and the like are never exact, but few of them can be summed well.
-  if (op.terms(item) > kMostSparseTerms && !op.sums_exactly() && random.chance(0.6))
-    one_in = std::max(one_in, op.terms(item) / random.between(kMostSparseTerms / 4, kMostSparseTerms));
-  const std::vector<int> summands = summands_of(op, item);
+  if (op.terms(test_case) > kMostSparseTerms && !op.sums_exactly() && random.chance(0.6))
+    one_in = std::max(one_in, op.terms(test_case) / random.between(kMostSparseTerms / 4, kMostSparseTerms));
+  const std::vector<int> summands = summands_of(op, test_case);
   const int sparse = summands.empty() ? 0 : summands.front();
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     const OperandSpec& spec = op.schema().operands[operand];
@@ -157,19 +159,19 @@ void draw_exact_values(const Op& op, Random& random, Case& item) {
                   .one_in = operand == sparse ? one_in : 1};
     // The exponentials of equal logits are exactly 1.
     if (spec.content == Content::logits) recipe = recipe_named(random.pick({"zeros", "zeros", "ones"}));
-    item.operands[operand].recipe = draw_by_content(op, operand, random, item).value_or(recipe);
+    test_case.operands[operand].recipe = draw_by_content(op, operand, random, test_case).value_or(recipe);
   }
 }
 
 // In a trained model the queries share a direction, and so do the keys, which moves all of a row's scores far
 // to one side. Independent draws seldom do that, and it is what shows a score that was left at zero.
-void draw_offset_scores(const Op& op, Random& random, Case& item) {
+void draw_offset_scores(const Op& op, Random& random, Case& test_case) {
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     Recipe recipe{.kind = RecipeKind::large_mean,
                   .sign = random.pick({Sign::positive, Sign::negative}),
                   .spread = random.small_between(2, 5)};
     set_value(recipe, std::ldexp(1 + random.fraction(), random.small_between(1, 4)));
-    item.operands[operand].recipe = draw_by_content(op, operand, random, item).value_or(recipe);
+    test_case.operands[operand].recipe = draw_by_content(op, operand, random, test_case).value_or(recipe);
   }
 }
 
@@ -183,42 +185,43 @@ bool has_masked_scores(const Op& op) {
   return std::ranges::count(op.schema().operands, Content::mask, &OperandSpec::content) > 0;
 }
 
-void draw_values(const Op& op, Random& random, Case& item) {
-  if (random.chance(term_count(op, item) >= kLongSum ? kExactThemeForLongSums : kExactTheme))
-    return draw_exact_values(op, random, item);
-  if (has_masked_scores(op) && random.chance(kOffsetScoresTheme)) return draw_offset_scores(op, random, item);
+void draw_values(const Op& op, Random& random, Case& test_case) {
+  if (random.chance(term_count(op, test_case) >= kLongSum ? kExactThemeForLongSums : kExactTheme))
+    return draw_exact_values(op, random, test_case);
+  if (has_masked_scores(op) && random.chance(kOffsetScoresTheme))
+    return draw_offset_scores(op, random, test_case);
   const RecipeKind shared = draw_kind(random);
   const bool share = random.chance(kSharedKind);
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    Recipe& recipe = item.operands[operand].recipe;
-    recipe = draw_recipe(share ? shared : draw_kind(random), op, operand, random, item);
+    Recipe& recipe = test_case.operands[operand].recipe;
+    recipe = draw_recipe(share ? shared : draw_kind(random), op, operand, random, test_case);
     // Products cancel in pairs when one factor alternates in sign and the other does not.
     if (share && recipe.kind == RecipeKind::cancelling && operand > 0) recipe.sign = Sign::positive;
   }
 }
 
-void draw_ignored_labels(const Op& op, const Limits& limits, Random& random, Case& item) {
+void draw_ignored_labels(const Op& op, const Limits& limits, Random& random, Case& test_case) {
   for (int index = 0; index < op.operand_count(); ++index) {
     const OperandSpec& spec = op.schema().operands[index];
     if (spec.ignored_label.empty() || !limits.knows_attribute(spec.ignored_label)) continue;
-    const Axes shape = op.geometry(item, index).shape;
+    const Axes shape = op.geometry(test_case, index).shape;
     for (Index left = element_count(shape) > 0 ? random.pick<Index>({0, 0, 1, 4}) : 0; left > 0; --left) {
-      item.operands[index].overrides.push_back(
+      test_case.operands[index].overrides.push_back(
           {coordinates_at(shape, random.between(0, element_count(shape) - 1)),
-           item.attribute(spec.ignored_label)});
+           test_case.attribute(spec.ignored_label)});
     }
   }
 }
 
-void draw_edge_value(const Op& op, Random& random, Case& item) {
+void draw_edge_value(const Op& op, Random& random, Case& test_case) {
   // The longer the sum, the less any other data can show.
-  const double length = std::log2(static_cast<double>(term_count(op, item)));
+  const double length = std::log2(static_cast<double>(term_count(op, test_case)));
   if (!random.chance(std::min(0.5, (length - 4) / 32))) return;
-  const std::vector<int> summands = summands_of(op, item);
+  const std::vector<int> summands = summands_of(op, test_case);
   if (summands.empty()) return;
   const int index = random.pick(summands);
-  Operand& operand = item.operands[index];
-  const Axes shape = op.geometry(item, index).shape;
+  Operand& operand = test_case.operands[index];
+  const Axes shape = op.geometry(test_case, index).shape;
   if (element_count(shape) == 0) return;
   Axes at;
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -235,9 +238,9 @@ void draw_edge_value(const Op& op, Random& random, Case& item) {
   operand.overrides = {{at, round_to(operand.dtype, std::min(value, max_finite(operand.dtype)))}};
 }
 
-void draw_operand_values(const Op& op, int operand, Random& random, Case& item) {
-  Recipe& recipe = item.operands[operand].recipe;
-  recipe = draw_recipe(random.chance(0.5) ? recipe.kind : draw_kind(random), op, operand, random, item);
+void draw_operand_values(const Op& op, int operand, Random& random, Case& test_case) {
+  Recipe& recipe = test_case.operands[operand].recipe;
+  recipe = draw_recipe(random.chance(0.5) ? recipe.kind : draw_kind(random), op, operand, random, test_case);
 }
 
 }  // namespace ulpfuzz

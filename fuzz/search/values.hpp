@@ -11,14 +11,14 @@ namespace ulpfuzz {
 bool has_masked_scores(const Op& op);
 
 // For every operand: mostly one theme for all, as some effects need the operands to work together.
-void draw_values(const Op& op, Random& random, Case& item);
+void draw_values(const Op& op, Random& random, Case& test_case);
 
 // Now and then puts one large value at an end of a sum, where tiles are cut short. The dims must be final.
-void draw_edge_value(const Op& op, Random& random, Case& item);
+void draw_edge_value(const Op& op, Random& random, Case& test_case);
 
 // Likewise, makes a few labels the one that stands for none.
-void draw_ignored_labels(const Op& op, const Limits& limits, Random& random, Case& item);
+void draw_ignored_labels(const Op& op, const Limits& limits, Random& random, Case& test_case);
 
-void draw_operand_values(const Op& op, int operand, Random& random, Case& item);
+void draw_operand_values(const Op& op, int operand, Random& random, Case& test_case);
 
 }  // namespace ulpfuzz

@@ -227,13 +227,13 @@ std::optional<Index> Arena::first_changed_byte(const Slot& slot, RunResult resul
   return at;
 }
 
-std::optional<Trespass> Arena::find_trespass(RunResult result) const {
+std::optional<GuardViolation> Arena::find_stray_write(RunResult result) const {
   for (int operand = 0; operand < std::ssize(slots_); ++operand) {
     const Slot& slot = slots_[operand];
     if (const std::optional<Index> at = first_changed_byte(slot, result))
-      return slot.trespass_at(operand, *at);
+      return slot.stray_write_at(operand, *at);
   }
-  return workspace_.find_trespass(after_.at(result).get() + bytes_, poison_.workspace);
+  return workspace_.find_stray_write(after_.at(result).get() + bytes_, poison_.workspace);
 }
 
 }  // namespace ulpfuzz

@@ -38,7 +38,7 @@ class Arena {
   // Makes an input's elements on the device, and copies them to its view in `inputs`.
   void generate_on_device(int operand, const FillPlan& plan);
 
-  // Queues all that a run needs beforehand, and then the copies that `outputs` and `find_trespass` need.
+  // Queues all that a run needs beforehand, and then the copies that `outputs` and `find_stray_write` need.
   void upload(Poison poison);
   void download(RunResult result);
 
@@ -49,7 +49,7 @@ class Arena {
   void mend_inputs(const std::function<void()>& write_inputs);
 
   // For the latest run only.
-  std::optional<Trespass> find_trespass(RunResult result) const;
+  std::optional<GuardViolation> find_stray_write(RunResult result) const;
 
  private:
   struct Piece {

@@ -15,8 +15,9 @@
 
 namespace ulpfuzz {
 
-enum class DeviceKind { cpu, cuda };
+enum class DeviceKind { cpu, gpu };
 
+// "cpu" or "cuda", as in the names of targets.
 std::string_view name_of(DeviceKind kind);
 
 struct DeviceInfo {

@@ -39,12 +39,12 @@ Index dense_bytes(const Placement& placement) {
              : 0;
 }
 
-std::uint64_t recipe_bits_at(const Case& item, const Operand& operand, const Geometry& geometry,
+std::uint64_t recipe_bits_at(const Case& test_case, const Operand& operand, const Geometry& geometry,
                              const Axes& at) {
   Axes single;
   for (int axis = 0; axis < at.rank(); ++axis) single.push_back(1);
   std::uint64_t bits = 0;
-  fill_from_recipe(plan_fill(operand, item.seed, {single, geometry.strides}, at),
+  fill_from_recipe(plan_fill(operand, test_case.seed, {single, geometry.strides}, at),
                    reinterpret_cast<std::byte*>(&bits));
   return bits;
 }
@@ -62,8 +62,8 @@ void apply_overrides(const Operand& operand, const Axes& origin, const TensorVie
 
 }  // namespace
 
-bool ResidentArena::takes(const Case& item) {
-  return std::ranges::all_of(item.operands,
+bool ResidentArena::takes(const Case& test_case) {
+  return std::ranges::all_of(test_case.operands,
                              [](const Operand& each) { return each.literal.empty() && !each.file; });
 }
 
@@ -73,22 +73,22 @@ double ResidentArena::device_bytes(const Placements& placements) {
   return bytes;
 }
 
-void ResidentArena::place(const Case& item, const Placements& placements, Index workspace_bytes) {
-  item_ = &item;
+void ResidentArena::place(const Case& test_case, const Placements& placements, Index workspace_bytes) {
+  case_ = &test_case;
   operands_.clear();
   result_bytes_ = 0;
   for (const Slot& slot : make_slots(placements)) {
-    const Operand& operand = item.operands[operands_.size()];
+    const Operand& operand = test_case.operands[operands_.size()];
     const Geometry& geometry = slot.placement.geometry;
     Resident& resident = operands_.emplace_back(Resident{.slot = slot, .saved_at = result_bytes_});
     result_bytes_ += dense_bytes(slot.placement);
     if (!is_read(slot.placement.access)) continue;
-    resident.plan = plan_fill(operand, item.seed, geometry);
+    resident.plan = plan_fill(operand, test_case.seed, geometry);
     for (const auto& [at, value] : operand.overrides) {
       const Index offset = geometry.offset_of(at);
       std::erase_if(resident.patches, [&](const Patch& earlier) { return earlier.offset == offset; });
       resident.patches.push_back(
-          {offset, encode(operand.dtype, value), recipe_bits_at(item, operand, geometry, at)});
+          {offset, encode(operand.dtype, value), recipe_bits_at(test_case, operand, geometry, at)});
     }
   }
   image_.reserve(operands_.back().slot.end, queue_, &Queue::allocate);
@@ -162,7 +162,7 @@ void ResidentArena::turn_to_poison(const Resident& operand) {
   queue_.cancel(operand.plan.value(), address(operand), poison_.padding);
 }
 
-std::optional<Trespass> ResidentArena::collect(RunResult result) {
+std::optional<GuardViolation> ResidentArena::collect(RunResult result) {
   save_results(result);
   for (int number = 0; number < std::ssize(operands_); ++number) {
     const Resident& operand = operands_[number];
@@ -171,12 +171,12 @@ std::optional<Trespass> ResidentArena::collect(RunResult result) {
     turn_to_poison(operand);
     if (const auto at =
             queue_.find_other(image_.get() + slot.begin, slot.end - slot.begin, poison_of(operand)))
-      return slot.trespass_at(number, slot.begin + *at);
+      return slot.stray_write_at(number, slot.begin + *at);
   }
   std::array<std::byte, GuardedWorkspace::kGuardBytes> guards{};
   workspace_.copy_guards(guards.data(), queue_);
   queue_.synchronize();
-  return workspace_.find_trespass(guards.data(), poison_.workspace);
+  return workspace_.find_stray_write(guards.data(), poison_.workspace);
 }
 
 // The views have no data yet, and those with no shape are left so. make(number, view) fills one on the
@@ -216,11 +216,11 @@ std::vector<TensorView> ResidentArena::inputs(const std::vector<Block>& blocks) 
   const auto is_input = [&](std::size_t number) { return is_read(operands_[number].slot.placement.access); };
   views = fetch(std::move(views), staged_inputs_, [&](std::size_t number, const TensorView& block) {
     if (is_input(number))
-      queue_.generate(plan_fill(item_->operands[number], item_->seed, block.geometry, blocks[number].origin),
+      queue_.generate(plan_fill(case_->operands[number], case_->seed, block.geometry, blocks[number].origin),
                       block.data);
   });
   for (std::size_t number = 0; number < views.size(); ++number) {
-    if (is_input(number)) apply_overrides(item_->operands[number], blocks[number].origin, views[number]);
+    if (is_input(number)) apply_overrides(case_->operands[number], blocks[number].origin, views[number]);
   }
   return views;
 }

@@ -23,20 +23,20 @@ class ResidentArena {
   explicit ResidentArena(Queue& queue) : queue_(queue) {}
 
   // Whether the case's inputs can be made on the device.
-  static bool takes(const Case& item);
+  static bool takes(const Case& test_case);
 
   // What it needs on the device, with no workspace and no tile, for a target that repeats.
   static double device_bytes(const Placements& placements);
 
   // The case must outlive its use. Allocations are kept from case to case.
-  void place(const Case& item, const Placements& placements, Index workspace_bytes);
+  void place(const Case& test_case, const Placements& placements, Index workspace_bytes);
 
   std::vector<std::byte*> device_addresses() const;
   std::byte* workspace() const { return workspace_.get(); }
 
   // Before and after each run.
   void prepare(Poison poison);
-  std::optional<Trespass> collect(RunResult result);
+  std::optional<GuardViolation> collect(RunResult result);
 
   std::uint64_t digest(RunResult result) const { return digests_.at(result); }
 
@@ -67,7 +67,7 @@ class ResidentArena {
   std::vector<TensorView> fetch(std::vector<TensorView> views, Buffer& staging, Make make);
 
   Queue& queue_;
-  const Case* item_ = nullptr;
+  const Case* case_ = nullptr;
   std::vector<Resident> operands_;
   Index result_bytes_ = 0;
   Poison poison_{};

@@ -10,10 +10,11 @@ constexpr Index kLargestSlack = Index{64} << 20;
 
 }  // namespace
 
-Trespass Slot::trespass_at(int operand, Index byte) const {
-  using enum Trespass::Place;
+GuardViolation Slot::stray_write_at(int operand, Index byte) const {
+  using enum GuardViolation::Place;
   if (byte < data) return {operand, before, data - byte};
-  return byte < data_end ? Trespass{operand, inside, byte - data} : Trespass{operand, after, byte - data_end};
+  return byte < data_end ? GuardViolation{operand, inside, byte - data}
+                         : GuardViolation{operand, after, byte - data_end};
 }
 
 std::vector<Slot> make_slots(const Placements& placements) {
@@ -56,11 +57,12 @@ void GuardedWorkspace::copy_guards(std::byte* to, Queue& queue) const {
   if (bytes_ > 0) queue.copy_pair(to, buffer_.get(), kGuard, kGuard + bytes_);
 }
 
-std::optional<Trespass> GuardedWorkspace::find_trespass(const std::byte* guards, std::byte poison) const {
-  using enum Trespass::Place;
+std::optional<GuardViolation> GuardedWorkspace::find_stray_write(const std::byte* guards,
+                                                                 std::byte poison) const {
+  using enum GuardViolation::Place;
   for (Index at = 0; bytes_ > 0 && at < kGuardBytes; ++at) {
     if (guards[at] != poison)
-      return Trespass{Trespass::kWorkspace, at < kGuard ? before : after, std::abs(at - kGuard)};
+      return GuardViolation{GuardViolation::kWorkspace, at < kGuard ? before : after, std::abs(at - kGuard)};
   }
   return std::nullopt;
 }

@@ -24,7 +24,7 @@ constexpr Poison kNanPoison{std::byte{0xff}, std::byte{0xff}, std::byte{0xff}};
 constexpr Poison kFinitePoison{std::byte{0x7b}, std::byte{0x7a}, std::byte{0x79}};
 
 // A write to memory that the target was not given for writing.
-struct Trespass {
+struct GuardViolation {
   static constexpr int kWorkspace = -1;
   enum class Place { before, inside, after };
 
@@ -46,7 +46,7 @@ struct Slot {
   Index data_end;
   Index end;
 
-  Trespass trespass_at(int operand, Index byte) const;
+  GuardViolation stray_write_at(int operand, Index byte) const;
 };
 
 std::vector<Slot> make_slots(const Placements& placements);
@@ -73,7 +73,7 @@ class GuardedWorkspace {
 
   void poison(std::byte value, Queue& queue) const;
   void copy_guards(std::byte* to, Queue& queue) const;
-  std::optional<Trespass> find_trespass(const std::byte* guards, std::byte poison) const;
+  std::optional<GuardViolation> find_stray_write(const std::byte* guards, std::byte poison) const;
 
  private:
   static constexpr Index kGuard = kGuardBytes / 2;

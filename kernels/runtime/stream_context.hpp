@@ -8,7 +8,7 @@
 
 namespace ulpfuzz {
 
-class Lane {
+class StreamContext {
  public:
   Queue& queue(DeviceKind kind) {
     std::unique_ptr<Queue>& queue = queues_.at(static_cast<std::size_t>(kind));

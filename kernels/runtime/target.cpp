@@ -24,7 +24,7 @@ OptionSpec read_option(const ulpfuzz_option& abi) {
     option.low = 0;
     option.high = std::ssize(option.choices) - 1;
   }
-  if (option.low < 0 || option.fallback < option.low || option.fallback > option.high) {
+  if (option.low < 0 || option.default_value < option.low || option.default_value > option.high) {
     throw EnvironmentError(
         fmt::format("option {} needs 0 <= low <= fallback <= high", quoted_text(option.name)));
   }
@@ -60,7 +60,7 @@ Target read_target(const ulpfuzz_target& abi, const ulpfuzz_module& module) {
   Target target{.name = abi.name,
                 .op = abi.op,
                 .summary = abi.summary != nullptr ? abi.summary : "",
-                .device = abi.device == ULPFUZZ_CUDA ? DeviceKind::cuda : DeviceKind::cpu,
+                .device = abi.device == ULPFUZZ_CUDA ? DeviceKind::gpu : DeviceKind::cpu,
                 .dtypes = strings_of(abi.dtypes),
                 .abi = abi,
                 .module = module,

@@ -17,7 +17,7 @@ struct OptionSpec {
   std::vector<std::string> choices;  // if empty, a count from `low` to `high`
   Index low = 0;
   Index high = 0;
-  Index fallback = 0;
+  Index default_value = 0;
 
   // A choice's number, or the count. Throws InputError.
   Index parse(std::string_view text) const;
@@ -49,7 +49,7 @@ struct AlgorithmSign {
 };
 
 // The kind of worker that can run a target. Python's brings its own copies of the CUDA libraries.
-enum class Stack { native, python };
+enum class WorkerKind { native, python };
 
 struct Target {
   std::string name;
@@ -62,7 +62,7 @@ struct Target {
   ulpfuzz_module module{};
   TargetLimits limits;
   TargetSource source;
-  Stack stack = Stack::native;
+  WorkerKind worker_kind = WorkerKind::native;
   std::vector<AlgorithmSign> algorithm_signs;  // for a library that chooses and does not tell; the first wins
 
   // Planted targets have deliberate bugs, and are left out unless named.

@@ -97,28 +97,29 @@ Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
 
 }  // namespace
 
-TargetCall::TargetCall(const Target& target, const Case& item, const Placements& placements)
+TargetCall::TargetCall(const Target& target, const Case& test_case, const Placements& placements)
     : target_(target) {
   for (std::size_t i = 0; i < placements.size(); ++i)
-    tensors_.push_back(to_abi(item.operands[i], placements[i]));
+    tensors_.push_back(to_abi(test_case.operands[i], placements[i]));
   for (const ulpfuzz_tensor& tensor : tensors_) tensor_list_.push_back(&tensor);
   tensor_list_.push_back(nullptr);
 
-  for (const auto& dim : item.dims) settings_.push_back({.name = dim.name.c_str(), .integer = dim.value});
-  for (const auto& [name, value] : item.attributes)
+  for (const auto& dim : test_case.dims)
+    settings_.push_back({.name = dim.name.c_str(), .integer = dim.value});
+  for (const auto& [name, value] : test_case.attributes)
     settings_.push_back({.name = name.c_str(), .real = value});
-  for (std::size_t i = 0; i < item.options.size(); ++i) {
-    const auto& [name, text] = item.options[i];
+  for (std::size_t i = 0; i < test_case.options.size(); ++i) {
+    const auto& [name, text] = test_case.options[i];
     settings_.push_back(
         {.name = name.c_str(), .integer = target.options[i].parse(text), .text = text.c_str()});
   }
-  const ulpfuzz_setting* attributes = settings_.data() + item.dims.size();
+  const ulpfuzz_setting* attributes = settings_.data() + test_case.dims.size();
   call_ = {.size = sizeof call_,
            .compute_capability = device(target.device).info().compute_capability,
            .operands = tensor_list_.data(),
-           .dims = {settings_.data(), std::ssize(item.dims)},
-           .attributes = {attributes, std::ssize(item.attributes)},
-           .options = {attributes + item.attributes.size(), std::ssize(item.options)}};
+           .dims = {settings_.data(), std::ssize(test_case.dims)},
+           .attributes = {attributes, std::ssize(test_case.attributes)},
+           .options = {attributes + test_case.attributes.size(), std::ssize(test_case.options)}};
 }
 
 void TargetCall::release() {
@@ -136,9 +137,9 @@ std::optional<std::string> TargetCall::refusal() const {
   return std::nullopt;
 }
 
-void TargetCall::prepare(Lane& lane) {
-  call_.stream = lane.queue(target_.device).native_stream();
-  call_.lane = lane.module_state(target_.module);
+void TargetCall::prepare(StreamContext& context) {
+  call_.stream = context.queue(target_.device).native_stream();
+  call_.lane = context.module_state(target_.module);
   ulpfuzz_contract contract = default_contract(tensors_);
   ulpfuzz_prepared prepared{.size = sizeof prepared, .contract = &contract};
   ulpfuzz_message why{};

@@ -18,7 +18,7 @@ struct CallSource {
 // The target and the case must outlive it.
 class TargetCall {
  public:
-  TargetCall(const Target& target, const Case& item, const Placements& placements);
+  TargetCall(const Target& target, const Case& test_case, const Placements& placements);
   TargetCall(const TargetCall&) = delete;
   TargetCall& operator=(const TargetCall&) = delete;
   ~TargetCall() { release(); }
@@ -26,7 +26,7 @@ class TargetCall {
   // Why the target will not take the case, as far as it can tell without a device.
   std::optional<std::string> refusal() const;
 
-  void prepare(Lane& lane);
+  void prepare(StreamContext& context);
   const Contract& contract() const { return contract_; }
   Index workspace_bytes() const { return workspace_bytes_; }
 

@@ -3,15 +3,15 @@
 namespace ulpfuzz {
 namespace {
 
-thread_local Watch* current = nullptr;
+thread_local Watchdog* current = nullptr;
 
 }  // namespace
 
-Watch& Watch::on_this_thread() {
-  static Watch none;
+Watchdog& Watchdog::on_this_thread() {
+  static Watchdog none;
   return current != nullptr ? *current : none;
 }
 
-void Watch::set_on_this_thread(Watch* watch) { current = watch; }
+void Watchdog::set_on_this_thread(Watchdog* watchdog) { current = watchdog; }
 
 }  // namespace ulpfuzz

@@ -5,11 +5,11 @@
 
 namespace ulpfuzz {
 
-class Watch {
+class Watchdog {
  public:
   enum class Stage { prepare, run, reference };  // the last is that of a user's op
 
-  virtual ~Watch() = default;
+  virtual ~Watchdog() = default;
 
   // The generator is about to ask a target whether it supports this case.
   virtual void consider(const Case& /*item*/) {}
@@ -26,25 +26,25 @@ class Watch {
   virtual void postpone(double /*deadlines*/) {}
 
   // One that does nothing, unless another has been set. Null sets that one again.
-  static Watch& on_this_thread();
-  static void set_on_this_thread(Watch* watch);
+  static Watchdog& on_this_thread();
+  static void set_on_this_thread(Watchdog* watchdog);
 };
 
 // This thread is in a target's code for as long as the object lives.
 class InTarget {
  public:
-  InTarget(Watch::Stage stage, double cost) { watch_->enter_target(stage, cost); }
+  InTarget(Watchdog::Stage stage, double cost) { watchdog_->enter_target(stage, cost); }
   InTarget(const InTarget&) = delete;
   InTarget& operator=(const InTarget&) = delete;
   ~InTarget() {
-    if (watch_ != nullptr) watch_->leave_target();
+    if (watchdog_ != nullptr) watchdog_->leave_target();
   }
 
   // After a fault of the device, the lane must stay on record as it was.
-  void stay() { watch_ = nullptr; }
+  void stay() { watchdog_ = nullptr; }
 
  private:
-  Watch* watch_ = &Watch::on_this_thread();
+  Watchdog* watchdog_ = &Watchdog::on_this_thread();
 };
 
 }  // namespace ulpfuzz

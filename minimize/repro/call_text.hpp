@@ -13,24 +13,25 @@ namespace ulpfuzz {
 class CallText {
  public:
   // With `whole`, the inputs are that one's row number `row`.
-  CallText(const Subject& subject, const Case& item, Lane& lane, OperandStyle style,
+  CallText(const Harness& harness, const Case& test_case, StreamContext& context, OperandStyle style,
            std::filesystem::path file_stem, const CallText* whole = nullptr, Index row = 0)
       : style_(style),
         file_stem_(std::move(file_stem)),
-        arena_(lane.queue(style.device)),
-        execution_(subject, item, lane, arena_),
-        source_(source_of_call(subject, item, execution_)) {
+        arena_(context.queue(style.device)),
+        execution_(harness, test_case, context, arena_),
+        source_(source_of_call(harness, test_case, execution_)) {
     if (whole == nullptr) execution_.make_inputs();
-    const Placements placements = subject.placements(item);
+    const Placements placements = harness.placements(test_case);
     const Tensors inputs = (whole != nullptr ? whole->arena_ : arena_).inputs();
     for (int index = 0; index < std::ssize(placements); ++index) {
       TensorView values = inputs[index];
       Axes origin = Axes::zeros(placements[index].geometry.shape.rank());
-      if (const auto axis = subject.op().axis_with(index, DimRole::row); axis && whole != nullptr) {
+      if (const auto axis = harness.op().axis_with(index, DimRole::row); axis && whole != nullptr) {
         if (values.present()) values = values.slice(*axis, row, 1);
         origin[*axis] = row;
       }
-      operands_.emplace_back(item.operands[index], item.seed, placements[index], values, origin, style);
+      operands_.emplace_back(test_case.operands[index], test_case.seed, placements[index], values, origin,
+                             style);
     }
   }
 
@@ -86,7 +87,7 @@ class CallText {
 
   // Puts back what the memory held before the call.
   std::string restore() const {
-    const bool on_gpu = style_.device == DeviceKind::cuda;
+    const bool on_gpu = style_.device == DeviceKind::gpu;
     std::string text;
     for (const OperandSource& each : operands_) {
       if (each.placement().access == Access::absent) continue;
@@ -101,7 +102,7 @@ class CallText {
   }
 
   std::string copy_back(const std::string& to, const std::string& from, const std::string& bytes) const {
-    return style_.device == DeviceKind::cuda
+    return style_.device == DeviceKind::gpu
                ? fmt::format("must_succeed(cudaMemcpy({}, {}, {}, cudaMemcpyDeviceToHost));\n", to, from,
                              bytes)
                : fmt::format("std::memcpy({}, {}, {});\n", to, from, bytes);

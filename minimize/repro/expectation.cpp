@@ -15,24 +15,25 @@ namespace {
 constexpr Index kFewestRunsToCompare = 500;
 constexpr double kSlowestReproOverModel = 30;
 
-ExpectedElement truth_of_passing_element(const Case& item, const Violation& violation,
+ExpectedElement truth_of_passing_element(const Case& test_case, const Violation& violation,
                                          const Contract& contract, const Tensors& inputs,
                                          const Tensors& outputs) {
-  const Op& op = subject_named(item.target).op();
-  const int output = item.operand_number(violation.operand);
-  const Axes shape = op.geometry(item, output).shape;
+  const Op& op = harness_for(test_case.target).op();
+  const int output = test_case.operand_number(violation.operand);
+  const Axes shape = op.geometry(test_case, output).shape;
   ExpectedElement truth{.at = nearest_element(violation.worst.value().at, shape)};
-  const Format format = format_of(item.operand(violation.operand).dtype);
-  following(op.reference(item, inputs, contract), outputs).visit([&]<class Real>(const Screen<Real>& screen) {
-    Expected<Real> expected;
-    screen.expect(output, position_of(shape, truth.at), {&expected, 1});
-    const Real limit = violation.kind == Kind::spike ? expected.spike : expected.budget;
-    const bool truncates = contract.rounding == Rounding::toward_zero;
-    truth.value = static_cast<double>(expected.value);
-    truth.allowed =
-        static_cast<double>(limit + expected.doubt + std::fabs(expected.value - truth.value) +
-                            ulp_at(format, std::fabs(expected.value) + limit) / (truncates ? 1 : 2));
-  });
+  const Format format = format_of(test_case.operand(violation.operand).dtype);
+  following(op.reference(test_case, inputs, contract), outputs)
+      .visit([&]<class Real>(const FastReference<Real>& fast) {
+        Expected<Real> expected;
+        fast.expect(output, position_of(shape, truth.at), {&expected, 1});
+        const Real limit = violation.kind == Kind::spike ? expected.spike : expected.budget;
+        const bool truncates = contract.rounding == Rounding::toward_zero;
+        truth.value = static_cast<double>(expected.value);
+        truth.allowed =
+            static_cast<double>(limit + expected.ref_error + std::fabs(expected.value - truth.value) +
+                                ulp_at(format, std::fabs(expected.value) + limit) / (truncates ? 1 : 2));
+      });
   return truth;
 }
 
@@ -51,13 +52,13 @@ Axes nearest_element(Axes at, const Axes& shape) {
   return at;
 }
 
-ExpectedElement expected_element(const Case& item, const Violation& violation, const ReproSettings& settings,
-                                 const Contract& contract, const Tensors& inputs,
-                                 const std::function<Tensors()>& run) {
+ExpectedElement expected_element(const Case& test_case, const Violation& violation,
+                                 const ReproSettings& settings, const Contract& contract,
+                                 const Tensors& inputs, const std::function<Tensors()>& run) {
   ExpectedElement element = settings.passing
-                                ? truth_of_passing_element(item, violation, contract, inputs, run())
+                                ? truth_of_passing_element(test_case, violation, contract, inputs, run())
                                 : truth_of_failing_element(violation.worst.value());
-  const DType dtype = item.operand(violation.operand).dtype;
+  const DType dtype = test_case.operand(violation.operand).dtype;
   if (const double stored = round_to(dtype, element.value); !std::isfinite(stored)) {
     element.out_of_range.push_back(stored);
     if (contract.saturates && !std::isnan(element.value))
@@ -66,8 +67,8 @@ ExpectedElement expected_element(const Case& item, const Violation& violation, c
   return element;
 }
 
-Index seconds_until_hang(const Case& item, const ReproSettings& settings) {
-  const double modelled = subject_named(item.target).cost(item) * 1e-9;
+Index seconds_until_hang(const Case& test_case, const ReproSettings& settings) {
+  const double modelled = harness_for(test_case.target).cost(test_case) * 1e-9;
   return std::llround(std::max(1.0, settings.deadline + modelled * kSlowestReproOverModel));
 }
 
@@ -75,7 +76,7 @@ Index runs_to_compare(const ReproSettings& settings) {
   return std::max(settings.attempts, kFewestRunsToCompare);
 }
 
-bool is_trespass(const Violation& violation) {
+bool is_stray_write(const Violation& violation) {
   return violation.symptom == "guard" || violation.symptom == "input";
 }
 
@@ -90,21 +91,21 @@ std::string earlier_call_name(const EarlierCalls& earlier, std::size_t number) {
   return earlier.size() == 1 ? "earlier_call" : fmt::format("earlier_call_{}", number + 1);
 }
 
-bool shares_memory(const EarlierCall& call, const Case& item) {
+bool shares_memory(const EarlierCall& call, const Case& test_case) {
   const auto is_alike = [](const Placement& one, const Placement& other) {
     return one.access == other.access && one.dtype == other.dtype && one.offset == other.offset &&
            one.geometry.shape == other.geometry.shape && one.geometry.strides == other.geometry.strides;
   };
-  const Subject& subject = subject_named(item.target);
-  return call.same_memory && call.item.target == item.target &&
-         std::ranges::equal(subject.placements(call.item), subject.placements(item), is_alike);
+  const Harness& harness = harness_for(test_case.target);
+  return call.same_memory && call.test_case.target == test_case.target &&
+         std::ranges::equal(harness.placements(call.test_case), harness.placements(test_case), is_alike);
 }
 
-std::string repro_title(const Case& item, const Violation& violation, const ReproSettings& settings) {
+std::string repro_title(const Case& test_case, const Violation& violation, const ReproSettings& settings) {
   std::vector<std::string> dims;
-  for (const auto& [name, value] : item.dims) dims.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : test_case.dims) dims.push_back(fmt::format("{}={}", name, value));
   return fmt::format(
-      "{} at {}{}: {}.", item.target, fmt::join(dims, " "),
+      "{} at {}{}: {}.", test_case.target, fmt::join(dims, " "),
       settings.earlier.empty() ? "" : ", after " + counted(call_count(settings.earlier), "earlier call"),
       settings.passing ? "the nearest case that passes" : violation.summary);
 }

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "minimize/repro/repro_source.hpp"
 
 namespace ulpfuzz {
@@ -20,15 +20,15 @@ struct ExpectedElement {
 Axes nearest_element(Axes at, const Axes& shape);
 
 // The violation's worst element. For the passing case its truth is worked out, and `run` gives the outputs.
-ExpectedElement expected_element(const Case& item, const Violation& violation, const ReproSettings& settings,
-                                 const Contract& contract, const Tensors& inputs,
-                                 const std::function<Tensors()>& run);
+ExpectedElement expected_element(const Case& test_case, const Violation& violation,
+                                 const ReproSettings& settings, const Contract& contract,
+                                 const Tensors& inputs, const std::function<Tensors()>& run);
 
-Index seconds_until_hang(const Case& item, const ReproSettings& settings);
+Index seconds_until_hang(const Case& test_case, const ReproSettings& settings);
 Index runs_to_compare(const ReproSettings& settings);
 
 // Whether the target wrote where it may not.
-bool is_trespass(const Violation& violation);
+bool is_stray_write(const Violation& violation);
 
 // Throws UnsupportedCase if there are too many different ones for a program.
 void require_few(const EarlierCalls& earlier);
@@ -37,9 +37,9 @@ void require_few(const EarlierCalls& earlier);
 std::string earlier_call_name(const EarlierCalls& earlier, std::size_t number);
 
 // Whether a program can and should give that call the very buffers of this case.
-bool shares_memory(const EarlierCall& call, const Case& item);
+bool shares_memory(const EarlierCall& call, const Case& test_case);
 
 // "TARGET at DIMS: what went wrong."
-std::string repro_title(const Case& item, const Violation& violation, const ReproSettings& settings);
+std::string repro_title(const Case& test_case, const Violation& violation, const ReproSettings& settings);
 
 }  // namespace ulpfuzz

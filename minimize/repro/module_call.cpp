@@ -87,27 +87,27 @@ std::string abi_constant(std::string_view name) {
   return constant;
 }
 
-std::string module_statement(const Subject& subject, const Case& item, Index workspace_bytes) {
+std::string module_statement(const Harness& harness, const Case& test_case, Index workspace_bytes) {
   constexpr const char* kAccesses[] = {"absent", "input", "output", "in_place"};
-  const Target& target = subject.target();
-  const Placements placements = subject.placements(item);
+  const Target& target = harness.target();
+  const Placements placements = harness.placements(test_case);
   Words tensors;
   for (std::size_t i = 0; i < placements.size(); ++i) {
-    tensors.push_back(fmt::format("tensor_of(\"{0}\", {1}, {2}, {3}, {0})", item.operands[i].name,
+    tensors.push_back(fmt::format("tensor_of(\"{0}\", {1}, {2}, {3}, {0})", test_case.operands[i].name,
                                   abi_constant(kAccesses[static_cast<int>(placements[i].access)]),
                                   abi_constant(name_of(placements[i].dtype)),
                                   placements[i].geometry.shape.rank()));
   }
   Words dims;
-  for (const auto& [name, value] : item.dims)
+  for (const auto& [name, value] : test_case.dims)
     dims.push_back(fmt::format("{{{}, {}}}", string_literal(name), value));
   Words attributes;
-  for (const auto& [name, value] : item.attributes)
+  for (const auto& [name, value] : test_case.attributes)
     attributes.push_back(
         fmt::format("{{{}, 0, {}}}", string_literal(name), number_literal(value, DType::f64)));
   Words options;
-  for (std::size_t i = 0; i < item.options.size(); ++i) {
-    const auto& [name, text] = item.options[i];
+  for (std::size_t i = 0; i < test_case.options.size(); ++i) {
+    const auto& [name, text] = test_case.options[i];
     options.push_back(fmt::format("{{{}, {}, 0, {}}}", string_literal(name), target.options[i].parse(text),
                                   string_literal(text)));
   }
@@ -122,17 +122,17 @@ std::string module_flag() { return std::string("./") + kBuiltModule; }
 
 }  // namespace
 
-CallSource source_of_call(const Subject& subject, const Case& item, const Execution& execution) {
+CallSource source_of_call(const Harness& harness, const Case& test_case, const Execution& execution) {
   try {
     return execution.source();
   } catch (const UnsupportedCase&) {
-    if (build_of(subject.target()) == nullptr) throw;
+    if (build_of(harness.target()) == nullptr) throw;
   }
   constexpr std::string_view kMark = "WAIT ";
   std::string definitions(kModuleCaller);
   definitions.replace(definitions.find(kMark), kMark.size(),
-                      subject.target().device == DeviceKind::cuda ? kWaitForKernels : "");
-  return {definitions, module_statement(subject, item, execution.workspace_bytes()), module_flag()};
+                      harness.target().device == DeviceKind::gpu ? kWaitForKernels : "");
+  return {definitions, module_statement(harness, test_case, execution.workspace_bytes()), module_flag()};
 }
 
 bool calls_module(const CallSource& source) { return source.flags == module_flag(); }

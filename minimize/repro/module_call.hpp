@@ -11,7 +11,7 @@ namespace ulpfuzz {
 
 // The target's own source for its call if it gives one, and else a call into its module.
 // Throws UnsupportedCase if there is neither.
-CallSource source_of_call(const Subject& subject, const Case& item, const Execution& execution);
+CallSource source_of_call(const Harness& harness, const Case& test_case, const Execution& execution);
 
 bool calls_module(const CallSource& source);
 

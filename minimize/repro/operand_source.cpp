@@ -19,7 +19,7 @@ constexpr Index kLargestGuardBytes = Index{1} << 20;
 std::string type_name(DType dtype, DeviceKind device) {
   const Format format = format_of(dtype);
   const auto narrow = [&](const char* cuda_name) -> std::string {
-    if (device == DeviceKind::cuda) return cuda_name;
+    if (device == DeviceKind::gpu) return cuda_name;
     return fmt::format("NarrowFloat<std::uint{}_t, {}, {}>", 8 * size_of(dtype), format.exponent_bits,
                        format.fraction_bits);
   };

@@ -72,17 +72,17 @@ Json short_values(const TensorView& tensor) {
 
 class PythonReproWriter {
  public:
-  PythonReproWriter(const Case& item, const Violation& violation, const ReproSettings& settings)
-      : subject_(subject_named(item.target)),
-        item_(item),
+  PythonReproWriter(const Case& test_case, const Violation& violation, const ReproSettings& settings)
+      : harness_(harness_for(test_case.target)),
+        case_(test_case),
         violation_(violation),
         settings_(settings),
-        arena_(lane_.queue(subject_.target().device)),
-        execution_(subject_, item, lane_, arena_) {}
+        arena_(context_.queue(harness_.target().device)),
+        execution_(harness_, test_case, context_, arena_) {}
 
   fs::path write(const fs::path& folder) {
     const std::string& operand = violation_.operand;
-    if (!operand.empty() && subject_.op().access(item_, item_.operand_number(operand)) == Access::absent)
+    if (!operand.empty() && harness_.op().access(case_, case_.operand_number(operand)) == Access::absent)
       throw UnsupportedCase("this case has no " + operand);
     execution_.make_inputs();
     const Json answer = ask_python(request());
@@ -109,10 +109,10 @@ class PythonReproWriter {
 
   Json request() {
     Json json{{"type", "repro"},
-              {"number", python_number_of(subject_.target())},
-              {"source", item_.source.file},
+              {"number", python_number_of(harness_.target())},
+              {"source", case_.source.file},
               {"name", settings_.name},
-              {"title", repro_title(item_, violation_, settings_)},
+              {"title", repro_title(case_, violation_, settings_)},
               {"remarks", settings_.remarks},
               {"modules", kCopiedModules},
               {"kind", name_of(violation_.kind)},
@@ -121,10 +121,10 @@ class PythonReproWriter {
               {"operand", violation_.operand},
               {"attempts", settings_.attempts},
               {"runs", runs_to_compare(settings_)},
-              {"seconds", seconds_until_hang(item_, settings_)},
+              {"seconds", seconds_until_hang(case_, settings_)},
               {"garbage", {garbage(kNanPoison), garbage(kFinitePoison)}}};
     const Tensors outputs = run_if_harmless();
-    json["call"] = call_json(item_, arena_.inputs(), "");
+    json["call"] = call_json(case_, arena_.inputs(), "");
     json["earlier"] = earlier_json();
     if (violation_.kind == Kind::batch_dependent) add_row_alone(json);
     if (violation_.kind == Kind::wrong || violation_.kind == Kind::spike ||
@@ -138,15 +138,15 @@ class PythonReproWriter {
     Json calls = Json::array();
     for (std::size_t i = 0; i < settings_.earlier.size(); ++i) {
       const EarlierCall& call = settings_.earlier[i];
-      const Subject& subject = subject_named(call.item.target);
+      const Harness& harness = harness_for(call.test_case.target);
       const std::string name = earlier_call_name(settings_.earlier, i);
-      Arena& arena = earlier_arenas_.emplace_back(lane_.queue(subject.target().device));
-      Execution(subject, call.item, lane_, arena).make_inputs();
+      Arena& arena = earlier_arenas_.emplace_back(context_.queue(harness.target().device));
+      Execution(harness, call.test_case, context_, arena).make_inputs();
       calls.push_back({{"name", name},
-                       {"number", python_number_of(subject.target())},
+                       {"number", python_number_of(harness.target())},
                        {"times", call.times},
-                       {"shares_memory", shares_memory(call, item_)},
-                       {"call", call_json(call.item, arena.inputs(), name + "_")}});
+                       {"shares_memory", shares_memory(call, case_)},
+                       {"call", call_json(call.test_case, arena.inputs(), name + "_")}});
     }
     return calls;
   }
@@ -159,7 +159,7 @@ class PythonReproWriter {
   Tensors run_if_harmless() {
     const bool throws = violation_.kind == Kind::crash && violation_.symptom == "error";
     const bool is_fatal = violation_.kind == Kind::hang || (violation_.kind == Kind::crash && !throws);
-    if (is_fatal || is_trespass(violation_)) return {};
+    if (is_fatal || is_stray_write(violation_)) return {};
     try {
       execution_.run(kNanPoison, kFirstRun);
     } catch (const TargetFailure&) {
@@ -170,7 +170,7 @@ class PythonReproWriter {
   }
 
   Json element_json(const Tensors& outputs) const {
-    const ExpectedElement element = expected_element(item_, violation_, settings_, execution_.contract(),
+    const ExpectedElement element = expected_element(case_, violation_, settings_, execution_.contract(),
                                                      arena_.inputs(), [&] { return outputs; });
     Json json{{"at", listed_axes(element.at)},
               {"value", python_number(element.value)},
@@ -181,16 +181,16 @@ class PythonReproWriter {
   }
 
   void add_row_alone(Json& json) {
-    const Op& op = subject_.op();
-    const int output = item_.operand_number(violation_.operand);
+    const Op& op = harness_.op();
+    const int output = case_.operand_number(violation_.operand);
     const std::optional<int> axis = op.axis_with(output, DimRole::row);
     if (!axis) throw UnsupportedCase("the output that differs has no rows");
-    Axes at = nearest_element(violation_.worst.value().at, op.geometry(item_, output).shape);
+    Axes at = nearest_element(violation_.worst.value().at, op.geometry(case_, output).shape);
     json["at"] = listed_axes(at);
     const Index row = std::exchange(at[*axis], 0);
     json["at_alone"] = listed_axes(at);
 
-    Case alone = item_;
+    Case alone = case_;
     alone.dim(std::ranges::find(op.schema().dims, DimRole::row, &DimSpec::role)->name) = 1;
     Tensors inputs = arena_.inputs();
     for (int index = 0; index < std::ssize(inputs); ++index) {
@@ -212,16 +212,16 @@ class PythonReproWriter {
     return {{"file", name}};
   }
 
-  Json call_json(const Case& item, const Tensors& inputs, const std::string& file_prefix) {
+  Json call_json(const Case& test_case, const Tensors& inputs, const std::string& file_prefix) {
     Json json{{"operands", Json::array()},
               {"dims", Json::object()},
               {"attributes", Json::object()},
               {"options", Json::object()}};
-    const Placements placements = subject_named(item.target).placements(item);
+    const Placements placements = harness_for(test_case.target).placements(test_case);
     for (std::size_t index = 0; index < placements.size(); ++index) {
       const auto& [access, dtype, geometry, offset] = placements[index];
       if (access == Access::absent) continue;
-      const std::string& name = item.operands[index].name;
+      const std::string& name = test_case.operands[index].name;
       Json operand{{"name", name},
                    {"dtype", static_cast<int>(dtype)},
                    {"shape", listed_axes(geometry.shape)},
@@ -233,17 +233,17 @@ class PythonReproWriter {
         operand["values"] = values_json(inputs[index], geometry, file_prefix + name);
       json["operands"].push_back(std::move(operand));
     }
-    for (const auto& [name, value] : item.dims) json["dims"][name] = value;
-    for (const auto& [name, value] : item.attributes) json["attributes"][name] = python_number(value);
-    for (const auto& [name, value] : item.options) json["options"][name] = value;
+    for (const auto& [name, value] : test_case.dims) json["dims"][name] = value;
+    for (const auto& [name, value] : test_case.attributes) json["attributes"][name] = python_number(value);
+    for (const auto& [name, value] : test_case.options) json["options"][name] = value;
     return json;
   }
 
-  const Subject& subject_;
-  const Case& item_;
+  const Harness& harness_;
+  const Case& case_;
   const Violation& violation_;
   const ReproSettings& settings_;
-  Lane lane_;
+  StreamContext context_;
   Arena arena_;
   Execution execution_;
   std::list<Arena> earlier_arenas_;  // which hold the values of their side files
@@ -252,9 +252,9 @@ class PythonReproWriter {
 
 }  // namespace
 
-fs::path write_python_repro(const Case& item, const Violation& violation, const fs::path& folder,
+fs::path write_python_repro(const Case& test_case, const Violation& violation, const fs::path& folder,
                             const ReproSettings& settings) {
-  return PythonReproWriter(item, violation, settings).write(folder);
+  return PythonReproWriter(test_case, violation, settings).write(folder);
 }
 
 }  // namespace ulpfuzz

@@ -11,7 +11,7 @@ namespace ulpfuzz {
 constexpr const char* kCopiedModules = "repro_modules";
 
 // As `write_repro`, but it writes NAME.py.
-std::filesystem::path write_python_repro(const Case& item, const Violation& violation,
+std::filesystem::path write_python_repro(const Case& test_case, const Violation& violation,
                                          const std::filesystem::path& folder, const ReproSettings& settings);
 
 }  // namespace ulpfuzz

@@ -39,21 +39,21 @@ std::string function(const std::string& head, const std::string& body) {
 
 class ReproWriter {
  public:
-  ReproWriter(const Case& item, const Violation& violation, const fs::path& folder,
+  ReproWriter(const Case& test_case, const Violation& violation, const fs::path& folder,
               const ReproSettings& settings)
-      : subject_(subject_named(item.target)),
-        item_(item),
+      : harness_(harness_for(test_case.target)),
+        case_(test_case),
         violation_(violation),
         settings_(settings),
         folder_(folder),
-        on_gpu_(subject_.target().device == DeviceKind::cuda),
-        call_(subject_, item, lane_, style(), file_stem("")),
+        on_gpu_(harness_.target().device == DeviceKind::gpu),
+        call_(harness_, test_case, context_, style(), file_stem("")),
         definitions_(call_.source().definitions) {}
 
   fs::path write() {
     const std::string first = earlier_calls();
     const std::string program = main_function(first + test());
-    const std::string source = standalone_source(definitions_, program, subject_.target().device);
+    const std::string source = standalone_source(definitions_, program, harness_.target().device);
     const fs::path path = folder_ / (settings_.name + (on_gpu_ ? ".cu" : ".cpp"));
     write_file_atomically(path, heading(path, source) + source);
     return path;
@@ -61,13 +61,13 @@ class ReproWriter {
 
  private:
   bool repeats() const { return settings_.attempts > 1 && violation_.kind != Kind::nondeterministic; }
-  int output() const { return item_.operand_number(violation_.operand); }
+  int output() const { return case_.operand_number(violation_.operand); }
 
   OperandStyle style() const {
     const bool guarded = violation_.kind == Kind::memory;
     const bool named = guarded || repeats() || violation_.kind == Kind::nondeterministic;
-    const auto shares = [&](const EarlierCall& call) { return shares_memory(call, item_); };
-    return {subject_.target().device, named, guarded,
+    const auto shares = [&](const EarlierCall& call) { return shares_memory(call, case_); };
+    return {harness_.target().device, named, guarded,
             !named && std::ranges::any_of(settings_.earlier, shares)};
   }
 
@@ -76,9 +76,9 @@ class ReproWriter {
     require_few(settings_.earlier);
     if (style().reuses_memory) {
       std::vector<std::string> buffers;
-      for (int index = 0; index < subject_.op().operand_count(); ++index) {
-        if (subject_.op().access(item_, index) != Access::absent)
-          buffers.push_back("*" + item_.operands[index].name + "_buffer");
+      for (int index = 0; index < harness_.op().operand_count(); ++index) {
+        if (harness_.op().access(case_, index) != Access::absent)
+          buffers.push_back("*" + case_.operands[index].name + "_buffer");
       }
       functions_ += fmt::format("void {};\n\n", fmt::join(buffers, ", "));
     }
@@ -86,9 +86,9 @@ class ReproWriter {
     for (std::size_t i = 0; i < settings_.earlier.size(); ++i) {
       const EarlierCall& earlier = settings_.earlier[i];
       const std::string name = earlier_call_name(settings_.earlier, i);
-      const CallText call(subject_named(earlier.item.target), earlier.item, lane_,
-                          {.device = subject_.target().device,
-                           .reuses_memory = style().reuses_memory && shares_memory(earlier, item_)},
+      const CallText call(harness_for(earlier.test_case.target), earlier.test_case, context_,
+                          {.device = harness_.target().device,
+                           .reuses_memory = style().reuses_memory && shares_memory(earlier, case_)},
                           file_stem(name + "_"));
       definitions_ += "\n" + call.source().definitions;
       functions_ +=
@@ -115,8 +115,8 @@ class ReproWriter {
                             settings_.name, flags.empty() ? "" : " ", flags));
     // The user's flags are for the module alone: fast math would break the test.
     if (calls_module(call_.source()))
-      text.insert(text.find(' ') + 1, carry_module(subject_.target(), folder_));
-    text += comment(repro_title(item_, violation_, settings_));
+      text.insert(text.find(' ') + 1, carry_module(harness_.target(), folder_));
+    text += comment(repro_title(case_, violation_, settings_));
     for (const std::string& remark : settings_.remarks) text += comment(remark);
     return text;
   }
@@ -130,7 +130,7 @@ class ReproWriter {
   }
 
   std::string number_format() const {
-    return item_.operand(violation_.operand).dtype == DType::f64 ? "%.17g" : "%.9g";
+    return case_.operand(violation_.operand).dtype == DType::f64 ? "%.17g" : "%.9g";
   }
 
   std::string main_function(std::string body) {
@@ -151,13 +151,13 @@ class ReproWriter {
       case Kind::hang: return test_that_it_returns();
       case Kind::batch_dependent: return test_row_alone();
       case Kind::nondeterministic: return test_runs_agree();
-      case Kind::memory: return is_trespass(violation_) ? test_other_memory() : test_for_a_leak();
+      case Kind::memory: return is_stray_write(violation_) ? test_other_memory() : test_for_a_leak();
       default: return test_element();
     }
   }
 
   std::string test_element() {
-    const ExpectedElement worst = expected_element(item_, violation_, settings_, call_.contract(),
+    const ExpectedElement worst = expected_element(case_, violation_, settings_, call_.contract(),
                                                    call_.inputs(), [&] { return call_.run(); });
     std::vector<std::string> ways;
     for (const double value : worst.out_of_range)
@@ -249,16 +249,16 @@ class ReproWriter {
   }
 
   std::string test_row_alone() {
-    const Op& op = subject_.op();
+    const Op& op = harness_.op();
     const auto dim = std::ranges::find(op.schema().dims, DimRole::row, &DimSpec::role);
     const std::optional<int> axis = op.axis_with(output(), DimRole::row);
     if (!axis) throw UnsupportedCase("the output that differs has no rows");
-    const Axes at = nearest_element(violation_.worst.value().at, op.geometry(item_, output()).shape);
+    const Axes at = nearest_element(violation_.worst.value().at, op.geometry(case_, output()).shape);
     Axes at_alone = at;
     at_alone[*axis] = 0;
-    Case alone = item_;
+    Case alone = case_;
     alone.dim(dim->name) = 1;
-    const CallText call_alone(subject_, alone, lane_, style(), file_stem("alone_"), &call_, at[*axis]);
+    const CallText call_alone(harness_, alone, context_, style(), file_stem("alone_"), &call_, at[*axis]);
     definitions_ += "\n" + call_alone.source().definitions;
     const auto define = [&](const char* head, const CallText& call, const Axes& element) {
       functions_ +=
@@ -276,7 +276,7 @@ class ReproWriter {
 
   std::string test_that_it_returns() {
     const bool hangs = violation_.kind == Kind::hang;
-    const Index seconds = seconds_until_hang(item_, settings_);
+    const Index seconds = seconds_until_hang(case_, settings_);
     functions_ +=
         function("void give_up(int)",
                  fmt::format("const char text[] = \"got {}, expected the call to return: {}\\n\";\n"
@@ -306,13 +306,13 @@ class ReproWriter {
            "std::puts(\"the call returned: right\");\nreturn 0;\n";
   }
 
-  const Subject& subject_;
-  const Case& item_;
+  const Harness& harness_;
+  const Case& case_;
   const Violation& violation_;
   const ReproSettings& settings_;
   fs::path folder_;
   bool on_gpu_;
-  Lane lane_;
+  StreamContext context_;
   CallText call_;
   std::string definitions_;
   std::string functions_;
@@ -320,20 +320,22 @@ class ReproWriter {
 
 }  // namespace
 
-fs::path write_repro(const Case& item, const Violation& violation, const fs::path& folder,
+fs::path write_repro(const Case& test_case, const Violation& violation, const fs::path& folder,
                      const ReproSettings& settings) {
-  if (is_pipeline(item)) throw UnsupportedCase("a pipeline has no single call; `minimize` cuts it to one op");
-  if (subject_named(item.target).target().stack == Stack::python)
-    return write_python_repro(item, violation, folder, settings);
-  return ReproWriter(item, violation, folder, settings).write();
+  if (is_pipeline(test_case))
+    throw UnsupportedCase("a pipeline has no single call; `minimize` cuts it to one op");
+  if (harness_for(test_case.target).target().worker_kind == WorkerKind::python)
+    return write_python_repro(test_case, violation, folder, settings);
+  return ReproWriter(test_case, violation, folder, settings).write();
 }
 
-std::filesystem::path write_repro_in(IsolatedChecker& checker, const Case& item, const Violation& violation,
-                                     const std::filesystem::path& folder, const ReproSettings& settings) {
+std::filesystem::path write_repro_in(IsolatedChecker& checker, const Case& test_case,
+                                     const Violation& violation, const std::filesystem::path& folder,
+                                     const ReproSettings& settings) {
   Json reply;
-  if (!checker.ask(item,
+  if (!checker.ask(test_case,
                    {{"type", "repro"},
-                    {"case", to_json(item)},
+                    {"case", to_json(test_case)},
                     {"violation", to_json(violation)},
                     {"folder", std::vector<char>(folder.native().begin(),
                                                  folder.native().end())},  // it may not be UTF-8

@@ -24,11 +24,12 @@ std::string standalone_source(const std::string& definitions, const std::string&
 
 // Writes NAME.cu, .cpp or .py, and a .bin file for any input that no short code gives. Returns the source's
 // path. Prepares the target, so it belongs in a worker. Throws UnsupportedCase if the target gives no source.
-std::filesystem::path write_repro(const Case& item, const Violation& violation,
+std::filesystem::path write_repro(const Case& test_case, const Violation& violation,
                                   const std::filesystem::path& folder, const ReproSettings& settings = {});
 
 // The same, in the checker's worker.
-std::filesystem::path write_repro_in(IsolatedChecker& checker, const Case& item, const Violation& violation,
-                                     const std::filesystem::path& folder, const ReproSettings& settings);
+std::filesystem::path write_repro_in(IsolatedChecker& checker, const Case& test_case,
+                                     const Violation& violation, const std::filesystem::path& folder,
+                                     const ReproSettings& settings);
 
 }  // namespace ulpfuzz

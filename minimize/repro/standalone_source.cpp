@@ -152,7 +152,7 @@ std::string view_text(std::string_view user) {
 
 std::string standalone_source(const std::string& definitions, const std::string& program, DeviceKind device) {
   const std::string helpers =
-      std::string(device == DeviceKind::cuda ? kDeviceHelpers : kHostHelpers).append(kCommonHelpers);
+      std::string(device == DeviceKind::gpu ? kDeviceHelpers : kHostHelpers).append(kCommonHelpers);
   const std::string ours = needed_definitions(helpers, program).text + "\n" + program;
   const std::string used = needed_definitions(definitions, ours).text + ours;
   Definitions theirs = needed_definitions(view_text(used) + "\n" + definitions, ours);

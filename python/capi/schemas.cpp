@@ -16,8 +16,10 @@ Json schema_json(const OpSchema& schema) {
             {"attributes", Json::array()},
             {"operands", Json::array()}};
   for (const AttributeSpec& spec : schema.attributes) {
-    json["attributes"].push_back(
-        {{"name", spec.name}, {"default", spec.fallback}, {"samples", spec.samples}, {"words", spec.words}});
+    json["attributes"].push_back({{"name", spec.name},
+                                  {"default", spec.default_value},
+                                  {"samples", spec.samples},
+                                  {"words", spec.words}});
   }
   for (const OperandSpec& spec : schema.operands) {
     json["operands"].push_back({{"name", spec.name},

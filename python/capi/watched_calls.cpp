@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "check/bit_comparison.hpp"
-#include "check/bound_target.hpp"
 #include "check/checker.hpp"
+#include "check/harness.hpp"
 #include "check/untraced.hpp"
 #include "core/case_json.hpp"
 #include "core/error.hpp"
@@ -82,57 +82,57 @@ Axes axes_from(const Json& list) {
 }
 
 Case case_with_switches(Json typed, const Json& switches) {
-  for (const OptionSpec& option : subject_named(text_from(typed.at("target"))).target().options) {
+  for (const OptionSpec& option : harness_for(text_from(typed.at("target"))).target().options) {
     if (switches.contains(option.name)) typed["options"][option.name] = switches[option.name];
   }
   return case_from_json(typed);
 }
 
 // The case with the layouts that the tensors had, if the target takes those.
-Case with_real_layouts(const Subject& subject, const Case& packed, const Json& places) {
-  Case item = packed;
+Case with_real_layouts(const Harness& harness, const Case& packed, const Json& places) {
+  Case test_case = packed;
   for (const auto& [name, place] : places.items()) {
-    const int operand = item.operand_number(name);
-    const Axes shape = subject.op().geometry(packed, operand).shape;
+    const int operand = test_case.operand_number(name);
+    const Axes shape = harness.op().geometry(packed, operand).shape;
     const std::optional<Layout> layout =
         layout_of_strides({shape, axes_from(place.at("strides"))}, place.at("offset"));
-    if (layout && subject.target().takes(*layout)) item.operands[operand].layout = *layout;
+    if (layout && harness.target().takes(*layout)) test_case.operands[operand].layout = *layout;
   }
-  return subject.refusal(item) ? packed : item;
+  return harness.refusal(test_case) ? packed : test_case;
 }
 
 // Each is packed in row-major order. One that is not listed is absent, and if an output, not judged.
-Tensors tensors_from(const Json& listed, const Op& op, const Case& item) {
-  Tensors tensors(item.operands.size());
+Tensors tensors_from(const Json& listed, const Op& op, const Case& test_case) {
+  Tensors tensors(test_case.operands.size());
   for (const auto& [name, tensor] : listed.items()) {
-    const int operand = item.operand_number(name);
-    const Axes shape = op.geometry(item, operand).shape;
+    const int operand = test_case.operand_number(name);
+    const Axes shape = op.geometry(test_case, operand).shape;
     if (axes_from(tensor.at("shape")) != shape) {
       throw InputError(name + " has the shape " + describe_coordinates(axes_from(tensor.at("shape"))) +
                        ", and not " + describe_coordinates(shape));
     }
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the caller is in this process
     auto* data = reinterpret_cast<std::byte*>(tensor.at("address").get<std::uintptr_t>());
-    tensors[operand] = {item.operands[operand].dtype, lay_out(shape, {}), data};
+    tensors[operand] = {test_case.operands[operand].dtype, lay_out(shape, {}), data};
   }
   return tensors;
 }
 
 // The judge takes all the operands twice, and asks an output for its dtype and shape even before the run.
-void fill_in_the_other_side(const Op& op, const Case& item, Tensors& inputs, Tensors& outputs) {
+void fill_in_the_other_side(const Op& op, const Case& test_case, Tensors& inputs, Tensors& outputs) {
   for (int operand = 0; operand < op.operand_count(); ++operand) {
-    const Access access = op.access(item, operand);
+    const Access access = op.access(test_case, operand);
     if (access == Access::input) outputs[operand] = inputs[operand];
     if (access != Access::output) continue;
-    inputs[operand] = {item.operands[operand].dtype, lay_out(op.geometry(item, operand).shape, {}),
+    inputs[operand] = {test_case.operands[operand].dtype, lay_out(op.geometry(test_case, operand).shape, {}),
                        outputs[operand].data};
   }
 }
 
-Contract declared_contract(const Subject& subject, const Case& item) {
-  Lane lane;
-  TargetCall call(subject.target(), item, subject.placements(item));
-  call.prepare(lane);
+Contract declared_contract(const Harness& harness, const Case& test_case) {
+  StreamContext context;
+  TargetCall call(harness.target(), test_case, harness.placements(test_case));
+  call.prepare(context);
   return call.contract();
 }
 
@@ -140,22 +140,22 @@ Contract declared_contract(const Subject& subject, const Case& item) {
 Json judge_watched_call(const Json& request) {
   const DefaultFloatMode float_mode;
   const Case packed = case_with_switches(request.at("case"), request.at("switches"));
-  const TargetOnPaper paper(subject_named(packed.target).target(), request.at("compute_capability"));
-  const Subject subject(paper.target());
-  if (const auto reason = subject.refusal(packed))
+  const TargetOnPaper paper(harness_for(packed.target).target(), request.at("compute_capability"));
+  const Harness harness(paper.target());
+  if (const auto reason = harness.refusal(packed))
     throw InputError(packed.target + " refuses it: " + *reason);
-  const Case item = with_real_layouts(subject, packed, request.at("places"));
-  const Op& op = subject.op();
-  const Contract contract = declared_contract(subject, item);
-  Tensors outputs = tensors_from(request.at("outputs"), op, item);
+  const Case test_case = with_real_layouts(harness, packed, request.at("places"));
+  const Op& op = harness.op();
+  const Contract contract = declared_contract(harness, test_case);
+  Tensors outputs = tensors_from(request.at("outputs"), op, test_case);
 
   Json answer{{"violations", Json::array()}};
   std::vector<Violation> violations;
-  if (op.work(item) <= request.at("most_work").get<double>()) {
-    Tensors inputs = tensors_from(request.at("inputs"), op, item);
-    fill_in_the_other_side(op, item, inputs, outputs);
+  if (op.work(test_case) <= request.at("most_work").get<double>()) {
+    Tensors inputs = tensors_from(request.at("inputs"), op, test_case);
+    fill_in_the_other_side(op, test_case, inputs, outputs);
     const auto judged_with = [&](Effort effort) {
-      return judge_untraced(subject.target(), op, item, contract, inputs, outputs, effort);
+      return judge_untraced(harness.target(), op, test_case, contract, inputs, outputs, effort);
     };
     Judgement judgement = judged_with(Effort::search);
     const auto is_spike = [](const Violation& each) { return each.kind == Kind::spike; };
@@ -165,12 +165,12 @@ Json judge_watched_call(const Json& request) {
     answer["decided"] = judgement.accuracy.elements - judgement.accuracy.undecided;
   }
   if (request.contains("rerun")) {
-    const Tensors rerun = tensors_from(request.at("rerun"), op, item);
-    if (const auto difference = compare_outputs(op, item, outputs, rerun, Look::for_differences))
+    const Tensors rerun = tensors_from(request.at("rerun"), op, test_case);
+    if (const auto difference = compare_outputs(op, test_case, outputs, rerun, Look::for_differences))
       violations.push_back(nondeterminism(*difference, contract));
   }
   for (const Violation& violation : violations) answer["violations"].push_back(to_json(violation));
-  if (!violations.empty()) answer["case"] = to_json(item);
+  if (!violations.empty()) answer["case"] = to_json(test_case);
   return answer;
 }
 

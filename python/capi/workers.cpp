@@ -21,7 +21,7 @@ int ulpfuzz_serve(const ulpfuzz_python_host* host, const char* program, const ch
 void ulpfuzz_set_host(const ulpfuzz_python_host* host) { ulpfuzz::set_python_host(*host); }
 
 // Only while the `run` that was given this watch goes on.
-void ulpfuzz_postpone(void* watch, double deadlines) {
-  static_cast<ulpfuzz::Watch*>(watch)->postpone(deadlines);
+void ulpfuzz_postpone(void* watchdog, double deadlines) {
+  static_cast<ulpfuzz::Watchdog*>(watchdog)->postpone(deadlines);
 }
 }

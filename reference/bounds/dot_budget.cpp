@@ -46,11 +46,11 @@ void scatter(const ExpectedColumns<Real>& from, Index count, const ExpectedColum
     for (Index i = 0; i < count; ++i) place[i * step] = column[i];
   };
   copy(from.value, to.value);
-  copy(from.doubt, to.doubt);
+  copy(from.ref_error, to.ref_error);
   copy(from.budget, to.budget);
   copy(from.spike, to.spike);
   copy(from.typical, to.typical);
-  copy(from.circumstances, to.circumstances);
+  copy(from.flags, to.flags);
 }
 
 // Below this, some format on an input's way to the accumulator may lose it.
@@ -75,7 +75,7 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
       parts_(contract, terms),
       whole_roundoff_(splits(contract) ? 0 : narrow_roundoff(contract)),
       fixed_roundoff_(3 * unit_roundoff(contract.compute, contract.rounding) + scalar_error_),
-      doubt_(static_cast<Real>(screen_depth(terms) + 4) * kScreenRoundoff<Real>),
+      ref_error_(static_cast<Real>(fast_depth(terms) + 4) * kFastRoundoff<Real>),
       largest_sum_(std::min(max_finite(contract.compute), max_finite(contract.accumulator))),
       largest_partial_(contract.partial_format ? max_finite(*contract.partial_format) : largest_sum_),
       flushed_below_(contract.flush_to_zero ? min_normal(contract.compute) : 0),
@@ -213,7 +213,7 @@ typename DotBudget<Real>::Bounds DotBudget<Real>::bounds_of(const DotSums<Real>&
           .total = total,
           .reach = greater(total, dot.magnitude) * (1 + growth),
           .narrowing = narrowing,
-          .doubt = doubt_ * total + kScreenUnderflow<Real>,
+          .ref_error = ref_error_ * total + kFastUnderflow<Real>,
           .budget = budget,
           .spike = lesser<Real>(budget, kSpikeOverTypical * typical + usual_absolute),
           .typical = lesser<Real>(budget, typical + usual_absolute)};
@@ -224,7 +224,7 @@ Index DotBudget<Real>::expect_ordinary(const DotSums<Real>& dot, const Factor& l
                                        const Addend& addend, const ExpectedColumns<Real>& elements,
                                        Index at) const {
   const Bounds bounds = bounds_of(dot, addend, greater(left.conversion, right.conversion));
-  elements.set(at, {bounds.value, bounds.doubt, bounds.budget, bounds.spike, bounds.typical, 0});
+  elements.set(at, {bounds.value, bounds.ref_error, bounds.budget, bounds.spike, bounds.typical, 0});
   // At least `exact_below`, and far cheaper.
   const Real inexact_from = exact_steps_ * left.step * right.step;
   const Real reach = std::fabs(alpha_) * dot.magnitude >= inexact_from ? bounds.reach : kInfinite<Real>;
@@ -235,45 +235,45 @@ Index DotBudget<Real>::expect_ordinary(const DotSums<Real>& dot, const Factor& l
 template <class Real>
 void DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const Factor& right,
                              const Addend& addend, const ExpectedColumns<Real>& elements, Index at) const {
-  const auto [value, total, reach, narrowing, doubt, budget, spike, typical] =
+  const auto [value, total, reach, narrowing, ref_error, budget, spike, typical] =
       bounds_of(dot, addend, greater(left.conversion, right.conversion));
   const Index risks = left.risks | right.risks;
   const bool is_finite = std::fabs(value) < kInfinite<Real>;
 
   // BLAS does not say whether alpha = 0 leaves a and b unread.
   const Real unread = alpha_ == 0 ? dot.sum : 0;
-  Index circumstances = reach > largest_partial_ ? on_large_part_ : 0;
-  circumstances = (risks & kMayOverflow) != 0 ? Index{kMayBeNonfinite} : circumstances;
-  circumstances = std::fabs(unread) < kInfinite<Real> ? circumstances : Index{kMayBeNonfinite};
-  circumstances = reach > largest_sum_ ? on_large_sum_ : circumstances;
-  circumstances = on_any_sum_ != 0 ? on_any_sum_ : circumstances;
+  Index flags = reach > largest_partial_ ? on_large_part_ : 0;
+  flags = (risks & kMayOverflow) != 0 ? Index{kMayBeNonfinite} : flags;
+  flags = std::fabs(unread) < kInfinite<Real> ? flags : Index{kMayBeNonfinite};
+  flags = reach > largest_sum_ ? on_large_sum_ : flags;
+  flags = on_any_sum_ != 0 ? on_any_sum_ : flags;
 
   const Real limit = exact_below(left, right, addend, dot.magnitude);
-  const bool is_exact = total < (circumstances == 0 ? limit : 0);
+  const bool is_exact = total < (flags == 0 ? limit : 0);
   const Index if_exact = narrowing == 0 ? Index{kExactData} : 0;
-  const Index if_finite = is_exact ? if_exact : circumstances;
+  const Index if_finite = is_exact ? if_exact : flags;
   const Index if_nonfinite =
-      circumstances | on_nonfinite_value_ | ((risks & kMayVanish) != 0 ? Index{kMayBeNonfinite} : 0);
+      flags | on_nonfinite_value_ | ((risks & kMayVanish) != 0 ? Index{kMayBeNonfinite} : 0);
   const auto choose = [&](Real exact, Real inexact) {
     const Real chosen = is_exact ? exact : inexact;
     return is_finite ? chosen : 0;
   };
   elements.value[at] = value;
-  elements.doubt[at] = choose(0, doubt);
+  elements.ref_error[at] = choose(0, ref_error);
   elements.budget[at] = choose(narrowing, budget);
   elements.spike[at] = choose(narrowing, spike);
   elements.typical[at] = choose(narrowing, typical);
-  elements.circumstances[at] = is_finite ? if_finite : if_nonfinite;
+  elements.flags[at] = is_finite ? if_finite : if_nonfinite;
 }
 
 template <class Real>
 Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const ValueRange& left,
                                        const ValueRange& right, double c) const {
   Expected<Real> one;
-  Index circumstances = 0;
+  Index flags = 0;
   expect(dot, inspect(left), inspect(right), addend_of(c),
-         {&one.value, &one.doubt, &one.budget, &one.spike, &one.typical, &circumstances}, 0);
-  one.circumstances = static_cast<unsigned>(circumstances);
+         {&one.value, &one.ref_error, &one.budget, &one.spike, &one.typical, &flags}, 0);
+  one.flags = static_cast<unsigned>(flags);
   return one;
 }
 
@@ -284,8 +284,9 @@ void DotBudget<Real>::expect_stretch(DotProducts<Real>& dots, Index first, Index
   // Whole groups leave the loop no slow remainder, and the lines have room for them.
   const Index padded = std::is_same_v<Real, double> ? ceil_div(count, 8) * 8 : count;
   const DotBudget budget = *this;  // which no store can change
-  Stretch<Real> conversions, steps, addend_values, addend_sizes, values, doubts, budgets, spikes, typicals;
-  Stretch<Index> lowest_bits, widths, risks, addend_bits, circumstances;
+  Stretch<Real> conversions, steps, addend_values, addend_sizes, values, ref_errors, budgets, spikes,
+      typicals;
+  Stretch<Index> lowest_bits, widths, risks, addend_bits, flags;
   const auto set_addend = [&](Index i, const Addend& each) {
     addend_values[i] = each.value;
     addend_sizes[i] = each.size;
@@ -305,8 +306,8 @@ void DotBudget<Real>::expect_stretch(DotProducts<Real>& dots, Index first, Index
     return Factor{conversions[i], lowest_bits[i], widths[i], risks[i], steps[i]};
   };
   const auto addend = [&](Index i) { return Addend{addend_values[i], addend_sizes[i], addend_bits[i]}; };
-  const ExpectedColumns<Real> buffer{values.data(), doubts.data(),   budgets.data(),
-                                     spikes.data(), typicals.data(), circumstances.data()};
+  const ExpectedColumns<Real> buffer{values.data(), ref_errors.data(), budgets.data(),
+                                     spikes.data(), typicals.data(),   flags.data()};
   const Index columns = std::ssize(dots.right);
   const Index step = dots.has_lines_for_left() ? 1 : columns;
   Index unusual = 0;  // the next line is likely to be so too

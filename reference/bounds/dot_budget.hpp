@@ -55,7 +55,7 @@ class DotBudget {
     Real total;  // of the terms' magnitudes
     Real reach;  // of any partial sum
     Real narrowing;
-    Real doubt;
+    Real ref_error;
     Real budget;
     Real spike;
     Real typical;
@@ -85,7 +85,7 @@ class DotBudget {
   Real growth_;          // the proven relative error, all of the above together
   Real underflow_;
   Real usual_underflow_;
-  Real doubt_;
+  Real ref_error_;
   Real largest_sum_;
   Real largest_partial_;
   Real flushed_below_;  // 0 if nothing is flushed

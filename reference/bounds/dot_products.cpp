@@ -55,7 +55,7 @@ void append_block(const Panel& ones, const Panel& others, DotProducts<long doubl
 
 }  // namespace
 
-Index screen_depth(Index terms) {
+Index fast_depth(Index terms) {
   return std::min(terms, Panel::kMostTerms) + ceil_div(terms, Panel::kMostTerms) + 1;
 }
 

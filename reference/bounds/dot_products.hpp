@@ -112,7 +112,7 @@ class DotProducts {
 };
 
 // How many roundings of the screen lie between a term and its sum, at most.
-Index screen_depth(Index terms);
+Index fast_depth(Index terms);
 
 // For double and long double.
 template <class Real>

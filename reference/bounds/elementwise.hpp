@@ -22,7 +22,7 @@ template <class Real>
 struct Bound {
   Real budget;
   bool in_domain = true;
-  Real screen_ulps = 8;  // the host's libm, and the formula's own roundings
+  Real fast_ulps = 8;  // the host's libm, and the formula's own roundings
 };
 
 // Error bounds in the contract's compute format.
@@ -64,9 +64,9 @@ class Arithmetic {
 };
 
 template <class Function>
-struct ElementwiseScreens {
+struct ElementwiseReferences {
   template <class Real>
-  class Of final : public ColumnScreen<Real> {
+  class Of final : public ColumnReference<Real> {
    public:
     Of(const Tensors& inputs, const Contract& contract)
         : x_(inputs.front()),
@@ -105,11 +105,11 @@ struct ElementwiseScreens {
       const Real value = Function::value(x, y);
       const bool finite = std::isfinite(value);
       const Bound<Real> bound = Function::bound(arithmetic_, Point<Real>{x, y, finite ? value : 0});
-      const unsigned circumstances = bound.in_domain ? 0U : kOutsideDomain;
-      if (!finite) return {.value = value, .circumstances = circumstances};
-      const Real doubt =
-          2 * bound.screen_ulps * kScreenRoundoff<Real> * std::fabs(value) + kScreenUnderflow<Real>;
-      return within_budget(value, doubt, bound.budget, circumstances);
+      const unsigned flags = bound.in_domain ? 0U : kOutsideDomain;
+      if (!finite) return {.value = value, .flags = flags};
+      const Real ref_error =
+          2 * bound.fast_ulps * kFastRoundoff<Real> * std::fabs(value) + kFastUnderflow<Real>;
+      return within_budget(value, ref_error, bound.budget, flags);
     }
 
     // Either reading of a subnormal input is right, and so is zero for a subnormal result.
@@ -119,7 +119,7 @@ struct ElementwiseScreens {
       if (is_flushed(x) || is_flushed(y)) {
         const Expected<Real> other = expect_at(flushed(x), flushed(y));
         expected.budget += std::fabs(other.value - expected.value) + other.budget;
-        expected.circumstances |= other.circumstances | (std::isfinite(expected.budget) ? 0U : kUnspecified);
+        expected.flags |= other.flags | (std::isfinite(expected.budget) ? 0U : kUnspecified);
       }
       if (std::fabs(expected.value) < flushed_below_ + expected.budget) expected.budget += flushed_below_;
       expected.spike = expected.typical = expected.budget;
@@ -147,7 +147,7 @@ class ElementwiseOp final : public Op {
   explicit ElementwiseOp(const ElementwiseSpec& spec) : Op(elementwise_schema(spec)) {}
 
   Reference reference(const Case& /*item*/, const Tensors& inputs, const Contract& contract) const override {
-    return make_reference<ElementwiseScreens<Function>::template Of>(inputs, contract);
+    return make_reference<ElementwiseReferences<Function>::template Of>(inputs, contract);
   }
 };
 

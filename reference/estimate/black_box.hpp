@@ -26,10 +26,10 @@ class BlackBoxOp : public Op {
   using Op::Op;
 
   // Fills the outputs, and may spoil the inputs. False if the inputs are outside the reference's domain.
-  virtual bool evaluate(const Case& item, Arguments& arguments, Evaluation how) const = 0;
+  virtual bool evaluate(const Case& test_case, Arguments& arguments, Evaluation how) const = 0;
 
   // The same, but for inputs without which the case cannot be judged: it throws in place of refusing.
-  virtual void evaluate_or_throw(const Case& item, Arguments& arguments, Evaluation how) const = 0;
+  virtual void evaluate_or_throw(const Case& test_case, Arguments& arguments, Evaluation how) const = 0;
 
   // Its estimate comes from probing the whole case.
   bool splits_along(const Case& /*item*/, std::size_t /*dim*/) const final { return false; }
@@ -40,12 +40,12 @@ class BlackBoxOp : public Op {
   virtual bool has_own_budget() const = 0;
 
   // Replaces the true results in the outputs by their allowed errors.
-  virtual void apply_own_budget(const Case& item, Arguments& arguments) const = 0;
+  virtual void apply_own_budget(const Case& test_case, Arguments& arguments) const = 0;
 
   virtual double budget_scale() const = 0;
 
   // The length of the sums behind one output.
-  virtual Index terms_of(const Case& item, int operand) const = 0;
+  virtual Index terms_of(const Case& test_case, int operand) const = 0;
 };
 
 }  // namespace ulpfuzz

@@ -132,7 +132,7 @@ double EstimatedBudget::typical_sum_error(double size, const Response& response)
 }
 
 Expected<double> EstimatedBudget::expect(double value, const Response& response, NearbyNoise noise) const {
-  if (response.erratic) return {.value = value, .circumstances = kUnspecified};
+  if (response.erratic) return {.value = value, .flags = kUnspecified};
   if (!std::isfinite(value)) return {.value = value};
   const double size = std::fabs(value);
   const double scale = error_scale(value, response);
@@ -152,7 +152,7 @@ Expected<double> EstimatedBudget::expect(double value, const Response& response,
   const double budget = outside_sums + cancellation + kStoredFactors * stored_ * (size + 2 * scale) +
                         (kWalkFactor * input_ + 2 * biased_ + usual_sum + worst_sum) * scale +
                         (worst_sum + biased_) * response.related;
-  if (!std::isfinite(budget)) return {.value = value, .circumstances = kUnspecified};
+  if (!std::isfinite(budget)) return {.value = value, .flags = kUnspecified};
 
   const double in_line = naive_chain_error(size, response);
   const double in_sums = typical_sum_error(size, response);
@@ -162,7 +162,7 @@ Expected<double> EstimatedBudget::expect(double value, const Response& response,
           .budget = budget,
           .spike = std::min(budget, common + std::max(in_line, kSpikeOverTypical * in_sums) + storage.spike),
           .typical = std::min(budget, common + std::max(in_line, in_sums) + storage.typical),
-          .circumstances = std::max(size, response.related) > largest_ ? kMayBeNonfinite : 0U};
+          .flags = std::max(size, response.related) > largest_ ? kMayBeNonfinite : 0U};
 }
 
 }  // namespace ulpfuzz

@@ -55,21 +55,21 @@ double error_scale(double value, const Response& response) {
   return std::fabs(value) + response.scattered + response.coherent;
 }
 
-Arguments arguments_of(const Op& op, const Case& item, const Tensors& inputs) {
+Arguments arguments_of(const Op& op, const Case& test_case, const Tensors& inputs) {
   Arguments arguments;
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     std::vector<double>& values =
-        arguments.tensors.emplace_back(element_count(op.geometry(item, operand).shape));
-    if (is_read(op.access(item, operand))) inputs[operand].read(0, values);
+        arguments.tensors.emplace_back(element_count(op.geometry(test_case, operand).shape));
+    if (is_read(op.access(test_case, operand))) inputs[operand].read(0, values);
   }
-  for (const auto& attribute : item.attributes) arguments.attributes.push_back(attribute.value);
+  for (const auto& attribute : test_case.attributes) arguments.attributes.push_back(attribute.value);
   return arguments;
 }
 
-Sensitivity::Sensitivity(const BlackBoxOp& op, Case item, Arguments given, ProbeSizes sizes)
-    : op_(op), item_(std::move(item)), given_(std::move(given)), sizes_(sizes) {
+Sensitivity::Sensitivity(const BlackBoxOp& op, Case test_case, Arguments given, ProbeSizes sizes)
+    : op_(op), case_(std::move(test_case)), given_(std::move(given)), sizes_(sizes) {
   Arguments arguments = given_;
-  op_.evaluate_or_throw(item_, arguments, Evaluation::given);
+  op_.evaluate_or_throw(case_, arguments, Evaluation::given);
   truth_ = results_in(arguments);
   for (const std::vector<double>& values : truth_) responses_.emplace_back(values.size());
 }
@@ -86,15 +86,16 @@ void Sensitivity::probe_further() {
   probe_rounding();
   probe_underflow();
   probe_related();
-  for (std::size_t dim = 0; dim < item_.dims.size(); ++dim) {
+  for (std::size_t dim = 0; dim < case_.dims.size(); ++dim) {
     const DimSpec& spec = op_.schema().dims[dim];
-    if (spec.role == DimRole::reduction && item_.dims[dim].value == 1 && spec.usual_largest != 1)
+    if (spec.role == DimRole::reduction && case_.dims[dim].value == 1 && spec.usual_largest != 1)
       probe_second_term(dim);
   }
 }
 
-bool Sensitivity::is_of(const Op& op, const Case& item, const Arguments& given) const {
-  return &op == &op_ && item == item_ && std::ranges::equal(given.tensors, given_.tensors, has_same_bits);
+bool Sensitivity::is_of(const Op& op, const Case& test_case, const Arguments& given) const {
+  return &op == &op_ && test_case == case_ &&
+         std::ranges::equal(given.tensors, given_.tensors, has_same_bits);
 }
 
 NearbyNoise Sensitivity::nearby_noise(int operand, Index position) const {
@@ -129,7 +130,7 @@ const Sensitivity::Dependence& Sensitivity::dependence_on(double largest_usual) 
     alter(arguments, [&](int operand, double value) {
       return is_unusual(op_.schema().operands[operand], value, largest_usual) ? other : value;
     });
-    const bool is_defined = op_.evaluate(item_, arguments, Evaluation::altered);
+    const bool is_defined = op_.evaluate(case_, arguments, Evaluation::altered);
     for (std::size_t operand = 0; operand < truth_.size(); ++operand) {
       for (std::size_t i = 0; i < truth_[operand].size(); ++i) {
         if (!is_defined || arguments.tensors[operand][i] != truth_[operand][i]) dependence[operand][i] = true;
@@ -160,7 +161,7 @@ void Sensitivity::perturb(Arguments& arguments, Errors errors, std::uint64_t dra
 Sensitivity::Results Sensitivity::results_in(Arguments& arguments) const {
   Results results(arguments.tensors.size());
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
-    if (is_written(op_.access(item_, operand))) results[operand] = std::move(arguments.tensors[operand]);
+    if (is_written(op_.access(case_, operand))) results[operand] = std::move(arguments.tensors[operand]);
   }
   return results;
 }
@@ -184,7 +185,7 @@ void Sensitivity::probe_steps(Errors errors, int draws) {
   Arguments arguments;
   for (int done = 0; done < draws; ++done) {
     perturb(arguments, errors, draws_++);
-    op_.evaluate_or_throw(item_, arguments, Evaluation::altered);
+    op_.evaluate_or_throw(case_, arguments, Evaluation::altered);
     note_changes(arguments, errors == Errors::independent ? &Response::scattered : &Response::coherent,
                  1 / sizes_.step);
   }
@@ -197,7 +198,7 @@ void Sensitivity::probe_rounding() {
   std::vector<Results> runs;
   for (const Evaluation how : {Evaluation::altered, Evaluation::rounding_up, Evaluation::rounding_down}) {
     perturb(arguments, Errors::independent, draws_);
-    if (!op_.evaluate(item_, arguments, how)) return;
+    if (!op_.evaluate(case_, arguments, how)) return;
     runs.push_back(results_in(arguments));
   }
   for (std::size_t operand = 0; operand < truth_.size(); ++operand) {
@@ -207,7 +208,7 @@ void Sensitivity::probe_rounding() {
       const auto [low, high] = std::minmax({runs[0][operand][i], runs[1][operand][i], runs[2][operand][i]});
       const double scale = error_scale(truth_[operand][i], responses_[operand][i]);
       if (!(high - low < kLargestNoise * scale)) continue;
-      const double noise = (high - low) / kScreenRoundoff<double>;
+      const double noise = (high - low) / kFastRoundoff<double>;
       blocks[i / kNoiseBlock].include({noise, noise / scale, scale});
     }
   }
@@ -224,7 +225,7 @@ void Sensitivity::probe_underflow() {
       return std::copysign(size * near_unit(mix(++count)), value);
     });
     if (!has_tiny) return;
-    if (op_.evaluate(item_, arguments, Evaluation::altered)) note_changes(arguments, &Response::underflow, 1);
+    if (op_.evaluate(case_, arguments, Evaluation::altered)) note_changes(arguments, &Response::underflow, 1);
   }
 }
 
@@ -232,10 +233,10 @@ void Sensitivity::probe_underflow() {
 void Sensitivity::probe_related() {
   Arguments arguments;
   const auto note_sizes = [&](bool adds_in_line) {
-    if (!op_.evaluate(item_, arguments, Evaluation::altered)) return;
+    if (!op_.evaluate(case_, arguments, Evaluation::altered)) return;
     for (int operand = 0; operand < op_.operand_count(); ++operand) {
       const double share =
-          adds_in_line ? 1 / std::sqrt(static_cast<double>(op_.terms_of(item_, operand))) : 1;
+          adds_in_line ? 1 / std::sqrt(static_cast<double>(op_.terms_of(case_, operand))) : 1;
       for (std::size_t i = 0; i < truth_[operand].size(); ++i) {
         const double size = share * std::fabs(arguments.tensors[operand][i]);
         double& related = responses_[operand][i].related;
@@ -264,13 +265,15 @@ void Sensitivity::probe_related() {
 // With one term, x - mean(x) is 0 however x is altered. A kernel that scales both before it subtracts them
 // still errs in proportion to x. The case with that term twice shows how large those products are.
 void Sensitivity::probe_second_term(std::size_t dim) {
-  Case doubled = item_;
+  Case doubled = case_;
   doubled.dims[dim].value = 2;
-  const auto shape = [&](const Case& item, int operand) { return op_.geometry(item, operand).shape; };
+  const auto shape = [&](const Case& test_case, int operand) {
+    return op_.geometry(test_case, operand).shape;
+  };
   Arguments arguments{.attributes = given_.attributes};
   double largest_input = 1;
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
-    const Axes own = shape(item_, operand);
+    const Axes own = shape(case_, operand);
     const Axes wide = shape(doubled, operand);
     std::vector<double>& values = arguments.tensors.emplace_back(element_count(wide));
     if (values.empty() || given_.tensors[operand].empty()) return;
@@ -299,7 +302,7 @@ void Sensitivity::probe_second_term(std::size_t dim) {
     return;
   }
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
-    const Axes own = shape(item_, operand);
+    const Axes own = shape(case_, operand);
     const Axes wide = shape(doubled, operand);
     for (Index i = 0; Response & response : responses_[operand]) {
       const Index like = like_position(i++, own, wide);

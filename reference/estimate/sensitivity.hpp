@@ -40,12 +40,12 @@ struct ProbeSizes {
 };
 
 // The inputs of a case, with room for the outputs.
-Arguments arguments_of(const Op& op, const Case& item, const Tensors& inputs);
+Arguments arguments_of(const Op& op, const Case& test_case, const Tensors& inputs);
 
 class Sensitivity {
  public:
   // Finds the true results, and no responses yet.
-  Sensitivity(const BlackBoxOp& op, Case item, Arguments given, ProbeSizes sizes);
+  Sensitivity(const BlackBoxOp& op, Case test_case, Arguments given, ProbeSizes sizes);
 
   void probe_briefly();
   void probe_further();
@@ -54,7 +54,7 @@ class Sensitivity {
   using Dependence = std::vector<std::vector<bool>>;
   const Dependence& dependence_on(double largest_usual);
 
-  bool is_of(const Op& op, const Case& item, const Arguments& given) const;
+  bool is_of(const Op& op, const Case& test_case, const Arguments& given) const;
   const ProbeSizes& sizes() const { return sizes_; }
   const Arguments& given() const { return given_; }
   std::span<const double> truth(int operand) const { return truth_[operand]; }
@@ -78,7 +78,7 @@ class Sensitivity {
   void probe_second_term(std::size_t dim);
 
   const BlackBoxOp& op_;
-  Case item_;
+  Case case_;
   Arguments given_;
   ProbeSizes sizes_;
   Results truth_;  // empty for an operand that is only read, as in `responses_`

@@ -55,38 +55,38 @@ bool is_unusual(const OperandSpec& operand, double value, double largest_usual) 
   return !(std::fabs(value) <= largest_usual) && !(operand.content == Content::logits && value == -HUGE_VAL);
 }
 
-unsigned input_circumstances(const Op& op, const Arguments& given, const Contract& contract) {
+unsigned input_flags(const Op& op, const Arguments& given, const Contract& contract) {
   const double largest_usual = usual_inputs_below(contract);
   const double huge = huge_from(contract);
-  unsigned circumstances = 0;
+  unsigned flags = 0;
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     const OperandSpec& spec = op.schema().operands[operand];
     for (const double value : given.tensors[operand]) {
       if (!is_unusual(spec, value, largest_usual)) continue;
       if (!std::isfinite(value)) {
-        circumstances |= kOutsideDomain;
+        flags |= kOutsideDomain;
       } else {
-        circumstances |= kAvoidableOverflow | (std::fabs(value) > huge ? kMayBeNonfinite : 0U);
+        flags |= kAvoidableOverflow | (std::fabs(value) > huge ? kMayBeNonfinite : 0U);
       }
     }
   }
   // Beside huge numbers, overflow is the likelier cause.
-  return (circumstances & kMayBeNonfinite) != 0 ? circumstances & ~kOutsideDomain : circumstances;
+  return (flags & kMayBeNonfinite) != 0 ? flags & ~kOutsideDomain : flags;
 }
 
 // The terms are not known, but equal inputs make equal terms. A sum may run along any axis, or over all.
-double rounding_bias_of(const Op& op, const Case& item, const Arguments& given, const Contract& contract,
+double rounding_bias_of(const Op& op, const Case& test_case, const Arguments& given, const Contract& contract,
                         Index terms) {
   if (terms < 4 * kShortestTellingLine) return terms > 1 ? 1 : 0;
   const double step = 2 * unit_roundoff(contract.accumulator) * proven_depth(contract, terms);
   double bias = 0;
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     const std::vector<double>& values = given.tensors[operand];
-    if (!is_read(op.access(item, operand)) || op.schema().operands[operand].content == Content::labels)
+    if (!is_read(op.access(test_case, operand)) || op.schema().operands[operand].content == Content::labels)
       continue;
     bias = std::max(bias, bias_along(values.data(), std::ssize(values), 1, step));
     Index stride = std::ssize(values);
-    for (const Index extent : op.geometry(item, operand).shape) {
+    for (const Index extent : op.geometry(test_case, operand).shape) {
       if (stride == 0) break;
       stride /= extent;
       for (Index line = 0; extent >= kShortestTellingLine && line < std::ssize(values) / extent && bias < 1;

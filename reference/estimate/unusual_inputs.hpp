@@ -12,10 +12,10 @@ double usual_inputs_below(const Contract& contract);
 bool is_unusual(const OperandSpec& operand, double value, double largest_usual);
 
 // The circumstances of every result that depends on an unusual input; 0 if there is none.
-unsigned input_circumstances(const Op& op, const Arguments& given, const Contract& contract);
+unsigned input_flags(const Op& op, const Arguments& given, const Contract& contract);
 
 // The share of the rounding errors in one chain of `terms` additions that may point one way, from 0 to 1.
-double rounding_bias_of(const Op& op, const Case& item, const Arguments& given, const Contract& contract,
+double rounding_bias_of(const Op& op, const Case& test_case, const Arguments& given, const Contract& contract,
                         Index terms);
 
 }  // namespace ulpfuzz

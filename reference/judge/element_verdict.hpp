@@ -48,15 +48,15 @@ class ElementRule {
 
   // A few elements of a right output are so. Whether too many are is for `judge_group` to say.
   static bool exceeds_typical(const Measure& measure, const Expected<Real>& expected) {
-    return measure.error - measure.rounding - expected.doubt > expected.typical;
+    return measure.error - measure.rounding - expected.ref_error > expected.typical;
   }
 
   Measure measure(Real got, const Expected<Real>& expected) const {
-    if ((expected.circumstances & kUnspecified) != 0) return {Verdict::undecided};
+    if ((expected.flags & kUnspecified) != 0) return {Verdict::undecided};
     if (!std::isfinite(expected.value)) return {judge_nonfinite_truth(got, expected)};
     if (!std::isfinite(got)) return {judge_nonfinite_output(got, expected)};
     if (clamps_ && std::fabs(got) == largest_ && expected.value / got >= 1) return {Verdict::pass};
-    return compare(got, expected, std::fabs(got - expected.value), expected.doubt);
+    return compare(got, expected, std::fabs(got - expected.value), expected.ref_error);
   }
 
   // `got` is the rounding of anything up to halfway to its neighbour on the true value's side,
@@ -67,19 +67,19 @@ class ElementRule {
     return std::fabs(got) > std::fabs(value) ? inwards : outwards;
   }
 
-  // For finite values, given the error to within `doubt`.
-  Measure compare(Real got, const Expected<Real>& expected, Real error, Real doubt) const {
+  // For finite values, given the error to within `ref_error`.
+  Measure compare(Real got, const Expected<Real>& expected, Real error, Real ref_error) const {
     const Real rounding = final_rounding(got, expected.value);
     const Real excess = error - rounding;
     Verdict verdict = Verdict::unsettled;
-    if (excess + doubt <= expected.spike) {
+    if (excess + ref_error <= expected.spike) {
       const bool blind = expected.typical > 0 && std::fabs(expected.value) <= expected.typical;
       verdict = blind ? Verdict::undecided : Verdict::pass;
-    } else if (excess - doubt > expected.budget) {
+    } else if (excess - ref_error > expected.budget) {
       verdict = Verdict::outside_budget;
-    } else if (excess - doubt > expected.spike && excess + doubt <= expected.budget) {
+    } else if (excess - ref_error > expected.spike && excess + ref_error <= expected.budget) {
       const bool is_wrong =
-          excess - doubt > greater(kWrongSpikes * expected.spike, gross_error(expected.value));
+          excess - ref_error > greater(kWrongSpikes * expected.spike, gross_error(expected.value));
       verdict = is_wrong ? Verdict::above_typical : Verdict::over_threshold;
     }
     return {verdict, error, rounding};
@@ -106,7 +106,8 @@ class ElementRule {
 
   Verdict judge_nonfinite_output(Real got, const Expected<Real>& expected) const {
     // A long sum may have no proven bound at all, which is no reason for an overflow.
-    const Real reach = (std::isfinite(expected.budget) ? expected.budget : expected.spike) + expected.doubt;
+    const Real reach =
+        (std::isfinite(expected.budget) ? expected.budget : expected.spike) + expected.ref_error;
     if ((expected.value + reach >= overflow_threshold_ && stands_for_overflow(got, 1)) ||
         (expected.value - reach <= -overflow_threshold_ && stands_for_overflow(got, -1))) {
       return Verdict::pass;
@@ -115,8 +116,7 @@ class ElementRule {
   }
 
   bool excused(Real got, const Expected<Real>& expected) const {
-    return (expected.circumstances & kMayBeNonfinite) != 0 &&
-           (std::isnan(got) || stands_for_overflow(got, got));
+    return (expected.flags & kMayBeNonfinite) != 0 && (std::isnan(got) || stands_for_overflow(got, got));
   }
 
   Format format_;

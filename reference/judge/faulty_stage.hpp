@@ -22,15 +22,15 @@ struct FaultyStage {
   Index step = 1;       // counts from 1
   std::string name;     // of the stage
   std::string symptom;  // as the stage's target shows it alone
-  Case item;            // the stage's dims, dtypes, layouts, attributes and options, with plain recipes
+  Case test_case;       // the stage's dims, dtypes, layouts, attributes and options, with plain recipes
   std::vector<Launch> launches;
   std::vector<Drift> drifts;  // if this is where two runs first diverge; the case's own optimizer is first
 
-  // `item` with the inputs that the stage really got, if they are few. It comes with a thorough check's
+  // `test_case` with the inputs that the stage really got, if they are few. It comes with a thorough check's
   // outcome, and is not kept in a finding's file.
   std::optional<Case> with_real_inputs;
 };
 
-inline bool is_pipeline(const Case& item) { return item.op.starts_with("pipeline."); }
+inline bool is_pipeline(const Case& test_case) { return test_case.op.starts_with("pipeline."); }
 
 }  // namespace ulpfuzz

@@ -38,12 +38,12 @@ constexpr double kCostliestDecision = 15e9;
 // Why a failure is only a hazard, if it is.
 enum class Excuse { none, overflow, domain };
 
-Excuse excuse_for(unsigned circumstances, Verdict verdict, const Contract& contract) {
-  if ((circumstances & kOutsideDomain) != 0) return Excuse::domain;
+Excuse excuse_for(unsigned flags, Verdict verdict, const Contract& contract) {
+  if ((flags & kOutsideDomain) != 0) return Excuse::domain;
   const bool is_nonfinite = verdict == Verdict::spurious_nonfinite || verdict == Verdict::lost_nonfinite;
-  if (is_nonfinite && (circumstances & kAvoidableInfinity) != 0) return Excuse::overflow;
+  if (is_nonfinite && (flags & kAvoidableInfinity) != 0) return Excuse::overflow;
   const bool declared = contract.narrow_range && verdict == Verdict::spurious_nonfinite;
-  return declared || (circumstances & kAvoidableOverflow) != 0 ? Excuse::overflow : Excuse::none;
+  return declared || (flags & kAvoidableOverflow) != 0 ? Excuse::overflow : Excuse::none;
 }
 
 using Failure = std::pair<Excuse, Verdict>;
@@ -99,20 +99,20 @@ Violation name_failure(Failure failure, const Op& op) {
 }
 
 // What the tiles so far have shown of one failure of one output.
-struct Record {
+struct CaseFile {
   BadRegion region;
   long double badness = -1;
   WorstElement worst;
 };
-using Records = std::map<Failure, Record>;
+using Records = std::map<Failure, CaseFile>;
 
 // One output of one tile.
 template <class Real>
 class OutputJudge {
  public:
-  OutputJudge(const Screen<Real>& screen, int operand, const TensorView& output, const Axes& origin,
+  OutputJudge(const FastReference<Real>& fast, int operand, const TensorView& output, const Axes& origin,
               const Axes& whole_shape, const Contract& contract, Records& records)
-      : screen_(screen),
+      : fast_(fast),
         operand_(operand),
         output_(output),
         origin_(origin),
@@ -122,10 +122,10 @@ class OutputJudge {
         records_(records) {}
 
   Accuracy judge_all(Effort effort) {
-    parallel_for(output_.size(), screen_.batch_size(),
+    parallel_for(output_.size(), fast_.batch_size(),
                  [this](Index first, Index count) { judge_batch(first, count); });
     for (const auto& [failure, worst] : worst_) {
-      Record& record = records_.at(failure);
+      CaseFile& record = records_.at(failure);
       const Axes at = shifted_by(origin_, coordinates_at(output_.shape(), worst.position));
       if (worst.badness < record.badness ||
           (worst.badness == record.badness && std::ranges::lexicographical_compare(record.worst.at, at)))
@@ -139,14 +139,15 @@ class OutputJudge {
 
   // The running check on the screen.
   void audit(double affordable_cost, Random& random) const {
-    const double cost = screen_.exact_cost();
+    const double cost = fast_.exact_cost();
     const double chance = cost <= kCostliestAuditByChance ? random.fraction() : 0;
     const auto audits = static_cast<int>(std::min(affordable_cost / cost, kMostAudits) + chance);
     for (int done = 0; done < audits && output_.size() > 0; ++done) {
       const Index position = random.between(0, output_.size() - 1);
       Expected<Real> expected;
-      screen_.expect(operand_, position, {&expected, 1});
-      if (std::isfinite(expected.value) && std::isfinite(expected.doubt)) audited_truth(position, expected);
+      fast_.expect(operand_, position, {&expected, 1});
+      if (std::isfinite(expected.value) && std::isfinite(expected.ref_error))
+        audited_truth(position, expected);
     }
   }
 
@@ -182,7 +183,7 @@ class OutputJudge {
     const auto elements = static_cast<double>(element_count(whole_shape_));
     const double cost =
         std::min(kCostliestDecision / 10, kDecisionCostPerOutput * static_cast<double>(count) / elements);
-    return std::min(kMostDecisionsPerBatch, static_cast<Index>(cost / screen_.exact_cost()));
+    return std::min(kMostDecisionsPerBatch, static_cast<Index>(cost / fast_.exact_cost()));
   }
 
   void judge_batch(Index first, Index count) {
@@ -191,16 +192,16 @@ class OutputJudge {
     outputs.resize(std::max<std::size_t>(outputs.size(), count));
     const ExpectedColumns<Real> expectations = buffer.room_for(count);
     output_.read(first, std::span(outputs).first(count));
-    screen_.expect_columns(operand_, first, count, expectations);
+    fast_.expect_columns(operand_, first, count, expectations);
     // Too few elements for a whole group cannot be held to the typical error.
     for (Index i = 0; i < count && output_.size() < kGroupElements; ++i)
       expectations.typical[i] = lesser(expectations.spike[i], group_limit(expectations[i], output_.size()));
 
     Batch batch{{}, affordable_decisions(count)};
-    Sieve<Real> sieve;
-    for (Index start = 0; start < count; start += sieve.kSize) {
-      const Index size = std::min(sieve.kSize, count - start);
-      const Accuracy plain = sieve.sift(rule_, &outputs[start], expectations.from(start), size);
+    SimdCompare<Real> simd;
+    for (Index start = 0; start < count; start += simd.kSize) {
+      const Index size = std::min(simd.kSize, count - start);
+      const Accuracy plain = simd.sift(rule_, &outputs[start], expectations.from(start), size);
       batch.accuracy.merge(plain);
       for (Index group = start; group < start + size && plain.elements < size; group += kGroupElements) {
         const Index members = std::min(kGroupElements, start + size - group);
@@ -209,7 +210,7 @@ class OutputJudge {
         };
         std::optional<Verdict> of_group;
         for (Index i = group; i < group + members; ++i) {
-          if (!sieve.is_left_over(i - start)) continue;
+          if (!simd.is_left_over(i - start)) continue;
           Measure measure = settled_measure(first + i, outputs[i], expectations[i], batch);
           if (rule_.exceeds_typical(measure, expectations[i]) && measure.verdict > Verdict::above_typical) {
             if (!of_group) of_group = together();
@@ -223,7 +224,7 @@ class OutputJudge {
     const std::scoped_lock lock(mutex_);
     accuracy_.merge(batch.accuracy);
     for (const auto& [failure, failing] : batch.failures) {
-      Record& record = records_.try_emplace(failure, Record{BadRegion(whole_shape_)}).first->second;
+      CaseFile& record = records_.try_emplace(failure, CaseFile{BadRegion(whole_shape_)}).first->second;
       record.region.add(failing.positions, output_.shape(), origin_);
       worst_[failure].keep_worse(failing.worst);
     }
@@ -246,7 +247,7 @@ class OutputJudge {
     Accuracy& accuracy = batch.accuracy;
     ++accuracy.elements;
     if (measure.verdict > Verdict::pass) ++accuracy.undecided;
-    const Excuse excuse = excuse_for(expected.circumstances, measure.verdict, contract_);
+    const Excuse excuse = excuse_for(expected.flags, measure.verdict, contract_);
     const Real share = measure.error > 0 ? measure.error / (expected.budget + measure.rounding) : 0;
     if (measure.error > 0 && excuse == Excuse::none) {
       accuracy.max_ulp =
@@ -262,12 +263,12 @@ class OutputJudge {
   }
 
   Precise audited_truth(Index position, const Expected<Real>& expected) const {
-    const Precise truth = screen_.exact(operand_, position);
-    if (!(std::fabs((truth - Precise(expected.value)).rounded()) <= expected.doubt)) {
+    const Precise truth = fast_.exact(operand_, position);
+    if (!(std::fabs((truth - Precise(expected.value)).rounded()) <= expected.ref_error)) {
       throw EnvironmentError(
           fmt::format("a fault in ulpfuzz: the screen gave {} within {} for element {} of operand {}, but "
                       "the true value is {}",
-                      expected.value, expected.doubt, position, operand_, truth.text(kTrueDigits)));
+                      expected.value, expected.ref_error, position, operand_, truth.text(kTrueDigits)));
     }
     return truth;
   }
@@ -278,10 +279,10 @@ class OutputJudge {
                          .got = output_.at_position(worst.position),
                          .expected = static_cast<double>(expected.value),
                          .expected_text = fmt::format("{}", expected.value),
-                         .exact_data = (expected.circumstances & kExactData) != 0};
+                         .exact_data = (expected.flags & kExactData) != 0};
     if (!std::isfinite(expected.value)) return element;
     Real error = worst.measure.error;
-    if (effort == Effort::thorough && screen_.exact_cost() <= kCostliestDecision) {
+    if (effort == Effort::thorough && fast_.exact_cost() <= kCostliestDecision) {
       const Precise truth = audited_truth(worst.position, expected);
       element.expected_text = truth.text(kTrueDigits);
       if (error > 0) error = static_cast<Real>(std::fabs((Precise(element.got) - truth).rounded()));
@@ -294,7 +295,7 @@ class OutputJudge {
     return element;
   }
 
-  const Screen<Real>& screen_;
+  const FastReference<Real>& fast_;
   int operand_;
   TensorView output_;
   Axes origin_;
@@ -333,9 +334,9 @@ std::vector<Violation> violations_in(const std::vector<Records>& by_operand, con
 Judgement judge_once(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
                      const TileReader& outputs, Effort effort) {
   const Op& op = tiling.op();
-  const double audit_cost = op.work(tiling.item()) * kAuditCostPerWork +
+  const double audit_cost = op.work(tiling.test_case()) * kAuditCostPerWork +
                             (effort == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
-  Random random(tiling.item().seed);
+  Random random(tiling.test_case().seed);
   const Index audited = tiling.count() > 1 ? random.between(0, tiling.count() - 1) : 0;
   Accuracy accuracy;
   std::vector<Records> records(static_cast<std::size_t>(op.operand_count()));
@@ -343,10 +344,10 @@ Judgement judge_once(const Tiling& tiling, const Contract& contract, const TileR
     const Tile tile = tiling.tile(number);
     const Tensors given = inputs(tile);
     const Tensors results = outputs(tile);
-    following(op.reference(tile.item(), given, contract), results).visit([&](const auto& screen) {
+    following(op.reference(tile.test_case(), given, contract), results).visit([&](const auto& fast) {
       for (int operand = 0; operand < op.operand_count(); ++operand) {
-        if (!is_written(op.access(tile.item(), operand))) continue;
-        OutputJudge output(screen, operand, results[operand], tile.origin(operand),
+        if (!is_written(op.access(tile.test_case(), operand))) continue;
+        OutputJudge output(fast, operand, results[operand], tile.origin(operand),
                            tiling.whole_shape(operand, results[operand]), contract, records[operand]);
         accuracy.merge(output.judge_all(effort));
         if (number == audited) output.audit(audit_cost, random);
@@ -387,23 +388,23 @@ Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader
   return judgement;
 }
 
-Judgement judge(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+Judgement judge(const Op& op, const Case& test_case, const Contract& contract, const Tensors& inputs,
                 const Tensors& outputs, Effort effort) {
-  return judge(Tiling(op, item), contract, reader_of(inputs), reader_of(outputs), effort);
+  return judge(Tiling(op, test_case), contract, reader_of(inputs), reader_of(outputs), effort);
 }
 
-bool stays_unexplained(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+bool stays_unexplained(const Op& op, const Case& test_case, const Contract& contract, const Tensors& inputs,
                        const Tensors& outputs, int operand, const Axes& at) {
   const TensorView& output = outputs[operand];
-  return following(op.reference(item, inputs, contract), outputs)
-      .visit([&]<class Real>(const Screen<Real>& screen) {
+  return following(op.reference(test_case, inputs, contract), outputs)
+      .visit([&]<class Real>(const FastReference<Real>& fast) {
         Expected<Real> expected;
-        screen.expect(operand, position_of(output.shape(), at), {&expected, 1});
+        fast.expect(operand, position_of(output.shape(), at), {&expected, 1});
         const Verdict verdict =
             ElementRule<Real>(output.dtype, contract).measure(output.at(at), expected).verdict;
         // A contract under which the element may be anything explains nothing.
-        if ((expected.circumstances & kUnspecified) != 0) return true;
-        return is_failure(verdict) && excuse_for(expected.circumstances, verdict, contract) == Excuse::none;
+        if ((expected.flags & kUnspecified) != 0) return true;
+        return is_failure(verdict) && excuse_for(expected.flags, verdict, contract) == Excuse::none;
       });
 }
 

@@ -28,7 +28,7 @@ struct Judgement {
 
 // `inputs` are the tensors before the run, and `outputs` the same ones after it.
 // Throws EnvironmentError if the screen disagrees with Boost.Multiprecision on an element that it audits.
-Judgement judge(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+Judgement judge(const Op& op, const Case& test_case, const Contract& contract, const Tensors& inputs,
                 const Tensors& outputs, Effort effort);
 
 // The same, with only one tile in host memory at a time.
@@ -36,7 +36,7 @@ Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader
                 const TileReader& outputs, Effort effort);
 
 // Whether this contract leaves one element a defect or a spike, or says nothing of it, by the screen alone.
-bool stays_unexplained(const Op& op, const Case& item, const Contract& contract, const Tensors& inputs,
+bool stays_unexplained(const Op& op, const Case& test_case, const Contract& contract, const Tensors& inputs,
                        const Tensors& outputs, int operand, const Axes& at);
 
 }  // namespace ulpfuzz

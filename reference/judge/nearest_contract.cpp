@@ -53,23 +53,24 @@ bool is_defect(const Violation& violation) { return violation.severity == Severi
 
 }  // namespace
 
-void name_nearest_contract(const Op& op, const Case& item, const Contract& declared, const Tensors& inputs,
-                           const Tensors& outputs, std::vector<Violation>& violations) {
-  name_nearest_contract(Tiling(op, item), declared, reader_of(inputs), reader_of(outputs), violations);
+void name_nearest_contract(const Op& op, const Case& test_case, const Contract& declared,
+                           const Tensors& inputs, const Tensors& outputs,
+                           std::vector<Violation>& violations) {
+  name_nearest_contract(Tiling(op, test_case), declared, reader_of(inputs), reader_of(outputs), violations);
 }
 
 void name_nearest_contract(const Tiling& tiling, const Contract& declared, const TileReader& inputs,
                            const TileReader& outputs, std::vector<Violation>& violations) {
   const Op& op = tiling.op();
-  const Case& item = tiling.item();
+  const Case& test_case = tiling.test_case();
   const auto first = std::ranges::find_if(violations, is_defect);
   if (first == violations.end()) return;
-  const int operand = item.operand_number(first->operand);
+  const int operand = test_case.operand_number(first->operand);
   const Tile tile = tiling.holding(operand, first->worst.value().at);
   const Axes worst = relative_to(tile.origin(operand), first->worst.value().at);
   for (const Concession& concession :
-       concessions(declared, item.operands.front().dtype, item.operands[operand].dtype,
-                   op.access(item, operand), first->kind)) {
+       concessions(declared, test_case.operands.front().dtype, test_case.operands[operand].dtype,
+                   op.access(test_case, operand), first->kind)) {
     // An estimate lets input rounding explain any small error, even in an op that has no products to sum.
     if (concession.symptom == "tf32" && op.budget_source() != BudgetSource::proven &&
         !op.axis_with(0, DimRole::reduction))
@@ -80,7 +81,8 @@ void name_nearest_contract(const Tiling& tiling, const Contract& declared, const
     // one.
     if (concession.symptom == "truncation" && is_above_typical(*first)) continue;
     // The worst element rules most contracts out at once.
-    if (stays_unexplained(op, tile.item(), concession.contract, inputs(tile), outputs(tile), operand, worst))
+    if (stays_unexplained(op, tile.test_case(), concession.contract, inputs(tile), outputs(tile), operand,
+                          worst))
       continue;
     const std::vector<Violation> left =
         judge(tiling, concession.contract, inputs, outputs, Effort::search).violations;

@@ -7,8 +7,8 @@
 namespace ulpfuzz {
 
 // If one such contract would pass the case, says so in each defect's symptom and summary. They stay defects.
-void name_nearest_contract(const Op& op, const Case& item, const Contract& declared, const Tensors& inputs,
-                           const Tensors& outputs, std::vector<Violation>& violations);
+void name_nearest_contract(const Op& op, const Case& test_case, const Contract& declared,
+                           const Tensors& inputs, const Tensors& outputs, std::vector<Violation>& violations);
 void name_nearest_contract(const Tiling& tiling, const Contract& declared, const TileReader& inputs,
                            const TileReader& outputs, std::vector<Violation>& violations);
 

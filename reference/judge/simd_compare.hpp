@@ -10,7 +10,7 @@
 namespace ulpfuzz {
 
 template <class Real>
-class Sieve {
+class SimdCompare {
  public:
   static constexpr Index kSize = 512;
 
@@ -38,14 +38,14 @@ class Sieve {
       const Real got = outputs[i];
       const Real value = expected.value[i];
       const Real stated = expected.typical[i];
-      const Real typical = (expected.circumstances[i] & ~Index{kExactData}) == 0 ? stated : -kInfinity;
+      const Real typical = (expected.flags[i] & ~Index{kExactData}) == 0 ? stated : -kInfinity;
       const Real error = std::fabs(got - value);
       const Real rounding = rule.final_rounding(got, value);
       const auto ulps = static_cast<double>(error / rule.ulp(value));
       const auto share = static_cast<double>(error / (expected.budget[i] + rounding));
       const Real limit = std::fabs(got) < rule.largest() ? lesser(typical, kLargest) : -kInfinity;
       const Real lowest_seen = typical > 0 ? typical : -1;
-      const Index passes = error - rounding + expected.doubt[i] <= limit ? 1 : 0;
+      const Index passes = error - rounding + expected.ref_error[i] <= limit ? 1 : 0;
       max_ulp = greater(max_ulp, std::bit_cast<Index>(ulps) & -passes);
       budget_share = greater(budget_share, std::bit_cast<Index>(greater(0.0, share)) & -passes);
       blind += (std::fabs(value) <= lowest_seen ? 1 : 0) & passes;

@@ -76,92 +76,93 @@ std::optional<int> Op::axis_along(int operand, std::size_t dim) const {
 }
 
 Case Op::default_case() const {
-  Case item{.op = schema_.name};
-  for (const DimSpec& dim : schema_.dims) item.dims.push_back({dim.name, dim.fallback});
-  for (const AttributeSpec& spec : schema_.attributes) item.attributes.push_back({spec.name, spec.fallback});
+  Case test_case{.op = schema_.name};
+  for (const DimSpec& dim : schema_.dims) test_case.dims.push_back({dim.name, dim.default_value});
+  for (const AttributeSpec& spec : schema_.attributes)
+    test_case.attributes.push_back({spec.name, spec.default_value});
   for (const OperandSpec& spec : schema_.operands) {
     RecipeKind kind = spec.usually_positive ? RecipeKind::one_signed : RecipeKind::normal;
     if (spec.content == Content::labels) kind = RecipeKind::labels;
-    item.operands.push_back({.name = spec.name,
-                             .omitted = spec.optional && spec.content == Content::mask,
-                             .recipe = {.kind = kind}});
+    test_case.operands.push_back({.name = spec.name,
+                                  .omitted = spec.optional && spec.content == Content::mask,
+                                  .recipe = {.kind = kind}});
   }
-  return item;
+  return test_case;
 }
 
-void Op::validate(const Case& item) const {
-  for (const auto& [name, value] : item.attributes) {
+void Op::validate(const Case& test_case) const {
+  for (const auto& [name, value] : test_case.attributes) {
     if (!std::isfinite(value)) throw InputError(fmt::format("attribute {} must be finite", name));
   }
   for (const AttributeSpec& spec : schema_.attributes) {
-    if (!spec.words.empty()) require_whole(item, spec.name, 0, std::ssize(spec.words) - 1);
+    if (!spec.words.empty()) require_whole(test_case, spec.name, 0, std::ssize(spec.words) - 1);
   }
-  validate_rules(item);
+  validate_rules(test_case);
   for (int operand = 0; operand < operand_count(); ++operand) {
-    within("operand " + item.operands[operand].name, [&] {
-      validate_operand(item.operands[operand], schema_.operands[operand], access(item, operand),
-                       geometry(item, operand).shape);
+    within("operand " + test_case.operands[operand].name, [&] {
+      validate_operand(test_case.operands[operand], schema_.operands[operand], access(test_case, operand),
+                       geometry(test_case, operand).shape);
     });
   }
 }
 
-Index Op::extent(const Case& item, std::string_view dim) const {
+Index Op::extent(const Case& test_case, std::string_view dim) const {
   const bool derived = std::ranges::count(schema_.derived_dims, dim, &DimSpec::name) > 0;
-  return derived ? derived_extent(item, dim) : item.dim(dim);
+  return derived ? derived_extent(test_case, dim) : test_case.dim(dim);
 }
 
-Geometry Op::geometry(const Case& item, int operand) const {
+Geometry Op::geometry(const Case& test_case, int operand) const {
   Axes shape;
   double elements = 1;
   for (const std::string& axis : schema_.operands[operand].axes) {
-    shape.push_back(extent(item, axis));
+    shape.push_back(extent(test_case, axis));
     elements *= static_cast<double>(shape[shape.rank() - 1]);
   }
   // A broadcast tensor takes little memory, but its positions must still fit in an Index.
   if (elements > 0x1p56) {
     throw InputError(fmt::format("shape {} is over the limit of 2^56 elements", describe_coordinates(shape)));
   }
-  return lay_out(shape, item.operands[operand].layout);
+  return lay_out(shape, test_case.operands[operand].layout);
 }
 
-Access Op::access(const Case& item, int operand) const {
-  return item.operands[operand].omitted ? Access::absent : schema_.operands[operand].access;
+Access Op::access(const Case& test_case, int operand) const {
+  return test_case.operands[operand].omitted ? Access::absent : schema_.operands[operand].access;
 }
 
-void Op::complete(Case& item) const {
+void Op::complete(Case& test_case) const {
   for (int operand = 0; operand < operand_count(); ++operand) {
     const OperandSpec& spec = schema_.operands[operand];
-    Recipe& recipe = item.operands[operand].recipe;
+    Recipe& recipe = test_case.operands[operand].recipe;
     if (spec.content == Content::labels && recipe.kind == RecipeKind::labels && recipe.count == 0)
-      recipe.count = std::max<Index>(item.dim(spec.label_dim), 1);
+      recipe.count = std::max<Index>(test_case.dim(spec.label_dim), 1);
   }
 }
 
-void Op::repair(Case& item) const {
-  repair_rules(item);
+void Op::repair(Case& test_case) const {
+  repair_rules(test_case);
   for (int operand = 0; operand < operand_count(); ++operand) {
     const OperandSpec& spec = schema_.operands[operand];
-    Recipe& recipe = item.operands[operand].recipe;
-    if (spec.content == Content::labels && recipe.count > item.dim(spec.label_dim)) recipe.count = 0;
+    Recipe& recipe = test_case.operands[operand].recipe;
+    if (spec.content == Content::labels && recipe.count > test_case.dim(spec.label_dim)) recipe.count = 0;
   }
-  complete(item);
+  complete(test_case);
 }
 
-Index Op::terms(const Case& item) const {
+Index Op::terms(const Case& test_case) const {
   double product = 1;
   for (const DimSpec& dim : schema_.dims) {
-    if (dim.role == DimRole::reduction) product *= static_cast<double>(item.dim(dim.name));
+    if (dim.role == DimRole::reduction) product *= static_cast<double>(test_case.dim(dim.name));
   }
   return static_cast<Index>(std::min(product, 0x1p56));
 }
 
 bool Op::rows_are_independent(const Case& /*item*/) const { return true; }
 
-bool Op::splits_along(const Case& item, std::size_t dim) const {
+bool Op::splits_along(const Case& test_case, std::size_t dim) const {
   const DimRole role = schema_.dims[dim].role;
-  if (role == DimRole::reduction || (role == DimRole::row && !rows_are_independent(item))) return false;
+  if (role == DimRole::reduction || (role == DimRole::row && !rows_are_independent(test_case))) return false;
   for (int operand = 0; operand < operand_count(); ++operand) {
-    if (!axis_along(operand, dim) && (role != DimRole::row || is_written(access(item, operand))))
+    if (!axis_along(operand, dim) && (role != DimRole::row || is_written(access(test_case, operand))))
       return false;
   }
   return true;
@@ -171,9 +172,9 @@ DType Op::usual_dtype(DType main, int operand) const {
   return schema_.operands[operand].content == Content::labels ? DType::i64 : main;
 }
 
-double Op::work(const Case& item) const {
+double Op::work(const Case& test_case) const {
   double product = 1;
-  for (const auto& dim : item.dims) product *= static_cast<double>(dim.value);
+  for (const auto& dim : test_case.dims) product *= static_cast<double>(dim.value);
   return product;
 }
 
@@ -184,14 +185,14 @@ Index Op::derived_extent(const Case& /*item*/, std::string_view dim) const {
   throw std::logic_error(fmt::format("{} does not work out its dim {}", schema_.name, dim));
 }
 
-void require_range(const Case& item, std::string_view attribute, double low, double high) {
-  const double value = item.attribute(attribute);
+void require_range(const Case& test_case, std::string_view attribute, double low, double high) {
+  const double value = test_case.attribute(attribute);
   if (value < low || value > high)
     throw InputError(fmt::format("{} must be from {} to {}", attribute, low, high));
 }
 
-void require_whole(const Case& item, std::string_view attribute, Index low, Index high) {
-  const double value = item.attribute(attribute);
+void require_whole(const Case& test_case, std::string_view attribute, Index low, Index high) {
+  const double value = test_case.attribute(attribute);
   if (value == std::floor(value) && value >= static_cast<double>(low) && value <= static_cast<double>(high))
     return;
   if (high == low + 1) throw InputError(fmt::format("{} must be {} or {}", attribute, low, high));

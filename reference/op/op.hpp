@@ -19,7 +19,7 @@ enum class DimRole {
 struct DimSpec {
   std::string name;
   std::string noun;  // what it counts, in the singular, for "all rows from ..."
-  Index fallback;
+  Index default_value;
   DimRole role = DimRole::other;
   Index usual_largest = 0;        // if set, the search stays at or under it: a filter's width, a head's size
   std::vector<Index> favourites;  // what models usually have; half of the search's draws
@@ -27,7 +27,7 @@ struct DimSpec {
 
 struct AttributeSpec {
   std::string name;
-  double fallback;
+  double default_value;
   std::vector<double> samples;     // what the search tries beside the fallback
   std::vector<std::string> words;  // if not empty, the values are 0, 1, ... and people type these
 };
@@ -84,40 +84,40 @@ class Op {
   Case default_case() const;
 
   // Throws InputError, naming the cause, unless the case is one that this op defines.
-  void validate(const Case& item) const;
+  void validate(const Case& test_case) const;
 
   // Of a dim or a derived dim.
-  Index extent(const Case& item, std::string_view dim) const;
-  Geometry geometry(const Case& item, int operand) const;
+  Index extent(const Case& test_case, std::string_view dim) const;
+  Geometry geometry(const Case& test_case, int operand) const;
 
   // Fills in what a person left out and that depends on the dims: the number of labels.
-  void complete(Case& item) const;
+  void complete(Case& test_case) const;
 
   // After a search or a minimiser has changed a field, makes the others fit it where the op knows how,
   // such as channels that the groups must divide. The case may still be invalid.
-  void repair(Case& item) const;
+  void repair(Case& test_case) const;
 
   // The length of the op's sums. By default, the product of the dims that are summed over.
-  virtual Index terms(const Case& item) const;
+  virtual Index terms(const Case& test_case) const;
 
   // Whether whole numbers give sums that are exact in any order. If not, the search makes long sums sparse.
   virtual bool sums_exactly() const { return true; }
 
   // Whether a slice along the row dim can be rerun alone, to the same values in the outputs that have that
   // dim.
-  virtual bool rows_are_independent(const Case& item) const;
+  virtual bool rows_are_independent(const Case& test_case) const;
 
   // Whether a stretch of this dim is a case of its own, with the same true values and budgets. By default,
   // independent rows that every output has, and a dim that every operand has and nothing sums over.
-  virtual bool splits_along(const Case& item, std::size_t dim) const;
+  virtual bool splits_along(const Case& test_case, std::size_t dim) const;
 
-  virtual Access access(const Case& item, int operand) const;
+  virtual Access access(const Case& test_case, int operand) const;
 
   // The dtype of an operand when the user names one dtype for the whole case.
   virtual DType usual_dtype(DType main, int operand) const;
 
   // The screen's work, in multiply-adds of a matmul's. By default, the product of the dims.
-  virtual double work(const Case& item) const;
+  virtual double work(const Case& test_case) const;
 
   // The memory of the reference's own, where that grows with the case and is more than a part of the
   // tensors'.
@@ -125,22 +125,23 @@ class Op {
 
   virtual BudgetSource budget_source() const { return BudgetSource::proven; }
 
-  virtual Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const = 0;
+  virtual Reference reference(const Case& test_case, const Tensors& inputs,
+                              const Contract& contract) const = 0;
 
  protected:
-  virtual void validate_rules(const Case& item) const;
-  virtual void repair_rules(Case& item) const;
+  virtual void validate_rules(const Case& test_case) const;
+  virtual void repair_rules(Case& test_case) const;
 
   // It is also asked about invalid cases, and must then give some count without overflow or an exception.
-  virtual Index derived_extent(const Case& item, std::string_view dim) const;
+  virtual Index derived_extent(const Case& test_case, std::string_view dim) const;
 
  private:
   OpSchema schema_;
 };
 
 // For `validate_rules`. Both throw InputError.
-void require_range(const Case& item, std::string_view attribute, double low, double high);
-void require_whole(const Case& item, std::string_view attribute, Index low, Index high);
+void require_range(const Case& test_case, std::string_view attribute, double low, double high);
+void require_whole(const Case& test_case, std::string_view attribute, Index low, Index high);
 
 // An op's file makes it known with one such object at namespace scope.
 struct OpRegistration {

@@ -13,7 +13,7 @@
 namespace ulpfuzz {
 
 // Facts about one element that change how it is judged.
-enum Circumstance : unsigned {
+enum ElementFlag : unsigned {
   kMayBeNonfinite = 1U << 0,     // the declared arithmetic cannot always avoid NaN or Inf here
   kUnspecified = 1U << 1,        // the declared arithmetic allows any result here
   kAvoidableOverflow = 1U << 2,  // an intermediate may overflow, which scaling would avoid: a hazard
@@ -24,18 +24,18 @@ enum Circumstance : unsigned {
 
 template <class Real>
 struct Expected {
-  Real value = 0;    // the screen's true value
-  Real doubt = 0;    // a bound on the screen's own error
-  Real budget = 0;   // the proven bound on a target's error, before it rounds to the output's dtype
-  Real spike = 0;    // the most of the budget that honest algorithms use for one element
-  Real typical = 0;  // and the most that they use for many, as a root mean square
-  unsigned circumstances = 0;
+  Real value = 0;      // the screen's true value
+  Real ref_error = 0;  // a bound on the screen's own error
+  Real budget = 0;     // the proven bound on a target's error, before it rounds to the output's dtype
+  Real spike = 0;      // the most of the budget that honest algorithms use for one element
+  Real typical = 0;    // and the most that they use for many, as a root mean square
+  unsigned flags = 0;
 };
 
 // For an element whose budget honest algorithms may use whole.
 template <class Real>
-Expected<Real> within_budget(Real value, Real doubt, Real budget, unsigned circumstances = 0) {
-  return {value, doubt, budget, budget, budget, circumstances};
+Expected<Real> within_budget(Real value, Real ref_error, Real budget, unsigned flags = 0) {
+  return {value, ref_error, budget, budget, budget, flags};
 }
 
 // Where errors are mostly random, one element's may be so many times the typical error.
@@ -45,28 +45,28 @@ constexpr double kSpikeOverTypical = 3;
 template <class Real>
 struct ExpectedColumns {
   Expected<Real> operator[](Index i) const {
-    return {value[i], doubt[i], budget[i], spike[i], typical[i], static_cast<unsigned>(circumstances[i])};
+    return {value[i], ref_error[i], budget[i], spike[i], typical[i], static_cast<unsigned>(flags[i])};
   }
 
   void set(Index i, const Expected<Real>& expected) const {
     value[i] = expected.value;
-    doubt[i] = expected.doubt;
+    ref_error[i] = expected.ref_error;
     budget[i] = expected.budget;
     spike[i] = expected.spike;
     typical[i] = expected.typical;
-    circumstances[i] = expected.circumstances;
+    flags[i] = expected.flags;
   }
 
   ExpectedColumns from(Index i) const {
-    return {value + i, doubt + i, budget + i, spike + i, typical + i, circumstances + i};
+    return {value + i, ref_error + i, budget + i, spike + i, typical + i, flags + i};
   }
 
   Real* value;
-  Real* doubt;
+  Real* ref_error;
   Real* budget;
   Real* spike;
   Real* typical;
-  Index* circumstances;
+  Index* flags;
 };
 
 template <class Real>
@@ -75,44 +75,39 @@ class ExpectedBuffer {
   // What it held is lost.
   ExpectedColumns<Real> room_for(Index count) {
     const Index stride = column_stride(count);
-    if (stride > std::ssize(circumstances_)) {
+    if (stride > std::ssize(flags_)) {
       numbers_.resize(static_cast<std::size_t>(5 * stride));
-      circumstances_.resize(static_cast<std::size_t>(stride));
+      flags_.resize(static_cast<std::size_t>(stride));
     }
     Real* first = numbers_.data();
-    return {first,
-            first + stride,
-            first + 2 * stride,
-            first + 3 * stride,
-            first + 4 * stride,
-            circumstances_.data()};
+    return {first, first + stride, first + 2 * stride, first + 3 * stride, first + 4 * stride, flags_.data()};
   }
 
  private:
   std::vector<Real> numbers_;
-  std::vector<Index> circumstances_;
+  std::vector<Index> flags_;
 };
 
 // The relative error of one operation of the screen, and a bound on what it can lose to underflow. In double
 // that is far above the least, since Intel's processors are very slow on the subnormal multiples of that.
 template <class Real>
-constexpr Real kScreenRoundoff = std::numeric_limits<Real>::epsilon() / 2;
+constexpr Real kFastRoundoff = std::numeric_limits<Real>::epsilon() / 2;
 template <class Real>
-constexpr Real kScreenUnderflow = std::is_same_v<Real, double> ? 0x1p-800 : std::numeric_limits<Real>::min();
+constexpr Real kFastUnderflow = std::is_same_v<Real, double> ? 0x1p-800 : std::numeric_limits<Real>::min();
 
 // So many expectations stay in a core's cache until they are judged.
 constexpr Index kCachedBatch = Index{1} << 11;
 
 // Every member may be called from several threads at once.
 template <class Real>
-class Screen {
+class FastReference {
  public:
-  virtual ~Screen() = default;
+  virtual ~FastReference() = default;
 
   // The elements of an operand from position `first` on.
   virtual void expect(int operand, Index first, std::span<Expected<Real>> elements) const = 0;
 
-  // The same. A ColumnScreen saves this copy.
+  // The same. A ColumnReference saves this copy.
   virtual void expect_columns(int operand, Index first, Index count, ExpectedColumns<Real> columns) const {
     thread_local std::vector<Expected<Real>> elements;
     elements.resize(std::max<std::size_t>(elements.size(), count));
@@ -132,7 +127,7 @@ class Screen {
 
 // A screen that works in columns.
 template <class Real>
-class ColumnScreen : public Screen<Real> {
+class ColumnReference : public FastReference<Real> {
  public:
   void expect(int operand, Index first, std::span<Expected<Real>> elements) const final {
     ExpectedBuffer<Real> buffer;
@@ -147,8 +142,8 @@ class ColumnScreen : public Screen<Real> {
 
 // Holds one of the two. Double is too short to screen f64 arithmetic, in precision and in range.
 struct Reference {
-  std::unique_ptr<Screen<double>> narrow;
-  std::unique_ptr<Screen<long double>> wide;
+  std::unique_ptr<FastReference<double>> narrow;
+  std::unique_ptr<FastReference<long double>> wide;
 
   template <class Visitor>
   auto visit(Visitor visitor) const {

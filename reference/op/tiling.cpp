@@ -28,7 +28,7 @@ Axes Tile::origin(int operand) const {
 
 Tensors Tile::cut(Tensors whole) const {
   for (std::size_t dim = 0; dim < firsts_.size(); ++dim) {
-    const Index count = item().dims[dim].value;
+    const Index count = test_case().dims[dim].value;
     for (int operand = 0; operand < op_.operand_count() && count < whole_.dims[dim].value; ++operand) {
       if (const std::optional<int> axis = op_.axis_along(operand, dim); axis && whole[operand].present())
         whole[operand] = whole[operand].slice(*axis, firsts_[dim], count);
@@ -40,24 +40,24 @@ Tensors Tile::cut(Tensors whole) const {
 double Tile::bytes() const {
   double total = 0;
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
-    const Access access = op_.access(item(), operand);
+    const Access access = op_.access(test_case(), operand);
     if (access == Access::absent) continue;
-    const Index stored = element_count(op_.geometry(item(), operand).stored().shape);
+    const Index stored = element_count(op_.geometry(test_case(), operand).stored().shape);
     total += static_cast<double>(stored * size_of(whole_.operands[operand].dtype)) *
              (access == Access::in_place ? 2 : 1);
   }
   return total;
 }
 
-Tiling::Tiling(const Op& op, const Case& item, Index tile_bytes) : op_(op), item_(item) {
+Tiling::Tiling(const Op& op, const Case& test_case, Index tile_bytes) : op_(op), case_(test_case) {
   const auto is_empty = [](const auto& dim) { return dim.value == 0; };
-  if (std::ranges::any_of(item.dims, is_empty)) return;
-  for (const auto& dim : item.dims) steps_.push_back(dim.value);
+  if (std::ranges::any_of(test_case.dims, is_empty)) return;
+  for (const auto& dim : test_case.dims) steps_.push_back(dim.value);
   for (double bytes = tile(0).bytes(); bytes > static_cast<double>(tile_bytes);) {
     std::optional<std::size_t> best;
     double least = bytes * kLargestRestOfACut;
     for (std::size_t dim = 0; dim < steps_.size(); ++dim) {
-      if (!op.splits_along(item, dim)) continue;
+      if (!op.splits_along(test_case, dim)) continue;
       const Index step = std::exchange(steps_[dim], ceil_div(steps_[dim], 2));
       // Of dims that do about as well, the first is cut, so that rows stay whole.
       if (const double halved = tile(0).bytes(); halved < least) {
@@ -79,10 +79,10 @@ Index Tiling::count() const {
 }
 
 Tile Tiling::tile(Index number) const {
-  Tile tile(op_, item_);
+  Tile tile(op_, case_);
   for (std::size_t dim = steps_.size(); dim-- > 0; number /= parts(dim)) {
     const Index first = number % parts(dim) * steps_[dim];
-    if (parts(dim) > 1) tile.narrow(dim, first, std::min(steps_[dim], item_.dims[dim].value - first));
+    if (parts(dim) > 1) tile.narrow(dim, first, std::min(steps_[dim], case_.dims[dim].value - first));
   }
   return tile;
 }
@@ -96,7 +96,7 @@ Tile Tiling::holding(int operand, const Axes& at) const {
 }
 
 Axes Tiling::whole_shape(int operand, const TensorView& part) const {
-  return count() == 1 ? part.shape() : op_.geometry(item_, operand).shape;
+  return count() == 1 ? part.shape() : op_.geometry(case_, operand).shape;
 }
 
 }  // namespace ulpfuzz

@@ -16,7 +16,7 @@ class Tile {
   void narrow(std::size_t dim, Index first, Index count);
 
   // Only its dims differ from the whole case's, so its values must be made with `origin`.
-  const Case& item() const { return part_ ? *part_ : whole_; }
+  const Case& test_case() const { return part_ ? *part_ : whole_; }
 
   // Where an operand's first element lies in the whole.
   Axes origin(int operand) const;
@@ -44,13 +44,13 @@ inline TileReader reader_of(const Tensors& whole) {
 class Tiling {
  public:
   // One tile.
-  Tiling(const Op& op, const Case& item) : op_(op), item_(item) {}
+  Tiling(const Op& op, const Case& test_case) : op_(op), case_(test_case) {}
 
   // Tiles of up to these bytes, as far as the op's dims can be cut.
-  Tiling(const Op& op, const Case& item, Index tile_bytes);
+  Tiling(const Op& op, const Case& test_case, Index tile_bytes);
 
   const Op& op() const { return op_; }
-  const Case& item() const { return item_; }
+  const Case& test_case() const { return case_; }
   Index count() const;
 
   // The first is the largest.
@@ -61,10 +61,10 @@ class Tiling {
   Axes whole_shape(int operand, const TensorView& part) const;
 
  private:
-  Index parts(std::size_t dim) const { return ceil_div(item_.dims[dim].value, steps_[dim]); }
+  Index parts(std::size_t dim) const { return ceil_div(case_.dims[dim].value, steps_[dim]); }
 
   const Op& op_;
-  const Case& item_;
+  const Case& case_;
   std::vector<Index> steps_;  // by dim; empty for one tile
 };
 

@@ -10,8 +10,8 @@ class ActivationGradient {
  public:
   using Number = typename Math::Number;
 
-  ActivationGradient(const Math& math, const Tensors& inputs, const Case& item)
-      : math_(math), grad_out_(inputs[0]), x_(inputs[1]), activation_(activation_of(item.op)) {}
+  ActivationGradient(const Math& math, const Tensors& inputs, const Case& test_case)
+      : math_(math), grad_out_(inputs[0]), x_(inputs[1]), activation_(activation_of(test_case.op)) {}
 
   Number at(int /*operand*/, Index position) const {
     const Cell cell(position, x_.shape()[1]);
@@ -78,7 +78,7 @@ class ActivationGradient {
   Activation activation_;
 };
 
-OpRegistration gradient_op(const std::string& forward, double screen_cost) {
+OpRegistration gradient_op(const std::string& forward, double fast_cost) {
   return OpRegistration(std::make_unique<FormulaOp<ActivationGradient>>(
       OpSchema{forward + "_backward",
                "the gradient of " + forward,
@@ -86,7 +86,7 @@ OpRegistration gradient_op(const std::string& forward, double screen_cost) {
                {},
                {matrix_operand("grad_out", Access::input), matrix_operand("x", Access::input),
                 matrix_operand("grad_x", Access::output)}},
-      FormulaCosts{screen_cost, kPreciseFunctionCost / 4}));
+      FormulaCosts{fast_cost, kPreciseFunctionCost / 4}));
 }
 
 const OpRegistration kGradientOps[] = {gradient_op("relu", 10), gradient_op("sigmoid", 100),

@@ -15,24 +15,24 @@ class Attention {
   using Size = typename Math::Size;
   static constexpr bool kErrsAtRandom = true;
 
-  Attention(const Math& math, const Tensors& inputs, const Case& item)
+  Attention(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
-        backward_(item.op.ends_with("_backward")),
+        backward_(test_case.op.ends_with("_backward")),
         grad_out_(inputs.front()),
-        query_(inputs[item.operand_number("query")]),
-        key_(inputs[item.operand_number("key")]),
-        value_(inputs[item.operand_number("value")]),
-        mask_(inputs[item.operand_number("attn_mask")]),
-        causal_(item.attribute("is_causal") != 0),
-        heads_(item.dim("heads")),
-        queries_(item.dim("queries")),
-        keys_(item.dim("keys")),
-        width_(item.dim("head_dim")),
-        scale_(item.attribute("scale") != 0 ? math.scalar(item.attribute("scale"))
-                                            : math.inverse_deviation(math.scalar(width_), 0)),
-        rows_(backward_ ? 0 : item.dim("batch") * heads_ * queries_, keys_,
+        query_(inputs[test_case.operand_number("query")]),
+        key_(inputs[test_case.operand_number("key")]),
+        value_(inputs[test_case.operand_number("value")]),
+        mask_(inputs[test_case.operand_number("attn_mask")]),
+        causal_(test_case.attribute("is_causal") != 0),
+        heads_(test_case.dim("heads")),
+        queries_(test_case.dim("queries")),
+        keys_(test_case.dim("keys")),
+        width_(test_case.dim("head_dim")),
+        scale_(test_case.attribute("scale") != 0 ? math.scalar(test_case.attribute("scale"))
+                                                 : math.inverse_deviation(math.scalar(width_), 0)),
+        rows_(backward_ ? 0 : test_case.dim("batch") * heads_ * queries_, keys_,
               [this](Index row) { return attend(Query(*this, row / queries_, row % queries_)); }),
-        gradients_(backward_ ? item.dim("batch") * heads_ : 0, queries_ * keys_,
+        gradients_(backward_ ? test_case.dim("batch") * heads_ : 0, queries_ * keys_,
                    [this](Index head) { return differentiate(head); }) {}
 
   Number at(int operand, Index position) const {
@@ -88,7 +88,7 @@ class Attention {
         // in log2(e), and subtracts the maximum only afterwards.
         Number score = math.in_any_order(product * op.scale_, span_of<Size>(op.width_, math.size(op.scale_)) *
                                                                   (largest(values) + largest(key)));
-        const unsigned of_product = math.circumstances(score);
+        const unsigned of_product = math.flags(score);
         if (!keeps) score = score + math.input(mask[k]);
         score = math.rounded_at(score, 4 * math.size(score));
         if ((op.causal_ && k > number) || (keeps ? mask[k] == 0 : mask[k] == -HUGE_VAL)) {
@@ -96,13 +96,13 @@ class Attention {
           const bool harmless = std::fabs(math.rough(product * op.scale_)) + math.size(product) <
                                     max_finite(math.contract().compute) / 4 &&
                                 mask[k] < HUGE_VAL && is_finite(op.line(op.value_, head, k));
-          if (!harmless) circumstances |= kMayBeNonfinite;
-          circumstances |= math.circumstances(product);
+          if (!harmless) flags |= kMayBeNonfinite;
+          flags |= math.flags(product);
           continue;
         }
         // An infinite score's sign, and so whether its key counts, depends on the order of evaluation.
-        if (std::isinf(math.rough(score))) circumstances |= kUnspecified;
-        circumstances |= after_absorbing(of_product, std::isnan(math.rough(score)));
+        if (std::isinf(math.rough(score))) flags |= kUnspecified;
+        flags |= after_absorbing(of_product, std::isnan(math.rough(score)));
         seen.push_back(k);
         scores.push_back(score);
       }
@@ -120,7 +120,7 @@ class Attention {
     std::vector<Index> seen;
     Numbers scores;
     ExponentialRow<Math> exponentials;
-    unsigned circumstances = 0;
+    unsigned flags = 0;
   };
 
   // The exponentials are rounded before the division, or the probabilities after it.
@@ -138,7 +138,7 @@ class Attention {
     }
     Numbers out;
     for (const Sum& sum : sums)
-      out.push_back(math_.with(math_.in_any_order(sum.total() / total, reach), query.circumstances));
+      out.push_back(math_.with(math_.in_any_order(sum.total() / total, reach), query.flags));
     return out;
   }
 
@@ -146,15 +146,15 @@ class Attention {
   std::array<Numbers, 3> differentiate(Index head) const {
     std::array sums{empty_sums(queries_ * width_), empty_sums(keys_ * width_), empty_sums(keys_ * width_)};
     auto& [grad_query, grad_key, grad_value] = sums;
-    unsigned circumstances = 0;
+    unsigned flags = 0;
     Size span = 1;
     for (Index number = 0; number < queries_; ++number) {
       const Query query(*this, head, number);
       const Line grad_out = line(grad_out_, head, number);
-      circumstances |= query.circumstances;
+      flags |= query.flags;
       if (query.seen.empty()) {
         // Its own gradient may be anything, and what it adds to the others' 0 or NaN.
-        circumstances |= kMayBeNonfinite;
+        flags |= kMayBeNonfinite;
         for (Index d = 0; d < width_; ++d)
           grad_query[number * width_ + d].add(math_.with(math_.exactly(0), kUnspecified));
         continue;
@@ -182,10 +182,10 @@ class Attention {
         add_scaled(math_.factor(probabilities[i]), grad_out, &grad_value[k * width_]);
       }
       span = std::max(span, Query::largest(grad_out) * Query::largest(query.values));
-      if (!is_finite(grad_out) || !is_finite(query.values)) circumstances |= kMayBeNonfinite;
-      circumstances |= math_.circumstances(mean_slope) & ~kUnspecified;
+      if (!is_finite(grad_out) || !is_finite(query.values)) flags |= kMayBeNonfinite;
+      flags |= math_.flags(mean_slope) & ~kUnspecified;
     }
-    return totals(sums, head, span, circumstances);
+    return totals(sums, head, span, flags);
   }
 
   // Fused kernels get sum(p * dp) as grad_out . out, from the stored output.
@@ -201,7 +201,7 @@ class Attention {
 
   // A NaN or an overflow anywhere in a head can reach all its gradients through a product with zero.
   std::array<Numbers, 3> totals(const std::array<std::vector<Sum>, 3>& sums, Index head, Size span,
-                                unsigned circumstances) const {
+                                unsigned flags) const {
     Size of_keys = 1;
     for (Index k = 0; k < keys_; ++k)
       of_keys =
@@ -214,7 +214,7 @@ class Attention {
       const bool is_scaled = i + 1 < sums.size();
       for (const Sum& sum : sums[i]) {
         const Number total = math_.by_way_of(sum.total(), is_scaled ? sum.reach() / math_.rough(scale_) : 0);
-        gradients[i].push_back(math_.with(math_.in_any_order(total, span), circumstances));
+        gradients[i].push_back(math_.with(math_.in_any_order(total, span), flags));
       }
     }
     return gradients;
@@ -247,23 +247,23 @@ OperandSpec per_key(std::string name, Access access) {
 class AttentionOp final : public FormulaOp<Attention>, public Workloads {
  public:
   explicit AttentionOp(bool backward)
-      : FormulaOp(schema_of(backward), {.screen = backward ? 45.0 : 15.0, .precise = kPreciseTermCost}),
+      : FormulaOp(schema_of(backward), {.fast = backward ? 45.0 : 15.0, .precise = kPreciseTermCost}),
         backward_(backward) {}
 
-  double work(const Case& item) const override {
-    const auto width = static_cast<double>(std::max<Index>(item.dim("head_dim"), 1));
-    const auto keys = static_cast<double>(std::max<Index>(item.dim("keys"), 1));
-    const auto queries = static_cast<double>(std::max<Index>(item.dim("queries"), 1));
-    return FormulaOp::work(item) * (1 + 20 / width + 8 / keys + (backward_ ? 4 / queries : 0));
+  double work(const Case& test_case) const override {
+    const auto width = static_cast<double>(std::max<Index>(test_case.dim("head_dim"), 1));
+    const auto keys = static_cast<double>(std::max<Index>(test_case.dim("keys"), 1));
+    const auto queries = static_cast<double>(std::max<Index>(test_case.dim("queries"), 1));
+    return FormulaOp::work(test_case) * (1 + 20 / width + 8 / keys + (backward_ ? 4 / queries : 0));
   }
 
   // Each output element has a number, and in the backward pass a sum too while its head is worked on.
-  double reference_bytes(const Case& item) const override {
-    const auto size = [&](const char* dim) { return static_cast<double>(item.dim(dim)); };
+  double reference_bytes(const Case& test_case) const override {
+    const auto size = [&](const char* dim) { return static_cast<double>(test_case.dim(dim)); };
     const double heads = size("batch") * size("heads");
     const double per_head = (size("queries") + (backward_ ? 2 * size("keys") : 0)) * size("head_dim");
     const double busy = std::min<double>(backward_ ? heads : heads * size("queries"), core_count());
-    const bool wide = item.operands.front().dtype == DType::f64;
+    const bool wide = test_case.operands.front().dtype == DType::f64;
     const double number = wide ? sizeof(Bounded<long double>) : sizeof(Bounded<double>);
     const double sum = wide ? sizeof(BoundedSum<long double>) : sizeof(BoundedSum<double>);
     return heads * per_head * number + busy * (4 * size("keys") * number + (backward_ ? per_head * sum : 0));
@@ -281,9 +281,9 @@ class AttentionOp final : public FormulaOp<Attention>, public Workloads {
   }
 
   // Two products, or five for the gradients; a causal query sees the keys up to its own position.
-  std::optional<double> multiply_adds(const Case& item) const override {
-    const auto size = [&](const char* dim) { return static_cast<double>(item.dim(dim)); };
-    const double corner = item.attribute("is_causal") != 0 ? std::min(size("queries"), size("keys")) : 0;
+  std::optional<double> multiply_adds(const Case& test_case) const override {
+    const auto size = [&](const char* dim) { return static_cast<double>(test_case.dim(dim)); };
+    const double corner = test_case.attribute("is_causal") != 0 ? std::min(size("queries"), size("keys")) : 0;
     const double pairs = size("queries") * size("keys") - corner * size("keys") + corner * (corner + 1) / 2;
     return (backward_ ? 5 : 2) * size("batch") * size("heads") * pairs * size("head_dim");
   }
@@ -320,18 +320,18 @@ class AttentionOp final : public FormulaOp<Attention>, public Workloads {
     return schema;
   }
 
-  double precise_terms(const Case& item) const override {
+  double precise_terms(const Case& test_case) const override {
     const double per_query =
-        static_cast<double>(item.dim("keys")) *
-        (3 * static_cast<double>(item.dim("head_dim")) + 2 * kPreciseExpCost / kPreciseTermCost);
-    return backward_ ? 2 * per_query * static_cast<double>(item.dim("queries")) : per_query;
+        static_cast<double>(test_case.dim("keys")) *
+        (3 * static_cast<double>(test_case.dim("head_dim")) + 2 * kPreciseExpCost / kPreciseTermCost);
+    return backward_ ? 2 * per_query * static_cast<double>(test_case.dim("queries")) : per_query;
   }
 
-  void validate_rules(const Case& item) const override {
-    if (item.dim("keys") == 0 || item.dim("head_dim") == 0)
+  void validate_rules(const Case& test_case) const override {
+    if (test_case.dim("keys") == 0 || test_case.dim("head_dim") == 0)
       throw InputError("keys and head_dim must be at least 1");
-    require_whole(item, "is_causal", 0, 1);
-    require_range(item, "scale", 0, 1e6);
+    require_whole(test_case, "is_causal", 0, 1);
+    require_range(test_case, "scale", 0, 1e6);
   }
 
   bool backward_;

@@ -9,9 +9,9 @@ namespace {
 
 enum BatchNormOperand { kX, kRunningMean, kRunningVar, kWeight, kBias, kOut, kSaveMean, kSaveInvstd };
 
-double samples_of(const Case& item) {
-  return static_cast<double>(item.dim("n")) * static_cast<double>(item.dim("h")) *
-         static_cast<double>(item.dim("w"));
+double samples_of(const Case& test_case) {
+  return static_cast<double>(test_case.dim("n")) * static_cast<double>(test_case.dim("h")) *
+         static_cast<double>(test_case.dim("w"));
 }
 
 // The channel of a position in a batch of images, and its number among that channel's samples.
@@ -33,16 +33,17 @@ class BatchNorm {
  public:
   using Number = typename Math::Number;
 
-  BatchNorm(const Math& math, const Tensors& inputs, const Case& item)
+  BatchNorm(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
         inputs_(inputs),
-        training_(item.attribute("training") != 0),
-        momentum_(item.attribute("momentum")),
-        eps_(item.attribute("eps")),
-        samples_(samples_of(item)),
+        training_(test_case.attribute("training") != 0),
+        momentum_(test_case.attribute("momentum")),
+        eps_(test_case.attribute("eps")),
+        samples_(samples_of(test_case)),
         weight_(Line::vector(inputs[kWeight], 1)),
         bias_(Line::vector(inputs[kBias])),
-        channels_(item.dim("c"), static_cast<Index>(samples_), [this](Index c) { return summarise(c); }) {}
+        channels_(test_case.dim("c"), static_cast<Index>(samples_),
+                  [this](Index c) { return summarise(c); }) {}
 
   Number at(int operand, Index position) const {
     if (operand == kOut) {
@@ -95,16 +96,17 @@ class BatchNorm {
 template <class Math>
 class BatchNormGradient {
  public:
-  BatchNormGradient(const Math& math, const Tensors& inputs, const Case& item)
+  BatchNormGradient(const Math& math, const Tensors& inputs, const Case& test_case)
       : grad_out_(inputs[0]),
         x_(inputs[1]),
         weight_(Line::vector(inputs[2], 1)),
-        channels_(
-            item.dim("c"), static_cast<Index>(samples_of(item)), [&, eps = item.attribute("eps")](Index c) {
-              const Line x = Line::channel(x_, c);
-              return StandardizedGradient<Math>(Standardized<Math>::of(math, x, true, eps),
-                                                Line::channel(grad_out_, c), x, Line::constant(1), true);
-            }) {}
+        channels_(test_case.dim("c"), static_cast<Index>(samples_of(test_case)),
+                  [&, eps = test_case.attribute("eps")](Index c) {
+                    const Line x = Line::channel(x_, c);
+                    return StandardizedGradient<Math>(Standardized<Math>::of(math, x, true, eps),
+                                                      Line::channel(grad_out_, c), x, Line::constant(1),
+                                                      true);
+                  }) {}
 
   typename Math::Number at(int operand, Index position) const {
     if (operand == kGradWeight) return channels_[position].projection_sum();
@@ -129,7 +131,7 @@ template <template <class> class Formula>
 class ChannelOp : public FormulaOp<Formula>, public Workloads {
  public:
   ChannelOp(std::string name, std::string summary, std::vector<AttributeSpec> attributes,
-            std::vector<OperandSpec> operands, double screen_cost)
+            std::vector<OperandSpec> operands, double fast_cost)
       : FormulaOp<Formula>({std::move(name),
                             std::move(summary),
                             {{"n", "sample", 8, DimRole::reduction},
@@ -138,7 +140,7 @@ class ChannelOp : public FormulaOp<Formula>, public Workloads {
                              {"w", "column", 8, DimRole::reduction}},
                             std::move(attributes),
                             std::move(operands)},
-                           {.screen = screen_cost, .precise = 8 * kPreciseTermCost}) {}
+                           {.fast = fast_cost, .precise = 8 * kPreciseTermCost}) {}
 
   bool sums_exactly() const override { return false; }
 
@@ -158,9 +160,9 @@ class ChannelOp : public FormulaOp<Formula>, public Workloads {
   }
 
  protected:
-  static void validate_statistics(const Case& item, bool training) {
-    require_range(item, "eps", 0, 1e30);
-    if (training && samples_of(item) < 2) throw InputError("training needs n * h * w to be at least 2");
+  static void validate_statistics(const Case& test_case, bool training) {
+    require_range(test_case, "eps", 0, 1e30);
+    if (training && samples_of(test_case) < 2) throw InputError("training needs n * h * w to be at least 2");
   }
 };
 
@@ -179,21 +181,21 @@ class BatchNormOp final : public ChannelOp<BatchNorm> {
                    {"save_invstd", Access::output, {"c"}}},
                   60) {}
 
-  Access access(const Case& item, int operand) const override {
-    const Access in_training = Op::access(item, operand);
-    if (item.attribute("training") != 0) return in_training;
+  Access access(const Case& test_case, int operand) const override {
+    const Access in_training = Op::access(test_case, operand);
+    if (test_case.attribute("training") != 0) return in_training;
     if (operand == kSaveMean || operand == kSaveInvstd) return Access::absent;
     return in_training == Access::in_place ? Access::input : in_training;
   }
 
  private:
-  void validate_rules(const Case& item) const override {
-    const bool training = item.attribute("training") != 0;
-    const bool has_running = !item.operands[kRunningMean].omitted;
-    require_whole(item, "training", 0, 1);
-    require_range(item, "momentum", 0, 1);
-    validate_statistics(item, training);
-    if (has_running == item.operands[kRunningVar].omitted) {
+  void validate_rules(const Case& test_case) const override {
+    const bool training = test_case.attribute("training") != 0;
+    const bool has_running = !test_case.operands[kRunningMean].omitted;
+    require_whole(test_case, "training", 0, 1);
+    require_range(test_case, "momentum", 0, 1);
+    validate_statistics(test_case, training);
+    if (has_running == test_case.operands[kRunningVar].omitted) {
       throw InputError("running_mean and running_var are given or left out together");
     }
     if (!training && !has_running) throw InputError("inference needs running_mean and running_var");
@@ -213,7 +215,7 @@ class BatchNormBackwardOp final : public ChannelOp<BatchNormGradient> {
                   180) {}
 
  private:
-  void validate_rules(const Case& item) const override { validate_statistics(item, true); }
+  void validate_rules(const Case& test_case) const override { validate_statistics(test_case, true); }
 };
 
 const OpRegistration kBatchNorm(std::make_unique<BatchNormOp>());

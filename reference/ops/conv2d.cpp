@@ -4,7 +4,7 @@
 #include "core/error.hpp"
 #include "reference/op/op.hpp"
 #include "reference/op/workloads.hpp"
-#include "reference/ops/conv2d_screen.hpp"
+#include "reference/ops/conv2d_reference.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -59,17 +59,17 @@ class Convolution final : public Op, public Workloads {
  public:
   explicit Convolution(Pass pass) : Op(schema_of(pass)), pass_(pass) {}
 
-  Index terms(const Case& item) const override {
-    return static_cast<Index>(std::min(sizes(item).terms, 0x1p56));
+  Index terms(const Case& test_case) const override {
+    return static_cast<Index>(std::min(sizes(test_case).terms, 0x1p56));
   }
 
   // Copying a patch or a kernel out costs several multiply-adds, shared by all that it is multiplied with.
-  double work(const Case& item) const override {
+  double work(const Case& test_case) const override {
     constexpr double kCopy = 8;
     constexpr double kPerPlace = 80;
     constexpr double kPerBlock = 1500;
     constexpr double kJudgedAtOnce = 1 << 15;
-    const Sizes size = sizes(item);
+    const Sizes size = sizes(test_case);
     const double places = std::max(size.places, 1.0);
     const double channels = std::clamp(kJudgedAtOnce / places, 1.0, std::max(size.group_channels, 1.0));
     const double per_element =
@@ -77,8 +77,8 @@ class Convolution final : public Op, public Workloads {
     return size.images * size.places * per_element;
   }
 
-  Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const override {
-    return convolution_reference(pass_, item, inputs, contract);
+  Reference reference(const Case& test_case, const Tensors& inputs, const Contract& contract) const override {
+    return convolution_reference(pass_, test_case, inputs, contract);
   }
 
   // A vision transformer's is a projection of its 14 x 14 patches.
@@ -94,8 +94,8 @@ class Convolution final : public Op, public Workloads {
             shape("transformer", 8, 768, 14, 768, 1), shape("tall", kTallRows, 2, 1, 2, 1)};
   }
 
-  std::optional<double> multiply_adds(const Case& item) const override {
-    const auto of = [&](const char* dim) { return static_cast<double>(extent(item, dim)); };
+  std::optional<double> multiply_adds(const Case& test_case) const override {
+    const auto of = [&](const char* dim) { return static_cast<double>(extent(test_case, dim)); };
     return of("n") * of("k") * of("out_h") * of("out_w") * of("group_c") * of("r") * of("s");
   }
 
@@ -107,9 +107,9 @@ class Convolution final : public Op, public Workloads {
     double terms;
   };
 
-  Sizes sizes(const Case& item) const {
-    const auto of = [&](const char* dim) { return static_cast<double>(extent(item, dim)); };
-    const double group_k = of("k") / static_cast<double>(groups_of(item));
+  Sizes sizes(const Case& test_case) const {
+    const auto of = [&](const char* dim) { return static_cast<double>(extent(test_case, dim)); };
+    const double group_k = of("k") / static_cast<double>(groups_of(test_case));
     const double filter = of("r") * of("s");
     const double out = of("out_h") * of("out_w");
     if (pass_ == Pass::forward) return {of("n") * of("k"), group_k, out, of("group_c") * filter};
@@ -117,17 +117,17 @@ class Convolution final : public Op, public Workloads {
     return {of("k"), group_k, of("group_c") * filter, of("n") * out};
   }
 
-  Index derived_extent(const Case& item, std::string_view dim) const override {
-    if (dim == "group_c") return item.dim("c") / groups_of(item);
-    return (dim == "out_h" ? filter_axis(item, "h", "r") : filter_axis(item, "w", "s")).outputs();
+  Index derived_extent(const Case& test_case, std::string_view dim) const override {
+    if (dim == "group_c") return test_case.dim("c") / groups_of(test_case);
+    return (dim == "out_h" ? filter_axis(test_case, "h", "r") : filter_axis(test_case, "w", "s")).outputs();
   }
 
-  void validate_rules(const Case& item) const override {
+  void validate_rules(const Case& test_case) const override {
     for (const auto& [size, taps] : {std::pair<std::string, const char*>{"h", "r"}, {"w", "s"}}) {
-      require_whole(item, "stride_" + size, 1, kLargestWindowAttribute);
-      require_whole(item, "pad_" + size, 0, kLargestWindowAttribute);
-      require_whole(item, "dilation_" + size, 1, kLargestWindowAttribute);
-      const WindowAxis window = filter_axis(item, size, taps);
+      require_whole(test_case, "stride_" + size, 1, kLargestWindowAttribute);
+      require_whole(test_case, "pad_" + size, 0, kLargestWindowAttribute);
+      require_whole(test_case, "dilation_" + size, 1, kLargestWindowAttribute);
+      const WindowAxis window = filter_axis(test_case, size, taps);
       if (window.size < 1 || window.taps < 1)
         throw InputError(fmt::format("{} and {} must be at least 1", size, taps));
       if (window.outputs() == 0) {
@@ -136,30 +136,31 @@ class Convolution final : public Op, public Workloads {
                         taps, window.most_taps()));
       }
     }
-    require_whole(item, "groups", 1, kMostGroups);
-    if (item.dim("c") % groups_of(item) != 0 || item.dim("k") % groups_of(item) != 0)
+    require_whole(test_case, "groups", 1, kMostGroups);
+    if (test_case.dim("c") % groups_of(test_case) != 0 || test_case.dim("k") % groups_of(test_case) != 0)
       throw InputError("groups must divide both c and k");
   }
 
-  void repair_rules(Case& item) const override {
-    if (item.dim("s") == kSquareAndPadded) {
-      item.dim("s") = item.dim("r");
-      if (item.attribute("pad_h") == 0) {
-        const Index half = item.dim("r") / 2;
-        item.attribute("pad_h") = static_cast<double>(half) * item.attribute("dilation_h");
+  void repair_rules(Case& test_case) const override {
+    if (test_case.dim("s") == kSquareAndPadded) {
+      test_case.dim("s") = test_case.dim("r");
+      if (test_case.attribute("pad_h") == 0) {
+        const Index half = test_case.dim("r") / 2;
+        test_case.attribute("pad_h") = static_cast<double>(half) * test_case.attribute("dilation_h");
       }
       for (const std::string name : {"stride_", "pad_", "dilation_"})
-        item.attribute(name + "w") = item.attribute(name + "h");
+        test_case.attribute(name + "w") = test_case.attribute(name + "h");
     }
     for (const auto& [size, taps] : {std::pair{"h", "r"}, {"w", "s"}}) {
-      item.dim(size) = std::max<Index>(item.dim(size), 1);
-      item.dim(taps) = std::clamp<Index>(item.dim(taps), 1, filter_axis(item, size, taps).most_taps());
+      test_case.dim(size) = std::max<Index>(test_case.dim(size), 1);
+      test_case.dim(taps) =
+          std::clamp<Index>(test_case.dim(taps), 1, filter_axis(test_case, size, taps).most_taps());
     }
-    Index& c = item.dim("c");
-    Index& k = item.dim("k");
-    const bool depthwise = item.attribute("groups") == kDepthwise;
-    const Index groups = std::max<Index>(depthwise ? c : std::min(groups_of(item), c), 1);
-    item.attribute("groups") = static_cast<double>(groups);
+    Index& c = test_case.dim("c");
+    Index& k = test_case.dim("k");
+    const bool depthwise = test_case.attribute("groups") == kDepthwise;
+    const Index groups = std::max<Index>(depthwise ? c : std::min(groups_of(test_case), c), 1);
+    test_case.attribute("groups") = static_cast<double>(groups);
     c -= c % groups;
     if (k > 0) k = depthwise ? groups : std::max(groups, k - k % groups);
   }

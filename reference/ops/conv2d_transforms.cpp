@@ -186,12 +186,12 @@ Expected<long double> TransformBudget::expect(const Planes& patches, const Plane
                             kTransformSpikeMargin * std::sqrt(method_.roundings) * roundoff * usual +
                             underflow;
 
-  unsigned circumstances = finite ? 0U : kMayBeNonfinite;
+  unsigned flags = finite ? 0U : kMayBeNonfinite;
   const long double transformed = (is_fft ? kRealFftGrowth : method_.gain) * largest_input;
   const long double peak = std::max(transformed, is_fft ? method_.gain * reach : reach);
-  if (peak + budget > largest) circumstances |= kAvoidableOverflow;
+  if (peak + budget > largest) flags |= kAvoidableOverflow;
   const long double honest = std::min(spike, budget);
-  return {.budget = budget, .spike = honest, .typical = honest, .circumstances = circumstances};
+  return {.budget = budget, .spike = honest, .typical = honest, .flags = flags};
 }
 
 }  // namespace ulpfuzz

@@ -12,8 +12,8 @@ namespace {
 
 enum LossReduction { kNone, kMean, kSum };
 
-LossReduction reduction_of(const Case& item) {
-  return static_cast<LossReduction>(item.attribute("reduction"));
+LossReduction reduction_of(const Case& test_case) {
+  return static_cast<LossReduction>(test_case.attribute("reduction"));
 }
 
 template <class Math>
@@ -21,16 +21,16 @@ class CrossEntropy {
  public:
   using Number = typename Math::Number;
 
-  CrossEntropy(const Math& math, const Tensors& inputs, const Case& item)
+  CrossEntropy(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
-        backward_(item.op.ends_with("_backward")),
+        backward_(test_case.op.ends_with("_backward")),
         grad_out_(inputs.front()),
-        x_(inputs[item.operand_number("x")]),
-        labels_(Line::vector(inputs[item.operand_number("target")])),
-        reduction_(reduction_of(item)),
-        smoothing_(item.attribute("label_smoothing")),
-        ignored_(item.attribute("ignore_index")),
-        columns_(item.dim("cols")),
+        x_(inputs[test_case.operand_number("x")]),
+        labels_(Line::vector(inputs[test_case.operand_number("target")])),
+        reduction_(reduction_of(test_case)),
+        smoothing_(test_case.attribute("label_smoothing")),
+        ignored_(test_case.attribute("ignore_index")),
+        columns_(test_case.dim("cols")),
         counted_rows_(count_rows()),
         wanted_total_(sum_wanted()),
         rows_(labels_.size(), columns_, [this](Index row) { return summarise(row); }) {}
@@ -71,8 +71,7 @@ class CrossEntropy {
   // Of a sum that is divided later.
   unsigned overflow_of(const Number& sum) const {
     const std::optional<DType> format = part_format();
-    return math_.circumstances(sum) |
-           (format && math_.size(sum) > max_finite(*format) ? kAvoidableInfinity : 0U);
+    return math_.flags(sum) | (format && math_.size(sum) > max_finite(*format) ? kAvoidableInfinity : 0U);
   }
 
   Index count_rows() const {
@@ -173,7 +172,7 @@ class CrossEntropy {
 
 class CrossEntropyOp final : public FormulaOp<CrossEntropy> {
  public:
-  CrossEntropyOp(std::string name, std::string summary, std::vector<OperandSpec> operands, double screen_cost)
+  CrossEntropyOp(std::string name, std::string summary, std::vector<OperandSpec> operands, double fast_cost)
       : FormulaOp({.name = std::move(name),
                    .summary = std::move(summary),
                    .dims = row_dims(),
@@ -182,38 +181,38 @@ class CrossEntropyOp final : public FormulaOp<CrossEntropy> {
                                   {"ignore_index", -100, {0, 1}}},
                    .operands = std::move(operands),
                    .derived_dims = {{"losses", "row", 1, DimRole::row}}},
-                  {.screen = screen_cost, .precise = kPreciseExpCost}) {}
+                  {.fast = fast_cost, .precise = kPreciseExpCost}) {}
 
-  bool rows_are_independent(const Case& item) const override { return reduction_of(item) == kNone; }
-  double work(const Case& item) const override {
-    return FormulaOp::work(item) + 400 * static_cast<double>(item.dim("rows"));
+  bool rows_are_independent(const Case& test_case) const override { return reduction_of(test_case) == kNone; }
+  double work(const Case& test_case) const override {
+    return FormulaOp::work(test_case) + 400 * static_cast<double>(test_case.dim("rows"));
   }
 
  private:
-  double precise_terms(const Case& item) const override {
-    return static_cast<double>(item.dim("cols") + 4) *
-           static_cast<double>(extent(item, "losses") == 1 ? item.dim("rows") : 1);
+  double precise_terms(const Case& test_case) const override {
+    return static_cast<double>(test_case.dim("cols") + 4) *
+           static_cast<double>(extent(test_case, "losses") == 1 ? test_case.dim("rows") : 1);
   }
 
-  Index derived_extent(const Case& item, std::string_view /*dim*/) const override {
-    return item.attribute("reduction") == 0 ? item.dim("rows") : 1;
+  Index derived_extent(const Case& test_case, std::string_view /*dim*/) const override {
+    return test_case.attribute("reduction") == 0 ? test_case.dim("rows") : 1;
   }
 
-  void validate_rules(const Case& item) const override {
-    if (item.dim("cols") == 0) throw InputError("cross_entropy needs at least one class");
-    require_range(item, "label_smoothing", 0, 1);
-    require_whole(item, "ignore_index", -kLargestDim, kLargestDim);
-    const Operand& labels = item.operand("target");
+  void validate_rules(const Case& test_case) const override {
+    if (test_case.dim("cols") == 0) throw InputError("cross_entropy needs at least one class");
+    require_range(test_case, "label_smoothing", 0, 1);
+    require_whole(test_case, "ignore_index", -kLargestDim, kLargestDim);
+    const Operand& labels = test_case.operand("target");
     const auto require_label = [&](double label) {
       const bool is_class =
-          label >= 0 && label < static_cast<double>(item.dim("cols")) && label == std::floor(label);
-      if (is_class || label == item.attribute("ignore_index")) return;
+          label >= 0 && label < static_cast<double>(test_case.dim("cols")) && label == std::floor(label);
+      if (is_class || label == test_case.attribute("ignore_index")) return;
       throw InputError("operand target: a label must be ignore_index, or a whole number from 0 to " +
-                       with_commas(item.dim("cols") - 1));
+                       with_commas(test_case.dim("cols") - 1));
     };
     for (const double label : labels.literal) require_label(label);
     for (const Override& entry : labels.overrides) require_label(entry.value);
-    if (labels.file) for_each_file_value(labels, {item.dim("rows")}, require_label);
+    if (labels.file) for_each_file_value(labels, {test_case.dim("rows")}, require_label);
     if (labels.file || !labels.literal.empty()) return;
     if (labels.recipe.sign != Sign::natural ||
         (labels.recipe.kind != RecipeKind::labels && labels.recipe.kind != RecipeKind::constant))

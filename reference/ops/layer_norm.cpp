@@ -5,23 +5,24 @@
 namespace ulpfuzz {
 namespace {
 
-bool centres(const Case& item) { return item.op.starts_with("layer_norm"); }
+bool centres(const Case& test_case) { return test_case.op.starts_with("layer_norm"); }
 
 // Many models cast RMS norm's value back before they scale it.
-DType unscaled_dtype(const Case& item) {
-  return centres(item) || item.operand("weight").omitted ? DType::f64 : item.operand("x").dtype;
+DType unscaled_dtype(const Case& test_case) {
+  return centres(test_case) || test_case.operand("weight").omitted ? DType::f64
+                                                                   : test_case.operand("x").dtype;
 }
 
 template <class Math>
 class RowNorm {
  public:
-  RowNorm(const Math& math, const Tensors& inputs, const Case& item)
+  RowNorm(const Math& math, const Tensors& inputs, const Case& test_case)
       : x_(inputs[0]),
         weight_(Line::vector(inputs[1], 1)),
-        bias_(centres(item) ? Line::vector(inputs[2]) : Line::constant(0)),
-        unscaled_dtype_(unscaled_dtype(item)),
-        rows_(item.dim("rows"), item.dim("cols"),
-              [&, centred = centres(item), eps = item.attribute("eps")](Index row) {
+        bias_(centres(test_case) ? Line::vector(inputs[2]) : Line::constant(0)),
+        unscaled_dtype_(unscaled_dtype(test_case)),
+        rows_(test_case.dim("rows"), test_case.dim("cols"),
+              [&, centred = centres(test_case), eps = test_case.attribute("eps")](Index row) {
                 return Standardized<Math>::of(math, Line::row(x_, row), centred, eps);
               }) {}
 
@@ -44,24 +45,25 @@ class RowNormGradient {
   using Number = typename Math::Number;
   using Size = typename Math::Size;
 
-  RowNormGradient(const Math& math, const Tensors& inputs, const Case& item)
+  RowNormGradient(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
         grad_out_(inputs[kGradOut]),
         x_(inputs[kX]),
         weight_(Line::vector(inputs[kWeight], 1)),
-        centres_(centres(item)),
-        eps_(item.attribute("eps")),
-        unscaled_dtype_(unscaled_dtype(item)),
+        centres_(centres(test_case)),
+        eps_(test_case.attribute("eps")),
+        unscaled_dtype_(unscaled_dtype(test_case)),
         forward_(
-            item.dim("cols") > 0 ? item.dim("rows") : 0, item.dim("cols"),
+            test_case.dim("cols") > 0 ? test_case.dim("rows") : 0, test_case.dim("cols"),
             [this](Index row) { return Standardized<Math>::of(math_, Line::row(x_, row), centres_, eps_); },
             true),
-        rows_(item.dim("rows"), item.dim("cols"),
+        rows_(test_case.dim("rows"), test_case.dim("cols"),
               [this](Index row) {
                 return StandardizedGradient<Math>(forward_[row], Line::row(grad_out_, row),
                                                   Line::row(x_, row), weight_, centres_, unscaled_dtype_);
               }),
-        columns_(item.dim("cols"), item.dim("rows"), [this](Index column) { return sum_column(column); }) {}
+        columns_(test_case.dim("cols"), test_case.dim("rows"),
+                 [this](Index column) { return sum_column(column); }) {}
 
   Number at(int operand, Index position) const {
     if (operand != kGradX)
@@ -110,27 +112,27 @@ template <template <class> class Formula>
 class RowNormOp final : public FormulaOp<Formula> {
  public:
   RowNormOp(const std::string& name, const std::string& summary, double eps,
-            std::vector<OperandSpec> operands, double screen_cost)
+            std::vector<OperandSpec> operands, double fast_cost)
       : FormulaOp<Formula>(
             {name, summary, row_dims(), {{"eps", eps, {1e-3, 1e-6, 1e-12, 0}}}, std::move(operands)},
-            {.screen = screen_cost, .precise = 8 * kPreciseTermCost}) {}
+            {.fast = fast_cost, .precise = 8 * kPreciseTermCost}) {}
 
   bool sums_exactly() const override { return false; }
-  double reference_bytes(const Case& item) const override {
-    if (!item.op.ends_with("_backward") || item.dim("cols") == 0) return 0;
-    return static_cast<double>(item.dim("rows") + item.dim("cols")) *
+  double reference_bytes(const Case& test_case) const override {
+    if (!test_case.op.ends_with("_backward") || test_case.dim("cols") == 0) return 0;
+    return static_cast<double>(test_case.dim("rows") + test_case.dim("cols")) *
            sizeof(Standardized<BoundedMath<long double>>);
   }
-  double work(const Case& item) const override {
-    return FormulaOp<Formula>::work(item) + 400 * static_cast<double>(item.dim("rows"));
+  double work(const Case& test_case) const override {
+    return FormulaOp<Formula>::work(test_case) + 400 * static_cast<double>(test_case.dim("rows"));
   }
 
  private:
-  double precise_terms(const Case& item) const override {
-    return static_cast<double>(item.dim("cols") + 8) *
-           static_cast<double>(item.op.ends_with("_backward") ? item.dim("rows") + 1 : 1);
+  double precise_terms(const Case& test_case) const override {
+    return static_cast<double>(test_case.dim("cols") + 8) *
+           static_cast<double>(test_case.op.ends_with("_backward") ? test_case.dim("rows") + 1 : 1);
   }
-  void validate_rules(const Case& item) const override { require_range(item, "eps", 0, 1e30); }
+  void validate_rules(const Case& test_case) const override { require_range(test_case, "eps", 0, 1e30); }
 };
 
 OperandSpec parameter(std::string name) { return {std::move(name), Access::input, {"cols"}, true}; }

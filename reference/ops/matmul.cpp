@@ -9,15 +9,15 @@ namespace {
 enum OperandIndex { kA, kB, kC };
 
 template <class Real>
-class MatmulScreen final : public ColumnScreen<Real> {
+class MatmulReference final : public ColumnReference<Real> {
  public:
-  MatmulScreen(const Tensors& inputs, const Contract& contract, const Case& item)
+  MatmulReference(const Tensors& inputs, const Contract& contract, const Case& test_case)
       : a_(inputs[kA]),
         b_(inputs[kB]),
         c_(inputs[kC]),
-        terms_(item.dim("k")),
-        alpha_(item.attribute("alpha")),
-        beta_(item.attribute("beta")),
+        terms_(test_case.dim("k")),
+        alpha_(test_case.attribute("alpha")),
+        beta_(test_case.attribute("beta")),
         budget_(contract, terms_, alpha_, beta_) {}
 
   // A range of positions is cut into rectangles: the rest of a row, whole rows, the start of a row.
@@ -93,8 +93,9 @@ class Matmul final : public Op, public Workloads {
                          {"b", Access::input, {"batch", "k", "n"}},
                          {"c", Access::in_place, {"batch", "m", "n"}}}}) {}
 
-  Access access(const Case& item, int operand) const override {
-    return operand == kC && item.attribute("beta") == 0 ? Access::output : Op::access(item, operand);
+  Access access(const Case& test_case, int operand) const override {
+    return operand == kC && test_case.attribute("beta") == 0 ? Access::output
+                                                             : Op::access(test_case, operand);
   }
 
   bool splits_along(const Case& /*item*/, std::size_t dim) const override {
@@ -106,8 +107,8 @@ class Matmul final : public Op, public Workloads {
     return operand == kC && size_of(main) == 1 ? DType::f32 : main;
   }
 
-  Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const override {
-    return make_reference<MatmulScreen>(inputs, contract, item);
+  Reference reference(const Case& test_case, const Tensors& inputs, const Contract& contract) const override {
+    return make_reference<MatmulReference>(inputs, contract, test_case);
   }
 
   std::vector<NamedShape> named_shapes() const override {
@@ -119,7 +120,7 @@ class Matmul final : public Op, public Workloads {
             shape("tall", kTallRows, 8, 8),   shape("deep", 64, 64, 65536)};
   }
 
-  std::optional<double> multiply_adds(const Case& item) const override { return Op::work(item); }
+  std::optional<double> multiply_adds(const Case& test_case) const override { return Op::work(test_case); }
 };
 
 const OpRegistration kMatmul(std::make_unique<Matmul>());

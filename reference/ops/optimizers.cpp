@@ -12,15 +12,15 @@ class Sgd {
  public:
   using Number = typename Math::Number;
 
-  Sgd(const Math& math, const Tensors& inputs, const Case& item)
+  Sgd(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
         inputs_(inputs),
-        decays_(item.attribute("weight_decay") != 0),
-        nesterov_(item.attribute("nesterov") != 0),
-        rate_(math.scalar(item.attribute("lr"))),
-        momentum_(math.scalar(item.attribute("momentum"))),
-        undamped_(math.exactly(1) - math.scalar(item.attribute("dampening"))),
-        decay_(math.scalar(item.attribute("weight_decay"))) {}
+        decays_(test_case.attribute("weight_decay") != 0),
+        nesterov_(test_case.attribute("nesterov") != 0),
+        rate_(math.scalar(test_case.attribute("lr"))),
+        momentum_(math.scalar(test_case.attribute("momentum"))),
+        undamped_(math.exactly(1) - math.scalar(test_case.attribute("dampening"))),
+        decay_(math.scalar(test_case.attribute("weight_decay"))) {}
 
   Number at(int operand, Index position) const {
     const Cell cell(position, inputs_[kParam].shape()[1]);
@@ -53,16 +53,16 @@ class Adam {
  public:
   using Number = typename Math::Number;
 
-  Adam(const Math& math, const Tensors& inputs, const Case& item)
+  Adam(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
         inputs_(inputs),
-        decays_(item.attribute("weight_decay") != 0),
-        decoupled_(item.attribute("decoupled_weight_decay") != 0),
-        rate_(math.scalar(item.attribute("lr"))),
-        eps_(math.scalar(item.attribute("eps"))),
-        decay_(math.scalar(item.attribute("weight_decay"))),
-        first_(math, item.attribute("beta1"), item.attribute("step")),
-        second_(math, item.attribute("beta2"), item.attribute("step")),
+        decays_(test_case.attribute("weight_decay") != 0),
+        decoupled_(test_case.attribute("decoupled_weight_decay") != 0),
+        rate_(math.scalar(test_case.attribute("lr"))),
+        eps_(math.scalar(test_case.attribute("eps"))),
+        decay_(math.scalar(test_case.attribute("weight_decay"))),
+        first_(math, test_case.attribute("beta1"), test_case.attribute("step")),
+        second_(math, test_case.attribute("beta2"), test_case.attribute("step")),
         step_size_(rate_ / first_.correction),
         root_correction_(sqrt(second_.correction)) {}
 
@@ -140,20 +140,20 @@ class SgdOp final : public FormulaOp<Sgd> {
                     kWeightDecay,
                     {"nesterov", 0, {1}}},
                    {kParamSpec, kGradSpec, matrix_operand("momentum_buffer", Access::in_place)}},
-                  {.screen = 50, .precise = 3 * kPreciseTermCost}) {}
+                  {.fast = 50, .precise = 3 * kPreciseTermCost}) {}
 
-  Access access(const Case& item, int operand) const override {
-    return operand == kFirstMoment && item.attribute("momentum") == 0 ? Access::absent
-                                                                      : Op::access(item, operand);
+  Access access(const Case& test_case, int operand) const override {
+    return operand == kFirstMoment && test_case.attribute("momentum") == 0 ? Access::absent
+                                                                           : Op::access(test_case, operand);
   }
 
  private:
-  void validate_rules(const Case& item) const override {
-    for (const char* name : {"lr", "weight_decay"}) require_range(item, name, 0, 1e6);
-    for (const char* name : {"momentum", "dampening"}) require_range(item, name, 0, 1);
-    require_whole(item, "nesterov", 0, 1);
-    if (item.attribute("nesterov") != 0 &&
-        (item.attribute("momentum") == 0 || item.attribute("dampening") != 0))
+  void validate_rules(const Case& test_case) const override {
+    for (const char* name : {"lr", "weight_decay"}) require_range(test_case, name, 0, 1e6);
+    for (const char* name : {"momentum", "dampening"}) require_range(test_case, name, 0, 1);
+    require_whole(test_case, "nesterov", 0, 1);
+    if (test_case.attribute("nesterov") != 0 &&
+        (test_case.attribute("momentum") == 0 || test_case.attribute("dampening") != 0))
       throw InputError("nesterov needs a momentum, and no dampening");
   }
 };
@@ -175,14 +175,14 @@ class AdamOp final : public FormulaOp<Adam> {
                     kGradSpec,
                     matrix_operand("exp_avg", Access::in_place),
                     {"exp_avg_sq", Access::in_place, {"rows", "cols"}, false, true}}},
-                  {.screen = 300, .precise = 30 * kPreciseTermCost}) {}
+                  {.fast = 300, .precise = 30 * kPreciseTermCost}) {}
 
  private:
-  void validate_rules(const Case& item) const override {
-    for (const char* name : {"lr", "weight_decay", "eps"}) require_range(item, name, 0, 1e6);
-    for (const char* name : {"beta1", "beta2"}) require_range(item, name, 0, 0.999999);
-    require_whole(item, "decoupled_weight_decay", 0, 1);
-    require_whole(item, "step", 1, Index{1} << 40);
+  void validate_rules(const Case& test_case) const override {
+    for (const char* name : {"lr", "weight_decay", "eps"}) require_range(test_case, name, 0, 1e6);
+    for (const char* name : {"beta1", "beta2"}) require_range(test_case, name, 0, 0.999999);
+    require_whole(test_case, "decoupled_weight_decay", 0, 1);
+    require_whole(test_case, "step", 1, Index{1} << 40);
   }
 };
 

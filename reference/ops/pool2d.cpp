@@ -14,16 +14,16 @@ enum class Pooling { max, average, max_backward, average_backward };
 
 // Every element is made from one rectangle of one image of the first operand.
 template <class Real>
-class RectangleScreen final : public Screen<Real> {
+class RectangleReference final : public FastReference<Real> {
  public:
-  RectangleScreen(const Tensors& inputs, const Contract& contract, const Case& item, Pooling pooling)
+  RectangleReference(const Tensors& inputs, const Contract& contract, const Case& test_case, Pooling pooling)
       : pooling_(pooling),
         contract_(contract),
         source_(inputs[0]),
         height_(inputs[1].shape()[2]),
         width_(inputs[1].shape()[3]),
-        windows_(item),
-        counts_padding_(pooling != Pooling::max && item.attribute("count_include_pad") != 0),
+        windows_(test_case),
+        counts_padding_(pooling != Pooling::max && test_case.attribute("count_include_pad") != 0),
         terms_(pooling == Pooling::average_backward ? windows_.overlap() : windows_.taps()),
         budget_(contract, terms_, 1, 0),
         floor_(budget_.floor_for(source_.dtype)) {}
@@ -84,14 +84,13 @@ class RectangleScreen final : public Screen<Real> {
              static_cast<Real>(contract_.underflow_error(contract_.compute));
     };
     // The mean of finite values is finite, whatever their sum.
-    const unsigned circumstances =
-        total.circumstances == kMayBeNonfinite ? kAvoidableOverflow : total.circumstances;
+    const unsigned flags = total.flags == kMayBeNonfinite ? kAvoidableOverflow : total.flags;
     return {value,
-            total.doubt / count + 2 * kScreenRoundoff<Real> * std::fabs(value),
+            total.ref_error / count + 2 * kFastRoundoff<Real> * std::fabs(value),
             divided(total.budget),
             divided(total.spike),
             divided(total.typical),
-            circumstances & ~kExactData};
+            flags & ~kExactData};
   }
 
   Expected<Real> expect_gradient(const Image& gradient, const Rectangle& outputs) const {
@@ -103,7 +102,7 @@ class RectangleScreen final : public Screen<Real> {
     // With one divisor the gradients may be summed first, and that sum may overflow.
     if (terms_ > 1 &&
         sum.magnitude() * static_cast<Real>(windows_.taps()) > max_finite(contract_.accumulator))
-      expected.circumstances |= kAvoidableOverflow;
+      expected.flags |= kAvoidableOverflow;
     return expected;
   }
 
@@ -160,15 +159,15 @@ class Pool final : public Op, public Workloads {
  public:
   explicit Pool(Pooling pooling) : Op(pool_schema(pooling)), pooling_(pooling) {}
 
-  Index terms(const Case& item) const override {
-    const Windows windows(item);
+  Index terms(const Case& test_case) const override {
+    const Windows windows(test_case);
     if (pooling_ == Pooling::max_backward || pooling_ == Pooling::average_backward) return windows.overlap();
     return static_cast<Index>(
         std::min(static_cast<double>(windows.rows.taps) * static_cast<double>(windows.columns.taps), 0x1p56));
   }
 
-  double work(const Case& item) const override {
-    const auto of = [&](const char* dim) { return static_cast<double>(extent(item, dim)); };
+  double work(const Case& test_case) const override {
+    const auto of = [&](const char* dim) { return static_cast<double>(extent(test_case, dim)); };
     const double taps = of("out_h") * of("out_w") * of("r") * of("s");
     const double inputs = of("h") * of("w");
     const double images = of("n") * of("c");
@@ -177,9 +176,9 @@ class Pool final : public Op, public Workloads {
     return images * (20 * taps + 60 * of("out_h") * of("out_w"));
   }
 
-  Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const override {
-    if (pooling_ == Pooling::max_backward) return max_gradient_reference(item, inputs, contract);
-    return make_reference<RectangleScreen>(inputs, contract, item, pooling_);
+  Reference reference(const Case& test_case, const Tensors& inputs, const Contract& contract) const override {
+    if (pooling_ == Pooling::max_backward) return max_gradient_reference(test_case, inputs, contract);
+    return make_reference<RectangleReference>(inputs, contract, test_case, pooling_);
   }
 
   // A vision transformer ends by pooling all its patches.
@@ -194,15 +193,15 @@ class Pool final : public Op, public Workloads {
   }
 
  private:
-  Index derived_extent(const Case& item, std::string_view dim) const override {
-    return (dim == "out_h" ? pool_window(item, "h", "r") : pool_window(item, "w", "s")).outputs();
+  Index derived_extent(const Case& test_case, std::string_view dim) const override {
+    return (dim == "out_h" ? pool_window(test_case, "h", "r") : pool_window(test_case, "w", "s")).outputs();
   }
 
-  void validate_rules(const Case& item) const override {
+  void validate_rules(const Case& test_case) const override {
     for (const auto& [size, taps] : {std::pair<std::string, const char*>{"h", "r"}, {"w", "s"}}) {
-      require_whole(item, "stride_" + size, 0, kLargestWindowAttribute);
-      require_whole(item, "pad_" + size, 0, kLargestWindowAttribute);
-      const WindowAxis window = pool_window(item, size, taps);
+      require_whole(test_case, "stride_" + size, 0, kLargestWindowAttribute);
+      require_whole(test_case, "pad_" + size, 0, kLargestWindowAttribute);
+      const WindowAxis window = pool_window(test_case, size, taps);
       if (window.size < 1 || window.taps < 1)
         throw InputError(fmt::format("{} and {} must be at least 1", size, taps));
       if (window.pad > window.taps / 2)
@@ -213,22 +212,23 @@ class Pool final : public Op, public Workloads {
       }
     }
     if (pooling_ == Pooling::average || pooling_ == Pooling::average_backward)
-      require_whole(item, "count_include_pad", 0, 1);
+      require_whole(test_case, "count_include_pad", 0, 1);
   }
 
-  void repair_rules(Case& item) const override {
-    const bool whole = item.dim("r") == kWholeImage;
-    if (whole) item.dim("r") = item.dim("h");
-    if (item.dim("s") == kSquare) {
-      item.dim("s") = whole ? item.dim("w") : item.dim("r");
-      item.attribute("stride_w") = item.attribute("stride_h");
-      item.attribute("pad_w") = item.attribute("pad_h");
+  void repair_rules(Case& test_case) const override {
+    const bool whole = test_case.dim("r") == kWholeImage;
+    if (whole) test_case.dim("r") = test_case.dim("h");
+    if (test_case.dim("s") == kSquare) {
+      test_case.dim("s") = whole ? test_case.dim("w") : test_case.dim("r");
+      test_case.attribute("stride_w") = test_case.attribute("stride_h");
+      test_case.attribute("pad_w") = test_case.attribute("pad_h");
     }
     for (const auto& [size, taps] : {std::pair<std::string, const char*>{"h", "r"}, {"w", "s"}}) {
-      item.dim(size) = std::max<Index>(item.dim(size), 1);
-      item.dim(taps) = std::clamp<Index>(item.dim(taps), 1, pool_window(item, size, taps).most_taps());
-      const Index pad = std::min(window_attribute(item, "pad_" + size, 0), item.dim(taps) / 2);
-      item.attribute("pad_" + size) = static_cast<double>(pad);
+      test_case.dim(size) = std::max<Index>(test_case.dim(size), 1);
+      test_case.dim(taps) =
+          std::clamp<Index>(test_case.dim(taps), 1, pool_window(test_case, size, taps).most_taps());
+      const Index pad = std::min(window_attribute(test_case, "pad_" + size, 0), test_case.dim(taps) / 2);
+      test_case.attribute("pad_" + size) = static_cast<double>(pad);
     }
   }
 

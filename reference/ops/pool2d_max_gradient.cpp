@@ -30,13 +30,13 @@ class TiedSets {
 
 // The first of tied maxima gets the gradient, as in PyTorch, unless the target has made another right choice.
 template <class Real>
-class MaxGradientScreen final : public Screen<Real>, public FreeChoice {
+class MaxGradientReference final : public FastReference<Real>, public TieBreaking {
  public:
-  MaxGradientScreen(const Tensors& inputs, const Contract& contract, const Case& item)
+  MaxGradientReference(const Tensors& inputs, const Contract& contract, const Case& test_case)
       : contract_(contract),
         gradient_(inputs[0]),
         x_(inputs[1]),
-        windows_(item),
+        windows_(test_case),
         width_(x_.shape()[3]),
         image_size_(x_.shape()[2] * width_),
         budget_(contract, windows_.overlap(), 1, 0) {}
@@ -145,15 +145,14 @@ class MaxGradientScreen final : public Screen<Real>, public FreeChoice {
     Real lowest = 0;
     Real highest = 0;
     bool tied = false;
-    unsigned circumstances = 0;
+    unsigned flags = 0;
     windows_.outputs_of(place / width_, place % width_).for_each([&](Index row, Index column) {
       const Window& window = window_at(image, row, column);
       const double term = gradient(row, column);
-      if (std::isnan(window.maximum)) circumstances |= kUnspecified;
+      if (std::isnan(window.maximum)) flags |= kUnspecified;
       if (window.first_maximum == place) first.add(term);
       // A target may multiply by a mask, and zero times Inf is NaN.
-      if (!std::isfinite(term) && (window.first_maximum != place || window.tied))
-        circumstances |= kMayBeNonfinite;
+      if (!std::isfinite(term) && (window.first_maximum != place || window.tied)) flags |= kMayBeNonfinite;
       if (value != window.maximum) return;
       tied = tied || window.tied;
       if (window.tied && !std::isfinite(term)) return;
@@ -162,14 +161,14 @@ class MaxGradientScreen final : public Screen<Real>, public FreeChoice {
       highest += window.tied ? std::max(term, 0.0) : term;
     });
     Expected<Real>& expected = solution_.elements[image * image_size_ + place] = first.expect(budget_);
-    expected.circumstances |= circumstances;
+    expected.flags |= flags;
     if (!tied) return std::nullopt;
     Expected<Real> other = possible.expect(budget_);
     other.value = got > highest ? highest : (got >= lowest ? got : lowest);
-    other.budget += other.doubt;
-    other.spike += other.doubt;
-    other.typical += other.doubt;
-    other.circumstances |= circumstances;
+    other.budget += other.ref_error;
+    other.spike += other.ref_error;
+    other.typical += other.ref_error;
+    other.flags |= flags;
     return Contender{place, other};
   }
 
@@ -190,7 +189,7 @@ class MaxGradientScreen final : public Screen<Real>, public FreeChoice {
       Balance& balance = balances[sets.find(place)];
       const double got = got_at(place);
       const Real first = elements[place].value;
-      balance.unspecified = balance.unspecified || (other.circumstances & kUnspecified) != 0;
+      balance.unspecified = balance.unspecified || (other.flags & kUnspecified) != 0;
       balance.must_be_nonfinite = balance.must_be_nonfinite || !std::isfinite(first);
       balance.is_nonfinite = balance.is_nonfinite || !std::isfinite(got);
       if (!std::isfinite(got) || !std::isfinite(first)) continue;
@@ -219,8 +218,8 @@ class MaxGradientScreen final : public Screen<Real>, public FreeChoice {
 
 }  // namespace
 
-Reference max_gradient_reference(const Case& item, const Tensors& inputs, const Contract& contract) {
-  return make_reference<MaxGradientScreen>(inputs, contract, item);
+Reference max_gradient_reference(const Case& test_case, const Tensors& inputs, const Contract& contract) {
+  return make_reference<MaxGradientReference>(inputs, contract, test_case);
 }
 
 }  // namespace ulpfuzz::pool2d

@@ -5,6 +5,6 @@
 
 namespace ulpfuzz::pool2d {
 
-Reference max_gradient_reference(const Case& item, const Tensors& inputs, const Contract& contract);
+Reference max_gradient_reference(const Case& test_case, const Tensors& inputs, const Contract& contract);
 
 }  // namespace ulpfuzz::pool2d

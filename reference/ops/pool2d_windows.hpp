@@ -8,10 +8,11 @@
 
 namespace ulpfuzz::pool2d {
 
-inline WindowAxis pool_window(const Case& item, const std::string& size, const char* taps) {
-  const Index stride = window_attribute(item, "stride_" + size, 0);
-  return {item.dim(size), item.dim(taps), stride > 0 ? stride : std::max<Index>(item.dim(taps), 1),
-          window_attribute(item, "pad_" + size, 0)};
+inline WindowAxis pool_window(const Case& test_case, const std::string& size, const char* taps) {
+  const Index stride = window_attribute(test_case, "stride_" + size, 0);
+  return {test_case.dim(size), test_case.dim(taps),
+          stride > 0 ? stride : std::max<Index>(test_case.dim(taps), 1),
+          window_attribute(test_case, "pad_" + size, 0)};
 }
 
 struct Interval {
@@ -43,9 +44,9 @@ struct Rectangle {
 
 class Windows {
  public:
-  explicit Windows(const Case& item)
-      : rows(pool_window(item, "h", "r")),
-        columns(pool_window(item, "w", "s")),
+  explicit Windows(const Case& test_case)
+      : rows(pool_window(test_case, "h", "r")),
+        columns(pool_window(test_case, "w", "s")),
         out_h(rows.outputs()),
         out_w(columns.outputs()) {}
 

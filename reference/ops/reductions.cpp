@@ -10,12 +10,12 @@ class Reduction {
  public:
   using Number = typename Math::Number;
 
-  Reduction(const Math& math, const Tensors& inputs, const Case& item)
+  Reduction(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
         inputs_(inputs),
-        item_(item),
-        rows_(item.dim("rows"), item.dim("cols"),
-              [this, reduce = reducer_of(item.op)](Index row) { return (this->*reduce)(row); }) {}
+        case_(test_case),
+        rows_(test_case.dim("rows"), test_case.dim("cols"),
+              [this, reduce = reducer_of(test_case.op)](Index row) { return (this->*reduce)(row); }) {}
 
   Number at(int /*operand*/, Index row) const { return rows_[row]; }
 
@@ -61,14 +61,14 @@ class Reduction {
 
   // BLAS keeps its sum of squares in range by rescaling it at each new maximum.
   Number norm(Index row) const {
-    if (item_.attribute("p") == 1) return total(math_.sum(Honest::in_blocks), x(row), true);
+    if (case_.attribute("p") == 1) return total(math_.sum(Honest::in_blocks), x(row), true);
     return sqrt(math_.rescaled(math_.sum_of_squares(x(row)), x(row).size()));
   }
 
   Number variance(Index row) const {
     const Index count = x(row).size();
     const Number biased = math_.moments(x(row)).variance;
-    return item_.attribute("correction") == 0 ? biased
+    return case_.attribute("correction") == 0 ? biased
                                               : biased * (math_.scalar(count) / math_.scalar(count - 1));
   }
 
@@ -76,7 +76,7 @@ class Reduction {
 
   const Math& math_;
   const Tensors& inputs_;
-  const Case& item_;
+  const Case& case_;
   PerGroup<Math, Number> rows_;
 };
 
@@ -85,12 +85,12 @@ class RunningSum {
  public:
   using Number = typename Math::Number;
 
-  RunningSum(const Math& math, const Tensors& inputs, const Case& item)
+  RunningSum(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
         x_(inputs.front()),
-        columns_(item.dim("cols")),
+        columns_(test_case.dim("cols")),
         stretches_per_row_(ceil_div(columns_, kStretch)),
-        starts_(columns_ > kStretch ? item.dim("rows") : 0, columns_,
+        starts_(columns_ > kStretch ? test_case.dim("rows") : 0, columns_,
                 [this](Index row) { return starts_in(row); }),
         stretches_(0, 0, [this](Index stretch) { return sums_in(Cell(stretch, stretches_per_row_)); }) {}
 
@@ -145,11 +145,11 @@ struct ReductionSpec {
 class ReductionOp final : public FormulaOp<Reduction> {
  public:
   explicit ReductionOp(ReductionSpec spec)
-      : FormulaOp(schema_of(spec), {.screen = 10, .precise = 3 * kPreciseTermCost}), spec_(std::move(spec)) {}
+      : FormulaOp(schema_of(spec), {.fast = 10, .precise = 3 * kPreciseTermCost}), spec_(std::move(spec)) {}
 
   bool sums_exactly() const override { return spec_.sums_exactly; }
-  double work(const Case& item) const override {
-    return FormulaOp::work(item) + 200 * static_cast<double>(item.dim("rows"));
+  double work(const Case& test_case) const override {
+    return FormulaOp::work(test_case) + 200 * static_cast<double>(test_case.dim("rows"));
   }
 
  private:
@@ -161,14 +161,15 @@ class ReductionOp final : public FormulaOp<Reduction> {
     return schema;
   }
 
-  void validate_rules(const Case& item) const override {
-    if (!spec_.may_be_empty && item.dim("cols") == 0)
+  void validate_rules(const Case& test_case) const override {
+    if (!spec_.may_be_empty && test_case.dim("cols") == 0)
       throw InputError(spec_.name + " needs at least one column");
-    for (const auto& [name, value] : item.attributes) {
-      if (name == "p") require_whole(item, name, 1, 2);
+    for (const auto& [name, value] : test_case.attributes) {
+      if (name == "p") require_whole(test_case, name, 1, 2);
       if (name != "correction") continue;
-      require_whole(item, name, 0, 1);
-      if (value == 1 && item.dim("cols") == 1) throw InputError("correction=1 needs at least two columns");
+      require_whole(test_case, name, 0, 1);
+      if (value == 1 && test_case.dim("cols") == 1)
+        throw InputError("correction=1 needs at least two columns");
     }
   }
 
@@ -195,7 +196,7 @@ const OpRegistration kReductionOps[] = {
                  row_dims(),
                  {},
                  {matrix_operand("x", Access::input), matrix_operand("out", Access::output)}},
-        FormulaCosts{.screen = 70, .precise = 2 * kPreciseTermCost})),
+        FormulaCosts{.fast = 70, .precise = 2 * kPreciseTermCost})),
 };
 
 }  // namespace

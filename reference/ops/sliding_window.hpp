@@ -9,9 +9,9 @@ constexpr Index kLargestWindowAttribute = Index{1} << 22;
 constexpr Index kNoElement = -1;
 
 // Within bounds that keep the arithmetic below from overflowing, even in an invalid case.
-inline Index window_attribute(const Case& item, std::string_view name, Index lowest) {
+inline Index window_attribute(const Case& test_case, std::string_view name, Index lowest) {
   return static_cast<Index>(
-      std::clamp(item.attribute(name), static_cast<double>(lowest), double{kLargestWindowAttribute}));
+      std::clamp(test_case.attribute(name), static_cast<double>(lowest), double{kLargestWindowAttribute}));
 }
 
 struct WindowAxis {

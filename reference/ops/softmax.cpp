@@ -13,16 +13,16 @@ class Softmax {
  public:
   using Number = typename Math::Number;
 
-  Softmax(const Math& math, const Tensors& inputs, const Case& item)
+  Softmax(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
-        function_(item.op.starts_with("softmax") ? Function::softmax
-                  : item.op.starts_with("log_")  ? Function::log_softmax
-                                                 : Function::logsumexp),
-        backward_(item.op.ends_with("_backward")),
+        function_(test_case.op.starts_with("softmax") ? Function::softmax
+                  : test_case.op.starts_with("log_")  ? Function::log_softmax
+                                                      : Function::logsumexp),
+        backward_(test_case.op.ends_with("_backward")),
         grad_out_(inputs.front()),
         x_(inputs[backward_ ? 1 : 0]),
-        columns_(item.dim("cols")),
-        rows_(item.dim("rows"), columns_, [this](Index row) { return summarise(row); }) {}
+        columns_(test_case.dim("cols")),
+        rows_(test_case.dim("rows"), columns_, [this](Index row) { return summarise(row); }) {}
 
   Number at(int /*operand*/, Index position) const {
     if (function_ == Function::logsumexp && !backward_) {
@@ -89,13 +89,13 @@ class SoftmaxOp final : public FormulaOp<Softmax> {
  public:
   using FormulaOp::FormulaOp;
 
-  double work(const Case& item) const override {
-    return FormulaOp::work(item) + 300 * static_cast<double>(item.dim("rows"));
+  double work(const Case& test_case) const override {
+    return FormulaOp::work(test_case) + 300 * static_cast<double>(test_case.dim("rows"));
   }
 
  private:
-  void validate_rules(const Case& item) const override {
-    if (item.op == "logsumexp" && item.dim("cols") == 0)
+  void validate_rules(const Case& test_case) const override {
+    if (test_case.op == "logsumexp" && test_case.dim("cols") == 0)
       throw InputError("logsumexp needs at least one column");
   }
 };
@@ -109,7 +109,7 @@ const OperandSpec kLogits = matrix_operand("x", Access::input, Content::logits);
 OpRegistration forward(const std::string& name, const std::string& summary, bool per_row = false) {
   return OpRegistration(std::make_unique<SoftmaxOp>(
       OpSchema{name, summary, row_dims(), {}, {kLogits, result("out", Access::output, per_row)}},
-      FormulaCosts{.screen = 100, .precise = kPreciseExpCost}));
+      FormulaCosts{.fast = 100, .precise = kPreciseExpCost}));
 }
 
 OpRegistration backward(const std::string& name, bool per_row = false) {
@@ -120,7 +120,7 @@ OpRegistration backward(const std::string& name, bool per_row = false) {
           row_dims(),
           {},
           {result("grad_out", Access::input, per_row), kLogits, matrix_operand("grad_x", Access::output)}},
-      FormulaCosts{.screen = 300, .precise = 2 * kPreciseExpCost}));
+      FormulaCosts{.fast = 300, .precise = 2 * kPreciseExpCost}));
 }
 
 const OpRegistration kSoftmaxOps[] = {

@@ -145,10 +145,10 @@ TEST(Gate, OnlyNewDefectsFailAndOnlyBitsThatRepeatedMustStay) {
   bench::Row crashed = good;
   crashed.status = bench::RowStatus::failed;
   EXPECT_EQ(failures_between(made_wrong(good), crashed, {}), 1);
-  bench::Row trespasser = made_wrong(good);
-  trespasser.problems = {{"memory", "defect", "it writes past its output"}};
-  EXPECT_EQ(failures_between(made_wrong(good), trespasser, {}), 1);
-  EXPECT_EQ(failures_between(trespasser, trespasser, {}), 0);
+  bench::Row stray_writer = made_wrong(good);
+  stray_writer.problems = {{"memory", "defect", "it writes past its output"}};
+  EXPECT_EQ(failures_between(made_wrong(good), stray_writer, {}), 1);
+  EXPECT_EQ(failures_between(stray_writer, stray_writer, {}), 0);
   EXPECT_EQ(failures_between(good, varying, {.same_bits = true}), 1);
   varying.output_hash = "4567";
   EXPECT_EQ(failures_between(varying, good, {.same_bits = true}), 0);

@@ -32,7 +32,7 @@ TEST(UlpHistogram, ABinIncludesItsUpperEdge) {
 TEST(ErrorFigures, AreThoseOfErrorsThatWerePutIn) {
   test::HostRun run(
       parse_case(R"({"target": "libm.relu", "dims": {"rows": 1000, "cols": 70}, "values": 1.5})"));
-  const auto measured = [&] { return measure_errors(run.op, run.item, {}, run.inputs, run.outputs); };
+  const auto measured = [&] { return measure_errors(run.op, run.test_case, {}, run.inputs, run.outputs); };
   const auto set_row = [&](Index row, double ulp) {
     for (Index column = 0; column < 70; ++column) run.output("out").set({row, column}, 1.5 + ulp * 0x1p-23);
   };
@@ -65,7 +65,7 @@ TEST(ErrorFigures, FollowARowDimThatIsNotTheFirstAxis) {
   for (Index position = 0; position < 30; ++position)
     run.output("c").set(coordinates_at({3, 5, 2}, position), 1);
   run.output("c").set({2, 3, 1}, NAN);
-  const ErrorFigures figures = measure_errors(run.op, run.item, {}, run.inputs, run.outputs).figures;
+  const ErrorFigures figures = measure_errors(run.op, run.test_case, {}, run.inputs, run.outputs).figures;
   EXPECT_EQ(figures.row_dim, "m");
   EXPECT_EQ(figures.max_ulp, INFINITY);
   EXPECT_EQ(figures.mean_ulp, 0);
@@ -78,12 +78,12 @@ TEST(BenchShapes, EveryOpHasTheUsualOnesAndTheyAreValid) {
   for (const auto& op : all_ops()) {
     std::set<std::string> names;
     for (const NamedShape& shape : shapes_of(*op)) {
-      Case item = op->default_case();
-      for (const auto& [name, value] : shape.dims) item.dim(name) = value;
-      for (const auto& [name, value] : shape.attributes) item.attribute(name) = value;
-      set_dtypes(item, test::cpu_subject_of(item.op).usual_signature(DType::f32));
-      op->complete(item);
-      EXPECT_NO_THROW(op->validate(item)) << item.op << " " << shape.name;
+      Case test_case = op->default_case();
+      for (const auto& [name, value] : shape.dims) test_case.dim(name) = value;
+      for (const auto& [name, value] : shape.attributes) test_case.attribute(name) = value;
+      set_dtypes(test_case, test::cpu_harness_of(test_case.op).usual_signature(DType::f32));
+      op->complete(test_case);
+      EXPECT_NO_THROW(op->validate(test_case)) << test_case.op << " " << shape.name;
       EXPECT_TRUE(names.insert(shape.name).second);
     }
     for (const char* name : {"small", "square", "transformer", "tall"})
@@ -93,8 +93,8 @@ TEST(BenchShapes, EveryOpHasTheUsualOnesAndTheyAreValid) {
 
 TEST(BenchShapes, WorkIsCountedAsIsUsual) {
   const auto work = [](std::string_view text) {
-    const Case item = parse_case(text);
-    const Work counted = work_of(subject_named(item.target), item);
+    const Case test_case = parse_case(text);
+    const Work counted = work_of(harness_for(test_case.target), test_case);
     return std::pair(counted.operations, counted.bytes);
   };
   EXPECT_EQ(work(R"({"target": "cpu.matmul", "dims": {"m": 2, "n": 3, "k": 5}, "attributes": {"beta": 1}})"),
@@ -120,24 +120,24 @@ TEST(TimedCall, EveryCallSeesTheCasesOwnValues) {
       EXPECT_EQ(reinterpret_cast<std::uintptr_t>(param) % kBaseAlignment, sizeof(float));
       seen.push_back(std::exchange(param[2], 99.0F));
     });
-    Lane lane;
-    CallClock clock(DeviceKind::cpu, lane.queue(DeviceKind::cpu));
-    TimedCall call(target.subject(), host.item, lane);
+    StreamContext context;
+    CallClock clock(DeviceKind::cpu, context.queue(DeviceKind::cpu));
+    TimedCall call(target.harness(), host.test_case, context);
     call.time(clock, true);
     call.time(clock, false);
     EXPECT_EQ(seen, std::vector<double>(2, host.input("param").at({0, 2})));
   }
 }
 
-TEST(LocalMeasurer, TimesNoCaseThatTheTargetRefuses) {
+TEST(LocalTimer, TimesNoCaseThatTheTargetRefuses) {
   EXPECT_THROW(
-      make_local_measurer()->time(0, parse_case(R"({"target": "cpu.matmul", "dtype": "f16"})"), 1, true),
+      make_local_timer()->time(0, parse_case(R"({"target": "cpu.matmul", "dtype": "f16"})"), 1, true),
       UnsupportedCase);
 }
 
 TEST(Stopwatch, OnTheCpuItTimesASleepAndDoesNotCallItThrottling) {
-  Lane lane;
-  const auto stopwatch = make_stopwatch(DeviceKind::cpu, lane.queue(DeviceKind::cpu));
+  StreamContext context;
+  const auto stopwatch = make_stopwatch(DeviceKind::cpu, context.queue(DeviceKind::cpu));
   for (int done = 0; done < 9; ++done) {
     stopwatch->start();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -148,23 +148,24 @@ TEST(Stopwatch, OnTheCpuItTimesASleepAndDoesNotCallItThrottling) {
 }
 
 // A device on which a case takes 1 ms, give or take, unless its seed asks for trouble.
-class ScriptedMeasurer final : public Measurer {
+class ScriptedTimer final : public Timer {
  public:
   enum Seed { kPlain, kWrong, kUnsupported, kHangsLater, kThrottled, kInterrupts };
 
-  Row inspect(const Case& item) override {
-    if (item.seed == kUnsupported) throw UnsupportedCase("not this");
-    return {.status = item.seed == kWrong ? RowStatus::wrong : RowStatus::ok, .errors = ErrorFigures{}};
+  Row inspect(const Case& test_case) override {
+    if (test_case.seed == kUnsupported) throw UnsupportedCase("not this");
+    return {.status = test_case.seed == kWrong ? RowStatus::wrong : RowStatus::ok, .errors = ErrorFigures{}};
   }
 
-  Burst time(Index number, const Case& item, Index calls, bool /*cold*/) override {
-    EXPECT_NE(item.seed, kWrong);
+  Burst time(Index number, const Case& test_case, Index calls, bool /*cold*/) override {
+    EXPECT_NE(test_case.seed, kWrong);
     if (number < 0) return {768 * 768 * 768 * 2 / 1e9};  // the ceiling
     const int turn = calls > 0 ? turns_[number]++ : 0;
     if (calls > 0) order.push_back(number);
-    if (item.seed == kHangsLater && turn == 2) throw TargetDown({Kind::hang, Severity::defect, "", "no end"});
-    if (item.seed == kInterrupts && turn == 2) throw std::logic_error("stop");
-    return {turn == 8 ? 1 : 1e-3 + 1e-5 * (turn - 4), 1e-3, item.seed == kThrottled, "f32"};
+    if (test_case.seed == kHangsLater && turn == 2)
+      throw TargetDown({Kind::hang, Severity::defect, "", "no end"});
+    if (test_case.seed == kInterrupts && turn == 2) throw std::logic_error("stop");
+    return {turn == 8 ? 1 : 1e-3 + 1e-5 * (turn - 4), 1e-3, test_case.seed == kThrottled, "f32"};
   }
 
   void forget() override {}
@@ -180,18 +181,18 @@ std::vector<Job> scripted_jobs(const std::vector<std::uint64_t>& seeds) {
   std::vector<Job> jobs;
   for (const std::uint64_t seed : seeds) {
     jobs.push_back({parse_case(R"({"target": "cpu.matmul"})"), "one"});
-    jobs.back().item.seed = seed;
+    jobs.back().test_case.seed = seed;
   }
   make_names_unique(jobs);
   return jobs;
 }
 
 TEST(BenchRunner, ATroubledRowSpoilsNoOther) {
-  using enum ScriptedMeasurer::Seed;
-  ScriptedMeasurer measurer;
+  using enum ScriptedTimer::Seed;
+  ScriptedTimer timer;
   Results results;
-  run_jobs(scripted_jobs({kWrong, kPlain, kPlain, kUnsupported, kHangsLater, kThrottled}), {}, measurer,
-           results, [](Index /*done*/) {});
+  run_jobs(scripted_jobs({kWrong, kPlain, kPlain, kUnsupported, kHangsLater, kThrottled}), {}, timer, results,
+           [](Index /*done*/) {});
   std::vector<std::string> verdicts;
   for (const Row& row : results.rows) verdicts.push_back(row.name + " " + std::string(name_of(row.status)));
   EXPECT_EQ(verdicts, (std::vector<std::string>{"cpu.matmul/one/f32 wrong", "cpu.matmul/one.2/f32 ok",
@@ -199,7 +200,7 @@ TEST(BenchRunner, ATroubledRowSpoilsNoOther) {
                                                 "cpu.matmul/one.4/f32 failed", "cpu.matmul/one.5/f32 ok"}));
   EXPECT_FALSE(results.rows[0].timing || results.rows[3].timing);
   EXPECT_EQ(results.google_runs.size(), 2 * (9 + 4));  // with the mean, median, deviation and its ratio
-  EXPECT_FALSE(std::ranges::is_sorted(measurer.order));
+  EXPECT_FALSE(std::ranges::is_sorted(timer.order));
 
   const Timing& timing = results.rows[1].timing.value();
   EXPECT_EQ(timing.seconds, 1e-3);
@@ -214,22 +215,22 @@ TEST(BenchRunner, ATroubledRowSpoilsNoOther) {
 }
 
 TEST(BenchRunner, AnInterruptLeavesNoRowHalfDone) {
-  ScriptedMeasurer measurer;
+  ScriptedTimer timer;
   Results results;
-  EXPECT_THROW(run_jobs(scripted_jobs({ScriptedMeasurer::kPlain, ScriptedMeasurer::kInterrupts}), {},
-                        measurer, results, [](Index /*done*/) {}),
+  EXPECT_THROW(run_jobs(scripted_jobs({ScriptedTimer::kPlain, ScriptedTimer::kInterrupts}), {}, timer,
+                        results, [](Index /*done*/) {}),
                std::logic_error);
   ASSERT_EQ(results.rows.size(), 2);
   for (const Row& row : results.rows) EXPECT_EQ(row.status, RowStatus::skipped);
 }
 
 TEST(BenchRunner, AnInterruptKeepsDefectsAndRowsThatTookLong) {
-  using enum ScriptedMeasurer::Seed;
+  using enum ScriptedTimer::Seed;
   const auto first_row = [](std::uint64_t seed, const RunSettings& settings) {
-    ScriptedMeasurer measurer;
+    ScriptedTimer timer;
     Results results;
     EXPECT_THROW(
-        run_jobs(scripted_jobs({seed, kInterrupts}), settings, measurer, results, [](Index /*done*/) {}),
+        run_jobs(scripted_jobs({seed, kInterrupts}), settings, timer, results, [](Index /*done*/) {}),
         std::logic_error);
     return results.rows.at(0).status;
   };

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 
 namespace ulpfuzz::test {
 
@@ -17,11 +17,11 @@ class OwnTarget {
                 .op = op,
                 .dtypes = std::move(dtypes),
                 .abi = {.layouts = ULPFUZZ_ANY_LAYOUT, .self = this, .prepare = prepare, .run = run}},
-        subject_(target_) {}
+        harness_(target_) {}
   OwnTarget(const OwnTarget&) = delete;
   OwnTarget& operator=(const OwnTarget&) = delete;
 
-  const Subject& subject() const { return subject_; }
+  const Harness& harness() const { return harness_; }
 
   // A body for contiguous operands. The result is rounded to their dtype.
   static Body mapping(const std::function<double(double)>& function) {
@@ -49,7 +49,7 @@ class OwnTarget {
 
   Body body_;
   Target target_;
-  Subject subject_;
+  Harness harness_;
 };
 
 }  // namespace ulpfuzz::test

@@ -37,15 +37,15 @@ struct ByHand {
   }
 
   void expect_in(const Sweep& sweep) {
-    constexpr double kScreenError = 1e-7;
+    constexpr double kFastError = 1e-7;
     EXPECT_EQ(sweep.status, RowStatus::ok) << sweep.reason;
     EXPECT_NEAR(sweep.max_ulp, static_cast<double>(max_ulp), 1e-11);
     EXPECT_EQ(sweep.worst.value().input, worst);
     EXPECT_EQ(sweep.misrounded, misrounded);
-    EXPECT_NEAR(sweep.mean_ulp, static_cast<double>(total_ulp / compared), kScreenError);
+    EXPECT_NEAR(sweep.mean_ulp, static_cast<double>(total_ulp / compared), kFastError);
     for (const Binade& binade : sweep.by_exponent) {
       const auto largest = static_cast<double>(max_by_exponent[{binade.negative, binade.exponent}]);
-      EXPECT_NEAR(binade.max_ulp, largest, kScreenError) << binade.exponent;
+      EXPECT_NEAR(binade.max_ulp, largest, kFastError) << binade.exponent;
     }
   }
 };
@@ -58,7 +58,7 @@ TEST(Sweep, EverySixteenBitInputAgreesWithACountByHand) {
       const double x = decode(dtype, bits);
       by_hand.add(x, round_to(dtype, roughly_exp(x)), std::exp(static_cast<long double>(x)));
     }
-    const Sweep sweep = run_sweep(target.subject(), {dtype}, {});
+    const Sweep sweep = run_sweep(target.harness(), {dtype}, {});
     by_hand.expect_in(sweep);
     EXPECT_EQ(sweep.inputs, 65536);
     EXPECT_EQ(std::ssize(sweep.by_exponent), dtype == DType::f16 ? 2 * 31 : 2 * 255);
@@ -78,17 +78,17 @@ TEST(Sweep, ARangeOfLibmAgreesWithACountByHandOnAnyNumberOfLanes) {
     by_hand.add(x, std::tanh(x), std::tanh(static_cast<long double>(x)));
   }
   const SweepJob job{DType::f32, InputRange{kLow, kHigh}};
-  const Sweep sweep = run_sweep(subject_named("libm.tanh"), job, {});
+  const Sweep sweep = run_sweep(harness_for("libm.tanh"), job, {});
   by_hand.expect_in(sweep);
   EXPECT_EQ(sweep.inputs, inputs);
 
-  Sweep on_three = run_sweep(subject_named("libm.tanh"), job, {.count = 3});
+  Sweep on_three = run_sweep(harness_for("libm.tanh"), job, {.count = 3});
   on_three.seconds = sweep.seconds;
   EXPECT_EQ(on_three, sweep);
 }
 
-TEST(Sweep, TheWorstInputHasMoreDigitsThanTheScreen) {
-  const Sweep sweep = run_sweep(subject_named("libm.exp"), {DType::f32, InputRange{1, 1}}, {});
+TEST(Sweep, TheWorstInputHasMoreDigitsThanTheFastReference) {
+  const Sweep sweep = run_sweep(harness_for("libm.exp"), {DType::f32, InputRange{1, 1}}, {});
   EXPECT_EQ(sweep.inputs, 1);
   EXPECT_EQ(sweep.worst.value().true_value, "2.7182818284590452354");
   EXPECT_NEAR(sweep.max_ulp, 0.34623308726685260, 1e-15);
@@ -98,7 +98,7 @@ TEST(Sweep, OneBadInputIsFoundAndChangesTheHash) {
   const auto sweep_with = [](double at_three) {
     const OwnTarget target("sqrt", {"f16"},
                            OwnTarget::mapping([=](double x) { return x == 3 ? at_three : std::sqrt(x); }));
-    return run_sweep(target.subject(), {DType::f16}, {});
+    return run_sweep(target.harness(), {DType::f16}, {});
   };
   const Sweep sound = sweep_with(std::sqrt(3));
   EXPECT_EQ(sound.status, RowStatus::ok);

@@ -229,12 +229,12 @@ TEST(Corpus, KeepsTheLatestCasesOfEachTargetAndAllOfAPersons) {
 
 TEST_F(Night, CasesInASharedCorpusAreRun) {
   // No search would draw this size by chance.
-  const std::string item = R"({"target": "unruly.relu.one_size", "dims": {"rows": 3, "cols": 123}})";
+  const std::string test_case = R"({"target": "unruly.relu.one_size", "dims": {"rows": 3, "cols": 123}})";
   const std::string search = "ulpfuzz fuzz unruly.relu.one_size --seed 1 --json --corpus ";
   results_of(search + "none --runs 300", 0);
-  scratch.write("given/mine.json", item);
+  scratch.write("given/mine.json", test_case);
   results_of(search + "given --runs 1", 1);
-  scratch.write("shared/unruly.relu.one_size@0123456789abcdef.json", item);
+  scratch.write("shared/unruly.relu.one_size@0123456789abcdef.json", test_case);
   results_of(search + "shared --runs 300", 1);
 }
 

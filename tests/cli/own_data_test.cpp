@@ -44,9 +44,9 @@ class OwnData : public testing::Test {
 
 TEST_F(OwnData, ShapesGiveTheDimsAndTheFileItsDtype) {
   scratch.write("x:1.npy", npy_of("<f8", "2, 3, 2", bytes_of(std::vector<double>(12, 0.1))));
-  const Json item = ran("check cpu.softmax --input x=x:1.npy --json", 0).json()["case"];
-  EXPECT_EQ(compact_text(item["dims"]), R"({"rows":6,"cols":2})");
-  EXPECT_EQ(text_from(item["operands"]["out"]["dtype"]), "f64");
+  const Json test_case = ran("check cpu.softmax --input x=x:1.npy --json", 0).json()["case"];
+  EXPECT_EQ(compact_text(test_case["dims"]), R"({"rows":6,"cols":2})");
+  EXPECT_EQ(text_from(test_case["operands"]["out"]["dtype"]), "f64");
 
   const Ran cast = ran("check cpu.softmax --input x=x:1.npy.mT --dtype f32 --dims rows=3", 0);
   expect_in(cast.err, "Casting x from f64 to f32");

@@ -92,11 +92,11 @@ TEST_F(Unruly, AModuleWhoseNamesCannotBeTypedSaysSo) {
 
 TEST(FloatMode, IsRestoredAfterATargetChangesIt) {
   const std::vector<Target> targets = load_module(ULPFUZZ_UNRULY_MODULE);
-  const Subject subject(*std::ranges::find(targets, "unruly.relu.leaves_rounding", &Target::name));
-  const Case item = subject.default_case();
-  Lane lane;
-  Arena arena(lane.queue(DeviceKind::cpu));
-  Execution execution(subject, item, lane, arena);
+  const Harness harness(*std::ranges::find(targets, "unruly.relu.leaves_rounding", &Target::name));
+  const Case test_case = harness.default_case();
+  StreamContext context;
+  Arena arena(context.queue(DeviceKind::cpu));
+  Execution execution(harness, test_case, context, arena);
   execution.run(kNanPoison, kFirstRun);
   EXPECT_EQ(std::fegetround(), FE_TONEAREST);
 }

@@ -32,12 +32,12 @@ void expect_refused(const std::string& fields, const std::string& cause) {
 }
 
 TEST(CaseFile, WhatIsLeftOutHasADefault) {
-  const Case item = parse_case(kClean);
-  EXPECT_EQ(item.dim("m"), 1000);
-  EXPECT_EQ(item.dim("batch"), 1);
-  EXPECT_EQ(item.attribute("alpha"), 1);
-  EXPECT_EQ(item.operand("a").recipe.spread, 4);
-  EXPECT_EQ(item.operand("b").recipe.kind, RecipeKind::normal);
+  const Case test_case = parse_case(kClean);
+  EXPECT_EQ(test_case.dim("m"), 1000);
+  EXPECT_EQ(test_case.dim("batch"), 1);
+  EXPECT_EQ(test_case.attribute("alpha"), 1);
+  EXPECT_EQ(test_case.operand("a").recipe.spread, 4);
+  EXPECT_EQ(test_case.operand("b").recipe.kind, RecipeKind::normal);
 }
 
 TEST(CaseFile, ReadsTheSameHoweverItWasSaved) {
@@ -75,18 +75,18 @@ TEST(CaseFile, ListedValuesAndOverridesSetElements) {
   std::vector<double> values(4);
   run.input("x").read(0, values);
   EXPECT_THAT(values, testing::ElementsAre(1, 2, -INFINITY, 9));
-  EXPECT_EQ(parse_case(readable_text(to_json(run.item))), run.item);
+  EXPECT_EQ(parse_case(readable_text(to_json(run.test_case))), run.test_case);
 }
 
 TEST(CaseFile, ReadsNaNAndInfinityAsPythonWritesThem) {
-  const Case item = parse_case(R"({"target": "libm.exp", "dims": {"rows": 1, "cols": 3}, "note": "NaN",
+  const Case test_case = parse_case(R"({"target": "libm.exp", "dims": {"rows": 1, "cols": 3}, "note": "NaN",
                                    "operands": {"x": {"values": [NaN, -Infinity, Infinity]}}})");
-  EXPECT_THAT(item.operand("x").literal, testing::ElementsAre(testing::IsNan(), -INFINITY, INFINITY));
+  EXPECT_THAT(test_case.operand("x").literal, testing::ElementsAre(testing::IsNan(), -INFINITY, INFINITY));
 }
 
 TEST(CaseFile, NegativeZeroSurvives) {
-  const Case item = parse_case(R"({"target": "libm.exp", "values": -0.0})");
-  EXPECT_TRUE(std::signbit(value_of(parse_case(compact_text(to_json(item))).operand("x").recipe)));
+  const Case test_case = parse_case(R"({"target": "libm.exp", "values": -0.0})");
+  EXPECT_TRUE(std::signbit(value_of(parse_case(compact_text(to_json(test_case))).operand("x").recipe)));
 }
 
 TEST(CaseFile, AnUnknownNameGetsTheNearestOne) {

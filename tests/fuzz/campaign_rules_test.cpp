@@ -93,7 +93,7 @@ TEST(LanePool, ASlowTaskHoldsUpNoLaterJobAndUrgentOnesGoFirst) {
 }
 
 // The modelled time that each of two targets gets, when a batch gives them these harvests.
-double ratio_of_time(const Harvest& first, const Harvest& second) {
+double ratio_of_time(const BatchYield& first, const BatchYield& second) {
   const std::vector<const Target*> targets{&find_target("libm.exp"), &find_target("libm.log")};
   Search search(targets, 1, {});
   std::array<double, 2> spent{};
@@ -101,7 +101,7 @@ double ratio_of_time(const Harvest& first, const Harvest& second) {
     const Search::Batch batch = search.decode(search.mutate("", step)).value();
     const bool is_first = batch.first.target == "libm.exp";
     constexpr double kCost = 100e6;
-    search.note_harvest(batch, kCost, is_first ? first : second);
+    search.note_yield(batch, kCost, is_first ? first : second);
     search.charge(batch, kCost);
     spent.at(is_first ? 0 : 1) += kCost;
   }
@@ -190,20 +190,20 @@ TEST(Summary, AddsUpAndReadsBackWhole) {
   EXPECT_EQ(to_json(summary_from_json(to_json(sum, "here")), "there"), to_json(sum, "there"));
 }
 
-TEST(Casebook, AFailureInAnotherOutputFromAnotherKernelIsNews) {
+TEST(FindingStore, AFailureInAnotherOutputFromAnotherKernelIsNews) {
   const auto hit = [](const char* operand, const char* kernel) {
-    return Finding{subject_named("cpu.layer_norm_backward").default_case(),
+    return Finding{harness_for("cpu.layer_norm_backward").default_case(),
                    {.symptom = "outside-budget", .operand = operand, .worst = WorstElement{}},
                    {{kernel}}};
   };
-  Casebook casebook("unused", {});
-  EXPECT_TRUE(casebook.is_news(hit("grad_x", "rows")));
-  casebook.add_bug(hit("grad_x", "rows"), 0, 0);
-  EXPECT_FALSE(casebook.is_news(hit("grad_x", "columns")));
-  EXPECT_FALSE(casebook.is_news(hit("grad_bias", "rows")));
-  EXPECT_TRUE(casebook.is_news(hit("grad_bias", "columns")));
-  casebook.add_bug(hit("grad_bias", "columns"), 0, 0);
-  EXPECT_FALSE(casebook.is_news(hit("grad_bias", "bands")));
+  FindingStore store("unused", {});
+  EXPECT_TRUE(store.is_news(hit("grad_x", "rows")));
+  store.add_bug(hit("grad_x", "rows"), 0, 0);
+  EXPECT_FALSE(store.is_news(hit("grad_x", "columns")));
+  EXPECT_FALSE(store.is_news(hit("grad_bias", "rows")));
+  EXPECT_TRUE(store.is_news(hit("grad_bias", "columns")));
+  store.add_bug(hit("grad_bias", "columns"), 0, 0);
+  EXPECT_FALSE(store.is_news(hit("grad_bias", "bands")));
 }
 
 }  // namespace

@@ -32,27 +32,27 @@ const Target& target_of_own_op(const std::string& name) {
   return *found;
 }
 
-Judgement judge_own(const Subject& subject, const Case& item) {
-  Lane lane;
-  Arena arena(lane.queue(DeviceKind::cpu));
-  Execution execution(subject, item, lane, arena);
+Judgement judge_own(const Harness& harness, const Case& test_case) {
+  StreamContext context;
+  Arena arena(context.queue(DeviceKind::cpu));
+  Execution execution(harness, test_case, context, arena);
   execution.make_inputs();
   execution.run(kNanPoison, kFirstRun);
   const Tensors outputs = arena.outputs(kFirstRun);
   Judgement judgement =
-      judge(subject.op(), item, execution.contract(), arena.inputs(), outputs, Effort::thorough);
-  name_nearest_contract(subject.op(), item, execution.contract(), arena.inputs(), outputs,
+      judge(harness.op(), test_case, execution.contract(), arena.inputs(), outputs, Effort::thorough);
+  name_nearest_contract(harness.op(), test_case, execution.contract(), arena.inputs(), outputs,
                         judgement.violations);
   return judgement;
 }
 
 Judgement judge_own(const Target& target, std::string_view changes = "{}") {
-  const Subject subject(target);
-  Case item = subject.default_case();
-  apply_json(parse_json(changes), item);
-  subject.op().complete(item);
-  subject.validate(item);
-  return judge_own(subject, item);
+  const Harness harness(target);
+  Case test_case = harness.default_case();
+  apply_json(parse_json(changes), test_case);
+  harness.op().complete(test_case);
+  harness.validate(test_case);
+  return judge_own(harness, test_case);
 }
 
 std::vector<std::string> own_labels(const std::string& target, std::string_view changes = "{}") {
@@ -61,13 +61,13 @@ std::vector<std::string> own_labels(const std::string& target, std::string_view 
 
 // Among so many small cases from the generator.
 Index count_own_defects(const Target& target, int cases) {
-  const Subject subject(target);
+  const Harness harness(target);
   Random random(1);
   Index defects = 0;
   for (int done = 0; done < cases; ++done) {
-    const Case item = draw_case(subject, done % 10 == 0 ? SizeClass::small : SizeClass::tiny, random);
+    const Case test_case = draw_case(harness, done % 10 == 0 ? SizeClass::small : SizeClass::tiny, random);
     defects +=
-        std::ranges::count(judge_own(subject, item).violations, Severity::defect, &Violation::severity);
+        std::ranges::count(judge_own(harness, test_case).violations, Severity::defect, &Violation::severity);
   }
   return defects;
 }
@@ -174,11 +174,11 @@ TEST(CustomOp, InputsOutsideTheDomainAreUnsupportedOrInvalid) {
 }
 
 TEST(CustomOp, AxesAreWorkedOut) {
-  const Case item{.dims = {{"n", 10}, {"k", 3}, {"zero", 0}, {"big", kLargestDim}}};
+  const Case test_case{.dims = {{"n", 10}, {"k", 3}, {"zero", 0}, {"big", kLargestDim}}};
   const std::pair<const char*, Index> lengths[] = {
       {"2*n", 20},   {" n - k + 1", 8}, {"1 + n / k * 2", 7},       {"k - n", -7},
       {"n/zero", 0}, {"1", 1},          {"big*big", Index{1} << 57}};
-  for (const auto& [text, length] : lengths) EXPECT_EQ(AxisFormula(text).length(item), length) << text;
+  for (const auto& [text, length] : lengths) EXPECT_EQ(AxisFormula(text).length(test_case), length) << text;
   for (const char* text : {"", "2n", "n +", "-n", "(n)", "N", "n k", "1.5", "n//2"})
     EXPECT_THROW(AxisFormula{text}, InputError) << text;
 }
@@ -208,7 +208,7 @@ TEST(CustomOp, ABadDescriptionNamesItsFault) {
   }
   Target target = target_of_own_op("own.honest.silu.plain");
   target.op = "own_sillu";
-  EXPECT_THAT([&] { Subject{target}; }, ThrowsMessage<InputError>(HasSubstr("did you mean 'own_silu'")));
+  EXPECT_THAT([&] { Harness{target}; }, ThrowsMessage<InputError>(HasSubstr("did you mean 'own_silu'")));
 }
 
 std::string own_file(const std::string& target) { return shell_word(ULPFUZZ_OWN_OPS_MODULE "::" + target); }

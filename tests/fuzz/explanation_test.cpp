@@ -10,10 +10,10 @@ namespace ulpfuzz::test {
 namespace {
 
 Factor factor_of_unshrunk(std::string_view case_text, const std::string& name) {
-  const Case item = parse_case(case_text);
-  Prober prober(item, Failure(check_here(case_text).violations.at(0)), 60);
+  const Case test_case = parse_case(case_text);
+  Prober prober(test_case, Failure(check_here(case_text).violations.at(0)), 60);
   Explanation explanation;
-  explain(prober, item, item, explanation);
+  explain(prober, test_case, test_case, explanation);
   const auto found = std::ranges::find(explanation.factors, name, &Factor::name);
   return found == explanation.factors.end() ? Factor{} : *found;
 }

@@ -19,16 +19,17 @@ namespace {
 TEST(Generator, EveryCaseIsValidAffordableAndSurvivesItsFile) {
   Random random(5);
   for (const Target* target : match_targets("*")) {
-    const Subject& subject = subject_named(target->name);
+    const Harness& harness = harness_for(target->name);
     for (int number = 0; number < 4 * kSizeClasses; ++number) {
       const auto size = static_cast<SizeClass>(number % kSizeClasses);
-      Case item = draw_case(subject, size, random);
-      if (number / kSizeClasses == 0) item = mutate_case(subject, item, size, random);
+      Case test_case = draw_case(harness, size, random);
+      if (number / kSizeClasses == 0) test_case = mutate_case(harness, test_case, size, random);
       if (number / kSizeClasses == 1)
-        item = change_call_field(subject, item, random.between(0, count_call_fields(item) - 1), size, random);
-      const std::string text = compact_text(to_json(item));
-      ASSERT_LE(subject.cost(item),
-                cost_limit(size, subject) * (size == SizeClass::tall ? kTallOverdraft : 1))
+        test_case = change_call_field(harness, test_case, random.between(0, count_call_fields(test_case) - 1),
+                                      size, random);
+      const std::string text = compact_text(to_json(test_case));
+      ASSERT_LE(harness.cost(test_case),
+                cost_limit(size, harness) * (size == SizeClass::tall ? kTallOverdraft : 1))
           << text;
       ASSERT_LT(text.size(), kLongestInput);
       ASSERT_EQ(compact_text(to_json(test::parse_case(text))), text);
@@ -37,16 +38,16 @@ TEST(Generator, EveryCaseIsValidAffordableAndSurvivesItsFile) {
 }
 
 TEST(Generator, ReachesEveryRecipeAndLayout) {
-  const Subject& subject = subject_named("cpu.matmul");
+  const Harness& harness = harness_for("cpu.matmul");
   Random random(6);
   std::set<RecipeKind> kinds;
   std::string layouts;
   bool empty = false;
   for (int number = 0; number < 1000; ++number) {
-    const Case item = draw_case(subject, SizeClass::tiny, random);
-    kinds.insert(item.operand("a").recipe.kind);
-    layouts += describe(item.operand("a").layout) + ";";
-    empty = empty || subject.op().work(item) == 0;
+    const Case test_case = draw_case(harness, SizeClass::tiny, random);
+    kinds.insert(test_case.operand("a").recipe.kind);
+    layouts += describe(test_case.operand("a").layout) + ";";
+    empty = empty || harness.op().work(test_case) == 0;
   }
   EXPECT_EQ(kinds.size(), recipe_catalog().size() - 1) << "all but labels";
   for (const char* word : {"row;", "col;", "pad", "gap", "step", "offset", "broadcast"})
@@ -55,10 +56,10 @@ TEST(Generator, ReachesEveryRecipeAndLayout) {
 }
 
 TEST(Generator, KeepsToTheLayoutsThatATargetTakes) {
-  const Subject& subject = subject_named("planted.cpu.relu.past_end");
+  const Harness& harness = harness_for("planted.cpu.relu.past_end");
   Random random(7);
   for (int number = 0; number < 200; ++number)
-    ASSERT_EQ(draw_case(subject, SizeClass::small, random).operand("x").layout, Layout{});
+    ASSERT_EQ(draw_case(harness, SizeClass::small, random).operand("x").layout, Layout{});
 }
 
 TEST(Generator, ExtentsFollowEveryRule) {
@@ -80,7 +81,7 @@ TEST(Search, SharesTheCostAmongSizeClasses) {
     input = search.mutate(input, seed);
     const Search::Batch batch = search.decode(input).value();
     // As if it stood for many cases, which keeps the test short.
-    const double cost = batch.subject->cost(batch.first) * (runs_alone(batch.size) ? 1 : 20);
+    const double cost = batch.harness->cost(batch.first) * (runs_alone(batch.size) ? 1 : 20);
     search.charge(batch, cost);
     spent.at(static_cast<int>(batch.size)) += cost;
     total += cost;
@@ -110,11 +111,11 @@ TEST(Search, KeepsToItsFocus) {
     search.steer(batch);
     search.charge(batch, 1e6);
     for (Index number = 0; number < batch.count; ++number) {
-      const Case item = batch.make(number);
-      search.learn(batch, number, item, {.accuracy = {.budget_share = 0.5}});
-      rows.insert(item.dim("rows"));
-      ASSERT_EQ(item.dim("cols"), 2000);
-      ASSERT_EQ(item.operand("x").dtype, DType::f32);
+      const Case test_case = batch.make(number);
+      search.learn(batch, number, test_case, {.accuracy = {.budget_share = 0.5}});
+      rows.insert(test_case.dim("rows"));
+      ASSERT_EQ(test_case.dim("cols"), 2000);
+      ASSERT_EQ(test_case.operand("x").dtype, DType::f32);
     }
   }
   EXPECT_THAT(rows, testing::ElementsAre(3, 4, 5));
@@ -132,11 +133,11 @@ TEST(Search, AFocusThatEveryTargetFitsLeavesOutNone) {
 
 TEST(Leads, FollowRareKernelsAndLargeErrorsButNoFailure) {
   Leads leads;
-  Case item = subject_named("cpu.sum").default_case();
+  Case test_case = harness_for("cpu.sum").default_case();
   const auto note = [&](std::uint64_t seed, const std::string& kernel, bool is_new, Outcome outcome) {
-    item.seed = seed;
+    test_case.seed = seed;
     outcome.launches = {{kernel}};
-    leads.note({}, item, outcome, std::vector<std::uint64_t>(is_new ? 1 : 0, hash_text(kernel)));
+    leads.note({}, test_case, outcome, std::vector<std::uint64_t>(is_new ? 1 : 0, hash_text(kernel)));
   };
   enum Seed { kCommon, kRare, kLargeError, kFailure };
   for (int done = 0; done < 5000; ++done)
@@ -160,44 +161,44 @@ TEST(Leads, FollowRareKernelsAndLargeErrorsButNoFailure) {
 TEST(Leads, LearnWhichFieldOfACallChoosesTheKernel) {
   constexpr Index kTelling = 2;
   Leads leads;
-  const Case item = subject_named("cpu.matmul").default_case();
+  const Case test_case = harness_for("cpu.matmul").default_case();
   Random random(1);
-  std::vector<int> chosen(count_call_fields(item));
+  std::vector<int> chosen(count_call_fields(test_case));
   for (std::uint64_t done = 0; done < 3000; ++done) {
     const Leads::Choice choice = leads.choose(random);
     const bool follows = choice.source == Leads::Source::rare_kernel;
     chosen.at(choice.field) += follows ? 1 : 0;
     const bool is_new = done == 0 || (follows && choice.field == kTelling);
-    leads.note(choice, item, {}, std::vector<std::uint64_t>(is_new ? 1 : 0, done));
+    leads.note(choice, test_case, {}, std::vector<std::uint64_t>(is_new ? 1 : 0, done));
   }
   EXPECT_GT(chosen[kTelling], 1000);
   EXPECT_GT(std::ranges::min(chosen), 5);
 }
 
 TEST(Mutation, OfACallFieldChangesThatOneAndKeepsTheAlignment) {
-  const Subject& subject = subject_named("openblas.matmul");
-  const Case parent = subject.default_case();
+  const Harness& harness = harness_for("openblas.matmul");
+  const Case parent = harness.default_case();
   Random random(1);
   std::set<std::vector<bool>> changes;
   for (Index field = 0; field < count_call_fields(parent); ++field) {
-    const Case item = change_call_field(subject, parent, field, SizeClass::medium, random);
-    std::vector<bool> changed{item.operands[0].dtype != parent.operands[0].dtype};
-    for (const auto& [name, extent] : parent.dims) changed.push_back(item.dim(name) != extent);
-    for (const auto& [name, value] : parent.attributes) changed.push_back(item.attribute(name) != value);
+    const Case test_case = change_call_field(harness, parent, field, SizeClass::medium, random);
+    std::vector<bool> changed{test_case.operands[0].dtype != parent.operands[0].dtype};
+    for (const auto& [name, extent] : parent.dims) changed.push_back(test_case.dim(name) != extent);
+    for (const auto& [name, value] : parent.attributes) changed.push_back(test_case.attribute(name) != value);
     for (const Operand& each : parent.operands)
-      changed.push_back(item.operand(each.name).layout != each.layout);
+      changed.push_back(test_case.operand(each.name).layout != each.layout);
     EXPECT_EQ(std::ranges::count(changed, true), 1) << field;
-    EXPECT_EQ((item.dim("m") | item.dim("n") | item.dim("k")) % 16, 0);
+    EXPECT_EQ((test_case.dim("m") | test_case.dim("n") | test_case.dim("k")) % 16, 0);
     changes.insert(changed);
   }
   EXPECT_EQ(std::ssize(changes), count_call_fields(parent));
 }
 
 TEST(Search, ANewKernelOrAHigherErrorIsANewFeature) {
-  const Case item = subject_named("cpu.matmul").default_case();
+  const Case test_case = harness_for("cpu.matmul").default_case();
   const auto features = [&](const std::string& kernel, unsigned blocks, double share) {
     std::vector<std::uint8_t> counters(1 << 16);
-    mark_features(features_of(item, SizeClass::small,
+    mark_features(features_of(test_case, SizeClass::small,
                               {.accuracy = {.budget_share = share}, .launches = {{kernel, {blocks, 1, 1}}}}),
                   counters);
     return counters;

@@ -17,17 +17,17 @@ using testing::HasSubstr;
 constexpr GiantLimits kLimitsOfAnH100{36e9, 25e9, 300};
 
 // A CPU target that claims to be on a GPU. Its cases can be drawn, but not run.
-const Subject& as_if_on_a_gpu(const Subject& subject) {
+const Harness& as_if_on_a_gpu(const Harness& harness) {
   static std::deque<Target> targets;
-  static std::deque<Subject> subjects;
-  Target& target = targets.emplace_back(subject.target());
-  target.device = DeviceKind::cuda;
-  return subjects.emplace_back(target);
+  static std::deque<Harness> harnesses;
+  Target& target = targets.emplace_back(harness.target());
+  target.device = DeviceKind::gpu;
+  return harnesses.emplace_back(target);
 }
 
-Index furthest(const Subject& subject, const Case& item, Giant kind) {
+Index furthest(const Harness& harness, const Case& test_case, Giant kind) {
   Index reach = 0;
-  for (const Placement& placement : subject.placements(item)) {
+  for (const Placement& placement : harness.placements(test_case)) {
     const Geometry& geometry = placement.geometry;
     if (placement.access != Access::absent)
       reach = std::max(reach, kind == Giant::sparse ? geometry.span() : element_count(geometry.shape));
@@ -57,45 +57,45 @@ TEST(Tiles, RunsThatDifferAreFound) {
 
 TEST(Tiles, AGiantNeedsLittleHostMemory) {
   for (const char* op : {"layer_norm", "softmax_backward", "sum", "relu", "adam"}) {
-    const Subject& subject = as_if_on_a_gpu(cpu_subject_of(op));
-    Case item = subject.default_case();
-    item.dim("rows") = (1 << 22) + 64;
-    item.dim("cols") = 1024;
-    EXPECT_LE(Residency{}.host_bytes(subject, item), 0x1p26) << op;
+    const Harness& harness = as_if_on_a_gpu(cpu_harness_of(op));
+    Case test_case = harness.default_case();
+    test_case.dim("rows") = (1 << 22) + 64;
+    test_case.dim("cols") = 1024;
+    EXPECT_LE(Residency{}.host_bytes(harness, test_case), 0x1p26) << op;
   }
 }
 
 TEST(Giants, EveryOpHasSparseOnesPastTheFurthestBoundary) {
   Random random(1);
   for (const auto& op : all_ops()) {
-    const Subject& subject = as_if_on_a_gpu(cpu_subject_of(op->schema().name));
-    const std::optional<Case> item = draw_giant(subject, Giant::sparse, true, kLimitsOfAnH100, random);
-    ASSERT_TRUE(item) << op->schema().name;
-    EXPECT_GT(furthest(subject, *item, Giant::sparse), Index{1} << 32) << op->schema().name;
-    EXPECT_LT(giant_seconds(subject, *item), 1) << op->schema().name;
+    const Harness& harness = as_if_on_a_gpu(cpu_harness_of(op->schema().name));
+    const std::optional<Case> test_case = draw_giant(harness, Giant::sparse, true, kLimitsOfAnH100, random);
+    ASSERT_TRUE(test_case) << op->schema().name;
+    EXPECT_GT(furthest(harness, *test_case, Giant::sparse), Index{1} << 32) << op->schema().name;
+    EXPECT_LT(giant_seconds(harness, *test_case), 1) << op->schema().name;
   }
 }
 
 TEST(Giants, DenseOnesKeepToTheDevicesRoom) {
   Random random(2);
   for (const char* op : {"matmul", "layer_norm", "sum", "exp", "max_pool2d"}) {
-    const Subject& subject = as_if_on_a_gpu(cpu_subject_of(op));
-    const std::optional<Case> item = draw_giant(subject, Giant::dense, true, {64e9, 25e9, 300}, random);
-    ASSERT_TRUE(item) << op;
-    EXPECT_GT(furthest(subject, *item, Giant::dense), Index{1} << 32) << op;
-    EXPECT_FALSE(draw_giant(subject, Giant::dense, false, {2e9, 25e9, 300}, random)) << op;
+    const Harness& harness = as_if_on_a_gpu(cpu_harness_of(op));
+    const std::optional<Case> test_case = draw_giant(harness, Giant::dense, true, {64e9, 25e9, 300}, random);
+    ASSERT_TRUE(test_case) << op;
+    EXPECT_GT(furthest(harness, *test_case, Giant::dense), Index{1} << 32) << op;
+    EXPECT_FALSE(draw_giant(harness, Giant::dense, false, {2e9, 25e9, 300}, random)) << op;
   }
 }
 
 TEST(Giants, GetTheirShareOfTheTimeAndNoMore) {
-  const Subject& subject = as_if_on_a_gpu(cpu_subject_of("sum"));
-  const auto seconds_spent = [&](const Subject& searched, double share, double length) {
+  const Harness& harness = as_if_on_a_gpu(cpu_harness_of("sum"));
+  const auto seconds_spent = [&](const Harness& searched, double share, double length) {
     GiantSchedule schedule({&searched}, {.share = share, .length = length}, kLimitsOfAnH100, 1);
     std::array<double, 2> spent{};
     for (double now = 0; now < length;) {
       now += 4;
-      while (const auto turn = schedule.take_turn(now, [](const Subject&) { return false; })) {
-        const double seconds = std::max(1.0, giant_seconds(searched, turn->item));
+      while (const auto turn = schedule.take_turn(now, [](const Harness&) { return false; })) {
+        const double seconds = std::max(1.0, giant_seconds(searched, turn->test_case));
         schedule.charge(turn->kind, seconds);
         spent.at(static_cast<std::size_t>(turn->kind)) += seconds;
         now += seconds;
@@ -103,10 +103,10 @@ TEST(Giants, GetTheirShareOfTheTimeAndNoMore) {
     }
     return spent;
   };
-  EXPECT_THAT(seconds_spent(subject, 0.2, 600),
+  EXPECT_THAT(seconds_spent(harness, 0.2, 600),
               testing::ElementsAre(testing::DoubleNear(30, 5), testing::DoubleNear(75, 15)));
-  EXPECT_THAT(seconds_spent(subject, 0, 600), testing::Each(0));
-  EXPECT_THAT(seconds_spent(cpu_subject_of("sum"), 0.2, 600), testing::Each(0));
+  EXPECT_THAT(seconds_spent(harness, 0, 600), testing::Each(0));
+  EXPECT_THAT(seconds_spent(cpu_harness_of("sum"), 0.2, 600), testing::Each(0));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "core/case_json.hpp"
 #include "core/names.hpp"
 #include "findings/known/new_entry.hpp"
@@ -33,7 +33,7 @@ Json tail_environment(const std::string& version = "13.1.0") {
   return {{"gpu", "NVIDIA H100"}, {"libraries", "nvcc 13.0, cuBLASLt " + version}};
 }
 
-Sighting tail_sighting() { return sighting_from_json(tail_finding(), tail_environment()); }
+FindingFacts tail_facts() { return facts_from_json(tail_finding(), tail_environment()); }
 
 KnownFindings one_entry(const std::string& fields) {
   Json entry{{"target", "other.*"}, {"kind", "wrong"}, {"reason", "why"}};
@@ -62,10 +62,10 @@ TEST(Known, EachFieldNarrowsAnEntry) {
       {R"("library": "cuBLASLt 13.1.*")", R"("library": "cuBLASLt 13.0*")"},
       {R"("gpu": "*H100*")", R"("gpu": "*A100*")"}};
   for (const auto& [covering, other] : covering_and_not) {
-    EXPECT_TRUE(one_entry(covering)[0].fit(tail_sighting()).covers()) << covering;
-    EXPECT_FALSE(one_entry(other)[0].fit(tail_sighting()).covers()) << other;
+    EXPECT_TRUE(one_entry(covering)[0].fit(tail_facts()).covers()) << covering;
+    EXPECT_FALSE(one_entry(other)[0].fit(tail_facts()).covers()) << other;
   }
-  EXPECT_EQ(review_finding(one_entry(R"("dims": {"k": "16k.."})"), tail_sighting()).near_miss,
+  EXPECT_EQ(review_finding(one_entry(R"("dims": {"k": "16k.."})"), tail_facts()).near_miss,
             "entry 1 does not cover it: dims.k is 11528");
 }
 
@@ -98,50 +98,51 @@ TEST(Known, MistakesAreRefusedByName) {
 }
 
 TEST(Known, AnotherBugIsNotHiddenByWhatItsFirstCaseHadByChance) {
-  Sighting sighting = tail_sighting();
-  Culprit& culprit = sighting.culprits[0];
-  culprit.minimized = culprit.found;
-  culprit.minimized->numbers["dims.k"] = 2;
-  EXPECT_EQ(one_entry(R"("dims": {"k": "8k.."})")[0].fit(sighting).miss, "dims.k is 2 once it is minimised");
+  FindingFacts failure = tail_facts();
+  FailingCall& call = failure.calls[0];
+  call.minimized = call.found;
+  call.minimized->numbers["dims.k"] = 2;
+  EXPECT_EQ(one_entry(R"("dims": {"k": "8k.."})")[0].fit(failure).miss, "dims.k is 2 once it is minimised");
 }
 
 TEST(Known, AnEntryCoversItsTargetAsAStageOfAPipeline) {
   Json finding = tail_finding();
   finding["stage"] = tail_finding();
   finding["case"]["target"] = "pipeline.cuda.mlp";
-  const Sighting sighting = sighting_from_json(finding, nullptr);
-  EXPECT_TRUE(one_entry("")[0].fit(sighting).covers());
-  EXPECT_TRUE(one_entry(R"("target": "pipeline.*")")[0].fit(sighting).covers());
+  const FindingFacts failure = facts_from_json(finding, nullptr);
+  EXPECT_TRUE(one_entry("")[0].fit(failure).covers());
+  EXPECT_TRUE(one_entry(R"("target": "pipeline.*")")[0].fit(failure).covers());
 }
 
 TEST(Known, ANewEntryIsNarrowedToWhatItsBugNeeds) {
-  Sighting sighting = tail_sighting();
-  sighting.culprits[0].minimized = sighting.culprits[0].found;
-  sighting.needs = {{{"m", 8}, {"k", 11528}}, {"dtype", "offset", "attribute beta", "option math=default"}};
-  sighting.summary = "two\nlines";
+  FindingFacts failure = tail_facts();
+  failure.calls[0].minimized = failure.calls[0].found;
+  failure.needs = {{{"m", 8}, {"k", 11528}}, {"dtype", "offset", "attribute beta", "option math=default"}};
+  failure.summary = "two\nlines";
   const std::string reason = "\"caf\xc3\xa9\" ] // */\n#";
-  const std::string text = with_entries_added("", entry_text(sighting, reason));
+  const std::string text = with_entries_added("", entry_text(failure, reason));
   EXPECT_EQ(parse_json(text)["known"][0].dump(),
             R"({"target":"other.matmul","kind":"wrong","severity":"defect","symptom":"outside-budget",)"
             R"("kernel":"*nvjet_sm*_hsh_*x*_*x*_*x*_h_bz_splitK_TNN*","dtype":"*f16","layout":"offset",)"
             R"("dims":{"k":">= 2048"},"attributes":{"beta":"!= 0"},"options":{"math":"default"},"reason":)" +
                 compact_text(reason) + "}");
-  EXPECT_TRUE(parse_known_findings(text)[0].fit(sighting).covers());
+  EXPECT_TRUE(parse_known_findings(text)[0].fit(failure).covers());
 }
 
 TEST(Known, AnAttributeOfAUsersOpMustDifferFromItsRecordedDefault) {
-  Sighting sighting = sighting_from_json(parse_json(R"({
+  FindingFacts failure = facts_from_json(parse_json(R"({
     "kind": "wrong", "severity": "defect", "symptom": "outside-budget", "defaults": {"gain": 1, "shift": 0},
     "case": {"target": "k.mine", "op": "scaled", "attributes": {"gain": 3, "shift": 1}}})"),
                                          Json());
-  sighting.culprits[0].minimized = sighting.culprits[0].found;
-  sighting.needs.settings = {"attribute gain"};
-  const std::string text = with_entries_added("", entry_text(sighting, "why"));
+  failure.calls[0].minimized = failure.calls[0].found;
+  failure.needs.settings = {"attribute gain"};
+  const std::string text = with_entries_added("", entry_text(failure, "why"));
   EXPECT_EQ(parse_json(text)["known"][0]["attributes"].dump(), R"({"gain":"!= 1"})");
 }
 
 // A hit of an f32 kernel whose budget is `budget_ulp`, and whose error failed a limit of `allowed_ulp`.
-Sighting hit_with(Index k, double got, double expected, double budget_ulp = 0.5, double allowed_ulp = 0.5) {
+FindingFacts hit_with(Index k, double got, double expected, double budget_ulp = 0.5,
+                      double allowed_ulp = 0.5) {
   const double ulp = expected == 0 ? 0x1p-149 : std::ldexp(1.0, std::ilogb(expected) - 23);
   const double error_ulp = std::fabs(got - expected) / ulp;
   Json finding = tail_finding();
@@ -152,21 +153,21 @@ Sighting hit_with(Index k, double got, double expected, double budget_ulp = 0.5,
                       {"error_ulp", error_ulp},
                       {"budget_ulp", budget_ulp},
                       {"allowed", allowed_ulp * ulp + 0x1p-24 * std::fabs(got)}};
-  return sighting_from_json(finding, tail_environment());
+  return facts_from_json(finding, tail_environment());
 }
 
-Sighting finding_of(const std::vector<Sighting>& hits, Index count = 50) {
-  Sighting finding = hits.front();
+FindingFacts finding_of(const std::vector<FindingFacts>& hits, Index count = 50) {
+  FindingFacts finding = hits.front();
   finding.hits = hits;
   finding.rate = {count, 10'000};
   return finding;
 }
 
-KnownFindings accepted_alone(const Sighting& finding) {
+KnownFindings accepted_alone(const FindingFacts& finding) {
   return {parse_entry(finding, entry_text(finding, "why"))};
 }
 
-bool is_known(const KnownFindings& known, const Sighting& finding) {
+bool is_known(const KnownFindings& known, const FindingFacts& finding) {
   return review_finding(known, finding).entry != nullptr;
 }
 
@@ -196,13 +197,13 @@ TEST(Known, AnErrorInsideTheBudgetHasACeilingToo) {
 }
 
 TEST(Known, OneHitOrAHigherRateMakesAFindingNew) {
-  const Sighting usual = hit_with(5, 1.5, 0.5);
+  const FindingFacts usual = hit_with(5, 1.5, 0.5);
   const KnownFindings known = accepted_alone(finding_of({usual}));
   EXPECT_TRUE(is_known(known, finding_of({usual}, 300)));
   EXPECT_THAT(review_finding(known, finding_of({usual, hit_with(5, 900, 0.5)})).miss,
               HasSubstr("over the ceiling"));
 
-  Sighting common = finding_of({usual}, 5000);
+  FindingFacts common = finding_of({usual}, 5000);
   EXPECT_THAT(review_finding(known, common).miss, HasSubstr("5,000 of 10,000 cases fail"));
   EXPECT_FALSE(is_known(one_entry(R"("one_in": 1000)"), common)) << "an entry of 0.1.0";
   EXPECT_TRUE(is_known({known.front(), accepted_alone(common).front()}, common));
@@ -212,9 +213,9 @@ TEST(Known, OneHitOrAHigherRateMakesAFindingNew) {
 
 TEST(Known, ANewEntryHasTheSizesThatWereProbed) {
   const auto sizes = [](const std::vector<Index>& failing, const Probes::Sizes& probed) {
-    std::vector<Sighting> hits;
+    std::vector<FindingFacts> hits;
     for (const Index k : failing) hits.push_back(hit_with(k, 2, 1));
-    Sighting finding = finding_of(hits);
+    FindingFacts finding = finding_of(hits);
     finding.probes = {{{"k", probed}}, true};
     finding.needs.dims["k"] = failing.front();
     return text_from(parse_json(with_entries_added("", entry_text(finding, "why")))["known"][0]["dims"]["k"]);
@@ -238,7 +239,7 @@ TEST(Known, ManyHitsShowTheSizesWithNoProbes) {
 
 TEST(Known, AFewHitsOfManyShapesShowTheOneSizeThatTheyShare) {
   std::vector hits(8, hit_with(17, 2, 1));
-  for (double rows = 2; Sighting & hit : hits) hit.culprits.back().found.numbers["dims.m"] = rows++;
+  for (double rows = 2; FindingFacts & hit : hits) hit.calls.back().found.numbers["dims.m"] = rows++;
   const KnownFindings known = accepted_alone(finding_of(hits, 8));
   EXPECT_TRUE(is_known(known, hit_with(17, 2, 1)));
   EXPECT_FALSE(is_known(known, hit_with(18, 2, 1)));
@@ -251,8 +252,7 @@ TEST(Known, AnEntryCanAskForTheValuesAndTheWorstElement) {
   for (const char* values : {R"("-inf")", "[1, 1e35]", R"({"recipe": "masked"})"}) {
     Json finding = tail_finding();
     finding["case"]["operands"]["a"]["values"] = Json::parse(values);
-    EXPECT_TRUE(is_known(one_entry(R"("values": "extreme")"), sighting_from_json(finding, nullptr)))
-        << values;
+    EXPECT_TRUE(is_known(one_entry(R"("values": "extreme")"), facts_from_json(finding, nullptr))) << values;
   }
 }
 
@@ -328,10 +328,10 @@ Json library_fault(const std::filesystem::path& file) {
   Json finding = read_json_file(file);
   Json typed = finding["case"];
   const std::vector<std::string> words = split(text_from(typed["target"]), '.');
-  Case item = find_op(words[words[1] == "compiled" ? 2 : 1]).default_case();
+  Case test_case = find_op(words[words[1] == "compiled" ? 2 : 1]).default_case();
   typed.erase("options");
-  apply_json(typed, item);
-  const Json whole = to_json(item);
+  apply_json(typed, test_case);
+  const Json whole = to_json(test_case);
   for (const char* name : {"dims", "attributes", "operands"}) {
     if (whole.contains(name)) finding["case"][name] = whole[name];
   }
@@ -346,8 +346,8 @@ TEST(Known, EachLibraryFaultHasItsEntry) {
   const KnownFindings known = library_entries();
   std::set<const KnownFinding*> used;
   for (const auto& file : std::filesystem::directory_iterator(corpus_folder() / "libraries")) {
-    const Sighting sighting = sighting_from_json(library_fault(file), {{"libraries", "cuDNN 9.14.0"}});
-    const ReviewedFinding reviewed = review_finding(known, sighting);
+    const FindingFacts failure = facts_from_json(library_fault(file), {{"libraries", "cuDNN 9.14.0"}});
+    const ReviewedFinding reviewed = review_finding(known, failure);
     EXPECT_NE(reviewed.entry, nullptr) << file.path() << ": " << reviewed.near_miss;
     used.insert(reviewed.entry);
   }
@@ -368,7 +368,7 @@ TEST(Known, ALibraryFaultsEntryDoesNotHideItsSymptomElsewhere) {
   for (const auto& [name, change] : faults_and_changes) {
     Json finding = library_fault(corpus_folder() / "libraries" / (name + std::string(".json")));
     finding.merge_patch(Json::parse(change));
-    EXPECT_NE(review_finding(library_entries(), sighting_from_json(finding, nullptr)).miss, "") << name;
+    EXPECT_NE(review_finding(library_entries(), facts_from_json(finding, nullptr)).miss, "") << name;
   }
 }
 

@@ -8,12 +8,12 @@ namespace ulpfuzz::test {
 namespace {
 
 TEST(LeanArena, FindsAndMendsWhatACopyWouldShow) {
-  using Found = std::tuple<int, Trespass::Place, Index>;
-  using enum Trespass::Place;
+  using Found = std::tuple<int, GuardViolation::Place, Index>;
+  using enum GuardViolation::Place;
   constexpr Index kFloats = Index{17} << 20;
   const Placements placements{{Access::input, DType::f32, lay_out({kFloats}, {}), 0},
                               {Access::in_place, DType::f32, lay_out({4, 4}, {.pad = 1}), 0}};
-  for (const DeviceKind kind : {DeviceKind::cpu, DeviceKind::cuda}) {
+  for (const DeviceKind kind : {DeviceKind::cpu, DeviceKind::gpu}) {
     const std::unique_ptr<Queue> queue = device(DeviceKind::cpu).make_queue();
     Arena arena(*queue);
     arena.place(placements, 0);
@@ -30,7 +30,7 @@ TEST(LeanArena, FindsAndMendsWhatACopyWouldShow) {
       *address = ~*address;
       arena.download(result);
       arena.mend_inputs(write_inputs);
-      const std::optional<Trespass> found = arena.find_trespass(result);
+      const std::optional<GuardViolation> found = arena.find_stray_write(result);
       return found ? std::optional(Found(found->operand, found->place, found->distance)) : std::nullopt;
     };
     write_inputs();

@@ -18,20 +18,20 @@ Target target_with_limits(const std::string& op, TargetLimits limits) {
 
 // The sizes of one dim in fresh and mutated cases of every class, none of which may be refused.
 std::set<Index> sizes_drawn(const Target& target, const std::string& dim) {
-  const Subject subject(target);
-  EXPECT_EQ(subject.refusal(subject.default_case()), std::nullopt);
+  const Harness harness(target);
+  EXPECT_EQ(harness.refusal(harness.default_case()), std::nullopt);
   std::set<Index> sizes;
   Random random(3);
   for (int number = 0; number < 40 * kSizeClasses; ++number) {
     const auto size = static_cast<SizeClass>(number % kSizeClasses);
-    if (!has_cases(subject, size)) continue;
-    const Case fresh = draw_case(subject, size, random);
-    for (const Case& item :
-         {fresh, mutate_case(subject, fresh, size, random),
-          change_call_field(subject, fresh, random.between(0, count_call_fields(fresh) - 1), size, random)}) {
-      EXPECT_EQ(subject.refusal(item), std::nullopt);
-      EXPECT_LE(subject.cost(item), cost_limit(size, subject) * kTallOverdraft);
-      sizes.insert(item.dim(dim));
+    if (!has_cases(harness, size)) continue;
+    const Case fresh = draw_case(harness, size, random);
+    for (const Case& test_case :
+         {fresh, mutate_case(harness, fresh, size, random),
+          change_call_field(harness, fresh, random.between(0, count_call_fields(fresh) - 1), size, random)}) {
+      EXPECT_EQ(harness.refusal(test_case), std::nullopt);
+      EXPECT_LE(harness.cost(test_case), cost_limit(size, harness) * kTallOverdraft);
+      sizes.insert(test_case.dim(dim));
     }
   }
   return sizes;
@@ -63,11 +63,11 @@ TEST(Limits, TheSearchKeepsToThemAndStillVaries) {
 TEST(Limits, OnlyATargetThatKnowsOfIgnoredLabelsGetsThem) {
   const auto gets_them = [](const std::vector<std::string>& fixed) {
     const Target target = target_with_limits("cross_entropy", {.fixed_attributes = fixed});
-    const Subject subject(target);
+    const Harness harness(target);
     Random random(1);
     for (int number = 0; number < 100; ++number) {
-      const Case item = draw_case(subject, SizeClass::small, random);
-      for (const auto& label : item.operands[1].overrides) {
+      const Case test_case = draw_case(harness, SizeClass::small, random);
+      for (const auto& label : test_case.operands[1].overrides) {
         if (label.value < 0) return true;
       }
     }
@@ -86,31 +86,31 @@ TEST(Limits, LeaveOutTheSizeClassesThatTheyEmpty) {
       target_with_limits("softmax", {.dims = {{.dim = "rows", .low = 2048}, {.dim = "cols", .low = 2048}}});
   for (int number = 0; number < kSizeClasses; ++number) {
     const auto size = static_cast<SizeClass>(number);
-    EXPECT_EQ(has_cases(Subject(narrow), size), size <= SizeClass::medium) << number;
-    EXPECT_EQ(has_cases(Subject(huge), size), size == SizeClass::large) << number;
+    EXPECT_EQ(has_cases(Harness(narrow), size), size <= SizeClass::medium) << number;
+    EXPECT_EQ(has_cases(Harness(huge), size), size == SizeClass::large) << number;
   }
 }
 
 TEST(Limits, ARefusalGivesItsReason) {
   const Target target = target_with_limits(
       "layer_norm", {{{.dim = "cols", .high = 1030, .multiple_of = 8}}, {"eps"}, {"weight"}, {"bias"}});
-  const Subject subject(target);
+  const Harness harness(target);
   const auto refusal = [&](auto edit) {
-    Case item = subject.default_case();
-    edit(item);
-    return subject.refusal(item);
+    Case test_case = harness.default_case();
+    edit(test_case);
+    return harness.refusal(test_case);
   };
-  EXPECT_EQ(refusal([](Case& item) { item.dim("cols") = 12; }),
+  EXPECT_EQ(refusal([](Case& test_case) { test_case.dim("cols") = 12; }),
             "cols is 12, and must be a multiple of 8, at most 1,024");
-  EXPECT_EQ(refusal([](Case& item) { item.attribute("eps") = 1; }), "it takes only eps = 1e-05");
-  EXPECT_EQ(refusal([](Case& item) { item.operand("weight").omitted = true; }), "it needs weight");
-  EXPECT_EQ(refusal([](Case& item) { item.operand("bias").omitted = false; }), "it takes no bias");
+  EXPECT_EQ(refusal([](Case& test_case) { test_case.attribute("eps") = 1; }), "it takes only eps = 1e-05");
+  EXPECT_EQ(refusal([](Case& test_case) { test_case.operand("weight").omitted = true; }), "it needs weight");
+  EXPECT_EQ(refusal([](Case& test_case) { test_case.operand("bias").omitted = false; }), "it takes no bias");
 }
 
 TEST(Limits, CanSpeakOfAllNamesButSome) {
   const auto described = [](const std::string& op, TargetLimits limits) {
     const Target target = target_with_limits(op, std::move(limits));
-    return Subject(target).limits().describe();
+    return Harness(target).limits().describe();
   };
   EXPECT_THAT(
       described("cross_entropy", {{{.dim = "*", .low = 1}}, {"*", "label_smoothing?", "reduction=none"}}),
@@ -140,16 +140,16 @@ TEST(Limits, AMistakeInThemIsNamed) {
       {{.needed_operands = {"bias"}, .unused_operands = {"bias"}}, "both needed and unused"}};
   for (const auto& [limits, message] : mistakes) {
     const Target target = target_with_limits("layer_norm", limits);
-    EXPECT_THAT([&] { return Subject(target); },
+    EXPECT_THAT([&] { return Harness(target); },
                 testing::ThrowsMessage<InputError>(testing::HasSubstr(message)));
   }
 }
 
 TEST(Limits, ABenchmarkShapeKeepsItsNameOnlyWithItsSizes) {
   const Target target = target_with_limits("softmax", {.dims = {{.dim = "cols", .high = 1024}}});
-  const Subject subject(target);
-  EXPECT_EQ(bench::within_limits(subject, {"square", {{"rows", 1024}, {"cols", 1024}}}).name, "square");
-  const NamedShape wide = bench::within_limits(subject, {"wide", {{"rows", 16}, {"cols", 131'072}}});
+  const Harness harness(target);
+  EXPECT_EQ(bench::within_limits(harness, {"square", {{"rows", 1024}, {"cols", 1024}}}).name, "square");
+  const NamedShape wide = bench::within_limits(harness, {"wide", {{"rows", 16}, {"cols", 131'072}}});
   EXPECT_EQ(wide.name, "");
   EXPECT_EQ(wide.dims, (std::vector<Setting<Index>>{{"rows", 16}, {"cols", 1024}}));
 }

@@ -5,6 +5,7 @@
 #include "core/case_json.hpp"
 #include "fuzz/pipeline/pipeline_check.hpp"
 #include "fuzz/search/generator.hpp"
+#include "minimize/pipeline_cuts.hpp"
 #include "tests/support/campaigns.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/command.hpp"
@@ -12,27 +13,27 @@
 namespace ulpfuzz::test {
 namespace {
 
-const Pipeline& pipeline_of(const Case& item) {
-  return dynamic_cast<const Pipeline&>(subject_named(item.target).op());
+const Pipeline& pipeline_of(const Case& test_case) {
+  return dynamic_cast<const Pipeline&>(harness_for(test_case.target).op());
 }
 
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-std::vector<double> values_after_training(const Case& item, const std::string& name) {
+std::vector<double> values_after_training(const Case& test_case, const std::string& name) {
   Checker checker;
-  Training training = train(pipeline_of(item), item, checker).value();
+  Training training = train(pipeline_of(test_case), test_case, checker).value();
   std::vector<double> values(static_cast<std::size_t>(training.tensor(name).size()));
   training.tensor(name).read(0, values);
   return values;
 }
 
 // That of the first step, before any update.
-double loss_of(const Case& item) {
-  const std::optional<SquaredError>& loss = pipeline_of(item).network().loss;
-  if (!loss) return values_after_training(item, "loss").at(0);
-  const std::vector<double> output = values_after_training(item, loss->output);
-  const std::vector<double> wanted = values_after_training(item, loss->wanted);
+double loss_of(const Case& test_case) {
+  const std::optional<SquaredError>& loss = pipeline_of(test_case).network().loss;
+  if (!loss) return values_after_training(test_case, "loss").at(0);
+  const std::vector<double> output = values_after_training(test_case, loss->output);
+  const std::vector<double> wanted = values_after_training(test_case, loss->wanted);
   double sum = 0;
   for (std::size_t i = 0; i < output.size(); ++i) sum += (output[i] - wanted[i]) * (output[i] - wanted[i]);
   return sum / static_cast<double>(output.size());
@@ -50,13 +51,13 @@ TEST(Pipeline, AStepOfDescentFollowsTheLossesFiniteDifferences) {
   constexpr double kNudge = 1e-6;
   for (const std::string network : {"mlp", "conv_bn", "classifier"}) {
     const std::string format = network == "mlp" ? "" : R"(, "format": "nhwc")";
-    Case item = small_case(network, R"(, "options": {"optimizer": "sgd")" + format + "}");
-    if (network == "classifier") item.operand("loss_scale").literal = {1};
-    for (const NetworkTensor& parameter : pipeline_of(item).network().parameters) {
-      Case frozen = item;
+    Case test_case = small_case(network, R"(, "options": {"optimizer": "sgd")" + format + "}");
+    if (network == "classifier") test_case.operand("loss_scale").literal = {1};
+    for (const NetworkTensor& parameter : pipeline_of(test_case).network().parameters) {
+      Case frozen = test_case;
       frozen.attribute("lr") = 0;
       const std::vector<double> before = values_after_training(frozen, parameter.name);
-      const std::vector<double> after = values_after_training(item, parameter.name);
+      const std::vector<double> after = values_after_training(test_case, parameter.name);
       for (const std::size_t at : {std::size_t{1}, before.size() / 2, before.size() - 2}) {
         const auto loss_at = [&](double change) {
           frozen.operand(parameter.name).literal = before;
@@ -72,15 +73,15 @@ TEST(Pipeline, AStepOfDescentFollowsTheLossesFiniteDifferences) {
 }
 
 TEST(Pipeline, AdamKeepsItsMomentsAndCountsItsSteps) {
-  Case item = small_case("mlp", R"(, "options": {"optimizer": "adam"})");
-  const double first = values_after_training(item, "grad_w2").at(3);
-  const double between = values_after_training(item, "w2").at(3);
-  item.dim("steps") = 2;
-  const double second = values_after_training(item, "grad_w2").at(3);
+  Case test_case = small_case("mlp", R"(, "options": {"optimizer": "adam"})");
+  const double first = values_after_training(test_case, "grad_w2").at(3);
+  const double between = values_after_training(test_case, "w2").at(3);
+  test_case.dim("steps") = 2;
+  const double second = values_after_training(test_case, "grad_w2").at(3);
   const double mean = (0.09 * first + 0.1 * second) / (1 - 0.9 * 0.9);
   const double square = (0.000999 * first * first + 0.001 * second * second) / (1 - 0.999 * 0.999);
-  EXPECT_NEAR(values_after_training(item, "w2").at(3), between - 0.125 * mean / (std::sqrt(square) + 1e-8),
-              1e-12);
+  EXPECT_NEAR(values_after_training(test_case, "w2").at(3),
+              between - 0.125 * mean / (std::sqrt(square) + 1e-8), 1e-12);
 }
 
 TEST(Pipeline, NoStageIsBlamedForANanThatItInherited) {
@@ -119,8 +120,8 @@ TEST(Pipeline, AFaultOfALaterStepIsCutToItsOpWithTheInputsThatItGot) {
   EXPECT_EQ(outcome.violations[0].stage->step, 2);
   const std::vector<Cut> cuts = cuts_of(outcome.violations[0]);
   ASSERT_EQ(cuts.size(), 2);
-  EXPECT_FALSE(Checker().check(cuts[0].item, Effort::search).has_defect());
-  const Outcome alone = Checker().check(cuts[1].item, Effort::search);
+  EXPECT_FALSE(Checker().check(cuts[0].test_case, Effort::search).has_defect());
+  const Outcome alone = Checker().check(cuts[1].test_case, Effort::search);
   ASSERT_EQ(alone.violations.size(), 1);
   EXPECT_TRUE(alone.violations[0].same_failure(cuts[1].violation));
 }
@@ -157,10 +158,10 @@ TEST(Pipeline, SoundOnesHaveNoDefect) {
   Checker checker;
   for (const char* name : {"pipeline.cpu.mlp", "pipeline.cpu.conv_bn", "pipeline.cpu.classifier"}) {
     for (int number = 0; number < 60; ++number) {
-      const Case item = draw_case(subject_named(name), SizeClass::tiny, random);
-      const Outcome outcome = checker.check(item, Effort::search);
+      const Case test_case = draw_case(harness_for(name), SizeClass::tiny, random);
+      const Outcome outcome = checker.check(test_case, Effort::search);
       EXPECT_EQ(outcome.status, Status::judged) << outcome.reason;
-      EXPECT_FALSE(outcome.has_defect()) << compact_text(to_json(item));
+      EXPECT_FALSE(outcome.has_defect()) << compact_text(to_json(test_case));
     }
   }
 }
@@ -168,10 +169,10 @@ TEST(Pipeline, SoundOnesHaveNoDefect) {
 // Report A needs a tall case, which must not be shrunk away for its cost.
 TEST(Pipeline, TallCasesKeepMillionsOfRows) {
   Random random(3);
-  const Subject& subject = subject_named("pipeline.cpu.mlp");
+  const Harness& harness = harness_for("pipeline.cpu.mlp");
   int tall = 0;
   for (int number = 0; number < 200; ++number)
-    tall += draw_case(subject, SizeClass::tall, random).dim("rows") > (1 << 21) ? 1 : 0;
+    tall += draw_case(harness, SizeClass::tall, random).dim("rows") > (1 << 21) ? 1 : 0;
   EXPECT_GE(tall, 40);
 }
 

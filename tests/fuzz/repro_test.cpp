@@ -29,14 +29,14 @@ TEST(Repro, OfACheckBuildsAndFails) {
 
 // Several outputs, an in-place one, and an absent one.
 TEST(Repro, OfBatchNormBuildsAndPassesWhenTheElementIsRight) {
-  const Case item = test::parse_case(
+  const Case test_case = test::parse_case(
       R"({"target": "cpu.batch_norm", "dtype": "f64", "dims": {"n": 2, "c": 1, "h": 1, "w": 1},
       "attributes": {"training": 1, "momentum": 0.25},
       "operands": {"x": {"values": [1, 7], "layout": {"step": 2}}, "running_var": {"values": 2}, "bias": null}})");
   const test::Scratch scratch;
   const Violation claim{.operand = "running_var",
                         .worst = WorstElement{.at = {0}, .expected = 6, .expected_text = "6"}};
-  const test::Ran repro = scratch.run_repro(write_repro(item, claim, scratch.path() / "repro"));
+  const test::Ran repro = scratch.run_repro(write_repro(test_case, claim, scratch.path() / "repro"));
   EXPECT_EQ(repro.status, 0) << repro.err;
   EXPECT_THAT(repro.out, HasSubstr("running_var[0]: got 6, expected 6: right"));
 }
@@ -68,16 +68,16 @@ TEST(Repro, MakesEveryBitOfItsInputs) {
     const test::HostRun run(test::parse_case(fmt::format(
         R"({{"target": "libm.relu", "dtype": "{}", "dims": {{"rows": 5, "cols": {}}}, "operands": {{"x": {{{}}}}}}})",
         dtype, cols, fields)));
-    const Operand& operand = run.item.operands[0];
+    const Operand& operand = run.test_case.operands[0];
     const TensorView& x = run.input("x");
-    const Placement placement = subject_named("libm.relu").placements(run.item)[0];
-    const OperandSource source(operand, run.item.seed, placement, x, {0, 0}, {});
+    const Placement placement = harness_for("libm.relu").placements(run.test_case)[0];
+    const OperandSource source(operand, run.test_case.seed, placement, x, {0, 0}, {});
     body += fmt::format(
         "{{\n{}for (int i = 0; i < {}; ++i) std::fwrite(&x.at<{}>(i / {cols}, i % {cols}), {}, 1, "
         "stdout);\n}}\n",
         source.declare(scratch.path() / "x.bin"), x.size(), source.type(), size_of(x.dtype),
         fmt::arg("cols", cols));
-    const std::vector<double> values = values_of(run.item, 0, 0, x.size());
+    const std::vector<double> values = values_of(run.test_case, 0, 0, x.size());
     for (Index i = 0; i < x.size(); ++i) {
       const std::uint64_t bits = x.bits_at(coordinates_at(x.shape(), i));
       ASSERT_EQ(encode(x.dtype, values[i]), bits) << fields;

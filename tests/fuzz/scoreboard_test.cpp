@@ -30,13 +30,13 @@ std::string alarms_for(const std::string& x, double got, CaseRun run = {}, const
   run.inputs = host.inputs;
   run.outputs = host.outputs;
   Checker checker;
-  return names_of(mark_run(host.item, run, checker).alarms);
+  return names_of(mark_run(host.test_case, run, checker).alarms);
 }
 
 Marks marks_of(const std::string& text) {
   Checker checker;
-  const Case item = parse_case(text);
-  return mark_run(item, checker.check_and_show(item, Effort::search), checker);
+  const Case test_case = parse_case(text);
+  return mark_run(test_case, checker.check_and_show(test_case, Effort::search), checker);
 }
 
 TEST(Rivals, EachObjectsJustPastItsLimit) {
@@ -70,9 +70,9 @@ TEST(Rivals, OurOwnSpikeOnASoundTargetIsAFalseAlarm) {
 
 TEST(KnownFaults, MatchOnlyTheirOwnDtypeKernelKindAndSetting) {
   const auto is_known = [](DType dtype, const std::string& kernel, Kind kind, double groups) {
-    const Case item{
+    const Case test_case{
         .target = "cudnn.conv2d", .attributes = {{"groups", groups}}, .operands = {{.dtype = dtype}}};
-    return is_known_fault(item, {{.launches = {{kernel}}}}, {kind});
+    return is_known_fault(test_case, {{.launches = {{kernel}}}}, {kind});
   };
   EXPECT_TRUE(is_known(DType::bf16, "splitKreduce_kernel", Kind::wrong, 1));
   EXPECT_FALSE(is_known(DType::f32, "splitKreduce_kernel", Kind::wrong, 1));

@@ -12,11 +12,12 @@ namespace {
 std::vector<std::string> untraced_verdicts(const Target& target, float error) {
   const HostRun run(parse_case(R"({"target": "cpu.conv2d", "values": "ones"})"));
   const TensorView& out = run.output("out");
-  const auto terms = static_cast<double>(run.item.dim("c") * run.item.dim("r") * run.item.dim("s"));
+  const auto terms =
+      static_cast<double>(run.test_case.dim("c") * run.test_case.dim("r") * run.test_case.dim("s"));
   for (Index i = 0; i < out.size(); ++i)
     out.set(coordinates_at(out.shape(), i), i == 0 ? terms + error : terms);
-  return labels(judge_untraced(target, run.op, run.item, {.algorithm = Algorithm::winograd_6x6}, run.inputs,
-                               run.outputs, Effort::thorough)
+  return labels(judge_untraced(target, run.op, run.test_case, {.algorithm = Algorithm::winograd_6x6},
+                               run.inputs, run.outputs, Effort::thorough)
                     .violations);
 }
 

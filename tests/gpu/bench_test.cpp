@@ -9,9 +9,9 @@ namespace ulpfuzz::test {
 namespace {
 
 TEST_F(Gpu, TheStopwatchSurvivesWorkThatWaitsForItsStream) {
-  Lane lane;
-  Queue& queue = lane.queue(DeviceKind::cuda);
-  bench::CallClock clock(DeviceKind::cuda, queue);
+  StreamContext context;
+  Queue& queue = context.queue(DeviceKind::gpu);
+  bench::CallClock clock(DeviceKind::gpu, queue);
   constexpr Index kBytes = Index{256} << 20;
   const Memory memory = queue.allocate(kBytes);
   const double seconds = clock.time(true, [&] {
@@ -24,9 +24,9 @@ TEST_F(Gpu, TheStopwatchSurvivesWorkThatWaitsForItsStream) {
 }
 
 TEST_F(Gpu, TheStopwatchLeavesOutTheHostsTime) {
-  Lane lane;
-  Queue& queue = lane.queue(DeviceKind::cuda);
-  bench::CallClock clock(DeviceKind::cuda, queue);
+  StreamContext context;
+  Queue& queue = context.queue(DeviceKind::gpu);
+  bench::CallClock clock(DeviceKind::gpu, queue);
   const Memory memory = queue.allocate(256);
   const auto dawdle_and_fill = [&] {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));

@@ -30,15 +30,15 @@ TEST_F(Gpu, HundredsOfHitsOfTheDroppedTailMakeOneFinding) {
   constexpr int kCases = 900;
   Random random(1);
   for (int number = 0; number < kCases; ++number) {
-    const Json item{{"target", "cublaslt.matmul"},
-                    {"dtype", random.pick({"f16,f16,f32", "bf16,bf16,f32"})},
-                    {"dims",
-                     {{"m", random.pick({8, 16, 64})},
-                      {"n", random.pick({1, 1, 8, 16, 64})},
-                      {"k", random.pick({11'528, 11'536, 11'560, 25'552, 99'488})}}},
-                    {"values", random.pick({"ones", "exact", "exact", "one_signed"})},
-                    {"seed", number}};
-    scratch.write("given/" + std::to_string(number) + ".json", item.dump());
+    const Json test_case{{"target", "cublaslt.matmul"},
+                         {"dtype", random.pick({"f16,f16,f32", "bf16,bf16,f32"})},
+                         {"dims",
+                          {{"m", random.pick({8, 16, 64})},
+                           {"n", random.pick({1, 1, 8, 16, 64})},
+                           {"k", random.pick({11'528, 11'536, 11'560, 25'552, 99'488})}}},
+                         {"values", random.pick({"ones", "exact", "exact", "one_signed"})},
+                         {"seed", number}};
+    scratch.write("given/" + std::to_string(number) + ".json", test_case.dump());
   }
   const Ran search =
       scratch.ulpfuzz("fuzz cublaslt.matmul --corpus given --seed 1 --json --runs " + std::to_string(kCases));

@@ -73,8 +73,8 @@ TEST_F(Cudnn, ReprosOfBothApisBuildAndComputeTheResult) {
     const Violation claim{
         .operand = "out",
         .worst = WorstElement{.at = {0, 0, 0, 0}, .expected = 72, .expected_text = "72", .allowed = 0.5}};
-    const Case item = parse_case(R"({"values": "ones", "target": ")" + target + R"("})");
-    const Ran repro = scratch.run_repro(write_repro(item, claim, scratch.path() / target));
+    const Case test_case = parse_case(R"({"values": "ones", "target": ")" + target + R"("})");
+    const Ran repro = scratch.run_repro(write_repro(test_case, claim, scratch.path() / target));
     EXPECT_EQ(repro.status, 0) << repro.out << repro.err;
     EXPECT_THAT(repro.out, HasSubstr("got 72"));
   }

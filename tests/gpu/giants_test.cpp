@@ -15,7 +15,7 @@ class GpuWithRoom : public Gpu {
  protected:
   void SetUp() override {
     Gpu::SetUp();
-    if (!IsSkipped() && device(DeviceKind::cuda).info().memory < Index{40} << 30)
+    if (!IsSkipped() && device(DeviceKind::gpu).info().memory < Index{40} << 30)
       GTEST_SKIP() << "it needs 40 GiB";
   }
 };
@@ -32,11 +32,11 @@ TEST_F(GpuWithRoom, OurOwnKernelsReachPast32Bits) {
   Checker checker;
   Index judged = 0;
   for (const Target* target : match_targets("cuda.*")) {
-    const std::optional<Case> item =
-        draw_giant(subject_named(target->name), Giant::sparse, true, {20e9, 1e9, 1}, random);
-    if (!item) continue;
-    const Outcome outcome = checker.check(*item, Effort::search);
-    EXPECT_FALSE(outcome.has_defect()) << to_json(*item) << to_json(outcome);
+    const std::optional<Case> test_case =
+        draw_giant(harness_for(target->name), Giant::sparse, true, {20e9, 1e9, 1}, random);
+    if (!test_case) continue;
+    const Outcome outcome = checker.check(*test_case, Effort::search);
+    EXPECT_FALSE(outcome.has_defect()) << to_json(*test_case) << to_json(outcome);
     judged += outcome.status == Status::judged ? 1 : 0;
   }
   EXPECT_GT(judged, 40);
@@ -53,7 +53,7 @@ TEST_F(GpuWithRoom, ASearchFindsThe32BitIndex) {
   const Ran ran =
       scratch.ulpfuzz("fuzz planted.cuda.relu.index_32_bit --seed 1 --runs 1M --stop-at-defect --json");
   ASSERT_EQ(ran.status, 1) << ran.err;
-  EXPECT_TRUE(is_giant(subject_named("planted.cuda.relu.index_32_bit"),
+  EXPECT_TRUE(is_giant(harness_for("planted.cuda.relu.index_32_bit"),
                        case_from_json(ran.json().at("findings").at(0).at("case"))));
 }
 

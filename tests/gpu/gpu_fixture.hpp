@@ -12,7 +12,7 @@ namespace ulpfuzz::test {
 class Gpu : public testing::Test {
  protected:
   void SetUp() override {
-    const DeviceInfo& gpu = device(DeviceKind::cuda).info();
+    const DeviceInfo& gpu = device(DeviceKind::gpu).info();
     if (!gpu.usable()) GTEST_SKIP() << gpu.problem;
   }
 
@@ -24,14 +24,14 @@ class Gpu : public testing::Test {
 
   // Where the fault is known to be: docs/library-faults.md. There a test that does not see it must fail.
   static bool cublaslt_drops_the_tail() {
-    if (!has_module("cublaslt") || device(DeviceKind::cuda).info().compute_capability != 90) return false;
+    if (!has_module("cublaslt") || device(DeviceKind::gpu).info().compute_capability != 90) return false;
     const std::string_view libraries = find_target("cublaslt.matmul").module.libraries;
     return libraries.find("cuBLASLt 13.1.0") != std::string_view::npos;
   }
 
   static void expect_no_defect(const std::string& target, const std::string& fields) {
     const Outcome outcome = check_here(R"({"target": ")" + target + R"(", )" + fields + "}");
-    if (outcome.status == Status::unsupported && device(DeviceKind::cuda).info().compute_capability != 90)
+    if (outcome.status == Status::unsupported && device(DeviceKind::gpu).info().compute_capability != 90)
       return;
     EXPECT_EQ(outcome.status, Status::judged) << target << " " << fields << ": " << outcome.reason;
     EXPECT_FALSE(outcome.has_defect())

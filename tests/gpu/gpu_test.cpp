@@ -14,24 +14,24 @@ namespace {
 
 using testing::HasSubstr;
 
-TEST_F(Gpu, GoldenHashesHold) { expect_golden_hashes(DeviceKind::cuda); }
+TEST_F(Gpu, GoldenHashesHold) { expect_golden_hashes(DeviceKind::gpu); }
 
 TEST_F(Gpu, AWriteOnEitherSideOfTheWorkspaceIsFound) {
-  const std::unique_ptr<Queue> queue = device(DeviceKind::cuda).make_queue();
+  const std::unique_ptr<Queue> queue = device(DeviceKind::gpu).make_queue();
   Arena arena(*queue);
   for (const Index bytes : {Index{101}, Index{32} << 20, Index{1} << 31}) {
     arena.place({{Access::output, DType::f32, lay_out({4}, {}), 0}}, bytes);
-    const auto trespass_at = [&](Index at) {
+    const auto stray_write_at = [&](Index at) {
       arena.upload(kFinitePoison);
       queue->fill(arena.workspace() + at, std::byte{0}, 1);
       arena.download(kFirstRun);
       queue->synchronize();
-      const std::optional<Trespass> found = arena.find_trespass(kFirstRun);
+      const std::optional<GuardViolation> found = arena.find_stray_write(kFirstRun);
       return found ? std::optional(std::pair(found->place, found->distance)) : std::nullopt;
     };
-    EXPECT_EQ(trespass_at(-3), std::pair(Trespass::Place::before, Index{3}));
-    EXPECT_EQ(trespass_at(bytes - 1), std::nullopt);
-    EXPECT_EQ(trespass_at(bytes + 5), std::pair(Trespass::Place::after, Index{5}));
+    EXPECT_EQ(stray_write_at(-3), std::pair(GuardViolation::Place::before, Index{3}));
+    EXPECT_EQ(stray_write_at(bytes - 1), std::nullopt);
+    EXPECT_EQ(stray_write_at(bytes + 5), std::pair(GuardViolation::Place::after, Index{5}));
   }
 }
 
@@ -41,7 +41,7 @@ TEST_F(Gpu, DoctorRunsACase) {
 
 TEST_F(Gpu, LaunchedKernelsAreNamed) {
   const Outcome outcome = check_here(R"({"target": "cuda.matmul.tiled", "dims": {"m": 129, "n": 65}})");
-  if (const std::string& problem = device(DeviceKind::cuda).info().trace_problem; !problem.empty())
+  if (const std::string& problem = device(DeviceKind::gpu).info().trace_problem; !problem.empty())
     GTEST_SKIP() << problem;
   ASSERT_EQ(outcome.launches.size(), 1);
   EXPECT_THAT(outcome.launches[0].kernel, HasSubstr("tiled_matmul"));
@@ -70,7 +70,7 @@ TEST_F(Gpu, MathModesReachCublas) {
   for (const char* target :
        {"cublas.matmul.sgemm", "cublas.matmul.gemm_ex", "cublas.matmul.strided_batched", "cublaslt.matmul"}) {
     EXPECT_LT(max_ulp(target, "pedantic"), 64);
-    if (device(DeviceKind::cuda).info().compute_capability >= 80) {
+    if (device(DeviceKind::gpu).info().compute_capability >= 80) {
       EXPECT_GT(max_ulp(target, "tf32"), 256) << target;
     }
   }

@@ -18,7 +18,7 @@ class GpuPipeline : public Gpu {
   }
 
   static Outcome check_corpus_case(const std::string& name) {
-    return Checker().check(read_case_file(corpus_folder() / "cuda" / name), Effort::thorough);
+    return Checker().check(read_case(corpus_folder() / "cuda" / name), Effort::thorough);
   }
 };
 

@@ -22,15 +22,15 @@ static_assert(offsetof(ulpfuzz_target, self) == 56 && offsetof(ulpfuzz_target, r
 TEST(Abi, AModuleInCWithAShorterStructRuns) {
   const std::vector<Target> targets = load_module(ULPFUZZ_C_MODULE);
   ASSERT_EQ(targets.size(), 1);
-  const Subject subject(targets[0]);
-  const Case item = subject.default_case();
-  Lane lane;
-  Arena arena(lane.queue(DeviceKind::cpu));
-  Execution execution(subject, item, lane, arena);
+  const Harness harness(targets[0]);
+  const Case test_case = harness.default_case();
+  StreamContext context;
+  Arena arena(context.queue(DeviceKind::cpu));
+  Execution execution(harness, test_case, context, arena);
   execution.make_inputs();
   execution.run(kNanPoison, kFirstRun);
 
-  const Judgement judgement = judge(subject.op(), item, execution.contract(), arena.inputs(),
+  const Judgement judgement = judge(harness.op(), test_case, execution.contract(), arena.inputs(),
                                     arena.outputs(kFirstRun), Effort::search);
   EXPECT_THAT(judgement.violations, testing::IsEmpty());
   EXPECT_EQ(judgement.accuracy.elements, 64 * 64);
@@ -62,10 +62,10 @@ TEST(Catalog, EveryTargetIsNamedForItsFamilyAndOp) {
     for (const Target& target : module->targets) {
       const std::string op = target.op.substr(target.op.find('.') + 1);  // "mlp" of "pipeline.mlp"
       EXPECT_THAT(target.name + ".", testing::StartsWith(module->family + "." + op + "."));
-      const Subject subject(target);
-      Case item = subject.default_case();
-      subject.op().complete(item);
-      EXPECT_NO_THROW(subject.validate(item)) << target.name;
+      const Harness harness(target);
+      Case test_case = harness.default_case();
+      harness.op().complete(test_case);
+      EXPECT_NO_THROW(harness.validate(test_case)) << target.name;
     }
   }
 }

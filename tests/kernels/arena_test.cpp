@@ -7,7 +7,7 @@
 namespace ulpfuzz {
 namespace {
 
-using Place = Trespass::Place;
+using Place = GuardViolation::Place;
 
 // An input of 4 x 4 floats, an output whose rows are padded to 5 and which starts 1 past a boundary, and a
 // workspace.
@@ -23,7 +23,7 @@ class ArenaTest : public testing::Test {
     arena.upload(kFinitePoison);
     *address = ~*address;
     arena.download(kFirstRun);
-    const std::optional<Trespass> found = arena.find_trespass(kFirstRun);
+    const std::optional<GuardViolation> found = arena.find_stray_write(kFirstRun);
     return found ? std::optional(std::tuple(found->operand, found->place, found->distance)) : std::nullopt;
   }
 
@@ -55,8 +55,8 @@ TEST_F(ArenaTest, FindsEveryOtherWrite) {
   EXPECT_EQ(after_writing(out - 1), std::tuple(1, Place::before, 1));
   EXPECT_EQ(after_writing(out + 16), std::tuple(1, Place::inside, 16));
   EXPECT_EQ(after_writing(out + 76 + 1000), std::tuple(1, Place::after, 1000));
-  EXPECT_EQ(after_writing(arena.workspace() - 3), std::tuple(Trespass::kWorkspace, Place::before, 3));
-  EXPECT_EQ(after_writing(arena.workspace() + 100), std::tuple(Trespass::kWorkspace, Place::after, 0));
+  EXPECT_EQ(after_writing(arena.workspace() - 3), std::tuple(GuardViolation::kWorkspace, Place::before, 3));
+  EXPECT_EQ(after_writing(arena.workspace() + 100), std::tuple(GuardViolation::kWorkspace, Place::after, 0));
 }
 
 TEST(Poison, IsNaNOrLargeAndFiniteInEveryFormat) {

@@ -13,17 +13,17 @@
 namespace ulpfuzz::test {
 namespace {
 
-void require_a_sound_case(const Case& item) {
-  const Json written = to_json(item);
+void require_a_sound_case(const Case& test_case) {
+  const Json written = to_json(test_case);
   require_same(written, to_json(case_from_json(parse_json(compact_text(written)))),
                "the case survives its file");
-  require(!describe_case(item).empty(), "the case can be described");
+  require(!describe_case(test_case).empty(), "the case can be described");
 }
 
 bool check_case(std::string_view input) {
-  const std::optional<Case> item = accepted([&] { return case_from_json(parse_json(input)); });
-  if (item) require_a_sound_case(*item);
-  return item.has_value();
+  const std::optional<Case> test_case = accepted([&] { return case_from_json(parse_json(input)); });
+  if (test_case) require_a_sound_case(*test_case);
+  return test_case.has_value();
 }
 
 // The first letter chooses the target. Then each line is a flag, whose first letter chooses which.
@@ -42,9 +42,9 @@ bool check_flags(std::string_view input) {
       flags.seed = line.substr(1);
     }
   }
-  const std::optional<Case> item = accepted([&] { return cli::case_from_flags(flags); });
-  if (item) require_a_sound_case(*item);
-  return item.has_value();
+  const std::optional<Case> test_case = accepted([&] { return cli::case_from_flags(flags); });
+  if (test_case) require_a_sound_case(*test_case);
+  return test_case.has_value();
 }
 
 const Seeds kFlagSeeds{"0dm=1,024,n=5,k=2^3",

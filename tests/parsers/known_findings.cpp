@@ -42,10 +42,10 @@ Seeds known_text_seeds() {
   return seeds;
 }
 
-bool check_sighting(std::string_view input) {
+bool check_facts(std::string_view input) {
   const std::optional<std::string> entry = accepted([&] {
     const Json json = parse_json(input);
-    return entry_text(sighting_from_json(json, object_from(json).value("environment", Json())), "a reason");
+    return entry_text(facts_from_json(json, object_from(json).value("environment", Json())), "a reason");
   });
   if (!entry) return false;
   require(parse_json(with_entries_added("", *entry)).at("known").size() == 1, "it makes one entry");
@@ -84,7 +84,7 @@ bool check_array_record(std::string_view input) {
 const ParserRegistration kKnownFindingParsers{
     {"known_file", Syntax::json, 300, known_file_seeds, check_known_file},
     {"known_text", Syntax::text, 2000, known_text_seeds, check_known_file},
-    {"sighting", Syntax::json, 300, finding_texts, check_sighting},
+    {"sighting", Syntax::json, 300, finding_texts, check_facts},
     {"number_range", Syntax::text, 3000,
      listed({"8", "2..16", "2M..", "..0.5", ">= 2^21", "< 4", "!= 0", "9.. and not a multiple of 4"}),
      check_number_range},

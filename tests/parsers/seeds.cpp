@@ -35,9 +35,9 @@ Seeds case_texts() {
   Seeds texts = texts_under("corpus/cpu", ".json");
   Random random(1);
   for (const std::string& text : texts_under("corpus/start/cpu", ".json")) {
-    const Subject& subject = subject_named(case_from_json(parse_json(text)).target);
+    const Harness& harness = harness_for(case_from_json(parse_json(text)).target);
     texts.push_back(text);
-    texts.push_back(compact_text(to_json(draw_case(subject, SizeClass::tiny, random))));
+    texts.push_back(compact_text(to_json(draw_case(harness, SizeClass::tiny, random))));
   }
   return texts;
 }
@@ -46,9 +46,9 @@ std::vector<Finding> corpus_findings() {
   std::vector<Finding> findings;
   Checker checker;
   for (const std::string& text : texts_under("corpus/cpu/nonfinite", ".json")) {
-    const Case item = case_from_json(parse_json(text));
-    const Outcome outcome = checker.check(item, Effort::search);
-    findings.push_back({item, outcome.violations.at(0), {{"kernel<float>", {2, 1, 1}}}, {}, {3, 4}});
+    const Case test_case = case_from_json(parse_json(text));
+    const Outcome outcome = checker.check(test_case, Effort::search);
+    findings.push_back({test_case, outcome.violations.at(0), {{"kernel<float>", {2, 1, 1}}}, {}, {3, 4}});
   }
   return findings;
 }

@@ -21,9 +21,9 @@ std::function<bool(std::string_view)> rewritten_by(Value (*read)(const Json&)) {
 
 bool check_finding(std::string_view input) {
   return survives_rewriting(input, [](const Json& json) {
-    const Record record = read_record(file_holding(compact_text(json)));
-    if (!record.violation) return to_json(record.item);
-    return summary_json({record.item, *record.violation, {}, {}, record.rate});
+    const CaseFile record = read_case_file(file_holding(compact_text(json)));
+    if (!record.violation) return to_json(record.test_case);
+    return summary_json({record.test_case, *record.violation, {}, {}, record.rate});
   });
 }
 
@@ -60,11 +60,11 @@ Seeds outcome_seeds() {
 
 Seeds summary_seeds() {
   const Finding finding = corpus_findings().back();
-  const Traits traits = traits_of(finding.item, finding.launches);
+  const Traits traits = traits_of(finding.test_case, finding.launches);
   Summary summary{
       .id = "1f", .started = "2030-01-31T23:59:59Z", .seed = 1, .gpus = {"H100"}, .notes = {"a note"}};
-  TargetSummary& target = summary.targets[finding.item.target];
-  target.op = finding.item.op;
+  TargetSummary& target = summary.targets[finding.test_case.target];
+  target.op = finding.test_case.op;
   target.coverage.sizes = {{"tiny", 3}};
   target.dropped = true;
   target.environment = std::make_shared<const Json>(finding_json(finding).at("environment"));

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/sweep/inputs.hpp"
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "cli/compare_flags.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
@@ -110,12 +110,12 @@ bool check_target_glob(std::string_view input) {
 }
 
 bool check_signature(std::string_view input) {
-  const Subject& subject = subject_named("cpu.matmul");
-  const std::optional<Signature> signature = accepted([&] { return subject.parse_signature(input); });
+  const Harness& harness = harness_for("cpu.matmul");
+  const std::optional<Signature> signature = accepted([&] { return harness.parse_signature(input); });
   if (!signature) return false;
   std::string text;
   for (const DType dtype : *signature) text += fmt::format("{},", name_of(dtype));
-  require(subject.parse_signature(text) == *signature, "it reads back the same");
+  require(harness.parse_signature(text) == *signature, "it reads back the same");
   return true;
 }
 

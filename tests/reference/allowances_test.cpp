@@ -76,17 +76,17 @@ TEST(Allowance, ASmoothedLossThatOverflowsBeforeItDividesIsAHazard) {
 }
 
 TEST(Allowance, SoftmaxGradientMayStoreItsProducts) {
-  Case item =
+  Case test_case =
       parse_case(R"({"target": "cpu.softmax_backward", "dtype": "bf16", "dims": {"rows": 1, "cols": 8}})");
-  for (item.seed = 0; item.seed < 500; ++item.seed) {
-    const HostRun run(item);
+  for (test_case.seed = 0; test_case.seed < 500; ++test_case.seed) {
+    const HostRun run(test_case);
     std::vector<float> p = softmax(row_of(run, "x"));
     std::vector<float> products = row_of(run, "grad_out");
     float total = 0;
     for (int i = 0; i < 8; ++i) total += products[i] = bf16(products[i] * (p[i] = bf16(p[i])));
     for (int i = 0; i < 8; ++i) run.output("grad_x").set({0, i}, products[i] - p[i] * total);
-    ASSERT_THAT(judge(run.op, item, {}, run.inputs, run.outputs, Effort::search).violations, IsEmpty())
-        << item.seed;
+    ASSERT_THAT(judge(run.op, test_case, {}, run.inputs, run.outputs, Effort::search).violations, IsEmpty())
+        << test_case.seed;
   }
 }
 

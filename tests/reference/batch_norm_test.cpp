@@ -19,9 +19,9 @@ struct Statistics {
 
 // In f32, on 32 lanes that are merged at the end.
 Statistics welford(const std::vector<double>& values) {
-  struct Lane {
+  struct StreamContext {
     float count, mean, squares;
-    void merge(const Lane& other) {
+    void merge(const StreamContext& other) {
       if (other.count == 0) return;
       const float delta = other.mean - mean;
       const float share = other.count / (count + other.count);
@@ -30,11 +30,11 @@ Statistics welford(const std::vector<double>& values) {
       count += other.count;
     }
   };
-  std::array<Lane, 32> lanes{};
+  std::array<StreamContext, 32> lanes{};
   for (std::size_t i = 0; i < values.size(); ++i)
     lanes.at(i % lanes.size()).merge({1, static_cast<float>(values[i]), 0});
-  Lane all{};
-  for (const Lane& lane : lanes) all.merge(lane);
+  StreamContext all{};
+  for (const StreamContext& context : lanes) all.merge(context);
   return {all.mean, all.squares / all.count};
 }
 
@@ -57,9 +57,10 @@ Case one_channel(Index samples, const std::string& values = R"("normal")") {
 }
 
 // In the folded form, x * scale + shift.
-std::vector<Violation> normalise(const Case& item, Statistics (*statistics)(const std::vector<double>&)) {
-  const HostRun run(item);
-  std::vector<double> xs(item.dim("n"));
+std::vector<Violation> normalise(const Case& test_case,
+                                 Statistics (*statistics)(const std::vector<double>&)) {
+  const HostRun run(test_case);
+  std::vector<double> xs(test_case.dim("n"));
   run.input("x").read(0, xs);
   const auto [mean, variance] = statistics(xs);
   const float invstd = 1 / std::sqrt(variance + 1e-5F);
@@ -69,7 +70,7 @@ std::vector<Violation> normalise(const Case& item, Statistics (*statistics)(cons
     run.output("out").set({n, 0, 0, 0}, static_cast<float>(xs[n]) * scale + shift);
   run.output("save_mean").set({0}, mean);
   run.output("save_invstd").set({0}, invstd);
-  return judge(run.op, item, {}, run.inputs, run.outputs, Effort::search).violations;
+  return judge(run.op, test_case, {}, run.inputs, run.outputs, Effort::search).violations;
 }
 
 TEST(BatchNorm, MatchesAWorkedExample) {
@@ -94,19 +95,19 @@ TEST(BatchNorm, MatchesAWorkedExample) {
 TEST(BatchNorm, WelfordPassesOnEveryRecipe) {
   Random random(4);
   for (int number = 0; number < 1000; ++number) {
-    Case item = one_channel(random.log_between(2, 10'000));
-    item.seed = number;
-    draw_values(find_op("batch_norm"), random, item);
-    for (const Violation& violation : normalise(item, welford)) {
-      ASSERT_THAT(violation.symptom, testing::EndsWith("on-overflow")) << compact_text(to_json(item));
+    Case test_case = one_channel(random.log_between(2, 10'000));
+    test_case.seed = number;
+    draw_values(find_op("batch_norm"), random, test_case);
+    for (const Violation& violation : normalise(test_case, welford)) {
+      ASSERT_THAT(violation.symptom, testing::EndsWith("on-overflow")) << compact_text(to_json(test_case));
     }
   }
 }
 
 TEST(BatchNorm, OnePassVarianceFailsWhenTheMeanIsLarge) {
-  const Case item = one_channel(256, R"({"recipe": "large_mean", "value": 1e4, "spread": 13})");
-  EXPECT_THAT(normalise(item, welford), IsEmpty());
-  EXPECT_THAT(labels(normalise(item, one_pass)), Contains("wrong/defect/outside-budget"));
+  const Case test_case = one_channel(256, R"({"recipe": "large_mean", "value": 1e4, "spread": 13})");
+  EXPECT_THAT(normalise(test_case, welford), IsEmpty());
+  EXPECT_THAT(labels(normalise(test_case, one_pass)), Contains("wrong/defect/outside-budget"));
 }
 
 TEST(BatchNorm, AnOverflowingVarianceIsAHazard) {

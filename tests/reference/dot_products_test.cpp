@@ -79,7 +79,7 @@ Contract draw_contract(Random& random) {
 template <class Real>
 void expect_many_at_once_to_be_one_at_a_time() {
   Random random(3);
-  std::array<Index, 2> with_circumstances{};
+  std::array<Index, 2> with_flags{};
   for (int done = 0; done < 300; ++done) {
     const Index terms = random.between(1, 4);
     const std::array counts{random.log_between(1, 100), random.log_between(1, 100)};
@@ -98,18 +98,18 @@ void expect_many_at_once_to_be_one_at_a_time() {
     const ExpectedColumns<Real> all = buffer.room_for(counts[0] * counts[1]);
     budget.expect_all(dots, std::vector<double>(c.begin(), c.end()), all);
     const auto facts = [](const Expected<Real>& each) {
-      std::array figures{each.value, each.doubt, each.budget, each.spike};
+      std::array figures{each.value, each.ref_error, each.budget, each.spike};
       std::ranges::replace_if(figures, [](Real number) { return std::isnan(number); }, Real{-0.125});
-      return std::tuple(figures, std::isnan(each.value), each.circumstances);
+      return std::tuple(figures, std::isnan(each.value), each.flags);
     };
     for (Index at = 0; at < counts[0] * counts[1]; ++at) {
       const auto [i, j] = std::div(at, counts[1]);
       ASSERT_EQ(facts(all[at]),
                 facts(budget.expect(dots.at(i, j), dots.left[i], dots.right[j], c.empty() ? 0 : c[at])));
-      ++with_circumstances.at(all[at].circumstances != 0 ? 1 : 0);
+      ++with_flags.at(all[at].flags != 0 ? 1 : 0);
     }
   }
-  EXPECT_GT(std::ranges::min(with_circumstances), 10'000);
+  EXPECT_GT(std::ranges::min(with_flags), 10'000);
 }
 
 TEST(DotBudget, ManyAtOnceAreThoseOfOneAtATime) {

@@ -24,25 +24,25 @@ std::vector<std::string> backward_ops() {
 }
 
 Case f64_case(const std::string& op) {
-  const Subject& subject = test::cpu_subject_of(op);
-  Case item = subject.default_case();
-  set_dtypes(item, subject.parse_signature("f64"));
-  return item;
+  const Harness& harness = test::cpu_harness_of(op);
+  Case test_case = harness.default_case();
+  set_dtypes(test_case, harness.parse_signature("f64"));
+  return test_case;
 }
 
 // Normal values on a few elements, with any attributes.
 Case draw_small(const Op& op, Random& random) {
-  for (Case item = f64_case(op.schema().name);;) {
-    item.seed = random.bits() >> 32;
-    for (auto& dim : item.dims) dim.value = random.between(1, item.dims.size() > 2 ? 4 : 6);
+  for (Case test_case = f64_case(op.schema().name);;) {
+    test_case.seed = random.bits() >> 32;
+    for (auto& dim : test_case.dims) dim.value = random.between(1, test_case.dims.size() > 2 ? 4 : 6);
     for (const AttributeSpec& spec : op.schema().attributes)
-      item.attribute(spec.name) = random.chance(0.5) ? spec.fallback : random.pick(spec.samples);
+      test_case.attribute(spec.name) = random.chance(0.5) ? spec.default_value : random.pick(spec.samples);
     for (int i = 0; i < op.operand_count(); ++i)
-      item.operands[i].omitted = op.schema().operands[i].optional && random.chance(0.3);
-    op.repair(item);
+      test_case.operands[i].omitted = op.schema().operands[i].optional && random.chance(0.3);
+    op.repair(test_case);
     try {
-      op.validate(item);
-      return item;
+      op.validate(test_case);
+      return test_case;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): draw again
     }
   }
@@ -68,7 +68,7 @@ Case forward_of(const Case& backward) {
 }
 
 Reference reference_of(const test::HostRun& run) {
-  return run.op.reference(run.item, run.inputs, {.compute = DType::f64, .accumulator = DType::f64});
+  return run.op.reference(run.test_case, run.inputs, {.compute = DType::f64, .accumulator = DType::f64});
 }
 
 // The sum of grad_out * out.
@@ -76,7 +76,8 @@ Precise loss(const test::HostRun& forward, const TensorView& grad_out) {
   const Reference reference = reference_of(forward);
   Precise total;
   for (Index i = 0; i < grad_out.size(); ++i)
-    total = total + reference.wide->exact(forward.item.operand_number("out"), i) * grad_out.at_position(i);
+    total =
+        total + reference.wide->exact(forward.test_case.operand_number("out"), i) * grad_out.at_position(i);
   return total;
 }
 
@@ -103,11 +104,12 @@ TEST_P(Gradient, MatchesFiniteDifferences) {
        number < kCasesPerGradient || (nonzero < kCasesPerGradient && number < 10 * kCasesPerGradient);
        ++number) {
     const test::HostRun backward(draw_small(op, random));
-    const test::HostRun forward(forward_of(backward.item));
+    const test::HostRun forward(forward_of(backward.test_case));
     const Reference gradients = reference_of(backward);
     for (int operand = 0; operand < op.operand_count(); ++operand) {
-      if (op.access(backward.item, operand) != Access::output) continue;
-      const TensorView& input = forward.input(backward.item.operands[operand].name.substr(kGradient.size()));
+      if (op.access(backward.test_case, operand) != Access::output) continue;
+      const TensorView& input =
+          forward.input(backward.test_case.operands[operand].name.substr(kGradient.size()));
       for (int done = 0; done < kElementsPerGradient; ++done) {
         const Index position = random.between(0, input.size() - 1);
         const Precise claimed = gradients.wide->exact(operand, position);
@@ -115,7 +117,7 @@ TEST_P(Gradient, MatchesFiniteDifferences) {
         // A mean over no rows, as all are ignored, is NaN.
         if (std::isnan(measured.rounded()) && claimed.rounded() == 0) continue;
         ASSERT_LE(std::fabs((claimed - measured).rounded()), 1e-11 * (1 + std::fabs(measured.rounded())))
-            << backward.item.operands[operand].name << " " << position << " in case " << number << ": "
+            << backward.test_case.operands[operand].name << " " << position << " in case " << number << ": "
             << claimed.text(20) << " against " << measured.text(20);
         nonzero += std::fabs(measured.rounded()) > 1e-6 ? 1 : 0;
       }

@@ -89,8 +89,8 @@ void simulate(const test::HostRun& run, const Arithmetic& arithmetic) {
     const double value = run.input(name).at(at);
     return contract.input_format ? round_to(*contract.input_format, value, contract.input_rounding) : value;
   };
-  std::vector<double> terms(run.item.dim("k"));
-  for (Index j = 0; j < run.item.dim("n"); ++j) {
+  std::vector<double> terms(run.test_case.dim("k"));
+  for (Index j = 0; j < run.test_case.dim("n"); ++j) {
     for (Index k = 0; k < std::ssize(terms); ++k) terms[k] = input("a", {0, 0, k}) * input("b", {0, k, j});
     run.output("c").set({0, 0, j}, arithmetic.orders[j](terms));
   }
@@ -98,24 +98,24 @@ void simulate(const test::HostRun& run, const Arithmetic& arithmetic) {
 
 TEST_P(HonestSums, AreNeitherWrongNorSpikes) {
   const Arithmetic& arithmetic = GetParam();
-  const Subject& subject = subject_named("cpu.matmul");
+  const Harness& harness = harness_for("cpu.matmul");
   Random random(hash_text(arithmetic.name));
   double highest_share = 0;
   for (int number = 0; number < 600; ++number) {
-    Case item = subject.default_case();
-    set_dtypes(item, subject.parse_signature(arithmetic.dtypes));
-    item.seed = number;
-    item.dim("m") = 1;
-    item.dim("n") = std::ssize(arithmetic.orders);
-    item.dim("k") = draw_extent(random, 1, number % 20 == 0 ? 200'000 : 5000);
-    draw_values(subject.op(), random, item);
-    const test::HostRun run(item);
+    Case test_case = harness.default_case();
+    set_dtypes(test_case, harness.parse_signature(arithmetic.dtypes));
+    test_case.seed = number;
+    test_case.dim("m") = 1;
+    test_case.dim("n") = std::ssize(arithmetic.orders);
+    test_case.dim("k") = draw_extent(random, 1, number % 20 == 0 ? 200'000 : 5000);
+    draw_values(harness.op(), random, test_case);
+    const test::HostRun run(test_case);
     simulate(run, arithmetic);
     const Judgement judgement =
-        judge(run.op, item, arithmetic.contract, run.inputs, run.outputs, Effort::search);
+        judge(run.op, test_case, arithmetic.contract, run.inputs, run.outputs, Effort::search);
     const auto is_false_alarm = [](const Violation& each) { return !each.symptom.ends_with("on-overflow"); };
     ASSERT_TRUE(std::ranges::none_of(judgement.violations, is_false_alarm))
-        << testing::PrintToString(test::labels(judgement.violations)) << compact_text(to_json(item));
+        << testing::PrintToString(test::labels(judgement.violations)) << compact_text(to_json(test_case));
     highest_share = std::max(highest_share, judgement.accuracy.budget_share);
   }
   EXPECT_GT(highest_share, 0.15) << "the budget is far looser than any simulated error";

@@ -160,7 +160,7 @@ TEST(Judge, NamesTheNearestContractThatWouldPass) {
   EXPECT_THAT(run.judged({.input_format = DType::tf32}).violations, IsEmpty());
   const auto named = [&] {
     std::vector<Violation> violations = run.judged().violations;
-    name_nearest_contract(run.op, run.item, {}, run.inputs, run.outputs, violations);
+    name_nearest_contract(run.op, run.test_case, {}, run.inputs, run.outputs, violations);
     return labels(violations);
   };
   EXPECT_THAT(named(), ElementsAre("wrong/defect/outside-budget-like-tf32"));
@@ -174,7 +174,7 @@ TEST(Judge, DoubleRoundingDoesNotExplainALostTerm) {
     run.output("c").set({0, 0, 0}, got);
     const Contract contract{.block_terms = 8, .block_fraction_bits = 25};
     std::vector<Violation> violations = run.judged(contract).violations;
-    name_nearest_contract(run.op, run.item, contract, run.inputs, run.outputs, violations);
+    name_nearest_contract(run.op, run.test_case, contract, run.inputs, run.outputs, violations);
     return labels(violations);
   };
   EXPECT_THAT(named(R"("dims": {"m": 1, "n": 1, "k": 8}, "attributes": {"beta": 1},
@@ -200,7 +200,7 @@ TEST(Judge, ACorrectlyRoundedFunctionHasNoSlack) {
 }
 
 // The root of 1 + 2^-52 is 2^-107 below the midpoint of two doubles: long double puts it on the midpoint.
-TEST(Judge, MultiprecisionDecidesWhatTheScreenCannot) {
+TEST(Judge, MultiprecisionDecidesWhatTheFastReferenceCannot) {
   const Contract exact{.compute = DType::f64, .accumulator = DType::f64, .ulp_limit = 0};
   EXPECT_THAT(verdict("sqrt", "f64", "0x1.0000000000001p0", 1, exact), IsEmpty());
   EXPECT_THAT(verdict("sqrt", "f64", "0x1.0000000000001p0", 0x1.0000000000001p0, exact), ElementsAre(kWrong));

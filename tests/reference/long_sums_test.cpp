@@ -131,20 +131,21 @@ const LongSum kLongSums[] = {
 
 // One sum of `terms` terms, with every other dim 1.
 Case one_sum(const std::string& name, ulpfuzz::Index terms) {
-  const Subject& subject = test::cpu_subject_of(name);
-  Case item = subject.default_case();
-  for (auto& dim : item.dims) dim.value = 1;
-  item.dim(std::ranges::find(subject.op().schema().dims, DimRole::reduction, &DimSpec::role)->name) = terms;
-  if (name == "batch_norm") item.attribute("training") = 1;
-  subject.op().complete(item);
-  return item;
+  const Harness& harness = test::cpu_harness_of(name);
+  Case test_case = harness.default_case();
+  for (auto& dim : test_case.dims) dim.value = 1;
+  test_case.dim(std::ranges::find(harness.op().schema().dims, DimRole::reduction, &DimSpec::role)->name) =
+      terms;
+  if (name == "batch_norm") test_case.attribute("training") = 1;
+  harness.op().complete(test_case);
+  return test_case;
 }
 
 // Leaves out what an overflow excuses.
-bool is_flagged(const Case& item, const std::function<void(const test::HostRun&)>& compute) {
-  const test::HostRun run(item);
+bool is_flagged(const Case& test_case, const std::function<void(const test::HostRun&)>& compute) {
+  const test::HostRun run(test_case);
   compute(run);
-  return std::ranges::any_of(judge(run.op, item, {}, run.inputs, run.outputs, Effort::search).violations,
+  return std::ranges::any_of(judge(run.op, test_case, {}, run.inputs, run.outputs, Effort::search).violations,
                              [](const Violation& violation) {
                                return violation.severity == Severity::defect || violation.kind == Kind::spike;
                              });
@@ -154,10 +155,10 @@ class LongSums : public testing::TestWithParam<LongSum> {};
 
 TEST_P(LongSums, ShowADroppedTileAndAHalfAccumulator) {
   const Op& op = find_op(GetParam().op);
-  Case item = one_sum(GetParam().op, kTerms);
+  Case test_case = one_sum(GetParam().op, kTerms);
   const auto shows = [&](Fault fault) {
     FaultySum::fault = fault;
-    return is_flagged(item, [](const test::HostRun& run) { GetParam().compute(Operands(run)); });
+    return is_flagged(test_case, [](const test::HostRun& run) { GetParam().compute(Operands(run)); });
   };
   Random random(GetParam().seed);
   for (const Fault fault : {Fault::dropped_tile, Fault::half_accumulator}) {
@@ -165,13 +166,15 @@ TEST_P(LongSums, ShowADroppedTileAndAHalfAccumulator) {
     int draws = 0;
     for (bool caught = fault == Fault::half_accumulator && shows(fault); !caught; caught = shows(fault)) {
       ASSERT_LT(draws++, kMostDraws) << "fault " << static_cast<int>(fault);
-      item.seed = draws;
-      for (Operand& operand : item.operands) operand.overrides.clear();
-      draw_values(op, random, item);
-      while (std::ranges::all_of(item.operands, [](const Operand& each) { return each.overrides.empty(); }))
-        draw_edge_value(op, random, item);
+      test_case.seed = draws;
+      for (Operand& operand : test_case.operands) operand.overrides.clear();
+      draw_values(op, random, test_case);
+      while (
+          std::ranges::all_of(test_case.operands, [](const Operand& each) { return each.overrides.empty(); }))
+        draw_edge_value(op, random, test_case);
     }
-    std::printf("%s: fault %d shows after %d new draws\n", item.op.c_str(), static_cast<int>(fault), draws);
+    std::printf("%s: fault %d shows after %d new draws\n", test_case.op.c_str(), static_cast<int>(fault),
+                draws);
     if (draws > 0) {
       EXPECT_FALSE(shows(Fault::none));
     }
@@ -193,15 +196,16 @@ float one_pass_variance(const View& x) {
 
 TEST(OnePassVariance, ShowsOnEverySeedWithAMeanOfTenThousand) {
   FaultySum::fault = Fault::none;
-  Case item = one_sum("var", 65'536);
-  Recipe& recipe = item.operand("x").recipe = {.kind = RecipeKind::large_mean, .spread = 13};
+  Case test_case = one_sum("var", 65'536);
+  Recipe& recipe = test_case.operand("x").recipe = {.kind = RecipeKind::large_mean, .spread = 13};
   set_value(recipe, 1e4);
-  for (item.seed = 0; item.seed < 20; ++item.seed) {
-    EXPECT_TRUE(is_flagged(item, [](const test::HostRun& run) {
+  for (test_case.seed = 0; test_case.seed < 20; ++test_case.seed) {
+    EXPECT_TRUE(is_flagged(test_case, [](const test::HostRun& run) {
       run.output("out").set({0}, one_pass_variance(Operands(run)[0]));
     }));
-    EXPECT_FALSE(is_flagged(
-        item, [](const test::HostRun& run) { loops_var<float, S>(Operands(run)[0], Operands(run)[1], 1); }));
+    EXPECT_FALSE(is_flagged(test_case, [](const test::HostRun& run) {
+      loops_var<float, S>(Operands(run)[0], Operands(run)[1], 1);
+    }));
   }
 }
 

@@ -21,16 +21,16 @@ test::HostRun normal_run(const std::string& op, const std::string& dtype, const 
                          const std::string& more = "") {
   return test::HostRun(
       test::parse_case(fmt::format(R"({{"target": "{}", "dtype": "{}", "seed": 5, "dims": {{{}}} {}}})",
-                                   test::cpu_subject_of(op).target().name, dtype, dims, more)));
+                                   test::cpu_harness_of(op).target().name, dtype, dims, more)));
 }
 
 // The true results, which `write` changes and rounds to the outputs.
 class Truth {
  public:
   explicit Truth(const test::HostRun& run) : run_(run), values_(run.outputs.size()) {
-    const Reference reference = run.op.reference(run.item, run.inputs, {});
+    const Reference reference = run.op.reference(run.test_case, run.inputs, {});
     for (int operand = 0; operand < run.op.operand_count(); ++operand) {
-      if (!is_written(run.op.access(run.item, operand))) continue;
+      if (!is_written(run.op.access(run.test_case, operand))) continue;
       values_[operand].resize(run.outputs[operand].size());
       reference.narrow->expect(operand, 0, values_[operand]);
     }
@@ -54,7 +54,7 @@ class Truth {
 };
 
 Judgement searched(const test::HostRun& run, const Contract& contract = {}) {
-  return judge(run.op, run.item, contract, run.inputs, run.outputs, Effort::search);
+  return judge(run.op, run.test_case, contract, run.inputs, run.outputs, Effort::search);
 }
 
 std::vector<std::string> found(const test::HostRun& run, const Contract& contract = {}) {
@@ -89,7 +89,7 @@ TEST_P(AtModelSizes, NearlyAllIsDecidedAndASmallErrorIsADefect) {
   for (const char* dtype : {"f32", "f16", "bf16"}) {
     SCOPED_TRACE(dtype);
     const test::HostRun run = normal_run(op, dtype, dims);
-    const Contract contract = widest_default(op, run.item.operands.front().dtype);
+    const Contract contract = widest_default(op, run.test_case.operands.front().dtype);
     const Truth truth(run);
     truth.write_times(1);
     const Judgement right = searched(run, contract);
@@ -182,7 +182,7 @@ TEST(TypicalError, AllowsTheUsualNumberOfPartsAndNotAnAccumulatorIn16Bits) {
 TEST(TypicalError, SeesInManyElementsWhatItCannotInOne) {
   const test::HostRun run = normal_run("matmul", "f32", R"("m": 8, "n": 64, "k": 151936)");
   std::vector<Expected<double>> expected(run.output("c").size());
-  run.op.reference(run.item, run.inputs, {.naive = true}).narrow->expect(2, 0, expected);
+  run.op.reference(run.test_case, run.inputs, {.naive = true}).narrow->expect(2, 0, expected);
   const Truth truth(run);
   const auto spoil = [&](Index first, Index count) {
     truth.write([&](Index i, double value) {
@@ -206,7 +206,7 @@ TEST(TypicalError, CountsEqualElementsOnce) {
   const test::HostRun run = normal_run("matmul", "f32", R"("m": 8, "n": 8, "k": 151936)",
                                        R"(, "operands": {"a": {"values": 0.1}, "b": {"values": 0.3}})");
   Expected<double> expected;
-  run.op.reference(run.item, run.inputs, {}).narrow->expect(2, 0, {&expected, 1});
+  run.op.reference(run.test_case, run.inputs, {}).narrow->expect(2, 0, {&expected, 1});
   const Truth truth(run);
   truth.write([&](Index /*position*/, double value) { return value + 1.2 * expected.typical; });
   EXPECT_THAT(found(run), IsEmpty());

@@ -25,8 +25,8 @@ Case case_of(const std::string& op, const std::string& fields) {
 }
 
 // As if a target had given these values, in row-major order.
-Labels verdict_on(const Case& item, const std::vector<double>& values) {
-  const HostRun run(item);
+Labels verdict_on(const Case& test_case, const std::vector<double>& values) {
+  const HostRun run(test_case);
   const TensorView& output = run.outputs.back();
   EXPECT_EQ(output.size(), std::ssize(values));
   for (Index i = 0; i < output.size(); ++i) output.set(coordinates_at(output.shape(), i), values.at(i));
@@ -51,13 +51,14 @@ TEST(Conv2d, GivesTheAnswersWorkedOutByHand) {
 }
 
 TEST(Conv2d, InfTimesPaddingMayGiveNanButNothingElseMay) {
-  const Case item = case_of("conv2d", R"("dims": {"n": 1, "c": 1, "h": 1, "w": 2, "k": 2, "r": 1, "s": 2},
+  const Case test_case =
+      case_of("conv2d", R"("dims": {"n": 1, "c": 1, "h": 1, "w": 2, "k": 2, "r": 1, "s": 2},
       "attributes": {"pad_w": 1}, "operands": {"x": {"values": [1, 2]}, "weight": {"values": ["inf", 3, 1, 1]}})");
-  EXPECT_THAT(verdict_on(item, {3, kInf, kInf, 1, 3, 2}), IsEmpty());
-  EXPECT_THAT(verdict_on(item, {kNan, kInf, kInf, 1, 3, 2}), IsEmpty());
-  EXPECT_THAT(verdict_on(item, {0, kInf, kInf, 1, 3, 2}), ElementsAre(kOutsideBudget));
-  EXPECT_THAT(verdict_on(item, {3, kInf, kInf, kNan, 3, 2}), ElementsAre("nonfinite/defect/spurious"));
-  EXPECT_THAT(verdict_on(item, {3, 6, kInf, 1, 3, 2}), ElementsAre("nonfinite/defect/swallowed"));
+  EXPECT_THAT(verdict_on(test_case, {3, kInf, kInf, 1, 3, 2}), IsEmpty());
+  EXPECT_THAT(verdict_on(test_case, {kNan, kInf, kInf, 1, 3, 2}), IsEmpty());
+  EXPECT_THAT(verdict_on(test_case, {0, kInf, kInf, 1, 3, 2}), ElementsAre(kOutsideBudget));
+  EXPECT_THAT(verdict_on(test_case, {3, kInf, kInf, kNan, 3, 2}), ElementsAre("nonfinite/defect/spurious"));
+  EXPECT_THAT(verdict_on(test_case, {3, 6, kInf, 1, 3, 2}), ElementsAre("nonfinite/defect/swallowed"));
 }
 
 TEST(Windows, BadShapesAreRefusedByName) {
@@ -79,23 +80,23 @@ TEST(Windows, BadShapesAreRefusedByName) {
 }
 
 TEST(Conv2d, TheSearchDrawsTheUsualLayersInEverySizeClass) {
-  const Subject& subject = subject_named("cpu.conv2d");
+  const Harness& harness = harness_for("cpu.conv2d");
   Random random(1);
   for (int number = 0; number < kSizeClasses; ++number) {
     const auto size = static_cast<SizeClass>(number);
     std::map<std::string, int> seen;
     for (int draw = 0; draw < 150; ++draw) {
-      const Case item = draw_case(subject, size, random);
+      const Case test_case = draw_case(harness, size, random);
       if (size != SizeClass::tall) {
-        ASSERT_LE(subject.cost(item), cost_limit(size, subject));
+        ASSERT_LE(harness.cost(test_case), cost_limit(size, harness));
       }
       const auto both = [&](const char* h, const char* w, double value) {
-        return item.attribute(h) == value && item.attribute(w) == value;
+        return test_case.attribute(h) == value && test_case.attribute(w) == value;
       };
-      if (item.dim("r") == 1 && item.dim("s") == 1) ++seen["1x1"];
-      if (item.dim("r") == 3 && item.dim("s") == 3 && both("pad_h", "pad_w", 1)) ++seen["same"];
+      if (test_case.dim("r") == 1 && test_case.dim("s") == 1) ++seen["1x1"];
+      if (test_case.dim("r") == 3 && test_case.dim("s") == 3 && both("pad_h", "pad_w", 1)) ++seen["same"];
       if (both("stride_h", "stride_w", 2)) ++seen["strided"];
-      if (item.dim("c") > 1 && subject.op().extent(item, "group_c") == 1) ++seen["depthwise"];
+      if (test_case.dim("c") > 1 && harness.op().extent(test_case, "group_c") == 1) ++seen["depthwise"];
     }
     // With a million samples, a 3 x 3 filter is past the cost of a tall case on the CPU.
     EXPECT_GE(seen.size(), size == SizeClass::tall ? 3 : 4)
@@ -116,12 +117,12 @@ TEST(Pool2d, AveragesCountThePaddingOrNot) {
 }
 
 TEST(Pool2d, TheMaximumKeepsNanAndMinusInf) {
-  const Case item = case_of("max_pool2d", R"("dims": {"n": 1, "c": 1, "h": 1, "w": 5, "r": 1, "s": 2},
+  const Case test_case = case_of("max_pool2d", R"("dims": {"n": 1, "c": 1, "h": 1, "w": 5, "r": 1, "s": 2},
       "attributes": {"pad_w": 1}, "operands": {"x": {"values": [-3, "nan", 5, "-inf", "-inf"]}})");
-  EXPECT_THAT(verdict_on(item, {-3, kNan, -kInf}), IsEmpty());
-  EXPECT_THAT(verdict_on(item, {0, kNan, -kInf}), ElementsAre(kOutsideBudget));
-  EXPECT_THAT(verdict_on(item, {-3, 5, -kInf}), ElementsAre("nonfinite/defect/swallowed"));
-  EXPECT_THAT(verdict_on(item, {-3, kNan, -max_finite(DType::f32)}),
+  EXPECT_THAT(verdict_on(test_case, {-3, kNan, -kInf}), IsEmpty());
+  EXPECT_THAT(verdict_on(test_case, {0, kNan, -kInf}), ElementsAre(kOutsideBudget));
+  EXPECT_THAT(verdict_on(test_case, {-3, 5, -kInf}), ElementsAre("nonfinite/defect/swallowed"));
+  EXPECT_THAT(verdict_on(test_case, {-3, kNan, -max_finite(DType::f32)}),
               ElementsAre("nonfinite/defect/swallowed"));
 }
 
@@ -132,37 +133,37 @@ Case overlapping_windows(const std::string& x, const std::string& grad_out) {
 }
 
 TEST(Pool2d, AnyTiedMaximumMayGetTheGradientButItIsNeitherLostNorDoubled) {
-  const Case item = overlapping_windows("[7, 7, 7, 1, 9]", "[1, -2, 4, 8]");
-  EXPECT_THAT(verdict_on(item, {1, -2, 4, 0, 8}), IsEmpty());                    // the first
-  EXPECT_THAT(verdict_on(item, {0, 1, 2, 0, 8}), IsEmpty());                     // the last
-  EXPECT_THAT(verdict_on(item, {0.5, -0.5, 3, 0, 8}), IsEmpty());                // shared
-  EXPECT_THAT(verdict_on(item, {0, -2, 4, 0, 8}), ElementsAre(kOutsideBudget));  // lost
-  EXPECT_THAT(verdict_on(item, {1, -1, 2, 0, 8}), ElementsAre(kOutsideBudget));  // given to all
-  EXPECT_THAT(verdict_on(item, {-2, 1, 4, 0, 8}),
+  const Case test_case = overlapping_windows("[7, 7, 7, 1, 9]", "[1, -2, 4, 8]");
+  EXPECT_THAT(verdict_on(test_case, {1, -2, 4, 0, 8}), IsEmpty());                    // the first
+  EXPECT_THAT(verdict_on(test_case, {0, 1, 2, 0, 8}), IsEmpty());                     // the last
+  EXPECT_THAT(verdict_on(test_case, {0.5, -0.5, 3, 0, 8}), IsEmpty());                // shared
+  EXPECT_THAT(verdict_on(test_case, {0, -2, 4, 0, 8}), ElementsAre(kOutsideBudget));  // lost
+  EXPECT_THAT(verdict_on(test_case, {1, -1, 2, 0, 8}), ElementsAre(kOutsideBudget));  // given to all
+  EXPECT_THAT(verdict_on(test_case, {-2, 1, 4, 0, 8}),
               ElementsAre(kOutsideBudget));  // to a tie outside its window
-  EXPECT_THAT(verdict_on(item, {1, -2, 0, 4, 8}), ElementsAre(kOutsideBudget));  // to a smaller input
+  EXPECT_THAT(verdict_on(test_case, {1, -2, 0, 4, 8}), ElementsAre(kOutsideBudget));  // to a smaller input
 }
 
 TEST(Pool2d, ANanGradientMustReachOneOfTheTiedMaxima) {
-  const Case item = overlapping_windows("[7, 7, 3, 1, 9]", R"(["nan", 2, 4, 8])");
-  EXPECT_THAT(verdict_on(item, {kNan, 2, 4, 0, 8}), IsEmpty());
-  EXPECT_THAT(verdict_on(item, {0, kNan, 4, 0, 8}), IsEmpty());
-  EXPECT_THAT(verdict_on(item, {0, 2, 4, 0, 8}), ElementsAre("nonfinite/defect/swallowed"));
+  const Case test_case = overlapping_windows("[7, 7, 3, 1, 9]", R"(["nan", 2, 4, 8])");
+  EXPECT_THAT(verdict_on(test_case, {kNan, 2, 4, 0, 8}), IsEmpty());
+  EXPECT_THAT(verdict_on(test_case, {0, kNan, 4, 0, 8}), IsEmpty());
+  EXPECT_THAT(verdict_on(test_case, {0, 2, 4, 0, 8}), ElementsAre("nonfinite/defect/swallowed"));
   const Case undefined = overlapping_windows(R"(["nan", 1, 3, 1, 9])", "[1, 2, 4, 8]");
   EXPECT_THAT(verdict_on(undefined, {0, 0, 6, 0, 8}), IsEmpty());
   EXPECT_THAT(verdict_on(undefined, {0, 0, 4, 0, 8}), ElementsAre(kOutsideBudget));
 }
 
 // One output, of 2.5M terms, on values that the search draws.
-void expect_long_sum_faults_show(Case item, double divisor) {
+void expect_long_sum_faults_show(Case test_case, double divisor) {
   constexpr Index kTerms = 2'500'000;
   constexpr Index kKept = kTerms / 64 * 64;
   Random random(1);
   bool tile_shown = false;
   bool half_shown = false;
   for (int draw = 0; draw < 12 && !(tile_shown && half_shown); ++draw) {
-    draw_values(find_op(item.op), random, item);
-    const HostRun run(item);
+    draw_values(find_op(test_case.op), random, test_case);
+    const HostRun run(test_case);
     std::vector<double> terms(kTerms);
     std::vector<double> factors(kTerms, 1);
     run.inputs[0].read(0, terms);
@@ -178,7 +179,7 @@ void expect_long_sum_faults_show(Case item, double divisor) {
     }
     const auto verdict = [&](double result) {
       run.outputs.back().set({0, 0, 0, 0}, result / divisor);
-      return labels(judge(run.op, item, {}, run.inputs, run.outputs, Effort::search).violations);
+      return labels(judge(run.op, test_case, {}, run.inputs, run.outputs, Effort::search).violations);
     };
     EXPECT_THAT(verdict(sum), Not(Contains(HasSubstr("defect"))));
     tile_shown = tile_shown || verdict(without_tile) == Labels{kOutsideBudget};
@@ -320,14 +321,14 @@ struct Simulation {
 
   // An image of one tile, with padding, and one output image that is summed over `planes`.
   Case shape(Index planes) const {
-    Case item = subject_named(is_filter ? "cpu.conv2d_backward_filter" : "cpu.conv2d").default_case();
-    item.dim("n") = item.dim("c") = item.dim("k") = 1;
-    item.dim(is_filter ? "n" : "c") = planes;
-    item.dim("h") = method().tile;
-    item.dim("w") = method().tile - 2;
-    item.dim("r") = item.dim("s") = taps;
-    item.attribute("pad_w") = 1;
-    return item;
+    Case test_case = harness_for(is_filter ? "cpu.conv2d_backward_filter" : "cpu.conv2d").default_case();
+    test_case.dim("n") = test_case.dim("c") = test_case.dim("k") = 1;
+    test_case.dim(is_filter ? "n" : "c") = planes;
+    test_case.dim("h") = method().tile;
+    test_case.dim("w") = method().tile - 2;
+    test_case.dim("r") = test_case.dim("s") = taps;
+    test_case.attribute("pad_w") = 1;
+    return test_case;
   }
 
   void run(const HostRun& host, Index planes) const {
@@ -372,14 +373,16 @@ TEST(FastConvolution, PassesOnEveryRecipeUnderItsOwnContractAndNotUnderTheDirect
     int failed_as_direct = 0;
     for (int draw = 0; draw < 120; ++draw) {
       const Index planes = random.log_between(1, 16);
-      Case item = simulation.shape(planes);
-      item.seed = random.bits();
-      draw_values(find_op(item.op), random, item);
-      if (random.chance(0.2)) item.operands[0].layout.broadcast = item.operands[1].layout.broadcast = 3;
-      const HostRun host(item);
+      Case test_case = simulation.shape(planes);
+      test_case.seed = random.bits();
+      draw_values(find_op(test_case.op), random, test_case);
+      if (random.chance(0.2))
+        test_case.operands[0].layout.broadcast = test_case.operands[1].layout.broadcast = 3;
+      const HostRun host(test_case);
       simulation.run(host, planes);
       const auto verdict = [&](const Contract& contract) {
-        return labels(judge(host.op, item, contract, host.inputs, host.outputs, Effort::search).violations);
+        return labels(
+            judge(host.op, test_case, contract, host.inputs, host.outputs, Effort::search).violations);
       };
       EXPECT_THAT(verdict(simulation.contract()), testing::Each(HasSubstr("on-overflow"))) << "draw " << draw;
       if (!verdict({}).empty()) ++failed_as_direct;

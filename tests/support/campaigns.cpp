@@ -110,9 +110,9 @@ void expect_starting_cases(const std::string& device) {
   for (const auto& entry : std::filesystem::directory_iterator(corpus_folder() / "start" / device)) {
     const std::filesystem::path& path = entry.path();
     try {
-      const Case item = read_case_file(path);
-      EXPECT_EQ(item.op, path.stem());
-      const Outcome outcome = checker.check(item, Effort::search);
+      const Case test_case = read_case(path);
+      EXPECT_EQ(test_case.op, path.stem());
+      const Outcome outcome = checker.check(test_case, Effort::search);
       EXPECT_EQ(outcome.status, Status::judged) << path << outcome.reason;
       EXPECT_FALSE(outcome.has_defect()) << path;
       ++judged;

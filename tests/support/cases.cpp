@@ -26,24 +26,24 @@ Outcome check_here(std::string_view case_text, Effort effort) {
   return Checker().check(parse_case(case_text), effort);
 }
 
-const Subject& cpu_subject_of(std::string_view op) {
+const Harness& cpu_harness_of(std::string_view op) {
   for (const Target* target : match_targets("*")) {
-    if (target->op == op && target->device == DeviceKind::cpu) return subject_named(target->name);
+    if (target->op == op && target->device == DeviceKind::cpu) return harness_for(target->name);
   }
   throw std::logic_error("every op needs a CPU target");
 }
 
-HostRun::HostRun(Case case_in) : item(std::move(case_in)), op(find_op(item.op)) {
+HostRun::HostRun(Case case_in) : test_case(std::move(case_in)), op(find_op(test_case.op)) {
   for (int index = 0; index < op.operand_count(); ++index) {
-    const Operand& operand = item.operands[index];
-    const Access access = op.access(item, index);
+    const Operand& operand = test_case.operands[index];
+    const Access access = op.access(test_case, index);
     TensorView view;
     if (access != Access::absent) {
-      view = {operand.dtype, op.geometry(item, index)};
+      view = {operand.dtype, op.geometry(test_case, index)};
       view.data = storage_.emplace_back(view.geometry.span() * size_of(view.dtype) + 1).data();
     }
     if (is_read(access)) {
-      fill_from_recipe(plan_fill(operand, item.seed, view.geometry), view.data);
+      fill_from_recipe(plan_fill(operand, test_case.seed, view.geometry), view.data);
       fill_listed_values(operand, view);
     }
     inputs.push_back(view);
@@ -53,7 +53,7 @@ HostRun::HostRun(Case case_in) : item(std::move(case_in)), op(find_op(item.op)) 
 }
 
 Judgement HostRun::judged(const Contract& contract) const {
-  return judge(op, item, contract, inputs, outputs, Effort::thorough);
+  return judge(op, test_case, contract, inputs, outputs, Effort::thorough);
 }
 
 }  // namespace ulpfuzz::test

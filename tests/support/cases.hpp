@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 #include "check/outcome.hpp"
 
 namespace ulpfuzz::test {
@@ -17,18 +17,18 @@ std::vector<std::string> labels(const std::vector<Violation>& violations);
 Outcome check_here(std::string_view case_text, Effort effort = Effort::thorough);
 
 // The first sound target of the op that runs on the CPU.
-const Subject& cpu_subject_of(std::string_view op);
+const Harness& cpu_harness_of(std::string_view op);
 
 // Inputs hold the case's values; outputs begin as copies of them, or as zeros.
 class HostRun {
  public:
   explicit HostRun(Case case_in);
 
-  const TensorView& input(std::string_view name) const { return inputs[item.operand_number(name)]; }
-  const TensorView& output(std::string_view name) const { return outputs[item.operand_number(name)]; }
+  const TensorView& input(std::string_view name) const { return inputs[test_case.operand_number(name)]; }
+  const TensorView& output(std::string_view name) const { return outputs[test_case.operand_number(name)]; }
   Judgement judged(const Contract& contract = {}) const;
 
-  Case item;
+  Case test_case;
   const Op& op;
   Tensors inputs;
   Tensors outputs;

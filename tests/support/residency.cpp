@@ -19,15 +19,15 @@ std::string expect_same_outcomes_in_tiles(const std::string& pattern, Index case
     if (std::ranges::any_of(std::array{"illegal", "endless", "alignment", "unordered", "barrier", "atomic"},
                             is_named))
       continue;
-    const Subject& subject = subject_named(target->name);
+    const Harness& harness = harness_for(target->name);
     Checker held({.from_bytes = std::numeric_limits<Index>::max()});
     for (Index done = 0; done < cases; ++done) {
-      const Case item = draw_case(subject, done % 4 == 3 ? SizeClass::small : SizeClass::tiny, random);
-      const auto bytes = static_cast<Index>(Tile(subject.op(), item).bytes());
+      const Case test_case = draw_case(harness, done % 4 == 3 ? SizeClass::small : SizeClass::tiny, random);
+      const auto bytes = static_cast<Index>(Tile(harness.op(), test_case).bytes());
       Checker resident(
           {.device = target->device, .from_bytes = 0, .tile_bytes = bytes / random.between(1, 12)});
-      const Outcome expected = held.check(item, Effort::search);
-      EXPECT_EQ(to_json(resident.check(item, Effort::search)), to_json(expected)) << to_json(item);
+      const Outcome expected = held.check(test_case, Effort::search);
+      EXPECT_EQ(to_json(resident.check(test_case, Effort::search)), to_json(expected)) << to_json(test_case);
       for (const Violation& violation : expected.violations) symptoms += violation.symptom + " ";
     }
   }

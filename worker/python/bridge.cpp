@@ -27,9 +27,9 @@ std::optional<ulpfuzz_python_host> python_host;
 std::atomic<bool> results_are_unread = false;
 
 Json answer_from_worker(const Json& request) {
-  WorkerProcess worker({}, Stack::python);
+  WorkerProcess worker({}, WorkerKind::python);
   worker.send({{"type", "python"}, {"request", request}});
-  const std::string subject = request.value("file", "");
+  const std::string file = request.value("file", "");
   const double until = monotonic_seconds() + kSecondsToImport;
   bool has_started = false;
   for (Json reply; !worker.death();) {
@@ -38,10 +38,10 @@ Json answer_from_worker(const Json& request) {
       has_started = true;
     }
     if (monotonic_seconds() > until)
-      throw InputError(fmt::format("importing {} does not end within {} s", subject, kSecondsToImport));
+      throw InputError(fmt::format("importing {} does not end within {} s", file, kSecondsToImport));
   }
-  if (has_started && !subject.empty())
-    throw InputError(fmt::format("{} crashes on import: {}", subject, worker.death()->cause));
+  if (has_started && !file.empty())
+    throw InputError(fmt::format("{} crashes on import: {}", file, worker.death()->cause));
   throw EnvironmentError(fmt::format("{} cannot run a worker: {}; ULPFUZZ_PYTHON names another Python",
                                      python_worker_command().front(), worker.death()->cause));
 }
@@ -64,7 +64,7 @@ std::int32_t python_prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_
 }
 
 std::int32_t python_run(void* plan, const ulpfuzz_call* call, ulpfuzz_message* why) {
-  const std::int32_t status = python_host.value().run(number_of(plan), call, &Watch::on_this_thread(),
+  const std::int32_t status = python_host.value().run(number_of(plan), call, &Watchdog::on_this_thread(),
                                                       results_are_unread ? 1 : 0, why);
   if (status == kPythonEnvironmentFailure) throw EnvironmentError(text_of(*why));
   return status;
@@ -100,7 +100,7 @@ std::vector<Target> targets_from_python(const Json& request) {
         Target{.name = json.at("name"),
                .op = json.at("op"),
                .summary = json.at("summary"),
-               .device = on_gpu ? DeviceKind::cuda : DeviceKind::cpu,
+               .device = on_gpu ? DeviceKind::gpu : DeviceKind::cpu,
                .dtypes = json.at("dtypes"),
                .abi = {.layouts = json.at("layouts"),
                        .self = &functions.emplace_back(PythonFunction{json.at("number")}),
@@ -111,7 +111,7 @@ std::vector<Target> targets_from_python(const Json& request) {
                        .flags = ULPFUZZ_ONE_AT_A_TIME},
                .module = {.libraries = libraries.emplace_back(json.at("libraries")).c_str()},
                .limits = limits_from_python(json),
-               .stack = Stack::python});
+               .worker_kind = WorkerKind::python});
     if (const Json& op = json.at("own_op"); !op.is_null())
       target.module.ops = ops.emplace_back(op, python_evaluate<0>, python_evaluate<1>).as_list();
     for (const auto& [name, choices] : json.at("options").items())

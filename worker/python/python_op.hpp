@@ -18,16 +18,16 @@ class PythonOp {
   PythonOp& operator=(const PythonOp&) = delete;
 
   Index number() const { return number_; }  // among the ops of the worker that described it
-  const ulpfuzz_op& abi() const { return ops_.items.front(); }
+  const ulpfuzz_op& abi() const { return ops_.entries.front(); }
   const ulpfuzz_op* const* as_list() const { return ops_.pointers.data(); }
 
  private:
   template <class Item>
   struct List {
-    std::list<Item> items;
+    std::list<Item> entries;
     std::vector<const Item*> pointers{nullptr};
 
-    void add(const Item& item) { pointers.insert(pointers.end() - 1, &items.emplace_back(item)); }
+    void add(const Item& entry) { pointers.insert(pointers.end() - 1, &entries.emplace_back(entry)); }
   };
 
   const char* kept(const Json& text);

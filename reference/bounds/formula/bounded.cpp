@@ -3,7 +3,7 @@
 namespace ulpfuzz {
 namespace {
 
-constexpr double kScreenLibraryUlps = 2;
+constexpr double kFastLibraryUlps = 2;
 
 }  // namespace
 
@@ -23,11 +23,12 @@ Precision<Real>::Precision(const Contract& declared)
   const Real quotient = relative(declared.approximate ? intrinsic::kDivideUlps + 1 : 1, unit);
   // A function of a narrow format is worked out in a wider one, and rounded once.
   const Real usual_function = has_narrow_compute() ? std::min(function, relative(1, unit)) : function;
-  roundoff = {kScreenRoundoff<Real>, unit, unit};
-  underflow = {kScreenUnderflow<Real>, lost, lost};
-  library = {relative(kScreenLibraryUlps, kScreenRoundoff<Real>), function, usual_function};
-  division = {kScreenRoundoff<Real>, quotient, quotient};
-  for (const Side side : kSides) library_underflow[side] = underflow[side] * library[side] / roundoff[side];
+  roundoff = {kFastRoundoff<Real>, unit, unit};
+  underflow = {kFastUnderflow<Real>, lost, lost};
+  library = {relative(kFastLibraryUlps, kFastRoundoff<Real>), function, usual_function};
+  division = {kFastRoundoff<Real>, quotient, quotient};
+  for (const BoundKind bound : kBounds)
+    library_underflow[bound] = underflow[bound] * library[bound] / roundoff[bound];
 }
 
 template struct Precision<double>;

@@ -43,7 +43,7 @@ Bounded<Real> BoundedMath<Real>::product(double x, double y) const {
   const Number right = input(y);
   Number result = left * right;
   const Real size = std::fabs(result.value);
-  if (left.is_exact() && right.is_exact() && size >= smallest_normal_ && result.circumstances == 0 &&
+  if (left.is_exact() && right.is_exact() && size >= smallest_normal_ && result.flags == 0 &&
       significant_bits(x) + significant_bits(y) <= compute_precision_) {
     result.error = {};
   }
@@ -52,7 +52,7 @@ Bounded<Real> BoundedMath<Real>::product(double x, double y) const {
 
 template <class Real>
 Bounded<Real> BoundedMath<Real>::shifted_exp(const Number& x, double shift) const {
-  if (std::isfinite(shift) && x.is_exact() && x.circumstances == 0) {
+  if (std::isfinite(shift) && x.is_exact() && x.flags == 0) {
     if (x.value == shift) return exactly(1);
     if (x.value == -std::numeric_limits<Real>::infinity()) return exactly(0);
   }
@@ -61,26 +61,26 @@ Bounded<Real> BoundedMath<Real>::shifted_exp(const Number& x, double shift) cons
       std::isfinite(shift))
     return exactly(0);
   Number difference = x - exactly(shift);
-  if (std::isfinite(difference.value)) difference.circumstances = x.circumstances;
+  if (std::isfinite(difference.value)) difference.flags = x.flags;
   return exp(difference);
 }
 
 template <class Real>
 Bounded<Real> BoundedMath<Real>::rounded_to(Number x, const Storage& storage, Real coarse_below) const {
   if (storage.is_exact || x.is_zero() || !std::isfinite(x.value)) return x;
-  if (x.reach() > storage.largest) x.circumstances |= kMayBeNonfinite;
-  for (const Side side : kTargetSides) {
-    const Real magnitude = std::fabs(x.value) + x.error[side];
+  if (x.reach() > storage.largest) x.flags |= kMayBeNonfinite;
+  for (const BoundKind bound : kTargetBounds) {
+    const Real magnitude = std::fabs(x.value) + x.error[bound];
     const Real step = storage.roundoff * greater(magnitude, coarse_below);
-    x.error[side] += lesser(step, magnitude);
+    x.error[bound] += lesser(step, magnitude);
   }
   return x;
 }
 
 template <class Real>
 Bounded<Real> BoundedMath<Real>::either(Number x, const Number& other) const {
-  for (const Side side : kTargetSides) x.error[side] = greater(x.error[side], other.error[side]);
-  return with(x, other.circumstances);
+  for (const BoundKind bound : kTargetBounds) x.error[bound] = greater(x.error[bound], other.error[bound]);
+  return with(x, other.flags);
 }
 
 }  // namespace ulpfuzz

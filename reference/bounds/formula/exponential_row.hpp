@@ -23,16 +23,16 @@ class ExponentialRow {
     if (math.contract().approximate)
       scaling_ = 2 * (std::fabs(maximum_) + std::log(static_cast<double>(count)));
     // With +Inf among the logits, a shifted sum gives NaN for all, and a plain one 0 for the others.
-    unsigned circumstances = maximum_ == HUGE_VAL ? kUnspecified : 0U;
+    unsigned flags = maximum_ == HUGE_VAL ? kUnspecified : 0U;
     if (math.contract().algorithm == Algorithm::unshifted_exp) {
       const double room =
           -std::log(min_normal(math.contract().compute)) - std::log(static_cast<double>(count));
       if (std::fabs(maximum_) < room) shift_ = 0;
-      if (std::fabs(maximum_) >= room) circumstances |= kOutsideDomain;
+      if (std::fabs(maximum_) >= room) flags |= kOutsideDomain;
     }
     auto sum = math.sum(Honest::in_blocks);
     for (Index i = 0; i < count; ++i) sum.add(exponential(logit(i)));
-    total_ = math.with(math.rescaled(sum.total(), count), circumstances);
+    total_ = math.with(math.rescaled(sum.total(), count), flags);
     log_total_ = log(total_);
   }
 

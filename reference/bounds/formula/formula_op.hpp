@@ -16,27 +16,26 @@ namespace ulpfuzz {
 
 template <class Real>
 Expected<Real> to_expected(const Bounded<Real>& number, Real spike_over_typical) {
-  if (!std::isfinite(number.value)) return {.value = number.value, .circumstances = number.circumstances};
-  const auto [doubt, proven, honest] = number.error;
-  if (!std::isfinite(doubt + honest) || (number.circumstances & kUnspecified) != 0)
-    return within_budget(number.value, kUnbounded<Real>, kUnbounded<Real>,
-                         number.circumstances | kUnspecified);
+  if (!std::isfinite(number.value)) return {.value = number.value, .flags = number.flags};
+  const auto [ref_error, proven, honest] = number.error;
+  if (!std::isfinite(ref_error + honest) || (number.flags & kUnspecified) != 0)
+    return within_budget(number.value, kUnbounded<Real>, kUnbounded<Real>, number.flags | kUnspecified);
   const Real budget = std::isnan(proven) ? kUnbounded<Real> : proven;
   // The doubt is itself rounded, and starts from the screen's values in place of the true ones.
-  return {number.value,           2 * doubt,           budget, lesser(spike_over_typical * honest, budget),
-          lesser(honest, budget), number.circumstances};
+  return {number.value,           2 * ref_error, budget, lesser(spike_over_typical * honest, budget),
+          lesser(honest, budget), number.flags};
 }
 
 template <class Real, class Formula, class PreciseFormula>
-class FormulaScreen final : public ColumnScreen<Real> {
+class FormulaReference final : public ColumnReference<Real> {
  public:
-  FormulaScreen(const Tensors& inputs, const Contract& contract, Case item, double exact_cost)
+  FormulaReference(const Tensors& inputs, const Contract& contract, Case test_case, double exact_cost)
       : inputs_(inputs),
-        item_(std::move(item)),
+        case_(std::move(test_case)),
         exact_cost_(exact_cost),
         math_(contract, inputs_),
         precise_math_(contract, inputs_),
-        formula_(math_, inputs_, item_) {}
+        formula_(math_, inputs_, case_) {}
 
   void expect_columns(int operand, Index first, Index count, ExpectedColumns<Real> columns) const override {
     constexpr Real kMargin = requires { Formula::kErrsAtRandom; } ? kSpikeOverTypical : 1;
@@ -48,7 +47,7 @@ class FormulaScreen final : public ColumnScreen<Real> {
   Index batch_size() const override { return kCachedBatch; }
 
   Precise exact(int operand, Index position) const override {
-    std::call_once(precise_made_, [&] { precise_formula_.emplace(precise_math_, inputs_, item_); });
+    std::call_once(precise_made_, [&] { precise_formula_.emplace(precise_math_, inputs_, case_); });
     return precise_formula_->at(operand, position);
   }
 
@@ -56,7 +55,7 @@ class FormulaScreen final : public ColumnScreen<Real> {
 
  private:
   Tensors inputs_;
-  Case item_;
+  Case case_;
   double exact_cost_;
   BoundedMath<Real> math_;
   PreciseMath precise_math_;
@@ -67,7 +66,7 @@ class FormulaScreen final : public ColumnScreen<Real> {
 
 // Rough nanoseconds.
 struct FormulaCosts {
-  double screen;   // for each element of the product of the dims
+  double fast;     // for each element of the product of the dims
   double precise;  // for each term behind one element
 };
 
@@ -76,19 +75,20 @@ class FormulaOp : public Op {
  public:
   FormulaOp(OpSchema schema, FormulaCosts costs) : Op(std::move(schema)), costs_(costs) {}
 
-  double work(const Case& item) const override { return 2 * costs_.screen * Op::work(item); }
+  double work(const Case& test_case) const override { return 2 * costs_.fast * Op::work(test_case); }
 
-  Reference reference(const Case& item, const Tensors& inputs, const Contract& contract) const override {
-    return make_reference<ScreenIn>(inputs, contract, item, costs_.precise * (precise_terms(item) + 4));
+  Reference reference(const Case& test_case, const Tensors& inputs, const Contract& contract) const override {
+    return make_reference<ReferenceIn>(inputs, contract, test_case,
+                                       costs_.precise * (precise_terms(test_case) + 4));
   }
 
  protected:
   // The most terms behind one element.
-  virtual double precise_terms(const Case& item) const { return static_cast<double>(terms(item)); }
+  virtual double precise_terms(const Case& test_case) const { return static_cast<double>(terms(test_case)); }
 
  private:
   template <class Real>
-  using ScreenIn = FormulaScreen<Real, Formula<BoundedMath<Real>>, Formula<PreciseMath>>;
+  using ReferenceIn = FormulaReference<Real, Formula<BoundedMath<Real>>, Formula<PreciseMath>>;
 
   FormulaCosts costs_;
 };

@@ -35,18 +35,17 @@ BoundedMath<Real>::BoundedMath(const Contract& contract, const Tensors& inputs)
 template <class Real>
 Bounded<Real> BoundedMath<Real>::inverse_deviation(const Number& variance, double eps) const {
   const Real total = variance.value + eps;
-  Number result{
-      1 / std::sqrt(total), {}, after_absorbing(variance.circumstances, std::isnan(total)), &precision_};
-  if (std::isinf(total)) result.circumstances |= kUnspecified;
-  for (const Side side : kSides) {
+  Number result{1 / std::sqrt(total), {}, after_absorbing(variance.flags, std::isnan(total)), &precision_};
+  if (std::isinf(total)) result.flags |= kUnspecified;
+  for (const BoundKind bound : kBounds) {
     const Real slack =
-        2 * precision_.roundoff[side] * (std::fabs(variance.value) + eps) + 2 * precision_.underflow[side];
+        2 * precision_.roundoff[bound] * (std::fabs(variance.value) + eps) + 2 * precision_.underflow[bound];
     const Real down =
-        variance.value >= 0 ? std::min(variance.value, variance.error[side]) : variance.error[side];
+        variance.value >= 0 ? std::min(variance.value, variance.error[bound]) : variance.error[bound];
     const Real lowest = total - down - slack;
-    const Real highest = total + variance.error[side] + slack;
-    if (side == kHonest && lowest <= 0 && highest >= 0) result.circumstances |= kUnspecified;
-    result.error[side] =
+    const Real highest = total + variance.error[bound] + slack;
+    if (bound == kHonest && lowest <= 0 && highest >= 0) result.flags |= kUnspecified;
+    result.error[bound] =
         lowest > 0 ? std::max(1 / std::sqrt(lowest) - result.value, result.value - 1 / std::sqrt(highest))
                    : std::numeric_limits<Real>::infinity();
   }
@@ -59,7 +58,7 @@ ULPFUZZ_FLATTEN Bounded<Real> BoundedMath<Real>::sum_of_squares(const Line& valu
   for (Index i = 0; i < values.size(); ++i) {
     const Number value = input(values[i]);
     Number square = value * value;
-    if (std::isfinite(square.value)) square.circumstances = 0;  // its overflow is the sum's
+    if (std::isfinite(square.value)) square.flags = 0;  // its overflow is the sum's
     squares.add(square);
   }
   return squares.total();

@@ -54,9 +54,9 @@ class BoundedMath {
   template <class Function>
   Number call(Function function, double x, double approximate_error = 0) const {
     Number result{function(static_cast<Real>(x)), {}, 0, &precision_};
-    for (const Side side : kTargetSides)
-      result.error[side] = contract().all_approximate() ? approximate_error * std::fabs(result.value) : 0;
-    result.error[kScreen] = 2 * kScreenRoundoff<Real> * std::fabs(result.value);
+    for (const BoundKind bound : kTargetBounds)
+      result.error[bound] = contract().all_approximate() ? approximate_error * std::fabs(result.value) : 0;
+    result.error[kFast] = 2 * kFastRoundoff<Real> * std::fabs(result.value);
     return result.round(precision_.library);
   }
 
@@ -73,27 +73,27 @@ class BoundedMath {
   // The allowances.
 
   Size size(const Number& x) const { return x.reach(); }
-  unsigned circumstances(const Number& x) const { return x.circumstances; }
+  unsigned flags(const Number& x) const { return x.flags; }
   double rough(const Number& x) const { return static_cast<double>(x.value); }
 
   // Further roundings, of intermediates whose magnitudes add up to this.
   Number rounded_at(Number x, Size magnitude) const {
     if (!std::isfinite(x.value)) return x;
-    for (const Side side : kTargetSides) x.error[side] += precision_.roundoff[side] * magnitude;
+    for (const BoundKind bound : kTargetBounds) x.error[bound] += precision_.roundoff[bound] * magnitude;
     return x;
   }
 
   // Another form of it has an intermediate of up to this size, which may overflow where this form does not.
   Number by_way_of(Number x, Size magnitude) const {
-    if (std::isfinite(x.value) && magnitude > precision_.largest) x.circumstances |= precision_.on_overflow;
+    if (std::isfinite(x.value) && magnitude > precision_.largest) x.flags |= precision_.on_overflow;
     return x;
   }
 
   // Its factors may be multiplied in any order. `span` is their product, with those below 1 left out.
   Number in_any_order(Number x, Size span) const {
-    if (!(2 * span < precision_.largest)) x.circumstances |= precision_.on_overflow;
+    if (!(2 * span < precision_.largest)) x.flags |= precision_.on_overflow;
     if (!std::isfinite(x.value) || x.is_zero()) return x;
-    for (const Side side : kTargetSides) x.error[side] += 4 * precision_.underflow[side] * span;
+    for (const BoundKind bound : kTargetBounds) x.error[bound] += 4 * precision_.underflow[bound] * span;
     return x;
   }
 
@@ -112,14 +112,15 @@ class BoundedMath {
   // Two forms of one value.
   Number either(Number x, const Number& other) const;
 
-  Number with(Number x, unsigned circumstances) const {
-    x.circumstances |= circumstances;
+  Number with(Number x, unsigned flags) const {
+    x.flags |= flags;
     return x;
   }
 
   // A result that may be lost whole below the reciprocal of the largest number.
   Number may_vanish(Number x) const {
-    for (const Side side : kTargetSides) x.error[side] += lesser(std::fabs(x.value), 2 / precision_.largest);
+    for (const BoundKind bound : kTargetBounds)
+      x.error[bound] += lesser(std::fabs(x.value), 2 / precision_.largest);
     return x;
   }
 
@@ -185,7 +186,7 @@ class PreciseMath {
   Moments<Precise> moments(const Line& values) const;
 
   Size size(const Precise& /*x*/) const { return 0; }
-  unsigned circumstances(const Precise& /*x*/) const { return 0; }
+  unsigned flags(const Precise& /*x*/) const { return 0; }
   double rough(const Precise& x) const { return static_cast<double>(x.rounded()); }
   Precise rounded_at(const Precise& x, Size /*magnitude*/) const { return x; }
   Precise by_way_of(const Precise& x, Size /*magnitude*/) const { return x; }

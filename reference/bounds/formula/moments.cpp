@@ -9,8 +9,8 @@ constexpr double kMomentDeviations = 4;
 template <class Real>
 struct Sample {
   ULPFUZZ_FLATTEN Sample(const Line values, Real roundoff) : count(static_cast<Real>(values.size())) {
-    ScreenSum<Real> sum;
-    ScreenSum<Real> magnitudes;
+    FastSum<Real> sum;
+    FastSum<Real> magnitudes;
     double nonfinite = 0;
     double lowest = HUGE_VAL;
     double highest = -HUGE_VAL;
@@ -33,7 +33,7 @@ struct Sample {
 
     const Real range = static_cast<Real>(highest) - lowest;
     const Real centre = mean;
-    ScreenSum<Real> squares;
+    FastSum<Real> squares;
     Real weight = 0;
     for (Index i = 0; i < values.size(); ++i) {
       const Real deviation = values[i] - centre;
@@ -109,25 +109,24 @@ Moments<Bounded<Real>> BoundedMath<Real>::moments(const Line& values) const {
   const Index count = values.size();
   double depth = honest_depth(contract(), count, Honest::in_blocks);
   if (contract().naive) depth = std::max(depth, naive_moments_depth(contract(), values, sample));
-  BySide<Moments<Real>> errors{
-      proven_errors(sample, static_cast<Real>(screen_sum_depth(count)), kScreenRoundoff<Real>,
-                    kScreenUnderflow<Real>),
+  ByBound<Moments<Real>> errors{
+      proven_errors(sample, static_cast<Real>(fast_sum_depth(count)), kFastRoundoff<Real>,
+                    kFastUnderflow<Real>),
       proven_errors(sample, static_cast<Real>(proven_depth(contract(), count)), roundoff, underflow),
       honest_errors(sample, static_cast<Real>(depth), roundoff, underflow)};
   if (contract().rounding == Rounding::toward_zero) errors[kHonest] = errors[kProven];
-  for (const Side side : kSides) {
-    const Side limit = side == kHonest ? kProven : side;
-    result.mean.error[side] = std::min(errors[side].mean, errors[limit].mean);
-    result.variance.error[side] = std::min(errors[side].variance, errors[limit].variance);
+  for (const BoundKind bound : kBounds) {
+    const BoundKind limit = bound == kHonest ? kProven : bound;
+    result.mean.error[bound] = std::min(errors[bound].mean, errors[limit].mean);
+    result.variance.error[bound] = std::min(errors[bound].variance, errors[limit].variance);
   }
   const auto overflow = [&](Real summand) {
     return 4 * sample.count * summand > precision_.largest ? kAvoidableOverflow : 0U;
   };
-  result.mean.circumstances = overflow(sample.mean_magnitude);
+  result.mean.flags = overflow(sample.mean_magnitude);
   // A merge of two parts may multiply their squared distance by both counts before it divides by their sum.
-  result.variance.circumstances = result.mean.circumstances |
-                                  overflow(sample.variance + sample.mean * sample.mean) |
-                                  overflow(sample.count * sample.variance);
+  result.variance.flags = result.mean.flags | overflow(sample.variance + sample.mean * sample.mean) |
+                          overflow(sample.count * sample.variance);
   return result;
 }
 

@@ -85,8 +85,8 @@ template <class Real>
 Bounded<Real> BoundedSum<Real>::total() const {
   const Precision<Real>& precision = *precision_;
   const Contract& contract = precision.contract;
-  Bounded<Real> total{sum_.value() + nonfinite_, {}, circumstances_, precision_};
-  if (total.circumstances == 0 && sums_exactly()) return total;
+  Bounded<Real> total{sum_.value() + nonfinite_, {}, flags_, precision_};
+  if (total.flags == 0 && sums_exactly()) return total;
 
   const Index terms = sum_.count();
   const auto count = static_cast<Real>(terms);
@@ -103,12 +103,12 @@ Bounded<Real> BoundedSum<Real>::total() const {
   }
   const Real growth = std::max(std::min(count, depth * (1 + depth * unit)) * unit, biased) + fixed;
   const Real underflow = 2 * count * precision.underflow[kProven];
-  total.error[kScreen] = inherited_[kScreen] + count * kScreenUnderflow<Real> +
-                         static_cast<Real>(screen_sum_depth(terms) + 2) * kScreenRoundoff<Real> * magnitude_;
+  total.error[kFast] = inherited_[kFast] + count * kFastUnderflow<Real> +
+                       static_cast<Real>(fast_sum_depth(terms) + 2) * kFastRoundoff<Real> * magnitude_;
   total.error[kProven] = inherited_[kProven] + growth * (magnitude_ + inherited_[kProven]) + underflow;
   total.error[kHonest] = std::min(honest_error(fixed) + underflow, total.error[kProven]);
 
-  if (magnitude_ + total.error[kHonest] > precision.largest) total.circumstances |= on_overflow_;
+  if (magnitude_ + total.error[kHonest] > precision.largest) total.flags |= on_overflow_;
   if (!std::isfinite(total.value)) total.error = {};
   return total;
 }

@@ -21,16 +21,16 @@ double honest_depth(const Contract& contract, Index terms, Honest honest);
 // magnitude that the running sum reaches.
 double naive_depth(const Contract& contract, Index terms, const RoundingBias& bias, double largest_sum);
 
-constexpr Index kScreenBlock = 512;
-constexpr Index screen_sum_depth(Index terms) { return std::min(terms, kScreenBlock) + terms / kScreenBlock; }
+constexpr Index kFastBlock = 512;
+constexpr Index fast_sum_depth(Index terms) { return std::min(terms, kFastBlock) + terms / kFastBlock; }
 
 // The screen's own sum, in blocks.
 template <class Real>
-class ScreenSum {
+class FastSum {
  public:
   void add(Real term) {
     block_ += term;
-    if (++count_ % kScreenBlock != 0) return;
+    if (++count_ % kFastBlock != 0) return;
     blocks_ += block_;
     block_ = 0;
   }
@@ -51,9 +51,9 @@ class BoundedSum {
       : precision_(&precision), honest_(honest), on_overflow_(on_overflow) {}
 
   void add(const Bounded<Real>& term) {
-    circumstances_ |= term.circumstances;
+    flags_ |= term.flags;
     if (term.is_zero() || !include(term.value)) return;
-    for (const Side side : kSides) inherited_[side] += term.error[side];
+    for (const BoundKind bound : kBounds) inherited_[bound] += term.error[bound];
     common_ += term.error[kHonest];
     if (precision_->contract.naive) [[unlikely]]
       note_term(term.value);
@@ -64,14 +64,14 @@ class BoundedSum {
   // A term of a matrix product, which tensor cores may sum. The errors of its weight and its factor are
   // taken to be independent of the other's sign, as those of rounded probabilities and inputs are.
   void add_weighted(const Bounded<Real>& weight, const Bounded<Real>& factor) {
-    circumstances_ |= weight.circumstances | factor.circumstances;
+    flags_ |= weight.flags | factor.flags;
     is_exact_ = false;
     of_products_ = true;
     if (!include(weight.value * factor.value)) return;
     const Real size = std::fabs(factor.value);
-    for (const Side side : kSides)
-      inherited_[side] +=
-          weight.error[side] * (size + factor.error[side]) + std::fabs(weight.value) * factor.error[side];
+    for (const BoundKind bound : kBounds)
+      inherited_[bound] +=
+          weight.error[bound] * (size + factor.error[bound]) + std::fabs(weight.value) * factor.error[bound];
     const Real slip = weight.error[kHonest] * factor.value;
     const Real factor_slip = weight.value * factor.error[kHonest];
     signed_slips_ += slip;
@@ -107,18 +107,18 @@ class BoundedSum {
   const Precision<Real>* precision_;
   Honest honest_;
   unsigned on_overflow_;
-  ScreenSum<Real> sum_;  // of the terms that are not surely zero
+  FastSum<Real> sum_;  // of the terms that are not surely zero
   double nonfinite_ = 0;
   Real magnitude_ = 0;
   Real squares_ = 0;
   Real peak_ = 0;
-  BySide<Real> inherited_{};
+  ByBound<Real> inherited_{};
   Real common_ = 0;  // the part of the honest inherited error that may all point one way
   Real signed_slips_ = 0;
   Real squared_slips_ = 0;
   ValueRange range_;
   std::shared_ptr<RoundingBias> bias_;  // only for a naive contract
-  unsigned circumstances_ = 0;
+  unsigned flags_ = 0;
   bool is_exact_ = true;
   bool of_products_ = false;
 };

@@ -1,4 +1,4 @@
-#include "reference/ops/conv2d_screen.hpp"
+#include "reference/ops/conv2d_reference.hpp"
 
 #include "reference/ops/conv2d_transforms.hpp"
 
@@ -11,19 +11,19 @@ constexpr int kResult = 2;
 constexpr Index kBlockVectors = 256;
 constexpr Index kBlockTerms = 1024;
 
-ConvolutionTerms terms_of(Pass pass, const Case& item, const Tensors& tensors) {
-  const Index groups = groups_of(item);
+ConvolutionTerms terms_of(Pass pass, const Case& test_case, const Tensors& tensors) {
+  const Index groups = groups_of(test_case);
   const Axes& result = tensors[kResult].shape();
   const bool is_filter = pass == Pass::filter;
   const Index channels = result[is_filter ? 0 : 1];
   return {.pass = pass,
-          .rows = filter_axis(item, "h", "r"),
-          .columns = filter_axis(item, "w", "s"),
+          .rows = filter_axis(test_case, "h", "r"),
+          .columns = filter_axis(test_case, "w", "s"),
           .patches = tensors[is_filter ? 1 : 0],
           .kernels = tensors[is_filter ? 0 : 1],
           .channels = channels,
           .group_channels = channels / groups,
-          .planes = is_filter ? item.dim("n") : tensors[0].shape()[1] / groups,
+          .planes = is_filter ? test_case.dim("n") : tensors[0].shape()[1] / groups,
           .places = {is_filter ? result[1] : 1, result[2], result[3]}};
 }
 
@@ -126,10 +126,10 @@ void append_terms(DotProducts<Real>& totals, DotProducts<Real> parts) {
 }
 
 template <class Real>
-class ConvolutionScreen final : public Screen<Real> {
+class ConvolutionReference final : public FastReference<Real> {
  public:
-  ConvolutionScreen(const Tensors& inputs, const Contract& contract, const Case& item, Pass pass)
-      : terms_(terms_of(pass, item, inputs)),
+  ConvolutionReference(const Tensors& inputs, const Contract& contract, const Case& test_case, Pass pass)
+      : terms_(terms_of(pass, test_case, inputs)),
         places_(element_count(terms_.places)),
         budget_(contract, terms_.count(), 1, 0) {
     if (TransformBudget::applies(contract)) transform_.emplace(terms_, contract);
@@ -270,7 +270,7 @@ class ConvolutionScreen final : public Screen<Real> {
         }
         Expected<Real>& expected = elements[channel * places_ + i];
         expected = budget_.expect(dot, dots.left[channel], dots.right[i], 0);
-        if (ambiguous && !std::isnan(dot.sum)) expected.circumstances |= kMayBeNonfinite;
+        if (ambiguous && !std::isnan(dot.sum)) expected.flags |= kMayBeNonfinite;
         if (!transform_) continue;
         if (i == 0 || places[i].patch.second != places[i - 1].patch.second)
           normwise = transform_->expect(places[i].patch, kernel);
@@ -278,7 +278,7 @@ class ConvolutionScreen final : public Screen<Real> {
         expected.budget = std::max(expected.budget, static_cast<Real>(normwise.budget));
         expected.spike = std::max(expected.spike, static_cast<Real>(normwise.spike));
         expected.typical = std::max(expected.typical, static_cast<Real>(normwise.typical));
-        expected.circumstances = (expected.circumstances & ~kExactData) | normwise.circumstances;
+        expected.flags = (expected.flags & ~kExactData) | normwise.flags;
       }
     }
   }
@@ -291,9 +291,9 @@ class ConvolutionScreen final : public Screen<Real> {
 
 }  // namespace
 
-Reference convolution_reference(Pass pass, const Case& item, const Tensors& inputs,
+Reference convolution_reference(Pass pass, const Case& test_case, const Tensors& inputs,
                                 const Contract& contract) {
-  return make_reference<ConvolutionScreen>(inputs, contract, item, pass);
+  return make_reference<ConvolutionReference>(inputs, contract, test_case, pass);
 }
 
 }  // namespace ulpfuzz

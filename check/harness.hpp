@@ -17,9 +17,9 @@ using Signature = std::vector<DType>;  // one for each operand
 
 constexpr double kMostWork = 0x1p42;
 
-class Subject {
+class Harness {
  public:
-  explicit Subject(const Target& target);
+  explicit Harness(const Target& target);
 
   const Target& target() const { return target_; }
   const Op& op() const { return op_; }
@@ -29,7 +29,7 @@ class Subject {
 
   // With further limits on its dims, and only these dtypes of its first operand, if any are given. Throws
   // InputError if no case is left.
-  Subject narrowed(const std::vector<DimLimit>& dims, const std::vector<DType>& dtypes) const;
+  Harness narrowed(const std::vector<DimLimit>& dims, const std::vector<DType>& dtypes) const;
 
   // When one dtype is named for the whole case.
   Signature usual_signature(DType main) const;
@@ -38,26 +38,26 @@ class Subject {
   Signature parse_signature(std::string_view text) const;
 
   Case default_case() const;
-  Placements placements(const Case& item) const;
+  Placements placements(const Case& test_case) const;
 
   // Throws InputError if the op does not define the case, or if it is over the limits of work or memory.
-  void validate(const Case& item) const;
+  void validate(const Case& test_case) const;
 
   // Why the target will not take a valid case, as far as it can tell without a device.
-  std::optional<std::string> refusal(const Case& item) const;
+  std::optional<std::string> refusal(const Case& test_case) const;
 
   // The same, but without putting the case on record, and without asking the stages of a pipeline.
-  std::optional<std::string> call_refusal(const Case& item) const;
+  std::optional<std::string> call_refusal(const Case& test_case) const;
 
   // Rough nanoseconds of one core to check the case. A model and not a clock, so that searches repeat.
-  double cost(const Case& item) const;
+  double cost(const Case& test_case) const;
 
   // If the op is a user's, learns how its work grows with its dims. It runs the reference, so only a worker
   // may call it.
   void measure_work() const;
 
  private:
-  std::optional<std::string> declared_refusal(const Case& item, const Placements& placed) const;
+  std::optional<std::string> declared_refusal(const Case& test_case, const Placements& placed) const;
 
   const Target& target_;
   const CompositeOp* pipeline_;
@@ -66,9 +66,9 @@ class Subject {
   std::vector<Signature> signatures_;
 };
 
-const Subject& subject_named(std::string_view target);
+const Harness& harness_for(std::string_view target);
 
-void set_dtypes(Case& item, const Signature& signature);
+void set_dtypes(Case& test_case, const Signature& signature);
 
 // A complete, valid case from the JSON of a Case, in which all but the target may be left out.
 Case case_from_json(const Json& json);

@@ -1,4 +1,4 @@
-#include "check/bound_target.hpp"
+#include "check/harness.hpp"
 
 #include <fmt/format.h>
 
@@ -32,10 +32,10 @@ bool has_dtypes(const Placements& placements, const Signature& signature) {
 }
 
 // Beside an empty dim, the others cost no memory, but loops over them still take time.
-double loop_count(const Case& item) {
-  if (std::ranges::count(item.dims, 0, &Setting<Index>::value) == 0) return 0;
+double loop_count(const Case& test_case) {
+  if (std::ranges::count(test_case.dims, 0, &Setting<Index>::value) == 0) return 0;
   double product = 1;
-  for (const auto& dim : item.dims) product *= static_cast<double>(std::max<Index>(dim.value, 1));
+  for (const auto& dim : test_case.dims) product *= static_cast<double>(std::max<Index>(dim.value, 1));
   return product;
 }
 
@@ -57,7 +57,7 @@ Json with_numbered_attributes(Json json, const OpSchema& op) {
 
 }  // namespace
 
-Subject::Subject(const Target& target)
+Harness::Harness(const Target& target)
     : target_(target),
       pipeline_(composite_op_of(target)),
       op_(pipeline_ != nullptr ? *pipeline_
@@ -68,8 +68,8 @@ Subject::Subject(const Target& target)
   });
 }
 
-Subject Subject::narrowed(const std::vector<DimLimit>& dims, const std::vector<DType>& dtypes) const {
-  Subject narrow = *this;
+Harness Harness::narrowed(const std::vector<DimLimit>& dims, const std::vector<DType>& dtypes) const {
+  Harness narrow = *this;
   TargetLimits limits = target_.limits;
   limits.dims.insert(limits.dims.end(), dims.begin(), dims.end());
   narrow.limits_ = std::make_shared<const Limits>(limits, op_.schema());
@@ -81,7 +81,7 @@ Subject Subject::narrowed(const std::vector<DimLimit>& dims, const std::vector<D
   return narrow;
 }
 
-Signature Subject::parse_signature(std::string_view text) const {
+Signature Harness::parse_signature(std::string_view text) const {
   const std::vector<std::string> names = split(text, ',');
   const std::vector<std::string> operands = names_in(op_.schema().operands);
   const auto is_exception = [](const std::string& name) { return name.find('=') != std::string::npos; };
@@ -104,78 +104,79 @@ Signature Subject::parse_signature(std::string_view text) const {
   return signature;
 }
 
-Signature Subject::usual_signature(DType main) const {
+Signature Harness::usual_signature(DType main) const {
   Signature signature;
   for (int operand = 0; operand < op_.operand_count(); ++operand)
     signature.push_back(op_.usual_dtype(main, operand));
   return signature;
 }
 
-Case Subject::default_case() const {
-  Case item = op_.default_case();
-  item.target = target_.name;
-  item.source = target_.source;
+Case Harness::default_case() const {
+  Case test_case = op_.default_case();
+  test_case.target = target_.name;
+  test_case.source = target_.source;
   for (const OptionSpec& option : target_.options)
-    item.options.push_back({option.name, option.spell(option.fallback)});
-  set_dtypes(item, signatures_.front());
-  limits_->snap_dims(item);
-  limits_->snap_settings(item);
-  if (pipeline_ != nullptr) pipeline_->set_default_values(item);
-  return item;
+    test_case.options.push_back({option.name, option.spell(option.default_value)});
+  set_dtypes(test_case, signatures_.front());
+  limits_->snap_dims(test_case);
+  limits_->snap_settings(test_case);
+  if (pipeline_ != nullptr) pipeline_->set_default_values(test_case);
+  return test_case;
 }
 
-Placements Subject::placements(const Case& item) const {
+Placements Harness::placements(const Case& test_case) const {
   Placements result;
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
-    const Operand& given = item.operands[operand];
+    const Operand& given = test_case.operands[operand];
     result.push_back(
-        {op_.access(item, operand), given.dtype, op_.geometry(item, operand), given.layout.offset});
+        {op_.access(test_case, operand), given.dtype, op_.geometry(test_case, operand), given.layout.offset});
   }
   return result;
 }
 
-void Subject::validate(const Case& item) const {
-  op_.validate(item);
-  if (const double work = std::max(op_.work(item), loop_count(item)); work > kMostWork) {
+void Harness::validate(const Case& test_case) const {
+  op_.validate(test_case);
+  if (const double work = std::max(op_.work(test_case), loop_count(test_case)); work > kMostWork) {
     throw InputError(
         fmt::format("the case needs {:.3g} operations, over the limit of 2^42 ({:.3g})", work, kMostWork));
   }
-  if (held_host_bytes(*this, item) > static_cast<double>(case_memory_limit()))
-    require_host_memory(Residency{}.host_bytes(*this, item));
+  if (held_host_bytes(*this, test_case) > static_cast<double>(case_memory_limit()))
+    require_host_memory(Residency{}.host_bytes(*this, test_case));
 }
 
-std::optional<std::string> Subject::declared_refusal(const Case& item, const Placements& placed) const {
+std::optional<std::string> Harness::declared_refusal(const Case& test_case, const Placements& placed) const {
   if (std::ranges::none_of(signatures_, [&](const Signature& each) { return has_dtypes(placed, each); })) {
     return fmt::format("its dtypes are {}", fmt::join(target_.dtypes, " | "));
   }
   for (std::size_t i = 0; i < placed.size(); ++i) {
-    const Operand& operand = item.operands[i];
+    const Operand& operand = test_case.operands[i];
     if (placed[i].access == Access::absent || target_.takes(operand.layout)) continue;
     return fmt::format("it does not take {} with layout {}", operand.name, describe(operand.layout));
   }
-  return limits_->refusal(item);
+  return limits_->refusal(test_case);
 }
 
-std::optional<std::string> Subject::call_refusal(const Case& item) const {
-  const Placements placed = placements(item);
-  if (auto reason = declared_refusal(item, placed); reason || target_.abi.supports == nullptr) return reason;
-  const TargetCall call(target_, item, placed);
-  const InTarget inside(Watch::Stage::run, 0);
+std::optional<std::string> Harness::call_refusal(const Case& test_case) const {
+  const Placements placed = placements(test_case);
+  if (auto reason = declared_refusal(test_case, placed); reason || target_.abi.supports == nullptr)
+    return reason;
+  const TargetCall call(target_, test_case, placed);
+  const InTarget inside(Watchdog::Stage::run, 0);
   return call.refusal();
 }
 
-std::optional<std::string> Subject::refusal(const Case& item) const {
-  if (pipeline_ != nullptr || target_.abi.supports != nullptr) Watch::on_this_thread().consider(item);
-  const std::optional<std::string> reason = call_refusal(item);
-  return reason || pipeline_ == nullptr ? reason : pipeline_->stage_refusal(item);
+std::optional<std::string> Harness::refusal(const Case& test_case) const {
+  if (pipeline_ != nullptr || target_.abi.supports != nullptr) Watchdog::on_this_thread().consider(test_case);
+  const std::optional<std::string> reason = call_refusal(test_case);
+  return reason || pipeline_ == nullptr ? reason : pipeline_->stage_refusal(test_case);
 }
 
-double Subject::cost(const Case& item) const {
-  if (pipeline_ != nullptr) return pipeline_->cost(item);
+double Harness::cost(const Case& test_case) const {
+  if (pipeline_ != nullptr) return pipeline_->cost(test_case);
   const bool on_cpu = target_.device == DeviceKind::cpu;
-  const bool wide = item.operands.front().dtype == DType::f64;
-  double total = (on_cpu ? 60e3 : 300e3) + op_.work(item) * ((wide ? 3 : 0.5) + (on_cpu ? 2 : 0));
-  for (const Placement& placement : placements(item)) {
+  const bool wide = test_case.operands.front().dtype == DType::f64;
+  double total = (on_cpu ? 60e3 : 300e3) + op_.work(test_case) * ((wide ? 3 : 0.5) + (on_cpu ? 2 : 0));
+  for (const Placement& placement : placements(test_case)) {
     if (placement.access == Access::absent) continue;
     const double per_element = is_written(placement.access) ? (wide ? 120 : 35) : 10;
     total += per_element * static_cast<double>(element_count(placement.geometry.shape));
@@ -183,25 +184,25 @@ double Subject::cost(const Case& item) const {
     // A giant's memory is filled and scanned by the GPU.
     total += on_cpu || bytes <= 0x1p31 ? bytes : bytes / 100;
   }
-  return total + loop_count(item) / 8;
+  return total + loop_count(test_case) / 8;
 }
 
-void Subject::measure_work() const {
+void Harness::measure_work() const {
   if (op_.budget_source() != BudgetSource::proven)
-    time_user_op(op_, default_case(), *limits_, [this](const Case& item) { validate(item); });
+    time_user_op(op_, default_case(), *limits_, [this](const Case& test_case) { validate(test_case); });
 }
 
-const Subject& subject_named(std::string_view target) {
+const Harness& harness_for(std::string_view target) {
   static std::mutex mutex;
-  static std::map<const Target*, Subject> subjects;
+  static std::map<const Target*, Harness> harnesses;
   const Target* stand_in = find_stand_in(target);
   const Target& found = stand_in != nullptr ? *stand_in : find_target(target);
   const std::scoped_lock lock(mutex);
-  return subjects.try_emplace(&found, found).first->second;
+  return harnesses.try_emplace(&found, found).first->second;
 }
 
-void set_dtypes(Case& item, const Signature& signature) {
-  for (std::size_t i = 0; i < signature.size(); ++i) item.operands[i].dtype = signature[i];
+void set_dtypes(Case& test_case, const Signature& signature) {
+  for (std::size_t i = 0; i < signature.size(); ++i) test_case.operands[i].dtype = signature[i];
 }
 
 Case case_from_json(const Json& json) {
@@ -219,27 +220,27 @@ Case case_from_json(const Json& json) {
   // A case of a built-in target never loads a file, so a report can run one that came from anywhere.
   if (const Json* source = find_field(json, "source"); source != nullptr && !is_built_in_name(folded(name)))
     target_of_source(name, within("source", [&] { return source_from_json(*source); }));
-  const Subject& subject = subject_named(name);
-  Case item = subject.default_case();
+  const Harness& harness = harness_for(name);
+  Case test_case = harness.default_case();
   if (const Json* op = find_field(json, "op");
-      op != nullptr && within("op", [&] { return folded(text_from(*op)); }) != item.op) {
-    throw InputError(
-        fmt::format("op: {} computes {}, not {}", item.target, item.op, quoted_text(text_from(*op))));
+      op != nullptr && within("op", [&] { return folded(text_from(*op)); }) != test_case.op) {
+    throw InputError(fmt::format("op: {} computes {}, not {}", test_case.target, test_case.op,
+                                 quoted_text(text_from(*op))));
   }
   if (const Json* dtype = find_field(json, "dtype")) {
-    within("dtype", [&] { set_dtypes(item, subject.parse_signature(text_from(*dtype))); });
+    within("dtype", [&] { set_dtypes(test_case, harness.parse_signature(text_from(*dtype))); });
   }
-  apply_json(with_numbered_attributes(json, subject.op().schema()), item);
-  fit_case_to_files(subject, json, item);
-  subject.op().complete(item);
-  for (std::size_t i = 0; i < item.options.size(); ++i) {
-    const OptionSpec& spec = subject.target().options[i];
-    std::string& text = item.options[i].value;
+  apply_json(with_numbered_attributes(json, harness.op().schema()), test_case);
+  fit_case_to_files(harness, json, test_case);
+  harness.op().complete(test_case);
+  for (std::size_t i = 0; i < test_case.options.size(); ++i) {
+    const OptionSpec& spec = harness.target().options[i];
+    std::string& text = test_case.options[i].value;
     text = within("options: " + spec.name, [&] { return spec.spell(spec.parse(text)); });
   }
-  subject.validate(item);
-  pin_files(item);
-  return item;
+  harness.validate(test_case);
+  pin_files(test_case);
+  return test_case;
 }
 
 Index case_memory_limit() {

@@ -1,4 +1,4 @@
-#include "reference/estimate/estimated_screen.hpp"
+#include "reference/estimate/estimated_reference.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -17,31 +17,32 @@ namespace {
 // and again.
 thread_local std::vector<std::shared_ptr<Sensitivity>> last_probed;
 
-class EstimatedScreen final : public Screen<double>, public FreeChoice {
+class EstimatedReference final : public FastReference<double>, public TieBreaking {
  public:
-  EstimatedScreen(const BlackBoxOp& op, const Case& item, const Tensors& inputs, const Contract& contract)
+  EstimatedReference(const BlackBoxOp& op, const Case& test_case, const Tensors& inputs,
+                     const Contract& contract)
       : contract_(contract), scale_(op.budget_scale()) {
-    Arguments given = arguments_of(op, item, inputs);
+    Arguments given = arguments_of(op, test_case, inputs);
     const DType stored = inputs[op.schema().main_operand()].dtype;
     Index longest_dim = 1;
-    for (const auto& dim : item.dims) longest_dim = std::max(longest_dim, dim.value);
+    for (const auto& dim : test_case.dims) longest_dim = std::max(longest_dim, dim.value);
     Index longest = 1;
     for (int operand = 0; operand < op.operand_count(); ++operand) {
-      const Index terms = is_written(op.access(item, operand)) ? op.terms_of(item, operand) : 1;
+      const Index terms = is_written(op.access(test_case, operand)) ? op.terms_of(test_case, operand) : 1;
       longest = std::max(longest, terms);
-      const double bias = contract.naive ? rounding_bias_of(op, item, given, contract, terms) : 0;
+      const double bias = contract.naive ? rounding_bias_of(op, test_case, given, contract, terms) : 0;
       budgets_.emplace_back(contract, SumFacts{terms, longest_dim, bias}, stored);
     }
-    circumstances_ = input_circumstances(op, given, contract);
+    flags_ = input_flags(op, given, contract);
     const ProbeSizes sizes = probe_sizes(contract, longest);
-    if (!last_probed.empty() && !last_probed.front()->is_of(op, item, given)) last_probed.clear();
+    if (!last_probed.empty() && !last_probed.front()->is_of(op, test_case, given)) last_probed.clear();
     for (const auto& earlier : last_probed) {
       if (earlier->sizes() == sizes) sensitivity_ = earlier;
     }
     if (sensitivity_) return;
-    sensitivity_ = std::make_shared<Sensitivity>(op, item, std::move(given), sizes);
+    sensitivity_ = std::make_shared<Sensitivity>(op, test_case, std::move(given), sizes);
     if (op.has_own_budget()) {
-      take_own_budget(op, item);
+      take_own_budget(op, test_case);
     } else {
       sensitivity_->probe_briefly();
       is_brief_ = true;
@@ -54,7 +55,7 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
       sensitivity_->probe_further();
       last_probed.push_back(sensitivity_);
     }
-    if (circumstances_ != 0) dependence_ = &sensitivity_->dependence_on(usual_inputs_below(contract_));
+    if (flags_ != 0) dependence_ = &sensitivity_->dependence_on(usual_inputs_below(contract_));
   }
 
   void expect(int operand, Index first, std::span<Expected<double>> elements) const override {
@@ -74,9 +75,8 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
       element.budget *= scale_;
       element.spike *= scale_;
       element.typical *= scale_;
-      if (dependence_ == nullptr || (*dependence_)[operand][position])
-        element.circumstances |= circumstances_;
-      if (!std::isfinite(value)) element.circumstances |= kOutsideDomain | kMayBeNonfinite;
+      if (dependence_ == nullptr || (*dependence_)[operand][position]) element.flags |= flags_;
+      if (!std::isfinite(value)) element.flags |= kOutsideDomain | kMayBeNonfinite;
       ++position;
     }
   }
@@ -86,11 +86,11 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
   double exact_cost() const override { return HUGE_VAL; }
 
  private:
-  void take_own_budget(const BlackBoxOp& op, const Case& item) {
+  void take_own_budget(const BlackBoxOp& op, const Case& test_case) {
     own_budgets_ = sensitivity_->given();
     for (int operand = 0; operand < op.operand_count(); ++operand)
       std::ranges::copy(sensitivity_->truth(operand), own_budgets_.tensors[operand].begin());
-    op.apply_own_budget(item, own_budgets_);
+    op.apply_own_budget(test_case, own_budgets_);
   }
 
   bool all_pass(const Tensors& outputs) const {
@@ -108,7 +108,7 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
         // The mark of an unusual input may yet be lifted, and an element with it is in no group.
         for (Index i = 0; i < count; ++i) {
           if (is_failure(rule.measure(got[i], expected[i]).verdict)) return false;
-          expected.circumstances[i] &= ~Index{circumstances_};
+          expected.flags[i] &= ~Index{flags_};
         }
         if (is_failure(judge_group(rule, got.data(), expected, count))) return false;
       }
@@ -119,7 +119,7 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
   Contract contract_;
   double scale_;
   std::vector<EstimatedBudget> budgets_;  // by operand
-  unsigned circumstances_ = 0;            // of the elements that depend on an unusual input
+  unsigned flags_ = 0;                    // of the elements that depend on an unusual input
   const Sensitivity::Dependence* dependence_ = nullptr;
   std::shared_ptr<Sensitivity> sensitivity_;
   Arguments own_budgets_;  // empty unless the op has its own
@@ -128,9 +128,9 @@ class EstimatedScreen final : public Screen<double>, public FreeChoice {
 
 }  // namespace
 
-Reference estimated_reference(const BlackBoxOp& op, const Case& item, const Tensors& inputs,
+Reference estimated_reference(const BlackBoxOp& op, const Case& test_case, const Tensors& inputs,
                               const Contract& contract) {
-  return {.narrow = std::make_unique<EstimatedScreen>(op, item, inputs, contract)};
+  return {.narrow = std::make_unique<EstimatedReference>(op, test_case, inputs, contract)};
 }
 
 }  // namespace ulpfuzz
