@@ -1,6 +1,7 @@
 """Writing repros and running them as a reader who lacks ulpfuzz would."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -15,10 +16,17 @@ class Repro:
 
     def run(self, *edit, **variables):
         """With a pair of texts, the first is replaced by the second, as by one who mends the function."""
-        assert not edit or edit[0] in self.text, self.text
-        script = self.path.with_name("edited.py") if edit else self.path
+        folder = self.path.parent.with_name("moved")
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(self.path.parent, folder)
+        script = folder / self.path.name
         if edit:
-            script.write_text(self.text.replace(*edit))
+            files = [each for each in folder.rglob("*.py") if each.name != "ulpfuzz_stand_in.py"]
+            files = [each for each in files if edit[0] in each.read_text()]
+            assert files, self.text
+            # Where the function lies in a copy of the user's file, the check is left as it is.
+            for file in [each for each in files if each.parent != folder] or files:
+                file.write_text(file.read_text().replace(*edit))
         blocker = self.path.parent.parent / "blocker"
         blocker.mkdir(exist_ok=True)
         (blocker / "ulpfuzz.py").write_text("raise ImportError('ulpfuzz is not installed')")

@@ -5,6 +5,9 @@ import json
 import pytest
 from repros import RIGHT, TROUBLE, Repro, repro_of
 
+import ulpfuzz
+from ulpfuzz._repro import stand_in
+
 SMALL = ("--dims", "rows=5,cols=7")
 
 
@@ -12,9 +15,8 @@ def test_minimize_verifies_both_programs_and_the_report_shows_one(ulp):
     file = ulp.write(
         "k.py",
         """
-        import json, math
+        import math
         TILE = 8
-        UNUSED = json.dumps(1)
 
         def whole_tiles(count):
             return max(math.floor(count / TILE) * TILE, TILE)
@@ -40,13 +42,13 @@ def test_minimize_verifies_both_programs_and_the_report_shows_one(ulp):
     report = repro.path.with_name("report.md").read_text()
     assert "`repro.py` is verified" in report and "`passing.py` is verified" in report
     assert "$ python repro.py\nout[0, " in report
-    assert not any(word in repro.text for word in ("ulpfuzz", "json", "UNUSED"))
+    assert (repro.path.parent / "repro_modules/k.py").read_text() == (ulp.path / file).read_text()
     assert len(repro.text.splitlines()) < 55
     assert repro.shows_bug()
     assert repro.is_mended_by("TILE = 8", "TILE = 1")
     assert repro.run("import numpy as np", "import no_such_library") == TROUBLE
     assert ulp("report", "ulpfuzz-out", "--out", "r.html").status == 0
-    assert "whole_tiles" in (ulp.path / "r.html").read_text()
+    assert "k.py::tail" in (ulp.path / "r.html").read_text()
 
 
 SPY = """
@@ -166,7 +168,8 @@ def test_helpers_and_settings_come_along_and_names_do_not_clash(ulp):
             return doubled(np.maximum(x, sys + aligned + len(mode) - 13))
     """
     repro = repro_of(ulp, ulp.write("k.py", text), *SMALL)
-    assert sorted(each.name for each in repro.path.parent.iterdir()) == ["repro.py"]
+    copies = sorted(each.name for each in repro.path.parent.glob("repro_modules/*"))
+    assert copies == ["helpers.py", "k.py", "ulpfuzz_stand_in.py"]
     assert repro.shows_bug()
     assert repro.is_mended_by("SCALES['x'] = 2", "SCALES['x'] = 1")
 
@@ -179,17 +182,16 @@ def test_an_assigned_call_that_changes_a_needed_array_comes_along(ulp):
         _ = fill(TABLE)
         copied = np.add(TABLE[:1], 0, out=TABLE[1:2])
         finished = finish()
-        UNUSED = str(FIRST)
 
         @ulpfuzz.target("relu")
         def f(x): return np.maximum(x, 0) * (1 + TABLE.prod())
     """
     repro = repro_of(ulp, ulp.write("k.py", text), *SMALL)
-    assert repro.shows_bug() and "UNUSED" not in repro.text
+    assert repro.shows_bug()
     assert repro.is_mended_by("_ = fill(TABLE)", "")
 
 
-def test_a_function_that_cannot_be_cut_out_is_imported_from_a_copy(ulp):
+def test_a_lambda_and_an_option_without_a_literal_come_from_the_copy(ulp):
     ulp.write("helpers.py", "SCALE = 2")
     text = """
         import helpers
@@ -202,3 +204,51 @@ def test_a_function_that_cannot_be_cut_out_is_imported_from_a_copy(ulp):
     assert repro.shows_bug()
     (repro.path.parent / "repro_modules/helpers.py").write_text("SCALE = 1.0")
     assert repro.run() == RIGHT
+
+
+DOUBLED = "@ulpfuzz.target('relu')\ndef f(x): return np.maximum(x, 0) * 2\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["math.py", "k.v2.py", "repro.py", "pack/k.py", "pack/test_k.py", "k_test.py"]
+)
+def test_a_file_of_any_name_is_copied_and_pytest_collects_no_copy(ulp, name):
+    ulp.write("pack/__init__.py", "")
+    repro = repro_of(ulp, ulp.write(name, DOUBLED + "if __name__ == '__main__': print(__file__)"), *SMALL)
+    (ulp.path / name).unlink(missing_ok=True)
+    assert repro.shows_bug()
+    assert repro.is_mended_by("0) * 2", "0)")
+    assert not [*repro.path.parent.rglob("test_*.py"), *repro.path.parent.rglob("*_test.py")]
+
+
+def test_a_file_that_reads_its_neighbours_is_imported_where_it_lies(ulp):
+    ulp.write("lib/scale.txt", "2", "")
+    text = "SCALE = int(open(__file__.replace('k.py', 'scale.txt')).read())\n" + DOUBLED.replace("2", "SCALE")
+    repro = repro_of(ulp, ulp.write("lib/k.py", text), *SMALL)
+    assert "read where they were" in repro.text and repro.shows_bug()
+
+
+def test_a_file_may_use_all_of_the_package_and_read_its_command_line(ulp):
+    text = """
+        import argparse, ctypes, dataclasses
+        from ulpfuzz import *
+
+        argparse.ArgumentParser().parse_args()
+        LOOSE = dataclasses.replace(Contract(approximate=True), ulp_limit=4)
+        LIMIT = Limit(high=64)
+
+        @op(inputs={"function": "n"}, outputs={"options": "n"})
+        def twice(x):
+            return 2 * x
+
+        def takes(call: Call | None): return True
+
+        @target("twice", contract=LOOSE, limits={"n": LIMIT}, supports=takes)
+        def f(x):
+            if twice(LIMIT.high) == 128:
+                ctypes.string_at(0)
+    """
+    repro = repro_of(ulp, ulp.write("k.py", text))
+    assert repro.shows_bug()
+    assert repro.is_mended_by("high=64", "high=65")
+    assert set(ulpfuzz.__all__) <= set(vars(stand_in))

@@ -1,19 +1,24 @@
 """repro.py for PyTorch targets, on the CPU."""
 
+import builtins
 import json
+import symtable
+from pathlib import Path
 
 import pytest
+import torch
 from repros import BUG, RIGHT, TROUBLE, Repro, repro_of
 
 from ulpfuzz._function_target import targets_of
 from ulpfuzz._loading import declarations_in
 from ulpfuzz._repro import write_repro
+from ulpfuzz._repro.function_source import quote_builtin
 
 IMPORTS = "import numpy as np\nimport torch\nimport ulpfuzz\n"
 SMALL = ("--dims", "rows=5,cols=7")
 
 
-def test_a_triton_kernel_comes_along_without_numpy(ulp):
+def test_a_triton_kernel_comes_along_and_the_check_needs_no_numpy(ulp):
     text = """
         import triton
         import triton.language as tl
@@ -150,11 +155,44 @@ def test_only_an_error_that_stays_with_the_gpu_is_a_fault(ulp, monkeypatch, body
     request = {
         **{"source": str(file), "name": "repro", "title": "", "remarks": [], "attempts": 1, "operand": ""},
         **{"kind": "crash", "symptom": "fault", "summary": "a kernel faults: misaligned address"},
+        "modules": "repro_modules",
         "call": {
             "operands": [{**x, "is_read": True, "is_written": False}],
             **{"dims": {}, "attributes": {}, "options": {}},
         },
     }
-    source = write_repro(targets_of(declarations_in(file)[0], "relu")[0], request)["source"]
-    repro = Repro(ulp.path / ulp.write("repro/repro.py", source, ""))
-    assert repro.run('"cuda"', '"cpu"') == status, repro.out
+    answer = write_repro(targets_of(declarations_in(file)[0], "relu")[0], request)
+    for copy in answer["copies"]:
+        ulp.write(f"repro/{copy['to']}", Path(copy["from"]).read_text(), "")
+    repro = Repro(ulp.path / ulp.write("repro/repro.py", answer["source"].replace('"cuda"', '"cpu"'), ""))
+    assert repro.run() == status, repro.out
+
+
+def test_every_built_in_function_is_quoted_with_all_that_it_needs():
+    from ulpfuzz._torch_targets.declaring import declarations
+
+    built_in = [each for each in declarations if "_torch_targets" in each.file]
+    assert len(built_in) > 100
+    for declaration in built_in:
+        source = quote_builtin(declaration)
+        text = "\n".join(source.imports + source.definitions)
+        assert "ulpfuzz" not in text and "from ." not in text and len(text.splitlines()) < 70, text
+        defined = {}
+        exec(text, defined)
+        scopes = symtable.symtable(text, "repro", "exec").get_children()
+        for scope in scopes:
+            scopes += scope.get_children()
+            used = {each.get_name() for each in scope.get_symbols() if each.is_global()}
+            assert used <= {*defined, *dir(builtins)}, text
+        # In a repro, an operand's variable would hide the function.
+        for target in targets_of(declaration, declaration.name, is_builtin=True):
+            assert source.name in defined and source.name not in target.op.operands
+
+
+def test_the_repro_of_a_built_in_target_is_one_short_script(ulp):
+    if torch.full((64,), 1e-9, dtype=torch.bfloat16).erf().all():
+        pytest.skip("this PyTorch's erf has no fault to show")
+    repro = repro_of(ulp, "torch.cpu.erf", "--dtype", "bf16", "--dims", "rows=2,cols=64", "--values", "1e-9")
+    assert [each.name for each in repro.path.parent.iterdir()] == ["repro.py"]
+    assert "ulpfuzz" not in repro.text and len(repro.text.splitlines()) < 35
+    assert repro.shows_bug()

@@ -39,7 +39,7 @@ def _shared_libraries() -> set[str]:
 
 def _own_files(file: Path) -> set[str]:
     """The modules beside it, which it may import only in a call, and the kernels' files that they name."""
-    modules = [each for each in OwnModules(str(file)).files() if each.suffix == ".py"]
+    modules = [each for each in OwnModules(file).files() if each.suffix == ".py"]
     found = set(modules)
     for module in modules:
         for name in set(_KERNEL_FILE.findall(text_of(module))):

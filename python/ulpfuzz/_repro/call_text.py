@@ -13,13 +13,16 @@ from .._function_target import FunctionTarget
 from .._schema import DTYPE_BY_CODE
 from .dialects import Dialect, Placed, Values, element_literal
 from .literals import filled, index, literal
-from .script import FUNCTION, LIBRARIES, STANDARD_MODULES
+
+STANDARD_MODULES = ("contextlib", "ctypes", "importlib", "math", "os", "runpy", "signal", "subprocess", "sys")
+LIBRARIES = {name: f"import {name}" for name in ("torch", "jax", "cupy", "ml_dtypes")}
+LIBRARIES["np"] = "import numpy as np"
 
 _GUARD_BYTES = 1024
 _LARGEST_GUARD_BYTES = 1 << 20
 _ALIGNMENT = 256
 
-# What a check's own text names, which an operand of a user's op may not.
+# Names that a repro uses itself. An operand that has one of them gets a trailing underscore.
 _TAKEN = {
     *keyword.kwlist,
     *dir(builtins),
@@ -27,6 +30,7 @@ _TAKEN = {
     *STANDARD_MODULES,
     *("aligned", "read", "got", "expected", "right", "seen", "returned", "output", "forward", "pull_back"),
     *("before", "i", "run", "old_output", "padding", "error", "trouble", "in_same_memory", "earlier_call"),
+    *("function", "options", "described", "first_difference", "garbage_in_new_arrays", "run_once"),
 } - {"input"}
 
 
@@ -42,12 +46,10 @@ def _operand(json: dict[str, Any]) -> Operand:
 
 
 class CallText:
-    def __init__(
-        self, target: FunctionTarget, dialect: Dialect, json: dict[str, Any], options: dict[str, str]
-    ) -> None:
+    def __init__(self, target: FunctionTarget, function: str, dialect: Dialect, json: dict[str, Any]) -> None:
         self._target = target
+        self._function = function
         self._dialect = dialect
-        self._options = options
         self._json = {each["name"]: each for each in json["operands"]}
         attributes = {name: float(text) for name, text in json["attributes"].items()}
         operands = {name: _operand(each) for name, each in self._json.items()}
@@ -118,12 +120,16 @@ class CallText:
             if isinstance(value, Array):
                 variable = _variable(value.name)
                 return self._dialect.writable(variable) if value.name in writable else variable
-            return self._options[parameter] if parameter in self._options else literal(value)
+            choices = self._target.declaration.options.get(parameter)
+            if choices is None or type(value) in (type(None), bool, int, float, str):
+                return literal(value)
+            # Any other value of an option, such as a dtype or a function, comes from the user's own file.
+            return f"options[{literal(parameter)}][{list(map(str, choices)).index(str(value))}]"
 
         positional = zip(self.invocation.positional, self._target.binding.parameter_names(), strict=False)
         arguments = [text(value, name) for value, name in positional]
         arguments += [f"{name}={text(value, name)}" for name, value in self.invocation.named.items()]
-        return f"{FUNCTION}({filled(arguments)})"
+        return f"{self._function}({filled(arguments)})"
 
     def _gradients(self, knows_form: bool) -> list[str]:
         results = self.invocation.results()

@@ -9,14 +9,11 @@ from .._errors import Unsupported
 from .._function_target import FunctionTarget
 from .call_text import CallText
 from .dialects import DIALECTS, Placed
-from .earlier_calls import IN_SAME_MEMORY, EarlierCall
-from .literals import literal, number
-from .script import FunctionSource
-from .statements import names_in
+from .function_source import FunctionSource
+from .literals import literal, names_in, number
 
 # A first call may compile, or set up a GPU's libraries.
 _SECONDS_TO_COMPILE = 30
-_COMPILERS = r"triton|compil|jit|cpp_extension|nullcontext"
 
 _EXCEPTION = re.compile(r"the call fails: (?:.*?:\d+: )??(\w+)(?:: (.*))?")
 _MALFORMED_RESULT = re.compile(
@@ -46,6 +43,13 @@ _DESCRIBED = """\
 def described(value):
     return (tuple(value.shape) or (1,), value.dtype) if hasattr(value, "shape") else type(value).__name__"""
 
+_IN_SAME_MEMORY = '''\
+def in_same_memory(name, array, buffers={}):
+    """Every call gets an operand at the same address, as in a loop that reuses its buffers."""
+    buffer = buffers.setdefault(name, array)
+    getattr(buffer, "detach", lambda: buffer)()[...] = array
+    return buffer'''
+
 
 def _block(head: str, *parts: str | list[str]) -> str:
     lines = [line for part in parts for line in ([part] if isinstance(part, str) else part)]
@@ -53,46 +57,43 @@ def _block(head: str, *parts: str | list[str]) -> str:
 
 
 class Checks:
-    def __init__(
-        self,
-        target: FunctionTarget,
-        request: dict[str, Any],
-        function: FunctionSource,
-        options: dict[str, str],
-    ) -> None:
+    def __init__(self, target: FunctionTarget, request: dict[str, Any], function: FunctionSource) -> None:
         self._target = target
         self._request = request
         self._function = function
-        self._options = options
         self._dialect = DIALECTS[target.declaration.arrays](target.declaration.device)
-        self._call = CallText(target, self._dialect, request["call"], options)
+        self._call = CallText(target, function.name, self._dialect, request["call"])
         self._operand: str = request["operand"]
         self._attempts: int = request["attempts"]
         self._leaves_abruptly = False
         self._earlier: list[str] = []
 
-    def add_earlier_call(self, earlier: EarlierCall, options: dict[str, str]) -> None:
-        call = CallText(earlier.target, self._dialect, earlier.json, options)
-        call.shares_memory = earlier.shares_memory and self._target.arrays.has_strides
+    def add_earlier_call(self, target: FunctionTarget, json: dict[str, Any]) -> None:
+        """For a function that keeps state: a call that has to come before the one that fails."""
+        if target.declaration is not self._target.declaration:
+            raise Unsupported(f"it needs an earlier call of {target.name}; `ulpfuzz replay` makes that")
+        call = CallText(target, self._function.name, self._dialect, json["call"])
+        call.shares_memory = json["shares_memory"] and target.arrays.has_strides
         self._call.shares_memory |= call.shares_memory
-        self._call.before.append(earlier.statement())
-        self._earlier.append(earlier.definition(call))
+        name, body = json["name"], [*call.setup(), *call.call_and_wait()]
+        statement = f"{name}()"
+        if json["times"] > 1:
+            statement = _block(f"for _ in range({json['times']}):", statement)
+        elif not json["shares_memory"]:
+            statement = f"{name}_arrays = {name}()  # kept alive, so that the next call gets other addresses"
+        if not json["shares_memory"]:
+            body.append(f"return {', '.join(each.name for each in call.passed.values())}")
+        self._call.before.append(statement)
+        self._earlier.append(_block(f"def {name}():", body))
 
     def program(self) -> str:
         parts = [*self._earlier, *self._functions(), self._main()]
         fill = textwrap.indent(self._dialect.fill_new_array, " " * 12)
         garbage = _GARBAGE_IN_NEW_ARRAYS.format(module=self._dialect.module, fill=fill)
-        used = names_in("\n".join(parts))[1]
-        helpers = [
-            each
-            for each in (*self._dialect.helpers, garbage, _DESCRIBED, IN_SAME_MEMORY)
-            if self._name_of(each) in used
-        ]
-        return "\n\n\n".join([*helpers, *parts]) + "\n"
-
-    @staticmethod
-    def _name_of(helper: str) -> str:
-        return helper.partition("def ")[2].partition("(")[0]
+        used = names_in("\n".join(parts))
+        helpers = (*self._dialect.helpers, garbage, _DESCRIBED, _IN_SAME_MEMORY)
+        called = [each for each in helpers if each.partition("def ")[2].partition("(")[0] in used]
+        return "\n\n\n".join([*called, *parts]) + "\n"
 
     def _functions(self) -> list[str]:
         match self._request["kind"], self._request["symptom"]:
@@ -136,7 +137,7 @@ class Checks:
         lines = call.call_for(self._operand)
         # Or a race could be hidden by the right values of the run before, in memory that is used again.
         repeats = self._attempts > 1 or self._earlier or self._request["kind"] == "nondeterministic"
-        return self._poisoned(lines, "0xFF") if repeats and self._function.may_mention("empty") else lines
+        return self._poisoned(lines, "0xFF") if repeats else lines
 
     def _element(self) -> list[str]:
         element = self._request["element"]
@@ -189,7 +190,7 @@ class Checks:
         ]
 
     def _row_alone(self) -> list[str]:
-        alone = CallText(self._target, self._dialect, self._request["call_alone"], self._options)
+        alone = CallText(self._target, self._function.name, self._dialect, self._request["call_alone"])
         place, value = self._call.element(self._operand, self._request["at"])
         _, value_alone = alone.element(self._operand, self._request["at_alone"])
         return [
@@ -335,8 +336,9 @@ class Checks:
         alarm = []
         if self._request["kind"] == "hang":
             declaration = self._target.declaration
-            compiles = declaration.device == "cuda" or declaration.arrays == "jax"
-            compiles = compiles or self._function.may_mention(_COMPILERS)
+            compiles = (
+                declaration.device == "cuda" or declaration.arrays == "jax" or self._function.may_compile
+            )
             seconds = self._request["seconds"] + (_SECONDS_TO_COMPILE if compiles else 0)
             alarm = [f"signal.alarm({seconds})"]
             fatal, got = "status == -signal.SIGALRM", f'"got no result in {seconds} s'
@@ -366,10 +368,11 @@ class Checks:
             _block(
                 "def check():",
                 '"""The call is made in a child process, so that this one can say how it ends."""',
-                'if sys.argv[1:] == ["child"]:',
+                'if "REPRO_CHILD" in os.environ:',
                 "    call()",
                 "    os._exit(0)",
-                'child = subprocess.run([sys.executable, __file__, "child"], stdout=subprocess.PIPE)',
+                'os.environ["REPRO_CHILD"] = "1"',
+                "child = subprocess.run([sys.executable, __file__], stdout=subprocess.PIPE)",
                 "status = child.returncode",
                 'in_call = b"[calling]" in child.stdout and b"[left]" not in child.stdout',
                 f"if in_call and {fatal}:",

@@ -1,18 +1,12 @@
-"""Values as Python source. It is all ASCII, and no value can end its own literal."""
+"""Values and text as Python source. A user's text cannot end its literal or its comment."""
 
-import enum
+import ast
 import json
 import math
-import sys
+import re
 from collections.abc import Iterable
 
-from .._function_target import FunctionTarget
-
 _WIDTH = 88  # beyond the indentation
-
-
-class NoLiteral(Exception):
-    pass
 
 
 def number(value: float) -> str:
@@ -22,29 +16,20 @@ def number(value: float) -> str:
 
 
 def literal(value: object) -> str:
-    kind = type(value)
-    if isinstance(value, str) and kind is str:
+    """Of None, a number or a string, or of a tuple or a list of those."""
+    if isinstance(value, str):
         return json.dumps(value) if value.isascii() else ascii(value)
-    if value is None or kind in (bool, int):
-        return repr(value)
-    if isinstance(value, float) and kind is float:
-        return number(value)
-    if isinstance(value, tuple) and kind is tuple:
-        return f"({', '.join(map(literal, value))}{',' if len(value) == 1 else ''})"
-    if isinstance(value, list) and kind is list:
-        return f"[{', '.join(map(literal, value))}]"
-    if not isinstance(value, enum.Enum) and repr(value).startswith("torch."):
-        name = repr(value).removeprefix("torch.")
-        if getattr(sys.modules.get("torch"), name, None) is value:
-            return repr(value)
-    raise NoLiteral("an option's value has no literal")
+    return number(value) if isinstance(value, float) else ascii(value)
 
 
-def option_literals(target: FunctionTarget, chosen: dict[str, str]) -> dict[str, str]:
-    return {
-        name: literal(next(value for value in values if str(value) == chosen[name]))
-        for name, values in target.declaration.options.items()
-    }
+def comment(text: str) -> str:
+    """One line, which cannot run on into the next, nor declare an encoding."""
+    plain = "".join(letter if letter.isprintable() else " " for letter in text)
+    return "# " + re.sub(r"coding(?=[:=])", "coding ", plain)
+
+
+def names_in(source: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
 
 
 def index(at: Iterable[int]) -> str:

@@ -1,6 +1,7 @@
 """PyTorch's own ops as targets. docs/pytorch.md gives the source of each contract.
 
-A repro holds a target's function and the top-level names that it uses, so those use only `torch`.
+A repro quotes a target's function and the top-level statements that it uses. So those may use only `torch`
+and the standard library, and must stand above the function.
 """
 
 from . import attention, elementwise, images, matmul, optimizers, rows
