@@ -94,12 +94,25 @@ def _describe_family(family: str) -> dict[str, Any]:
     return {"targets": [target for each in found for target in _register(each, family, [])]}
 
 
-def _answer(request: dict[str, Any]) -> dict[str, Any]:
-    if request["type"] == "repro":
-        from ._repro import write_repro  # most workers never need it
-
-        return write_repro(_targets[request["number"]], request, _targets)
+def _describe(request: dict[str, Any]) -> dict[str, Any]:
     return _describe_file(Path(request["file"])) if "file" in request else _describe_family(request["family"])
+
+
+def _write_repro(request: dict[str, Any]) -> dict[str, Any]:
+    from ._repro import write_repro  # most workers never need it
+
+    return write_repro(_targets[request["number"]], request, _targets)
+
+
+# The core's requests, by their "type".
+_HANDLERS = {"describe": _describe, "repro": _write_repro}
+
+
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    handler = _HANDLERS.get(request.get("type", ""))
+    if handler is None:
+        raise EnvironmentFailure(f"the core sent a request of the unknown type {request.get('type')!r}")
+    return handler(request)
 
 
 def _ask(request: bytes) -> int:
