@@ -108,3 +108,29 @@ def test_a_finding_tells_of_its_op_though_the_file_is_gone(ulp):
     page = (ulp.path / "page.html").read_text()
     assert ">x</dt><dd>f32, row, constant(" in page
     assert ">out</dt><dd>f32, row<" in page
+
+
+OWN_RELU = """
+    @ulpfuzz.op(inputs={"x": "n"}, outputs="n")
+    def relu(x):
+        return 2 * x
+"""
+DOUBLES = "@ulpfuzz.target('relu')\ndef f(x): return 2 * x\n"
+
+
+def test_a_user_s_op_wins_over_a_built_in_one_of_its_name(ulp):
+    ulp.write("ops.py", OWN_RELU)
+    own = [ulp.write(name, "import ops\n" + DOUBLES) for name in ("a.py", "c.py")]
+    built_in = ulp.write("b.py", "@ulpfuzz.target('relu')\ndef f(x): return np.maximum(x, 0)")
+    ran = ulp("list", own[0], built_in, "--json")
+    assert ran.status == 0, ran.err
+    assert [each["dims"] for each in ran.json()["targets"]] == [["n"], ["rows", "cols"]]
+    # One worker loads all three files, and each keeps its own meaning of the name.
+    ran = ulp("fuzz", own[0], built_in, own[1], "--runs", 90, "--seed", 1, "--json")
+    assert (ran.status, ran.json()["findings"]) == (0, []), ran.out + ran.err
+
+
+def test_a_user_s_op_does_not_get_the_gradient_of_the_built_in_one_of_its_name(ulp):
+    text = OWN_RELU + "\n    @ulpfuzz.target('relu', arrays='torch', backward=True)\n    def f(x): ..."
+    ran = ulp("list", ulp.write("k.py", text))
+    assert (ran.status, "needs an op for the gradient" in ran.err) == (2, True), ran.err

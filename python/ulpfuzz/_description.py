@@ -11,7 +11,6 @@ from ._declaration import Declaration, Limit, LimitLike
 from ._errors import InputError
 from ._function_target import FunctionTarget
 from ._names import require_among
-from ._own_op import own_op_named
 from ._signatures import signatures_of
 
 # As in `ulpfuzz_layouts` of plugin.h.
@@ -127,11 +126,10 @@ def describe(target: FunctionTarget) -> dict[str, Any]:
     options = binding.options()
     if not all(options.values()):
         raise InputError("an option needs at least one value")
-    own_op = own_op_named(op.name)
     return {
         "name": target.name,
         "op": op.name,
-        "own_op": own_op and own_op.definition,
+        "own_op": op.definition,
         "summary": _summary(target),
         "device": target.declaration.device,
         "dtypes": _signatures(target),

@@ -14,7 +14,7 @@ from ._declaration import Declaration
 from ._errors import InputError, Unsupported, describe_exception
 from ._misfit import Misfit, remedy_for
 from ._names import require_among
-from ._schema import OpSchema, dtype_named, gradients_of, long_name_of, op_named
+from ._schema import Definitions, OpSchema, dtype_named, gradients_of, long_name_of, op_named
 from ._streams import on_default_stream
 
 
@@ -195,10 +195,12 @@ class FunctionTarget:
         return array
 
 
-def targets_of(declaration: Declaration, name: str, is_builtin: bool = False) -> list[FunctionTarget]:
-    op = op_named(declaration.op)
+def targets_of(
+    declaration: Declaration, name: str, is_builtin: bool = False, own_ops: Definitions | None = None
+) -> list[FunctionTarget]:
+    op = op_named(declaration.op, own_ops or {})
     binding = Binding(declaration, op)
-    gradients = gradients_of(op) if declaration.backward else []
+    gradients = gradients_of(op, own_ops or {}) if declaration.backward else []
     if declaration.backward and not gradients:
         raise InputError(f"backward=True needs an op for the gradient, and {op.name} has none")
 

@@ -56,15 +56,19 @@ class OwnModules:
         return (self.root / f"{top}.py").exists() or (self.root / top).is_dir()
 
     def files(self) -> list[Path]:
-        """Those that the user's file has imported, or may import later."""
+        """Those that are loaded, for whichever file of targets, and those that they may import later."""
         loaded = [file_of(module) for name, module in list(sys.modules.items()) if name in self]
-        found = list(dict.fromkeys([self.file, *map(Path, filter(None, loaded))]))
+        return self.imported_by([self.file, *map(Path, filter(None, loaded))])
+
+    def imported_by(self, files: list[Path]) -> list[Path]:
+        """The files, and the user's modules that their import statements reach."""
+        found = list(dict.fromkeys(files))
         for file in found:
             if file.suffix != ".py" or not file.is_relative_to(self.root):
                 continue
             package = ".".join(file.parent.relative_to(self.root).parts)
-            for name in sorted(_imports_in(file, package)):
+            for name in sorted(filter(self.__contains__, {package, *_imports_in(file, package)} - {""})):
                 path = self.root.joinpath(*name.split("."))
-                files = (path / "__init__.py", path.with_name(f"{path.name}.py")) if name in self else ()
-                found += [each for each in files if each.exists() and each not in found]
+                candidates = (path.with_name(f"{path.name}.py"), path / "__init__.py")
+                found += [each for each in candidates if each.exists() and each not in found]
         return found

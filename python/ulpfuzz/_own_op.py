@@ -28,11 +28,6 @@ class OwnOp:
 own_ops: list[OwnOp] = []
 
 
-def own_op_named(name: str) -> OwnOp | None:
-    """The latest, since a file's targets are described just after it is imported."""
-    return next((each for each in reversed(own_ops) if each.definition["name"] == name), None)
-
-
 def _names(given: Iterable[str] | str) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 

@@ -1,11 +1,11 @@
 """What the core knows of an op or a dtype."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._own_op import own_op_named, own_ops
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,16 @@ class OpSchema:
     dims: list[str]
     attributes: dict[str, AttributeSpec]
     operands: dict[str, OperandSpec]
+    definition: dict[str, Any] | None  # of a user's op
 
     @classmethod
-    def from_json(cls, json: dict[str, Any]) -> "OpSchema":
+    def from_json(cls, json: dict[str, Any], definition: dict[str, Any] | None = None) -> "OpSchema":
         return cls(
             json["name"],
             json["dims"],
             {each["name"]: AttributeSpec(**each) for each in json["attributes"]},
             {each["name"]: OperandSpec(**each) for each in json["operands"]},
+            definition,
         )
 
     @property
@@ -53,22 +55,31 @@ class OpSchema:
         return self.dims == ["rows", "cols"]
 
 
+# The definitions of the user's ops that a file can name, by name.
+Definitions = Mapping[str, dict[str, Any]]
+
+
 @functools.cache
-def _built_in_op(name: str) -> OpSchema:
+def built_in_op(name: str) -> OpSchema:
     return OpSchema.from_json(_native.ask("op", name=name))
 
 
-def _op_names() -> list[str]:
-    return [*_native.ask("ops")["names"], *dict.fromkeys(each.definition["name"] for each in own_ops)]
+@functools.cache
+def built_in_op_names() -> list[str]:
+    return list(_native.ask("ops")["names"])
 
 
-def op_named(name: str) -> OpSchema:
-    own = own_op_named(name)
-    return OpSchema.from_json(_native.ask("own_op", definition=own.definition)) if own else _built_in_op(name)
+def op_named(name: str, own: Definitions) -> OpSchema:
+    """The user's op wins, so that a new built-in op breaks nobody's file."""
+    if name not in own:
+        return built_in_op(name)
+    return OpSchema.from_json(_native.ask("own_op", definition=own[name]), own[name])
 
 
-def gradients_of(op: OpSchema) -> list[OpSchema]:
-    return [op_named(name) for name in _op_names() if name.startswith(op.name + "_backward")]
+def gradients_of(op: OpSchema, own: Definitions) -> list[OpSchema]:
+    """A built-in gradient never serves a user's op, which shares only a name with the built-in one."""
+    names = dict.fromkeys([*(() if op.definition else built_in_op_names()), *own])
+    return [op_named(name, own) for name in names if name.startswith(op.name + "_backward")]
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,10 @@ from ._fingerprint import fingerprint
 from ._function_target import FunctionTarget, targets_of
 from ._loading import declarations_in
 from ._misfit import Misfit
+from ._modules import OwnModules
 from ._own_op import own_ops
 from ._reference import evaluate
+from ._schema import Definitions, built_in_op_names
 
 _OUT_OF_MEMORY_WORDS = (
     "OutOfMemoryError",
@@ -52,6 +54,7 @@ _MISSING_COMPILERS = ("No working C++ compiler", "Failed to find C compiler", "C
 _REFUSALS = _TRITON_REFUSALS + _TORCH_REFUSALS + _MISSING_COMPILERS
 
 _targets: list[FunctionTarget] = []
+_users_files: set[Path] = set()  # the files of targets so far, and the user's modules that they import
 _have_run: set[int] = set()
 _one_at_a_time = threading.Lock()
 _answers: dict[int, Any] = {}  # by thread
@@ -63,23 +66,39 @@ def _versions(target: FunctionTarget) -> list[str]:
     return [target.arrays.version(), *others, f"Python {platform.python_version()}"]
 
 
-def _register(declaration: Declaration, family: str, facts: list[str]) -> list[dict[str, Any]]:
+def _register(
+    declaration: Declaration, family: str, facts: list[str], ops: Definitions
+) -> list[dict[str, Any]]:
     described = []
-    for target in targets_of(declaration, f"{family}.{declaration.name}", is_builtin=not facts):
+    for target in targets_of(declaration, f"{family}.{declaration.name}", is_builtin=not facts, own_ops=ops):
         libraries = ", ".join([*facts, *_versions(target)])
         described.append({**describe(target), "number": len(_targets), "libraries": libraries})
         _targets.append(target)
     return described
 
 
+def _ops_for(file: Path) -> Definitions:
+    """The user's ops that the file's targets can name. The file has just been imported.
+
+    One worker loads several files. An op that replaces a built-in one for another of them does not for this.
+    """
+    imported = set(OwnModules(file).imported_by([file]))
+    _users_files.update(imported)
+    return {
+        op.definition["name"]: op.definition
+        for op in own_ops
+        if Path(op.file) not in _users_files - imported or op.definition["name"] not in built_in_op_names()
+    }
+
+
 def _describe_file(file: Path) -> dict[str, Any]:
     found = declarations_in(file)
     # With it, a run is not resumed on code that has changed.
     facts = [f"{file.name} {fingerprint(file)}"]
-    described = []
+    described, ops = [], _ops_for(file)
     for each in found:
         try:
-            described += _register(each, file.stem, facts)
+            described += _register(each, file.stem, facts, ops)
         except (InputError, EnvironmentFailure) as error:
             raise type(error)(f"{each.file}:{each.line}: {each.name}: {error}") from None
     return {"targets": described}
@@ -91,7 +110,7 @@ def _describe_family(family: str) -> dict[str, Any]:
     except ImportError as error:
         raise EnvironmentFailure(f"{sys.executable}: {error}; ULPFUZZ_PYTHON names another Python") from None
     found = [each for each in declarations if os.path.dirname(each.file) in package.__path__]
-    return {"targets": [target for each in found for target in _register(each, family, [])]}
+    return {"targets": [target for each in found for target in _register(each, family, [], {})]}
 
 
 def _describe(request: dict[str, Any]) -> dict[str, Any]:

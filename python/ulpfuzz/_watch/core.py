@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .. import _native, _worker
-from .._schema import dtype_named, op_named
+from .._schema import built_in_op, dtype_named
 from .switches import switches_for, target_for
 from .tensors import Tensor, packed_on_host
 from .translations import Part
@@ -32,7 +32,7 @@ def _compute_capability(device: Any) -> int:
 
 
 def _case_of(part: Part) -> dict[str, Any]:
-    schema = op_named(part.op)
+    schema = built_in_op(part.op)
     tensors = {**part.inputs, **part.outputs}
     dims = {
         dim: extent
