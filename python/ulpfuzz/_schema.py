@@ -88,19 +88,23 @@ class DType:
     code: int
     size: int
     long_name: str  # NumPy's, PyTorch's and JAX's
+    safetensors_name: str
+    is_float: bool = True
+    in_numpy: bool = True  # or else in the package ml_dtypes
 
 
+# The codes are those of `ulpfuzz_dtype` in plugin.h.
 DTYPES = (
-    DType("f64", 1, 8, "float64"),
-    DType("f32", 2, 4, "float32"),
-    DType("f16", 3, 2, "float16"),
-    DType("bf16", 4, 2, "bfloat16"),
-    DType("e4m3", 5, 1, "float8_e4m3fn"),
-    DType("e5m2", 6, 1, "float8_e5m2"),
-    DType("tf32", 7, 4, "tf32"),
-    DType("bool", 32, 1, "bool"),
-    DType("i32", 33, 4, "int32"),
-    DType("i64", 34, 8, "int64"),
+    DType("f64", 1, 8, "float64", "F64"),
+    DType("f32", 2, 4, "float32", "F32"),
+    DType("f16", 3, 2, "float16", "F16"),
+    DType("bf16", 4, 2, "bfloat16", "BF16", in_numpy=False),
+    DType("e4m3", 5, 1, "float8_e4m3fn", "F8_E4M3", in_numpy=False),
+    DType("e5m2", 6, 1, "float8_e5m2", "F8_E5M2", in_numpy=False),
+    DType("tf32", 7, 4, "tf32", "F32"),
+    DType("bool", 32, 1, "bool", "BOOL", is_float=False),
+    DType("i32", 33, 4, "int32", "I32", is_float=False),
+    DType("i64", 34, 8, "int64", "I64", is_float=False),
 )
 DTYPE_BY_CODE = {dtype.code: dtype for dtype in DTYPES}
 

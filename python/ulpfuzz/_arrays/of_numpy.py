@@ -12,11 +12,11 @@ from .base import Arrays
 
 
 def numpy_dtype(name: str) -> Any:
-    long_name = dtype_named(name).long_name
-    if not long_name.startswith(("bfloat", "float8")):
-        return numpy.dtype(long_name)
+    dtype = dtype_named(name)
+    if dtype.in_numpy:
+        return numpy.dtype(dtype.long_name)
     try:
-        return numpy.dtype(getattr(importlib.import_module("ml_dtypes"), long_name))
+        return numpy.dtype(getattr(importlib.import_module("ml_dtypes"), dtype.long_name))
     except ImportError:
         raise InputError(f"NumPy has no {name}; the package ml_dtypes adds it") from None
 
@@ -48,7 +48,7 @@ class NumPyArrays(Arrays):
         self.view(operand, call)[...] = result
 
     def memory_of_new(self, array: Any) -> tuple[int, int] | None:
-        is_real = array.dtype.kind == "f" or array.dtype.name.startswith(("bfloat", "float8"))
+        is_real = array.dtype.name.startswith(("float", "bfloat"))  # `empty` may give any of NumPy's dtypes
         return (array.ctypes.data, array.nbytes) if is_real else None
 
 

@@ -47,16 +47,17 @@ class Placed:
 
     @property
     def garbage(self) -> str:
-        return (
-            "True" if self.operand.dtype == "bool" else "-1" if self.operand.dtype[0] == "i" else "math.nan"
-        )
+        dtype = self.operand.dtype
+        return element_literal(dtype, "nan" if dtype_named(dtype).is_float else "-1")
 
     def exceptions(self) -> list[str]:
         return [f"{self.name}{index(at)} = {value}" for at, value in (self.values or Values()).exceptions]
 
 
 def element_literal(dtype: str, text: str) -> str:
-    return str(text != "0") if dtype == "bool" else text if dtype[0] == "i" else number(float(text))
+    if dtype_named(dtype).is_float:
+        return number(float(text))
+    return str(text != "0") if dtype == "bool" else text
 
 
 class Dialect(ABC):
@@ -245,9 +246,8 @@ if "float" in array.dtype.name:
     ctypes.memset(array.ctypes.data, byte, array.nbytes)"""
 
     def dtype(self, name: str) -> str:
-        long_name = dtype_named(name).long_name
-        is_added = long_name.startswith(("bfloat", "float8"))
-        return f"ml_dtypes.{long_name}" if is_added else "np.bool_" if name == "bool" else f"np.{long_name}"
+        dtype = dtype_named(name)
+        return f"{'np' if dtype.in_numpy else 'ml_dtypes'}.{'bool_' if name == 'bool' else dtype.long_name}"
 
     def _elements(self, placed: Placed, values: Values) -> str:
         dtype = self.dtype(placed.operand.dtype)

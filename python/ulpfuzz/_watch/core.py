@@ -18,7 +18,6 @@ from .tensors import Tensor, packed_on_host
 from .translations import Part
 
 _BASE_ALIGNMENT = 256
-_SAFETENSORS_DTYPES = {"f64": "F64", "f32": "F32", "f16": "F16", "bf16": "BF16", "bool": "BOOL"}
 
 
 @functools.cache
@@ -83,7 +82,7 @@ def _safetensors_content(tensors: dict[str, Tensor]) -> bytes:
     for name, tensor in tensors.items():
         blocks.append(packed_on_host(tensor).detach().reshape(-1).view(torch.uint8).numpy().tobytes())
         start, end = end, end + len(blocks[-1])
-        dtype = _SAFETENSORS_DTYPES[dtype_named(tensor.dtype).name]
+        dtype = dtype_named(tensor.dtype).safetensors_name
         header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [start, end]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)

@@ -10,7 +10,6 @@ import torch
 Tensor = torch.Tensor
 
 FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
-_BITS_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def unseen() -> Any:
@@ -58,7 +57,7 @@ def same_bits(one: Tensor, other: Tensor) -> bool:
     """Any NaN equals any other."""
     if one.shape != other.shape:
         return False
-    bits = _BITS_OF_SIZE[one.element_size()]
+    bits = getattr(torch, f"int{8 * one.element_size()}")
     same = one.view(bits) == other.view(bits)
     return bool(same.all() or (one.dtype in FLOATS and (same | (one.isnan() & other.isnan())).all()))
 
