@@ -7,8 +7,7 @@ from inspect import Parameter
 from . import _settings
 from ._call import Call, Operand
 from ._declaration import Declaration
-from ._errors import InputError
-from ._names import require_among
+from ._errors import InputError, require_among
 from ._schema import OperandSpec, OpSchema
 
 DIM_OPTION = "dim"
@@ -62,7 +61,6 @@ class Binding:
         name, op = parameter.name, self.op
         if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
             return True
-        written = [spec for spec in op.operands.values() if spec.is_written]
         if name in self._declaration.options:
             self._options[name] = name
         elif sources := _settings.sources_of(name, op):
@@ -72,7 +70,7 @@ class Binding:
         elif name in op.operands and (op.operands[name].optional or not op.operands[name].is_read):
             self._operands[name] = name
         elif name == "out":
-            self._operands[name] = min(written, key=lambda spec: spec.is_read).name
+            self._operands[name] = op.first_output
         elif name in op.dims and parameter.kind == Parameter.KEYWORD_ONLY:
             self._settings[name] = (name,)
         else:

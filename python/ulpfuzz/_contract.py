@@ -6,8 +6,7 @@ from typing import Any
 
 from . import _native
 from ._call import Call
-from ._errors import InputError
-from ._names import require_among
+from ._errors import InputError, require_among
 from ._schema import dtype_named
 
 _ROUNDINGS = ("nearest", "toward_zero")

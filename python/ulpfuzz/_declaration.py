@@ -56,8 +56,9 @@ class Declaration:
 declarations: list[Declaration] = []
 
 
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
+def as_list(given: Any) -> list[Any]:
+    """An argument that takes several values also takes one."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def target(
@@ -94,21 +95,21 @@ def target(
                 line,
                 op,
                 name or str(getattr(function, "__name__", op)).strip("<>"),
-                _listed(dtypes),
+                as_list(dtypes),
                 arrays,
                 device or ("cuda" if arrays == "cupy" else "cpu"),
                 contract,
-                _listed(layouts),
+                as_list(layouts),
                 limits or {},
                 attributes or {},
                 empty,
-                _listed(squeeze),
-                _listed(masks),
+                as_list(squeeze),
+                as_list(masks),
                 options or {},
                 supports,
                 backward,
                 contract if backward_contract is None else backward_contract,
-                _listed(overwrites),
+                as_list(overwrites),
             )
         )
         return function

@@ -8,9 +8,8 @@ from typing import Any
 
 from ._contract import ALGORITHMS
 from ._declaration import Declaration, Limit, LimitLike
-from ._errors import InputError
+from ._errors import InputError, require_among
 from ._function_target import FunctionTarget
-from ._names import require_among
 from ._signatures import signatures_of
 
 # As in `ulpfuzz_layouts` of plugin.h.

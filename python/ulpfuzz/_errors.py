@@ -1,7 +1,9 @@
-"""The package's exceptions, and words for other people's."""
+"""The package's exceptions, and the text of its error messages."""
 
+import difflib
 import os
 import traceback
+from collections.abc import Collection
 
 EXIT_BAD_INPUT = 2
 EXIT_ENVIRONMENT = 3
@@ -29,3 +31,11 @@ def describe_exception(error: BaseException, file: str) -> str:
     place = f"{os.path.basename(file)}:{lines[-1]}: " if lines else ""
     kind = "" if isinstance(error, InputError) else type(error).__name__
     return place + ": ".join(filter(None, [kind, " ".join(str(error).split())]))
+
+
+def require_among(what: str, typed: object, valid: Collection[str]) -> str:
+    if isinstance(typed, str) and typed in valid:
+        return typed
+    nearest = difflib.get_close_matches(str(typed).lower(), valid, 1)
+    hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+    raise InputError(f"unknown {what} {typed!r}{hint} (there are: {', '.join(valid) or 'none'})")

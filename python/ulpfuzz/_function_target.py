@@ -9,13 +9,12 @@ from . import _native
 from ._arrays import arrays_for
 from ._binding import Array, Binding, Invocation
 from ._call import Call, Operand
-from ._contract import Contract, as_contract, complete_contract, declare
+from ._contract import as_contract, complete_contract, declare
+from ._cuda import on_default_stream
 from ._declaration import Declaration
-from ._errors import InputError, Unsupported, describe_exception
+from ._errors import InputError, Unsupported, describe_exception, require_among
 from ._misfit import Misfit, remedy_for
-from ._names import require_among
 from ._schema import Definitions, OpSchema, dtype_named, gradients_of, long_name_of, op_named
-from ._streams import on_default_stream
 
 
 def _form_of(returned: object) -> object:
@@ -66,9 +65,6 @@ class FunctionTarget:
     def invocation(self, call: Call) -> Invocation:
         return self.binding.invocation(call, self.op if self.is_gradient else None)
 
-    def contract(self, call: Call) -> Contract:
-        return complete_contract(self._contract, self.op.name, self.declaration.arrays, call)
-
     def check_support(self, call: Call) -> None:
         for each in call.operands.values():
             if each.name in self.overwritten and each.is_broadcast:
@@ -78,7 +74,9 @@ class FunctionTarget:
             raise Unsupported("its `supports` refuses the case")
 
     def prepare(self, call: Call, contract: _native.ContractStruct) -> None:
-        declare(self.contract(call), call, contract)
+        declare(
+            complete_contract(self._contract, self.op.name, self.declaration.arrays, call), call, contract
+        )
 
     def run(self, call: Call, only_timed: bool) -> None:
         invocation = self.invocation(call)

@@ -1,31 +1,18 @@
 """Imports a user's file, and finds its declarations."""
 
-import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, ModuleType
 
 from ._declaration import Declaration, declarations
 from ._errors import EnvironmentFailure, InputError, describe_exception
+from ._modules import OwnModules
 
-_files_being_imported: list[Path] = []
-
-
-def is_importing() -> bool:
-    return bool(_files_being_imported)
-
-
-@contextlib.contextmanager
-def _importing(file: Path) -> Iterator[None]:
-    _files_being_imported.append(file)
-    try:
-        yield
-    finally:
-        _files_being_imported.pop()
+# Not empty while a file of targets is being imported.
+files_being_imported: list[Path] = []
 
 
 class _FreshLoader(importlib.machinery.SourceFileLoader):
@@ -36,14 +23,12 @@ class _FreshLoader(importlib.machinery.SourceFileLoader):
 
 def _import(file: Path) -> ModuleType:
     """As `python FILE` would, or `python -m` for a file in a package, but not as the main module."""
-    root, parts = file.parent, [file.stem]
-    while (root / "__init__.py").exists() and root != root.parent:
-        root, parts = root.parent, [root.name, *parts]
-    sys.path.insert(0, str(root))
+    modules = OwnModules(file)
+    name = modules.name
+    sys.path.insert(0, str(modules.root))
     sys.argv = [str(file)]
-    if len(parts) > 1:
-        importlib.import_module(".".join(parts[:-1]))
-    name = ".".join(parts).removesuffix(".__init__")
+    if package := ".".join(file.parent.relative_to(modules.root).parts):
+        importlib.import_module(package)
     if getattr(sys.modules.get(name), "__file__", None) == str(file):
         return sys.modules[name]
     if name in sys.modules:
@@ -57,9 +42,9 @@ def _import(file: Path) -> ModuleType:
 
 def declarations_in(file: Path) -> list[Declaration]:
     """Those that the file makes, or whose functions it imports by name."""
+    files_being_imported.append(file)
     try:
-        with _importing(file):
-            module = _import(file)
+        module = _import(file)
     except SyntaxError as error:
         code = f"\n    {error.text.strip()}" if error.text else ""
         place = f"{error.filename or file}:{error.lineno or 1}"
@@ -71,6 +56,8 @@ def declarations_in(file: Path) -> list[Declaration]:
         ) from None
     except BaseException as error:
         raise InputError(f"{file} fails on import: {describe_exception(error, str(file))}") from None
+    finally:
+        files_being_imported.pop()
     names = {id(value) for value in vars(module).values()}
     found = [each for each in declarations if each.file == str(file) or id(each.function) in names]
     if not found:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from . import _native
-from ._errors import InputError
-from ._names import require_among
+from ._declaration import as_list
+from ._errors import InputError, require_among
 
 Reference = TypeVar("Reference", bound=Callable[..., Any])
 
@@ -26,10 +26,6 @@ class OwnOp:
 
 
 own_ops: list[OwnOp] = []
-
-
-def _names(given: Iterable[str] | str) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
 
 
 def _operands(what: str, shapes: object, access: int) -> list[dict[str, Any]]:
@@ -116,7 +112,7 @@ def op(
             "outputs", {"out": outputs} if isinstance(outputs, str) else outputs or {}, _native.OUTPUT
         ),
     ]
-    domains = {_POSITIVE: _names(positive), _LOGITS: _names(logits), INDICES: list(indices or {})}
+    domains = {_POSITIVE: as_list(positive), _LOGITS: as_list(logits), INDICES: list(indices or {})}
     _set_domains(operands, domains, indices or {})
     if _number("budget_scale", budget_scale) <= 0:
         raise InputError("budget_scale must be over 0")
@@ -124,7 +120,7 @@ def op(
         raise InputError("budget must be a function; for a factor, use budget_scale")
     definition = {
         "operands": operands,
-        "dims": _dims(row_dim, _names(summed), sizes or {}, largest or {}),
+        "dims": _dims(row_dim, as_list(summed), sizes or {}, largest or {}),
         "attributes": [_attribute(each, values) for each, values in (attributes or {}).items()],
         "budget_scale": float(budget_scale),
         "has_budget": budget is not None,

@@ -9,8 +9,7 @@ import numpy
 
 from ._arrays.of_numpy import host_view
 from ._call import Call, Operand
-from ._errors import InputError
-from ._names import require_among
+from ._errors import InputError, require_among
 from ._own_op import INDICES, OwnOp
 
 

@@ -46,7 +46,7 @@ class OpSchema:
 
     @property
     def first_output(self) -> str:
-        """What a gradient's `grad_out` belongs to."""
+        """The first output, or else the first operand that is updated. `out` and `grad_out` refer to it."""
         written = [spec for spec in self.operands.values() if spec.is_written]
         return min(written, key=lambda spec: spec.is_read).name
 

@@ -15,7 +15,7 @@ from typing import Any
 from . import _native
 from ._declaration import declarations
 from ._errors import InputError, error_for
-from ._loading import is_importing
+from ._loading import files_being_imported
 
 TargetLike = Callable[..., Any] | str | os.PathLike[str]
 
@@ -60,7 +60,7 @@ def _search(
     time: float | str | None,
     flags: Sequence[str],
 ) -> subprocess.CompletedProcess[str]:
-    if is_importing():
+    if files_being_imported:
         raise InputError(
             "a search imports this file, and so would start another without end; "
             'put the call under `if __name__ == "__main__":`, or in a test'

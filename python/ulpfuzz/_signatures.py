@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ._declaration import Declaration
-from ._errors import InputError
-from ._names import require_among
+from ._errors import InputError, require_among
 from ._schema import OpSchema, dtype_named
 
 

@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
-from .. import _memory
+from .. import _cuda
 from .._call import Call, Operand
 from .._errors import InputError
-
-_ALLOCATORS = ("empty", "empty_like")
 
 
 class Arrays(ABC):
@@ -20,8 +18,10 @@ class Arrays(ABC):
     def __init__(self, module: ModuleType, device: str) -> None:
         self.module = module
         self.device = device
-        self._poison: int | None = None  # a byte
-        self._allocators = {name: getattr(module, name) for name in _ALLOCATORS if hasattr(module, name)}
+        self._poison: int | None = None  # the byte that fills new arrays
+        self._allocators = {
+            name: getattr(module, name) for name in ("empty", "empty_like") if hasattr(module, name)
+        }
         self._poisoners = {name: self._poisoning(allocate) for name, allocate in self._allocators.items()}
 
     def version(self) -> str:
@@ -76,7 +76,7 @@ class Arrays(ABC):
             array = allocate(*arguments, **named)
             memory = self.memory_of_new(array)
             if memory is not None and self._poison is not None:
-                _memory.fill(memory[0], self._poison, memory[1], self.current_stream())
+                _cuda.fill(memory[0], self._poison, memory[1], self.current_stream())
             return array
 
         return poisoned
@@ -85,7 +85,7 @@ class Arrays(ABC):
     def poisoning_new_arrays(self, call: Call) -> Iterator[None]:
         """What `empty` gives gets the output's poison, or it might hold an earlier run's right values."""
         outputs = [each for each in call.operands.values() if not each.is_read and each.count > 0]
-        self._poison = _memory.byte_at(outputs[0].address, call.stream) if outputs else None
+        self._poison = _cuda.byte_at(outputs[0].address, call.stream) if outputs else None
         vars(self.module).update(self._poisoners)
         try:
             yield

@@ -4,15 +4,11 @@ from typing import Any
 import cupy
 
 from .._call import Call, Operand
-from .._streams import DEFAULT_STREAM
-from .base import Arrays
-from .of_numpy import numpy_dtype
+from .._cuda import DEFAULT_STREAM
+from .of_numpy import NumPyArrays
 
 
-class CuPyArrays(Arrays):
-    def dtype(self, name: str) -> Any:
-        return numpy_dtype(name)
-
+class CuPyArrays(NumPyArrays):
     def running(self, call: Call) -> contextlib.AbstractContextManager[object]:
         stream: contextlib.AbstractContextManager[object] = cupy.cuda.Stream.null
         return stream
@@ -30,18 +26,8 @@ class CuPyArrays(Arrays):
             operand.shape, self.dtype(operand.dtype), cupy.cuda.MemoryPointer(memory, 0), strides
         )
 
-    def zeros(self, operand: Operand) -> Any:
-        return cupy.zeros(operand.shape, self.dtype(operand.dtype))
-
     def as_array(self, result: object) -> Any | None:
         return result if isinstance(result, cupy.ndarray) else None
 
-    def store(self, result: Any, operand: Operand, call: Call) -> None:
-        self.view(operand, call)[...] = result
-
     def memory_of_new(self, array: Any) -> tuple[int, int] | None:
         return (array.data.ptr, array.nbytes) if array.dtype.kind == "f" else None
-
-
-def make(device: str) -> Arrays:
-    return CuPyArrays(cupy, device)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy
 
-from .. import _memory
+from .. import _cuda
 from .._call import Call, Operand
 from .._errors import EnvironmentFailure
 from .base import Arrays
@@ -42,7 +42,7 @@ class JaxArrays(Arrays):
     @staticmethod
     def _on_host(operand: Operand, call: Call) -> tuple[Any, Any]:
         raw = numpy.zeros(operand.span * operand.item_size, numpy.uint8)
-        _memory.copy(raw.ctypes.data, operand.address, raw.nbytes, call.stream)
+        _cuda.copy(raw.ctypes.data, operand.address, raw.nbytes, call.stream)
         return raw, host_view(operand, raw.ctypes.data)
 
     def view(self, operand: Operand, call: Call) -> Any:
@@ -58,7 +58,7 @@ class JaxArrays(Arrays):
     def store(self, result: Any, operand: Operand, call: Call) -> None:
         raw, elements = self._on_host(operand, call)
         elements[...] = numpy.asarray(result)
-        _memory.copy(operand.address, raw.ctypes.data, raw.nbytes, call.stream)
+        _cuda.copy(operand.address, raw.ctypes.data, raw.nbytes, call.stream)
 
     def await_results(self, results: Sequence[Any]) -> None:
         jax.block_until_ready(results)
@@ -67,7 +67,3 @@ class JaxArrays(Arrays):
         output, pull_back = jax.vjp(function, *inputs)
         gradients: Sequence[Any] = pull_back(grad_out.reshape(output.shape))
         return gradients
-
-
-def make(device: str) -> Arrays:
-    return JaxArrays(jax, device)

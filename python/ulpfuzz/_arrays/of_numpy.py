@@ -39,7 +39,7 @@ class NumPyArrays(Arrays):
         return host_view(operand, operand.address)
 
     def zeros(self, operand: Operand) -> Any:
-        return numpy.zeros(operand.shape, self.dtype(operand.dtype))
+        return self.module.zeros(operand.shape, self.dtype(operand.dtype))
 
     def as_array(self, result: object) -> Any | None:
         return numpy.asarray(result) if isinstance(result, numpy.ndarray | numpy.generic) else None
@@ -50,7 +50,3 @@ class NumPyArrays(Arrays):
     def memory_of_new(self, array: Any) -> tuple[int, int] | None:
         is_real = array.dtype.name.startswith(("float", "bfloat"))  # `empty` may give any of NumPy's dtypes
         return (array.ctypes.data, array.nbytes) if is_real else None
-
-
-def make(device: str) -> Arrays:
-    return NumPyArrays(numpy, device)

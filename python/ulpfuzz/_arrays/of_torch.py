@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from .._call import Call, Operand
+from .._cuda import DEFAULT_STREAM
 from .._errors import EnvironmentFailure
 from .._misfit import Misfit
 from .._schema import dtype_named
-from .._streams import DEFAULT_STREAM
 from .base import Arrays
 
 _BASE_ALIGNMENT = 256
@@ -95,7 +95,3 @@ class TorchArrays(Arrays):
         if not is_real or array.device.type != self.device or array.layout != torch.strided:
             return None
         return array.untyped_storage().data_ptr(), array.untyped_storage().nbytes()
-
-
-def make(device: str) -> Arrays:
-    return TorchArrays(torch, device)

@@ -34,7 +34,7 @@ _TAKEN = {
 } - {"input"}
 
 
-def _variable(name: str) -> str:
+def variable_for(name: str) -> str:
     plain = re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
     return f"{plain}_" if plain in _TAKEN else plain
 
@@ -68,7 +68,7 @@ class CallText:
 
     def _placed(self, name: str) -> Placed:
         json = self._json.get(name, {})
-        placed = Placed(_variable(name), self.invocation.operands[name], json.get("offset", 0), None)
+        placed = Placed(variable_for(name), self.invocation.operands[name], json.get("offset", 0), None)
         return replace(placed, values=self._values(name, json["values"])) if "values" in json else placed
 
     def _values(self, name: str, json: dict[str, Any]) -> Values:
@@ -118,7 +118,7 @@ class CallText:
 
         def text(value: object, parameter: str = "") -> str:
             if isinstance(value, Array):
-                variable = _variable(value.name)
+                variable = variable_for(value.name)
                 return self._dialect.writable(variable) if value.name in writable else variable
             choices = self._target.declaration.options.get(parameter)
             if choices is None or type(value) in (type(None), bool, int, float, str):
@@ -139,15 +139,15 @@ class CallText:
             call += "\noutput = output[0] if isinstance(output, tuple) else output"
         elif isinstance(self._target.form_returned, tuple):
             call += "[0]"
-        leaves = [_variable(name.removeprefix("grad_")) for name in results]
+        leaves = [variable_for(name.removeprefix("grad_")) for name in results]
         # As in a worker. Even with the same shape, PyTorch may give an axis of one another stride.
         grad_out = "grad_out.reshape(output.shape)"
-        return self._dialect.gradients(call, leaves, grad_out, list(map(_variable, results)))
+        return self._dialect.gradients(call, leaves, grad_out, list(map(variable_for, results)))
 
     def call_and_wait(self) -> list[str]:
         """For a check that does not look at the results."""
         if self._target.is_gradient:
-            results = ", ".join(map(_variable, self.invocation.results()))
+            results = ", ".join(map(variable_for, self.invocation.results()))
             return [*self._gradients(knows_form=False), *self._dialect.wait(f"[{results}]")]
         wait = self._dialect.wait("returned")
         return [("returned = " if "returned" in "".join(wait) else "") + self.expression(), *wait]
@@ -163,15 +163,11 @@ class CallText:
             part = f"[{results.index(name)}]" if name in results[: len(form)] else None
         else:
             part = "" if form and name == results[0] else None
-        return [self.expression() if part is None else f"{_variable(name)} = {self.expression()}{part}"]
-
-    @staticmethod
-    def result(name: str) -> str:
-        return _variable(name)
+        return [self.expression() if part is None else f"{variable_for(name)} = {self.expression()}{part}"]
 
     def element(self, name: str, at: list[int]) -> tuple[str, str]:
         """Its name as the function sees it, and an expression for its value."""
-        place = _variable(name) + index(at[axis] for axis in self._axes_seen(name))
+        place = variable_for(name) + index(at[axis] for axis in self._axes_seen(name))
         # A function may give a scalar for an output of one element.
         is_single = self.invocation.operands[name].shape in ((), (1,))
-        return place, f"{_variable(name) if is_single else place}.item()"
+        return place, f"{variable_for(name) if is_single else place}.item()"

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import Unsupported
 from .._function_target import FunctionTarget
-from .call_text import CallText
+from .call_text import CallText, variable_for
 from .dialects import DIALECTS, Placed
 from .function_source import FunctionSource
 from .literals import literal, names_in, number
@@ -166,7 +166,7 @@ class Checks:
     def _doubles(self) -> str:
         if self._call.invocation.operands[self._operand].count == 0:
             raise Unsupported("the output is empty")
-        return self._dialect.doubles(self._call.result(self._operand))
+        return self._dialect.doubles(variable_for(self._operand))
 
     def _runs_agree(self) -> list[str]:
         run = [*self._call_for_operand(self._call), f"return {self._doubles()}"]
@@ -185,7 +185,7 @@ class Checks:
                 "    right, seen = first_difference(run_once(), expected)",
                 "    if not right:",
                 "        break",
-                f'return right, "run %d, {self._call.result(self._operand)}, %s as in run 1" % (run, seen)',
+                f'return right, "run %d, {variable_for(self._operand)}, %s as in run 1" % (run, seen)',
             )
         ]
 
@@ -216,7 +216,7 @@ class Checks:
 
     def _leak(self) -> list[str]:
         nan, finite = self._garbage()
-        name = self._call.result(self._operand)
+        name = variable_for(self._operand)
         return [
             _block(
                 "def run_once(old_output, padding):",
@@ -309,20 +309,20 @@ class Checks:
         ]
 
     def _device_fault(self) -> list[str]:
-        touch = self._dialect.touch_device()
-        if not touch:
+        if self._dialect.device != "cuda":
             raise Unsupported("a kernel faults in a target that is declared for the CPU")
+        synchronize = self._dialect.synchronize()
         self._leaves_abruptly = True  # with the context lost, the libraries may abort as they shut down
         return [
             _block(
                 "def check():",
                 self._call.setup(),
-                touch,
+                synchronize,
                 "trouble = None",
                 _block("try:", self._call.call_and_wait()),
                 "except Exception as error:",
                 "    trouble = error",
-                _block("try:  # a kernel's fault, unlike other errors, spoils all later calls", touch),
+                _block("try:  # a kernel's fault, unlike other errors, spoils all later calls", synchronize),
                 "except Exception as error:",
                 '    return False, "got %r, expected the call to return" % str(error).partition("\\n")[0]',
                 "if trouble is not None:",

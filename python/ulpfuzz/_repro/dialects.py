@@ -103,11 +103,11 @@ class Dialect(ABC):
 
     def wait(self, result: str) -> list[str]:
         """Until the call has ended on the device."""
-        return []
+        return [self.synchronize()] if self.device == "cuda" else []
 
-    def touch_device(self) -> str:
-        """Raises the error of a kernel that has faulted."""
-        return ""
+    def synchronize(self) -> str:
+        """A statement that waits for the GPU, and raises the error of a kernel that has faulted."""
+        raise NotImplementedError
 
     def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
         raise NotImplementedError
@@ -208,11 +208,8 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
     def first_true(self, array: str) -> str:
         return f"{array}.byte().argmax().item()"
 
-    def wait(self, result: str) -> list[str]:
-        return [self.touch_device()] if self.device == "cuda" else []
-
-    def touch_device(self) -> str:
-        return "torch.cuda.synchronize()" if self.device == "cuda" else ""
+    def synchronize(self) -> str:
+        return "torch.cuda.synchronize()"
 
     def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
         arguments = f"output, [{', '.join(leaves)}], {grad_out}, materialize_grads=True"
@@ -311,10 +308,7 @@ if array.dtype.kind == "f":
         address = f"{memory}.data + {start}" if start else f"{memory}.data"
         return f"cupy.ndarray({shape}, {self.dtype(operand.dtype)}, {address}, {self._byte_strides(operand)})"
 
-    def wait(self, result: str) -> list[str]:
-        return [self.touch_device()]
-
-    def touch_device(self) -> str:
+    def synchronize(self) -> str:
         return "cupy.cuda.runtime.deviceSynchronize()"
 
 
@@ -346,8 +340,8 @@ class Jax(NumPy):
     def wait(self, result: str) -> list[str]:
         return [f"jax.block_until_ready({result})"]
 
-    def touch_device(self) -> str:
-        return "(jax.numpy.zeros(1) + 1).block_until_ready()" if self.device == "cuda" else ""
+    def synchronize(self) -> str:
+        return "(jax.numpy.zeros(1) + 1).block_until_ready()"
 
     def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
         return [
