@@ -50,6 +50,7 @@ class Declaration:
     backward_contract: ContractLike
     overwrites: Sequence[str]
     wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None  # through which it is called
+    summary: str = ""  # for `ulpfuzz list`, in place of the docstring
     algorithm_signs: Sequence[tuple[str, str]] = ()  # text in a kernel's name, and its algorithm
 
 

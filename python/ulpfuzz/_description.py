@@ -112,10 +112,11 @@ def _signatures(target: FunctionTarget) -> list[str]:
 
 
 def _summary(target: FunctionTarget) -> str:
-    text = inspect.getdoc(target.declaration.function) or f"a function on {target.declaration.arrays} arrays"
-    first_line = text.partition("\n")[0].rstrip(".")
-    if target.declaration.wrapper:
-        first_line += f", {target.declaration.wrapper.__name__.replace('_', ' ')}"
+    declaration = target.declaration
+    text = declaration.summary or inspect.getdoc(declaration.function)
+    first_line = (text or f"a function on {declaration.arrays} arrays").partition("\n")[0].rstrip(".")
+    if declaration.wrapper:
+        first_line += f", {declaration.wrapper.__name__.replace('_', ' ')}"
     return f"by autograd: {first_line}" if target.is_gradient else first_line
 
 

@@ -1,5 +1,7 @@
 """scaled_dot_product_attention, once for each back end."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -10,7 +12,6 @@ from .._contract import Contract
 from .._declaration import Limit
 from .declaring import PRECISE, builtin, on_gpu
 
-OP = "scaled_dot_product_attention"
 MASK_SHAPES = {"mask_shape": ["least", "full"]}
 VECTOR_BYTES = 16
 
@@ -70,124 +71,70 @@ def least_mask(mask: torch.Tensor) -> torch.Tensor:
     return mask
 
 
-def attend(
-    backend: SDPBackend,
-    inputs: tuple[torch.Tensor, torch.Tensor, torch.Tensor],
-    mask: torch.Tensor | None,
-    is_causal: bool,
-    scale: float,
-    mask_shape: str = "full",
-) -> torch.Tensor:
-    if mask is not None and mask_shape == "least":
-        mask = least_mask(mask)
-    with sdpa_kernel(backend):
-        return torch.nn.functional.scaled_dot_product_attention(
-            *inputs, mask, is_causal=is_causal, scale=scale
-        )
+def attention_on(backend: SDPBackend) -> Callable[..., torch.Tensor]:
+    def attention(
+        query: torch.Tensor,
+        key: torch.Tensor,
+        value: torch.Tensor,
+        attn_mask: torch.Tensor | None = None,
+        *,
+        is_causal: bool,
+        scale: float,
+        mask_shape: str = "full",
+    ) -> torch.Tensor:
+        if attn_mask is not None and mask_shape == "least":
+            attn_mask = least_mask(attn_mask)
+        with sdpa_kernel(backend):
+            return torch.nn.functional.scaled_dot_product_attention(
+                query, key, value, attn_mask, is_causal=is_causal, scale=scale
+            )
+
+    return attention
 
 
-@builtin(OP, variant="math", backward=True, options=MASK_SHAPES, supports=has_one_mask_at_most)
-def math_attention(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attn_mask: torch.Tensor | None = None,
-    *,
-    is_causal: bool,
-    scale: float,
-    mask_shape: str,
-) -> torch.Tensor:
-    """Attention on the back end that is made of plain ops"""
-    return attend(SDPBackend.MATH, (query, key, value), attn_mask, is_causal, scale, mask_shape)
+# Each function has a statement of its own, which a repro quotes.
+math_attention = attention_on(SDPBackend.MATH)
+masked_flash_attention = attention_on(SDPBackend.FLASH_ATTENTION)
+efficient_attention = attention_on(SDPBackend.EFFICIENT_ATTENTION)
+cudnn_attention = attention_on(SDPBackend.CUDNN_ATTENTION)
+
+declare = functools.partial(builtin, "scaled_dot_product_attention", backward=True, options=MASK_SHAPES)
+declare_fused = functools.partial(declare, devices=["cuda"], contract=fused_contract, supports=fused_takes)
+
+declare(
+    variant="math",
+    summary="Attention on the back end that is made of plain ops",
+    supports=has_one_mask_at_most,
+)(math_attention)
 
 
-@builtin(
-    OP,
+@declare_fused(
     variant="flash",
-    devices=["cuda"],
     dtypes=["f16", "bf16"],
-    contract=fused_contract,
-    backward=True,
     limits={"head_dim": Limit(high=256)},
+    options={},
     supports=flash_takes,
 )
 def flash_attention(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, is_causal: bool, scale: float
 ) -> torch.Tensor:
     """Attention on the FlashAttention back end"""
-    return attend(SDPBackend.FLASH_ATTENTION, (query, key, value), None, is_causal, scale)
+    return masked_flash_attention(query, key, value, is_causal=is_causal, scale=scale)
 
 
-@builtin(
-    OP,
-    variant="flash",
-    devices=["cpu"],
-    contract=fused_contract,
-    backward=True,
-    options=MASK_SHAPES,
-    supports=fused_takes,
+declare_fused(variant="flash", summary="Attention on the CPU's fused back end", devices=["cpu"])(
+    masked_flash_attention
 )
-def cpu_flash_attention(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attn_mask: torch.Tensor | None = None,
-    *,
-    is_causal: bool,
-    scale: float,
-    mask_shape: str,
-) -> torch.Tensor:
-    """Attention on the CPU's fused back end"""
-    return attend(SDPBackend.FLASH_ATTENTION, (query, key, value), attn_mask, is_causal, scale, mask_shape)
-
-
-@builtin(
-    OP,
+declare_fused(
     variant="efficient",
-    devices=["cuda"],
+    summary="Attention on the memory-efficient back end",
     dtypes=["f32", "f16", "bf16"],
-    contract=fused_contract,
-    backward=True,
     limits={"head_dim": Limit(multiple_of=4)},
-    options=MASK_SHAPES,
     supports=efficient_takes,
-)
-def efficient_attention(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attn_mask: torch.Tensor | None = None,
-    *,
-    is_causal: bool,
-    scale: float,
-    mask_shape: str,
-) -> torch.Tensor:
-    """Attention on the memory-efficient back end"""
-    return attend(
-        SDPBackend.EFFICIENT_ATTENTION, (query, key, value), attn_mask, is_causal, scale, mask_shape
-    )
-
-
-@builtin(
-    OP,
+)(efficient_attention)
+declare_fused(
     variant="cudnn",
-    devices=["cuda"],
+    summary="Attention on the cuDNN back end",
     dtypes=["f16", "bf16"],
-    contract=fused_contract,
-    backward=True,
     limits={"head_dim": Limit(high=128, multiple_of=8), "keys": Limit(low=2)},
-    options=MASK_SHAPES,
-    supports=fused_takes,
-)
-def cudnn_attention(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attn_mask: torch.Tensor | None = None,
-    *,
-    is_causal: bool,
-    scale: float,
-    mask_shape: str,
-) -> torch.Tensor:
-    """Attention on the cuDNN back end"""
-    return attend(SDPBackend.CUDNN_ATTENTION, (query, key, value), attn_mask, is_causal, scale, mask_shape)
+)(cudnn_attention)

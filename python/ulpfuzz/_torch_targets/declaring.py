@@ -63,6 +63,7 @@ def builtin(
     op: str,
     *,
     variant: str = "",
+    summary: str = "",
     devices: Sequence[str] = ("cuda", "cpu"),
     options: Mapping[str, Sequence[object]] | None = None,
     cuda_options: Mapping[str, Sequence[object]] | None = None,
@@ -89,7 +90,7 @@ def builtin(
                 options={**(options or {}), **(cuda_options or {} if device == "cuda" else {})},
                 **{"dtypes": FLOATS, "contract": PRECISE, **arguments},
             )(function)
-            declarations[-1] = replace(declarations[-1], algorithm_signs=algorithm_signs)
+            declarations[-1] = replace(declarations[-1], summary=summary, algorithm_signs=algorithm_signs)
             if compiled is not None and device in compiled_devices:
                 twin = replace(declarations[-1], name=name(device, "compiled"), wrapper=through_inductor)
                 declarations.append(replace(twin, contract=compiled, backward_contract=compiled))
