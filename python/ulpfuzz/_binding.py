@@ -50,12 +50,12 @@ class Binding:
         for dim in declaration.squeeze:
             require_among("dim", dim, op.dims)
         try:
-            self._parameters = inspect.signature(declaration.function).parameters
+            self.parameters = inspect.signature(declaration.function).parameters
         except (TypeError, ValueError):
             raise InputError("its parameters cannot be read; call it from a function of your own") from None
-        self._bind_by_position([each for each in self._parameters.values() if not self._bind_by_name(each)])
+        self._bind_by_position([each for each in self.parameters.values() if not self._bind_by_name(each)])
         for name in declaration.options:
-            require_among("parameter for the option", name, self._parameters)
+            require_among("parameter for the option", name, self.parameters)
 
     def _bind_by_name(self, parameter: Parameter) -> bool:
         name, op = parameter.name, self.op
@@ -65,7 +65,7 @@ class Binding:
             self._options[name] = name
         elif sources := _settings.sources_of(name, op):
             self._settings[name] = sources
-        elif _settings.usual_name(name) == DIM_OPTION and op.is_on_rows:
+        elif name in (DIM_OPTION, "axis") and op.is_on_rows:
             self._options[name] = DIM_OPTION
         elif name in op.operands and (op.operands[name].optional or not op.operands[name].is_read):
             self._operands[name] = name
@@ -98,9 +98,6 @@ class Binding:
         own = {name: [str(value) for value in values] for name, values in self._declaration.options.items()}
         return {DIM_OPTION: list(DIM_CHOICES), **own} if DIM_OPTION in self._options.values() else own
 
-    def parameter_names(self) -> list[str]:
-        return list(self._parameters)
-
     def named_attributes(self) -> set[str]:
         return {name for sources in self._settings.values() for name in sources}
 
@@ -108,7 +105,7 @@ class Binding:
         return operand in self._operands.values()
 
     def needs(self, operand: str) -> bool:
-        takers = [self._parameters[name] for name, taken in self._operands.items() if taken == operand]
+        takers = [self.parameters[name] for name, taken in self._operands.items() if taken == operand]
         return any(parameter.default is Parameter.empty for parameter in takers)
 
     def as_seen(self, operand: Operand, axes: list[str], call: Call) -> Operand:
@@ -134,7 +131,7 @@ class Binding:
         if op is not None:
             result.operands = {**result.operands, **self._stand_ins(result.operands)}
         by_position = True
-        for name, parameter in self._parameters.items():
+        for name, parameter in self.parameters.items():
             value: object
             if name in self._operands:
                 value = Array(self._operands[name]) if self._operands[name] in result.operands else None

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from . import _native
 from ._schema import DTYPE_BY_CODE, dtype_named
 
+BASE_ALIGNMENT = 256  # in bytes, of the memory from which an operand's offset counts
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -15,7 +17,7 @@ class Operand:
     strides: tuple[int, ...]  # in elements
     is_read: bool
     is_written: bool
-    alignment: int = 256  # the largest power of two up to 256 that divides the address
+    alignment: int = BASE_ALIGNMENT  # the largest power of two up to 256 that divides the address
     address: int = 0  # only while the target runs
 
     @property

@@ -4,9 +4,9 @@ import contextlib
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from types import FrameType
 
 from . import _native
 
@@ -38,34 +38,32 @@ _DEADLINES_OF_A_FIRST_CALL = 6.0
 
 
 @dataclass
-class _Running:
-    watch: int
+class _Run:
+    watchdog: int  # the address of the core's
     thread: int = field(default_factory=threading.get_ident)
     started: float = field(default_factory=time.monotonic)
-    says_so: int = 0
+    compiling_depth: int = 0  # how many `with compiling():` blocks it is inside
 
 
 _lock = threading.Lock()
-_running: dict[int, _Running] = {}
+_running: dict[int, _Run] = {}  # by thread
 
 
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
-    """Around a target's own slow set-up, which is then not taken for a hang. Elsewhere it does nothing."""
-    run = _running.get(threading.get_ident(), _Running(0))
-    run.says_so += 1
+    """Marks a target's own slow set-up, so that it is not taken for a hang. Elsewhere it does nothing."""
+    run = _running.get(threading.get_ident(), _Run(0))
+    run.compiling_depth += 1
     try:
         yield
     finally:
-        run.says_so -= 1
+        run.compiling_depth -= 1
 
 
-def _is_in_compiler(frame: FrameType | None) -> bool:
-    while frame is not None:
-        if any(part in frame.f_code.co_filename for part in _COMPILERS):
-            return True
-        frame = frame.f_back
-    return False
+def _is_in_compiler(thread: int) -> bool:
+    frame = sys._current_frames().get(thread)
+    stack = traceback.walk_stack(frame) if frame else ()
+    return any(part in each.f_code.co_filename for each, _ in stack for part in _COMPILERS)
 
 
 def keep_looking() -> None:
@@ -75,14 +73,14 @@ def keep_looking() -> None:
             for run in _running.values():
                 age = time.monotonic() - run.started
                 if _SECONDS_BETWEEN_LOOKS < age < _LONGEST_COMPILATION and (
-                    run.says_so > 0 or _is_in_compiler(sys._current_frames().get(run.thread))
+                    run.compiling_depth > 0 or _is_in_compiler(run.thread)
                 ):
-                    _native.library().ulpfuzz_postpone(run.watch, _DEADLINES_WHILE_COMPILING)
+                    _native.library().ulpfuzz_postpone(run.watchdog, _DEADLINES_WHILE_COMPILING)
 
 
 @contextlib.contextmanager
 def watched(watch: int, is_first: bool) -> Iterator[None]:
-    run = _Running(watch)
+    run = _Run(watch)
     if is_first:
         _native.library().ulpfuzz_postpone(watch, _DEADLINES_OF_A_FIRST_CALL)
     with _lock:

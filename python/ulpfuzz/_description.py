@@ -106,8 +106,8 @@ def _signatures(target: FunctionTarget) -> list[str]:
     masks = (name for name, spec in op.operands.items() if spec.is_mask and binding.takes(name))
     signatures = signatures_of(target.declaration, binding.op, op, next(masks, None))
     for signature in signatures:
-        for name in signature.dtypes():
-            target.arrays.dtype(name)
+        for name in (signature.main, *signature.named.values()):
+            target.arrays.dtype(name)  # raises if the library lacks it
     return list(dict.fromkeys(signature.text(op) for signature in signatures))
 
 

@@ -5,8 +5,8 @@ import math
 from ._call import Call
 from ._schema import OpSchema
 
+# Other libraries' names for parameters, and ours.
 _ALIASES = {
-    "axis": "dim",
     "causal": "is_causal",
     "epsilon": "eps",
     "sm_scale": "scale",
@@ -23,15 +23,12 @@ _FLAGS = {"is_causal", "training", "nesterov", "count_include_pad", "decoupled_w
 _WINDOW_OF_STRIDE = {"stride_h": "r", "stride_w": "s"}
 
 
-def usual_name(parameter: str) -> str:
-    return _ALIASES.get(parameter, parameter)
-
-
 def sources_of(parameter: str, op: OpSchema) -> tuple[str, ...]:
     """The attributes, or a window's dims, that a parameter of this name gets. None if it gets neither."""
     if parameter in op.attributes:
         return (parameter,)
-    names = _PAIRS.get(usual_name(parameter), (usual_name(parameter),))
+    usual = _ALIASES.get(parameter, parameter)
+    names = _PAIRS.get(usual, (usual,))
     known = [*op.attributes, *(op.dims if len(names) > 1 else ())]
     return names if all(name in known for name in names) else ()
 

@@ -14,9 +14,6 @@ class Signature:
     main: str
     named: dict[str, str]
 
-    def dtypes(self) -> list[str]:
-        return [self.main, *self.named.values()]
-
     def text(self, op: OpSchema) -> str:
         if self.named.keys() == op.operands.keys():
             return ",".join(self.named[name] for name in op.operands)

@@ -5,14 +5,12 @@ from typing import Any
 
 import torch
 
-from .._call import Call, Operand
+from .._call import BASE_ALIGNMENT, Call, Operand
 from .._cuda import DEFAULT_STREAM
 from .._errors import EnvironmentFailure
 from .._misfit import Misfit
 from .._schema import dtype_named
 from .base import Arrays
-
-_BASE_ALIGNMENT = 256
 
 
 class _DeviceBytes:
@@ -56,7 +54,7 @@ class TorchArrays(Arrays):
         if operand.count == 0:
             return torch.zeros(operand.shape, dtype=dtype, device=self.device)
         # As in a slice of a larger tensor, the storage is aligned and the offset lies in the view.
-        lead = operand.address % _BASE_ALIGNMENT
+        lead = operand.address % BASE_ALIGNMENT
         start, count = operand.address - lead, lead + operand.span * operand.item_size
         if self.device == "cuda":
             raw = torch.as_tensor(_DeviceBytes(start, count), device="cuda")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._binding import Array
-from .._call import Call, Operand
+from .._call import BASE_ALIGNMENT, Call, Operand
 from .._function_target import FunctionTarget
 from .._schema import DTYPE_BY_CODE
 from .dialects import Dialect, Placed, Values, element_literal
@@ -20,7 +20,6 @@ LIBRARIES["np"] = "import numpy as np"
 
 _GUARD_BYTES = 1024
 _LARGEST_GUARD_BYTES = 1 << 20
-_ALIGNMENT = 256
 
 # Names that a repro uses itself. An operand that has one of them gets a trailing underscore.
 _TAKEN = {
@@ -91,7 +90,8 @@ class CallText:
 
     @staticmethod
     def guard_bytes(placed: Placed) -> int:
-        return min(max(placed.bytes // 16 // _ALIGNMENT * _ALIGNMENT, _GUARD_BYTES), _LARGEST_GUARD_BYTES)
+        sixteenth = placed.bytes // 16 // BASE_ALIGNMENT * BASE_ALIGNMENT
+        return min(max(sixteenth, _GUARD_BYTES), _LARGEST_GUARD_BYTES)
 
     def setup(self, guarded: bool = False) -> list[str]:
         """If guarded, NAME_memory holds each between bytes of `old_output` or `padding`."""
@@ -126,7 +126,7 @@ class CallText:
             # Any other value of an option, such as a dtype or a function, comes from the user's own file.
             return f"options[{literal(parameter)}][{list(map(str, choices)).index(str(value))}]"
 
-        positional = zip(self.invocation.positional, self._target.binding.parameter_names(), strict=False)
+        positional = zip(self.invocation.positional, self._target.binding.parameters, strict=False)
         arguments = [text(value, name) for value, name in positional]
         arguments += [f"{name}={text(value, name)}" for name, value in self.invocation.named.items()]
         return f"{self._function}({filled(arguments)})"

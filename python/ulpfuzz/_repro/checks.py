@@ -39,6 +39,12 @@ def garbage_in_new_arrays(byte):
     yield
     {module}.empty, {module}.empty_like = usual'''
 
+_FIRST_DIFFERENCE = """\
+def first_difference(got, expected):
+    same = (got.view({0}.int64) == expected.view({0}.int64)) | ({0}.isnan(got) & {0}.isnan(expected))
+    i = (same * 1).argmin().item()
+    return same[i].item(), "element %d: got %r, expected %r" % (i, got[i].item(), expected[i].item())"""
+
 _DESCRIBED = """\
 def described(value):
     return (tuple(value.shape) or (1,), value.dtype) if hasattr(value, "shape") else type(value).__name__"""
@@ -91,7 +97,8 @@ class Checks:
         fill = textwrap.indent(self._dialect.fill_new_array, " " * 12)
         garbage = _GARBAGE_IN_NEW_ARRAYS.format(module=self._dialect.module, fill=fill)
         used = names_in("\n".join(parts))
-        helpers = (*self._dialect.helpers, garbage, _DESCRIBED, _IN_SAME_MEMORY)
+        first_difference = _FIRST_DIFFERENCE.format("torch" if self._dialect.module == "torch" else "np")
+        helpers = (self._dialect.helper, first_difference, garbage, _DESCRIBED, _IN_SAME_MEMORY)
         called = [each for each in helpers if each.partition("def ")[2].partition("(")[0] in used]
         return "\n\n\n".join([*called, *parts]) + "\n"
 

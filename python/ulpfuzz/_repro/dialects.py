@@ -62,7 +62,7 @@ def element_literal(dtype: str, text: str) -> str:
 
 class Dialect(ABC):
     module: str
-    helpers: tuple[str, ...] = ()  # functions, each of which a repro has only if it calls it
+    helper: str  # a function that the other texts may call
     fill_new_array = ""  # statements that set every byte of `array` to `byte`
 
     def __init__(self, device: str) -> None:
@@ -81,16 +81,16 @@ class Dialect(ABC):
     def doubles(self, array: str) -> str:
         """A flat copy, for `first_difference`."""
 
+    @abstractmethod
     def memory(self, size: int, byte: str) -> str:
-        """Aligned bytes."""
-        raise Unsupported(f"a program cannot lay out the memory of {self.module} arrays")
+        """An expression for aligned memory that is filled with `byte`."""
 
-    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str: ...
 
+    @abstractmethod
     def fill(self, placed: Placed) -> list[str]:
-        """Gives its values to an array of the stored shape, and then the operand's shape."""
-        raise NotImplementedError
+        """Statements that write the values into an array of the stored shape, and then broadcast it."""
 
     def copy(self, array: str) -> str:
         return f"{array}.copy()"
@@ -119,17 +119,10 @@ class Dialect(ABC):
 
 class Torch(Dialect):
     module = "torch"
-    helpers = (
-        """\
-def first_difference(got, expected):
-    same = (got.view(torch.int64) == expected.view(torch.int64)) | (got.isnan() & expected.isnan())
-    i = same.byte().argmin().item()
-    return same[i].item(), "element %d: got %r, expected %r" % (i, got[i].item(), expected[i].item())""",
-        """\
+    helper = """\
 def read(file, dtype, device):
     with open(os.path.join(os.path.dirname(__file__), file), "rb") as stream:
-        return torch.frombuffer(bytearray(stream.read()), dtype=dtype).to(device, copy=True)""",
-    )
+        return torch.frombuffer(bytearray(stream.read()), dtype=dtype).to(device, copy=True)"""
     fill_new_array = """\
 is_real = not torch.compiler.is_compiling() and type(array) is torch.Tensor
 if is_real and array.is_floating_point() and array.layout == torch.strided and not array.is_meta:
@@ -226,18 +219,11 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
 
 class NumPy(Dialect):
     module = "np"
-    helpers: tuple[str, ...] = (
-        '''\
+    helper = '''\
 def aligned(size, byte=0xFF):
     """Bytes that begin at a multiple of 256."""
     memory = np.full(size + 256, byte, np.uint8)
-    return memory[-memory.ctypes.data % 256 :][:size]''',
-        """\
-def first_difference(got, expected):
-    same = (got.view(np.int64) == expected.view(np.int64)) | (np.isnan(got) & np.isnan(expected))
-    i = same.argmin()
-    return same[i], "element %d: got %r, expected %r" % (i, got[i].item(), expected[i].item())""",
-    )
+    return memory[-memory.ctypes.data % 256 :][:size]'''
     fill_new_array = """\
 if "float" in array.dtype.name:
     ctypes.memset(array.ctypes.data, byte, array.nbytes)"""
@@ -329,7 +315,7 @@ class Jax(NumPy):
         return f"jax.numpy.zeros({operand.shape}, {self.dtype(operand.dtype)})"
 
     def memory(self, size: int, byte: str) -> str:
-        return Dialect.memory(self, size, byte)
+        raise Unsupported("a program cannot lay out the memory of jax arrays")
 
     def settings(self, operands: list[Operand]) -> list[str]:
         return [

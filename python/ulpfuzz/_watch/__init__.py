@@ -17,10 +17,10 @@ class Watch(Report):
         self._quiet = quiet
         self._is_entered = False
         try:
-            from .mode import WatchMode
+            from .inspector import Inspector
         except ModuleNotFoundError as error:
             raise EnvironmentFailure(f"ulpfuzz.watch needs PyTorch: {error}") from None
-        self._mode: Any = WatchMode(self, out, limits)
+        self._mode: Any = Inspector(self, out, limits)
 
     def __enter__(self) -> "Watch":
         if self._is_entered:

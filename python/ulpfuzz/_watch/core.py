@@ -1,6 +1,5 @@
 """Hands a part of a call to the C++ judge, and has a finding saved."""
 
-import functools
 import hashlib
 import json
 import os
@@ -12,17 +11,14 @@ from typing import Any
 import torch
 
 from .. import _native, _worker
+from .._call import BASE_ALIGNMENT
 from .._schema import built_in_op, dtype_named
 from .switches import switches_for, target_for
 from .tensors import Tensor, packed_on_host
 from .translations import Part
 
-_BASE_ALIGNMENT = 256
-
-
-@functools.cache
-def load_targets() -> None:
-    _native.library().ulpfuzz_set_host(_worker.HOST)
+# The core takes each call's contract from a torch.* target, which it asks this package for.
+_native.library().ulpfuzz_set_host(_worker.HOST)
 
 
 def _compute_capability(device: Any) -> int:
@@ -51,7 +47,7 @@ def _case_of(part: Part) -> dict[str, Any]:
 
 
 def _place_of(tensor: Tensor) -> dict[str, Any]:
-    offset = tensor.storage_offset() % (_BASE_ALIGNMENT // tensor.element_size())
+    offset = tensor.storage_offset() % (BASE_ALIGNMENT // tensor.element_size())
     return {"strides": tensor.stride(), "offset": offset}
 
 

@@ -1,13 +1,17 @@
 """The checks of each call: a NaN or Inf that is born in it, its repeatability, and its accuracy."""
 
+import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._errors import EnvironmentFailure, InputError
 from . import core
-from .aten_call import AtenCall
+from .aten_call import AtenCall, computes_nothing
 from .forward_calls import ForwardCalls
 from .places import Places
 from .report import Limits, Report, WatchFinding
@@ -29,9 +33,14 @@ _RECURRENT = ("_cudnn_rnn", "mkldnn_rnn", "miopen_rnn")
 _NOT_PLAIN = "not plain, real tensors on a CPU or a GPU"
 
 
-class Inspector:
+class Inspector(TorchDispatchMode):
+    """Stands between PyTorch's dispatcher and its kernels, on every thread of a step."""
+
+    supports_higher_order_operators = True
+
     def __init__(self, report: Report, out: Path, limits: Limits) -> None:
-        core.load_targets()
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._lock = threading.RLock()  # autograd has a thread for each GPU
         self._report = report
         self._out = out
         self._limits = limits
@@ -39,10 +48,35 @@ class Inspector:
         self._forward_calls = ForwardCalls()
         self._groups: dict[tuple[str, ...], WatchFinding] = {}
 
-    def end_step(self) -> None:
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)  # type: ignore[no-untyped-call]
         self._forward_calls.clear()
 
-    def before(self, call: AtenCall) -> bool:
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if computes_nothing(function):
+            return function(*args, **kwargs)
+        call = AtenCall(function, args, kwargs)
+        is_ready = self._check(self._before, call)
+        returned = function(*args, **kwargs)
+        if is_ready:
+            call.returned = returned
+            self._check(self._after, call)
+        return returned
+
+    def _check(self, check: Callable[[AtenCall], bool | None], call: AtenCall) -> bool:
+        with self._lock, torch._C.DisableTorchFunction():
+            start = time.monotonic()
+            try:
+                return bool(check(call))
+            except Exception as error:  # such as a lack of memory, which must not end the user's step
+                cause = str(error).strip().partition("\n")[0]
+                self._report.skip(call.name, f"the check failed: {type(error).__name__}: {cause}")
+                return False
+            finally:
+                self._report.seconds += time.monotonic() - start
+
+    def _before(self, call: AtenCall) -> bool:
         """Whether the call can be looked at."""
         self._report.calls += 1
         call.number = self._report.calls
@@ -62,7 +96,7 @@ class Inspector:
                 call.keep_originals()
         return True
 
-    def after(self, call: AtenCall) -> None:
+    def _after(self, call: AtenCall) -> None:
         if not all(map(is_plain, call.outputs)):
             return self._report.skip(call.name, _NOT_PLAIN)
         if call.get("non_blocking"):
