@@ -177,7 +177,7 @@ def test_a_malformed_result_of_a_framework_s_own_op_is_a_finding_with_a_repro(ul
 
         if worker := sys.modules.get("ulpfuzz._worker"):  # so that f counts as built in
             usual = worker.targets_of
-            worker.targets_of = lambda declaration, name, **_: usual(declaration, name, True)
+            worker.targets_of = lambda declaration, name, *_: usual(declaration, name, True)
     """
     repro = repro_of(ulp, ulp.write("k.py", text), "--dims", "rows=3,cols=5")
     assert repro.shows_bug()

@@ -3,9 +3,9 @@
 from ._call import Call, Operand
 from ._compiling import compiling
 from ._contract import Contract
+from ._custom_op import op
 from ._declaration import Limit, target
 from ._errors import EnvironmentFailure, InputError, Unsupported
-from ._own_op import op
 from ._search import Finding, Result, assert_correct, fuzz
 from ._watch import watch
 

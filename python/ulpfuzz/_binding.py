@@ -1,4 +1,4 @@
-"""Which of a function's parameters gets what."""
+"""Binds an op's operands, attributes and options to the parameters of the user's function."""
 
 import inspect
 from dataclasses import dataclass, field, replace
@@ -16,14 +16,14 @@ DIM_CHOICES = ("last", "first")
 
 @dataclass(frozen=True)
 class Array:
-    """An argument that is the operand of this name, or None if the case has none."""
+    """A placeholder, among an invocation's arguments, for the array of this operand."""
 
     name: str
 
 
 @dataclass
 class Invocation:
-    """One call of the function, in terms that both a run and a repro can follow."""
+    """The arguments of one call. A worker passes them to the function, and a repro prints them."""
 
     operands: dict[str, Operand]  # as the function sees them
     positional: list[object] = field(default_factory=list)
@@ -81,8 +81,8 @@ class Binding:
         inputs = [spec for spec in self.op.operands.values() if spec.is_read]
         waiting = [spec for spec in inputs if spec.name not in self._operands.values()]
         for parameter in parameters:
-            is_a_knob = parameter.default is not Parameter.empty and parameter.default is not None
-            if waiting and not is_a_knob and parameter.kind != Parameter.KEYWORD_ONLY:
+            keeps_its_default = parameter.default is not Parameter.empty and parameter.default is not None
+            if waiting and not keeps_its_default and parameter.kind != Parameter.KEYWORD_ONLY:
                 self._operands[parameter.name] = waiting.pop(0).name
             elif parameter.default is Parameter.empty:
                 raise InputError(f"there is nothing to pass as {parameter.name!r}; {self._offer(inputs)}")
@@ -109,13 +109,11 @@ class Binding:
         return any(parameter.default is Parameter.empty for parameter in takers)
 
     def as_seen(self, operand: Operand, axes: list[str], call: Call) -> Operand:
+        """The operand as the function gets it: without squeezed axes, and transposed for dim=0."""
         kept = [number for number, dim in enumerate(axes) if dim not in self._declaration.squeeze]
-        is_turned = DIM_OPTION not in self._declaration.options and call.options.get(DIM_OPTION) == "first"
-        return (
-            operand.with_axes(kept[::-1] if is_turned else kept)
-            if is_turned or len(kept) < len(axes)
-            else operand
-        )
+        if DIM_OPTION not in self._declaration.options and call.options.get(DIM_OPTION) == "first":
+            return operand.with_axes(kept[::-1])
+        return operand.with_axes(kept) if len(kept) < len(axes) else operand
 
     def _option(self, name: str, call: Call) -> object:
         if name not in self._declaration.options:
@@ -123,13 +121,13 @@ class Binding:
         return next(value for value in self._declaration.options[name] if str(value) == call.options[name])
 
     def invocation(self, call: Call, op: OpSchema | None = None) -> Invocation:
-        """With another op, the call is of that gradient, and the invocation is of the forward pass."""
+        """If `op` is given, `call` is of that gradient op, and this gives the forward call for autograd."""
         specs = (op or self.op).operands
         result = Invocation(
             {name: self.as_seen(each, specs[name].axes, call) for name, each in call.operands.items()}
         )
         if op is not None:
-            result.operands = {**result.operands, **self._stand_ins(result.operands)}
+            result.operands = {**result.operands, **self._zero_inputs(result.operands)}
         by_position = True
         for name, parameter in self.parameters.items():
             value: object
@@ -150,8 +148,8 @@ class Binding:
                 result.named[name] = value
         return result
 
-    def _stand_ins(self, operands: dict[str, Operand]) -> dict[str, Operand]:
-        """Inputs that a gradient does not depend on, such as a bias. They have no memory, and are zeros."""
+    def _zero_inputs(self, operands: dict[str, Operand]) -> dict[str, Operand]:
+        """Forward inputs that the gradient op lacks, such as a bias. The function gets zeros for them."""
         wanted = [name for name in self.op.operands if name not in operands and "grad_" + name in operands]
         return {
             name: replace(operands["grad_" + name], name=name, is_read=False, is_written=False, address=0)

@@ -59,7 +59,7 @@ class Call:
 
     @property
     def dtype(self) -> str:
-        """That of the first operand but `grad_out`, so that a gradient has its forward op's."""
+        """The first operand's dtype. `grad_out` is skipped, so a gradient agrees with its forward op."""
         return next(each.dtype for name, each in self.operands.items() if name != "grad_out")
 
 

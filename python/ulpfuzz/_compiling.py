@@ -27,10 +27,10 @@ _COMPILERS = (
     "/cupy/cuda/compiler.py",
     "/numba/core/compiler.py",
 )
-_SECONDS_BETWEEN_LOOKS = 0.02
+_POLL_SECONDS = 0.02
 _LONGEST_COMPILATION = 600.0
 
-# A compiler's passes may hold the interpreter's lock, and then nothing can look for a long time.
+# A compiler may hold the GIL and keep the polling thread out, so each extension is several deadlines long.
 _DEADLINES_WHILE_COMPILING = 6.0
 
 # A first call may set up a library, or use a compiler that is not in the list.
@@ -66,23 +66,23 @@ def _is_in_compiler(thread: int) -> bool:
     return any(part in each.f_code.co_filename for each, _ in stack for part in _COMPILERS)
 
 
-def keep_looking() -> None:
+def poll_for_compilers() -> None:
     while True:
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        time.sleep(_POLL_SECONDS)
         with _lock:
             for run in _running.values():
                 age = time.monotonic() - run.started
-                if _SECONDS_BETWEEN_LOOKS < age < _LONGEST_COMPILATION and (
+                if _POLL_SECONDS < age < _LONGEST_COMPILATION and (
                     run.compiling_depth > 0 or _is_in_compiler(run.thread)
                 ):
                     _native.library().ulpfuzz_postpone(run.watchdog, _DEADLINES_WHILE_COMPILING)
 
 
 @contextlib.contextmanager
-def watched(watch: int, is_first: bool) -> Iterator[None]:
-    run = _Run(watch)
+def extending_deadline(watchdog: int, is_first: bool) -> Iterator[None]:
+    run = _Run(watchdog)
     if is_first:
-        _native.library().ulpfuzz_postpone(watch, _DEADLINES_OF_A_FIRST_CALL)
+        _native.library().ulpfuzz_postpone(watchdog, _DEADLINES_OF_A_FIRST_CALL)
     with _lock:
         _running[run.thread] = run
     try:

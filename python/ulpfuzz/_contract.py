@@ -14,7 +14,7 @@ ALGORITHMS = ("direct", "fft", "winograd_4x4", "winograd_6x6", "winograd_13x13",
 _FORMAT_FIELDS = ("compute", "accumulator", "input_format", "partial_format")
 _WORD_FIELDS = {"rounding": _ROUNDINGS, "input_rounding": _ROUNDINGS, "algorithm": ALGORITHMS}
 _OPS_ON_TENSOR_CORES = ("matmul", "conv2d", "scaled_dot_product_attention")
-# For these the bound of an approximate intrinsic takes the place of `ulp_limit`.
+# For these, `approximate` would override a declared `ulp_limit` with the intrinsic's own error bound.
 _OPS_OF_ONE_INTRINSIC = ("exp", "sqrt", "div", "sigmoid")
 
 
@@ -54,7 +54,7 @@ class Contract:
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
-# Triton's tl.dot drops the low bits, and cuBLAS rounds them. The first allows for both.
+# For TF32, Triton's tl.dot truncates and cuBLAS rounds. The bound for truncation covers both.
 _PRESETS = {
     "tf32": Contract(input_format="tf32", input_rounding="toward_zero"),
     "tf32x3": Contract(input_format="tf32", input_rounding="toward_zero", splits_inputs=True),
@@ -78,7 +78,7 @@ def as_contract(given: FixedContract) -> Contract:
 
 
 def complete_contract(given: ContractLike, op: str, arrays: str, call: Call) -> Contract:
-    """With the defaults of a user's function, which are those of the compilers that people use."""
+    """Fills the fields that the user left out with what Triton and XLA do by default."""
     contract = as_contract(given(call) if callable(given) else given)
     on_gpu = call.compute_capability > 0
     narrow = dtype_named(call.dtype).size <= 2 or contract.input_format is not None
@@ -95,7 +95,7 @@ def complete_contract(given: ContractLike, op: str, arrays: str, call: Call) -> 
 
 
 def declare(contract: Contract, call: Call, struct: _native.ContractStruct) -> None:
-    """Changes the core's defaults in `struct`."""
+    """Writes the contract's fields over the core's defaults in `struct`."""
     for name, value in contract.given().items():
         if name in _FORMAT_FIELDS:
             setattr(struct, name, dtype_named(call.dtype if value == "input" else value).code)

@@ -1,4 +1,4 @@
-"""The decorator. It only records what it is told, so a file imports as quickly with it as without."""
+"""@ulpfuzz.target. It only records its arguments, so that it does not slow the import of a user's file."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -49,9 +49,9 @@ class Declaration:
     backward: bool
     backward_contract: ContractLike
     overwrites: Sequence[str]
-    wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None  # through which it is called
+    wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None  # such as torch.compile
     summary: str = ""  # for `ulpfuzz list`, in place of the docstring
-    algorithm_signs: Sequence[tuple[str, str]] = ()  # text in a kernel's name, and its algorithm
+    algorithm_signs: Sequence[tuple[str, str]] = ()  # (part of a kernel's name, the algorithm it implies)
 
 
 declarations: list[Declaration] = []

@@ -9,9 +9,9 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from ._modules import OwnModules, file_of, text_of
+from ._modules import UserModules, file_of, text_of
 
-# A finding names their versions, and each is thousands of files.
+# Not hashed: each has thousands of files, and findings record library versions anyway.
 _LIBRARIES = ("ulpfuzz", "numpy", "scipy", "sympy", "torch", "triton", "jax", "jaxlib", "cupy", "nvidia")
 _SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/local/cuda", sysconfig.get_path("stdlib"))
 
@@ -28,7 +28,7 @@ def _is_of_a_library(file: str) -> bool:
 
 
 def _shared_libraries() -> set[str]:
-    """Those that are loaded, by an import or by ctypes, less the core's and the interpreter's own."""
+    """The .so files in this process, except ulpfuzz's and the interpreter's."""
     mapped = re.findall(r"(?m) (/.*\.so[.\d]*)$", os.fsdecode(Path("/proc/self/maps").read_bytes()))
     return {
         each
@@ -37,9 +37,9 @@ def _shared_libraries() -> set[str]:
     }
 
 
-def _own_files(file: Path) -> set[str]:
-    """The modules beside it, which it may import only in a call, and the kernels' files that they name."""
-    modules = [each for each in OwnModules(file).files() if each.suffix == ".py"]
+def _user_files(file: Path) -> set[str]:
+    """The user's modules, including those imported inside a function, and the kernel sources they name."""
+    modules = [each for each in UserModules(file).files() if each.suffix == ".py"]
     found = set(modules)
     for module in modules:
         for name in set(_KERNEL_FILE.findall(text_of(module))):
@@ -49,11 +49,11 @@ def _own_files(file: Path) -> set[str]:
 
 
 def fingerprint(file: Path) -> str:
-    """The file has been imported."""
+    """Call it after importing the file, as it hashes the modules and libraries that are loaded."""
     loaded = {*map(file_of, list(sys.modules.values())), *_shared_libraries()}
     names = {str(file), *(each for each in loaded if os.path.isabs(each) and not _is_of_a_library(each))}
     with contextlib.suppress(SyntaxError, ValueError, OSError):  # in a module that may never be imported
-        names |= _own_files(file)
+        names |= _user_files(file)
     hashes = []
     for each in map(Path, names):
         with contextlib.suppress(OSError):

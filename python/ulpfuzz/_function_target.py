@@ -13,12 +13,12 @@ from ._contract import as_contract, complete_contract, declare
 from ._cuda import on_default_stream
 from ._declaration import Declaration
 from ._errors import InputError, Unsupported, describe_exception, require_among
-from ._misfit import Misfit, remedy_for
+from ._misuse import Misuse, hint_for
 from ._schema import Definitions, OpSchema, dtype_named, gradients_of, long_name_of, op_named
 
 
-def _form_of(returned: object) -> object:
-    """The same tuple or dict, with True for each array."""
+def _structure_of(returned: object) -> object:
+    """What the function returned, with True in place of each array. A repro unpacks the result by it."""
     if isinstance(returned, Mapping):
         return {name: each is not None for name, each in returned.items()}
     return (True,) * len(returned) if isinstance(returned, tuple) else returned is not None
@@ -36,9 +36,9 @@ class FunctionTarget:
         self.arrays = arrays_for(declaration.arrays, declaration.device)
         self.is_gradient = op is not binding.op
         self.is_builtin = is_builtin
-        self.poisons_new_arrays = not is_builtin  # a framework's own ops do not come through its `empty`
+        self.poisons_new_arrays = not is_builtin  # a framework's own ops allocate in C++, not by `empty`
         self.overwritten = self._overwritten()
-        self.form_returned: object = None  # by the latest call, for a repro
+        self.returned_structure: object = None  # by the latest call, for a repro
         self._contract = declaration.backward_contract if self.is_gradient else declaration.contract
         if not callable(self._contract):
             as_contract(self._contract)
@@ -96,7 +96,7 @@ class FunctionTarget:
 
     @contextlib.contextmanager
     def _restoring_inputs(self, call: Call) -> Iterator[None]:
-        """Puts back only the elements of the overwritten inputs, so a write around or between them shows."""
+        """Restores the inputs in `overwrites`, but not their padding, so a stray write is still found."""
         operands = [each for each in call.operands.values() if each.name in self.overwritten]
         saved = [self.arrays.copy(self.arrays.view(each, call)) for each in operands]
         yield
@@ -120,22 +120,22 @@ class FunctionTarget:
         try:
             returned = self._function(*map(resolved, invocation.positional), **named)
         except Exception as error:
-            if remedy := remedy_for(error, self.declaration, invocation):
-                raise Misfit(f"{remedy}: {describe_exception(error, self.declaration.file)}") from error
+            if hint := hint_for(error, self.declaration, invocation):
+                raise Misuse(f"{hint}: {describe_exception(error, self.declaration.file)}") from error
             raise
-        self.form_returned = _form_of(returned)
+        self.returned_structure = _structure_of(returned)
         return returned
 
     def _results(self, invocation: Invocation, call: Call) -> dict[str, Any]:
         passed = invocation.arrays()
         for operand in invocation.operands.values():
             if operand.is_read and operand.name not in passed:
-                raise Misfit(f"this case reads {operand.name}, and the function has no parameter for it")
+                raise Misuse(f"this case reads {operand.name}, and the function has no parameter for it")
         results = self._by_name(self._call(invocation, self._arguments(invocation, call)), invocation)
         for operand in invocation.operands.values():
             is_in_place = operand.name in passed and self.arrays.has_strides
             if operand.is_written and operand.name not in results and not is_in_place:
-                raise Misfit(f"it neither returns {operand.name} nor has a parameter to fill with it")
+                raise Misuse(f"it neither returns {operand.name} nor has a parameter to fill with it")
         return results
 
     def _by_name(self, returned: object, invocation: Invocation) -> dict[str, Any]:
@@ -143,7 +143,7 @@ class FunctionTarget:
             written = [name for name, spec in self.op.operands.items() if spec.is_written]
             for name in returned:
                 if name not in written:
-                    raise Misfit(f"it returns {name!r}, and {self.op.name} has only {', '.join(written)}")
+                    raise Misuse(f"it returns {name!r}, and {self.op.name} has only {', '.join(written)}")
             return {
                 name: each
                 for name, each in returned.items()
@@ -152,7 +152,7 @@ class FunctionTarget:
         values = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
         names = invocation.results()
         if len(values) > len(names):
-            raise Misfit(f"it returns {len(values)} values, and {self.op.name} has only {', '.join(names)}")
+            raise Misuse(f"it returns {len(values)} values, and {self.op.name} has only {', '.join(names)}")
         return dict(zip(names, values, strict=False))
 
     def _gradients(self, invocation: Invocation, call: Call) -> dict[str, Any]:
@@ -179,14 +179,14 @@ class FunctionTarget:
         what = f"its result for {operand.name}"
         array = self.arrays.as_array(result)
         if array is None:
-            raise Misfit(f"{what} is of type {type(result).__name__}, not a {self.declaration.arrays} array")
+            raise Misuse(f"{what} is of type {type(result).__name__}, not a {self.declaration.arrays} array")
         shape = tuple(array.shape)
         if shape != operand.shape and (shape, operand.shape) != ((), (1,)):
-            raise Misfit(f"{what} has the shape {shape}, where {self.op.name} gives {operand.shape}")
+            raise Misuse(f"{what} has the shape {shape}, where {self.op.name} gives {operand.shape}")
         if array.dtype != self.arrays.dtype(operand.dtype):
             got, wanted = long_name_of(array.dtype), dtype_named(operand.dtype).long_name
             declared = operand.name.removeprefix("grad_") if self.is_gradient else operand.name
-            raise Misfit(
+            raise Misuse(
                 f"{what} has the dtype {got}, where the case needs {wanted}; "
                 f'if that is meant, declare it, as in dtypes=["{call.dtype},{declared}={got}"]'
             )
@@ -194,11 +194,11 @@ class FunctionTarget:
 
 
 def targets_of(
-    declaration: Declaration, name: str, is_builtin: bool = False, own_ops: Definitions | None = None
+    declaration: Declaration, name: str, is_builtin: bool = False, custom_ops: Definitions | None = None
 ) -> list[FunctionTarget]:
-    op = op_named(declaration.op, own_ops or {})
+    op = op_named(declaration.op, custom_ops or {})
     binding = Binding(declaration, op)
-    gradients = gradients_of(op, own_ops or {}) if declaration.backward else []
+    gradients = gradients_of(op, custom_ops or {}) if declaration.backward else []
     if declaration.backward and not gradients:
         raise InputError(f"backward=True needs an op for the gradient, and {op.name} has none")
 

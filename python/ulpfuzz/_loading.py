@@ -9,7 +9,7 @@ from types import CodeType, ModuleType
 
 from ._declaration import Declaration, declarations
 from ._errors import EnvironmentFailure, InputError, describe_exception
-from ._modules import OwnModules
+from ._modules import UserModules
 
 # Not empty while a file of targets is being imported.
 files_being_imported: list[Path] = []
@@ -17,13 +17,13 @@ files_being_imported: list[Path] = []
 
 class _FreshLoader(importlib.machinery.SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        """Cached bytecode would miss an edit that keeps the file's size and second."""
+        """Ignores cached bytecode, which misses an edit of the same size made within the same second."""
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
 def _import(file: Path) -> ModuleType:
     """As `python FILE` would, or `python -m` for a file in a package, but not as the main module."""
-    modules = OwnModules(file)
+    modules = UserModules(file)
     name = modules.name
     sys.path.insert(0, str(modules.root))
     sys.argv = [str(file)]
@@ -41,7 +41,7 @@ def _import(file: Path) -> ModuleType:
 
 
 def declarations_in(file: Path) -> list[Declaration]:
-    """Those that the file makes, or whose functions it imports by name."""
+    """Imports the file. Its targets are those that it declares, or whose functions it imports by name."""
     files_being_imported.append(file)
     try:
         module = _import(file)

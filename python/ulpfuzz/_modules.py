@@ -34,7 +34,7 @@ def _imports_in(file: Path, package: str) -> set[str]:
     return names
 
 
-class OwnModules:
+class UserModules:
     def __init__(self, file: Path) -> None:
         self.file = file
         self.root = file.parent  # the entry of sys.path under which the file is the module `name`
@@ -56,7 +56,7 @@ class OwnModules:
         return (self.root / f"{top}.py").exists() or (self.root / top).is_dir()
 
     def files(self) -> list[Path]:
-        """Those that are loaded, for whichever file of targets, and those that they may import later."""
+        """The user's modules that this process has loaded, and those that they may import later."""
         loaded = [file_of(module) for name, module in list(sys.modules.items()) if name in self]
         return self.imported_by([self.file, *map(Path, filter(None, loaded))])
 

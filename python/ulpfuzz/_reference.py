@@ -9,8 +9,8 @@ import numpy
 
 from ._arrays.of_numpy import host_view
 from ._call import Call, Operand
+from ._custom_op import INDICES, CustomOp
 from ._errors import InputError, require_among
-from ._own_op import INDICES, OwnOp
 
 
 @functools.cache
@@ -21,8 +21,8 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
         return []
 
 
-def _settings(op: OwnOp, call: Call, wanted: list[str]) -> dict[str, float]:
-    """The dims and attributes that are named. One that is always whole is an int, as for a target."""
+def _settings(op: CustomOp, call: Call, wanted: list[str]) -> dict[str, float]:
+    """The dims and attributes in `wanted`. An attribute whose values are all whole is passed as an int."""
     settings: dict[str, float] = dict(call.dims)
     for spec in op.definition["attributes"]:
         value = call.attributes[spec["name"]]
@@ -59,7 +59,7 @@ def _checked(result: object, operand: Operand, is_budget: bool) -> Any:
     return array
 
 
-def evaluate(op: OwnOp, call: Call, is_budget: bool) -> None:
+def evaluate(op: CustomOp, call: Call, is_budget: bool) -> None:
     function = op.budget if is_budget and op.budget is not None else op.reference
     views = {name: host_view(each, each.address) for name, each in call.operands.items()}
     arrays = [

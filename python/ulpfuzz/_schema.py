@@ -69,17 +69,17 @@ def built_in_op_names() -> list[str]:
     return list(_native.ask("ops")["names"])
 
 
-def op_named(name: str, own: Definitions) -> OpSchema:
+def op_named(name: str, custom: Definitions) -> OpSchema:
     """The user's op wins, so that a new built-in op breaks nobody's file."""
-    if name not in own:
+    if name not in custom:
         return built_in_op(name)
-    return OpSchema.from_json(_native.ask("own_op", definition=own[name]), own[name])
+    return OpSchema.from_json(_native.ask("own_op", definition=custom[name]), custom[name])
 
 
-def gradients_of(op: OpSchema, own: Definitions) -> list[OpSchema]:
+def gradients_of(op: OpSchema, custom: Definitions) -> list[OpSchema]:
     """A built-in gradient never serves a user's op, which shares only a name with the built-in one."""
-    names = dict.fromkeys([*(() if op.definition else built_in_op_names()), *own])
-    return [op_named(name, own) for name in names if name.startswith(op.name + "_backward")]
+    names = dict.fromkeys([*(() if op.definition else built_in_op_names()), *custom])
+    return [op_named(name, custom) for name in names if name.startswith(op.name + "_backward")]
 
 
 @dataclass(frozen=True)

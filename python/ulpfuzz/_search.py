@@ -104,7 +104,7 @@ def _added_to_path() -> list[str]:
 
 
 def _minimize_command(out: str) -> str:
-    """For a shell, in which it imports what the search did."""
+    """A shell command that minimises the findings with this test's Python and import path."""
     variables = {"PYTHONPATH": os.pathsep.join(_added_to_path()), "ULPFUZZ_PYTHON": sys.executable}
     settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items() if value]
     return " ".join([*settings, "ulpfuzz minimize", shlex.quote(out)])

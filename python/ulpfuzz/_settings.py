@@ -24,7 +24,7 @@ _WINDOW_OF_STRIDE = {"stride_h": "r", "stride_w": "s"}
 
 
 def sources_of(parameter: str, op: OpSchema) -> tuple[str, ...]:
-    """The attributes, or a window's dims, that a parameter of this name gets. None if it gets neither."""
+    """The attributes, or a window's dims, whose values a parameter of this name gets. It may be empty."""
     if parameter in op.attributes:
         return (parameter,)
     usual = _ALIASES.get(parameter, parameter)
@@ -37,7 +37,7 @@ def _one_value(name: str, op: OpSchema, call: Call) -> object:
     if name not in op.attributes:
         return call.dims[name]
     spec = op.attributes[name]
-    # Batch norm's gradient has no `training`, and is that of training.
+    # The op batch_norm_backward has no attribute `training`: it always means training mode.
     value = call.attributes.get(name, 1 if name == "training" else spec.default)
     if spec.words:
         return spec.words[int(value)]

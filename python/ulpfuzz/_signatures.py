@@ -9,7 +9,7 @@ from ._schema import OpSchema, dtype_named
 
 @dataclass(frozen=True)
 class Signature:
-    """Operands that are not named have the dtype that is usual for them beside `main`."""
+    """An operand that is not in `named` gets the op's default for the dtype `main`."""
 
     main: str
     named: dict[str, str]
@@ -40,7 +40,7 @@ def _parse(given: object, op: OpSchema) -> Signature:
 
 
 def _of_gradient(signature: Signature, forward: OpSchema, gradient: OpSchema) -> Signature:
-    """As in autograd, a gradient has the dtype of what it is the gradient of."""
+    """As in autograd, the gradient of an operand has that operand's dtype."""
     named = {}
     for name in gradient.operands:
         source = forward.first_output if name == "grad_out" else name

@@ -17,7 +17,7 @@ def main() -> None:
     assert spec is not None and spec.loader is not None
     module = sys.modules["ulpfuzz"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    sys.stdout = sys.stderr  # the same file, but not buffered, as a worker ends abruptly
+    sys.stdout = sys.stderr  # both go to the log, and a buffer would be lost when a worker is killed
     importlib.import_module("ulpfuzz._worker").serve(*sys.argv[1:])
 
 

@@ -1,4 +1,4 @@
-"""A worker inside Python. The core does the work, and calls back for the targets."""
+"""A worker process for Python targets. The C++ core runs its loop, and calls back here for each case."""
 
 import ctypes
 import importlib
@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from . import _compiling, _native
 from ._call import read_call
+from ._custom_op import custom_ops
 from ._declaration import Declaration, declarations
 from ._description import describe
 from ._errors import (
@@ -26,9 +27,8 @@ from ._errors import (
 from ._fingerprint import fingerprint
 from ._function_target import FunctionTarget, targets_of
 from ._loading import declarations_in
-from ._misfit import Misfit
-from ._modules import OwnModules
-from ._own_op import own_ops
+from ._misuse import Misuse
+from ._modules import UserModules
 from ._reference import evaluate
 from ._schema import Definitions, built_in_op_names
 
@@ -56,22 +56,19 @@ _REFUSALS = _TRITON_REFUSALS + _TORCH_REFUSALS + _MISSING_COMPILERS
 _targets: list[FunctionTarget] = []
 _users_files: set[Path] = set()  # the files of targets so far, and the user's modules that they import
 _have_run: set[int] = set()
-_one_at_a_time = threading.Lock()
-_answers: dict[int, Any] = {}  # by thread
-
-
-def _versions(target: FunctionTarget) -> list[str]:
-    triton = sys.modules.get("triton")
-    others = [f"triton {triton.__version__}"] if triton is not None else []
-    return [target.arrays.version(), *others, f"Python {platform.python_version()}"]
+_run_lock = threading.Lock()
+_answers: dict[int, Any] = {}  # each thread's latest, kept alive while the core reads it
 
 
 def _register(
-    declaration: Declaration, family: str, facts: list[str], ops: Definitions
+    declaration: Declaration, family: str, code_hash: str, ops: Definitions
 ) -> list[dict[str, Any]]:
+    """Adds the declaration's targets, and describes them. A built-in one has no `code_hash`."""
     described = []
-    for target in targets_of(declaration, f"{family}.{declaration.name}", is_builtin=not facts, own_ops=ops):
-        libraries = ", ".join([*facts, *_versions(target)])
+    for target in targets_of(declaration, f"{family}.{declaration.name}", not code_hash, ops):
+        triton = f"triton {sys.modules['triton'].__version__}" if sys.modules.get("triton") else ""
+        versions = code_hash, target.arrays.version(), triton, f"Python {platform.python_version()}"
+        libraries = ", ".join(filter(None, versions))
         described.append({**describe(target), "number": len(_targets), "libraries": libraries})
         _targets.append(target)
     return described
@@ -82,23 +79,23 @@ def _ops_for(file: Path) -> Definitions:
 
     One worker loads several files. An op that replaces a built-in one for another of them does not for this.
     """
-    imported = set(OwnModules(file).imported_by([file]))
+    imported = set(UserModules(file).imported_by([file]))
     _users_files.update(imported)
     return {
         op.definition["name"]: op.definition
-        for op in own_ops
+        for op in custom_ops
         if Path(op.file) not in _users_files - imported or op.definition["name"] not in built_in_op_names()
     }
 
 
 def _describe_file(file: Path) -> dict[str, Any]:
     found = declarations_in(file)
-    # With it, a run is not resumed on code that has changed.
-    facts = [f"{file.name} {fingerprint(file)}"]
+    # The hash keeps a campaign from being resumed on code that has changed.
+    code_hash = f"{file.name} {fingerprint(file)}"
     described, ops = [], _ops_for(file)
     for each in found:
         try:
-            described += _register(each, file.stem, facts, ops)
+            described += _register(each, file.stem, code_hash, ops)
         except (InputError, EnvironmentFailure) as error:
             raise type(error)(f"{each.file}:{each.line}: {each.name}: {error}") from None
     return {"targets": described}
@@ -110,7 +107,7 @@ def _describe_family(family: str) -> dict[str, Any]:
     except ImportError as error:
         raise EnvironmentFailure(f"{sys.executable}: {error}; ULPFUZZ_PYTHON names another Python") from None
     found = [each for each in declarations if os.path.dirname(each.file) in package.__path__]
-    return {"targets": [target for each in found for target in _register(each, family, [], {})]}
+    return {"targets": [target for each in found for target in _register(each, family, "", {})]}
 
 
 def _describe(request: dict[str, Any]) -> dict[str, Any]:
@@ -154,70 +151,71 @@ def _status_of(error: BaseException) -> int:
     return _native.OUT_OF_MEMORY if any(each in text for each in _OUT_OF_MEMORY_WORDS) else _native.FAILED
 
 
-def _tell(why: Any, text: str) -> None:
+def _set_message(message: Any, text: str) -> None:
+    # The second step drops a character that the cut has split.
     whole_letters = text.encode(errors="replace")[: _native.MESSAGE_BYTES - 1].decode(errors="ignore")
-    why[0].text = whole_letters.encode()
+    message[0].text = whole_letters.encode()
 
 
-def _report(error: BaseException, file: str, why: Any) -> int:
+def _report(error: BaseException, file: str, message: Any) -> int:
     is_plain = isinstance(error, Unsupported) and str(error)
-    _tell(why, str(error) if is_plain else describe_exception(error, file))
+    _set_message(message, str(error) if is_plain else describe_exception(error, file))
     return _status_of(error)
 
 
-def _report_misuse(why: Any, text: str) -> int:
-    """The message's beginning ends the command as bad input; see kernels/runtime/misuse.hpp."""
-    _tell(why, f"misuse: {text}")
+def _report_misuse(message: Any, text: str) -> int:
+    """The prefix makes the core end the command with status 2, and record no finding."""
+    _set_message(message, f"misuse: {text}")
     return _native.FAILED
 
 
-def _consult(number: int, what: str, why: Any, work: Callable[[FunctionTarget], None]) -> int:
-    """For a part of the declaration. No kernel runs there, so a failure is no finding."""
+def _call_hook(number: int, what: str, message: Any, work: Callable[[FunctionTarget], None]) -> int:
+    """Calls a target's `supports` or `contract`. No kernel runs there, so an exception is no finding."""
     target = _targets[number]
     try:
         work(target)
     except BaseException as error:
         file = target.declaration.file
         if _status_of(error) != _native.FAILED:
-            return _report(error, file, why)
-        return _report_misuse(why, f"its {what} fails: {describe_exception(error, file)}")
+            return _report(error, file, message)
+        return _report_misuse(message, f"its {what} fails: {describe_exception(error, file)}")
     return _native.OK
 
 
-def _evaluate(number: int, call: Any, is_budget: int, why: Any) -> int:
-    op = own_ops[number]
+def _evaluate(number: int, call: Any, is_budget: int, message: Any) -> int:
+    op = custom_ops[number]
     try:
         evaluate(op, read_call(call[0]), bool(is_budget))
     except BaseException as error:
-        return _report(error, op.file, why)
+        return _report(error, op.file, message)
     return _native.OK
 
 
-def _supports(number: int, call: Any, why: Any) -> int:
-    return _consult(number, "`supports`", why, lambda target: target.check_support(read_call(call[0])))
+def _supports(number: int, call: Any, message: Any) -> int:
+    return _call_hook(number, "`supports`", message, lambda each: each.check_support(read_call(call[0])))
 
 
-def _prepare(number: int, call: Any, contract: Any, why: Any) -> int:
-    return _consult(number, "contract", why, lambda target: target.prepare(read_call(call[0]), contract[0]))
+def _prepare(number: int, call: Any, contract: Any, message: Any) -> int:
+    return _call_hook(number, "contract", message, lambda each: each.prepare(read_call(call[0]), contract[0]))
 
 
-def _report_run(error: BaseException, target: FunctionTarget, why: Any) -> int:
+def _report_run(error: BaseException, target: FunctionTarget, message: Any) -> int:
     file = target.declaration.file
-    # A framework's own op fits by construction, so there a malformed result is the framework's bug.
-    if isinstance(error, Misfit) and not target.is_builtin:
-        return _report_misuse(why, f"the function does not fit {target.binding.op.name}: {error}")
-    status = _report(error, file, why)
+    # A built-in target is declared correctly, so its malformed result is the framework's bug.
+    if isinstance(error, Misuse) and not target.is_builtin:
+        return _report_misuse(message, f"the function does not fit {target.binding.op.name}: {error}")
+    status = _report(error, file, message)
     is_missing = isinstance(error, EnvironmentFailure | ModuleNotFoundError)
     return _native.ENVIRONMENT_FAILURE if is_missing and status == _native.FAILED else status
 
 
-def _run(number: int, call: Any, watch: int, only_timed: int, why: Any) -> int:
-    with _one_at_a_time, _compiling.watched(watch, is_first=number not in _have_run):
+def _run(number: int, call: Any, watchdog: int, only_timed: int, message: Any) -> int:
+    with _run_lock, _compiling.extending_deadline(watchdog, is_first=number not in _have_run):
         _have_run.add(number)
         try:
             _targets[number].run(read_call(call[0]), bool(only_timed))
         except BaseException as error:
-            return _report_run(error, _targets[number], why)
+            return _report_run(error, _targets[number], message)
         return _native.OK
 
 
@@ -233,5 +231,5 @@ HOST = _native.HostStruct(
 def serve(program: str, supervisor: str) -> NoReturn:
     # Several workers share a GPU, and JAX would take most of it for the first.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    threading.Thread(target=_compiling.keep_looking, daemon=True).start()
+    threading.Thread(target=_compiling.poll_for_compilers, daemon=True).start()
     os._exit(_native.library().ulpfuzz_serve(HOST, program.encode(), supervisor.encode()))

@@ -33,18 +33,18 @@ class Arrays(ABC):
 
     @abstractmethod
     def running(self, call: Call) -> contextlib.AbstractContextManager[object]:
-        """Around a run, so that the library works on the default stream."""
+        """Sets the library up for one call, as by choosing its stream."""
 
     @abstractmethod
     def view(self, operand: Operand, call: Call) -> Any:
-        """The operand's own memory, if the library has strides."""
+        """An array over the operand's memory, or a copy if the library has no strides."""
 
     @abstractmethod
     def zeros(self, operand: Operand) -> Any: ...
 
     @abstractmethod
     def as_array(self, result: object) -> Any | None:
-        """None if it is not one of this library's."""
+        """None if the result is not an array of this library."""
 
     @abstractmethod
     def store(self, result: Any, operand: Operand, call: Call) -> None:
@@ -58,13 +58,13 @@ class Arrays(ABC):
         return 0
 
     def await_results(self, results: Sequence[Any]) -> None:  # noqa: B027
-        """For a library that does not work on the call's stream."""
+        """Waits for the results, if the library computes them on a stream of its own."""
 
     def gradients(self, function: Callable[..., Any], inputs: list[Any], grad_out: Any) -> Sequence[Any]:
         raise InputError(f"{self.module.__name__} has no automatic differentiation")
 
     def writable(self, leaf: Any) -> Any:
-        """An input of `gradients`' function, in the same memory, that may be changed in place."""
+        """An alias of an autograd leaf that the function may change in place."""
         return leaf
 
     def memory_of_new(self, array: Any) -> tuple[int, int] | None:
@@ -83,7 +83,7 @@ class Arrays(ABC):
 
     @contextlib.contextmanager
     def poisoning_new_arrays(self, call: Call) -> Iterator[None]:
-        """What `empty` gives gets the output's poison, or it might hold an earlier run's right values."""
+        """Fills arrays from `empty` as the output is filled, or reused memory could hide a missing write."""
         outputs = [each for each in call.operands.values() if not each.is_read and each.count > 0]
         self._poison = _cuda.byte_at(outputs[0].address, call.stream) if outputs else None
         vars(self.module).update(self._poisoners)

@@ -8,7 +8,7 @@ import torch
 from .._call import BASE_ALIGNMENT, Call, Operand
 from .._cuda import DEFAULT_STREAM
 from .._errors import EnvironmentFailure
-from .._misfit import Misfit
+from .._misuse import Misuse
 from .._schema import dtype_named
 from .base import Arrays
 
@@ -77,7 +77,7 @@ class TorchArrays(Arrays):
         with torch.enable_grad():
             output = function(*leaves)
         if not output.requires_grad:
-            raise Misfit(
+            raise Misuse(
                 "its result has no grad_fn; with backward=True, call the kernel in an autograd.Function"
             )
         return list(torch.autograd.grad(output, leaves, grad_out.view(output.shape), materialize_grads=True))

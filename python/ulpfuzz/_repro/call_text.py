@@ -1,4 +1,4 @@
-"""One call of the function in a repro, with the making of its operands."""
+"""The source text of one call in a repro, and of the statements that make its operands."""
 
 import builtins
 import keyword
@@ -11,7 +11,7 @@ from .._binding import Array
 from .._call import BASE_ALIGNMENT, Call, Operand
 from .._function_target import FunctionTarget
 from .._schema import DTYPE_BY_CODE
-from .dialects import Dialect, Placed, Values, element_literal
+from .dialects import Dialect, ReproOperand, Values, element_literal
 from .literals import filled, index, literal
 
 STANDARD_MODULES = ("contextlib", "ctypes", "importlib", "math", "os", "runpy", "signal", "subprocess", "sys")
@@ -57,7 +57,7 @@ class CallText:
         names = [*self.invocation.arrays(), *(["grad_out"] if target.is_gradient else [])]
         self.passed = {name: self._placed(name) for name in names}
         self.before: list[str] = []  # the statements that make earlier calls
-        self.shares_memory = False  # with those, or with the last call
+        self.shares_memory = False  # whether it uses the same buffers as the repro's other calls
 
     def _axes_seen(self, name: str) -> tuple[int, ...]:
         """For each axis that the function sees, its number in the op."""
@@ -65,9 +65,9 @@ class CallText:
         numbered = replace(operand, shape=tuple(range(len(operand.shape))))
         return self._target.binding.as_seen(numbered, self._target.op.operands[name].axes, self._call).shape
 
-    def _placed(self, name: str) -> Placed:
+    def _placed(self, name: str) -> ReproOperand:
         json = self._json.get(name, {})
-        placed = Placed(variable_for(name), self.invocation.operands[name], json.get("offset", 0), None)
+        placed = ReproOperand(variable_for(name), self.invocation.operands[name], json.get("offset", 0), None)
         return replace(placed, values=self._values(name, json["values"])) if "values" in json else placed
 
     def _values(self, name: str, json: dict[str, Any]) -> Values:
@@ -79,22 +79,22 @@ class CallText:
             ]
             return Values(element_literal(dtype, json["common"]), tuple(exceptions))
         listed = tuple(element_literal(dtype, each) for each in json.get("listed", ()))
-        return Values(listed=listed, file=json.get("file", ""), is_turned=list(axes) != sorted(axes))
+        return Values(listed=listed, file=json.get("file", ""), is_transposed=list(axes) != sorted(axes))
 
     @staticmethod
-    def _has_memory(placed: Placed) -> bool:
+    def _has_memory(placed: ReproOperand) -> bool:
         return (placed.operand.is_read or placed.operand.is_written) and placed.operand.count > 0
 
-    def with_memory(self) -> list[Placed]:
+    def with_memory(self) -> list[ReproOperand]:
         return [each for each in self.passed.values() if self._has_memory(each)]
 
     @staticmethod
-    def guard_bytes(placed: Placed) -> int:
+    def guard_bytes(placed: ReproOperand) -> int:
         sixteenth = placed.bytes // 16 // BASE_ALIGNMENT * BASE_ALIGNMENT
         return min(max(sixteenth, _GUARD_BYTES), _LARGEST_GUARD_BYTES)
 
     def setup(self, guarded: bool = False) -> list[str]:
-        """If guarded, NAME_memory holds each between bytes of `old_output` or `padding`."""
+        """Makes the operands. If `guarded`, each lies between guard bands in a buffer called NAME_memory."""
         lines = [*self.before, *self._dialect.settings(list(self._call.operands.values()))]
         for each in self.passed.values():
             if not self._has_memory(each):
@@ -131,16 +131,16 @@ class CallText:
         arguments += [f"{name}={text(value, name)}" for name, value in self.invocation.named.items()]
         return f"{self._function}({filled(arguments)})"
 
-    def _gradients(self, knows_form: bool) -> list[str]:
+    def _gradients(self, knows_structure: bool) -> list[str]:
         results = self.invocation.results()
         writable = [name for name in self._target.overwritten if "grad_" + name in results]
         call = f"output = {self.expression(writable)}"
-        if not knows_form:
+        if not knows_structure:
             call += "\noutput = output[0] if isinstance(output, tuple) else output"
-        elif isinstance(self._target.form_returned, tuple):
+        elif isinstance(self._target.returned_structure, tuple):
             call += "[0]"
         leaves = [variable_for(name.removeprefix("grad_")) for name in results]
-        # As in a worker. Even with the same shape, PyTorch may give an axis of one another stride.
+        # A worker reshapes too, which may change the stride of an axis of size 1, and so the kernel.
         grad_out = "grad_out.reshape(output.shape)"
         return self._dialect.gradients(call, leaves, grad_out, list(map(variable_for, results)))
 
@@ -148,15 +148,15 @@ class CallText:
         """For a check that does not look at the results."""
         if self._target.is_gradient:
             results = ", ".join(map(variable_for, self.invocation.results()))
-            return [*self._gradients(knows_form=False), *self._dialect.wait(f"[{results}]")]
+            return [*self._gradients(knows_structure=False), *self._dialect.wait(f"[{results}]")]
         wait = self._dialect.wait("returned")
         return [("returned = " if "returned" in "".join(wait) else "") + self.expression(), *wait]
 
     def call_for(self, name: str) -> list[str]:
-        """Leaves that result in its variable."""
+        """Statements that call the function, after which the output `name` is in its variable."""
         if self._target.is_gradient:
-            return self._gradients(knows_form=True)
-        form, results = self._target.form_returned, self.invocation.results()
+            return self._gradients(knows_structure=True)
+        form, results = self._target.returned_structure, self.invocation.results()
         if isinstance(form, dict):
             part = f"[{literal(name)}]" if form.get(name) else None
         elif isinstance(form, tuple):
@@ -166,7 +166,7 @@ class CallText:
         return [self.expression() if part is None else f"{variable_for(name)} = {self.expression()}{part}"]
 
     def element(self, name: str, at: list[int]) -> tuple[str, str]:
-        """Its name as the function sees it, and an expression for its value."""
+        """An element's label, indexed as the function sees it, and an expression for its value."""
         place = variable_for(name) + index(at[axis] for axis in self._axes_seen(name))
         # A function may give a scalar for an output of one element.
         is_single = self.invocation.operands[name].shape in ((), (1,))

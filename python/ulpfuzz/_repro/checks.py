@@ -1,4 +1,4 @@
-"""For each kind of finding, a `check()` that gives whether all is right, and what it saw."""
+"""Writes a repro's `check()` for each kind of finding. It returns a verdict and a line to print."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import Unsupported
 from .._function_target import FunctionTarget
 from .call_text import CallText, variable_for
-from .dialects import DIALECTS, Placed
+from .dialects import DIALECTS, ReproOperand
 from .function_source import FunctionSource
 from .literals import literal, names_in, number
 
@@ -71,7 +71,7 @@ class Checks:
         self._call = CallText(target, function.name, self._dialect, request["call"])
         self._operand: str = request["operand"]
         self._attempts: int = request["attempts"]
-        self._leaves_abruptly = False
+        self._exits_abruptly = False
         self._earlier: list[str] = []
 
     def add_earlier_call(self, target: FunctionTarget, json: dict[str, Any]) -> None:
@@ -109,9 +109,9 @@ class Checks:
             case "batch-dependent", _:
                 return self._row_alone()
             case "memory", "guard" | "input":
-                return self._other_memory()
+                return self._stray_write()
             case "memory", _:
-                return self._leak()
+                return self._uninitialized_read()
             case "crash", "host-memory":
                 raise Unsupported("the call would take most of its reader's memory")
             case "crash", "error":
@@ -127,8 +127,8 @@ class Checks:
         if self._attempts > 1:
             head = f"for _ in range({self._attempts}):  # the failure does not show every time"
             lines = [_block(head, lines, "if not right:", "    break")]
-        leave = "os._exit" if self._leaves_abruptly else "sys.exit"
-        flush = ", flush=True" if self._leaves_abruptly else ""
+        leave = "os._exit" if self._exits_abruptly else "sys.exit"
+        flush = ", flush=True" if self._exits_abruptly else ""
         return _block(
             'if __name__ == "__main__":',
             lines,
@@ -142,7 +142,7 @@ class Checks:
 
     def _call_for_operand(self, call: CallText) -> list[str]:
         lines = call.call_for(self._operand)
-        # Or a race could be hidden by the right values of the run before, in memory that is used again.
+        # Without poison, reused memory could still hold an earlier run's right values, and hide a race.
         repeats = self._attempts > 1 or self._earlier or self._request["kind"] == "nondeterministic"
         return self._poisoned(lines, "0xFF") if repeats else lines
 
@@ -167,7 +167,7 @@ class Checks:
             )
         ]
 
-    def _may_write(self, placed: Placed) -> bool:
+    def _may_write(self, placed: ReproOperand) -> bool:
         return placed.operand.is_written or placed.operand.name in self._target.overwritten
 
     def _doubles(self) -> str:
@@ -221,7 +221,7 @@ class Checks:
     def _garbage(self) -> list[str]:
         return [f"0x{each['output']:X}, 0x{each['padding']:X}" for each in self._request["garbage"]]
 
-    def _leak(self) -> list[str]:
+    def _uninitialized_read(self) -> list[str]:
         nan, finite = self._garbage()
         name = variable_for(self._operand)
         return [
@@ -239,7 +239,7 @@ class Checks:
             ),
         ]
 
-    def _other_memory(self) -> list[str]:
+    def _stray_write(self) -> list[str]:
         dialect, passed = self._dialect, self._call.with_memory()
         watched = [each for each in passed if each.operand.name == self._operand] or passed
         copies, tests = [], []
@@ -301,7 +301,7 @@ class Checks:
         operands = [invocation.operands[name] for name in names]
         expected = [f"({each.shape or (1,)}, {self._dialect.dtype(each.dtype)})" for each in operands]
         results = "() if returned is None else returned if isinstance(returned, tuple) else (returned,)"
-        if isinstance(self._target.form_returned, dict) and not is_gradient:
+        if isinstance(self._target.returned_structure, dict) and not is_gradient:
             results = f"[returned.get(name) for name in {literal(names[:needed])}]"
         return [
             _block(
@@ -319,7 +319,7 @@ class Checks:
         if self._dialect.device != "cuda":
             raise Unsupported("a kernel faults in a target that is declared for the CPU")
         synchronize = self._dialect.synchronize()
-        self._leaves_abruptly = True  # with the context lost, the libraries may abort as they shut down
+        self._exits_abruptly = True  # with the context lost, the libraries may abort as they shut down
         return [
             _block(
                 "def check():",

@@ -11,18 +11,18 @@ from .literals import filled, index, literal, number
 
 @dataclass(frozen=True)
 class Values:
-    """Of an operand's stored elements, in one of three forms."""
+    """An operand's elements: one common value and its exceptions, or a list, or a file."""
 
     common: str = ""
     exceptions: tuple[tuple[tuple[int, ...], str], ...] = ()
     listed: tuple[str, ...] = ()
     file: str = ""
-    is_turned: bool = False  # the list or the file runs along the first axis, and not the last
+    is_transposed: bool = False  # the list or the file runs along the first axis, and not the last
 
 
 @dataclass(frozen=True)
-class Placed:
-    """An operand in a repro."""
+class ReproOperand:
+    """An operand, and how a repro lays it out and fills it."""
 
     name: str  # of its variable
     operand: Operand
@@ -72,24 +72,24 @@ class Dialect(ABC):
     def dtype(self, name: str) -> str: ...
 
     @abstractmethod
-    def make(self, placed: Placed) -> list[str]: ...
+    def make(self, placed: ReproOperand) -> list[str]: ...
 
     @abstractmethod
     def zeros(self, operand: Operand) -> str: ...
 
     @abstractmethod
     def doubles(self, array: str) -> str:
-        """A flat copy, for `first_difference`."""
+        """An expression for a flat float64 copy, which `first_difference` compares."""
 
     @abstractmethod
     def memory(self, size: int, byte: str) -> str:
         """An expression for aligned memory that is filled with `byte`."""
 
     @abstractmethod
-    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str: ...
+    def view(self, memory: str, start: int, placed: ReproOperand, shape: tuple[int, ...]) -> str: ...
 
     @abstractmethod
-    def fill(self, placed: Placed) -> list[str]:
+    def fill(self, placed: ReproOperand) -> list[str]:
         """Statements that write the values into an array of the stored shape, and then broadcast it."""
 
     def copy(self, array: str) -> str:
@@ -102,7 +102,7 @@ class Dialect(ABC):
         return []
 
     def wait(self, result: str) -> list[str]:
-        """Until the call has ended on the device."""
+        """Statements that wait until the call has ended on the device."""
         return [self.synchronize()] if self.device == "cuda" else []
 
     def synchronize(self) -> str:
@@ -137,17 +137,17 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
     def _full(self, shape: tuple[int, ...], value: str, operand: Operand) -> str:
         return f"torch.full({shape}, {value}, {self._kind(self.dtype(operand.dtype))})"
 
-    def _elements(self, placed: Placed, values: Values) -> str:
+    def _elements(self, placed: ReproOperand, values: Values) -> str:
         dtype = self.dtype(placed.operand.dtype)
         if values.listed:
             flat = f"torch.tensor([{filled(values.listed)}], {self._kind(dtype)})"
         else:
             flat = f'read({literal(values.file)}, {dtype}, "{self.device}")'
-        if values.is_turned:
+        if values.is_transposed:
             return f"{flat}.view({placed.stored_shape[::-1]}).t()"
         return f"{flat}.view({placed.stored_shape})"
 
-    def make(self, placed: Placed) -> list[str]:
+    def make(self, placed: ReproOperand) -> list[str]:
         operand, values = placed.operand, placed.values or Values(placed.garbage)
         if operand.count == 0:
             return [f"{placed.name} = {self.zeros(operand)}"]
@@ -156,7 +156,7 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
                 f"{placed.name} = {self._full(operand.shape, values.common, operand)}",
                 *placed.exceptions(),
             ]
-        if placed.is_dense and not values.is_turned:
+        if placed.is_dense and not values.is_transposed:
             return [f"{placed.name} = {self._elements(placed, values)}"]
         return [
             f"{placed.name} = {self._full((placed.offset + operand.span,), placed.garbage, operand)}",
@@ -165,11 +165,11 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
         ]
 
     @staticmethod
-    def _strided(placed: Placed, shape: tuple[int, ...]) -> str:
+    def _strided(placed: ReproOperand, shape: tuple[int, ...]) -> str:
         offset = f", storage_offset={placed.offset}" if placed.offset else ""
         return f".as_strided({shape}, {placed.operand.strides}{offset})"
 
-    def fill(self, placed: Placed) -> list[str]:
+    def fill(self, placed: ReproOperand) -> list[str]:
         name, values, shape = placed.name, placed.values, placed.operand.shape
         lines = []
         if values is not None:
@@ -190,7 +190,7 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
     def memory(self, size: int, byte: str) -> str:
         return f"torch.full(({size},), {byte}, {self._kind('torch.uint8')})"
 
-    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str:
+    def view(self, memory: str, start: int, placed: ReproOperand, shape: tuple[int, ...]) -> str:
         # Through DLPack, its storage begins behind the guard band, and the storage offset is the case's.
         storage = f"torch.from_dlpack({memory}[{start}:{start + placed.bytes}])"
         return f"{storage}.view({self.dtype(placed.operand.dtype)}){self._strided(placed, shape)}"
@@ -232,21 +232,21 @@ if "float" in array.dtype.name:
         dtype = dtype_named(name)
         return f"{'np' if dtype.in_numpy else 'ml_dtypes'}.{'bool_' if name == 'bool' else dtype.long_name}"
 
-    def _elements(self, placed: Placed, values: Values) -> str:
+    def _elements(self, placed: ReproOperand, values: Values) -> str:
         dtype = self.dtype(placed.operand.dtype)
         flat = f"np.array([{filled(values.listed)}], {dtype})"
         if values.file:
             flat = f"np.fromfile(os.path.join(os.path.dirname(__file__), {literal(values.file)}), {dtype})"
-        order = ', order="F"' if values.is_turned else ""
+        order = ', order="F"' if values.is_transposed else ""
         return f"{flat}.reshape({placed.stored_shape}{order})"
 
-    def make(self, placed: Placed) -> list[str]:
+    def make(self, placed: ReproOperand) -> list[str]:
         if placed.operand.count == 0:
             return [f"{placed.name} = {self.zeros(placed.operand)}"]
         view = self.view(self.memory(placed.bytes, ""), 0, placed, placed.stored_shape)
         return [f"{placed.name} = {view}", *self.fill(placed)]
 
-    def fill(self, placed: Placed) -> list[str]:
+    def fill(self, placed: ReproOperand) -> list[str]:
         name, values, shape = placed.name, placed.values, placed.operand.shape
         lines = [f"{name}[...] = {values.common or self._elements(placed, values)}"] if values else []
         widened = f"{name} = {self.module}.lib.stride_tricks.as_strided({name}, {shape}, {name}.strides)"
@@ -265,7 +265,7 @@ if "float" in array.dtype.name:
     def _byte_strides(operand: Operand) -> tuple[int, ...]:
         return tuple(stride * operand.item_size for stride in operand.strides)
 
-    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str:
+    def view(self, memory: str, start: int, placed: ReproOperand, shape: tuple[int, ...]) -> str:
         operand = placed.operand
         start += placed.offset * operand.item_size
         layout = f", offset={start}" if start else ""
@@ -279,7 +279,7 @@ class CuPy(NumPy):
 if array.dtype.kind == "f":
     array.data.memset_async(byte, array.nbytes)"""
 
-    def _elements(self, placed: Placed, values: Values) -> str:
+    def _elements(self, placed: ReproOperand, values: Values) -> str:
         return f"cupy.asarray({super()._elements(placed, values)})"
 
     def doubles(self, array: str) -> str:
@@ -288,7 +288,7 @@ if array.dtype.kind == "f":
     def memory(self, size: int, byte: str) -> str:
         return f"cupy.full({size}, {byte or '0xFF'}, np.uint8)"
 
-    def view(self, memory: str, start: int, placed: Placed, shape: tuple[int, ...]) -> str:
+    def view(self, memory: str, start: int, placed: ReproOperand, shape: tuple[int, ...]) -> str:
         operand = placed.operand
         start += placed.offset * operand.item_size
         address = f"{memory}.data + {start}" if start else f"{memory}.data"
@@ -301,7 +301,7 @@ if array.dtype.kind == "f":
 class Jax(NumPy):
     module = "jax"
 
-    def make(self, placed: Placed) -> list[str]:
+    def make(self, placed: ReproOperand) -> list[str]:
         name, operand, values = placed.name, placed.operand, placed.values or Values(placed.garbage)
         full = f"np.full({placed.stored_shape}, {values.common}, {self.dtype(operand.dtype)})"
         whole = name if placed.stored_shape == operand.shape else f"np.broadcast_to({name}, {operand.shape})"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .._declaration import Declaration
-from .._modules import OwnModules, file_of, text_of
+from .._modules import UserModules, file_of, text_of
 from . import stand_in
 from .literals import comment, literal, names_in
 
@@ -36,7 +36,7 @@ def _needs_its_folder(file: Path, root: Path) -> bool:
 
 def import_users_file(declaration: Declaration, file: Path, folder: str) -> FunctionSource:
     """Imports `file` from a copy in `folder`, which lies beside the repro."""
-    modules = OwnModules(file)
+    modules = UserModules(file)
     paths = {each: each for each in modules.files()}  # from a file to the name that the repro reads it by
     copies = {os.path.join(folder, f"{_STAND_IN}.py"): stand_in.__file__}
     # No import finds a file that has a dot in its stem, or the name of a library's module, such as math.py.
@@ -58,7 +58,7 @@ def import_users_file(declaration: Declaration, file: Path, folder: str) -> Func
             os.path.join(folder, new.relative_to(modules.root)): str(old) for old, new in paths.items()
         }
     if is_importable:
-        lines.append(f"importlib.import_module({literal(OwnModules(paths[file]).name)})")
+        lines.append(f"importlib.import_module({literal(UserModules(paths[file]).name)})")
     else:
         path = literal(str(paths[file].relative_to(modules.root)))
         lines.append(f"runpy.run_path(os.path.join(sys.path[-1], {path}))")

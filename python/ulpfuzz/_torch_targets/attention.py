@@ -50,7 +50,7 @@ def fused_takes(call: Call) -> bool:
         each.strides[-1] != 1 for each in inputs if each.name in strided
     ):
         return False
-    # Unaligned views lose the CUDA context, which the forward targets show. A gradient would get no further.
+    # An unaligned view crashes the forward kernel. The forward targets report that, so gradients skip it.
     return "grad_out" not in call.operands or not on_gpu(call) or all(map(is_aligned, inputs))
 
 
@@ -92,7 +92,7 @@ def attention_on(backend: SDPBackend) -> Callable[..., torch.Tensor]:
     return attention
 
 
-# Each function has a statement of its own, which a repro quotes.
+# These are named apart from their declarations, so that a repro can quote them without ulpfuzz.
 math_attention = attention_on(SDPBackend.MATH)
 masked_flash_attention = attention_on(SDPBackend.FLASH_ATTENTION)
 efficient_attention = attention_on(SDPBackend.EFFICIENT_ATTENTION)

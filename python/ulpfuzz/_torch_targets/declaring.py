@@ -45,7 +45,7 @@ def op_by_op(call: Call) -> Contract:
 
 
 def in_triton(base: ContractLike = PRECISE, **in_f32: Any) -> Callable[[Call], Contract]:
-    """For Inductor's kernels. Triton takes its liberties only on a GPU, and none in f64."""
+    """For Inductor's kernels. Triton approximates and flushes only on a GPU, and never in f64."""
 
     def contract(call: Call) -> Contract:
         plain = as_contract(base(call) if callable(base) else base)
@@ -72,7 +72,7 @@ def builtin(
     algorithm_signs: Sequence[tuple[str, str]] = (),
     **arguments: Any,
 ) -> Callable[[Function], Function]:
-    """Declares `torch.OP` and `torch.cpu.OP`, and their compiled twins if `compiled` gives those a contract.
+    """Declares `torch.OP` and `torch.cpu.OP`, and their compiled forms if `compiled` gives those a contract.
 
     The other arguments are those of `ulpfuzz.target`.
     """
@@ -92,8 +92,8 @@ def builtin(
             )(function)
             declarations[-1] = replace(declarations[-1], summary=summary, algorithm_signs=algorithm_signs)
             if compiled is not None and device in compiled_devices:
-                twin = replace(declarations[-1], name=name(device, "compiled"), wrapper=through_inductor)
-                declarations.append(replace(twin, contract=compiled, backward_contract=compiled))
+                inductor = replace(declarations[-1], name=name(device, "compiled"), wrapper=through_inductor)
+                declarations.append(replace(inductor, contract=compiled, backward_contract=compiled))
         return function
 
     return declare

@@ -17,7 +17,7 @@ CUDNN_SIGNS = (("9x9_5x5", "winograd_13x13"), ("winograd", "winograd_6x6"), ("ff
 
 
 def widest_algorithm(call: Call) -> str:
-    """Of those that cuDNN has for the call. It holds where the kernels are not traced."""
+    """The least accurate algorithm that cuDNN may choose. It is assumed if kernel names are not traced."""
     steps = [call.attributes[name] for name in ("stride_h", "stride_w", "dilation_h", "dilation_w")]
     window = call.dims["r"], call.dims["s"]
     if max(steps) > 1 or window == (1, 1):

@@ -1,4 +1,4 @@
-"""Runs a function through torch.compile, for any number of shapes and layouts. A repro holds this too."""
+"""Runs a function through torch.compile, for any number of shapes and layouts. A repro quotes this too."""
 
 import functools
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import torch
 
 
 def kind_of(argument: object) -> object:
-    """What Dynamo specialises on, so that a call meets only the guards of calls that are like it."""
+    """What Dynamo specialises on, so that each kind of argument gets a compiled function of its own."""
     if not isinstance(argument, torch.Tensor):
         return argument
     axes = list(zip(argument.shape, argument.stride(), strict=True))

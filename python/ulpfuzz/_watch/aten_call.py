@@ -1,11 +1,11 @@
-"""One call of a PyTorch op: what it reads and writes, and how to repeat it without a trace."""
+"""One call of a PyTorch op: what it reads and writes, and how to rerun it without side effects."""
 
 import functools
 from typing import Any
 
 import torch
 
-from .tensors import Tensor, Worst, tensors_in, twin_of, unseen, worst_in
+from .tensors import NonFinite, Tensor, no_dispatch, strided_clone, tensors_in, worst_nonfinite
 
 _BOOKKEEPING = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
@@ -48,8 +48,8 @@ class AtenCall:
         self._by_position = list(by_position)
         self._by_keyword = list(kwargs)
         self.written = [each.name for each in self._parameters if self._is_written(each)]
-        self.originals: dict[str, Tensor] = {}  # of what is written, once they are kept
-        self.worst_overwritten = Worst.FINITE
+        self.originals: dict[str, Tensor] = {}  # copies of the written arguments, from before the call
+        self.worst_overwritten = NonFinite.NONE
         self.number = 0
         self.returned: Any = None
 
@@ -64,8 +64,8 @@ class AtenCall:
         """An argument as it was before the call."""
         return self.originals.get(name, self.arguments[name])
 
-    def get(self, name: str, fallback: Any = None) -> Any:
-        return self[name] if name in self.arguments else fallback
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self.arguments else default
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -80,7 +80,7 @@ class AtenCall:
 
     @property
     def outputs(self) -> list[Tensor]:
-        """Those whose every element is defined. A forward op's later results may be scratch space."""
+        """The outputs that are safe to compare. A forward op's later results may be scratch space."""
         results = self.results if "backward" in self.op else self.results[:1]
         found = tensors_in([results, [self.arguments[name] for name in self.written]])
         return list({id(each): each for each in found}.values())
@@ -95,14 +95,14 @@ class AtenCall:
 
     def note_overwritten_inputs(self) -> None:
         if self.op not in _OVERWRITERS and not self.has_out_argument and not self.is_random:
-            self.worst_overwritten = worst_in([self.arguments[name] for name in self.written])
+            self.worst_overwritten = worst_nonfinite([self.arguments[name] for name in self.written])
 
-    def worst_input(self) -> Worst:
+    def worst_input(self) -> NonFinite:
         unread = {*self.written, *_PADDED_ARGUMENTS}
         if self.op.endswith("_like") or self.op.startswith("new_"):
             unread.add("self")
         kept = [value for name, value in self.arguments.items() if name not in unread]
-        return max(self.worst_overwritten, worst_in(kept))
+        return max(self.worst_overwritten, worst_nonfinite(kept))
 
     def writes_over_another_input(self) -> bool:
         storages = [each.untyped_storage()._cdata for each in self.tensors]
@@ -110,13 +110,13 @@ class AtenCall:
         return any(storages.count(each.untyped_storage()._cdata) > 1 for each in written)
 
     def keep_originals(self) -> None:
-        self.originals = {name: twin_of(self.arguments[name]) for name in self.written}
+        self.originals = {name: strided_clone(self.arguments[name]) for name in self.written}
 
     def again(self, **changes: object) -> "AtenCall":
-        """It writes to copies. Other dispatch modes see it, since they may be what computes it."""
-        with unseen():
-            arguments = {**self.arguments, **{name: twin_of(self.originals[name]) for name in self.written}}
-        arguments.update(changes)
+        """Reruns the call on copies of what it writes. Other dispatch modes see it, and may compute it."""
+        with no_dispatch():
+            copies = {name: strided_clone(self.originals[name]) for name in self.written}
+        arguments = {**self.arguments, **copies, **changes}
         args = tuple(arguments[name] for name in self._by_position)
         kwargs = {name: arguments[name] for name in self._by_keyword}
         rerun = AtenCall(self.function, args, kwargs)

@@ -46,7 +46,7 @@ def _case_of(part: Part) -> dict[str, Any]:
     }
 
 
-def _place_of(tensor: Tensor) -> dict[str, Any]:
+def _layout_of(tensor: Tensor) -> dict[str, Any]:
     offset = tensor.storage_offset() % (BASE_ALIGNMENT // tensor.element_size())
     return {"strides": tensor.stride(), "offset": offset}
 
@@ -64,7 +64,7 @@ def judge(part: Part, rerun: Part | None, max_work: float) -> dict[str, Any]:
         case=_case_of(part),
         switches=switches_for(part),
         compute_capability=_compute_capability(part.device),
-        places={name: _place_of(each) for name, each in {**part.inputs, **part.outputs}.items()},
+        places={name: _layout_of(each) for name, each in {**part.inputs, **part.outputs}.items()},
         most_work=min(max_work, sys.float_info.max),
         **{
             group: {name: {"address": each.data_ptr(), "shape": each.shape} for name, each in tensors.items()}
@@ -86,14 +86,14 @@ def _safetensors_content(tensors: dict[str, Tensor]) -> bytes:
 
 
 def _command() -> str:
-    """That which `pip install` gives runs the targets in this same Python."""
+    """The command to print for a replay. The one that pip installed beside this Python also uses it."""
     installed = shutil.which("ulpfuzz")
     is_ours = installed is not None and Path(installed).parent == Path(sys.executable).parent
     return "ulpfuzz" if is_ours else str(_native.program())
 
 
 def save(part: Part, case: dict[str, Any], violation: dict[str, Any], folder: Path) -> tuple[Path, str]:
-    """The finding's file and its text. The inputs go into a file beside it."""
+    """Saves a finding, with its inputs in a file beside it, and returns its path and its text."""
     content = _safetensors_content(part.inputs)
     file = folder / f"{part.op}.{hashlib.sha256(content).hexdigest()[:8]}.safetensors"
     folder.mkdir(parents=True, exist_ok=True)

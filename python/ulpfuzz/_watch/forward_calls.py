@@ -1,4 +1,4 @@
-"""What a backward call needs of its forward call, kept for as long as the result that autograd saved."""
+"""Keeps what judging a backward call needs from its forward call, while autograd's saved tensor lives."""
 
 from typing import Any
 
@@ -17,14 +17,14 @@ class ForwardCalls:
     def __init__(self) -> None:
         self._kept: dict[Any, tuple[object, dict[str, Any], int]] = {}  # by storage, weakly
 
-    def remember(self, saved: Tensor, facts: dict[str, Any]) -> None:
-        """A tensor among the facts is copied to the host, so that the user's own is freed as usual."""
+    def remember(self, saved: Tensor, context: dict[str, Any]) -> None:
+        """Tensors in `context` are copied to the host, so that the user's are freed as usual."""
         self._kept = {storage: entry for storage, entry in self._kept.items() if not storage.expired()}
-        size = bytes_of(tensors_in(list(facts.values())))
+        size = bytes_of(tensors_in(list(context.values())))
         if size + sum(entry[2] for entry in self._kept.values()) > _MOST_BYTES:
             return
         copies = {
-            name: each.to("cpu", copy=True) if tensors_in(each) else each for name, each in facts.items()
+            name: each.to("cpu", copy=True) if tensors_in(each) else each for name, each in context.items()
         }
         self._kept[StorageWeakRef(saved.untyped_storage())] = (_view_of(saved), copies, size)
 

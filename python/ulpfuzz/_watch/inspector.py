@@ -1,4 +1,4 @@
-"""The checks of each call: a NaN or Inf that is born in it, its repeatability, and its accuracy."""
+"""Checks each PyTorch call for a first NaN or Inf, for nondeterminism, and for accuracy."""
 
 import threading
 import time
@@ -16,10 +16,10 @@ from .forward_calls import ForwardCalls
 from .places import Places
 from .report import Limits, Report, WatchFinding
 from .switches import target_for
-from .tensors import Worst, bytes_of, is_plain, same_bits, tensors_in, unseen, worst_in
+from .tensors import NonFinite, bytes_of, is_plain, no_dispatch, same_bits, tensors_in, worst_nonfinite
 from .translations import Part, Untranslatable, has_translation, parts_of, without_bias
 
-# Of the ops that work in place and have no reference, these are worth copies, as they may use atomics.
+# In-place ops with no reference are not rerun, as that needs copies. These are, as they may use atomics.
 _SCATTERS = {
     "index_add_",
     "index_put_",
@@ -77,7 +77,7 @@ class Inspector(TorchDispatchMode):
                 self._report.seconds += time.monotonic() - start
 
     def _before(self, call: AtenCall) -> bool:
-        """Whether the call can be looked at."""
+        """Saves what the call will overwrite. False if it cannot be checked at all."""
         self._report.calls += 1
         call.number = self._report.calls
         self._places.note_call()
@@ -87,12 +87,12 @@ class Inspector(TorchDispatchMode):
         if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
             self._report.skip(call.name, "a CUDA graph is being captured")
             return False
-        with unseen():
+        with no_dispatch():
             if self._report.first_nan is None or has_translation(call):
                 call.note_overwritten_inputs()
             for tensor in tensors_in([call.arguments[name] for name in call.written]):
                 self._forward_calls.forget(tensor)
-            if call.written and not self._obstacle(call):
+            if call.written and not self._skip_reason(call):
                 call.keep_originals()
         return True
 
@@ -101,20 +101,20 @@ class Inspector(TorchDispatchMode):
             return self._report.skip(call.name, _NOT_PLAIN)
         if call.get("non_blocking"):
             return self._report.skip(call.name, "a copy that may still be under way")
-        with unseen():
-            self._look_for_birth(call)
-        if obstacle := self._obstacle(call):
-            return self._report.skip(call.name, obstacle)
-        different = self._different_rerun(call)
+        with no_dispatch():
+            self._note_first_nonfinite(call)
+        if reason := self._skip_reason(call):
+            return self._report.skip(call.name, reason)
+        different = self._differing_rerun(call)
         judged = without_bias(call)
-        rival = different if judged is call or different is None else self._different_rerun(judged)
-        with unseen():
-            is_reported = self._judge(judged, rival)
+        judged_rerun = different if judged is call or different is None else self._differing_rerun(judged)
+        with no_dispatch():
+            is_reported = self._judge(judged, judged_rerun)
         if different is not None and not is_reported:
-            self._note_unrepeatable(call)
+            self._note_nondeterministic(call)
 
-    def _obstacle(self, call: AtenCall) -> str:
-        """Why it can be neither rerun nor judged."""
+    def _skip_reason(self, call: AtenCall) -> str:
+        """Why the call can be neither rerun nor judged, or an empty string."""
         if call.function.namespace != "aten" or call.op.startswith(_RECURRENT):
             return "a rerun might have side effects"
         if call.is_random:
@@ -127,32 +127,32 @@ class Inspector(TorchDispatchMode):
             return "over max_bytes"
         return "out of time" if self._report.seconds >= self._limits.seconds else ""
 
-    def _look_for_birth(self, call: AtenCall) -> None:
+    def _note_first_nonfinite(self, call: AtenCall) -> None:
         report = self._report
         if report.first_nan is not None:
             return
-        worst = worst_in(call.outputs)
-        is_news = worst == Worst.NAN or (worst == Worst.INF and report.first_inf is None)
-        if not is_news or call.worst_input() >= worst:
+        worst = worst_nonfinite(call.outputs)
+        is_first = worst == NonFinite.NAN or (worst == NonFinite.INF and report.first_inf is None)
+        if not is_first or call.worst_input() >= worst:
             return
         place = self._places.of_running_call(call.name, call.number)
-        if worst == Worst.NAN:
+        if worst == NonFinite.NAN:
             report.first_nan = place
         else:
             report.first_inf = place
 
-    def _different_rerun(self, call: AtenCall) -> AtenCall | None:
+    def _differing_rerun(self, call: AtenCall) -> AtenCall | None:
         if not call.outputs:
             return None
         for _ in range(self._limits.reruns):
             rerun = call.again()
-            with unseen():
+            with no_dispatch():
                 if not all(map(same_bits, call.outputs, rerun.outputs)):
                     return rerun
         return None
 
     def _judge(self, call: AtenCall, different: AtenCall | None) -> bool:
-        """Whether a difference between the two runs became a finding."""
+        """Judges the call against its reference. True if that reported the differing rerun as a finding."""
         try:
             parts = parts_of(call, self._forward_calls)
             reruns = parts_of(different, self._forward_calls) if different else [None] * len(parts)
@@ -166,8 +166,8 @@ class Inspector(TorchDispatchMode):
         self._report.skip(call.name, f"only rerun: {reason}" if self._limits.reruns else reason)
 
     def _judge_part(self, call: AtenCall, part: Part, rerun: Part | None) -> list[str]:
-        """The kinds of its failures."""
-        has_nan = worst_in(list(part.inputs.values())) == Worst.NAN
+        """Records the part's violations, and returns their kinds."""
+        has_nan = worst_nonfinite(list(part.inputs.values())) == NonFinite.NAN
         try:
             answer = core.judge(part, rerun, self._limits.max_work)
         except (InputError, Untranslatable) as refusal:
@@ -176,7 +176,7 @@ class Inspector(TorchDispatchMode):
         # Real data, such as a constant image, give spikes that are within the contract and do no harm.
         violations = [each for each in answer["violations"] if each["kind"] != "spike"]
         if has_nan:
-            # Once a NaN is born it reaches most later calls, and which of them drop it matters little.
+            # After the first NaN most calls get one, and reporting each call that drops it would be noise.
             violations = [each for each in violations if not each["symptom"].startswith("swallowed")]
         for violation in violations:
             self._note_violation(call, part, answer["case"], violation)
@@ -189,7 +189,7 @@ class Inspector(TorchDispatchMode):
             self._report.judged[target_for(part)] += 1
         # After a wrong forward call, a right backward call would look wrong too.
         if part.saved is not None and "decided" in answer and set(kinds) <= {"nondeterministic"}:
-            self._forward_calls.remember(part.saved, part.facts)
+            self._forward_calls.remember(part.saved, part.context)
         return kinds
 
     def _is_known(self, group: tuple[str, ...]) -> bool:
@@ -213,7 +213,7 @@ class Inspector(TorchDispatchMode):
             group, WatchFinding(self._places.of_running_call(call.name, call.number), *group[:3], path, text)
         )
 
-    def _note_unrepeatable(self, call: AtenCall) -> None:
+    def _note_nondeterministic(self, call: AtenCall) -> None:
         group = (call.name, "nondeterministic", "hazard")
         if self._is_known(group):
             return

@@ -19,7 +19,7 @@ _MOST_REMEMBERED_NODES = 100_000
 
 
 @dataclass(frozen=True)
-class _Origin:
+class _CallSite:
     line: str = ""
     kind: str = ""
     modules: tuple[weakref.ref[Any], ...] = ()  # from the innermost
@@ -32,7 +32,7 @@ class _Origin:
         return f"{names[0]} ({self.kind})" if names and names[0] else self.kind
 
 
-def _origin_on_stack() -> _Origin:
+def _site_on_stack() -> _CallSite:
     line, modules = "", []
     frame: FrameType | None = sys._getframe()
     while frame is not None:
@@ -44,12 +44,12 @@ def _origin_on_stack() -> _Origin:
         if is_users and not line:
             line = f"{code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
-    return _Origin(line, type(modules[0]).__name__ if modules else "", tuple(map(weakref.ref, modules)))
+    return _CallSite(line, type(modules[0]).__name__ if modules else "", tuple(map(weakref.ref, modules)))
 
 
 class Places:
     def __init__(self) -> None:
-        self._origins: dict[int, _Origin] = {}  # by the sequence number of an autograd node
+        self._sites: dict[int, _CallSite] = {}  # by the sequence number of an autograd node
         self._last_node = torch._C._autograd._get_sequence_nr() - 1
 
     def note_call(self) -> None:
@@ -58,11 +58,11 @@ class Places:
         if node == self._last_node or torch._C._current_autograd_node() is not None:
             return
         self._last_node = node
-        if len(self._origins) >= _MOST_REMEMBERED_NODES:
-            del self._origins[next(iter(self._origins))]
-        self._origins[node] = _origin_on_stack()
+        if len(self._sites) >= _MOST_REMEMBERED_NODES:
+            del self._sites[next(iter(self._sites))]
+        self._sites[node] = _site_on_stack()
 
     def of_running_call(self, op: str, number: int) -> Place:
         node = torch._C._current_autograd_node()
-        origin = _origin_on_stack() if node is None else self._origins.get(node._sequence_nr(), _Origin())
-        return Place(op, "forward" if node is None else "backward", number, origin.module(), origin.line)
+        site = _site_on_stack() if node is None else self._sites.get(node._sequence_nr(), _CallSite())
+        return Place(op, "forward" if node is None else "backward", number, site.module(), site.line)

@@ -80,10 +80,10 @@ class Report:
             more = f"; and {_counted(finding.calls - 1, 'later call')}" if finding.calls > 1 else ""
             lines += ["", f"{finding.place}{more}", finding.text.rstrip()]
         lines += [""] * bool(self.findings)
-        births = [
+        firsts = [
             (place, name) for place, name in ((self.first_inf, "Inf"), (self.first_nan, "NaN")) if place
         ]
-        for place, name in sorted(births, key=lambda birth: birth[0].number):
+        for place, name in sorted(firsts, key=lambda first: first[0].number):
             lines.append(f"The first {name} is born in {place}")
         lines += ["Judged:", _counts(self.judged)] if self.judged else ["No call was judged."]
         by_reason: dict[str, Counter[str]] = defaultdict(Counter)

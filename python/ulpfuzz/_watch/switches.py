@@ -42,7 +42,7 @@ def _convolution_switches() -> dict[str, object]:
 
 
 def _require_precise_onednn(part: Part) -> None:
-    """Convolution and attention may go through its matmul."""
+    """Convolution and attention may call oneDNN's matmul, so its precision counts for them too."""
     if part.dtype != torch.float32 or not part.op.startswith(("matmul", "conv2d", "scaled_dot")):
         return
     for family in ("matmul", "conv"):
@@ -51,7 +51,7 @@ def _require_precise_onednn(part: Part) -> None:
 
 
 def switches_for(part: Part) -> dict[str, str]:
-    """The target takes those that it has as options."""
+    """PyTorch's current settings as options. The core ignores those that the target does not have."""
     switches = dict(part.options)
     if part.device.type == "cpu":
         _require_precise_onednn(part)

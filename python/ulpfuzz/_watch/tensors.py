@@ -1,4 +1,4 @@
-"""The watch's own work on tensors."""
+"""Copies, comparisons and scans of the tensors that a watched call reads and writes."""
 
 import enum
 import math
@@ -12,8 +12,8 @@ Tensor = torch.Tensor
 FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
-def unseen() -> Any:
-    """Hides that work from other dispatch modes, such as a counter of FLOPs."""
+def no_dispatch() -> Any:
+    """Hides our own tensor ops from other dispatch modes, such as a counter of FLOPs."""
     return torch._C._DisableTorchDispatch()
 
 
@@ -43,10 +43,10 @@ def bytes_of(tensors: Iterable[Tensor]) -> int:
     return sum(each.numel() * each.element_size() for each in tensors)
 
 
-def twin_of(tensor: Tensor) -> Tensor:
-    """With the same strides, which may choose the kernel."""
-    twin = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device)
-    return twin.copy_(tensor)
+def strided_clone(tensor: Tensor) -> Tensor:
+    """A copy with the same strides, since they may decide which kernel runs."""
+    clone = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device)
+    return clone.copy_(tensor)
 
 
 def packed_on_host(tensor: Tensor) -> Tensor:
@@ -62,14 +62,14 @@ def same_bits(one: Tensor, other: Tensor) -> bool:
     return bool(same.all() or (one.dtype in FLOATS and (same | (one.isnan() & other.isnan())).all()))
 
 
-class Worst(enum.IntEnum):
-    FINITE = 0
+class NonFinite(enum.IntEnum):
+    NONE = 0
     INF = 1
     NAN = 2
 
 
-def worst_in(values: object) -> Worst:
-    """Of tensors and plain numbers, in lists at any depth."""
+def worst_nonfinite(values: object) -> NonFinite:
+    """Scans tensors and plain numbers, in lists at any depth. NaN counts as worse than Inf."""
     numbers: list[float] = []
     for value in leaves_of(values):
         if isinstance(value, float):
@@ -77,5 +77,5 @@ def worst_in(values: object) -> Worst:
         elif isinstance(value, torch.Tensor) and value.dtype in FLOATS and value.numel() > 0:
             numbers += [float(end) for end in torch.aminmax(value)]
     if any(map(math.isnan, numbers)):
-        return Worst.NAN
-    return Worst.INF if any(map(math.isinf, numbers)) else Worst.FINITE
+        return NonFinite.NAN
+    return NonFinite.INF if any(map(math.isinf, numbers)) else NonFinite.NONE

@@ -3,7 +3,7 @@
 from ..aten_call import AtenCall
 from ..forward_calls import ForwardCalls
 from ..tensors import Tensor
-from .part import Part, facts_of, require, translates
+from .part import Part, forward_context, require, translates
 
 _OP = "scaled_dot_product_attention"
 _BACKENDS = {
@@ -37,8 +37,8 @@ def _attributes(call: AtenCall) -> dict[str, float]:
 @translates(*_BACKENDS)
 def _attention(call: AtenCall, _: ForwardCalls) -> list[Part]:
     inputs, out = _inputs(call), call.results[0]
-    if (sharers := call["query"].shape[1] // call["key"].shape[1]) > 1:
-        inputs.update({name: inputs[name].repeat_interleave(sharers, 1) for name in ("key", "value")})
+    if (group_size := call["query"].shape[1] // call["key"].shape[1]) > 1:
+        inputs.update({name: inputs[name].repeat_interleave(group_size, 1) for name in ("key", "value")})
     return [Part(_OP, inputs, {"out": out}, _attributes(call), variant=_BACKENDS[call.op], saved=out)]
 
 
@@ -46,7 +46,7 @@ def _attention(call: AtenCall, _: ForwardCalls) -> list[Part]:
 def _attention_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
     inputs = {"grad_out": call.tensors[0], **_inputs(call)}
     require(call["query"].shape[1] == call["key"].shape[1], "no reference for grouped queries")
-    facts_of(call["out"], forward_calls)
+    forward_context(call["out"], forward_calls)
     outputs = dict(zip(("grad_query", "grad_key", "grad_value"), call.results, strict=False))
     backend = _BACKENDS[call.op.removesuffix("_backward")]
     return [Part(_OP + "_backward", inputs, outputs, _attributes(call), variant=backend)]

@@ -7,7 +7,7 @@ import torch
 from ..aten_call import AtenCall
 from ..forward_calls import ForwardCalls
 from ..tensors import Tensor
-from .part import Part, facts_of, require, translates
+from .part import Part, forward_context, require, translates
 
 _GRADIENTS = ("grad_x", "grad_weight", "grad_bias")
 
@@ -55,7 +55,7 @@ def _batch_norm(call: AtenCall, _: ForwardCalls) -> list[Part]:
 @translates("native_batch_norm_backward", "cudnn_batch_norm_backward", "batch_norm_backward")
 def _batch_norm_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
     require(call.get("train", call.get("update", True)), "no reference outside training")
-    facts_of(call["save_mean"], forward_calls)
+    forward_context(call["save_mean"], forward_calls)
     x = _images(call["input"])
     inputs = {
         "grad_out": _images(call.get("grad_out", call.get("grad_output"))),
@@ -83,7 +83,7 @@ def _row_norm(call: AtenCall, _: ForwardCalls) -> list[Part]:
     parameters = {name: _flat(call.get(name), columns) for name in ("weight", "bias")}
     inputs, outputs = {"x": _flat(x, -1, columns), **parameters}, {"out": _flat(call.results[0], -1, columns)}
     rstd = call.results[-1]
-    return [Part(_row_norm_named(call), inputs, outputs, {"eps": eps}, saved=rstd, facts={"eps": eps})]
+    return [Part(_row_norm_named(call), inputs, outputs, {"eps": eps}, saved=rstd, context={"eps": eps})]
 
 
 @translates("native_layer_norm_backward", "_fused_rms_norm_backward")
@@ -96,4 +96,4 @@ def _row_norm_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part
     }
     gradients = [_flat(call.results[0], -1, columns), *(_flat(each, columns) for each in call.results[1:])]
     outputs = dict(zip(_GRADIENTS, gradients, strict=False))
-    return [Part(_row_norm_named(call), inputs, outputs, facts_of(call["rstd"], forward_calls))]
+    return [Part(_row_norm_named(call), inputs, outputs, forward_context(call["rstd"], forward_calls))]

@@ -23,9 +23,9 @@ class Part:
     attributes: dict[str, float] = field(default_factory=dict)
     dims: dict[str, int] = field(default_factory=dict)  # those that no shape shows
     variant: str = ""  # of the target
-    options: dict[str, object] = field(default_factory=dict)  # those of the target's that the call shows
-    saved: Tensor | None = None  # a result that the backward call is given
-    facts: dict[str, Any] = field(default_factory=dict)  # and what that call is not given
+    options: dict[str, object] = field(default_factory=dict)  # the target's options, as the call implies them
+    saved: Tensor | None = None  # a result that autograd passes to the backward call, and so identifies it
+    context: dict[str, Any] = field(default_factory=dict)  # what else judging that call needs
 
     def __post_init__(self) -> None:
         self.inputs = {name: each for name, each in self.inputs.items() if each is not None}
@@ -57,11 +57,11 @@ def require(condition: object, reason: str) -> None:
         raise Untranslatable(reason)
 
 
-def facts_of(saved: Tensor, forward_calls: ForwardCalls) -> dict[str, Any]:
-    facts = forward_calls.recall(saved)
-    if facts is None:
+def forward_context(saved: Tensor, forward_calls: ForwardCalls) -> dict[str, Any]:
+    context = forward_calls.recall(saved)
+    if context is None:
         raise Untranslatable("its forward call was not judged right in this step")
-    return facts
+    return context
 
 
 def has_translation(call: AtenCall) -> bool:

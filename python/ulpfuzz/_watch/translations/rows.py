@@ -8,7 +8,7 @@ import torch
 from ..aten_call import AtenCall
 from ..forward_calls import ForwardCalls
 from ..tensors import Tensor
-from .part import Part, facts_of, require, translates
+from .part import Part, forward_context, require, translates
 
 _UNARY = ("exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid", "gelu", "relu")
 _GRADIENTS_FROM_RESULT = ("sigmoid", "tanh")
@@ -28,22 +28,23 @@ class _Rows:
         along = sorted(dim % len(shape) for dim in listed) if shape else []
         across = [dim for dim in range(len(shape)) if dim not in along]
         self._columns = math.prod(shape[dim] for dim in along)
-        self._is_turned = any(dim > along[0] and shape[dim] > 1 for dim in across if along)
-        self._order = along + across if self._is_turned else across + along
+        self._is_transposed = any(dim > along[0] and shape[dim] > 1 for dim in across if along)
+        self._order = along + across if self._is_transposed else across + along
 
     def __call__(self, tensor: Tensor) -> Tensor:
         ordered = tensor.permute(self._order)
-        if self._is_turned:
+        if self._is_transposed:
             return ordered.reshape(self._columns, -1).t()
         return ordered.reshape(-1, self._columns)
 
     def part(self, op: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor], **fields: Any) -> Part:
         inputs, outputs = ({name: self(each) for name, each in group.items()} for group in (inputs, outputs))
-        return Part(op, inputs, outputs, options={"dim": "first" if self._is_turned else "last"}, **fields)
+        dim = "first" if self._is_transposed else "last"
+        return Part(op, inputs, outputs, options={"dim": dim}, **fields)
 
 
 def _widened(tensor: Tensor, like: Tensor) -> Tensor:
-    """Exactly, as an op does whose result has a wider dtype."""
+    """Converts an input to the result's dtype, as the op does. The conversion must be exact."""
     is_exact = tensor.is_floating_point() and torch.promote_types(tensor.dtype, like.dtype) == like.dtype
     require(is_exact, "no reference for these dtypes")
     return tensor.to(like.dtype)
@@ -59,7 +60,7 @@ def _unary(call: AtenCall, _: ForwardCalls) -> list[Part]:
     require(call.get("approximate", "none") == "none", "no reference for the tanh form")
     op, x = call.op.removesuffix("_"), call["self"]
     saved = call.returned if op in _GRADIENTS_FROM_RESULT else None
-    return _elementwise(op, {"x": x}, "out", call.returned, saved=saved, facts={"x": x})
+    return _elementwise(op, {"x": x}, "out", call.returned, saved=saved, context={"x": x})
 
 
 def _as_tensor(value: Any, like: Tensor) -> Tensor:
@@ -89,8 +90,8 @@ def _binary(call: AtenCall, _: ForwardCalls) -> list[Part]:
 def _activation_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
     require(call.get("approximate", "none") == "none", "no reference for the tanh form")
     require(call.get("threshold", 0) == 0, "no reference")
-    # ReLU's is given the result, at which the slope is the same as at the input.
-    x = call["self"] if "self" in call.arguments else facts_of(call["output"], forward_calls)["x"]
+    # ReLU's backward gets the result, at which the slope is the same as at the input.
+    x = call["self"] if "self" in call.arguments else forward_context(call["output"], forward_calls)["x"]
     op = call.op.replace("threshold", "relu")
     return _elementwise(op, {"grad_out": call["grad_output"], "x": x}, "grad_x", call.returned)
 
@@ -124,12 +125,12 @@ def _softmax(call: AtenCall, _: ForwardCalls) -> list[Part]:
     if call.op == "_safe_softmax":
         require(not x.isneginf().all(call["dim"]).any(), "a row that is wholly masked")
     op = "log_softmax" if call.op == "_log_softmax" else "softmax"
-    return [_Rows(x.shape, call["dim"]).part(op, {"x": x}, {"out": result}, saved=result, facts={"x": x})]
+    return [_Rows(x.shape, call["dim"]).part(op, {"x": x}, {"out": result}, saved=result, context={"x": x})]
 
 
 @translates("_softmax_backward_data", "_log_softmax_backward_data")
 def _softmax_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
-    x = facts_of(call["output"], forward_calls)["x"]
+    x = forward_context(call["output"], forward_calls)["x"]
     op = call.op.removeprefix("_").removesuffix("_data")
     inputs = {"grad_out": call["grad_output"], "x": x}
     return [_Rows(x.shape, call["dim"]).part(op, inputs, {"grad_x": call.returned})]

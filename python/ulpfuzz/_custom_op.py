@@ -18,14 +18,14 @@ _ANY_NUMBERS, _POSITIVE, _LOGITS, INDICES = range(4)
 
 
 @dataclass(frozen=True)
-class OwnOp:
+class CustomOp:
     reference: Callable[..., Any]
     budget: Callable[..., Any] | None
     file: str
     definition: dict[str, Any]  # the fields of `ulpfuzz_op`, as JSON
 
 
-own_ops: list[OwnOp] = []
+custom_ops: list[CustomOp] = []
 
 
 def _operands(what: str, shapes: object, access: int) -> list[dict[str, Any]]:
@@ -129,11 +129,9 @@ def op(
     file = sys._getframe(1).f_code.co_filename
 
     def declare(reference: Reference) -> Reference:
-        words = {
-            "name": name or str(getattr(reference, "__name__", "")),
-            "summary": (reference.__doc__ or "").strip().partition("\n")[0].rstrip("."),
-        }
-        own_ops.append(OwnOp(reference, budget, file, {**definition, **words, "number": len(own_ops)}))
+        definition["name"] = name or str(getattr(reference, "__name__", ""))
+        definition["summary"] = (reference.__doc__ or "").strip().partition("\n")[0].rstrip(".")
+        custom_ops.append(CustomOp(reference, budget, file, {**definition, "number": len(custom_ops)}))
         return reference
 
     return declare

@@ -9,7 +9,7 @@ from ._declaration import Declaration
 from ._errors import InputError
 
 
-class Misfit(InputError):
+class Misuse(InputError):
     """The function does not take or return what its op and its declaration say."""
 
 
@@ -22,7 +22,7 @@ def _is_contiguous(operand: Operand) -> bool:
     return True
 
 
-def remedy_for(error: Exception, declaration: Declaration, invocation: Invocation) -> str | None:
+def hint_for(error: Exception, declaration: Declaration, invocation: Invocation) -> str | None:
     """What to declare, if the exception shows that the function was given arrays that it was not written for.
 
     Any other exception may be a bug that only some cases reach, and so stays a finding.
@@ -30,7 +30,7 @@ def remedy_for(error: Exception, declaration: Declaration, invocation: Invocatio
     text, place = str(error), traceback.extract_tb(error.__traceback__)[-1]
     passed = [invocation.operands[name] for name in invocation.arrays()]
     statement = place.line or ""
-    # A failed assertion further down, or in a backward pass, is one that the user's own code has broken.
+    # An assertion in a library, or in a backward pass, fails on what the user's code passed it: a real bug.
     asserts = isinstance(error, AssertionError) and place.filename == declaration.file
     asserts = asserts and place.name != "backward"
 
