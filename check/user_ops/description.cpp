@@ -175,9 +175,6 @@ OpDescription read_description(const ulpfuzz_op& abi) {
   schema.name = checked_name(op.abi.name, "an op");
   schema.summary = summary_of(op.abi);
   within("op " + schema.name, [&] {
-    require_of_op(
-        std::ranges::none_of(all_ops(), [&](const auto& ours) { return ours->schema().name == schema.name; }),
-        "ulpfuzz has an op of that name; use it, or choose another name");
     require_of_op(op.abi.reference != nullptr, "it has no reference");
     require_of_op(op.abi.budget_scale >= 0 && std::isfinite(op.abi.budget_scale),
                   "its budget_scale must be positive and finite");

@@ -5,32 +5,31 @@
 namespace ulpfuzz {
 namespace {
 
+enum class Activation { relu, sigmoid, tanh, gelu };
+
 template <class Math>
 class ActivationGradient {
  public:
   using Number = typename Math::Number;
 
-  ActivationGradient(const Math& math, const Tensors& inputs, const Case& test_case)
-      : math_(math), grad_out_(inputs[0]), x_(inputs[1]), activation_(activation_of(test_case.op)) {}
+  ActivationGradient(const Math& math, const Tensors& inputs, const Case& /*test_case*/,
+                     Activation activation)
+      : math_(math), grad_out_(inputs[0]), x_(inputs[1]), activation_(activation) {}
 
   Number at(int /*operand*/, Index position) const {
     const Cell cell(position, x_.shape()[1]);
     const Number g = math_.input(cell.in(grad_out_));
     const double x = cell.in(x_);
-    if (activation_ == Activation::relu) return of_relu(g, x);
-    if (activation_ == Activation::sigmoid) return of_sigmoid(g, x);
-    return activation_ == Activation::tanh ? of_tanh(g, x) : of_gelu(g, x);
+    switch (activation_) {
+      case Activation::relu: return of_relu(g, x);
+      case Activation::sigmoid: return of_sigmoid(g, x);
+      case Activation::tanh: return of_tanh(g, x);
+      case Activation::gelu: break;
+    }
+    return of_gelu(g, x);
   }
 
  private:
-  enum class Activation { relu, sigmoid, tanh, gelu };
-
-  static Activation activation_of(std::string_view op) {
-    if (op.starts_with("relu")) return Activation::relu;
-    if (op.starts_with("sigmoid")) return Activation::sigmoid;
-    return op.starts_with("tanh") ? Activation::tanh : Activation::gelu;
-  }
-
   // It may be a product with 0 or 1. Whether a NaN or a flushed x passes the gradient is anyone's choice.
   Number of_relu(const Number& g, double x) const {
     const bool flushed = math_.contract().flush_to_zero && x > 0 && x < min_normal(math_.contract().compute);
@@ -78,19 +77,20 @@ class ActivationGradient {
   Activation activation_;
 };
 
-OpRegistration gradient_op(const std::string& forward, double fast_cost) {
-  return OpRegistration(std::make_unique<FormulaOp<ActivationGradient>>(
+OpRegistration gradient_op(const std::string& forward, Activation activation, double fast_cost) {
+  return OpRegistration(std::make_unique<FormulaOp<ActivationGradient, Activation>>(
       OpSchema{forward + "_backward",
                "the gradient of " + forward,
                row_dims(DimRole::other),
                {},
                {matrix_operand("grad_out", Access::input), matrix_operand("x", Access::input),
                 matrix_operand("grad_x", Access::output)}},
-      FormulaCosts{fast_cost, kPreciseFunctionCost / 4}));
+      FormulaCosts{fast_cost, kPreciseFunctionCost / 4}, activation));
 }
 
-const OpRegistration kGradientOps[] = {gradient_op("relu", 10), gradient_op("sigmoid", 100),
-                                       gradient_op("tanh", 70), gradient_op("gelu", 130)};
+const OpRegistration kGradientOps[] = {
+    gradient_op("relu", Activation::relu, 10), gradient_op("sigmoid", Activation::sigmoid, 100),
+    gradient_op("tanh", Activation::tanh, 70), gradient_op("gelu", Activation::gelu, 130)};
 
 }  // namespace
 }  // namespace ulpfuzz

@@ -17,7 +17,7 @@ class Attention {
 
   Attention(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
-        backward_(test_case.op.ends_with("_backward")),
+        backward_(is_gradient(test_case)),
         grad_out_(inputs.front()),
         query_(inputs[test_case.operand_number("query")]),
         key_(inputs[test_case.operand_number("key")]),

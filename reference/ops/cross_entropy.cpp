@@ -23,7 +23,7 @@ class CrossEntropy {
 
   CrossEntropy(const Math& math, const Tensors& inputs, const Case& test_case)
       : math_(math),
-        backward_(test_case.op.ends_with("_backward")),
+        backward_(is_gradient(test_case)),
         grad_out_(inputs.front()),
         x_(inputs[test_case.operand_number("x")]),
         labels_(Line::vector(inputs[test_case.operand_number("target")])),

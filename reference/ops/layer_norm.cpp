@@ -5,7 +5,11 @@
 namespace ulpfuzz {
 namespace {
 
-bool centres(const Case& test_case) { return test_case.op.starts_with("layer_norm"); }
+// Only layer_norm, which subtracts the mean, has a bias.
+bool centres(const Case& test_case) {
+  return std::ranges::count(test_case.operands, is_gradient(test_case) ? "grad_bias" : "bias",
+                            &Operand::name) > 0;
+}
 
 // Many models cast RMS norm's value back before they scale it.
 DType unscaled_dtype(const Case& test_case) {
@@ -119,7 +123,7 @@ class RowNormOp final : public FormulaOp<Formula> {
 
   bool sums_exactly() const override { return false; }
   double reference_bytes(const Case& test_case) const override {
-    if (!test_case.op.ends_with("_backward") || test_case.dim("cols") == 0) return 0;
+    if (!is_gradient(test_case) || test_case.dim("cols") == 0) return 0;
     return static_cast<double>(test_case.dim("rows") + test_case.dim("cols")) *
            sizeof(Standardized<BoundedMath<long double>>);
   }
@@ -130,7 +134,7 @@ class RowNormOp final : public FormulaOp<Formula> {
  private:
   double precise_terms(const Case& test_case) const override {
     return static_cast<double>(test_case.dim("cols") + 8) *
-           static_cast<double>(test_case.op.ends_with("_backward") ? test_case.dim("rows") + 1 : 1);
+           static_cast<double>(is_gradient(test_case) ? test_case.dim("rows") + 1 : 1);
   }
   void validate_rules(const Case& test_case) const override { require_range(test_case, "eps", 0, 1e30); }
 };

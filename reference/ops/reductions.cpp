@@ -5,30 +5,36 @@
 namespace ulpfuzz {
 namespace {
 
+enum class Statistic { sum, mean, max, dot, norm, var, std };
+
 template <class Math>
 class Reduction {
  public:
   using Number = typename Math::Number;
 
-  Reduction(const Math& math, const Tensors& inputs, const Case& test_case)
+  Reduction(const Math& math, const Tensors& inputs, const Case& test_case, Statistic statistic)
       : math_(math),
         inputs_(inputs),
         case_(test_case),
         rows_(test_case.dim("rows"), test_case.dim("cols"),
-              [this, reduce = reducer_of(test_case.op)](Index row) { return (this->*reduce)(row); }) {}
+              [this, reduce = reducer_of(statistic)](Index row) { return (this->*reduce)(row); }) {}
 
   Number at(int /*operand*/, Index row) const { return rows_[row]; }
 
  private:
   using Reducer = Number (Reduction::*)(Index) const;
 
-  static Reducer reducer_of(std::string_view op) {
-    if (op == "sum") return &Reduction::sum;
-    if (op == "mean") return &Reduction::mean;
-    if (op == "max") return &Reduction::max;
-    if (op == "dot") return &Reduction::dot;
-    if (op == "norm") return &Reduction::norm;
-    return op == "var" ? &Reduction::variance : &Reduction::deviation;
+  static Reducer reducer_of(Statistic statistic) {
+    switch (statistic) {
+      case Statistic::sum: return &Reduction::sum;
+      case Statistic::mean: return &Reduction::mean;
+      case Statistic::max: return &Reduction::max;
+      case Statistic::dot: return &Reduction::dot;
+      case Statistic::norm: return &Reduction::norm;
+      case Statistic::var: return &Reduction::variance;
+      case Statistic::std: break;
+    }
+    return &Reduction::deviation;
   }
 
   Line x(Index row) const { return Line::row(inputs_.front(), row); }
@@ -135,6 +141,7 @@ class RunningSum {
 };
 
 struct ReductionSpec {
+  Statistic statistic;
   std::string name;
   std::string summary;
   std::vector<AttributeSpec> attributes;
@@ -142,10 +149,11 @@ struct ReductionSpec {
   bool sums_exactly = true;
 };
 
-class ReductionOp final : public FormulaOp<Reduction> {
+class ReductionOp final : public FormulaOp<Reduction, Statistic> {
  public:
   explicit ReductionOp(ReductionSpec spec)
-      : FormulaOp(schema_of(spec), {.fast = 10, .precise = 3 * kPreciseTermCost}), spec_(std::move(spec)) {}
+      : FormulaOp(schema_of(spec), {.fast = 10, .precise = 3 * kPreciseTermCost}, spec.statistic),
+        spec_(std::move(spec)) {}
 
   bool sums_exactly() const override { return spec_.sums_exactly; }
   double work(const Case& test_case) const override {
@@ -156,7 +164,7 @@ class ReductionOp final : public FormulaOp<Reduction> {
   static OpSchema schema_of(const ReductionSpec& spec) {
     OpSchema schema{
         spec.name, spec.summary, row_dims(), spec.attributes, {matrix_operand("x", Access::input)}};
-    if (spec.name == "dot") schema.operands.push_back(matrix_operand("y", Access::input));
+    if (spec.statistic == Statistic::dot) schema.operands.push_back(matrix_operand("y", Access::input));
     schema.operands.push_back({"out", Access::output, {"rows"}});
     return schema;
   }
@@ -183,13 +191,19 @@ OpRegistration reduction(ReductionSpec spec) {
 const AttributeSpec kCorrection{"correction", 1, {0}};
 
 const OpRegistration kReductionOps[] = {
-    reduction({.name = "sum", .summary = "the sum of each row", .may_be_empty = true}),
-    reduction({"mean", "the mean of each row"}),
-    reduction({"max", "the largest value in each row; NaN wins"}),
-    reduction({.name = "dot", .summary = "the sum of x * y in each row", .may_be_empty = true}),
-    reduction({"norm", "the p-norm of each row, for p = 2 or 1", {{"p", 2, {1}}}, true, false}),
-    reduction({"var", "the variance of each row, over cols - correction", {kCorrection}, false, false}),
-    reduction({"std", "the square root of var", {kCorrection}, false, false}),
+    reduction({Statistic::sum, "sum", "the sum of each row", {}, true}),
+    reduction({Statistic::mean, "mean", "the mean of each row"}),
+    reduction({Statistic::max, "max", "the largest value in each row; NaN wins"}),
+    reduction({Statistic::dot, "dot", "the sum of x * y in each row", {}, true}),
+    reduction(
+        {Statistic::norm, "norm", "the p-norm of each row, for p = 2 or 1", {{"p", 2, {1}}}, true, false}),
+    reduction({Statistic::var,
+               "var",
+               "the variance of each row, over cols - correction",
+               {kCorrection},
+               false,
+               false}),
+    reduction({Statistic::std, "std", "the square root of var", {kCorrection}, false, false}),
     OpRegistration(std::make_unique<FormulaOp<RunningSum>>(
         OpSchema{"cumsum",
                  "the running sum along each row",

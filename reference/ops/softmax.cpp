@@ -13,12 +13,10 @@ class Softmax {
  public:
   using Number = typename Math::Number;
 
-  Softmax(const Math& math, const Tensors& inputs, const Case& test_case)
+  Softmax(const Math& math, const Tensors& inputs, const Case& test_case, Function function)
       : math_(math),
-        function_(test_case.op.starts_with("softmax") ? Function::softmax
-                  : test_case.op.starts_with("log_")  ? Function::log_softmax
-                                                      : Function::logsumexp),
-        backward_(test_case.op.ends_with("_backward")),
+        function_(function),
+        backward_(is_gradient(test_case)),
         grad_out_(inputs.front()),
         x_(inputs[backward_ ? 1 : 0]),
         columns_(test_case.dim("cols")),
@@ -85,7 +83,7 @@ class Softmax {
   PerGroup<Math, Row> rows_;
 };
 
-class SoftmaxOp final : public FormulaOp<Softmax> {
+class SoftmaxOp final : public FormulaOp<Softmax, Function> {
  public:
   using FormulaOp::FormulaOp;
 
@@ -95,8 +93,8 @@ class SoftmaxOp final : public FormulaOp<Softmax> {
 
  private:
   void validate_rules(const Case& test_case) const override {
-    if (test_case.op == "logsumexp" && test_case.dim("cols") == 0)
-      throw InputError("logsumexp needs at least one column");
+    if (schema().operands.back().axes.size() == 1 && test_case.dim("cols") == 0)
+      throw InputError(schema().name + " needs at least one column");
   }
 };
 
@@ -106,13 +104,15 @@ OperandSpec result(std::string name, Access access, bool per_row) {
 
 const OperandSpec kLogits = matrix_operand("x", Access::input, Content::logits);
 
-OpRegistration forward(const std::string& name, const std::string& summary, bool per_row = false) {
+OpRegistration forward(const std::string& name, Function function, const std::string& summary) {
+  const bool per_row = function == Function::logsumexp;
   return OpRegistration(std::make_unique<SoftmaxOp>(
       OpSchema{name, summary, row_dims(), {}, {kLogits, result("out", Access::output, per_row)}},
-      FormulaCosts{.fast = 100, .precise = kPreciseExpCost}));
+      FormulaCosts{.fast = 100, .precise = kPreciseExpCost}, function));
 }
 
-OpRegistration backward(const std::string& name, bool per_row = false) {
+OpRegistration backward(const std::string& name, Function function) {
+  const bool per_row = function == Function::logsumexp;
   return OpRegistration(std::make_unique<SoftmaxOp>(
       OpSchema{
           name + "_backward",
@@ -120,16 +120,16 @@ OpRegistration backward(const std::string& name, bool per_row = false) {
           row_dims(),
           {},
           {result("grad_out", Access::input, per_row), kLogits, matrix_operand("grad_x", Access::output)}},
-      FormulaCosts{.fast = 300, .precise = 2 * kPreciseExpCost}));
+      FormulaCosts{.fast = 300, .precise = 2 * kPreciseExpCost}, function));
 }
 
 const OpRegistration kSoftmaxOps[] = {
-    forward("softmax", "out = e^x / sum(e^x), in each row"),
-    forward("log_softmax", "out = x - ln sum(e^x), in each row"),
-    forward("logsumexp", "out = ln sum(e^x), for each row", true),
-    backward("softmax"),
-    backward("log_softmax"),
-    backward("logsumexp", true),
+    forward("softmax", Function::softmax, "out = e^x / sum(e^x), in each row"),
+    forward("log_softmax", Function::log_softmax, "out = x - ln sum(e^x), in each row"),
+    forward("logsumexp", Function::logsumexp, "out = ln sum(e^x), for each row"),
+    backward("softmax", Function::softmax),
+    backward("log_softmax", Function::log_softmax),
+    backward("logsumexp", Function::logsumexp),
 };
 
 }  // namespace

@@ -1,8 +1,9 @@
 // Makes an Op from a formula that is written once, for the arithmetics of math.hpp:
 //   template <class Math> struct Formula {
-//     Formula(const Math&, const Tensors& inputs, const Case&);
+//     Formula(const Math&, const Tensors& inputs, const Case&, Variant...);
 //     Math::Number at(int operand, Index position) const;   // from several threads at once
 //   };
+// Where several ops share a formula, each gives its FormulaOp a `Variant` that says which it is.
 // One whose honest error is mostly a random walk says so with `static constexpr bool kErrsAtRandom = true`.
 #pragma once
 
@@ -26,16 +27,18 @@ Expected<Real> to_expected(const Bounded<Real>& number, Real spike_over_typical)
           lesser(honest, budget), number.flags};
 }
 
-template <class Real, class Formula, class PreciseFormula>
+template <class Real, class Formula, class PreciseFormula, class... Variant>
 class FormulaReference final : public ColumnReference<Real> {
  public:
-  FormulaReference(const Tensors& inputs, const Contract& contract, Case test_case, double exact_cost)
+  FormulaReference(const Tensors& inputs, const Contract& contract, Case test_case, double exact_cost,
+                   Variant... variant)
       : inputs_(inputs),
         case_(std::move(test_case)),
         exact_cost_(exact_cost),
         math_(contract, inputs_),
         precise_math_(contract, inputs_),
-        formula_(math_, inputs_, case_) {}
+        formula_(math_, inputs_, case_, variant...),
+        variant_(variant...) {}
 
   void expect_columns(int operand, Index first, Index count, ExpectedColumns<Real> columns) const override {
     constexpr Real kMargin = requires { Formula::kErrsAtRandom; } ? kSpikeOverTypical : 1;
@@ -47,7 +50,9 @@ class FormulaReference final : public ColumnReference<Real> {
   Index batch_size() const override { return kCachedBatch; }
 
   Precise exact(int operand, Index position) const override {
-    std::call_once(precise_made_, [&] { precise_formula_.emplace(precise_math_, inputs_, case_); });
+    std::call_once(precise_made_, [&] {
+      precise_formula_.emplace(precise_math_, inputs_, case_, std::get<Variant>(variant_)...);
+    });
     return precise_formula_->at(operand, position);
   }
 
@@ -60,6 +65,7 @@ class FormulaReference final : public ColumnReference<Real> {
   BoundedMath<Real> math_;
   PreciseMath precise_math_;
   Formula formula_;
+  std::tuple<Variant...> variant_;
   mutable std::once_flag precise_made_;
   mutable std::optional<PreciseFormula> precise_formula_;
 };
@@ -70,16 +76,18 @@ struct FormulaCosts {
   double precise;  // for each term behind one element
 };
 
-template <template <class> class Formula>
+template <template <class> class Formula, class... Variant>
 class FormulaOp : public Op {
  public:
-  FormulaOp(OpSchema schema, FormulaCosts costs) : Op(std::move(schema)), costs_(costs) {}
+  FormulaOp(OpSchema schema, FormulaCosts costs, Variant... variant)
+      : Op(std::move(schema)), costs_(costs), variant_(variant...) {}
 
   double work(const Case& test_case) const override { return 2 * costs_.fast * Op::work(test_case); }
 
   Reference reference(const Case& test_case, const Tensors& inputs, const Contract& contract) const override {
     return make_reference<ReferenceIn>(inputs, contract, test_case,
-                                       costs_.precise * (precise_terms(test_case) + 4));
+                                       costs_.precise * (precise_terms(test_case) + 4),
+                                       std::get<Variant>(variant_)...);
   }
 
  protected:
@@ -88,10 +96,13 @@ class FormulaOp : public Op {
 
  private:
   template <class Real>
-  using ReferenceIn = FormulaReference<Real, Formula<BoundedMath<Real>>, Formula<PreciseMath>>;
+  using ReferenceIn = FormulaReference<Real, Formula<BoundedMath<Real>>, Formula<PreciseMath>, Variant...>;
 
   FormulaCosts costs_;
+  std::tuple<Variant...> variant_;
 };
+
+inline bool is_gradient(const Case& test_case) { return test_case.operands.front().name == "grad_out"; }
 
 // The dims of an op on rows. An elementwise op sums nothing.
 inline std::vector<DimSpec> row_dims(DimRole columns = DimRole::reduction) {
