@@ -5,25 +5,19 @@
 namespace ulpfuzz {
 namespace {
 
-constexpr Spelling<DType> kSpellings[] = {
-    {"f64", DType::f64},       {"f32", DType::f32},       {"f16", DType::f16},
-    {"bf16", DType::bf16},     {"e4m3", DType::e4m3},     {"e5m2", DType::e5m2},
+// What other libraries and languages call them.
+constexpr Spelling<DType> kAliases[] = {
     {"fp64", DType::f64},      {"float64", DType::f64},   {"double", DType::f64},
     {"fp32", DType::f32},      {"float32", DType::f32},   {"float", DType::f32},
     {"single", DType::f32},    {"fp16", DType::f16},      {"float16", DType::f16},
     {"half", DType::f16},      {"bfloat16", DType::bf16}, {"fp8_e4m3", DType::e4m3},
     {"f8e4m3", DType::e4m3},   {"e4m3fn", DType::e4m3},   {"float8_e4m3fn", DType::e4m3},
     {"fp8_e5m2", DType::e5m2}, {"f8e5m2", DType::e5m2},   {"float8_e5m2", DType::e5m2},
-    {"bool", DType::boolean},  {"i32", DType::i32},       {"i64", DType::i64},
     {"int32", DType::i32},     {"int", DType::i32},       {"int64", DType::i64},
     {"long", DType::i64},
 };
 
 }  // namespace
-
-std::string_view name_of(DType dtype) {
-  return dtype == DType::tf32 ? "tf32" : spelling_of(kSpellings, dtype);
-}
 
 DType parse_dtype(std::string_view text) {
   const std::string name = folded(text);
@@ -34,7 +28,13 @@ DType parse_dtype(std::string_view text) {
   if (name == "fp8" || name == "f8" || name == "float8") {
     throw InputError("there are two 8-bit dtypes: say e4m3 or e5m2");
   }
-  return parse_spelling(kSpellings, "dtype", text);
+  std::vector<Spelling<DType>> spellings;
+  for (const DTypeNames& each : kDTypes) {
+    if (each.name == name) return each.dtype;
+    if (each.dtype != DType::tf32) spellings.push_back({each.name, each.dtype});
+  }
+  spellings.insert(spellings.end(), std::begin(kAliases), std::end(kAliases));
+  return spellings[find_name("dtype", text, names_in(spellings))].value;
 }
 
 }  // namespace ulpfuzz

@@ -15,7 +15,26 @@
 
 namespace ulpfuzz {
 
-std::string_view name_of(DType dtype);
+struct DTypeNames {
+  DType dtype;
+  std::string_view name;
+  std::string_view numpy;
+  std::string_view safetensors;
+  std::string_view cuda;
+};
+
+#define ULPFUZZ_NAMES_ROW(name, number, bits, exponent, fraction, has_infinity, ...) \
+  {DType::name, __VA_ARGS__},
+inline constexpr DTypeNames kDTypes[] = {ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_NAMES_ROW)};
+
+// Its row of the table, for arrays with an entry for each dtype.
+constexpr std::size_t row_of(DType dtype) {
+  return static_cast<std::size_t>(std::ranges::find(kDTypes, dtype, &DTypeNames::dtype) -
+                                  std::begin(kDTypes));
+}
+
+constexpr const DTypeNames& names_of(DType dtype) { return kDTypes[row_of(dtype)]; }
+constexpr std::string_view name_of(DType dtype) { return names_of(dtype).name; }
 
 // Reads any usual spelling of a storage type, in any case.
 DType parse_dtype(std::string_view text);
@@ -97,18 +116,9 @@ inline long double ulp_at(Format format, long double value) { return Spacing(for
 // Calls `body` with the storage type as a compile-time constant, so that inner loops specialise.
 template <class Body>
 decltype(auto) with_constant(DType dtype, Body&& body) {
-  switch (dtype) {
-    case DType::f64: return body(std::integral_constant<DType, DType::f64>{});
-    case DType::f16: return body(std::integral_constant<DType, DType::f16>{});
-    case DType::bf16: return body(std::integral_constant<DType, DType::bf16>{});
-    case DType::e4m3: return body(std::integral_constant<DType, DType::e4m3>{});
-    case DType::e5m2: return body(std::integral_constant<DType, DType::e5m2>{});
-    case DType::boolean: return body(std::integral_constant<DType, DType::boolean>{});
-    case DType::i32: return body(std::integral_constant<DType, DType::i32>{});
-    case DType::i64: return body(std::integral_constant<DType, DType::i64>{});
-    case DType::f32:
-    case DType::tf32: break;
-  }
+#define ULPFUZZ_CONSTANT_CASE(name, ...) \
+  case DType::name: return body(std::integral_constant<DType, DType::name>{});
+  switch (dtype) { ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_CONSTANT_CASE) }
   return body(std::integral_constant<DType, DType::f32>{});
 }
 

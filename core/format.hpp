@@ -5,8 +5,26 @@
 
 namespace ulpfuzz {
 
-// The numbers are those of the plug-in ABI. No tensor is stored as tf32: it is an input rounding.
-enum class DType : std::int32_t { f64 = 1, f32, f16, bf16, e4m3, e5m2, tf32, boolean = 32, i32, i64 };
+// The one table of dtypes; all that differs between them follows from it. The columns are the enumerator, its
+// number in the plug-in ABI, its size in bits, its Format, and its names: ours, NumPy's (empty if it has
+// none), safetensors' and CUDA's. No tensor is stored as tf32: it is an input rounding. An integer is made as
+// an f64, and then cut.
+// clang-format off
+#define ULPFUZZ_FOR_EACH_DTYPE(ROW) \
+  ROW(f64,     1,  64, 11, 52, true,  "f64",  "f8", "F64",     "double") \
+  ROW(f32,     2,  32, 8,  23, true,  "f32",  "f4", "F32",     "float") \
+  ROW(f16,     3,  16, 5,  10, true,  "f16",  "f2", "F16",     "__half") \
+  ROW(bf16,    4,  16, 8,  7,  true,  "bf16", "",   "BF16",    "__nv_bfloat16") \
+  ROW(e4m3,    5,  8,  4,  3,  false, "e4m3", "",   "F8_E4M3", "__nv_fp8_e4m3") \
+  ROW(e5m2,    6,  8,  5,  2,  true,  "e5m2", "",   "F8_E5M2", "__nv_fp8_e5m2") \
+  ROW(tf32,    7,  32, 8,  10, true,  "tf32", "",   "",        "float") \
+  ROW(boolean, 32, 8,  11, 52, true,  "bool", "b1", "BOOL",    "std::uint8_t") \
+  ROW(i32,     33, 32, 11, 52, true,  "i32",  "i4", "I32",     "std::int32_t") \
+  ROW(i64,     34, 64, 11, 52, true,  "i64",  "i8", "I64",     "std::int64_t")
+// clang-format on
+
+#define ULPFUZZ_ENUMERATOR(name, number, ...) name = (number),
+enum class DType : std::int32_t { ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_ENUMERATOR) };
 
 // Only inputs are of these dtypes: masks and labels.
 ULPFUZZ_PORTABLE constexpr bool is_integer(DType dtype) { return dtype >= DType::boolean; }
@@ -42,28 +60,18 @@ struct Format {
   }
 };
 
-// An integer is made as an f64, and then cut.
+#define ULPFUZZ_FORMAT_CASE(name, number, bits, exponent, fraction, has_infinity, ...) \
+  case DType::name: return {exponent, fraction, has_infinity};
 [[gnu::always_inline]] ULPFUZZ_PORTABLE constexpr Format format_of(DType dtype) {
-  switch (dtype) {
-    case DType::boolean:
-    case DType::i32:
-    case DType::i64:
-    case DType::f64: return {11, 52, true};
-    case DType::f32: return {8, 23, true};
-    case DType::f16: return {5, 10, true};
-    case DType::bf16: return {8, 7, true};
-    case DType::e4m3: return {4, 3, false};
-    case DType::e5m2: return {5, 2, true};
-    case DType::tf32: break;
-  }
-  return {8, 10, true};
+  switch (dtype) { ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_FORMAT_CASE) }  // NOLINT(bugprone-branch-clone)
+  return {8, 23, true};
 }
 
+#define ULPFUZZ_SIZE_CASE(name, number, bits, ...) \
+  case DType::name: return (bits) / 8;
 ULPFUZZ_PORTABLE constexpr Index size_of(DType dtype) {
-  const Format format = format_of(dtype);
-  if (dtype == DType::boolean) return 1;
-  if (dtype == DType::tf32 || dtype == DType::i32) return 4;
-  return (1 + format.exponent_bits + format.fraction_bits) / 8;
+  switch (dtype) { ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_SIZE_CASE) }  // NOLINT(bugprone-branch-clone)
+  return 4;
 }
 
 // The bits of magnitude * 2^exponent, rounded once into `format`, without a sign.

@@ -20,9 +20,10 @@ ElementType npy_element(std::string_view descr) {
   std::string_view code = descr;
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
   std::optional<ElementType> type;
-  if (code == "f8") type = ElementType::floating(DType::f64);
-  if (code == "f4") type = ElementType::floating(DType::f32);
-  if (code == "f2") type = ElementType::floating(DType::f16);
+  for (const DTypeNames& each : kDTypes) {
+    if (!code.empty() && code == each.numpy && !is_integer(each.dtype))
+      type = ElementType::floating(each.dtype);
+  }
   if (code == "b1") type = {boolean, 1};
   if (code.size() == 2 && code.find_first_of("iu") == 0 && code.find_first_of("1248") == 1)
     type = {code[0] == 'i' ? signed_integer : unsigned_integer, code[1] - '0'};
@@ -137,17 +138,6 @@ class NpyFile final : public ArrayFile {
   Index data_at_ = 0;
 };
 
-std::pair<DType, const char*> npy_type(DType dtype) {
-  switch (dtype) {
-    case DType::f64: return {dtype, "<f8"};
-    case DType::f16: return {dtype, "<f2"};
-    case DType::boolean: return {dtype, "|b1"};
-    case DType::i32: return {dtype, "<i4"};
-    case DType::i64: return {dtype, "<i8"};
-    default: return {DType::f32, "<f4"};
-  }
-}
-
 }  // namespace
 
 bool looks_like_npy(std::string_view start) { return start.starts_with(kNpyMagic); }
@@ -159,7 +149,8 @@ std::unique_ptr<ArrayFile> open_npy(std::shared_ptr<const BinaryFile> file) {
 std::string npy_content(const TensorView& tensor) {
   constexpr std::size_t kAlignment = 64;
   const Axes& shape = tensor.shape();
-  const auto [stored, code] = npy_type(tensor.dtype);
+  const DType stored = names_of(tensor.dtype).numpy.empty() ? DType::f32 : tensor.dtype;
+  const std::string code = (size_of(stored) == 1 ? "|" : "<") + std::string(names_of(stored).numpy);
   std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", code,
                                    fmt::join(shape.begin(), shape.end(), ", "), shape.rank() == 1 ? "," : "");
   header.append(kAlignment - 1 - (kNpyLengthAt + 2 + header.size()) % kAlignment, ' ') += '\n';

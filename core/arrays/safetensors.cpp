@@ -103,11 +103,9 @@ class SafetensorsHeaderParser final : public nlohmann::json_sax<Json> {
 
 ElementType safetensors_element(const std::string& name) {
   using enum ElementType::Family;
-  constexpr Spelling<DType> kFloats[] = {{"F64", DType::f64},      {"F32", DType::f32},
-                                         {"F16", DType::f16},      {"BF16", DType::bf16},
-                                         {"F8_E4M3", DType::e4m3}, {"F8_E5M2", DType::e5m2}};
-  for (const auto& [spelling, format] : kFloats) {
-    if (name == spelling) return ElementType::floating(format);
+  for (const DTypeNames& each : kDTypes) {
+    if (!name.empty() && name == each.safetensors && !is_integer(each.dtype))
+      return ElementType::floating(each.dtype);
   }
   for (const Index bytes : {1, 2, 4, 8}) {
     if (name == fmt::format("I{}", 8 * bytes)) return {signed_integer, bytes};

@@ -16,27 +16,13 @@ constexpr Index kMostListedValues = 4096;
 constexpr Index kSmallestGuardBytes = 1024;
 constexpr Index kLargestGuardBytes = Index{1} << 20;
 
-std::string type_name(DType dtype, DeviceKind device) {
-  const Format format = format_of(dtype);
-  const auto narrow = [&](const char* cuda_name) -> std::string {
-    if (device == DeviceKind::gpu) return cuda_name;
-    return fmt::format("NarrowFloat<std::uint{}_t, {}, {}>", 8 * size_of(dtype), format.exponent_bits,
-                       format.fraction_bits);
-  };
-  switch (dtype) {
-    case DType::f64: return "double";
-    case DType::f16: return narrow("__half");
-    case DType::bf16: return narrow("__nv_bfloat16");
-    case DType::e4m3: return narrow("__nv_fp8_e4m3");
-    case DType::e5m2: return narrow("__nv_fp8_e5m2");
-    case DType::boolean: return "std::uint8_t";
-    case DType::i32: return "std::int32_t";
-    case DType::i64: return "std::int64_t";
-    default: return "float";
-  }
-}
-
 bool is_narrow(DType dtype) { return !is_integer(dtype) && size_of(dtype) < 4; }
+
+std::string type_name(DType dtype, DeviceKind device) {
+  if (device == DeviceKind::gpu || !is_narrow(dtype)) return std::string(names_of(dtype).cuda);
+  return fmt::format("NarrowFloat<std::uint{}_t, {}, {}>", 8 * size_of(dtype), format_of(dtype).exponent_bits,
+                     format_of(dtype).fraction_bits);
+}
 
 std::string braced(const Axes& axes) {
   return fmt::format("{{{}}}", fmt::join(axes.begin(), axes.end(), ", "));

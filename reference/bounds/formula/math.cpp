@@ -21,13 +21,13 @@ BoundedMath<Real>::BoundedMath(const Contract& contract, const Tensors& inputs)
       smallest_normal_(min_normal(contract.compute)),
       largest_compute_(max_finite(contract.compute)),
       compute_precision_(format_of(contract.compute).precision()) {
-  for (std::size_t number = 1; number < storages_.size(); ++number) {
-    const auto dtype = static_cast<DType>(number);
-    storages_[number] = {holds(dtype, contract.compute), unit_roundoff(dtype), min_normal(dtype),
-                         max_finite(dtype)};
+  for (const DTypeNames& each : kDTypes) {
+    const DType dtype = each.dtype;
+    storages_[row_of(dtype)] = {holds(dtype, contract.compute), unit_roundoff(dtype), min_normal(dtype),
+                                max_finite(dtype)};
   }
   if (!contract.input_format) return;
-  factors_ = storages_[static_cast<std::size_t>(*contract.input_format)];
+  factors_ = storages_[row_of(*contract.input_format)];
   factors_.roundoff = contract.input_roundoff();
   factors_.smallest_normal = contract.coarse_inputs_below();
 }

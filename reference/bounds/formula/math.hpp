@@ -99,7 +99,7 @@ class BoundedMath {
 
   // It may be rounded to this dtype on its way, perhaps after a division by up to `divisor`.
   Number stored(const Number& x, DType dtype, Size divisor = 1) const {
-    const Storage& storage = storages_[static_cast<std::size_t>(dtype)];
+    const Storage& storage = storages_[row_of(dtype)];
     return rounded_to(x, storage, storage.smallest_normal * divisor);
   }
 
@@ -141,7 +141,7 @@ class BoundedMath {
   double smallest_normal_;
   double largest_compute_;
   int compute_precision_;
-  std::array<Storage, static_cast<std::size_t>(DType::tf32) + 1> storages_{};  // by dtype
+  std::array<Storage, std::size(kDTypes)> storages_{};
   Storage factors_{.is_exact = true};
 };
 
