@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <iconv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <cctype>
+#include <memory>
 #include <random>
 #include <utility>
 
@@ -34,6 +36,23 @@ std::string read_file(const std::filesystem::path& path, Index limit) {
     if (got > 0) content.append(chunk.data(), static_cast<std::size_t>(got));
   }
   throw InputError("the file is over the limit of " + describe_bytes(static_cast<double>(limit)));
+}
+
+std::string decoded_text(std::string_view bytes) {
+  if (bytes.starts_with("\xef\xbb\xbf")) return std::string(bytes.substr(3));
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return std::string(bytes);
+  iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(decoder) == -1)
+    throw EnvironmentError("cannot decode UTF-16: " + errno_message());
+  const std::unique_ptr<void, int (*)(iconv_t)> owned(decoder, iconv_close);
+  std::string text(2 * bytes.size(), '\0');
+  char* from = const_cast<char*>(bytes.data());
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  if (iconv(decoder, &from, &unread, &to, &room) == static_cast<std::size_t>(-1))
+    throw InputError(fmt::format("it is not valid UTF-16 at byte {}", bytes.size() - unread));
+  return text.erase(text.size() - room);
 }
 
 void write_file_atomically(const std::filesystem::path& path, std::string_view content) {

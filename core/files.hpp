@@ -11,6 +11,9 @@ namespace ulpfuzz {
 // Throws InputError if the file cannot be read, or is over `limit` bytes.
 std::string read_file(const std::filesystem::path& path, Index limit);
 
+// The text of a file in UTF-8, or in UTF-16 with a byte order mark, as UTF-8 without one. Throws InputError.
+std::string decoded_text(std::string_view bytes);
+
 // Readers see the old content or the new, never a part. Makes the folders that are missing.
 void write_file_atomically(const std::filesystem::path& path, std::string_view content);
 

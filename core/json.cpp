@@ -16,40 +16,6 @@ namespace {
 
 constexpr std::size_t kLineWidth = 100;
 
-void append_utf8(char32_t code, std::string& text) {
-  constexpr unsigned kLeadBits[] = {0, 0xc0, 0xe0, 0xf0};
-  int rest = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(kLeadBits[rest] | code >> (6 * rest));
-  while (rest-- > 0) text += static_cast<char>(0x80 | (code >> (6 * rest) & 0x3f));
-}
-
-// Half of a surrogate pair becomes the replacement character.
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit_at = [&](std::size_t at) -> char32_t {
-    if (at + 1 >= bytes.size()) return 0;
-    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
-           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit_at(at);
-    if ((code & 0xfc00) == 0xd800 && (unit_at(at + 2) & 0xfc00) == 0xdc00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10) + (unit_at(at) & 0x3ff);
-    } else if ((code & 0xf800) == 0xd800) {
-      code = 0xfffd;
-    }
-    append_utf8(code, text);
-  }
-  return text;
-}
-
-std::string without_byte_order_mark(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe")) return from_utf16(bytes.substr(2), false);
-  if (bytes.starts_with("\xfe\xff")) return from_utf16(bytes.substr(2), true);
-  return std::string(bytes.substr(bytes.starts_with("\xef\xbb\xbf") ? 3 : 0));
-}
-
 // Python's json module writes these words bare. Returns the length of the one that `text` begins with, or 0.
 std::size_t nonfinite_word(std::string_view text) {
   for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
@@ -180,7 +146,7 @@ std::string indented(const Json& value, const std::string& indent, bool one_line
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  const std::string clean = strict_json(without_byte_order_mark(text));
+  const std::string clean = strict_json(decoded_text(text));
   if (trimmed(clean).empty()) throw InputError("it is empty");
   LimitChecker checker;
   Json::sax_parse(clean, &checker);

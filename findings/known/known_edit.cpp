@@ -1,54 +1,23 @@
 // Adds to a file of known findings as text, since a parser would drop its comments.
 #include <fmt/core.h>
 
+#include "core/files.hpp"
 #include "core/names.hpp"
 #include "findings/known/known_file.hpp"
 
 namespace ulpfuzz {
 namespace {
 
-// The file with one byte for each of its code units, so that positions carry over.
-class EncodedText {
- public:
-  explicit EncodedText(std::string_view bytes)
-      : bytes_(bytes),
-        big_endian_(bytes.starts_with("\xfe\xff")),
-        wide_(big_endian_ || bytes.starts_with("\xff\xfe")) {
-    for (std::size_t at = 0; at + width() <= bytes.size(); at += width()) {
-      const char low = bytes[at + (big_endian_ ? 1 : 0)];
-      const bool is_ascii = !wide_ || (bytes[at + (big_endian_ ? 0 : 1)] == 0 && (low & 0x80) == 0);
-      units_ += is_ascii ? low : '?';
-    }
-  }
-
-  const std::string& units() const { return units_; }
-  const std::string& bytes() const { return bytes_; }
-
-  // Positions are those of the text as it was, so later ones must come first.
-  void insert(std::size_t at, std::string_view ascii) {
-    const bool has_returns = units_.find('\r') != std::string::npos;
-    const bool has_feeds = !has_returns || units_.find('\n') != std::string::npos;
-    std::string encoded;
-    const auto put = [&](char letter) {
-      if (big_endian_) encoded += '\0';
-      encoded += letter;
-      if (wide_ && !big_endian_) encoded += '\0';
-    };
-    for (const char letter : ascii) {
-      if (letter == '\n' && has_returns) put('\r');
-      if (letter != '\n' || has_feeds) put(letter);
-    }
-    bytes_.insert(at * width(), encoded);
-  }
-
- private:
-  std::size_t width() const { return wide_ ? 2 : 1; }
-
-  std::string bytes_;
-  bool big_endian_;
-  bool wide_;
-  std::string units_;
-};
+// With the line endings that `file` has.
+std::string with_line_endings_of(std::string_view file, std::string_view text) {
+  const std::size_t end = file.find('\r');
+  const std::string_view ending = end == std::string_view::npos          ? "\n"
+                                  : file.substr(end).starts_with("\r\n") ? "\r\n"
+                                                                         : "\r";
+  std::string converted;
+  for (const char& letter : text) converted += letter == '\n' ? ending : std::string_view(&letter, 1);
+  return converted;
+}
 
 struct ListEnd {
   std::size_t bracket = 0;
@@ -87,17 +56,16 @@ std::string with_entries_added(std::string_view text, std::string_view entries) 
         kFileFormat, entries);
   }
   parse_known_findings(text, true);
-  EncodedText file(text);
-  const std::string& units = file.units();
-  const auto [bracket, last_token] = find_list_end(units);
-  const std::size_t line = units.find_last_not_of(" \t", bracket - 1) + 1;
-  if (units[line - 1] == '\n' || units[line - 1] == '\r') {
-    file.insert(line, entries);
+  std::string file = decoded_text(text);
+  const auto [bracket, last_token] = find_list_end(file);
+  const std::size_t line = file.find_last_not_of(" \t", bracket - 1) + 1;
+  if (file[line - 1] == '\n' || file[line - 1] == '\r') {
+    file.insert(line, with_line_endings_of(file, entries));
   } else {
-    file.insert(bracket, fmt::format("\n{}  ", entries));
+    file.insert(bracket, with_line_endings_of(file, fmt::format("\n{}  ", entries)));
   }
-  if (units[last_token] == '}') file.insert(last_token + 1, ",");
-  return file.bytes();
+  if (file[last_token] == '}') file.insert(last_token + 1, ",");
+  return file;
 }
 
 }  // namespace ulpfuzz

@@ -54,9 +54,8 @@ KnownFindings known_findings_or_none(std::string_view text);
 // Whether it is meant as one, though it may hold mistakes.
 bool is_known_findings_file(const std::filesystem::path& file);
 
-// Puts ASCII `entries`, each with a comma after it, at the end of the list, and keeps every other byte:
-// comments, line endings and the encoding. A blank `text` becomes a new file. Throws InputError if `text` is
-// not valid.
+// Puts `entries`, each with a comma after it, at the end of the list, and keeps comments and line endings.
+// The result is UTF-8. A blank `text` becomes a new file. Throws InputError if `text` is not valid.
 std::string with_entries_added(std::string_view text, std::string_view entries);
 
 }  // namespace ulpfuzz

@@ -62,7 +62,7 @@ TEST(CaseFile, Utf16KeepsEveryCharacter) {
     return parse_json({reinterpret_cast<const char*>(text.data()), 2 * text.size()});
   };
   EXPECT_EQ(read(u"\ufeff\u00a0\"\u00e9 \u2264 \U0001f600\""), "\u00e9 \u2264 \U0001f600");
-  EXPECT_EQ(read(u"\ufeff\"\xd83d.\""), "\ufffd.");
+  EXPECT_THROW(read(u"\ufeff\"\xd83d.\""), InputError);
 }
 
 TEST(CaseFile, CommentMarksInsideAStringAreText) {
