@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "check/user_ops/axis_formula.hpp"
+#include "reference/op/axis_formula.hpp"
 #include "reference/op/op.hpp"
 #include "ulpfuzz/plugin_op.h"
 

@@ -6,7 +6,7 @@
 
 namespace ulpfuzz {
 
-// A formula is a product of dims and whole numbers, each of which may be divided, rounding down: "c*h/2*w/2".
+// Of dims and derived dims, as AxisFormula reads it: "n*channels*h".
 using Formula = std::string;
 
 struct NetworkTensor {

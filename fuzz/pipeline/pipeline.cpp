@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <set>
 
 #include "core/names.hpp"
@@ -101,7 +100,8 @@ Pipeline::Pipeline(const Network& network, const Candidates& candidates, bool fi
   for (const auto* stages : {&network.forward, &network.backward}) {
     for (const NetworkStage& stage : *stages) {
       Slot& slot = add_slot(stage.name, candidates(stage.op), fixed);
-      slot.settings = pairs_in(stage.settings);
+      for (const auto& [name, formula] : pairs_in(stage.settings))
+        slot.settings.push_back({name, AxisFormula(formula)});
       slot.wires = wires_in(stage.operands, slot.candidates.front()->op());
     }
   }
@@ -205,23 +205,13 @@ DType Pipeline::usual_dtype(DType main, int operand) const {
   return main;
 }
 
-Index Pipeline::evaluate(std::string_view formula,
-                         const Case& test_case) const {  // NOLINT(misc-no-recursion)
-  const std::size_t last = formula.rfind('*');
-  if (last != std::string_view::npos) {
-    const auto product = static_cast<double>(evaluate(formula.substr(0, last), test_case)) *
-                         static_cast<double>(evaluate(formula.substr(last + 1), test_case));
-    return static_cast<Index>(std::min(product, 0x1p57));  // which is over every limit
-  }
-  if (const std::size_t slash = formula.find('/'); slash != std::string_view::npos)
-    return evaluate(formula.substr(0, slash), test_case) / evaluate(formula.substr(slash + 1), test_case);
-  Index number = 0;
-  if (std::from_chars(formula.begin(), formula.end(), number).ec == std::errc()) return number;
-  return extent(test_case, formula);
+Index Pipeline::evaluate(const AxisFormula& formula, const Case& test_case) const {
+  return formula.length([&](std::string_view dim) { return extent(test_case, dim); });
 }
 
 Index Pipeline::derived_extent(const Case& test_case, std::string_view dim) const {
-  return evaluate(std::ranges::find(network_.derived_dims, dim, &Setting<Formula>::name)->value, test_case);
+  return evaluate(AxisFormula(std::ranges::find(network_.derived_dims, dim, &Setting<Formula>::name)->value),
+                  test_case);
 }
 
 const std::string& Pipeline::optimizer(const Case& test_case) { return test_case.options.front().value; }

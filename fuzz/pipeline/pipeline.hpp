@@ -5,6 +5,7 @@
 #include "check/composite_op.hpp"
 #include "check/harness.hpp"
 #include "fuzz/pipeline/network.hpp"
+#include "reference/op/axis_formula.hpp"
 
 namespace ulpfuzz {
 
@@ -62,7 +63,7 @@ class Pipeline final : public CompositeOp {
     std::vector<const Harness*> candidates;
     std::size_t option = 0;  // the option that names the target; those up to `options_end` are passed to it
     std::size_t options_end = 0;
-    std::vector<Setting<Formula>> settings;
+    std::vector<Setting<AxisFormula>> settings;
     std::vector<Wire> wires;
   };
 
@@ -72,7 +73,7 @@ class Pipeline final : public CompositeOp {
 
   Slot& add_slot(const std::string& name, std::vector<const Harness*> candidates, bool fixed);
   void check_wires() const;
-  Index evaluate(std::string_view formula, const Case& test_case) const;
+  Index evaluate(const AxisFormula& formula, const Case& test_case) const;
   const Harness& chosen(const Slot& slot, const Case& test_case) const;
   Stage begin_stage(const Slot& slot, const Case& test_case, DType dtype) const;
   Stage network_stage(const Slot& slot, const Case& test_case) const;

@@ -17,7 +17,7 @@ const NetworkRegistration kClassifier({
              {"w", "column", 28},
              {"channels", "channel", 4, DimRole::other, 64, {4, 8, 16}},
              {"classes", "class", 10, DimRole::other, 1024, {2, 10}}},
-    .derived_dims = {{"window", "3"}, {"pooled", "channels*h/2*w/2"}, {"one", "1"}},
+    .derived_dims = {{"window", "3"}, {"pooled_w", "w/2"}, {"pooled", "h/2*pooled_w*channels"}, {"one", "1"}},
     .data = {{"x", {"n", "c", "h", "w"}, "one_signed"},
              {"labels", {"n"}, "labels", 0, "classes"},
              {"loss_scale", {"one"}, "ones"}},

@@ -1,4 +1,4 @@
-#include "check/user_ops/axis_formula.hpp"
+#include "reference/op/axis_formula.hpp"
 
 #include <fmt/core.h>
 
@@ -47,13 +47,13 @@ std::vector<std::string> AxisFormula::dims() const {
 }
 
 // Doubles are exact up to any length that a case may have.
-Index AxisFormula::length(const Case& test_case) const {
+Index AxisFormula::length(const std::function<Index(std::string_view dim)>& extent_of) const {
   constexpr double kBeyondAnyCase = 0x1p57;
   double sum = 0;
   double product = 0;
   double sign = 1;
   for (const Factor& factor : factors_) {
-    const auto value = static_cast<double>(factor.dim.empty() ? factor.number : test_case.dim(factor.dim));
+    const auto value = static_cast<double>(factor.dim.empty() ? factor.number : extent_of(factor.dim));
     if (factor.operation == '*') {
       product = std::min(product * value, kBeyondAnyCase);
     } else if (factor.operation == '/') {

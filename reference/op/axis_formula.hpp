@@ -1,6 +1,7 @@
-// The length of one axis of a user's op, such as "2*cols" or "n - k + 1".
+// The length of one axis of a user's op or of a pipeline, such as "2*cols" or "n - k + 1".
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,7 +20,10 @@ class AxisFormula {
   std::vector<std::string> dims() const;
 
   // It may be negative, and never overflows. A division by zero gives zero.
-  Index length(const Case& test_case) const;
+  Index length(const std::function<Index(std::string_view dim)>& extent_of) const;
+  Index length(const Case& test_case) const {
+    return length([&](std::string_view dim) { return test_case.dim(dim); });
+  }
 
  private:
   struct Factor {
