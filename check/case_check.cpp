@@ -49,19 +49,19 @@ Violation describe_stray_write(const GuardViolation& stray_write, const Case& te
 
 class CaseCheck {
  public:
-  CaseCheck(const Harness& harness, const Case& test_case, Effort effort, Runs& runs, StreamContext& context,
-            Arena& row_arena)
+  CaseCheck(const Harness& harness, const Case& test_case, const CheckPlan& plan, Runs& runs,
+            StreamContext& context, Arena& row_arena)
       : harness_(harness),
         op_(harness.op()),
         case_(test_case),
-        effort_(effort),
+        plan_(plan),
         context_(context),
         row_arena_(row_arena),
         runs_(runs) {}
 
-  Outcome run(RowsAlone rows_alone) {
+  Outcome run() {
     outcome_.launches = run_guarded(kNanPoison, kFirstRun);
-    run_guarded(kFinitePoison, kLaterRun);
+    if (runs_.can_run()) run_guarded(kFinitePoison, kLaterRun);
 
     std::optional<Violation> difference = compare(Look::for_differences);
     const std::optional<Violation> unstable = difference ? explain(*difference) : rerun_for_chance();
@@ -69,10 +69,11 @@ class CaseCheck {
     // Poison in the output would only be reported a second time, as NaN.
     if (unstable && unstable->kind == Kind::memory) return outcome_;
 
+    if (!runs_.inputs()) return outcome_;
     outcome_.accuracy = judge_result(kFirstRun);
-    if (unstable) judge_result(kLaterRun);
-    const bool rows_matter = rows_alone == RowsAlone::always || runs_.contract().batch_invariant;
-    if (!unstable && !outcome_.has_defect() && rows_matter) check_rows_alone();
+    if (unstable && runs_.can_run()) judge_result(kLaterRun);
+    const bool rows_matter = plan_.always_runs_a_row_alone || runs_.contract().batch_invariant;
+    if (!unstable && !outcome_.has_defect() && rows_matter && runs_.can_run()) check_rows_alone();
     return outcome_;
   }
 
@@ -97,7 +98,7 @@ class CaseCheck {
     const TileReader inputs = runs_.inputs();
     const TileReader outputs = runs_.outputs(result);
     const auto judged_by = [&](const Contract& contract) {
-      Judgement judgement = judge(runs_.tiling(), contract, inputs, outputs, effort_);
+      Judgement judgement = judge(runs_.tiling(), contract, inputs, outputs, plan_.effort);
       name_nearest_contract(runs_.tiling(), contract, inputs, outputs, judgement.violations);
       return judgement;
     };
@@ -109,10 +110,7 @@ class CaseCheck {
   }
 
   std::optional<Violation> rerun_for_chance() {
-    if (effort_ == Effort::search) return std::nullopt;
-    const auto reruns =
-        static_cast<int>(std::min(kMostThoroughReruns, kThoroughRerunCost / harness_.cost(case_)));
-    for (int done = 0; done < reruns; ++done) {
+    for (int done = 0; done < plan_.reruns; ++done) {
       run_guarded(kNanPoison, kLaterRun);
       if (const auto difference = compare(Look::for_differences))
         return nondeterminism(*difference, runs_.contract());
@@ -122,6 +120,7 @@ class CaseCheck {
 
   // The first two runs had different poison, so they differ either by chance or because poison got in.
   Violation explain(const Violation& difference) {
+    if (!runs_.can_run()) return nondeterminism(difference, runs_.contract());
     if (std::optional<Violation> unwritten = compare(Look::for_poison)) {
       unwritten->worst.reset();
       return labelled(*unwritten, Kind::memory, true, "unwritten", "part of the output is never written");
@@ -164,7 +163,7 @@ class CaseCheck {
     const Index last = case_.dim(dim->name) - 1;
     Random random(hash_text("row", case_.seed));
     std::vector<Index> rows{random.between(0, last)};
-    if (effort_ == Effort::thorough) {
+    if (plan_.effort == Effort::thorough) {
       rows.insert(rows.end(), {0, last});
     } else if (!random.chance(kRowAloneShareInSearch)) {
       return;
@@ -174,8 +173,8 @@ class CaseCheck {
     alone.dim(dim->name) = 1;
     if (is_giant(harness_, alone) || harness_.refusal(alone)) return;
     try {
-      Execution execution(harness_, alone, context_, row_arena_);
-      for (const Index row : rows) check_row_alone(execution, *dim, row);
+      HostRuns host_runs(harness_, alone, context_, row_arena_);
+      for (const Index row : rows) check_row_alone(host_runs, *dim, row);
     } catch (const UnsupportedCase&) {  // NOLINT(bugprone-empty-catch): then there is nothing to compare
     }
   }
@@ -189,17 +188,17 @@ class CaseCheck {
     return tensors;
   }
 
-  void check_row_alone(Execution& execution, const DimSpec& dim, Index row) {
+  void check_row_alone(HostRuns& host_runs, const DimSpec& dim, Index row) {
     Tile tile(op_, case_);
     tile.narrow(static_cast<std::size_t>(&dim - op_.schema().dims.data()), row, 1);
-    execution.take_inputs(runs_.inputs()(tile));
-    execution.run(kNanPoison, kFirstRun);
+    host_runs.take_inputs(runs_.inputs()(tile));
+    host_runs.execute(kNanPoison, kFirstRun);
     std::optional<Violation> difference =
         compare_outputs(op_, case_, without_sums_over_rows(runs_.outputs(kFirstRun)(tile)),
                         row_arena_.outputs(kFirstRun), Look::for_differences);
     if (!difference) return;
     // If the row alone does not even agree with itself, its fault is another, which its own case will show.
-    execution.run(kFinitePoison, kLaterRun);
+    host_runs.execute(kFinitePoison, kLaterRun);
     if (compare_outputs(op_, case_, row_arena_.outputs(kFirstRun), row_arena_.outputs(kLaterRun),
                         Look::for_differences))
       return;
@@ -216,7 +215,7 @@ class CaseCheck {
   const Harness& harness_;
   const Op& op_;
   const Case& case_;
-  Effort effort_;
+  CheckPlan plan_;
   StreamContext& context_;
   Arena& row_arena_;
   Runs& runs_;
@@ -232,9 +231,15 @@ Violation nondeterminism(const Violation& difference, const Contract& contract) 
                            : "two runs on the same input differ, as the target's contract allows");
 }
 
-Outcome apply_checks(const Harness& harness, const Case& test_case, Effort effort, RowsAlone rows_alone,
-                     Runs& runs, StreamContext& context, Arena& row_arena) {
-  return CaseCheck(harness, test_case, effort, runs, context, row_arena).run(rows_alone);
+CheckPlan usual_plan(const Harness& harness, const Case& test_case, Effort effort) {
+  if (effort == Effort::search) return {};
+  return {effort,
+          static_cast<int>(std::min(kMostThoroughReruns, kThoroughRerunCost / harness.cost(test_case)))};
+}
+
+Outcome apply_checks(const Harness& harness, const Case& test_case, const CheckPlan& plan, Runs& runs,
+                     StreamContext& context, Arena& row_arena) {
+  return CaseCheck(harness, test_case, plan, runs, context, row_arena).run();
 }
 
 }  // namespace ulpfuzz

@@ -1,6 +1,5 @@
 #include "check/checker.hpp"
 
-#include "check/bit_comparison.hpp"
 #include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
@@ -20,10 +19,16 @@ bool has_room(StreamContext& context, DeviceKind device) {
   }
 }
 
+void require_support(const Harness& harness, const Case& test_case) {
+  // Deadlines go by a case's work, which for a large case of a user's op has to be known.
+  if (harness.op().Op::work(test_case) > kLeastTermsToMeasure) harness.measure_work();
+  if (const auto reason = harness.refusal(test_case)) throw UnsupportedCase(*reason);
+}
+
 }  // namespace
 
-template <class Body>
-CaseRun Checker::guarded(DeviceKind device, Body body) {
+CaseRun Checker::guarded(const Harness& harness, const std::function<CaseRun()>& body) {
+  const DeviceKind device = harness.target().device;
   std::optional<Arenas>& arenas = arenas_.at(static_cast<std::size_t>(device));
   try {
     return body();
@@ -51,80 +56,91 @@ Checker::Arenas& Checker::arenas_for(DeviceKind device) {
 }
 
 // With no inputs given, they come from the case's recipes.
-CaseRun Checker::run_call(const Harness& harness, const Case& test_case, const Tensors* given,
-                          std::optional<Effort> effort) {
+CaseRun Checker::run_on_host(const Harness& harness, const Case& test_case, const Tensors* given,
+                             std::optional<CheckPlan> plan) {
   Arenas& arenas = arenas_for(harness.target().device);
-  Execution execution(harness, test_case, context_, arenas.whole);
-  given != nullptr ? execution.take_inputs(*given) : execution.make_inputs();
-  Outcome outcome = effort ? apply_checks(harness, test_case, *effort,
-                                          given != nullptr ? RowsAlone::if_promised : RowsAlone::always,
-                                          *held_runs(harness.op(), test_case, execution, arenas.whole),
-                                          context_, arenas.row)
-                           : Outcome{.launches = execution.run(kNanPoison, kFirstRun)};
-  return {std::move(outcome), execution.contract(), arenas.whole.inputs(), arenas.whole.outputs(kFirstRun)};
+  HostRuns runs(harness, test_case, context_, arenas.whole);
+  given != nullptr ? runs.take_inputs(*given) : runs.make_inputs();
+  Outcome outcome = plan ? apply_checks(harness, test_case, *plan, runs, context_, arenas.row)
+                         : Outcome{.launches = runs.execute(kNanPoison, kFirstRun)};
+  return {std::move(outcome), runs.contract(), arenas.whole.inputs(), arenas.whole.outputs(kFirstRun)};
 }
 
-Outcome Checker::check_resident(const Harness& harness, const Case& test_case, Effort effort) {
-  Arenas& arenas = arenas_for(harness.target().device);
-  // Memory is kept for the next case, but not so much of it.
-  std::optional<ResidentArena> own_arena;
-  if (ResidentArena::device_bytes(harness.placements(test_case)) > kMostKeptBytes)
-    own_arena.emplace(context_.queue(harness.target().device));
-  const std::unique_ptr<Runs> runs = resident_runs(
-      harness, test_case, context_, own_arena ? *own_arena : arenas.resident, residency_.tile_bytes);
-  return apply_checks(harness, test_case, effort, RowsAlone::always, *runs, context_, arenas.row);
-}
-
-CaseRun Checker::check_case(const Case& test_case, Effort effort, bool shows) {
-  const Harness& harness = harness_for(test_case.target);
-  // Deadlines go by a case's work, which for a large case of a user's op has to be known.
-  if (harness.op().Op::work(test_case) > kLeastTermsToMeasure) harness.measure_work();
-  return guarded(harness.target().device, [&]() -> CaseRun {
-    if (const auto reason = harness.refusal(test_case)) throw UnsupportedCase(*reason);
+Outcome Checker::check(const Harness& harness, const Case& test_case, Effort effort) {
+  const auto check_it = [&]() -> CaseRun {
+    require_support(harness, test_case);
     if (harness.pipeline() != nullptr) return {harness.pipeline()->check(test_case, effort, *this)};
-    if (!shows && residency_.applies(harness, test_case)) return {check_resident(harness, test_case, effort)};
-    return run_call(harness, test_case, nullptr, effort);
+    const CheckPlan plan = usual_plan(harness, test_case, effort);
+    if (!residency_.applies(harness, test_case)) return run_on_host(harness, test_case, nullptr, plan);
+    Arenas& arenas = arenas_for(harness.target().device);
+    // Memory is kept for the next case, but not so much of it.
+    std::optional<ResidentArena> own_arena;
+    if (ResidentArena::device_bytes(harness.placements(test_case)) > kMostKeptBytes)
+      own_arena.emplace(context_.queue(harness.target().device));
+    const std::unique_ptr<Runs> runs = resident_runs(
+        harness, test_case, context_, own_arena ? *own_arena : arenas.resident, residency_.tile_bytes);
+    return {apply_checks(harness, test_case, plan, *runs, context_, arenas.row)};
+  };
+  return guarded(harness, check_it).outcome;
+}
+
+CaseRun Checker::check_and_show(const Harness& harness, const Case& test_case, const CheckPlan& plan) {
+  return guarded(harness, [&] {
+    require_support(harness, test_case);
+    return run_on_host(harness, test_case, nullptr, plan);
   });
 }
 
-std::optional<std::uint64_t> Checker::call(const Case& test_case, bool in_own_memory) {
-  const Harness& harness = harness_for(test_case.target);
+CaseRun Checker::run_stage(const Harness& harness, const Case& test_case, const Tensors& inputs,
+                           std::optional<Effort> effort) {
+  std::optional<CheckPlan> plan;
+  if (effort) plan.emplace(usual_plan(harness, test_case, *effort)).always_runs_a_row_alone = false;
+  return guarded(harness, [&] { return run_on_host(harness, test_case, &inputs, plan); });
+}
+
+Outcome Checker::check_finished(const Harness& harness, const Case& test_case, FinishedCall finished,
+                                Effort effort) {
+  const auto check_it = [&]() -> CaseRun {
+    TargetCall call = harness.call(test_case);
+    call.prepare(context_);
+    const std::unique_ptr<Runs> runs =
+        finished_runs(harness.op(), test_case, call.contract(), std::move(finished));
+    return {
+        apply_checks(harness, test_case, {effort}, *runs, context_, arenas_for(harness.target().device).row)};
+  };
+  return guarded(harness, check_it).outcome;
+}
+
+std::optional<std::uint64_t> Checker::call(const Harness& harness, const Case& test_case,
+                                           bool in_own_memory) {
   const DeviceKind device = harness.target().device;
   std::optional<std::uint64_t> hash;
-  guarded(device, [&] {
-    if (const auto reason = harness.refusal(test_case)) throw UnsupportedCase(*reason);
-    Arena& arena =
-        in_own_memory ? own_arenas_.emplace_back(context_.queue(device)) : arenas_for(device).whole;
-    Execution execution(harness, test_case, context_, arena);
-    execution.make_inputs();
-    execution.run(kNanPoison, kFirstRun);
-    hash = hash_outputs(harness.op(), test_case, arena.outputs(kFirstRun));
+  guarded(harness, [&] {
+    require_support(harness, test_case);
+    HostRuns runs(
+        harness, test_case, context_,
+        in_own_memory ? own_arenas_.emplace_back(context_.queue(device)) : arenas_for(device).whole);
+    runs.make_inputs();
+    runs.execute(kNanPoison, kFirstRun);
+    hash = runs.hash(kFirstRun);
     return CaseRun{};
   });
   return hash;
 }
 
-Outcome Checker::check_one_call(const Case& test_case) {
-  const Harness& harness = harness_for(test_case.target);
+Outcome Checker::check_one_call(const Harness& harness, const Case& test_case) {
   const auto check_it = [&]() -> CaseRun {
-    if (const auto reason = harness.refusal(test_case)) throw UnsupportedCase(*reason);
+    require_support(harness, test_case);
     Arenas& arenas = arenas_for(harness.target().device);
-    Execution execution(harness, test_case, context_, arenas.whole);
-    execution.make_inputs();
-    Outcome outcome =
-        apply_checks(harness, test_case, Effort::search, RowsAlone::if_promised,
-                     *single_run(harness.op(), test_case, execution, arenas.whole), context_, arenas.row);
-    // A row that is run alone is a later call.
-    std::erase_if(outcome.violations,
-                  [](const Violation& each) { return each.kind == Kind::batch_dependent; });
-    return {std::move(outcome)};
+    HostRuns host_runs(harness, test_case, context_, arenas.whole);
+    host_runs.make_inputs();
+    const Runs::Report report = host_runs.run(kNanPoison, kFirstRun);
+    const std::unique_ptr<Runs> runs =
+        finished_runs(harness.op(), test_case, host_runs.contract(),
+                      {arenas.whole.inputs(), arenas.whole.outputs(kFirstRun), {}, report});
+    return {apply_checks(harness, test_case, {}, *runs, context_, arenas.row)};
   };
-  return guarded(harness.target().device, check_it).outcome;
-}
-
-CaseRun Checker::run_stage(const Harness& harness, const Case& test_case, const Tensors& inputs,
-                           std::optional<Effort> effort) {
-  return guarded(harness.target().device, [&] { return run_call(harness, test_case, &inputs, effort); });
+  return guarded(harness, check_it).outcome;
 }
 
 }  // namespace ulpfuzz

@@ -23,29 +23,31 @@ class Checker {
  public:
   explicit Checker(const Residency& residency = {}) : residency_(residency) {}
 
-  // The case is valid. Throws DeviceFault, after which the process can use the GPU no more.
-  Outcome check(const Case& test_case, Effort effort) { return check_case(test_case, effort, false).outcome; }
+  // The case is a valid one of the harness. Throws DeviceFault, after which the process can use the GPU no
+  // more.
+  Outcome check(const Harness& harness, const Case& test_case, Effort effort);
 
-  // The same, with the tensors of the first run unless the case is a pipeline's.
-  CaseRun check_and_show(const Case& test_case, Effort effort) { return check_case(test_case, effort, true); }
+  // The same for a single op, with the tensors of the first run.
+  CaseRun check_and_show(const Harness& harness, const Case& test_case, const CheckPlan& plan = {});
 
   // A stage of a pipeline, on these inputs in place of its recipes. With no effort it is only run, once.
   CaseRun run_stage(const Harness& harness, const Case& test_case, const Tensors& inputs,
                     std::optional<Effort> effort);
 
+  // A call that was made elsewhere. The target is only asked for its contract.
+  Outcome check_finished(const Harness& harness, const Case& test_case, FinishedCall finished, Effort effort);
+
   // For a target that keeps state, these two make exactly one call. The first judges nothing, and gives a
   // hash of the outputs unless the call is refused or fails. Memory of a call's own lasts as long as the
   // checker.
-  std::optional<std::uint64_t> call(const Case& test_case, bool in_own_memory);
-  Outcome check_one_call(const Case& test_case);
+  std::optional<std::uint64_t> call(const Harness& harness, const Case& test_case, bool in_own_memory);
+  Outcome check_one_call(const Harness& harness, const Case& test_case);
 
  private:
-  template <class Body>
-  CaseRun guarded(DeviceKind device, Body body);
-  CaseRun check_case(const Case& test_case, Effort effort, bool shows);
-  Outcome check_resident(const Harness& harness, const Case& test_case, Effort effort);
-  CaseRun run_call(const Harness& harness, const Case& test_case, const Tensors* given,
-                   std::optional<Effort> effort);
+  // Turns a refusal, a lack of memory and a failed call into outcomes.
+  CaseRun guarded(const Harness& harness, const std::function<CaseRun()>& body);
+  CaseRun run_on_host(const Harness& harness, const Case& test_case, const Tensors* given,
+                      std::optional<CheckPlan> plan);
 
   struct Arenas {
     explicit Arenas(Queue& queue) : whole(queue), row(queue), resident(queue) {}

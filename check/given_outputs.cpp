@@ -8,12 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "check/file_operands.hpp"
-#include "check/untraced.hpp"
 #include "core/arrays/user_array.hpp"
-#include "core/fill.hpp"
 #include "kernels/runtime/status.hpp"
-#include "kernels/runtime/target_call.hpp"
-#include "kernels/runtime/watchdog.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -30,47 +26,6 @@ Target make_stand_in(const Op& op) {
     return ULPFUZZ_UNSUPPORTED;
   };
   return target;
-}
-
-Contract contract_for(const Harness& harness, const Case& test_case) {
-  if (find_stand_in(test_case.target) == nullptr) {
-    if (const auto reason = harness.refusal(test_case)) throw UnsupportedCase(*reason);
-  }
-  StreamContext context;
-  const InTarget inside(Watchdog::Stage::prepare, 0);
-  TargetCall call(harness.target(), test_case, harness.placements(test_case));
-  call.prepare(context);
-  return call.contract();
-}
-
-Judgement judge_files(const Harness& harness, const Case& test_case, const GivenOutputs& given,
-                      const Contract& contract) {
-  const Op& op = harness.op();
-  const Placements placements = harness.placements(test_case);
-  std::deque<Memory> storage;
-  const std::unique_ptr<Queue> host = device(DeviceKind::cpu).make_queue();
-  const auto allocate = [&](const Placement& placement) {
-    storage.push_back(host->allocate(placement.geometry.span() * size_of(placement.dtype) + 1));
-    return TensorView{placement.dtype, placement.geometry, storage.back().get()};
-  };
-  Tensors inputs(placements.size());
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    if (placements[index].access == Access::absent) continue;
-    const TensorView& input = inputs[index] = allocate(placements[index]);
-    const Operand& operand = test_case.operands[index];
-    if (!is_read(placements[index].access)) continue;
-    if (!operand.file) fill_from_recipe(plan_fill(operand, test_case.seed, input.geometry), input.data);
-    fill_listed_values(operand, input);
-  }
-  Tensors outputs = inputs;
-  for (const auto& [name, file] : given) {
-    const int index = test_case.operand_number(name);
-    outputs[index] = allocate(placements[index]);
-    const UserArray array(file, name);
-    array.require_unchanged();
-    array.read(Axes::zeros(outputs[index].shape().rank()), outputs[index]);
-  }
-  return judge_untraced(harness.target(), op, test_case, contract, inputs, outputs, Effort::thorough);
 }
 
 }  // namespace
@@ -111,15 +66,34 @@ void pin_outputs(const Case& test_case, GivenOutputs& outputs) {
   }
 }
 
-Outcome judge_given_outputs(const Case& test_case, const GivenOutputs& outputs) {
-  const Harness& harness = harness_for(test_case.target);
-  try {
-    if (harness.pipeline() != nullptr) throw UnsupportedCase("a pipeline is many calls");
-    const Judgement judgement = judge_files(harness, test_case, outputs, contract_for(harness, test_case));
-    return {.accuracy = judgement.accuracy, .violations = judgement.violations};
-  } catch (const UnsupportedCase& error) {
-    return {Status::unsupported, error.what()};
+Outcome check_given_outputs(Checker& checker, const Harness& harness, const Case& test_case,
+                            const GivenOutputs& outputs) {
+  if (harness.pipeline() != nullptr) return {Status::unsupported, "a pipeline is many calls"};
+  if (const auto reason =
+          find_stand_in(test_case.target) == nullptr ? harness.refusal(test_case) : std::nullopt)
+    return {Status::unsupported, *reason};
+  const Placements placements = harness.placements(test_case);
+  std::deque<Memory> storage;
+  const std::unique_ptr<Queue> host = device(DeviceKind::cpu).make_queue();
+  const auto allocate = [&](const Placement& placement) {
+    storage.push_back(host->allocate(placement.geometry.span() * size_of(placement.dtype) + 1));
+    return TensorView{placement.dtype, placement.geometry, storage.back().get()};
+  };
+  FinishedCall call{Tensors(placements.size())};
+  for (std::size_t index = 0; index < placements.size(); ++index) {
+    if (placements[index].access != Access::absent) call.inputs[index] = allocate(placements[index]);
+    if (is_read(placements[index].access))
+      fill_operand(test_case.operands[index], test_case.seed, call.inputs[index]);
   }
+  call.outputs = call.inputs;
+  for (const auto& [name, file] : outputs) {
+    const int index = test_case.operand_number(name);
+    const TensorView& output = call.outputs[index] = allocate(placements[index]);
+    const UserArray array(file, name);
+    array.require_unchanged();
+    array.read(Axes::zeros(output.shape().rank()), output);
+  }
+  return checker.check_finished(harness, test_case, std::move(call), Effort::thorough);
 }
 
 Json to_json(const GivenOutputs& outputs) {
@@ -127,13 +101,6 @@ Json to_json(const GivenOutputs& outputs) {
   for (const auto& [name, file] : outputs)
     json[name] = {{"file", file.path}, {"array", file.array}, {"hash", file.hash}};
   return json;
-}
-
-GivenOutputs given_outputs_from_json(const Json& json) {
-  GivenOutputs outputs;
-  for (const auto& [name, file] : json.items())
-    outputs.push_back({name, {file.at("file"), file.at("array"), file.at("hash")}});
-  return outputs;
 }
 
 }  // namespace ulpfuzz

@@ -1,6 +1,7 @@
 // Judging outputs that were computed elsewhere and saved to files. No kernel runs.
 #pragma once
 
+#include "check/checker.hpp"
 #include "check/harness.hpp"
 #include "check/outcome.hpp"
 
@@ -19,9 +20,8 @@ const Target* find_stand_in(std::string_view name);
 void pin_outputs(const Case& test_case, GivenOutputs& outputs);
 
 // Asks the target for its contract, so it belongs in a worker. The outputs have been pinned.
-Outcome judge_given_outputs(const Case& test_case, const GivenOutputs& outputs);
+Outcome check_given_outputs(Checker& checker, const Harness& harness, const Case& test_case,
+                            const GivenOutputs& outputs);
 
 Json to_json(const GivenOutputs& outputs);
-GivenOutputs given_outputs_from_json(const Json& json);
-
 }  // namespace ulpfuzz

@@ -160,9 +160,7 @@ std::optional<std::string> Harness::call_refusal(const Case& test_case) const {
   const Placements placed = placements(test_case);
   if (auto reason = declared_refusal(test_case, placed); reason || target_.abi.supports == nullptr)
     return reason;
-  const TargetCall call(target_, test_case, placed);
-  const InTarget inside(Watchdog::Stage::run, 0);
-  return call.refusal();
+  return TargetCall(target_, test_case, placed).refusal();
 }
 
 std::optional<std::string> Harness::refusal(const Case& test_case) const {
@@ -185,6 +183,18 @@ double Harness::cost(const Case& test_case) const {
     total += on_cpu || bytes <= 0x1p31 ? bytes : bytes / 100;
   }
   return total + loop_count(test_case) / 8;
+}
+
+TargetCall Harness::call(const Case& test_case) const {
+  // The modelled cost is mostly the judge's. Past this, little of it adds to the time that a GPU's kernel may
+  // take.
+  constexpr double kCostOfLongestKernel = 2e9;
+  constexpr double kGpuShareOfFurtherCost = 0.005;
+  if (pipeline_ != nullptr) throw UnsupportedCase("a pipeline is many calls; minimize cuts it to one");
+  double allowed = cost(test_case);
+  if (target_.device == DeviceKind::gpu && is_giant(*this, test_case))
+    allowed = std::min(allowed, kCostOfLongestKernel + allowed * kGpuShareOfFurtherCost);
+  return {target_, test_case, placements(test_case), allowed};
 }
 
 void Harness::measure_work() const {

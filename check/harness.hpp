@@ -9,6 +9,7 @@
 #include "core/json.hpp"
 #include "kernels/runtime/placement.hpp"
 #include "kernels/runtime/target.hpp"
+#include "kernels/runtime/target_call.hpp"
 #include "reference/op/op.hpp"
 
 namespace ulpfuzz {
@@ -51,6 +52,9 @@ class Harness {
 
   // Rough nanoseconds of one core to check the case. A model and not a clock, so that searches repeat.
   double cost(const Case& test_case) const;
+
+  // It is yet to be prepared. Throws UnsupportedCase for a pipeline.
+  TargetCall call(const Case& test_case) const;
 
   // If the op is a user's, learns how its work grows with its dims. It runs the reference, so only a worker
   // may call it.

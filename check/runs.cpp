@@ -1,58 +1,47 @@
 #include "check/runs.hpp"
 
 #include "check/bit_comparison.hpp"
+#include "check/residency.hpp"
+#include "core/arrays/user_array.hpp"
+#include "core/fill.hpp"
+#include "core/quantity.hpp"
 
 namespace ulpfuzz {
 namespace {
 
-class HeldRuns : public Runs {
+// Smaller inputs are made on the host sooner than a GPU can be asked for them.
+constexpr Index kFewestElementsForGpu = Index{1} << 17;
+
+class FinishedRuns final : public Runs {
  public:
-  HeldRuns(const Op& op, const Case& test_case, Execution& execution, Arena& arena)
-      : tiling_(op, test_case), execution_(execution), arena_(arena) {}
+  FinishedRuns(const Op& op, const Case& test_case, const Contract& contract, FinishedCall call)
+      : tiling_(op, test_case), contract_(contract), call_(std::move(call)) {}
 
-  const Contract& contract() const override { return execution_.contract(); }
+  const Contract& contract() const override { return contract_; }
   const Tiling& tiling() const override { return tiling_; }
-
-  Report run(Poison poison, RunResult result) override {
-    return {execution_.run(poison, result), arena_.find_stray_write(result)};
-  }
-
+  Report run(Poison /*poison*/, RunResult /*result*/) override { return call_.report; }
+  bool can_run() const override { return false; }
   std::uint64_t hash(RunResult result) const override {
-    return hash_outputs(tiling_.op(), tiling_.test_case(), arena_.outputs(result));
+    return hash_outputs(tiling_.op(), tiling_.test_case(), result == kFirstRun ? call_.outputs : call_.rerun);
   }
-
-  bool may_differ() const override { return true; }
-
-  TileReader inputs() override {
-    return [this](const Tile& tile) { return tile.cut(arena_.inputs()); };
-  }
-
+  bool may_differ() const override { return !call_.rerun.empty(); }
+  TileReader inputs() override { return call_.inputs.empty() ? nullptr : reader_of(call_.inputs); }
   TileReader outputs(RunResult result) override {
-    return [this, result](const Tile& tile) { return tile.cut(arena_.outputs(result)); };
+    return reader_of(result == kFirstRun ? call_.outputs : call_.rerun);
   }
 
  private:
   Tiling tiling_;
-  Execution& execution_;
-  Arena& arena_;
-};
-
-class SingleRun final : public HeldRuns {
- public:
-  using HeldRuns::HeldRuns;
-
-  Report run(Poison poison, RunResult result) override {
-    return result == kFirstRun ? HeldRuns::run(poison, result) : Report{};
-  }
-
-  bool may_differ() const override { return false; }
+  Contract contract_;
+  FinishedCall call_;
 };
 
 class ResidentRuns final : public Runs {
  public:
   ResidentRuns(const Harness& harness, const Case& test_case, StreamContext& context, ResidentArena& arena,
                Index tile_bytes)
-      : tiling_(harness.op(), test_case, tile_bytes), call_(harness, test_case, context), arena_(arena) {
+      : tiling_(harness.op(), test_case, tile_bytes), call_(harness.call(test_case)), arena_(arena) {
+    call_.prepare(context);
     arena_.place(test_case, call_.placements(), call_.workspace_bytes());
   }
 
@@ -85,18 +74,85 @@ class ResidentRuns final : public Runs {
   }
 
   Tiling tiling_;
-  PreparedCall call_;
+  TargetCall call_;
   ResidentArena& arena_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runs> held_runs(const Op& op, const Case& test_case, Execution& execution, Arena& arena) {
-  return std::make_unique<HeldRuns>(op, test_case, execution, arena);
+HostRuns::HostRuns(const Harness& harness, const Case& test_case, StreamContext& context, Arena& arena)
+    : case_(test_case),
+      tiling_(harness.op(), test_case),
+      device_(harness.target().device),
+      queue_(context.queue(device_)),
+      arena_(arena),
+      call_(harness.call(test_case)) {
+  call_.prepare(context);
+  // A case that is too large for this is still valid where it can stay on the device.
+  if (const double bytes = held_host_bytes(harness, test_case);
+      bytes > static_cast<double>(case_memory_limit()))
+    throw UnsupportedCase("this needs its tensors in host memory, where they would take " +
+                          describe_bytes(bytes));
+  arena_.place(call_.placements(), call_.workspace_bytes());
 }
 
-std::unique_ptr<Runs> single_run(const Op& op, const Case& test_case, Execution& execution, Arena& arena) {
-  return std::make_unique<SingleRun>(op, test_case, execution, arena);
+void HostRuns::make_inputs() {
+  given_.reset();
+  arena_.be_lean_if_large(device_);
+  write_inputs();
+}
+
+void HostRuns::take_inputs(const Tensors& given) {
+  given_ = given;
+  arena_.be_lean_if_large(device_);
+  write_inputs();
+}
+
+void HostRuns::write_inputs() {
+  const Tensors inputs = arena_.inputs();
+  for (int index = 0; index < std::ssize(inputs); ++index) {
+    if (!is_read(call_.placements()[index].access)) continue;
+    const Operand& operand = case_.operands[index];
+    if (given_) {
+      copy_elements((*given_)[index], inputs[index]);
+    } else if (!operand.file && queue_.native_stream() != nullptr &&
+               element_count(inputs[index].geometry.stored().shape) >= kFewestElementsForGpu) {
+      arena_.generate_on_device(index, plan_fill(operand, case_.seed, inputs[index].geometry));
+      fill_listed_values(operand, inputs[index]);
+    } else {
+      fill_operand(operand, case_.seed, inputs[index]);
+    }
+  }
+}
+
+std::vector<Launch> HostRuns::execute(Poison poison, RunResult result) {
+  arena_.make_room_for(result);
+  arena_.upload(poison);
+  std::vector<Launch> launches =
+      call_.run(arena_.device_addresses(), arena_.workspace(), [&] { arena_.download(result); });
+  arena_.mend_inputs([&] { write_inputs(); });
+  return launches;
+}
+
+Runs::Report HostRuns::run(Poison poison, RunResult result) {
+  return {execute(poison, result), arena_.find_stray_write(result)};
+}
+
+std::uint64_t HostRuns::hash(RunResult result) const {
+  return hash_outputs(tiling_.op(), case_, arena_.outputs(result));
+}
+
+TileReader HostRuns::inputs() {
+  return [this](const Tile& tile) { return tile.cut(arena_.inputs()); };
+}
+
+TileReader HostRuns::outputs(RunResult result) {
+  return [this, result](const Tile& tile) { return tile.cut(arena_.outputs(result)); };
+}
+
+std::unique_ptr<Runs> finished_runs(const Op& op, const Case& test_case, const Contract& contract,
+                                    FinishedCall call) {
+  return std::make_unique<FinishedRuns>(op, test_case, contract, std::move(call));
 }
 
 std::unique_ptr<Runs> resident_runs(const Harness& harness, const Case& test_case, StreamContext& context,

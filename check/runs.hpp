@@ -1,7 +1,8 @@
 // The runs of one case, wherever their tensors are kept.
 #pragma once
 
-#include "check/execution.hpp"
+#include "check/harness.hpp"
+#include "kernels/runtime/arena.hpp"
 #include "kernels/runtime/resident_arena.hpp"
 #include "reference/op/tiling.hpp"
 
@@ -20,24 +21,65 @@ class Runs {
   virtual const Tiling& tiling() const = 0;
   virtual Report run(Poison poison, RunResult result) = 0;
 
+  // False if the results are all that there is, and `run` only tells of them.
+  virtual bool can_run() const { return true; }
+
   // Equal for equal outputs, where any NaN equals any other.
   virtual std::uint64_t hash(RunResult result) const = 0;
 
   // False if the two results are known to be equal without a look at them.
-  virtual bool may_differ() const = 0;
+  virtual bool may_differ() const { return true; }
 
   // They take any tile, and not only those of `tiling`.
   virtual TileReader inputs() = 0;
   virtual TileReader outputs(RunResult result) = 0;
 };
 
-// With every tensor in host memory. The execution has its inputs.
-std::unique_ptr<Runs> held_runs(const Op& op, const Case& test_case, Execution& execution, Arena& arena);
+// With every tensor in host memory.
+class HostRuns final : public Runs {
+ public:
+  HostRuns(const Harness& harness, const Case& test_case, StreamContext& context, Arena& arena);
 
-// Likewise, but the target is called only once, and every later run is taken to give the same result.
-std::unique_ptr<Runs> single_run(const Op& op, const Case& test_case, Execution& execution, Arena& arena);
+  // From the case's recipes, or from tensors of the same shapes and dtypes in any layout. Those must stay as
+  // they are until the last run.
+  void make_inputs();
+  void take_inputs(const Tensors& given);
+
+  // A run whose guard bands nobody looks at. Returns the kernels that the target launched.
+  std::vector<Launch> execute(Poison poison, RunResult result);
+
+  const TargetCall& call() const { return call_; }
+  const Contract& contract() const override { return call_.contract(); }
+  const Tiling& tiling() const override { return tiling_; }
+  Report run(Poison poison, RunResult result) override;
+  std::uint64_t hash(RunResult result) const override;
+  TileReader inputs() override;
+  TileReader outputs(RunResult result) override;
+
+ private:
+  void write_inputs();
+
+  const Case& case_;
+  Tiling tiling_;
+  DeviceKind device_;
+  Queue& queue_;
+  Arena& arena_;
+  TargetCall call_;
+  std::optional<Tensors> given_;
+};
 
 std::unique_ptr<Runs> resident_runs(const Harness& harness, const Case& test_case, StreamContext& context,
                                     ResidentArena& arena, Index tile_bytes);
+
+// What a call that has already been made was given, and gave.
+struct FinishedCall {
+  Tensors inputs;  // empty if the outputs are only to be compared with the rerun's
+  Tensors outputs;
+  Tensors rerun;  // the outputs of a second call, if there was one
+  Runs::Report report;
+};
+
+std::unique_ptr<Runs> finished_runs(const Op& op, const Case& test_case, const Contract& contract,
+                                    FinishedCall call);
 
 }  // namespace ulpfuzz

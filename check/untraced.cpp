@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "reference/judge/nearest_contract.hpp"
-
 namespace ulpfuzz {
 namespace {
 
@@ -29,15 +27,6 @@ Judgement judge_untraced(const Target& target, const Contract& declared,
           "tells";
   }
   return sharp;
-}
-
-Judgement judge_untraced(const Target& target, const Op& op, const Case& test_case, const Contract& declared,
-                         const Tensors& inputs, const Tensors& outputs, Effort effort) {
-  return judge_untraced(target, declared, [&](const Contract& contract) {
-    Judgement judgement = judge(op, test_case, contract, inputs, outputs, effort);
-    name_nearest_contract(op, test_case, contract, inputs, outputs, judgement.violations);
-    return judgement;
-  });
 }
 
 }  // namespace ulpfuzz

@@ -14,6 +14,7 @@
 #include <memory>
 #include <thread>
 
+#include "core/clock.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/names.hpp"
@@ -46,26 +47,34 @@ class Capture {
   Descriptor file_{memfd_create("output", MFD_CLOEXEC)};
 };
 
-pid_t start_program(Words& command, const std::filesystem::path& folder, const Capture& out,
-                    const Capture& err) {
-  const auto started = [&](int error) {
-    if (error != 0)
-      throw EnvironmentError(
-          fmt::format("cannot run {}: {}", command.front(), std::generic_category().message(error)));
-  };
-  posix_spawn_file_actions_t actions;
-  started(posix_spawn_file_actions_init(&actions));
-  const std::shared_ptr<posix_spawn_file_actions_t> owned(&actions, posix_spawn_file_actions_destroy);
-  started(posix_spawn_file_actions_adddup2(&actions, out.descriptor(), STDOUT_FILENO));
-  started(posix_spawn_file_actions_adddup2(&actions, err.descriptor(), STDERR_FILENO));
-  started(posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0));
-  if (!folder.empty()) started(posix_spawn_file_actions_addchdir_np(&actions, folder.c_str()));
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  pid_t id = -1;
-  started(posix_spawn(&id, arguments.front(), &actions, nullptr, arguments.data(), environ));
-  return id;
+// For posix_spawn, which wants a null at the end.
+std::vector<char*> pointers_to(Words& words) {
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Words environment_with(Words variables) {
+  const Words given = variables;
+  for (char** each = environ; *each != nullptr; ++each) {
+    const std::string_view inherited = *each;
+    const auto replaces_it = [&](const std::string& own) {
+      return own.starts_with(inherited.substr(0, inherited.find('=') + 1));
+    };
+    if (std::ranges::none_of(given, replaces_it)) variables.emplace_back(inherited);
+  }
+  return variables;
+}
+
+// With WNOWAIT the process is left to be reaped, so that no other can be given its number meanwhile.
+std::optional<ProcessExit> wait_for_exit(pid_t id, int flags) {
+  siginfo_t ended{};
+  while (waitid(P_PID, id, &ended, WEXITED | flags) != 0) {
+    if (errno != EINTR) return ProcessExit{.signal = SIGKILL};
+  }
+  if (ended.si_pid != id) return std::nullopt;
+  return ended.si_code == CLD_EXITED ? ProcessExit{ended.si_status} : ProcessExit{.signal = ended.si_status};
 }
 
 bool is_executable(const std::filesystem::path& path) {
@@ -75,32 +84,60 @@ bool is_executable(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::string ProgramRun::ending() const {
+std::string ProcessExit::ending() const {
   if (signal == 0) return fmt::format("exits with status {}", exit_status);
   const char* name = sigabbrev_np(signal);
   return name != nullptr ? fmt::format("dies of SIG{}", name) : fmt::format("dies of signal {}", signal);
 }
 
+Process::Process(Words command, const ProcessSettings& settings) : has_own_group_(settings.has_own_group) {
+  const auto check = [&](int error) {
+    if (error != 0)
+      throw EnvironmentError(
+          fmt::format("cannot run {}: {}", command.front(), std::generic_category().message(error)));
+  };
+  posix_spawn_file_actions_t actions;
+  check(posix_spawn_file_actions_init(&actions));
+  const std::shared_ptr<posix_spawn_file_actions_t> owned_actions(&actions, posix_spawn_file_actions_destroy);
+  // Each is first copied above all the new numbers, or one could replace another that is still needed.
+  std::vector<Descriptor> copies;
+  for (const auto& [number, descriptor] : settings.descriptors) {
+    copies.emplace_back(fcntl(descriptor, F_DUPFD_CLOEXEC, settings.descriptors.rbegin()->first + 1));
+    check(copies.back().valid() ? posix_spawn_file_actions_adddup2(&actions, copies.back().get(), number)
+                                : errno);
+  }
+  if (!settings.folder.empty())
+    check(posix_spawn_file_actions_addchdir_np(&actions, settings.folder.c_str()));
+  posix_spawnattr_t attributes;
+  check(posix_spawnattr_init(&attributes));
+  const std::shared_ptr<posix_spawnattr_t> owned_attributes(&attributes, posix_spawnattr_destroy);
+  if (has_own_group_) check(posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP));
+  Words variables = environment_with(settings.variables);
+  check(posix_spawnp(&id_, command.front().c_str(), &actions, &attributes, pointers_to(command).data(),
+                     pointers_to(variables).data()));
+}
+
+std::optional<ProcessExit> Process::poll() const { return wait_for_exit(id_, WNOHANG | WNOWAIT); }
+
+ProcessExit Process::kill_and_wait() {
+  if (id_ < 0) return {};
+  kill(has_own_group_ ? -id_ : id_, SIGKILL);
+  return wait_for_exit(std::exchange(id_, -1), 0).value_or(ProcessExit{});
+}
+
 ProgramRun run_program(Words command, const std::filesystem::path& folder, double seconds) {
-  using Clock = std::chrono::steady_clock;
+  const Capture in;
   const Capture out;
   const Capture err;
-  const Clock::time_point start = Clock::now();
-  const pid_t id = start_program(command, folder, out, err);
-  ProgramRun run;
-  int status = 0;
-  for (pid_t ended = 0; (ended = waitpid(id, &status, WNOHANG)) != id;) {
-    if (ended < 0 && errno != EINTR)
-      throw EnvironmentError(fmt::format("cannot wait for {}: {}", command.front(), errno_message()));
-    if (std::chrono::duration<double>(Clock::now() - start).count() > seconds)
-      run.overdue = kill(id, SIGKILL) == 0;
+  const double until = monotonic_seconds() + seconds;
+  Process process(std::move(command), {folder,
+                                       {{STDIN_FILENO, in.descriptor()},
+                                        {STDOUT_FILENO, out.descriptor()},
+                                        {STDERR_FILENO, err.descriptor()}}});
+  while (!process.poll() && monotonic_seconds() < until)
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  run.exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-  run.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-  run.out = out.text();
-  run.err = err.text();
-  return run;
+  const bool overdue = !process.poll();
+  return {process.kill_and_wait(), overdue, out.text(), err.text()};
 }
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {

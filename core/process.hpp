@@ -1,22 +1,24 @@
-// Runs a program to its end, with no shell between.
+// The one way to start a process. No shell comes between.
 #pragma once
+
+#include <sys/types.h>
 
 #include <cmath>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "core/files.hpp"
 
 namespace ulpfuzz {
 
 using Words = std::vector<std::string>;
 
-struct ProgramRun {
+struct ProcessExit {
   int exit_status = 0;
   int signal = 0;  // that ended it, if one did
-  bool overdue = false;
-  std::string out;
-  std::string err;
 
   bool succeeded() const { return exit_status == 0 && signal == 0; }
 
@@ -24,8 +26,42 @@ struct ProgramRun {
   std::string ending() const;
 };
 
-// `command` begins with the program's path. An empty `folder` is the current one. Throws EnvironmentError if
-// it cannot be started.
+struct ProcessSettings {
+  std::filesystem::path folder;    // empty for the current one
+  std::map<int, int> descriptors;  // by their numbers in the new process
+  Words variables;                 // each as NAME=VALUE, in place of this process's
+  bool has_own_group = false;      // so that its children end with it
+};
+
+// It is killed when the object goes.
+class Process {
+ public:
+  // The program is looked for on the PATH. Throws EnvironmentError if it cannot be started.
+  Process(Words command, const ProcessSettings& settings);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process() { kill_and_wait(); }
+
+  pid_t id() const { return id_; }
+
+  // Nothing while it runs.
+  std::optional<ProcessExit> poll() const;
+
+  // One that has already ended keeps the status that it had.
+  ProcessExit kill_and_wait();
+
+ private:
+  pid_t id_ = -1;
+  bool has_own_group_;
+};
+
+struct ProgramRun : ProcessExit {
+  bool overdue = false;
+  std::string out;
+  std::string err;
+};
+
+// Runs it to its end, or for `seconds`, and keeps what it prints.
 ProgramRun run_program(Words command, const std::filesystem::path& folder = {}, double seconds = HUGE_VAL);
 
 // On the PATH, unless the name has a '/'. The result is absolute.

@@ -6,7 +6,6 @@
 #include "core/arrays/npy.hpp"
 #include "core/arrays/user_array.hpp"
 #include "core/files.hpp"
-#include "core/fill.hpp"
 #include "core/random.hpp"
 
 namespace ulpfuzz {
@@ -19,8 +18,7 @@ std::string input_as_npy(const Case& test_case, int index) {
   // One more, so that an empty tensor has an address too.
   std::vector<std::byte> bytes(static_cast<std::size_t>(tensor.geometry.span() * size_of(tensor.dtype)) + 1);
   tensor.data = bytes.data();
-  if (!operand.file) fill_from_recipe(plan_fill(operand, test_case.seed, tensor.geometry), tensor.data);
-  fill_listed_values(operand, tensor);
+  fill_operand(operand, test_case.seed, tensor);
   if (operand.file) tensor.geometry.shape = unbroadcast_shape(shape, operand.layout);
   return npy_content(tensor);
 }

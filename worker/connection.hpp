@@ -81,8 +81,8 @@ class Connection {
     return or_end(
         [&] {
           CaseRun run = with_late_misuse_as_crash(test_case, [&] {
-            return shows ? checker.check_and_show(test_case, effort)
-                         : CaseRun{checker.check(test_case, effort)};
+            return shows ? checker.check_and_show(harness_for(test_case.target), test_case)
+                         : CaseRun{checker.check(harness_for(test_case.target), test_case, effort)};
           });
           if (run.outcome.status == Status::judged) report_trace_problem(test_case);
           return run;

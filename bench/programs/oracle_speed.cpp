@@ -1,7 +1,7 @@
 // How fast one core judges. docs/speed.md gives the figures.
 #include <benchmark/benchmark.h>
 
-#include "check/execution.hpp"
+#include "check/runs.hpp"
 #include "core/error.hpp"
 #include "core/names.hpp"
 #include "core/parallel.hpp"
@@ -28,16 +28,16 @@ struct Computed {
       : harness(harness_for(target)),
         test_case(case_of(harness, dtype, extents)),
         arena(context.queue(DeviceKind::cpu)),
-        execution(harness, test_case, context, arena) {
-    execution.make_inputs();
-    execution.run(kNanPoison, kFirstRun);
+        host_runs(harness, test_case, context, arena) {
+    host_runs.make_inputs();
+    host_runs.execute(kNanPoison, kFirstRun);
   }
 
   const Harness& harness;
   Case test_case;
   StreamContext context;
   Arena arena;
-  Execution execution;
+  HostRuns host_runs;
 };
 
 benchmark::Counter seconds_for_each(const Extents& extents) {
@@ -49,7 +49,7 @@ benchmark::Counter seconds_for_each(const Extents& extents) {
 void time_judge(benchmark::State& state, const std::string& target, DType dtype, const Extents& extents) {
   const Computed run(target, dtype, extents);
   while (state.KeepRunning()) {
-    benchmark::DoNotOptimize(judge(run.harness.op(), run.test_case, run.execution.contract(),
+    benchmark::DoNotOptimize(judge(run.harness.op(), run.test_case, run.host_runs.contract(),
                                    run.arena.inputs(), run.arena.outputs(kFirstRun), Effort::search));
   }
   state.counters["per_term"] = seconds_for_each(extents);
@@ -79,7 +79,7 @@ void time_multiprecision(benchmark::State& state, const std::string& target, Ind
   const Computed run(target, DType::f32, extents);
   const Tensors inputs = run.arena.inputs();
   const Tensors outputs = run.arena.outputs(kFirstRun);
-  const Contract& contract = run.execution.contract();
+  const Contract& contract = run.host_runs.contract();
   std::vector<Precise> truths;
   while (state.KeepRunning()) truths = precise_product(inputs, size);
 

@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "bench/sweep/tally.hpp"
-#include "check/execution.hpp"
 #include "check/limits/limits.hpp"
+#include "check/runs.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
 #include "kernels/runtime/status.hpp"
@@ -133,7 +133,7 @@ class Sweeper {
     if (const auto reason = harness_.refusal(call_)) throw UnsupportedCase(*reason);
     StreamContext context;
     Arena arena(context.queue(harness_.target().device));
-    Execution execution(harness_, call_, context, arena);
+    HostRuns host_runs(harness_, call_, context, arena);
     const TensorView argument = arena.inputs().front();
     const Index width = size_of(job_.dtype);
     std::vector<std::byte> input_bytes(case_.dims.back().value * width);
@@ -147,17 +147,16 @@ class Sweeper {
       write_patterns(run, inputs);
       for (Index done = 0; done < run.count; done += argument.size()) {
         write_patterns({run.first + done, run.count - done}, argument);
-        execution.run(kNanPoison, kFirstRun);
-        if (arena.find_stray_write(kFirstRun)) writes_outside_ = true;
+        if (host_runs.run(kNanPoison, kFirstRun).stray_write) writes_outside_ = true;
         std::memcpy(outputs.data + done * width, arena.outputs(kFirstRun).back().data,
                     std::min(argument.size(), run.count - done) * width);
       }
-      tally.add(harness_.op().reference(case_, {inputs, outputs}, execution.contract()), execution.contract(),
+      tally.add(harness_.op().reference(case_, {inputs, outputs}, host_runs.contract()), host_runs.contract(),
                 outputs, run, inputs_ <= kMostInputsDecidedWhole);
       if (on_progress) on_progress(static_cast<double>(turn + 1) / static_cast<double>(count));
     }
     const std::scoped_lock lock(mutex_);
-    contract_ = execution.contract();
+    contract_ = host_runs.contract();
     total_.merge(tally);
   }
 

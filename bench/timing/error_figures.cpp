@@ -53,32 +53,30 @@ class FigureMaker {
                  [&](Index first, Index count) { add_tile(fast, operand, output, axis, first, count); });
   }
 
-  MeasuredErrors result() {
-    ErrorFigures& figures = result_.figures;
+  ErrorFigures result() {
     TileSums total;
     for (const auto& [place, tile] : sums_)
       total = {total.finite + tile.finite, total.ulp + tile.ulp, total.signed_ulp + tile.signed_ulp};
-    figures.mean_ulp = total.ulp / static_cast<double>(std::max<Index>(total.finite, 1));
-    figures.bias_ulp = total.signed_ulp / static_cast<double>(std::max<Index>(total.finite, 1));
-    figures.p99_ulp = std::min(histogram_.quantile(0.99), figures.max_ulp);
-    figures.histogram = histogram_.octaves();
-    for (Index row = 0; row < figures.rows; row += RowAxis{figures.rows}.rows_per_bucket()) {
-      figures.by_row.push_back(buckets_[figures.by_row.size()]);
-      figures.by_row.back().first_row = row;
+    figures_.mean_ulp = total.ulp / static_cast<double>(std::max<Index>(total.finite, 1));
+    figures_.bias_ulp = total.signed_ulp / static_cast<double>(std::max<Index>(total.finite, 1));
+    figures_.p99_ulp = std::min(histogram_.quantile(0.99), figures_.max_ulp);
+    figures_.histogram = histogram_.octaves();
+    for (Index row = 0; row < figures_.rows; row += RowAxis{figures_.rows}.rows_per_bucket()) {
+      figures_.by_row.push_back(buckets_[figures_.by_row.size()]);
+      figures_.by_row.back().first_row = row;
     }
-    return result_;
+    return figures_;
   }
 
  private:
   RowAxis row_axis(int operand, const TensorView& output) {
     const Axes& shape = output.shape();
     const std::optional<int> axis = op_.axis_with(operand, DimRole::row);
-    ErrorFigures& figures = result_.figures;
-    if (!axis || shape[*axis] < 2 || (figures.rows > 0 && figures.rows != shape[*axis]))
+    if (!axis || shape[*axis] < 2 || (figures_.rows > 0 && figures_.rows != shape[*axis]))
       return {1, output.size()};
-    figures.row_dim = op_.dim_on(operand, *axis).name;
-    figures.rows = shape[*axis];
-    RowAxis found{figures.rows};
+    figures_.row_dim = op_.dim_on(operand, *axis).name;
+    figures_.rows = shape[*axis];
+    RowAxis found{figures_.rows};
     for (int later = *axis + 1; later < shape.rank(); ++later) found.stride *= shape[later];
     return found;
   }
@@ -95,17 +93,12 @@ class FigureMaker {
     UlpHistogram histogram;
     RowBuckets buckets{};
     TileSums sums;
-    Index undecided = 0;
-    bool needs_judge = false;
     for (Index i = 0; i < count;) {
       RowBucket& bucket = buckets[axis.bucket_at(first + i)];
       for (const Index end = std::min(count, axis.bucket_end(first + i) - first); i < end; ++i) {
         const Real got = values[i];
         const Expected<Real>& expected = expectations[i];
         const auto measure = rule.measure(got, expected);
-        undecided += measure.verdict == Verdict::undecided ? 1 : 0;
-        needs_judge = needs_judge || is_failure(measure.verdict) || measure.verdict == Verdict::unsettled ||
-                      rule.exceeds_typical(measure, expected);
         const ElementError error = element_error(rule, measure, got, expected, contract_);
         if (error.excused) continue;
         histogram.add(error.ulp);
@@ -117,15 +110,12 @@ class FigureMaker {
     }
 
     const std::scoped_lock lock(mutex_);
-    ErrorFigures& figures = result_.figures;
-    figures.elements += count;
-    figures.undecided += undecided;
-    result_.needs_judge = result_.needs_judge || needs_judge;
+    figures_.elements += count;
     histogram_.merge(histogram);
     sums_[{operand, first}] = sums;
     for (std::size_t i = 0; i < buckets.size(); ++i) {
-      figures.max_ulp = std::max(figures.max_ulp, buckets[i].max_ulp);
-      figures.budget_share = std::max(figures.budget_share, buckets[i].budget_share);
+      figures_.max_ulp = std::max(figures_.max_ulp, buckets[i].max_ulp);
+      figures_.budget_share = std::max(figures_.budget_share, buckets[i].budget_share);
       if (axis.rows > 1) widen(buckets_[i], buckets[i]);
     }
   }
@@ -133,7 +123,7 @@ class FigureMaker {
   const Op& op_;
   const Contract& contract_;
   std::mutex mutex_;
-  MeasuredErrors result_;
+  ErrorFigures figures_;
   UlpHistogram histogram_;
   RowBuckets buckets_{};
   std::map<std::pair<int, Index>, TileSums> sums_;  // by operand and position, to be added in that order
@@ -141,8 +131,8 @@ class FigureMaker {
 
 }  // namespace
 
-MeasuredErrors measure_errors(const Op& op, const Case& test_case, const Contract& contract,
-                              const Tensors& inputs, const Tensors& outputs) {
+ErrorFigures measure_errors(const Op& op, const Case& test_case, const Contract& contract,
+                            const Tensors& inputs, const Tensors& outputs) {
   return following(op.reference(test_case, inputs, contract), outputs).visit([&](const auto& fast) {
     FigureMaker maker(op, contract);
     for (int operand = 0; operand < op.operand_count(); ++operand) {

@@ -6,13 +6,8 @@
 
 namespace ulpfuzz::bench {
 
-struct MeasuredErrors {
-  ErrorFigures figures;
-  bool needs_judge = false;  // some element fails, or is too near a limit for the screen
-};
-
-// The figures do not depend on the number of threads.
-MeasuredErrors measure_errors(const Op& op, const Case& test_case, const Contract& contract,
-                              const Tensors& inputs, const Tensors& outputs);
+// The figures do not depend on the number of threads. The count of undecided elements is left to the judge.
+ErrorFigures measure_errors(const Op& op, const Case& test_case, const Contract& contract,
+                            const Tensors& inputs, const Tensors& outputs);
 
 }  // namespace ulpfuzz::bench

@@ -21,23 +21,15 @@ void CallClock::flush_cache() {
 
 TimedCall::TimedCall(const Harness& harness, Case test_case, StreamContext& context)
     : case_(std::move(test_case)),
-      placements_(harness.placements(case_)),
+
       cost_(harness.cost(case_)),
       queue_(context.queue(harness.target().device)),
-      call_(harness.target(), case_, placements_) {
-  {
-    const InTarget inside(Watchdog::Stage::prepare, cost_);
-    call_.prepare(context);
-  }
-  for (std::size_t i = 0; i < placements_.size(); ++i)
-    addresses_.push_back(place(placements_[i], case_.operands[i]));
+      call_(harness.call(case_)) {
+  call_.prepare(context);
+  for (std::size_t i = 0; i < call_.placements().size(); ++i)
+    addresses_.push_back(place(call_.placements()[i], case_.operands[i]));
   if (call_.workspace_bytes() > 0) workspace_ = allocate(call_.workspace_bytes());
   queue_.synchronize();
-}
-
-TimedCall::~TimedCall() {
-  const InTarget inside(Watchdog::Stage::run, cost_);
-  call_.release();
 }
 
 // Writing it now keeps page faults out of the first call. The slack is for vector loads past the end.
@@ -59,8 +51,7 @@ std::byte* TimedCall::place(const Placement& placement, const Operand& operand) 
     queue_.generate(plan, data);
   } else {
     std::vector<std::byte> on_host(static_cast<std::size_t>(bytes));
-    fill_from_recipe(plan, on_host.data());
-    fill_listed_values(operand, {placement.dtype, placement.geometry, on_host.data()});
+    fill_operand(operand, case_.seed, {placement.dtype, placement.geometry, on_host.data()});
     queue_.copy(data, on_host.data(), bytes);
     queue_.synchronize();
   }
@@ -76,7 +67,7 @@ double TimedCall::time(CallClock& clock, bool cold) {
   for (const Reset& reset : resets_) queue_.copy(reset.operand, reset.first_values, reset.bytes);
   queue_.take_launches();
   const InTarget inside(Watchdog::Stage::run, cost_);
-  return clock.time(cold, [&] { call_.run(addresses_, workspace_); });
+  return clock.time(cold, [&] { call_.launch(addresses_, workspace_); });
 }
 
 }  // namespace ulpfuzz::bench

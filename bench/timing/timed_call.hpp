@@ -34,9 +34,6 @@ class CallClock {
 class TimedCall {
  public:
   TimedCall(const Harness& harness, Case test_case, StreamContext& context);
-  TimedCall(const TimedCall&) = delete;
-  TimedCall& operator=(const TimedCall&) = delete;
-  ~TimedCall();
 
   const Case& test_case() const { return case_; }
   const Contract& contract() const { return call_.contract(); }
@@ -55,7 +52,6 @@ class TimedCall {
   std::byte* place(const Placement& placement, const Operand& operand);
 
   Case case_;
-  Placements placements_;
   double cost_;
   Queue& queue_;
   std::vector<Memory> memory_;

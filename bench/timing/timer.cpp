@@ -27,7 +27,9 @@ std::string arithmetic_of(const Contract& contract, const Case& test_case) {
 
 class LocalTimer final : public Timer {
  public:
-  Row inspect(const Case& test_case) override { return inspector_.inspect(test_case); }
+  Row inspect(const Case& test_case) override {
+    return inspect_case(checker_, harness_for(test_case.target), test_case);
+  }
 
   Burst time(Index number, const Case& test_case, Index calls, bool cold) override {
     const Harness& harness = harness_for(test_case.target);
@@ -101,7 +103,7 @@ class LocalTimer final : public Timer {
   }
 
   StreamContext context_;
-  Inspector inspector_{context_};
+  Checker checker_;
   std::array<std::optional<CallClock>, 2> clocks_;  // by device
   std::map<Index, TimedCall> prepared_;
 };

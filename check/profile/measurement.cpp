@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "check/execution.hpp"
+#include "check/runs.hpp"
 #include "core/parallel.hpp"
 #include "reference/judge/element_verdict.hpp"
 #include "reference/op/tie_breaking.hpp"
@@ -167,19 +167,19 @@ Profiled measure_profile(const Case& test_case, const Violation& violation) {
   if (!is_written(harness.op().access(test_case, operand))) return {.problem = "the case has no such output"};
   StreamContext context;
   Arena arena(context.queue(harness.target().device));
-  Execution execution(harness, test_case, context, arena);
-  execution.make_inputs();
+  HostRuns host_runs(harness, test_case, context, arena);
+  host_runs.make_inputs();
 
   // A leak shows as a difference between two poisons, and chance as one between two runs.
   const bool compares = violation.kind == Kind::nondeterministic || violation.kind == Kind::memory;
   const Yardstick yardstick = yardstick_of(violation);
-  if (compares) execution.run(kNanPoison, kFirstRun);
+  if (compares) host_runs.execute(kNanPoison, kFirstRun);
   const auto runs =
       static_cast<int>(std::clamp(kCostOfProfileRetries / harness.cost(test_case), 1.0, kMostProfileRuns));
   for (int done = 0; done < runs; ++done) {
-    execution.run(violation.kind == Kind::memory ? kFinitePoison : kNanPoison, kLaterRun);
+    host_runs.execute(violation.kind == Kind::memory ? kFinitePoison : kNanPoison, kLaterRun);
     ErrorProfile profile = compares ? profile_between_runs(harness.op(), arena, operand)
-                                    : profile_against_truth(harness.op(), test_case, execution.contract(),
+                                    : profile_against_truth(harness.op(), test_case, host_runs.contract(),
                                                             arena, operand, yardstick);
     if (profile.bad() > 0) return {std::move(profile)};
   }

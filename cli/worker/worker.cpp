@@ -63,7 +63,7 @@ std::optional<std::uint64_t> call_once(Connection& connection, CaseRecorder::Cur
   std::optional<std::uint64_t> hash;
   connection.or_end([&] {
     connection.with_late_misuse_as_crash(call.test_case, [&] {
-      hash = checker.call(call.test_case, !call.same_memory);
+      hash = checker.call(harness_for(call.test_case.target), call.test_case, !call.same_memory);
       return CaseRun{};
     });
   });
@@ -79,8 +79,8 @@ Json check_after_earlier_calls(Connection& connection, const Json& request, Chec
   }
   current.begin(compact_text(request.at("case")));
   const CaseRun run = connection.or_end([&] {
-    return connection.with_late_misuse_as_crash(test_case,
-                                                [&] { return CaseRun{checker.check_one_call(test_case)}; });
+    return connection.with_late_misuse_as_crash(
+        test_case, [&] { return CaseRun{checker.check_one_call(harness_for(test_case.target), test_case)}; });
   });
   return {{"type", "outcome"}, {"outcome", to_json(run.outcome)}};
 }
@@ -146,8 +146,11 @@ void serve(Connection& connection) {
     CaseRecorder::CurrentCase current(connection.recorder, 0, request.at("deadline"));
     if (request.at("type") == "outputs") {
       current.begin(compact_text(request.at("case")));
-      const Outcome judged = judge_given_outputs(case_from_json(request.at("case")),
-                                                 given_outputs_from_json(request.at("outputs")));
+      const Case test_case = case_from_json(request.at("case"));
+      GivenOutputs outputs;
+      for (const auto& [name, file] : request.at("outputs").items())
+        outputs.push_back({name, {file.at("file"), file.at("array"), file.at("hash")}});
+      const Outcome judged = check_given_outputs(checker, harness_for(test_case.target), test_case, outputs);
       connection.channel.send({{"type", "outcome"}, {"outcome", to_json(judged)}});
       continue;
     }

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/fill.hpp"
 #include "core/json.hpp"
 #include "core/names.hpp"
 #include "core/random.hpp"
@@ -295,6 +296,11 @@ void fill_listed_values(const Operand& operand, const TensorView& tensor) {
   Index position = 0;
   for (const double value : operand.literal) tensor.set(coordinates_at(tensor.shape(), position++), value);
   for (const Override& entry : operand.overrides) tensor.set(entry.at, entry.value);
+}
+
+void fill_operand(const Operand& operand, std::uint64_t seed, const TensorView& tensor) {
+  if (!operand.file) fill_from_recipe(plan_fill(operand, seed, tensor.geometry), tensor.data);
+  fill_listed_values(operand, tensor);
 }
 
 }  // namespace ulpfuzz

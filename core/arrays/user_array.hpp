@@ -61,4 +61,7 @@ Axes unbroadcast_shape(Axes shape, const Layout& layout);
 // Writes the operand's literal values or those of its file, if it has either, and then its overrides.
 void fill_listed_values(const Operand& operand, const TensorView& tensor);
 
+// Writes all of the operand's values, wherever they come from.
+void fill_operand(const Operand& operand, std::uint64_t seed, const TensorView& tensor);
+
 }  // namespace ulpfuzz

@@ -1,13 +1,13 @@
 #include "fuzz/cluster/job_array.hpp"
 
 #include <fmt/core.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
 #include "core/names.hpp"
+#include "core/process.hpp"
 #include "core/quantity.hpp"
 #include "core/random.hpp"
 #include "findings/folder_lock.hpp"
@@ -20,39 +20,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct SlurmAnswer {
-  bool succeeded;
-  std::string output;
-};
-
-// Slurm's own messages go straight to the user.
-SlurmAnswer ask_slurm(const std::string& program, const std::string& arguments) {
-  constexpr int kNotFound = 127;
-  const std::string command = fmt::format("{} {} </dev/null", program, arguments);
-  // NOLINTNEXTLINE(cert-env33-c, bugprone-command-processor): every word is quoted
-  std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "re"), pclose);
-  if (!pipe) throw EnvironmentError(fmt::format("cannot run {}: {}", program, errno_message()));
-  std::string output;
-  for (int letter = 0; (letter = std::fgetc(pipe.get())) != EOF;) output += static_cast<char>(letter);
-  const int status = pclose(pipe.release());
-  if (WIFEXITED(status) && WEXITSTATUS(status) == kNotFound) {
+// Slurm's own messages are passed on to the user.
+ProgramRun ask_slurm(const Words& command) {
+  if (!find_program(command.front())) {
     throw EnvironmentError(fmt::format(
         "{} was not found: run this where Slurm is installed, or only write the script with --no-submit",
-        program));
+        command.front()));
   }
-  return {status == 0, output};
+  ProgramRun run = run_program(command);
+  fmt::print(stderr, "{}", run.err);
+  return run;
 }
 
 // A job's working folder says whose it is, also for a script that was submitted by hand.
 std::set<std::string> tasks_in_queue(const JobArray& array) {
-  std::string arguments = fmt::format("--noheader --all --array --user={} --format='%K %Z'", getuid());
+  Words command{"squeue",        "--noheader", "--all", "--array", fmt::format("--user={}", getuid()),
+                "--format=%K %Z"};
   for (const auto& [name, value] : array.options) {
-    if (value && (name == "--clusters" || name == "-M")) arguments += " --clusters=" + shell_word(*value);
+    if (value && (name == "--clusters" || name == "-M")) command.push_back("--clusters=" + *value);
   }
-  const SlurmAnswer queue = ask_slurm("squeue", arguments);
-  if (!queue.succeeded) throw EnvironmentError("squeue failed, so nothing was submitted");
+  const ProgramRun queue = ask_slurm(command);
+  if (!queue.succeeded()) throw EnvironmentError("squeue failed, so nothing was submitted");
   std::set<std::string> tasks;
-  for (const std::string& line : split(queue.output, '\n')) {
+  for (const std::string& line : split(queue.out, '\n')) {
     const std::string task = line.substr(0, line.find(' '));
     if (task != "N/A" && trimmed(line.substr(task.size())) == trimmed(array.folder.string()))
       tasks.insert(task);
@@ -75,12 +65,12 @@ ArrayRecord read_array_record(const fs::path& file) {
 }
 
 void submit_script(Submission& submission) {
-  const SlurmAnswer answer = ask_slurm("sbatch", "--parsable " + shell_word(submission.script.string()));
+  const ProgramRun answer = ask_slurm({"sbatch", "--parsable", submission.script});
   // A site's filter may print first. The last line is "JOB" or "JOB;CLUSTER".
-  const std::vector<std::string> lines = split(answer.output, '\n');
+  const std::vector<std::string> lines = split(answer.out, '\n');
   if (!lines.empty()) submission.job = lines.back().substr(0, lines.back().find_first_not_of("0123456789"));
-  submission.has_failed = !answer.succeeded;
-  if (submission.job.empty() && !answer.succeeded)
+  submission.has_failed = !answer.succeeded();
+  if (submission.job.empty() && !answer.succeeded())
     throw EnvironmentError("sbatch refused " + submission.script.string() +
                            "; change its options with --sbatch");
 }

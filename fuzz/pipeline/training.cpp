@@ -1,7 +1,6 @@
 #include "fuzz/pipeline/training.hpp"
 
 #include "core/arrays/user_array.hpp"
-#include "core/fill.hpp"
 #include "core/parallel.hpp"
 
 namespace ulpfuzz {
@@ -50,8 +49,7 @@ TensorView Training::view(const std::string& name, DType dtype, const Geometry& 
 void Training::make_operand(int operand, const std::string& name) {
   const Operand& given = case_.operands[operand];
   const TensorView made = view(name, given.dtype, pipeline_.geometry(case_, operand));
-  fill_from_recipe(plan_fill(given, case_.seed, made.geometry), made.data);
-  fill_listed_values(given, made);
+  fill_operand(given, case_.seed, made);
 }
 
 TensorView Training::tensor(const std::string& name) {

@@ -183,7 +183,7 @@ Marks mark_run(const Case& test_case, const CaseRun& run, Checker& checker) {
   Marks marks = mark_one_run(test_case, run, !target.planted() && excuses_rivals(run));
   if (!target.planted() || marks.alarms.none()) return marks;
   if (const std::optional<Case> control = control_of(test_case, target.device)) {
-    const CaseRun sound = checker.check_and_show(*control, Effort::search);
+    const CaseRun sound = checker.check_and_show(harness_for(control->target), *control);
     marks.idle = marks.alarms & mark_one_run(*control, sound, false).alarms;
   }
   return marks;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cfenv>
+#include <mutex>
 #include <numeric>
 
 #include "core/error.hpp"
@@ -27,6 +28,18 @@ void check(std::int32_t status, const ulpfuzz_message& why, const Target& target
   if (status != ULPFUZZ_OK && is_misuse(text_of(why)))
     throw InputError(fmt::format("{} (in {})", text_of(why), target.name));
   if (status != ULPFUZZ_OK) throw TargetFailure(text_of(why));
+}
+
+// A library's error may only echo a kernel's fault, which this then throws in its place.
+void run_and_reveal_faults(Queue& queue, const std::function<void()>& body) {
+  try {
+    body();
+  } catch (const DeviceFault&) {
+    throw;
+  } catch (...) {
+    queue.synchronize();
+    throw;
+  }
 }
 
 ulpfuzz_tensor to_abi(const Operand& operand, const Placement& placement) {
@@ -97,10 +110,10 @@ Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
 
 }  // namespace
 
-TargetCall::TargetCall(const Target& target, const Case& test_case, const Placements& placements)
-    : target_(target) {
-  for (std::size_t i = 0; i < placements.size(); ++i)
-    tensors_.push_back(to_abi(test_case.operands[i], placements[i]));
+TargetCall::TargetCall(const Target& target, const Case& test_case, Placements placements, double cost)
+    : target_(target), placements_(std::move(placements)), cost_(cost) {
+  for (std::size_t i = 0; i < placements_.size(); ++i)
+    tensors_.push_back(to_abi(test_case.operands[i], placements_[i]));
   for (const ulpfuzz_tensor& tensor : tensors_) tensor_list_.push_back(&tensor);
   tensor_list_.push_back(nullptr);
 
@@ -122,15 +135,33 @@ TargetCall::TargetCall(const Target& target, const Case& test_case, const Placem
            .options = {attributes + test_case.attributes.size(), std::ssize(test_case.options)}};
 }
 
-void TargetCall::release() {
-  if (plan_ && target_.abi.release != nullptr) target_.abi.release(*plan_);
-  plan_.reset();
+TargetCall::~TargetCall() {
+  if (plan_ && target_.abi.release != nullptr) {
+    std::optional<InTarget> inside;
+    // After a fault, the record of where the thread was must stay as it is.
+    if (std::uncaught_exceptions() == 0) inside.emplace(Watchdog::Stage::run, cost_);
+    target_.abi.release(*plan_);
+  }
   restore_float_mode();
+}
+
+void TargetCall::in_target(Watchdog::Stage stage, const std::function<void()>& body) {
+  static std::mutex one_at_a_time;
+  std::unique_lock turn(one_at_a_time, std::defer_lock);
+  if ((target_.abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0) turn.lock();  // before the deadline starts
+  InTarget inside(stage, cost_);
+  try {
+    run_and_reveal_faults(*queue_, body);
+  } catch (const DeviceFault&) {
+    inside.stay();
+    throw;
+  }
 }
 
 std::optional<std::string> TargetCall::refusal() const {
   ulpfuzz_message why{};
   if (target_.abi.supports == nullptr) return std::nullopt;
+  const InTarget inside(Watchdog::Stage::run, 0);
   const std::int32_t status = target_.abi.supports(target_.abi.self, &call_, &why);
   check(status == ULPFUZZ_UNSUPPORTED ? ULPFUZZ_OK : status, why, target_);
   if (status == ULPFUZZ_UNSUPPORTED) return text_of(why);
@@ -138,26 +169,40 @@ std::optional<std::string> TargetCall::refusal() const {
 }
 
 void TargetCall::prepare(StreamContext& context) {
-  call_.stream = context.queue(target_.device).native_stream();
-  call_.lane = context.module_state(target_.module);
+  queue_ = &context.queue(target_.device);
+  call_.stream = queue_->native_stream();
   ulpfuzz_contract contract = default_contract(tensors_);
   ulpfuzz_prepared prepared{.size = sizeof prepared, .contract = &contract};
-  ulpfuzz_message why{};
-  check(target_.abi.prepare(target_.abi.self, &call_, &prepared, &why), why, target_);
+  in_target(Watchdog::Stage::prepare, [&] {
+    call_.lane = context.module_state(target_.module);
+    ulpfuzz_message why{};
+    check(target_.abi.prepare(target_.abi.self, &call_, &prepared, &why), why, target_);
+  });
   plan_ = prepared.plan;
   contract_ = from_abi(contract, target_.name);
   workspace_bytes_ = std::max<Index>(prepared.workspace_bytes, 0);
 }
 
-void TargetCall::run(const std::vector<std::byte*>& addresses, std::byte* workspace) {
+void TargetCall::launch(const std::vector<std::byte*>& addresses, std::byte* workspace) {
   for (std::size_t i = 0; i < tensors_.size(); ++i) tensors_[i].data = addresses[i];
   call_.workspace = workspace;
   ulpfuzz_message why{};
   check(target_.abi.run(plan_.value(), &call_, &why), why, target_);
 }
 
-void TargetCall::learn_from(const std::vector<Launch>& launches) {
+std::vector<Launch> TargetCall::run(const std::vector<std::byte*>& addresses, std::byte* workspace,
+                                    const std::function<void()>& then) {
+  queue_->take_launches();
+  std::vector<Launch> launches;
+  in_target(Watchdog::Stage::run, [&] {
+    launch(addresses, workspace);
+    launches = queue_->take_launches();
+    then();
+    queue_->synchronize();
+  });
+  // Some libraries do not say which algorithm they chose, but their kernels' names show it.
   contract_.algorithm = target_.algorithm_shown_by(launches).value_or(contract_.algorithm);
+  return launches;
 }
 
 CallSource TargetCall::source() const {

@@ -1,11 +1,13 @@
 // One case on one target, across the plug-in ABI. Failures are the exceptions of status.hpp.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "core/contract.hpp"
 #include "kernels/runtime/placement.hpp"
 #include "kernels/runtime/stream_context.hpp"
+#include "kernels/runtime/watchdog.hpp"
 
 namespace ulpfuzz {
 
@@ -15,33 +17,40 @@ struct CallSource {
   std::string flags;
 };
 
-// The target and the case must outlive it.
+// The target and the case must outlive it. The thread's Watchdog is told whenever the target's code runs.
 class TargetCall {
  public:
-  TargetCall(const Target& target, const Case& test_case, const Placements& placements);
+  // `cost`, in modelled nanoseconds, lengthens the deadlines.
+  TargetCall(const Target& target, const Case& test_case, Placements placements, double cost = 0);
   TargetCall(const TargetCall&) = delete;
   TargetCall& operator=(const TargetCall&) = delete;
-  ~TargetCall() { release(); }
+  ~TargetCall();
 
   // Why the target will not take the case, as far as it can tell without a device.
   std::optional<std::string> refusal() const;
 
   void prepare(StreamContext& context);
+  const Placements& placements() const { return placements_; }
   const Contract& contract() const { return contract_; }
   Index workspace_bytes() const { return workspace_bytes_; }
-
-  // One address for each operand, on the target's device.
-  void run(const std::vector<std::byte*>& addresses, std::byte* workspace);
-
-  // The contract's algorithm becomes the one that ran, if the target's kernels show that.
-  void learn_from(const std::vector<Launch>& launches);
-
   CallSource source() const;
 
-  void release();
+  // Takes one address for each operand, on the target's device. Waits for the target's kernels, which it
+  // returns, and for the work that `then` queues after them.
+  std::vector<Launch> run(
+      const std::vector<std::byte*>& addresses, std::byte* workspace,
+      const std::function<void()>& then = [] {});
+
+  // Only queues the call, for a caller that times it and tells the Watchdog itself.
+  void launch(const std::vector<std::byte*>& addresses, std::byte* workspace);
 
  private:
+  void in_target(Watchdog::Stage stage, const std::function<void()>& body);
+
   const Target& target_;
+  Placements placements_;
+  double cost_;
+  Queue* queue_ = nullptr;
   std::vector<ulpfuzz_tensor> tensors_;
   std::vector<const ulpfuzz_tensor*> tensor_list_;
   std::vector<ulpfuzz_setting> settings_;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "check/execution.hpp"
+#include "check/runs.hpp"
 #include "minimize/repro/definitions.hpp"
 #include "minimize/repro/module_call.hpp"
 #include "minimize/repro/operand_source.hpp"
@@ -18,9 +18,9 @@ class CallText {
       : style_(style),
         file_stem_(std::move(file_stem)),
         arena_(context.queue(style.device)),
-        execution_(harness, test_case, context, arena_),
-        source_(source_of_call(harness, test_case, execution_)) {
-    if (whole == nullptr) execution_.make_inputs();
+        host_runs_(harness, test_case, context, arena_),
+        source_(source_of_call(harness, test_case, host_runs_)) {
+    if (whole == nullptr) host_runs_.make_inputs();
     const Placements placements = harness.placements(test_case);
     const Tensors inputs = (whole != nullptr ? whole->arena_ : arena_).inputs();
     for (int index = 0; index < std::ssize(placements); ++index) {
@@ -36,14 +36,14 @@ class CallText {
   }
 
   const CallSource& source() const { return source_; }
-  const Contract& contract() const { return execution_.contract(); }
+  const Contract& contract() const { return host_runs_.contract(); }
   Tensors inputs() const { return arena_.inputs(); }
-  Index workspace_bytes() const { return execution_.workspace_bytes(); }
+  Index workspace_bytes() const { return host_runs_.call().workspace_bytes(); }
   const OperandSource& operand(int index) const { return operands_[index]; }
   Index workspace_guard() const { return style_.guarded ? 4 * kBaseAlignment : 0; }
 
   Tensors run() {
-    execution_.run(kNanPoison, kFirstRun);
+    host_runs_.execute(kNanPoison, kFirstRun);
     return arena_.outputs(kFirstRun);
   }
 
@@ -128,7 +128,7 @@ class CallText {
   OperandStyle style_;
   std::filesystem::path file_stem_;
   Arena arena_;
-  Execution execution_;
+  HostRuns host_runs_;
   CallSource source_;
   std::vector<OperandSource> operands_;
 };

@@ -122,9 +122,9 @@ std::string module_flag() { return std::string("./") + kBuiltModule; }
 
 }  // namespace
 
-CallSource source_of_call(const Harness& harness, const Case& test_case, const Execution& execution) {
+CallSource source_of_call(const Harness& harness, const Case& test_case, const HostRuns& host_runs) {
   try {
-    return execution.source();
+    return host_runs.call().source();
   } catch (const UnsupportedCase&) {
     if (build_of(harness.target()) == nullptr) throw;
   }
@@ -132,7 +132,8 @@ CallSource source_of_call(const Harness& harness, const Case& test_case, const E
   std::string definitions(kModuleCaller);
   definitions.replace(definitions.find(kMark), kMark.size(),
                       harness.target().device == DeviceKind::gpu ? kWaitForKernels : "");
-  return {definitions, module_statement(harness, test_case, execution.workspace_bytes()), module_flag()};
+  return {definitions, module_statement(harness, test_case, host_runs.call().workspace_bytes()),
+          module_flag()};
 }
 
 bool calls_module(const CallSource& source) { return source.flags == module_flag(); }

@@ -5,13 +5,13 @@
 #include <filesystem>
 #include <string>
 
-#include "check/execution.hpp"
+#include "check/runs.hpp"
 
 namespace ulpfuzz {
 
 // The target's own source for its call if it gives one, and else a call into its module.
 // Throws UnsupportedCase if there is neither.
-CallSource source_of_call(const Harness& harness, const Case& test_case, const Execution& execution);
+CallSource source_of_call(const Harness& harness, const Case& test_case, const HostRuns& host_runs);
 
 bool calls_module(const CallSource& source);
 

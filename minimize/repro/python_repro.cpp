@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "check/execution.hpp"
+#include "check/runs.hpp"
 #include "core/files.hpp"
 #include "kernels/runtime/status.hpp"
 #include "minimize/repro/expectation.hpp"
@@ -78,13 +78,13 @@ class PythonReproWriter {
         violation_(violation),
         settings_(settings),
         arena_(context_.queue(harness_.target().device)),
-        execution_(harness_, test_case, context_, arena_) {}
+        host_runs_(harness_, test_case, context_, arena_) {}
 
   fs::path write(const fs::path& folder) {
     const std::string& operand = violation_.operand;
     if (!operand.empty() && harness_.op().access(case_, case_.operand_number(operand)) == Access::absent)
       throw UnsupportedCase("this case has no " + operand);
-    execution_.make_inputs();
+    host_runs_.make_inputs();
     const Json answer = ask_python(request());
     if (answer.contains("unsupported")) throw UnsupportedCase(text_from(answer["unsupported"]));
     for (const auto& [name, tensor] : side_files_) write_file_atomically(folder / name, packed(tensor));
@@ -141,7 +141,7 @@ class PythonReproWriter {
       const Harness& harness = harness_for(call.test_case.target);
       const std::string name = earlier_call_name(settings_.earlier, i);
       Arena& arena = earlier_arenas_.emplace_back(context_.queue(harness.target().device));
-      Execution(harness, call.test_case, context_, arena).make_inputs();
+      HostRuns(harness, call.test_case, context_, arena).make_inputs();
       calls.push_back({{"name", name},
                        {"number", python_number_of(harness.target())},
                        {"times", call.times},
@@ -161,7 +161,7 @@ class PythonReproWriter {
     const bool is_fatal = violation_.kind == Kind::hang || (violation_.kind == Kind::crash && !throws);
     if (is_fatal || is_stray_write(violation_)) return {};
     try {
-      execution_.run(kNanPoison, kFirstRun);
+      host_runs_.execute(kNanPoison, kFirstRun);
     } catch (const TargetFailure&) {
       if (!throws) throw;
       return {};
@@ -170,7 +170,7 @@ class PythonReproWriter {
   }
 
   Json element_json(const Tensors& outputs) const {
-    const ExpectedElement element = expected_element(case_, violation_, settings_, execution_.contract(),
+    const ExpectedElement element = expected_element(case_, violation_, settings_, host_runs_.contract(),
                                                      arena_.inputs(), [&] { return outputs; });
     Json json{{"at", listed_axes(element.at)},
               {"value", python_number(element.value)},
@@ -245,7 +245,7 @@ class PythonReproWriter {
   const ReproSettings& settings_;
   StreamContext context_;
   Arena arena_;
-  Execution execution_;
+  HostRuns host_runs_;
   std::list<Arena> earlier_arenas_;  // which hold the values of their side files
   std::map<std::string, TensorView> side_files_;
 };

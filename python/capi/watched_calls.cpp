@@ -7,10 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "check/bit_comparison.hpp"
 #include "check/checker.hpp"
 #include "check/harness.hpp"
-#include "check/untraced.hpp"
 #include "core/case_json.hpp"
 #include "core/error.hpp"
 #include "core/layout.hpp"
@@ -129,13 +127,6 @@ void fill_in_the_other_side(const Op& op, const Case& test_case, Tensors& inputs
   }
 }
 
-Contract declared_contract(const Harness& harness, const Case& test_case) {
-  StreamContext context;
-  TargetCall call(harness.target(), test_case, harness.placements(test_case));
-  call.prepare(context);
-  return call.contract();
-}
-
 // Without "inputs", the outputs are only compared with those of a "rerun".
 Json judge_watched_call(const Json& request) {
   const DefaultFloatMode float_mode;
@@ -146,29 +137,25 @@ Json judge_watched_call(const Json& request) {
     throw InputError(packed.target + " refuses it: " + *reason);
   const Case test_case = with_real_layouts(harness, packed, request.at("places"));
   const Op& op = harness.op();
-  const Contract contract = declared_contract(harness, test_case);
-  Tensors outputs = tensors_from(request.at("outputs"), op, test_case);
-
-  Json answer{{"violations", Json::array()}};
-  std::vector<Violation> violations;
+  FinishedCall call{.outputs = tensors_from(request.at("outputs"), op, test_case)};
   if (op.work(test_case) <= request.at("most_work").get<double>()) {
-    Tensors inputs = tensors_from(request.at("inputs"), op, test_case);
-    fill_in_the_other_side(op, test_case, inputs, outputs);
-    const auto judged_with = [&](Effort effort) {
-      return judge_untraced(harness.target(), op, test_case, contract, inputs, outputs, effort);
-    };
-    Judgement judgement = judged_with(Effort::search);
-    const auto is_spike = [](const Violation& each) { return each.kind == Kind::spike; };
-    // Only a thorough judge gives the worst element's true value in full.
-    if (!std::ranges::all_of(judgement.violations, is_spike)) judgement = judged_with(Effort::thorough);
-    violations = judgement.violations;
-    answer["decided"] = judgement.accuracy.elements - judgement.accuracy.undecided;
+    call.inputs = tensors_from(request.at("inputs"), op, test_case);
+    fill_in_the_other_side(op, test_case, call.inputs, call.outputs);
   }
-  if (request.contains("rerun")) {
-    const Tensors rerun = tensors_from(request.at("rerun"), op, test_case);
-    if (const auto difference = compare_outputs(op, test_case, outputs, rerun, Look::for_differences))
-      violations.push_back(nondeterminism(*difference, contract));
-  }
+  if (request.contains("rerun")) call.rerun = tensors_from(request.at("rerun"), op, test_case);
+
+  Checker checker;
+  Outcome outcome = checker.check_finished(harness, test_case, call, Effort::search);
+  if (outcome.status != Status::judged) throw EnvironmentError(outcome.reason);
+  // Only a thorough judge gives the worst element's true value in full.
+  const auto needs_no_digits = [](const Violation& each) {
+    return each.kind == Kind::spike || each.kind == Kind::nondeterministic;
+  };
+  if (!std::ranges::all_of(outcome.violations, needs_no_digits))
+    outcome = checker.check_finished(harness, test_case, call, Effort::thorough);
+  const std::vector<Violation>& violations = outcome.violations;
+  Json answer{{"violations", Json::array()}};
+  if (!call.inputs.empty()) answer["decided"] = outcome.accuracy.elements - outcome.accuracy.undecided;
   for (const Violation& violation : violations) answer["violations"].push_back(to_json(violation));
   if (!violations.empty()) answer["case"] = to_json(test_case);
   return answer;

@@ -37,12 +37,11 @@ TEST(ErrorFigures, AreThoseOfErrorsThatWerePutIn) {
     for (Index column = 0; column < 70; ++column) run.output("out").set({row, column}, 1.5 + ulp * 0x1p-23);
   };
   for (Index row = 0; row < 1000; ++row) set_row(row, 0);
-  EXPECT_FALSE(measured().needs_judge);
+  EXPECT_EQ(measured().max_ulp, 0);
 
   for (Index row = 976; row < 1000; ++row) set_row(row, -3);
   set_row(15, 100);
-  const auto [figures, needs_judge] = measured();
-  EXPECT_TRUE(needs_judge);
+  const ErrorFigures figures = measured();
   EXPECT_EQ(figures.elements, 70'000);
   EXPECT_EQ(figures.max_ulp, 100);
   EXPECT_EQ(figures.p99_ulp, 3);
@@ -65,7 +64,7 @@ TEST(ErrorFigures, FollowARowDimThatIsNotTheFirstAxis) {
   for (Index position = 0; position < 30; ++position)
     run.output("c").set(coordinates_at({3, 5, 2}, position), 1);
   run.output("c").set({2, 3, 1}, NAN);
-  const ErrorFigures figures = measure_errors(run.op, run.test_case, {}, run.inputs, run.outputs).figures;
+  const ErrorFigures figures = measure_errors(run.op, run.test_case, {}, run.inputs, run.outputs);
   EXPECT_EQ(figures.row_dim, "m");
   EXPECT_EQ(figures.max_ulp, INFINITY);
   EXPECT_EQ(figures.mean_ulp, 0);

@@ -4,7 +4,7 @@
 #include <cfenv>
 #include <nlohmann/json.hpp>
 
-#include "check/execution.hpp"
+#include "check/runs.hpp"
 #include "core/files.hpp"
 #include "tests/support/command.hpp"
 
@@ -96,8 +96,8 @@ TEST(FloatMode, IsRestoredAfterATargetChangesIt) {
   const Case test_case = harness.default_case();
   StreamContext context;
   Arena arena(context.queue(DeviceKind::cpu));
-  Execution execution(harness, test_case, context, arena);
-  execution.run(kNanPoison, kFirstRun);
+  HostRuns host_runs(harness, test_case, context, arena);
+  host_runs.execute(kNanPoison, kFirstRun);
   EXPECT_EQ(std::fegetround(), FE_TONEAREST);
 }
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "check/execution.hpp"
+#include "check/runs.hpp"
 #include "check/user_ops/description.hpp"
 #include "core/case_json.hpp"
 #include "core/files.hpp"
@@ -35,13 +35,13 @@ const Target& target_of_own_op(const std::string& name) {
 Judgement judge_own(const Harness& harness, const Case& test_case) {
   StreamContext context;
   Arena arena(context.queue(DeviceKind::cpu));
-  Execution execution(harness, test_case, context, arena);
-  execution.make_inputs();
-  execution.run(kNanPoison, kFirstRun);
+  HostRuns host_runs(harness, test_case, context, arena);
+  host_runs.make_inputs();
+  host_runs.execute(kNanPoison, kFirstRun);
   const Tensors outputs = arena.outputs(kFirstRun);
   Judgement judgement =
-      judge(harness.op(), test_case, execution.contract(), arena.inputs(), outputs, Effort::thorough);
-  name_nearest_contract(harness.op(), test_case, execution.contract(), arena.inputs(), outputs,
+      judge(harness.op(), test_case, host_runs.contract(), arena.inputs(), outputs, Effort::thorough);
+  name_nearest_contract(harness.op(), test_case, host_runs.contract(), arena.inputs(), outputs,
                         judgement.violations);
   return judgement;
 }

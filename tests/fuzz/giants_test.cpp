@@ -51,7 +51,8 @@ TEST(Tiles, PlantedBugsGetTheSameFindings) {
 TEST(Tiles, RunsThatDifferAreFound) {
   Checker resident({.device = DeviceKind::cpu, .from_bytes = 0, .tile_bytes = 4096});
   const Outcome outcome =
-      resident.check(parse_case(R"({"target": "planted.cpu.matmul.unordered"})"), Effort::search);
+      resident.check(harness_for("planted.cpu.matmul.unordered"),
+                     parse_case(R"({"target": "planted.cpu.matmul.unordered"})"), Effort::search);
   EXPECT_THAT(labels(outcome.violations), testing::ElementsAre("nondeterministic/defect/bits"));
 }
 

@@ -120,8 +120,10 @@ TEST(Pipeline, AFaultOfALaterStepIsCutToItsOpWithTheInputsThatItGot) {
   EXPECT_EQ(outcome.violations[0].stage->step, 2);
   const std::vector<Cut> cuts = cuts_of(outcome.violations[0]);
   ASSERT_EQ(cuts.size(), 2);
-  EXPECT_FALSE(Checker().check(cuts[0].test_case, Effort::search).has_defect());
-  const Outcome alone = Checker().check(cuts[1].test_case, Effort::search);
+  EXPECT_FALSE(
+      Checker().check(harness_for(cuts[0].test_case.target), cuts[0].test_case, Effort::search).has_defect());
+  const Outcome alone =
+      Checker().check(harness_for(cuts[1].test_case.target), cuts[1].test_case, Effort::search);
   ASSERT_EQ(alone.violations.size(), 1);
   EXPECT_TRUE(alone.violations[0].same_failure(cuts[1].violation));
 }
@@ -159,7 +161,7 @@ TEST(Pipeline, SoundOnesHaveNoDefect) {
   for (const char* name : {"pipeline.cpu.mlp", "pipeline.cpu.conv_bn", "pipeline.cpu.classifier"}) {
     for (int number = 0; number < 60; ++number) {
       const Case test_case = draw_case(harness_for(name), SizeClass::tiny, random);
-      const Outcome outcome = checker.check(test_case, Effort::search);
+      const Outcome outcome = checker.check(harness_for(test_case.target), test_case, Effort::search);
       EXPECT_EQ(outcome.status, Status::judged) << outcome.reason;
       EXPECT_FALSE(outcome.has_defect()) << compact_text(to_json(test_case));
     }

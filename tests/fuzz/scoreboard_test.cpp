@@ -36,7 +36,7 @@ std::string alarms_for(const std::string& x, double got, CaseRun run = {}, const
 Marks marks_of(const std::string& text) {
   Checker checker;
   const Case test_case = parse_case(text);
-  return mark_run(test_case, checker.check_and_show(test_case, Effort::search), checker);
+  return mark_run(test_case, checker.check_and_show(harness_for(test_case.target), test_case), checker);
 }
 
 TEST(Rivals, EachObjectsJustPastItsLimit) {

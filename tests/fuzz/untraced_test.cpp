@@ -1,8 +1,8 @@
 // Outputs of a target that may have used any of several algorithms.
-#include "check/untraced.hpp"
 
 #include <gmock/gmock.h>
 
+#include "check/untraced.hpp"
 #include "tests/support/cases.hpp"
 
 namespace ulpfuzz::test {
@@ -16,9 +16,10 @@ std::vector<std::string> untraced_verdicts(const Target& target, float error) {
       static_cast<double>(run.test_case.dim("c") * run.test_case.dim("r") * run.test_case.dim("s"));
   for (Index i = 0; i < out.size(); ++i)
     out.set(coordinates_at(out.shape(), i), i == 0 ? terms + error : terms);
-  return labels(judge_untraced(target, run.op, run.test_case, {.algorithm = Algorithm::winograd_6x6},
-                               run.inputs, run.outputs, Effort::thorough)
-                    .violations);
+  const auto judged_by = [&](const Contract& contract) {
+    return judge(run.op, run.test_case, contract, run.inputs, run.outputs, Effort::thorough);
+  };
+  return labels(judge_untraced(target, {.algorithm = Algorithm::winograd_6x6}, judged_by).violations);
 }
 
 TEST(Untraced, WhatOnlyATransformWouldExplainIsAHazard) {

@@ -35,7 +35,7 @@ TEST_F(GpuWithRoom, OurOwnKernelsReachPast32Bits) {
     const std::optional<Case> test_case =
         draw_giant(harness_for(target->name), Giant::sparse, true, {20e9, 1e9, 1}, random);
     if (!test_case) continue;
-    const Outcome outcome = checker.check(*test_case, Effort::search);
+    const Outcome outcome = checker.check(harness_for(test_case->target), *test_case, Effort::search);
     EXPECT_FALSE(outcome.has_defect()) << to_json(*test_case) << to_json(outcome);
     judged += outcome.status == Status::judged ? 1 : 0;
   }

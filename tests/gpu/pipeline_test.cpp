@@ -18,7 +18,8 @@ class GpuPipeline : public Gpu {
   }
 
   static Outcome check_corpus_case(const std::string& name) {
-    return Checker().check(read_case(corpus_folder() / "cuda" / name), Effort::thorough);
+    const Case test_case = read_case(corpus_folder() / "cuda" / name);
+    return Checker().check(harness_for(test_case.target), test_case, Effort::thorough);
   }
 };
 

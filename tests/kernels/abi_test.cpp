@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "check/execution.hpp"
+#include "check/runs.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/status.hpp"
 #include "reference/judge/judge.hpp"
@@ -26,16 +26,16 @@ TEST(Abi, AModuleInCWithAShorterStructRuns) {
   const Case test_case = harness.default_case();
   StreamContext context;
   Arena arena(context.queue(DeviceKind::cpu));
-  Execution execution(harness, test_case, context, arena);
-  execution.make_inputs();
-  execution.run(kNanPoison, kFirstRun);
+  HostRuns host_runs(harness, test_case, context, arena);
+  host_runs.make_inputs();
+  host_runs.execute(kNanPoison, kFirstRun);
 
-  const Judgement judgement = judge(harness.op(), test_case, execution.contract(), arena.inputs(),
+  const Judgement judgement = judge(harness.op(), test_case, host_runs.contract(), arena.inputs(),
                                     arena.outputs(kFirstRun), Effort::search);
   EXPECT_THAT(judgement.violations, testing::IsEmpty());
   EXPECT_EQ(judgement.accuracy.elements, 64 * 64);
-  EXPECT_EQ(execution.contract().ulp_limit, 0);
-  EXPECT_THROW(execution.source(), UnsupportedCase);
+  EXPECT_EQ(host_runs.contract().ulp_limit, 0);
+  EXPECT_THROW(host_runs.call().source(), UnsupportedCase);
 }
 
 TEST(Abi, AnotherVersionIsAClearError) {

@@ -47,7 +47,7 @@ std::vector<Finding> corpus_findings() {
   Checker checker;
   for (const std::string& text : texts_under("corpus/cpu/nonfinite", ".json")) {
     const Case test_case = case_from_json(parse_json(text));
-    const Outcome outcome = checker.check(test_case, Effort::search);
+    const Outcome outcome = checker.check(harness_for(test_case.target), test_case, Effort::search);
     findings.push_back({test_case, outcome.violations.at(0), {{"kernel<float>", {2, 1, 1}}}, {}, {3, 4}});
   }
   return findings;

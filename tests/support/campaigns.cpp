@@ -112,7 +112,7 @@ void expect_starting_cases(const std::string& device) {
     try {
       const Case test_case = read_case(path);
       EXPECT_EQ(test_case.op, path.stem());
-      const Outcome outcome = checker.check(test_case, Effort::search);
+      const Outcome outcome = checker.check(harness_for(test_case.target), test_case, Effort::search);
       EXPECT_EQ(outcome.status, Status::judged) << path << outcome.reason;
       EXPECT_FALSE(outcome.has_defect()) << path;
       ++judged;

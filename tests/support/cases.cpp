@@ -23,7 +23,8 @@ std::vector<std::string> labels(const std::vector<Violation>& violations) {
 }
 
 Outcome check_here(std::string_view case_text, Effort effort) {
-  return Checker().check(parse_case(case_text), effort);
+  const Case test_case = parse_case(case_text);
+  return Checker().check(harness_for(test_case.target), test_case, effort);
 }
 
 const Harness& cpu_harness_of(std::string_view op) {
@@ -42,10 +43,7 @@ HostRun::HostRun(Case case_in) : test_case(std::move(case_in)), op(find_op(test_
       view = {operand.dtype, op.geometry(test_case, index)};
       view.data = storage_.emplace_back(view.geometry.span() * size_of(view.dtype) + 1).data();
     }
-    if (is_read(access)) {
-      fill_from_recipe(plan_fill(operand, test_case.seed, view.geometry), view.data);
-      fill_listed_values(operand, view);
-    }
+    if (is_read(access)) fill_operand(operand, test_case.seed, view);
     inputs.push_back(view);
     if (is_written(access)) view.data = storage_.emplace_back(storage_.back()).data();
     outputs.push_back(view);

@@ -26,8 +26,10 @@ std::string expect_same_outcomes_in_tiles(const std::string& pattern, Index case
       const auto bytes = static_cast<Index>(Tile(harness.op(), test_case).bytes());
       Checker resident(
           {.device = target->device, .from_bytes = 0, .tile_bytes = bytes / random.between(1, 12)});
-      const Outcome expected = held.check(test_case, Effort::search);
-      EXPECT_EQ(to_json(resident.check(test_case, Effort::search)), to_json(expected)) << to_json(test_case);
+      const Outcome expected = held.check(harness_for(test_case.target), test_case, Effort::search);
+      EXPECT_EQ(to_json(resident.check(harness_for(test_case.target), test_case, Effort::search)),
+                to_json(expected))
+          << to_json(test_case);
       for (const Violation& violation : expected.violations) symptoms += violation.symptom + " ";
     }
   }
