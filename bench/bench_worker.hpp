@@ -1,31 +1,35 @@
-// The supervisor's side of ulpfuzz-bench-worker, in which a target may crash or hang and spoil only its row.
+// Measures targets in a worker, so that one which crashes or hangs spoils only its own row.
 #pragma once
-
-#include <map>
 
 #include "bench/sweep/sweep.hpp"
 #include "bench/timing/timer.hpp"
+#include "worker/server.hpp"
 #include "worker/worker_process.hpp"
 
-namespace ulpfuzz {
+namespace ulpfuzz::bench {
 
-// Its members also throw Interrupted.
-class BenchWorker final : public bench::Timer {
+// The supervisor's side. Its members also throw Interrupted.
+class BenchWorker final : public Timer {
  public:
   explicit BenchWorker(double deadline) : deadline_(deadline) {}
 
-  bench::Row inspect(const Case& test_case) override;
-  bench::Burst time(Index number, const Case& test_case, Index calls, bool cold) override;
+  Row inspect(const Case& test_case) override;
+  Burst time(Index number, const Case& test_case, Index calls, bool cold) override;
   void forget() override;
-  bench::DeviceSurvey survey(DeviceKind kind) override;
+  DeviceSurvey survey(DeviceKind kind) override;
 
-  bench::Sweep sweep(const Target& target, const bench::SweepJob& job, const bench::SweepLanes& lanes);
+  Sweep sweep(const Target& target, const SweepJob& job, const SweepLanes& lanes);
 
  private:
-  Json ask(WorkerKind stack, Json request, const std::function<void(double)>& on_progress = {});
+  template <class Request>
+  typename Request::Reply ask(WorkerKind kind, Request request,
+                              const std::function<void(const Message&)>& on_other = {});
 
   double deadline_;
   std::map<WorkerKind, WorkerProcess> workers_;
 };
 
-}  // namespace ulpfuzz
+// The worker's side. In bench_handlers.cpp.
+void add_bench_handlers(RequestHandlers& handlers);
+
+}  // namespace ulpfuzz::bench

@@ -10,8 +10,6 @@
 namespace ulpfuzz {
 namespace {
 
-thread_local const DeviceInfo* gpu_of_this_thread = nullptr;
-
 std::string capability_text(const DeviceInfo& gpu) {
   return fmt::format("{}.{}", gpu.compute_capability / 10, gpu.compute_capability % 10);
 }
@@ -27,13 +25,10 @@ std::string tensor_core_caution(const DeviceInfo& gpu) {
       capability_text(gpu));
 }
 
-void set_gpu_of_this_thread(const DeviceInfo* gpu) { gpu_of_this_thread = gpu; }
-
-Json environment_json(const Target& target) {
+Json environment_json(const Target& target, const DeviceInfo* chosen_gpu) {
   Json json{{"ulpfuzz", version()}, {"cpu", device(DeviceKind::cpu).info().name}};
   if (target.device == DeviceKind::gpu) {
-    const DeviceInfo& gpu =
-        gpu_of_this_thread != nullptr ? *gpu_of_this_thread : device(DeviceKind::gpu).info();
+    const DeviceInfo& gpu = chosen_gpu != nullptr ? *chosen_gpu : device(DeviceKind::gpu).info();
     json.update({{"gpu", gpu.name}, {"compute_capability", capability_text(gpu)}, {"driver", gpu.driver}});
     if (const std::string caution = tensor_core_caution(gpu); !caution.empty()) json["caution"] = caution;
   }

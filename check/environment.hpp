@@ -16,10 +16,8 @@ std::vector<Setting<std::string>> math_variables();
 // A caution for a GPU whose tensor cores have not been measured; else empty.
 std::string tensor_core_caution(const DeviceInfo& gpu);
 
-// The GPU that this thread's workers use, if it is not the first visible one. It must outlive the thread.
-void set_gpu_of_this_thread(const DeviceInfo* gpu);
-
-Json environment_json(const Target& target);
+// `chosen_gpu` is the one that the target runs on, if that is not the first visible one.
+Json environment_json(const Target& target, const DeviceInfo* chosen_gpu = nullptr);
 
 // Throws EnvironmentError, saying why, if the target's device is missing.
 void require_device(const Target& target);

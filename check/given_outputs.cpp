@@ -103,4 +103,11 @@ Json to_json(const GivenOutputs& outputs) {
   return json;
 }
 
+GivenOutputs given_outputs_from_json(const Json& json) {
+  GivenOutputs outputs;
+  for (const auto& [name, file] : json.items())
+    outputs.push_back({name, {file.at("file"), file.at("array"), file.at("hash")}});
+  return outputs;
+}
+
 }  // namespace ulpfuzz

@@ -24,4 +24,6 @@ Outcome check_given_outputs(Checker& checker, const Harness& harness, const Case
                             const GivenOutputs& outputs);
 
 Json to_json(const GivenOutputs& outputs);
+GivenOutputs given_outputs_from_json(const Json& json);
+
 }  // namespace ulpfuzz

@@ -16,7 +16,6 @@
 #include "core/names.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
-#include "core/source_json.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
 #include "kernels/runtime/target_call.hpp"

@@ -169,7 +169,7 @@ std::string measure_jobs(const std::vector<bench::Job>& jobs, const bench::RunSe
   };
   catch_interrupts();
   try {
-    BenchWorker worker(deadline);
+    bench::BenchWorker worker(deadline);
     bench::run_jobs(jobs, settings, worker, results, on_progress);
   } catch (const std::exception& error) {
     return error.what();

@@ -42,7 +42,8 @@ int run_check(const CommonFlags& common, const CheckFlags& flags) {
   const Case test_case = case_from_flags(flags);
   GivenOutputs outputs = outputs_from_flags(flags);
   if (!outputs.empty()) pin_outputs(test_case, outputs);
-  IsolatedChecker checker(deadline_of(common));
+  Workers workers({deadline_of(common)});
+  IsolatedChecker checker(workers);
   if (find_stand_in(test_case.target) == nullptr) {
     for (const std::string& notice : select_targets({test_case.target}).notices)
       fmt::print(stderr, "{}\n", notice);
@@ -53,7 +54,7 @@ int run_check(const CommonFlags& common, const CheckFlags& flags) {
   for (const auto& [name, file] : outputs) print_file_notices(test_case, name, file);
 
   const Outcome outcome =
-      outputs.empty() ? checker.check(test_case) : checker.check_outputs(test_case, to_json(outputs));
+      outputs.empty() ? checker.check(test_case) : checker.check_outputs(test_case, outputs);
   if (outcome.status == Status::unsupported) throw unsupported_case(test_case, outcome.reason);
   if (outcome.status == Status::out_of_memory) throw EnvironmentError("out of memory: " + outcome.reason);
 

@@ -40,7 +40,8 @@ Component try_case(DeviceKind kind, const std::string& target) {
   Component component{fmt::format("{} worker", name_of(kind)), false, "",
                       "mend what is missing above, or rebuild on this machine"};
   try {
-    const Outcome outcome = IsolatedChecker(kDefaultDeadline).check(harness_for(target).default_case());
+    Workers workers;
+    const Outcome outcome = IsolatedChecker(workers).check(harness_for(target).default_case());
     component.present = outcome.status == Status::judged && !outcome.has_defect();
     component.detail =
         component.present

@@ -9,7 +9,7 @@
 #include "findings/finding_text.hpp"
 #include "minimize/kept_arrays.hpp"
 #include "minimize/repro_folder.hpp"
-#include "worker/spare_workers.hpp"
+#include "worker/workers.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -87,15 +87,14 @@ Result minimize_record(const CommonFlags& common, const MinimizeFlags& flags, co
   };
   fmt::print(stderr, "Minimising {}: {} at {}. Ctrl-C keeps the best case so far.\n", record.path.string(),
              record.test_case.target, describe_dims(record.test_case));
-  SpareWorkers spares;
-  Result result{minimize(record, {seconds, deadline_of(common), on_progress})};
+  Workers workers({deadline_of(common)}, true);
+  Result result{minimize(record, {seconds, workers, on_progress})};
   Minimum& minimum = result.minimum;
   if (result.interrupted()) forget_interrupt();
   const bool verify = !flags.no_verify && !result.interrupted();
   fmt::print(stderr, "[{}] writing{} the repro: {}\n", describe_duration(monotonic_seconds() - started),
              verify ? ", building and running" : "", describe_dims(minimum.finding.test_case));
-  result.folder =
-      write_repro_folder(minimum, folder_for(common, record, minimum.finding), deadline_of(common), verify);
+  result.folder = write_repro_folder(minimum, folder_for(common, record, minimum.finding), workers, verify);
   if (flags.corpus && minimum.confirmed) {
     Finding regression = minimum.finding;
     keep_arrays_in(*flags.corpus, std::nullopt, regression.test_case);

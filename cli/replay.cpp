@@ -115,8 +115,8 @@ struct ReplayFlags {
 int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
   const auto& [paths, junit, known_file] = flags;
   const std::optional<KnownFile> known = read_known_flag(known_file);
-  const double deadline = deadline_of(common);
-  IsolatedChecker checker(deadline);
+  Workers workers({deadline_of(common)});
+  IsolatedChecker checker(workers);
   Inputs inputs = read_inputs(paths);
   const Index skipped = std::ssize(inputs.skipped);
   if (common.repro && inputs.records.size() > 1)
@@ -133,7 +133,7 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
   std::vector<Replayed> results;
   for (const CaseFile& record : inputs.records) {
     const double started = monotonic_seconds();
-    const auto [outcome, earlier, checks] = recheck(record, checker, deadline);
+    const auto [outcome, earlier, checks] = recheck(record, checker);
     tally.add(outcome);
     Replayed result{record.path.string(), record.test_case.target, status_of(record, outcome),
                     outcome.reason};

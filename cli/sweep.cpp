@@ -85,7 +85,8 @@ std::vector<PlannedSweep> plan_sweeps(const SweepFlags& flags) {
 }
 
 // A target's failure ends its sweep, and no other.
-void sweep_in_worker(BenchWorker& worker, const PlannedSweep& planned, int lanes, bench::Sweep& sweep) {
+void sweep_in_worker(bench::BenchWorker& worker, const PlannedSweep& planned, int lanes,
+                     bench::Sweep& sweep) {
   double last_line = monotonic_seconds();
   const auto on_progress = [&](double done) {
     if (monotonic_seconds() < last_line + kSecondsBetweenSweepLines) return;
@@ -164,7 +165,7 @@ int run_sweeps(const CommonFlags& common, const SweepFlags& flags) {
   const auto lanes = static_cast<int>(
       flags.lanes ? within("--lanes", [&] { return integer_from(*flags.lanes, 1, kMostLanes); })
                   : std::min(core_count(), kMostLanes));
-  BenchWorker worker(deadline_of(common));
+  bench::BenchWorker worker(deadline_of(common));
   const std::vector<PlannedSweep> plan = plan_sweeps(flags);
   const std::filesystem::path out = result_path(flags.out);
 

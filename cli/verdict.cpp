@@ -14,7 +14,7 @@
 #include "findings/known/unconfirmed.hpp"
 #include "kernels/runtime/status.hpp"
 #include "minimize/prober.hpp"
-#include "minimize/repro/repro_source.hpp"
+#include "minimize/repro/repro_request.hpp"
 #include "minimize/state_search.hpp"
 
 namespace ulpfuzz::cli {
@@ -158,8 +158,7 @@ std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedC
     // A check makes many calls, of which the first may be right.
     const bool may_need_calls = shown->earlier.empty() && shown->violation.severity == Severity::defect;
     const Finding finding =
-        (may_need_calls ? StateSearch(checker, shown->test_case).find_in_repeats(deadline_of(common))
-                        : std::nullopt)
+        (may_need_calls ? StateSearch(checker, shown->test_case).find_in_repeats() : std::nullopt)
             .value_or(*shown);
     std::filesystem::path source =
         write_repro_in(checker, finding.test_case, finding.violation, *common.repro,

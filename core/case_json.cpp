@@ -8,7 +8,6 @@
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
-#include "core/source_json.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -17,4 +17,7 @@ void apply_json(const Json& json, Case& test_case);
 // The field whose name is `name` in any case, or null.
 const Json* find_field(const Json& object, std::string_view name);
 
+Json to_json(const TargetSource& source);
+TargetSource source_from_json(const Json& json);
+
 }  // namespace ulpfuzz

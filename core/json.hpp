@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 namespace ulpfuzz {
 
 using Json = nlohmann::ordered_json;
+using SharedJson = std::shared_ptr<const Json>;
 
 // The version of every file that ulpfuzz writes, in its "format" field.
 constexpr Index kFileFormat = 1;

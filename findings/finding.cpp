@@ -67,12 +67,17 @@ std::string group_of(const std::string& target, const Violation& violation) {
                      violation.severity == Severity::hazard ? ".hazard" : "");
 }
 
+Json environment_of(const Finding& finding) {
+  return finding.environment ? *finding.environment
+                             : environment_json(harness_for(finding.test_case.target).target());
+}
+
 Json finding_json(const Finding& finding) {
   Json json{{"format", kFileFormat}};
   json.update(evidence_json(finding));
   const Harness& harness = harness_for(finding.test_case.target);
   if (harness.op().budget_source() != BudgetSource::proven) add_facts_of_op(harness.op().schema(), json);
-  json["environment"] = environment_json(harness.target());
+  json["environment"] = environment_of(finding);
   return json;
 }
 

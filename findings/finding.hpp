@@ -23,8 +23,11 @@ struct Finding {
   std::vector<Launch> launches;
   std::filesystem::path path;  // empty until it is saved
   Rate rate;
-  EarlierCalls earlier;  // if the case fails only after them, and is right as a process's first call
+  EarlierCalls earlier;    // if the case fails only after them, and is right as a process's first call
+  SharedJson environment;  // if null, that of this process and its first GPU
 };
+
+Json environment_of(const Finding& finding);
 
 // What a Case file, a finding or a libFuzzer input holds.
 struct CaseFile {

@@ -1,6 +1,8 @@
 ulpfuzz_add_library(fuzz search campaign cluster pipeline pipeline/networks scoreboard)
 target_link_libraries(ulpfuzz_fuzz PUBLIC ulpfuzz_minimize)
 target_sources(ulpfuzz_fuzz PRIVATE job/corpus_folder.cpp)
+ulpfuzz_embed_text(${PROJECT_SOURCE_DIR}/corpus/known-library-faults.jsonc)
+target_include_directories(ulpfuzz_fuzz PRIVATE ${PROJECT_BINARY_DIR}/embedded)
 
 # libFuzzer looks for its hooks and counters in the program, so what calls it cannot be in a shared library.
 add_library(ulpfuzz_libfuzzer_driver OBJECT libfuzzer/driver.cpp)

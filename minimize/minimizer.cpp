@@ -29,7 +29,7 @@ class Minimizer {
   Minimizer(const CaseFile& record, const MinimizeSettings& settings)
       : record_(record),
         settings_(settings),
-        prober_(record.test_case, Failure(record.violation.value_or(Violation{})), settings.deadline) {
+        prober_(settings.workers, record.test_case, Failure(record.violation.value_or(Violation{}))) {
     prober_.on_waiting = [this] {
       settings_.on_progress(stage_, shrinker_ ? shrinker_->steps().back().test_case : record_.test_case,
                             prober_.checks());
@@ -204,10 +204,12 @@ class Minimizer {
 
 Minimum minimize(const CaseFile& record, const MinimizeSettings& settings) {
   const double started = monotonic_seconds();
-  const std::optional<Finding> stateful = reproduce_with_state(record, settings.deadline);
+  const std::optional<Finding> stateful = reproduce_with_state(record, settings.workers);
   MinimizeSettings rest = settings;
   rest.seconds = std::max(0.0, settings.seconds - (monotonic_seconds() - started));
-  return stateful ? minimize_with_state(*stateful, rest) : Minimizer(record, settings).run();
+  Minimum minimum = stateful ? minimize_with_state(*stateful, rest) : Minimizer(record, settings).run();
+  minimum.finding = settings.workers.settings().with_environment(std::move(minimum.finding));
+  return minimum;
 }
 
 }  // namespace ulpfuzz

@@ -13,7 +13,7 @@ class NotReproduced : public std::runtime_error {
 
 struct MinimizeSettings {
   double seconds;  // for shrinking and explaining
-  double deadline;
+  Workers& workers;
   // Called often, with what is being done and the best case so far.
   std::function<void(std::string_view stage, const Case& best, Index checks)> on_progress;
 };

@@ -7,7 +7,6 @@
 #include "core/parallel.hpp"
 #include "core/random.hpp"
 #include "findings/traits.hpp"
-#include "worker/spare_workers.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -85,10 +84,11 @@ const Violation* Failure::find_in(const Outcome& outcome) const {
   return nullptr;
 }
 
-Prober::Prober(const Case& sample, Failure failure, double deadline)
-    : device_(harness_for(sample.target).target().device),
+Prober::Prober(Workers& workers, const Case& sample, Failure failure)
+    : workers_(workers),
+      device_(harness_for(sample.target).target().device),
       failure_(std::move(failure)),
-      deadline_(deadline) {}
+      deadline_(workers.settings().deadline) {}
 
 bool Prober::is_fatal() const {
   const Violation& violation = failure_.violation();
@@ -128,25 +128,22 @@ std::vector<Outcome> Prober::run(std::span<const Case> cases, Manner manner) {
     ++checks_;
     return {run_apart(cases.front())};
   }
-  Json request{{"type", "probe"},
-               {"cases", Json::array()},
-               {"thorough", manner.effort == Effort::thorough},
-               {"deadline", manner.deadline},
-               {"lanes", manner.side_by_side ? lane_count() : 1}};
-  for (const Case& test_case : cases) request["cases"].push_back(to_json(test_case));
+  CheckRequest request{
+      {cases.begin(), cases.end()}, manner.effort, manner.deadline, manner.side_by_side ? lane_count() : 1};
   const WorkerDemand demand = is_fatal() ? WorkerDemand::one_for_each_failure : WorkerDemand::few;
 
   while (true) {
     if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
     // Whatever is thrown, no worker is left with answers that nobody has read.
     std::unique_ptr<WorkerProcess> worker =
-        worker_ ? std::move(worker_) : fresh_worker(cases.front(), {}, demand);
+        worker_ ? std::move(worker_) : workers_.fresh(cases.front(), demand);
     worker->send(request);
     std::vector<Outcome> outcomes(cases.size());
     std::size_t answered = 0;
-    for (Json reply; answered < cases.size() && !worker->death();) {
-      if (worker->receive(reply)) {
-        outcomes.at(reply.at("number")) = outcome_from_json(reply.at("outcome"));
+    while (answered < cases.size() && !worker->death()) {
+      if (const std::optional<Message> message = worker->receive()) {
+        auto [outcome, number] = message->as<OutcomeReply>();
+        outcomes.at(number) = std::move(outcome);
         ++answered;
       }
       if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
@@ -157,8 +154,8 @@ std::vector<Outcome> Prober::run(std::span<const Case> cases, Manner manner) {
       worker_ = std::move(worker);
       return outcomes;
     }
-    if (request["lanes"] != 1) {
-      request["lanes"] = 1;  // only then is it known which case did it
+    if (request.lanes != 1) {
+      request.lanes = 1;  // only then is it known which case did it
       continue;
     }
     const Death& death = *worker->death();

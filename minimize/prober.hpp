@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "findings/finding.hpp"
-#include "worker/worker_process.hpp"
+#include "worker/workers.hpp"
 
 namespace ulpfuzz {
 
@@ -51,7 +51,7 @@ struct Probe {
 
 class Prober {
  public:
-  Prober(const Case& sample, Failure failure, double deadline);
+  Prober(Workers& workers, const Case& sample, Failure failure);
 
   // Checks the case again and again, alone, to learn how often it fails. It gives up on a failure that has
   // not shown after `most_tries`, or after about `seconds`. A large case affords few tries in that time, so
@@ -110,6 +110,7 @@ class Prober {
   Probe probe_repeatedly(const Case& test_case);
   void probe_next(std::span<const Case> cases, std::vector<Probe*>& answers);
 
+  Workers& workers_;
   DeviceKind device_;
   Failure failure_;
   double deadline_;

@@ -20,8 +20,8 @@ void take_stateful(const Finding& found, Recheck& result) {
   result.earlier = found.earlier;
 }
 
-void try_many_times(const CaseFile& record, const Failure& failure, double deadline, Recheck& result) {
-  Prober prober(record.test_case, failure, deadline);
+void try_many_times(const CaseFile& record, const Failure& failure, Workers& workers, Recheck& result) {
+  Prober prober(workers, record.test_case, failure);
   const Probe probe =
       record.rate.is_flaky()
           ? prober.measure(record.test_case, std::llround(kHitsBeforeFlakyIsFixed / record.rate.share()),
@@ -34,7 +34,7 @@ void try_many_times(const CaseFile& record, const Failure& failure, double deadl
 
 }  // namespace
 
-Recheck recheck(const CaseFile& record, IsolatedChecker& checker, double deadline) {
+Recheck recheck(const CaseFile& record, IsolatedChecker& checker) {
   StateSearch search(checker, record.test_case);
   if (!record.earlier.empty()) {
     Outcome outcome = checker.check_after(record.earlier, record.test_case).outcome;
@@ -60,7 +60,7 @@ Recheck recheck(const CaseFile& record, IsolatedChecker& checker, double deadlin
   if (!record.violation || (result.outcome.has_defect() && !record.rate.is_flaky())) return result;
   if (const Failure failure(*record.violation); failure.find_in(result.outcome) == nullptr) {
     checker.rest();
-    try_many_times(record, failure, deadline, result);
+    try_many_times(record, failure, checker.workers(), result);
   }
   return result;
 }

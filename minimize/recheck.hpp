@@ -11,6 +11,6 @@ struct Recheck {
   Index checks = 1;
 };
 
-Recheck recheck(const CaseFile& record, IsolatedChecker& checker, double deadline);
+Recheck recheck(const CaseFile& record, IsolatedChecker& checker);
 
 }  // namespace ulpfuzz

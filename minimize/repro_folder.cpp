@@ -14,7 +14,7 @@
 #include "kernels/runtime/status.hpp"
 #include "minimize/case_edits.hpp"
 #include "minimize/kept_arrays.hpp"
-#include "minimize/repro/repro_source.hpp"
+#include "minimize/repro/repro_request.hpp"
 #include "worker/isolated_checker.hpp"
 #include "worker/profiler.hpp"
 
@@ -103,13 +103,14 @@ std::string bug_report(const Minimum& minimum, const ReproFolder& folder, const 
   return text;
 }
 
-void write_programs(const Minimum& minimum, const Json& environment, double deadline, bool verify,
+void write_programs(const Minimum& minimum, const Json& environment, Workers& workers, bool verify,
                     ReproFolder& folder) {
   const Finding& finding = minimum.finding;
+  const double deadline = workers.settings().deadline;
   ReproSettings settings{
       .deadline = deadline, .remarks = remarks_on(finding, environment), .earlier = finding.earlier};
   if (finding.rate.is_flaky()) settings.attempts = std::llround(kExpectedHitsInRepro / finding.rate.share());
-  IsolatedChecker checker(deadline);
+  IsolatedChecker checker(workers);
   std::vector<Repro*> written;
   std::vector<fs::path> sources;
   const auto write = [&](Repro& repro, const Case& test_case) {
@@ -132,7 +133,7 @@ void write_programs(const Minimum& minimum, const Json& environment, double dead
   if (!verify) return;
   const double seconds =
       kSecondsToRun + 2 * deadline + harness_for(finding.test_case.target).cost(finding.test_case) * 1e-7;
-  const std::vector<ReproRun> runs = build_and_run(sources, seconds);
+  const std::vector<ReproRun> runs = build_and_run(workers.settings(), sources, seconds);
   for (std::size_t i = 0; i < runs.size(); ++i) written[i]->run = runs[i];
   if (!folder.failing.run.passes()) return;
 
@@ -143,7 +144,7 @@ void write_programs(const Minimum& minimum, const Json& environment, double dead
         .attempts = settings.attempts, .deadline = deadline, .remarks = remarks_on(larger, environment)};
     const fs::path source = write_repro_in(checker, larger.test_case, larger.violation, trial, same);
     checker.rest();
-    const ReproRun run = build_and_run({source}, seconds).front();
+    const ReproRun run = build_and_run(workers.settings(), {source}, seconds).front();
     if (run.shows_bug())
       fs::copy(trial, folder.path, fs::copy_options::recursive | fs::copy_options::overwrite_existing);
     fs::remove_all(trial);
@@ -155,14 +156,14 @@ void write_programs(const Minimum& minimum, const Json& environment, double dead
 }
 
 // The smallest case often has one bad element, so the case as it was found shows the pattern better.
-void add_profiles(const Minimum& minimum, double deadline, ReproDetails& details) {
+void add_profiles(const Minimum& minimum, Workers& workers, ReproDetails& details) {
   const Case& test_case = minimum.finding.test_case;
   const Violation& violation = minimum.finding.violation;
   if (!minimum.finding.earlier.empty()) {
     details.smallest.problem = details.as_found.problem = "it fails only after earlier calls";
     return;
   }
-  details.smallest = profile_in_worker(test_case, violation, deadline);
+  details.smallest = profile_in_worker(workers, test_case, violation);
   const Case& original = minimum.original;
   if (original.target != test_case.target || original.dims == test_case.dims) {
     details.as_found.problem =
@@ -170,7 +171,7 @@ void add_profiles(const Minimum& minimum, double deadline, ReproDetails& details
   } else if (harness_for(test_case.target).cost(original) > kCostliestProfileAsFound) {
     details.as_found.problem = "it is too large to run again";
   } else {
-    details.as_found = profile_in_worker(original, violation, deadline);
+    details.as_found = profile_in_worker(workers, original, violation);
   }
 }
 
@@ -220,7 +221,7 @@ std::string describe_rate(const Finding& finding) {
                      with_commas(rate.tries) + (compares ? " pairs of runs" : " checks"), 100 * rate.share());
 }
 
-ReproFolder write_repro_folder(Minimum& minimum, const fs::path& path, double deadline, bool verify) {
+ReproFolder write_repro_folder(Minimum& minimum, const fs::path& path, Workers& workers, bool verify) {
   Case& test_case = minimum.finding.test_case;
   keep_arrays_in(path, "", test_case);
   Json case_file = with_files_relative_to(path, to_json(test_case));
@@ -243,14 +244,14 @@ ReproFolder write_repro_folder(Minimum& minimum, const fs::path& path, double de
     arrays.push_back("`" + name + "`");
   }
 
-  const Json environment = environment_json(harness_for(test_case.target).target());
+  const Json environment = environment_of(minimum.finding);
   ReproFolder folder{.path = path};
   folder.failing.run.problem = folder.passing.run.problem = "the work was interrupted";
   ReproDetails details;
   details.smallest.problem = details.as_found.problem = "the work was interrupted";
   try {
-    write_programs(minimum, environment, deadline, verify, folder);
-    if (minimum.ending != Ending::interrupted) add_profiles(minimum, deadline, details);
+    write_programs(minimum, environment, workers, verify, folder);
+    if (minimum.ending != Ending::interrupted) add_profiles(minimum, workers, details);
   } catch (const Interrupted&) {
     folder.interrupted = true;
   }

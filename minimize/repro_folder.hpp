@@ -25,7 +25,7 @@ struct ReproFolder {
 
 // The folder is a new one. The case is on disk before anything else is tried. With `verify`, the programs are
 // built and run. A case that read the user's files now reads its own, in the folder.
-ReproFolder write_repro_folder(Minimum& minimum, const std::filesystem::path& folder, double deadline,
+ReproFolder write_repro_folder(Minimum& minimum, const std::filesystem::path& folder, Workers& workers,
                                bool verify);
 
 // "fails in 12 of 40 checks", or nothing for a failure that always shows.

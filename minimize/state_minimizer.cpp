@@ -70,7 +70,7 @@ Candidates simpler_earlier_calls(const Case& call, const Case& last) {
 class StateMinimizer {
  public:
   StateMinimizer(const Finding& start, const MinimizeSettings& settings)
-      : settings_(settings), checker_(settings.deadline), steps_{start} {
+      : settings_(settings), checker_(settings.workers), steps_{start} {
     checker_.expect(WorkerDemand::one_for_each_failure);
   }
 
@@ -122,7 +122,7 @@ class StateMinimizer {
         call.test_case = following_case(call.test_case, start.test_case, test_case);
       return calls;
     };
-    Prober prober(start.test_case, Failure(start.violation), settings_.deadline);
+    Prober prober(settings_.workers, start.test_case, Failure(start.violation));
     prober.ends_at = started_ + settings_.seconds;
     prober.run_apart = [&](const Case& test_case) {
       count_check("shrinking");
@@ -191,8 +191,8 @@ class StateMinimizer {
 
 }  // namespace
 
-std::optional<Finding> reproduce_with_state(const CaseFile& record, double deadline) {
-  IsolatedChecker checker(deadline);
+std::optional<Finding> reproduce_with_state(const CaseFile& record, Workers& workers) {
+  IsolatedChecker checker(workers);
   StateSearch search(checker, record.test_case);
   if (!record.earlier.empty()) {
     std::optional<Finding> found = search.try_after(record.earlier);
@@ -207,7 +207,7 @@ std::optional<Finding> reproduce_with_state(const CaseFile& record, double deadl
     return found && !found->earlier.empty() ? found : std::nullopt;
   }
   const bool is_hazard = record.violation && record.violation->severity == Severity::hazard;
-  return is_hazard ? std::nullopt : search.find_in_repeats(deadline);
+  return is_hazard ? std::nullopt : search.find_in_repeats();
 }
 
 Minimum minimize_with_state(const Finding& start, const MinimizeSettings& settings) {

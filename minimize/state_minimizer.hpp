@@ -7,7 +7,7 @@ namespace ulpfuzz {
 
 // The record's failure with the calls that it needs; nothing if it needs none. Throws NotReproduced if the
 // record has earlier calls, and no longer fails after them.
-std::optional<Finding> reproduce_with_state(const CaseFile& record, double deadline);
+std::optional<Finding> reproduce_with_state(const CaseFile& record, Workers& workers);
 
 Minimum minimize_with_state(const Finding& start, const MinimizeSettings& settings);
 

@@ -133,10 +133,12 @@ std::optional<Finding> StateSearch::find_after_twin() {
   return found && !try_after({}) ? found : std::nullopt;
 }
 
-std::optional<Finding> StateSearch::find_in_repeats(double deadline) {
+std::optional<Finding> StateSearch::find_in_repeats() {
   if (is_pipeline(case_)) return std::nullopt;
-  const Outcome first =
-      IsolatedChecker(std::min(deadline, kDeadlineOfFirstCall)).check_after({}, case_).outcome;
+  const Outcome first = IsolatedChecker(checker_.workers(), std::min(checker_.workers().settings().deadline,
+                                                                     kDeadlineOfFirstCall))
+                            .check_after({}, case_)
+                            .outcome;
   if (first.status != Status::judged || first.has_defect()) return std::nullopt;
   std::optional<Finding> found = try_repeats(kCallsInACheck, kSecondsOfCallsInACheck);
   if (!found) return std::nullopt;

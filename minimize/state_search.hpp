@@ -16,7 +16,7 @@ class StateSearch {
 
   // For a case that fails alone, where a check makes many calls: whether the first is right, and a later one
   // always wrong.
-  std::optional<Finding> find_in_repeats(double deadline);
+  std::optional<Finding> find_in_repeats();
 
   // The likeliest guess alone, which costs one worker if it is wrong: the same case with other values.
   std::optional<Finding> find_after_twin();

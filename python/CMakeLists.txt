@@ -1,6 +1,6 @@
 # The C API that the package loads with ctypes, so that it needs no build for each version of Python.
 ulpfuzz_add_library(python capi)
-target_link_libraries(ulpfuzz_python PRIVATE ulpfuzz_worker_program ulpfuzz_search_job ulpfuzz_libfuzzer_driver)
+target_link_libraries(ulpfuzz_python PRIVATE ulpfuzz_search_job ulpfuzz_libfuzzer_driver ulpfuzz_bench)
 ulpfuzz_compile_quickly(ulpfuzz_python)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${ULPFUZZ_PRIVATE_DIR}/python)

@@ -56,7 +56,7 @@ BugProfile BugProfiler::run_again(const Evidence& evidence) {
       return no_profile("the case is too large to run within --time" + advice);
     fmt::print(stderr, "Running a case of {} again, for its plots.\n", evidence.target);
     const double started = monotonic_seconds();
-    Profiled profiled = profile_in_worker(test_case, evidence.violation, deadline_);
+    Profiled profiled = profile_in_worker(workers_, test_case, evidence.violation);
     *seconds_left_ -= monotonic_seconds() - started;
     const std::string& machine = device(harness.target().device).info().name;
     if (!profiled.profile) return no_profile(fmt::format("on {}, {}", machine, profiled.problem));

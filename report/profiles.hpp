@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/bug.hpp"
+#include "worker/workers.hpp"
 
 namespace ulpfuzz {
 
@@ -13,7 +14,8 @@ struct BugProfile {
 class BugProfiler {
  public:
   // No case is started once `seconds` are spent, and none at all without them.
-  BugProfiler(std::optional<double> seconds, double deadline) : seconds_left_(seconds), deadline_(deadline) {}
+  BugProfiler(std::optional<double> seconds, double deadline)
+      : seconds_left_(seconds), workers_({deadline}) {}
 
   BugProfile profile_of(const Bug& bug);
 
@@ -21,7 +23,7 @@ class BugProfiler {
   BugProfile run_again(const Evidence& evidence);
 
   std::optional<double> seconds_left_;
-  double deadline_;
+  Workers workers_;
 };
 
 }  // namespace ulpfuzz

@@ -7,8 +7,8 @@
 
 namespace ulpfuzz {
 
-void Channel::send(const Json& message) {
-  const std::string line = compact_text(message) + "\n";
+void Channel::send_line(std::string line) {
+  line += '\n';
   const std::scoped_lock lock(sending_);
   for (std::size_t sent = 0; sent < line.size();) {
     const ssize_t count = ::send(socket_.get(), line.data() + sent, line.size() - sent, MSG_NOSIGNAL);
@@ -17,13 +17,16 @@ void Channel::send(const Json& message) {
   }
 }
 
-std::optional<std::string> Channel::receive(double seconds) {
+std::optional<Message> Channel::receive(double seconds) {
   while (true) {
     if (const std::size_t end = received_.find('\n', searched_); end != std::string::npos) {
-      std::string line = received_.substr(0, end);
+      Json json = Json::parse(std::string_view(received_).substr(0, end), nullptr, false);
       received_.erase(0, end + 1);
       searched_ = 0;
-      return line;
+      // A target's stray write can damage a message, and then its worker is of no more use.
+      if (!json.contains("fields") || !json["name"].is_string())
+        throw EnvironmentError("a worker sent a damaged message");
+      return Message{json["name"], std::move(json["fields"])};
     }
     searched_ = received_.size();
     pollfd waiting{socket_.get(), POLLIN, 0};

@@ -1,9 +1,4 @@
-// The socket between a supervisor and a worker: one JSON object on each line, whose "type" says what it is.
-//
-//   to a worker:    search (a whole job), advice (during one), check (one case), probe (many), profile,
-//                   repro (a case and its violation), describe (its GPU)
-//   from a worker:  progress, suspect, taking (a given file), done, outcome, profile, repro, gpu,
-//                   and as its last words fault (of the device), starved (of memory) or error
+// The socket between a supervisor and a worker. Each line on it is one message, as JSON.
 #pragma once
 
 #include <mutex>
@@ -11,6 +6,7 @@
 
 #include "core/files.hpp"
 #include "core/json.hpp"
+#include "worker/message.hpp"
 
 namespace ulpfuzz {
 
@@ -23,14 +19,18 @@ class Channel {
   explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
 
   // Any thread may send. A message to a dead process is dropped: `closed` tells the reader of the death.
-  void send(const Json& message);
+  template <class Type>
+  void send(const Type& message) {
+    send_line(compact_text(Json{{"name", kMessageName<Type>}, {"fields", to_wire(message)}}));
+  }
 
-  // The next message's text, if one comes within about `seconds`.
-  std::optional<std::string> receive(double seconds);
-
+  // The next message, if one comes within about `seconds`. Throws EnvironmentError for a damaged one.
+  std::optional<Message> receive(double seconds);
   bool closed() const { return closed_; }
 
  private:
+  void send_line(std::string line);
+
   Descriptor socket_;
   std::mutex sending_;
   std::string received_;

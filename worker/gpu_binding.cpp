@@ -16,24 +16,13 @@ constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
 constexpr int kMostGpus = 64;
 constexpr double kSecondsToDescribe = 120;
 
-thread_local Seat current_seat;
-
 // False if there is no such GPU, or it cannot be used.
 bool describe_gpu(Gpu& gpu) {
-  const Seat before = std::exchange(current_seat, {&gpu, "/dev/null"});
-  const std::shared_ptr<void> restore(nullptr, [&](void* /*nothing*/) { current_seat = before; });
   try {
-    WorkerProcess worker({});
-    worker.send({{"type", "describe"}});
-    const double until = monotonic_seconds() + kSecondsToDescribe;
-    Json reply;
-    while (!worker.receive(reply)) {
-      if (worker.death() || monotonic_seconds() > until) return false;
-    }
-    gpu.info.problem = reply.at("problem");
-    gpu.info.name = reply.at("name");
-    gpu.info.compute_capability = reply.at("compute_capability");
-    return gpu.info.usable();
+    const std::optional<DeviceInfo> info = WorkerProcess({.gpu = &gpu, .log = "/dev/null"})
+                                               .ask(DeviceRequest{DeviceKind::gpu}, kSecondsToDescribe);
+    if (info) gpu.info = *info;
+    return info && info->usable();
   } catch (const WorkerError&) {
     return false;
   }
@@ -41,23 +30,17 @@ bool describe_gpu(Gpu& gpu) {
 
 }  // namespace
 
-void take_seat(Seat slot) {
-  set_gpu_of_this_thread(slot.gpu != nullptr ? &slot.gpu->info : nullptr);
-  current_seat = std::move(slot);
+Words WorkerSettings::variables() const {
+  Words all{builds_variable()};
+  if (gpu != nullptr && !gpu->selector.empty()) all.push_back(kVisibleDevices + ("=" + gpu->selector));
+  return all;
 }
 
-const Seat& seat_of_this_thread() { return current_seat; }
-
-ChildEnvironment::ChildEnvironment() : builds_(builds_variable()), pointers_{builds_.data()} {
-  const std::string prefix = std::string(kVisibleDevices) + "=";
-  if (current_seat.gpu != nullptr && !current_seat.gpu->selector.empty()) {
-    visible_ = prefix + current_seat.gpu->selector;
-    pointers_.push_back(visible_.data());
-  }
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (visible_.empty() || !std::string_view(*variable).starts_with(prefix)) pointers_.push_back(*variable);
-  }
-  pointers_.push_back(nullptr);
+Finding WorkerSettings::with_environment(Finding finding) const {
+  const Target& target = harness_for(finding.test_case.target).target();
+  finding.environment =
+      std::make_shared<const Json>(environment_json(target, gpu != nullptr ? &gpu->info : nullptr));
+  return finding;
 }
 
 std::vector<Gpu> visible_gpus() {

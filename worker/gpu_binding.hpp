@@ -1,43 +1,35 @@
-// Where the processes that a thread starts run: on which GPU, and with which log.
+// Where and how the processes of a supervisor's thread run.
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <vector>
+#include <stop_token>
 
+#include "core/process.hpp"
+#include "findings/finding.hpp"
 #include "kernels/runtime/device.hpp"
 
 namespace ulpfuzz {
+
+constexpr double kDefaultDeadline = 10;
 
 struct Gpu {
   std::string selector;  // as CUDA_VISIBLE_DEVICES names it; empty to leave that variable as it is
   DeviceInfo info;
 };
 
-struct Seat {
-  const Gpu* gpu = nullptr;  // null for the first visible one
-  std::filesystem::path log;
-};
-
-void take_seat(Seat slot);
-const Seat& seat_of_this_thread();
-
-// This process's variables, with only the seat's GPU visible, and naming the builds of users' files.
-class ChildEnvironment {
- public:
-  ChildEnvironment();
-  ChildEnvironment(const ChildEnvironment&) = delete;
-  ChildEnvironment& operator=(const ChildEnvironment&) = delete;
-
-  char* const* get() const { return pointers_.data(); }
-
- private:
-  std::string builds_;
-  std::string visible_;
-  std::vector<char*> pointers_;
-};
-
 // Those that CUDA would show, of which the first must be usable. Workers are asked about the others.
 std::vector<Gpu> visible_gpus();
+
+struct WorkerSettings {
+  double deadline = kDefaultDeadline;  // seconds for a small call
+  const Gpu* gpu = nullptr;            // null for the first visible one
+  std::filesystem::path log;           // for what the workers print; empty for stderr
+  std::stop_token stop;                // interrupts any wait for them, as a signal would
+
+  // They leave only that GPU visible, and name the builds of users' files.
+  Words variables() const;
+
+  // The finding, with a record of the GPU that these workers use.
+  Finding with_environment(Finding finding) const;
+};
 
 }  // namespace ulpfuzz

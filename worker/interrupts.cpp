@@ -12,7 +12,6 @@ namespace {
 
 std::atomic<bool> signalled = false;
 std::atomic<double> resumed_at = 0;
-thread_local std::stop_token stop_of_this_thread;
 
 extern "C" void note_resumption(int /*signal*/) { resumed_at = monotonic_seconds(); }
 extern "C" void note_interrupt(int /*signal*/) { signalled = true; }
@@ -32,21 +31,19 @@ void catch_interrupts() {
   if (set_handler(SIGHUP, SIG_IGN) != SIG_IGN) set_handler(SIGHUP, note_interrupt);  // but for nohup
 }
 
-void interrupt_this_thread_by(std::stop_token stop) { stop_of_this_thread = std::move(stop); }
-
-void throw_if_interrupted() {
-  if (signalled || stop_of_this_thread.stop_requested()) throw Interrupted();
+void throw_if_interrupted(const std::stop_token& stop) {
+  if (signalled || stop.stop_requested()) throw Interrupted();
 }
 
-void wait_for(double seconds) {
+void wait_for(double seconds, const std::stop_token& stop) {
   constexpr double kLongestNap = 0.02;
   const double until = monotonic_seconds() + seconds;
   while (monotonic_seconds() < until) {
-    throw_if_interrupted();
+    throw_if_interrupted(stop);
     std::this_thread::sleep_for(
         std::chrono::duration<double>(std::min(until - monotonic_seconds(), kLongestNap)));
   }
-  throw_if_interrupted();
+  throw_if_interrupted(stop);
 }
 
 void forget_interrupt() { signalled = false; }

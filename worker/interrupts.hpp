@@ -14,13 +14,9 @@ class Interrupted : public std::runtime_error {
 // Until this is called SIGINT, SIGTERM and SIGHUP end the process, and its workers with it.
 void catch_interrupts();
 
-// A request to stop then interrupts this thread as a signal would.
-void interrupt_this_thread_by(std::stop_token stop);
-
-void throw_if_interrupted();
-
-// Throws Interrupted.
-void wait_for(double seconds);
+// Both throw Interrupted after a signal, or a request to stop.
+void throw_if_interrupted(const std::stop_token& stop = {});
+void wait_for(double seconds, const std::stop_token& stop = {});
 
 // For work that must still be done after a signal. Another signal interrupts that too.
 void forget_interrupt();

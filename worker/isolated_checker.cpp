@@ -13,28 +13,9 @@ constexpr int kMostChecksForAHang = 128;
 
 }  // namespace
 
-// False if the worker died first.
-bool IsolatedChecker::ask(const Case& test_case, const Json& request, Json& reply) {
-  if (!worker_ || worker_->death() || worker_->worker_kind() != worker_kind_of(test_case))
-    worker_ = fresh_worker(test_case, log_, demand_);
-  worker_->send(request);
-  while (!worker_->receive(reply)) {
-    if (worker_->death()) return false;
-  }
-  return true;
-}
-
 Outcome IsolatedChecker::check_once(const Case& test_case, Effort effort) {
-  Json reply;
-  if (ask(test_case,
-          {{"type", "check"},
-           {"case", to_json(test_case)},
-           {"deadline", deadline_},
-           {"thorough", effort == Effort::thorough}},
-          reply)) {
-    return outcome_from_json(reply.at("outcome"));
-  }
-  return outcome_of_death();
+  const auto reply = ask(test_case, CheckRequest{{test_case}, effort, deadline_});
+  return reply ? reply->outcome : outcome_of_death();
 }
 
 Outcome IsolatedChecker::outcome_of_death() const {
@@ -80,14 +61,8 @@ Outcome IsolatedChecker::check_for_a_hang(const Case& test_case) {
 
 IsolatedChecker::Sequel IsolatedChecker::check_after(const EarlierCalls& earlier, const Case& test_case) {
   rest();
-  Json reply;
-  const bool has_answered = ask(test_case,
-                                {{"type", "after"},
-                                 {kEarlierCalls, to_json(earlier)},
-                                 {"case", to_json(test_case)},
-                                 {"deadline", deadline_}},
-                                reply);
-  Sequel sequel{has_answered ? outcome_from_json(reply.at("outcome")) : outcome_of_death(),
+  const auto reply = ask(test_case, CheckAfterRequest{test_case, earlier, deadline_});
+  Sequel sequel{reply ? reply->outcome : outcome_of_death(),
                 worker_->recorder().cases_begun() <= call_count(earlier)};
   rest();
   return sequel;
@@ -96,28 +71,17 @@ IsolatedChecker::Sequel IsolatedChecker::check_after(const EarlierCalls& earlier
 std::optional<Index> IsolatedChecker::calls_before_a_change(const Case& test_case, Index most_calls,
                                                             double seconds) {
   rest();
-  Json reply;
-  const bool has_answered = ask(test_case,
-                                {{"type", "repeat"},
-                                 {"case", to_json(test_case)},
-                                 {"times", most_calls},
-                                 {"seconds", seconds},
-                                 {"deadline", deadline_}},
-                                reply);
-  const bool has_changed =
-      has_answered ? reply.at("has_changed").get<bool>() : outcome_of_death().has_defect();
+  const auto reply = ask(test_case, RepeatRequest{test_case, most_calls, seconds, deadline_});
+  const bool has_changed = reply ? reply->has_changed : outcome_of_death().has_defect();
   const Index before = worker_->recorder().cases_begun() - 1;
   rest();
   return has_changed && before > 0 ? std::optional(before) : std::nullopt;
 }
 
-Outcome IsolatedChecker::check_outputs(const Case& test_case, const Json& outputs) {
-  Json reply;
-  if (!ask(test_case,
-           {{"type", "outputs"}, {"case", to_json(test_case)}, {"outputs", outputs}, {"deadline", deadline_}},
-           reply))
-    throw EnvironmentError("a worker ended while it judged the outputs: " + worker_->death().value().cause);
-  return outcome_from_json(reply.at("outcome"));
+Outcome IsolatedChecker::check_outputs(const Case& test_case, const GivenOutputs& outputs) {
+  const auto reply = ask(test_case, CheckOutputsRequest{test_case, outputs, deadline_});
+  if (!reply) throw EnvironmentError("a worker ended while it judged the outputs: " + death().cause);
+  return reply->outcome;
 }
 
 }  // namespace ulpfuzz

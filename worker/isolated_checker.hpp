@@ -3,16 +3,16 @@
 
 #include "check/earlier_calls.hpp"
 #include "check/outcome.hpp"
-#include "worker/spare_workers.hpp"
+#include "worker/workers.hpp"
 
 namespace ulpfuzz {
 
-constexpr double kDefaultDeadline = 10;
-
 class IsolatedChecker {
  public:
-  explicit IsolatedChecker(double deadline, std::filesystem::path log = {})
-      : deadline_(deadline), log_(std::move(log)) {}
+  explicit IsolatedChecker(Workers& workers) : IsolatedChecker(workers, workers.settings().deadline) {}
+  IsolatedChecker(Workers& workers, double deadline) : workers_(workers), deadline_(deadline) {}
+
+  Workers& workers() const { return workers_; }
 
   // A defect counts only when the case shows it as the first thing that a fresh worker runs.
   // Until there is one, the worker is used again, as a GPU context is slow to make.
@@ -46,11 +46,16 @@ class IsolatedChecker {
   // So a call that is only slow costs no more time than one that never ends.
   Outcome check_for_a_hang(const Case& test_case);
 
-  // Judges outputs that were computed elsewhere, which are given as in given_outputs.hpp.
-  Outcome check_outputs(const Case& test_case, const Json& outputs);
+  // Judges outputs that were computed elsewhere.
+  Outcome check_outputs(const Case& test_case, const GivenOutputs& outputs);
 
-  // False if the worker died first.
-  bool ask(const Case& test_case, const Json& request, Json& reply);
+  // Of a worker that can run the case. Nothing if that dies first, and then `death` says how.
+  template <class Request>
+  std::optional<typename Request::Reply> ask(const Case& test_case, const Request& request) {
+    if (!worker_ || worker_->death() || worker_->kind() != worker_kind_of(test_case))
+      worker_ = workers_.fresh(test_case, demand_);
+    return worker_->ask(request);
+  }
   const Death& death() const { return worker_->death().value(); }
 
   // Lets go of the worker, and so of its device memory.
@@ -63,8 +68,8 @@ class IsolatedChecker {
   Outcome repeat_in_fresh_worker(const Case& test_case, Effort effort, int times, double seconds);
   Outcome outcome_of_death() const;
 
+  Workers& workers_;
   double deadline_;
-  std::filesystem::path log_;
   WorkerDemand demand_ = WorkerDemand::few;
   std::unique_ptr<WorkerProcess> worker_;
   std::optional<Lapse> lapse_;

@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <fmt/format.h>
 #include <mutex>
-
-#include "worker/gpu_binding.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -14,15 +13,14 @@ std::string first_trace_notice;
 
 }  // namespace
 
-void note_trace_problem(const std::string& problem) {
+void note_trace_problem(const std::string& problem, bool prints) {
   const std::scoped_lock lock(trace_notice_mutex);
   if (!first_trace_notice.empty()) return;
   first_trace_notice = fmt::format(
       "kernels are not traced: {}. Their names cannot guide a search, nor tell which algorithm a convolution "
       "of PyTorch's used",
       problem);
-  // A campaign has it among its notes.
-  if (seat_of_this_thread().log.empty()) fmt::print(stderr, "Note: {}.\n", first_trace_notice);
+  if (prints) fmt::print(stderr, "Note: {}.\n", first_trace_notice);
 }
 
 std::string trace_notice() {

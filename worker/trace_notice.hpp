@@ -6,8 +6,8 @@
 
 namespace ulpfuzz {
 
-// Keeps the first problem that a worker reports. Outside a campaign, it is printed too.
-void note_trace_problem(const std::string& problem);
+// Keeps the first problem that a worker reports. A campaign has it among its notes, and does not print it.
+void note_trace_problem(const std::string& problem, bool prints);
 
 // A sentence without its full stop, or empty if no worker has reported a problem.
 std::string trace_notice();

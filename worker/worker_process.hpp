@@ -9,8 +9,10 @@
 #include "reference/judge/violation.hpp"
 #include "worker/case_recorder.hpp"
 #include "worker/channel.hpp"
+#include "worker/gpu_binding.hpp"
 #include "worker/interrupts.hpp"
 #include "worker/memory_monitor.hpp"
+#include "worker/requests.hpp"
 
 namespace ulpfuzz {
 
@@ -44,38 +46,46 @@ WorkerKind worker_kind_of(const Case& test_case);
 
 class WorkerProcess {
  public:
-  // What it prints goes to the end of `log`; if that is empty, to the log of this thread's seat, or to
-  // stderr.
-  explicit WorkerProcess(const std::filesystem::path& log, WorkerKind worker_kind = WorkerKind::native,
-                         std::string_view program = "ulpfuzz-worker");
+  explicit WorkerProcess(WorkerSettings settings, WorkerKind kind = WorkerKind::native);
 
-  WorkerProcess(const WorkerProcess&) = delete;
-  WorkerProcess& operator=(const WorkerProcess&) = delete;
-  ~WorkerProcess();
-
-  void send(const Json& message) { channel_->send(message); }
+  template <class Type>
+  void send(const Type& message) {
+    channel_->send(message);
+  }
 
   // Waits briefly for a message. With none, the worker may have died, or been killed for missing a deadline.
-  // Throws WorkerError and Interrupted.
-  bool receive(Json& message);
+  // Throws WorkerError and Interrupted, and the UnsupportedCase or TargetFailure that a request ended with.
+  std::optional<Message> receive();
 
-  WorkerKind worker_kind() const { return kind_; }
+  // Sends the request and waits for its reply. Nothing if the worker dies first, or takes over `seconds`.
+  // `on_other` gets the messages that come before the reply.
+  template <class Request, class Reply = typename Request::Reply>
+  std::optional<Reply> ask(const Request& request, double seconds = HUGE_VAL,
+                           const std::function<void(const Message&)>& on_other = {}) {
+    send(request);
+    for (const double until = monotonic_seconds() + seconds; !death_ && monotonic_seconds() < until;) {
+      const std::optional<Message> message = receive();
+      if (message && (message->is<Reply>() || !on_other)) return message->as<Reply>();
+      if (message) on_other(*message);
+    }
+    return std::nullopt;
+  }
+
+  WorkerKind kind() const { return kind_; }
   const std::optional<Death>& death() const { return death_; }
-
-  // The cases that its lanes last noted.
-  std::vector<CaseRecorder::Suspect> running_cases() const { return recorder_.suspects(); }
   const CaseRecorder& recorder() const { return recorder_; }
 
  private:
   enum class Reason { ended, overdue, too_large };
 
-  int kill_and_wait();
+  void take_notice(const Notice& notice);
   void record_death(Reason reason);
 
+  WorkerSettings settings_;
   WorkerKind kind_;
   CaseRecorder recorder_;
-  std::unique_ptr<Channel> channel_;
-  pid_t id_ = -1;
+  std::optional<Channel> channel_;
+  std::optional<Process> process_;
   MemoryMonitor memory_;
   std::string device_fault_;
   std::string starvation_;

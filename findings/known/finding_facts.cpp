@@ -264,8 +264,7 @@ FindingFacts facts_from_json(const Json& finding, const Json& environment) {
 }
 
 FindingFacts facts_of_finding(const Finding& finding) {
-  FindingFacts failure = facts_from_json(summary_json(finding),
-                                         environment_json(harness_for(finding.test_case.target).target()));
+  FindingFacts failure = facts_from_json(summary_json(finding), environment_of(finding));
   failure.path = finding.path;
   return failure;
 }

@@ -9,8 +9,6 @@
 
 namespace ulpfuzz {
 
-using SharedJson = std::shared_ptr<const Json>;
-
 struct TargetSummary {
   std::string op;
   Tally tally;

@@ -26,7 +26,6 @@ void Backoff::note_death(const std::string& target, Blame blame, double cost, do
     history.strikes += blame == Blame::suspected ? 0 : blame == Blame::crash ? 1 : kStrikesToGiveUp;
   }
   history.searched = 0;
-  history.for_good = history.for_good || blame == Blame::for_good;
   history.until = count_loss(cost, history.quick_deaths, now);
 }
 
@@ -55,11 +54,11 @@ std::set<std::string> Backoff::spared_giants(double now) const {
 }
 
 bool Backoff::is_hopeless(const History& history) const {
-  return history.for_good || (history.strikes >= kStrikesToGiveUp && lost_ >= patience_);
+  return history.strikes >= kStrikesToGiveUp && lost_ >= patience_;
 }
 
 std::set<std::string> Backoff::resting(double now) const {
-  const auto rests = [&](const History& history) { return history.for_good || history.until > now; };
+  const auto rests = [&](const History& history) { return history.until > now; };
   const bool all_rest = std::ranges::all_of(histories_, [&](const auto& each) { return rests(each.second); });
   std::set<std::string> names;
   for (const auto& [name, history] : histories_) {
@@ -70,7 +69,7 @@ std::set<std::string> Backoff::resting(double now) const {
 
 bool Backoff::is_dropped(const std::string& target, double now) const {
   const History& history = histories_.at(target);
-  return history.for_good || (history.strikes > 0 && history.until > now);
+  return history.strikes > 0 && history.until > now;
 }
 
 bool Backoff::has_given_up(double now) const {

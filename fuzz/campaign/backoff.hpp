@@ -12,7 +12,7 @@ class Backoff {
   // Targets rest until restarts have cost no more than this share of the time.
   static constexpr double kShareForRestarts = 0.04;
 
-  enum class Blame { suspected, crash, hang, for_good };
+  enum class Blame { suspected, crash, hang };
 
   // `patience` is the time that may be lost to restarts when no sound target is left to search.
   Backoff(const std::set<std::string>& targets, double patience);
@@ -43,7 +43,6 @@ class Backoff {
     int strikes = 0;       // those of them that were its fault; a hang counts as several
     double searched = 0;   // since the last death
     double until = 0;
-    bool for_good = false;
     int deaths_on_giants = 0;
     double spared_until = 0;
   };

@@ -42,11 +42,11 @@ class Period {
   std::optional<double> last_;
 };
 
-// Starts the threads of a run, and does the chores until they end.
 void add_trace_note(CampaignState& campaign) {
   if (const std::string notice = trace_notice(); !notice.empty()) campaign.add_note(notice);
 }
 
+// Starts the threads of a run, and does the chores until they end.
 class Supervisor {
  public:
   explicit Supervisor(CampaignState& campaign)
@@ -55,10 +55,11 @@ class Supervisor {
   // False if a signal ended it.
   bool run() {
     for (int slot = 0; slot < settings_.slots(); ++slot) {
-      start(slot, busy_threads_, [this, slot] { keep_searching(campaign_, slot); });
-      start(slot, busy_threads_, [this, slot] { keep_confirming(campaign_, slot); });
+      start(busy_threads_, std::bind_front(keep_searching, std::ref(campaign_), slot));
+      start(busy_threads_, std::bind_front(keep_confirming, std::ref(campaign_), slot));
     }
-    if (settings_.minimizing_share > 0) start(0, minimizing_threads_, [this] { keep_minimizing(campaign_); });
+    if (settings_.minimizing_share > 0)
+      start(minimizing_threads_, std::bind_front(keep_minimizing, std::ref(campaign_)));
     bool is_whole = true;
     try {
       while (busy_threads_ > 0 && do_chores()) wait_for(kIdleSeconds);
@@ -76,13 +77,11 @@ class Supervisor {
   }
 
  private:
-  void start(int slot, std::atomic<int>& running, std::function<void()> duty) {
+  void start(std::atomic<int>& running, std::function<void(const std::stop_token&)> work) {
     ++running;
-    threads_.emplace_back([this, slot, &running, duty = std::move(duty)](std::stop_token stop) {
-      interrupt_this_thread_by(std::move(stop));
-      take_seat(seat_numbered(settings_, slot));
+    threads_.emplace_back([this, &running, work = std::move(work)](const std::stop_token& stop) {
       try {
-        duty();
+        work(stop);
       } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the main thread knows why
       } catch (const std::exception& error) {
         const auto lock = campaign_.lock();
@@ -193,8 +192,9 @@ class Supervisor {
 
 }  // namespace
 
-Seat seat_numbered(const CampaignSettings& settings, int slot) {
-  return {settings.gpus.empty() ? nullptr : &settings.gpus[slot], settings.folder / "worker.log"};
+WorkerSettings worker_settings(const CampaignSettings& settings, int slot, const std::stop_token& stop) {
+  return {settings.deadline, settings.gpus.empty() ? nullptr : &settings.gpus[slot],
+          settings.folder / "worker.log", stop};
 }
 
 std::string CampaignProgress::line() const {

@@ -38,9 +38,6 @@ struct CampaignSettings {
   bool stop_at_defect = false;
   std::string known;  // the file of known findings as JSON, or empty; what it covers stops nothing
 
-  // Every judge marks every case. Only ulpfuzz's alarms on sound targets are then confirmed.
-  bool keeps_score = false;
-
   int slots() const { return std::max(1, static_cast<int>(gpus.size())); }
   std::filesystem::path corpus_folder() const { return corpus.empty() ? folder / "corpus" : corpus; }
 };
@@ -67,8 +64,6 @@ struct CampaignListener {
   };  // of progress, as it is logged
   std::function<void(const std::string&)> on_event = [](const std::string&) {};  // any other line of the log
   std::function<void(const Finding&)> on_finding = [](const Finding&) {};        // once it is safe on disk
-  std::function<void(const Json&)> on_batch = [](const Json&) {};  // a worker's progress message
-  std::function<void(const Case&)> on_fatal = [](const Case&) {};  // it crashes or hangs, also when alone
 };
 
 class Campaign {

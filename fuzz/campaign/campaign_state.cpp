@@ -98,7 +98,6 @@ void CampaignState::add_suspect(const Finding& suspect, int slot) {
 }
 
 void CampaignState::open_crash(CrashTriage crash, int slot) {
-  store.keep_suspect({crash.cases.front(), crash.violation}, slot);
   for (const Case& test_case : crash.cases) backoff.hold(test_case.target);
   ++open_crashes_;
   queues[slot].times_a_hang = crash.violation.kind == Kind::hang;

@@ -5,6 +5,7 @@
 #include "findings/known/extreme_hits.hpp"
 #include "findings/known/known_file.hpp"
 #include "findings/summary/summary.hpp"
+#include "fuzz/job/messages.hpp"
 
 namespace ulpfuzz {
 
@@ -14,12 +15,6 @@ struct MinimizeTask {
   std::optional<std::size_t> bug;  // none for a stranger
   CaseFile record;
   int slot = 0;
-};
-
-struct BugNeeds {
-  std::string group;
-  std::size_t bug;  // its number in the group
-  Traits needs;
 };
 
 // For one thread at a time.

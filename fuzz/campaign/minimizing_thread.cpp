@@ -2,7 +2,7 @@
 
 #include "fuzz/campaign/threads.hpp"
 #include "minimize/repro_folder.hpp"
-#include "worker/spare_workers.hpp"
+#include "worker/workers.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -25,7 +25,8 @@ constexpr const char* kUnfinishedMark = ".unfinished";
 
 class MinimizingThread {
  public:
-  explicit MinimizingThread(CampaignState& campaign) : campaign_(campaign), settings_(campaign.settings) {}
+  MinimizingThread(CampaignState& campaign, std::stop_token stop)
+      : campaign_(campaign), settings_(campaign.settings), stop_(std::move(stop)) {}
 
   void run() {
     while (true) {
@@ -38,7 +39,7 @@ class MinimizingThread {
       const std::optional<MinimizeTask> next =
           seconds > 0 ? campaign_.store.next_to_minimize(affordable(now, 0) > 0, now) : std::nullopt;
       lock.unlock();
-      next ? examine(*next, seconds) : wait_for(10 * kIdleSeconds);
+      next ? examine(*next, seconds) : wait_for(10 * kIdleSeconds, stop_);
     }
   }
 
@@ -56,7 +57,6 @@ class MinimizingThread {
   }
 
   void examine(const MinimizeTask& task, double seconds) {
-    take_seat(seat_numbered(settings_, task.slot));
     const double started = monotonic_seconds();
     const std::shared_ptr<void> settle(nullptr, [&](void* /*nothing*/) {
       const auto lock = campaign_.lock();
@@ -86,10 +86,9 @@ class MinimizingThread {
     auto lock = campaign_.lock();
     campaign_.minimizing = record.test_case.target;
     lock.unlock();
-    SpareWorkers spares;
-    Minimum minimum =
-        minimize(record, {seconds, settings_.deadline, [](std::string_view, const Case&, Index) {}});
-    throw_if_interrupted();
+    Workers workers(worker_settings(settings_, task.slot, stop_), true);
+    Minimum minimum = minimize(record, {seconds, workers, [](std::string_view, const Case&, Index) {}});
+    throw_if_interrupted(stop_);
     const Finding& smallest = minimum.finding;
     // A pipeline is cut to one op, whose needs say nothing of the pipeline's cases.
     const bool is_smallest = minimum.is_smallest && smallest.test_case.target == record.test_case.target;
@@ -105,7 +104,7 @@ class MinimizingThread {
     const fs::path path = new_repro_folder(campaign_.store.file_of(task.group, *bug));
     lock.unlock();
 
-    const ReproFolder folder = write_repro_folder(minimum, path, settings_.deadline, true);
+    const ReproFolder folder = write_repro_folder(minimum, path, workers, true);
     if (folder.interrupted) {
       fs::remove_all(path);  // a resumed run does it again
       throw Interrupted();
@@ -134,10 +133,13 @@ class MinimizingThread {
 
   CampaignState& campaign_;
   const CampaignSettings& settings_;
+  std::stop_token stop_;
 };
 
 }  // namespace
 
-void keep_minimizing(CampaignState& campaign) { MinimizingThread(campaign).run(); }
+void keep_minimizing(CampaignState& campaign, const std::stop_token& stop) {
+  MinimizingThread(campaign, stop).run();
+}
 
 }  // namespace ulpfuzz

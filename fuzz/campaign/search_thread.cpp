@@ -3,8 +3,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/case_json.hpp"
 #include "core/quantity.hpp"
-#include "core/source_json.hpp"
 #include "findings/known/unconfirmed.hpp"
 #include "fuzz/campaign/threads.hpp"
 
@@ -34,11 +34,6 @@ constexpr double kLongestRound = 600;
 
 constexpr std::size_t kMostUnsavedCases = 16384;
 
-Json bytes_json(const std::filesystem::path& path) {
-  const std::string whole = std::filesystem::absolute(path);
-  return std::vector<char>(whole.begin(), whole.end());
-}
-
 std::vector<Case> cases_in(const std::vector<CaseRecorder::Suspect>& suspects) {
   std::vector<Case> cases;
   for (const CaseRecorder::Suspect& suspect : suspects) {
@@ -50,11 +45,12 @@ std::vector<Case> cases_in(const std::vector<CaseRecorder::Suspect>& suspects) {
 
 class Searcher {
  public:
-  Searcher(CampaignState& campaign, int slot)
+  Searcher(CampaignState& campaign, int slot, const std::stop_token& stop)
       : campaign_(campaign),
         settings_(campaign.settings),
         slot_(slot),
         queue_(campaign.queues[slot]),
+        workers_(worker_settings(settings_, slot, stop)),
         opening_(plan_opening()) {}
 
   void run() {
@@ -66,23 +62,24 @@ class Searcher {
       const bool is_ready = monotonic_seconds() >= ended_at_ + pause && !all_rest() && !queue_.times_a_hang;
       const Index runs = is_ready ? campaign_.grant_runs(slot_) : 0;
       if (runs > 0) choose_worker_kind();
-      const Json job = runs > 0 ? next_job(runs) : Json();
+      const std::optional<SearchRequest> job = runs > 0 ? std::optional(next_job(runs)) : std::nullopt;
       lock.unlock();
-      runs > 0 ? run_worker(job) : wait_for(kIdleSeconds);
+      job ? run_worker(*job) : wait_for(kIdleSeconds, workers_.stop);
     }
   }
 
  private:
   // The same for every worker of this seat, so that one goes on where the last one stopped.
-  Json plan_opening() {
+  OpeningSchedule::Settings plan_opening() {
     const auto lock = campaign_.lock();
     const auto targets = static_cast<double>(settings_.targets.size());
     const Summary& summary = campaign_.summary;
-    return {{"seed", summary.seed + static_cast<std::uint64_t>(slot_ + (summary.resumptions << 32))},
-            {"runs", static_cast<double>(settings_.runs - campaign_.runs_done) / settings_.slots() / targets},
-            {"seconds", std::max(0.0, settings_.seconds - campaign_.elapsed()) / targets},
-            {"has_time_limit", settings_.seconds < kNoTimeLimit},
-            {"taken", Json::object()}};
+    return {.seed = summary.seed + static_cast<std::uint64_t>(slot_ + (summary.resumptions << 32)),
+            .runs = static_cast<double>(settings_.runs - campaign_.runs_done) / settings_.slots() / targets,
+            .core_seconds = std::max(0.0, settings_.seconds - campaign_.elapsed()) / targets *
+                            std::min<double>(settings_.lanes, kModelLanes),
+            .has_time_limit = settings_.seconds < kNoTimeLimit,
+            .heeds_clock = settings_.runs == kNoRunLimit};
   }
 
   bool all_rest() const {
@@ -101,7 +98,7 @@ class Searcher {
     if (may_recover && settings_.seconds < kNoTimeLimit) return false;
     if (queue_.setbacks < (may_recover ? kSetbacksWithNoLimit : kSetbacksAtStart)) return false;
     const std::string cause =
-        fmt::format("workers keep dying: {}; see {}", last_cause_, seat_of_this_thread().log.string());
+        fmt::format("workers keep dying: {}; see {}", last_cause_, workers_.log.string());
     if (std::ranges::count(campaign_.queues, false, &TriageQueue::is_closed) == 1) {
       campaign_.fail(cause);
     } else {
@@ -111,19 +108,17 @@ class Searcher {
     return true;
   }
 
-  Json advice() {
-    resting_ = campaign_.backoff.resting(campaign_.elapsed());
-    spared_giants_ = campaign_.backoff.spared_giants(campaign_.elapsed());
-    needs_sent_ = campaign_.store.needs().size();
-    told_to_end_ = campaign_.is_winding_down();
-    Json advice{{"type", "advice"},
-                {"ends", told_to_end_},
-                {"resting", resting_},
-                {"spared_giants", spared_giants_},
-                {"needs", Json::array()}};
-    for (const auto& [group, bug, needs] : campaign_.store.needs())
-      advice["needs"].push_back({{"group", group}, {"bug", bug}, {"needs", to_json(needs)}});
-    return advice;
+  SearchAdvice advice() const {
+    const double now = campaign_.elapsed();
+    return {campaign_.is_winding_down(), campaign_.backoff.resting(now), campaign_.backoff.spared_giants(now),
+            campaign_.store.needs()};
+  }
+
+  // Where a seed has to repeat, the model stands in for the clock.
+  GiantSchedule::Settings giant_settings() const {
+    if (!opening_.heeds_clock) return {settings_.giant_share};
+    return {settings_.giant_share, monotonic_seconds() - began_at_, seconds_on_dense_giants_,
+            campaign_.ends_at() - began_at_, kModelLanes / std::min<double>(settings_.lanes, kModelLanes)};
   }
 
   double share_of_targets(WorkerKind worker_kind) const {
@@ -140,62 +135,54 @@ class Searcher {
     if (std::ranges::any_of(settings_.targets, waits)) kind_ = other;
   }
 
-  void limit_to_a_turn(Json& job) const {
+  void limit_to_a_turn(SearchRequest& job) const {
     const double share = share_of_targets(kind_);
     if (share == 1) return;
     const double round = std::min(kLongestRound, settings_.seconds / kTurnsForEachKind);
-    job["ends_at"] = std::min(campaign_.ends_at(), monotonic_seconds() + seconds_to_start_ + share * round);
+    job.ends_at = std::min(campaign_.ends_at(), monotonic_seconds() + seconds_to_start_ + share * round);
     if (settings_.runs == kNoRunLimit) return;
     const double runs = std::ceil(share * static_cast<double>(settings_.runs) / kTurnsForEachKind);
-    job["runs"] = std::min(job.at("runs").get<Index>(), static_cast<Index>(runs));
+    job.runs = std::min(job.runs, static_cast<Index>(runs));
   }
 
-  Json next_job(Index runs) {
+  SearchRequest next_job(Index runs) {
     // A restart with the same seed would walk into the same crash, and a resumed run through the same cases.
     const Summary& summary = campaign_.summary;
     const auto number = static_cast<std::uint64_t>(campaign_.jobs++ + (summary.resumptions << 32));
-    Json job{{"type", "search"},
-             {"targets", Json::array()},
-             {"sources", Json::array()},
-             {"seed", number == 0 ? summary.seed : mix(mix(summary.seed) + number)},
-             {"ends_at", campaign_.ends_at()},
-             {"runs", runs},
-             {"lanes", settings_.lanes},
-             {"deadline", settings_.deadline},
-             {"keeps_score", settings_.keeps_score},
-             {"heeds_clock", settings_.runs == kNoRunLimit},
-             {"guided", settings_.guided},
-             {"dims", settings_.focus_dims},
-             {"dtypes", settings_.focus_dtypes},
-             {"known", settings_.known},
-             {"giants",
-              {{"share", settings_.giant_share},
-               {"elapsed", monotonic_seconds() - began_at_},
-               {"spent", seconds_on_dense_giants_},
-               {"length", campaign_.ends_at() - began_at_}}},
-             {"opening", opening_},
-             {"corpus", bytes_json(settings_.corpus_folder())},
-             {"given", Json::array()},
-             {"features", campaign_.features.text()},
-             {"advice", advice()}};
+    advice_sent_ = advice();
+    SearchRequest job{.seed = number == 0 ? summary.seed : mix(mix(summary.seed) + number),
+                      .ends_at = campaign_.ends_at(),
+                      .runs = runs,
+                      .lanes = settings_.lanes,
+                      .deadline = settings_.deadline,
+                      .heeds_clock = opening_.heeds_clock,
+                      .guided = settings_.guided,
+                      .focus_dims = settings_.focus_dims,
+                      .focus_dtypes = settings_.focus_dtypes,
+                      .known = settings_.known,
+                      .giants = giant_settings(),
+                      .opening = opening_,
+                      .corpus = absolute(settings_.corpus_folder()),
+                      .features = campaign_.features.text(),
+                      .advice = advice_sent_};
     limit_to_a_turn(job);
     for (const Target* target : settings_.targets) {
       if (target->worker_kind != kind_) continue;
-      job["targets"].push_back(target->name);
-      if (!target->source.file.empty()) job["sources"].push_back(to_json(target->source));
+      job.targets.push_back(target->name);
+      if (!target->source.file.empty()) job.sources.push_back(target->source);
     }
     if (slot_ == 0) given_.assign(campaign_.given_files.begin(), campaign_.given_files.end());
-    for (const std::filesystem::path& file : given_) job["given"].push_back(bytes_json(file));
+    for (const std::filesystem::path& file : given_) job.given.push_back(absolute(file));
     return job;
   }
 
-  void run_worker(const Json& job) {
+  void run_worker(const SearchRequest& job) {
     spawned_at_ = heard_at_ = monotonic_seconds();
     has_reported_ = false;
     starved_cases_ = 0;
     std::optional<WorkerProcess> worker;
     try {
-      worker.emplace(std::filesystem::path(), kind_);
+      worker.emplace(workers_, kind_);
       worker->send(job);
       while (listen_to(*worker)) {
       }
@@ -218,13 +205,12 @@ class Searcher {
 
   // False once the worker is of no more use.
   bool listen_to(WorkerProcess& worker) {
-    Json message;
-    const bool has_message = worker.receive(message);
+    const std::optional<Message> message = worker.receive();
     auto lock = campaign_.lock();
-    if (has_message) {
+    if (message) {
       heard_at_ = monotonic_seconds();
-      if (message.at("type") == "done") return false;
-      take(message, worker);
+      if (message->is<SearchDone>()) return false;
+      take(*message, worker);
     }
     if (worker.death()) {
       examine(*worker.death(), worker);
@@ -240,79 +226,72 @@ class Searcher {
     if (now >
         std::max(heard_at_, last_resumption()) + kLongestSilence + kDeadlinesOfSilence * settings_.deadline) {
       campaign_.add_note("a worker stopped answering, and was replaced");
-      count_setback("they stop answering", cases_in(worker.running_cases()));
+      count_setback("they stop answering", cases_in(worker.recorder().suspects()));
       return false;
     }
     // A call into a target has a deadline of its own, which must be waited for: it may be a hang.
     const bool is_late = now > std::max(campaign_.ends_at(), last_resumption()) + kSecondsOfGrace;
-    if (is_late && std::ranges::none_of(worker.running_cases(), &CaseRecorder::Suspect::in_target))
+    if (is_late && std::ranges::none_of(worker.recorder().suspects(), &CaseRecorder::Suspect::in_target))
       return false;
     if (all_of_this_kind_rest()) return false;
-    if (told_to_end_ != campaign_.is_winding_down() || needs_sent_ != campaign_.store.needs().size() ||
-        resting_ != campaign_.backoff.resting(campaign_.elapsed()) ||
-        spared_giants_ != campaign_.backoff.spared_giants(campaign_.elapsed())) {
-      const Json news = advice();
+    if (SearchAdvice news = advice(); news != advice_sent_) {
+      advice_sent_ = std::move(news);
       lock.unlock();
-      worker.send(news);
+      worker.send(advice_sent_);
     }
     return true;
   }
 
-  void take(const Json& message, const WorkerProcess& worker) {
-    if (message.at("type") == "progress") return count_progress(message);
-    if (message.at("type") == "opening") {
-      opening_["taken"][message.at("target").get<std::string>()] = message.at("taken");
+  void take(const Message& message, const WorkerProcess& worker) {
+    if (message.is<SearchProgress>()) return count_progress(message.as<SearchProgress>());
+    if (message.is<OpeningTaken>()) {
+      const auto [target, count] = message.as<OpeningTaken>();
+      opening_.taken[target] = count;
       return;
     }
-    if (message.at("type") == "taking") {
+    if (message.is<GivenFileTaken>()) {
       // A native worker passes over the cases of Python's targets, whose turn is yet to come.
       if (kind_ == WorkerKind::python || share_of_targets(kind_) == 1)
-        std::erase(campaign_.given_files, given_.at(message.at("number")));
+        std::erase(campaign_.given_files, given_.at(message.as<GivenFileTaken>().number));
       return;
     }
-    const Outcome seen = outcome_from_json(message.at("outcome"));
-    const Finding suspect{case_from_json(message.at("case")), seen.violations.at(message.at("violation")),
-                          seen.launches};
+    const auto [test_case, seen, violation] = message.as<SuspectFound>();
+    const Finding suspect =
+        workers_.with_environment({test_case, seen.violations.at(violation), seen.launches});
     const std::size_t waiting = queue_.suspects.size();
     campaign_.add_suspect(suspect, slot_);
     if (queue_.suspects.size() == waiting || suspect.violation.severity != Severity::defect) return;
     // The worker will have overwritten its record by the time that the suspect is tried.
     if (const std::string group = campaign_.store.group_name(suspect); !queue_.histories.contains(group))
       queue_.histories[group] = {suspect.test_case,
-                                 worker.recorder().history_before(compact_text(message.at("case")))};
+                                 worker.recorder().history_before(compact_text(to_json(test_case)))};
   }
 
-  void count_progress(const Json& message) {
-    campaign_.listener.on_batch(message);
-    const std::string name = message.at("target");
-    const Tally tally = tally_from_json(message.at("tally"));
-    TargetSummary& target = campaign_.summary.targets.at(name);
-    target.merge({.tally = tally,
-                  .coverage = coverage_from_json(message.at("coverage")),
-                  .seconds = message.at("seconds")});
-    if (message.value("dense_giant", false)) seconds_on_dense_giants_ += message.at("seconds").get<double>();
-    campaign_.backoff.note_search(name, message.at("seconds"));
+  void count_progress(const SearchProgress& progress) {
+    const Tally& tally = progress.tally;
+    campaign_.summary.targets.at(progress.target)
+        .merge({.tally = tally, .coverage = progress.coverage, .seconds = progress.seconds});
+    if (progress.is_dense_giant) seconds_on_dense_giants_ += progress.seconds;
+    campaign_.backoff.note_search(progress.target, progress.seconds);
     const Index runs = tally.cases + tally.unsupported + tally.out_of_memory;
     campaign_.runs_done += runs;
     queue_.runs_granted -= runs;
-
-    for (const Json& hash : message.at("kernels"))
-      campaign_.summary.kernels.insert(hash.get<std::uint64_t>());
-    for (const Json& hits : message.at("hits"))
-      campaign_.store.count_hits(hits.at("group"), hits.at("bug"), hits.at("count"),
-                                 traits_from_json(hits.at("common")));
-    for (const Json& feature : message.value("features", Json::array())) campaign_.features.insert(feature);
-    for (const Json& text : message.value("corpus", Json::array())) {
-      if (campaign_.unsaved_cases.size() < kMostUnsavedCases) campaign_.unsaved_cases.push_back({name, text});
+    campaign_.summary.kernels.insert(progress.kernels.begin(), progress.kernels.end());
+    for (const HitCount& hits : progress.hits)
+      campaign_.store.count_hits(hits.group, hits.bug, hits.count, hits.common);
+    for (const std::uint64_t feature : progress.features) campaign_.features.insert(feature);
+    for (const std::string& text : progress.corpus) {
+      if (campaign_.unsaved_cases.size() < kMostUnsavedCases)
+        campaign_.unsaved_cases.push_back({progress.target, text});
     }
 
-    starvation_ = message.value("starvation", starvation_);
+    if (!progress.starvation.empty()) starvation_ = progress.starvation;
     starved_cases_ = tally.cases > 0 ? 0 : starved_cases_ + tally.out_of_memory;
     if (tally.cases == 0) return;
     has_judged_ = true;
     queue_.setbacks = 0;
     if (std::exchange(has_reported_, true)) return;
-    const double began = message.value("began", heard_at_ - message.at("seconds").get<double>());
+    const double began = progress.began.value_or(heard_at_ - progress.seconds);
     seconds_to_start_ = began - spawned_at_;
     if (down_since_)
       campaign_.summary.seconds_lost += std::max(0.0, began - *down_since_) / settings_.slots();
@@ -350,6 +329,7 @@ class Searcher {
     } else {
       const double waited = death.violation->kind == Kind::hang ? death.suspects.front().allowed_seconds : 0;
       const double cost = count_restart(death.cause, std::min(heard_at_, monotonic_seconds() - waited));
+      campaign_.store.keep_suspect(workers_.with_environment({cases.front(), *death.violation}), slot_);
       campaign_.open_crash({*death.violation, std::move(cases), cost,
                             worker.recorder().history_before(death.suspects.front().case_text)},
                            slot_);
@@ -360,7 +340,8 @@ class Searcher {
   const CampaignSettings& settings_;
   int slot_;
   TriageQueue& queue_;
-  Json opening_;
+  WorkerSettings workers_;
+  OpeningSchedule::Settings opening_;
   bool has_judged_ = false;
   bool is_starved_ = false;  // the last setback was for lack of memory
   std::string last_cause_;
@@ -378,16 +359,13 @@ class Searcher {
   bool has_reported_ = false;
   Index starved_cases_ = 0;
   std::vector<std::filesystem::path> given_;
-  std::set<std::string> resting_;
-  std::set<std::string> spared_giants_;
-  std::size_t needs_sent_ = 0;
-  bool told_to_end_ = false;
+  SearchAdvice advice_sent_;
 };
 
 }  // namespace
 
-void keep_searching(CampaignState& campaign, int slot) {
-  Searcher(campaign, slot).run();
+void keep_searching(CampaignState& campaign, int slot, const std::stop_token& stop) {
+  Searcher(campaign, slot, stop).run();
   const auto lock = campaign.lock();
   campaign.queues[slot].is_closed = true;
 }

@@ -33,11 +33,11 @@ const Violation* fatal_violation(const Outcome& outcome) {
 
 class Triage {
  public:
-  Triage(CampaignState& campaign, int slot)
+  Triage(CampaignState& campaign, int slot, const std::stop_token& stop)
       : campaign_(campaign),
         slot_(slot),
         queue_(campaign.queues[slot]),
-        checker_(campaign.settings.deadline) {}
+        workers_(worker_settings(campaign.settings, slot, stop), true) {}
 
   void run() {
     for (double busy_at = 0;;) {
@@ -51,9 +51,9 @@ class Triage {
         lock.unlock();
         if (monotonic_seconds() > busy_at + kSecondsBeforeResting) {
           checker_.rest();
-          spares_.dismiss();
+          workers_.dismiss_spares();
         }
-        wait_for(kIdleSeconds);
+        wait_for(kIdleSeconds, workers_.settings().stop);
         continue;
       }
       checker_.expect(queue_.suspects.size() > kLongQueue ? WorkerDemand::one_for_each_failure
@@ -102,13 +102,13 @@ class Triage {
   std::optional<Outcome> check(const Case& test_case, Manner manner) {
     for (int attempt = 0; attempt < kTriesWhenLost; ++attempt) {
       try {
-        if (attempt > 0) wait_for(kPauseWhenLost);
+        if (attempt > 0) wait_for(kPauseWhenLost, workers_.settings().stop);
         Outcome outcome = check_once(test_case, manner);
         if (outcome.status != Status::out_of_memory) return outcome;
       } catch (const WorkerLost&) {  // NOLINT(bugprone-empty-catch): it is tried again
       } catch (const EnvironmentError& error) {
         checker_.rest();
-        throw_if_interrupted();
+        throw_if_interrupted(workers_.settings().stop);
         const auto lock = campaign_.lock();
         campaign_.add_error(error.what());
         return Outcome{};
@@ -141,7 +141,8 @@ class Triage {
     return outcome;
   }
 
-  void record(const Finding& finding) {
+  void record(const Finding& found) {
+    const Finding finding = workers_.settings().with_environment(found);
     const auto lock = campaign_.lock();
     if (campaign_.store.is_news(finding)) campaign_.add_finding(finding, slot_);
   }
@@ -162,7 +163,6 @@ class Triage {
   // Records what it finds, and then returns true.
   bool search_for_state(const Case& test_case,
                         const std::function<std::optional<Finding>(StateSearch&)>& find) {
-    if (campaign_.settings.keeps_score) return false;
     try {
       StateSearch search(checker_, test_case);
       const std::optional<Finding> found = find(search);
@@ -170,7 +170,7 @@ class Triage {
       return found.has_value();
     } catch (const EnvironmentError&) {
       checker_.rest();
-      throw_if_interrupted();
+      throw_if_interrupted(workers_.settings().stop);
       return false;
     }
   }
@@ -190,10 +190,8 @@ class Triage {
   void settle(const Finding& suspect, const Outcome& alone, const CaseHistory& history) {
     // Runs that differ may be a right first call and wrong later ones.
     const bool differs = std::ranges::count(alone.violations, Kind::nondeterministic, &Violation::kind) > 0;
-    const auto in_repeats = [&](StateSearch& search) {
-      return search.find_in_repeats(campaign_.settings.deadline);
-    };
-    if (differs && alone.has_defect() && search_for_state(suspect.test_case, in_repeats)) return;
+    if (differs && alone.has_defect() && search_for_state(suspect.test_case, &StateSearch::find_in_repeats))
+      return;
     // A row that is run alone is a later call too.
     const bool rows_differ =
         std::ranges::count(alone.violations, Kind::batch_dependent, &Violation::kind) > 0;
@@ -206,7 +204,7 @@ class Triage {
   }
 
   void triage_crash(const CrashTriage& crash) {
-    const Finding first{crash.cases.front(), crash.violation};
+    const Finding first = workers_.settings().with_environment({crash.cases.front(), crash.violation});
     const double opened = monotonic_seconds();
     // The search waits while a hang is timed, so that must be brief.
     const bool is_hang = first.violation.kind == Kind::hang;
@@ -242,12 +240,11 @@ class Triage {
 
   void blame(const Case& test_case, const Violation& fatal, const Outcome& outcome, double cost) {
     using enum Backoff::Blame;
-    campaign_.listener.on_fatal(test_case);
     TargetSummary& target = campaign_.summary.targets.at(test_case.target);
     target.tally.add(outcome);
     target.seconds_lost += cost;
     ++campaign_.runs_done;
-    const Finding hit{test_case, fatal, outcome.launches};
+    const Finding hit = workers_.settings().with_environment({test_case, fatal, outcome.launches});
     campaign_.store.count_hits(campaign_.store.group_name(hit), 0, 1, traits_of(test_case, outcome.launches));
     campaign_.store.measure_hit(hit);
     ++target.deaths;
@@ -258,8 +255,7 @@ class Triage {
     if (only_giants) {
       campaign_.backoff.note_death_on_giant(test_case.target, cost, campaign_.elapsed());
     } else {
-      const Backoff::Blame blame = campaign_.settings.keeps_score ? for_good : is_hang ? hang : crash;
-      campaign_.backoff.note_death(test_case.target, blame, cost, campaign_.elapsed());
+      campaign_.backoff.note_death(test_case.target, is_hang ? hang : crash, cost, campaign_.elapsed());
     }
     if (!announced_.emplace(test_case.target, only_giants).second) return;
     campaign_.log_event(fmt::format("{} {}{} while it does.", test_case.target, is_hang ? "hangs" : "crashes",
@@ -270,8 +266,8 @@ class Triage {
   CampaignState& campaign_;
   int slot_;
   TriageQueue& queue_;
-  SpareWorkers spares_;
-  IsolatedChecker checker_;
+  Workers workers_;
+  IsolatedChecker checker_{workers_};
   bool has_retried_ = false;
   std::map<std::string, int> state_searches_;         // by group
   std::set<std::pair<std::string, bool>> announced_;  // targets that die, and whether on giants
@@ -279,6 +275,8 @@ class Triage {
 
 }  // namespace
 
-void keep_confirming(CampaignState& campaign, int slot) { Triage(campaign, slot).run(); }
+void keep_confirming(CampaignState& campaign, int slot, const std::stop_token& stop) {
+  Triage(campaign, slot, stop).run();
+}
 
 }  // namespace ulpfuzz

@@ -12,17 +12,16 @@ constexpr double kSecondsBetweenLaterSuspects = 20;
 
 }  // namespace
 
-std::optional<int> BatchReporter::Group::bug_explaining(const Traits& traits) const {
+std::optional<std::size_t> BatchReporter::Group::bug_explaining(const Traits& traits) const {
   for (const auto& [bug, needed] : needs) {
     if (meets(traits, needed)) return bug;
   }
   return std::nullopt;
 }
 
-void BatchReporter::learn_needs(const Json& needs) {
-  std::map<std::string, std::vector<std::pair<int, Traits>>> by_group;
-  for (const Json& entry : needs)
-    by_group[entry.at("group")].emplace_back(entry.at("bug"), traits_from_json(entry.at("needs")));
+void BatchReporter::learn_needs(const std::vector<BugNeeds>& needs) {
+  std::map<std::string, std::vector<std::pair<std::size_t, Traits>>> by_group;
+  for (const BugNeeds& each : needs) by_group[each.group].emplace_back(each.bug, each.needs);
   const std::scoped_lock lock(mutex_);
   for (auto& [name, learnt] : by_group) {
     Group& group = groups_[name];
@@ -37,7 +36,7 @@ void BatchReporter::send_suspects(const Case& test_case, const Outcome& outcome)
     const std::string name = hit_group(known_, hit);
     const std::scoped_lock lock(mutex_);
     Group& group = groups_[name];
-    const std::optional<int> bug =
+    const std::optional<std::size_t> bug =
         group.needs.empty() ? std::nullopt : group.bug_explaining(traits_of(test_case, outcome.launches));
     const bool is_extreme = group.extremes[bug.value_or(0)].add(hit.calls.back().found);
     const double now = monotonic_seconds();
@@ -46,32 +45,25 @@ void BatchReporter::send_suspects(const Case& test_case, const Outcome& outcome)
     if (!is_extreme && (has_sent_enough || bug)) continue;
     ++group.sent;
     group.last_sent = now;
-    channel_.send(
-        {{"type", "suspect"}, {"case", to_json(test_case)}, {"outcome", to_json(outcome)}, {"violation", i}});
+    channel_.send(SuspectFound{test_case, outcome, i});
   }
 }
 
-Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_view size, Json progress) {
-  progress.update({{"type", "progress"},
-                   {"target", trials.front().test_case.target},
-                   {"kernels", Json::array()},
-                   {"hits", Json::array()},
-                   {"marks", Json::array()}});
-  Tally tally;
-  Coverage coverage;
+Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_view size,
+                                   SearchProgress progress) {
+  progress.target = trials.front().test_case.target;
   Index new_groups = 0;
-  std::map<std::pair<std::string, int>, std::pair<Index, Traits>> hits;
+  std::map<std::pair<std::string, std::size_t>, std::pair<Index, Traits>> hits;
   const std::scoped_lock lock(mutex_);
-  for (const auto& [test_case, cost, outcome, marks] : trials) {
+  for (const auto& [test_case, cost, outcome] : trials) {
     if (!outcome) continue;
-    if (!marks.is_null()) progress["marks"].push_back(marks);
-    tally.add(*outcome);
-    coverage.add(test_case, *outcome,
-                 size.empty() ? name_of(classify(harness_for(test_case.target), test_case)) : size);
-    if (outcome->status == Status::out_of_memory) progress["starvation"] = outcome->reason;
+    progress.tally.add(*outcome);
+    progress.coverage.add(test_case, *outcome,
+                          size.empty() ? name_of(classify(harness_for(test_case.target), test_case)) : size);
+    if (outcome->status == Status::out_of_memory) progress.starvation = outcome->reason;
     for (const Launch& launch : outcome->launches) {
       const std::uint64_t hash = hash_text(launch.kernel);
-      if (kernels_.insert(hash).second) progress["kernels"].push_back(hash);
+      if (kernels_.insert(hash).second) progress.kernels.push_back(hash);
     }
     if (outcome->violations.empty()) continue;
     const Traits traits = traits_of(test_case, outcome->launches);
@@ -83,13 +75,8 @@ Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_vi
       common = count++ == 0 ? traits : common_traits(common, traits);
     }
   }
-  for (const auto& [where, seen] : hits) {
-    progress["hits"].push_back({{"group", where.first},
-                                {"bug", where.second},
-                                {"count", seen.first},
-                                {"common", to_json(seen.second)}});
-  }
-  progress.update({{"tally", to_json(tally)}, {"coverage", to_json(coverage)}});
+  for (const auto& [where, seen] : hits)
+    progress.hits.push_back({where.first, where.second, seen.first, seen.second});
   channel_.send(progress);
   return new_groups;
 }

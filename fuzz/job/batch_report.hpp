@@ -6,6 +6,7 @@
 #include "findings/known/extreme_hits.hpp"
 #include "findings/known/known_file.hpp"
 #include "findings/traits.hpp"
+#include "fuzz/job/messages.hpp"
 #include "worker/connection.hpp"
 
 namespace ulpfuzz {
@@ -14,7 +15,6 @@ struct Trial {
   Case test_case;
   double cost = 0;
   std::optional<Outcome> outcome;  // none if the time was up
-  Json marks;                      // for a scoreboard: of the case, and of its twin with plain values
 };
 
 // Any thread may call it.
@@ -23,7 +23,7 @@ class BatchReporter {
   BatchReporter(Channel& channel, KnownFindings known) : channel_(channel), known_(std::move(known)) {}
 
   // What the bugs that have been minimised need, from the supervisor.
-  void learn_needs(const Json& needs);
+  void learn_needs(const std::vector<BugNeeds>& needs);
 
   // At once, as a later case of the batch may end the process. A bug's extreme hits are always sent. Of the
   // others only a few of a group are, and none that a minimised bug explains.
@@ -31,17 +31,17 @@ class BatchReporter {
 
   // With no `size`, each case is counted in the class that its dims put it in. `progress` holds the caller's
   // own fields. Returns the number of groups that are new to this worker.
-  Index send_progress(std::span<const Trial> trials, std::string_view size, Json progress);
+  Index send_progress(std::span<const Trial> trials, std::string_view size, SearchProgress progress);
 
  private:
   struct Group {
-    std::vector<std::pair<int, Traits>> needs;  // each with the number of its bug
-    std::map<int, ExtremeHits> extremes;        // by bug
+    std::vector<std::pair<std::size_t, Traits>> needs;  // each with the number of its bug
+    std::map<std::size_t, ExtremeHits> extremes;        // by bug
     Index sent = 0;
     double last_sent = 0;
     bool counted = false;
 
-    std::optional<int> bug_explaining(const Traits& traits) const;
+    std::optional<std::size_t> bug_explaining(const Traits& traits) const;
   };
 
   Channel& channel_;

@@ -13,19 +13,19 @@ constexpr std::size_t kOpenBatches = 2;
 
 }  // namespace
 
-LaneBatches::LaneBatches(const Parts& parts, const Json& job, Attempt attempt)
+LaneBatches::LaneBatches(const Parts& parts, const SearchRequest& job, Attempt attempt)
     : connection_(parts.connection),
       search_(parts.search),
       corpus_(parts.corpus),
       reporter_(parts.reporter),
       pool_(parts.pool),
       attempt_(std::move(attempt)),
-      deadline_(job.at("deadline")),
-      keeps_score_(job.at("keeps_score")),
-      heeds_clock_(job.at("heeds_clock")),
-      // A scoreboard times each batch, and calls into Python take turns anyway.
-      overlaps_(!keeps_score_ && search_.harnesses().front()->target().worker_kind == WorkerKind::native),
-      features_(job.at("features").get<std::string>()) {}
+      deadline_(job.deadline),
+
+      heeds_clock_(job.heeds_clock),
+      // Calls into Python take turns anyway.
+      overlaps_(search_.harnesses().front()->target().worker_kind == WorkerKind::native),
+      features_(job.features) {}
 
 double LaneBatches::run(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters) {
   if (count == 1) clear_lanes();
@@ -86,13 +86,12 @@ void LaneBatches::finish_and_report(OpenBatch& open) {
   if (open.batch_yield) return;
   if (open.rest) open.lane_seconds += pool_.finish(open.rest);
   const double seconds = open.overlaps ? open.lane_seconds / pool_.lanes() : monotonic_seconds() - open.began;
-  Json progress{
-      {"seconds", seconds}, {"began", open.began}, {"features", Json::array()}, {"corpus", Json::array()}};
+  SearchProgress progress{seconds, open.began};
   for (const Trial& trial : open.trials) {
     if (trial.outcome)
       keep_if_new(trial.test_case, features_of(trial.test_case, open.batch.size, *trial.outcome), progress);
   }
-  const Index news = std::ssize(progress["features"]);
+  const Index news = std::ssize(progress.features);
   const Index groups = reporter_.send_progress(open.trials, name_of(open.batch.size), std::move(progress));
   // Which lane meets a group first is a matter of timing, so groups count only where the clock does.
   open.batch_yield =
@@ -111,20 +110,20 @@ void LaneBatches::take_feedback(const OpenBatch& open) {
   }
   search_.charge(open.batch, -overcharged);
   refund_ += overcharged;
-  if (!keeps_score_ && cost > 0) search_.note_yield(open.batch, cost, open.batch_yield.value());
+  if (cost > 0) search_.note_yield(open.batch, cost, open.batch_yield.value());
 }
 
 void LaneBatches::keep_if_new(const Case& test_case, std::span<const std::uint64_t> features,
-                              Json& progress) {
-  Json& news = progress["features"];
+                              SearchProgress& progress) {
+  std::vector<std::uint64_t>& news = progress.features;
   const std::size_t before = news.size();
   for (const std::uint64_t feature : features) {
     if (features_.insert(feature)) news.push_back(feature);
   }
-  if (news.size() == before || keeps_score_) return;
+  if (news.size() == before) return;
   const std::string text = compact_text(to_json(test_case));
   corpus_.pass_over(test_case.target, text);
-  if (text.size() <= kLongestInput) progress["corpus"].push_back(text);
+  if (text.size() <= kLongestInput) progress.corpus.push_back(text);
 }
 
 }  // namespace ulpfuzz

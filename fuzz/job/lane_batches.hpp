@@ -20,7 +20,7 @@ class LaneBatches {
   };
   using Attempt = std::function<void(Trial& trial, int lane, Checker& checker)>;
 
-  LaneBatches(const Parts& parts, const Json& job, Attempt attempt);
+  LaneBatches(const Parts& parts, const SearchRequest& job, Attempt attempt);
 
   // Returns the modelled cost, as if every case were supported.
   double run(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters);
@@ -47,7 +47,7 @@ class LaneBatches {
   void close_batches(std::size_t most_left);
   void finish_and_report(OpenBatch& open);
   void take_feedback(const OpenBatch& open);
-  void keep_if_new(const Case& test_case, std::span<const std::uint64_t> features, Json& progress);
+  void keep_if_new(const Case& test_case, std::span<const std::uint64_t> features, SearchProgress& progress);
 
   Connection& connection_;
   Search& search_;
@@ -56,7 +56,6 @@ class LaneBatches {
   LanePool& pool_;
   Attempt attempt_;
   double deadline_;
-  bool keeps_score_;
   bool heeds_clock_;
   bool overlaps_;
   FeatureSet features_;

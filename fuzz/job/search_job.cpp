@@ -3,13 +3,12 @@
 #include <atomic>
 
 #include "check/limits/limits.hpp"
+#include "core/case_json.hpp"
 #include "core/parallel.hpp"
-#include "core/source_json.hpp"
 #include "findings/summary/size_classes.hpp"
 #include "fuzz/job/corpus_folder.hpp"
 #include "fuzz/job/lane_batches.hpp"
 #include "fuzz/libfuzzer/driver.hpp"
-#include "fuzz/scoreboard/judges.hpp"
 #include "fuzz/search/giants.hpp"
 #include "fuzz/search/opening.hpp"
 #include "kernels/runtime/catalog.hpp"
@@ -24,91 +23,56 @@ namespace {
 constexpr double kGiantsDeviceShare = 0.45;
 constexpr double kGiantsHostShare = 0.25;
 constexpr double kLongestGiant = 300;
-constexpr double kModelLanes = 16;
 
 constexpr Index kBacklogPerBackgroundLane = 4;
 
-// A scoreboard has to reach every target within a minute.
-constexpr Index kLargestScoredBatch = 32;
-
-std::vector<const Target*> targets_of(Connection& connection, const Json& job) {
-  for (const Json& source : job.at("sources")) choose_source(source_from_json(source));
+std::vector<const Target*> targets_of(Connection& connection, const SearchRequest& job) {
+  for (const TargetSource& source : job.sources) choose_source(source);
   std::vector<const Target*> targets;
-  for (const Json& name : job.at("targets")) targets.push_back(&find_target(name.get<std::string>()));
+  for (const std::string& name : job.targets) targets.push_back(&find_target(name));
   for (const Target* target : targets) {
-    const CaseRecorder::CurrentCase current(connection.recorder, 0, job.at("deadline"));
+    const CaseRecorder::CurrentCase current(connection.recorder, 0, job.deadline);
     harness_for(target->name).measure_work();
   }
   return targets;
 }
 
-// A path may not be UTF-8, so it is sent as its bytes.
-std::filesystem::path path_from_bytes(const Json& json) {
-  const std::vector<char> bytes = json;
-  return std::string(bytes.begin(), bytes.end());
-}
-
-Search::Style style_of(const Json& job) {
-  return {.expands = true,
-          .evenly = job.at("keeps_score"),
-          .guided = job.at("guided"),
-          .focus = parse_focus(job.at("dims"), job.at("dtypes"))};
-}
-
-GiantSchedule giant_schedule(const Search& search, const Json& job) {
-  const Json& giants = job.at("giants");
-  GiantSchedule::Settings settings{.share = giants.at("share")};
-  // Where a seed has to repeat, the model stands in for the clock.
-  if (job.at("heeds_clock")) {
-    settings = {settings.share, giants.at("elapsed"), giants.at("spent"), giants.at("length"),
-                kModelLanes / std::min(job.at("lanes").get<double>(), kModelLanes)};
-  }
+GiantSchedule giant_schedule(const Search& search, const SearchRequest& job) {
   const std::vector<const Harness*> harnesses = search.harnesses();
   const auto is_on_gpu = [](const Harness* each) { return each->target().device == DeviceKind::gpu; };
   const auto memory = static_cast<double>(
       std::ranges::any_of(harnesses, is_on_gpu) ? device(DeviceKind::gpu).info().memory : 0);
   return {harnesses,
-          settings,
+          job.giants,
           {memory * kGiantsDeviceShare, static_cast<double>(case_memory_limit()) * kGiantsHostShare,
            kLongestGiant},
-          job.at("seed")};
-}
-
-OpeningSchedule opening_schedule(const Search& search, const Json& job) {
-  const Json& opening = job.at("opening");
-  // A scoreboard compares judges on random cases, and has a few seconds for each target.
-  return {job.at("keeps_score") ? std::vector<const Harness*>() : search.harnesses(),
-          {.seed = opening.at("seed"),
-           .runs = opening.at("runs"),
-           .core_seconds =
-               opening.at("seconds").get<double>() * std::min(job.at("lanes").get<double>(), kModelLanes),
-           .has_time_limit = opening.at("has_time_limit"),
-           .heeds_clock = job.at("heeds_clock"),
-           .taken = opening.at("taken")}};
+          job.seed};
 }
 
 class SearchJob {
  public:
-  SearchJob(Connection& connection, const Json& job)
+  SearchJob(Connection& connection, const SearchRequest& job)
       : connection_(connection),
-        seed_(job.at("seed")),
-        ends_at_(job.at("ends_at").get<double>()),
-        runs_left_(job.at("runs")),
-        deadline_(job.at("deadline")),
-        keeps_score_(job.at("keeps_score")),
-        heeds_clock_(job.at("heeds_clock")),
-        search_(targets_of(connection, job), seed_, style_of(job)),
+        seed_(job.seed),
+        ends_at_(job.ends_at),
+        runs_left_(job.runs),
+        deadline_(job.deadline),
+
+        heeds_clock_(job.heeds_clock),
+        search_(
+            targets_of(connection, job), seed_,
+            {.expands = true, .guided = job.guided, .focus = parse_focus(job.focus_dims, job.focus_dtypes)}),
         giants_(giant_schedule(search_, job)),
-        opening_(opening_schedule(search_, job)),
-        corpus_(path_from_bytes(job.at("corpus")), seed_),
-        reporter_(connection.channel, known_findings_or_none(text_from(job.at("known")))),
-        pool_(job.at("lanes")),
+        opening_(search_.harnesses(), job.opening),
+        corpus_(job.corpus, seed_),
+        reporter_(connection.channel, known_findings_or_none(job.known)),
+        pool_(job.lanes),
         batches_({connection, search_, corpus_, reporter_, pool_}, job,
                  [this](Trial& trial, int lane, Checker& checker) { attempt(trial, lane, checker); }),
-        background_(lanes_in_background(job.at("lanes"))) {
+        background_(lanes_in_background(job.lanes)) {
     search_.stored_input = [this](const Target& target) { return corpus_.take(target.name); };
-    for (const Json& file : job.at("given")) given_.emplace_back(given_.size(), path_from_bytes(file));
-    take_advice(job.at("advice"));
+    for (const std::filesystem::path& file : job.given) given_.emplace_back(given_.size(), file);
+    take_advice(job.advice);
     follow_advice();
   }
 
@@ -124,7 +88,7 @@ class SearchJob {
         given_.emplace_back(number, std::move(file));
         continue;
       }
-      connection_.channel.send({{"type", "taking"}, {"number", number}});
+      connection_.channel.send(GivenFileTaken{number});
       if (!batch) continue;
       std::array<std::uint8_t, 1> unheeded{};
       run_batch(*batch, unheeded);
@@ -157,24 +121,23 @@ class SearchJob {
   // On a thread of its own, so that the supervisor is never kept waiting by a lane that hangs.
   void listen() {
     while (!connection_.channel.closed()) {
-      if (const std::optional<std::string> line = connection_.channel.receive(60))
-        take_advice(Json::parse(*line));
+      if (const std::optional<Message> message = connection_.channel.receive(60))
+        take_advice(message->as<SearchAdvice>());
     }
   }
 
  private:
   LanePool lanes_in_background(int lanes) const {
-    // A scoreboard times each batch, so nothing may run beside it.
-    if (keeps_score_ || background_lanes_for(lanes) == 0) return LanePool(0);
+    if (background_lanes_for(lanes) == 0) return LanePool(0);
     return search_.has_batches() ? LanePool(background_lanes_for(lanes), 1 + lanes) : LanePool(lanes);
   }
 
-  void take_advice(const Json& advice) {
-    if (advice.at("ends")) ends_at_ = 0;
-    reporter_.learn_needs(advice.at("needs"));
+  void take_advice(const SearchAdvice& advice) {
+    if (advice.ends) ends_at_ = 0;
+    reporter_.learn_needs(advice.needs);
     const std::scoped_lock lock(mutex_);
-    advised_to_rest_ = advice.at("resting").get<std::set<std::string>>();
-    spared_giants_ = advice.at("spared_giants").get<std::set<std::string>>();
+    advised_to_rest_ = advice.resting;
+    spared_giants_ = advice.spared_giants;
   }
 
   bool takes_no_giant(const std::string& target) {
@@ -195,7 +158,7 @@ class SearchJob {
 
   // Returns the modelled cost.
   double run_batch(const Search::Batch& batch, std::span<std::uint8_t> counters) {
-    const Index count = std::min({batch.count, runs_left_, keeps_score_ ? kLargestScoredBatch : batch.count});
+    const Index count = std::min(batch.count, runs_left_);
     double cost = 0;
     if (is_giant(*batch.harness, batch.first)) {
       run_giant(batch.first, Giant::dense);
@@ -216,7 +179,7 @@ class SearchJob {
     if (may_go_on()) return;
     batches_.clear_lanes();
     if (runs_left_ <= 0) background_.wait_until_unfinished(0);
-    connection_.send_and_end({{"type", "done"}});
+    connection_.send_and_end(SearchDone{runs_left_});
   }
 
   double elapsed() const { return heeds_clock_ ? monotonic_seconds() - started_at_ : modelled_seconds_; }
@@ -239,11 +202,9 @@ class SearchJob {
       trials.push_back({std::move(test_case)});
     }
     if (!trials.empty()) {
-      // First, so that the next worker does not begin with the case that ended this one.
-      connection_.channel.send(
-          {{"type", "opening"}, {"target", turn->harness->target().name}, {"taken", turn->taken}});
+      connection_.channel.send(OpeningTaken{turn->harness->target().name, turn->taken});
       const double seconds = run_apart(trials);
-      reporter_.send_progress(trials, "", {{"seconds", seconds}});
+      reporter_.send_progress(trials, "", {seconds});
     }
     runs_left_ -= std::ssize(trials);
     opening_.charge(elapsed() - began);
@@ -278,8 +239,7 @@ class SearchJob {
   double run_giant(const Case& test_case, Giant kind) {
     std::vector<Trial> trials{{test_case}};
     const double seconds = run_apart(trials);
-    reporter_.send_progress(trials, kGiantName,
-                            {{"seconds", seconds}, {"dense_giant", kind == Giant::dense}});
+    reporter_.send_progress(trials, kGiantName, {.seconds = seconds, .is_dense_giant = kind == Giant::dense});
     return seconds;
   }
 
@@ -290,9 +250,8 @@ class SearchJob {
       const double started = monotonic_seconds();
       std::vector<Trial> trials{{test_case}};
       attempt(trials.front(), lane, checker);
-      connection_.or_end([&] {
-        reporter_.send_progress(trials, name_of(size), {{"seconds", monotonic_seconds() - started}});
-      });
+      connection_.or_end(
+          [&] { reporter_.send_progress(trials, name_of(size), {monotonic_seconds() - started}); });
     };
     if (background_.lanes() == 0) {
       batches_.clear_lanes();
@@ -308,8 +267,8 @@ class SearchJob {
     if (monotonic_seconds() >= ends_at_) return;
     CaseRecorder::CurrentCase current(connection_.recorder, lane, deadline_);
     begin_with_smallest_case(checker, current, trial.test_case);
-    trial.outcome = examine(checker, current, trial.test_case, trial.marks);
-    if (keeps_score_) examine(checker, current, with_plain_values(trial.test_case), trial.marks);
+    trial.outcome = connection_.check(checker, current, trial.test_case, Effort::search);
+    connection_.or_end([&] { reporter_.send_suspects(trial.test_case, *trial.outcome); });
   }
 
   // A buffer that a user's kernel sizes in its first call would be large enough ever after, if that call were
@@ -330,26 +289,12 @@ class SearchJob {
     first_calls_.insert(key);
   }
 
-  Outcome examine(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case, Json& marks) {
-    const CaseRun run = connection_.check(checker, current, test_case, Effort::search, keeps_score_);
-    connection_.or_end([&] {
-      if (keeps_score_) {
-        const Marks given = mark_run(test_case, run, checker);
-        marks.push_back(to_json(given));
-        if (!given.alarms[kUlpfuzz] || harness_for(test_case.target).target().planted()) return;
-      }
-      reporter_.send_suspects(test_case, run.outcome);
-    });
-    return run.outcome;
-  }
-
   Connection& connection_;
   std::uint64_t seed_;
   std::atomic<double> ends_at_;
   Index runs_left_;
   Index runs_granted_ = runs_left_;
   double deadline_;
-  bool keeps_score_;
   bool heeds_clock_;
   double started_at_ = monotonic_seconds();
   double modelled_seconds_ = 0;
@@ -373,12 +318,14 @@ class SearchJob {
 }  // namespace
 
 // The job ends with the process, so its threads are never joined.
-void search(Connection& connection, const Json& job) {
-  SearchJob state(connection, job);
-  connection.or_end([&] {
-    std::thread([&] { connection.or_end([&] { state.listen(); }); }).detach();
-    state.run_given();
-    state.run_with_libfuzzer();
+void add_search_handler(RequestHandlers& handlers) {
+  handlers.add<SearchRequest>([](Connection& connection, const SearchRequest& job) {
+    SearchJob state(connection, job);
+    connection.or_end([&] {
+      std::thread([&] { connection.or_end([&] { state.listen(); }); }).detach();
+      state.run_given();
+      state.run_with_libfuzzer();
+    });
   });
 }
 

@@ -1,11 +1,10 @@
 // A worker's part of a search: libFuzzer on this thread, and its batches on lanes.
 #pragma once
 
-#include "worker/connection.hpp"
+#include "worker/server.hpp"
 
 namespace ulpfuzz {
 
-// It ends the process.
-void search(Connection& connection, const Json& job);
+void add_search_handler(RequestHandlers& handlers);
 
 }  // namespace ulpfuzz

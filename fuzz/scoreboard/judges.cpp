@@ -2,9 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/json_shape.hpp"
 #include "core/parallel.hpp"
-#include "fuzz/scoreboard/known_faults.hpp"
+#include "findings/known/known_file.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "reference/op/tie_breaking.hpp"
 
@@ -140,13 +139,20 @@ bool is_objection(const Violation& violation) {
   return violation.severity == Severity::defect || violation.kind == Kind::spike;
 }
 
+bool is_known_fault(const Finding& hit) {
+  static const KnownFindings known = parse_known_findings(
+#include "corpus/known-library-faults.jsonc.text"
+  );
+  return find_known(known, facts_of_finding(hit)) != nullptr;
+}
+
 Marks mark_one_run(const Case& test_case, const CaseRun& run, bool spares_rivals) {
   if (run.outcome.status != Status::judged) return {};
   const Harness& harness = harness_for(test_case.target);
   const std::vector<Violation>& violations = run.outcome.violations;
   const bool objects = std::ranges::any_of(violations, is_objection);
   const auto is_news = [&](const Violation& each) {
-    return is_objection(each) && !is_known_fault(test_case, run, each);
+    return is_objection(each) && !is_known_fault({test_case, each, run.outcome.launches});
   };
   if (objects && std::ranges::none_of(violations, is_news)) return {.judged = true, .known_fault = true};
   Marks marks{.judged = true};
@@ -202,17 +208,6 @@ Case with_plain_values(Case test_case) {
     operand.overrides.clear();
   }
   return test_case;
-}
-
-Json to_json(const Marks& marks) {
-  return {marks.judged, marks.known_fault, marks.alarms.to_ulong(), marks.idle.to_ulong()};
-}
-
-Marks marks_from_json(const Json& json) {
-  return refusing_bad_shapes([&]() -> Marks {
-    return {json.at(0), json.at(1), json.at(2).get<unsigned long long>(),
-            json.at(3).get<unsigned long long>()};
-  });
 }
 
 }  // namespace ulpfuzz

@@ -13,13 +13,14 @@ enum Judge { kUlpfuzz, kAssertClose, kAllclose, kNmse, kUlpLimit, kJudges };
 constexpr std::array<std::string_view, kJudges> kJudgeNames{"ulpfuzz", "assert_close", "allclose",
                                                             "ggml_nmse", "4_ulp"};
 
+using Alarms = std::bitset<kJudges>;
+
 // What the scoreboard keeps of one run.
 struct Marks {
   bool judged = false;
-  bool known_fault = false;  // of a sound target: one that docs/library-faults.md lists
-  std::bitset<kJudges> alarms;
-  std::bitset<kJudges>
-      idle;  // of a planted target: alarms that a sound target sets off too, on the same case
+  bool known_fault = false;  // of a sound target: one that corpus/known-library-faults.jsonc lists
+  Alarms alarms;
+  Alarms idle;  // of a planted target: alarms that a sound target sets off too, on the same case
 };
 
 // The run is the checker's latest, and of a single op. The checker may then run a sound target.
@@ -27,8 +28,5 @@ Marks mark_run(const Case& test_case, const CaseRun& run, Checker& checker);
 
 // The same case with the values that most tests use: normal ones, or positive ones where the op wants those.
 Case with_plain_values(Case test_case);
-
-Json to_json(const Marks& marks);
-Marks marks_from_json(const Json& json);
 
 }  // namespace ulpfuzz

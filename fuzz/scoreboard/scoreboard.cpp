@@ -5,89 +5,109 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "core/random.hpp"
+
 namespace ulpfuzz {
 namespace {
 
-namespace fs = std::filesystem;
+// So that every target is reached within a minute.
+constexpr Index kLargestScoredBatch = 32;
+constexpr int kMostUnexplainedDeaths = 5;
 
-fs::path make_new_folder(const fs::path& parent) {
-  std::error_code error;
-  fs::create_directories(parent, error);
-  std::string name = parent / "scoreboard-XXXXXX";
-  if (!error && mkdtemp(name.data()) != nullptr) return name;
-  throw InputError(fmt::format("cannot make a folder in {}: {}", parent.string(),
-                               error ? error.message() : errno_message()));
+bool is_fatal(const Outcome& outcome) {
+  return std::ranges::any_of(outcome.violations, [](const Violation& each) {
+    return each.kind == Kind::crash || each.kind == Kind::hang;
+  });
 }
 
-// One campaign, which is heard out.
+// Gives the targets batches in turn, until the time or the runs are used up.
 class Round {
  public:
-  Round(CampaignSettings settings, Scoreboard& board) : settings_(std::move(settings)), board_(board) {
-    settings_.keeps_score = true;
-    settings_.minimizing_share = 0;
-    for (const Target* target : settings_.targets) board.targets[target->name].planted = target->planted();
-  }
+  Round(const CampaignSettings& settings, Scoreboard& board)
+      : settings_(settings),
+        board_(board),
+        workers_({settings.deadline}),
+        random_(settings.seed),
+        left_(settings.targets) {}
 
-  // False if it was interrupted.
-  bool run() {
-    const Summary summary = Campaign(settings_).run(
-        {.on_finding = [this](const Finding& finding) { findings.push_back(finding); },
-         .on_batch = [this](const Json& batch) { count(batch); },
-         .on_fatal = [this](const Case& test_case) { count_fatal(test_case); }});
-    if (!summary.failure.empty()) throw EnvironmentError(summary.failure);
-    if (!summary.errors.empty()) throw EnvironmentError(summary.errors.front());
-    if (summary.state == RunState::interrupted) return false;
-    try {
-      try_plain_twins();
-      return true;
-    } catch (const Interrupted&) {
-      return false;
-    }
+  void run() {
+    const double ends_at = monotonic_seconds() + settings_.seconds;
+    // Where a seed has to repeat, the clock must not choose.
+    const auto had = [&](const Target* target) {
+      const TargetScore& score = board_.targets[target->name];
+      return settings_.runs == kNoRunLimit ? score.seconds : static_cast<double>(runs_of_[target]);
+    };
+    while (!left_.empty() && runs_ < settings_.runs && monotonic_seconds() < ends_at)
+      score_batch(*std::ranges::min(left_, {}, had));
   }
-
-  std::vector<Finding> findings;
 
  private:
-  // A batch's cases run side by side, so each is given an equal part of its time.
-  void count(const Json& batch) {
-    TargetScore& target = board_.targets.at(batch.at("target"));
-    for (const Json& runs : batch.at("marks")) {
-      target.seconds += batch.at("seconds").get<double>() / static_cast<double>(batch.at("marks").size());
-      for (const Data data : {kFuzzed, kPlain})
-        target.data[data].add(marks_from_json(runs.at(data)), target.seconds);
+  void score_batch(const Target& target) {
+    if (!worker_ || worker_->death() || worker_->kind() != target.worker_kind)
+      worker_.emplace(workers_.settings(), target.worker_kind);
+    const Index fair_share = ceil_div(std::min(settings_.runs - runs_, kLargestDim), std::ssize(left_));
+    const double started = monotonic_seconds();
+    const auto reply = worker_->ask(ScoreRequest{target.name, target.source, random_.bits(),
+                                                 std::min(kLargestScoredBatch, fair_share), settings_.lanes,
+                                                 settings_.deadline});
+    TargetScore& score = board_.targets[target.name];
+    if (!reply) {
+      score.seconds += monotonic_seconds() - started;
+      return find_fatal_case(target, score);
     }
-    last_heard_ = monotonic_seconds();
+    for (const auto& [fuzzed, plain, accused] : reply->cases) {
+      // A batch's cases run side by side, so each is given an equal part of its time.
+      score.seconds += reply->seconds / static_cast<double>(reply->cases.size());
+      score.data[kFuzzed].add(fuzzed, score.seconds);
+      score.data[kPlain].add(plain, score.seconds);
+      if (accused && confirmations_[&target]++ < kLargestScoredBatch)
+        keep_findings(*accused, checker_.check(*accused));
+    }
+    runs_ += std::max<Index>(std::ssize(reply->cases), 1);
+    runs_of_[&target] += std::max<Index>(std::ssize(reply->cases), 1);
   }
 
-  void add_fatal(const std::string& name, Data data) {
-    TargetScore& target = board_.targets.at(name);
-    target.data[data].add({.judged = true, .alarms = std::bitset<kJudges>().set()}, target.seconds);
+  // A crash or a hang counts for every judge, and ends the target's turns.
+  void find_fatal_case(const Target& target, TargetScore& score) {
+    const Marks fatal{.judged = true, .alarms = Alarms().set()};
+    for (const CaseRecorder::Suspect& suspect : worker_->death()->suspects) {
+      if (!Json::accept(suspect.case_text)) continue;
+      const Case test_case = case_from_json(Json::parse(suspect.case_text));
+      const Outcome outcome = checker_.check(test_case);
+      if (!is_fatal(outcome)) continue;
+      if (!target.planted()) keep_findings(test_case, outcome);
+      score.data[kFuzzed].add(fatal, score.seconds);
+      const Case plain = with_plain_values(test_case);
+      if (plain == test_case || is_fatal(checker_.check(plain))) score.data[kPlain].add(fatal, score.seconds);
+      std::erase(left_, &target);
+      return;
+    }
+    if (++unexplained_deaths_ > kMostUnexplainedDeaths)
+      throw EnvironmentError("workers keep dying: " + worker_->death()->cause);
   }
 
-  void count_fatal(const Case& test_case) {
-    board_.targets.at(test_case.target).seconds += monotonic_seconds() - last_heard_;
-    last_heard_ = monotonic_seconds();
-    add_fatal(test_case.target, kFuzzed);
-    const Case plain = with_plain_values(test_case);
-    plain == test_case ? add_fatal(test_case.target, kPlain) : untried_.push_back(plain);
-  }
-
-  // Those whose worker died before it came to them.
-  void try_plain_twins() {
-    IsolatedChecker checker(settings_.deadline, settings_.folder / "worker.log");
-    for (const Case& test_case : untried_) {
-      const auto is_fatal = [](const Violation& each) {
-        return each.kind == Kind::crash || each.kind == Kind::hang;
-      };
-      if (std::ranges::any_of(checker.check(test_case).violations, is_fatal))
-        add_fatal(test_case.target, kPlain);
+  // One of each group.
+  void keep_findings(const Case& test_case, const Outcome& outcome) {
+    for (const Violation& violation : outcome.violations) {
+      const bool counts = violation.severity == Severity::defect || violation.kind == Kind::spike;
+      if (counts && groups_.insert(group_of(test_case.target, violation)).second)
+        save_finding(board_.sound_findings.emplace_back(Finding{test_case, violation, outcome.launches}),
+                     settings_.folder / "findings");
     }
   }
 
-  CampaignSettings settings_;
+  const CampaignSettings& settings_;
   Scoreboard& board_;
-  double last_heard_ = monotonic_seconds();
-  std::vector<Case> untried_;
+  Workers workers_;
+  IsolatedChecker checker_{workers_};
+  std::optional<WorkerProcess> worker_;
+  Random random_;
+  std::vector<const Target*> left_;
+  Index runs_ = 0;
+  std::map<const Target*, Index> runs_of_;
+  std::map<const Target*, Index> confirmations_;
+  std::set<std::string> groups_;
+  int unexplained_deaths_ = 0;
 };
 
 Json standing_json(const Standing& standing) {
@@ -154,14 +174,11 @@ Index Scoreboard::cases() const {
 
 Scoreboard keep_score(const CampaignSettings& settings, double planted_deadline) {
   const double started = monotonic_seconds();
-  const fs::path folder = make_new_folder(settings.folder);
   CampaignSettings planted = settings;
   CampaignSettings sound = settings;
   std::erase_if(planted.targets, std::not_fn(&Target::planted));
   std::erase_if(sound.targets, std::mem_fn(&Target::planted));
-  planted.folder = folder / "planted";
   planted.deadline = planted_deadline;
-  sound.folder = folder / "sound";
   if (!planted.targets.empty() && !sound.targets.empty()) {
     planted.seconds = sound.seconds = settings.seconds / 2;
     sound.runs = settings.runs / 2;
@@ -169,16 +186,13 @@ Scoreboard keep_score(const CampaignSettings& settings, double planted_deadline)
   }
 
   Scoreboard board{.seed = settings.seed};
-  board.interrupted = !Round(planted, board).run();
-  if (!board.interrupted) {
-    Round round(sound, board);
-    board.interrupted = !round.run();
-    for (const Finding& finding : round.findings) {
-      if (finding.violation.severity == Severity::defect || finding.violation.kind == Kind::spike)
-        board.sound_findings.push_back(finding);
-    }
+  for (const Target* target : settings.targets) board.targets[target->name].planted = target->planted();
+  try {
+    Round(planted, board).run();
+    Round(sound, board).run();
+  } catch (const Interrupted&) {
+    board.interrupted = true;
   }
-  if (std::error_code ignored; !fs::exists(sound.folder / "hits", ignored)) fs::remove_all(folder, ignored);
   board.seconds = monotonic_seconds() - started;
   return board;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzz/campaign/campaign.hpp"
-#include "fuzz/scoreboard/judges.hpp"
+#include "fuzz/scoreboard/scoring.hpp"
 
 namespace ulpfuzz {
 
@@ -63,9 +63,8 @@ struct Scoreboard {
   Index cases() const;  // as drawn
 };
 
-// The planted targets get half of the time and the runs, and the sound ones the other half. Both start from
-// an empty corpus, in a new folder inside the settings' own, which is kept only if a finding or a log in it
-// matters.
+// The planted targets get half of the time and the runs, and the sound ones the other half. The findings
+// on sound targets are saved in the settings' folder.
 Scoreboard keep_score(const CampaignSettings& settings, double planted_deadline);
 
 Json to_json(const Scoreboard& board);

@@ -94,7 +94,7 @@ Search::Search(const std::vector<const Target*>& targets, std::uint64_t seed, co
     const Harness& harness = harnesses_.emplace_back(style.focus.narrow(harness_for(target->name)));
     for (int number = 0; number < kSizeClasses; ++number) {
       const auto size = static_cast<SizeClass>(number);
-      const double share = (style.evenly ? 1 : breadth(harness)) * share_of(size, harness);
+      const double share = breadth(harness) * share_of(size, harness);
       // Costly classes start in debt, or every target's tall case would come before any second small one.
       accounts_.push_back({&harness, size, share, random.fraction() * cost_limit(size, harness) / 2 / share});
       if (!has_cases(harness, size)) accounts_.back().spent = HUGE_VAL;  // its turn never comes

@@ -31,7 +31,6 @@ class Search {
 
   struct Style {
     bool expands = false;  // an input from the mutator stands for enough cases to keep many lanes busy
-    bool evenly = false;   // targets with more dims and options get no more time
     bool guided = true;    // if not, every case is fresh, and no target is favoured
     Focus focus;
   };

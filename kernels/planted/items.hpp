@@ -2,7 +2,7 @@
 #pragma once
 
 #ifdef __CUDACC__
-#include "kernels/planted/cuda/items_call.cuh"
+#include "kernels/planted/cuda_items_call.cuh"
 #else
-#include "kernels/planted/cpu/items_call.hpp"
+#include "kernels/planted/cpu_items_call.hpp"
 #endif

@@ -329,29 +329,4 @@ fs::path write_repro(const Case& test_case, const Violation& violation, const fs
   return ReproWriter(test_case, violation, folder, settings).write();
 }
 
-std::filesystem::path write_repro_in(IsolatedChecker& checker, const Case& test_case,
-                                     const Violation& violation, const std::filesystem::path& folder,
-                                     const ReproSettings& settings) {
-  Json reply;
-  if (!checker.ask(test_case,
-                   {{"type", "repro"},
-                    {"case", to_json(test_case)},
-                    {"violation", to_json(violation)},
-                    {"folder", std::vector<char>(folder.native().begin(),
-                                                 folder.native().end())},  // it may not be UTF-8
-                    {"name", settings.name},
-                    {"passing", settings.passing},
-                    {"attempts", settings.attempts},
-                    {"deadline", settings.deadline},
-                    {"remarks", settings.remarks},
-                    {kEarlierCalls, to_json(settings.earlier)}},
-                   reply)) {
-    const Death& death = checker.death();
-    if (death.violation) throw UnsupportedCase("the target fails before it gives its call: " + death.cause);
-    throw EnvironmentError("a worker ended while it wrote a repro: " + death.cause);
-  }
-  if (reply.contains("unsupported")) throw UnsupportedCase(reply["unsupported"].get<std::string>());
-  return folder / reply.at("file").get<std::string>();
-}
-
 }  // namespace ulpfuzz

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "findings/finding.hpp"
-#include "worker/isolated_checker.hpp"
 
 namespace ulpfuzz {
 
@@ -26,10 +25,5 @@ std::string standalone_source(const std::string& definitions, const std::string&
 // path. Prepares the target, so it belongs in a worker. Throws UnsupportedCase if the target gives no source.
 std::filesystem::path write_repro(const Case& test_case, const Violation& violation,
                                   const std::filesystem::path& folder, const ReproSettings& settings = {});
-
-// The same, in the checker's worker.
-std::filesystem::path write_repro_in(IsolatedChecker& checker, const Case& test_case,
-                                     const Violation& violation, const std::filesystem::path& folder,
-                                     const ReproSettings& settings);
 
 }  // namespace ulpfuzz

@@ -2,19 +2,15 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <list>
-#include <thread>
 
 #include "core/names.hpp"
 #include "minimize/repro/module_call.hpp"
 #include "minimize/repro/python_repro.hpp"
 #include "minimize/repro/repro_source.hpp"
-#include "worker/gpu_binding.hpp"
 #include "worker/worker_process.hpp"
 
 namespace ulpfuzz {
@@ -53,53 +49,33 @@ class TemporaryFolder {
 class ShellCommand {
  public:
   // `end` is head or tail: the part of a long output that is kept.
-  ShellCommand(const std::string& command, const fs::path& folder, const char* end)
-      : log_(folder / "output.log") {
+  ShellCommand(const WorkerSettings& settings, const std::string& command, const fs::path& folder,
+               const char* end)
+      : stop_(settings.stop), log_(folder / "output.log") {
     // The toolkit is often installed without being on the PATH.
-    std::string script = fmt::format(
+    const std::string script = fmt::format(
         "cd {0} || exit; ulimit -c 0; TMPDIR=$PWD; export TMPDIR\n"
         "PATH=$PATH${{CUDACXX:+:${{CUDACXX%/*}}}}:${{CUDA_HOME:-/usr/local/cuda}}/bin\n"
         "exec 3<&0; (read -r _ <&3; rm -rf {0}; kill -KILL 0) >/dev/null 2>&1 &\n"
         "({1}) >whole.log 2>&1 </dev/null; status=$?; {2} -c {3} whole.log >output.log; exit $status",
         shell_word(fs::absolute(folder).string()), command, end, kMostOutputBytes);
     std::array<int, 2> ends{};
-    check(pipe2(ends.data(), O_CLOEXEC) == 0 ? 0 : errno);
+    if (pipe2(ends.data(), O_CLOEXEC) != 0)
+      throw EnvironmentError("cannot start a shell: " + errno_message());
     const Descriptor far_end(ends[0]);
     lifeline_ = Descriptor(ends[1]);
 
-    posix_spawnattr_t attributes;
-    check(posix_spawnattr_init(&attributes));
-    const std::shared_ptr<posix_spawnattr_t> owned_attributes(&attributes, posix_spawnattr_destroy);
-    check(posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP));
-    posix_spawn_file_actions_t actions;
-    check(posix_spawn_file_actions_init(&actions));
-    const std::shared_ptr<posix_spawn_file_actions_t> owned_actions(&actions,
-                                                                    posix_spawn_file_actions_destroy);
-    check(posix_spawn_file_actions_adddup2(&actions, far_end.get(), STDIN_FILENO));
-    std::string shell = "/bin/sh";
-    std::string flag = "-c";
-    const std::array<char*, 4> arguments{shell.data(), flag.data(), script.data(), nullptr};
-    check(
-        posix_spawn(&id_, shell.c_str(), &actions, &attributes, arguments.data(), ChildEnvironment().get()));
-  }
-  ShellCommand(const ShellCommand&) = delete;
-  ShellCommand& operator=(const ShellCommand&) = delete;
-  ~ShellCommand() {
-    kill(-id_, SIGKILL);
-    while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) {
-    }
+    shell_.emplace(Words{"/bin/sh", "-c", script},
+                   ProcessSettings{.descriptors = {{STDIN_FILENO, far_end.get()}},
+                                   .variables = settings.variables(),
+                                   .has_own_group = true});
   }
 
   // The exit status, unless it is still running `seconds` after its start.
   std::optional<int> wait(double seconds) {
-    // It is left for the destructor to reap, so that no other group can be given its number.
-    siginfo_t ended{};
-    while (waitid(P_PID, id_, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != id_) {
-      throw_if_interrupted();
-      if (monotonic_seconds() > started_ + seconds) return std::nullopt;
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    }
-    return ended.si_code == CLD_EXITED ? ended.si_status : 128 + ended.si_status;
+    while (!shell_->poll() && monotonic_seconds() < started_ + seconds) wait_for(0.005, stop_);
+    const std::optional<ProcessExit> exit = shell_->poll();
+    return exit ? std::optional(exit->signal == 0 ? exit->exit_status : 128 + exit->signal) : std::nullopt;
   }
 
   std::string output() const {
@@ -107,14 +83,11 @@ class ShellCommand {
   }
 
  private:
-  static void check(int error) {
-    if (error != 0) throw EnvironmentError("cannot start a shell: " + std::generic_category().message(error));
-  }
-
+  std::stop_token stop_;
   fs::path log_;
   Descriptor lifeline_;
   double started_ = monotonic_seconds();
-  pid_t id_ = -1;
+  std::optional<Process> shell_;
 };
 
 std::string with_workers_python(std::string command) {
@@ -126,7 +99,7 @@ std::string with_workers_python(std::string command) {
 
 class Verification {
  public:
-  explicit Verification(const fs::path& source) {
+  Verification(const WorkerSettings& settings, const fs::path& source) : settings_(settings) {
     const std::string line = command_of(source);
     fs::copy_file(source, folder_.path() / source.filename());
     for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(source).parent_path())) {
@@ -144,7 +117,7 @@ class Verification {
     compiler_ = line.substr(0, line.find(' '));
     run_command_ = line.substr(joint + 4);
     link_carried_module(fs::absolute(source).parent_path(), folder_.path());
-    build_.emplace(line.substr(0, joint), folder_.path(), "head");
+    build_.emplace(settings_, line.substr(0, joint), folder_.path(), "head");
   }
 
   ReproRun finish(double seconds) {
@@ -153,13 +126,14 @@ class Verification {
       if (built == kCommandNotFound) return {.problem = compiler_ + " was not found"};
       if (built != 0) return {.output = build_->output(), .problem = "it does not build"};
     }
-    ShellCommand program(run_command_, folder_.path(), "tail");  // the verdict comes last
+    ShellCommand program(settings_, run_command_, folder_.path(), "tail");  // the verdict comes last
     const std::optional<int> status = program.wait(seconds);
     if (!status) return {.problem = fmt::format("it does not end within {:.0f} s", seconds)};
     return {status, program.output()};
   }
 
  private:
+  const WorkerSettings& settings_;
   TemporaryFolder folder_;
   std::string compiler_;
   std::string run_command_;
@@ -178,12 +152,14 @@ bool ReproRun::shows_bug() const {
   return status == kReproShowsBug && output.find(kReproVerdict) != std::string::npos;
 }
 
-std::vector<ReproRun> build_and_run(const std::vector<fs::path>& sources, double seconds) {
+std::vector<ReproRun> build_and_run(const WorkerSettings& settings, const std::vector<fs::path>& sources,
+                                    double seconds) {
   const auto unverified = [&](const std::exception& error) {
     return std::vector(sources.size(), ReproRun{.problem = error.what()});
   };
   try {
-    std::list<Verification> started(sources.begin(), sources.end());
+    std::list<Verification> started;
+    for (const fs::path& source : sources) started.emplace_back(settings, source);
     std::vector<ReproRun> runs;
     for (Verification& each : started) runs.push_back(each.finish(seconds));
     return runs;

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "worker/gpu_binding.hpp"
+
 namespace ulpfuzz {
 
 struct ReproRun {
@@ -21,6 +23,7 @@ struct ReproRun {
 std::string command_of(const std::filesystem::path& source);
 
 // They are built side by side. Each program gets `seconds` to run. Throws Interrupted.
-std::vector<ReproRun> build_and_run(const std::vector<std::filesystem::path>& sources, double seconds);
+std::vector<ReproRun> build_and_run(const WorkerSettings& settings,
+                                    const std::vector<std::filesystem::path>& sources, double seconds);
 
 }  // namespace ulpfuzz

@@ -16,7 +16,9 @@ std::map<std::string, Json (*)(const Json&)>& answerers() {
 Json answer_or_error(const char* text) {
   try {
     const Json request = Json::parse(text);
-    return answerers().at(request.at("type"))(request);
+    const std::string type = request.at("type");
+    if (!answerers().contains(type)) throw EnvironmentError("Python asked the unknown question " + type);
+    return answerers()[type](request);
   } catch (const InputError& error) {
     return {{"error", error.what()}, {"status", kExitBadInput}};
   } catch (const std::exception& error) {

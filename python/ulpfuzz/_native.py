@@ -125,7 +125,7 @@ def library() -> ctypes.CDLL:
         raise EnvironmentFailure(f"cannot load the core of ulpfuzz: {error}") from None
     core.ulpfuzz_ask.argtypes = (c_char_p,)
     core.ulpfuzz_ask.restype = c_char_p
-    core.ulpfuzz_serve.argtypes = (POINTER(HostStruct), c_char_p, c_char_p)
+    core.ulpfuzz_serve.argtypes = (POINTER(HostStruct), c_char_p)
     core.ulpfuzz_set_host.argtypes = (POINTER(HostStruct),)
     core.ulpfuzz_set_host.restype = None
     core.ulpfuzz_postpone.argtypes = (c_void_p, c_double)

@@ -228,8 +228,8 @@ HOST = _native.HostStruct(
 )
 
 
-def serve(program: str, supervisor: str) -> NoReturn:
+def serve(supervisor: str) -> NoReturn:
     # Several workers share a GPU, and JAX would take most of it for the first.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     threading.Thread(target=_compiling.poll_for_compilers, daemon=True).start()
-    os._exit(_native.library().ulpfuzz_serve(HOST, program.encode(), supervisor.encode()))
+    os._exit(_native.library().ulpfuzz_serve(HOST, supervisor.encode()))

@@ -11,7 +11,8 @@ namespace {
 
 Factor factor_of_unshrunk(std::string_view case_text, const std::string& name) {
   const Case test_case = parse_case(case_text);
-  Prober prober(test_case, Failure(check_here(case_text).violations.at(0)), 60);
+  Workers workers({60});
+  Prober prober(workers, test_case, Failure(check_here(case_text).violations.at(0)));
   Explanation explanation;
   explain(prober, test_case, test_case, explanation);
   const auto found = std::ranges::find(explanation.factors, name, &Factor::name);

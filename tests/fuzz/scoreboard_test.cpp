@@ -4,7 +4,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fuzz/scoreboard/known_faults.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/command.hpp"
 
@@ -68,20 +67,6 @@ TEST(Rivals, OurOwnSpikeOnASoundTargetIsAFalseAlarm) {
   EXPECT_EQ(alarms_for("1", 1, {{.violations = {{Kind::batch_dependent, Severity::hazard}}}}), "");
 }
 
-TEST(KnownFaults, MatchOnlyTheirOwnDtypeKernelKindAndSetting) {
-  const auto is_known = [](DType dtype, const std::string& kernel, Kind kind, double groups) {
-    const Case test_case{
-        .target = "cudnn.conv2d", .attributes = {{"groups", groups}}, .operands = {{.dtype = dtype}}};
-    return is_known_fault(test_case, {{.launches = {{kernel}}}}, {kind});
-  };
-  EXPECT_TRUE(is_known(DType::bf16, "splitKreduce_kernel", Kind::wrong, 1));
-  EXPECT_FALSE(is_known(DType::f32, "splitKreduce_kernel", Kind::wrong, 1));
-  EXPECT_FALSE(is_known(DType::bf16, "another_kernel", Kind::wrong, 1));
-  EXPECT_FALSE(is_known(DType::bf16, "splitKreduce_kernel", Kind::memory, 1));
-  for (const double groups : {1, 2, 16})
-    EXPECT_EQ(is_known(DType::f32, "xmma_fprop_implicit_gemm", Kind::nonfinite, groups), groups > 1);
-}
-
 TEST(Rivals, OnlyGgmlsSentinelsSeeAWritePastTheEnd) {
   const Marks marks = marks_of(R"({"target": "planted.cpu.relu.past_end", "dims": {"rows": 1, "cols": 5}})");
   EXPECT_EQ(names_of(marks.alarms), "ulpfuzz ggml_nmse");
@@ -101,7 +86,7 @@ Json judges_on(const std::string& arguments) {
   const Scratch scratch;
   const Ran ran = scratch.ulpfuzz("scoreboard --seed 1 --json " + arguments);
   EXPECT_EQ(ran.status, 0) << ran.err;
-  EXPECT_TRUE(std::filesystem::is_empty(scratch.path() / "ulpfuzz-out"));
+  EXPECT_FALSE(std::filesystem::exists(scratch.path() / "ulpfuzz-out"));
   return ran.json().at("judges");
 }
 

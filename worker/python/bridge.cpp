@@ -26,20 +26,32 @@ constexpr std::int32_t kPythonEnvironmentFailure = 4;
 std::optional<ulpfuzz_python_host> python_host;
 std::atomic<bool> results_are_unread = false;
 
+// An error is an answer too.
+struct PythonReply {
+  Json answer;
+};
+ULPFUZZ_MESSAGE(PythonReply, answer)
+
+// The worker sends this back at once, which tells a Python that cannot start from an import that crashes.
+struct PythonRequest {
+  using Reply = PythonReply;
+  Json question;
+};
+ULPFUZZ_MESSAGE(PythonRequest, question)
+
+Json answer_from_python(const Json& request) {
+  return Json::parse(python_host.value().ask(compact_text(request).c_str()));
+}
+
 Json answer_from_worker(const Json& request) {
   WorkerProcess worker({}, WorkerKind::python);
-  worker.send({{"type", "python"}, {"request", request}});
-  const std::string file = request.value("file", "");
-  const double until = monotonic_seconds() + kSecondsToImport;
   bool has_started = false;
-  for (Json reply; !worker.death();) {
-    if (worker.receive(reply)) {
-      if (reply.at("type") == "answer") return reply.at("answer");
-      has_started = true;
-    }
-    if (monotonic_seconds() > until)
-      throw InputError(fmt::format("importing {} does not end within {} s", file, kSecondsToImport));
-  }
+  const auto reply = worker.ask(PythonRequest{request}, kSecondsToImport,
+                                [&](const Message& /*echo*/) { has_started = true; });
+  if (reply) return reply->answer;
+  const std::string file = request.value("file", "");
+  if (!worker.death())
+    throw InputError(fmt::format("importing {} does not end within {} s", file, kSecondsToImport));
   if (has_started && !file.empty())
     throw InputError(fmt::format("{} crashes on import: {}", file, worker.death()->cause));
   throw EnvironmentError(fmt::format("{} cannot run a worker: {}; ULPFUZZ_PYTHON names another Python",
@@ -141,8 +153,11 @@ const FamilyRegistration kTorchFamily(
 
 void set_python_host(const ulpfuzz_python_host& host) { python_host = host; }
 
-Json answer_from_python(const Json& request) {
-  return Json::parse(python_host.value().ask(compact_text(request).c_str()));
+void add_python_handler(RequestHandlers& handlers) {
+  handlers.add<PythonRequest>([](Connection& connection, const PythonRequest& request) {
+    connection.channel.send(request);
+    return PythonReply{answer_from_python(request.question)};
+  });
 }
 
 Json ask_python(const Json& request) {

@@ -7,10 +7,9 @@
 
 #include "core/json.hpp"
 #include "worker/python/host.h"
+#include "worker/server.hpp"
 
 namespace ulpfuzz {
-
-struct Target;
 
 // In a worker that runs inside Python, before anything else.
 void set_python_host(const ulpfuzz_python_host& host);
@@ -19,8 +18,8 @@ void set_python_host(const ulpfuzz_python_host& host);
 // answer that is one.
 Json ask_python(const Json& request);
 
-// For a worker, which passes on its supervisor's question. An error is an answer too.
-Json answer_from_python(const Json& request);
+// For a worker, which passes its supervisor's questions on to Python.
+void add_python_handler(RequestHandlers& handlers);
 
 // By which the package knows a target, in a worker.
 Index python_number_of(const Target& target);

@@ -5,7 +5,7 @@ namespace ulpfuzz::api {
 namespace {
 
 constexpr const char* kItemsText =
-#include "kernels/planted/cpu/items_call.hpp.text"
+#include "kernels/planted/cpu_items_call.hpp.text"
     ;
 constexpr const char* kFaultsText =
 #include "kernels/planted/cpu/faults_call.hpp.text"

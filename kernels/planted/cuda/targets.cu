@@ -6,7 +6,7 @@ namespace {
 
 constexpr const char* kItemsText =
 #include "kernels/cuda/launch_call.cuh.text"
-#include "kernels/planted/cuda/items_call.cuh.text"
+#include "kernels/planted/cuda_items_call.cuh.text"
     ;
 constexpr const char* kFaultsText =
 #include "kernels/planted/cuda/faults_call.cuh.text"

@@ -1,3 +1,3 @@
-#include "cli/worker/worker.hpp"
+#include "cli/worker/run_worker.hpp"
 
 int main(int argc, char** argv) { return ulpfuzz::run_worker({argv, argv + argc}); }

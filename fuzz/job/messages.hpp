@@ -1,0 +1,114 @@
+// The messages between a campaign's search thread and its worker.
+#pragma once
+
+#include "findings/summary/summary.hpp"
+#include "fuzz/search/giants.hpp"
+#include "fuzz/search/opening.hpp"
+#include "worker/message.hpp"
+
+namespace ulpfuzz {
+
+// The cost of a case is modelled for this many lanes.
+constexpr double kModelLanes = 16;
+
+template <>
+inline constexpr auto kJsonReader<Traits> = traits_from_json;
+template <>
+inline constexpr auto kJsonReader<Coverage> = coverage_from_json;
+ULPFUZZ_MESSAGE(GiantSchedule::Settings, share, elapsed, spent, length, slowness)
+ULPFUZZ_MESSAGE(OpeningSchedule::Settings, seed, runs, core_seconds, has_time_limit, heeds_clock, taken)
+
+// What a case must have for a minimised bug to show.
+struct BugNeeds {
+  std::string group;
+  std::size_t bug;  // its number in the group
+  Traits needs;
+  bool operator==(const BugNeeds&) const = default;
+};
+ULPFUZZ_MESSAGE(BugNeeds, group, bug, needs)
+
+// The supervisor sends it again whenever it changes.
+struct SearchAdvice {
+  bool ends = false;
+  std::set<std::string> resting;        // targets to leave out for now
+  std::set<std::string> spared_giants;  // and those that get no giant tensors
+  std::vector<BugNeeds> needs;
+  bool operator==(const SearchAdvice&) const = default;
+};
+ULPFUZZ_MESSAGE(SearchAdvice, ends, resting, spared_giants, needs)
+
+// The worker searches until it sends SearchDone, and then ends.
+struct SearchRequest {
+  std::vector<std::string> targets;
+  std::vector<TargetSource> sources;
+  std::uint64_t seed;
+  double ends_at;
+  Index runs;
+  int lanes;
+  double deadline;
+  bool heeds_clock;  // or else a seed has to repeat
+  bool guided;
+  std::vector<std::string> focus_dims;
+  std::vector<std::string> focus_dtypes;
+  std::string known;  // the known findings, as JSON
+  GiantSchedule::Settings giants;
+  OpeningSchedule::Settings opening;
+  std::filesystem::path corpus;
+  std::vector<std::filesystem::path> given;  // files to run first
+  std::string features;                      // those that the campaign has seen
+  SearchAdvice advice;
+};
+ULPFUZZ_MESSAGE(SearchRequest, targets, sources, seed, ends_at, runs, lanes, deadline, heeds_clock, guided,
+                focus_dims, focus_dtypes, known, giants, opening, corpus, given, features, advice)
+
+// The failures of one bug in a batch, and the traits that they all have.
+struct HitCount {
+  std::string group;
+  std::size_t bug;
+  Index count;
+  Traits common;
+};
+ULPFUZZ_MESSAGE(HitCount, group, bug, count, common)
+
+// After each batch.
+struct SearchProgress {
+  double seconds = 0;
+  std::optional<double> began;
+  bool is_dense_giant = false;
+  std::string target;
+  Tally tally;
+  Coverage coverage;
+  std::vector<std::uint64_t> kernels;  // this and the next are hashes of what is new
+  std::vector<std::uint64_t> features;
+  std::vector<std::string> corpus;  // the cases that reached those features
+  std::vector<HitCount> hits;
+  std::string starvation;  // why a case found no memory
+};
+ULPFUZZ_MESSAGE(SearchProgress, seconds, began, is_dense_giant, target, tally, coverage, kernels, features,
+                corpus, hits, starvation)
+
+struct SuspectFound {
+  Case test_case;
+  Outcome outcome;
+  std::size_t violation;
+};
+ULPFUZZ_MESSAGE(SuspectFound, test_case, outcome, violation)
+
+// This and the next are sent before their cases run, so that the next worker does not repeat a fatal one.
+struct GivenFileTaken {
+  std::size_t number;
+};
+ULPFUZZ_MESSAGE(GivenFileTaken, number)
+
+struct OpeningTaken {
+  std::string target;
+  Index count;
+};
+ULPFUZZ_MESSAGE(OpeningTaken, target, count)
+
+struct SearchDone {
+  Index runs_left;
+};
+ULPFUZZ_MESSAGE(SearchDone, runs_left)
+
+}  // namespace ulpfuzz
