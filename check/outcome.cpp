@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "check/demangle.hpp"
-#include "check/harness.hpp"
 #include "core/case_json.hpp"
 #include "core/json_shape.hpp"
 #include "core/names.hpp"
@@ -39,26 +38,22 @@ Json to_json(const WorstElement& worst) {
           {"exact_data", worst.exact_data}};
 }
 
+// A person who types a finding may leave fields out.
 WorstElement worst_from_json(const Json& json) {
-  const auto real = [&](const char* name) { return real_from(json.at(name)); };
+  const auto real = [&](const char* name) { return real_from(json.value(name, Json(0))); };
   WorstElement worst{{},
                      real("got"),
                      real("expected"),
-                     json.at("expected_text"),
+                     json.value("expected_text", ""),
                      real("allowed"),
                      real("error_ulp"),
                      real("budget_ulp"),
                      real("spike_ulp"),
-                     json.at("exact_data")};
-  if (json.at("at").size() > kMaxRank) throw InputError("at: expected one coordinate per axis");
-  for (const Json& coordinate : json.at("at")) worst.at.push_back(count_from(coordinate));
+                     json.value("exact_data", false)};
+  const Json at = json.value("at", Json::array());
+  if (at.size() > kMaxRank) throw InputError("at: expected one coordinate per axis");
+  for (const Json& coordinate : at) worst.at.push_back(count_from(coordinate));
   return worst;
-}
-
-std::vector<Launch> launches_from_json(const Json& json) {
-  std::vector<Launch> launches;
-  for (const Json& launch : json) launches.push_back({launch.at("name"), launch.at("grid")});
-  return launches;
 }
 
 Json stage_json(const FaultyStage& stage) {
@@ -81,13 +76,13 @@ Json stage_json(const FaultyStage& stage) {
 }
 
 std::shared_ptr<const FaultyStage> stage_from_json(const Json& json) {
-  FaultyStage stage{json.at("step"), json.at("name"), json.at("symptom"), case_from_json(json.at("case")),
-                    launches_from_json(json.at("kernels"))};
-  for (const Json& drift : json.at("drift")) {
+  FaultyStage stage{json.value("step", Index{1}), json.value("name", ""), json.at("symptom"),
+                    stored_case_from_json(json.at("case")), launches_in(json)};
+  for (const Json& drift : json.value("drift", Json::array())) {
     stage.drifts.push_back({drift.at("steps"), drift.at("optimizer"), drift.at("parameter"),
                             real_from(drift.at("difference")), real_from(drift.at("movement"))});
   }
-  if (json.contains("real_inputs")) stage.with_real_inputs = case_from_json(json["real_inputs"]);
+  if (json.contains("real_inputs")) stage.with_real_inputs = stored_case_from_json(json["real_inputs"]);
   return std::make_shared<const FaultyStage>(std::move(stage));
 }
 
@@ -134,7 +129,7 @@ Violation violation_from_json(const Json& json) {
     return {.kind = parse_kind(text_from(json.at("kind"))),
             .severity = parse_severity(text_from(json.at("severity"))),
             .symptom = json.at("symptom"),
-            .summary = json.at("summary"),
+            .summary = json.value("summary", json.at("symptom")),
             .operand = json.value("operand", ""),
             .worst = json.contains("worst") ? std::optional(worst_from_json(json["worst"])) : std::nullopt,
             .bad_elements = count_from(json.value("bad_elements", Json(0))),
@@ -149,6 +144,13 @@ Json to_json(const std::vector<Launch>& launches) {
   for (const Launch& launch : launches)
     json.push_back({{"name", demangled(launch.kernel)}, {"grid", launch.grid}});
   return json;
+}
+
+std::vector<Launch> launches_in(const Json& json) {
+  std::vector<Launch> launches;
+  for (const Json& launch : json.value("kernels", Json::array()))
+    launches.push_back({launch.at("name"), launch.value("grid", Launch{}.grid)});
+  return launches;
 }
 
 Json to_json(const Outcome& outcome) {
@@ -171,7 +173,7 @@ Outcome outcome_from_json(const Json& json) {
                     accuracy_from_json(json.at("accuracy"))};
     for (const Json& violation : json.at("violations"))
       outcome.violations.push_back(violation_from_json(violation));
-    outcome.launches = launches_from_json(json.at("kernels"));
+    outcome.launches = launches_in(json);
     return outcome;
   });
 }

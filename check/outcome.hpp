@@ -37,7 +37,8 @@ Json to_json(const std::vector<Launch>& launches);
 Json to_json(const Outcome& outcome);
 Json to_json(const Tally& tally);
 
-// These read what a worker wrote, not what a person typed.
+// None of these loads a target. The first reads the field "kernels".
+std::vector<Launch> launches_in(const Json& json);
 Violation violation_from_json(const Json& json);
 Outcome outcome_from_json(const Json& json);
 Tally tally_from_json(const Json& json);

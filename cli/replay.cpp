@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/changed_variables.hpp"
+#include "check/environment.hpp"
 #include "cli/known.hpp"
 #include "cli/verdict.hpp"
 #include "core/quantity.hpp"
@@ -34,6 +34,21 @@ std::string_view status_of(const CaseFile& record, const Outcome& outcome) {
   if (Failure(*record.violation).find_in(outcome) != nullptr) return "still fails";
   if (record.is_suspect && !outcome.has_defect()) return kUnconfirmed;
   return std::ranges::all_of(outcome.violations, is_background) ? "fixed" : "fails differently";
+}
+
+// A failure may be gone only because a variable that changes arithmetic is no longer set as it was.
+std::string describe_changed_variables(const Json& environment) {
+  const Json recorded = environment.value("variables", Json::object());
+  const std::vector<Setting<std::string>> now = math_variables();
+  std::string text;
+  for (const auto& then : recorded.items()) {
+    const auto current = std::ranges::find(now, then.key(), &Setting<std::string>::name);
+    if (!then.value().is_string() || (current != now.end() && current->value == then.value())) continue;
+    text += fmt::format("; it was found with {}, which is now {}",
+                        quoted_text(then.key() + "=" + text_from(then.value())),
+                        current != now.end() ? quoted_text(current->value) : "unset");
+  }
+  return text;
 }
 
 // Valid UTF-8 with nothing that XML forbids, fit for an attribute too.
@@ -140,7 +155,8 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
     result.checks = checks;
     result.source = record.test_case.source.file;
     if (result.status == "fixed" || result.status == kUnconfirmed)
-      result.detail = "not seen in " + counted(checks, "check") + describe_changed_variables(record.path);
+      result.detail =
+          "not seen in " + counted(checks, "check") + describe_changed_variables(*record.environment);
     if (outcome.status != Status::judged) {
       fmt::print(stderr, "Not checked, {}: {}: {}\n", name_of(outcome.status), result.path, outcome.reason);
     } else if (result.status != "fails" && !common.json) {

@@ -95,7 +95,7 @@ std::string finding_entry(const FindingSummary& finding, const SummaryStyle& sty
   for (const FindingSummary& other : finding.also_seen_as)
     others.push_back(fmt::format("{} ({})", name_of(other.kind), other.symptom));
   line("also as", fmt::format("{}", fmt::join(others, ", ")));
-  if (finding.evidence && finding.evidence->contains(kEarlierCalls)) line("state", kFailsAfterEarlierCalls);
+  if (finding.fields && finding.fields->contains(kEarlierCalls)) line("state", kFailsAfterEarlierCalls);
   if (const auto& minimized = finding.minimized) {
     const std::filesystem::path folder = style.folder / "repros" / minimized->folder;
     line("probes", minimized->explanation);

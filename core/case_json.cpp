@@ -283,4 +283,33 @@ void apply_json(const Json& json, Case& test_case) {
                 [&](const Json& value) { read_named(value, "operand", test_case.operands, read_operand); }}});
 }
 
+Case stored_case_from_json(const Json& json) {
+  const auto text = [&](const char* name) {
+    const Json* field = find_field(json, name);
+    return field != nullptr ? within(name, [&] { return folded(text_from(*field)); }) : "";
+  };
+  const auto take_names = [&](const char* name, auto& list) {
+    const Json* field = find_field(json, name);
+    if (field == nullptr) return;
+    for (const auto& each : within(name, [&] { return object_from(*field).items(); }))
+      list.push_back({folded(each.key())});
+  };
+  Case stored{text("target"), text("op")};
+  if (stored.target.empty()) throw InputError("it names no target");
+  take_names("dims", stored.dims);
+  take_names("attributes", stored.attributes);
+  take_names("options", stored.options);
+  take_names("operands", stored.operands);
+  // A person may give one dtype and one recipe for operands that have no names here.
+  if (stored.operands.empty()) stored.operands.push_back({"operands"});
+  const std::string dtype = text("dtype");
+  for (Operand& operand : stored.operands) {
+    if (!dtype.empty()) operand.dtype = parse_dtype(dtype.substr(0, dtype.find(',')));
+  }
+  apply_json(json, stored);
+  if (const Json* source = find_field(json, "source"))
+    stored.source = within("source", [&] { return source_from_json(*source); });
+  return stored;
+}
+
 }  // namespace ulpfuzz

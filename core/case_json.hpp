@@ -20,4 +20,8 @@ const Json* find_field(const Json& object, std::string_view name);
 Json to_json(const TargetSource& source);
 TargetSource source_from_json(const Json& json);
 
+// A case that ulpfuzz wrote, and that therefore names all its dims and operands. No target is loaded, so
+// nothing says that it is valid.
+Case stored_case_from_json(const Json& json);
+
 }  // namespace ulpfuzz

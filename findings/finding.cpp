@@ -11,12 +11,13 @@
 #include "check/moved_source.hpp"
 #include "core/case_json.hpp"
 #include "core/files.hpp"
+#include "core/json_shape.hpp"
 #include "core/random.hpp"
 
 namespace ulpfuzz {
 namespace {
 
-Json evidence_json(const Finding& finding) {
+Json failure_json(const Finding& finding) {
   Json json{{"target", finding.test_case.target}};
   json.update(to_json(finding.violation));
   if (finding.rate.is_flaky()) json["rate"] = {{"hits", finding.rate.hits}, {"tries", finding.rate.tries}};
@@ -41,16 +42,14 @@ const Json& required(const Json& object, const char* name) {
   return object[name];
 }
 
-Violation recorded_failure(const Json& json) {
-  const auto text = [&](const char* name) { return text_from(required(json, name)); };
-  return {within("kind", [&] { return parse_kind(text("kind")); }),
-          within("severity", [&] { return parse_severity(text("severity")); }),
-          within("symptom", [&] { return text("symptom"); })};
-}
-
 Rate rate_from(const Json& json) {
   const Index tries = within("tries", [&] { return integer_from(required(json, "tries"), 1, kLargestDim); });
   return {within("hits", [&] { return integer_from(required(json, "hits"), 1, tries); }), tries};
+}
+
+EarlierCalls earlier_calls_in(const Json& json, const std::function<Case(const Json&)>& read_case) {
+  if (!json.contains(kEarlierCalls)) return {};
+  return within(kEarlierCalls, [&] { return earlier_calls_from_json(json[kEarlierCalls], read_case); });
 }
 
 // hits/GROUP/GROUP.HASH.json, where known findings may add a mark to the folder's name.
@@ -67,6 +66,8 @@ std::string group_of(const std::string& target, const Violation& violation) {
                      violation.severity == Severity::hazard ? ".hazard" : "");
 }
 
+std::string Finding::group() const { return group_of(test_case.target, violation); }
+
 Json environment_of(const Finding& finding) {
   return finding.environment ? *finding.environment
                              : environment_json(harness_for(finding.test_case.target).target());
@@ -74,7 +75,7 @@ Json environment_of(const Finding& finding) {
 
 Json finding_json(const Finding& finding) {
   Json json{{"format", kFileFormat}};
-  json.update(evidence_json(finding));
+  json.update(failure_json(finding));
   const Harness& harness = harness_for(finding.test_case.target);
   if (harness.op().budget_source() != BudgetSource::proven) add_facts_of_op(harness.op().schema(), json);
   json["environment"] = environment_of(finding);
@@ -97,35 +98,60 @@ void save_finding(Finding& finding, const std::filesystem::path& folder, bool ke
 }
 
 Json summary_json(const Finding& finding) {
-  Json json = evidence_json(finding);
+  Json json = failure_json(finding);
   json["path"] = finding.path.string();
   return json;
 }
 
+bool is_finding(const Json& json) { return json.contains("case") && json.contains("kind"); }
+
+Finding finding_from_json(const Json& json, const std::function<Case(const Json&)>& read_case) {
+  check_file_format(json);
+  if (!is_finding(json)) throw InputError("it is not a finding");
+  for (const char* name : {"kind", "severity", "symptom"})
+    within(name, [&] { text_from(required(json, name)); });
+  return refusing_bad_shapes([&] {
+    Finding finding{within("case", [&] { return read_case(json["case"]); }), violation_from_json(json),
+                    launches_in(json)};
+    if (json.contains("rate")) finding.rate = within("rate", [&] { return rate_from(json["rate"]); });
+    finding.earlier = earlier_calls_in(json, read_case);
+    finding.environment =
+        std::make_shared<const Json>(object_from(json.value("environment", Json::object())));
+    finding.stored = std::make_shared<const Json>(json);
+    return finding;
+  });
+}
+
+Finding read_finding(const std::filesystem::path& path) {
+  Finding finding = within(path.string(), [&] { return finding_from_json(read_json_file(path)); });
+  finding.path = path;
+  return finding;
+}
+
 CaseFile read_case_file(const std::filesystem::path& path) {
-  return within(path.string(), [&] {
+  return within(path.string(), [&]() -> CaseFile {
     Json json = read_json_file(path);
     check_file_format(json);
     const std::string saved_in = within(kSavedIn, [&] { return text_from(json.value(kSavedIn, Json(""))); });
     const auto case_in = [&](const Json& typed) {
       return case_from_json(with_present_source(with_files_in(path.parent_path(), typed), path, saved_in));
     };
-    CaseFile record{.path = path};
-    if (json.contains(kEarlierCalls)) {
-      record.earlier =
-          within(kEarlierCalls, [&] { return earlier_calls_from_json(json[kEarlierCalls], case_in); });
-      json.erase(kEarlierCalls);
+    if (is_finding(json)) {
+      const Finding finding = finding_from_json(json, case_in);
+      return {path,
+              finding.test_case,
+              finding.violation,
+              finding.rate,
+              finding.earlier,
+              finding.violation.severity == Severity::defect && is_hit_file(path),
+              finding.environment};
     }
-    if (!json.contains("case")) {
-      record.test_case = case_in(json);
-      return record;
-    }
-    record.test_case = within("case", [&] { return case_in(json["case"]); });
-    if (json.contains("kind")) record.violation = recorded_failure(json);
-    if (json.contains("rate")) record.rate = within("rate", [&] { return rate_from(json["rate"]); });
-    record.is_suspect =
-        record.violation && record.violation->severity == Severity::defect && is_hit_file(path);
-    return record;
+    const EarlierCalls earlier = earlier_calls_in(json, case_in);
+    json.erase(kEarlierCalls);
+    return {.path = path,
+            .test_case =
+                json.contains("case") ? within("case", [&] { return case_in(json["case"]); }) : case_in(json),
+            .earlier = earlier};
   });
 }
 

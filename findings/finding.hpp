@@ -5,6 +5,7 @@
 
 #include "check/earlier_calls.hpp"
 #include "check/outcome.hpp"
+#include "core/case_json.hpp"
 
 namespace ulpfuzz {
 
@@ -25,6 +26,9 @@ struct Finding {
   Rate rate;
   EarlierCalls earlier;    // if the case fails only after them, and is right as a process's first call
   SharedJson environment;  // if null, that of this process and its first GPU
+  SharedJson stored;       // the fields that it was read from, if it was
+
+  std::string group() const;
 };
 
 Json environment_of(const Finding& finding);
@@ -37,6 +41,7 @@ struct CaseFile {
   Rate rate;
   EarlierCalls earlier;
   bool is_suspect = false;  // a defect that a search saw, from its hits/: it may never have failed alone
+  SharedJson environment;   // null but in a finding
 };
 
 // "target.kind.symptom", with ".hazard" for one: the same for all findings that are grouped together.
@@ -54,7 +59,15 @@ void save_finding(Finding& finding, const std::filesystem::path& folder, bool ke
 // The fields of the file but for the environment, with `path`.
 Json summary_json(const Finding& finding);
 
-// An InputError of either names the file.
+bool is_finding(const Json& json);
+
+// The one reader of a finding's fields. It loads no target, unless `read_case` does, so any machine can read
+// any other's. Throws InputError.
+Finding finding_from_json(const Json& json,
+                          const std::function<Case(const Json&)>& read_case = stored_case_from_json);
+
+// An InputError of these three names the file. The last two load the target, to check the case against it.
+Finding read_finding(const std::filesystem::path& path);
 CaseFile read_case_file(const std::filesystem::path& path);
 Case read_case(const std::filesystem::path& path);
 

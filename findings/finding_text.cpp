@@ -1,10 +1,13 @@
 #include "findings/finding_text.hpp"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
+#include <set>
 
 #include "check/harness.hpp"
 #include "core/arrays/user_array.hpp"
 #include "core/files.hpp"
+#include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
 
@@ -92,46 +95,75 @@ void add_wrapped(const std::string& label, const std::vector<std::string>& words
   }
 }
 
-std::string describe_attribute(const AttributeSpec& spec, double value) {
-  return spec.words.empty() ? fmt::format("{}", value) : spec.words.at(static_cast<std::size_t>(value));
+// What is known of a case's target. For a stored finding that may be nothing.
+struct TargetKnowledge {
+  const Op* op = nullptr;
+  const Harness* harness = nullptr;
+  std::set<std::string> outputs;  // where there is no op to tell
+};
+
+TargetKnowledge loaded_target(const Case& test_case) {
+  const Harness& harness = harness_for(test_case.target);
+  return {&harness.op(), &harness};
 }
 
-std::vector<std::string> dims_and_attributes(const Case& test_case, const Op& op) {
+// Only a user's op records its outputs, and it may have a built-in one's name.
+TargetKnowledge without_target(const Case& test_case, const Json& outputs) {
+  TargetKnowledge known;
+  for (const Json& name : outputs) known.outputs.insert(text_from(name));
+  for (const std::unique_ptr<Op>& op : all_ops()) {
+    const OpSchema& schema = op->schema();
+    if (outputs.empty() && schema.name == test_case.op && names_in(schema.dims) == names_in(test_case.dims) &&
+        names_in(schema.attributes) == names_in(test_case.attributes) &&
+        names_in(schema.operands) == names_in(test_case.operands))
+      known.op = op.get();
+  }
+  return known;
+}
+
+std::vector<std::string> dims_and_attributes(const Case& test_case, const TargetKnowledge& known) {
   std::vector<std::string> words;
   for (const auto& [name, value] : test_case.dims) words.push_back(name + "=" + with_commas(value));
-  for (const AttributeSpec& spec : op.schema().attributes)
-    words.push_back(spec.name + "=" + describe_attribute(spec, test_case.attribute(spec.name)));
-  return words;
-}
-
-// Of a pipeline's many options for its stages, only those that are not at their defaults.
-std::vector<std::string> options_of(const Case& test_case, const Harness& harness) {
-  std::vector<std::string> words;
-  for (std::size_t i = 0; i < test_case.options.size(); ++i) {
-    const OptionSpec& spec = harness.target().options[i];
-    const std::string& value = test_case.options[i].value;
-    if (harness.pipeline() == nullptr || i == 0 || value != spec.spell(spec.default_value))
-      words.push_back(spec.name + "=" + value);
+  for (std::size_t i = 0; const auto& [name, value] : test_case.attributes) {
+    const std::span names = known.op != nullptr ? std::span(known.op->schema().attributes[i++].words)
+                                                : std::span<const std::string>();
+    const bool has_name = value >= 0 && value < static_cast<double>(names.size());
+    words.push_back(name + "=" +
+                    (has_name ? names[static_cast<std::size_t>(value)] : fmt::format("{}", value)));
   }
   return words;
 }
 
-Lines case_lines(const Case& test_case) {
-  const Harness& harness = harness_for(test_case.target);
-  const Op& op = harness.op();
+// Of a pipeline's many options for its stages, only those that are not at their defaults.
+std::vector<std::string> options_of(const Case& test_case, const TargetKnowledge& known) {
+  const bool leaves_out_defaults = known.harness != nullptr && known.harness->pipeline() != nullptr;
+  std::vector<std::string> words;
+  for (std::size_t i = 0; i < test_case.options.size(); ++i) {
+    const OptionSpec* spec = leaves_out_defaults && i > 0 ? &known.harness->target().options[i] : nullptr;
+    const auto& [name, value] = test_case.options[i];
+    if (spec == nullptr || value != spec->spell(spec->default_value))
+      words.push_back(fmt::format("{}={}", name, value));
+  }
+  return words;
+}
+
+Lines case_lines(const Case& test_case, const TargetKnowledge& known) {
   Lines lines;
-  std::vector<std::string> words = dims_and_attributes(test_case, op);
+  std::vector<std::string> words = dims_and_attributes(test_case, known);
   words.push_back(fmt::format("seed={}", test_case.seed));
   add_wrapped("case", words, lines);
   words.clear();
-  for (const DimSpec& dim : op.schema().derived_dims)
-    words.push_back(dim.name + "=" + with_commas(op.extent(test_case, dim.name)));
+  if (known.harness != nullptr) {
+    for (const DimSpec& dim : known.op->schema().derived_dims)
+      words.push_back(dim.name + "=" + with_commas(known.op->extent(test_case, dim.name)));
+  }
   add_wrapped("derived", words, lines);
-  add_wrapped("options", options_of(test_case, harness), lines);
-  for (int index = 0; index < op.operand_count(); ++index) {
-    const Access access = op.access(test_case, index);
-    if (access != Access::absent)
-      lines.push_back({test_case.operands[index].name, describe_operand(test_case.operands[index], access)});
+  add_wrapped("options", options_of(test_case, known), lines);
+  for (int index = 0; const Operand& operand : test_case.operands) {
+    const Access stored = known.outputs.contains(operand.name) ? Access::output : Access::input;
+    const Access access = known.op != nullptr ? known.op->access(test_case, index++) : stored;
+    if (access != Access::absent && !operand.omitted)
+      lines.push_back({operand.name, describe_operand(operand, access)});
   }
   return lines;
 }
@@ -144,15 +176,30 @@ std::string describe_drift(const Drift& drift) {
       drift.parameter, drift.difference, drift.movement);
 }
 
-void add_stage(const FaultyStage& stage, Lines& lines) {
-  const Harness& harness = harness_for(stage.test_case.target);
+void add_stage(const FaultyStage& stage, const TargetKnowledge& known, Lines& lines) {
   lines.push_back(
       {"stage", fmt::format("{} in step {}, on {}{}", stage.name, stage.step, stage.test_case.target,
                             stage.drifts.empty() ? "" : ", is the first to diverge")});
-  add_wrapped("", dims_and_attributes(stage.test_case, harness.op()), lines);
-  add_wrapped("", options_of(stage.test_case, harness), lines);
+  add_wrapped("", dims_and_attributes(stage.test_case, known), lines);
+  add_wrapped("", options_of(stage.test_case, known), lines);
   for (const Drift& drift : stage.drifts)
     lines.push_back({&drift == stage.drifts.data() ? "drift" : "", describe_drift(drift)});
+}
+
+Lines failure_lines(const Finding& finding, const std::function<TargetKnowledge(const Case&)>& knowledge_of) {
+  const Violation& violation = finding.violation;
+  Lines lines = case_lines(finding.test_case, knowledge_of(finding.test_case));
+  if (violation.stage) add_stage(*violation.stage, knowledge_of(violation.stage->test_case), lines);
+  const Case& call = violation.stage ? violation.stage->test_case : finding.test_case;
+  const auto output = std::ranges::find(call.operands, violation.operand, &Operand::name);
+  if (violation.worst)
+    add_worst(violation, *violation.worst, output != call.operands.end() ? output->dtype : DType::f64, lines);
+  if (violation.bad_elements > 0) {
+    lines.push_back(
+        {"bad", fmt::format("{} of {} of {}: {}", with_commas(violation.bad_elements),
+                            counted(violation.elements, "element"), violation.operand, violation.where)});
+  }
+  return lines;
 }
 
 std::string describe_launches(const std::vector<Launch>& launches) {
@@ -172,26 +219,20 @@ void add_earlier_calls(const Finding& finding, Lines& lines) {
     lines.push_back({"earlier", fmt::format("{} of {}{}", counted(times, "call"),
                                             is_same ? "this case" : test_case.target,
                                             same_memory ? "" : ", in other memory")});
-    for (const auto& [label, value] : is_same ? Lines{} : case_lines(test_case))
+    for (const auto& [label, value] : is_same ? Lines{} : case_lines(test_case, loaded_target(test_case)))
       lines.push_back({"", fmt::format("{:<{}} {}", label, kShortestLabel, value)});
   }
 }
 
 }  // namespace
 
-std::string describe_case(const Case& test_case) { return block_of(case_lines(test_case)); }
+std::string describe_case(const Case& test_case) {
+  return block_of(case_lines(test_case, loaded_target(test_case)));
+}
 
 std::string describe_finding(const Finding& finding, std::string_view program) {
   const Violation& violation = finding.violation;
-  Lines lines = case_lines(finding.test_case);
-  if (violation.stage) add_stage(*violation.stage, lines);
-  const Case& call = violation.stage ? violation.stage->test_case : finding.test_case;
-  if (violation.worst) add_worst(violation, *violation.worst, call.operand(violation.operand).dtype, lines);
-  if (violation.bad_elements > 0) {
-    lines.push_back(
-        {"bad", fmt::format("{} of {} of {}: {}", with_commas(violation.bad_elements),
-                            counted(violation.elements, "element"), violation.operand, violation.where)});
-  }
+  Lines lines = failure_lines(finding, loaded_target);
   const std::vector<Launch>& launches = violation.stage ? violation.stage->launches : finding.launches;
   if (!launches.empty()) lines.push_back({"kernel", describe_launches(launches)});
   if (!finding.earlier.empty()) add_earlier_calls(finding, lines);
@@ -210,6 +251,16 @@ std::string describe_accuracy(const Accuracy& accuracy) {
       "{} checked, {} undecided; the largest error is {} ULP, and none uses over {:.3g}% of its budget",
       counted(accuracy.elements - accuracy.undecided, "element"), with_commas(accuracy.undecided),
       describe_ulp(accuracy.max_ulp), 100 * accuracy.budget_share);
+}
+
+Lines stored_finding_lines(const Finding& finding) {
+  const Json outputs = finding.stored->value("outputs", Json::array());
+  Lines lines =
+      failure_lines(finding, [&](const Case& test_case) { return without_target(test_case, outputs); });
+  if (!finding.earlier.empty()) lines.push_back({"state", kFailsAfterEarlierCalls});
+  if (const auto [hits, tries] = finding.rate; tries > 0)
+    lines.push_back({"rate", fmt::format("fails in {} of {}", with_commas(hits), counted(tries, "check"))});
+  return lines;
 }
 
 }  // namespace ulpfuzz

@@ -13,4 +13,7 @@ std::string describe_finding(const Finding& finding, std::string_view program);
 
 std::string describe_accuracy(const Accuracy& accuracy);
 
+// Labelled lines for a finding that was read without its target: the case, its operands, and what went wrong.
+std::vector<Setting<std::string>> stored_finding_lines(const Finding& finding);
+
 }  // namespace ulpfuzz

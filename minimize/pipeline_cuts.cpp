@@ -1,5 +1,10 @@
 #include "minimize/pipeline_cuts.hpp"
 
+#include "check/harness.hpp"
+#include "core/case_json.hpp"
+
+#include <nlohmann/json.hpp>
+
 namespace ulpfuzz {
 
 std::vector<Cut> cuts_of(const Violation& violation) {
@@ -8,8 +13,9 @@ std::vector<Cut> cuts_of(const Violation& violation) {
   Violation alone = violation;
   alone.symptom = stage.symptom;
   alone.stage.reset();
-  std::vector<Cut> cuts{{stage.test_case, alone}};
-  if (stage.with_real_inputs) cuts.push_back({*stage.with_real_inputs, alone});
+  // A stage is read without its target, which may have more to fill in.
+  std::vector<Cut> cuts{{case_from_json(to_json(stage.test_case)), alone}};
+  if (stage.with_real_inputs) cuts.push_back({case_from_json(to_json(*stage.with_real_inputs)), alone});
   return cuts;
 }
 

@@ -59,15 +59,15 @@ Json row_record(const std::string& label, const bench::RowChange& change) {
 }
 
 Json bug_record(const std::string& label, const BugChange& change) {
-  const Evidence& evidence = change.bug().evidence();
+  const Finding& finding = change.bug().finding();
   const auto hits = [](const Bug* bug) { return bug != nullptr && bug->hits > 0 ? Json(bug->hits) : Json(); };
   return {{"input", label},
           {"change", change.status()},
-          {"target", evidence.target},
-          {"kind", name_of(evidence.violation.kind)},
-          {"severity", name_of(evidence.violation.severity)},
-          {"symptom", evidence.violation.symptom},
-          {"path", evidence.path.string()},
+          {"target", finding.test_case.target},
+          {"kind", name_of(finding.violation.kind)},
+          {"severity", name_of(finding.violation.severity)},
+          {"symptom", finding.violation.symptom},
+          {"path", finding.path.string()},
           {"hits_before", hits(change.before)},
           {"hits_after", hits(change.after)},
           {"cases_without", or_null(change.cases_without)},
@@ -187,7 +187,7 @@ std::string comparison_json(const Comparison& comparison, bool only_changed) {
 
 std::string comparison_csv(const Comparison& comparison, bool only_changed) {
   const bench::Row row;
-  const Bug bug{Evidence{}};
+  const Bug bug{Finding{}};
   if (comparison.sources.front()->kind == SourceKind::findings)
     return csv_of(bug_record("", {&bug}), bug_records(comparison, only_changed));
   if (comparison.changes.empty())

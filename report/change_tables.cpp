@@ -170,7 +170,7 @@ Table bugs_table(const Source& first, const Changes& changes, bool only_changed)
   for (const BugChange& change : changes.bugs) {
     const std::string_view status = change.status();
     if (only_changed && status == "shared" && !change.fails) continue;
-    const Evidence& evidence = change.bug().evidence();
+    const Finding& finding = change.bug().finding();
     const auto hits = [&](const Bug* bug) -> Cell {
       if (bug != nullptr) return bug->hits > 0 ? count_cell(bug->hits) : Cell{};
       if (!change.cases_without) return {};
@@ -183,13 +183,13 @@ Table bugs_table(const Source& first, const Changes& changes, bool only_changed)
                   : status == "new" || status == "worse" ? Tone::warning
                   : status == "gone"                     ? Tone::good
                                                          : Tone::muted},
-         {evidence.target},
-         {fmt::format("{} ({})", name_of(evidence.violation.kind), evidence.violation.symptom)},
-         {std::string(name_of(evidence.violation.severity))},
+         {finding.test_case.target},
+         {fmt::format("{} ({})", name_of(finding.violation.kind), finding.violation.symptom)},
+         {std::string(name_of(finding.violation.severity))},
          hits(change.before),
          hits(change.after),
          {change.worsening},
-         {evidence.path.string()}});
+         {finding.path.string()}});
     if (status == "gone")
       table.note =
           "Gone means not found again. To learn whether it is fixed, give its file to ulpfuzz replay.";

@@ -9,7 +9,7 @@ namespace {
 
 std::vector<std::string> groups_of(const Bug& bug) {
   std::vector<std::string> groups = bug.other_groups;
-  groups.insert(groups.begin(), bug.evidence().group());
+  groups.insert(groups.begin(), bug.finding().group());
   return groups;
 }
 
@@ -43,7 +43,7 @@ Index cases_of_target(const Summary& campaign, const std::string& name) {
 
 std::optional<Index> cases_checked(const Source& source, const Bug& bug) {
   if (!source.campaign) return std::nullopt;
-  return cases_of_target(*source.campaign, bug.evidence().target);
+  return cases_of_target(*source.campaign, bug.finding().test_case.target);
 }
 
 std::vector<Caveat> caveats_of(const Source& before, const Source& after, bool strict) {

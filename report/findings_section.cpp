@@ -1,8 +1,10 @@
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
 #include "core/quantity.hpp"
 #include "core/random.hpp"
+#include "findings/finding_text.hpp"
 #include "report/change_tables.hpp"
 #include "report/charts.hpp"
 #include "report/sections.hpp"
@@ -88,18 +90,21 @@ Html shrunk_html(const Bug& bug) {
     for (const std::string& factor : details->factors) factors += html("<li>{}</li>", factor);
     parts += fold(html("What matters: each line changes one thing"), html("<ul>{}</ul>", factors));
   }
-  if (bug.found) parts += fold(html("The case as it was found"), facts_html(bug.found->description));
+  if (bug.found)
+    parts += fold(html("The case as it was found"), facts_html(stored_finding_lines(*bug.found)));
   return parts;
 }
 
 Html bug_body(const Bug& bug, BugProfiler& profiler) {
-  const Evidence& shown = bug.smallest();
+  const Finding& shown = bug.smallest();
   const ReproDetails* details = bug.shrunk && bug.shrunk->details ? &*bug.shrunk->details : nullptr;
-  Facts lines = shown.description;
-  if (shown.target != bug.evidence().target) lines.insert(lines.begin(), {"cut down to", shown.target});
+  Facts lines = stored_finding_lines(shown);
+  if (shown.test_case.target != bug.finding().test_case.target)
+    lines.insert(lines.begin(), {"cut down to", shown.test_case.target});
   if (details != nullptr && !details->passing_change.empty())
     lines.push_back({"passes with", details->passing_change});
-  if (!shown.kernels.empty()) lines.push_back({"kernels", fmt::format("{}", fmt::join(shown.kernels, "\n"))});
+  for (const Launch& launch : shown.violation.stage ? shown.violation.stage->launches : shown.launches)
+    lines.push_back({"kernel", launch.kernel});
   if (!bug.other_groups.empty())
     lines.push_back({"also seen as", fmt::format("{}", fmt::join(bug.other_groups, "\n"))});
   Html body;
@@ -109,16 +114,17 @@ Html bug_body(const Bug& bug, BugProfiler& profiler) {
   body += html("<h4>{}</h4>{}", bug.shrunk ? "The smallest case found" : "The case", facts_html(lines));
   body += html("<h4>To reproduce</h4>{}", code_block(commands_for(bug)));
   if (bug.shrunk) body += shrunk_html(bug);
-  body += embedded_file("case.json", "it fixes every input bit, for ulpfuzz replay", shown.case_text);
-  body += fold(html("Environment"), facts_html(shown.environment));
+  body += embedded_file("case.json", "it fixes every input bit, for ulpfuzz replay",
+                        readable_text(stored_case(shown)));
+  body += fold(html("Environment"), facts_html(flat_facts(*shown.environment)));
   return body;
 }
 
 FindingCard card_of_bug(const Bug& bug, BugProfiler& profiler) {
-  const Violation& violation = bug.evidence().violation;
+  const Violation& violation = bug.finding().violation;
   const bool has_program = bug.shrunk && !bug.shrunk->program.empty();
   const bool verified = has_program && bug.shrunk->details && bug.shrunk->details->verified;
-  return {bug.evidence().target,
+  return {bug.finding().test_case.target,
           std::string(name_of(violation.kind)),
           bug.is_defect(),
           violation.summary,
@@ -201,7 +207,7 @@ std::vector<Reported> distinct_findings(const std::vector<Source>& sources) {
   };
   for (const Source& source : sources) {
     for (const Bug& bug : source.bugs)
-      add({bug.evidence().group(), bug.evidence().case_hash}, {&source, &bug});
+      add({bug.finding().group(), case_hash(stored_case(bug.finding()))}, {&source, &bug});
     for (std::size_t i = 0; i < source.rows.size(); ++i) {
       const bench::Row& row = source.rows[i];
       if (bench::is_defect(row)) add({row.name, row.case_text, row.reason}, {&source, nullptr, i});

@@ -31,7 +31,7 @@ Html tiles(const std::vector<Source>& sources) {
   for (const Source& source : sources) {
     (source.kind == SourceKind::sweep ? sweeps : rows) += std::ssize(source.rows);
     for (const bench::Row& row : source.rows) targets.insert(row.target);
-    for (const Bug& bug : source.bugs) targets.insert(bug.evidence().target);
+    for (const Bug& bug : source.bugs) targets.insert(bug.finding().test_case.target);
     if (!source.campaign) continue;
     cases += source.campaign->total().cases;
     for (const auto& [name, target] : source.campaign->targets) targets.insert(name);

@@ -34,29 +34,29 @@ BugProfile BugProfiler::profile_of(const Bug& bug) {
       return {details.as_found, "Of the case as it was found: " + details.found_at + "."};
     if (details.smallest.profile) return {details.smallest, "Of the smallest case."};
   }
-  const bool is_cut = bug.evidence().target != bug.smallest().target;
-  return run_again(is_cut ? bug.smallest() : bug.evidence());
+  const bool is_cut = bug.finding().test_case.target != bug.smallest().test_case.target;
+  return run_again(is_cut ? bug.smallest() : bug.finding());
 }
 
-BugProfile BugProfiler::run_again(const Evidence& evidence) {
-  const bool of_pipeline = evidence.target.starts_with("pipeline.");
-  if (std::string problem = why_no_profile(of_pipeline, evidence.violation); !problem.empty())
+BugProfile BugProfiler::run_again(const Finding& finding) {
+  const bool of_pipeline = finding.test_case.target.starts_with("pipeline.");
+  if (std::string problem = why_no_profile(of_pipeline, finding.violation); !problem.empty())
     return no_profile(std::move(problem));
   const std::string advice = "; minimize stores the plots with its repro";
-  if (evidence.violation.operand.empty()) return no_profile("the finding names no output" + advice);
+  if (finding.violation.operand.empty()) return no_profile("the finding names no output" + advice);
   if (!seconds_left_) return no_profile("--no-run was given" + advice);
   if (seconds_left_ <= 0) return no_profile("--time left none to run the case again" + advice);
-  if (!is_built_in(evidence.target))
+  if (!is_built_in(finding.test_case.target))
     return no_profile("a report runs only targets that are built into this ulpfuzz" + advice);
   try {
-    const Harness& harness = harness_for(evidence.target);
+    const Harness& harness = harness_for(finding.test_case.target);
     require_device(harness.target());
-    const Case test_case = case_from_json(parse_json(evidence.case_text));
+    const Case test_case = case_from_json(stored_case(finding));
     if (harness.cost(test_case) * 1e-9 > seconds_left_)
       return no_profile("the case is too large to run within --time" + advice);
-    fmt::print(stderr, "Running a case of {} again, for its plots.\n", evidence.target);
+    fmt::print(stderr, "Running a case of {} again, for its plots.\n", finding.test_case.target);
     const double started = monotonic_seconds();
-    Profiled profiled = profile_in_worker(workers_, test_case, evidence.violation);
+    Profiled profiled = profile_in_worker(workers_, test_case, finding.violation);
     *seconds_left_ -= monotonic_seconds() - started;
     const std::string& machine = device(harness.target().device).info().name;
     if (!profiled.profile) return no_profile(fmt::format("on {}, {}", machine, profiled.problem));

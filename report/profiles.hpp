@@ -20,7 +20,7 @@ class BugProfiler {
   BugProfile profile_of(const Bug& bug);
 
  private:
-  BugProfile run_again(const Evidence& evidence);
+  BugProfile run_again(const Finding& finding);
 
   std::optional<double> seconds_left_;
   Workers workers_;

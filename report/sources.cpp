@@ -73,15 +73,16 @@ Facts facts_of_findings(const Source& source) {
       all.push_back(flat_facts(*target.environment));
   }
   for (const Bug& bug : source.bugs) {
-    if (!source.campaign) all.push_back(bug.evidence().environment);
+    if (!source.campaign) all.push_back(flat_facts(*bug.finding().environment));
   }
   return joined_facts(all);
 }
 
 std::string identity_of(const Bug& bug) {
-  const Evidence& evidence = bug.evidence();
-  std::string identity = fmt::format("{} {} {}", bug.found.has_value(), evidence.group(), evidence.case_hash);
-  for (const auto& [name, value] : evidence.environment) identity += " " + value;
+  const Finding& finding = bug.finding();
+  std::string identity =
+      fmt::format("{} {} {}", bug.found.has_value(), finding.group(), case_hash(stored_case(finding)));
+  for (const auto& [name, value] : flat_facts(*finding.environment)) identity += " " + value;
   return identity;
 }
 
@@ -119,11 +120,11 @@ class CampaignFiles {
 Bug bug_in_campaign(const FindingSummary& finding, const Summary& summary, const CampaignFiles& files) {
   Bug bug{.hits = finding.all_hits()};
   if (const fs::path file = files.path_of(finding.file); !file.empty()) {
-    bug.found = read_evidence(file);
+    bug.found = read_finding(file);
   } else {
-    bug.found = within(finding.group(), [&] { return evidence_from_json(*finding.evidence); });
+    bug.found = within(finding.group(), [&] { return finding_from_json(*finding.fields); });
     if (const auto target = summary.targets.find(finding.target); target != summary.targets.end())
-      bug.found->environment = flat_facts(*target->second.environment);
+      bug.found->environment = target->second.environment;
   }
   if (const auto& minimized = finding.minimized) {
     if (minimized->smallest) bug.needs = minimized->needs;
@@ -135,7 +136,7 @@ Bug bug_in_campaign(const FindingSummary& finding, const Summary& summary, const
 }
 
 Bug bug_in_file(const fs::path& file, const Json& json) {
-  Bug bug{.found = within(file.string(), [&] { return evidence_from_json(json); })};
+  Bug bug{.found = within(file.string(), [&] { return finding_from_json(json); })};
   bug.found->path = file;
   return bug;
 }

@@ -33,8 +33,8 @@ const Bug* bug_of(const FindingFacts& failure, const Source& source) {
   const std::string group = failure.group();
   const Bug* found = nullptr;
   for (const Bug& bug : source.bugs) {
-    if (bug.evidence().group() != group && std::ranges::count(bug.other_groups, group) == 0) continue;
-    if (found == nullptr || bug.evidence().path.filename() == failure.path.filename()) found = &bug;
+    if (bug.finding().group() != group && std::ranges::count(bug.other_groups, group) == 0) continue;
+    if (found == nullptr || bug.finding().path.filename() == failure.path.filename()) found = &bug;
   }
   return found;
 }

@@ -13,7 +13,6 @@
 namespace ulpfuzz::bench {
 namespace {
 
-constexpr Index kLargestResultFile = Index{256} << 20;
 constexpr std::string_view kBenchKind = "bench";
 constexpr std::string_view kSweepKind = "sweep";
 
@@ -250,16 +249,16 @@ struct FieldReader {
   static void read(const Json& json, auto& record) { list_fields(FieldReader{object_from(json)}, record); }
 };
 
-template <class CaseFile>
-CaseFile record_from(const Json& json) {
-  CaseFile record;
+template <class Record>
+Record record_from(const Json& json) {
+  Record record;
   FieldReader::read(json, record);
   return record;
 }
 
 // By value, as the lists of fields serve reading too.
-template <class CaseFile>
-Json file_json(std::string_view kind, CaseFile record) {
+template <class Record>
+Json file_json(std::string_view kind, Record record) {
   Json json{{"format", kFileFormat}, {"kind", kind}};
   list_fields(FieldWriter{json}, record);
   return json;
@@ -303,11 +302,6 @@ std::string_view kind_of_results(const Json& json) {
 void require_kind(const Json& json, std::string_view wanted) {
   if (const std::string_view kind = kind_of_results(json); kind != wanted)
     throw InputError(fmt::format("it is from `ulpfuzz {}`, and not from `ulpfuzz {}`", kind, wanted));
-}
-
-template <class Convert>
-auto read_result_file(const std::filesystem::path& path, Convert convert) {
-  return within(path.string(), [&] { return convert(parse_json(read_file(path, kLargestResultFile))); });
 }
 
 // One line for each item of a list at the top, which keeps the file small and lets grep and diff work.
@@ -379,19 +373,6 @@ SweepResults sweep_results_from_json(const Json& json) {
     require_that(sweep.histogram.size() <= kUlpBins, sweep.name, "has too many bins");
   require_unique_names(results.sweeps);
   return results;
-}
-
-Results read_results(const std::filesystem::path& path) { return read_result_file(path, results_from_json); }
-
-SweepResults read_sweep_results(const std::filesystem::path& path) {
-  return read_result_file(path, sweep_results_from_json);
-}
-
-std::variant<Results, SweepResults> read_any_results(const std::filesystem::path& path) {
-  return read_result_file(path, [](const Json& json) -> std::variant<Results, SweepResults> {
-    if (kind_of_results(json) == kSweepKind) return sweep_results_from_json(json);
-    return results_from_json(json);
-  });
 }
 
 void write_results(const std::filesystem::path& path, const Results& results) {

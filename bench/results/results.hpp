@@ -142,10 +142,9 @@ struct Results {
 Json to_json(const Row& row);
 Json to_json(const Results& results);
 
-// These throw InputError with the cause, and `read_results` names the file.
+// These throw InputError with the cause.
 Row row_from_json(const Json& json);
 Results results_from_json(const Json& json);
-Results read_results(const std::filesystem::path& path);
 
 void write_results(const std::filesystem::path& path, const Results& results);
 

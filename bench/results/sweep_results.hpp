@@ -1,8 +1,6 @@
 // The file that `ulpfuzz sweep` writes; docs/benchmarks.md describes it. Reading one loads no target.
 #pragma once
 
-#include <variant>
-
 #include "bench/results/results.hpp"
 
 namespace ulpfuzz::bench {
@@ -66,14 +64,10 @@ struct SweepResults {
 Json to_json(const Sweep& sweep);
 Json to_json(const SweepResults& results);
 
-// These throw InputError with the cause, and `read_sweep_results` names the file.
+// These throw InputError with the cause.
 Sweep sweep_from_json(const Json& json);
 SweepResults sweep_results_from_json(const Json& json);
-SweepResults read_sweep_results(const std::filesystem::path& path);
 
 void write_sweep_results(const std::filesystem::path& path, const SweepResults& results);
-
-// For a file that may be of either kind. Throws InputError, naming the file, if it is of neither.
-std::variant<Results, SweepResults> read_any_results(const std::filesystem::path& path);
 
 }  // namespace ulpfuzz::bench

@@ -3,9 +3,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "check/demangle.hpp"
 #include "check/environment.hpp"
 #include "check/harness.hpp"
 #include "core/case_json.hpp"
+#include "core/json_shape.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "findings/campaign_folder.hpp"
@@ -16,88 +18,37 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const Json& field_or_null(const Json& object, const char* name) {
-  static const Json missing;
-  return object_from(object).contains(name) ? object[name] : missing;
-}
-
-std::string text_or_empty(const Json& object, const char* name) {
-  const Json& value = field_or_null(object, name);
-  return value.is_null() ? "" : within(name, [&] { return text_from(value); });
-}
-
-template <class Visit>
-void each_member(const Json& object, const char* name, Visit visit) {
-  const Json& members = field_or_null(object, name);
-  within(name, [&] {
-    for (const auto& member : members.items()) visit(member.key(), member.value());
-  });
-}
-
-void add_layout_words(const Json& layout, std::vector<std::string>& words) {
-  const auto add = [&](const std::string& word) {
-    if (std::ranges::count(words, word) == 0) words.push_back(word);
+void add_layout_words(const Layout& layout, std::vector<std::string>& words) {
+  const auto add = [&](bool applies, std::string_view word) {
+    if (applies && std::ranges::count(words, word) == 0) words.emplace_back(word);
   };
-  for (const auto& field : layout.items()) {
-    const std::string word = field.value().is_string() ? text_from(field.value()) : field.key();
-    add(word);
-    if (word != name_of(Order::row) && word != "offset") add("strided");
-  }
+  add(true, name_of(layout.order));
+  add(layout != Layout{.offset = layout.offset}, "strided");
+  add(layout.step != 1, "step");
+  add(layout.pad != 0, "pad");
+  add(layout.gap != 0, "gap");
+  add(layout.offset != 0, "offset");
+  add(layout.broadcast != 0, "broadcast");
 }
 
-// Reads the operands with no op, since that of a user's file would have to be loaded.
-bool has_extreme_values(const Json& test_case) {
-  Case shell;
-  each_member(test_case, "operands", [&](const std::string& name, const Json& /*operand*/) {
-    shell.operands.push_back({.name = name});
-  });
-  if (shell.operands.empty()) shell.operands.emplace_back();
-  Json fields = Json::object();
-  for (const char* name : {"values", "operands"}) {
-    if (test_case.contains(name)) fields[name] = test_case[name];
-  }
-  apply_json(fields, shell);
-  return std::ranges::any_of(shell.operands, may_be_extreme);
-}
-
-CaseFacts facts_of(const Json& json, const Json& environment) {
-  const Json& test_case = field_or_null(json, "case");
+FailingCall failing_call_of(const Case& test_case, const std::string& symptom,
+                            const std::vector<Launch>& launches, const Json& environment) {
   CaseFacts facts = environment_facts(environment);
-  facts.op = within("case", [&] { return text_or_empty(test_case, "op"); });
-  for (const char* group : {"dims", "attributes"}) {
-    each_member(test_case, group, [&](const std::string& name, const Json& value) {
-      facts.numbers[group + ("." + name)] = real_from(value);
-    });
+  facts.op = test_case.op;
+  for (const auto& [name, value] : test_case.dims) facts.numbers["dims." + name] = static_cast<double>(value);
+  for (const auto& [name, value] : test_case.attributes) facts.numbers["attributes." + name] = value;
+  for (const auto& [name, value] : test_case.options) facts.words["options." + name] = {value};
+  facts.words["values"] = {"ordinary"};
+  for (const Operand& operand : test_case.operands) {
+    if (operand.omitted) continue;
+    facts.words["operand"].push_back(operand.name);
+    facts.words.try_emplace("dtype", std::vector{std::string(name_of(operand.dtype))});
+    add_layout_words(operand.layout, facts.words["layout"]);
+    if (may_be_extreme(operand)) facts.words["values"] = {"extreme"};
   }
-  each_member(json, "defaults", [&](const std::string& name, const Json& value) {
-    facts.numbers["defaults." + name] = real_from(value);
-  });
-  each_member(test_case, "options", [&](const std::string& name, const Json& value) {
-    facts.words["options." + name] = {value.is_string() ? text_from(value) : compact_text(value)};
-  });
-  // As a person may type it, in a case whose target is not here to fill in the operands.
-  if (const std::string dtype = text_or_empty(test_case, "dtype"); !dtype.empty())
-    facts.words["dtype"] = {dtype.substr(0, dtype.find(','))};
-  each_member(test_case, "operands", [&](const std::string& name, const Json& operand) {
-    if (operand.is_null()) return;
-    facts.words["operand"].push_back(name);
-    facts.words.try_emplace("dtype", std::vector{text_or_empty(operand, "dtype")});
-    add_layout_words(field_or_null(operand, "layout"), facts.words["layout"]);
-  });
-  facts.words["values"] = {within("case", [&] { return has_extreme_values(test_case); }) ? "extreme"
-                                                                                         : "ordinary"};
-  each_member(json, "kernels", [&](const std::string& /*position*/, const Json& launch) {
-    facts.words["kernel"].push_back(text_or_empty(launch, "name"));
-  });
-  return facts;
-}
-
-FailingCall failing_call_of(const Json& json, const Json& environment) {
-  CaseFacts facts = facts_of(json, environment);
-  FailingCall call{folded(text_or_empty(field_or_null(json, "case"), "target")),
-                   text_or_empty(json, "symptom"), std::move(facts)};
-  if (call.target.empty() || call.symptom.empty()) throw InputError("it has no target or no symptom");
-  return call;
+  for (const Launch& launch : launches) facts.words["kernel"].push_back(demangled(launch.kernel));
+  if (symptom.empty()) throw InputError("it has no symptom");
+  return {test_case.target, symptom, std::move(facts)};
 }
 
 // What a lost NaN or a stray write leaves behind is no measure of anything.
@@ -106,29 +57,24 @@ bool has_error_size(Kind kind) {
          kind == Kind::batch_dependent;
 }
 
-void add_worst_element(const Json& worst, Kind kind, CaseFacts& facts) {
-  const auto real = [&](const char* name) {
-    const Json& value = field_or_null(worst, name);
-    return value.is_null() ? 0 : within(name, [&] { return real_from(value); });
-  };
-  facts.numbers["worst.got"] = real("got");
-  facts.numbers["worst.expected"] = real("expected");
+void add_worst_element(const WorstElement& worst, Kind kind, CaseFacts& facts) {
+  facts.numbers["worst.got"] = worst.got;
+  facts.numbers["worst.expected"] = worst.expected;
   if (!has_error_size(kind)) return;
-  double absolute = std::fabs(real("got") - real("expected"));
+  double absolute = std::fabs(worst.got - worst.expected);
   if (std::isnan(absolute)) absolute = std::numeric_limits<double>::infinity();
   // The true value is stored as a double, which hides an error in the last bit of an f64.
   if (absolute > 0) facts.numbers["error.absolute"] = absolute;
   if (absolute > 0)
-    facts.numbers["error.relative"] =
-        std::isinf(absolute) ? absolute : absolute / std::fabs(real("expected"));
+    facts.numbers["error.relative"] = std::isinf(absolute) ? absolute : absolute / std::fabs(worst.expected);
   // Two runs that differ have no true value, and no budget.
-  const double ulps = real("error_ulp");
+  const double ulps = worst.error_ulp;
   if (!(ulps > 0)) return;
   facts.numbers["error.ulp"] = ulps;
   // `allowed` is the limit that failed, which may be far below the budget. But it includes the rounding of
   // the wrong value itself, and so grows with a gross error.
   const auto ratio = [](double error, double limit) { return limit > 0 ? error / limit : 0; };
-  const double times = std::max(ratio(absolute, real("allowed")), ratio(ulps, real("budget_ulp")));
+  const double times = std::max(ratio(absolute, worst.allowed), ratio(ulps, worst.budget_ulp));
   if (times > 0) facts.numbers["error.times_allowed"] = times;
 }
 
@@ -140,7 +86,7 @@ fs::path kept_or_duplicate(const fs::path& folder, const fs::path& part) {
 
 void add_minimized(const fs::path& file, const Json& environment, FindingFacts& failure) {
   try {
-    FailingCall smallest = failing_call_of(read_json_file(file), environment);
+    const FailingCall smallest = facts_from_json(read_json_file(file), environment).calls.front();
     for (FailingCall& call : failure.calls) {
       if (call.target == smallest.target) call.minimized = smallest.found;
     }
@@ -149,11 +95,9 @@ void add_minimized(const fs::path& file, const Json& environment, FindingFacts& 
   }
 }
 
-std::set<Index> sizes_in(const Json& probe, const char* name) {
+std::set<Index> sizes_in(const std::vector<std::string>& texts) {
   std::set<Index> sizes;
-  each_member(probe, name, [&](const std::string& /*position*/, const Json& size) {
-    sizes.insert(parse_count(text_from(size)));
-  });
+  for (const std::string& text : texts) sizes.insert(parse_count(text));
   return sizes;
 }
 
@@ -161,13 +105,13 @@ std::set<Index> sizes_in(const Json& probe, const char* name) {
 Probes read_probes(const fs::path& details, const CaseFacts& facts) {
   Probes probes;
   try {
-    each_member(read_json_file(details), "probes", [&](const std::string& name, const Json& probe) {
+    const ReproDetails stored =
+        refusing_bad_shapes([&] { return repro_details_from_json(read_json_file(details)); });
+    for (const auto& [name, variants] : stored.probes) {
       if (facts.numbers.contains("dims." + name))
-        probes.dims[name] = {sizes_in(probe, "fails"), sizes_in(probe, "passes")};
-      if (name == "values")
-        probes.fails_on_any_values =
-            !field_or_null(probe, "fails").empty() && field_or_null(probe, "passes").empty();
-    });
+        probes.dims[name] = {sizes_in(variants.fails), sizes_in(variants.passes)};
+      if (name == "values") probes.fails_on_any_values = !variants.fails.empty() && variants.passes.empty();
+    }
   } catch (const InputError&) {
     return {};
   }
@@ -222,9 +166,9 @@ std::optional<double> CaseFacts::error(const std::string& measure) const {
 
 CaseFacts environment_facts(const Json& environment) {
   CaseFacts facts;
-  if (environment.is_null()) return facts;
-  facts.words["library"] = split(text_or_empty(environment, "libraries"), ',');
-  if (environment.contains("gpu")) facts.words["gpu"] = {text_or_empty(environment, "gpu")};
+  if (!environment.is_object()) return facts;
+  facts.words["library"] = split(text_from(environment.value("libraries", Json(""))), ',');
+  if (environment.contains("gpu")) facts.words["gpu"] = {text_from(environment["gpu"])};
   return facts;
 }
 
@@ -247,26 +191,32 @@ std::vector<CaseFacts> FindingFacts::failing_cases() const {
   return cases;
 }
 
-FindingFacts facts_from_json(const Json& finding, const Json& environment) {
-  if (field_or_null(finding, "kind").is_null() || field_or_null(finding, "case").is_null())
-    throw InputError("it is not a finding");
-  FindingFacts failure{parse_kind(text_or_empty(finding, "kind")),
-                       parse_severity(text_or_empty(finding, "severity")),
-                       text_or_empty(finding, "summary"),
-                       {failing_call_of(finding, environment)}};
-  if (finding.contains("stage"))
-    failure.calls.push_back(within("stage", [&] { return failing_call_of(finding["stage"], environment); }));
-  if (const Json& worst = field_or_null(finding, "worst"); !worst.is_null()) {
-    for (FailingCall& call : failure.calls)
-      within("worst", [&] { add_worst_element(worst, failure.kind, call.found); });
+FindingFacts facts_of_finding(const Finding& finding) {
+  const Violation& violation = finding.violation;
+  const Json environment = environment_of(finding);
+  FindingFacts facts{violation.kind,
+                     violation.severity,
+                     violation.summary,
+                     {failing_call_of(finding.test_case, violation.symptom, finding.launches, environment)},
+                     finding.path};
+  const Json defaults = finding.stored ? finding.stored->value("defaults", Json::object()) : Json::object();
+  for (const auto& each : defaults.items())
+    facts.calls.front().found.numbers["defaults." + each.key()] = real_from(each.value());
+  if (const auto& stage = violation.stage) {
+    facts.calls.push_back(failing_call_of(stage->test_case, stage->symptom, stage->launches, environment));
+    // A stage's case has plain recipes in place of the values that it got, which come from the pipeline's.
+    facts.calls.back().found.words["values"] = facts.calls.front().found.words["values"];
   }
-  return failure;
+  for (FailingCall& call : facts.calls) {
+    if (violation.worst) add_worst_element(*violation.worst, violation.kind, call.found);
+  }
+  return facts;
 }
 
-FindingFacts facts_of_finding(const Finding& finding) {
-  FindingFacts failure = facts_from_json(summary_json(finding), environment_of(finding));
-  failure.path = finding.path;
-  return failure;
+FindingFacts facts_from_json(const Json& json, const Json& environment) {
+  Finding finding = finding_from_json(json);
+  finding.environment = std::make_shared<const Json>(environment);
+  return facts_of_finding(finding);
 }
 
 std::vector<FindingFacts> facts_of_run(const StoredRun& run, const fs::path& only) {
@@ -279,7 +229,7 @@ std::vector<FindingFacts> facts_of_run(const StoredRun& run, const fs::path& onl
     const Json environment = is_listed ? *target->second.environment : Json();
     const fs::path file = fs::path("findings") / finding.file;
     FindingFacts failure =
-        within((run.folder / file).string(), [&] { return facts_from_json(*finding.evidence, environment); });
+        within((run.folder / file).string(), [&] { return facts_from_json(*finding.fields, environment); });
     failure.path = kept_or_duplicate(run.folder, file);
     failure.duplicate = failure.path != run.folder / file;
     if (is_listed) failure.rate = {finding.hits, target->second.tally.cases, run.summary.is_focused};
@@ -296,13 +246,8 @@ std::vector<FindingFacts> facts_of_run(const StoredRun& run, const fs::path& onl
 }
 
 FindingFacts read_facts(const fs::path& file) {
-  FindingFacts alone = within(file.string(), [&] {
-    const Json json = read_json_file(file);
-    check_file_format(json);
-    return facts_from_json(json, field_or_null(json, "environment"));
-  });
-  alone.path = file;
-  return facts_in_campaign(file).value_or(alone);
+  const Finding finding = read_finding(file);
+  return facts_in_campaign(file).value_or(within(file.string(), [&] { return facts_of_finding(finding); }));
 }
 
 std::optional<fs::path> campaign_of(const fs::path& file) {

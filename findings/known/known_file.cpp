@@ -209,10 +209,6 @@ KnownFindings parse_known_findings(std::string_view text, bool takes_drafts) {
   return known;
 }
 
-KnownFindings read_known_findings(const std::filesystem::path& file) {
-  return within(file.string(), [&] { return parse_known_findings(read_file(file, kLargestJsonFile)); });
-}
-
 KnownFindings known_findings_or_none(std::string_view text) {
   return text.empty() ? KnownFindings() : parse_known_findings(text);
 }

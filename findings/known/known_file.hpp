@@ -44,9 +44,8 @@ std::string hit_group(const KnownFindings& known, const Finding& hit);
 bool is_known_group(std::string_view name);
 bool is_outside_group(std::string_view name);
 
-// These throw InputError. With `takes_drafts`, a reason may be empty.
+// Throws InputError. With `takes_drafts`, a reason may be empty.
 KnownFindings parse_known_findings(std::string_view text, bool takes_drafts = false);
-KnownFindings read_known_findings(const std::filesystem::path& file);
 
 // For a campaign, which is given the file as JSON text, or an empty text if there is none.
 KnownFindings known_findings_or_none(std::string_view text);

@@ -37,9 +37,9 @@ struct FindingSummary {  // NOLINT(misc-no-recursion): `also_seen_as` is one lev
   Kind kind = Kind::wrong;
   Severity severity = Severity::defect;
   std::string symptom;
-  std::string file;     // its name in findings/
-  SharedJson evidence;  // that file's fields but for the environment; never null
-  Index hits = 0;       // its own, without those of `also_seen_as`
+  std::string file;   // its name in findings/
+  SharedJson fields;  // that file's fields but for the environment; never null
+  Index hits = 0;     // its own, without those of `also_seen_as`
   double found_after = 0;
   Traits common;  // what all its hits have
   std::optional<Minimized> minimized;

@@ -117,7 +117,7 @@ Json counts_json(const TargetSummary& target) {
 }
 
 Json one_finding_json(const FindingSummary& finding, const fs::path& folder) {
-  Json json = *finding.evidence;
+  Json json = *finding.fields;
   json.update({{"path", finding.file.empty() ? "" : (folder / "findings" / finding.file).string()},
                {"hits", finding.hits},
                {"found_after", finding.found_after},
@@ -149,17 +149,17 @@ FindingSummary one_finding_from_json(const Json& json) {
   const StoredFields fields(json);
   fields.require({"target", "kind", "severity", "symptom", "case"});
   fields.get("case", [](const Json& entry) { return object_from(entry).size(); });
-  Json evidence = json;
+  Json kept = json;
   for (const char* name :
        {"path", "hits", "found_after", "common", "minimized", "outside_entries", "also_seen_as"})
-    evidence.erase(name);
+    kept.erase(name);
   FindingSummary finding{
       fields.text("target"),
       fields.get("kind", [](const Json& kind) { return parse_kind(text_from(kind)); }),
       fields.get("severity", [](const Json& name) { return parse_severity(text_from(name)); }),
       fields.text("symptom"),
       fields.file_name("path"),
-      std::make_shared<const Json>(std::move(evidence)),
+      std::make_shared<const Json>(std::move(kept)),
       fields.count("hits"),
       fields.seconds("found_after"),
       fields.get("common", traits_from_json)};

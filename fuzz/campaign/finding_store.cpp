@@ -36,7 +36,7 @@ std::string stored_group_name(const KnownFindings& known, const FindingSummary& 
   if (known.empty()) return finding.group();
   const auto target = run.targets.find(finding.target);
   const Json environment = target != run.targets.end() ? *target->second.environment : Json();
-  return hit_group(known, facts_from_json(*finding.evidence, environment));
+  return hit_group(known, facts_from_json(*finding.fields, environment));
 }
 
 }  // namespace
@@ -155,7 +155,7 @@ std::optional<int> FindingStore::start_confirming(const Finding& suspect, double
 
 bool FindingStore::is_due_to_state(const std::string& group) const {
   const auto shows_state = [&](const Bug& bug) {
-    return group.starts_with(bug.summary.target + ".") && bug.summary.evidence->contains(kEarlierCalls);
+    return group.starts_with(bug.summary.target + ".") && bug.summary.fields->contains(kEarlierCalls);
   };
   return std::ranges::any_of(groups_, [&](const auto& each) {
     return !is_known_group(each.first) && std::ranges::any_of(each.second.bugs, shows_state);
@@ -173,14 +173,14 @@ std::size_t FindingStore::add_bug(const Finding& finding, int slot, double now) 
   const Violation& violation = finding.violation;
   const std::string name = group_name(finding);
   Group& group = groups_[name];
-  Json evidence = summary_json(finding);
-  evidence.erase("path");
+  Json fields = summary_json(finding);
+  fields.erase("path");
   group.bugs.push_back({{.target = finding.test_case.target,
                          .kind = violation.kind,
                          .severity = violation.severity,
                          .symptom = violation.symptom,
                          .file = finding.path.filename(),
-                         .evidence = std::make_shared<const Json>(std::move(evidence)),
+                         .fields = std::make_shared<const Json>(std::move(fields)),
                          .hits = 1,
                          .found_after = now,
                          .common = traits_of(finding.test_case, finding.launches),

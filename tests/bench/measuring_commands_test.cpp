@@ -17,7 +17,7 @@ class Measuring : public testing::Test {
   Results bench(const std::string& arguments, int status) const {
     const test::Ran ran = scratch.ulpfuzz("bench --out r.json --repetitions 3 --min-time 1ms " + arguments);
     EXPECT_EQ(ran.status, status) << ran.err;
-    return read_results(scratch.path() / "r.json");
+    return results_from_json(read_json_file(scratch.path() / "r.json"));
   }
 
   test::Scratch scratch;
@@ -109,7 +109,7 @@ TEST_F(Measuring, GoogleBenchmarksFormatsAndCountsOfCallsAreTaken) {
       "bench libm.exp --shape small --benchmark_min_time=7x --benchmark_repetitions=2 "
       "--benchmark_format=json "
       "--benchmark_out=g.json --benchmark_out_format=json");
-  const Results results = read_results(scratch.path() / "g.json");
+  const Results results = results_from_json(read_json_file(scratch.path() / "g.json"));
   EXPECT_EQ(results_from_json(ran.json()), results);
   EXPECT_EQ(results.rows.at(0).timing.value().iterations, 7);
 }
@@ -129,7 +129,7 @@ TEST_F(Measuring, TheFileIsWrittenThroughALinkAndThoughPrintingFails) {
   std::filesystem::create_symlink("later/r.json", scratch.path() / "link.json");
   const test::Ran ran = scratch.ulpfuzz("bench libm.exp --shape small --json --out link.json > /dev/full");
   EXPECT_NE(ran.status, 0);
-  EXPECT_EQ(read_results(scratch.path() / "later/r.json").rows.size(), 1);
+  EXPECT_EQ(results_from_json(read_json_file(scratch.path() / "later/r.json")).rows.size(), 1);
 }
 
 TEST_F(Measuring, OnTheCpuManyTargetsGetOnlyTheQuickShapes) {
@@ -183,7 +183,7 @@ TEST_F(Measuring, ASweepGoesOnAfterACrashAndAHang) {
       "-0x1.02p0:-1 "
       "--deadline 0.5s --json --out s.json");
   EXPECT_EQ(ran.status, 1) << ran.err;
-  const SweepResults results = read_sweep_results(scratch.path() / "s.json");
+  const SweepResults results = sweep_results_from_json(read_json_file(scratch.path() / "s.json"));
   EXPECT_EQ(sweep_results_from_json(ran.json()), results);
   using enum RowStatus;
   std::vector<RowStatus> statuses;
@@ -209,7 +209,8 @@ TEST_F(Measuring, AFileThatIsNotWholeOrNotOursIsRefusedWithTheCause) {
       {"[]", "not a result file"}};
   for (const auto& [text, cause] : files) {
     const std::filesystem::path path = scratch.write("bad.json", text);
-    EXPECT_THAT([&] { read_results(path); }, testing::ThrowsMessage<InputError>(HasSubstr(cause)));
+    EXPECT_THAT([&] { results_from_json(read_json_file(path)); },
+                testing::ThrowsMessage<InputError>(HasSubstr(cause)));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "tests/bench/own_target.hpp"
 #include "tests/support/command.hpp"
@@ -115,7 +116,7 @@ TEST(Sweep, OneBadInputIsFoundAndChangesTheHash) {
     const test::Scratch scratch;
     const SweepResults results{.sweeps = {faulty}};
     write_sweep_results(scratch.path() / "sweep.json", results);
-    EXPECT_EQ(read_sweep_results(scratch.path() / "sweep.json"), results);
+    EXPECT_EQ(sweep_results_from_json(read_json_file(scratch.path() / "sweep.json")), results);
   }
 }
 

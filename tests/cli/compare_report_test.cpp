@@ -59,13 +59,13 @@ class CompareAndReport : public testing::Test {
                                  .environment = std::make_shared<const Json>(Json{{"gpu", "GPU " + folder}})};
     }
     for (const auto& [target, dim] : findings) {
-      const Json evidence{{"target", target},     {"kind", "wrong"},
-                          {"severity", "defect"}, {"symptom", "outside-budget"},
-                          {"operand", "out"},     {"case", {{"target", target}}}};
+      const Json fields{{"target", target},     {"kind", "wrong"},
+                        {"severity", "defect"}, {"symptom", "outside-budget"},
+                        {"operand", "out"},     {"case", {{"target", target}}}};
       summary.findings.push_back(
           {.target = target,
            .symptom = "outside-budget",
-           .evidence = std::make_shared<const Json>(evidence),
+           .fields = std::make_shared<const Json>(fields),
            .hits = 3,
            .minimized = Minimized{.folder = "gone", .smallest = true, .needs = {.dims = {{dim, 99}}}}});
     }

@@ -117,13 +117,13 @@ TEST(TimeShares, FollowTheYieldAndStarveNone) {
 
 FindingSummary finding_with(Kind kind, Index hits, const Traits& common, bool is_minimized = false) {
   const std::string symptom = "some";
-  const Json evidence{{"target", "t.sum"},
-                      {"kind", name_of(kind)},
-                      {"severity", "defect"},
-                      {"symptom", symptom},
-                      {"case", Json::object()}};
+  const Json fields{{"target", "t.sum"},
+                    {"kind", name_of(kind)},
+                    {"severity", "defect"},
+                    {"symptom", symptom},
+                    {"case", Json::object()}};
   FindingSummary finding{"t.sum", kind,     Severity::defect,
-                         symptom, "a.json", std::make_shared<const Json>(evidence),
+                         symptom, "a.json", std::make_shared<const Json>(fields),
                          hits,    1,        common};
   if (is_minimized) finding.minimized = {"a", "repro.cpp", true, "it fails", true, common};
   return finding;

@@ -5,6 +5,7 @@
 
 #include "check/harness.hpp"
 #include "core/case_json.hpp"
+#include "core/files.hpp"
 #include "core/names.hpp"
 #include "findings/known/new_entry.hpp"
 #include "findings/known/review.hpp"
@@ -112,6 +113,16 @@ TEST(Known, AnEntryCoversItsTargetAsAStageOfAPipeline) {
   const FindingFacts failure = facts_from_json(finding, nullptr);
   EXPECT_TRUE(one_entry("")[0].fit(failure).covers());
   EXPECT_TRUE(one_entry(R"("target": "pipeline.*")")[0].fit(failure).covers());
+}
+
+TEST(Known, AStageHasTheValuesOfItsPipeline) {
+  Json finding = tail_finding();
+  finding["stage"] = tail_finding();
+  finding["case"]["target"] = "pipeline.cuda.mlp";
+  const KnownFindings known = one_entry(R"("values": "extreme")");
+  EXPECT_FALSE(known[0].fit(facts_from_json(finding, nullptr)).covers());
+  finding["case"]["values"] = "any_bits";
+  EXPECT_TRUE(known[0].fit(facts_from_json(finding, nullptr)).covers());
 }
 
 TEST(Known, ANewEntryIsNarrowedToWhatItsBugNeeds) {
@@ -289,7 +300,7 @@ StoredRun run_with_tail(const std::string& version) {
   run.summary.findings.push_back({.target = "other.matmul",
                                   .symptom = "outside-budget",
                                   .file = version + ".json",
-                                  .evidence = std::make_shared<const Json>(tail_finding())});
+                                  .fields = std::make_shared<const Json>(tail_finding())});
   return run;
 }
 
@@ -339,7 +350,7 @@ Json library_fault(const std::filesystem::path& file) {
 }
 
 KnownFindings library_entries() {
-  return read_known_findings(corpus_folder() / "known-library-faults.jsonc");
+  return parse_known_findings(read_file(corpus_folder() / "known-library-faults.jsonc", kLargestJsonFile));
 }
 
 TEST(Known, EachLibraryFaultHasItsEntry) {

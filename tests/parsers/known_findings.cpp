@@ -84,7 +84,7 @@ bool check_array_record(std::string_view input) {
 const ParserRegistration kKnownFindingParsers{
     {"known_file", Syntax::json, 300, known_file_seeds, check_known_file},
     {"known_text", Syntax::text, 2000, known_text_seeds, check_known_file},
-    {"sighting", Syntax::json, 300, finding_texts, check_facts},
+    {"finding_facts", Syntax::json, 300, finding_texts, check_facts},
     {"number_range", Syntax::text, 3000,
      listed({"8", "2..16", "2M..", "..0.5", ">= 2^21", "< 4", "!= 0", "9.. and not a multiple of 4"}),
      check_number_range},

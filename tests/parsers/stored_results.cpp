@@ -4,8 +4,8 @@
 #include "bench/results/sweep_results.hpp"
 #include "core/case_json.hpp"
 #include "core/json_shape.hpp"
+#include "findings/finding_text.hpp"
 #include "findings/summary/summary.hpp"
-#include "fuzz/scoreboard/judges.hpp"
 #include "report/bug.hpp"
 #include "tests/parsers/seeds.hpp"
 
@@ -28,11 +28,11 @@ bool check_finding(std::string_view input) {
 }
 
 // As `report` reads a finding, with no target loaded.
-bool check_evidence(std::string_view input) {
-  const auto evidence = accepted([&] { return evidence_from_json(parse_json(input)); });
-  if (evidence)
-    require_same(parse_json(evidence->case_text), parse_json(input).at("case"), "it keeps the case");
-  return evidence.has_value();
+bool check_stored_finding(std::string_view input) {
+  const auto finding = accepted([&] { return finding_from_json(parse_json(input)); });
+  if (!finding) return false;
+  require_same(stored_case(*finding), parse_json(input).at("case"), "it keeps the case");
+  return accepted([&] { return stored_finding_lines(*finding); }).has_value();
 }
 
 Seeds repro_details_seeds() {
@@ -70,7 +70,7 @@ Seeds summary_seeds() {
   target.environment = std::make_shared<const Json>(finding_json(finding).at("environment"));
   FindingSummary& entry = summary.findings.emplace_back();
   entry.file = "finding.json";
-  entry.evidence = std::make_shared<const Json>(summary_json(finding));
+  entry.fields = std::make_shared<const Json>(summary_json(finding));
   entry.common = traits;
   entry.also_seen_as = {entry};
   entry.minimized = {"folder", "repro.cpp", true, "fails from cols = 1", true, traits};
@@ -115,14 +115,12 @@ Seeds sweep_seeds() {
 
 const ParserRegistration kStoredResults{
     {"finding", Syntax::json, 200, finding_texts, check_finding},
-    {"evidence", Syntax::json, 300, finding_texts, check_evidence},
+    {"stored_finding", Syntax::json, 300, finding_texts, check_stored_finding},
     {"repro_details", Syntax::json, 400, repro_details_seeds, rewritten_by(stored_repro_details)},
     {"outcome", Syntax::json, 400, outcome_seeds, rewritten_by(outcome_from_json)},
     {"tally", Syntax::json, 500,
      [] { return Seeds{compact_text(to_json(Tally{5, 1, 0, {9, 1, 2.5, 0.5}}))}; },
      rewritten_by(tally_from_json)},
-    {"marks", Syntax::json, 500, [] { return Seeds{compact_text(to_json(Marks{true, false, 5, 1}))}; },
-     rewritten_by(marks_from_json)},
     {"summary", Syntax::json, 200, summary_seeds, check_summary},
     {"benchmark", Syntax::json, 400, benchmark_seeds, rewritten_by(bench::results_from_json)},
     {"sweep", Syntax::json, 500, sweep_seeds, rewritten_by(bench::sweep_results_from_json)}};
