@@ -39,7 +39,9 @@ def problems_in(root: Path) -> list[str]:
                 if included.parts[0] not in MAY_INCLUDE or included.parent == file.parent:
                     continue
                 if included.parts[0] not in allowed | {layer}:
-                    problems.append(f"{file} includes {included}, but {layer} may not use {included.parts[0]}")
+                    problems.append(
+                        f"{file} includes {included}, but {layer} may not use {included.parts[0]}"
+                    )
                 folders.setdefault(file.parent, set()).add(included.parent)
     try:
         graphlib.TopologicalSorter(folders).prepare()

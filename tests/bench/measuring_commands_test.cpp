@@ -69,7 +69,7 @@ TEST_F(Measuring, EachKindOfFaultSpoilsOnlyItsOwnRow) {
   for (const Row& row : results.rows) {
     verdicts.push_back(row.target.substr(row.target.rfind('.') + 1) + " " + std::string(name_of(row.status)));
     if (row.can_be_ranked()) continue;
-    verdicts.back() += " " + row.problems.back().kind;
+    verdicts.back() += " " + row.problems.front().kind;
     EXPECT_FALSE(row.timing) << row.name;
   }
   EXPECT_THAT(verdicts, testing::UnorderedElementsAre(

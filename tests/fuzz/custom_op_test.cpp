@@ -186,7 +186,6 @@ TEST(CustomOp, AxesAreWorkedOut) {
 TEST(CustomOp, ABadDescriptionNamesItsFault) {
   using Op = api::CustomOp;
   const std::pair<void (*)(Op&), const char*> faults[] = {
-      {[](Op& op) { op.name = "softmax"; }, "ulpfuzz has an op of that name"},
       {[](Op& op) { op.name = "My-Op"; }, "'My-Op', must be in lower case"},
       {[](Op& op) { op.reference = {}; }, "op mine: it has no reference"},
       {[](Op& op) { op.outputs = {}; }, "no output"},

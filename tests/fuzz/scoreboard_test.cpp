@@ -63,7 +63,8 @@ TEST(Rivals, AreNotBlamedWhereLessPrecisionWasAskedFor) {
 }
 
 TEST(Rivals, OurOwnSpikeOnASoundTargetIsAFalseAlarm) {
-  EXPECT_EQ(alarms_for("1", 1, {{.violations = {{Kind::spike, Severity::hazard}}}}), "ulpfuzz");
+  EXPECT_EQ(alarms_for("1", 1, {{.violations = {{Kind::spike, Severity::hazard, "over-threshold"}}}}),
+            "ulpfuzz");
   EXPECT_EQ(alarms_for("1", 1, {{.violations = {{Kind::batch_dependent, Severity::hazard}}}}), "");
 }
 
