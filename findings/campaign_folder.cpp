@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <fstream>
 
+#include "core/error.hpp"
+
 namespace ulpfuzz {
 namespace {
 
@@ -57,6 +59,21 @@ void remove_stale_drafts(const std::filesystem::path& folder) {
     if (is_draft_name(name) && each->is_regular_file(gone) && each->last_write_time(gone) < stale)
       fs::remove(each->path(), gone);
   }
+}
+
+void make_output_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  const std::string refusal = "cannot make the folder " + folder.string() + ": " + error.message();
+  if (error == std::errc::no_space_on_device) throw EnvironmentError(refusal);
+  if (error) throw InputError(refusal);
+}
+
+std::vector<std::filesystem::path> json_files_of(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::vector<std::filesystem::path> files(std::filesystem::directory_iterator(folder, error), {});
+  std::erase_if(files, [](const std::filesystem::path& file) { return file.extension() != ".json"; });
+  return files;
 }
 
 std::vector<std::filesystem::path> shard_folders(const std::filesystem::path& folder) {

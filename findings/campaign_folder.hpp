@@ -19,6 +19,11 @@ inline std::filesystem::path extreme_hits_folder(const std::filesystem::path& ca
   return campaign / "hits" / kExtremeHitsFolder / finding.stem();
 }
 
+// Throws EnvironmentError if the disk is full, and InputError for any other failure.
+void make_output_folder(const std::filesystem::path& folder);
+
+// Both are empty if the folder cannot be read. Only the shards are sorted.
+std::vector<std::filesystem::path> json_files_of(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> shard_folders(const std::filesystem::path& folder);
 
 // By when they were written. One that has gone comes last.

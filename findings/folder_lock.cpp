@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
+#include "findings/campaign_folder.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -20,11 +21,7 @@ struct flock lock_range(std::optional<std::uint64_t> seed) {
 }
 
 Descriptor take_lock(const fs::path& folder, std::optional<std::uint64_t> seed) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  const std::string refusal = fmt::format("cannot make the folder {}: {}", folder.string(), error.message());
-  if (error == std::errc::no_space_on_device) throw EnvironmentError(refusal);
-  if (error) throw InputError(refusal);
+  make_output_folder(folder);
   Descriptor file(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!file.valid())
     throw EnvironmentError(fmt::format("cannot write in {}: {}", folder.string(), errno_message()));

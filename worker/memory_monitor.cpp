@@ -8,6 +8,7 @@
 #include "core/clock.hpp"
 #include "core/json.hpp"
 #include "core/parallel.hpp"
+#include "core/process.hpp"
 #include "core/quantity.hpp"
 
 namespace ulpfuzz {
@@ -15,10 +16,9 @@ namespace ulpfuzz {
 Index MemoryMonitor::limit() {
   constexpr Index kSmallestLimit = Index{64} << 20;
   static const Index bytes = [] {
-    const char* typed =
-        std::getenv("ULPFUZZ_MEMORY_LIMIT");  // NOLINT(concurrency-mt-unsafe): nothing sets one
+    const std::string typed = variable_named("ULPFUZZ_MEMORY_LIMIT");
     // A little over what the largest case may need.
-    if (typed == nullptr || *typed == '\0') return host_memory() / 10 * 9;
+    if (typed.empty()) return host_memory() / 10 * 9;
     return within("ULPFUZZ_MEMORY_LIMIT", [&] {
       const Index count = parse_count(typed);
       if (count < kSmallestLimit)

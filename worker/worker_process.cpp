@@ -147,12 +147,11 @@ void WorkerProcess::record_death(Reason reason) {
 }
 
 std::vector<std::string> python_worker_command() {
-  const char* chosen = std::getenv("ULPFUZZ_PYTHON");  // NOLINT(concurrency-mt-unsafe): nothing sets one
+  const std::string chosen = variable_named("ULPFUZZ_PYTHON");
   // In a wheel, the installed tree lies inside the package.
   for (const char* package : {"python/ulpfuzz", "../../.."}) {
     const std::filesystem::path script = private_folder() / package / "_start_worker.py";
-    if (exists(script))
-      return {chosen != nullptr && *chosen != '\0' ? chosen : "python3", script.lexically_normal()};
+    if (exists(script)) return {chosen.empty() ? "python3" : chosen, script.lexically_normal()};
   }
   throw EnvironmentError("the Python package is missing from " + private_folder().string());
 }

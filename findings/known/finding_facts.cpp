@@ -130,16 +130,15 @@ fs::path hits_folder(const StoredRun& run, const FindingSummary& finding,
 }
 
 void add_hits(const fs::path& folder, const Json& environment, FindingFacts& failure) {
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (entry.path().extension() != ".json") continue;
+  for (const fs::path& file : json_files_of(folder)) {
     try {
-      FindingFacts hit = facts_from_json(read_json_file(entry.path()), environment);
-      hit.path = entry.path();
+      FindingFacts hit = facts_from_json(read_json_file(file), environment);
+      hit.path = file;
       if (hit.group() == failure.group()) failure.hits.push_back(std::move(hit));
     } catch (const InputError& fault) {
       // A campaign that is still running may have replaced it.
-      if (fs::exists(entry.path(), error)) throw InputError(entry.path().string() + ": " + fault.what());
+      if (std::error_code error; fs::exists(file, error))
+        throw InputError(file.string() + ": " + fault.what());
     }
   }
   std::ranges::sort(failure.hits, {}, &FindingFacts::path);

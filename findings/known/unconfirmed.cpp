@@ -34,11 +34,7 @@ std::vector<std::filesystem::path> unconfirmed_hits(const std::filesystem::path&
       return finding.severity == Severity::defect && group.starts_with(finding.target + ".");
     };
     if (!is_unconfirmed_defect(group) || std::ranges::any_of(run.findings, stands_for_it)) continue;
-    std::vector<std::filesystem::path> files;
-    for (const auto& entry : std::filesystem::directory_iterator(
-             folder / "hits" / std::filesystem::path(group).filename(), unreadable)) {
-      if (entry.path().extension() == ".json") files.push_back(entry.path());
-    }
+    const auto files = json_files_of(folder / "hits" / std::filesystem::path(group).filename());
     if (!files.empty()) hits.push_back(latest_first(files).front());
   }
   return hits;

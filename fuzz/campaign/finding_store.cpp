@@ -22,16 +22,6 @@ constexpr double kSecondsPerFurtherTry = 900;
 
 int tries_allowed(double now) { return kFirstTries + static_cast<int>(now / kSecondsPerFurtherTry); }
 
-// The latest first.
-std::vector<fs::path> hit_files(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (entry.path().extension() == ".json") files.push_back(entry.path());
-  }
-  return latest_first(files);
-}
-
 std::string stored_group_name(const KnownFindings& known, const FindingSummary& finding, const Summary& run) {
   if (known.empty()) return finding.group();
   const auto target = run.targets.find(finding.target);
@@ -61,7 +51,7 @@ FindingStore::FindingStore(fs::path folder, const Summary& so_far, KnownFindings
     group.bugs.push_back({finding, bugs_++});
   }
   for (const std::string& name : so_far.unconfirmed) {
-    if (!hit_files(folder_ / "hits" / fs::path(name).filename()).empty()) groups_[name].suspects = 1;
+    if (!json_files_of(folder_ / "hits" / fs::path(name).filename()).empty()) groups_[name].suspects = 1;
   }
 }
 
@@ -71,7 +61,7 @@ std::vector<Finding> FindingStore::left_over() const {
   std::vector<Finding> suspects;
   for (const auto& [name, group] : groups_) {
     if (!group.bugs.empty()) continue;
-    std::vector<fs::path> files = hit_files(folder_ / "hits" / name);
+    std::vector<fs::path> files = latest_first(json_files_of(folder_ / "hits" / name));
     files.resize(std::min<std::size_t>(files.size(), kFirstTries));
     for (const fs::path& file : files) {
       try {
@@ -129,7 +119,7 @@ void FindingStore::keep_suspect(Finding suspect, int slot) {
   }
 
   const fs::path folder = folder_ / "hits" / name;
-  if (!group.files_kept) group.files_kept = std::ssize(hit_files(folder));
+  if (!group.files_kept) group.files_kept = std::ssize(json_files_of(folder));
   // Each run keeps its first, which may be the only one that still fails.
   if ((*group.files_kept)++ < kMostHitFiles || group.suspects == 1) save_finding(suspect, folder);
 }

@@ -4,6 +4,7 @@
 
 #include "core/clock.hpp"
 #include "core/error.hpp"
+#include "findings/campaign_folder.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -67,26 +68,16 @@ void store_features(const fs::path& folder, FeatureSet features) {
 }
 
 CorpusWriter::CorpusWriter(fs::path folder) : folder_(std::move(folder)) {
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  const std::string refusal = fmt::format("cannot make the folder {}: {}", folder_.string(), error.message());
-  if (error == std::errc::no_space_on_device) throw EnvironmentError(refusal);
-  if (error) throw InputError(refusal);
+  make_output_folder(folder_);
   look_again();
 }
 
 void CorpusWriter::look_again() {
-  std::vector<std::pair<fs::file_time_type, fs::path>> dated;
-  for (const fs::path& file : corpus_files(folder_)) {
-    std::error_code gone;
-    if (file.parent_path() == (folder_ / "").parent_path())
-      dated.emplace_back(fs::last_write_time(file, gone), file);
-  }
-  std::ranges::sort(dated);
   files_.clear();
-  for (const auto& [time, file] : dated) {
-    if (const std::string target = target_in_name(file.filename()); !target.empty())
-      files_[target].push_back(file);
+  for (const fs::path& file : latest_first(corpus_files(folder_))) {
+    const std::string target = target_in_name(file.filename());
+    if (!target.empty() && file.parent_path() == (folder_ / "").parent_path())
+      files_[target].push_front(file);
   }
 }
 
