@@ -94,6 +94,12 @@ bool Outcome::has_defect() const {
   return std::ranges::find(violations, Severity::defect, &Violation::severity) != violations.end();
 }
 
+const Violation* Outcome::crash_or_hang() const {
+  const auto found =
+      std::ranges::find_first_of(violations, std::array{Kind::crash, Kind::hang}, {}, &Violation::kind);
+  return found == violations.end() ? nullptr : &*found;
+}
+
 void Tally::add(const Outcome& outcome) {
   ++(outcome.status == Status::judged        ? cases
      : outcome.status == Status::unsupported ? unsupported

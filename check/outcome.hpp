@@ -19,6 +19,7 @@ struct Outcome {
   std::vector<Launch> launches;
 
   bool has_defect() const;
+  const Violation* crash_or_hang() const;  // null if there is neither
 };
 
 // Counts over many outcomes.

@@ -90,8 +90,7 @@ std::string file_text(const Json& json) {
 void save_finding(Finding& finding, const std::filesystem::path& folder, bool keeps_old) {
   const Json json = with_files_relative_to(folder, finding_json(finding));
   const std::uint64_t hash = hash_text(compact_text(json["case"]) + compact_text(json["environment"]));
-  const auto path = folder / fmt::format("{}.{:08x}.json",
-                                         group_of(finding.test_case.target, finding.violation), hash >> 32);
+  const auto path = folder / fmt::format("{}.{:08x}.json", finding.group(), hash >> 32);
   std::error_code error;
   if (!keeps_old || !std::filesystem::exists(path, error)) write_file_atomically(path, file_text(json));
   finding.path = path;

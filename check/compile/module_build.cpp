@@ -41,6 +41,12 @@ Words read_list(const std::filesystem::path& file) {
 
 std::string short_hash(std::uint64_t hash) { return fmt::format("{:012x}", hash >> 16); }
 
+// The first half of an entry's name: a hash of these facts, and of ulpfuzz's own headers.
+std::string cache_key(Words facts) {
+  for (const std::filesystem::path& header : api_headers()) facts.push_back(short_hash(hash_of_file(header)));
+  return short_hash(hash_text(list_text(facts)));
+}
+
 // The second half of an entry's name. Which headers it covers is known only once the compiler has been asked.
 std::string name_by_inputs(const std::string& key, const std::vector<BuildInput>& inputs) {
   std::uint64_t hash = hash_text(key);
@@ -82,9 +88,8 @@ CacheEntry compile_file(const TargetSource& source, const std::filesystem::path&
   const std::string text = read_file(source.file, kLargestSourceFile);
   const Words flags = flags_for(source, text);
   const Toolchain toolchain(source.file, flags);
-  Words facts{source.file, text, toolchain.identity(), list_text(toolchain.flags()), list_text(flags)};
-  for (const std::filesystem::path& header : api_headers()) facts.push_back(short_hash(hash_of_file(header)));
-  const std::string key = short_hash(hash_text(list_text(facts)));
+  const std::string key =
+      cache_key({source.file, text, toolchain.identity(), list_text(toolchain.flags()), list_text(flags)});
   if (std::optional<CacheEntry> entry = find_build(cache, key)) return std::move(*entry);
 
   fmt::print(stderr, "Compiling {} with {}.\n", source.file, toolchain.name());
@@ -111,9 +116,7 @@ CacheEntry compile_file(const TargetSource& source, const std::filesystem::path&
 CacheEntry copy_module(const std::filesystem::path& file, const std::filesystem::path& cache) {
   const std::string content = read_file(file, kLargestModule);
   const std::string hash = short_hash(hash_text(content, 1));
-  Words facts{file, hash};
-  for (const std::filesystem::path& header : api_headers()) facts.push_back(short_hash(hash_of_file(header)));
-  const std::string key = short_hash(hash_text(list_text(facts)));
+  const std::string key = cache_key({file, hash});
   if (std::optional<CacheEntry> entry = find_build(cache, key)) return std::move(*entry);
 
   CacheDraft draft(cache);

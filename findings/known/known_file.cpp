@@ -180,8 +180,7 @@ std::string hit_group(const KnownFindings& known, const FindingFacts& hit) {
 }
 
 std::string hit_group(const KnownFindings& known, const Finding& hit) {
-  return known.empty() ? group_of(hit.test_case.target, hit.violation)
-                       : hit_group(known, facts_of_finding(hit));
+  return known.empty() ? hit.group() : hit_group(known, facts_of_finding(hit));
 }
 
 bool is_known_group(std::string_view name) {

@@ -47,10 +47,6 @@ void copy_missing(const fs::path& from, const fs::path& to) {  // NOLINT(misc-no
   }
 }
 
-bool is_further(const Summary& run, const Summary& than) {
-  return std::pair(run.seconds, run.state) > std::pair(than.seconds, than.state);
-}
-
 // Two copies of an unfinished run may each have been resumed. Its cases count once, but no finding is lost.
 bool add_other_findings(Summary& run, const Summary& copy) {
   std::set<std::pair<std::string, bool>> groups;
@@ -117,7 +113,7 @@ class Merger {
       Summary run = read_summary(file);
       if (!run.request.empty()) kept_.merge(files_of(run));
       const auto [known, is_new] = runs_.try_emplace(run.id, run);
-      if (!is_new && is_further(run, known->second)) known->second = std::move(run);
+      if (!is_new && run.is_ahead_of(known->second)) known->second = std::move(run);
     }
     for (const fs::path& shard : shard_folders(out_)) {
       for (const fs::path& file : summary_files(shard)) read_.push_back(read_summary(file));
@@ -128,7 +124,7 @@ class Merger {
   void add_run(Summary run) {
     run.request.clear();  // only the folder that it came from resumes it
     const auto [known, is_new] = runs_.try_emplace(run.id, run);
-    const bool goes_further = is_further(run, known->second);
+    const bool goes_further = run.is_ahead_of(known->second);
     if (goes_further) std::swap(run, known->second);
     if (add_other_findings(known->second, run) || is_new || goes_further) updated_.insert(run.id);
   }

@@ -76,6 +76,10 @@ struct Summary {
 
   std::map<std::string, TargetSummary> ops() const;
   Tally total() const;
+  // For two copies of one run: whether this one was saved at a later point.
+  bool is_ahead_of(const Summary& other) const {
+    return std::pair(seconds, state) > std::pair(other.seconds, other.state);
+  }
   Index count(Severity severity) const;
 };
 

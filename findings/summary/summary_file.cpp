@@ -422,9 +422,8 @@ std::vector<StoredRun> read_runs(const fs::path& folder) {
   for (const fs::path& each : folders) {
     for (const fs::path& file : summary_files(each)) {
       StoredRun run{each, read_summary(file)};
-      const auto progress = [](const Summary& summary) { return std::pair(summary.seconds, summary.state); };
       const auto [known, is_new] = by_id.try_emplace(run.summary.id, run);
-      if (!is_new && progress(run.summary) > progress(known->second.summary)) known->second = std::move(run);
+      if (!is_new && run.summary.is_ahead_of(known->second.summary)) known->second = std::move(run);
     }
   }
   if (by_id.empty())

@@ -81,7 +81,7 @@ void FindingStore::count_hits(const std::string& group, std::size_t bug, Index h
 void FindingStore::measure_hit(const Finding& hit) {
   const FindingFacts failure = facts_of_finding(hit);
   const std::string name = hit_group(known_, failure);
-  const std::size_t bug = bug_explaining(name, traits_of(hit.test_case, hit.launches)).value_or(0);
+  const std::size_t bug = bug_explaining(needs_, name, traits_of(hit.test_case, hit.launches)).value_or(0);
   const auto kept = std::make_shared<Finding>(hit);
   kept->path.clear();
   groups_[name].hits.at(bug).extremes.add(failure.calls.back().found, kept);
@@ -112,7 +112,7 @@ void FindingStore::keep_suspect(Finding suspect, int slot) {
   const Traits traits = traits_of(suspect.test_case, suspect.launches);
   // Where known findings divide a group, they say which hits differ, and a minimised case could change sides.
   const bool is_divided = is_known_group(name) || is_outside_group(name);
-  if (!is_divided && !is_explained(name, traits) && !suspect.violation.stage) {
+  if (!is_divided && !bug_explaining(needs_, name, traits) && !suspect.violation.stage) {
     group.ungrouped.push_back(
         {suspect, traits, harness_for(suspect.test_case.target).cost(suspect.test_case), slot});
     if (group.ungrouped.size() > kMostUngroupedKept) group.ungrouped.erase(group.ungrouped.begin());
@@ -134,7 +134,7 @@ bool FindingStore::is_news(const Finding& suspect) const {
   return violation.severity == Severity::defect && violation.worst && !violation.stage &&
          group.bugs.size() < kMostBugsPerGroup && group.outputs.size() == group.bugs.size() &&
          !group.outputs.contains(violation.operand) && std::ranges::any_of(suspect.launches, is_new) &&
-         !is_explained(name, traits_of(suspect.test_case, suspect.launches));
+         !bug_explaining(needs_, name, traits_of(suspect.test_case, suspect.launches));
 }
 
 std::optional<int> FindingStore::start_confirming(const Finding& suspect, double now) {
@@ -185,17 +185,6 @@ std::size_t FindingStore::add_bug(const Finding& finding, int slot, double now) 
   group.outputs.insert(violation.operand);
   for (const Launch& launch : finding.launches) group.kernels.insert(launch.kernel);
   return group.bugs.size() - 1;
-}
-
-std::optional<std::size_t> FindingStore::bug_explaining(const std::string& group,
-                                                        const Traits& traits) const {
-  const auto found = std::ranges::find_if(
-      needs_, [&](const BugNeeds& each) { return each.group == group && meets(traits, each.needs); });
-  return found == needs_.end() ? std::nullopt : std::optional(found->bug);
-}
-
-bool FindingStore::is_explained(const std::string& group, const Traits& traits) const {
-  return bug_explaining(group, traits).has_value();
 }
 
 void FindingStore::add_needs(const std::string& group, std::size_t bug, const Traits& needs) {
@@ -264,7 +253,7 @@ bool FindingStore::is_new_bug(const std::string& group, const Traits& needs) {
   const auto same = std::ranges::find_if(
       needs_, [&](const BugNeeds& each) { return each.group == group && may_be_one_bug(needs, each.needs); });
   if (same == needs_.end()) return true;
-  if (!is_explained(group, needs)) add_needs(group, same->bug, needs);
+  if (!bug_explaining(needs_, group, needs)) add_needs(group, same->bug, needs);
   return false;
 }
 

@@ -111,8 +111,6 @@ class FindingStore {
     int ungrouped_tried = 0;
   };
 
-  std::optional<std::size_t> bug_explaining(const std::string& group, const Traits& traits) const;
-  bool is_explained(const std::string& group, const Traits& traits) const;
   std::optional<MinimizeTask> next_bug(Severity severity, bool hangs_too);
   std::optional<MinimizeTask> next_ungrouped(double now);
 

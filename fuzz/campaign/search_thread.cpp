@@ -86,10 +86,10 @@ class Searcher {
     return campaign_.backoff.resting(campaign_.elapsed()).size() == settings_.targets.size();
   }
 
-  bool all_of_this_kind_rest() const {
+  bool all_of_kind_rest(WorkerKind kind) const {
     const std::set<std::string> resting = campaign_.backoff.resting(campaign_.elapsed());
     return std::ranges::all_of(settings_.targets, [&](const Target* target) {
-      return target->worker_kind != kind_ || resting.contains(target->name);
+      return target->worker_kind != kind || resting.contains(target->name);
     });
   }
 
@@ -128,11 +128,7 @@ class Searcher {
 
   void choose_worker_kind() {
     const WorkerKind other = kind_ == WorkerKind::native ? WorkerKind::python : WorkerKind::native;
-    const std::set<std::string> resting = campaign_.backoff.resting(campaign_.elapsed());
-    const auto waits = [&](const Target* target) {
-      return target->worker_kind == other && !resting.contains(target->name);
-    };
-    if (std::ranges::any_of(settings_.targets, waits)) kind_ = other;
+    if (!all_of_kind_rest(other)) kind_ = other;
   }
 
   void limit_to_a_turn(SearchRequest& job) const {
@@ -233,7 +229,7 @@ class Searcher {
     const bool is_late = now > std::max(campaign_.ends_at(), last_resumption()) + kSecondsOfGrace;
     if (is_late && std::ranges::none_of(worker.recorder().suspects(), &CaseRecorder::Suspect::in_target))
       return false;
-    if (all_of_this_kind_rest()) return false;
+    if (all_of_kind_rest(kind_)) return false;
     if (SearchAdvice news = advice(); news != advice_sent_) {
       advice_sent_ = std::move(news);
       lock.unlock();

@@ -24,13 +24,6 @@ constexpr double kSecondsBeforeResting = 10;
 
 constexpr std::size_t kLongQueue = 20;
 
-const Violation* fatal_violation(const Outcome& outcome) {
-  const auto found = std::ranges::find_if(outcome.violations, [](const Violation& violation) {
-    return violation.kind == Kind::crash || violation.kind == Kind::hang;
-  });
-  return found == outcome.violations.end() ? nullptr : &*found;
-}
-
 class Triage {
  public:
   Triage(CampaignState& campaign, int slot, const std::stop_token& stop)
@@ -218,7 +211,7 @@ class Triage {
                                               : Manner::quickly);
       if (!outcome) continue;
       record(test_case, *outcome);
-      const Violation* fatal = fatal_violation(*outcome);
+      const Violation* fatal = outcome->crash_or_hang();
       if (fatal == nullptr) continue;
       const auto lock = campaign_.lock();
       // A fault stops every lane, so the first suspect may have been framed.

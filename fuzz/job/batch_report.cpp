@@ -12,16 +12,9 @@ constexpr double kSecondsBetweenLaterSuspects = 20;
 
 }  // namespace
 
-std::optional<std::size_t> BatchReporter::Group::bug_explaining(const Traits& traits) const {
-  for (const auto& [bug, needed] : needs) {
-    if (meets(traits, needed)) return bug;
-  }
-  return std::nullopt;
-}
-
 void BatchReporter::learn_needs(const std::vector<BugNeeds>& needs) {
-  std::map<std::string, std::vector<std::pair<std::size_t, Traits>>> by_group;
-  for (const BugNeeds& each : needs) by_group[each.group].emplace_back(each.bug, each.needs);
+  std::map<std::string, std::vector<BugNeeds>> by_group;
+  for (const BugNeeds& each : needs) by_group[each.group].push_back(each);
   const std::scoped_lock lock(mutex_);
   for (auto& [name, learnt] : by_group) {
     Group& group = groups_[name];
@@ -37,7 +30,8 @@ void BatchReporter::send_suspects(const Case& test_case, const Outcome& outcome)
     const std::scoped_lock lock(mutex_);
     Group& group = groups_[name];
     const std::optional<std::size_t> bug =
-        group.needs.empty() ? std::nullopt : group.bug_explaining(traits_of(test_case, outcome.launches));
+        group.needs.empty() ? std::nullopt
+                            : bug_explaining(group.needs, name, traits_of(test_case, outcome.launches));
     const bool is_extreme = group.extremes[bug.value_or(0)].add(hit.calls.back().found);
     const double now = monotonic_seconds();
     const bool has_sent_enough =
@@ -71,7 +65,7 @@ Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_vi
       const std::string name = hit_group(known_, Finding{test_case, violation, outcome->launches});
       Group& group = groups_[name];
       if (!std::exchange(group.counted, true)) ++new_groups;
-      auto& [count, common] = hits[{name, group.bug_explaining(traits).value_or(0)}];
+      auto& [count, common] = hits[{name, bug_explaining(group.needs, name, traits).value_or(0)}];
       common = count++ == 0 ? traits : common_traits(common, traits);
     }
   }

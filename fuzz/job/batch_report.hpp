@@ -35,13 +35,11 @@ class BatchReporter {
 
  private:
   struct Group {
-    std::vector<std::pair<std::size_t, Traits>> needs;  // each with the number of its bug
-    std::map<std::size_t, ExtremeHits> extremes;        // by bug
+    std::vector<BugNeeds> needs;
+    std::map<std::size_t, ExtremeHits> extremes;  // by bug
     Index sent = 0;
     double last_sent = 0;
     bool counted = false;
-
-    std::optional<std::size_t> bug_explaining(const Traits& traits) const;
   };
 
   Channel& channel_;

@@ -27,6 +27,14 @@ struct BugNeeds {
 };
 ULPFUZZ_MESSAGE(BugNeeds, group, bug, needs)
 
+// The number of the first bug of the group that could have caused a hit with these traits.
+inline std::optional<std::size_t> bug_explaining(const std::vector<BugNeeds>& bugs, const std::string& group,
+                                                 const Traits& traits) {
+  const auto found = std::ranges::find_if(
+      bugs, [&](const BugNeeds& each) { return each.group == group && meets(traits, each.needs); });
+  return found == bugs.end() ? std::nullopt : std::optional(found->bug);
+}
+
 // The supervisor sends it again whenever it changes.
 struct SearchAdvice {
   bool ends = false;

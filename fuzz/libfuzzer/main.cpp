@@ -55,7 +55,7 @@ int run(std::vector<std::string> arguments) {
         const Case& test_case = batch.first;
         Outcome outcome;
         try {
-          outcome = checker.check(harness_for(test_case.target), test_case, Effort::search);
+          outcome = checker.check(*batch.harness, test_case, Effort::search);
         } catch (const InputError& error) {
           give_up(error, kExitBadInput);
         } catch (const EnvironmentError& error) {

@@ -135,10 +135,6 @@ bool excuses_rivals(const CaseRun& run) {
          });
 }
 
-bool is_objection(const Violation& violation) {
-  return violation.severity == Severity::defect || violation.kind == Kind::spike;
-}
-
 bool is_known_fault(const Finding& hit) {
   static const KnownFindings known = parse_known_findings(
 #include "corpus/known-library-faults.jsonc.text"
@@ -146,9 +142,8 @@ bool is_known_fault(const Finding& hit) {
   return find_known(known, facts_of_finding(hit)) != nullptr;
 }
 
-Marks mark_one_run(const Case& test_case, const CaseRun& run, bool spares_rivals) {
+Marks mark_one_run(const Op& op, const Case& test_case, const CaseRun& run, bool spares_rivals) {
   if (run.outcome.status != Status::judged) return {};
-  const Harness& harness = harness_for(test_case.target);
   const std::vector<Violation>& violations = run.outcome.violations;
   const bool objects = std::ranges::any_of(violations, is_objection);
   const auto is_news = [&](const Violation& each) {
@@ -159,7 +154,7 @@ Marks mark_one_run(const Case& test_case, const CaseRun& run, bool spares_rivals
   if (run.outputs.empty()) {
     marks.alarms.set();  // the call failed, which anyone would notice
   } else if (!spares_rivals) {
-    marks.alarms = rivals_on(harness.op(), test_case, run);
+    marks.alarms = rivals_on(op, test_case, run);
   }
   marks.alarms[kUlpfuzz] = objects;
   return marks;
@@ -185,18 +180,19 @@ std::optional<Case> control_of(const Case& test_case, DeviceKind device) {
 }  // namespace
 
 Marks mark_run(const Case& test_case, const CaseRun& run, Checker& checker) {
-  const Target& target = harness_for(test_case.target).target();
-  Marks marks = mark_one_run(test_case, run, !target.planted() && excuses_rivals(run));
+  const Harness& harness = harness_for(test_case.target);
+  const Target& target = harness.target();
+  Marks marks = mark_one_run(harness.op(), test_case, run, !target.planted() && excuses_rivals(run));
   if (!target.planted() || marks.alarms.none()) return marks;
   if (const std::optional<Case> control = control_of(test_case, target.device)) {
-    const CaseRun sound = checker.check_and_show(harness_for(control->target), *control);
-    marks.idle = marks.alarms & mark_one_run(*control, sound, false).alarms;
+    const Harness& other = harness_for(control->target);
+    const CaseRun sound = checker.check_and_show(other, *control);
+    marks.idle = marks.alarms & mark_one_run(other.op(), *control, sound, false).alarms;
   }
   return marks;
 }
 
-Case with_plain_values(Case test_case) {
-  const Op& op = harness_for(test_case.target).op();
+Case with_plain_values(const Op& op, Case test_case) {
   const Case plain = op.default_case();
   for (int index = 0; index < op.operand_count(); ++index) {
     const Content content = op.schema().operands[index].content;

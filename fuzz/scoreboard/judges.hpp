@@ -15,6 +15,11 @@ constexpr std::array<std::string_view, kJudges> kJudgeNames{"ulpfuzz", "assert_c
 
 using Alarms = std::bitset<kJudges>;
 
+// Whether a violation counts as an alarm from ulpfuzz.
+inline bool is_objection(const Violation& violation) {
+  return violation.severity == Severity::defect || violation.kind == Kind::spike;
+}
+
 // What the scoreboard keeps of one run.
 struct Marks {
   bool judged = false;
@@ -27,6 +32,6 @@ struct Marks {
 Marks mark_run(const Case& test_case, const CaseRun& run, Checker& checker);
 
 // The same case with the values that most tests use: normal ones, or positive ones where the op wants those.
-Case with_plain_values(Case test_case);
+Case with_plain_values(const Op& op, Case test_case);
 
 }  // namespace ulpfuzz

@@ -14,12 +14,6 @@ namespace {
 constexpr Index kLargestScoredBatch = 32;
 constexpr int kMostUnexplainedDeaths = 5;
 
-bool is_fatal(const Outcome& outcome) {
-  return std::ranges::any_of(outcome.violations, [](const Violation& each) {
-    return each.kind == Kind::crash || each.kind == Kind::hang;
-  });
-}
-
 // Gives the targets batches in turn, until the time or the runs are used up.
 class Round {
  public:
@@ -74,11 +68,12 @@ class Round {
       if (!Json::accept(suspect.case_text)) continue;
       const Case test_case = case_from_json(Json::parse(suspect.case_text));
       const Outcome outcome = checker_.check(test_case);
-      if (!is_fatal(outcome)) continue;
+      if (outcome.crash_or_hang() == nullptr) continue;
       if (!target.planted()) keep_findings(test_case, outcome);
       score.data[kFuzzed].add(fatal, score.seconds);
-      const Case plain = with_plain_values(test_case);
-      if (plain == test_case || is_fatal(checker_.check(plain))) score.data[kPlain].add(fatal, score.seconds);
+      const Case plain = with_plain_values(harness_for(test_case.target).op(), test_case);
+      if (plain == test_case || checker_.check(plain).crash_or_hang() != nullptr)
+        score.data[kPlain].add(fatal, score.seconds);
       std::erase(left_, &target);
       return;
     }
@@ -89,8 +84,7 @@ class Round {
   // One of each group.
   void keep_findings(const Case& test_case, const Outcome& outcome) {
     for (const Violation& violation : outcome.violations) {
-      const bool counts = violation.severity == Severity::defect || violation.kind == Kind::spike;
-      if (counts && groups_.insert(group_of(test_case.target, violation)).second)
+      if (is_objection(violation) && groups_.insert(group_of(test_case.target, violation)).second)
         save_finding(board_.sound_findings.emplace_back(Finding{test_case, violation, outcome.launches}),
                      settings_.folder / "findings");
     }

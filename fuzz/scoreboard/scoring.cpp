@@ -39,7 +39,7 @@ class Scorer {
         const Case test_case = batch->make(number);
         cost += batch->harness->cost(test_case);
         scored[number].fuzzed = mark(test_case);
-        scored[number].plain = mark(with_plain_values(test_case));
+        scored[number].plain = mark(with_plain_values(batch->harness->op(), test_case));
       });
     });
     search.charge(*batch, cost);
