@@ -143,7 +143,8 @@ void Harness::validate(const Case& test_case) const {
     require_host_memory(Residency{}.host_bytes(*this, test_case));
 }
 
-std::optional<std::string> Harness::declared_refusal(const Case& test_case, const Placements& placed) const {
+std::optional<std::string> Harness::call_refusal(const Case& test_case) const {
+  const Placements placed = placements(test_case);
   if (std::ranges::none_of(signatures_, [&](const Signature& each) { return has_dtypes(placed, each); })) {
     return fmt::format("its dtypes are {}", fmt::join(target_.dtypes, " | "));
   }
@@ -152,13 +153,7 @@ std::optional<std::string> Harness::declared_refusal(const Case& test_case, cons
     if (placed[i].access == Access::absent || target_.takes(operand.layout)) continue;
     return fmt::format("it does not take {} with layout {}", operand.name, describe(operand.layout));
   }
-  return limits_->refusal(test_case);
-}
-
-std::optional<std::string> Harness::call_refusal(const Case& test_case) const {
-  const Placements placed = placements(test_case);
-  if (auto reason = declared_refusal(test_case, placed); reason || target_.abi.supports == nullptr)
-    return reason;
+  if (auto reason = limits_->refusal(test_case); reason || target_.abi.supports == nullptr) return reason;
   return TargetCall(target_, test_case, placed).refusal();
 }
 

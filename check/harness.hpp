@@ -61,8 +61,6 @@ class Harness {
   void measure_work() const;
 
  private:
-  std::optional<std::string> declared_refusal(const Case& test_case, const Placements& placed) const;
-
   const Target& target_;
   const CompositeOp* pipeline_;
   const Op& op_;

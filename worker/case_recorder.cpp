@@ -56,10 +56,9 @@ CaseRecorder::CaseRecorder() : CaseRecorder(Descriptor(memfd_create("ulpfuzz-fli
 
 CaseRecorder::CaseRecorder(Descriptor memory) : memory_(std::move(memory)) {
   constexpr std::size_t kBytes = sizeof(Slot) * kSlots + sizeof(Log);
-  void* start = MAP_FAILED;
-  if (memory_.valid() && ftruncate(memory_.get(), kBytes) == 0) {
-    start = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0);
-  }
+  const bool is_sized = memory_.valid() && ftruncate(memory_.get(), kBytes) == 0;
+  void* start =
+      is_sized ? mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0) : MAP_FAILED;
   if (start == MAP_FAILED) throw EnvironmentError("cannot share memory with a worker: " + errno_message());
   slots_ = {static_cast<Slot*>(start), [](Slot* slots) { munmap(slots, kBytes); }};
   log_ = reinterpret_cast<Log*>(slots_.get() + kSlots);

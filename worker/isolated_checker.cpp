@@ -19,10 +19,10 @@ Outcome IsolatedChecker::check_once(const Case& test_case, Effort effort) {
 }
 
 Outcome IsolatedChecker::outcome_of_death() const {
-  const Death& death = worker_->death().value();
-  if (death.from_outside) throw WorkerLost(death.cause);
-  if (!death.violation) throw EnvironmentError("a worker ended outside the target's code: " + death.cause);
-  return {.violations = {*death.violation}};
+  if (death().from_outside) throw WorkerLost(death().cause);
+  if (!death().violation)
+    throw EnvironmentError("a worker ended outside the target's code: " + death().cause);
+  return {.violations = {*death().violation}};
 }
 
 Outcome IsolatedChecker::check(const Case& test_case, Effort effort) {

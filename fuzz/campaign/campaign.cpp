@@ -219,9 +219,8 @@ Campaign::Campaign(CampaignSettings settings)
 Summary Campaign::run(const CampaignListener& listener) {
   CampaignState campaign(settings_, listener, so_far_);
   Supervisor supervisor(campaign);
-  const std::filesystem::path log = settings_.folder / "campaign.log";
-  append_to_log(log, fmt::format("{} {} the run of seed {}.", time_now(),
-                                 so_far_.resumptions > 0 ? "Resuming" : "Starting", so_far_.seed));
+  campaign.write_log(
+      fmt::format("{} the run of seed {}.", so_far_.resumptions > 0 ? "Resuming" : "Starting", so_far_.seed));
   campaign.checkpoint();
   const bool is_whole = campaign.must_stop() || supervisor.run();
   add_trace_note(campaign);
@@ -235,10 +234,7 @@ Summary Campaign::run(const CampaignListener& listener) {
   campaign.checkpoint();
   campaign.summary.state = state();  // the checkpoint can fail too
   const std::string& failure = campaign.summary.failure;
-  append_to_log(log, fmt::format("{} {}.", time_now(),
-                                 !failure.empty() ? "Failed: " + failure
-                                 : is_whole       ? "Finished"
-                                                  : "Interrupted"));
+  campaign.write_log(!failure.empty() ? "Failed: " + failure + "." : is_whole ? "Finished." : "Interrupted.");
   return campaign.snapshot();
 }
 

@@ -120,8 +120,7 @@ std::size_t CampaignState::add_finding(Finding finding, int slot) {
       !is_known_group(store.group_name(finding)) && !winding_down_since_)
     winding_down_since_ = elapsed();
   checkpoint();
-  append_to_log(settings.folder / "campaign.log",
-                fmt::format("{} Found {}", time_now(), finding.path.filename().string()));
+  write_log("Found " + finding.path.filename().string());
   tell_if_heard(listener.on_finding, finding);
   return bug;
 }
@@ -138,13 +137,17 @@ void CampaignState::remember(std::vector<std::string>& list, const std::string& 
   log_event(label + text);
 }
 
-void CampaignState::log_event(const std::string& text) {
+void CampaignState::write_log(const std::string& text) const {
   append_to_log(settings.folder / "campaign.log", time_now() + " " + text);
+}
+
+void CampaignState::log_event(const std::string& text) {
+  write_log(text);
   tell_if_heard(listener.on_event, text);
 }
 
 void CampaignState::log_progress(const std::string& line) {
-  append_to_log(settings.folder / "campaign.log", time_now() + " " + line);
+  write_log(line);
   tell_if_heard(listener.on_line, line);
 }
 

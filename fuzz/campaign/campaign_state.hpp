@@ -67,6 +67,7 @@ class CampaignState {
   void add_note(const std::string& text) { remember(summary.notes, "Note: ", text); }
   void add_unexplained(const std::string& text) { remember(summary.unconfirmed, "", text); }
 
+  void write_log(const std::string& text) const;  // the next two also tell the listener
   void log_event(const std::string& text);
   void log_progress(const std::string& line);
   void show_progress(const CampaignProgress& progress) const;

@@ -13,26 +13,22 @@ constexpr std::size_t kOpenBatches = 2;
 
 }  // namespace
 
-LaneBatches::LaneBatches(const Parts& parts, const SearchRequest& job, Attempt attempt)
-    : connection_(parts.connection),
-      search_(parts.search),
-      corpus_(parts.corpus),
-      reporter_(parts.reporter),
-      pool_(parts.pool),
+LaneBatches::LaneBatches(Connection& connection, Search& search, CorpusReader& corpus,
+                         BatchReporter& reporter, LanePool& pool, const SearchRequest& job, Attempt attempt)
+    : connection_(connection),
+      search_(search),
+      corpus_(corpus),
+      reporter_(reporter),
+      pool_(pool),
       attempt_(std::move(attempt)),
-      deadline_(job.deadline),
-
-      heeds_clock_(job.heeds_clock),
-      // Calls into Python take turns anyway.
-      overlaps_(search_.harnesses().front()->target().worker_kind == WorkerKind::native),
-      features_(job.features) {}
+      job_(job) {}
 
 double LaneBatches::run(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters) {
   if (count == 1) clear_lanes();
   OpenBatch& open = open_.emplace_back(OpenBatch{batch, std::vector<Trial>(static_cast<std::size_t>(count))});
   search_.steer(open.batch);
   pool_.run(count, [&](Index number, int lane, Checker& /*checker*/) {
-    const CaseRecorder::CurrentCase current(connection_.recorder, lane, deadline_);
+    const CaseRecorder::CurrentCase current(connection_.recorder, lane, job_.deadline);
     Trial& trial = open.trials[number];
     trial.test_case = connection_.or_end([&] { return open.batch.make(number); });
     trial.cost = batch.harness->cost(trial.test_case);
@@ -40,8 +36,9 @@ double LaneBatches::run(const Search::Batch& batch, Index count, std::span<std::
   double cost = 0;
   for (const Trial& trial : open.trials) cost += trial.cost;
 
-  // libFuzzer must be told now what its input did. The other cases can be left running.
-  open.overlaps = overlaps_ && count > 1;
+  // libFuzzer needs the result of its own input, the first case, now. The others can be left running, but
+  // not in Python, where calls take turns anyway.
+  open.overlaps = count > 1 && batch.harness->target().worker_kind == WorkerKind::native;
   const std::span awaited = std::span(open.trials).first(open.overlaps ? 1 : open.trials.size());
   if (count == 1) {
     pool_.run(
@@ -95,7 +92,7 @@ void LaneBatches::finish_and_report(OpenBatch& open) {
   const Index groups = reporter_.send_progress(open.trials, name_of(open.batch.size), std::move(progress));
   // Which lane meets a group first is a matter of timing, so groups count only where the clock does.
   open.batch_yield =
-      heeds_clock_ ? BatchYield{news + groups * kFeaturesWorthAGroup, seconds} : BatchYield{news};
+      job_.heeds_clock ? BatchYield{news + groups * kFeaturesWorthAGroup, seconds} : BatchYield{news};
 }
 
 void LaneBatches::take_feedback(const OpenBatch& open) {

@@ -11,16 +11,10 @@ namespace ulpfuzz {
 
 class LaneBatches {
  public:
-  struct Parts {
-    Connection& connection;
-    Search& search;
-    CorpusReader& corpus;
-    BatchReporter& reporter;
-    LanePool& pool;
-  };
   using Attempt = std::function<void(Trial& trial, int lane, Checker& checker)>;
 
-  LaneBatches(const Parts& parts, const SearchRequest& job, Attempt attempt);
+  LaneBatches(Connection& connection, Search& search, CorpusReader& corpus, BatchReporter& reporter,
+              LanePool& pool, const SearchRequest& job, Attempt attempt);
 
   // Returns the modelled cost, as if every case were supported.
   double run(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters);
@@ -55,10 +49,8 @@ class LaneBatches {
   BatchReporter& reporter_;
   LanePool& pool_;
   Attempt attempt_;
-  double deadline_;
-  bool heeds_clock_;
-  bool overlaps_;
-  FeatureSet features_;
+  const SearchRequest& job_;
+  FeatureSet features_{job_.features};
   std::deque<OpenBatch> open_;
   double refund_ = 0;
 };

@@ -53,21 +53,16 @@ class SearchJob {
  public:
   SearchJob(Connection& connection, const SearchRequest& job)
       : connection_(connection),
-        seed_(job.seed),
-        ends_at_(job.ends_at),
-        runs_left_(job.runs),
-        deadline_(job.deadline),
-
-        heeds_clock_(job.heeds_clock),
+        job_(job),
         search_(
-            targets_of(connection, job), seed_,
+            targets_of(connection, job), job_.seed,
             {.expands = true, .guided = job.guided, .focus = parse_focus(job.focus_dims, job.focus_dtypes)}),
         giants_(giant_schedule(search_, job)),
         opening_(search_.harnesses(), job.opening),
-        corpus_(job.corpus, seed_),
+        corpus_(job.corpus, job_.seed),
         reporter_(connection.channel, known_findings_or_none(job.known)),
         pool_(job.lanes),
-        batches_({connection, search_, corpus_, reporter_, pool_}, job,
+        batches_(connection, search_, corpus_, reporter_, pool_, job,
                  [this](Trial& trial, int lane, Checker& checker) { attempt(trial, lane, checker); }),
         background_(lanes_in_background(job.lanes)) {
     search_.stored_input = [this](const Target& target) { return corpus_.take(target.name); };
@@ -100,7 +95,7 @@ class SearchJob {
     take_scheduled_turns();
     // Signals and deadlines are the supervisor's business. To libFuzzer, seed 0 means a random one.
     std::vector<std::string> arguments{
-        "ulpfuzz-worker", "-seed=" + std::to_string(mix(seed_) % 0x7fffffff + 1),
+        "ulpfuzz-worker", "-seed=" + std::to_string(mix(job_.seed) % 0x7fffffff + 1),
         "-verbosity=0",   "-max_len=4096",
         "-timeout=0",     "-report_slow_units=1000000",
         "-detect_leaks=0"};
@@ -108,12 +103,13 @@ class SearchJob {
       arguments.push_back(std::string("-handle_") + signal + "=0");
     }
     // Between batches the mutator runs on this thread, and asks targets what they support.
-    std::optional<CaseRecorder::CurrentCase> mutator_case(std::in_place, connection_.recorder, 0, deadline_);
+    std::optional<CaseRecorder::CurrentCase> mutator_case(std::in_place, connection_.recorder, 0,
+                                                          job_.deadline);
     run_libfuzzer(arguments, search_, [&](const Search::Batch& batch, std::span<std::uint8_t> counters) {
       mutator_case.reset();
       const double cost = connection_.or_end([&] { return run_batch(batch, counters); });
       if (follow_advice()) connection_.or_end([&] { run_given(); });
-      mutator_case.emplace(connection_.recorder, 0, deadline_);
+      mutator_case.emplace(connection_.recorder, 0, job_.deadline);
       return cost;
     });
   }
@@ -182,15 +178,15 @@ class SearchJob {
     connection_.send_and_end(SearchDone{runs_left_});
   }
 
-  double elapsed() const { return heeds_clock_ ? monotonic_seconds() - started_at_ : modelled_seconds_; }
+  double elapsed() const { return job_.heeds_clock ? monotonic_seconds() - started_at_ : modelled_seconds_; }
 
   // False if none is due. Its cases give no feedback, as they owe nothing to libFuzzer's input.
   bool give_opening_a_turn() {
     const double began = elapsed();
     std::optional<OpeningSchedule::Turn> turn;
     {
-      const CaseRecorder::CurrentCase current(connection_.recorder, 0, deadline_);
-      turn = opening_.take_turn({began, runs_granted_ - runs_left_}, [&](const Harness& harness) {
+      const CaseRecorder::CurrentCase current(connection_.recorder, 0, job_.deadline);
+      turn = opening_.take_turn({began, job_.runs - runs_left_}, [&](const Harness& harness) {
         return resting_.contains(harness.target().name);
       });
     }
@@ -223,14 +219,14 @@ class SearchJob {
   void give_giants_a_turn() {
     std::optional<GiantSchedule::Turn> turn;
     {
-      const CaseRecorder::CurrentCase current(connection_.recorder, 0, deadline_);
+      const CaseRecorder::CurrentCase current(connection_.recorder, 0, job_.deadline);
       turn = giants_.take_turn(elapsed(),
                                [&](const Harness& harness) { return takes_no_giant(harness.target().name); });
     }
     if (!turn) return;
     const double on_the_clock = run_giant(turn->test_case, turn->kind);
     const double modelled = giant_seconds(*turn->harness, turn->test_case);
-    giants_.charge(turn->kind, heeds_clock_ ? on_the_clock : modelled);
+    giants_.charge(turn->kind, job_.heeds_clock ? on_the_clock : modelled);
     modelled_seconds_ += modelled;
     --runs_left_;
   }
@@ -265,7 +261,7 @@ class SearchJob {
 
   void attempt(Trial& trial, int lane, Checker& checker) {
     if (monotonic_seconds() >= ends_at_) return;
-    CaseRecorder::CurrentCase current(connection_.recorder, lane, deadline_);
+    CaseRecorder::CurrentCase current(connection_.recorder, lane, job_.deadline);
     begin_with_smallest_case(checker, current, trial.test_case);
     trial.outcome = connection_.check(checker, current, trial.test_case, Effort::search);
     connection_.or_end([&] { reporter_.send_suspects(trial.test_case, *trial.outcome); });
@@ -290,12 +286,9 @@ class SearchJob {
   }
 
   Connection& connection_;
-  std::uint64_t seed_;
-  std::atomic<double> ends_at_;
-  Index runs_left_;
-  Index runs_granted_ = runs_left_;
-  double deadline_;
-  bool heeds_clock_;
+  const SearchRequest& job_;
+  std::atomic<double> ends_at_ = job_.ends_at;
+  Index runs_left_ = job_.runs;
   double started_at_ = monotonic_seconds();
   double modelled_seconds_ = 0;
   Search search_;

@@ -65,14 +65,9 @@ bool takes_dtype(const Harness& harness, DType dtype) {
   return std::ranges::count(harness.signatures(), harness.usual_signature(dtype)) > 0;
 }
 
-const std::string* option_value(const Case& test_case, std::string_view name) {
-  const auto found = std::ranges::find(test_case.options, name, &Setting<std::string>::name);
-  return found != test_case.options.end() ? &found->value : nullptr;
-}
-
 Order image_order(const Case& test_case) {
-  const std::string* format = option_value(test_case, "format");
-  return format != nullptr ? parse_order(*format) : Order::row;
+  const auto format = std::ranges::find(test_case.options, "format", &Setting<std::string>::name);
+  return format != test_case.options.end() ? parse_order(format->value) : Order::row;
 }
 
 // The target's option that "stage.option" stands for, if it has one that takes this value.

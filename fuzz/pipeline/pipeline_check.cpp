@@ -78,7 +78,6 @@ class PipelineCheck {
         second_(pipeline, test_case) {}
 
   Outcome run() {
-    call_ = 1;
     while (call_ <= schedule_.calls() && run_call()) ++call_;
     if (divergence_) measure_drift(schedule_.step(call_) - 1);
     return outcome_;
@@ -139,9 +138,9 @@ class PipelineCheck {
       };
       if (std::ranges::none_of(outcome_.launches, is_same)) outcome_.launches.push_back(launch);
     }
-    for (const Violation& violation : run.outcome.violations) add(stage, run, violation);
     bool is_safe = true;
     for (const Violation& violation : run.outcome.violations) {
+      add(stage, run, violation);
       met_defect_ |= violation.severity == Severity::defect && violation.kind != Kind::nondeterministic;
       is_safe &= violation.kind != Kind::memory && violation.kind != Kind::crash;
     }
@@ -181,7 +180,7 @@ class PipelineCheck {
   Schedule schedule_;
   Training first_;
   Training second_;
-  Index call_ = 0;
+  Index call_ = 1;
   bool met_defect_ = false;
   std::shared_ptr<FaultyStage> divergence_;  // the first
   Outcome outcome_;
