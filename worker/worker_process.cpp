@@ -35,13 +35,13 @@ Words worker_command(WorkerKind kind) {
 
 // While another lane was in a target's code, a crash may be either's, and reruns must tell.
 void throw_if_due_to_reference(const Death& death, bool is_hang) {
-  const auto blamed = std::ranges::find_if(death.suspects, [&](const CaseRecorder::Suspect& suspect) {
+  const auto at_fault = std::ranges::find_if(death.suspects, [&](const CaseRecorder::Suspect& suspect) {
     return suspect.in_reference && (is_hang ? suspect.is_overdue : &suspect == death.suspects.data());
   });
-  if (blamed == death.suspects.end()) return;
+  if (at_fault == death.suspects.end()) return;
   throw WorkerError("the op's reference is at fault, and not the target: " +
                         (is_hang ? "it does not end in time" : death.cause),
-                    Json::accept(blamed->case_text) ? blamed->case_text : "");
+                    Json::accept(at_fault->case_text) ? at_fault->case_text : "");
 }
 
 }  // namespace

@@ -59,10 +59,10 @@ Index bytes_under(const std::filesystem::path& folder) {
 void remove_unless_held(const std::filesystem::path& folder) {
   const Descriptor lock = open_entry_lock(folder);
   if (!lock.valid() || flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return;
-  const std::filesystem::path doomed = folder.parent_path() / fmt::format("removed-{}", getpid());
+  const std::filesystem::path renamed = folder.parent_path() / fmt::format("removed-{}", getpid());
   std::error_code error;
-  std::filesystem::rename(folder, doomed, error);
-  std::filesystem::remove_all(doomed, error);
+  std::filesystem::rename(folder, renamed, error);
+  std::filesystem::remove_all(renamed, error);
 }
 
 }  // namespace

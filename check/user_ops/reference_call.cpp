@@ -39,7 +39,7 @@ ulpfuzz_tensor contiguous_doubles(const OperandSpec& spec, const Axes& shape, st
 }
 
 // The beginning ends the command as bad input; see misuse.hpp.
-[[noreturn]] void blame_function(const Op& op, std::string_view function, const std::string& what) {
+[[noreturn]] void throw_misuse(const Op& op, std::string_view function, const std::string& what) {
   throw InputError(fmt::format("misuse: the {} of op {} is at fault, and not the target: it {}", function,
                                op.schema().name, what));
 }
@@ -75,24 +75,23 @@ std::optional<std::string> call_function(const Op& op, const ulpfuzz_op& abi, ul
   if (status == ULPFUZZ_OK) return std::nullopt;
   if (status == ULPFUZZ_UNSUPPORTED) return text_of(why);
   if (status == ULPFUZZ_OUT_OF_MEMORY) throw MemoryExhausted(text_of(why));
-  blame_function(
-      op, function == abi.reference ? "reference" : "budget function",
-      fmt::format("fails{}: {}", how == Evaluation::given ? "" : " on an altered copy of the inputs",
-                  text_of(why)));
+  throw_misuse(op, function == abi.reference ? "reference" : "budget function",
+               fmt::format("fails{}: {}", how == Evaluation::given ? "" : " on an altered copy of the inputs",
+                           text_of(why)));
 }
 
 // Throws if any element of an output is bad.
 template <class IsBad>
-void blame_bad_element(const Op& op, const Case& test_case, const Arguments& arguments,
-                       std::string_view function, std::string_view what, IsBad is_bad) {
+void refuse_bad_element(const Op& op, const Case& test_case, const Arguments& arguments,
+                        std::string_view function, std::string_view what, IsBad is_bad) {
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     if (!is_written(op.access(test_case, operand))) continue;
     const std::vector<double>& values = arguments.tensors[operand];
     const auto bad = std::ranges::find_if(values, is_bad);
     if (bad == values.end()) continue;
     const Axes at = coordinates_at(op.geometry(test_case, operand).shape, bad - values.begin());
-    blame_function(op, function,
-                   fmt::format("{} {}{}", what, test_case.operands[operand].name, describe_coordinates(at)));
+    throw_misuse(op, function,
+                 fmt::format("{} {}{}", what, test_case.operands[operand].name, describe_coordinates(at)));
   }
 }
 
@@ -105,16 +104,16 @@ std::optional<std::string> call_reference(const Op& op, const ulpfuzz_op& abi, c
       std::ranges::fill(arguments.tensors[operand], std::bit_cast<double>(kUnwrittenBits));
   }
   if (auto refusal = call_function(op, abi, abi.reference, test_case, arguments, how)) return refusal;
-  blame_bad_element(op, test_case, arguments, "reference", "does not set",
-                    [](double value) { return std::bit_cast<std::uint64_t>(value) == kUnwrittenBits; });
+  refuse_bad_element(op, test_case, arguments, "reference", "does not set",
+                     [](double value) { return std::bit_cast<std::uint64_t>(value) == kUnwrittenBits; });
   return std::nullopt;
 }
 
 void call_budget(const Op& op, const ulpfuzz_op& abi, const Case& test_case, Arguments& arguments) {
   if (const auto refusal = call_function(op, abi, abi.budget, test_case, arguments, Evaluation::given))
     throw UnsupportedCase("the budget function refuses it: " + *refusal);
-  blame_bad_element(op, test_case, arguments, "budget function", "gives a negative budget for",
-                    [](double value) { return value < 0; });
+  refuse_bad_element(op, test_case, arguments, "budget function", "gives a negative budget for",
+                     [](double value) { return value < 0; });
 }
 
 }  // namespace ulpfuzz

@@ -55,7 +55,7 @@ std::string unsearched_target(const KnownFinding& entry,
   return "";
 }
 
-std::string ref_error_about(const KnownFinding& entry, const std::string& name, const TargetSummary& target) {
+std::string why_unsure_of(const KnownFinding& entry, const std::string& name, const TargetSummary& target) {
   const Index needed = std::max(kFewestCasesBeforeGone, kHitsExpectedBeforeGone * entry.one_in);
   if (target.dropped) return name + " was left out for crashing or hanging";
   if (target.tally.cases < needed) {
@@ -98,8 +98,7 @@ ReviewedEntry review_entry(const KnownFinding& entry, std::span<const FindingFac
   if (similar != nullptr) return unsure("its hits may have been counted with " + similar->path.string());
   Index cases = 0;
   for (const auto& [name, target] : searched) {
-    if (const std::string ref_error = ref_error_about(entry, name, target); !ref_error.empty())
-      return unsure(ref_error);
+    if (const std::string why = why_unsure_of(entry, name, target); !why.empty()) return unsure(why);
     for (const StoredRun& run : runs) {
       if (may_be_unconfirmed(entry, name, run.summary))
         return unsure(name + " had a suspect that was not confirmed");

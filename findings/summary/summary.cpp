@@ -119,11 +119,12 @@ std::vector<FindingSummary> folded_findings(std::vector<FindingSummary> findings
         const auto explains = [&](const FindingSummary& each) {
           return is_symptom_of(findings[*lesser], each);
         };
-        const auto vouches = [&](const FindingSummary& each) {
+        const auto explains_once_minimized = [&](const FindingSummary& each) {
           return known_needs(each) != nullptr && explains(each);
         };
         return !is_folded[i] && findings[*lesser].group() != findings[i].group() &&
-               (explains(findings[i]) || std::ranges::any_of(findings[i].also_seen_as, vouches));
+               (explains(findings[i]) ||
+                std::ranges::any_of(findings[i].also_seen_as, explains_once_minimized));
       });
       if (graver == lesser) continue;
       findings[*graver].also_seen_as.push_back(std::move(findings[*lesser]));

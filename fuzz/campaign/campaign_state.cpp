@@ -20,7 +20,7 @@ constexpr Index kMostWaitingPerGroup = 8;
 
 // A terminal that has gone away is no reason to end a night's work: the log and the summary have it all.
 template <class Listen, class News>
-void tell_if_heard(const Listen& listen, const News& news) {
+void notify_listener(const Listen& listen, const News& news) {
   try {
     listen(news);
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
@@ -35,10 +35,10 @@ Backoff backoff_for(const CampaignSettings& settings) {
 
 }  // namespace
 
-CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListener& heard_by,
+CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListener& told,
                              const Summary& so_far)
     : settings(asked),
-      listener(heard_by),
+      listener(told),
       summary(so_far),
       store(asked.folder, so_far, known_findings_or_none(asked.known)),
       backoff(backoff_for(asked)),
@@ -121,7 +121,7 @@ std::size_t CampaignState::add_finding(Finding finding, int slot) {
     winding_down_since_ = elapsed();
   checkpoint();
   write_log("Found " + finding.path.filename().string());
-  tell_if_heard(listener.on_finding, finding);
+  notify_listener(listener.on_finding, finding);
   return bug;
 }
 
@@ -143,16 +143,16 @@ void CampaignState::write_log(const std::string& text) const {
 
 void CampaignState::log_event(const std::string& text) {
   write_log(text);
-  tell_if_heard(listener.on_event, text);
+  notify_listener(listener.on_event, text);
 }
 
 void CampaignState::log_progress(const std::string& line) {
   write_log(line);
-  tell_if_heard(listener.on_line, line);
+  notify_listener(listener.on_line, line);
 }
 
 void CampaignState::show_progress(const CampaignProgress& progress) const {
-  tell_if_heard(listener.on_progress, progress);
+  notify_listener(listener.on_progress, progress);
 }
 
 Summary CampaignState::snapshot() const {

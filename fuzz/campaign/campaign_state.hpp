@@ -37,7 +37,7 @@ struct TriageQueue {
 
 class CampaignState {
  public:
-  CampaignState(const CampaignSettings& asked, const CampaignListener& heard_by, const Summary& so_far);
+  CampaignState(const CampaignSettings& asked, const CampaignListener& told, const Summary& so_far);
 
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 

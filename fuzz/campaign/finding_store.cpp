@@ -152,7 +152,7 @@ bool FindingStore::is_due_to_state(const std::string& group) const {
   });
 }
 
-void FindingStore::acquit(const Finding& suspect) {
+void FindingStore::withdraw_suspect(const Finding& suspect) {
   Group& group = groups_[group_name(suspect)];
   --group.suspects;
   std::erase_if(group.ungrouped,

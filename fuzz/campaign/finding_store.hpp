@@ -52,7 +52,7 @@ class FindingStore {
   void forget_try(const std::string& group) { --groups_[group].tries; }
 
   // Another lane's case was at fault.
-  void acquit(const Finding& suspect);
+  void withdraw_suspect(const Finding& suspect);
 
   // It has been saved, if it could be. Returns its number in its group.
   std::size_t add_bug(const Finding& finding, int slot, double now);

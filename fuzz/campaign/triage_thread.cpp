@@ -62,7 +62,7 @@ class Triage {
         const Finding suspect = take_suspect();
         const CaseHistory history = take_history(suspect);
         lock.unlock();
-        if (const std::optional<Outcome> outcome = confirm(suspect)) settle(suspect, *outcome, history);
+        if (const std::optional<Outcome> outcome = confirm(suspect)) record_rerun(suspect, *outcome, history);
       }
       busy_at = monotonic_seconds();
     }
@@ -83,20 +83,20 @@ class Triage {
     return kept && kept.mapped().first == suspect.test_case ? std::move(kept.mapped().second) : CaseHistory{};
   }
 
-  enum class Manner { thoroughly, repeatedly, quickly, for_a_hang };
+  enum class CheckMode { thoroughly, repeatedly, quickly, for_a_hang };
 
-  Outcome check_once(const Case& test_case, Manner manner) {
-    if (manner == Manner::repeatedly) return checker_.check_repeatedly(test_case, kRepeatsForRareDefects);
-    if (manner == Manner::for_a_hang) return checker_.check_for_a_hang(test_case);
-    return checker_.check(test_case, manner == Manner::quickly ? Effort::search : Effort::thorough);
+  Outcome check_once(const Case& test_case, CheckMode mode) {
+    if (mode == CheckMode::repeatedly) return checker_.check_repeatedly(test_case, kRepeatsForRareDefects);
+    if (mode == CheckMode::for_a_hang) return checker_.check_for_a_hang(test_case);
+    return checker_.check(test_case, mode == CheckMode::quickly ? Effort::search : Effort::thorough);
   }
 
   // Nothing if the case could not be run.
-  std::optional<Outcome> check(const Case& test_case, Manner manner) {
+  std::optional<Outcome> check(const Case& test_case, CheckMode mode) {
     for (int attempt = 0; attempt < kTriesWhenLost; ++attempt) {
       try {
         if (attempt > 0) wait_for(kPauseWhenLost, workers_.settings().stop);
-        Outcome outcome = check_once(test_case, manner);
+        Outcome outcome = check_once(test_case, mode);
         if (outcome.status != Status::out_of_memory) return outcome;
       } catch (const WorkerLost&) {  // NOLINT(bugprone-empty-catch): it is tried again
       } catch (const EnvironmentError& error) {
@@ -120,9 +120,9 @@ class Triage {
     if (!tries) return std::nullopt;
     const bool may_be_rare = *tries > 0 && suspect.violation.severity == Severity::defect;
     std::optional<Outcome> outcome =
-        check(suspect.test_case, suspect.violation.kind == Kind::hang ? Manner::for_a_hang
-                                 : may_be_rare                        ? Manner::repeatedly
-                                                                      : Manner::thoroughly);
+        check(suspect.test_case, suspect.violation.kind == Kind::hang ? CheckMode::for_a_hang
+                                 : may_be_rare                        ? CheckMode::repeatedly
+                                                                      : CheckMode::thoroughly);
     if (!outcome) {
       lock.lock();
       campaign_.store.forget_try(group);
@@ -180,7 +180,7 @@ class Triage {
                [&](StateSearch& search) { return search.find(suspect.violation, history); });
   }
 
-  void settle(const Finding& suspect, const Outcome& alone, const CaseHistory& history) {
+  void record_rerun(const Finding& suspect, const Outcome& alone, const CaseHistory& history) {
     // Runs that differ may be a right first call and wrong later ones.
     const bool differs = std::ranges::count(alone.violations, Kind::nondeterministic, &Violation::kind) > 0;
     if (differs && alone.has_defect() && search_for_state(suspect.test_case, &StateSearch::find_in_repeats))
@@ -206,23 +206,23 @@ class Triage {
       const bool is_first = &test_case == crash.cases.data();
       std::optional<Outcome> outcome = is_first ? confirm(first) : std::nullopt;
       if (!outcome)
-        outcome = check(test_case, !is_hang   ? Manner::thoroughly
-                                   : is_first ? Manner::for_a_hang
-                                              : Manner::quickly);
+        outcome = check(test_case, !is_hang   ? CheckMode::thoroughly
+                                   : is_first ? CheckMode::for_a_hang
+                                              : CheckMode::quickly);
       if (!outcome) continue;
       record(test_case, *outcome);
       const Violation* fatal = outcome->crash_or_hang();
       if (fatal == nullptr) continue;
       const auto lock = campaign_.lock();
       // A fault stops every lane, so the first suspect may have been framed.
-      if (!is_first || !fatal->same_failure(first.violation)) campaign_.store.acquit(first);
-      blame(test_case, *fatal, *outcome, cost());
+      if (!is_first || !fatal->same_failure(first.violation)) campaign_.store.withdraw_suspect(first);
+      count_death(test_case, *fatal, *outcome, cost());
       return campaign_.close_crash(crash);
     }
     const bool keeps_state = is_due_to_state(first, crash.history);
     const auto lock = campaign_.lock();
     if (keeps_state) {
-      blame(first.test_case, first.violation, {.violations = {first.violation}}, cost());
+      count_death(first.test_case, first.violation, {.violations = {first.violation}}, cost());
     } else {
       ++queue_.setbacks;
       campaign_.backoff.note_death(first.test_case.target, Backoff::Blame::suspected, cost(),
@@ -231,7 +231,7 @@ class Triage {
     campaign_.close_crash(crash);
   }
 
-  void blame(const Case& test_case, const Violation& fatal, const Outcome& outcome, double cost) {
+  void count_death(const Case& test_case, const Violation& fatal, const Outcome& outcome, double cost) {
     using enum Backoff::Blame;
     TargetSummary& target = campaign_.summary.targets.at(test_case.target);
     target.tally.add(outcome);

@@ -327,7 +327,7 @@ void Pipeline::repair_rules(Case& test_case) const {
   }
 }
 
-Reference Pipeline::reference(const Case& /*item*/, const Tensors& /*inputs*/,
+Reference Pipeline::reference(const Case& /*test_case*/, const Tensors& /*inputs*/,
                               const Contract& /*contract*/) const {
   throw std::logic_error("a pipeline is judged stage by stage");
 }

@@ -46,7 +46,7 @@ class Schedule {
   Index backward_;
 };
 
-std::shared_ptr<FaultyStage> blame(const Stage& stage, Index step, Violation& violation) {
+std::shared_ptr<FaultyStage> attach_stage(const Stage& stage, Index step, Violation& violation) {
   auto faulty =
       std::make_shared<FaultyStage>(FaultyStage{step, stage.name, violation.symptom, stage.test_case});
   violation.symptom = stage.test_case.target + "." + violation.symptom;
@@ -151,7 +151,7 @@ class PipelineCheck {
   void add(const Stage& stage, const CaseRun& run, Violation violation) {
     const bool diverges = violation.kind == Kind::nondeterministic;
     if (diverges && divergence_ && violation.severity == Severity::hazard) return;
-    const std::shared_ptr<FaultyStage> faulty = blame(stage, schedule_.step(call_), violation);
+    const std::shared_ptr<FaultyStage> faulty = attach_stage(stage, schedule_.step(call_), violation);
     const auto is_known = [&](const Violation& other) { return other.same_failure(violation); };
     if (std::ranges::any_of(outcome_.violations, is_known)) return;
     faulty->launches = run.outcome.launches;
@@ -209,7 +209,7 @@ std::optional<Training> train(const Pipeline& pipeline, const Case& test_case, C
 
 void Pipeline::name_stage(const Case& test_case, Index call, Violation& violation) const {
   Schedule schedule(*this, test_case);
-  blame(schedule.stage(call), schedule.step(call), violation);
+  attach_stage(schedule.stage(call), schedule.step(call), violation);
 }
 
 }  // namespace ulpfuzz

@@ -64,7 +64,7 @@ Case draw_any_case(const Harness& harness, SizeClass size, bool only_ordinary, R
   set_dtypes(test_case, random.pick(harness.signatures()));
   draw_seed(random, test_case);
   harness.op().complete(test_case);
-  Case default_value = test_case;
+  Case last_valid = test_case;
   for (int attempt = 0; attempt < kDrawAttempts; ++attempt) {
     const bool ordinary = only_ordinary || random.chance(kOrdinaryShare);
     const Index multiple = only_ordinary || (ordinary && random.chance(0.7))
@@ -82,13 +82,13 @@ Case draw_any_case(const Harness& harness, SizeClass size, bool only_ordinary, R
     draw_shape(harness, size, multiple, random, test_case);
     fit_shape(harness, size, multiple, random, test_case);
     if (!is_valid(harness, test_case)) continue;
-    default_value = test_case;
+    last_valid = test_case;
     if (is_supported(harness, test_case)) break;
   }
-  draw_values(harness.op(), random, default_value);
-  harness.op().repair(default_value);
-  draw_overrides(harness, random, default_value);
-  return default_value;
+  draw_values(harness.op(), random, last_valid);
+  harness.op().repair(last_valid);
+  draw_overrides(harness, random, last_valid);
+  return last_valid;
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ constexpr double kSparsePart = 0.25;
 constexpr double kSecondsOfAdvance = 30;
 
 // Of what a search will yet earn. A larger giant could begin only when it was too late to end.
-constexpr double kLargestBite = 0.75;
+constexpr double kLargestShareOfOneGiant = 0.75;
 
 // In elements of this operand.
 Index draw_boundary(DType dtype, bool furthest, Random& random) {
@@ -162,8 +162,9 @@ void GiantSchedule::draw_next(Giant kind) {
   const bool is_first_round = allowance.turns++ < harnesses_.size();
   GiantLimits limits = limits_;
   if (kind == Giant::dense)
-    limits.seconds = std::min(limits.seconds,
-                              kLargestBite * (earned(kind, HUGE_VAL) - allowance.spent) / settings_.slowness);
+    limits.seconds =
+        std::min(limits.seconds,
+                 kLargestShareOfOneGiant * (earned(kind, HUGE_VAL) - allowance.spent) / settings_.slowness);
   std::optional<Case> test_case = draw_giant(harness, kind, is_first_round, limits, random_);
   if (!test_case && is_first_round) test_case = draw_giant(harness, kind, false, limits, random_);
   if (!test_case) {

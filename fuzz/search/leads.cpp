@@ -18,11 +18,11 @@ constexpr std::array kLeastShares{0.3, 0.1, 0.1};
 }  // namespace
 
 Leads::KernelLead& Leads::pick_rare(Random& random) {
-  const auto wear = [&](const KernelLead& lead) { return launches_[lead.kernel] + lead.children; };
+  const auto uses = [&](const KernelLead& lead) { return launches_[lead.kernel] + lead.children; };
   KernelLead* best = nullptr;
   for (int drawn = 0; drawn < kContenders; ++drawn) {
     KernelLead& lead = rare_[random.between(0, std::ssize(rare_) - 1)];
-    if (best == nullptr || wear(lead) < wear(*best)) best = &lead;
+    if (best == nullptr || uses(lead) < uses(*best)) best = &lead;
   }
   ++best->children;
   return *best;

@@ -224,9 +224,9 @@ void mark_features(std::span<const std::uint64_t> features, std::span<std::uint8
 std::vector<std::uint64_t> features_of(const Case& test_case, SizeClass size, const Outcome& outcome) {
   std::vector<std::uint64_t> features;
   if (outcome.status != Status::judged) return features;
-  const auto mark = [&](std::uint64_t harness, auto... facts) {
-    ((harness = mix(harness ^ static_cast<std::uint64_t>(facts))), ...);
-    features.push_back(harness);
+  const auto mark = [&](std::uint64_t hash, auto... facts) {
+    ((hash = mix(hash ^ static_cast<std::uint64_t>(facts))), ...);
+    features.push_back(hash);
   };
   for (const Launch& launch : outcome.launches) {
     const auto& [x, y, z] = launch.grid;
