@@ -4,10 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/summary_text.hpp"
 #include "cli/verdict.hpp"
 #include "findings/known/unconfirmed.hpp"
 #include "findings/summary/unchecked.hpp"
+#include "report/summary_text.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

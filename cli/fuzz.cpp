@@ -8,7 +8,6 @@
 #include "cli/exit_summary.hpp"
 #include "cli/slurm.hpp"
 #include "cli/status_line.hpp"
-#include "cli/summary_text.hpp"
 #include "cli/verdict.hpp"
 #include "core/names.hpp"
 #include "core/parallel.hpp"
@@ -19,6 +18,7 @@
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/misuse.hpp"
 #include "kernels/runtime/sources.hpp"
+#include "report/summary_text.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

@@ -9,23 +9,10 @@
 #include "findings/finding_text.hpp"
 #include "minimize/prober.hpp"
 #include "minimize/recheck.hpp"
+#include "report/junit.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
-
-constexpr std::string_view kNotChecked = "not checked";
-constexpr std::string_view kUnconfirmed = "unconfirmed";
-
-struct Replayed {
-  std::string path;
-  std::string target;
-  std::string_view status;
-  std::string detail;
-  bool fails_the_run = false;
-  double seconds = 0;
-  Index checks = 0;
-  std::string source;
-};
 
 std::string_view status_of(const CaseFile& record, const Outcome& outcome) {
   if (outcome.status != Status::judged) return kNotChecked;
@@ -49,52 +36,6 @@ std::string describe_changed_variables(const Json& environment) {
                         current != now.end() ? quoted_text(current->value) : "unset");
   }
   return text;
-}
-
-// Valid UTF-8 with nothing that XML forbids, fit for an attribute too.
-std::string xml_text(const std::string& bytes) {
-  std::string valid = Json::parse(compact_text(bytes));
-  for (const std::string_view forbidden : {"\xef\xbf\xbe", "\xef\xbf\xbf"}) {
-    for (std::size_t at = 0; (at = valid.find(forbidden)) != std::string::npos;) valid.replace(at, 3, "?");
-  }
-  std::string text;
-  for (const char letter : valid) {
-    if (std::string_view("<>&\"\n\t").find(letter) != std::string_view::npos) {
-      text += fmt::format("&#{};", static_cast<int>(letter));
-    } else {
-      text += static_cast<unsigned char>(letter) < ' ' ? '?' : letter;
-    }
-  }
-  return text;
-}
-
-std::string junit_xml(const std::vector<Replayed>& results) {
-  std::string cases;
-  Index failures = 0;
-  Index skipped = 0;
-  double seconds = 0;
-  for (const Replayed& result : results) {
-    const std::string detail = xml_text(result.detail);
-    std::string body =
-        fmt::format("<system-out>{}{}{}</system-out>", result.status, detail.empty() ? "" : ": ", detail);
-    if (result.fails_the_run) {
-      body = fmt::format(R"(<failure message="{}">{}</failure>)", result.status, detail);
-      ++failures;
-    } else if (result.status == kNotChecked || result.status == "undecided" ||
-               result.status == kUnconfirmed) {
-      body = fmt::format(R"(<skipped message="{}{}{}"/>)", result.status, detail.empty() ? "" : ": ", detail);
-      ++skipped;
-    }
-    cases += fmt::format(
-        "    <testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">\n      {}\n    </testcase>\n",
-        xml_text(result.target), xml_text(result.path), result.seconds, body);
-    seconds += result.seconds;
-  }
-  return fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"ulpfuzz replay\" "
-      "tests=\"{}\" failures=\"{}\" errors=\"0\" skipped=\"{}\" time=\"{:.3f}\">\n{}  "
-      "</testsuite>\n</testsuites>\n",
-      results.size(), failures, skipped, seconds, cases);
 }
 
 void refuse_bad_junit_path(const std::string& path, const Inputs& inputs) {

@@ -1,5 +1,8 @@
 #include "report/plain_text.hpp"
 
+#include <nlohmann/json.hpp>
+
+#include "core/json.hpp"
 #include "core/markdown.hpp"
 #include "core/names.hpp"
 #include "report/table.hpp"
@@ -60,6 +63,8 @@ std::string on_one_line(std::string_view text) {
   }
   return line;
 }
+
+std::string valid_utf8(const std::string& bytes) { return Json::parse(compact_text(bytes)); }
 
 std::string terminal_text(const Document& document) {
   std::string text;

@@ -8,6 +8,9 @@ namespace ulpfuzz {
 // Control characters, of ASCII and of Latin-1, would break the line or command the terminal.
 std::string on_one_line(std::string_view text);
 
+// Replaces the bytes that are not UTF-8.
+std::string valid_utf8(const std::string& bytes);
+
 // The summary comes last, where it stays in sight.
 std::string terminal_text(const Document& document);
 

@@ -5,7 +5,7 @@
 
 #include "findings/summary/summary.hpp"
 
-namespace ulpfuzz::cli {
+namespace ulpfuzz {
 
 struct SummaryStyle {
   std::filesystem::path folder;
@@ -23,4 +23,4 @@ std::string describe_summary(const Summary& summary, const SummaryStyle& style);
 // "a, b, c and 4 more"
 std::string first_few(std::span<const std::string> names);
 
-}  // namespace ulpfuzz::cli
+}  // namespace ulpfuzz

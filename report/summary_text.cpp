@@ -1,4 +1,4 @@
-#include "cli/summary_text.hpp"
+#include "report/summary_text.hpp"
 
 #include <fmt/format.h>
 
@@ -11,7 +11,7 @@
 #include "findings/summary/unchecked.hpp"
 #include "report/table.hpp"
 
-namespace ulpfuzz::cli {
+namespace ulpfuzz {
 namespace {
 
 // With more targets than this, the summary has a line for each op, and for each kind of hazard.
@@ -58,8 +58,8 @@ std::string shapes_table(const std::string& heading, const std::map<std::string,
   return rows.size() == 1 ? "" : aligned_table(rows, [](std::size_t /*column*/) { return true; }) + "\n";
 }
 
-std::string coverage_table(const std::string& heading, const std::map<std::string, TargetSummary>& targets,
-                           bool in_full) {
+std::string tally_table(const std::string& heading, const std::map<std::string, TargetSummary>& targets,
+                        bool in_full) {
   std::vector<Row> rows{
       {heading, "cases", "unsupported", "undecided", "error/budget", "sizes", "dtypes", "layouts"}};
   for (const auto& [name, target] : targets) {
@@ -166,8 +166,8 @@ std::string first_few(std::span<const std::string> names) {
 std::string describe_summary(const Summary& summary, const SummaryStyle& style) {
   const bool is_brief = !style.in_full && summary.targets.size() > kMostTargetsListed;
   const std::map<std::string, TargetSummary> ops = summary.ops();
-  std::string text = is_brief ? "" : coverage_table("target", summary.targets, style.in_full);
-  if (is_brief || ops.size() < summary.targets.size()) text += coverage_table("op", ops, style.in_full);
+  std::string text = is_brief ? "" : tally_table("target", summary.targets, style.in_full);
+  if (is_brief || ops.size() < summary.targets.size()) text += tally_table("op", ops, style.in_full);
   text += is_brief ? shapes_table("op", ops) : shapes_table("target", summary.targets);
   text += finding_list(summary, style, is_brief) + setback_list(summary, style);
   const char* ending = summary.state == RunState::interrupted ? "Interrupted. "
@@ -185,4 +185,4 @@ std::string describe_summary(const Summary& summary, const SummaryStyle& style) 
                                           : fmt::format("GPU: {}.", fmt::join(summary.gpus, ", ")));
 }
 
-}  // namespace ulpfuzz::cli
+}  // namespace ulpfuzz
