@@ -14,8 +14,8 @@ namespace ulpfuzz::cli {
 namespace {
 
 // What is done to a file's values before they are used must never come as a surprise.
-void print_file_notices(const Case& test_case, const std::string& name, const FileValues& file) {
-  const Op& op = harness_for(test_case.target).op();
+void print_file_notices(const Op& op, const Case& test_case, const std::string& name,
+                        const FileValues& file) {
   const int operand = test_case.operand_number(name);
   const UserArray array(file, name);
   if (const DType dtype = test_case.operands[operand].dtype; array.element().dtype() != dtype)
@@ -48,10 +48,11 @@ int run_check(const CommonFlags& common, const CheckFlags& flags) {
     for (const std::string& notice : select_targets({test_case.target}).notices)
       fmt::print(stderr, "{}\n", notice);
   }
+  const Op& op = harness_for(test_case.target).op();
   for (const Operand& operand : test_case.operands) {
-    if (operand.file) print_file_notices(test_case, operand.name, *operand.file);
+    if (operand.file) print_file_notices(op, test_case, operand.name, *operand.file);
   }
-  for (const auto& [name, file] : outputs) print_file_notices(test_case, name, file);
+  for (const auto& [name, file] : outputs) print_file_notices(op, test_case, name, file);
 
   const Outcome outcome =
       outputs.empty() ? checker.check(test_case) : checker.check_outputs(test_case, outputs);

@@ -59,15 +59,6 @@ CampaignSettings read_settings(const CommonFlags& common, const SearchFlags& fla
   return settings;
 }
 
-void mention_unjudged(const std::vector<std::string>& targets) {
-  static_cast<void>(std::fflush(stdout));  // or the line may land inside a table
-  if (!targets.empty()) fmt::print(stderr, "No case of {} was judged.\n", first_few(targets));
-}
-
-std::string describe_gpu_use(bool uses_gpu) {
-  return uses_gpu ? "GPU: " + device(DeviceKind::gpu).info().name + "." : "No GPU was used.";
-}
-
 namespace {
 
 struct FuzzFlags : SearchFlags {

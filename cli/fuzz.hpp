@@ -19,9 +19,4 @@ struct SearchFlags {
 // All but the targets.
 CampaignSettings read_settings(const CommonFlags& common, const SearchFlags& flags, double default_seconds);
 
-// One line on stderr, if there are any.
-void mention_unjudged(const std::vector<std::string>& targets);
-
-std::string describe_gpu_use(bool uses_gpu);
-
 }  // namespace ulpfuzz::cli

@@ -58,20 +58,19 @@ std::string_view budget_origin(const Op& op) {
 Json target_json(const Target& target) {
   const Harness& harness = harness_for(target.name);
   const OpSchema& op = harness.op().schema();
-  Json json{{"name", target.name},
-            {"op", target.op},
-            {"device", name_of(target.device)},
-            {"summary", target.summary},
-            {"budget", budget_origin(harness.op())},
-            {"planted", target.planted()},
-            {"dtypes", target.dtypes},
-            {"dims", names_in(op.dims)},
-            {"derived_dims", names_in(op.derived_dims)},
-            {"operands", names_in(op.operands)},
-            {"attributes", names_in(op.attributes)},
-            {"options", names_in(target.options)},
-            {"limits", harness.limits().describe()}};
-  return json;
+  return {{"name", target.name},
+          {"op", target.op},
+          {"device", name_of(target.device)},
+          {"summary", target.summary},
+          {"budget", budget_origin(harness.op())},
+          {"planted", target.planted()},
+          {"dtypes", target.dtypes},
+          {"dims", names_in(op.dims)},
+          {"derived_dims", names_in(op.derived_dims)},
+          {"operands", names_in(op.operands)},
+          {"attributes", names_in(op.attributes)},
+          {"options", names_in(target.options)},
+          {"limits", harness.limits().describe()}};
 }
 
 void print_details(const Target& target) {
@@ -114,8 +113,7 @@ struct ListFlags {
 };
 
 int run_list(const CommonFlags& common, const ListFlags& flags) {
-  const std::vector<std::string>& patterns = flags.patterns;
-  const std::vector<const Target*> targets = listed_targets(patterns);
+  const std::vector<const Target*> targets = listed_targets(flags.patterns);
   if (common.json) {
     Json json{{"targets", Json::array()}};
     for (const Target* target : targets) json["targets"].push_back(target_json(*target));
@@ -124,14 +122,14 @@ int run_list(const CommonFlags& common, const ListFlags& flags) {
   }
   std::vector<Row> rows;
   for (const Target* target : targets) {
-    if (patterns.empty()) {
+    if (flags.patterns.empty()) {
       rows.push_back({target->name, std::string(name_of(target->device)), target->summary});
     } else {
       print_details(*target);
     }
   }
   print_table(rows, 3);
-  if (patterns.empty())
+  if (flags.patterns.empty())
     fmt::print(stderr,
                "For PyTorch's targets, list 'torch.*'. For your own, name their .cu, .cpp or .py file.\n");
   return kExitClean;

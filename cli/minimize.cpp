@@ -9,7 +9,7 @@
 #include "findings/finding_text.hpp"
 #include "minimize/kept_arrays.hpp"
 #include "minimize/repro_folder.hpp"
-#include "worker/workers.hpp"
+#include "report/summary_text.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -37,20 +37,6 @@ struct MinimizeFlags {
             common.deadline_flag()};
   }
 };
-
-std::string describe_dims(const Case& test_case) {
-  std::vector<std::string> dims;
-  for (const auto& [name, value] : test_case.dims) dims.push_back(name + "=" + with_commas(value));
-  return fmt::format("{}", fmt::join(dims, " "));
-}
-
-void make_folder(std::string_view flag, const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error)
-    throw InputError(
-        fmt::format("{}: cannot make the folder '{}': {}", flag, folder.string(), error.message()));
-}
 
 // Always a new one: an earlier result may be better, or hold a person's notes.
 fs::path folder_for(const CommonFlags& common, const CaseFile& record, const Finding& finding) {
@@ -82,18 +68,18 @@ Result minimize_record(const CommonFlags& common, const MinimizeFlags& flags, co
     const double elapsed = monotonic_seconds() - started;
     if (elapsed < next_line) return;
     fmt::print(stderr, "[{}] {}, after {}: {}\n", describe_duration(elapsed), stage, counted(checks, "check"),
-               describe_dims(best));
+               describe_dims(best.dims));
     next_line = elapsed + std::max(kSecondsBetweenSteps, elapsed / 10);
   };
   fmt::print(stderr, "Minimising {}: {} at {}. Ctrl-C keeps the best case so far.\n", record.path.string(),
-             record.test_case.target, describe_dims(record.test_case));
+             record.test_case.target, describe_dims(record.test_case.dims));
   Workers workers({deadline_of(common)}, true);
   Result result{minimize(record, {seconds, workers, on_progress})};
   Minimum& minimum = result.minimum;
   if (result.interrupted()) forget_interrupt();
   const bool verify = !flags.no_verify && !result.interrupted();
   fmt::print(stderr, "[{}] writing{} the repro: {}\n", describe_duration(monotonic_seconds() - started),
-             verify ? ", building and running" : "", describe_dims(minimum.finding.test_case));
+             verify ? ", building and running" : "", describe_dims(minimum.finding.test_case.dims));
   result.folder = write_repro_folder(minimum, folder_for(common, record, minimum.finding), workers, verify);
   if (flags.corpus && minimum.confirmed) {
     Finding regression = minimum.finding;
@@ -129,7 +115,7 @@ void print_result(const CommonFlags& common, const Result& result) {
   fmt::print(
       "{}{}Shrunk from {}{} in {}, with {}.\n\n", text, ending,
       minimum.original.target == minimum.finding.test_case.target ? "" : minimum.original.target + " at ",
-      describe_dims(minimum.original), describe_duration(seconds), counted(minimum.checks, "check"));
+      describe_dims(minimum.original.dims), describe_duration(seconds), counted(minimum.checks, "check"));
   static_cast<void>(std::fflush(stdout));
 }
 

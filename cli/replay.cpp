@@ -46,11 +46,7 @@ void refuse_bad_junit_path(const std::string& path, const Inputs& inputs) {
     if (std::filesystem::equivalent(path, record.path, error))
       throw InputError("--junit: " + path + " is one of the files to replay");
   }
-  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-  std::filesystem::create_directories(folder, error);
-  if (error)
-    throw InputError(
-        fmt::format("--junit: cannot make the folder '{}': {}", folder.string(), error.message()));
+  make_folder("--junit", std::filesystem::absolute(path).parent_path());
 }
 
 struct ReplayFlags {

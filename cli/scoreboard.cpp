@@ -6,6 +6,7 @@
 #include "cli/verdict.hpp"
 #include "core/quantity.hpp"
 #include "fuzz/search/selection.hpp"
+#include "report/summary_text.hpp"
 #include "report/table.hpp"
 
 namespace ulpfuzz::cli {
@@ -101,13 +102,14 @@ int run_scoreboard(const CommonFlags& common, const ScoreboardFlags& flags) {
     for (const Data data : {kFuzzed, kPlain}) print_standings(board, data);
     fmt::print("{}{} scored twice in {}, seed {}. {}\n", board.interrupted ? "Interrupted. " : "",
                counted(board.cases(), "case"), describe_duration(board.seconds), settings.seed,
-               describe_gpu_use(selection.uses_gpu));
+               selection.uses_gpu ? "GPU: " + device(DeviceKind::gpu).info().name + "." : "No GPU was used.");
   }
   std::vector<std::string> unjudged;
   for (const auto& [name, target] : board.targets) {
     if (target.data[kFuzzed].cases == 0) unjudged.push_back(name);
   }
-  mention_unjudged(unjudged);
+  static_cast<void>(std::fflush(stdout));  // or the next line may land inside a table
+  if (!unjudged.empty()) fmt::print(stderr, "No case of {} was judged.\n", first_few(unjudged));
   if (fails_the_run(common, board.sound_findings)) return kExitFindings;
   if (board.cases() == 0) throw EnvironmentError("nothing was checked");
   return kExitClean;

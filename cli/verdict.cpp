@@ -125,6 +125,14 @@ void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>&
   static_cast<void>(std::fflush(stdout));
 }
 
+void make_folder(std::string_view flag, const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error)
+    throw InputError(
+        fmt::format("{}: cannot make the folder '{}': {}", flag, folder.string(), error.message()));
+}
+
 double deadline_of(const CommonFlags& common) {
   return common.deadline ? within("--deadline", [&] { return parse_duration(*common.deadline); })
                          : kDefaultDeadline;

@@ -23,6 +23,7 @@ Inputs read_inputs(const std::vector<std::string>& paths);
 void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>& records);
 
 double deadline_of(const CommonFlags& common);
+void make_folder(std::string_view flag, const std::filesystem::path& folder);
 
 // Prints it at once, unless the results are to be JSON.
 void print_finding(const CommonFlags& common, const Finding& finding, std::string_view more_lines = "");

@@ -68,7 +68,8 @@ std::vector<Caveat> caveats_of(const Source& before, const Source& after, bool s
       left_out.push_back(name);
   }
   if (!left_out.empty()) add(fmt::format("checked no case of {}", fmt::join(left_out, ", ")), strict);
-  if (std::ranges::find_first_of(after.run_ids, before.run_ids) != after.run_ids.end())
+  const auto id = [](const StoredRun& each) { return each.summary.id; };
+  if (std::ranges::find_first_of(after.runs, before.runs, {}, id, id) != after.runs.end())
     add(fmt::format(
             "holds a run of {}, whose findings cannot go; for one run alone, give its summary-SEED.json",
             before.label),

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include <cmath>
+#include <ranges>
 
 #include "core/quantity.hpp"
 #include "findings/summary/size_classes.hpp"
@@ -32,13 +32,9 @@ Cell heat_cell(Index count) {
 }
 
 Cell counts_cell(const Coverage::Counts& counts) {
-  std::vector<std::string> names;
   std::vector<std::string> tips;
-  for (const auto& [name, count] : counts) {
-    names.push_back(name);
-    tips.push_back(name + ": " + with_commas(count));
-  }
-  const std::string text = fmt::format("{}", fmt::join(names, ", "));
+  for (const auto& [name, count] : counts) tips.push_back(name + ": " + with_commas(count));
+  const std::string text = fmt::format("{}", fmt::join(std::views::keys(counts), ", "));
   return {.text = text,
           .figure = html(R"(<span title="{}">{}</span>)", fmt::format("{}", fmt::join(tips, "\n")), text)};
 }

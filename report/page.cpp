@@ -83,18 +83,6 @@ Html inputs_section(const std::vector<Source>& sources) {
   return html("{}{}", table_html(table), environments);
 }
 
-class PageSections {
- public:
-  void add(std::string_view title, const Html& body) {
-    if (body.empty()) return;
-    links += html(R"(<a href="#{}">{}</a>)", folded(title), title);
-    bodies += html("\n<section id=\"{}\"><h2>{}</h2>{}</section>", folded(title), title, body);
-  }
-
-  Html links;
-  Html bodies;
-};
-
 }  // namespace
 
 std::string report_page(const std::vector<Source>& sources, const std::string& title, const bench::Gate& gate,
@@ -112,13 +100,19 @@ std::string report_page(const std::vector<Source>& sources, const std::string& t
     if (kind == benchmarks) rankings = benchmarks_section(comparison);
   }
 
-  PageSections sections;
-  sections.add("Findings", findings_section(sources, profiler));
-  sections.add("Comparison", changes);
-  sections.add("Benchmarks", rankings);
-  sections.add("Sweeps", sweeps_section(sweeps));
-  sections.add("Coverage", coverage_section(campaigns));
-  sections.add("Inputs", inputs_section(sources));
+  Html links;
+  Html bodies;
+  const auto add_section = [&](std::string_view heading, const Html& body) {
+    if (body.empty()) return;
+    links += html(R"(<a href="#{}">{}</a>)", folded(heading), heading);
+    bodies += html("\n<section id=\"{}\"><h2>{}</h2>{}</section>", folded(heading), heading, body);
+  };
+  add_section("Findings", findings_section(sources, profiler));
+  add_section("Comparison", changes);
+  add_section("Benchmarks", rankings);
+  add_section("Sweeps", sweeps_section(sweeps));
+  add_section("Coverage", coverage_section(campaigns));
+  add_section("Inputs", inputs_section(sources));
   return html(R"(<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -130,8 +124,8 @@ std::string report_page(const std::vector<Source>& sources, const std::string& t
 <footer>Made by ulpfuzz {6}. A ULP is the spacing of the output's dtype at the true value. A budget is the proven limit on one element's error under the target's contract; for a user's own op it is an estimate. A defect breaks that contract; a hazard is allowed by it, and can still bite.</footer>
 <script>{7}</script></body></html>
 )",
-              title, Html{kReportStyle}, subtitle(sources), tiles(sources), sections.links, sections.bodies,
-              version(), Html{kReportScript})
+              title, Html{kReportStyle}, subtitle(sources), tiles(sources), links, bodies, version(),
+              Html{kReportScript})
       .markup;
 }
 

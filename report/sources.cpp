@@ -71,9 +71,8 @@ Facts facts_of_findings(const Source& source) {
   if (source.campaign) {
     for (const auto& [name, target] : source.campaign->targets)
       all.push_back(flat_facts(*target.environment));
-  }
-  for (const Bug& bug : source.bugs) {
-    if (!source.campaign) all.push_back(flat_facts(*bug.finding().environment));
+  } else {
+    for (const Bug& bug : source.bugs) all.push_back(flat_facts(*bug.finding().environment));
   }
   return joined_facts(all);
 }
@@ -91,36 +90,28 @@ std::vector<Source> with_labels(std::vector<Source> sources) {
   return sources;
 }
 
-// A summary names files, but not which shard's folder holds them.
-class CampaignFiles {
- public:
-  explicit CampaignFiles(const std::vector<StoredRun>& runs) {
-    for (const StoredRun& run : runs) {
-      for (const FindingSummary& finding : unfolded_findings(run.summary.findings)) {
-        if (!finding.file.empty()) note(run.folder / "findings" / finding.file);
-        if (finding.minimized) note(run.folder / "repros" / finding.minimized->folder);
-      }
+// The findings and repro folders that a campaign's summaries name and that still exist, by name. A summary
+// does not say which shard's folder holds them.
+using CampaignFiles = std::map<std::string, fs::path>;
+
+CampaignFiles listed_files(const std::vector<StoredRun>& runs) {
+  CampaignFiles files;
+  const auto add = [&](const fs::path& path) {
+    if (std::error_code error; fs::exists(path, error)) files.try_emplace(path.filename(), path);
+  };
+  for (const StoredRun& run : runs) {
+    for (const FindingSummary& finding : unfolded_findings(run.summary.findings)) {
+      if (!finding.file.empty()) add(run.folder / "findings" / finding.file);
+      if (finding.minimized) add(run.folder / "repros" / finding.minimized->folder);
     }
   }
-
-  // Empty if it is gone.
-  fs::path path_of(const std::string& name) const {
-    const auto found = paths_.find(name);
-    return found != paths_.end() ? found->second : fs::path();
-  }
-
- private:
-  void note(const fs::path& path) {
-    if (std::error_code error; fs::exists(path, error)) paths_.try_emplace(path.filename(), path);
-  }
-
-  std::map<std::string, fs::path> paths_;
-};
+  return files;
+}
 
 Bug bug_in_campaign(const FindingSummary& finding, const Summary& summary, const CampaignFiles& files) {
   Bug bug{.hits = finding.all_hits()};
-  if (const fs::path file = files.path_of(finding.file); !file.empty()) {
-    bug.found = read_finding(file);
+  if (files.contains(finding.file)) {
+    bug.found = read_finding(files.at(finding.file));
   } else {
     bug.found = within(finding.group(), [&] { return finding_from_json(*finding.fields); });
     if (const auto target = summary.targets.find(finding.target); target != summary.targets.end())
@@ -128,8 +119,7 @@ Bug bug_in_campaign(const FindingSummary& finding, const Summary& summary, const
   }
   if (const auto& minimized = finding.minimized) {
     if (minimized->smallest) bug.needs = minimized->needs;
-    if (const fs::path folder = files.path_of(minimized->folder); !folder.empty())
-      bug.shrunk = read_repro_folder(folder);
+    if (files.contains(minimized->folder)) bug.shrunk = read_repro_folder(files.at(minimized->folder));
   }
   for (const FindingSummary& other : finding.also_seen_as) bug.other_groups.push_back(other.group());
   return bug;
@@ -172,17 +162,15 @@ class SourceReader {
     for (const StoredRun& run : runs) summaries.push_back(run.summary);
     Source source{.path = path, .campaign = combine(summaries), .runs = runs};
     source.date = source.campaign->started;
-    for (const Summary& run : summaries) source.run_ids.push_back(run.id);
-    const CampaignFiles files(runs);
+    const CampaignFiles files = listed_files(runs);
     for (const FindingSummary& finding : source.campaign->findings)
       source.bugs.push_back(bug_in_campaign(finding, *source.campaign, files));
     // `check` and `minimize` write to such folders too, and tell no summary.
-    std::set<fs::path> folders;
-    if (is_folder(path)) folders.insert(path);
-    for (const StoredRun& run : runs) {
-      if (is_folder(path)) folders.insert(run.folder);
+    if (is_folder(path)) {
+      std::set<fs::path> folders{path};
+      for (const StoredRun& run : runs) folders.insert(run.folder);
+      for (const fs::path& folder : folders) add_unlisted(folder, files, source);
     }
-    for (const fs::path& folder : folders) add_unlisted(folder, files, source);
     add_findings(std::move(source));
   }
 
@@ -190,7 +178,7 @@ class SourceReader {
     for (const char* part : {"findings", "repros"}) {
       if (!is_folder(folder / part)) continue;
       for (const fs::path& path : sorted_entries(folder / part)) {
-        if (!files.path_of(path.filename()).empty()) continue;
+        if (files.contains(path.filename())) continue;
         if (is_repro_folder(path)) source.bugs.push_back({.shrunk = read_repro_folder(path)});
         if (!is_json_file(path)) continue;
         const Json json = within(path.string(), [&] { return read_json_file(path); });
@@ -297,7 +285,7 @@ std::string Source::contents() const {
   if (kind != SourceKind::findings)
     return counted(std::ssize(rows), kind == SourceKind::sweep ? "sweep" : "row");
   const Index defects = std::ranges::count_if(bugs, &Bug::is_defect);
-  return (run_ids.size() > 1 ? counted(std::ssize(run_ids), "run") + ", " : "") +
+  return (runs.size() > 1 ? counted(std::ssize(runs), "run") + ", " : "") +
          (campaign ? counted(campaign->total().cases, "case") + ", " : "") + counted(defects, "defect") +
          ", " + counted(std::ssize(bugs) - defects, "hazard");
 }

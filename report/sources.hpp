@@ -23,7 +23,6 @@ struct Source {
   std::vector<Bug> bugs;
   std::optional<Summary> campaign;
   std::vector<StoredRun> runs;
-  std::vector<std::string> run_ids;
 
   bool has_results() const;
   std::string kind_text() const;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "check/earlier_calls.hpp"
 #include "core/quantity.hpp"
@@ -22,9 +23,7 @@ constexpr std::size_t kMostNamesInLine = 3;
 constexpr Index kCasesThatCoverAClass = 20;
 
 std::string names_counted(const Coverage::Counts& counts) {
-  std::vector<std::string> names;
-  for (const auto& [name, count] : counts) names.push_back(name);
-  return names.empty() ? "-" : fmt::format("{}", fmt::join(names, " "));
+  return counts.empty() ? "-" : fmt::format("{}", fmt::join(std::views::keys(counts), " "));
 }
 
 // "all", or else the classes that fall short: "3 large, no tall".
@@ -42,18 +41,12 @@ std::string sizes_reached(const Coverage::Counts& counts) {
          (giants != counts.end() ? fmt::format("; {} {}", with_commas(giants->second), kGiantName) : "");
 }
 
-std::string dims_text(const Coverage::Dims& dims) {
-  std::vector<std::string> parts;
-  for (const auto& [name, extent] : dims) parts.push_back(name + "=" + with_commas(extent));
-  return fmt::format("{}", fmt::join(parts, " "));
-}
-
 std::string shapes_table(const std::string& heading, const std::map<std::string, TargetSummary>& targets) {
   std::vector<Row> rows{{heading, "largest shape judged", "most of each dim"}};
   for (const auto& [name, target] : targets) {
     const Coverage& coverage = target.coverage;
     if (!coverage.largest.empty())
-      rows.push_back({name, dims_text(coverage.largest), dims_text(coverage.longest)});
+      rows.push_back({name, describe_dims(coverage.largest), describe_dims(coverage.longest)});
   }
   return rows.size() == 1 ? "" : aligned_table(rows, [](std::size_t /*column*/) { return true; }) + "\n";
 }
@@ -83,7 +76,7 @@ std::string tally_table(const std::string& heading, const std::map<std::string, 
 }
 
 std::string finding_entry(const FindingSummary& finding, const SummaryStyle& style) {
-  const std::string remark = style.remark(finding);
+  const std::string remark = style.remark ? style.remark(finding) : "";
   std::string text =
       fmt::format("{}  {}  {}: {} ({}, first after {}){}\n", name_of(finding.severity), name_of(finding.kind),
                   finding.target, finding.symptom, counted(finding.all_hits(), "case"),
@@ -156,6 +149,12 @@ std::string setback_list(const Summary& summary, const SummaryStyle& style) {
 }
 
 }  // namespace
+
+std::string describe_dims(const std::vector<Setting<Index>>& dims) {
+  std::vector<std::string> parts;
+  for (const auto& [name, extent] : dims) parts.push_back(name + "=" + with_commas(extent));
+  return fmt::format("{}", fmt::join(parts, " "));
+}
 
 std::string first_few(std::span<const std::string> names) {
   const std::size_t shown = std::min(names.size(), kMostNamesInLine);

@@ -42,9 +42,8 @@ Html table_html(const Table& table) {
   if (!table.title.empty()) heading += html("<h3>{}</h3>", table.title);
   if (!table.note.empty()) heading += html(R"(<p class="note">{}</p>)", table.note);
   Html head;
-  for (const Column& column : table.columns) {
+  for (const Column& column : table.columns)
     head += html("<th{}>{}", class_attribute(column_class(column), ""), column.title);
-  }
   Html body;
   for (const std::vector<Cell>& row : table.rows) {
     body += html("\n<tr>");
