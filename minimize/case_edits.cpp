@@ -170,10 +170,11 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
         return std::nullopt;
       if (spec.content != Content::labels) continue;
       // Labels can follow their classes only once they are listed.
-      if (const Index count = element_count(edited, index);
+      const Axes shape = op.geometry(edited, index).shape;
+      if (const Index count = element_count(shape);
           operand.file && count <= kLongestList &&
           edited.dim(spec.label_dim) != original.dim(spec.label_dim) && operand.layout.broadcast == 0)
-        set_values(operand, op.geometry(edited, index).shape, values_of(edited, index, 0, count));
+        set_values(operand, shape, values_of(edited, index, 0, count));
       move_labels(operand, edited, edited.dim(spec.label_dim), gap_in(spec.label_dim));
     }
     harness.validate(edited);
@@ -203,11 +204,15 @@ Index element_count(const Case& test_case, int operand) {
   return element_count(harness_for(test_case.target).op().geometry(test_case, operand).shape);
 }
 
-void set_constant(Operand& operand, double value) {
+void set_recipe(Operand& operand, const char* name) {
   operand.literal.clear();
   operand.overrides.clear();
   operand.file.reset();
-  operand.recipe = recipe_named("constant");
+  operand.recipe = recipe_named(name);
+}
+
+void set_constant(Operand& operand, double value) {
+  set_recipe(operand, "constant");
   set_value(operand.recipe, value);
 }
 
@@ -233,8 +238,7 @@ void set_values(Operand& operand, const Axes& shape, std::vector<double> values)
   }
 }
 
-std::vector<int> inputs_of(const Case& test_case) {
-  const Op& op = harness_for(test_case.target).op();
+std::vector<int> inputs_of(const Op& op, const Case& test_case) {
   std::vector<int> inputs;
   for (int index = 0; index < op.operand_count(); ++index) {
     if (is_read(op.access(test_case, index))) inputs.push_back(index);

@@ -28,6 +28,8 @@ std::vector<double> values_of(const Case& test_case, int operand, Index first, I
 
 Index element_count(const Case& test_case, int operand);
 
+// These two replace all of the operand's values, including its list, overrides and file.
+void set_recipe(Operand& operand, const char* name);
 void set_constant(Operand& operand, double value);
 bool is_constant(const Operand& operand);
 
@@ -35,7 +37,7 @@ bool is_constant(const Operand& operand);
 void set_values(Operand& operand, const Axes& shape, std::vector<double> values);
 
 // The numbers of the operands that are read.
-std::vector<int> inputs_of(const Case& test_case);
+std::vector<int> inputs_of(const Op& op, const Case& test_case);
 
 // The product of the dims, and then their sum.
 std::pair<double, Index> size_of(const Case& test_case);

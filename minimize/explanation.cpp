@@ -186,14 +186,8 @@ class Explainer {
   }
 
   void vary_values() {
-    std::vector<int> inputs = inputs_of(case_);
+    std::vector<int> inputs = inputs_of(harness_.op(), case_);
     std::erase_if(inputs, [&](int index) { return is_integer(case_.operands[index].dtype); });
-    const auto set_recipe = [&](Case& test_case, int index, const char* recipe) {
-      set_constant(test_case.operands[index], 1);
-      test_case.operands[index].recipe = recipe_named(recipe);
-      if (harness_.op().schema().operands[index].usually_positive && recipe != std::string_view("ones"))
-        test_case.operands[index].recipe.sign = Sign::positive;
-    };
     std::vector<Variant> variants;
     for (const int index : inputs) {
       const Operand& operand = case_.operands[index];
@@ -208,7 +202,11 @@ class Explainer {
          {std::pair("ones", "all ones"), std::pair("exact", "small whole numbers"),
           std::pair("normal", "normal values")}) {
       variants.push_back(variant(label, [&, name = recipe](Case& test_case) {
-        for (const int index : inputs) set_recipe(test_case, index, name);
+        for (const int index : inputs) {
+          set_recipe(test_case.operands[index], name);
+          if (harness_.op().schema().operands[index].usually_positive && name != std::string_view("ones"))
+            test_case.operands[index].recipe.sign = Sign::positive;
+        }
       }));
     }
     vary("values", "", variants, false);

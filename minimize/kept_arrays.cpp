@@ -9,7 +9,6 @@
 #include "core/random.hpp"
 
 namespace ulpfuzz {
-namespace {
 
 std::string input_as_npy(const Case& test_case, int index) {
   const Operand& operand = test_case.operands[index];
@@ -21,12 +20,6 @@ std::string input_as_npy(const Case& test_case, int index) {
   fill_operand(operand, test_case.seed, tensor);
   if (operand.file) tensor.geometry.shape = unbroadcast_shape(shape, operand.layout);
   return npy_content(tensor);
-}
-
-}  // namespace
-
-void write_input_npy(const Case& test_case, int operand, const std::filesystem::path& file) {
-  write_file_atomically(file, input_as_npy(test_case, operand));
 }
 
 void keep_arrays_in(const std::filesystem::path& folder, const std::optional<std::string>& prefix,

@@ -9,7 +9,7 @@
 
 namespace ulpfuzz {
 
-void write_input_npy(const Case& test_case, int operand, const std::filesystem::path& file);
+std::string input_as_npy(const Case& test_case, int index);
 
 // Saves just the block that each operand reads from a file, and makes the operand read that. The files are
 // PREFIXOPERAND.npy; with no prefix they are named by their content, for a folder that many cases share.

@@ -214,7 +214,7 @@ Probe Prober::measure(const Case& test_case, Index most_tries, double seconds, d
 }
 
 Outcome Prober::check_afresh(const Case& test_case) {
-  rest();
+  worker_.reset();
   return run({&test_case, 1}, {.effort = Effort::thorough, .deadline = deadline_, .timed = false}).front();
 }
 

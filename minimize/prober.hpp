@@ -88,7 +88,6 @@ class Prober {
   bool is_dear(const Case& test_case) const;
 
   Index checks() const { return checks_; }
-  void rest() { worker_.reset(); }
 
   double ends_at = HUGE_VAL;
   std::function<void()> on_waiting = [] {};

@@ -235,11 +235,12 @@ ReproFolder write_repro_folder(Minimum& minimum, const fs::path& path, Workers& 
                           file_text(with_files_relative_to(path, to_json(passing->test_case))));
   }
   std::vector<std::string> arrays;
-  for (const int operand : inputs_of(test_case)) {
+  const Op& op = harness_for(test_case.target).op();
+  for (const int operand : inputs_of(op, test_case)) {
     const std::string name = test_case.operands[operand].name + ".npy";
     if (!test_case.operands[operand].file) {
-      if (element_count(test_case, operand) > kMostElementsInNpy) continue;
-      write_input_npy(test_case, operand, path / name);
+      if (element_count(op.geometry(test_case, operand).shape) > kMostElementsInNpy) continue;
+      write_file_atomically(path / name, input_as_npy(test_case, operand));
     }
     arrays.push_back("`" + name + "`");
   }

@@ -49,7 +49,7 @@ class DimSearch {
 
   void jump() {
     std::set<Index> sizes = landmarks_below(extent());
-    if (extent() > 0 && shrinker_.harness().op().schema().dims[dim_].default_value == 0) sizes.insert(0);
+    if (extent() > 0 && shrinker_.op().schema().dims[dim_].default_value == 0) sizes.insert(0);
     if (const Index least = allowed_.rank_of(allowed_.smallest()); least > 0) sizes.insert(least);
     take({sizes.begin(), sizes.end()});
   }
@@ -169,8 +169,8 @@ class DimSearch {
   void cut_out_slices() {
     const auto has_structure = [&] {
       const Case best = shrinker_.best();
-      return std::ranges::any_of(inputs_of(best), [&](int operand) {
-        const std::vector<std::string>& axes = shrinker_.harness().op().schema().operands[operand].axes;
+      return std::ranges::any_of(inputs_of(shrinker_.op(), best), [&](int operand) {
+        const std::vector<std::string>& axes = shrinker_.op().schema().operands[operand].axes;
         return !is_constant(best.operands[operand]) && std::ranges::count(axes, best.dims[dim_].name) > 0;
       });
     };
@@ -197,7 +197,7 @@ class DimSearch {
 
 // Down to the worst element's own row, column and so on: along all its axes at once, and then along each.
 void crop_to_the_worst_element(Shrinker& shrinker) {
-  const OpSchema& schema = shrinker.harness().op().schema();
+  const OpSchema& schema = shrinker.op().schema();
   const auto output = std::ranges::find(schema.operands, shrinker.violation().operand, &OperandSpec::name);
   if (output == schema.operands.end() || shrinker.violation().stage) return;
   const auto crop = [&](std::size_t first_axis, std::size_t last_axis, bool from_the_start) {

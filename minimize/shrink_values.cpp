@@ -83,10 +83,7 @@ class OperandSearch {
     for (const auto& [simplicity, name] :
          {std::pair(Simplicity::whole_numbers, "exact"), std::pair(Simplicity::normal, "normal")}) {
       if (simplicity >= simplicity_of(now)) continue;
-      candidates.push_back(edited([recipe = recipe_named(name)](Operand& each) {
-        set_constant(each, 0);
-        each.recipe = recipe;
-      }));
+      candidates.push_back(edited([recipe = name](Operand& each) { set_recipe(each, recipe); }));
     }
     if (!now.overrides.empty()) candidates.push_back(edited([](Operand& each) { each.overrides.clear(); }));
     shrinker_.take_first(candidates);
@@ -190,7 +187,7 @@ class OperandSearch {
   }
 
   bool take_list(const std::vector<double>& values) {
-    const Axes shape = shrinker_.harness().op().geometry(shrinker_.best(), index_).shape;
+    const Axes shape = shrinker_.op().geometry(shrinker_.best(), index_).shape;
     return take([&](Operand& each) { set_values(each, shape, values); });
   }
 
@@ -258,7 +255,7 @@ class OperandSearch {
       break;
     }
     if (left.size() > kMostValuesOneByOne) return;
-    const Axes shape = shrinker_.harness().op().geometry(start, index_).shape;
+    const Axes shape = shrinker_.op().geometry(start, index_).shape;
     for (const std::size_t position : left) {
       if (values[position] == 0) continue;
       soften(values[position], [&](Operand& each, double value) {
@@ -279,11 +276,10 @@ void simplify_all_recipes(Shrinker& shrinker) {
   const Case best = shrinker.best();
   const auto all = [&](const char* recipe, Simplicity simplicity, const Signature* signature) {
     return shrinker.edited([&](Case& test_case) {
-      for (const int index : inputs_of(best)) {
+      for (const int index : inputs_of(shrinker.op(), best)) {
         Operand& operand = test_case.operands[index];
         if (is_integer(operand.dtype) || simplicity_of(operand) <= simplicity) continue;
-        set_constant(operand, 1);
-        operand.recipe = recipe_named(recipe);
+        set_recipe(operand, recipe);
         if (signature != nullptr) set_dtypes(test_case, *signature);
       }
     });
@@ -303,9 +299,10 @@ void simplify_all_recipes(Shrinker& shrinker) {
 
 void simplify_recipes(Shrinker& shrinker) {
   simplify_all_recipes(shrinker);
-  for (const int index : inputs_of(shrinker.best())) OperandSearch(shrinker, index).simplify_recipe();
+  for (const int index : inputs_of(shrinker.op(), shrinker.best()))
+    OperandSearch(shrinker, index).simplify_recipe();
   shrinker.take_first({shrinker.edited([&](Case& test_case) {
-    const Op& op = shrinker.harness().op();
+    const Op& op = shrinker.op();
     test_case.seed = 0;
     for (int index = 0; index < op.operand_count(); ++index) {
       if (!is_read(op.access(test_case, index)))
@@ -315,7 +312,8 @@ void simplify_recipes(Shrinker& shrinker) {
 }
 
 void simplify_values(Shrinker& shrinker) {
-  for (const int index : inputs_of(shrinker.best())) OperandSearch(shrinker, index).simplify_values();
+  for (const int index : inputs_of(shrinker.op(), shrinker.best()))
+    OperandSearch(shrinker, index).simplify_values();
 }
 
 }  // namespace ulpfuzz

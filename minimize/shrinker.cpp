@@ -16,7 +16,7 @@ double excess_of(const Violation& violation) {
 Candidates simpler_attributes(const Shrinker& shrinker) {
   Candidates candidates;
   const Case best = shrinker.best();
-  const OpSchema& schema = shrinker.harness().op().schema();
+  const OpSchema& schema = shrinker.op().schema();
   for (std::size_t i = 0; i < best.attributes.size(); ++i) {
     const double now = best.attributes[i].value;
     std::vector<double> simpler{schema.attributes[i].default_value, 1, 2};
@@ -26,7 +26,7 @@ Candidates simpler_attributes(const Shrinker& shrinker) {
     for (const double value : simpler)
       candidates.push_back(shrinker.edited([&](Case& test_case) { test_case.attributes[i].value = value; }));
   }
-  for (const int operand : inputs_of(best)) {
+  for (const int operand : inputs_of(shrinker.op(), best)) {
     if (schema.operands[operand].optional)
       candidates.push_back(
           shrinker.edited([&](Case& test_case) { test_case.operands[operand].omitted = true; }));
@@ -94,7 +94,7 @@ Candidates simpler_dtypes(const Shrinker& shrinker) {
   for (const Signature& signature : signatures) {
     bool is_current = true;
     for (int i = 0; i < std::ssize(signature); ++i) {
-      const bool is_used = shrinker.harness().op().access(best, i) != Access::absent;
+      const bool is_used = shrinker.op().access(best, i) != Access::absent;
       is_current = is_current && (!is_used || best.operands[i].dtype == signature[i]);
     }
     if (is_current) break;

@@ -12,7 +12,8 @@ using Candidates = std::vector<std::optional<Case>>;  // those that are not vali
 // search.
 class Shrinker {
  public:
-  Shrinker(Prober& prober, Finding start) : prober_(prober), steps_{std::move(start)} {}
+  Shrinker(Prober& prober, Finding start)
+      : prober_(prober), harness_(harness_for(start.test_case.target)), steps_{std::move(start)} {}
 
   // Until no step helps. Throws OutOfTime and Interrupted.
   void run();
@@ -20,7 +21,8 @@ class Shrinker {
   const std::vector<Finding>& steps() const { return steps_; }
   Case best() const { return steps_.back().test_case; }
   const Violation& violation() const { return steps_.back().violation; }
-  const Harness& harness() const { return harness_for(steps_.back().test_case.target); }
+  const Harness& harness() const { return harness_; }
+  const Op& op() const { return harness_.op(); }
   Prober& prober() const { return prober_; }
 
   // The first candidate that shows the failure becomes the best case.
@@ -39,6 +41,7 @@ class Shrinker {
   bool take(const std::vector<Case>& cases, double least_excess);
 
   Prober& prober_;
+  const Harness& harness_;
   std::vector<Finding> steps_;
 };
 

@@ -53,11 +53,11 @@ Candidates simpler_earlier_calls(const Case& call, const Case& last) {
   propose([](Case& test_case) {
     for (Operand& operand : test_case.operands) operand.layout = {};
   });
-  const OpSchema& op = harness_for(call.target).op().schema();
-  for (const int index : inputs_of(call)) {
+  const Op& op = harness_for(call.target).op();
+  for (const int index : inputs_of(op, call)) {
     const Operand& operand = call.operands[index];
     const double value = value_of(operand.recipe);
-    const Content content = op.operands[index].content;
+    const Content content = op.schema().operands[index].content;
     if (content == Content::mask || content == Content::labels ||
         (is_constant(operand) && (value == 1 || value == 2)))
       continue;

@@ -27,15 +27,14 @@ constexpr double kCostliestHistory = 60e9;  // modelled nanoseconds
 constexpr double kSecondsToDropCalls = 15;
 
 Case with_other_values(Case test_case) {
-  const OpSchema& op = harness_for(test_case.target).op().schema();
+  const Op& op = harness_for(test_case.target).op();
   test_case.seed ^= 1;
-  for (const int index : inputs_of(test_case)) {
-    const Content content = op.operands[index].content;
+  for (const int index : inputs_of(op, test_case)) {
+    const Content content = op.schema().operands[index].content;
     if (content == Content::mask || content == Content::labels) continue;
     Operand& operand = test_case.operands[index];
-    set_constant(operand, 1);
-    operand.recipe = recipe_named(is_integer(operand.dtype) ? "exact" : "normal");
-    if (op.operands[index].usually_positive) operand.recipe.sign = Sign::positive;
+    set_recipe(operand, is_integer(operand.dtype) ? "exact" : "normal");
+    if (op.schema().operands[index].usually_positive) operand.recipe.sign = Sign::positive;
   }
   return test_case;
 }

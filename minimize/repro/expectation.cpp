@@ -15,10 +15,16 @@ namespace {
 constexpr Index kFewestRunsToCompare = 500;
 constexpr double kSlowestReproOverModel = 30;
 
-ExpectedElement truth_of_passing_element(const Case& test_case, const Violation& violation,
+// The failing case's element, or the one nearest to it if this case has another shape.
+Axes nearest_element(Axes at, const Axes& shape) {
+  if (element_count(shape) == 0) throw UnsupportedCase("the output is empty");
+  for (int axis = 0; axis < shape.rank(); ++axis) at[axis] = std::min(at[axis], shape[axis] - 1);
+  return at;
+}
+
+ExpectedElement truth_of_passing_element(const Op& op, const Case& test_case, const Violation& violation,
                                          const Contract& contract, const Tensors& inputs,
                                          const Tensors& outputs) {
-  const Op& op = harness_for(test_case.target).op();
   const int output = test_case.operand_number(violation.operand);
   const Axes shape = op.geometry(test_case, output).shape;
   ExpectedElement truth{.at = nearest_element(violation.worst.value().at, shape)};
@@ -46,17 +52,22 @@ ExpectedElement truth_of_failing_element(const WorstElement& worst) {
 
 }  // namespace
 
-Axes nearest_element(Axes at, const Axes& shape) {
-  if (element_count(shape) == 0) throw UnsupportedCase("the output is empty");
-  for (int axis = 0; axis < shape.rank(); ++axis) at[axis] = std::min(at[axis], shape[axis] - 1);
-  return at;
+RowAlone row_alone(const Op& op, const Case& test_case, const Violation& violation) {
+  const int output = test_case.operand_number(violation.operand);
+  const std::optional<int> axis = op.axis_with(output, DimRole::row);
+  if (!axis) throw UnsupportedCase("the output that differs has no rows");
+  const Axes at = nearest_element(violation.worst.value().at, op.geometry(test_case, output).shape);
+  RowAlone alone{test_case, at[*axis], at, at};
+  alone.at_alone[*axis] = 0;
+  alone.test_case.dim(std::ranges::find(op.schema().dims, DimRole::row, &DimSpec::role)->name) = 1;
+  return alone;
 }
 
-ExpectedElement expected_element(const Case& test_case, const Violation& violation,
+ExpectedElement expected_element(const Op& op, const Case& test_case, const Violation& violation,
                                  const ReproSettings& settings, const Contract& contract,
                                  const Tensors& inputs, const std::function<Tensors()>& run) {
   ExpectedElement element = settings.passing
-                                ? truth_of_passing_element(test_case, violation, contract, inputs, run())
+                                ? truth_of_passing_element(op, test_case, violation, contract, inputs, run())
                                 : truth_of_failing_element(violation.worst.value());
   const DType dtype = test_case.operand(violation.operand).dtype;
   if (const double stored = round_to(dtype, element.value); !std::isfinite(stored)) {
@@ -67,8 +78,8 @@ ExpectedElement expected_element(const Case& test_case, const Violation& violati
   return element;
 }
 
-Index seconds_until_hang(const Case& test_case, const ReproSettings& settings) {
-  const double modelled = harness_for(test_case.target).cost(test_case) * 1e-9;
+Index seconds_until_hang(const Harness& harness, const Case& test_case, const ReproSettings& settings) {
+  const double modelled = harness.cost(test_case) * 1e-9;
   return std::llround(std::max(1.0, settings.deadline + modelled * kSlowestReproOverModel));
 }
 
@@ -91,12 +102,11 @@ std::string earlier_call_name(const EarlierCalls& earlier, std::size_t number) {
   return earlier.size() == 1 ? "earlier_call" : fmt::format("earlier_call_{}", number + 1);
 }
 
-bool shares_memory(const EarlierCall& call, const Case& test_case) {
+bool shares_memory(const Harness& harness, const EarlierCall& call, const Case& test_case) {
   const auto is_alike = [](const Placement& one, const Placement& other) {
     return one.access == other.access && one.dtype == other.dtype && one.offset == other.offset &&
            one.geometry.shape == other.geometry.shape && one.geometry.strides == other.geometry.strides;
   };
-  const Harness& harness = harness_for(test_case.target);
   return call.same_memory && call.test_case.target == test_case.target &&
          std::ranges::equal(harness.placements(call.test_case), harness.placements(test_case), is_alike);
 }

@@ -16,15 +16,22 @@ struct ExpectedElement {
   std::vector<double> out_of_range;  // also right, where the dtype cannot hold the value; NaN for any NaN
 };
 
-// A failing case's element, or the one nearest to it in a case of another shape.
-Axes nearest_element(Axes at, const Axes& shape);
+// For a batch-dependent result: the case that computes only the row whose element differs.
+struct RowAlone {
+  Case test_case;
+  Index row;
+  Axes at;        // the element in the whole output
+  Axes at_alone;  // the same element in the one-row output
+};
+
+RowAlone row_alone(const Op& op, const Case& test_case, const Violation& violation);
 
 // The violation's worst element. For the passing case its truth is worked out, and `run` gives the outputs.
-ExpectedElement expected_element(const Case& test_case, const Violation& violation,
+ExpectedElement expected_element(const Op& op, const Case& test_case, const Violation& violation,
                                  const ReproSettings& settings, const Contract& contract,
                                  const Tensors& inputs, const std::function<Tensors()>& run);
 
-Index seconds_until_hang(const Case& test_case, const ReproSettings& settings);
+Index seconds_until_hang(const Harness& harness, const Case& test_case, const ReproSettings& settings);
 Index runs_to_compare(const ReproSettings& settings);
 
 // Whether the target wrote where it may not.
@@ -37,7 +44,7 @@ void require_few(const EarlierCalls& earlier);
 std::string earlier_call_name(const EarlierCalls& earlier, std::size_t number);
 
 // Whether a program can and should give that call the very buffers of this case.
-bool shares_memory(const EarlierCall& call, const Case& test_case);
+bool shares_memory(const Harness& harness, const EarlierCall& call, const Case& test_case);
 
 // "TARGET at DIMS: what went wrong."
 std::string repro_title(const Case& test_case, const Violation& violation, const ReproSettings& settings);

@@ -8,7 +8,6 @@
 #include <list>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <utility>
 
 #include "check/runs.hpp"
 #include "core/files.hpp"
@@ -72,8 +71,9 @@ Json short_values(const TensorView& tensor) {
 
 class PythonReproWriter {
  public:
-  PythonReproWriter(const Case& test_case, const Violation& violation, const ReproSettings& settings)
-      : harness_(harness_for(test_case.target)),
+  PythonReproWriter(const Harness& harness, const Case& test_case, const Violation& violation,
+                    const ReproSettings& settings)
+      : harness_(harness),
         case_(test_case),
         violation_(violation),
         settings_(settings),
@@ -121,10 +121,10 @@ class PythonReproWriter {
               {"operand", violation_.operand},
               {"attempts", settings_.attempts},
               {"runs", runs_to_compare(settings_)},
-              {"seconds", seconds_until_hang(case_, settings_)},
+              {"seconds", seconds_until_hang(harness_, case_, settings_)},
               {"garbage", {garbage(kNanPoison), garbage(kFinitePoison)}}};
     const Tensors outputs = run_if_harmless();
-    json["call"] = call_json(case_, arena_.inputs(), "");
+    json["call"] = call_json(harness_, case_, arena_.inputs(), "");
     json["earlier"] = earlier_json();
     if (violation_.kind == Kind::batch_dependent) add_row_alone(json);
     if (violation_.kind == Kind::wrong || violation_.kind == Kind::spike ||
@@ -145,8 +145,8 @@ class PythonReproWriter {
       calls.push_back({{"name", name},
                        {"number", python_number_of(harness.target())},
                        {"times", call.times},
-                       {"shares_memory", shares_memory(call, case_)},
-                       {"call", call_json(call.test_case, arena.inputs(), name + "_")}});
+                       {"shares_memory", shares_memory(harness_, call, case_)},
+                       {"call", call_json(harness, call.test_case, arena.inputs(), name + "_")}});
     }
     return calls;
   }
@@ -170,8 +170,9 @@ class PythonReproWriter {
   }
 
   Json element_json(const Tensors& outputs) const {
-    const ExpectedElement element = expected_element(case_, violation_, settings_, host_runs_.contract(),
-                                                     arena_.inputs(), [&] { return outputs; });
+    const ExpectedElement element =
+        expected_element(harness_.op(), case_, violation_, settings_, host_runs_.contract(), arena_.inputs(),
+                         [&] { return outputs; });
     Json json{{"at", listed_axes(element.at)},
               {"value", python_number(element.value)},
               {"allowed", python_number(element.allowed)},
@@ -182,22 +183,15 @@ class PythonReproWriter {
 
   void add_row_alone(Json& json) {
     const Op& op = harness_.op();
-    const int output = case_.operand_number(violation_.operand);
-    const std::optional<int> axis = op.axis_with(output, DimRole::row);
-    if (!axis) throw UnsupportedCase("the output that differs has no rows");
-    Axes at = nearest_element(violation_.worst.value().at, op.geometry(case_, output).shape);
-    json["at"] = listed_axes(at);
-    const Index row = std::exchange(at[*axis], 0);
-    json["at_alone"] = listed_axes(at);
-
-    Case alone = case_;
-    alone.dim(std::ranges::find(op.schema().dims, DimRole::row, &DimSpec::role)->name) = 1;
+    const RowAlone alone = row_alone(op, case_, violation_);
+    json["at"] = listed_axes(alone.at);
+    json["at_alone"] = listed_axes(alone.at_alone);
     Tensors inputs = arena_.inputs();
     for (int index = 0; index < std::ssize(inputs); ++index) {
       if (const auto rows = op.axis_with(index, DimRole::row); rows && inputs[index].present())
-        inputs[index] = inputs[index].slice(*rows, row, 1);
+        inputs[index] = inputs[index].slice(*rows, alone.row, 1);
     }
-    json["call_alone"] = call_json(alone, inputs, "alone_");
+    json["call_alone"] = call_json(harness_, alone.test_case, inputs, "alone_");
   }
 
   Json values_json(TensorView tensor, const Geometry& geometry, const std::string& stem) {
@@ -212,12 +206,13 @@ class PythonReproWriter {
     return {{"file", name}};
   }
 
-  Json call_json(const Case& test_case, const Tensors& inputs, const std::string& file_prefix) {
+  Json call_json(const Harness& harness, const Case& test_case, const Tensors& inputs,
+                 const std::string& file_prefix) {
     Json json{{"operands", Json::array()},
               {"dims", Json::object()},
               {"attributes", Json::object()},
               {"options", Json::object()}};
-    const Placements placements = harness_for(test_case.target).placements(test_case);
+    const Placements placements = harness.placements(test_case);
     for (std::size_t index = 0; index < placements.size(); ++index) {
       const auto& [access, dtype, geometry, offset] = placements[index];
       if (access == Access::absent) continue;
@@ -252,9 +247,9 @@ class PythonReproWriter {
 
 }  // namespace
 
-fs::path write_python_repro(const Case& test_case, const Violation& violation, const fs::path& folder,
-                            const ReproSettings& settings) {
-  return PythonReproWriter(test_case, violation, settings).write(folder);
+fs::path write_python_repro(const Harness& harness, const Case& test_case, const Violation& violation,
+                            const fs::path& folder, const ReproSettings& settings) {
+  return PythonReproWriter(harness, test_case, violation, settings).write(folder);
 }
 
 }  // namespace ulpfuzz

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "check/harness.hpp"
 #include "minimize/repro/repro_source.hpp"
 
 namespace ulpfuzz {
@@ -11,7 +12,8 @@ namespace ulpfuzz {
 constexpr const char* kCopiedModules = "repro_modules";
 
 // As `write_repro`, but it writes NAME.py.
-std::filesystem::path write_python_repro(const Case& test_case, const Violation& violation,
-                                         const std::filesystem::path& folder, const ReproSettings& settings);
+std::filesystem::path write_python_repro(const Harness& harness, const Case& test_case,
+                                         const Violation& violation, const std::filesystem::path& folder,
+                                         const ReproSettings& settings);
 
 }  // namespace ulpfuzz

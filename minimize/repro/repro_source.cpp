@@ -39,9 +39,9 @@ std::string function(const std::string& head, const std::string& body) {
 
 class ReproWriter {
  public:
-  ReproWriter(const Case& test_case, const Violation& violation, const fs::path& folder,
-              const ReproSettings& settings)
-      : harness_(harness_for(test_case.target)),
+  ReproWriter(const Harness& harness, const Case& test_case, const Violation& violation,
+              const fs::path& folder, const ReproSettings& settings)
+      : harness_(harness),
         case_(test_case),
         violation_(violation),
         settings_(settings),
@@ -66,7 +66,7 @@ class ReproWriter {
   OperandStyle style() const {
     const bool guarded = violation_.kind == Kind::memory;
     const bool named = guarded || repeats() || violation_.kind == Kind::nondeterministic;
-    const auto shares = [&](const EarlierCall& call) { return shares_memory(call, case_); };
+    const auto shares = [&](const EarlierCall& call) { return shares_memory(harness_, call, case_); };
     return {harness_.target().device, named, guarded,
             !named && std::ranges::any_of(settings_.earlier, shares)};
   }
@@ -88,7 +88,7 @@ class ReproWriter {
       const std::string name = earlier_call_name(settings_.earlier, i);
       const CallText call(harness_for(earlier.test_case.target), earlier.test_case, context_,
                           {.device = harness_.target().device,
-                           .reuses_memory = style().reuses_memory && shares_memory(earlier, case_)},
+                           .reuses_memory = style().reuses_memory && shares_memory(harness_, earlier, case_)},
                           file_stem(name + "_"));
       definitions_ += "\n" + call.source().definitions;
       functions_ +=
@@ -157,8 +157,9 @@ class ReproWriter {
   }
 
   std::string test_element() {
-    const ExpectedElement worst = expected_element(case_, violation_, settings_, call_.contract(),
-                                                   call_.inputs(), [&] { return call_.run(); });
+    const ExpectedElement worst =
+        expected_element(harness_.op(), case_, violation_, settings_, call_.contract(), call_.inputs(),
+                         [&] { return call_.run(); });
     std::vector<std::string> ways;
     for (const double value : worst.out_of_range)
       ways.push_back(std::isnan(value) ? "got != got" : "got == " + number_literal(value, DType::f64));
@@ -249,34 +250,27 @@ class ReproWriter {
   }
 
   std::string test_row_alone() {
-    const Op& op = harness_.op();
-    const auto dim = std::ranges::find(op.schema().dims, DimRole::row, &DimSpec::role);
-    const std::optional<int> axis = op.axis_with(output(), DimRole::row);
-    if (!axis) throw UnsupportedCase("the output that differs has no rows");
-    const Axes at = nearest_element(violation_.worst.value().at, op.geometry(case_, output()).shape);
-    Axes at_alone = at;
-    at_alone[*axis] = 0;
-    Case alone = case_;
-    alone.dim(dim->name) = 1;
-    const CallText call_alone(harness_, alone, context_, style(), file_stem("alone_"), &call_, at[*axis]);
+    const RowAlone alone = row_alone(harness_.op(), case_, violation_);
+    const CallText call_alone(harness_, alone.test_case, context_, style(), file_stem("alone_"), &call_,
+                              alone.row);
     definitions_ += "\n" + call_alone.source().definitions;
     const auto define = [&](const char* head, const CallText& call, const Axes& element) {
       functions_ +=
           function(head, call.setup_and_call() + call.fetch_element(output(), element) + call.release() +
                              "return " + call.operand(output()).widened("element") + ";\n");
     };
-    define("double in_the_batch()", call_, at);
-    define("double computed_alone()", call_alone, at_alone);
+    define("double in_the_batch()", call_, alone.at);
+    define("double computed_alone()", call_alone, alone.at_alone);
     return "const double got = in_the_batch(), expected = computed_alone();\n"
            "const bool right = same_bits(got, expected);\n" +
            verdict(fmt::format("{0}{1}: got {2}, expected {2} as alone", violation_.operand,
-                               describe_coordinates(at), number_format()),
+                               describe_coordinates(alone.at), number_format()),
                    "got, expected");
   }
 
   std::string test_that_it_returns() {
     const bool hangs = violation_.kind == Kind::hang;
-    const Index seconds = seconds_until_hang(case_, settings_);
+    const Index seconds = seconds_until_hang(harness_, case_, settings_);
     functions_ +=
         function("void give_up(int)",
                  fmt::format("const char text[] = \"got {}, expected the call to return: {}\\n\";\n"
@@ -324,9 +318,10 @@ fs::path write_repro(const Case& test_case, const Violation& violation, const fs
                      const ReproSettings& settings) {
   if (is_pipeline(test_case))
     throw UnsupportedCase("a pipeline has no single call; `minimize` cuts it to one op");
-  if (harness_for(test_case.target).target().worker_kind == WorkerKind::python)
-    return write_python_repro(test_case, violation, folder, settings);
-  return ReproWriter(test_case, violation, folder, settings).write();
+  const Harness& harness = harness_for(test_case.target);
+  if (harness.target().worker_kind == WorkerKind::python)
+    return write_python_repro(harness, test_case, violation, folder, settings);
+  return ReproWriter(harness, test_case, violation, folder, settings).write();
 }
 
 }  // namespace ulpfuzz
