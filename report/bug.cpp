@@ -45,6 +45,20 @@ Shrunk read_repro_folder(const fs::path& folder) {
   return shrunk;
 }
 
+std::vector<fs::path> copied_python_files(const fs::path& folder) {
+  const fs::path modules = folder / "repro_modules";
+  std::vector<fs::path> files;
+  std::error_code error;
+  if (!fs::is_directory(fs::symlink_status(modules, error))) return files;
+  // The iterator does not follow links to folders.
+  for (fs::recursive_directory_iterator entry(modules, fs::directory_options::skip_permission_denied, error);
+       !error && entry != fs::end(entry); entry.increment(error)) {
+    if (entry->path().extension() == ".py" && is_plain_file(entry->path())) files.push_back(entry->path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
 Facts flat_facts(const Json& environment) {
   Facts facts;
   const auto add = [&](const std::string& name, const Json& value) {

@@ -42,6 +42,9 @@ const Json& stored_case(const Finding& finding);
 // Throws InputError.
 Shrunk read_repro_folder(const std::filesystem::path& folder);
 
+// The .py files that a Python repro in `folder` imports from repro_modules/, sorted. Links are left out.
+std::vector<std::filesystem::path> copied_python_files(const std::filesystem::path& folder);
+
 // Nested fields become "outer.inner", and empty ones are left out.
 Facts flat_facts(const Json& environment);
 

@@ -7,6 +7,7 @@
 #include "findings/finding_text.hpp"
 #include "report/change_tables.hpp"
 #include "report/charts.hpp"
+#include "report/plain_text.hpp"
 #include "report/sections.hpp"
 #include "report/widgets.hpp"
 
@@ -31,12 +32,28 @@ std::string path_word(const std::filesystem::path& path) {
   return shell_word((path.string().starts_with('-') ? "./" : "") + path.string());
 }
 
+Html too_long_note(std::uintmax_t bytes) {
+  return html(R"(<p class="note">At {} it is too long to include.</p>)",
+              describe_bytes(static_cast<double>(bytes)));
+}
+
 Html embedded_file(std::string_view name, std::string_view what, const std::string& text) {
-  const Html title = html("<code>{}</code>: {}", name, what);
-  return fold(title, text.size() <= kLongestEmbeddedText
-                         ? code_block(text, name)
-                         : html(R"(<p class="note">At {} it is too long to include.</p>)",
-                                describe_bytes(static_cast<double>(text.size()))));
+  return fold(html("<code>{}</code>: {}", name, what),
+              text.size() <= kLongestEmbeddedText ? code_block(text, name) : too_long_note(text.size()));
+}
+
+// A Python repro of a user's target imports the function under test from copies of the user's files.
+Html embedded_modules(const std::filesystem::path& folder) {
+  Html folds;
+  for (const std::filesystem::path& file : copied_python_files(folder)) {
+    const std::uintmax_t bytes = std::filesystem::file_size(file);
+    const auto read = [&] { return valid_utf8(read_file(file, kLargestJsonFile)); };
+    folds += fold(
+        html("<code>{}</code>: a module that repro.py imports", file.lexically_relative(folder).string()),
+        bytes <= kLongestEmbeddedText ? code_block(within(file.string(), read), file.filename().string())
+                                      : too_long_note(bytes));
+  }
+  return folds;
 }
 
 // The rows, and any other axis along which only a part is bad.
@@ -82,6 +99,7 @@ Html shrunk_html(const Bug& bug) {
   Html parts;
   if (!program.empty()) {
     parts += embedded_file(program, "a standalone program" + (details ? ", " + details->status : ""), source);
+    if (program == "repro.py") parts += embedded_modules(folder);
   } else if (details) {
     parts += html(R"(<p class="note">There is no standalone program: {}.</p>)", details->status);
   }
