@@ -9,7 +9,6 @@
 
 #include "check/file_operands.hpp"
 #include "core/arrays/user_array.hpp"
-#include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -9,7 +9,6 @@
 
 #include "check/file_operands.hpp"
 #include "check/given_outputs.hpp"
-#include "check/limits/limits.hpp"
 #include "check/residency.hpp"
 #include "check/user_ops/module_op.hpp"
 #include "core/case_json.hpp"
@@ -18,7 +17,6 @@
 #include "core/quantity.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
-#include "kernels/runtime/target_call.hpp"
 #include "kernels/runtime/watchdog.hpp"
 
 namespace ulpfuzz {

@@ -9,7 +9,6 @@
 #include "check/file_operands.hpp"
 #include "check/harness.hpp"
 #include "check/moved_source.hpp"
-#include "core/case_json.hpp"
 #include "core/files.hpp"
 #include "core/json_shape.hpp"
 #include "core/random.hpp"

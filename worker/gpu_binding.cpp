@@ -1,7 +1,5 @@
 #include "worker/gpu_binding.hpp"
 
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
 #include "check/compile/native_sources.hpp"

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
-#include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
 namespace {

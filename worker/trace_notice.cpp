@@ -1,7 +1,5 @@
 #include "worker/trace_notice.hpp"
 
-#include <fmt/core.h>
-
 #include <fmt/format.h>
 #include <mutex>
 

@@ -15,7 +15,6 @@
 #include "kernels/runtime/misuse.hpp"
 #include "kernels/runtime/shared_library.hpp"
 #include "kernels/runtime/status.hpp"
-#include "worker/gpu_binding.hpp"
 #include "worker/trace_notice.hpp"
 
 namespace ulpfuzz {

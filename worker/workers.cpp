@@ -1,11 +1,8 @@
 #include "worker/workers.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "check/harness.hpp"
-#include "core/case_json.hpp"
 #include "core/parallel.hpp"
 
 namespace ulpfuzz {

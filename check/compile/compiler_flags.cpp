@@ -1,7 +1,6 @@
 #include "check/compile/compiler_flags.hpp"
 
 #include <algorithm>
-#include <optional>
 
 namespace ulpfuzz {
 namespace {

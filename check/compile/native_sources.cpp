@@ -13,8 +13,6 @@
 #include "check/compile/source_copies.hpp"
 #include "check/compile/trial_load.hpp"
 #include "core/json.hpp"
-#include "core/names.hpp"
-#include "core/random.hpp"
 #include "kernels/runtime/sources.hpp"
 #include "kernels/runtime/stored_flags.hpp"
 #include "kernels/runtime/supervisor_builds.hpp"

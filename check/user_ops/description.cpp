@@ -7,7 +7,6 @@
 #include <set>
 
 #include "core/case_json.hpp"
-#include "core/json.hpp"
 #include "core/names.hpp"
 #include "kernels/runtime/abi_structs.hpp"
 

@@ -4,9 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "check/demangle.hpp"
-#include "check/environment.hpp"
 #include "check/harness.hpp"
-#include "core/case_json.hpp"
 #include "core/json_shape.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"

@@ -4,7 +4,6 @@
 #include <functional>
 #include <limits>
 
-#include "check/harness.hpp"
 #include "findings/finding.hpp"
 #include "findings/folder_lock.hpp"
 #include "findings/summary/summary.hpp"

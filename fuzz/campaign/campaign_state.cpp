@@ -1,7 +1,5 @@
 #include "fuzz/campaign/campaign_state.hpp"
 
-#include <fmt/core.h>
-
 #include "findings/campaign_folder.hpp"
 #include "findings/known/unconfirmed.hpp"
 #include "fuzz/campaign/resumption.hpp"

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
-#include "core/quantity.hpp"
 #include "findings/known/unconfirmed.hpp"
 #include "fuzz/campaign/threads.hpp"
 

@@ -2,7 +2,6 @@
 
 #include "findings/finding.hpp"
 #include "findings/summary/size_classes.hpp"
-#include "findings/summary/summary.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "findings/known/extreme_hits.hpp"
 #include "findings/known/known_file.hpp"
-#include "findings/traits.hpp"
 #include "fuzz/job/messages.hpp"
 #include "worker/connection.hpp"
 

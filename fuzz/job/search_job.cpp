@@ -2,9 +2,6 @@
 
 #include <atomic>
 
-#include "check/limits/limits.hpp"
-#include "core/case_json.hpp"
-#include "core/parallel.hpp"
 #include "findings/summary/size_classes.hpp"
 #include "fuzz/job/corpus_folder.hpp"
 #include "fuzz/job/lane_batches.hpp"

@@ -1,7 +1,5 @@
 #include "fuzz/scoreboard/judges.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "core/parallel.hpp"
 #include "findings/known/known_file.hpp"
 #include "kernels/runtime/catalog.hpp"

@@ -1,8 +1,5 @@
 #include "fuzz/scoreboard/scoreboard.hpp"
 
-#include <fmt/core.h>
-
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "core/random.hpp"

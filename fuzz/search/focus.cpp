@@ -5,7 +5,6 @@
 #include "core/case_json.hpp"
 #include "core/error.hpp"
 #include "core/names.hpp"
-#include "core/quantity.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -1,6 +1,5 @@
 #include "fuzz/search/generator.hpp"
 
-#include "check/limits/limits.hpp"
 #include "fuzz/search/fields.hpp"
 #include "fuzz/search/values.hpp"
 

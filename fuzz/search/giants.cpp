@@ -1,6 +1,5 @@
 #include "fuzz/search/giants.hpp"
 
-#include "check/limits/limits.hpp"
 #include "check/residency.hpp"
 #include "core/error.hpp"
 #include "fuzz/search/generator.hpp"

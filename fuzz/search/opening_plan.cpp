@@ -1,6 +1,5 @@
 #include "fuzz/search/opening_plan.hpp"
 
-#include "check/limits/limits.hpp"
 #include "fuzz/search/fields.hpp"
 #include "fuzz/search/generator.hpp"
 #include "fuzz/search/model_sizes.hpp"

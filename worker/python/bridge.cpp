@@ -3,12 +3,10 @@
 #include <fmt/core.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <list>
 #include <nlohmann/json.hpp>
 
 #include "kernels/runtime/catalog.hpp"
-#include "kernels/runtime/shared_library.hpp"
 #include "kernels/runtime/sources.hpp"
 #include "kernels/runtime/watchdog.hpp"
 #include "worker/python/python_op.hpp"

@@ -2,9 +2,6 @@
 // them.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "core/json.hpp"
 #include "worker/python/host.h"
 #include "worker/server.hpp"
