@@ -13,8 +13,8 @@ enum class Look {
   for_poison,  // elements that hold the NaN poison in `left` and the finite one in `right`
 };
 
-// The first output with such elements: their count and place, and the first of them as `worst`.
-// The caller names the kind.
+// Describes the first output that has such elements: their count and place, and the first of them as `worst`.
+// The caller fills in the violation's kind.
 std::optional<Violation> compare_outputs(const Op& op, const Case& test_case, const Tensors& left,
                                          const Tensors& right, Look look);
 std::optional<Violation> compare_outputs(const Tiling& tiling, const TileReader& left,

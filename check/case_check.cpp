@@ -13,7 +13,8 @@
 namespace ulpfuzz {
 namespace {
 
-// The poisons of the reruns that tell a leak from chance, in an irregular order that timing cannot mimic.
+// The poison of each rerun (N for NaN, F for finite). If the output follows this irregular order, the poison
+// leaks into it; a race would not follow it by chance.
 constexpr std::string_view kRerunPoisons = "FNNFNFFNNNFF";
 constexpr double kThoroughRerunCost = 1e9;  // modelled nanoseconds
 constexpr double kMostThoroughReruns = 32;
@@ -118,7 +119,7 @@ class CaseCheck {
     return std::nullopt;
   }
 
-  // The first two runs had different poison, so they differ either by chance or because poison got in.
+  // The first two runs had different poison, so either the kernel is nondeterministic or poison leaked in.
   Violation explain(const Violation& difference) {
     if (!runs_.can_run()) return nondeterminism(difference, runs_.contract());
     if (std::optional<Violation> unwritten = compare(Look::for_poison)) {
@@ -141,8 +142,8 @@ class CaseCheck {
       return labelled(difference, Kind::memory, true, symptom,
                       std::string("the result depends on ") + source);
     };
-    // With one source switched the result must change; if the others still leak NaN it may not, so go both
-    // ways.
+    // Changing the poison of a leaking source should change the result. NaN from another source could hide
+    // that, so the change is tried in both directions.
     const auto matters = [&](std::byte Poison::* source) {
       Poison one_finite = kNanPoison;
       Poison one_nan = kFinitePoison;
@@ -179,7 +180,7 @@ class CaseCheck {
     }
   }
 
-  // A sum over the rows, such as a weight's gradient, is another one alone.
+  // Outputs that sum over the rows, such as a weight's gradient, rightly change when one row runs alone.
   Tensors without_sums_over_rows(Tensors tensors) const {
     for (int operand = 0; operand < op_.operand_count(); ++operand) {
       if (!op_.axis_with(operand, DimRole::row) && op_.access(case_, operand) == Access::output)
@@ -197,7 +198,7 @@ class CaseCheck {
         compare_outputs(op_, case_, without_sums_over_rows(runs_.outputs(kFirstRun)(tile)),
                         row_arena_.outputs(kFirstRun), Look::for_differences);
     if (!difference) return;
-    // If the row alone does not even agree with itself, its fault is another, which its own case will show.
+    // If two runs of the single row disagree, that is a different bug, and another case will report it.
     host_runs.execute(kFinitePoison, kLaterRun);
     if (compare_outputs(op_, case_, row_arena_.outputs(kFirstRun), row_arena_.outputs(kLaterRun),
                         Look::for_differences))

@@ -8,21 +8,21 @@ namespace ulpfuzz {
 
 struct CheckPlan {
   Effort effort = Effort::search;
-  int reruns = 0;  // beyond the two runs of every check, for a difference that is rare
+  int reruns = 0;  // beyond the two runs of every check, to catch rare nondeterminism
 
-  // A pipeline never changes its batch, and a benchmark is of one shape. So there a row is rerun alone only
-  // to hold the target to a promise.
+  // If false, rows are rerun alone only for a target that promises batch invariance. That suits pipelines and
+  // benchmarks, whose batch size never changes.
   bool always_runs_a_row_alone = true;
 };
 
-// A thorough one has as many reruns as the case's cost allows.
+// A thorough plan has as many reruns as the case's cost allows.
 CheckPlan usual_plan(const Harness& harness, const Case& test_case, Effort effort);
 
 // The one route from a case's runs to its verdict.
 Outcome apply_checks(const Harness& harness, const Case& test_case, const CheckPlan& plan, Runs& runs,
                      StreamContext& context, Arena& row_arena);
 
-// Names a difference between two runs on the same input.
+// Turns a difference between two runs on the same input into a defect or a hazard, as the contract says.
 Violation nondeterminism(const Violation& difference, const Contract& contract);
 
 }  // namespace ulpfuzz

@@ -20,7 +20,7 @@ bool has_room(StreamContext& context, DeviceKind device) {
 }
 
 void require_support(const Harness& harness, const Case& test_case) {
-  // Deadlines go by a case's work, which for a large case of a user's op has to be known.
+  // A deadline grows with the case's work, so a user's op is timed before its first large case.
   if (harness.op().Op::work(test_case) > kLeastTermsToMeasure) harness.measure_work();
   if (const auto reason = harness.refusal(test_case)) throw UnsupportedCase(*reason);
 }
@@ -55,7 +55,7 @@ Checker::Arenas& Checker::arenas_for(DeviceKind device) {
   return arenas ? *arenas : arenas.emplace(context_.queue(device));
 }
 
-// With no inputs given, they come from the case's recipes.
+// If `given` is null, the inputs come from the case's recipes.
 CaseRun Checker::run_on_host(const Harness& harness, const Case& test_case, const Tensors* given,
                              std::optional<CheckPlan> plan) {
   Arenas& arenas = arenas_for(harness.target().device);
@@ -73,7 +73,7 @@ Outcome Checker::check(const Harness& harness, const Case& test_case, Effort eff
     const CheckPlan plan = usual_plan(harness, test_case, effort);
     if (!residency_.applies(harness, test_case)) return run_on_host(harness, test_case, nullptr, plan);
     Arenas& arenas = arenas_for(harness.target().device);
-    // Memory is kept for the next case, but not so much of it.
+    // The shared arena keeps its memory for the next case, so a very large case gets a temporary one.
     std::optional<ResidentArena> own_arena;
     if (ResidentArena::device_bytes(harness.placements(test_case)) > kMostKeptBytes)
       own_arena.emplace(context_.queue(harness.target().device));

@@ -10,7 +10,7 @@
 
 namespace ulpfuzz {
 
-// One run of a case, with what it was given and what it gave. The views hold until the checker runs another.
+// One run of a case, with its inputs and outputs. The views are valid until the checker runs another case.
 struct CaseRun {
   Outcome outcome;
   Contract contract;
@@ -23,23 +23,22 @@ class Checker {
  public:
   explicit Checker(const Residency& residency = {}) : residency_(residency) {}
 
-  // The case is a valid one of the harness. Throws DeviceFault, after which the process can use the GPU no
-  // more.
+  // The case must be valid for the harness. Throws DeviceFault, after which this process cannot use the GPU.
   Outcome check(const Harness& harness, const Case& test_case, Effort effort);
 
-  // The same for a single op, with the tensors of the first run.
+  // Like `check`, but not for pipelines, and also returns the tensors of the first run.
   CaseRun check_and_show(const Harness& harness, const Case& test_case, const CheckPlan& plan = {});
 
-  // A stage of a pipeline, on these inputs in place of its recipes. With no effort it is only run, once.
+  // Checks a stage of a pipeline on the given inputs. With no `effort`, it is run once and not judged.
   CaseRun run_stage(const Harness& harness, const Case& test_case, const Tensors& inputs,
                     std::optional<Effort> effort);
 
-  // A call that was made elsewhere. The target is only asked for its contract.
+  // Checks a call that was made elsewhere. The target is only asked for its contract.
   Outcome check_finished(const Harness& harness, const Case& test_case, FinishedCall finished, Effort effort);
 
-  // For a target that keeps state, these two make exactly one call. The first judges nothing, and gives a
-  // hash of the outputs unless the call is refused or fails. Memory of a call's own lasts as long as the
-  // checker.
+  // These two call the target exactly once, which matters if it keeps state. `call` judges nothing, and
+  // returns a hash of the outputs unless the call is refused or fails. With `in_own_memory`, the operands get
+  // new memory that lasts as long as the checker.
   std::optional<std::uint64_t> call(const Harness& harness, const Case& test_case, bool in_own_memory);
   Outcome check_one_call(const Harness& harness, const Case& test_case);
 

@@ -20,11 +20,11 @@ class CompositeOp : public Op {
 
   virtual Outcome check(const Case& test_case, Effort effort, Checker& checker) const = 0;
 
-  // Blames a crash or a hang on the call of this number, which counts from 1.
+  // Records in a crash or a hang which stage was running. `call` counts from 1.
   virtual void name_stage(const Case& test_case, Index call, Violation& violation) const = 0;
 };
 
-// Null for a target of one call, which always has `run`.
+// Null for an ordinary target. A composite one is recognised by having no `run` function.
 inline const CompositeOp* composite_op_of(const Target& target) {
   return target.abi.run == nullptr ? static_cast<const CompositeOp*>(target.abi.self) : nullptr;
 }

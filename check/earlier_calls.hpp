@@ -11,14 +11,14 @@ namespace ulpfuzz {
 struct EarlierCall {
   Case test_case;
   Index times = 1;
-  bool same_memory = true;  // its operands lie where the case's will, and not in memory that stays its own
+  bool same_memory = true;  // false if its operands get memory that the later case does not reuse
 
   bool operator==(const EarlierCall&) const = default;
 };
 
 using EarlierCalls = std::vector<EarlierCall>;
 
-// Their field in a finding, or in the Case file beside its repro.
+// The name of their field in a finding, or in the Case file beside its repro.
 constexpr const char* kEarlierCalls = "earlier_calls";
 
 // What a summary or a report says of a finding that has them.

@@ -1,4 +1,4 @@
-// What, beside the case, decides a target's result.
+// Everything besides the case that can change a target's result: the device, libraries and variables.
 #pragma once
 
 #include <vector>
@@ -10,7 +10,7 @@ namespace ulpfuzz {
 
 std::string_view version();
 
-// Those that are set, of the variables that change a library's arithmetic or its choice of kernel.
+// The environment variables that are set and that change a library's arithmetic or its choice of kernel.
 std::vector<Setting<std::string>> math_variables();
 
 // A caution for a GPU whose tensor cores have not been measured; else empty.

@@ -13,7 +13,7 @@
 namespace ulpfuzz {
 namespace {
 
-// An operand and what its file offers it.
+// An operand, with the element type and shape of the array in its file.
 struct FileOffer {
   int operand;
   ElementType element;
@@ -50,7 +50,7 @@ FileOffer open_offer(const Op& op, int index, Operand& operand) {
   return offer;
 }
 
-// The ways out of a shape that does not fit.
+// Tells the user how to mend a shape that does not fit.
 std::string shape_advice(const FileOffer& offer, const Operand& operand, int axis) {
   if (offer.is_vector && axis == offer.shape.rank() - 2)
     return fmt::format("A vector is read as a row; for a column, save it with the shape [{}, 1]",
@@ -91,7 +91,7 @@ void take_dims_from_files(const Op& op, const Json& typed, const std::vector<Fil
   }
 }
 
-// A dim that is typed may take only the leading values; then so may a dim that follows from it.
+// If the user typed a dim, the case may use only the leading part of an array. Otherwise it must use it all.
 void require_room_in_files(const Op& op, const Json& typed, const std::vector<FileOffer>& offers,
                            const Case& test_case) {
   const auto is_typed = [&](const auto& dim) { return has_nested_field(typed, {"dims", dim.name}); };
@@ -111,7 +111,7 @@ void require_room_in_files(const Op& op, const Json& typed, const std::vector<Fi
   }
 }
 
-// Nothing for labels or integers that have to be cast to whatever the target takes.
+// Returns nothing if the file's integers must be cast to whichever dtype the target takes.
 std::optional<DType> dtype_in_file(const Harness& harness, const FileOffer& offer) {
   const ElementType& element = offer.element;
   const Content content = harness.op().schema().operands[offer.operand].content;
@@ -155,7 +155,7 @@ void take_dtypes_from_files(const Harness& harness, const Json& typed, const std
   for (const auto& [operand, dtype] : settled) test_case.operands[operand].dtype = dtype;
 }
 
-// What is malformed is left for the reader to name.
+// Skips whatever is malformed, which `case_from_json` reports later.
 std::vector<Json*> file_paths_in(Json* test_case) {
   const auto member = [](Json* object, std::string_view name) {
     return object != nullptr && object->is_object() ? const_cast<Json*>(find_field(*object, name)) : nullptr;

@@ -12,17 +12,17 @@ namespace ulpfuzz {
 // file's whole path, array and origin. Throws InputError if the files do not fit the op or each other.
 void fit_case_to_files(const Harness& harness, const Json& typed, Case& test_case);
 
-// Reads every array whole: records its hash, or throws InputError if the case has another.
+// Hashes each operand's array and records the hash. Throws InputError if the case has a different one.
 void pin_files(Case& test_case);
 
 // The JSON of a Case, with its relative paths taken from `folder` and not from the working directory.
 Json with_files_in(const std::filesystem::path& folder, Json typed);
 
-// The reverse, for a Case or a finding that is saved in `folder`, and for the files that are right there.
-// A finding of a user's file also notes the folder, by which a copy of its project is recognised.
+// The reverse, for a Case or a finding that is saved in `folder`: files in that folder get relative paths. A
+// finding of a user's file also records the folder, so that a moved project can be recognised.
 Json with_files_relative_to(const std::filesystem::path& folder, Json saved);
 
-// Also makes the path and the array's name whole, so that they mean the same to a worker, and later.
+// Opens the array, and completes its path and name in `file` so that any other process finds the same one.
 UserArray open_and_settle(FileValues& file, const std::string& operand);
 
 constexpr std::string_view kTransposeAdvice =

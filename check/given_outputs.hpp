@@ -12,14 +12,14 @@ using GivenOutputs = std::vector<Setting<FileValues>>;  // by the operand's name
 // "elsewhere.matmul" stands for an unknown program that computes that op, under the default contract.
 std::string stand_in_name(const Op& op);
 
-// Null unless the name is such a one.
+// Null unless the name is a stand-in's.
 const Target* find_stand_in(std::string_view name);
 
 // Throws InputError unless there is a whole array of the right shape for each operand that the case writes.
 // Records each one's path, name and hash.
 void pin_outputs(const Case& test_case, GivenOutputs& outputs);
 
-// Asks the target for its contract, so it belongs in a worker. The outputs have been pinned.
+// Call it only in a worker, since it asks the target for its contract, and only after `pin_outputs`.
 Outcome check_given_outputs(Checker& checker, const Harness& harness, const Case& test_case,
                             const GivenOutputs& outputs);
 

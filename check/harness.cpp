@@ -28,7 +28,7 @@ bool has_dtypes(const Placements& placements, const Signature& signature) {
   });
 }
 
-// Beside an empty dim, the others cost no memory, but loops over them still take time.
+// A case with an empty dim takes no memory, but loops over its other dims still take time. 0 for other cases.
 double loop_count(const Case& test_case) {
   if (std::ranges::count(test_case.dims, 0, &Setting<Index>::value) == 0) return 0;
   double product = 1;
@@ -178,8 +178,8 @@ double Harness::cost(const Case& test_case) const {
 }
 
 TargetCall Harness::call(const Case& test_case) const {
-  // The modelled cost is mostly the judge's. Past this, little of it adds to the time that a GPU's kernel may
-  // take.
+  // The cost sets the call's deadline. A giant's cost is mostly the judge's work on the host, so only a small
+  // share of it is added to the time that a GPU kernel may take.
   constexpr double kCostOfLongestKernel = 2e9;
   constexpr double kGpuShareOfFurtherCost = 0.005;
   if (pipeline_ != nullptr) throw UnsupportedCase("a pipeline is many calls; minimize cuts it to one");

@@ -28,11 +28,11 @@ class Harness {
   const Limits& limits() const { return *limits_; }
   const CompositeOp* pipeline() const { return pipeline_; }  // null for a target of one op
 
-  // With further limits on its dims, and only these dtypes of its first operand, if any are given. Throws
-  // InputError if no case is left.
+  // A copy with further limits on its dims, and with only these dtypes of its first operand, if any are
+  // given. Throws InputError if no case is left.
   Harness narrowed(const std::vector<DimLimit>& dims, const std::vector<DType>& dtypes) const;
 
-  // When one dtype is named for the whole case.
+  // The dtype of each operand when the user names one dtype for the whole case.
   Signature usual_signature(DType main) const;
 
   // "f16", or a dtype for each operand: "f16,f16,f32".
@@ -47,13 +47,13 @@ class Harness {
   // Why the target will not take a valid case, as far as it can tell without a device.
   std::optional<std::string> refusal(const Case& test_case) const;
 
-  // The same, but without putting the case on record, and without asking the stages of a pipeline.
+  // Like `refusal`, but it does not tell the watchdog of the case, nor ask the stages of a pipeline.
   std::optional<std::string> call_refusal(const Case& test_case) const;
 
   // Rough nanoseconds of one core to check the case. A model and not a clock, so that searches repeat.
   double cost(const Case& test_case) const;
 
-  // It is yet to be prepared. Throws UnsupportedCase for a pipeline.
+  // The caller must still prepare the call. Throws UnsupportedCase for a pipeline.
   TargetCall call(const Case& test_case) const;
 
   // If the op is a user's, learns how its work grows with its dims. It runs the reference, so only a worker
@@ -78,7 +78,7 @@ Case case_from_json(const Json& json);
 // The host memory that one case may need.
 Index case_memory_limit();
 
-// Throws InputError if that is over the limit.
+// Throws InputError if `bytes` is over that limit.
 void require_host_memory(double bytes);
 
 }  // namespace ulpfuzz

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The nearest first, without the root.
+// The folders that contain the file, innermost first, without the root.
 std::vector<fs::path> folders_above(const fs::path& file) {
   std::vector<fs::path> folders;
   for (fs::path folder = file.parent_path(); folder.has_relative_path(); folder = folder.parent_path())
@@ -21,7 +21,8 @@ std::vector<fs::path> folders_above(const fs::path& file) {
   return folders;
 }
 
-// A file that does not say where it was saved is a copy if the same file lies in the source's project too.
+// Guesses where a file that does not record it was first saved, by looking for the same relative path above
+// its source file.
 fs::path folder_of_original(const fs::path& file, const fs::path& source) {
   std::error_code unreadable;
   for (const fs::path& project : folders_above(source)) {
@@ -33,13 +34,14 @@ fs::path folder_of_original(const fs::path& file, const fs::path& source) {
   return file.parent_path();
 }
 
-// Such as /tmp, where a file of the right name may be anyone's.
+// True for a folder such as /tmp, where anyone could have put a file of the right name.
 bool is_open_to_all(const fs::path& folder) {
   std::error_code unreadable;
   return (fs::status(folder, unreadable).permissions() & fs::perms::sticky_bit) != fs::perms::none;
 }
 
-// The project is the nearest folder that held both the finding and the source.
+// Finds the source file in a copied project. The project is the innermost folder that held both the finding
+// and the source.
 TargetSource source_in_copy(TargetSource source, const fs::path& file, const fs::path& saved_in) {
   const std::vector<fs::path> above_source = folders_above(source.file);
   const std::vector<fs::path> above_saved = folders_above(saved_in / file.filename());

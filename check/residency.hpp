@@ -1,4 +1,4 @@
-// Which cases stay on the device, and are judged in tiles.
+// Which cases are resident: their tensors stay on the device, and are fetched and judged a tile at a time.
 #pragma once
 
 #include "check/harness.hpp"
@@ -12,14 +12,14 @@ struct Residency {
 
   bool applies(const Harness& harness, const Case& test_case) const;
 
-  // What a check of the case needs, resident or not.
+  // The host memory that a check of the case needs, resident or not.
   double host_bytes(const Harness& harness, const Case& test_case) const;
 };
 
-// With all of its tensors there.
+// The host memory that a check needs if all of the case's tensors are held on the host.
 double held_host_bytes(const Harness& harness, const Case& test_case);
 
-// An operand reaches further than a signed count of 32 bits, in bytes.
+// Whether an operand spans more than 2^31 bytes, so that a signed 32-bit offset would overflow.
 bool is_giant(const Harness& harness, const Case& test_case);
 
 }  // namespace ulpfuzz

@@ -9,7 +9,7 @@
 namespace ulpfuzz {
 namespace {
 
-// Smaller inputs are made on the host sooner than a GPU can be asked for them.
+// Smaller inputs are quicker to generate on the host than on the GPU.
 constexpr Index kFewestElementsForGpu = Index{1} << 17;
 
 class FinishedRuns final : public Runs {
@@ -88,7 +88,7 @@ HostRuns::HostRuns(const Harness& harness, const Case& test_case, StreamContext&
       arena_(arena),
       call_(harness.call(test_case)) {
   call_.prepare(context);
-  // A case that is too large for this is still valid where it can stay on the device.
+  // Such a case passes validation if it can be resident, but this caller needs its tensors on the host.
   if (const double bytes = held_host_bytes(harness, test_case);
       bytes > static_cast<double>(case_memory_limit()))
     throw UnsupportedCase("this needs its tensors in host memory, where they would take " +

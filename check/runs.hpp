@@ -21,31 +21,31 @@ class Runs {
   virtual const Tiling& tiling() const = 0;
   virtual Report run(Poison poison, RunResult result) = 0;
 
-  // False if the results are all that there is, and `run` only tells of them.
+  // False if the runs happened elsewhere. `run` then only returns their report.
   virtual bool can_run() const { return true; }
 
   // Equal for equal outputs, where any NaN equals any other.
   virtual std::uint64_t hash(RunResult result) const = 0;
 
-  // False if the two results are known to be equal without a look at them.
+  // False if the two results are already known to be equal, so that comparing them can be skipped.
   virtual bool may_differ() const { return true; }
 
-  // They take any tile, and not only those of `tiling`.
+  // These readers accept any tile, and not only those of `tiling`.
   virtual TileReader inputs() = 0;
   virtual TileReader outputs(RunResult result) = 0;
 };
 
-// With every tensor in host memory.
+// Runs that hold every tensor in host memory.
 class HostRuns final : public Runs {
  public:
   HostRuns(const Harness& harness, const Case& test_case, StreamContext& context, Arena& arena);
 
-  // From the case's recipes, or from tensors of the same shapes and dtypes in any layout. Those must stay as
-  // they are until the last run.
+  // Inputs come from the case's recipes, or from tensors of the same shapes and dtypes in any layout. Those
+  // tensors must not change until the last run.
   void make_inputs();
   void take_inputs(const Tensors& given);
 
-  // A run whose guard bands nobody looks at. Returns the kernels that the target launched.
+  // Like `run`, but does not look for stray writes. Returns the kernels that the target launched.
   std::vector<Launch> execute(Poison poison, RunResult result);
 
   const TargetCall& call() const { return call_; }
@@ -71,7 +71,7 @@ class HostRuns final : public Runs {
 std::unique_ptr<Runs> resident_runs(const Harness& harness, const Case& test_case, StreamContext& context,
                                     ResidentArena& arena, Index tile_bytes);
 
-// What a call that has already been made was given, and gave.
+// The inputs and outputs of a call that has already been made.
 struct FinishedCall {
   Tensors inputs;  // empty if the outputs are only to be compared with the rerun's
   Tensors outputs;

@@ -7,9 +7,9 @@
 
 namespace ulpfuzz {
 
-// Judges the outputs of kernels whose names are not known: they ran elsewhere, or could not be traced.
-// Where only its kernels tell a target's algorithm, `declared` has the widest that it may use, and would pass
-// nearly anything. So what fails only as a direct sum is given as a hazard.
+// Judges the outputs of kernels whose names are not known, because they ran elsewhere or were not traced. If
+// only kernel names reveal a target's algorithm, `declared` has the least accurate one that it may use, and
+// would pass nearly anything. So an error that only a direct sum would forbid is reported as a hazard.
 Judgement judge_untraced(const Target& target, const Contract& declared,
                          const std::function<Judgement(const Contract&)>& judged_by);
 

@@ -52,7 +52,7 @@ struct CaseRecorder::Log {
   }
 };
 
-CaseRecorder::CaseRecorder() : CaseRecorder(Descriptor(memfd_create("ulpfuzz-flights", MFD_CLOEXEC))) {}
+CaseRecorder::CaseRecorder() : CaseRecorder(Descriptor(memfd_create("ulpfuzz-cases", MFD_CLOEXEC))) {}
 
 CaseRecorder::CaseRecorder(Descriptor memory) : memory_(std::move(memory)) {
   constexpr std::size_t kBytes = sizeof(Slot) * kSlots + sizeof(Log);

@@ -16,7 +16,7 @@
 namespace ulpfuzz {
 namespace {
 
-// Its time is that of the entry's last use. A folder without one is not ours, and is left alone.
+// This file's modification time is the entry's last use. A folder without it is not ours, and is left alone.
 constexpr const char* kEntryLock = "ulpfuzz.lock";
 
 Descriptor open_entry_lock(const std::filesystem::path& folder, int flags = 0) {
@@ -29,7 +29,7 @@ bool make_writable_folder(const std::filesystem::path& folder) {
   return !error && access(folder.c_str(), W_OK | X_OK) == 0;
 }
 
-// Modules are run, so nobody else may be able to put one there.
+// Cached modules are loaded and run, so no other user may be able to write in this folder.
 std::filesystem::path private_temporary_folder() {
   const std::filesystem::path folder = std::filesystem::absolute(std::filesystem::temp_directory_path()) /
                                        fmt::format("ulpfuzz-cache-{}", geteuid());
@@ -55,7 +55,7 @@ Index bytes_under(const std::filesystem::path& folder) {
   return bytes;
 }
 
-// It is first renamed, so that nobody finds a part of it.
+// The folder is renamed first, so that no other process finds a half-deleted entry.
 void remove_unless_held(const std::filesystem::path& folder) {
   const Descriptor lock = open_entry_lock(folder);
   if (!lock.valid() || flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return;

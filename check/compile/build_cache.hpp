@@ -12,7 +12,7 @@ namespace ulpfuzz {
 
 class CacheEntry {
  public:
-  // Nothing if it has gone.
+  // Keeps the entry from being removed. Returns nothing if it has already gone.
   static std::optional<CacheEntry> hold(const std::filesystem::path& folder);
 
   const std::filesystem::path& folder() const { return folder_; }
@@ -36,7 +36,7 @@ class CacheDraft {
 
   const std::filesystem::path& folder() const { return folder_; }
 
-  // If another command was first to that name, its entry is the result.
+  // If another process has already published that name, returns its entry instead.
   CacheEntry publish(const std::string& name);
 
  private:
@@ -44,7 +44,7 @@ class CacheDraft {
   std::optional<CacheEntry> held_;
 };
 
-// Makes it if need be. Throws EnvironmentError.
+// Makes the folder if it is missing. Throws EnvironmentError.
 std::filesystem::path build_cache_folder();
 
 std::vector<std::filesystem::path> cache_entries(const std::filesystem::path& cache,

@@ -7,7 +7,7 @@
 
 namespace ulpfuzz {
 
-// Parted at spaces, with a shell's quotes and backslashes, and nothing expanded. Throws InputError.
+// Splits at spaces, honouring a shell's quotes and backslashes but expanding nothing. Throws InputError.
 std::vector<std::string> split_flags(std::string_view text);
 
 // From every line that begins "// ulpfuzz-flags:". Throws InputError, naming the line.

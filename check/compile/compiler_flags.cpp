@@ -24,7 +24,7 @@ constexpr PathOption kPathOptions[] = {{"-I", PathFlag::Role::header_folder},
 constexpr std::string_view kOptionsWithValues[] = {"-D",      "-U", "-l", "-x", "-ccbin", "--compiler-bindir",
                                                    "-Xlinker"};
 
-// The last value that either spelling is given, as "NAME=VALUE" or as two words.
+// The last value of -NAME or --NAME, given after '=' or as the next word.
 std::string last_value(const std::vector<std::string>& flags, const std::string& name) {
   std::string value;
   for (std::size_t at = 0; at < flags.size(); ++at) {
@@ -72,7 +72,7 @@ std::vector<PathFlag> path_flags(const std::vector<std::string>& flags, const st
       found.push_back({PathFlag::Role::file, at, "", folder / flag});
     }
   }
-  // Such a file that is not here is looked for as any header is.
+  // If the file of an -include is not in `folder`, the compiler looks for it on the include path.
   std::erase_if(found, [](const PathFlag& flag) {
     std::error_code unreadable;
     return flag.role == PathFlag::Role::file && !std::filesystem::exists(flag.path, unreadable);

@@ -14,12 +14,12 @@ struct PathFlag {
   enum class Role { header_folder, library_folder, file };
 
   Role role;
-  std::size_t word;    // the one that holds the path
-  std::string prefix;  // of that word, before the path
+  std::size_t word;    // the index of the word that holds the path
+  std::string prefix;  // the part of that word before the path
   std::filesystem::path path;
 };
 
-// The paths are absolute, taking those that are not to be in `folder`.
+// Relative paths are resolved against `folder`.
 std::vector<PathFlag> path_flags(const std::vector<std::string>& flags, const std::filesystem::path& folder);
 
 std::vector<std::string> with_absolute_paths(std::vector<std::string> flags,

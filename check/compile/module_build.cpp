@@ -17,7 +17,7 @@ namespace {
 constexpr Index kLargestSourceFile = Index{64} << 20;
 constexpr Index kLargestModule = Index{2} << 30;
 
-// Lists of words, each ended by a zero byte, as a path may hold any other.
+// These files hold lists of words, each ended by a zero byte, as a path may hold any other byte.
 constexpr const char* kInputList = "inputs";
 constexpr const char* kCommandList = "command";
 
@@ -47,7 +47,7 @@ std::string cache_key(Words facts) {
   return short_hash(hash_text(list_text(facts)));
 }
 
-// The second half of an entry's name. Which headers it covers is known only once the compiler has been asked.
+// The whole name adds a hash of the included files, which are known only once the compiler has listed them.
 std::string name_by_inputs(const std::string& key, const std::vector<BuildInput>& inputs) {
   std::uint64_t hash = hash_text(key);
   for (const BuildInput& input : inputs) hash = hash_text(input.path.native(), mix(hash ^ input.hash));

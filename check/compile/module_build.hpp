@@ -15,10 +15,10 @@ class ModuleBuild {
 
   const std::filesystem::path& folder() const { return entry_.folder(); }
 
-  // Another for any change to the files, the flags or the compiler.
+  // Changes whenever the files, the flags or the compiler do.
   std::string id() const { return folder().filename(); }
 
-  // Makes the module again in a copy of the folder. Empty for a module that the user built.
+  // The command that rebuilds the module in a copy of the folder. Empty for a module that the user built.
   Words command() const;
 
   // What to load for this build of `file`.

@@ -20,7 +20,7 @@
 namespace ulpfuzz {
 namespace {
 
-// Every worker reads them, so a vendor's library of hundreds of megabytes is known by its size alone.
+// Every worker hashes the linked libraries, so a very large one is identified by its size alone.
 constexpr std::uintmax_t kLargestHashedLibrary = 32 << 20;
 
 struct LoadedBuild {
@@ -58,7 +58,7 @@ std::vector<Target> load_module_aside(const std::filesystem::path& module) {
   return load_module(module);
 }
 
-// Without the system's, which differ from machine to machine.
+// The loaded libraries, without the system's, which differ from machine to machine.
 std::set<std::string> own_shared_libraries() {
   std::set<std::string> paths;
   dl_iterate_phdr(

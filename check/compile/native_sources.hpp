@@ -11,8 +11,8 @@ namespace ulpfuzz {
 // Null unless the target came from such a file.
 const ModuleBuild* build_of(const Target& target);
 
-// "NAME=VALUE" for a worker's environment, by which it loads the builds that this process has loaded,
-// whatever has become of their files since.
+// A "NAME=VALUE" for a worker's environment. It makes the worker load the same builds as this process, even
+// if the user has edited their files since.
 std::string builds_variable();
 
 }  // namespace ulpfuzz

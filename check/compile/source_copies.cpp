@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 constexpr Index kLargestBuildInput = Index{2} << 30;
 constexpr std::size_t kLongestCompilerMessage = 12'000;
 
-// nvcc hands paths to a shell, and parts them at commas. So it never sees a name with one of these.
+// nvcc passes paths through a shell and splits them at commas, so characters that would upset it are
+// replaced.
 std::string fit_for_a_compiler(std::string path) {
   const auto is_unfit = [](char letter) {
     return static_cast<unsigned char>(letter) < ' ' ||
@@ -41,7 +42,7 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
-// Toolkits are found where they are installed, and are not the user's to pass on.
+// Whether the flag names an installed toolkit or library. Those are used in place, and not copied.
 bool is_installed(const PathFlag& flag, const Words& flags) {
   const std::string& option = flag.prefix.empty() && flag.word > 0 ? flags[flag.word - 1] : flag.prefix;
   std::error_code unreadable;
@@ -82,7 +83,8 @@ SourceCopies::SourceCopies(const fs::path& file, const std::string& text, const 
                            const Words& flags, fs::path folder)
     : file_(file), toolchain_(toolchain), folder_(std::move(folder)), root_(file.parent_path()) {
   copy_api_headers(folder_);
-  // By the path that the compiler took, which a link on the way would change; and where the file really is.
+  // Maps each file's normalised path to the path that the compiler read, which may go through a symbolic
+  // link.
   std::map<fs::path, fs::path> copied;
   std::vector<PathFlag> named = path_flags(flags, "/");
   std::set<fs::path> read;
@@ -131,7 +133,7 @@ SourceCopies::SourceCopies(const fs::path& file, const std::string& text, const 
     const bool is_copied = flag.role == PathFlag::Role::file || used.contains(flag.path);
     if (is_copied && flag.role == PathFlag::Role::header_folder)
       fs::create_directories(folder_ / place_of(flag.path));
-    // A folder that gives no header may still have an unfit name.
+    // A folder that supplies no header is not copied, but its name could still upset nvcc.
     arguments_[flag.word] =
         flag.prefix + (is_copied ? place_of(flag.path).string() : fit_for_a_compiler(flag.path));
   }
@@ -139,7 +141,7 @@ SourceCopies::SourceCopies(const fs::path& file, const std::string& text, const 
   original_names_ = {{main, file}, {std::string(kCopiedSources) + "/", (root_ / "").string()}};
 }
 
-// The user's folders are reached through links with plain names.
+// Lists the files that the compiler reads. It reaches the user's folders through links with safe names.
 std::vector<fs::path> SourceCopies::ask_compiler(const std::string& text, const Words& flags) {
   const fs::path scratch = "scan";
   const fs::path main = scratch / "main" / name_to_compile(file_);

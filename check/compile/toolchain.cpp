@@ -99,7 +99,7 @@ void Toolchain::choose_flags(const Words& user_flags) {
     const DeviceInfo& gpu = device(DeviceKind::gpu).info();
     add({fmt::format("-arch=sm_{}", gpu.usable() ? gpu.compute_capability : kCapabilityWithNoGpu)});
   }
-  // Hidden, so that a function is not taken for one of the same name in a library that is already loaded.
+  // Symbols are hidden, or a loaded library's function of the same name could replace the user's.
   add(is_cuda() ? Words{"-shared", "-Xcompiler=-fPIC,-fvisibility=hidden"}
                 : Words{"-shared", "-fPIC", "-fvisibility=hidden"});
   add(fast_math_macros(user_flags));

@@ -15,12 +15,12 @@ class Toolchain {
 
   const std::string& name() const { return name_; }  // as a person would type it
 
-  // Ours, which go before the user's and give way to them.
+  // ulpfuzz's own flags. They come first, so that the user's override them.
   const Words& flags() const { return flags_; }
 
   Words flags_to_look_for_quoted_headers_in(const std::string& folder) const;
 
-  // With our flags, and then these.
+  // Runs the compiler with `flags()`, followed by `arguments`.
   ProgramRun run(const Words& arguments, const std::filesystem::path& folder) const;
 
   // Changes when anything but the files and the flags would change the module.

@@ -1,4 +1,4 @@
-// Loading a module runs its code, so a process that can be lost goes first.
+// Loading a module runs its code, which may crash or hang, so a throwaway process tries it first.
 #pragma once
 
 #include <filesystem>

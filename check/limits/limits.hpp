@@ -1,4 +1,4 @@
-// The cases that a target has declared that it takes.
+// A target's declared limits on the dims, attributes and operands of its cases.
 #pragma once
 
 #include <limits>
@@ -11,7 +11,7 @@
 
 namespace ulpfuzz {
 
-// The sizes of one dim. There is always one above 0.
+// The sizes that one dim may have. At least one of them is above 0.
 class AllowedSizes {
  public:
   // Throws InputError if no size would be left.
@@ -33,7 +33,7 @@ class AllowedSizes {
   Index rank_of(Index size) const;
   std::optional<Index> size_at(Index rank) const;
 
-  // To follow "cols must be".
+  // A phrase that completes "cols must be".
   std::string describe() const;
 
   bool operator==(const AllowedSizes&) const = default;
@@ -47,7 +47,8 @@ class AllowedSizes {
   std::vector<Index> choices_;  // ascending
 };
 
-// Beside names, the lists may hold "*" for all, "NAME?" to exempt one from that, and "ATTRIBUTE=VALUE".
+// Besides names, the declared lists may hold "*" for all, "NAME?" to exempt one from that, and
+// "ATTRIBUTE=VALUE".
 class Limits {
  public:
   // Throws InputError for a name that the op lacks, and for limits that contradict each other.
@@ -60,7 +61,7 @@ class Limits {
   std::size_t leader_of(std::size_t dim) const { return leaders_[dim]; }
   bool is_tied(std::size_t dim) const;
 
-  // Also of the dims that must equal it.
+  // Sets the dim, and all the dims that must equal it.
   void set_extent(Case& test_case, std::size_t dim, Index extent) const;
 
   // Moves each dim up to a size that is allowed. Dims that must be equal follow the smallest of them.
@@ -69,7 +70,7 @@ class Limits {
   // Sets the fixed attributes, and gives or omits the operands that must be.
   void snap_settings(Case& test_case) const;
 
-  // False if it is held at its default only because the target has no such notion.
+  // False if the attribute is fixed at its default only because the target does not implement it.
   bool knows_attribute(std::string_view name) const;
 
   std::optional<std::string> refusal(const Case& test_case) const;

@@ -11,7 +11,7 @@ namespace ulpfuzz {
 constexpr Index kMostProfileBands = 160;
 constexpr Index kProfileUlpClasses = 66;
 
-// The elements of some neighbouring coordinates.
+// The errors of all elements within one range of coordinates along an axis.
 struct ErrorBand {
   double max_ulp = 0;
   double max_share = 0;  // of what is allowed

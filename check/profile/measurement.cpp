@@ -83,7 +83,7 @@ std::vector<double> tile_of(const TensorView& tensor, Index first, std::size_t c
   return values;
 }
 
-// By the screen alone, so an element too near its limit for the screen to settle counts as good.
+// Uses only the fast reference, so an element too near its limit for that to decide counts as good.
 template <class Real>
 ErrorBand error_against_truth(const ElementRule<Real>& rule, double got, const Expected<Real>& expected,
                               Yardstick yardstick) {
@@ -170,7 +170,7 @@ Profiled measure_profile(const Case& test_case, const Violation& violation) {
   HostRuns host_runs(harness, test_case, context, arena);
   host_runs.make_inputs();
 
-  // A leak shows as a difference between two poisons, and chance as one between two runs.
+  // A leak shows between two runs with different poison, and nondeterminism between two with the same.
   const bool compares = violation.kind == Kind::nondeterministic || violation.kind == Kind::memory;
   const Yardstick yardstick = yardstick_of(violation);
   if (compares) host_runs.execute(kNanPoison, kFirstRun);

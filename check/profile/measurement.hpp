@@ -10,7 +10,7 @@ namespace ulpfuzz {
 // Why no run could give a profile of this failure; empty if one can.
 std::string why_no_profile(bool of_pipeline, const Violation& violation);
 
-// In this process, which is a worker. There is none if the failure does not show.
+// Runs the target, so only a worker may call it. There is no profile if the failure does not show again.
 Profiled measure_profile(const Case& test_case, const Violation& violation);
 
 }  // namespace ulpfuzz

@@ -23,20 +23,21 @@
 namespace ulpfuzz {
 namespace {
 
-// For a brief estimate, in multiply-adds of our own matmul's screen.
+// Rough costs of estimating a budget, in multiply-adds of the built-in matmul's fast reference.
 constexpr double kBlackBoxWorkPerTerm = 10;
 constexpr double kBlackBoxWorkPerElement = 50;
 constexpr double kBlackBoxWorkPerIntermediate = 200;
 
-// Copies as doubles, the responses, and a second set of all while another contract is tried.
+// Memory per element: copies as doubles and the results on perturbed inputs, twice over while a second
+// contract is tried.
 constexpr double kBlackBoxBytesPerInput = 40;
 constexpr double kBlackBoxBytesPerOutput = 160;
 constexpr double kBlackBoxBytesPerIntermediate = 32;
 
-// Limits can keep other dims long while one is timed.
+// A target's limits may force other dims to be long while one is timed, so the size is capped.
 constexpr double kMostElementsTimed = 0x1p25;
 
-// Of this thread, so that a busy machine changes little.
+// This thread's processor time, which a busy machine hardly changes.
 double processor_seconds() {
   timespec time{};
   if (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time) != 0)
@@ -48,7 +49,7 @@ bool is_index_below(double value, Index count) {
   return value >= 0 && value < static_cast<double>(count) && value == std::floor(value);
 }
 
-// Before the target runs, since it would read outside its operands.
+// A bad index must be refused before the target runs, or the target would read outside its operands.
 void require_indices(const Operand& operand, Index count) {
   const auto fits = [&](double value) { return is_index_below(value, count); };
   const Recipe& recipe = operand.recipe;
@@ -103,7 +104,7 @@ class ModuleOp final : public BlackBoxOp {
     return std::max<Index>(terms(test_case) + static_cast<Index>(std::min(lacking, 0x1p56)) - 1, 1);
   }
 
-  // The estimate has no rule for exact data, so it needs sparse ones.
+  // An estimated budget is no tighter on exact data, so long sums need sparse data to show a lost term.
   bool sums_exactly() const override { return false; }
 
   double work(const Case& test_case) const override {
@@ -129,7 +130,7 @@ class ModuleOp final : public BlackBoxOp {
   }
 
  private:
-  // A fault of the reference is left for the search to report, with a real case.
+  // Returns nothing if the reference fails. The search will report that, with a real case.
   std::optional<double> time_reference(Case test_case,
                                        const std::function<void(const Case&)>& validate_size) const {
     try {
@@ -142,7 +143,7 @@ class ModuleOp final : public BlackBoxOp {
       for (int operand = 0; const OperandSpec& spec : schema().operands) {
         auto& values = arguments.tensors.emplace_back(element_count(geometry(test_case, operand++).shape));
         const Index labels = spec.content == Content::labels ? test_case.dim(spec.label_dim) : 0;
-        // Indices near the end, as they may be lengths.
+        // Indices are large, since the op may use them as lengths, and short ones would hide its work.
         for (Index i = 0; double& value : values)
           value = labels > 0 ? static_cast<double>(labels - 1 - i++ % ceil_div(labels, 2))
                              : static_cast<double>(1 + i++ % 7) / 8;
@@ -197,7 +198,7 @@ class ModuleOp final : public BlackBoxOp {
     return total;
   }
 
-  // Values can come from a file, or from a person.
+  // The search draws only valid values, but those from a file or typed by a user may be anything.
   void require_domains(const Case& test_case, const Arguments& arguments) const {
     for (int operand = 0; operand < operand_count(); ++operand) {
       const OperandSpec& spec = schema().operands[operand];

@@ -15,7 +15,7 @@
 namespace ulpfuzz {
 namespace {
 
-// A NaN that no arithmetic makes.
+// Marks outputs that the reference has not written. No arithmetic produces this NaN.
 constexpr std::uint64_t kUnwrittenBits = 0x7ff8'dead'0000'0001;
 
 int rounding_mode_of(Evaluation how) {
@@ -38,7 +38,7 @@ ulpfuzz_tensor contiguous_doubles(const OperandSpec& spec, const Axes& shape, st
   return tensor;
 }
 
-// The beginning ends the command as bad input; see misuse.hpp.
+// The prefix "misuse:" makes the supervisor end the command as bad input; see misuse.hpp.
 [[noreturn]] void throw_misuse(const Op& op, std::string_view function, const std::string& what) {
   throw InputError(fmt::format("misuse: the {} of op {} is at fault, and not the target: it {}", function,
                                op.schema().name, what));

@@ -14,12 +14,12 @@ constexpr Index kLongestPairProbe = 2048;
 constexpr Index kLongestLoneProbe = 8192;
 constexpr Index kProbeStep = 4;
 
-// A shorter call is mostly overhead, and a longer one has shown all that it will.
+// Seconds. A call shorter than the first is mostly overhead; after one as long as the second, probing stops.
 constexpr double kShortestTelling = 0.5e-3;
 constexpr double kLongEnough = 30e-3;
 
-// Of the time, over what it would be if the dims' work only added up. It is 1 or less then, and else 4 or
-// more.
+// The ratio of the measured time to the time expected if two dims' work only added up. It is at most 1 if the
+// work adds, and at least 4 if it multiplies, so this threshold lies between.
 constexpr double kSignOfAProduct = 2.5;
 
 constexpr std::uint64_t bit_of(std::size_t dim) { return std::uint64_t{1} << dim; }
@@ -33,7 +33,8 @@ class GrowthProbe {
       set(short_, dim, std::min(short_.dims[dim].value, kShortExtent));
   }
 
-  // With one dim twice: whether the work grows by its square. Nothing if that cannot be told.
+  // Whether the work grows with the product of two dims, or with the square of one that is given twice.
+  // Returns nothing if the timing fails.
   std::optional<bool> multiply(std::size_t one, std::size_t other, Index longest) const {
     for (Index extent = kFirstProbe; extent <= longest; extent *= kProbeStep) {
       const std::optional<double> joint = seconds(one, extent, other, extent, 1);
@@ -59,7 +60,7 @@ class GrowthProbe {
     limits_.set_extent(test_case, dim, limits_.sizes(dim).nearest_above(extent));
   }
 
-  // The least of several.
+  // The shortest time of `calls` calls.
   std::optional<double> seconds(std::size_t one, Index its_extent, std::size_t other, Index other_extent,
                                 int calls) const {
     Case test_case = short_;

@@ -16,7 +16,7 @@ namespace ulpfuzz {
 namespace {
 
 std::string verdict_on(const std::string& module) {
-  // Every symbol now, or a missing one would pass for a crash of the first call.
+  // Resolve every symbol now, or a missing one would look like a crash in the first call.
   void* handle = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     const std::string why = dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread
@@ -41,7 +41,7 @@ int main(int argc, char** argv) {
   using namespace ulpfuzz;
   return exit_status_of("ulpfuzz-trial-load", [&] {
     if (argc != 2) throw InputError("only ulpfuzz starts this program");
-    // What the module prints goes apart from the verdict.
+    // What the module prints goes to stderr, so that stdout holds only the verdict.
     const Descriptor verdict(dup(STDOUT_FILENO));
     const rlimit no_core_files{0, 0};
     if (!verdict.valid() || dup2(STDERR_FILENO, STDOUT_FILENO) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 ||
