@@ -8,7 +8,7 @@
 namespace ulpfuzz {
 namespace {
 
-// As write_file_atomically gives them, and no person would.
+// Whether write_file_atomically made this temporary name. The test is strict, so no user's file matches.
 bool is_draft_name(std::string_view name) {
   constexpr std::string_view kPrefix = ".draft-";
   return name.starts_with(kPrefix) &&

@@ -7,10 +7,11 @@
 
 namespace ulpfuzz {
 
-// Holds the findings/ and repros/ that were joined to another run's. A later merge may need them back.
+// Holds the findings/ and repros/ that a merge found to duplicate another run's. A later merge may restore
+// them.
 constexpr const char* kDuplicatesFolder = "duplicates";
 
-// In hits/.
+// A folder inside hits/.
 constexpr const char* kExtremeHitsFolder = "extremes";
 
 // Where a campaign keeps the extreme hits of a finding, which is given by its file's name.
@@ -26,16 +27,16 @@ void make_output_folder(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> json_files_of(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> shard_folders(const std::filesystem::path& folder);
 
-// By when they were written. One that has gone comes last.
+// Sorts by modification time. A file that no longer exists comes last.
 std::vector<std::filesystem::path> latest_first(const std::vector<std::filesystem::path>& files);
 
-// None of these reports a failure: the next checkpoint will, and results matter more than logs.
+// The next three ignore errors. A full disk is reported by the next checkpoint, and must not end a run here.
 void append_to_log(const std::filesystem::path& log, std::string_view line);
 
-// Past a few megabytes, its end moves to LOG.1 and it begins again. Its writers may keep it open.
+// Empties a log of over a few megabytes, and saves its last part as LOG.1. Its writers may keep it open.
 void trim_log(const std::filesystem::path& log);
 
-// Those that a process left when it was killed while writing a file.
+// Removes the temporary files that a process left when it was killed while writing.
 void remove_stale_drafts(const std::filesystem::path& folder);
 
 }  // namespace ulpfuzz

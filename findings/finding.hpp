@@ -26,7 +26,7 @@ struct Finding {
   Rate rate;
   EarlierCalls earlier;    // if the case fails only after them, and is right as a process's first call
   SharedJson environment;  // if null, that of this process and its first GPU
-  SharedJson stored;       // the fields that it was read from, if it was
+  SharedJson stored;       // the JSON that it was read from, or null
 
   std::string group() const;
 };
@@ -37,19 +37,19 @@ Json environment_of(const Finding& finding);
 struct CaseFile {
   std::filesystem::path path;
   Case test_case;
-  std::optional<Violation> violation;  // only its kind, severity and symptom; none but in a finding
+  std::optional<Violation> violation;  // only in a finding
   Rate rate;
   EarlierCalls earlier;
-  bool is_suspect = false;  // a defect that a search saw, from its hits/: it may never have failed alone
+  bool is_suspect = false;  // a defect from a campaign's hits/, which may never have been confirmed
   SharedJson environment;   // null but in a finding
 };
 
-// "target.kind.symptom", with ".hazard" for one: the same for all findings that are grouped together.
+// The name under which findings are grouped: "target.kind.symptom", with ".hazard" added for a hazard.
 std::string group_of(const std::string& target, const Violation& violation);
 
 Json finding_json(const Finding& finding);
 
-// Readable, unless that would take it over the limit for reading it back.
+// Indented JSON, or compact JSON if the indented text would be too large to read back.
 std::string file_text(const Json& json);
 
 // Names the file after the group and the case, so that it never replaces another finding. Sets `path`.
@@ -66,7 +66,7 @@ bool is_finding(const Json& json);
 Finding finding_from_json(const Json& json,
                           const std::function<Case(const Json&)>& read_case = stored_case_from_json);
 
-// An InputError of these three names the file. The last two load the target, to check the case against it.
+// These three name the file in an InputError. The last two load the target, to validate the case.
 Finding read_finding(const std::filesystem::path& path);
 CaseFile read_case_file(const std::filesystem::path& path);
 Case read_case(const std::filesystem::path& path);

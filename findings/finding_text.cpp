@@ -99,7 +99,7 @@ void add_wrapped(const std::string& label, const std::vector<std::string>& words
 struct TargetKnowledge {
   const Op* op = nullptr;
   const Harness* harness = nullptr;
-  std::set<std::string> outputs;  // where there is no op to tell
+  std::set<std::string> outputs;  // the names of the outputs, for when `op` is null
 };
 
 TargetKnowledge loaded_target(const Case& test_case) {
@@ -107,7 +107,8 @@ TargetKnowledge loaded_target(const Case& test_case) {
   return {&harness.op(), &harness};
 }
 
-// Only a user's op records its outputs, and it may have a built-in one's name.
+// Finds the built-in op of a stored case. A finding that lists `outputs` is of a user's op, even if that has
+// a built-in op's name.
 TargetKnowledge without_target(const Case& test_case, const Json& outputs) {
   TargetKnowledge known;
   for (const Json& name : outputs) known.outputs.insert(text_from(name));

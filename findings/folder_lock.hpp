@@ -12,7 +12,7 @@ class FolderLock {
  public:
   explicit FolderLock(const std::filesystem::path& folder);
 
-  // Only the run of this seed. Runs of other seeds write other files, and may go on beside it.
+  // Locks only the run with this seed. Runs with other seeds write other files, and may go on beside it.
   FolderLock(const std::filesystem::path& folder, std::uint64_t seed);
 
   static bool is_running(const std::filesystem::path& folder, std::uint64_t seed);

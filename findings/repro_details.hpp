@@ -20,12 +20,12 @@ struct ReproDetails {
   std::vector<std::string> factors;              // a sentence each
   std::map<std::string, ProbedVariants> probes;  // by factor; `accept` reads them
   bool verified = false;
-  std::string status;          // of the program, or why there is none
+  std::string status;          // what became of the repro program, or why there is none
   std::string passing_change;  // empty if no passing case is known
   Profiled smallest;
   std::string found_at;  // the dims before shrinking
   Profiled as_found;
-  std::string original_hash;  // of that case, which ties the folder to its finding wherever they are moved
+  std::string original_hash;  // of the case as found; it links the folder to its finding if either moves
 };
 
 std::string case_hash(const Json& test_case);

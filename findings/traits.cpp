@@ -6,13 +6,12 @@
 namespace ulpfuzz {
 namespace {
 
-// Tiles and tails explain any shorter one. Minimised from different cases, a bug's long dim differs by up to
-// about this factor.
+// A bug that needs a shorter dim than kLongDim may just need a partial tile. Minimising one bug from
+// different cases gives long dims that differ by up to about kLongDimSpread.
 constexpr Index kLongDim = 1024;
 constexpr Index kLongDimSpread = 8;
 
-// Most bugs show on plain values at one size and on ordinary ones at another, so only extremes tell them
-// apart.
+// Most bugs show on many kinds of ordinary values, so only extreme values count as a trait.
 constexpr int kLargestOrdinaryExponent = 30;
 
 bool is_extreme(double value) {

@@ -1,5 +1,5 @@
-// What a case has that the simplest case of its target lacks. Those of a minimised case are what its failure
-// needs, so they tell two bugs in one target apart. docs/campaigns.md gives the rules.
+// A case's traits are the ways in which it differs from its target's simplest case. The traits of a minimised
+// case are its bug's "needs", and tell two bugs in one target apart. docs/campaigns.md gives the rules.
 #pragma once
 
 #include <map>
@@ -23,13 +23,12 @@ Traits traits_of(const Case& test_case, const std::vector<Launch>& launches);
 // Whether it may hold NaN, Inf, or a magnitude that is very large or very small.
 bool may_be_extreme(const Operand& operand);
 
-// What both have.
 Traits common_traits(const Traits& one, const Traits& other);
 
 // Whether a case with these traits could have failed by the bug that has these needs.
 bool meets(const Traits& traits, const Traits& needs);
 
-// Whether it could for a better reason than chance: the bug needs a long dim, and the case has it.
+// A stronger sign of the same bug than `meets`: the bug needs a long dim, and the case has that dim long too.
 bool shares_long_dim(const Traits& traits, const Traits& needs);
 
 // For two minimised failures with one symptom: false only if each needs something that the other does not.

@@ -15,11 +15,11 @@ constexpr double kErrorRoomForFewHits = 32;
 // With fewer hits, errors may lie close together by chance.
 constexpr Index kHitsThatShowASpread = 8;
 
-// A measure whose largest error is within this factor of its least is steady enough to keep.
+// A measure gets a ceiling if its largest error over the hits is within this factor of its smallest.
 constexpr double kNarrowSpread = 100;
 
-// An error is so many times its element only where that is about zero. As a ceiling on other elements, such a
-// ratio would allow anything.
+// A relative error this large only arises where the true value is about zero. As a ceiling for other elements
+// it would allow anything.
 constexpr double kLargestTellingRatio = 0x1p60;
 
 // The search is guided, so a bug's rate differs from seed to seed by more than sampling explains.
@@ -34,7 +34,7 @@ struct ErrorRange {
   double spread() const { return most / least; }
 };
 
-// Those that could serve as a ceiling.
+// The range of the errors in each measure that could serve as a ceiling.
 std::vector<ErrorRange> error_ranges(std::span<const CaseFacts> sample) {
   std::vector<ErrorRange> ranges;
   for (const std::string measure : kErrorMeasures) {

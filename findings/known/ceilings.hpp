@@ -1,4 +1,5 @@
-// When a known bug's error or rate is much larger than it was. `accept` and `compare` share these rules.
+// Ceilings tell when a known bug's error or rate has grown much larger. `accept` and `compare` share these
+// rules.
 #pragma once
 
 #include "findings/known/finding_facts.hpp"

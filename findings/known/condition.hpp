@@ -28,7 +28,7 @@ bool fits_any(const std::vector<std::string>& globs, const std::string& text);
 struct Condition {
   std::string name;                 // as in CaseFacts
   std::vector<std::string> typed;   // any one of them will do
-  std::vector<NumberRange> ranges;  // what they mean for a number; else they are globs
+  std::vector<NumberRange> ranges;  // `typed` parsed as numbers; if empty, `typed` holds globs
 
   bool holds(const CaseFacts& facts) const;
 

@@ -11,7 +11,7 @@ class ExtremeHits {
  public:
   using Hit = std::shared_ptr<Finding>;
 
-  // True if it is one of them now. `hit` may be null, for a caller that only wants that answer.
+  // True if the hit is kept as an extreme one. `hit` may be null, for a caller that only wants that answer.
   bool add(const CaseFacts& facts, const Hit& hit = nullptr);
 
   std::set<Hit> hits() const;

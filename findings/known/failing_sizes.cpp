@@ -14,7 +14,7 @@ namespace {
 constexpr Index kRoomBelowDim = 8;
 constexpr Index kShortestBoundedDim = 64;
 
-// What this many hits have in common is unlikely to be chance; and for a list of several sizes, this many.
+// With fewer hits than these, a pattern in their sizes may be chance.
 constexpr Index kHitsThatConfirmProbes = 8;
 constexpr Index kHitsThatShowSizes = 16;
 constexpr std::size_t kMostSizesListed = 3;
@@ -24,7 +24,7 @@ constexpr Index kHitsPerTile = 4;
 
 using Sizes = std::set<Index>;
 
-// By dim.
+// The sizes known to fail, by the name of the dim.
 std::map<std::string, Sizes> failing_sizes(const FindingFacts& failure) {
   constexpr std::string_view kPrefix = "dims.";
   std::vector<CaseFacts> cases = failure.failing_cases();
@@ -42,13 +42,14 @@ std::map<std::string, Sizes> failing_sizes(const FindingFacts& failure) {
   return sizes;
 }
 
-// The probes fail on one unbroken range of sizes, and pass above it.
+// Whether the failing sizes form one unbroken range, with a passing size above it.
 bool ends_above(const Sizes& failing, const Sizes& passing) {
   const auto next = passing.lower_bound(*failing.begin());
   return next != passing.end() && *next > *failing.rbegin();
 }
 
-// With no probes, the search's own liking for small and round sizes must show that those pass.
+// Without probes, only many hits can show a rule: the search draws small and round sizes often, so if none of
+// them failed, they pass.
 bool has_hits_for_a_rule(const FindingFacts& failure, Index tile = 1) {
   return !failure.rate.is_focused && failure.hits_seen() >= std::max(kHitsThatShowARule, kHitsPerTile * tile);
 }

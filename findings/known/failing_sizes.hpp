@@ -5,7 +5,7 @@
 
 namespace ulpfuzz {
 
-// One for each dim that is known to matter.
+// One condition for each dim that is known to matter.
 std::vector<Condition> size_conditions(const FindingFacts& failure);
 
 }  // namespace ulpfuzz

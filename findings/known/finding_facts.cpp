@@ -49,7 +49,7 @@ FailingCall failing_call_of(const Case& test_case, const std::string& symptom,
   return {test_case.target, symptom, std::move(facts)};
 }
 
-// What a lost NaN or a stray write leaves behind is no measure of anything.
+// The wrong value left by a lost NaN or a stray write is arbitrary, so the size of its error means nothing.
 bool has_error_size(Kind kind) {
   return kind == Kind::wrong || kind == Kind::spike || kind == Kind::nondeterministic ||
          kind == Kind::batch_dependent;
@@ -99,7 +99,7 @@ std::set<Index> sizes_in(const std::vector<std::string>& texts) {
   return sizes;
 }
 
-// None if the file is gone, or is from before probes were stored.
+// Returns no probes if the file is gone, or was written by a release that stored none.
 Probes read_probes(const fs::path& details, const CaseFacts& facts) {
   Probes probes;
   try {
@@ -116,8 +116,8 @@ Probes read_probes(const fs::path& details, const CaseFacts& facts) {
   return probes;
 }
 
-// Release 0.1.0 stored only the first hits of each group. They serve where they can be of no other finding or
-// run.
+// Release 0.1.0 stored no extreme hits, only the first hits of each group. Those are used instead if the
+// group has just one finding and the folder just one run.
 fs::path hits_folder(const StoredRun& run, const FindingSummary& finding,
                      std::span<const FindingSummary> findings) {
   fs::path folder = extreme_hits_folder(run.folder, finding.file);

@@ -1,5 +1,4 @@
-// What an entry of the known findings can ask about a finding. Making one from a stored finding loads no
-// target.
+// The facts about a finding that an entry of the known findings can test. Reading them loads no target.
 #pragma once
 
 #include "findings/finding.hpp"
@@ -23,7 +22,7 @@ struct CaseFacts {
 // Only the libraries and the GPU.
 CaseFacts environment_facts(const Json& environment);
 
-// A target as it failed.
+// A target, its symptom, and the case on which it failed, as found and as minimised.
 struct FailingCall {
   std::string target;
   std::string symptom;
@@ -60,16 +59,16 @@ struct FindingFacts {  // NOLINT(misc-no-recursion): `hits` is one level deep
   Traits needs;
   Probes probes;
   HitRate rate;
-  std::vector<FindingFacts> hits;  // those that it stored
-  bool duplicate = false;          // a merge has joined it to another
+  std::vector<FindingFacts> hits;  // the hits that the campaign stored
+  bool duplicate = false;          // a merge found it to be the same bug as another finding
 
   std::string group() const;
 
   // How many hits `failing_cases` stands for.
   Index hits_seen() const;
 
-  // Of the finding itself, and then of each stored hit. In a pipeline they are those of the faulty stage,
-  // from the hits that have the same one.
+  // The finding's own case, and then that of each stored hit. For a pipeline these are cases of the faulty
+  // stage, taken only from hits in which the same target is at fault.
   std::vector<CaseFacts> failing_cases() const;
 };
 
@@ -78,15 +77,14 @@ FindingFacts facts_from_json(const Json& finding, const Json& environment);
 
 FindingFacts facts_of_finding(const Finding& finding);
 
-// One for each symptom, since which of them a campaign joins depends on how far it got. With `only`,
-// just that of the finding with this file name.
+// Returns one for each symptom, even where the summary lists several as one bug, since that folding depends
+// on how far the campaign got. With `only`, returns just the finding with that file name.
 std::vector<FindingFacts> facts_of_run(const StoredRun& run, const std::filesystem::path& only = {});
 
-// Of a finding's file, with what its campaign knows of it. An InputError names the file.
+// Reads a finding's file, and adds what its campaign knows of it. An InputError names the file.
 FindingFacts read_facts(const std::filesystem::path& file);
 
-// Of a stored finding that has failed again, with its rate in its campaign, and the smallest case that was
-// made of it there.
+// For a stored finding that has failed again. Adds its rate and its minimised case from its campaign.
 FindingFacts facts_of_replay(const Finding& finding);
 
 // The folder whose summaries list a finding's file, if there is one.

@@ -8,7 +8,7 @@
 namespace ulpfuzz {
 namespace {
 
-// With the line endings that `file` has.
+// Converts `text` to the line endings that `file` has.
 std::string with_line_endings_of(std::string_view file, std::string_view text) {
   const std::size_t end = file.find('\r');
   const std::string_view ending = end == std::string_view::npos          ? "\n"

@@ -88,7 +88,7 @@ ErrorCeilings ceilings_from(const Json& json) {
 
 void read_entry_field(const std::string& name, const Json& json, KnownFinding& entry) {
   if (name == "target") {
-    // As on the command line, where '-' makes a range in a set.
+    // Names are folded as on the command line, but not in a glob with a [set], where '-' makes a range.
     for (const std::string& glob : alternatives_from(json))
       entry.targets.push_back(glob.find('[') == std::string::npos ? folded(glob) : glob);
   } else if (name == "kind") {
@@ -138,7 +138,7 @@ KnownFinding entry_from_json(const Json& json, bool takes_drafts) {
 std::string first_miss(const KnownFinding& entry, const FailingCall& call) {
   for (const Condition& condition : entry.conditions) {
     if (!condition.holds(call.found)) return condition.describe_miss(call.found);
-    // The case as found may fit by chance, and the bug need nothing of the sort.
+    // The minimised case must fit too. The case as found may meet a condition that its bug does not need.
     if (call.minimized && !condition.holds(*call.minimized))
       return condition.describe_miss(*call.minimized) + " once it is minimised";
   }
@@ -215,7 +215,8 @@ KnownFindings known_findings_or_none(std::string_view text) {
 bool is_known_findings_file(const std::filesystem::path& file) {
   try {
     const std::string text = read_file(file, kLargestJsonFile);
-    // Most are cases, which need not be parsed twice. UTF-16 has a zero in every letter.
+    // A quick test, since most files are cases. It cannot see the word in UTF-16, which is known by its zero
+    // bytes.
     if (folded(text).find("known") == std::string::npos && text.find('\0') == std::string::npos) return false;
     const Json json = parse_json(text);
     const Json* list = find_field(json, "known");

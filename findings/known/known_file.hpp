@@ -8,10 +8,10 @@ namespace ulpfuzz {
 
 constexpr Index kMostKnownFindings = 10'000;
 
-// How an entry stands to one hit.
+// Whether an entry covers one hit, and if not, why.
 struct Fit {
   bool same_failure = false;  // by target, kind, severity and symptom
-  std::string miss;           // why it is not covered all the same
+  std::string miss;           // the condition or ceiling that the hit misses, if any
 
   bool covers() const { return same_failure && miss.empty(); }
 };
@@ -24,7 +24,7 @@ struct KnownFinding {
   std::vector<std::string> symptoms;  // any, if empty
   std::vector<Condition> conditions;
   ErrorCeilings error;
-  Index one_in = 100;  // of its targets' cases show it
+  Index one_in = 100;  // about one case in this many shows the bug
   double max_rate = 1;
   std::string reason;
 
@@ -34,11 +34,12 @@ struct KnownFinding {
 
 using KnownFindings = std::vector<KnownFinding>;
 
-// The first that covers the sighting's own case, or null. `review_finding` also heeds its other hits.
+// The first entry that covers the finding's own case, or null. `review_finding` also tests its other hits.
 const KnownFinding* find_known(const KnownFindings& known, const FindingFacts& failure);
 
-// A campaign groups hits by this name, so that an entry never takes a hit that it does not cover. It is the
-// sighting's group, with ".known-N" if entry N covers it, and ".new" if entries for that failure all miss it.
+// The name by which a campaign groups hits, so that known and new ones never share a group. It is the hit's
+// own group, with ".known-N" added if entry N covers it, or ".new" if entries name its failure but none
+// covers it.
 std::string hit_group(const KnownFindings& known, const FindingFacts& hit);
 std::string hit_group(const KnownFindings& known, const Finding& hit);
 bool is_known_group(std::string_view name);
@@ -50,7 +51,7 @@ KnownFindings parse_known_findings(std::string_view text, bool takes_drafts = fa
 // For a campaign, which is given the file as JSON text, or an empty text if there is none.
 KnownFindings known_findings_or_none(std::string_view text);
 
-// Whether it is meant as one, though it may hold mistakes.
+// Whether the file is meant to be a list of known findings, though it may hold mistakes.
 bool is_known_findings_file(const std::filesystem::path& file);
 
 // Puts `entries`, each with a comma after it, at the end of the list, and keeps comments and line endings.

@@ -37,7 +37,7 @@ std::map<std::string, TargetSummary> searched_for(const KnownFinding& entry, std
   return searched;
 }
 
-// One of this build's that the entry names, and that the search left out; else empty.
+// A target that the entry names and the search left out. Empty if there is none.
 std::string unsearched_target(const KnownFinding& entry,
                               const std::map<std::string, TargetSummary>& searched) {
   for (const std::string& glob : entry.targets) {

@@ -8,8 +8,8 @@ namespace ulpfuzz {
 struct ReviewedFinding {
   FindingFacts failure;
   const KnownFinding* entry = nullptr;  // null if it is new
-  std::string near_miss;  // of a new one: the entry for the same failure, and why it does not fit
-  std::string miss;       // its last part, which names no entry
+  std::string near_miss;  // for a new finding: the entry for the same failure, and why it does not fit
+  std::string miss;       // that reason alone, without the entry's number
 };
 
 enum class EntryStatus { seen, gone, unsure, not_searched };
@@ -28,7 +28,7 @@ struct Review {
   Index count_new(Severity severity) const;
 };
 
-// It is known if entries cover its own case and every hit that was stored, and allow its rate.
+// A finding is known if entries cover its own case and every stored hit, and allow its rate.
 ReviewedFinding review_finding(const KnownFindings& known, FindingFacts failure);
 
 // Each run's findings are held to that run's own libraries and GPU, so one machine's hide none of another's.

@@ -7,18 +7,18 @@
 
 namespace ulpfuzz {
 
-// How an entry of `Summary::unconfirmed` begins if it is no group, but a death outside any target's code.
+// `Summary::unconfirmed` lists groups, and also workers that died outside any target's code. Those begin so.
 constexpr std::string_view kWorkerEnded = "a worker ended";
 
-// Whether that entry is a defect of its target, and no known one.
+// Whether an entry of `Summary::unconfirmed` is a defect of its target that no known finding covers.
 bool is_unconfirmed_defect(std::string_view entry);
 
-// A missed deadline is not, since a busy machine is enough for it. But neither is it a pass: a deadlock that
-// needs a rare order of threads looks the same.
+// A missed deadline is not counted as a defect, since a busy machine can cause one. Nor is it a pass: a
+// deadlock that needs a rare order of threads looks the same.
 bool is_unconfirmed_hang(std::string_view entry);
 
-// A stored hit of each such group of the folder's latest run, unless that run has confirmed a defect of the
-// same target. None if the folder is no campaign's.
+// One stored hit for each unconfirmed defect of the folder's latest run, unless that run has confirmed a
+// defect of the same target. Empty if the folder is not a campaign's.
 std::vector<std::filesystem::path> unconfirmed_hits(const std::filesystem::path& folder);
 
 }  // namespace ulpfuzz

@@ -15,7 +15,7 @@ void add_counts(Coverage::Counts& sum, const Coverage::Counts& more) {
   for (const auto& [name, count] : more) sum[name] += count;
 }
 
-// Reasons that differ only in their numbers are one.
+// Reasons that differ only in their numbers are counted together.
 void add_refusals(Coverage::Counts& refusals, const std::string& reason, Index count) {
   const auto wording = [](std::string text) {
     std::erase_if(text, [](char letter) { return letter == ',' || (letter >= '0' && letter <= '9'); });
@@ -34,8 +34,8 @@ std::string one_line(const std::string& reason) {
   return end > 0 ? reason.substr(0, end) : "no reason was given";
 }
 
-// By the product of the dims, a tall case would win over a square one. Ties are broken, so that the order in
-// which cases are counted does not matter.
+// Ranks a shape by the product of its dims' logarithms, since by the plain product a tall case would beat a
+// square one. The dims break ties, so that the order in which cases are counted does not matter.
 std::pair<double, std::vector<Index>> largeness(const Coverage::Dims& dims) {
   std::pair<double, std::vector<Index>> rank{dims.empty() ? 0.0 : 1.0, {}};
   for (const auto& dim : dims) {

@@ -1,4 +1,4 @@
-// What the cases of a target had, and what became of them.
+// Which sizes, dtypes and layouts a target's cases covered, and how many of them got a verdict.
 #pragma once
 
 #include <map>
@@ -12,8 +12,8 @@ struct Coverage {
   using Counts = std::map<std::string, Index>;
   using Dims = std::vector<Setting<Index>>;
 
-  // A dim is long from here on. Those that real kernels keep short never are: a batch, a filter's width, and
-  // the number or the size of heads.
+  // A dim of at least this size counts as long, unless real kernels keep it short anyway: a batch, a filter's
+  // width, and the number or the size of heads.
   static constexpr Index kLong = 64;
 
   struct Verdicts {

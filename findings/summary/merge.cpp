@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 constexpr Index kMostHitsMergedPerGroup = 32;
 constexpr Index kLargestMergedFile = Index{4} << 30;
 
-// Sorted, and without drafts, locks and links. Empty if it is no folder.
+// A folder's entries, sorted, without hidden files and links. Empty if it is not a folder.
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::vector<fs::path> entries;
   std::error_code error;
@@ -60,7 +60,7 @@ bool add_other_findings(Summary& run, const Summary& copy) {
   return run.findings.size() > before;
 }
 
-// As "findings/NAME" and "repros/NAME".
+// The files that a summary refers to, as "findings/NAME" and "repros/NAME".
 std::set<fs::path> files_of(const Summary& summary) {
   std::set<fs::path> files;
   for (const FindingSummary& finding : unfolded_findings(summary.findings)) {
@@ -156,7 +156,7 @@ class Merger {
     }
   }
 
-  // Which finding stands for a bug can change with the runs that are added.
+  // Adding runs can change which finding represents a bug, so files move into and out of duplicates/.
   void sort_out_duplicates() const {
     const auto move = [](const fs::path& from, const fs::path& to) {
       if (!fs::exists(from) || fs::exists(to)) return;
@@ -198,7 +198,7 @@ class Merger {
   std::vector<Summary> read_;
   std::map<std::string, Summary> runs_;  // by id
   std::set<std::string> updated_;
-  std::set<fs::path> kept_;  // those that stand for a bug, and those of runs that were made in this folder
+  std::set<fs::path> kept_;  // files that represent a bug, or whose run was made in this folder
   std::set<fs::path> joined_;
   Merged merged_;
 };

@@ -109,7 +109,8 @@ std::vector<FindingSummary> folded_findings(std::vector<FindingSummary> findings
   for (std::size_t i = 0; i < findings.size(); ++i) by_target[findings[i].target].push_back(i);
   std::vector<bool> is_folded(findings.size());
   for (auto& [target, order] : by_target) {
-    // A proven failure comes first, and the shorter symptom is the one with no guess at a cause.
+    // Order from the gravest. Errors outside the budget come before those that are only above the typical
+    // error, and a shorter symptom comes first because it has no guess at a cause.
     std::ranges::stable_sort(order, {}, [&](std::size_t i) {
       return std::tuple(findings[i].severity, findings[i].kind,
                         findings[i].symptom.starts_with(kAboveTypical), findings[i].symptom.size());

@@ -15,8 +15,8 @@ struct TargetSummary {
   Coverage coverage;
   double seconds = 0;       // of the search
   Index deaths = 0;         // crashes and hangs
-  double seconds_lost = 0;  // to those
-  bool dropped = false;     // it was being left out for them when the run ended
+  double seconds_lost = 0;  // to those crashes and hangs
+  bool dropped = false;     // the run ended while it was left out for crashing or hanging
   bool named = false;       // the user asked for it by its name or its file, and not by a glob
   SharedJson environment;   // never null
 
@@ -28,7 +28,7 @@ struct Minimized {
   std::string program;  // the repro's name in that folder; empty if there is none
   bool verified = false;
   std::string explanation;
-  bool smallest = false;  // the search came to its end, so `needs` holds nothing that could go
+  bool smallest = false;  // minimising ran to its end, so the bug needs all of `needs`
   Traits needs;
 };
 
@@ -57,8 +57,7 @@ struct Summary {
   RunState state = RunState::running;
   std::string failure;  // why the environment cut it short
   std::string started;  // in UTC, as 2030-01-31T23:59:59Z
-  std::string
-      request;  // a hash of its targets, their builds and its limits: only the same request resumes it
+  std::string request;  // a hash of the targets, builds and limits; a run resumes only if it matches
   std::uint64_t seed = 0;
   bool is_focused = false;  // it kept to some dims or dtypes
   double seconds = 0;
@@ -71,7 +70,7 @@ struct Summary {
   std::map<std::string, TargetSummary> targets;
   std::vector<FindingSummary> findings;
   std::vector<std::string> unconfirmed;  // groups that no case showed again alone, and deaths with no suspect
-  std::vector<std::string> errors;       // of workers, which the run went on after
+  std::vector<std::string> errors;       // errors of workers that did not end the run
   std::vector<std::string> notes;  // setbacks that are nobody's fault, such as memory that another job took
 
   std::map<std::string, TargetSummary> ops() const;
@@ -87,8 +86,8 @@ struct Summary {
 std::vector<FindingSummary> folded_findings(std::vector<FindingSummary> findings);
 std::vector<FindingSummary> unfolded_findings(std::vector<FindingSummary> findings);
 
-// Counts and seconds add up, and the findings of one bug become one: the earlier run's, unless only the
-// later one's is minimised. The state is the least finished one.
+// Adds up several runs. Of two findings of one bug the earlier run's is kept, unless only the later one's is
+// minimised. The state is that of the least finished run.
 Summary combine(std::span<const Summary> runs);
 
 Json to_json(const Coverage& coverage);
@@ -112,7 +111,7 @@ struct StoredRun {
   Summary summary;
 };
 
-// Those of a campaign's folder and of its shard-* folders, the earliest first, each once. Throws InputError
+// The runs in a campaign's folder and its shard-* folders, the earliest first, each once. Throws InputError
 // if there are none.
 std::vector<StoredRun> read_runs(const std::filesystem::path& folder);
 

@@ -301,7 +301,7 @@ Json to_json(const Summary& summary, const fs::path& folder) {
     entry["environment"] = *target.environment;
     json["targets"].push_back(std::move(entry));
     if (target.dropped) json["dropped"].push_back(name);
-    // Apart from the rest, which a seed repeats.
+    // Times are listed apart, so that the rest of the summary is the same for the same seed.
     json["clock"].push_back(
         {{"target", name}, {"seconds", target.seconds}, {"seconds_lost", target.seconds_lost}});
   }
@@ -339,7 +339,8 @@ Summary summary_from_json(const Json& json) {
       summary.id.find_first_not_of("0123456789abcdef") != std::string::npos)
     throw InputError("id: it must be up to 32 hexadecimal digits");
   if (summary.gpus.empty() && fields.has("gpu")) summary.gpus.push_back(fields.text("gpu"));
-  // With only their number, the kernels of such runs are taken to be the same ones.
+  // An older summary has only the number of kernels. Made-up hashes keep that count, and overlap between
+  // runs.
   constexpr Index kMostKernels = 100'000;
   if (!fields.has("kernel_hashes")) {
     for (Index i = std::min(fields.count("kernels"), kMostKernels); i > 0; --i) summary.kernels.insert(i);
@@ -373,7 +374,7 @@ Summary read_summary(const fs::path& file) {
 void write_summary(const Summary& summary, const fs::path& folder) {
   const fs::path file = usual_file(summary, folder);
   std::error_code error;
-  // Its first lines say whose it is, so the whole need not be parsed at every checkpoint.
+  // The run's id is in the file's first lines, so the whole need not be parsed at every checkpoint.
   std::string head(256, '\0');
   std::ifstream(file).read(head.data(), std::ssize(head));
   if (fs::exists(file, error) && head.find('"' + summary.id + '"') == std::string::npos) {

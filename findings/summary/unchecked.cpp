@@ -8,8 +8,8 @@
 namespace ulpfuzz {
 namespace {
 
-// With under one case in so many decided, the few that were say too little. It also takes so many to tell a
-// target that refuses from one that was unlucky.
+// A target counts as unchecked if fewer than one case in this many got a verdict. It must also have been
+// given this many cases, or it may just have been unlucky.
 constexpr Index kCasesForEachDecided = 20;
 
 constexpr std::size_t kMostReasonsShown = 3;
@@ -18,7 +18,8 @@ using Verdicts = Coverage::Verdicts;
 
 Index tried(const Verdicts& verdicts) { return verdicts.decided + verdicts.undecided + verdicts.refused(); }
 
-// The tally also has the cases that ended a worker, and those of a summary that has no more than a tally.
+// The totals come from the tally, since `coverage` lacks the cases that ended a worker, and older summaries
+// lack it altogether.
 Verdicts verdicts_of(const TargetSummary& target) {
   Verdicts sum;
   for (const auto& [name, verdicts] : target.coverage.declared) sum.merge(verdicts);
@@ -60,8 +61,8 @@ std::string shortfall(const Verdicts& verdicts, const TargetSummary& target) {
                      counted(tried(verdicts), "case"), commonest_reasons(verdicts.refusals), undecided);
 }
 
-// Most random cases are small, so a target that refuses all others still has many verdicts. Empty if it does
-// not.
+// Most random cases are small, so a target that refuses all large ones still has many verdicts. Describes
+// that gap, or returns an empty string.
 std::string shortfall_in_size(const Verdicts& verdicts) {
   for (const auto& [dim, count] : verdicts.long_not_run) {
     if (count < kCasesForEachDecided || verdicts.long_decided.contains(dim)) continue;

@@ -10,8 +10,8 @@ struct Unchecked {
   std::string dtypes;  // as declared; empty for the whole target
   std::string why;     // "all 40 cases were refused: ..."
 
-  // Not for a built-in target that a glob chose: its user promised nothing, and this device may lack a
-  // feature.
+  // False for a built-in target that a glob chose: the user did not insist on it, and this device may lack a
+  // feature that it needs.
   bool fails_the_run = true;
 
   std::string describe() const;
@@ -21,7 +21,7 @@ struct Unchecked {
 // all but short sizes of a dim.
 std::vector<Unchecked> unchecked_in(const Summary& summary);
 
-// Those that a glob chose, and that the search ended too soon to say anything of.
+// Targets that a glob chose, and for which the search ended before they had enough cases to judge.
 std::vector<std::string> unreached_in(const Summary& summary);
 
 }  // namespace ulpfuzz
