@@ -28,7 +28,7 @@ constexpr Index kLatestCasesLogged = 3584;
 
 struct CaseRecorder::Slot {
   std::atomic<double> entered;  // 0 outside the target's code
-  std::atomic<double> due;      // likewise
+  std::atomic<double> due;      // the call's deadline; 0 outside the target's code
   std::atomic<Index> call;
   std::atomic<bool> in_reference;
   std::atomic<std::size_t> length;

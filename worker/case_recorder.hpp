@@ -13,14 +13,14 @@ namespace ulpfuzz {
 
 constexpr int kMostLanes = 64;
 
-// The room for a case's JSON. A search draws no longer one.
+// The most bytes of a case's JSON that are recorded. The search never draws a longer case.
 constexpr std::size_t kLongestInput = 8192;
 
 // Further lanes for costly cases, which then hold up no batch of small ones. With few cores there are none,
 // and a costly case gets them all.
 constexpr int background_lanes_for(int lanes) { return lanes / 4; }
 
-// The cases that a worker has begun, as JSON and in order. Of a long run, the first few and the latest.
+// The cases that a worker has begun, as JSON and in order. A long run keeps only its first and its latest.
 struct CaseHistory {
   std::vector<std::string> cases;
   Index count = 0;  // with those that are left out
@@ -37,8 +37,8 @@ class CaseRecorder {
 
   int descriptor() const { return memory_.get(); }
 
-  // A lane's side: the Watchdog of the thread that makes it. A call gets `deadline` seconds, and more if it
-  // is large.
+  // Records what one lane is running, and is the Watchdog of the thread that makes it. A call gets `deadline`
+  // seconds, and more if it is large.
   class CurrentCase final : public Watchdog {
    public:
     CurrentCase(CaseRecorder& recorder, int lane, double deadline);
@@ -46,7 +46,7 @@ class CaseRecorder {
     CurrentCase& operator=(const CurrentCase&) = delete;
     ~CurrentCase() override;
 
-    // From here on the record holds this case, and not others that are considered for its sake.
+    // Records the case. Later calls of `consider`, such as for one of its rows alone, do not replace it.
     void begin(std::string_view case_text);
 
     void consider(const Case& test_case) override;
@@ -64,7 +64,7 @@ class CaseRecorder {
     bool has_begun_ = false;
   };
 
-  // Time before `since` does not count against a call.
+  // Whether any call has missed its deadline. Time before `since` does not count.
   bool overdue(double since) const;
 
   // When the lane that has been longest in a target's code entered it; 0 if none is there.
@@ -74,18 +74,18 @@ class CaseRecorder {
     std::string case_text;
     bool in_target;
     double allowed_seconds;
-    Index call;                 // of a pipeline
-    bool in_reference = false;  // the code that it is in is the reference of a user's op
+    Index call;                 // which call of a pipeline was running, from 1; else 0
+    bool in_reference = false;  // it was running the reference of a user's op, and not the target
     bool is_overdue = false;
   };
 
-  // For when the worker is dead. Those that were in the target's code come first, the earliest to enter
-  // first, and then those in a reference.
+  // The cases that were running. Those in the target's code come first, the earliest to enter first, and then
+  // those in a reference.
   std::vector<Suspect> suspects() const;
 
   Index cases_begun() const;
 
-  // Up to the last time that this case began. A text may be damaged, if the worker was writing it.
+  // The cases begun before the latest run of this one. A text may be damaged, if the worker was writing it.
   CaseHistory history_before(std::string_view case_text) const;
 
  private:

@@ -6,7 +6,7 @@
 namespace ulpfuzz {
 namespace {
 
-// They keep their memory and handles from one request to the next.
+// The checkers keep their memory and library handles from one request to the next.
 struct Checkers {
   Checker own;
   std::optional<LanePool> pool;

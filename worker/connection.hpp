@@ -14,7 +14,8 @@ class Connection {
  public:
   Connection() : channel(Descriptor(kWorkerChannel)), recorder(Descriptor(kWorkerRecorder)) {}
 
-  // With no clean-up: other lanes may be stuck in a broken context, and libFuzzer takes exit() for a crash.
+  // Exits with no clean-up: other lanes may be stuck in a broken context, and libFuzzer takes exit() for a
+  // crash.
   template <class Type>
   [[noreturn]] void send_and_end(const Type& message) {
     channel.send(message);
@@ -37,7 +38,7 @@ class Connection {
 
   Outcome check(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case, Effort effort);
 
-  // After a case has run, because a device starts to trace when its first queue is made.
+  // Call it after a case has run, because a device only starts to trace when its first queue is made.
   void report_trace_problem(const Target& target);
 
   Channel channel;

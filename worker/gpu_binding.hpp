@@ -1,4 +1,4 @@
-// Where and how the processes of a supervisor's thread run.
+// The settings of the workers that one supervisor thread starts: their GPU, log and deadline.
 #pragma once
 
 #include <stop_token>
@@ -16,7 +16,7 @@ struct Gpu {
   DeviceInfo info;
 };
 
-// Those that CUDA would show, of which the first must be usable. Workers are asked about the others.
+// The GPUs that CUDA would show. The first must be usable; a short-lived worker describes each of the others.
 std::vector<Gpu> visible_gpus();
 
 struct WorkerSettings {
@@ -25,7 +25,7 @@ struct WorkerSettings {
   std::filesystem::path log;           // for what the workers print; empty for stderr
   std::stop_token stop;                // interrupts any wait for them, as a signal would
 
-  // They leave only that GPU visible, and name the builds of users' files.
+  // Environment variables that leave only that GPU visible, and name the builds of users' files.
   Words variables() const;
 
   // The finding, with a record of the GPU that these workers use.

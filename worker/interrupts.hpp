@@ -21,7 +21,8 @@ void wait_for(double seconds, const std::stop_token& stop = {});
 // For work that must still be done after a signal. Another signal interrupts that too.
 void forget_interrupt();
 
-// When the process last came back from being stopped, as by Ctrl-Z and fg. Its workers were stopped too.
+// After the first is called, the second gives the time when the process last came back from being stopped, as
+// by Ctrl-Z and fg. Its workers were stopped too, so that pause must not count against their deadlines.
 void watch_for_suspensions();
 double last_resumption();
 

@@ -18,14 +18,15 @@ class IsolatedChecker {
   // Until there is one, the worker is used again, as a GPU context is slow to make.
   Outcome check(const Case& test_case, Effort effort = Effort::thorough);
 
-  // If the last `check` saw a defect in a worker that had run other cases, and none in a fresh one.
+  // Set if the last `check` saw a defect in a worker that had run other cases, but not in a fresh worker.
+  // That suggests that the target keeps state.
   struct Lapse {
     Outcome outcome;
     CaseHistory history;
   };
   const std::optional<Lapse>& lapse() const { return lapse_; }
 
-  // For a failure that is rare: in a fresh worker that runs nothing else, until it shows a defect.
+  // For a rare failure: checks the case up to `times` times in a fresh worker, until it shows a defect.
   Outcome check_repeatedly(const Case& test_case, int times);
 
   // How many checks the last case took.
@@ -38,18 +39,18 @@ class IsolatedChecker {
   };
   Sequel check_after(const EarlierCalls& earlier, const Case& test_case);
 
-  // Repeats the call in a fresh worker. If one fails or gives other bits than the first: how many came before
-  // it.
+  // Repeats the call in a fresh worker, until one fails or gives other bits than the first. Returns how many
+  // calls came before that one.
   std::optional<Index> calls_before_a_change(const Case& test_case, Index most_calls, double seconds);
 
-  // For a suspected hang: likewise, but with a search's few runs in each check, and for about one deadline.
-  // So a call that is only slow costs no more time than one that never ends.
+  // Repeats quick checks of the case in a fresh worker, for about one deadline in all. So a call that is only
+  // slow costs no more time than one that never ends.
   Outcome check_for_a_hang(const Case& test_case);
 
   // Judges outputs that were computed elsewhere.
   Outcome check_outputs(const Case& test_case, const GivenOutputs& outputs);
 
-  // Of a worker that can run the case. Nothing if that dies first, and then `death` says how.
+  // Sends the request to a worker that can run the case. Returns nothing if that dies first; see `death`.
   template <class Request>
   std::optional<typename Request::Reply> ask(const Case& test_case, const Request& request) {
     if (!worker_ || worker_->death() || worker_->kind() != worker_kind_of(test_case))
@@ -58,7 +59,7 @@ class IsolatedChecker {
   }
   const Death& death() const { return worker_->death().value(); }
 
-  // Lets go of the worker, and so of its device memory.
+  // Ends the worker, which frees its device memory.
   void rest() { worker_.reset(); }
 
   void expect(WorkerDemand demand) { demand_ = demand; }

@@ -18,7 +18,7 @@ class LanePool {
   struct Job;
   using Ticket = std::shared_ptr<Job>;
 
-  // An urgent job goes before all that have been started.
+  // An urgent job goes to the front of the queue.
   enum class Priority { in_turn, urgent };
 
   // Lane 0 is the caller's.
@@ -26,10 +26,10 @@ class LanePool {
 
   int lanes() const { return static_cast<int>(threads_.size()); }
 
-  // Gives the lanes every number below `count`.
+  // Queues the task to be run once for each number below `count`.
   Ticket start(Index count, Task task, Priority priority = Priority::in_turn);
 
-  // Returns the seconds that the lanes spent on it, together.
+  // Waits for the job, and returns the seconds that all lanes together spent on it.
   double finish(const Ticket& job);
   void wait_until_unfinished(Index most_jobs);
 

@@ -96,7 +96,7 @@ void from_wire(const Json& json, Value& value) {
 template <class Type>
 constexpr std::string_view kMessageName = message_name(static_cast<const Type*>(nullptr));
 
-// One that has arrived, and is yet to be read.
+// A message that has arrived, with its fields not yet decoded.
 struct Message {
   std::string name;
   Json fields;
@@ -106,7 +106,7 @@ struct Message {
     return name == kMessageName<Type>;
   }
 
-  // Throws EnvironmentError if it is another.
+  // Throws EnvironmentError if the message is of another type.
   template <class Type>
   Type as() const {
     if (!is<Type>())

@@ -9,7 +9,7 @@ Profiled profile_in_worker(Workers& workers, const Case& test_case, const Violat
     return {.problem = std::move(problem)};
   const std::string failed = "running the case again failed: ";
   try {
-    // A fresh one each time: these cases are known to fail, and may leave it damaged.
+    // Always a fresh worker: these cases are known to fail, and may leave it damaged.
     const std::unique_ptr<WorkerProcess> worker = workers.fresh(test_case);
     const auto reply = worker->ask(ProfileRequest{test_case, violation, workers.settings().deadline});
     return reply ? reply->profiled : Profiled{.problem = failed + worker->death()->cause};

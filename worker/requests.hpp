@@ -54,7 +54,7 @@ struct RepeatReply {
 };
 ULPFUZZ_MESSAGE(RepeatReply, has_changed)
 
-// Until a call fails, or gives other bits than the first. The CaseRecorder counts them.
+// Repeats the call until one fails, or gives other bits than the first. The CaseRecorder counts the calls.
 struct RepeatRequest {
   using Reply = RepeatReply;
   Case test_case;

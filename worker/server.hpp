@@ -28,7 +28,7 @@ class RequestHandlers {
   std::map<std::string, std::function<void(Connection&, const Message&)>> by_name_;
 };
 
-// For those of requests.hpp.
+// Adds the handlers for the requests in requests.hpp.
 void add_check_handlers(RequestHandlers& handlers);
 
 // Serves the supervisor that `arguments` name until it ends, and returns the exit status.

@@ -6,7 +6,8 @@
 
 namespace ulpfuzz {
 
-// Keeps the first problem that a worker reports. A campaign has it among its notes, and does not print it.
+// Keeps the first problem that a worker reports. A campaign passes false for `prints`, and lists it as a
+// note.
 void note_trace_problem(const std::string& problem, bool prints);
 
 // A sentence without its full stop, or empty if no worker has reported a problem.

@@ -32,7 +32,8 @@ Words worker_command(WorkerKind kind) {
   return words;
 }
 
-// While another lane was in a target's code, a crash may be either's, and reruns must tell.
+// Throws if the reference of a user's op crashed or hung. If another lane was in a target's code, a crash
+// could be either's, so it is left for reruns to decide.
 void throw_if_due_to_reference(const Death& death, bool is_hang) {
   const auto at_fault = std::ranges::find_if(death.suspects, [&](const CaseRecorder::Suspect& suspect) {
     return suspect.in_reference && (is_hang ? suspect.is_overdue : &suspect == death.suspects.data());
@@ -94,7 +95,7 @@ std::optional<Message> WorkerProcess::receive() {
     take_notice(message->as<Notice>());
     return std::nullopt;
   }
-  // Also while messages come: other lanes go on beside one that hangs.
+  // Deadlines are checked even while messages arrive, since other lanes go on beside one that hangs.
   if (!message && channel_->closed()) {
     record_death(Reason::ended);
   } else if (recorder_.overdue(last_resumption())) {

@@ -11,14 +11,14 @@ enum class WorkerDemand { few, one_for_each_failure };
 
 class Workers {
  public:
-  // A Python worker takes seconds to import its libraries. With `keeps_spares`, the next ones do that while
-  // the last is at work.
+  // A Python worker takes seconds to import its libraries. With `keeps_spares`, the next workers are started
+  // early, so that they import while the current one works.
   explicit Workers(WorkerSettings settings = {}, bool keeps_spares = false)
       : settings_(std::move(settings)), keeps_spares_(keeps_spares) {}
 
   const WorkerSettings& settings() const { return settings_; }
 
-  // One that can run the case, and has run none.
+  // A worker that can run the case, and has not run any yet.
   std::unique_ptr<WorkerProcess> fresh(const Case& test_case, WorkerDemand demand = WorkerDemand::few);
 
   void dismiss_spares() { spares_.clear(); }

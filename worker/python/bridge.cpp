@@ -24,13 +24,14 @@ constexpr std::int32_t kPythonEnvironmentFailure = 4;
 std::optional<ulpfuzz_python_host> python_host;
 std::atomic<bool> results_are_unread = false;
 
-// An error is an answer too.
+// An error from Python also arrives as an `answer`.
 struct PythonReply {
   Json answer;
 };
 ULPFUZZ_MESSAGE(PythonReply, answer)
 
-// The worker sends this back at once, which tells a Python that cannot start from an import that crashes.
+// The worker echoes this at once, so the supervisor can tell a Python that cannot start from an import that
+// crashes.
 struct PythonRequest {
   using Reply = PythonReply;
   Json question;

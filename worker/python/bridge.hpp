@@ -1,5 +1,4 @@
-// Python's targets. Only a worker runs Python: a supervisor has one describe the targets, and never calls
-// them.
+// Targets that are written in Python. Only a worker runs Python; a supervisor asks one to describe them.
 #pragma once
 
 #include "core/json.hpp"
@@ -8,20 +7,20 @@
 
 namespace ulpfuzz {
 
-// In a worker that runs inside Python, before anything else.
+// A worker that runs inside Python calls this before anything else.
 void set_python_host(const ulpfuzz_python_host& host);
 
-// Asks this process's Python, or else that of a new worker. Throws InputError or EnvironmentError for an
-// answer that is one.
+// Asks this process's Python, or else that of a new worker. If the answer is an error, throws it as
+// InputError or EnvironmentError.
 Json ask_python(const Json& request);
 
 // For a worker, which passes its supervisor's questions on to Python.
 void add_python_handler(RequestHandlers& handlers);
 
-// By which the package knows a target, in a worker.
+// The number by which the Python package knows a target. It is valid only in a worker.
 Index python_number_of(const Target& target);
 
-// While nothing looks at the results, they need not be copied to where the judge would find them.
+// Set while calls are only being timed, so that Python need not copy their results back for the judge.
 void set_only_timed(bool only_timed);
 
 }  // namespace ulpfuzz
