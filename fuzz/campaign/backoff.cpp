@@ -31,7 +31,7 @@ void Backoff::note_death(const std::string& target, Blame blame, double cost, do
 
 double Backoff::count_loss(double cost, int doublings, double now) {
   lost_ += cost;
-  // Those that are resting for their own faults would only add to a loss that is already too large.
+  // Targets that are resting for their own crashes rest longer, since waking them would lose more time.
   for (auto& [name, history] : histories_) {
     if (history.strikes > 0 && history.until > now)
       history.until = std::max(history.until, lost_ / kShareForRestarts);

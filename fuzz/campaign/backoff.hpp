@@ -1,4 +1,5 @@
-// Which targets are left out for now, because workers die in them. Times are seconds of the campaign.
+// Decides which targets rest, that is, are left out of the search for a while because workers die in them.
+// Times are seconds since the campaign began.
 #pragma once
 
 #include <map>
@@ -14,10 +15,10 @@ class Backoff {
 
   enum class Blame { suspected, crash, hang };
 
-  // `patience` is the time that may be lost to restarts when no sound target is left to search.
+  // If every target keeps crashing, the campaign gives up once restarts have cost `patience` seconds.
   Backoff(const std::set<std::string>& targets, double patience);
 
-  // While one of its cases is a suspect in a death. Each is matched by a `release`.
+  // A target is held out of the search while a crash that it may have caused is triaged.
   void hold(const std::string& target) { ++histories_.at(target).holds; }
   void release(const std::string& target) { --histories_.at(target).holds; }
 
@@ -28,7 +29,7 @@ class Backoff {
   void note_death_on_giant(const std::string& target, double cost, double now);
   std::set<std::string> spared_giants(double now) const;
 
-  // When all would rest, those that are still worth a restart go on.
+  // If every target is due to rest, only those that keep crashing do, and the others go on.
   std::set<std::string> resting(double now) const;
 
   // Whether it rests for a death that was shown to be its fault.
@@ -47,7 +48,7 @@ class Backoff {
     double spared_until = 0;
   };
 
-  // Returns when the rest for it ends.
+  // Adds a restart's cost to the time lost, and returns when the resulting rest should end.
   double count_loss(double cost, int doublings, double now);
   bool is_hopeless(const History& history) const;
 

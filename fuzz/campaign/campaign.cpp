@@ -23,7 +23,7 @@ constexpr double kSecondsBetweenTidying = 30;
 constexpr double kLeastSecondsBetweenLines = 5;
 constexpr double kMostSecondsBetweenLines = 300;
 
-// The rate that is shown follows about this much of the past.
+// The rate that is shown is a moving average over about this many seconds.
 constexpr double kRateMemory = 10;
 
 // For a repro that is being built when the search ends, and for the last corpus files.
@@ -213,7 +213,7 @@ Campaign::Campaign(CampaignSettings settings)
     : settings_(std::move(settings)),
       so_far_(open_run(settings_, notices_)),
       lock_(settings_.folder, so_far_.seed) {
-  MemoryMonitor::limit();  // a mistake in it is the user's, and not a worker's
+  MemoryMonitor::limit();  // report a bad ULPFUZZ_MEMORY_LIMIT now, and not as a worker's failure
 }
 
 Summary Campaign::run(const CampaignListener& listener) {

@@ -18,11 +18,11 @@ constexpr double kDefaultMinimizingShare = 0.25;
 
 struct CampaignSettings {
   std::vector<const Target*> targets;
-  std::vector<const Target*> named;  // those of them that must be checked, as no glob chose them
+  std::vector<const Target*> named;  // targets chosen by name, not by a glob, which must get checked
   std::filesystem::path folder;
   std::filesystem::path corpus;  // if empty, the folder's own
   std::uint64_t seed = 0;
-  bool any_seed = false;  // nobody chose it, so a run of another seed may be resumed
+  bool any_seed = false;  // the user chose no seed, so a run with another one may be resumed
   bool resumes = true;
   double seconds = kNoTimeLimit;
   Index runs = kNoRunLimit;
@@ -35,7 +35,7 @@ struct CampaignSettings {
   std::vector<std::string> focus_dims;  // this and the next as `parse_focus` takes them
   std::vector<std::string> focus_dtypes;
   bool stop_at_defect = false;
-  std::string known;  // the file of known findings as JSON, or empty; what it covers stops nothing
+  std::string known;  // the known findings as JSON, or empty; a known defect never stops the run
 
   int slots() const { return std::max(1, static_cast<int>(gpus.size())); }
   std::filesystem::path corpus_folder() const { return corpus.empty() ? folder / "corpus" : corpus; }

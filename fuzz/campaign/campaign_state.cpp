@@ -7,10 +7,10 @@
 namespace ulpfuzz {
 namespace {
 
-// With only targets that keep dying left, restarts may take this share of the time limit before the run ends.
+// If every target keeps crashing, the run ends once restarts have cost this share of the time limit.
 constexpr double kPatienceShare = 0.001;
 
-// A worker that is in a long case is not waited for.
+// After the defect that ends a run, workers get this long to report their last cases.
 constexpr double kSecondsToWindDown = 1;
 
 constexpr std::size_t kMostRemarks = 20;
@@ -60,7 +60,7 @@ CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListen
 Index CampaignState::grant_runs(int slot) {
   queues[slot].runs_granted = 0;
   if (settings.runs == kNoRunLimit) return kNoRunLimit;
-  // The case that an inquest finds guilty counts as a run.
+  // Each open crash reserves a run, since the case that triage finds to have caused it counts as one.
   Index available = settings.runs - runs_done - open_crashes_;
   for (const TriageQueue& queue : queues) available -= queue.runs_granted;
   return queues[slot].runs_granted =

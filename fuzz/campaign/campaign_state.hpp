@@ -12,7 +12,7 @@
 
 namespace ulpfuzz {
 
-// A crash or a hang, whose case is yet to be found. Its suspects' targets are held until then.
+// A crash or a hang for which the case at fault is not yet known. Its suspects' targets are held until it is.
 struct CrashTriage {
   Violation violation;
   std::vector<Case> cases;  // the likeliest first
@@ -20,18 +20,19 @@ struct CrashTriage {
   CaseHistory history;      // of the worker that died
 };
 
-// The work of one GPU.
+// The failures waiting to be confirmed on one device slot, and the state of that slot's search.
 struct TriageQueue {
   std::deque<CrashTriage> crashes;
   std::deque<Finding> suspects;
-  // By group: one of those suspects, and what its worker had run before it.
+  // For each group: one waiting suspect, and the cases that its worker had run before it.
   std::map<std::string, std::pair<Case, CaseHistory>> histories;
-  std::vector<Finding> postponed;  // for lack of memory, until the search has given its own back
+  std::vector<Finding> postponed;  // suspects that found no memory; retried once the search has ended
   bool is_confirming = false;
-  // Nothing else may start on the GPU meanwhile, or a slow call could miss its deadline twice.
+  // Set while a hang is being confirmed. Other work on the GPU could make a slow call miss its deadline
+  // again.
   bool times_a_hang = false;
   Index runs_granted = 0;  // to its worker, and not yet reported
-  int setbacks = 0;        // in a row, with no case judged and no target to blame
+  int setbacks = 0;        // restarts in a row with no case judged and no target at fault
   bool is_closed = false;  // its search has ended
 };
 
@@ -45,10 +46,10 @@ class CampaignState {
   double elapsed() const { return monotonic_seconds() - started_; }
   double ends_at() const { return started_ + settings.seconds; }
 
-  // Some of the runs that are neither done nor promised; maybe none.
+  // Reserves a share of the remaining --runs for this slot's next worker. It may be 0.
   Index grant_runs(int slot);
   bool search_is_over() const;
-  // The defect that was to end the run is found, and the workers are counting their last cases.
+  // Whether `stop_at_defect` has been triggered, and the workers are only reporting their last cases.
   bool is_winding_down() const { return winding_down_since_.has_value(); }
   bool must_stop() const;
 
@@ -56,13 +57,13 @@ class CampaignState {
   void open_crash(CrashTriage crash, int slot);
   void close_crash(const CrashTriage& crash);
 
-  // Saves it and a checkpoint, and only then tells of it. Returns its number in its group.
+  // Saves the finding and a checkpoint, and only then tells the listener. Returns its number in its group.
   std::size_t add_finding(Finding finding, int slot);
 
   // Ends the run.
   void fail(const std::string& cause);
 
-  // Each is kept once, and only the first few of a kind.
+  // These drop repeats, and keep only the first few entries of each list.
   void add_error(const std::string& text) { remember(summary.errors, "Error: ", text); }
   void add_note(const std::string& text) { remember(summary.notes, "Note: ", text); }
   void add_unexplained(const std::string& text) { remember(summary.unconfirmed, "", text); }
@@ -78,7 +79,7 @@ class CampaignState {
 
   const CampaignSettings& settings;
   const CampaignListener& listener;
-  Summary summary;  // without what the casebook holds
+  Summary summary;  // without the findings, which `store` holds
   FindingStore store;
   Backoff backoff;
   FeatureSet features;

@@ -16,7 +16,8 @@ constexpr std::size_t kMostBugsPerGroup = 4;
 constexpr std::size_t kMostUngroupedKept = 8;
 constexpr int kMostAttemptsPerBug = 2;
 
-// A group gets this many tries alone, and as many strangers examined; and one more of each in every period.
+// Each group may have this many suspects rerun, and as many ungrouped hits minimised. It earns one more of
+// each in every further period.
 constexpr int kFirstTries = 5;
 constexpr double kSecondsPerFurtherTry = 900;
 
@@ -110,7 +111,8 @@ void FindingStore::keep_suspect(Finding suspect, int slot) {
   ++group.suspects;
 
   const Traits traits = traits_of(suspect.test_case, suspect.launches);
-  // Where known findings divide a group, they say which hits differ, and a minimised case could change sides.
+  // In a group that known findings divide, the entries already tell hits apart. Minimising a hit could also
+  // move it from known to new, or back.
   const bool is_divided = is_known_group(name) || is_outside_group(name);
   if (!is_divided && !bug_explaining(needs_, name, traits) && !suspect.violation.stage) {
     group.ungrouped.push_back(
@@ -120,7 +122,7 @@ void FindingStore::keep_suspect(Finding suspect, int slot) {
 
   const fs::path folder = folder_ / "hits" / name;
   if (!group.files_kept) group.files_kept = std::ssize(json_files_of(folder));
-  // Each run keeps its first, which may be the only one that still fails.
+  // A run's first hit is always saved, since the files of earlier runs may no longer fail.
   if ((*group.files_kept)++ < kMostHitFiles || group.suspects == 1) save_finding(suspect, folder);
 }
 

@@ -12,7 +12,7 @@ namespace ulpfuzz {
 // A case to minimise: a bug's own, or a hit that no bug of its group explains.
 struct MinimizeTask {
   std::string group;
-  std::optional<std::size_t> bug;  // none for a stranger
+  std::optional<std::size_t> bug;  // none for an ungrouped hit
   CaseFile record;
   int slot = 0;
 };
@@ -35,34 +35,35 @@ class FindingStore {
   void measure_hit(const Finding& hit);
   void save_extreme_hits();
 
-  // Saves it, unless its group has enough. Throws EnvironmentError.
+  // Saves the suspect in hits/, unless its group has enough there. Throws EnvironmentError.
   void keep_suspect(Finding suspect, int slot);
 
   // Whether it would be a new finding: the first of its group, or one in another output from another kernel.
   bool is_news(const Finding& suspect) const;
 
-  // How many times its group has been tried alone, if it should be once more; which is then counted.
+  // Counts a rerun of the suspect, and returns how many its group had before. Returns nothing if it should
+  // not be rerun.
   std::optional<int> start_confirming(const Finding& suspect, double now);
 
   // Whether a new finding shows that the group's target keeps state. That accounts for any of its hits that
   // pass alone.
   bool is_due_to_state(const std::string& group) const;
 
-  // The try said nothing, as the case could not run.
+  // Takes back the count of a rerun whose case could not run.
   void forget_try(const std::string& group) { --groups_[group].tries; }
 
-  // Another lane's case was at fault.
+  // Takes back a suspect after another lane's case turned out to be at fault.
   void withdraw_suspect(const Finding& suspect);
 
-  // It has been saved, if it could be. Returns its number in its group.
+  // The caller has already tried to save the finding. Returns the bug's number in its group.
   std::size_t add_bug(const Finding& finding, int slot, double now);
 
-  // Defects come first. Hazards, strangers and hangs, which slow the search, are left for when there is time
-  // to spare.
+  // Defects come first. Hazards, ungrouped hits and hangs, which slow the search, wait until there is time to
+  // spare.
   std::optional<MinimizeTask> next_to_minimize(bool has_time_to_spare, double now);
 
-  // Whether a stranger, now minimised, is no bug that its group has. If it is one, that bug's needs are
-  // widened.
+  // True if this minimised hit differs from every bug already in its group. If it is one of them, its needs
+  // are added to that bug's.
   bool is_new_bug(const std::string& group, const Traits& needs);
   void add_needs(const std::string& group, std::size_t bug, const Traits& needs);
   const std::string& file_of(const std::string& group, std::size_t bug) const {
@@ -78,7 +79,7 @@ class FindingStore {
  private:
   struct Bug {
     FindingSummary summary;
-    std::size_t order;  // of finding
+    std::size_t order;  // in which the run found its bugs
     int slot = 0;
     int attempts = 0;
     std::set<std::filesystem::path> saved_hits;

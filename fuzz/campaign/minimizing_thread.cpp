@@ -11,14 +11,15 @@ namespace fs = std::filesystem;
 
 constexpr double kLongestMinimizing = 120;
 
-// Less would rarely reach the smallest case. A short run makes do with a part of its share.
+// Less time would rarely reach the smallest case. A short run accepts less, down to kShortestInAnyRun.
 constexpr double kShortestMinimizing = 20;
 constexpr double kShortestInAnyRun = 1;
 
-// Findings come early, so defects may draw on the share of this much of the time to come.
+// Findings come early in a run, so defects may borrow the minimiser's share of this many future seconds.
 constexpr double kSecondsOfCredit = 1200;
 
-// Of the time left: the rest is for confirming, and for building the repro.
+// The most of the run's remaining time that one case gets. The rest is for confirming it and building its
+// repro.
 constexpr double kShareOfTimeLeft = 0.7;
 
 constexpr const char* kUnfinishedMark = ".unfinished";
@@ -44,7 +45,7 @@ class MinimizingThread {
   }
 
  private:
-  // 0 if it would be too little.
+  // The seconds that can be spent on minimising now, or 0 if they are too few to be of use.
   double affordable(double now, double credit) const {
     const bool is_timed = settings_.seconds < kNoTimeLimit;
     const double share = settings_.minimizing_share;
@@ -119,7 +120,7 @@ class MinimizingThread {
     campaign_.log_event(fmt::format("Minimised into {}: {}.", path.string(), minimum.explanation.summary()));
   }
 
-  // Only one that was cut short is replaced. Any other may hold a person's notes.
+  // An existing folder is replaced only if it is unfinished. Any other may hold a person's notes.
   fs::path new_repro_folder(const fs::path& finding) const {
     const std::string name = finding.stem();
     if (name.empty()) throw EnvironmentError("its finding was not saved");

@@ -5,8 +5,9 @@
 
 namespace ulpfuzz {
 
-// Findings must not outlive the kernel that they were found in, so a rebuilt module or another library makes
-// another request. Another machine does not, as a pre-empted job may be given any.
+// A hash of what was asked for; only a run with the same one is resumed. It covers the builds and libraries,
+// so that findings do not outlive their kernel. It leaves out the machine, as a pre-empted job may get
+// another.
 std::string request_of(const CampaignSettings& settings);
 
 // The folder's latest run of the same request if that is unfinished, or else a new, empty one.

@@ -10,21 +10,20 @@
 namespace ulpfuzz {
 namespace {
 
-// Setbacks in a row after which a worker that has never judged a case is given up; and any other, if there
-// is no time limit to wait for.
+// A setback is a restart for which no target is at fault. A slot is given up after kSetbacksAtStart in a row
+// if it has never judged a case, and otherwise after kSetbacksWithNoLimit if the run has no time limit.
 constexpr int kSetbacksAtStart = 5;
 constexpr int kSetbacksWithNoLimit = 10;
 constexpr double kLongestPause = 60;
 
-// So many cases in a row with no room mean that memory is gone: to another job, or to a leak that a restart
-// cures.
+// After this many cases in a row run out of memory, the worker is restarted, in case it has a leak.
 constexpr Index kStarvedCases = 500;
 
-// A worker is stuck outside any target if it says nothing for this long, beyond some deadlines.
+// A worker that is silent for this many seconds, plus this many deadlines, is stuck outside any target.
 constexpr double kLongestSilence = 900;
 constexpr double kDeadlinesOfSilence = 10;
 
-// After the time limit, for the cases that have begun.
+// Cases that have begun get this long to finish after the time limit.
 constexpr double kSecondsOfGrace = 20;
 
 // Native and Python targets need different workers, which take turns: this many each, of at most this long.
@@ -68,7 +67,7 @@ class Searcher {
   }
 
  private:
-  // The same for every worker of this seat, so that one goes on where the last one stopped.
+  // All workers of this device slot share one plan, so that each goes on where the last one stopped.
   OpeningSchedule::Settings plan_opening() {
     const auto lock = campaign_.lock();
     const auto targets = static_cast<double>(settings_.targets.size());
@@ -113,7 +112,7 @@ class Searcher {
             campaign_.store.needs()};
   }
 
-  // Where a seed has to repeat, the model stands in for the clock.
+  // A run with --runs must repeat from its seed, so it uses modelled time in place of the clock.
   GiantSchedule::Settings giant_settings() const {
     if (!opening_.heeds_clock) return {settings_.giant_share};
     return {settings_.giant_share, monotonic_seconds() - began_at_, seconds_on_dense_giants_,
@@ -303,7 +302,8 @@ class Searcher {
     return now - stalled_since + (has_reported_ ? seconds_to_start_ : stalled_since - spawned_at_);
   }
 
-  // The target that was running rests a while, in case it has a part in it, but is not blamed.
+  // Counts a restart for which no target is known to be at fault. The one that was running still rests a
+  // while, in case it played a part.
   void count_setback(const std::string& cause, const std::vector<Case>& running) {
     const double cost = count_restart(cause, heard_at_);
     ++queue_.setbacks;
@@ -346,7 +346,7 @@ class Searcher {
   double ended_at_ = 0;
   std::optional<double> down_since_;
 
-  // Of the present worker.
+  // These describe the current worker.
   WorkerKind kind_ = WorkerKind::python;  // so that the first turn is the native targets'
   double spawned_at_ = 0;
   double heard_at_ = 0;

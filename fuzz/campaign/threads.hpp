@@ -11,7 +11,7 @@ void keep_searching(CampaignState& campaign, int slot, const std::stop_token& st
 // Runs suspects alone, to confirm a failure or to find the case that killed a worker.
 void keep_confirming(CampaignState& campaign, int slot, const std::stop_token& stop);
 
-// Minimises findings, within their share of the time. One serves all seats.
+// Minimises findings, within their share of the time. One such thread serves all device slots.
 void keep_minimizing(CampaignState& campaign, const std::stop_token& stop);
 
 WorkerSettings worker_settings(const CampaignSettings& settings, int slot, const std::stop_token& stop);

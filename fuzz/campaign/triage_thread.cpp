@@ -12,7 +12,7 @@ namespace {
 constexpr int kRepeatsForRareDefects = 8;
 constexpr Index kPairsOfRunsInACheck = 17;
 
-// Each takes several fresh workers.
+// A search for state between calls is costly, as it takes several fresh workers.
 constexpr int kStateSearchesPerGroup = 3;
 
 // A worker that is killed, or finds no memory, says nothing of its case.
@@ -111,7 +111,7 @@ class Triage {
     return std::nullopt;
   }
 
-  // A stray write on another lane can frame a case, so it is believed only when it fails again alone.
+  // A stray write on another lane can make a sound case fail, so a failure counts only if it recurs alone.
   std::optional<Outcome> confirm(const Finding& suspect) {
     auto lock = campaign_.lock();
     const std::string group = campaign_.store.group_name(suspect);
@@ -153,7 +153,8 @@ class Triage {
     }
   }
 
-  // Records what it finds, and then returns true.
+  // Looks for a failure that is due to state kept between calls. If it finds one, records it and returns
+  // true.
   bool search_for_state(const Case& test_case,
                         const std::function<std::optional<Finding>(StateSearch&)>& find) {
     try {
@@ -168,7 +169,7 @@ class Triage {
     }
   }
 
-  // For a defect whose case passes alone.
+  // Whether earlier calls explain a defect whose case passes alone.
   bool is_due_to_state(const Finding& suspect, const CaseHistory& history) {
     auto lock = campaign_.lock();
     const std::string group = campaign_.store.group_name(suspect);
@@ -181,11 +182,11 @@ class Triage {
   }
 
   void record_rerun(const Finding& suspect, const Outcome& alone, const CaseHistory& history) {
-    // Runs that differ may be a right first call and wrong later ones.
+    // What looks like nondeterminism may be state: a first call that is right, and later ones that are wrong.
     const bool differs = std::ranges::count(alone.violations, Kind::nondeterministic, &Violation::kind) > 0;
     if (differs && alone.has_defect() && search_for_state(suspect.test_case, &StateSearch::find_in_repeats))
       return;
-    // A row that is run alone is a later call too.
+    // So may what looks like dependence on the batch, since the single row runs in a later call.
     const bool rows_differ =
         std::ranges::count(alone.violations, Kind::batch_dependent, &Violation::kind) > 0;
     if (rows_differ && !suspect.test_case.source.file.empty() &&
@@ -214,7 +215,7 @@ class Triage {
       const Violation* fatal = outcome->crash_or_hang();
       if (fatal == nullptr) continue;
       const auto lock = campaign_.lock();
-      // A fault stops every lane, so the first suspect may have been framed.
+      // A GPU fault stops every lane, so the first suspect may not have caused it.
       if (!is_first || !fatal->same_failure(first.violation)) campaign_.store.withdraw_suspect(first);
       count_death(test_case, *fatal, *outcome, cost());
       return campaign_.close_crash(crash);
@@ -241,7 +242,8 @@ class Triage {
     campaign_.store.count_hits(campaign_.store.group_name(hit), 0, 1, traits_of(test_case, outcome.launches));
     campaign_.store.measure_hit(hit);
     ++target.deaths;
-    // A target whose giants are resting gets one only if the user asks for such sizes.
+    // If the target's giants are already resting, this case came from the user's own sizes, so the whole
+    // target must rest.
     const bool only_giants = is_giant(harness_for(test_case.target), test_case) &&
                              !campaign_.backoff.spared_giants(campaign_.elapsed()).contains(test_case.target);
     const bool is_hang = fatal.kind == Kind::hang;

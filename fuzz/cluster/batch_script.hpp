@@ -31,7 +31,7 @@ struct JobArray {
   std::optional<int> lanes;
   bool needs_gpu = false;
   std::vector<SbatchOption> options;
-  std::map<std::string, std::string> variables;  // which the job sets, whatever environment Slurm gives it
+  std::map<std::string, std::string> variables;  // set by the script, whatever Slurm passes on
 };
 
 // "0-3,7", from sorted numbers.

@@ -32,7 +32,7 @@ ProgramRun ask_slurm(const Words& command) {
   return run;
 }
 
-// A job's working folder says whose it is, also for a script that was submitted by hand.
+// Jobs are recognised by their working folder, which also finds a script that was submitted by hand.
 std::set<std::string> tasks_in_queue(const JobArray& array) {
   Words command{"squeue",        "--noheader", "--all", "--array", fmt::format("--user={}", getuid()),
                 "--format=%K %Z"};

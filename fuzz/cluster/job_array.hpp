@@ -12,7 +12,7 @@ struct Shard {
 
   Shard(const std::filesystem::path& campaign, std::uint64_t first_seed, Index number);
 
-  // Of that request, or of any.
+  // The shard's finished run, if it has one. With `request`, only a run of that request counts.
   std::optional<Summary> finished_run(const std::optional<std::string>& request = {}) const;
 };
 
@@ -26,7 +26,7 @@ struct Submission {
   bool has_failed = false;       // sbatch waited for it, and a shard failed
 };
 
-// With a seed that nobody chose, a command that the folder has had before keeps its seed.
+// If the user chose no seed and the folder has had this command before, the earlier seed is used again.
 Submission prepare_array(JobArray array, bool is_seed_chosen, bool submits);
 
 // Whether any of the targets runs on a GPU, on a machine that may have none. Throws InputError for a wrong

@@ -24,8 +24,8 @@ class BatchReporter {
   // What the bugs that have been minimised need, from the supervisor.
   void learn_needs(const std::vector<BugNeeds>& needs);
 
-  // At once, as a later case of the batch may end the process. A bug's extreme hits are always sent. Of the
-  // others only a few of a group are, and none that a minimised bug explains.
+  // Sends failures at once, as a later case of the batch may end the process. A bug's extreme hits are always
+  // sent. Other hits are limited to a few for each group, and are dropped if a minimised bug explains them.
   void send_suspects(const Case& test_case, const Outcome& outcome);
 
   // With no `size`, each case is counted in the class that its dims put it in. `progress` holds the caller's

@@ -18,8 +18,8 @@ constexpr std::size_t kMostCorpusFilesPerTarget = 128;
 // Files that no campaign named: a person's, or libFuzzer's. They are run first, and never removed.
 std::vector<std::filesystem::path> given_corpus_files(const std::filesystem::path& folder);
 
-// What the folder's cases have reached. Without it, a new run's ordinary cases would pass for new, and push
-// out the rare ones. Storing adds to what is there, and throws EnvironmentError.
+// The features that the folder's cases have reached. Without them, a new run would take ordinary cases for
+// new ones, and push out the rare ones. Storing adds to what is there, and throws EnvironmentError.
 FeatureSet stored_features(const std::filesystem::path& folder);
 void store_features(const std::filesystem::path& folder, FeatureSet features);
 
@@ -33,7 +33,7 @@ class CorpusWriter {
     std::string text;
   };
 
-  // A target's oldest file makes way for it. Throws EnvironmentError.
+  // If the target has too many files, its oldest is removed. Throws EnvironmentError.
   void write(const Entry& entry);
 
   // Takes in what other campaigns have added.
@@ -49,10 +49,11 @@ class CorpusReader {
  public:
   CorpusReader(std::filesystem::path folder, std::uint64_t seed);
 
-  // Half of the time, a case of the target that this worker has not had; else nothing.
+  // Half of the time, returns a stored case of the target that this worker has not had. Otherwise empty.
   std::string take(const std::string& target);
 
-  // It is this worker's own, or it should be taken like those in the folder.
+  // `pass_over` keeps `take` from returning a case that this worker found itself. `add` offers it one more
+  // file.
   void pass_over(const std::string& target, std::string_view text);
   void add(const std::string& target, const std::filesystem::path& file) { waiting_[target].push_back(file); }
 

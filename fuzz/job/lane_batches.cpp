@@ -67,7 +67,7 @@ LanePool::Ticket LaneBatches::start_trials(std::span<Trial> trials, LanePool::Pr
       priority);
 }
 
-// In order, and after a fixed number of further batches, so that the feedback does not depend on timing.
+// Feedback is taken in order, a fixed number of batches later, so that it does not depend on timing.
 void LaneBatches::close_batches(std::size_t most_left) {
   for (; open_.size() > most_left; open_.pop_front()) {
     finish_and_report(open_.front());

@@ -19,20 +19,20 @@ class LaneBatches {
   // Returns the modelled cost, as if every case were supported.
   double run(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters);
 
-  // Of that cost, what has since turned out not to be spent.
+  // The part of the returned costs that was not spent after all, because the target refused the cases.
   double take_refund() { return std::exchange(refund_, 0); }
 
-  // Before a case that needs the cores to itself, and whose crash must lose nothing.
+  // Waits for all running batches and reports them, before a case that needs every core or may crash.
   void clear_lanes();
 
  private:
-  // One whose feedback is yet to be taken.
+  // A batch whose feedback the search has not yet been given.
   struct OpenBatch {
     Search::Batch batch;
     std::vector<Trial> trials;
     double began = monotonic_seconds();
     bool overlaps = false;
-    LanePool::Ticket rest;  // of its cases
+    LanePool::Ticket rest;  // the cases that were left running
     double lane_seconds = 0;
     std::optional<BatchYield> batch_yield;  // once it has been reported
   };

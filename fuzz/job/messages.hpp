@@ -54,7 +54,7 @@ struct SearchRequest {
   Index runs;
   int lanes;
   double deadline;
-  bool heeds_clock;  // or else a seed has to repeat
+  bool heeds_clock;  // false with --runs, where the same seed must give the same cases
   bool guided;
   std::vector<std::string> focus_dims;
   std::vector<std::string> focus_dtypes;

@@ -68,7 +68,7 @@ class SearchJob {
     follow_advice();
   }
 
-  // Those of a target that is resting are left until it wakes.
+  // Runs the corpus files that the user gave. Those of a resting target wait until its rest is over.
   void run_given() {
     for (auto& [number, file] : std::exchange(given_, {})) {
       std::optional<Search::Batch> batch;
@@ -138,7 +138,7 @@ class SearchJob {
     return resting_.contains(target) || spared_giants_.contains(target);
   }
 
-  // True if there was any new.
+  // True if the set of resting targets has changed.
   bool follow_advice() {
     const std::scoped_lock lock(mutex_);
     if (resting_ == advised_to_rest_) return false;
@@ -177,7 +177,7 @@ class SearchJob {
 
   double elapsed() const { return job_.heeds_clock ? monotonic_seconds() - started_at_ : modelled_seconds_; }
 
-  // False if none is due. Its cases give no feedback, as they owe nothing to libFuzzer's input.
+  // False if no opening cases are due. They give libFuzzer no feedback, as they do not derive from its input.
   bool give_opening_a_turn() {
     const double began = elapsed();
     std::optional<OpeningSchedule::Turn> turn;
@@ -204,7 +204,8 @@ class SearchJob {
     return true;
   }
 
-  // With no batch beside them; a single case has every core. Returns the seconds that they took.
+  // Runs the cases with no batch beside them; a single case gets every core. Returns the seconds that they
+  // took.
   double run_apart(std::span<Trial> trials) {
     batches_.clear_lanes();
     const double started = monotonic_seconds();
@@ -236,7 +237,8 @@ class SearchJob {
     return seconds;
   }
 
-  // It gives no feedback: libFuzzer may have moved on by its end, and a seed must not depend on the lanes.
+  // A costly case gives no feedback: libFuzzer may have moved on by its end, and the cases that a seed gives
+  // must not depend on the number of lanes.
   double run_costly(const Search::Batch& batch) {
     const auto task = [this, test_case = batch.first, size = batch.size](Index /*number*/, int lane,
                                                                          Checker& checker) {
@@ -264,8 +266,8 @@ class SearchJob {
     connection_.or_end([&] { reporter_.send_suspects(trial.test_case, *trial.outcome); });
   }
 
-  // A buffer that a user's kernel sizes in its first call would be large enough ever after, if that call were
-  // a large one. The other lanes wait for it.
+  // Runs a tiny case before a user's kernel gets any other. If the kernel sizes a buffer in its first call
+  // and never grows it, a large first call would hide that bug. The other lanes wait meanwhile.
   void begin_with_smallest_case(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case) {
     if (test_case.source.file.empty()) return;
     const std::scoped_lock lock(first_calls_mutex_);

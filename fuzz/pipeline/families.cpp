@@ -18,7 +18,7 @@ std::list<Network>& networks() {
   return list;
 }
 
-// Other modules may link anything, so they join only the GPU's pipelines.
+// Any other family may link GPU libraries, so it is offered only to the GPU's pipelines.
 std::vector<std::string> families_for(DeviceKind device) {
   if (device == DeviceKind::cpu) return {kCpuFamilies.begin(), kCpuFamilies.end()};
   std::vector<std::string> families(kGpuFamilies.begin(), kGpuFamilies.end());

@@ -6,7 +6,7 @@
 
 namespace ulpfuzz {
 
-// Of dims and derived dims, as AxisFormula reads it: "n*channels*h".
+// An expression in dims and derived dims, as AxisFormula reads it: "n*channels*h".
 using Formula = std::string;
 
 struct NetworkTensor {

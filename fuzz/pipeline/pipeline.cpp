@@ -20,7 +20,7 @@ constexpr int kImageRank = 4;
 // Leaves a stage's option at the default of whichever target the stage has.
 constexpr const char* kDefaultChoice = "default";
 
-// A stage's check, and its call in the second run.
+// A pipeline costs more than its stages' checks, because the second run calls each stage again.
 constexpr double kCostOverChecks = 1.3;
 
 OpSchema schema_of(const Network& network) {
@@ -190,7 +190,7 @@ void Pipeline::set_default_values(Case& test_case) const {
   }
 }
 
-// That of the first stage to use it: batch norm keeps its weights in f32.
+// An operand has the dtype that the first stage to use it expects: batch norm keeps its weights in f32.
 DType Pipeline::usual_dtype(DType main, int operand) const {
   for (const Slot& slot : network_slots()) {
     const auto wire = std::ranges::find(slot.wires, schema().operands[operand].name, &Wire::tensor);
@@ -332,7 +332,7 @@ Reference Pipeline::reference(const Case& /*test_case*/, const Tensors& /*inputs
   throw std::logic_error("a pipeline is judged stage by stage");
 }
 
-// The watchdog is told of each call, so that a target which crashes in `supports` is the one that is blamed.
+// The watchdog is told of each call, so that a crash in a target's `supports` is traced to the right stage.
 std::optional<std::string> Pipeline::stage_refusal(const Case& test_case) const {
   Index call = 0;
   for (const Stage& stage : stages(test_case)) {

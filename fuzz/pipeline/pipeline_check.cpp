@@ -9,8 +9,8 @@ namespace {
 
 constexpr Index kMostRealInputs = Index{1} << 16;
 
-// When a stage's own check has seen it vary, the second run waits for another result, to show what comes of
-// it.
+// If a stage's check found it nondeterministic, the second run repeats it up to this many times to get a
+// different result, so that the drift which follows can be measured.
 constexpr int kMostTriesToDiverge = 8;
 
 // The stages of every step, in order.
@@ -104,7 +104,8 @@ class PipelineCheck {
     return true;
   }
 
-  // The stage in the second run, which up to the first divergence gives it the same inputs.
+  // Runs the stage in the second training run. Until the runs diverge, it gets the same inputs as in the
+  // first.
   bool run_again(const Stage& stage, int tries) {
     while (true) {
       const CaseRun again = checker_.run_stage(*stage.harness, stage.test_case, second_.operands(stage), {});
@@ -121,7 +122,8 @@ class PipelineCheck {
     }
   }
 
-  // What follows a defect would only repeat it or inherit it, and is not judged.
+  // Adds a stage's outcome to the pipeline's, and returns false if the run should end. Stages after a defect
+  // are not judged, since they would only inherit it.
   bool record(const Stage& stage, const CaseRun& run) {
     if (run.outcome.status != Status::judged) {
       outcome_.status = run.outcome.status;
@@ -197,7 +199,7 @@ std::optional<Training> train(const Pipeline& pipeline, const Case& test_case, C
   Training training(pipeline, test_case);
   for (Index call = 1; call <= schedule.calls(); ++call) {
     const Stage& stage = schedule.stage(call);
-    // The case on record may have another optimizer.
+    // The recorded case may have the other optimizer, so a crash in an update is not tied to a stage.
     Watchdog::on_this_thread().enter_call(schedule.is_update(call) ? 0 : call);
     const CaseRun run = checker.run_stage(*stage.harness, stage.test_case, training.operands(stage), {});
     if (run.outputs.empty()) return std::nullopt;

@@ -5,7 +5,7 @@
 
 namespace ulpfuzz {
 
-// One run that nothing judges. Empty if a stage does not run.
+// Trains once without judging anything. Returns nothing if a stage does not run.
 std::optional<Training> train(const Pipeline& pipeline, const Case& test_case, Checker& checker);
 
 }  // namespace ulpfuzz

@@ -21,10 +21,10 @@ class Training {
   // What the host does between the forward and the backward stages.
   void take_loss_gradient();
 
-  // On one axis.
+  // The tensor, flattened to one axis.
   TensorView tensor(const std::string& name);
 
-  // From another run of the same case, and from the start.
+  // How far the parameters are from those of another run of the same case, and from their starting values.
   Drift drift_from(Training& other, Index steps);
 
  private:

@@ -33,8 +33,8 @@ Tolerance pytorch_tolerance(DType dtype) {
   }
 }
 
-// Those of ggml's test-backend-ops, by how an op's name begins. Its results are f32; narrower ones get its
-// loosest limit.
+// The limits of ggml's test-backend-ops, by the start of an op's name. ggml's results are f32, so narrower
+// dtypes get its loosest limit.
 double nmse_limit(std::string_view op, DType dtype) {
   constexpr double kLoosest = 5e-4;
   constexpr std::pair<std::string_view, double> kLimits[] = {{"matmul", kLoosest},
@@ -48,7 +48,7 @@ double nmse_limit(std::string_view op, DType dtype) {
   return 1e-7;
 }
 
-// The number of steps from one finite value of the format to another, up to the limit and beyond.
+// Whether two finite values of the format are at most kMostUlp representable values apart.
 bool within_ulp_limit(DType dtype, double got, double expected) {
   const std::uint64_t sign = format_of(dtype).sign_bit();
   const std::uint64_t one = encode(dtype, got);
@@ -120,8 +120,8 @@ std::bitset<kJudges> rivals_on(const Op& op, const Case& test_case, const CaseRu
   return alarms;
 }
 
-// Whoever asks for less precision than the dtype's would loosen a tolerance too. And where ulpfuzz calls a
-// value a hazard, a rival that objects to it is not wrong.
+// True if the rival judges' alarms on this run should not count as false. A user who asks for low precision
+// would loosen their tolerance too, and a value that ulpfuzz calls a hazard is fair to object to.
 bool excuses_rivals(const CaseRun& run) {
   const Contract& contract = run.contract;
   const bool opts_for_less = contract.input_format || contract.approximate ||

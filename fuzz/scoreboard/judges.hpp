@@ -28,7 +28,8 @@ struct Marks {
   Alarms idle;  // of a planted target: alarms that a sound target sets off too, on the same case
 };
 
-// The run is the checker's latest, and of a single op. The checker may then run a sound target.
+// `run` must be the checker's latest, and not a pipeline's. Its tensors may be overwritten, since the checker
+// may then run a sound target for comparison.
 Marks mark_run(const Case& test_case, const CaseRun& run, Checker& checker);
 
 // The same case with the values that most tests use: normal ones, or positive ones where the op wants those.

@@ -7,7 +7,7 @@
 namespace ulpfuzz {
 namespace {
 
-// So that every target is reached within a minute.
+// Batches are small, so that every target is reached within a minute.
 constexpr Index kLargestScoredBatch = 32;
 constexpr int kMostUnexplainedDeaths = 5;
 
@@ -78,7 +78,7 @@ class Round {
       throw EnvironmentError("workers keep dying: " + worker_->death()->cause);
   }
 
-  // One of each group.
+  // Saves the first finding of each group.
   void keep_findings(const Case& test_case, const Outcome& outcome) {
     for (const Violation& violation : outcome.violations) {
       if (is_objection(violation) && groups_.insert(group_of(test_case.target, violation)).second)

@@ -11,7 +11,7 @@ enum Data { kFuzzed, kPlain, kDataKinds };
 
 constexpr std::array<std::string_view, kDataKinds> kDataNames{"fuzzed", "plain"};
 
-// Into the search of one target, leaving out the time that went to others.
+// A point in the search of one target, not counting the time that went to others.
 struct Moment {
   Index cases = 0;
   double seconds = 0;
@@ -19,11 +19,11 @@ struct Moment {
 
 struct JudgeScore {
   Index alarms = 0;
-  Index idle_alarms = 0;        // those of them that do not tell a planted target from a sound one
-  std::optional<Moment> first;  // of the others
+  Index idle_alarms = 0;        // alarms that a sound target sets off too, on the same case
+  std::optional<Moment> first;  // the first alarm that is not idle
 };
 
-// Of one target, on one kind of data.
+// The judges' alarms for one target, on one kind of data.
 struct Score {
   Index cases = 0;
   Index known_faults = 0;  // counted for no judge, and not in `cases`
@@ -38,7 +38,7 @@ struct TargetScore {
   std::array<Score, kDataKinds> data;
 };
 
-// Of one judge, on one kind of data, over the targets that had a case.
+// One judge's totals on one kind of data, over the targets that had a case.
 struct Standing {
   Index bugs = 0;
   std::vector<std::string> missed;  // no alarm but idle ones
@@ -60,7 +60,7 @@ struct Scoreboard {
   bool interrupted = false;
 
   Standing standing(Data data, Judge judge) const;
-  Index cases() const;  // as drawn
+  Index cases() const;  // with the drawn values; their plain copies are not counted
 };
 
 // The planted targets get half of the time and the runs, and the sound ones the other half. The findings

@@ -14,7 +14,7 @@ class FeatureSet {
   FeatureSet() = default;
   explicit FeatureSet(std::string_view text) { merge(text); }
 
-  // The text of another set. Any other text is passed over.
+  // Adds the set whose `text()` this is. Malformed text is ignored.
   void merge(std::string_view text) {
     if (text.size() != letters_.size() ||
         text.find_first_not_of("abcdefghijklmnop") != std::string_view::npos)

@@ -6,7 +6,7 @@
 
 namespace ulpfuzz {
 
-// What dims and pads are to be multiples of.
+// Draws the number that a case's dims and pads will be multiples of.
 Index draw_multiple(Random& random);
 
 Order draw_order(int rank, Random& random);

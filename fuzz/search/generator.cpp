@@ -69,7 +69,7 @@ Case draw_any_case(const Harness& harness, SizeClass size, bool only_ordinary, R
     const Index multiple = only_ordinary || (ordinary && random.chance(0.7))
                                ? draw_ordinary_multiple(harness.op(), random)
                                : draw_multiple(random);
-    // Among a pipeline's many options, some are usually at odds with the dtype, which no shape mends.
+    // A pipeline redraws its options every time: it has so many that some usually conflict with the dtype.
     if (attempt % kAttemptsPerOptions == 0 || harness.pipeline() != nullptr)
       draw_options(harness, ordinary, random, test_case);
     draw_settings(harness.op().schema(), ordinary, random, test_case);

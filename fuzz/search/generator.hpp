@@ -16,7 +16,7 @@ void draw_ordinary_settings(const Harness& harness, Random& random, Case& test_c
 
 bool is_valid(const Harness& harness, const Case& test_case);
 
-// If the question itself fails it is true, so that the case goes on to its check, which reports that.
+// Also true if asking the target fails, so that the case goes on to its check, which reports that failure.
 bool is_supported(const Harness& harness, const Case& test_case);
 
 }  // namespace ulpfuzz

@@ -18,7 +18,7 @@ constexpr double kModelCores = 16;
 // Over billions of elements, the judge is this much faster than the model of a small case.
 constexpr double kPaceOfGiants = 2;
 
-// To get and to free the memory.
+// The time to allocate and free a giant's memory.
 constexpr double kLeastGiantSeconds = 0.1;
 
 constexpr double kSparsePart = 0.25;
@@ -26,10 +26,10 @@ constexpr double kSparsePart = 0.25;
 // A dense giant may begin before its time is earned, or a search of a few minutes would end without one.
 constexpr double kSecondsOfAdvance = 30;
 
-// Of what a search will yet earn. A larger giant could begin only when it was too late to end.
+// The most of the remaining time for dense giants that one may take. A larger one could never start in time.
 constexpr double kLargestShareOfOneGiant = 0.75;
 
-// In elements of this operand.
+// Draws the offset, in elements, that an operand must reach past: 2^31 or 2^32 elements or bytes.
 Index draw_boundary(DType dtype, bool furthest, Random& random) {
   if (furthest) return Index{1} << 32;
   return (Index{1} << random.between(31, 32)) / (random.chance(0.6) ? 1 : size_of(dtype));
@@ -180,7 +180,7 @@ std::optional<GiantSchedule::Turn> GiantSchedule::take_turn(
   for (const Giant kind : {Giant::sparse, Giant::dense}) {
     Allowance& allowance = allowance_of(kind);
     const double balance = earned(kind, elapsed) - allowance.spent;
-    // A target's first giant is the cheap one.
+    // A target gets its cheap, sparse giant before its first dense one.
     const bool is_due = kind == Giant::sparse ||
                         allowance_of(Giant::sparse).turns > std::min(allowance.turns, harnesses_.size() - 1);
     if (!allowance.next && balance >= kLeastGiantSeconds && is_due) draw_next(kind);

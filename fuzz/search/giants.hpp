@@ -11,7 +11,7 @@ constexpr double kDefaultGiantShare = 0.2;
 
 enum class Giant {
   sparse,  // few elements, far apart: it takes a moment
-  dense,   // that many elements: it takes seconds on every core
+  dense,   // billions of elements: it takes seconds on every core
 };
 
 struct GiantLimits {
@@ -20,11 +20,11 @@ struct GiantLimits {
   double seconds;
 };
 
-// A model, for 16 cores.
+// The modelled time to check a giant on 16 cores.
 double giant_seconds(const Harness& harness, const Case& test_case);
 
-// Nothing if the target takes none within the limits. A `plain` one is as frameworks send them, and passes
-// the furthest boundary, and so all of them.
+// Returns nothing if the target takes no giant within the limits. A `plain` giant has the ordinary layout
+// that frameworks send, and reaches past 2^32 elements, and so past every boundary.
 std::optional<Case> draw_giant(const Harness& harness, Giant kind, bool plain, const GiantLimits& limits,
                                Random& random);
 

@@ -12,7 +12,8 @@ constexpr std::size_t kMostErrorLeads = 8;
 constexpr int kContenders = 4;
 constexpr double kCasesRemembered = 2000;
 
-// Only fresh cases reach what no lead is near, and a yield is measured only where cases go.
+// The least share of each Source. Only fresh cases can reach regions far from every lead, and a source that
+// got no cases could never show that its yield has improved.
 constexpr std::array kLeastShares{0.3, 0.1, 0.1};
 
 }  // namespace
@@ -31,7 +32,7 @@ Leads::KernelLead& Leads::pick_rare(Random& random) {
 void Leads::Yield::note(bool found) {
   constexpr double kKept = 1 - 1 / kCasesRemembered;
   cases = cases * kKept + 1;
-  // A hundredth of a find in each memory keeps the rate above zero.
+  // The floor keeps the rate above zero.
   finds = std::max(0.01, finds * kKept + (found ? 1 : 0));
 }
 
@@ -49,7 +50,7 @@ Leads::Choice Leads::choose(Random& random) {
   const std::array available{true, !rare_.empty(), !largest_errors_.empty()};
   std::array<double, 3> weights{};
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    // The square, so that most go to the best.
+    // Squaring gives most of the cases to the best source.
     if (available[i]) weights[i] = std::pow(yields_[i].rate(), 2);
   }
   const double total = std::reduce(weights.begin(), weights.end());

@@ -1,4 +1,4 @@
-// The cases that are most worth changing a little: those that launched rare kernels, and those whose error
+// Leads are the cases that are most worth mutating: those that launched rare kernels, and those whose error
 // came nearest to its budget.
 #pragma once
 
@@ -12,7 +12,7 @@
 
 namespace ulpfuzz {
 
-// Of one target and size class.
+// The leads of one target and size class.
 class Leads {
  public:
   enum class Source { fresh, rare_kernel, large_error };
@@ -20,7 +20,7 @@ class Leads {
   struct Choice {
     Source source = Source::fresh;
     std::shared_ptr<const Case> parent;  // null for a fresh case
-    Index field = 0;                     // of a rare kernel's call, to be changed
+    Index field = 0;  // for a rare kernel: the field to change, as `change_call_field` counts
   };
 
   // A source, and a field, is chosen more often while its cases find more.

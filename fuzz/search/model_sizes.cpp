@@ -87,7 +87,7 @@ std::vector<Index> model_sizes(const Harness& harness, std::size_t dim) {
   const std::array ends{allowed.largest(), is_capped ? spec.usual_largest : 0};
   lists.insert(lists.begin(), {ends, allowed.choices()});
 
-  // The lists are dealt into one another, so that any first part has the commonest of each.
+  // The lists are interleaved, so that any prefix of the result has the commonest sizes of each.
   std::multimap<double, Index> by_place;
   for (const std::span<const Index> list : lists) {
     for (std::size_t i = 0; i < list.size(); ++i)

@@ -64,7 +64,7 @@ void redraw_call_field(const Harness& harness, Index field, Random& random, Case
   test_case.options[field].value = draw_option(harness.target().options[field], random);
 }
 
-// False if that leaves no case to run.
+// Repairs a mutated case and shrinks it to its class's cost. False if it is still invalid or unsupported.
 bool settle(const Harness& harness, SizeClass size, Random& random, Case& test_case) {
   repair_case(harness, test_case);
   if (!is_valid(harness, test_case)) return false;

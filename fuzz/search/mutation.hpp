@@ -6,7 +6,7 @@
 
 namespace ulpfuzz {
 
-// Up to three fields of any kind.
+// Changes up to three fields of any kind.
 Case mutate_case(const Harness& harness, const Case& parent, SizeClass size, Random& random);
 
 // A library chooses its kernel by the fields of the call: each dim, attribute and option, the order of each

@@ -3,18 +3,19 @@
 namespace ulpfuzz {
 namespace {
 
-// Of the search, until every plan has been gone through once, and after that.
+// The share of the search that opening cases get: until each plan has run once, and after that.
 constexpr double kFirstRoundShare = 0.5;
 constexpr double kLaterRoundsShare = 0.1;
 
 constexpr double kSecondsOfHeadStart = 0.25;
 
-// For each target. With a time limit beside them, most of the runs may never come.
+// The first round is spread over at most this many runs of each target. With a time limit as well, it is
+// spread over fewer, since the run may end long before --runs is reached.
 constexpr double kMostRunsOfFirstRound = 10'000;
 constexpr double kRunsOfAHurriedRound = 1000;
 
-// Where no clock limits them, the plans of more targets share the budget of so many. Or they would take far
-// longer than the runs that were asked for.
+// With --runs, all targets together get the budget of this many. Otherwise the opening cases of many targets
+// would take far longer than the runs that were asked for.
 constexpr double kTargetsWithAWholeBudget = 4;
 constexpr double kCostOfAUsualRun = 0.5e6;
 
@@ -43,7 +44,7 @@ bool OpeningSchedule::is_due(const Entry& entry, const Spent& by_search) const {
     return entry.plan.value().size() > 0 && seconds_spent_ < kLaterRoundsShare * by_search.seconds;
   if (settings_.heeds_clock)
     return seconds_spent_ <= kFirstRoundShare * by_search.seconds + kSecondsOfHeadStart;
-  // One batch of random cases can use up all the runs.
+  // The essential cases go first, since one batch of random cases could use up all the runs.
   if (!entry.plan || entry.taken < entry.plan->essentials()) return true;
   const double most = settings_.has_time_limit ? kRunsOfAHurriedRound : kMostRunsOfFirstRound;
   const double runs_of_round =
@@ -84,7 +85,7 @@ std::optional<OpeningSchedule::Turn> OpeningSchedule::take_turn(
     if (is_costly) break;
   }
   entry->taken = turn.taken;
-  // Or a target that takes none of them would be asked for ever.
+  // An empty turn is charged too, or a target that takes none of the cases would be asked for ever.
   constexpr double kSecondsOfAnEmptyTurn = 0.01;
   if (turn.cases.empty() && entry->rounds_done() >= 1) seconds_spent_ += kSecondsOfAnEmptyTurn;
   return turn;

@@ -13,13 +13,13 @@ class OpeningSchedule {
   struct Settings {
     std::uint64_t seed = 0;
     double runs = HUGE_VAL;          // that the search has for each target
-    double core_seconds = HUGE_VAL;  // likewise
+    double core_seconds = HUGE_VAL;  // also for each target
     bool has_time_limit = false;
-    bool heeds_clock = false;            // or else a seed has to repeat
+    bool heeds_clock = false;            // false with --runs, where a seed must repeat
     std::map<std::string, Index> taken;  // by earlier workers, for each target
   };
 
-  // Of the search so far, this schedule's turns included. Seconds are the clock's or the model's.
+  // What the search has spent so far, this schedule's turns included. Seconds are the clock's or the model's.
   struct Spent {
     double seconds = 0;
     Index runs = 0;
@@ -29,7 +29,7 @@ class OpeningSchedule {
   struct Turn {
     const Harness* harness;
     std::vector<Case> cases;
-    Index taken;  // of the target's plan, with these
+    Index taken;  // how many steps of the target's plan are done, these included
   };
 
   OpeningSchedule(const std::vector<const Harness*>& harnesses, Settings settings);

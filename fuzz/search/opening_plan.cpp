@@ -9,15 +9,16 @@
 namespace ulpfuzz {
 namespace {
 
-// A search of so many runs, as `assert_correct` makes, has this budget. A shorter one has less by the square,
-// since it is meant to be quick, and a longer one has more, up to a bound.
+// A search of kUsualRuns, as `assert_correct` makes, has kUsualBudget. A shorter one is meant to be quick, so
+// its budget falls with the square of its length. A longer one has more, up to a bound.
 constexpr double kUsualRuns = 2000;
 constexpr double kUsualBudget = 24e9;
 constexpr double kGpuFactor = 3;
 constexpr double kLongSearchFactor = 4;
 constexpr double kRunsWorthTheUsualBudget = 50'000;
 
-// The most that each part may cost, of the budget. Few ops have every part, or use up one.
+// The largest share of the budget for each part of the plan. They add up to over 1, since few ops use them
+// all.
 constexpr double kUsualSizesShare = 0.15;
 constexpr double kFirstLargeShare = 0.008;  // for each dtype
 constexpr double kEachDtypeShare = 0.1;
@@ -28,10 +29,11 @@ constexpr double kOneLongDimShare = 0.15;
 constexpr double kFirstTallShare = 0.3;
 constexpr double kOtherTallShare = 0.2;
 
-// A user's reference runs on one core. Its first tall case is spared, or it would not pass 2^23.
+// A user's reference runs on one core, so its budget is cut. Its first tall case keeps its full budget, which
+// it needs to pass 2^23.
 constexpr double kPartForAUsersOp = 0.5;
 
-// Even the shortest search has a case of the first cost. One under the second would not be large.
+// Even the shortest search has one case of kFirstLargeCost. A case under kLeastLargeCost is not worth adding.
 constexpr double kFirstLargeCost = 100e6;
 constexpr double kLeastLargeCost = 30e6;
 
@@ -94,7 +96,7 @@ ScalableShape shape_with_size(const Harness& harness, std::size_t dim, Index siz
   return shape;
 }
 
-// The rows first, and then the sums. Of many dims, as an image has, three stand for all.
+// The dims to make tall: rows first, then summed dims, and at most three.
 std::vector<std::size_t> tall_dims(const Harness& harness) {
   const std::vector<DimSpec>& specs = harness.op().schema().dims;
   std::vector<std::size_t> dims;
@@ -108,7 +110,7 @@ std::vector<std::size_t> tall_dims(const Harness& harness) {
   return dims;
 }
 
-// F32 if it can be: f64 takes three times as long to judge, and 16 bits cannot hold a sum of millions.
+// Tall cases use f32 if they can: f64 takes three times as long to judge, and 16 bits cannot hold a long sum.
 std::size_t tall_signature(const Harness& harness) {
   const std::vector<Signature>& all = harness.signatures();
   const auto f32 = std::ranges::find(all, DType::f32, [](const Signature& each) { return each.front(); });
@@ -177,7 +179,7 @@ OpeningPlan::OpeningPlan(const Harness& harness, const OpeningBudget& budget, st
   add_other_settings(random);
   add_small_heads(random);
 
-  // A search that is cut short has then had some of each kind: the commonest sizes, and the costly cases.
+  // Interleave the common model sizes with the costly cases, so that a search that is cut short has had both.
   constexpr std::size_t kSizesBetweenCostlyCases = 32;
   const std::vector<Step> sizes = model_size_steps(budget.cases - size(), random);
   const std::vector<Step> costly(steps_.begin() + essentials_, steps_.end());
@@ -348,7 +350,7 @@ std::vector<OpeningPlan::Step> OpeningPlan::model_size_steps(Index most, Random&
     steps.push_back(std::move(step));
     dim_of_step.push_back(dim);
   }
-  // Each dim gets as much, so the few head sizes are tried at long lengths.
+  // What is left is split equally among the dims, so that the few head sizes are each tried at long lengths.
   left = std::max(left, total / 4);
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const auto of_its_dim = static_cast<double>(std::ranges::count(dim_of_step, dim_of_step[i]));

@@ -12,7 +12,7 @@ struct OpeningBudget {
   Index cases = 0;
 };
 
-// What a search with so much for each target can afford. Either limit may be infinite.
+// The budget for a search that has these runs and seconds for each target. Either may be infinite.
 OpeningBudget opening_budget(const Harness& harness, double runs, double core_seconds);
 
 class OpeningPlan {
@@ -21,7 +21,7 @@ class OpeningPlan {
 
   Index size() const { return std::ssize(steps_); }
 
-  // The first so many are cheap, and have every dtype and a large case.
+  // The number of leading steps that always run. They are cheap, and include every dtype and a large case.
   Index essentials() const { return std::min(essentials_, size()); }
 
   // Nothing if the target takes no such case. The first `size()` have normal data. From there on the plan

@@ -16,8 +16,8 @@ constexpr int kScaleSteps = 2 * 60;
 constexpr int kSettingsTried = 8;
 constexpr double kMostHostBytes = 0x1p32;
 
-// Each is past a place where an index breaks: a grid ends at 2^21 to 2^23 rows, and a float's whole numbers
-// at 2^24. The second is where data sets of a round size lie.
+// Lengths at which indexing tends to break: a grid ends at 2^21 to 2^23 rows, and a float's whole numbers end
+// at 2^24. Ten million is a common size of data sets.
 constexpr Index kTallLengths[] = {1 << 24, 10'000'000, 1 << 23, 1 << 22, 1 << 21, 1 << 20};
 constexpr Index kTallEnough = 1 << 23;
 constexpr double kOverdraftToBeTall = 1.5;

@@ -17,7 +17,7 @@ constexpr double kFreshShareAlone = 0.8;
 // Of a batch's cases that follow no lead, these are mutations of libFuzzer's input.
 constexpr double kInputShare = 0.2;
 
-// A corpus case is mutated only while its account is at most this far ahead of the one most behind.
+// A corpus case is mutated only if its account has spent at most this many times what the neediest one has.
 constexpr double kAllowedLead = 1.3;
 
 // A framework may compile a GPU kernel for each new shape, which takes as long as hundreds of cases.
@@ -37,7 +37,8 @@ Index batch_size(SizeClass size, const Harness& harness, bool shares_search) {
   return size <= SizeClass::small ? 32 : 16;
 }
 
-// More dims and options mean more kernels behind one name. A pipeline's only choose among other targets.
+// A target's weight in the sharing of time. More dims and options mean more kernels behind one name, but a
+// pipeline's options only choose among other targets.
 double breadth(const Harness& harness) {
   const std::size_t options = harness.pipeline() != nullptr ? 1 : harness.target().options.size();
   return static_cast<double>(harness.op().schema().dims.size() * (1 + options));
@@ -95,7 +96,8 @@ Search::Search(const std::vector<const Target*>& targets, std::uint64_t seed, co
     for (int number = 0; number < kSizeClasses; ++number) {
       const auto size = static_cast<SizeClass>(number);
       const double share = breadth(harness) * share_of(size, harness);
-      // Costly classes start in debt, or every target's tall case would come before any second small one.
+      // Each class starts as if it had already spent part of a case. Otherwise every target's tall case would
+      // come before any second small one.
       accounts_.push_back({&harness, size, share, random.fraction() * cost_limit(size, harness) / 2 / share});
       if (!has_cases(harness, size)) accounts_.back().spent = HUGE_VAL;  // its turn never comes
     }

@@ -51,7 +51,8 @@ class Search {
   void steer(Batch& batch);
   void learn(const Batch& batch, Index number, const Case& test_case, const Outcome& outcome);
 
-  // Time is shared out by what has been charged, at a price that follows the harvests that have been noted.
+  // The next batch goes to the target and size class that have been charged least. A target whose batches
+  // have lately found new things is charged less for the same cost.
   void charge(const Batch& batch, double cost);
   void note_yield(const Batch& batch, double cost, const BatchYield& batch_yield);
 
@@ -66,7 +67,7 @@ class Search {
     const Harness* harness;
     SizeClass size;
     double share;
-    double spent;  // modelled nanoseconds over the share
+    double spent;  // modelled nanoseconds, divided by `share`
     bool resting = false;
     Leads leads;
 
@@ -90,7 +91,7 @@ class Search {
 // to its budget, and its combination of dtypes and layout.
 std::vector<std::uint64_t> features_of(const Case& test_case, SizeClass size, const Outcome& outcome);
 
-// Tells libFuzzer of them.
+// Sets libFuzzer's counters for these features.
 void mark_features(std::span<const std::uint64_t> features, std::span<std::uint8_t> counters);
 
 }  // namespace ulpfuzz

@@ -18,7 +18,8 @@ struct Selection {
 // Throws EnvironmentError if a pattern matches only targets that cannot run here.
 Selection select_targets(const std::vector<std::string>& patterns);
 
-// Leaves out the targets that have no such case. Throws InputError if that is all, or if no op has a dim.
+// Leaves out the targets that have no case within the focus. Throws InputError if none is left, or if the
+// focus names a dim that no op has.
 void keep_to_focus(const Focus& focus, Selection& selection);
 
 }  // namespace ulpfuzz

@@ -56,7 +56,7 @@ Index next_prime(Index from) {
 
 Index draw_tile(Random& random) { return kLargestTile >> random.between(0, 6); }
 
-// Rows are what is usually many, but any dim can be. If none can, the number of dims.
+// Picks the dim to make long, favouring rows or summed dims. Returns the number of dims if none can be long.
 std::size_t pick_long_dim(const Harness& harness, SizeClass size, Random& random) {
   const Op& op = harness.op();
   std::vector<std::size_t> tickets;
@@ -69,10 +69,12 @@ std::size_t pick_long_dim(const Harness& harness, SizeClass size, Random& random
 }
 
 Index draw_long_extent(const SizeRules& rules, Random& random) {
-  // Time goes with length, so short ones must be more frequent to get their share of it.
+  // The smaller of two draws: short cases take less time, so they must be more frequent to get their share of
+  // it.
   Index extent = draw_extent(random, rules.shortest_long, rules.longest);
   extent = std::min(extent, draw_extent(random, rules.shortest_long, rules.longest));
-  // Few long cases can be afforded, and next to a multiple of the largest tile is next to one of every tile.
+  // Few long cases can be afforded, and a size next to a multiple of the largest tile tests every smaller
+  // tile too.
   if (random.chance(0.3))
     extent = ceil_div(extent, kLargestTile) * kLargestTile + random.pick<Index>({-1, 1, 1});
   return std::clamp(extent, rules.shortest_long, rules.longest);
@@ -102,13 +104,13 @@ void keep_draw_to_limits(const Limits& limits, Random& random, Case& test_case) 
 void move_dim(const Harness& harness, Index dim, Index extent, Case& test_case) {
   const Index largest = harness.op().schema().dims[dim].usual_largest;
   extent = std::clamp<Index>(extent, 1, largest > 0 ? largest : rules_of(SizeClass::tall).longest);
-  // Away from where it was, so that a small step reaches the next size that is allowed.
+  // Round in the direction of the move, so that a small step reaches the next size that is allowed.
   const AllowedSizes& allowed = harness.limits().sizes(dim);
   extent = extent < test_case.dims[dim].value ? allowed.nearest_below(extent) : allowed.nearest_above(extent);
   harness.limits().set_extent(test_case, dim, extent > 0 ? extent : allowed.nearest_above(1));
 }
 
-// Of the case as the op would mend it. A draw of many dims can be past every limit.
+// The cost of the case once the op has repaired it. Infinite if it is past the limits, as many dims can be.
 double cost_of(const Harness& harness, Case test_case) {
   harness.op().repair(test_case);
   try {
@@ -263,7 +265,7 @@ void fit_shape(const Harness& harness, SizeClass size, Index multiple, Random& r
     const double aim = limit * std::pow(kCheapestAim, random.fraction());
     shrink_to(aim, size == SizeClass::tall ? 1 : multiple, has_long_dim, random.chance(0.7));
   }
-  // What the class is about goes last: first the multiples, then the usual sizes, then the long dim.
+  // Give up what defines the class last: first the multiples, then the usual sizes, then the long dim.
   shrink_to(limit, multiple, has_long_dim, random.chance(0.7));
   shrink_to(limit, 1, has_long_dim, true);
   shrink_to(limit, 1, has_long_dim, false);

@@ -33,7 +33,7 @@ void draw_shape(const Harness& harness, SizeClass size, Index multiple, Random& 
 // Moves one dim to a neighbour, or draws it again near its present magnitude.
 void nudge_shape(const Harness& harness, Random& random, Case& test_case);
 
-// To between half and twice its size. It stays a multiple of the vectors that it was one of.
+// Changes a dim to between half and twice its size, and keeps its alignment to vector widths.
 void rescale_dim(const Harness& harness, Index dim, Random& random, Case& test_case);
 
 // Shrinks dims until the case is within the class's cost, keeping them multiples of `multiple`.

@@ -1,4 +1,5 @@
-// What a nanosecond of a search costs each target: less while it finds new things, more if it is slow.
+// The price at which each target is charged for its time: lower while it finds new things, higher if it is
+// slower than the model says. A lower price gets it more of the search.
 #pragma once
 
 #include <vector>

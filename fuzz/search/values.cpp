@@ -228,8 +228,8 @@ void draw_edge_value(const Op& op, Random& random, Case& test_case) {
     const bool summed = op.dim_on(index, axis).role == DimRole::reduction;
     at.push_back(!summed ? random.between(0, shape[axis] - 1) : random.chance(0.8) ? shape[axis] - 1 : 0);
   }
-  // Its term is as large as the rest of the sum gets, and a whole multiple of the scale, so exact data stay
-  // so.
+  // The value is chosen so that its term is about as large as the rest of the sum. It is a whole multiple of
+  // the scale, so that exact data stay exact.
   const double usual = std::fabs(value_of(operand.recipe));
   const double value =
       op.schema().operands[index].content == Content::logits
