@@ -56,8 +56,7 @@ class Harness {
   // The caller must still prepare the call. Throws UnsupportedCase for a pipeline.
   TargetCall call(const Case& test_case) const;
 
-  // If the op is a user's, learns how its work grows with its dims. It runs the reference, so only a worker
-  // may call it.
+  // Learns how the work of a user's op grows with its dims. It runs the reference, so only a worker may.
   void measure_work() const;
 
  private:

@@ -7,8 +7,7 @@
 
 namespace ulpfuzz {
 
-// Holds the findings/ and repros/ that a merge found to duplicate another run's. A later merge may restore
-// them.
+// Holds the findings/ and repros/ that duplicate another run's. A later merge may restore them.
 constexpr const char* kDuplicatesFolder = "duplicates";
 
 // A folder inside hits/.

@@ -30,9 +30,8 @@ CaseRun Connection::run_case(CaseRecorder::CurrentCase& current, const Case& tes
       if (run.outcome.status == Status::judged) report_trace_problem(harness.target());
       return run;
     } catch (const InputError& error) {
-      // A Python function may return the wrong shape or dtype because of state that earlier cases have left.
-      // So after the first case that is only a suspected crash, and a fresh worker tells whether it is a
-      // misuse.
+      // A Python function may return the wrong shape or dtype because of state that earlier cases left. So
+      // after a worker's first case that counts as a crash, and a fresh worker tells if it is a misuse.
       const std::string_view why = error.what();
       if (!is_misuse(why) || harness.target().worker_kind != WorkerKind::python ||
           recorder.cases_begun() == 1)

@@ -14,8 +14,7 @@ class Connection {
  public:
   Connection() : channel(Descriptor(kWorkerChannel)), recorder(Descriptor(kWorkerRecorder)) {}
 
-  // Exits with no clean-up: other lanes may be stuck in a broken context, and libFuzzer takes exit() for a
-  // crash.
+  // Skips clean-up: other lanes may be stuck in a broken context, and libFuzzer takes exit() for a crash.
   template <class Type>
   [[noreturn]] void send_and_end(const Type& message) {
     channel.send(message);

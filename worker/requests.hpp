@@ -1,5 +1,4 @@
-// The messages of this layer. A request names its `Reply`. The search, the minimiser and the benchmark add
-// their own.
+// This layer's messages; the search, minimiser and benchmark add their own. A request names its `Reply`.
 #pragma once
 
 #include "check/earlier_calls.hpp"

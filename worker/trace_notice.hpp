@@ -6,8 +6,7 @@
 
 namespace ulpfuzz {
 
-// Keeps the first problem that a worker reports. A campaign passes false for `prints`, and lists it as a
-// note.
+// Keeps the first problem that a worker reports. A campaign lists it as a note, and does not print it.
 void note_trace_problem(const std::string& problem, bool prints);
 
 // A sentence without its full stop, or empty if no worker has reported a problem.

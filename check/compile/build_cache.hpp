@@ -50,8 +50,7 @@ std::filesystem::path build_cache_folder();
 std::vector<std::filesystem::path> cache_entries(const std::filesystem::path& cache,
                                                  const std::string& prefix);
 
-// Removes the entries that were used longest ago, and that nobody holds, until the rest are within both
-// bounds.
+// Removes the least recently used entries that nobody holds, until the rest are within both bounds.
 void trim_build_cache(const std::filesystem::path& cache, Index most_entries = 64,
                       Index most_bytes = Index{1} << 30);
 

@@ -22,8 +22,7 @@ namespace fs = std::filesystem;
 constexpr Index kLargestBuildInput = Index{2} << 30;
 constexpr std::size_t kLongestCompilerMessage = 12'000;
 
-// nvcc passes paths through a shell and splits them at commas, so characters that would upset it are
-// replaced.
+// nvcc passes paths through a shell and splits them at commas, so risky characters are replaced.
 std::string fit_for_a_compiler(std::string path) {
   const auto is_unfit = [](char letter) {
     return static_cast<unsigned char>(letter) < ' ' ||
@@ -83,8 +82,7 @@ SourceCopies::SourceCopies(const fs::path& file, const std::string& text, const 
                            const Words& flags, fs::path folder)
     : file_(file), toolchain_(toolchain), folder_(std::move(folder)), root_(file.parent_path()) {
   copy_api_headers(folder_);
-  // Maps each file's normalised path to the path that the compiler read, which may go through a symbolic
-  // link.
+  // Maps each normalised path to the path that the compiler read, which may go through a symbolic link.
   std::map<fs::path, fs::path> copied;
   std::vector<PathFlag> named = path_flags(flags, "/");
   std::set<fs::path> read;

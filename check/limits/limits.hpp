@@ -47,8 +47,7 @@ class AllowedSizes {
   std::vector<Index> choices_;  // ascending
 };
 
-// Besides names, the declared lists may hold "*" for all, "NAME?" to exempt one from that, and
-// "ATTRIBUTE=VALUE".
+// A declared list may hold names, "*" for all, "NAME?" to exempt one from that, and "ATTRIBUTE=VALUE".
 class Limits {
  public:
   // Throws InputError for a name that the op lacks, and for limits that contradict each other.

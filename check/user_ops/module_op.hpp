@@ -10,8 +10,7 @@ namespace ulpfuzz {
 // Throws InputError if there is none, or if the module describes it badly.
 const Op& op_of(const Target& target);
 
-// Times the reference of a user's op, with dims near those of `usual`. `validate` throws for a case that is
-// too large.
+// Times the reference of a user's op at dims near those of `usual`. `validate` throws for too large a case.
 void time_user_op(const Op& op, const Case& usual, const Limits& limits,
                   const std::function<void(const Case&)>& validate);
 

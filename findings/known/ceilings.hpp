@@ -1,5 +1,4 @@
-// Ceilings tell when a known bug's error or rate has grown much larger. `accept` and `compare` share these
-// rules.
+// Ceilings tell when a known bug's error or rate has grown much larger. `accept` and `compare` use them.
 #pragma once
 
 #include "findings/known/finding_facts.hpp"

@@ -215,8 +215,7 @@ KnownFindings known_findings_or_none(std::string_view text) {
 bool is_known_findings_file(const std::filesystem::path& file) {
   try {
     const std::string text = read_file(file, kLargestJsonFile);
-    // A quick test, since most files are cases. It cannot see the word in UTF-16, which is known by its zero
-    // bytes.
+    // Most files are cases, which this quick test rules out. UTF-16, known by its zero bytes, is parsed.
     if (folded(text).find("known") == std::string::npos && text.find('\0') == std::string::npos) return false;
     const Json json = parse_json(text);
     const Json* list = find_field(json, "known");

@@ -339,8 +339,7 @@ Summary summary_from_json(const Json& json) {
       summary.id.find_first_not_of("0123456789abcdef") != std::string::npos)
     throw InputError("id: it must be up to 32 hexadecimal digits");
   if (summary.gpus.empty() && fields.has("gpu")) summary.gpus.push_back(fields.text("gpu"));
-  // An older summary has only the number of kernels. Made-up hashes keep that count, and overlap between
-  // runs.
+  // An older summary has only the number of kernels, so made-up hashes stand in for them.
   constexpr Index kMostKernels = 100'000;
   if (!fields.has("kernel_hashes")) {
     for (Index i = std::min(fields.count("kernels"), kMostKernels); i > 0; --i) summary.kernels.insert(i);

@@ -28,8 +28,7 @@ struct TriageQueue {
   std::map<std::string, std::pair<Case, CaseHistory>> histories;
   std::vector<Finding> postponed;  // suspects that found no memory; retried once the search has ended
   bool is_confirming = false;
-  // Set while a hang is being confirmed. Other work on the GPU could make a slow call miss its deadline
-  // again.
+  // Set while a hang is confirmed. Other work on the GPU could make a slow call miss its deadline again.
   bool times_a_hang = false;
   Index runs_granted = 0;  // to its worker, and not yet reported
   int setbacks = 0;        // restarts in a row with no case judged and no target at fault

@@ -41,12 +41,10 @@ class FindingStore {
   // Whether it would be a new finding: the first of its group, or one in another output from another kernel.
   bool is_news(const Finding& suspect) const;
 
-  // Counts a rerun of the suspect, and returns how many its group had before. Returns nothing if it should
-  // not be rerun.
+  // Counts a rerun and returns how many its group had before, or nothing if it should not be rerun.
   std::optional<int> start_confirming(const Finding& suspect, double now);
 
-  // Whether a new finding shows that the group's target keeps state. That accounts for any of its hits that
-  // pass alone.
+  // Whether a new finding shows that the group's target keeps state, which explains hits that pass alone.
   bool is_due_to_state(const std::string& group) const;
 
   // Takes back the count of a rerun whose case could not run.
@@ -58,8 +56,7 @@ class FindingStore {
   // The caller has already tried to save the finding. Returns the bug's number in its group.
   std::size_t add_bug(const Finding& finding, int slot, double now);
 
-  // Defects come first. Hazards, ungrouped hits and hangs, which slow the search, wait until there is time to
-  // spare.
+  // Defects come first. Hazards, ungrouped hits and hangs, which slow the search, wait for spare time.
   std::optional<MinimizeTask> next_to_minimize(bool has_time_to_spare, double now);
 
   // True if this minimised hit differs from every bug already in its group. If it is one of them, its needs

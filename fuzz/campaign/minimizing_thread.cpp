@@ -18,8 +18,7 @@ constexpr double kShortestInAnyRun = 1;
 // Findings come early in a run, so defects may borrow the minimiser's share of this many future seconds.
 constexpr double kSecondsOfCredit = 1200;
 
-// The most of the run's remaining time that one case gets. The rest is for confirming it and building its
-// repro.
+// One case gets at most this share of the time left. The rest is for confirming it and building its repro.
 constexpr double kShareOfTimeLeft = 0.7;
 
 constexpr const char* kUnfinishedMark = ".unfinished";

@@ -153,8 +153,7 @@ class Triage {
     }
   }
 
-  // Looks for a failure that is due to state kept between calls. If it finds one, records it and returns
-  // true.
+  // Looks for a failure that is due to state between calls. If it finds one, records it and returns true.
   bool search_for_state(const Case& test_case,
                         const std::function<std::optional<Finding>(StateSearch&)>& find) {
     try {
@@ -242,8 +241,7 @@ class Triage {
     campaign_.store.count_hits(campaign_.store.group_name(hit), 0, 1, traits_of(test_case, outcome.launches));
     campaign_.store.measure_hit(hit);
     ++target.deaths;
-    // If the target's giants are already resting, this case came from the user's own sizes, so the whole
-    // target must rest.
+    // If its giants already rest, this one came from the user's own sizes, so the whole target must rest.
     const bool only_giants = is_giant(harness_for(test_case.target), test_case) &&
                              !campaign_.backoff.spared_giants(campaign_.elapsed()).contains(test_case.target);
     const bool is_hang = fatal.kind == Kind::hang;

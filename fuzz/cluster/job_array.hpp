@@ -29,8 +29,7 @@ struct Submission {
 // If the user chose no seed and the folder has had this command before, the earlier seed is used again.
 Submission prepare_array(JobArray array, bool is_seed_chosen, bool submits);
 
-// Whether any of the targets runs on a GPU, on a machine that may have none. Throws InputError for a wrong
-// name.
+// Whether any target runs on a GPU, though this machine may have none. Throws InputError for a wrong name.
 bool targets_need_gpu(const std::vector<std::string>& patterns, std::vector<std::string>& notices);
 
 }  // namespace ulpfuzz

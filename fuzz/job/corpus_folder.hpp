@@ -52,8 +52,7 @@ class CorpusReader {
   // Half of the time, returns a stored case of the target that this worker has not had. Otherwise empty.
   std::string take(const std::string& target);
 
-  // `pass_over` keeps `take` from returning a case that this worker found itself. `add` offers it one more
-  // file.
+  // `pass_over` keeps `take` from returning a case that this worker found itself. `add` offers one more.
   void pass_over(const std::string& target, std::string_view text);
   void add(const std::string& target, const std::filesystem::path& file) { waiting_[target].push_back(file); }
 

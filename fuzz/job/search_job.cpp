@@ -204,8 +204,7 @@ class SearchJob {
     return true;
   }
 
-  // Runs the cases with no batch beside them; a single case gets every core. Returns the seconds that they
-  // took.
+  // Runs the cases with no batch beside them, a single one on every core. Returns the seconds taken.
   double run_apart(std::span<Trial> trials) {
     batches_.clear_lanes();
     const double started = monotonic_seconds();

@@ -45,8 +45,7 @@ int run_libfuzzer(std::vector<std::string> arguments, Search& search, const Batc
   if (std::atexit(refuse_to_end_unchecked) != 0) throw EnvironmentError("atexit failed");
   active_search = &search;
   active_runner = &run_batch;
-  // Defaults go first, so that the caller's flags win. CUDA's libraries alone can pass the usual memory
-  // limit.
+  // Defaults go first, so that the caller's flags win. CUDA's libraries alone can pass the memory limit.
   arguments.insert(arguments.begin() + 1, {"-rss_limit_mb=0", "-malloc_limit_mb=0", "-reduce_inputs=0"});
   std::vector<char*> pointers;
   pointers.reserve(arguments.size() + 1);

@@ -1,5 +1,4 @@
-// A Network is the plan of a pipeline: which ops one training step runs, on which tensors. It names no
-// target.
+// A Network is the plan of a pipeline: the ops of one training step, and their tensors. It names no target.
 #pragma once
 
 #include "reference/op/op.hpp"

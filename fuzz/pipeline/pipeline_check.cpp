@@ -104,8 +104,7 @@ class PipelineCheck {
     return true;
   }
 
-  // Runs the stage in the second training run. Until the runs diverge, it gets the same inputs as in the
-  // first.
+  // Runs the stage in the second run. Until the runs diverge, it gets the same inputs as in the first.
   bool run_again(const Stage& stage, int tries) {
     while (true) {
       const CaseRun again = checker_.run_stage(*stage.harness, stage.test_case, second_.operands(stage), {});

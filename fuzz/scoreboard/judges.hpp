@@ -1,5 +1,4 @@
-// ulpfuzz's judge and the checks that people use today, applied to the same run. docs/scoreboard.md has the
-// rules.
+// ulpfuzz's judge and the checks that people use today, applied to the same run; see docs/scoreboard.md.
 #pragma once
 
 #include <bitset>

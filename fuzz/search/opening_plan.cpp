@@ -17,8 +17,7 @@ constexpr double kGpuFactor = 3;
 constexpr double kLongSearchFactor = 4;
 constexpr double kRunsWorthTheUsualBudget = 50'000;
 
-// The largest share of the budget for each part of the plan. They add up to over 1, since few ops use them
-// all.
+// Each part's largest share of the budget. They add up to over 1, since few ops use them all.
 constexpr double kUsualSizesShare = 0.15;
 constexpr double kFirstLargeShare = 0.008;  // for each dtype
 constexpr double kEachDtypeShare = 0.1;

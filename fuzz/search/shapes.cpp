@@ -69,12 +69,10 @@ std::size_t pick_long_dim(const Harness& harness, SizeClass size, Random& random
 }
 
 Index draw_long_extent(const SizeRules& rules, Random& random) {
-  // The smaller of two draws: short cases take less time, so they must be more frequent to get their share of
-  // it.
+  // The smaller of two draws: short cases are quick, so they must be frequent to get their share of the time.
   Index extent = draw_extent(random, rules.shortest_long, rules.longest);
   extent = std::min(extent, draw_extent(random, rules.shortest_long, rules.longest));
-  // Few long cases can be afforded, and a size next to a multiple of the largest tile tests every smaller
-  // tile too.
+  // Few long cases can be afforded, and a size next to a multiple of the largest tile tests every tile.
   if (random.chance(0.3))
     extent = ceil_div(extent, kLargestTile) * kLargestTile + random.pick<Index>({-1, 1, 1});
   return std::clamp(extent, rules.shortest_long, rules.longest);

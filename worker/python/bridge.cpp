@@ -30,8 +30,7 @@ struct PythonReply {
 };
 ULPFUZZ_MESSAGE(PythonReply, answer)
 
-// The worker echoes this at once, so the supervisor can tell a Python that cannot start from an import that
-// crashes.
+// The worker echoes this at once, which tells an import that crashes from a Python that cannot start.
 struct PythonRequest {
   using Reply = PythonReply;
   Json question;
