@@ -44,7 +44,8 @@ std::vector<FindingFacts> facts_at(const fs::path& path) {
   return failures;
 }
 
-// An entry is only as narrow as what is known of its bug, so say which of the campaign's others it covers.
+// All findings of the campaigns that the paths belong to. A new entry may cover some of these too, and the
+// user must be told.
 std::vector<FindingFacts> neighbours_of(const std::vector<std::string>& paths) {
   std::set<fs::path> campaigns;
   for (const std::string& path : paths) {
@@ -57,7 +58,8 @@ std::vector<FindingFacts> neighbours_of(const std::vector<std::string>& paths) {
   return failures;
 }
 
-// So that commands that run at once lose no entry. The file itself is replaced, and cannot carry the lock.
+// Locks the file's folder, so that commands running at the same time lose no entries. The file itself cannot
+// hold the lock, because it is replaced.
 Descriptor wait_for_folder_of(const fs::path& file) {
   std::error_code error;
   const fs::path folder = fs::weakly_canonical(fs::absolute(file), error).parent_path();
@@ -66,7 +68,7 @@ Descriptor wait_for_folder_of(const fs::path& file) {
   return lock;
 }
 
-// Through a link, and with the permissions that it had.
+// If the file is a link, replaces what it points to. The permissions are kept.
 void replace_file(const fs::path& file, const std::string& text) {
   const fs::path real = fs::weakly_canonical(file);
   const fs::file_status before = fs::status(real);
@@ -90,7 +92,8 @@ int run_accept(const CommonFlags& common, const AcceptFlags& flags) {
 
   std::vector<FindingFacts> failures;
   for (const std::string& path : flags.paths) std::ranges::move(facts_at(path), std::back_inserter(failures));
-  // The entry for a bug's commonest symptom is the best founded, and may cover its rarer ones.
+  // The most frequent symptom comes first: its entry rests on the most hits, and may cover the rarer symptoms
+  // too.
   std::ranges::stable_sort(failures, std::greater<>{},
                            [](const FindingFacts& each) { return each.rate.hits; });
   std::string entries;

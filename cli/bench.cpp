@@ -125,7 +125,7 @@ void print_rows(const bench::Results& results, const StatusCounts& counts) {
     throttled += row.timing && row.timing->throttled ? 1 : 0;
     for (const bench::Problem& problem : row.problems)
       notes += fmt::format("{}: {} ({}): {}\n", row.name, problem.kind, problem.severity, problem.summary);
-    // Beside rows that were measured, a refusal is only counted.
+    // Why a row is unsupported is printed only if no row at all was measured.
     const bool matters =
         row.status == bench::RowStatus::skipped ? row.reason != bench::kNotReached : counts.measured() == 0;
     if (!was_run && matters) notes += fmt::format("{}: {}: {}\n", row.name, name_of(row.status), row.reason);
@@ -153,7 +153,7 @@ int list_rows(bool json, const std::vector<bench::Job>& jobs) {
   return kExitClean;
 }
 
-// Returns why the run ended early, or nothing.
+// Returns why the run ended early, or an empty string if it finished.
 std::string measure_jobs(const std::vector<bench::Job>& jobs, const bench::RunSettings& settings,
                          double deadline, bench::Results& results) {
   std::vector<const Target*> targets;

@@ -43,7 +43,7 @@ bool lists_dtypes(const std::string& flag, const std::vector<const Target*>& tar
          std::ranges::none_of(targets, takes_it);
 }
 
-// Each gives rows of its own.
+// Splits the lists in --dtype, so that each string returned is one variant to measure.
 std::vector<std::string> asked_dtypes(const std::vector<const Target*>& targets, const JobFlags& flags) {
   if (asks_for(flags.dtypes, kEveryOne)) return flags.dtypes;
   std::vector<std::string> asked;
@@ -53,7 +53,7 @@ std::vector<std::string> asked_dtypes(const std::vector<const Target*>& targets,
   return asked;
 }
 
-// Targets are compared in f32 if they have it.
+// The default is f32 where the target has it, so that targets can be compared.
 std::vector<std::string> dtypes_for(const Target& target, const std::vector<std::string>& asked) {
   if (asks_for(asked, kEveryOne)) return target.dtypes;
   if (!asked.empty()) return asked;
@@ -97,7 +97,7 @@ void refuse_bad_shapes(const std::vector<const Target*>& targets, const JobFlags
   }
 }
 
-// Flags that fit only some of the targets leave the others out. One that fits none is a mistake.
+// A target that the flags do not fit is left out with a notice. It is an error if they fit no target.
 std::vector<bench::Job> jobs_of_targets(const std::vector<std::string>& patterns, const JobFlags& flags) {
   const std::vector<const Target*> targets = targets_to_measure(patterns);
   refuse_bad_shapes(targets, flags);

@@ -11,7 +11,7 @@ struct JobFlags {
   std::vector<std::string> shapes;
   std::vector<std::string> dims;    // each is a shape
   std::vector<std::string> dtypes;  // each is a list, or one dtype for each operand
-  CheckFlags shared;                // the rest of a case
+  CheckFlags shared;                // the flags that apply to every case
   Typed filter;
 };
 

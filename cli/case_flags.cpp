@@ -61,7 +61,7 @@ Json word_with_settings(const char* head, std::string_view text) {
   return object;
 }
 
-// So that [1,-inf,nan] needs no quotes, which a shell would eat.
+// Quotes inf and nan in a list such as [1,-inf,nan], so that users need not get quotes past their shell.
 std::string with_quoted_words(std::string_view list) {
   std::string text;
   for (std::size_t at = 0; at < list.size();) {
@@ -79,7 +79,8 @@ Json values_json(std::string_view text) {
   return looks_like_real(text) ? Json(text) : word_with_settings("recipe", text);
 }
 
-// A flag is for one operand if it begins "NAME=", and else for all. `own_fields` may also begin a value.
+// A value that begins "NAME=" applies to that operand, and any other value to all operands. The names in
+// `own_fields` are settings, as in "pad=3", and not operands.
 template <class Convert>
 void add_operand_flags(const std::vector<std::string>& flags, const char* field,
                        const std::vector<std::string>& own_fields, Convert convert, Json& json) {
@@ -120,7 +121,8 @@ void add_input_files(const std::vector<std::string>& flags, Json& json) {
   }
 }
 
-// An output gives its dtype as an input does. An optional operand that is not named was not used.
+// An output's dtype is taken from its file, like an input's. Optional operands that no flag names are
+// omitted.
 void add_given_outputs(const std::vector<Setting<FileValues>>& outputs, Json& json) {
   const std::string typed_target = text_from(json["target"]);
   if (typed_target.find('.') == std::string::npos) json["target"] = stand_in_name(find_op(typed_target));
@@ -142,7 +144,7 @@ void add_given_outputs(const std::vector<Setting<FileValues>>& outputs, Json& js
   }
 }
 
-// The default values would be any but those that the output was computed from.
+// An input left to its default values would not be the one that the given output was computed from.
 void require_every_input(const Json& json, const Case& test_case) {
   const Op& op = harness_for(test_case.target).op();
   for (int index = 0; index < op.operand_count() && !json.contains("values"); ++index) {

@@ -24,7 +24,7 @@ struct CheckFlags {
 // The flags are turned into the JSON of a Case, so that flags and files follow the same rules.
 Case case_from_flags(const CheckFlags& flags);
 
-// What --output names, by operand. With any, the flags' target may be an op.
+// The files given with --output, by operand. If there are any, `flags.target` may name an op.
 std::vector<Setting<FileValues>> outputs_from_flags(const CheckFlags& flags);
 
 }  // namespace ulpfuzz::cli

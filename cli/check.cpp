@@ -13,7 +13,7 @@
 namespace ulpfuzz::cli {
 namespace {
 
-// What is done to a file's values before they are used must never come as a surprise.
+// Tells the user when a file's values are cast or cropped before they are used.
 void print_file_notices(const Op& op, const Case& test_case, const std::string& name,
                         const FileValues& file) {
   const int operand = test_case.operand_number(name);
@@ -63,7 +63,7 @@ int run_check(const CommonFlags& common, const CheckFlags& flags) {
   for (const Violation& violation : outcome.violations) {
     Finding& finding = findings.emplace_back(Finding{test_case, violation, outcome.launches});
     try {
-      // Nothing could compute a given output again, so there is nothing to replay.
+      // A finding in a given output is not saved, because there is no kernel to replay it on.
       if (outputs.empty()) save_finding(finding, std::filesystem::path(common.out) / "findings");
     } catch (const EnvironmentError& error) {
       fmt::print(stderr, "The finding was not saved: {}.\n", error.what());

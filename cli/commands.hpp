@@ -15,7 +15,7 @@ using Typed = std::optional<std::string>;
 struct Flag {
   std::string name;  // "--time", or with no dashes for an argument given by position
 
-  // Where it goes. A list takes a repeated flag, or all the arguments.
+  // Where the value is stored. A list collects a repeated flag, or all positional arguments.
   std::variant<bool*, Typed*, std::string*, std::vector<std::string>*> place;
   std::string type;
   std::string help;

@@ -67,7 +67,7 @@ Sources comparable_sources(const std::vector<Source>& all) {
   return sources_of(all, first.kind);
 }
 
-// A threshold that no row can be held to would pass whatever happened.
+// Refuses a threshold that applies to no row, since it would always pass.
 void require_rows_for_thresholds(const Comparison& comparison) {
   const bench::Gate& gate = comparison.gate;
   if (comparison.changes.empty() && (gate.has_threshold() || gate.strict))

@@ -9,7 +9,7 @@
 
 namespace ulpfuzz::cli {
 
-// "10%" more, or "1.1x". A bare 0.5 or 2 could mean either.
+// Reads "10%" or "1.1x" as 1.1. A bare number is refused, because it could mean either.
 inline std::optional<double> factor_from(std::string_view flag, const Typed& typed) {
   if (!typed) return std::nullopt;
   return within(flag, [&] {

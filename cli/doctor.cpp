@@ -35,7 +35,7 @@ std::string remedy_for_module(const ModuleStatus& module) {
   return module.family.find("cu") != std::string::npos ? kGetToolkit : "rebuild";
 }
 
-// A real case in a real worker: a driver can list a GPU that no context can be made on.
+// Runs a case in a worker, because a driver can list a GPU on which no context can be created.
 Component try_case(DeviceKind kind, const std::string& target) {
   Component component{fmt::format("{} worker", name_of(kind)), false, "",
                       "mend what is missing above, or rebuild on this machine"};
@@ -146,7 +146,7 @@ int run_doctor(const CommonFlags& common, const DoctorFlags& /*flags*/) {
         fmt::format("{:<8} {}={} can change results; findings record it\n", "note", name, shell_word(value));
   }
   fmt::print("{}", common.json ? readable_text(json) : text);
-  // Having no GPU is a state that ulpfuzz works in. A worker that cannot run a case is not.
+  // A missing GPU or library is not an error. Only a worker that cannot run a case is.
   const auto is_broken = [](const Component& component) {
     return !component.present && component.name.ends_with("worker");
   };

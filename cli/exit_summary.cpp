@@ -70,7 +70,7 @@ int ExitSummary::exit_status() const {
   const Tally total = sum_.total();
   if (total.cases == 0 && total.out_of_memory > 0)
     throw EnvironmentError("nothing was checked: no case fitted in memory");
-  // A run that is still going on has no verdict yet, which its caller says.
+  // An unfinished run may yet reach the unchecked targets. The caller reports that it is unfinished.
   if (sum_.state != RunState::running) require_all_checked(sum_);
   if (total.cases == 0 && total.unsupported == 0) throw EnvironmentError("nothing was checked");
   if (!checked_something(total))

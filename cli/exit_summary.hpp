@@ -1,4 +1,5 @@
-// How `fuzz` and `merge` end: the summary, held against the known findings, and the exit status.
+// The summary that `fuzz` and `merge` print at the end, compared with the known findings, and their exit
+// status.
 #pragma once
 
 #include "cli/known.hpp"
@@ -7,15 +8,16 @@ namespace ulpfuzz::cli {
 
 class ExitSummary {
  public:
-  // `sum` is that of the runs, whose files are in `folder`. Keeps references to all but the runs.
+  // `sum` is the combined summary of `runs`, whose files are in `folder`. Every argument but `runs` must
+  // outlive this object.
   ExitSummary(const CommonFlags& common, const Summary& sum, const std::filesystem::path& folder,
               const std::optional<KnownFile>& known, std::span<const StoredRun> runs);
 
   Json json() const;
   std::string text(bool in_full) const;
 
-  // Throws if there is no finding to fail on, and yet the search cannot be called clean: InputError if a
-  // target or one of its dtypes went unchecked, and else EnvironmentError.
+  // Throws if no finding fails the run but the search was incomplete: InputError if a target or one of its
+  // dtypes went unchecked, and otherwise EnvironmentError.
   int exit_status() const;
 
  private:

@@ -122,7 +122,8 @@ CampaignSettings fuzz_settings(const CommonFlags& common, const FuzzFlags& flags
   settings.focus_dims = flags.dims;
   settings.focus_dtypes = flags.dtypes;
   parse_focus(flags.dims, flags.dtypes);
-  // Only known defects outlast the stop, and their smallest cases say whether they are known.
+  // Minimising is of no use in a search that stops at its first defect. With --known it is, because the
+  // smallest case helps to decide whether a defect is known.
   if (flags.stop_at_defect && !flags.known) settings.minimizing_share = 0;
   return settings;
 }
@@ -130,7 +131,7 @@ CampaignSettings fuzz_settings(const CommonFlags& common, const FuzzFlags& flags
 std::vector<const Target*> named_targets(const std::vector<std::string>& patterns) {
   std::vector<const Target*> named;
   for (const std::string& pattern : patterns) {
-    // A file's own name may have any letter.
+    // Only the part after "::" can be a glob, since a file's name may contain any character.
     const std::size_t name = names_a_file(pattern) ? pattern.rfind("::") : 0;
     if (pattern.find_first_of("*?[", name) == std::string::npos)
       std::ranges::copy(match_targets(pattern), std::back_inserter(named));

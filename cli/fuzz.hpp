@@ -16,7 +16,7 @@ struct SearchFlags {
   Flags declare_search(CommonFlags& common, const std::string& default_time);
 };
 
-// All but the targets.
+// Fills in every setting that these flags give, except the targets.
 CampaignSettings read_settings(const CommonFlags& common, const SearchFlags& flags, double default_seconds);
 
 }  // namespace ulpfuzz::cli

@@ -41,7 +41,7 @@ std::vector<std::string> flags_of(const CLI::App& command) {
   return flags;
 }
 
-// CLI11 would only say that something was not expected.
+// Suggests the nearest name for an unknown command or flag. CLI11 would only say that it was not expected.
 void refuse_unknown_names(CLI::App& app, const std::vector<std::string>& arguments) {
   std::vector<std::string> commands;
   for (const CLI::App* command : app.get_subcommands({})) {

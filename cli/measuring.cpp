@@ -33,7 +33,8 @@ std::filesystem::path result_path(const Typed& out) {
   if (!status_known(status) || (exists(status) && access(out->c_str(), W_OK) != 0))
     throw InputError(
         fmt::format("--out: cannot write {}: {}", *out, error ? error.message() : errno_message()));
-  // The file is replaced by a rename, which must not hit a link to it. A loop of links has no status.
+  // Links are resolved, because the rename that writes the file would replace the link itself. A loop of
+  // links has no status, and was refused above.
   std::filesystem::path path = *out;
   while (is_symlink(path, error)) path = path.parent_path() / read_symlink(path);
   const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";

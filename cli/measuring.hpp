@@ -11,13 +11,15 @@
 
 namespace ulpfuzz::cli {
 
-// The targets that the patterns name and that can run here, but for pipelines. Prints what it leaves out.
+// The targets that match the patterns and can run here, except pipelines. Prints what it leaves out.
 std::vector<const Target*> targets_to_measure(const std::vector<std::string>& patterns);
 
-// Where --out says that the results go; empty if it was not given. Throws at once if they could not.
+// The file that --out names, or an empty path. Throws if it cannot be written, so that no measuring is
+// wasted.
 std::filesystem::path result_path(const Typed& out);
 
-// The file comes first, as a closed pipe ends the program. If it cannot be written, `print` is still called.
+// Saves before printing, because a closed pipe ends the program. If saving fails, it still prints and then
+// rethrows.
 void save_and_print(const std::function<void()>& save, const std::function<void()>& print);
 
 class StatusCounts {
@@ -30,7 +32,7 @@ class StatusCounts {
 
   std::string text() const;  // "12 ok, 1 wrong"
 
-  // Throws if the run is neither clean nor has a defect. `ended_early` is why it did, or empty.
+  // Throws if no defect was found but the run was incomplete. `ended_early` is the reason, or empty.
   int exit_status(const std::string& ended_early, bool has_strict_hazards = false) const;
 
  private:

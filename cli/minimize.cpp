@@ -38,7 +38,7 @@ struct MinimizeFlags {
   }
 };
 
-// Always a new one: an earlier result may be better, or hold a person's notes.
+// Never reuses a folder, because an earlier result may be better, or may hold a person's notes.
 fs::path folder_for(const CommonFlags& common, const CaseFile& record, const Finding& finding) {
   std::error_code error;
   const std::uint64_t hash =

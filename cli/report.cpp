@@ -32,7 +32,7 @@ struct ReportFlags {
   }
 };
 
-// `report --out a.json b.json`, with the page's name forgotten, must not cost a result file.
+// Someone who forgets the page's name and types `report --out a.json b.json` must not lose a.json.
 void require_place_for_page(const std::filesystem::path& out) {
   std::error_code error;
   const std::string extension = folded(out.extension().string());

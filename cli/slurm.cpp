@@ -39,8 +39,8 @@ std::vector<std::string> shard_arguments(const Flags& search) {
   return arguments;
 }
 
-// The script may be submitted from another shell, or with --export=NONE. A link is not followed, since it is
-// what makes a Python that of a virtual environment.
+// The variables that select Python go into the script, since it may be submitted from another shell or with
+// --export=NONE. Links are not resolved, because a virtual environment's Python is a link.
 std::map<std::string, std::string> python_variables() {
   std::map<std::string, std::string> variables;
   const std::string chosen = variable_named("ULPFUZZ_PYTHON");
@@ -57,7 +57,7 @@ std::map<std::string, std::string> python_variables() {
 
 void print_submission(const CommonFlags& common, const Flags& search, const Submission& submission,
                       bool needs_gpu) {
-  const bool submits = !submission.job.empty();  // also not with sbatch's test-only
+  const bool submits = !submission.job.empty();  // empty with --no-submit, and with sbatch's test-only
   if (!submission.finished.empty())
     fmt::print("Finished, and not run again: shards {}.\n", ranges_text(submission.finished));
   if (!submission.queued.empty())

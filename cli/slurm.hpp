@@ -20,7 +20,8 @@ struct SlurmFlags {
   std::optional<Index> shard_number() const;
 };
 
-// `array` comes with its seed, seconds and lanes. The shards get those of `search` that were typed.
+// The caller sets the seed, seconds and lanes of `array`. The flags in `search` that the user gave are passed
+// on to the shards.
 int run_on_slurm(const CommonFlags& common, const SlurmFlags& flags, const Flags& search, JobArray array);
 
 }  // namespace ulpfuzz::cli

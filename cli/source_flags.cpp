@@ -23,7 +23,7 @@ void SourceFlags::apply() const {
     for (std::string& word : within("--compiler-flags", [&] { return split_flags(text); }))
       flags.push_back(std::move(word));
   }
-  // A finding keeps them, and may be replayed from another folder.
+  // Paths are made absolute, because a finding stores the flags and may be replayed from another folder.
   if (!flags.empty()) flags = with_absolute_paths(flags, std::filesystem::current_path());
   set_compiler_flags(flags);
   for (const std::string& file : files_) add_replacement({file, flags});

@@ -7,7 +7,7 @@ namespace ulpfuzz::cli {
 
 class SourceFlags {
  public:
-  // Those that go with a command's own flags.
+  // The flags to add to a command with these flags of its own: none, unless it runs targets.
   Flags declare(const Flags& own);
 
   void apply() const;

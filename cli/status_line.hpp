@@ -31,7 +31,7 @@ class StatusLine {
     is_shown_ = true;
   }
 
-  // Before anything else is printed.
+  // Call this before printing anything else.
   void clear() {
     if (is_shown_) static_cast<void>(std::fputs("\r\x1b[K", stderr));
     is_shown_ = false;

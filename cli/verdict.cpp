@@ -41,7 +41,7 @@ bool is_campaign(const fs::path& folder) {
                              [](const fs::path& shard) { return !summary_files(shard).empty(); });
 }
 
-// A shard's finding, of which a merge has put a copy into the campaign's own folder.
+// True for a shard's finding that a merge has already copied into the campaign's own folder.
 bool has_been_merged(const fs::path& file) {
   const fs::path shard = file.parent_path().parent_path();
   const fs::path copy = fs::path("findings") / file.filename();
@@ -50,9 +50,9 @@ bool has_been_merged(const fs::path& file) {
           fs::exists(shard.parent_path() / kDuplicatesFolder / copy));
 }
 
-// Of a campaign, only the findings: its corpus, hits, repros and summaries are not what a person means.
+// In a campaign's folder only the findings are collected, and not its corpus, hits, repros or summaries.
 void collect_files(const fs::path& folder, std::vector<fs::path>& files) {  // NOLINT(misc-no-recursion)
-  // Of a repro's folder, likewise.
+  // A repro folder counts as its one finding.
   if (fs::exists(folder / "finding.json") && fs::exists(folder / "case.json"))
     return files.push_back(folder / "finding.json");
   const bool campaign = is_campaign(folder);
@@ -163,7 +163,8 @@ std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedC
   });
   try {
     if (shown == findings.end()) throw UnsupportedCase("it needs a finding");
-    // A check makes many calls, of which the first may be right.
+    // A check calls the target many times, so the defect may show only after the first call. The repro must
+    // then make the earlier calls too.
     const bool may_need_calls = shown->earlier.empty() && shown->violation.severity == Severity::defect;
     const Finding finding =
         (may_need_calls ? StateSearch(checker, shown->test_case).find_in_repeats() : std::nullopt)

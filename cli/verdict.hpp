@@ -12,20 +12,22 @@ struct Inputs {
   std::vector<Setting<std::string>> skipped;  // each file, and why
 };
 
-// Sorted, and never none. Of a campaign, only its findings.
+// The case files under a folder, sorted; for a campaign, only its findings. Throws InputError if there are
+// none.
 std::vector<std::filesystem::path> case_files_in(const std::filesystem::path& folder);
 
 // Everything is read before anything runs, so that a mistake is reported at once. A folder may hold cases
 // for other machines, and those are skipped; a file that is named must be able to run.
 Inputs read_inputs(const std::vector<std::string>& paths);
 
-// A finding's own file may have been copied or replaced.
+// Prints which source file each user's target is loaded from, since it may be a copy or a --source
+// replacement.
 void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>& records);
 
 double deadline_of(const CommonFlags& common);
 void make_folder(std::string_view flag, const std::filesystem::path& folder);
 
-// Prints it at once, unless the results are to be JSON.
+// Prints the finding and flushes. Does nothing with --json.
 void print_finding(const CommonFlags& common, const Finding& finding, std::string_view more_lines = "");
 
 // "1 defect, 2 hazards"

@@ -23,7 +23,7 @@ Axes leading_block(Axes shape, Index positions) {
   return shape;
 }
 
-// Any of the first `positions` elements of an input, without making the others.
+// Gives the value of any of an input's first `positions` elements, without generating the whole tensor.
 class Elements {
  public:
   Elements(const Operand& operand, std::uint64_t seed, const Axes& shape, Index positions)
@@ -86,7 +86,8 @@ void move_overrides(Operand& operand, const Axes& shape, const std::vector<Gap>&
   operand.overrides = std::move(kept);
 }
 
-// A gap at the start of an axis only moves the block that is read. False if the file has no such block.
+// For values from a file: a cut at the start of an axis just moves the block that is read. Returns false for
+// any other cut, or if the file has no such block.
 bool move_block(Operand& operand, const Axes& to, const std::vector<Gap>& gaps) {
   Box block{operand.file->origin, unbroadcast_shape(to, operand.layout)};
   for (int axis = 0; axis < to.rank(); ++axis) {
@@ -99,7 +100,8 @@ bool move_block(Operand& operand, const Axes& to, const std::vector<Gap>& gaps) 
   return true;
 }
 
-// A tensor that grows repeats itself. False if the values are too many to list.
+// Carries an operand's values over to a new shape, repeating them if it grows. Returns false if that needs a
+// list that is too long.
 bool move_values(Operand& operand, std::uint64_t seed, const Axes& from, unsigned was_broadcast,
                  const Axes& to, const std::vector<Gap>& gaps) {
   const bool shifts = std::ranges::any_of(gaps, [](Gap gap) { return gap.count > 0; });
@@ -129,7 +131,8 @@ bool move_values(Operand& operand, std::uint64_t seed, const Axes& from, unsigne
   return true;
 }
 
-// A label names a coordinate of its dim, unless an attribute gives it a meaning of its own.
+// A label is an index into its dim, so it moves when that dim is cut. A negative label that equals an
+// attribute, such as an index to ignore, stays as it is.
 void move_labels(Operand& operand, const Case& test_case, Index classes, Gap gap) {
   const auto moved = [&](double label) {
     if (std::ranges::count(test_case.attributes, label, &Setting<double>::value) > 0 && label < 0)
@@ -169,7 +172,7 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
                        original.operands[index].layout.broadcast, op.geometry(edited, index).shape, by_axis))
         return std::nullopt;
       if (spec.content != Content::labels) continue;
-      // Labels can follow their classes only once they are listed.
+      // Labels from a file must become a list before they can be renumbered.
       const Axes shape = op.geometry(edited, index).shape;
       if (const Index count = element_count(shape);
           operand.file && count <= kLongestList &&

@@ -1,4 +1,4 @@
-// Changes to a case that keep its other fields fitting.
+// Edits to a case that keep it valid, by adjusting its other fields.
 #pragma once
 
 #include <optional>
@@ -23,7 +23,7 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
 
 std::optional<Case> with_extent(const Case& test_case, std::size_t dim, Index extent);
 
-// An input's value at each of these positions.
+// The values of an input's elements `first` to `first + count - 1`, in row-major order.
 std::vector<double> values_of(const Case& test_case, int operand, Index first, Index count);
 
 Index element_count(const Case& test_case, int operand);
@@ -33,13 +33,13 @@ void set_recipe(Operand& operand, const char* name);
 void set_constant(Operand& operand, double value);
 bool is_constant(const Operand& operand);
 
-// As a constant with overrides if few differ from the rest, or else as a list.
+// Stores the values as a constant with overrides if most are equal, and otherwise as a list.
 void set_values(Operand& operand, const Axes& shape, std::vector<double> values);
 
 // The numbers of the operands that are read.
 std::vector<int> inputs_of(const Op& op, const Case& test_case);
 
-// The product of the dims, and then their sum.
+// The key by which cases are ordered in size: the product of the dims, and then their sum.
 std::pair<double, Index> size_of(const Case& test_case);
 
 }  // namespace ulpfuzz

@@ -54,8 +54,8 @@ class Explainer {
     return {std::move(label), edited == case_ ? std::nullopt : fitted(case_, std::move(edited))};
   }
 
-  // A case in which the same kernels pass says more than one that avoids them, and a small change more than
-  // a large one.
+  // Keeps the most informative passing case: first one that launches the same kernels as the failing case,
+  // and then the one that differs least from it.
   void consider_passing(const Case& test_case, const Probe& probe, const std::string& change,
                         double distance) {
     const std::pair rank(!prober_.failure().shares_kernels(probe.outcome), distance);
@@ -76,7 +76,8 @@ class Explainer {
       explanation_.factors.push_back(std::move(factor));
   }
 
-  // `only` says what the failing case has, for when every variant passes.
+  // Probes the variants of one factor. `only` describes the failing case's own setting, for the rule "only
+  // with ..." when no variant fails.
   void vary(const std::string& name, const std::string& only, const std::vector<Variant>& variants,
             bool labels_are_values = true) {
     std::vector<Case> cases;
@@ -110,7 +111,8 @@ class Explainer {
       const std::optional<Case> test_case =
           size >= 1 && size != extent ? with_extent(case_, dim, size) : std::nullopt;
       if (!test_case) continue;
-      // A repair that moves another dim would make it a probe of both.
+      // The probe is skipped if making the case valid changed anything else, since it would then vary two
+      // things.
       Case wanted{.dims = case_.dims};
       harness_.limits().set_extent(wanted, dim, size);
       if (test_case->dims == wanted.dims && test_case->attributes == case_.attributes)
@@ -126,7 +128,8 @@ class Explainer {
     }
   }
 
-  // The nearest multiples of each tile, sizes a tile further on, and as many of the next sizes as are cheap.
+  // Sizes that would show a dependence on tiling: the nearest multiples of each power of two, the size that
+  // much further on, and as many of the next sizes as are cheap to probe.
   std::vector<Index> sizes_that_show_a_pattern(Index extent) const {
     std::set<Index> sizes;
     for (Index tile = 2; tile <= std::min(kLargestExplainedTile, 2 * extent); tile *= 2)
@@ -147,7 +150,8 @@ class Explainer {
     for (Index size = extent / 2; size > 0 && has_none(); size /= 2) probe_sizes(dim, {size}, answers);
   }
 
-  // Shrinking may have been cut short, and failing neighbours do not show that the size does not matter.
+  // Also probes the smallest size that can be checked. Shrinking may have been cut short, so failing
+  // neighbours alone do not show that the size is irrelevant.
   void probe_least_size(std::size_t dim, SizeAnswers& answers) {
     const Index extent = case_.dims[dim].value;
     const std::vector<Index> passing = sizes_that(answers, Answer::passes);
@@ -173,10 +177,10 @@ class Explainer {
                                   [](const auto& each) { return each.second != Answer::fails; }))
       probe_sizes(dim, sizes_that_show_a_pattern(extent), answers);
     probe_least_size(dim, answers);
-    // Before it is said to fail at one size alone, the size at which it was found must be tried.
+    // Try the size at which it was found, before claiming that it fails at one size only.
     if (sizes_that(answers, Answer::fails).empty()) probe_sizes(dim, {start_.dims[dim].value}, answers);
 
-    // The nearest first.
+    // Sizes are listed by their distance from the failing one.
     std::vector<std::pair<Index, Answer>> ordered(answers.begin(), answers.end());
     std::ranges::stable_sort(ordered, {},
                              [extent = extent](auto each) { return std::abs(each.first - extent); });

@@ -1,11 +1,11 @@
-// What matters to a failure and what does not, from probes round its smallest case.
+// Finds out what a failure depends on, by varying one thing at a time in its smallest case.
 #pragma once
 
 #include "minimize/prober.hpp"
 
 namespace ulpfuzz {
 
-// One thing that was varied while all else stayed, with every variant that got an answer.
+// One thing that was varied, such as a dim or the layout, and its variants by their result.
 struct Factor {
   std::string name;
   std::vector<std::string> fails;
@@ -33,8 +33,8 @@ struct Explanation {
   std::string summary() const;
 };
 
-// Adds to `explanation` as it goes, so that what it has learnt outlives OutOfTime and Interrupted.
-// `start` is the case that `test_case` was shrunk from.
+// Fills in `explanation` as it goes, so that partial results survive OutOfTime and Interrupted. `start` is
+// the case that `test_case` was shrunk from.
 void explain(Prober& prober, const Case& test_case, const Case& start, Explanation& explanation);
 
 }  // namespace ulpfuzz

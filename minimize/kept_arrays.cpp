@@ -14,7 +14,7 @@ std::string input_as_npy(const Case& test_case, int index) {
   const Operand& operand = test_case.operands[index];
   const Axes shape = harness_for(test_case.target).op().geometry(test_case, index).shape;
   TensorView tensor{operand.dtype, lay_out(shape, {.broadcast = operand.layout.broadcast})};
-  // One more, so that an empty tensor has an address too.
+  // One extra byte, so that an empty tensor has an address too.
   std::vector<std::byte> bytes(static_cast<std::size_t>(tensor.geometry.span() * size_of(tensor.dtype)) + 1);
   tensor.data = bytes.data();
   fill_operand(operand, test_case.seed, tensor);

@@ -135,7 +135,8 @@ class Minimizer {
     return false;
   }
 
-  // A pipeline whose stage fails only on its real inputs is shrunk until they are few enough to list.
+  // Shrinking and cutting alternate. A stage that fails only on its real inputs can be cut out only once the
+  // pipeline is small enough for those inputs to be listed.
   void shrink() {
     for (bool is_first = true; cut_to_one_op() || is_first; is_first = false) {
       stage_ = "shrinking";
@@ -143,8 +144,9 @@ class Minimizer {
     }
   }
 
-  // A long-lived worker may have been harmed by an earlier case, a hang has had only a brief deadline,
-  // and a flaky step may have been lucky.
+  // Checks the result in a fresh worker, and goes back to earlier steps if it does not fail there. A step can
+  // be false: an earlier case may have damaged the worker, a hang had only a short deadline, and a flaky case
+  // may have failed by luck.
   void confirm() {
     stage_ = "confirming";
     const std::vector<Finding>& steps = shrinker_->steps();

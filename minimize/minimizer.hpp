@@ -1,4 +1,4 @@
-// From a failing case to its smallest one, confirmed and explained.
+// Shrinks a failing case, confirms the result, and explains it.
 #pragma once
 
 #include "minimize/explanation.hpp"
@@ -29,12 +29,13 @@ struct Minimum {
   Explanation explanation;
   Index checks = 0;
 
-  // Larger cases with the same flaky failure, the likeliest to fail first. A race that the smallest case only
-  // just shows may not show in another program.
+  // Larger cases with the same flaky failure, the likeliest to fail first. The repro falls back on these,
+  // because a race that barely shows in the smallest case may not show in another program.
   std::vector<Finding> sturdier;
 };
 
-// Throws NotReproduced; and Interrupted, but only before there is a result to keep.
+// Throws NotReproduced. Throws Interrupted only if there is no result yet; later, the best one so far is
+// returned.
 Minimum minimize(const CaseFile& record, const MinimizeSettings& settings);
 
 }  // namespace ulpfuzz

@@ -32,8 +32,9 @@ constexpr double kSecondsAfterFirstHit = 0.5;
 
 constexpr Index kFewestTriesToGiveUp = 64;
 
-// A flaky step gets the tries in which the original would fail 10 times, and must fail 4 times. So it is
-// missed about once in 100, and cannot drift to a case that fails far more rarely.
+// With a flaky failure, a candidate gets as many tries as the original needs to fail 10 times, and must fail
+// 4 times. An equally good candidate is then missed about once in 100, and shrinking cannot drift to a case
+// that fails far more rarely.
 constexpr double kExpectedHits = 10;
 constexpr Index kNeededHits = 4;
 constexpr double kMostTries = 20000;
@@ -120,7 +121,7 @@ double Prober::scan_budget() const {
   return device_ == DeviceKind::cpu || is_fatal() || tries_ > 1 ? kScanBudgetOnCpu : kScanBudgetOnGpu;
 }
 
-// The outcomes of the first cases: at least one, and none after a case that ends the worker.
+// Returns the outcomes of a prefix of the cases: at least one, and none after a case that kills the worker.
 std::vector<Outcome> Prober::run(std::span<const Case> cases, Manner manner) {
   if (run_apart) {
     if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
@@ -134,7 +135,7 @@ std::vector<Outcome> Prober::run(std::span<const Case> cases, Manner manner) {
 
   while (true) {
     if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
-    // Whatever is thrown, no worker is left with answers that nobody has read.
+    // The worker is held locally, so that an exception discards it together with its unread answers.
     std::unique_ptr<WorkerProcess> worker =
         worker_ ? std::move(worker_) : workers_.fresh(cases.front(), demand);
     worker->send(request);
@@ -155,7 +156,7 @@ std::vector<Outcome> Prober::run(std::span<const Case> cases, Manner manner) {
       return outcomes;
     }
     if (request.lanes != 1) {
-      request.lanes = 1;  // only then is it known which case did it
+      request.lanes = 1;  // run them one by one, to learn which case killed it
       continue;
     }
     const Death& death = *worker->death();
@@ -299,7 +300,8 @@ std::optional<std::size_t> Prober::first_failing(std::span<const Case> cases) {
     if (at == answers.size()) probe_next(cases, answers);
     Probe& probe = *answers[at];
     if (probe.answer != Answer::fails) continue;
-    // Another lane may have framed it, or it may fail only by chance. A dear case has run alone already.
+    // Run it again alone: a case in another lane may have caused the failure, or it may be chance. An
+    // expensive case has already run alone.
     if (probe.rate.hits == 1 && !is_dear(cases[at]))
       count(run(cases.subspan(at, 1), quick_manner()).front(), probe);
     if (tries_ > 1 || !probe.rate.is_flaky()) return at;

@@ -15,19 +15,21 @@ class OutOfTime : public std::runtime_error {
   OutOfTime() : std::runtime_error("out of time") {}
 };
 
-// Bits that differ between runs or batches, where the contract allows it: a healthy target has these too.
+// True for bits that differ between runs or batch sizes where the contract allows it. Correct targets do this
+// too, so it should not distract from another failure.
 bool is_background(const Violation& violation);
 
 // The violation to follow when none was recorded: a defect before a hazard. Null if there is none.
 const Violation* gravest(const Outcome& outcome);
 
-// What makes a failure the same one, beyond its kind, severity and symptom.
+// The failure that is being followed. It decides whether another outcome shows the same one.
 class Failure {
  public:
-  // Any violation of that kind, severity and symptom will do.
+  // Matches any violation of the same kind, severity and symptom.
   explicit Failure(Violation violation) : violation_(std::move(violation)) {}
 
-  // It must also be in the same operand and the same family of kernels, and a crash must have the same cause.
+  // A match must also be in the same operand and the same family of kernels, and a crash must have the same
+  // cause.
   Failure(Violation violation, const std::vector<Launch>& launches);
 
   const Violation& violation() const { return violation_; }
@@ -58,7 +60,7 @@ class Prober {
   // for its first few dozen it gets `patience` seconds.
   Probe measure(const Case& test_case, Index most_tries, double seconds, double patience = 0);
 
-  // Thoroughly and with the full deadline, as the first thing that a fresh worker runs.
+  // Checks the case thoroughly and with the full deadline, as the first case of a fresh worker.
   Outcome check_afresh(const Case& test_case);
 
   // From here on, a case is checked often enough to find a failure that shows at this rate.
@@ -66,25 +68,25 @@ class Prober {
   void aim(Failure failure, Rate rate);
   const Failure& failure() const { return failure_; }
 
-  // A step that is missed costs little, but a claim that a case passes needs many tries if the failure is
-  // flaky.
+  // Raises the number of tries for a flaky failure. Missing a shrinking step costs little, but an explanation
+  // that says a case passes must be right.
   void be_sure_of_passes();
 
   // Answers are remembered. These three throw OutOfTime once the clock is past `ends_at`.
   const Probe& probe(const Case& test_case);
   std::vector<const Probe*> probe_all(std::span<const Case> cases);
 
-  // The first that fails, also when it is run once more and alone.
+  // The index of the first case that fails, and fails again when it is run alone.
   std::optional<std::size_t> first_failing(std::span<const Case> cases);
 
-  // Modelled nanoseconds for an answer, and what one scan over many sizes may cost in all.
+  // In modelled nanoseconds: the cost of probing a case, and the most that one scan over many sizes may cost.
   double cost(const Case& test_case) const;
   double scan_budget() const;
 
-  // Each failure costs a worker.
+  // True if each failure kills its worker, as a crash or a hang does.
   bool is_fatal() const;
 
-  // Whether probes of cases like this one should be few.
+  // True if probing such a case costs so much that probes should be few.
   bool is_dear(const Case& test_case) const;
 
   Index checks() const { return checks_; }

@@ -42,7 +42,8 @@ Recheck recheck(const CaseFile& record, IsolatedChecker& checker) {
       return {std::move(outcome), search.try_after({}) ? EarlierCalls() : record.earlier};
   }
   Recheck result{checker.check(record.test_case)};
-  // The cases of other files have left state behind. That is a defect even if it does not show again.
+  // The case failed only because cases replayed before it left state in the target. That is a defect, even if
+  // it does not show again.
   if (const std::optional<IsolatedChecker::Lapse> lapse = checker.lapse()) {
     result.outcome = lapse->outcome;
     if (const std::optional<Finding> found = search.find(*gravest(lapse->outcome), lapse->history))
@@ -51,7 +52,7 @@ Recheck recheck(const CaseFile& record, IsolatedChecker& checker) {
   }
   if (result.outcome.status != Status::judged) return result;
 
-  // A mend may have changed only which calls it takes, or how many.
+  // A partial fix may only have changed which earlier calls, or how many, bring the failure on.
   if (!result.outcome.has_defect() && (record.is_suspect || !record.earlier.empty())) {
     if (const std::optional<Finding> found =
             search.find(record.violation.value_or(Violation{}), {.count = call_count(record.earlier)}))

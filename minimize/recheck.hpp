@@ -7,7 +7,7 @@ namespace ulpfuzz {
 
 struct Recheck {
   Outcome outcome;
-  EarlierCalls earlier;  // those that its defect needs
+  EarlierCalls earlier;  // the earlier calls that the defect needs, if any
   Index checks = 1;
 };
 

@@ -29,7 +29,7 @@ constexpr double kSecondsToRun = 60;
 constexpr std::size_t kLongestKernelName = 80;
 constexpr double kCostliestProfileAsFound = 20e9;  // modelled nanoseconds
 
-// Markdown shows whatever is in it as it is.
+// A Markdown code block, with a fence that nothing in the text can close.
 std::string fenced(const std::string& text) {
   return fmt::format("{0}text\n{1}{2}{0}\n\n", markdown_fence(text, 3), text,
                      text.ends_with('\n') ? "" : "\n");
@@ -137,7 +137,8 @@ void write_programs(const Minimum& minimum, const Json& environment, Workers& wo
   for (std::size_t i = 0; i < runs.size(); ++i) written[i]->run = runs[i];
   if (!folder.failing.run.passes()) return;
 
-  // Each is tried apart, so that repro.cu stays the smallest case's unless another does better.
+  // The smallest case's repro did not show the flaky bug, so try larger cases. Each is written to a scratch
+  // folder, and replaces the repro only if it shows the bug.
   const fs::path trial = folder.path / ".trial";
   for (const Finding& larger : minimum.sturdier) {
     const ReproSettings same{

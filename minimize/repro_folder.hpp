@@ -1,4 +1,4 @@
-// All that goes to a vendor: the case, a standalone program, its inputs and a report.
+// Writes the folder that is sent with a bug report: the case, a standalone program, its inputs and a report.
 #pragma once
 
 #include "minimize/minimizer.hpp"
@@ -15,7 +15,7 @@ struct ReproFolder {
   std::filesystem::path path;
   Repro failing;
   Repro passing;
-  bool is_larger = false;  // `failing` is of one of the sturdier cases
+  bool is_larger = false;  // `failing` was made from one of Minimum::larger_cases
   bool interrupted = false;
 
   // "verified", or "unverified: " and why.
@@ -23,8 +23,9 @@ struct ReproFolder {
   std::string passing_status() const;
 };
 
-// The folder is a new one. The case is on disk before anything else is tried. With `verify`, the programs are
-// built and run. A case that read the user's files now reads its own, in the folder.
+// `folder` must be new. The case is written first, so that it survives any later failure. With `verify`, the
+// programs are built and run. Arrays from the user's files are copied into the folder, and `minimum` is
+// changed to read those copies.
 ReproFolder write_repro_folder(Minimum& minimum, const std::filesystem::path& folder, Workers& workers,
                                bool verify);
 

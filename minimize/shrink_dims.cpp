@@ -1,4 +1,5 @@
-// Sizes that fail are often sparse, so they are searched by the ways in which kernels tile their work.
+// Shrinks a case's dims. Often only scattered sizes fail, depending on how a kernel tiles its work, so
+// bisection alone is not enough.
 #include <numeric>
 #include <set>
 
@@ -20,7 +21,8 @@ Index floor_power(Index value) {
   return static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(value)));
 }
 
-// Powers of two, their neighbours, and what is left of `extent` without its whole tiles.
+// Likely sizes below `extent`: the smallest ones, powers of two and their successors, and the remainders of
+// `extent` by those powers.
 std::set<Index> landmarks_below(Index extent) {
   std::set<Index> sizes;
   for (Index size = 1; size <= kAlwaysTriedUpTo; ++size) sizes.insert(size);
@@ -37,8 +39,8 @@ std::vector<std::size_t> shortest_first(const Case& test_case) {
   return dims;
 }
 
-// The work on one dim of the best case. It counts in ranks, which are the sizes themselves unless the
-// target has limits.
+// Shrinks one dim of the best case. A "size" here is a rank among the sizes that the target allows, which is
+// the size itself if the target has no limits.
 class DimSearch {
  public:
   DimSearch(Shrinker& shrinker, std::size_t dim)
@@ -58,7 +60,8 @@ class DimSearch {
     jump();
     if (extent() > kAlwaysTriedUpTo) {
       if (!prober_.is_dear(shrinker_.best()) || fails_at(extent() - 1) || is_sparse()) descend(1);
-      // A threshold is seldom more than it seems, and a dear case's period need not be doubted either.
+      // Scan less if the failure looks like a simple threshold, or if the case is expensive and its period is
+      // already known.
       const bool is_dear = prober_.is_dear(shrinker_.best()) && !prober_.is_fatal();
       const bool is_plain = !is_sparse() || (is_dear && repeats_at_a_power_of_two());
       scan_residues(shrinker_.best(), extent() - 1, !is_plain ? 1 : is_dear ? 1.0 / 64 : 1.0 / 8, true);
@@ -75,18 +78,20 @@ class DimSearch {
     });
   }
 
-  // The sizes that share the present one's residue, from the smallest up, for ever finer moduli. With
-  // `shrinks` it goes on from each case that it takes; without, it ends at the first.
+  // Tries the sizes up to `longest` that equal the current one modulo a power of two, for ever smaller
+  // powers. With `shrinks` it continues from each failing case that it finds; without, it returns true at the
+  // first.
   bool scan_residues(Case base, Index longest, double share, bool shrinks) {
     const double budget = prober_.scan_budget() * share;
     int over_budget = 0;
-    // A case that is a guess itself is not worth the sizes that are less aligned than its own.
+    // Without `shrinks` the base case is only a guess, so sizes less aligned than the current one are not
+    // worth trying.
     const Index finest = shrinks ? 1 : std::clamp<Index>(extent() & -extent(), 1, kAlignment);
     for (Index stride = floor_power(longest); stride >= finest && over_budget < kMostScansOverBudget;
          stride /= 2) {
       Candidates candidates;
       double cost = 0;
-      // Every other one was in the scan before.
+      // Every second size with this stride was already tried with the previous one.
       Index size = (extent_of(base) + stride - 1) % (2 * stride) + 1;
       for (; size <= longest && cost < budget && std::ssize(candidates) < kMostSizesPerScan;
            size += 2 * stride) {
@@ -126,7 +131,8 @@ class DimSearch {
     return test_case && prober_.probe(*test_case).answer == Answer::fails;
   }
 
-  // Bisection in steps of `period` times a power of two, which keeps any residue until the steps are short.
+  // Bisects downwards in steps of `period` times a power of two. Such steps keep the size's remainder by any
+  // tile that divides them.
   void descend(Index period) {
     for (Index step = period * floor_power((extent() - 1) / period); step >= period; step /= 2) {
       if (step < extent()) take({extent() - step});
@@ -140,7 +146,8 @@ class DimSearch {
     return false;
   }
 
-  // A failing size just below shows another period, or else failures that are scattered.
+  // Tries the sizes just below the current one. The distance to one that fails suggests a period to descend
+  // by; if that does not settle it, the failures are scattered and are bisected by windows.
   void follow_neighbours() {
     for (bool is_first = true;; is_first = false) {
       const Index start = extent();
@@ -165,7 +172,8 @@ class DimSearch {
     }
   }
 
-  // When it is values that matter, they may lie anywhere along the dim.
+  // Removes slices from the start or the middle of the dim, since the values that cause the failure may lie
+  // anywhere along it.
   void cut_out_slices() {
     const auto has_structure = [&] {
       const Case best = shrinker_.best();
@@ -195,7 +203,8 @@ class DimSearch {
   const AllowedSizes& allowed_;
 };
 
-// Down to the worst element's own row, column and so on: along all its axes at once, and then along each.
+// Crops the case to the row, column and so on of its worst element: along all axes at once, and then along
+// each.
 void crop_to_the_worst_element(Shrinker& shrinker) {
   const OpSchema& schema = shrinker.op().schema();
   const auto output = std::ranges::find(schema.operands, shrinker.violation().operand, &OperandSpec::name);
@@ -260,7 +269,7 @@ bool take_at_another_length(Shrinker& shrinker, const Candidates& candidates) {
   const Index first_length = shrinker.steps().front().test_case.dims[dim].value;
   for (const std::optional<Case>& base : candidates) {
     if (!base) continue;
-    // Where the library turns to other kernels altogether, no length will help.
+    // If the candidate runs on other kernels altogether, no length will bring the failure back.
     const Outcome& outcome = shrinker.prober().probe(*base).outcome;
     if (outcome.status != Status::judged || !shrinker.prober().failure().shares_kernels(outcome)) continue;
     const double room = (size_of(best).first - 1) / size_of(*base).first * static_cast<double>(length);

@@ -1,4 +1,5 @@
-// Towards ones, small whole numbers, few non-zeros, and the mildest magnitude that fails.
+// Simplifies a case's values: towards ones, small whole numbers, few non-zeros, and the mildest magnitude
+// that fails.
 #include <fmt/core.h>
 
 #include <numeric>
@@ -15,7 +16,7 @@ constexpr std::size_t kMostBlocks = 32;
 constexpr std::size_t kMostValuesOneByOne = 24;
 constexpr std::size_t kMostValuesWorthListing = 64;
 constexpr int kPlainExponents = 3;
-constexpr int kNumbersPerDecade = 90;  // those with two digits
+constexpr int kNumbersPerDecade = 90;  // numbers with two significant digits: 1.0 to 9.9
 
 // Lower is simpler.
 enum class Simplicity { constant, listed, whole_numbers, normal, other };
@@ -41,21 +42,22 @@ double with_digits(double value, int digits) {
                               : value;
 }
 
-// The numbers with two digits, in order; number 0 is 1.
+// Counts through the numbers with two significant digits: 0 gives 1.0, 1 gives 1.1, and -1 gives 0.99.
 double two_digit_number(Index number) {
   const Index decade = (number >= 0 ? number : number - kNumbersPerDecade + 1) / kNumbersPerDecade;
   return std::strtod(fmt::format("{}e{}", 10 + number - decade * kNumbersPerDecade, decade - 1).c_str(),
                      nullptr);
 }
 
-// The first such number at least as far from 1 as `magnitude`.
+// The index of the first two-digit number that is at least as far from 1 as `magnitude`.
 Index two_digit_number_beyond(double magnitude) {
   Index number = static_cast<Index>(std::floor(std::log10(magnitude)) - 1) * kNumbersPerDecade;
   while (two_digit_number(number) < magnitude) ++number;
   return number - (number <= 0 && two_digit_number(number) > magnitude ? 1 : 0);
 }
 
-// The setting nearest to `mild` that still fails, for one that fails at `harsh`.
+// Finds the setting nearest to `mild` that still fails, given that `harsh` fails. `take` tries a setting and
+// keeps it if it fails.
 void bisect(Index mild, Index harsh, const std::function<bool(Index)>& take) {
   if (mild == harsh || take(mild)) return;
   while (std::abs(harsh - mild) > 1) {
@@ -92,7 +94,7 @@ class OperandSearch {
 
   void simplify_values() {
     const Index count = element_count(shrinker_.best(), index_);
-    // The order of a sum matters ever more rarely as its terms are cleared.
+    // A nondeterministic sum shows less often as its terms are zeroed, so long lists are left alone.
     const bool needs_many = shrinker_.violation().kind == Kind::nondeterministic;
     const Index most = needs_many ? static_cast<Index>(kMostValuesWorthListing) : kLongestList;
     if (!is_constant(operand()) && count > 0 && count <= most && operand().layout.broadcast == 0)
@@ -147,7 +149,7 @@ class OperandSearch {
         return take([&](Operand& each) { each.recipe.spread = static_cast<int>(spread); });
       });
     }
-    // What is rare needs a large case to occur in.
+    // Makes special values more frequent, since a rare one occurs only in a large case.
     for (const Index one_in : {1, 2, 4, 16}) {
       if (one_in < operand().recipe.one_in) take([&](Operand& each) { each.recipe.one_in = one_in; });
     }
@@ -155,7 +157,8 @@ class OperandSearch {
       soften(value_of(start), [](Operand& each, double value) { set_value(each.recipe, value); });
   }
 
-  // To a plain number; or else to the one with two digits that is nearest to 1; or else to fewer digits.
+  // Tries to replace a value by one of kPlainNumbers, then by the two-digit number nearest to 1 that fails,
+  // and then by itself with fewer digits.
   void soften(double value, const Setter& set) {
     const DType dtype = operand().dtype;
     if (is_integer(dtype)) return;
@@ -214,7 +217,7 @@ class OperandSearch {
     }
   }
 
-  // All by one power of two, which changes no rounding.
+  // Scales all values towards 1 by the same power of two, which does not change how they round.
   void rescale(std::vector<double>& values) {
     const std::vector<double> start = values;
     double largest = 0;
@@ -240,7 +243,7 @@ class OperandSearch {
     if (is_integer(operand().dtype)) return;
     if (positions_unlike(values, 0).size() > kMostValuesOneByOne) clear_blocks(values, 1);
     const std::vector<std::size_t> left = positions_unlike(values, 1);
-    // A recipe says more than a long list.
+    // If the list is still long, the recipe is easier to read, so undo these steps.
     const bool is_long =
         simplicity_of(operand()) > Simplicity::listed || left.size() > kMostValuesWorthListing;
     if (is_long && follows_recipe(start.operands[index_])) return shrinker_.go_back_to(steps_before);
@@ -271,7 +274,7 @@ class OperandSearch {
   int index_;
 };
 
-// Operands often matter only together.
+// Simplifies all inputs in one step, since changing one at a time often loses the failure.
 void simplify_all_recipes(Shrinker& shrinker) {
   const Case best = shrinker.best();
   const auto all = [&](const char* recipe, Simplicity simplicity, const Signature* signature) {

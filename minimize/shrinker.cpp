@@ -145,7 +145,8 @@ bool same_case(const Case& left, const Case& right) {
 }  // namespace
 
 void Shrinker::run() {
-  // Plain values come before the fine work on the dims: with them a failure shows at every size that has it.
+  // Values are simplified before the fine search of the dims, because with plain values a failure shows at
+  // every size that has the bug.
   jump_to_small_dims(*this);
   take_first({edited([&](Case& test_case) { make_all_plain(harness(), test_case); })});
   simplify_settings(*this);
@@ -196,7 +197,8 @@ bool Shrinker::take_smaller(const Candidates& candidates) {
   for (const std::optional<Case>& test_case : candidates) {
     if (test_case && size_of(*test_case) < size_of(steps_.back().test_case)) cases.push_back(*test_case);
   }
-  // An error that is as large as the true value says no more for being larger still.
+  // The error is capped at the size of the true value, so that a huge one does not rule out every smaller
+  // case.
   const std::optional<WorstElement>& worst = violation().worst;
   double excess = violation().stage ? 0 : excess_of(violation());
   if (excess > 0) {

@@ -8,14 +8,14 @@ namespace ulpfuzz {
 
 using Candidates = std::vector<std::optional<Case>>;  // those that are not valid are passed over
 
-// Every case that has been the best one, the latest last. It is in order whenever an exception ends the
+// Keeps every case that has been the best one, the latest last. The list stays valid if an exception ends the
 // search.
 class Shrinker {
  public:
   Shrinker(Prober& prober, Finding start)
       : prober_(prober), harness_(harness_for(start.test_case.target)), steps_{std::move(start)} {}
 
-  // Until no step helps. Throws OutOfTime and Interrupted.
+  // Shrinks until no step helps. Throws OutOfTime and Interrupted.
   void run();
 
   const std::vector<Finding>& steps() const { return steps_; }
@@ -28,10 +28,11 @@ class Shrinker {
   // The first candidate that shows the failure becomes the best case.
   bool take_first(const Candidates& candidates);
 
-  // Likewise, of those that are smaller. An error that all but vanishes with the size is another bug's.
+  // The same, but only for strictly smaller candidates. One whose error is far smaller is refused, since it
+  // probably shows another bug.
   bool take_smaller(const Candidates& candidates);
 
-  // Forgets all but the first steps.
+  // Keeps only the first `steps` steps.
   void go_back_to(std::size_t steps) { steps_.resize(steps); }
 
   // `edit` changes a copy of the best case. Nothing if that leaves it as it was, or not valid.
@@ -49,10 +50,12 @@ class Shrinker {
 void jump_to_small_dims(Shrinker& shrinker);
 void shrink_dims(Shrinker& shrinker);
 
-// Where the sizes that fail are sparse, a change that passes may fail at another length of the longest dim.
+// If only scattered sizes fail, a candidate that passes may fail at another length of the longest dim. Takes
+// the first such case.
 bool take_at_another_length(Shrinker& shrinker, const Candidates& candidates);
 
-// The sizes just above a case's that tell a threshold from sparse failures.
+// A few sizes above `extent`. If all of them fail, the failure has a threshold; otherwise only scattered
+// sizes fail.
 std::vector<Index> sizes_just_above(Index extent);
 
 // In shrink_values.cpp.

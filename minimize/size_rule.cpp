@@ -11,7 +11,7 @@ namespace {
 
 constexpr Index kFewestMultiples = 3;
 
-// No size that was tried passes above `lowest`, the least that fails.
+// The rule for when `lowest` is the smallest failing size, and no larger size that was tried passes.
 std::string threshold_rule(const std::string& name, Index lowest, const AllowedSizes& allowed,
                            const SizeAnswers& answers) {
   const auto first_failing = answers.lower_bound(lowest);
@@ -24,7 +24,7 @@ std::string threshold_rule(const std::string& name, Index lowest, const AllowedS
   return fmt::format("from some {} between {} and {}", name, with_commas(first_untried), with_commas(lowest));
 }
 
-// For failing and passing sizes that take turns.
+// The rule for when failing and passing sizes alternate.
 std::string pattern_rule(const std::string& name, Index extent, const std::vector<Index>& failing,
                          const std::vector<Index>& passing) {
   const std::string here = fmt::format("{} = {}", name, with_commas(extent));

@@ -12,11 +12,11 @@ constexpr Index kLargestExplainedTile = 256;
 
 using SizeAnswers = std::map<Index, Answer>;
 
-// In rising order.
+// The sizes that gave this answer, in rising order.
 std::vector<Index> sizes_that(const SizeAnswers& answers, Answer answer);
 
-// The case fails at `extent`, which is not among the answers. The rule holds for every size that is, and is
-// empty if none of them shows that the size matters.
+// The case fails at `extent`, which is not in `answers`. The rule agrees with all the answers, and is empty
+// if they do not show that the size matters.
 std::string size_rule(const std::string& name, Index extent, const AllowedSizes& allowed,
                       const SizeAnswers& answers);
 

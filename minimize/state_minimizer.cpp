@@ -14,7 +14,8 @@ constexpr double kShareForDroppingCalls = 0.4;
 constexpr std::size_t kMostCallsShrunk = 4;
 constexpr int kRoundsWithState = 2;
 
-// A cache is hit only by calls that agree, so whatever the call has in common with `from` changes with it.
+// Applies the change from `from` to `to` to an earlier call, in the fields that it shares with `from`. A bug
+// in a cache shows only while the calls agree on the cache's key.
 Case following_case(const Case& call, const Case& from, const Case& to) {
   if (call == from) return to;
   if (call.target != from.target) return call;
@@ -35,7 +36,6 @@ Case following_case(const Case& call, const Case& from, const Case& to) {
   return fitted(call, std::move(moved)).value_or(call);
 }
 
-// The simplest first.
 Candidates simpler_earlier_calls(const Case& call, const Case& last) {
   Candidates candidates;
   const auto propose = [&](const std::function<void(Case&)>& edit) {

@@ -5,8 +5,8 @@
 
 namespace ulpfuzz {
 
-// The record's failure with the calls that it needs; nothing if it needs none. Throws NotReproduced if the
-// record has earlier calls, and no longer fails after them.
+// The file's failure, with the earlier calls that it needs; nothing if it needs none. Throws NotReproduced if
+// the file lists earlier calls and the case no longer fails after them.
 std::optional<Finding> reproduce_with_state(const CaseFile& record, Workers& workers);
 
 Minimum minimize_with_state(const Finding& start, const MinimizeSettings& settings);

@@ -14,9 +14,9 @@ constexpr Index kCallsPerSearchedCase = 3;
 
 constexpr Index kFewestRepeats = 1024;
 constexpr double kSecondsOfRepeats = 20;
-constexpr double kSecondsOfRepeatsForAHang = 0.5;  // the search waits meanwhile
+constexpr double kSecondsOfRepeatsForAHang = 0.5;  // short, because the campaign waits for it
 
-// A thorough check makes about so many calls.
+// A thorough check makes about this many calls.
 constexpr Index kCallsInACheck = 40;
 constexpr double kSecondsOfCallsInACheck = 2;
 
@@ -60,7 +60,7 @@ std::optional<Finding> StateSearch::try_after(const EarlierCalls& earlier) {
   return Finding{.test_case = case_, .violation = *defect, .launches = outcome.launches, .earlier = earlier};
 }
 
-// A race can show once by chance.
+// Requires the failure twice, because a race can show once by chance.
 std::optional<Finding> StateSearch::try_twice(const EarlierCalls& earlier) {
   return try_after(earlier) ? try_after(earlier) : std::nullopt;
 }
@@ -70,8 +70,8 @@ std::optional<Finding> StateSearch::try_repeats(Index most_calls, double seconds
   return before ? try_twice({{case_, *before}}) : std::nullopt;
 }
 
-// They find a cache that is keyed by shape, dtype or address, a buffer that the first call sizes, and a
-// pointer that is kept.
+// Earlier calls that expose the usual bugs: a cache keyed by shape, dtype or address, a buffer sized by the
+// first call, and a pointer kept from an earlier call.
 std::vector<EarlierCalls> StateSearch::guesses() const {
   const Case twin = with_other_values(case_);
   std::vector<EarlierCalls> all{{{twin}}};
@@ -108,7 +108,7 @@ EarlierCalls StateSearch::calls_in(const CaseHistory& history) const {
 
 std::optional<Finding> StateSearch::find(const Violation& seen, const CaseHistory& history) {
   const std::optional<Finding> found = is_pipeline(case_) ? std::nullopt : try_in_turn(seen, history);
-  // The worker in which it passed may have run other cases.
+  // It may fail with no earlier call after all, since the worker in which it passed may have run other cases.
   const std::optional<Finding> alone = found ? try_after({}) : std::nullopt;
   return alone ? alone : found;
 }
@@ -141,7 +141,7 @@ std::optional<Finding> StateSearch::find_in_repeats() {
   if (first.status != Status::judged || first.has_defect()) return std::nullopt;
   std::optional<Finding> found = try_repeats(kCallsInACheck, kSecondsOfCallsInACheck);
   if (!found) return std::nullopt;
-  // If the next call is right again, the failure is better told by its rate.
+  // If the next call is right again, the failure is flaky and does not come from state.
   const EarlierCalls one_more{{case_, call_count(found->earlier) + 1}};
   return checker_.check_after(one_more, case_).outcome.has_defect() ? found : std::nullopt;
 }
@@ -173,14 +173,14 @@ Finding StateSearch::with_fewer_calls(Finding finding, double ends_at) {
       fewer[i].times = times;
       return take(fewer);
     };
-    // A count that repeats have found is the least already, which one trial shows.
+    // A count found by repeating the call is already the smallest, so try one fewer before bisecting.
     if (finding.earlier[i].times == 1 || take_times(1) || !take_times(finding.earlier[i].times - 1)) continue;
     for (Index too_few = 1; too_few + 1 < finding.earlier[i].times;) {
       const Index times = std::midpoint(too_few, finding.earlier[i].times);
       if (!take_times(times)) too_few = times;
     }
   }
-  // A repro can give calls of different shapes only memory of their own.
+  // A repro cannot share buffers between calls of different shapes, so try the call with its own memory.
   if (const EarlierCall& only = finding.earlier.front();
       call_count(finding.earlier) == 1 && only.test_case.dims != case_.dims)
     take(alone(only));

@@ -14,11 +14,11 @@ class StateSearch {
   // empty.
   std::optional<Finding> find(const Violation& seen, const CaseHistory& history);
 
-  // For a case that fails alone, where a check makes many calls: whether the first is right, and a later one
-  // always wrong.
+  // For a case that fails a check, which makes many calls. Returns a finding if the first call is right and
+  // the calls after some point are wrong.
   std::optional<Finding> find_in_repeats();
 
-  // The likeliest guess alone, which costs one worker if it is wrong: the same case with other values.
+  // Tries only the likeliest earlier call, the same case with other values. A wrong guess costs one worker.
   std::optional<Finding> find_after_twin();
 
   // The gravest defect of the case after these calls.

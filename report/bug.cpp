@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A link could put any file of this machine into a report that is then sent on.
+// Links are refused, because one could put any local file into a report that is then sent to others.
 bool is_plain_file(const fs::path& path) {
   std::error_code error;
   return fs::is_regular_file(fs::symlink_status(path, error));
@@ -74,7 +74,8 @@ Facts flat_facts(const Json& environment) {
 }
 
 void attach_repros(std::vector<Bug>& from, std::vector<Bug>& to) {
-  // An older folder does not say which case it was made of, so the first of its group stands in.
+  // An older repro folder does not record the case that it was made from, so it goes to the first finding of
+  // its group.
   std::map<std::string, Bug*> findings;
   for (Bug& bug : to) {
     if (!bug.found) continue;

@@ -48,8 +48,8 @@ std::vector<std::filesystem::path> copied_python_files(const std::filesystem::pa
 // Nested fields become "outer.inner", and empty ones are left out.
 Facts flat_facts(const Json& environment);
 
-// Moves each repro that stands alone in `from` to the finding in `to` that it was made of. The two may be
-// one.
+// Moves each repro without a finding in `from` to the finding in `to` that it was made from. The two may be
+// the same list.
 void attach_repros(std::vector<Bug>& from, std::vector<Bug>& to);
 
 }  // namespace ulpfuzz

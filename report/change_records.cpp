@@ -9,8 +9,8 @@
 namespace ulpfuzz {
 namespace {
 
-// Every record of a kind has the same fields, none of them nested, so that they can be the lines of a table.
-// A record of nothing gives the header.
+// All records of a kind have the same flat fields, so that they can be the lines of a CSV file. The header is
+// taken from a record made of empty data.
 
 template <class Value>
 Json or_null(const std::optional<Value>& value) {

@@ -232,7 +232,7 @@ std::string demand_text(const bench::Demand& demand) {
 
 const Cell kNoneMeetsIt{.text = "none", .tone = Tone::warning};
 
-// The winner of each file, or the first two of the only file.
+// The fastest entry of each file; with only one file, its two fastest.
 std::vector<const bench::Entry*> leaders_of(const bench::CaseRanking& test_case, std::size_t files) {
   if (files == 1) return {test_case.fastest(), test_case.fastest({}, test_case.fastest())};
   std::vector<const bench::Entry*> leaders;

@@ -8,10 +8,10 @@ namespace ulpfuzz {
 
 Table sources_table(const Sources& sources);
 
-// The environments, and each source against the first.
+// How the environments differ, and how each source differs from the first.
 Document describe_changes(const Comparison& comparison, bool only_changed);
 
-// Of the rows that fail the gate, with the reasons.
+// The rows that fail a threshold, with the reasons.
 Table failures_table(const Comparison& comparison);
 
 // The fastest that meets the demand, for each op and then for each case.
@@ -19,10 +19,10 @@ Table fastest_by_op(const Comparison& comparison);
 Table unranked_table(const Comparison& comparison);
 Table fastest_by_case(const Comparison& comparison);
 
-// With its options.
+// The row's target, followed by its options.
 std::string target_text(const bench::Row& row);
 
-// With its file's label too, if there are several.
+// The entry's target, after its file's label if there are several files.
 Cell entry_cell(const Comparison& comparison, const bench::Entry& entry);
 
 Cell status_cell(const bench::Row& row);

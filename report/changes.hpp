@@ -1,4 +1,4 @@
-// Sources of one kind, each held against the first. It all points into them.
+// Compares sources of one kind with the first of them. The results point into the sources.
 #pragma once
 
 #include "bench/compare/ranking.hpp"
@@ -10,17 +10,18 @@ struct BugChange {
   const Bug* before = nullptr;  // null for a new one
   const Bug* after = nullptr;   // null for one that is gone
 
-  // For one that is new or gone: the cases of its target that the other side checked, if that is a campaign.
+  // For a new or gone bug: how many cases of its target the campaign without it checked. Empty if that side
+  // is not a campaign.
   std::optional<Index> cases_without;
 
   bool fails = false;
-  std::string worsening;  // for one that is in both: how it reaches much further than it did
+  std::string worsening;  // for a bug in both: how it has become much worse, if it has
 
   const Bug& bug() const { return after != nullptr ? *after : *before; }
   std::string_view status() const;  // "new", "gone", "worse", "shared", or "not searched" for its target
 };
 
-// A reason why a campaign's lack of findings says less than it seems to.
+// A reason not to trust a campaign's lack of findings, such as that it was cut short.
 struct Caveat {
   std::string text;
   bool fails = false;

@@ -16,7 +16,7 @@ constexpr Index kUlpClassesInSpark = 16;
 constexpr int kSparkHeight = 16;
 constexpr double kPointRadius = 8;
 
-// The smallest and the largest of those that a logarithmic axis can show.
+// The range of the positive, finite values, which are those that a logarithmic axis can show.
 struct PositiveRange {
   double low = std::numeric_limits<double>::infinity();
   double high = 0;
@@ -28,7 +28,7 @@ struct PositiveRange {
   }
 };
 
-// It always takes in 1, which is a whole budget or a whole ULP.
+// The scale always includes 1, which is a whole budget or a whole ULP.
 Scale error_scale(std::string title, const PositiveRange& range) {
   return log_scale(std::move(title), std::clamp(range.low / 3, kSmallestErrorShown, 0.1),
                    std::max(range.high * 2, 4.0), short_number);
@@ -130,7 +130,7 @@ struct Spot {
   std::string hidden;  // the numbers of the points under it
 };
 
-// Those on the front are placed first, so that none of them is hidden by a point that is not.
+// Points on the Pareto front are placed first, so that no other point hides them.
 std::vector<Spot> spots_of(const bench::CaseRanking& test_case, std::size_t most_numbered, const Plot& plot) {
   std::vector<Spot> numbered;
   std::vector<Spot> spots;
@@ -266,7 +266,7 @@ Html exponent_chart(const bench::Sweep& sweep) {
     std::string path;
     for (const bench::Binade& binade : sweep.by_exponent) {
       if (binade.negative != negative) continue;
-      // The negative ones come with falling exponents.
+      // Negative inputs are listed with falling exponents.
       const double half = negative ? -0.5 : 0.5;
       const double y = plot.y(binade.max_ulp);
       path += path.empty() ? fmt::format("M{:.1f} {:.1f}", plot.x(binade.exponent - half), y)

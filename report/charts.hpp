@@ -1,4 +1,4 @@
-// The report's charts, each a <figure> or, where it is called a spark, a picture for a table's cell.
+// The report's charts. Each is a <figure>, except the sparklines ("spark"), which fit in a table's cell.
 #pragma once
 
 #include "bench/compare/ranking.hpp"

@@ -10,7 +10,8 @@
 namespace ulpfuzz {
 namespace {
 
-// Those that were never reached too, and then any of a later version. None, if the summary has no coverage.
+// The size classes to show: all that this version knows, even if never reached, and then any others in the
+// summary. Empty if the summary has no coverage.
 std::vector<std::string> sizes_in(const Summary& summary) {
   std::set<std::string> seen;
   for (const auto& [name, target] : summary.targets) {

@@ -56,7 +56,8 @@ Html embedded_modules(const std::filesystem::path& folder) {
   return folds;
 }
 
-// The rows, and any other axis along which only a part is bad.
+// Charts the error along the rows, or else the longest axis. If that does not localise the bad elements, adds
+// the axes that do.
 Html profile_charts(const ErrorProfile& profile) {
   const auto is_telling = [](const AxisProfile& axis) {
     return 2 * std::ranges::count(axis.bands, 0, &ErrorBand::bad) >= std::ssize(axis.bands);
@@ -202,7 +203,7 @@ FindingCard card_of_sweep(const bench::Sweep& sweep) {
           body};
 }
 
-// A finding, or else a row with a defect, and every source that has the very same one.
+// A finding or a defective benchmark row, with the labels of all sources that have the same one.
 struct Reported {
   const Source* source;
   const Bug* bug;
@@ -212,7 +213,7 @@ struct Reported {
   bool is_defect() const { return bug == nullptr || bug->is_defect(); }
 };
 
-// Defects first, and so they get their plots first too.
+// Defects come first, so that they get their plots before the time runs out.
 std::vector<Reported> distinct_findings(const std::vector<Source>& sources) {
   std::vector<Reported> all;
   std::map<std::vector<std::string>, std::size_t> places;

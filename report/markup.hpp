@@ -1,4 +1,5 @@
-// HTML in which a string is always text: only a literal pattern, or what was made from one, is markup.
+// Builds HTML safely: `html` escapes every string argument, so only its literal pattern and other Html values
+// become markup.
 #pragma once
 
 #include <fmt/core.h>

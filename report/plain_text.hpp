@@ -1,11 +1,13 @@
-// A document for a terminal and in Markdown, and fields of CSV. What users named stays text in each.
+// Renders a document for a terminal or as Markdown, and fields of CSV. Names that users chose are escaped in
+// each.
 #pragma once
 
 #include "report/document.hpp"
 
 namespace ulpfuzz {
 
-// Control characters, of ASCII and of Latin-1, would break the line or command the terminal.
+// Replaces ASCII and Latin-1 control characters by spaces, since they would break the line or control the
+// terminal.
 std::string on_one_line(std::string_view text);
 
 // Replaces the bytes that are not UTF-8.

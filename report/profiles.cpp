@@ -14,7 +14,8 @@
 namespace ulpfuzz {
 namespace {
 
-// Reading a stranger's finding must not run a file that it names.
+// Only built-in targets are run again, because reading someone else's finding must not run a file that it
+// names.
 bool is_built_in(const std::string& target) {
   constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz0123456789_.";
 

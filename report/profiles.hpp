@@ -13,7 +13,7 @@ struct BugProfile {
 
 class BugProfiler {
  public:
-  // No case is started once `seconds` are spent, and none at all without them.
+  // `seconds` limits the time spent running cases again. Without it, no case is run.
   BugProfiler(std::optional<double> seconds, double deadline)
       : seconds_left_(seconds), workers_({deadline}) {}
 

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 constexpr Index kLargestSourceFile = Index{256} << 20;
 
-// A JSON file of a kind that neither command reads. In a folder it is passed over.
+// A JSON file of a kind that neither `compare` nor `report` reads. Inside a folder it is skipped.
 class ForeignFile : public InputError {
  public:
   using InputError::InputError;
@@ -165,7 +165,7 @@ class SourceReader {
     const CampaignFiles files = listed_files(runs);
     for (const FindingSummary& finding : source.campaign->findings)
       source.bugs.push_back(bug_in_campaign(finding, *source.campaign, files));
-    // `check` and `minimize` write to such folders too, and tell no summary.
+    // `check` and `minimize` also write into these folders, without updating any summary.
     if (is_folder(path)) {
       std::set<fs::path> folders{path};
       for (const StoredRun& run : runs) folders.insert(run.folder);

@@ -10,8 +10,8 @@ enum class SourceKind { benchmark, sweep, findings };
 struct Source {
   SourceKind kind = SourceKind::findings;
   std::filesystem::path path;
-  Index argument = 0;    // the number of the path that it was found in
-  Index more_paths = 0;  // that were gathered into it
+  Index argument = 0;    // which command-line path it came from
+  Index more_paths = 0;  // how many further paths were gathered into it
   std::string label;     // "A"
   std::string date;
   Facts facts;
@@ -32,11 +32,11 @@ struct Source {
 
 using Sources = std::vector<const Source*>;
 
-// A folder may hold several. Throws InputError, naming the file and the cause.
+// A folder may yield several sources. Throws InputError, naming the file and the cause.
 std::vector<Source> read_sources(const std::vector<std::string>& paths);
 
-// Findings outside campaigns become one source, each once, and repros join the findings that they were made
-// of.
+// Gathers the findings outside campaigns into one source, without duplicates, and attaches repros to the
+// findings that they were made from.
 std::vector<Source> with_findings_gathered(std::vector<Source> sources);
 
 Sources sources_of(const std::vector<Source>& all, SourceKind kind);

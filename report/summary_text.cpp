@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kMostTargetsListed = 24;
 constexpr std::size_t kMostNamesInLine = 3;
 
-// With fewer cases, a size class is given with their number.
+// A size class with fewer cases than this is listed as thinly covered.
 constexpr Index kCasesThatCoverAClass = 20;
 
 std::string names_counted(const Coverage::Counts& counts) {
@@ -172,7 +172,7 @@ std::string describe_summary(const Summary& summary, const SummaryStyle& style) 
   const char* ending = summary.state == RunState::interrupted ? "Interrupted. "
                        : summary.state == RunState::running   ? "Unfinished. "
                                                               : "";
-  // Runs that have been added up have no id, and no one seed.
+  // A summary of several runs has no id and no single seed.
   return text +
          fmt::format("{}{} judged in {}{}{}: {}, {}. {}\n", ending, counted(summary.total().cases, "case"),
                      describe_duration(summary.seconds),

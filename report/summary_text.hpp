@@ -1,4 +1,4 @@
-// A campaign's summary, as a person reads it in the morning.
+// A campaign's summary as text.
 #pragma once
 
 #include <functional>

@@ -49,7 +49,7 @@ Html table_html(const Table& table) {
     body += html("\n<tr>");
     for (std::size_t i = 0; i < row.size(); ++i) body += cell_html(row[i], table.columns[i]);
   }
-  // Without scripts the rest of a long table is shown by opening this, which CSS can see.
+  // Opening this element reveals the rest of a long table through CSS alone, so it works without scripts.
   const Html more = std::ssize(table.rows) > kRowsShownAtFirst
                         ? html(R"(<details class="more"><summary>All {}</summary></details>)",
                                counted(std::ssize(table.rows), "row"))

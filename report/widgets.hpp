@@ -8,7 +8,7 @@ namespace ulpfuzz {
 
 std::string_view tone_class(Tone tone);
 
-// Nothing, for one with no rows. A long one shows its first rows until the reader asks for all.
+// Empty for a table with no rows. A long table shows only its first rows until the reader asks for all.
 Html table_html(const Table& table);
 
 Html sentences_html(const std::vector<Sentence>& sentences);
@@ -18,7 +18,7 @@ Html badge(std::string_view text, Tone tone);
 // With `file_name`, the reader can save it as that file.
 Html code_block(std::string_view text, std::string_view file_name = {});
 
-// Folded away, unless it `is_open`. Nothing, if it has no body.
+// A <details> element. Empty if the body is.
 Html fold(const Html& title, const Html& body, bool is_open = false);
 
 }  // namespace ulpfuzz

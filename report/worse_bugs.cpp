@@ -28,7 +28,7 @@ KnownFindings entries_for(const Source& source) {
   return known;
 }
 
-// Null if a merge has left it out.
+// The source's bug that these facts belong to, or null if a merge has left it out.
 const Bug* bug_of(const FindingFacts& failure, const Source& source) {
   const std::string group = failure.group();
   const Bug* found = nullptr;

@@ -1,4 +1,4 @@
-// Bugs that two sources share by their symptom, but that reach much further in the later one.
+// Finds the bugs that two sources share, but that are much worse in the later one.
 #pragma once
 
 #include "report/sources.hpp"
@@ -10,7 +10,8 @@ struct Worsening {
   bool is_defect = false;
 };
 
-// The bugs of `after` with a hit or a rate that the entries which `accept` makes of `before` do not cover.
+// Treats the bugs of `before` as accepted, as `accept` would, and returns those of `after` whose hits or rate
+// go beyond that.
 std::map<const Bug*, Worsening> worse_bugs(const Source& before, const Source& after);
 
 }  // namespace ulpfuzz

@@ -9,10 +9,10 @@
 
 namespace ulpfuzz {
 
-// One call of the target, with the making of its operands.
+// The C++ source for one call of the target, and for setting up its operands.
 class CallText {
  public:
-  // With `whole`, the inputs are that one's row number `row`.
+  // If `whole` is given, the inputs are row number `row` of that call's inputs.
   CallText(const Harness& harness, const Case& test_case, StreamContext& context, OperandStyle style,
            std::filesystem::path file_stem, const CallText* whole = nullptr, Index row = 0)
       : style_(style),

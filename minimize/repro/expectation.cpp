@@ -44,7 +44,8 @@ ExpectedElement truth_of_passing_element(const Op& op, const Case& test_case, co
 }
 
 ExpectedElement truth_of_failing_element(const WorstElement& worst) {
-  // The judge had the true value to more digits than a double holds.
+  // The judge knew the true value to more digits than a double holds. After rounding, the error may seem to
+  // be within the bound, so the bound is kept below it.
   const double error = std::fabs(worst.got - worst.expected);
   return {worst.at, worst.expected,
           error > 0 ? std::min(worst.allowed, std::nextafter(error, 0.0)) : worst.allowed};

@@ -26,7 +26,8 @@ struct RowAlone {
 
 RowAlone row_alone(const Op& op, const Case& test_case, const Violation& violation);
 
-// The violation's worst element. For the passing case its truth is worked out, and `run` gives the outputs.
+// What the repro expects of the violation's worst element. For the passing case the true value is computed
+// anew, and `run` is called for the outputs.
 ExpectedElement expected_element(const Op& op, const Case& test_case, const Violation& violation,
                                  const ReproSettings& settings, const Contract& contract,
                                  const Tensors& inputs, const std::function<Tensors()>& run);
@@ -40,10 +41,11 @@ bool is_stray_write(const Violation& violation);
 // Throws UnsupportedCase if there are too many different ones for a program.
 void require_few(const EarlierCalls& earlier);
 
-// Of the function that makes one of them.
+// The name of the repro's function that makes earlier call `number`.
 std::string earlier_call_name(const EarlierCalls& earlier, std::size_t number);
 
-// Whether a program can and should give that call the very buffers of this case.
+// True if the earlier call used the same buffers as this case and has the same layout, so that the repro can
+// reuse them.
 bool shares_memory(const Harness& harness, const EarlierCall& call, const Case& test_case);
 
 // "TARGET at DIMS: what went wrong."

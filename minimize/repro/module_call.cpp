@@ -65,7 +65,7 @@ void call_target(const char* name, std::vector<ulpfuzz_tensor> tensors, std::vec
 }
 )";
 
-// A plan may own memory that its kernels use.
+// The kernels must finish before the plan is released, since it may own memory that they use.
 constexpr std::string_view kWaitForKernels =
     "if (const cudaError_t status = cudaDeviceSynchronize()) throw "
     "std::runtime_error(cudaGetErrorString(status));\n  ";

@@ -48,7 +48,8 @@ void scan_bits(const TensorView& tensor, Visit visit) {
   }
 }
 
-// Recipes saturate, and the casts in a formula do not.
+// True if an element has the dtype's largest magnitude. A recipe saturates there but the cast in a generated
+// formula does not, so the formula cannot be used.
 bool reaches_the_top(const TensorView& tensor) {
   const Format format = format_of(tensor.dtype);
   bool reached = false;

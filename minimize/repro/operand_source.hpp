@@ -23,7 +23,7 @@ struct OperandStyle {
   DeviceKind device = DeviceKind::cpu;
   bool named = false;          // NAME_host and NAME_memory must exist
   bool guarded = false;        // guard bands and gaps hold the bytes `old_output` or `padding`, and not NaN
-  bool reuses_memory = false;  // it goes to NAME_buffer, as in the program's other calls
+  bool reuses_memory = false;  // upload to NAME_buffer, which the program's other calls share
 };
 
 class OperandSource {
@@ -43,7 +43,7 @@ class OperandSource {
   // `statement` for each element, with "@" standing for its index in NAME_host.
   std::string for_each(std::string_view statement) const;
 
-  // An expression of the element's type, as one that converts to double.
+  // Wraps an expression of the element's type so that it converts to double.
   std::string widened(const std::string& element) const;
 
  private:

@@ -26,7 +26,7 @@ constexpr Index kMostValuesInPython = 1024;
 
 std::vector<Index> listed_axes(const Axes& axes) { return {axes.begin(), axes.end()}; }
 
-// As Python's `float` or `int` reads it.
+// Text that Python's `float` or `int` reads back exactly.
 std::string python_number(double value) { return fmt::format("{}", value); }
 
 // Empty if no number gives these bits, as for a NaN with a payload or a sign.
@@ -36,7 +36,7 @@ std::string python_element(DType dtype, std::uint64_t bits) {
   if (is_integer(dtype)) return std::fabs(value) < kLargestExactInteger ? fmt::format("{:.0f}", value) : "";
   if (std::isnan(value)) return bits == format_of(dtype).quiet_nan_bits() && size_of(dtype) > 1 ? "nan" : "";
   if (std::isinf(value) || dtype == DType::f64) return python_number(value);
-  // The array libraries round by way of f32.
+  // The array libraries round to f32 first, so the short literal must survive being rounded twice.
   const std::string shortest = number_literal(value, dtype);
   const bool survives = round_to(dtype, round_to(DType::f32, std::stod(shortest))) == value;
   return survives ? shortest : python_number(value);
@@ -155,7 +155,8 @@ class PythonReproWriter {
     return {{"output", static_cast<int>(poison.output)}, {"padding", static_cast<int>(poison.padding)}};
   }
 
-  // A run also shows the package in what form the function returns its results.
+  // Runs the target, unless that would kill or corrupt this process. The run also tells the Python package in
+  // what form the function returns its results.
   Tensors run_if_harmless() {
     const bool throws = violation_.kind == Kind::crash && violation_.symptom == "error";
     const bool is_fatal = violation_.kind == Kind::hang || (violation_.kind == Kind::crash && !throws);
@@ -241,7 +242,7 @@ class PythonReproWriter {
   StreamContext context_;
   Arena arena_;
   HostRuns host_runs_;
-  std::list<Arena> earlier_arenas_;  // which hold the values of their side files
+  std::list<Arena> earlier_arenas_;  // they own the values that `side_files_` points to
   std::map<std::string, TensorView> side_files_;
 };
 

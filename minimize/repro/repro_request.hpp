@@ -1,4 +1,4 @@
-// Has a worker write a repro, since that prepares the target.
+// Writes a repro in a worker, because doing so prepares the target, which may crash.
 #pragma once
 
 #include "minimize/repro/repro_source.hpp"

@@ -25,7 +25,7 @@ std::string garbage_arguments(Poison poison) {
                      static_cast<int>(poison.workspace), static_cast<int>(poison.padding));
 }
 
-// One line, which cannot run on into the next.
+// A one-line comment. Newlines and backslashes are blanked, so that it cannot spill into the next line.
 std::string comment(std::string text) {
   for (char& letter : text) {
     if (static_cast<unsigned char>(letter) < ' ' || letter == '\\') letter = ' ';
@@ -71,7 +71,8 @@ class ReproWriter {
             !named && std::ranges::any_of(settings_.earlier, shares)};
   }
 
-  // Defines a function for each, and returns the statements that call them. Their memory is never freed.
+  // Defines a function for each earlier call, and returns the statements that call them. Their memory is
+  // never freed.
   std::string earlier_calls() {
     require_few(settings_.earlier);
     if (style().reuses_memory) {
@@ -121,7 +122,7 @@ class ReproWriter {
     return text;
   }
 
-  // It ends a test, which has declared `right`.
+  // The statements that print the verdict and return. The test before them must have declared `right`.
   std::string verdict(const std::string& format, const std::string& arguments) const {
     return fmt::format(
         "{}std::printf(\"{}: %s\\n\", {}right ? \"right\" : \"{}\");\nreturn right ? 0 : {};\n",
@@ -201,7 +202,8 @@ class ReproWriter {
            verdict(difference_format() + " as with other garbage in unused memory", "i, got[i], expected[i]");
   }
 
-  // In the same memory each time, as in a check: a race may not show on pages that are new to the device.
+  // Every run uses the same memory, as in a check, because a race may not show on pages that are new to the
+  // device.
   std::string test_runs_agree() const {
     return fmt::format(
                "{}const auto run_once = [&] {{\n{}}};\n"

@@ -44,8 +44,8 @@ class TemporaryFolder {
   fs::path path_;
 };
 
-// In a process group of its own, so that a compiler's children end with it. The group watches a pipe, and so
-// also ends, and clears up, when this process is killed.
+// A shell command in its own process group, so that a compiler's children end with it. The group watches a
+// pipe, so it also ends, and removes its folder, if this process is killed.
 class ShellCommand {
  public:
   // `end` is head or tail: the part of a long output that is kept.

@@ -19,10 +19,10 @@ struct ReproRun {
   bool passes() const { return status == 0; }
 };
 
-// What its first line says to run.
+// The command in a repro's first line, which builds and runs it.
 std::string command_of(const std::filesystem::path& source);
 
-// They are built side by side. Each program gets `seconds` to run. Throws Interrupted.
+// Builds the repros in parallel, and gives each `seconds` to run. Throws Interrupted.
 std::vector<ReproRun> build_and_run(const WorkerSettings& settings,
                                     const std::vector<std::filesystem::path>& sources, double seconds);
 

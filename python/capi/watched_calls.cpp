@@ -21,7 +21,8 @@
 namespace ulpfuzz {
 namespace {
 
-// The reference needs the default mode, and the user's later results need their own, such as flush-to-zero.
+// Sets the default floating-point mode, which the reference needs, and afterwards restores the user's, such
+// as flush-to-zero.
 class DefaultFloatMode {
  public:
   DefaultFloatMode() {
@@ -36,7 +37,8 @@ class DefaultFloatMode {
   std::fenv_t users_{};
 };
 
-// A target that only answers questions. Preparing the real one would open a stream and trace launches.
+// Wraps a target so that its contract for the user's GPU can be asked for without using a GPU. Preparing the
+// real target would open a stream and trace launches.
 class TargetOnPaper {
  public:
   TargetOnPaper(const Target& real, std::int32_t compute_capability)
@@ -99,7 +101,8 @@ Case with_real_layouts(const Harness& harness, const Case& packed, const Json& p
   return harness.refusal(test_case) ? packed : test_case;
 }
 
-// Each is packed in row-major order. One that is not listed is absent, and if an output, not judged.
+// Views of the caller's tensors, which are packed in row-major order. An operand that is not listed is
+// absent, and an absent output is not judged.
 Tensors tensors_from(const Json& listed, const Op& op, const Case& test_case) {
   Tensors tensors(test_case.operands.size());
   for (const auto& [name, tensor] : listed.items()) {
@@ -116,7 +119,8 @@ Tensors tensors_from(const Json& listed, const Op& op, const Case& test_case) {
   return tensors;
 }
 
-// The judge takes all the operands twice, and asks an output for its dtype and shape even before the run.
+// The judge wants every operand in both lists, before and after the run, and reads an output's dtype and
+// shape from the first.
 void fill_in_the_other_side(const Op& op, const Case& test_case, Tensors& inputs, Tensors& outputs) {
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     const Access access = op.access(test_case, operand);

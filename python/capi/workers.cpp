@@ -13,7 +13,7 @@ int ulpfuzz_serve(const ulpfuzz_python_host* host, const char* supervisor) {
 // Makes the built-in Python targets known in a user's own process.
 void ulpfuzz_set_host(const ulpfuzz_python_host* host) { ulpfuzz::set_python_host(*host); }
 
-// Only while the `run` that was given this watch goes on.
+// May be called only during the `run` that was given this watchdog.
 void ulpfuzz_postpone(void* watchdog, double deadlines) {
   static_cast<ulpfuzz::Watchdog*>(watchdog)->postpone(deadlines);
 }
