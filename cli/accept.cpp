@@ -34,14 +34,14 @@ struct AcceptFlags {
 
 std::vector<FindingFacts> facts_at(const fs::path& path) {
   if (std::error_code error; !fs::is_directory(path, error)) return {read_facts(path)};
-  std::vector<FindingFacts> failures;
+  std::vector<FindingFacts> findings;
   if (summary_files(path).empty() && shard_folders(path).empty()) {
-    for (const fs::path& file : case_files_in(path)) failures.push_back(read_facts(file));
+    for (const fs::path& file : case_files_in(path)) findings.push_back(read_facts(file));
   } else {
     for (const StoredRun& run : read_runs(path))
-      std::ranges::move(facts_of_run(run), std::back_inserter(failures));
+      std::ranges::move(facts_of_run(run), std::back_inserter(findings));
   }
-  return failures;
+  return findings;
 }
 
 // All findings of the campaigns that the paths belong to. A new entry may cover some of these too, and the
@@ -52,10 +52,10 @@ std::vector<FindingFacts> neighbours_of(const std::vector<std::string>& paths) {
     if (const std::optional<fs::path> campaign = campaign_of(path))
       campaigns.insert(fs::proximate(*campaign));
   }
-  std::vector<FindingFacts> failures;
+  std::vector<FindingFacts> findings;
   for (const fs::path& campaign : campaigns)
-    std::ranges::move(facts_at(campaign), std::back_inserter(failures));
-  return failures;
+    std::ranges::move(facts_at(campaign), std::back_inserter(findings));
+  return findings;
 }
 
 // Locks the file's folder, so that commands running at the same time lose no entries. The file itself cannot
@@ -90,28 +90,28 @@ int run_accept(const CommonFlags& common, const AcceptFlags& flags) {
   KnownFindings known = in_file([&] { return parse_known_findings(with_entries_added(before, ""), true); });
   const Index old_entries = std::ssize(known);
 
-  std::vector<FindingFacts> failures;
-  for (const std::string& path : flags.paths) std::ranges::move(facts_at(path), std::back_inserter(failures));
+  std::vector<FindingFacts> findings;
+  for (const std::string& path : flags.paths) std::ranges::move(facts_at(path), std::back_inserter(findings));
   // The most frequent symptom comes first: its entry rests on the most hits, and may cover the rarer symptoms
   // too.
-  std::ranges::stable_sort(failures, std::greater<>{},
+  std::ranges::stable_sort(findings, std::greater<>{},
                            [](const FindingFacts& each) { return each.rate.hits; });
   std::string entries;
   std::string lines;
   Json json{{"added", Json::array()}, {"covered", Json::array()}, {"also_covered", Json::array()}};
   std::set<fs::path> named;
   const auto report = [&](const char* list, const char* words, const KnownFinding& entry,
-                          const FindingFacts& failure) {
-    json[list].push_back({{"entry", entry.number}, {"path", failure.path.string()}});
-    lines += fmt::format("{} {}: {}\n", words, entry.title(), failure.path.string());
+                          const FindingFacts& facts) {
+    json[list].push_back({{"entry", entry.number}, {"path", facts.path.string()}});
+    lines += fmt::format("{} {}: {}\n", words, entry.title(), facts.path.string());
   };
-  for (const FindingFacts& failure : failures) {
-    named.insert(failure.path.filename());
-    if (const KnownFinding* entry = review_finding(known, failure).entry) {
-      report("covered", "Already covered by", *entry, failure);
+  for (const FindingFacts& facts : findings) {
+    named.insert(facts.path.filename());
+    if (const KnownFinding* entry = review_finding(known, facts).entry) {
+      report("covered", "Already covered by", *entry, facts);
       continue;
     }
-    for (const FindingFacts& bug : split_by_stage(failure)) {
+    for (const FindingFacts& bug : split_by_stage(facts)) {
       const std::string text = entry_text(bug, reason);
       known.push_back(parse_entry(bug, text));
       known.back().number = std::ssize(known);
@@ -119,10 +119,10 @@ int run_accept(const CommonFlags& common, const AcceptFlags& flags) {
       report("added", "Added", known.back(), bug);
     }
   }
-  for (const FindingFacts& failure : neighbours_of(flags.paths)) {
-    const KnownFinding* entry = review_finding(known, failure).entry;
-    if (entry != nullptr && entry->number > old_entries && !named.contains(failure.path.filename()))
-      report("also_covered", "Not named, but ALSO covered unless you narrow", *entry, failure);
+  for (const FindingFacts& facts : neighbours_of(flags.paths)) {
+    const KnownFinding* entry = review_finding(known, facts).entry;
+    if (entry != nullptr && entry->number > old_entries && !named.contains(facts.path.filename()))
+      report("also_covered", "Not named, but ALSO covered unless you narrow", *entry, facts);
   }
 
   const std::string after =

@@ -132,11 +132,11 @@ std::vector<bench::Job> jobs_of_targets(const std::vector<std::string>& patterns
 
 std::vector<bench::Job> jobs_of_files(const std::vector<std::string>& paths) {
   std::vector<bench::Job> jobs;
-  for (CaseFile& record : read_inputs(paths).records) {
-    if (harness_for(record.test_case.target).pipeline() == nullptr) {
-      jobs.push_back({std::move(record.test_case), record.path.stem().string()});
+  for (CaseFile& case_file : read_inputs(paths).case_files) {
+    if (harness_for(case_file.test_case.target).pipeline() == nullptr) {
+      jobs.push_back({std::move(case_file.test_case), case_file.path.stem().string()});
     } else {
-      fmt::print(stderr, "Leaving out {}: a pipeline is many calls.\n", record.path.string());
+      fmt::print(stderr, "Leaving out {}: a pipeline is many calls.\n", case_file.path.string());
     }
   }
   return jobs;

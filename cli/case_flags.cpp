@@ -66,9 +66,9 @@ std::string with_quoted_words(std::string_view list) {
   std::string text;
   for (std::size_t at = 0; at < list.size();) {
     const std::size_t end = std::min(list.find_first_of("[],", at), list.size());
-    const std::string test_case(trimmed(list.substr(at, end - at)));
-    const bool is_word = test_case.find_first_of("nN") != std::string::npos && looks_like_real(test_case);
-    text += (is_word ? '"' + test_case + '"' : test_case) + std::string(list.substr(end, 1));
+    const std::string element(trimmed(list.substr(at, end - at)));
+    const bool is_word = element.find_first_of("nN") != std::string::npos && looks_like_real(element);
+    text += (is_word ? '"' + element + '"' : element) + std::string(list.substr(end, 1));
     at = end + 1;
   }
   return text;

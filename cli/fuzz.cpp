@@ -177,13 +177,13 @@ Summary run_on_display(const CommonFlags& common, const std::optional<KnownFile>
 
 int finish_run(const CommonFlags& common, const std::optional<KnownFile>& known, const StoredRun& run) {
   const auto& [folder, summary] = run;
-  const ExitSummary ending(common, summary, folder, known, {&run, 1});
-  fmt::print("{}", common.json ? readable_text(ending.json()) : ending.text(false));
+  const ExitSummary exit_summary(common, summary, folder, known, {&run, 1});
+  fmt::print("{}", common.json ? readable_text(exit_summary.json()) : exit_summary.text(false));
   static_cast<void>(std::fflush(stdout));
   if (summary.state != RunState::finished) fmt::print(stderr, "The same command resumes this run.\n");
   if (is_misuse(summary.failure)) throw InputError(summary.failure);
   if (!summary.failure.empty()) throw EnvironmentError(summary.failure);
-  return ending.exit_status();
+  return exit_summary.exit_status();
 }
 
 int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {

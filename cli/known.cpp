@@ -17,9 +17,9 @@ std::string labelled_line(std::string_view label, const std::string& text) {
   return fmt::format("{:<7} {}\n", label, on_one_line(text));
 }
 
-std::string finding_title(const FindingFacts& failure) {
-  return fmt::format("{}: {} ({}), {}", failure.calls.front().target, name_of(failure.kind),
-                     name_of(failure.severity), failure.calls.front().symptom);
+std::string finding_title(const FindingFacts& facts) {
+  return fmt::format("{}: {} ({}), {}", facts.calls.front().target, name_of(facts.kind),
+                     name_of(facts.severity), facts.calls.front().symptom);
 }
 
 Index count_entries(const Review& review, EntryStatus status) {
@@ -40,19 +40,19 @@ std::optional<KnownFile> read_known_flag(const Typed& file) {
   });
 }
 
-void add_uncovered_hits(const KnownFile& known, std::vector<CaseFile>& records) {
+void add_uncovered_hits(const KnownFile& known, std::vector<CaseFile>& case_files) {
   const auto is_covered = [&](const FindingFacts& each) {
     return find_known(known.entries, each) != nullptr;
   };
   std::vector<CaseFile> all;
-  for (const CaseFile& record : records) {
-    all.push_back(record);
-    if (!record.violation || !campaign_of(record.path)) continue;
-    const FindingFacts stored = read_facts(record.path);
+  for (const CaseFile& case_file : case_files) {
+    all.push_back(case_file);
+    if (!case_file.violation || !campaign_of(case_file.path)) continue;
+    const FindingFacts stored = read_facts(case_file.path);
     const auto hit = std::ranges::find_if_not(stored.hits, is_covered);
     if (hit != stored.hits.end() && is_covered(stored)) all.push_back(read_case_file(hit->path));
   }
-  records = std::move(all);
+  case_files = std::move(all);
 }
 
 std::string describe_reviewed(const ReviewedFinding& finding) {
@@ -65,8 +65,8 @@ std::string describe_reviewed(const ReviewedFinding& finding) {
 std::string remark_on(const FindingSummary& finding, const Review& review) {
   std::string remark;
   for (const FindingSummary& symptom : unfolded_findings({finding})) {
-    for (const auto& [failure, entry, near_miss, miss] : review.findings) {
-      if (failure.path.filename() != symptom.file) continue;
+    for (const auto& [facts, entry, near_miss, miss] : review.findings) {
+      if (facts.path.filename() != symptom.file) continue;
       if (entry == nullptr) return "NEW";
       if (remark.empty()) remark = "known: " + on_one_line(entry->reason);
     }
@@ -84,10 +84,10 @@ std::string describe_review(const CommonFlags& common, const KnownFile& known, c
       if (status == EntryStatus::gone) text += labelled_line("", each.entry->reason);
     }
   }
-  for (const auto& [failure, entry, near_miss, miss] : review.findings) {
+  for (const auto& [facts, entry, near_miss, miss] : review.findings) {
     if (entry != nullptr) continue;
-    text += labelled_line("NEW", finding_title(failure));
-    text += labelled_line("", failure.path.string());
+    text += labelled_line("NEW", finding_title(facts));
+    text += labelled_line("", facts.path.string());
     if (!near_miss.empty()) text += labelled_line("", near_miss);
   }
   const Index defects = review.count_new(Severity::defect);
@@ -108,17 +108,17 @@ std::string describe_review(const CommonFlags& common, const KnownFile& known, c
 void add_review_json(const Review& review, Json& document) {
   Json known{{"new", Json::array()}, {"entries", Json::array()}};
   std::map<std::string, Json> reasons;  // by path
-  for (const auto& [failure, entry, near_miss, miss] : review.findings) {
+  for (const auto& [facts, entry, near_miss, miss] : review.findings) {
     if (entry != nullptr) {
-      reasons.try_emplace(failure.path, entry->reason);
+      reasons.try_emplace(facts.path, entry->reason);
       continue;
     }
-    reasons[failure.path] = nullptr;
-    known["new"].push_back({{"target", failure.calls.front().target},
-                            {"kind", name_of(failure.kind)},
-                            {"severity", name_of(failure.severity)},
-                            {"symptom", failure.calls.front().symptom},
-                            {"path", failure.path.string()},
+    reasons[facts.path] = nullptr;
+    known["new"].push_back({{"target", facts.calls.front().target},
+                            {"kind", name_of(facts.kind)},
+                            {"severity", name_of(facts.severity)},
+                            {"symptom", facts.calls.front().symptom},
+                            {"path", facts.path.string()},
                             {"near_miss", near_miss.empty() ? Json() : Json(near_miss)}});
   }
   for (const auto& [entry, status, why] : review.entries) {

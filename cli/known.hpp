@@ -18,7 +18,7 @@ std::optional<KnownFile> read_known_flag(const Typed& file);
 
 // For `replay`. A known finding may have stored hits that no entry covers; the first such hit is added after
 // it.
-void add_uncovered_hits(const KnownFile& known, std::vector<CaseFile>& records);
+void add_uncovered_hits(const KnownFile& known, std::vector<CaseFile>& case_files);
 
 // The line that goes under a finding's description: why it is known, or that it is new.
 std::string describe_reviewed(const ReviewedFinding& finding);

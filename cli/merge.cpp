@@ -32,10 +32,10 @@ int run_merge(const CommonFlags& common, const MergeFlags& flags) {
   fmt::print(stderr, "{} holds {}, {} of them new or further on.\n", common.out,
              counted(std::ssize(merged.runs), "run"), with_commas(merged.updated));
 
-  const ExitSummary ending(common, merged.sum, out, known, merged.runs);
-  write_file_atomically(out / "summary-merged.txt", ending.text(true));
+  const ExitSummary exit_summary(common, merged.sum, out, known, merged.runs);
+  write_file_atomically(out / "summary-merged.txt", exit_summary.text(true));
   if (common.json) {
-    Json json = ending.json();
+    Json json = exit_summary.json();
     for (const auto& [folder, run] : merged.runs) {
       json["runs"].push_back({{"id", run.id},
                               {"seed", run.seed},
@@ -45,9 +45,9 @@ int run_merge(const CommonFlags& common, const MergeFlags& flags) {
     json["not_started"] = merged.not_started;
     fmt::print("{}", readable_text(json));
   } else {
-    fmt::print("{}", ending.text(false));
+    fmt::print("{}", exit_summary.text(false));
   }
-  const int status = ending.exit_status();
+  const int status = exit_summary.exit_status();
   if (status == kExitClean && merged.sum.state == RunState::running)
     throw EnvironmentError("there is no verdict yet: a run has not started, is going on, or was killed");
   return status;

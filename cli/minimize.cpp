@@ -39,10 +39,10 @@ struct MinimizeFlags {
 };
 
 // Never reuses a folder, because an earlier result may be better, or may hold a person's notes.
-fs::path folder_for(const CommonFlags& common, const CaseFile& record, const Finding& finding) {
+fs::path folder_for(const CommonFlags& common, const CaseFile& case_file, const Finding& finding) {
   std::error_code error;
-  const std::uint64_t hash =
-      hash_text(fs::weakly_canonical(record.path, error).string() + compact_text(to_json(record.test_case)));
+  const std::uint64_t hash = hash_text(fs::weakly_canonical(case_file.path, error).string() +
+                                       compact_text(to_json(case_file.test_case)));
   const std::string name =
       fmt::format("{}.{:08x}", group_of(finding.test_case.target, finding.violation), hash >> 32);
   fs::path folder = fs::path(common.out) / "repros" / name;
@@ -60,8 +60,8 @@ struct Result {
   bool interrupted() const { return minimum.ending == Ending::interrupted || folder.interrupted; }
 };
 
-Result minimize_record(const CommonFlags& common, const MinimizeFlags& flags, const CaseFile& record,
-                       double seconds) {
+Result minimize_file(const CommonFlags& common, const MinimizeFlags& flags, const CaseFile& case_file,
+                     double seconds) {
   const double started = monotonic_seconds();
   double next_line = kSecondsBetweenSteps;
   const auto on_progress = [&](std::string_view stage, const Case& best, Index checks) {
@@ -71,16 +71,17 @@ Result minimize_record(const CommonFlags& common, const MinimizeFlags& flags, co
                describe_dims(best.dims));
     next_line = elapsed + std::max(kSecondsBetweenSteps, elapsed / 10);
   };
-  fmt::print(stderr, "Minimising {}: {} at {}. Ctrl-C keeps the best case so far.\n", record.path.string(),
-             record.test_case.target, describe_dims(record.test_case.dims));
+  fmt::print(stderr, "Minimising {}: {} at {}. Ctrl-C keeps the best case so far.\n", case_file.path.string(),
+             case_file.test_case.target, describe_dims(case_file.test_case.dims));
   Workers workers({deadline_of(common)}, true);
-  Result result{minimize(record, {seconds, workers, on_progress})};
+  Result result{minimize(case_file, {seconds, workers, on_progress})};
   Minimum& minimum = result.minimum;
   if (result.interrupted()) forget_interrupt();
   const bool verify = !flags.no_verify && !result.interrupted();
   fmt::print(stderr, "[{}] writing{} the repro: {}\n", describe_duration(monotonic_seconds() - started),
              verify ? ", building and running" : "", describe_dims(minimum.finding.test_case.dims));
-  result.folder = write_repro_folder(minimum, folder_for(common, record, minimum.finding), workers, verify);
+  result.folder =
+      write_repro_folder(minimum, folder_for(common, case_file, minimum.finding), workers, verify);
   if (flags.corpus && minimum.confirmed) {
     Finding regression = minimum.finding;
     keep_arrays_in(*flags.corpus, std::nullopt, regression.test_case);
@@ -163,12 +164,12 @@ int run_minimize(const CommonFlags& common, const MinimizeFlags& flags) {
   const double limit = flags.time ? within("--time", [&] { return parse_duration(*flags.time); }) : 0;
   if (common.out.empty()) throw InputError("--out: the folder's name is empty");
   const Inputs inputs = read_inputs(flags.paths);
-  if (inputs.records.empty()) throw EnvironmentError("none of the cases can run on this machine");
+  if (inputs.case_files.empty()) throw EnvironmentError("none of the cases can run on this machine");
   make_folder("--out", common.out);
   if (const fs::path repros = fs::path(common.out) / "repros"; fs::exists(repros))
     make_folder("--out", repros);
   if (flags.corpus) make_folder("--corpus", *flags.corpus);
-  say_which_files_run(common, inputs.records);
+  say_which_files_run(common, inputs.case_files);
   catch_interrupts();
 
   const double ends_at = monotonic_seconds() + limit;
@@ -177,21 +178,21 @@ int run_minimize(const CommonFlags& common, const MinimizeFlags& flags) {
       {"dims", nullptr}, {"repro", nullptr}, {"findings", Json::array()}, {"not_minimized", Json::array()}};
   bool environment_failed = false;
   bool interrupted = false;
-  for (std::size_t i = 0; i < inputs.records.size(); ++i) {
-    const CaseFile& record = inputs.records[i];
+  for (std::size_t i = 0; i < inputs.case_files.size(); ++i) {
+    const CaseFile& case_file = inputs.case_files[i];
     const auto give_up = [&](const std::string& reason) {
-      fmt::print(stderr, "Not minimised: {}: {}.\n", record.path.string(), reason);
-      json["not_minimized"].push_back({{"path", record.path.string()}, {"reason", reason}});
+      fmt::print(stderr, "Not minimised: {}: {}.\n", case_file.path.string(), reason);
+      json["not_minimized"].push_back({{"path", case_file.path.string()}, {"reason", reason}});
     };
-    const double share = (ends_at - monotonic_seconds()) / static_cast<double>(inputs.records.size() - i);
+    const double share = (ends_at - monotonic_seconds()) / static_cast<double>(inputs.case_files.size() - i);
     try {
       if (interrupted) throw Interrupted();
       const Result result =
-          minimize_record(common, flags, record, flags.time ? std::max(share, 0.0) : kDefaultSecondsEach);
+          minimize_file(common, flags, case_file, flags.time ? std::max(share, 0.0) : kDefaultSecondsEach);
       interrupted = result.interrupted();
       findings.push_back(result.minimum.finding);
       Json entry = result_json(result);
-      entry["original"] = record.path.string();
+      entry["original"] = case_file.path.string();
       if (findings.size() == 1) json.update(entry);
       json["findings"].push_back(entry);
       if (!common.json) print_result(common, result);

@@ -14,13 +14,13 @@
 namespace ulpfuzz::cli {
 namespace {
 
-std::string_view status_of(const CaseFile& record, const Outcome& outcome) {
+std::string_view status_of(const CaseFile& case_file, const Outcome& outcome) {
   if (outcome.status != Status::judged) return kNotChecked;
   if (outcome.violations.empty() && outcome.accuracy.all_undecided()) return "undecided";
-  if (!record.violation) return outcome.violations.empty() ? "passes" : "fails";
-  if (Failure(*record.violation).find_in(outcome) != nullptr) return "still fails";
-  if (record.is_suspect && !outcome.has_defect()) return kUnconfirmed;
-  return std::ranges::all_of(outcome.violations, is_background) ? "fixed" : "fails differently";
+  if (!case_file.violation) return outcome.violations.empty() ? "passes" : "fails";
+  if (Failure(*case_file.violation).find_in(outcome) != nullptr) return "still fails";
+  if (case_file.is_suspect && !outcome.has_defect()) return kUnconfirmed;
+  return std::ranges::all_of(outcome.violations, is_benign_variation) ? "fixed" : "fails differently";
 }
 
 // A failure may be gone only because a variable that changes arithmetic is no longer set as it was.
@@ -42,8 +42,8 @@ void refuse_bad_junit_path(const std::string& path, const Inputs& inputs) {
   std::error_code error;
   if (path.empty() || std::filesystem::is_directory(path, error))
     throw InputError("--junit: give a file's name");
-  for (const CaseFile& record : inputs.records) {
-    if (std::filesystem::equivalent(path, record.path, error))
+  for (const CaseFile& case_file : inputs.case_files) {
+    if (std::filesystem::equivalent(path, case_file.path, error))
       throw InputError("--junit: " + path + " is one of the files to replay");
   }
   make_folder("--junit", std::filesystem::absolute(path).parent_path());
@@ -71,29 +71,29 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
   IsolatedChecker checker(workers);
   Inputs inputs = read_inputs(paths);
   const Index skipped = std::ssize(inputs.skipped);
-  if (common.repro && inputs.records.size() > 1)
-    throw InputError("--repro takes one case, not " + with_commas(std::ssize(inputs.records)));
-  if (known && !common.repro) add_uncovered_hits(*known, inputs.records);
+  if (common.repro && inputs.case_files.size() > 1)
+    throw InputError("--repro takes one case, not " + with_commas(std::ssize(inputs.case_files)));
+  if (known && !common.repro) add_uncovered_hits(*known, inputs.case_files);
   if (junit) refuse_bad_junit_path(*junit, inputs);
 
-  say_which_files_run(common, inputs.records);
+  say_which_files_run(common, inputs.case_files);
 
   Tally tally;
   std::vector<Finding> findings;
   std::vector<Finding> new_findings;
   Json reasons = Json::array();  // for each finding
   std::vector<Replayed> results;
-  for (const CaseFile& record : inputs.records) {
+  for (const CaseFile& case_file : inputs.case_files) {
     const double started = monotonic_seconds();
-    const auto [outcome, earlier, checks] = recheck(record, checker);
+    const auto [outcome, earlier, checks] = recheck(case_file, checker);
     tally.add(outcome);
-    Replayed result{record.path.string(), record.test_case.target, status_of(record, outcome),
+    Replayed result{case_file.path.string(), case_file.test_case.target, status_of(case_file, outcome),
                     outcome.reason};
     result.checks = checks;
-    result.source = record.test_case.source.file;
+    result.source = case_file.test_case.source.file;
     if (result.status == "fixed" || result.status == kUnconfirmed)
       result.detail =
-          "not seen in " + counted(checks, "check") + describe_changed_variables(*record.environment);
+          "not seen in " + counted(checks, "check") + describe_changed_variables(*case_file.environment);
     if (outcome.status != Status::judged) {
       fmt::print(stderr, "Not checked, {}: {}: {}\n", name_of(outcome.status), result.path, outcome.reason);
     } else if (result.status != "fails" && !common.json) {
@@ -102,7 +102,7 @@ int run_replay(const CommonFlags& common, const ReplayFlags& flags) {
     }
     for (const Violation& violation : outcome.violations) {
       const Finding& finding = findings.emplace_back(
-          Finding{record.test_case, violation, outcome.launches, record.path, {}, earlier});
+          Finding{case_file.test_case, violation, outcome.launches, case_file.path, {}, earlier});
       const ReviewedFinding reviewed =
           known ? review_finding(known->entries, facts_of_replay(finding)) : ReviewedFinding{};
       const std::string mark = known ? describe_reviewed(reviewed) : "";

@@ -73,9 +73,9 @@ void collect_files(const fs::path& folder, std::vector<fs::path>& files) {  // N
 
 void read_inputs(const fs::path& path, Inputs& inputs) {
   const auto read = [&](const fs::path& file) {
-    CaseFile record = read_case_file(file);
-    require_device(harness_for(record.test_case.target).target());
-    inputs.records.push_back(std::move(record));
+    CaseFile case_file = read_case_file(file);
+    require_device(harness_for(case_file.test_case.target).target());
+    inputs.case_files.push_back(std::move(case_file));
   };
   if (std::error_code unreadable; !fs::is_directory(path, unreadable)) return read(path);
   std::vector<fs::path> files = unconfirmed_hits(path);
@@ -114,10 +114,10 @@ Inputs read_inputs(const std::vector<std::string>& paths) {
   return inputs;
 }
 
-void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>& records) {
+void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>& case_files) {
   std::set<std::string> targets;
-  for (const CaseFile& record : records) {
-    const Case& test_case = record.test_case;
+  for (const CaseFile& case_file : case_files) {
+    const Case& test_case = case_file.test_case;
     if (!test_case.source.file.empty() && targets.insert(test_case.target).second)
       fmt::print(common.json ? stderr : stdout, "Running {} from {}.\n", test_case.target,
                  test_case.source.file);
@@ -159,7 +159,7 @@ std::filesystem::path write_requested_repro(const CommonFlags& common, IsolatedC
                                             const std::vector<Finding>& findings) {
   if (!common.repro) return {};
   const auto shown = std::ranges::min_element(findings, {}, [](const Finding& finding) {
-    return std::pair(finding.violation.severity, is_background(finding.violation));
+    return std::pair(finding.violation.severity, is_benign_variation(finding.violation));
   });
   try {
     if (shown == findings.end()) throw UnsupportedCase("it needs a finding");

@@ -8,7 +8,7 @@
 namespace ulpfuzz::cli {
 
 struct Inputs {
-  std::vector<CaseFile> records;
+  std::vector<CaseFile> case_files;
   std::vector<Setting<std::string>> skipped;  // each file, and why
 };
 
@@ -22,7 +22,7 @@ Inputs read_inputs(const std::vector<std::string>& paths);
 
 // Prints which source file each user's target is loaded from, since it may be a copy or a --source
 // replacement.
-void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>& records);
+void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>& case_files);
 
 double deadline_of(const CommonFlags& common);
 void make_folder(std::string_view flag, const std::filesystem::path& folder);

@@ -18,10 +18,10 @@ constexpr std::size_t kMostListed = 6;
 constexpr Index kMostStepsDown = 16;
 constexpr Index kMostSizesScanned = 512;
 
-std::string listed(const std::vector<std::string>& cases, std::string_view separator = ", ") {
-  if (cases.size() <= kMostListed) return fmt::format("{}", fmt::join(cases, separator));
-  return fmt::format("{} and {} more", fmt::join(cases.begin(), cases.begin() + kMostListed - 1, separator),
-                     with_commas(std::ssize(cases) - static_cast<Index>(kMostListed) + 1));
+std::string listed(const std::vector<std::string>& labels, std::string_view separator = ", ") {
+  if (labels.size() <= kMostListed) return fmt::format("{}", fmt::join(labels, separator));
+  return fmt::format("{} and {} more", fmt::join(labels.begin(), labels.begin() + kMostListed - 1, separator),
+                     with_commas(std::ssize(labels) - static_cast<Index>(kMostListed) + 1));
 }
 
 struct Variant {
@@ -64,7 +64,7 @@ class Explainer {
     explanation_.nearest_passing = {test_case, change};
   }
 
-  static void file(Factor& factor, const std::string& label, Answer answer) {
+  static void add_answer(Factor& factor, const std::string& label, Answer answer) {
     if (answer == Answer::fails) factor.fails.push_back(label);
     if (answer == Answer::passes) factor.passes.push_back(label);
     if (answer == Answer::differs) factor.differs.push_back(label);
@@ -91,7 +91,7 @@ class Explainer {
     const std::string prefix = labels_are_values ? name + " = " : "";
     const std::vector<const Probe*> probes = prober_.probe_all(cases);
     for (std::size_t i = 0; i < probes.size(); ++i) {
-      file(factor, labels[i], probes[i]->answer);
+      add_answer(factor, labels[i], probes[i]->answer);
       consider_passing(cases[i], *probes[i], prefix + labels[i], 1);
     }
     if (!factor.passes.empty()) {
@@ -170,7 +170,7 @@ class Explainer {
     const AllowedSizes& allowed = harness_.limits().sizes(dim);
     std::vector<Index> sizes{allowed.nearest_below(extent - 1), allowed.nearest_above(extent + 1)};
     if (extent > 1) std::ranges::copy(sizes_just_above(extent), std::back_inserter(sizes));
-    if (extent <= 1 && !prober_.is_dear(case_)) sizes.insert(sizes.end(), {3, 4, 8, 33});
+    if (extent <= 1 && !prober_.is_expensive(case_)) sizes.insert(sizes.end(), {3, 4, 8, 33});
     probe_sizes(dim, sizes, answers);
     probe_smaller_size(dim, answers);
     if (extent > 1 && std::any_of(answers.upper_bound(extent), answers.end(),
@@ -185,7 +185,7 @@ class Explainer {
     std::ranges::stable_sort(ordered, {},
                              [extent = extent](auto each) { return std::abs(each.first - extent); });
     Factor factor{.name = name, .rule = size_rule(name, extent, allowed, answers)};
-    for (const auto& [size, answer] : ordered) file(factor, with_commas(size), answer);
+    for (const auto& [size, answer] : ordered) add_answer(factor, with_commas(size), answer);
     keep(std::move(factor));
   }
 
@@ -258,7 +258,7 @@ class Explainer {
     };
     std::vector<double> values{spec.default_value};
     for (const double sample : spec.samples) {
-      if (values.size() < (prober_.is_dear(case_) ? 2 : 3) && sample != 0 &&
+      if (values.size() < (prober_.is_expensive(case_) ? 2 : 3) && sample != 0 &&
           std::ranges::count(values, sample) == 0)
         values.push_back(sample);
     }

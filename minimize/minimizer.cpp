@@ -16,9 +16,9 @@ constexpr double kSecondsToReproduce = 5;
 constexpr int kMostConfirmations = 6;
 constexpr double kTriesPerHit = 30;  // after which a failure of known rate is taken to be gone
 constexpr double kLargestDropInRate = 8;
-constexpr Index kGrowthToSturdier = 32;
-constexpr double kCostOfSturdier = 20e6;  // modelled nanoseconds
-constexpr std::size_t kMostSturdier = 3;
+constexpr Index kLargerCaseGrowth = 32;
+constexpr double kLargerCaseCost = 20e6;  // modelled nanoseconds
+constexpr std::size_t kMostLargerCases = 3;
 
 std::string name_failure(const Violation& violation) {
   return fmt::format("{} ({})", name_of(violation.kind), violation.symptom);
@@ -26,19 +26,19 @@ std::string name_failure(const Violation& violation) {
 
 class Minimizer {
  public:
-  Minimizer(const CaseFile& record, const MinimizeSettings& settings)
-      : record_(record),
+  Minimizer(const CaseFile& case_file, const MinimizeSettings& settings)
+      : case_file_(case_file),
         settings_(settings),
-        prober_(settings.workers, record.test_case, Failure(record.violation.value_or(Violation{}))) {
+        prober_(settings.workers, case_file.test_case, Failure(case_file.violation.value_or(Violation{}))) {
     prober_.on_waiting = [this] {
-      settings_.on_progress(stage_, shrinker_ ? shrinker_->steps().back().test_case : record_.test_case,
+      settings_.on_progress(stage_, shrinker_ ? shrinker_->steps().back().test_case : case_file_.test_case,
                             prober_.checks());
     };
   }
 
   Minimum run() {
     reproduce();
-    Minimum minimum{.original = record_.test_case};
+    Minimum minimum{.original = case_file_.test_case};
     try {
       prober_.ends_at = started_ + settings_.seconds * kShareForShrinking;
       if (!within_time([&] { shrink(); })) minimum.ending = Ending::out_of_time;
@@ -50,7 +50,7 @@ class Minimizer {
       prober_.ends_at = std::max(started_ + settings_.seconds,
                                  monotonic_seconds() + settings_.seconds * (1 - kShareForShrinking));
       const auto learn_more = [&] {
-        find_sturdier(minimum.sturdier);
+        find_larger_cases(minimum.larger_cases);
         prober_.be_sure_of_passes();
         explain(prober_, confirmed_.test_case, shrinker_->steps().front().test_case, minimum.explanation);
       };
@@ -74,44 +74,45 @@ class Minimizer {
   }
 
   Probe measure(const Case& test_case) {
-    const Index tries = record_.rate.is_flaky() ? std::llround(kTriesPerHit / record_.rate.share()) : 0;
+    const Index tries = case_file_.rate.is_flaky() ? std::llround(kTriesPerHit / case_file_.rate.share()) : 0;
     return prober_.measure(test_case, std::max(tries, kMostTriesToReproduce),
                            std::min(kSecondsToReproduce, settings_.seconds / 4), settings_.seconds / 2);
   }
 
   void start_from(const Case& test_case, const Probe& probe) {
-    prober_.aim(Failure(probe.violation, probe.outcome.launches), probe.rate);
+    prober_.set_failure(Failure(probe.violation, probe.outcome.launches), probe.rate);
     shrinker_.emplace(prober_, Finding{test_case, probe.violation, probe.outcome.launches, {}, probe.rate});
   }
 
   void reproduce() {
     std::optional<Outcome> first;
-    if (!record_.violation) {
-      first = prober_.check_afresh(record_.test_case);
+    if (!case_file_.violation) {
+      first = prober_.check_afresh(case_file_.test_case);
       const Violation* violation = gravest(*first);
-      if (violation != nullptr) prober_.aim(Failure(*violation), {});
+      if (violation != nullptr) prober_.set_failure(Failure(*violation), {});
       if (violation != nullptr && monotonic_seconds() - started_ > kSecondsToReproduce / 2)
-        return start_from(record_.test_case, {Answer::fails, *first, *violation, {1, 1}});
+        return start_from(case_file_.test_case, {Answer::fails, *first, *violation, {1, 1}});
     }
-    Probe probe = first && gravest(*first) == nullptr ? Probe{.outcome = *first} : measure(record_.test_case);
+    Probe probe =
+        first && gravest(*first) == nullptr ? Probe{.outcome = *first} : measure(case_file_.test_case);
     // Some failures need the many runs of a thorough check, or a process that has run nothing yet.
     if (probe.rate.hits == 0 && !first && probe.outcome.status == Status::judged)
-      first = prober_.check_afresh(record_.test_case);
+      first = prober_.check_afresh(case_file_.test_case);
     if (const Violation* seen = first && probe.rate.hits == 0 ? prober_.failure().find_in(*first) : nullptr)
       probe = {Answer::fails, *first, *seen, {1, probe.rate.tries + 1}};
-    if (probe.rate.hits > 0) return start_from(record_.test_case, probe);
+    if (probe.rate.hits > 0) return start_from(case_file_.test_case, probe);
 
     const Outcome& outcome = first ? *first : probe.outcome;
     if (outcome.status == Status::out_of_memory)
       throw EnvironmentError("it cannot run here: " + outcome.reason);
     if (outcome.status == Status::unsupported)
       throw NotReproduced("the target does not support its case here: " + outcome.reason);
-    if (!record_.violation) throw NotReproduced("the case passes, so there is nothing to minimise");
+    if (!case_file_.violation) throw NotReproduced("the case passes, so there is nothing to minimise");
     const Violation* other = gravest(outcome);
     throw NotReproduced(
         fmt::format("it no longer reproduces: it was {}, which did not show in {}{}",
-                    name_failure(*record_.violation), counted(probe.rate.tries + 1, "check"),
-                    other == nullptr || is_background(*other)
+                    name_failure(*case_file_.violation), counted(probe.rate.tries + 1, "check"),
+                    other == nullptr || is_benign_variation(*other)
                         ? ""
                         : fmt::format(". It now fails differently, as {}; `check` or `replay` shows that",
                                       name_failure(*other))));
@@ -125,13 +126,13 @@ class Minimizer {
     const Outcome outcome = prober_.check_afresh(pipeline);
     const Violation* seen = whole.find_in(outcome);
     for (const Cut& cut : cuts_of(seen != nullptr ? *seen : shrinker_->violation())) {
-      prober_.aim(Failure(cut.violation), {});
+      prober_.set_failure(Failure(cut.violation), {});
       const Probe probe = prober_.measure(cut.test_case, kMostTriesToReproduce / 16, kSecondsToReproduce / 4);
       if (probe.rate.hits == 0) continue;
       start_from(cut.test_case, probe);
       return true;
     }
-    prober_.aim(whole, shrinker_->steps().front().rate);
+    prober_.set_failure(whole, shrinker_->steps().front().rate);
     return false;
   }
 
@@ -158,14 +159,14 @@ class Minimizer {
       Outcome outcome = prober_.check_afresh(step.test_case);
       const Violation* seen = prober_.failure().find_in(outcome);
       Probe probe{.rate = {1, 1}};
-      if (is_flaky || (seen != nullptr && !prober_.is_dear(step.test_case))) {
+      if (is_flaky || (seen != nullptr && !prober_.is_expensive(step.test_case))) {
         probe =
             prober_.measure(step.test_case, std::llround(kTriesPerHit / start.share()), kSecondsToReproduce);
         if (seen != nullptr && probe.rate.hits == 0) probe.rate = {1, probe.rate.tries + 1};
       }
-      const bool is_sturdy =
+      const bool fails_often_enough =
           &step == &steps.front() || probe.rate.share() * kLargestDropInRate >= start.share();
-      if ((seen != nullptr || probe.answer == Answer::fails) && is_sturdy) {
+      if ((seen != nullptr || probe.answer == Answer::fails) && fails_often_enough) {
         confirmed_ = seen != nullptr ? Finding{step.test_case, *seen, outcome.launches}
                                      : Finding{step.test_case, probe.violation, probe.outcome.launches};
         confirmed_.rate = probe.rate;
@@ -176,24 +177,24 @@ class Minimizer {
     throw NotReproduced("it failed at first, but not again in a fresh process");
   }
 
-  void find_sturdier(std::vector<Finding>& found) {
+  void find_larger_cases(std::vector<Finding>& found) {
     if (!confirmed_.rate.is_flaky() && confirmed_.violation.kind != Kind::nondeterministic) return;
     const Case& smallest = confirmed_.test_case;
     if (const Finding& start = shrinker_->steps().front(); start.test_case.dims != smallest.dims)
       found.push_back(start);
     for (std::size_t dim = 0; dim < smallest.dims.size(); ++dim) {
       const std::optional<Case> test_case =
-          with_extent(smallest, dim, smallest.dims[dim].value * kGrowthToSturdier);
-      if (!test_case || harness_for(test_case->target).cost(*test_case) > kCostOfSturdier) continue;
+          with_extent(smallest, dim, smallest.dims[dim].value * kLargerCaseGrowth);
+      if (!test_case || harness_for(test_case->target).cost(*test_case) > kLargerCaseCost) continue;
       const Probe& probe = prober_.probe(*test_case);
       if (probe.answer == Answer::fails)
         found.push_back({*test_case, probe.violation, probe.outcome.launches, {}, probe.rate});
     }
     std::ranges::stable_sort(found, std::greater<>{}, [](const Finding& each) { return each.rate.share(); });
-    found.resize(std::min(found.size(), kMostSturdier));
+    found.resize(std::min(found.size(), kMostLargerCases));
   }
 
-  const CaseFile& record_;
+  const CaseFile& case_file_;
   const MinimizeSettings& settings_;
   double started_ = monotonic_seconds();
   std::string_view stage_ = "reproducing";
@@ -204,12 +205,12 @@ class Minimizer {
 
 }  // namespace
 
-Minimum minimize(const CaseFile& record, const MinimizeSettings& settings) {
+Minimum minimize(const CaseFile& case_file, const MinimizeSettings& settings) {
   const double started = monotonic_seconds();
-  const std::optional<Finding> stateful = reproduce_with_state(record, settings.workers);
+  const std::optional<Finding> stateful = reproduce_with_state(case_file, settings.workers);
   MinimizeSettings rest = settings;
   rest.seconds = std::max(0.0, settings.seconds - (monotonic_seconds() - started));
-  Minimum minimum = stateful ? minimize_with_state(*stateful, rest) : Minimizer(record, settings).run();
+  Minimum minimum = stateful ? minimize_with_state(*stateful, rest) : Minimizer(case_file, settings).run();
   minimum.finding = settings.workers.settings().with_environment(std::move(minimum.finding));
   return minimum;
 }

@@ -31,11 +31,11 @@ struct Minimum {
 
   // Larger cases with the same flaky failure, the likeliest to fail first. The repro falls back on these,
   // because a race that barely shows in the smallest case may not show in another program.
-  std::vector<Finding> sturdier;
+  std::vector<Finding> larger_cases;
 };
 
 // Throws NotReproduced. Throws Interrupted only if there is no result yet; later, the best one so far is
 // returned.
-Minimum minimize(const CaseFile& record, const MinimizeSettings& settings);
+Minimum minimize(const CaseFile& case_file, const MinimizeSettings& settings);
 
 }  // namespace ulpfuzz

@@ -51,14 +51,14 @@ std::uint64_t key_of(const Case& test_case) { return hash_text(compact_text(to_j
 
 }  // namespace
 
-bool is_background(const Violation& violation) {
+bool is_benign_variation(const Violation& violation) {
   return violation.severity == Severity::hazard &&
          (violation.kind == Kind::batch_dependent || violation.kind == Kind::nondeterministic);
 }
 
 const Violation* gravest(const Outcome& outcome) {
   const auto found = std::ranges::min_element(outcome.violations, {}, [](const Violation& violation) {
-    return std::pair(violation.severity, is_background(violation));
+    return std::pair(violation.severity, is_benign_variation(violation));
   });
   return found == outcome.violations.end() ? nullptr : &*found;
 }
@@ -97,7 +97,7 @@ bool Prober::is_fatal() const {
          (violation.kind == Kind::crash && violation.symptom != "error");
 }
 
-Prober::Manner Prober::quick_manner() const {
+Prober::RunOptions Prober::quick_options() const {
   const Kind kind = failure_.violation().kind;
   const double brief = device_ == DeviceKind::cpu ? kBriefDeadlineOnCpu : kBriefDeadlineOnGpu;
   // Only a thorough check is sure to run a row alone.
@@ -110,10 +110,10 @@ double Prober::cost(const Case& test_case) const {
   for (const Operand& operand : test_case.operands)
     once += kCostPerListedValue * static_cast<double>(operand.literal.size());
   return once * static_cast<double>(std::max(tries_, tries_for_a_pass_)) *
-         (quick_manner().effort == Effort::thorough ? kThoroughOverQuick : 1);
+         (quick_options().effort == Effort::thorough ? kThoroughOverQuick : 1);
 }
 
-bool Prober::is_dear(const Case& test_case) const {
+bool Prober::is_expensive(const Case& test_case) const {
   return is_fatal() || cost(test_case) > kCostThatRunsAlone;
 }
 
@@ -122,19 +122,21 @@ double Prober::scan_budget() const {
 }
 
 // Returns the outcomes of a prefix of the cases: at least one, and none after a case that kills the worker.
-std::vector<Outcome> Prober::run(std::span<const Case> cases, Manner manner) {
+std::vector<Outcome> Prober::run(std::span<const Case> cases, RunOptions options) {
   if (run_apart) {
-    if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
+    if (options.timed && monotonic_seconds() > ends_at) throw OutOfTime();
     on_waiting();
     ++checks_;
     return {run_apart(cases.front())};
   }
-  CheckRequest request{
-      {cases.begin(), cases.end()}, manner.effort, manner.deadline, manner.side_by_side ? lane_count() : 1};
+  CheckRequest request{{cases.begin(), cases.end()},
+                       options.effort,
+                       options.deadline,
+                       options.side_by_side ? lane_count() : 1};
   const WorkerDemand demand = is_fatal() ? WorkerDemand::one_for_each_failure : WorkerDemand::few;
 
   while (true) {
-    if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
+    if (options.timed && monotonic_seconds() > ends_at) throw OutOfTime();
     // The worker is held locally, so that an exception discards it together with its unread answers.
     std::unique_ptr<WorkerProcess> worker =
         worker_ ? std::move(worker_) : workers_.fresh(cases.front(), demand);
@@ -147,7 +149,7 @@ std::vector<Outcome> Prober::run(std::span<const Case> cases, Manner manner) {
         outcomes.at(number) = std::move(outcome);
         ++answered;
       }
-      if (manner.timed && monotonic_seconds() > ends_at) throw OutOfTime();
+      if (options.timed && monotonic_seconds() > ends_at) throw OutOfTime();
       on_waiting();
     }
     checks_ += static_cast<Index>(answered);
@@ -176,9 +178,9 @@ void Prober::count(Outcome outcome, Probe& probe) const {
     probe.violation = *found;
     probe.outcome = std::move(outcome);
   } else if (probe.rate.hits == 0 && probe.answer != Answer::differs) {
-    const bool is_background_too = is_background(failure_.violation());
+    const bool follows_variation = is_benign_variation(failure_.violation());
     const auto matters = [&](const Violation& each) {
-      return !is_background(each) || (is_background_too && each.kind == failure_.violation().kind);
+      return !is_benign_variation(each) || (follows_variation && each.kind == failure_.violation().kind);
     };
 
     probe.answer = std::ranges::any_of(outcome.violations, matters) ? Answer::differs
@@ -190,8 +192,8 @@ void Prober::count(Outcome outcome, Probe& probe) const {
 }
 
 Probe Prober::measure(const Case& test_case, Index most_tries, double seconds, double patience) {
-  Manner manner = quick_manner();
-  manner.timed = false;
+  RunOptions options = quick_options();
+  options.timed = false;
   Probe probe;
   const double started = monotonic_seconds();
   double stop_at = started + seconds;
@@ -201,7 +203,7 @@ Probe Prober::measure(const Case& test_case, Index most_tries, double seconds, d
   };
   do {
     const Index hits_before = probe.rate.hits;
-    count(run({&test_case, 1}, manner).front(), probe);
+    count(run({&test_case, 1}, options).front(), probe);
     if (probe.outcome.status != Status::judged ||
         (probe.rate.hits == probe.rate.tries && cost(test_case) > kCostMeasuredOnce))
       break;
@@ -226,7 +228,7 @@ void Prober::set_rate(Rate rate) {
   if (tries_ > tries_before) known_.clear();
 }
 
-void Prober::aim(Failure failure, Rate rate) {
+void Prober::set_failure(Failure failure, Rate rate) {
   failure_ = std::move(failure);
   set_rate(rate);
   known_.clear();
@@ -246,7 +248,7 @@ Probe Prober::probe_repeatedly(const Case& test_case) {
   while (probe.rate.hits < kNeededHits &&
          probe.rate.tries < (probe.rate.hits > 0 ? tries_ : tries_without_a_hit)) {
     const Index batch = std::clamp<Index>(std::max(tries_, probe.rate.tries) / 8, 1, kLargestBatch);
-    for (Outcome& outcome : run(std::vector(static_cast<std::size_t>(batch), test_case), quick_manner()))
+    for (Outcome& outcome : run(std::vector(static_cast<std::size_t>(batch), test_case), quick_options()))
       count(std::move(outcome), probe);
     const bool died = worker_ == nullptr;
     if (probe.rate.hits == 0 && (died || probe.outcome.status != Status::judged)) break;
@@ -277,9 +279,9 @@ void Prober::probe_next(std::span<const Case> cases, std::vector<Probe*>& answer
       break;
     keys.push_back(next_key);
   }
-  Manner manner = quick_manner();
-  manner.side_by_side = lanes > 1 && keys.size() > 1;
-  for (Outcome& outcome : run(cases.subspan(first, keys.size()), manner)) {
+  RunOptions options = quick_options();
+  options.side_by_side = lanes > 1 && keys.size() > 1;
+  for (Outcome& outcome : run(cases.subspan(first, keys.size()), options)) {
     Probe& probe = known_[keys[answers.size() - first]] = {};
     count(std::move(outcome), probe);
     answers.push_back(&probe);
@@ -302,8 +304,8 @@ std::optional<std::size_t> Prober::first_failing(std::span<const Case> cases) {
     if (probe.answer != Answer::fails) continue;
     // Run it again alone: a case in another lane may have caused the failure, or it may be chance. An
     // expensive case has already run alone.
-    if (probe.rate.hits == 1 && !is_dear(cases[at]))
-      count(run(cases.subspan(at, 1), quick_manner()).front(), probe);
+    if (probe.rate.hits == 1 && !is_expensive(cases[at]))
+      count(run(cases.subspan(at, 1), quick_options()).front(), probe);
     if (tries_ > 1 || !probe.rate.is_flaky()) return at;
     probe.answer = Answer::differs;
   }

@@ -17,7 +17,7 @@ class OutOfTime : public std::runtime_error {
 
 // True for bits that differ between runs or batch sizes where the contract allows it. Correct targets do this
 // too, so it should not distract from another failure.
-bool is_background(const Violation& violation);
+bool is_benign_variation(const Violation& violation);
 
 // The violation to follow when none was recorded: a defect before a hazard. Null if there is none.
 const Violation* gravest(const Outcome& outcome);
@@ -65,7 +65,7 @@ class Prober {
 
   // From here on, a case is checked often enough to find a failure that shows at this rate.
   void set_rate(Rate rate);
-  void aim(Failure failure, Rate rate);
+  void set_failure(Failure failure, Rate rate);
   const Failure& failure() const { return failure_; }
 
   // Raises the number of tries for a flaky failure. Missing a shrinking step costs little, but an explanation
@@ -87,7 +87,7 @@ class Prober {
   bool is_fatal() const;
 
   // True if probing such a case costs so much that probes should be few.
-  bool is_dear(const Case& test_case) const;
+  bool is_expensive(const Case& test_case) const;
 
   Index checks() const { return checks_; }
 
@@ -98,15 +98,15 @@ class Prober {
   std::function<Outcome(const Case&)> run_apart;
 
  private:
-  struct Manner {
+  struct RunOptions {
     Effort effort;
     double deadline;
     bool side_by_side = false;
     bool timed = true;
   };
 
-  Manner quick_manner() const;
-  std::vector<Outcome> run(std::span<const Case> cases, Manner manner);
+  RunOptions quick_options() const;
+  std::vector<Outcome> run(std::span<const Case> cases, RunOptions options);
   void count(Outcome outcome, Probe& probe) const;
   Probe probe_repeatedly(const Case& test_case);
   void probe_next(std::span<const Case> cases, std::vector<Probe*>& answers);

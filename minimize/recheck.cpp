@@ -20,13 +20,14 @@ void take_stateful(const Finding& found, Recheck& result) {
   result.earlier = found.earlier;
 }
 
-void try_many_times(const CaseFile& record, const Failure& failure, Workers& workers, Recheck& result) {
-  Prober prober(workers, record.test_case, failure);
-  const Probe probe =
-      record.rate.is_flaky()
-          ? prober.measure(record.test_case, std::llround(kHitsBeforeFlakyIsFixed / record.rate.share()),
-                           kSecondsBeforeFlakyIsFixed)
-          : prober.measure(record.test_case, kTriesBeforeFixed, kSecondsBeforeFixed, kPatienceWithLargeCases);
+void try_many_times(const CaseFile& case_file, const Failure& failure, Workers& workers, Recheck& result) {
+  Prober prober(workers, case_file.test_case, failure);
+  const Probe probe = case_file.rate.is_flaky()
+                          ? prober.measure(case_file.test_case,
+                                           std::llround(kHitsBeforeFlakyIsFixed / case_file.rate.share()),
+                                           kSecondsBeforeFlakyIsFixed)
+                          : prober.measure(case_file.test_case, kTriesBeforeFixed, kSecondsBeforeFixed,
+                                           kPatienceWithLargeCases);
   result.checks += probe.rate.tries;
   if (probe.rate.hits > 0 || (probe.outcome.has_defect() && !result.outcome.has_defect()))
     result.outcome = probe.outcome;
@@ -34,14 +35,14 @@ void try_many_times(const CaseFile& record, const Failure& failure, Workers& wor
 
 }  // namespace
 
-Recheck recheck(const CaseFile& record, IsolatedChecker& checker) {
-  StateSearch search(checker, record.test_case);
-  if (!record.earlier.empty()) {
-    Outcome outcome = checker.check_after(record.earlier, record.test_case).outcome;
+Recheck recheck(const CaseFile& case_file, IsolatedChecker& checker) {
+  StateSearch search(checker, case_file.test_case);
+  if (!case_file.earlier.empty()) {
+    Outcome outcome = checker.check_after(case_file.earlier, case_file.test_case).outcome;
     if (outcome.has_defect())
-      return {std::move(outcome), search.try_after({}) ? EarlierCalls() : record.earlier};
+      return {std::move(outcome), search.try_after({}) ? EarlierCalls() : case_file.earlier};
   }
-  Recheck result{checker.check(record.test_case)};
+  Recheck result{checker.check(case_file.test_case)};
   // The case failed only because cases replayed before it left state in the target. That is a defect, even if
   // it does not show again.
   if (const std::optional<IsolatedChecker::Lapse> lapse = checker.lapse()) {
@@ -53,15 +54,15 @@ Recheck recheck(const CaseFile& record, IsolatedChecker& checker) {
   if (result.outcome.status != Status::judged) return result;
 
   // A partial fix may only have changed which earlier calls, or how many, bring the failure on.
-  if (!result.outcome.has_defect() && (record.is_suspect || !record.earlier.empty())) {
+  if (!result.outcome.has_defect() && (case_file.is_suspect || !case_file.earlier.empty())) {
     if (const std::optional<Finding> found =
-            search.find(record.violation.value_or(Violation{}), {.count = call_count(record.earlier)}))
+            search.find(case_file.violation.value_or(Violation{}), {.count = call_count(case_file.earlier)}))
       take_stateful(*found, result);
   }
-  if (!record.violation || (result.outcome.has_defect() && !record.rate.is_flaky())) return result;
-  if (const Failure failure(*record.violation); failure.find_in(result.outcome) == nullptr) {
+  if (!case_file.violation || (result.outcome.has_defect() && !case_file.rate.is_flaky())) return result;
+  if (const Failure failure(*case_file.violation); failure.find_in(result.outcome) == nullptr) {
     checker.rest();
-    try_many_times(record, failure, checker.workers(), result);
+    try_many_times(case_file, failure, checker.workers(), result);
   }
   return result;
 }

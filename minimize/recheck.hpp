@@ -11,6 +11,6 @@ struct Recheck {
   Index checks = 1;
 };
 
-Recheck recheck(const CaseFile& record, IsolatedChecker& checker);
+Recheck recheck(const CaseFile& case_file, IsolatedChecker& checker);
 
 }  // namespace ulpfuzz

@@ -140,7 +140,7 @@ void write_programs(const Minimum& minimum, const Json& environment, Workers& wo
   // The smallest case's repro did not show the flaky bug, so try larger cases. Each is written to a scratch
   // folder, and replaces the repro only if it shows the bug.
   const fs::path trial = folder.path / ".trial";
-  for (const Finding& larger : minimum.sturdier) {
+  for (const Finding& larger : minimum.larger_cases) {
     const ReproSettings same{
         .attempts = settings.attempts, .deadline = deadline, .remarks = remarks_on(larger, environment)};
     const fs::path source = write_repro_in(checker, larger.test_case, larger.violation, trial, same);

@@ -59,12 +59,12 @@ class DimSearch {
   void shrink() {
     jump();
     if (extent() > kAlwaysTriedUpTo) {
-      if (!prober_.is_dear(shrinker_.best()) || fails_at(extent() - 1) || is_sparse()) descend(1);
+      if (!prober_.is_expensive(shrinker_.best()) || fails_at(extent() - 1) || is_sparse()) descend(1);
       // Scan less if the failure looks like a simple threshold, or if the case is expensive and its period is
       // already known.
-      const bool is_dear = prober_.is_dear(shrinker_.best()) && !prober_.is_fatal();
-      const bool is_plain = !is_sparse() || (is_dear && repeats_at_a_power_of_two());
-      scan_residues(shrinker_.best(), extent() - 1, !is_plain ? 1 : is_dear ? 1.0 / 64 : 1.0 / 8, true);
+      const bool is_expensive = prober_.is_expensive(shrinker_.best()) && !prober_.is_fatal();
+      const bool is_plain = !is_sparse() || (is_expensive && repeats_at_a_power_of_two());
+      scan_residues(shrinker_.best(), extent() - 1, !is_plain ? 1 : is_expensive ? 1.0 / 64 : 1.0 / 8, true);
       follow_neighbours();
     }
     cut_out_slices();

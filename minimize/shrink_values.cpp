@@ -80,7 +80,7 @@ class OperandSearch {
     const std::size_t plainer = is_constant(now) ? plainness(value_of(now.recipe)) : std::size(kPlainNumbers);
     for (const double value : std::span(kPlainNumbers).first(plainer))
       candidates.push_back(edited([&](Operand& each) { set_constant(each, value); }));
-    for (const double value : is_constant(now) ? std::vector<double>{} : telling_values())
+    for (const double value : is_constant(now) ? std::vector<double>{} : suspect_values())
       candidates.push_back(edited([&](Operand& each) { set_constant(each, value); }));
     for (const auto& [simplicity, name] :
          {std::pair(Simplicity::whole_numbers, "exact"), std::pair(Simplicity::normal, "normal")}) {
@@ -120,22 +120,22 @@ class OperandSearch {
   bool take(const std::function<void(Operand&)>& edit) { return shrinker_.take_first({edited(edit)}); }
 
   // The operand's own values that are likeliest to be the cause: the first, the extremes, NaN and Inf.
-  std::vector<double> telling_values() const {
+  std::vector<double> suspect_values() const {
     const Case best = shrinker_.best();
     std::vector<double> values =
         values_of(best, index_, 0, std::min(element_count(best, index_), kValuesSampled));
     for (const Override& entry : best.operands[index_].overrides) values.push_back(entry.value);
-    std::vector<double> telling;
+    std::vector<double> suspects;
     for (const auto is_special :
          {+[](double x) { return std::isnan(x); }, +[](double x) { return std::isinf(x); }}) {
       if (const auto found = std::ranges::find_if(values, is_special); found != values.end())
-        telling.push_back(*found);
+        suspects.push_back(*found);
     }
     std::erase_if(values, [](double value) { return !std::isfinite(value) || value == 0; });
-    if (values.empty()) return telling;
-    telling.insert(telling.begin(), {values.front(), std::ranges::max(values), std::ranges::min(values),
-                                     std::ranges::min(values, {}, [](double x) { return std::fabs(x); })});
-    return telling;
+    if (values.empty()) return suspects;
+    suspects.insert(suspects.begin(), {values.front(), std::ranges::max(values), std::ranges::min(values),
+                                       std::ranges::min(values, {}, [](double x) { return std::fabs(x); })});
+    return suspects;
   }
 
   void soften_parameters() {

@@ -16,7 +16,7 @@ constexpr int kRoundsWithState = 2;
 
 // Applies the change from `from` to `to` to an earlier call, in the fields that it shares with `from`. A bug
 // in a cache shows only while the calls agree on the cache's key.
-Case following_case(const Case& call, const Case& from, const Case& to) {
+Case with_same_change(const Case& call, const Case& from, const Case& to) {
   if (call == from) return to;
   if (call.target != from.target) return call;
   Case moved = call;
@@ -119,7 +119,7 @@ class StateMinimizer {
     const auto earlier_for = [&](const Case& test_case) {
       EarlierCalls calls = start.earlier;
       for (EarlierCall& call : calls)
-        call.test_case = following_case(call.test_case, start.test_case, test_case);
+        call.test_case = with_same_change(call.test_case, start.test_case, test_case);
       return calls;
     };
     Prober prober(settings_.workers, start.test_case, Failure(start.violation));
@@ -191,22 +191,22 @@ class StateMinimizer {
 
 }  // namespace
 
-std::optional<Finding> reproduce_with_state(const CaseFile& record, Workers& workers) {
+std::optional<Finding> reproduce_with_state(const CaseFile& case_file, Workers& workers) {
   IsolatedChecker checker(workers);
-  StateSearch search(checker, record.test_case);
-  if (!record.earlier.empty()) {
-    std::optional<Finding> found = search.try_after(record.earlier);
+  StateSearch search(checker, case_file.test_case);
+  if (!case_file.earlier.empty()) {
+    std::optional<Finding> found = search.try_after(case_file.earlier);
     if (!found) {
       throw NotReproduced(fmt::format("it no longer reproduces: it shows no defect after its {}",
-                                      counted(call_count(record.earlier), "earlier call")));
+                                      counted(call_count(case_file.earlier), "earlier call")));
     }
     return search.try_after({}) ? std::nullopt : found;
   }
-  if (record.is_suspect && !checker.check(record.test_case).has_defect()) {
-    const std::optional<Finding> found = search.find(*record.violation, {});
+  if (case_file.is_suspect && !checker.check(case_file.test_case).has_defect()) {
+    const std::optional<Finding> found = search.find(*case_file.violation, {});
     return found && !found->earlier.empty() ? found : std::nullopt;
   }
-  const bool is_hazard = record.violation && record.violation->severity == Severity::hazard;
+  const bool is_hazard = case_file.violation && case_file.violation->severity == Severity::hazard;
   return is_hazard ? std::nullopt : search.find_in_repeats();
 }
 

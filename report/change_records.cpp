@@ -110,11 +110,11 @@ Json bug_records(const Comparison& comparison, bool only_changed) {
 Json case_records(const Comparison& comparison) {
   Json records = Json::array();
   for (const bench::OpRanking& ranking : comparison.rankings) {
-    for (const bench::CaseRanking& test_case : ranking.cases) {
-      const bench::Entry* fastest = test_case.fastest();
-      for (const bench::Entry& entry : test_case.ranked)
+    for (const bench::CaseRanking& case_ranking : ranking.cases) {
+      const bench::Entry* fastest = case_ranking.fastest();
+      for (const bench::Entry& entry : case_ranking.ranked)
         records.push_back(case_record(comparison.label_of(entry), entry, &entry == fastest));
-      for (const bench::Entry& entry : test_case.defective)
+      for (const bench::Entry& entry : case_ranking.defective)
         records.push_back(case_record(comparison.label_of(entry), entry, false));
     }
   }

@@ -233,10 +233,10 @@ std::string demand_text(const bench::Demand& demand) {
 const Cell kNoneMeetsIt{.text = "none", .tone = Tone::warning};
 
 // The fastest entry of each file; with only one file, its two fastest.
-std::vector<const bench::Entry*> leaders_of(const bench::CaseRanking& test_case, std::size_t files) {
-  if (files == 1) return {test_case.fastest(), test_case.fastest({}, test_case.fastest())};
+std::vector<const bench::Entry*> leaders_of(const bench::CaseRanking& case_ranking, std::size_t files) {
+  if (files == 1) return {case_ranking.fastest(), case_ranking.fastest({}, case_ranking.fastest())};
   std::vector<const bench::Entry*> leaders;
-  for (std::size_t file = 0; file < files; ++file) leaders.push_back(test_case.fastest(file));
+  for (std::size_t file = 0; file < files; ++file) leaders.push_back(case_ranking.fastest(file));
   return leaders;
 }
 
@@ -374,10 +374,10 @@ Table fastest_by_case(const Comparison& comparison) {
     table.columns.insert(table.columns.end(), {{title, Column::names}, {"time"}, {"speed"}});
   }
   for (const bench::OpRanking& ranking : comparison.rankings) {
-    for (const bench::CaseRanking& test_case : ranking.cases) {
+    for (const bench::CaseRanking& case_ranking : ranking.cases) {
       std::vector<Cell>& row = table.rows.emplace_back(
-          std::vector<Cell>{{ranking.op}, {test_case.example().shape}, {ranking.dtype}});
-      const std::vector<const bench::Entry*> leaders = leaders_of(test_case, files);
+          std::vector<Cell>{{ranking.op}, {case_ranking.example().shape}, {ranking.dtype}});
+      const std::vector<const bench::Entry*> leaders = leaders_of(case_ranking, files);
       for (std::size_t i = 0; i < leaders.size(); ++i) {
         if (leaders[i] == nullptr) {
           row.insert(row.end(), {i < files ? kNoneMeetsIt : Cell{}, {}, {}});

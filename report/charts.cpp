@@ -131,12 +131,13 @@ struct Spot {
 };
 
 // Points on the Pareto front are placed first, so that no other point hides them.
-std::vector<Spot> spots_of(const bench::CaseRanking& test_case, std::size_t most_numbered, const Plot& plot) {
+std::vector<Spot> spots_of(const bench::CaseRanking& case_ranking, std::size_t most_numbered,
+                           const Plot& plot) {
   std::vector<Spot> numbered;
   std::vector<Spot> spots;
   for (const bool on_front : {true, false}) {
-    for (std::size_t place = 0; place < test_case.ranked.size(); ++place) {
-      const bench::Entry& entry = test_case.ranked[place];
+    for (std::size_t place = 0; place < case_ranking.ranked.size(); ++place) {
+      const bench::Entry& entry = case_ranking.ranked[place];
       if (entry.on_front != on_front) continue;
       const Spot spot{plot.x(entry.row->timing->seconds), plot.y(entry.row->errors->mean_ulp), &entry,
                       place < most_numbered ? place + 1 : 0};
@@ -156,15 +157,15 @@ std::vector<Spot> spots_of(const bench::CaseRanking& test_case, std::size_t most
   return spots;
 }
 
-void add_front_and_points(const bench::CaseRanking& test_case, std::size_t most_numbered, Plot& plot) {
+void add_front_and_points(const bench::CaseRanking& case_ranking, std::size_t most_numbered, Plot& plot) {
   std::string front;
-  for (const bench::Entry& entry : test_case.ranked) {
+  for (const bench::Entry& entry : case_ranking.ranked) {
     const auto [x, y] = std::pair(plot.x(entry.row->timing->seconds), plot.y(entry.row->errors->mean_ulp));
     if (entry.on_front)
       front += front.empty() ? fmt::format("M{:.1f} {:.1f}", x, y) : fmt::format("H{:.1f}V{:.1f}", x, y);
   }
   plot.add(html(R"(<path class="front" d="{}"/>)", front));
-  for (const auto& [x, y, entry, number, hidden] : spots_of(test_case, most_numbered, plot)) {
+  for (const auto& [x, y, entry, number, hidden] : spots_of(case_ranking, most_numbered, plot)) {
     const bench::Row& row = *entry->row;
     Html labels;
     if (number > 0) labels += html(R"(<text x="{:.1f}" y="{:.1f}">{}</text>)", x, y + 3.6, number);
@@ -233,11 +234,11 @@ Html ulp_histogram(const UlpCounts& counts, std::string_view things) {
                    html("How many {} have each size of error.", things));
 }
 
-Html pareto_chart(const bench::CaseRanking& test_case, std::size_t most_numbered) {
+Html pareto_chart(const bench::CaseRanking& case_ranking, std::size_t most_numbered) {
   PositiveRange times;
   PositiveRange errors;
   bool has_exact = false;
-  for (const bench::Entry& entry : test_case.ranked) {
+  for (const bench::Entry& entry : case_ranking.ranked) {
     times.add(entry.row->timing->seconds);
     errors.add(entry.row->errors->mean_ulp);
     has_exact = has_exact || entry.row->errors->mean_ulp == 0;
@@ -249,7 +250,7 @@ Html pareto_chart(const bench::CaseRanking& test_case, std::size_t most_numbered
     up.ticks.push_back({0, "0"});
   }
   Plot plot(log_scale("time of one call", times.low / 2, times.high * 2, seconds_text), std::move(up));
-  add_front_and_points(test_case, most_numbered, plot);
+  add_front_and_points(case_ranking, most_numbered, plot);
   return html("<figure>{}</figure>", plot.svg("Mean error against time, with the Pareto front"));
 }
 

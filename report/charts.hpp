@@ -23,7 +23,7 @@ struct UlpCounts {
 Html ulp_histogram(const UlpCounts& counts, std::string_view things);
 
 // Mean error against time. Points are numbered by their place in the ranking.
-Html pareto_chart(const bench::CaseRanking& test_case, std::size_t most_numbered);
+Html pareto_chart(const bench::CaseRanking& case_ranking, std::size_t most_numbered);
 
 Html exponent_chart(const bench::Sweep& sweep);
 

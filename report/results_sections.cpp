@@ -16,14 +16,14 @@ constexpr const char* kSparkNote =
 
 Cell spark_cell(Html spark) { return {.text = spark.empty() ? "" : "chart", .figure = std::move(spark)}; }
 
-Table legend_of(const Comparison& comparison, const bench::CaseRanking& test_case) {
+Table legend_of(const Comparison& comparison, const bench::CaseRanking& case_ranking) {
   Table table{.columns = {{"#"},
                           {"target", Column::names},
                           {"time"},
                           {"mean ULP"},
                           {"max ULP"},
                           {"histogram", Column::figures}}};
-  for (const bench::Entry& entry : test_case.ranked) {
+  for (const bench::Entry& entry : case_ranking.ranked) {
     if (table.rows.size() == kMostNumberedPoints) break;
     const bench::Row& row = *entry.row;
     Cell number = count_cell(std::ssize(table.rows) + 1);
@@ -36,13 +36,14 @@ Table legend_of(const Comparison& comparison, const bench::CaseRanking& test_cas
   return table;
 }
 
-Html case_card(const Comparison& comparison, const bench::CaseRanking& test_case) {
+Html case_card(const Comparison& comparison, const bench::CaseRanking& case_ranking) {
   std::vector<std::string> wrong;
-  for (const bench::Entry& entry : test_case.defective) wrong.push_back(entry_cell(comparison, entry).text);
-  const bench::Row& row = test_case.example();
+  for (const bench::Entry& entry : case_ranking.defective)
+    wrong.push_back(entry_cell(comparison, entry).text);
+  const bench::Row& row = case_ranking.example();
   return html(R"(<div class="card"><h4>{} <span class="muted">{}</span></h4>{}{}{}</div>)", row.shape,
-              row.dims == row.shape ? "" : row.dims, pareto_chart(test_case, kMostNumberedPoints),
-              table_html(legend_of(comparison, test_case)),
+              row.dims == row.shape ? "" : row.dims, pareto_chart(case_ranking, kMostNumberedPoints),
+              table_html(legend_of(comparison, case_ranking)),
               wrong.empty()
                   ? Html{}
                   : html(R"(<p class="note bad">Wrong on this case or another, and so not ranked: {}</p>)",
@@ -55,9 +56,9 @@ Html pareto_html(const Comparison& comparison) {
   for (const bench::OpRanking& ranking : comparison.rankings) {
     Html cards;
     Index count = 0;
-    for (const bench::CaseRanking& test_case : ranking.cases) {
-      if (test_case.ranked.size() < 2) continue;
-      cards += case_card(comparison, test_case);
+    for (const bench::CaseRanking& case_ranking : ranking.cases) {
+      if (case_ranking.ranked.size() < 2) continue;
+      cards += case_card(comparison, case_ranking);
       ++count;
     }
     if (count == 0) continue;

@@ -121,7 +121,7 @@ std::string finding_list(const Summary& summary, const SummaryStyle& style, bool
   return text;
 }
 
-std::string setback_list(const Summary& summary, const SummaryStyle& style) {
+std::string problem_list(const Summary& summary, const SummaryStyle& style) {
   std::string text;
   for (const std::string& what : summary.unconfirmed)
     text += fmt::format("Seen, but not confirmed alone{} (see {}): {}\n",
@@ -168,7 +168,7 @@ std::string describe_summary(const Summary& summary, const SummaryStyle& style) 
   std::string text = is_brief ? "" : tally_table("target", summary.targets, style.in_full);
   if (is_brief || ops.size() < summary.targets.size()) text += tally_table("op", ops, style.in_full);
   text += is_brief ? shapes_table("op", ops) : shapes_table("target", summary.targets);
-  text += finding_list(summary, style, is_brief) + setback_list(summary, style);
+  text += finding_list(summary, style, is_brief) + problem_list(summary, style);
   const char* ending = summary.state == RunState::interrupted ? "Interrupted. "
                        : summary.state == RunState::running   ? "Unfinished. "
                                                               : "";

@@ -39,17 +39,17 @@ class DefaultFloatMode {
 
 // Wraps a target so that its contract for the user's GPU can be asked for without using a GPU. Preparing the
 // real target would open a stream and trace launches.
-class TargetOnPaper {
+class ContractOnlyTarget {
  public:
-  TargetOnPaper(const Target& real, std::int32_t compute_capability)
+  ContractOnlyTarget(const Target& real, std::int32_t compute_capability)
       : real_(real.abi), compute_capability_(compute_capability), target_(real) {
     target_.device = DeviceKind::cpu;
     target_.abi.self = this;
     target_.abi.prepare = prepare;
     if (real_.supports != nullptr) target_.abi.supports = supports;
   }
-  TargetOnPaper(const TargetOnPaper&) = delete;
-  TargetOnPaper& operator=(const TargetOnPaper&) = delete;
+  ContractOnlyTarget(const ContractOnlyTarget&) = delete;
+  ContractOnlyTarget& operator=(const ContractOnlyTarget&) = delete;
 
   const Target& target() const { return target_; }
 
@@ -59,15 +59,15 @@ class TargetOnPaper {
     return call;
   }
   static std::int32_t supports(const void* self, const ulpfuzz_call* call, ulpfuzz_message* why) {
-    const auto& paper = *static_cast<const TargetOnPaper*>(self);
-    const ulpfuzz_call moved = paper.on_users_device(*call);
-    return paper.real_.supports(paper.real_.self, &moved, why);
+    const auto& wrapper = *static_cast<const ContractOnlyTarget*>(self);
+    const ulpfuzz_call moved = wrapper.on_users_device(*call);
+    return wrapper.real_.supports(wrapper.real_.self, &moved, why);
   }
   static std::int32_t prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_prepared* prepared,
                               ulpfuzz_message* why) {
-    const auto& paper = *static_cast<const TargetOnPaper*>(self);
-    const ulpfuzz_call moved = paper.on_users_device(*call);
-    return paper.real_.prepare(paper.real_.self, &moved, prepared, why);
+    const auto& wrapper = *static_cast<const ContractOnlyTarget*>(self);
+    const ulpfuzz_call moved = wrapper.on_users_device(*call);
+    return wrapper.real_.prepare(wrapper.real_.self, &moved, prepared, why);
   }
 
   ulpfuzz_target real_;
@@ -121,7 +121,7 @@ Tensors tensors_from(const Json& listed, const Op& op, const Case& test_case) {
 
 // The judge wants every operand in both lists, before and after the run, and reads an output's dtype and
 // shape from the first.
-void fill_in_the_other_side(const Op& op, const Case& test_case, Tensors& inputs, Tensors& outputs) {
+void complete_operand_lists(const Op& op, const Case& test_case, Tensors& inputs, Tensors& outputs) {
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     const Access access = op.access(test_case, operand);
     if (access == Access::input) outputs[operand] = inputs[operand];
@@ -135,8 +135,8 @@ void fill_in_the_other_side(const Op& op, const Case& test_case, Tensors& inputs
 Json judge_watched_call(const Json& request) {
   const DefaultFloatMode float_mode;
   const Case packed = case_with_switches(request.at("case"), request.at("switches"));
-  const TargetOnPaper paper(harness_for(packed.target).target(), request.at("compute_capability"));
-  const Harness harness(paper.target());
+  const ContractOnlyTarget wrapper(harness_for(packed.target).target(), request.at("compute_capability"));
+  const Harness harness(wrapper.target());
   if (const auto reason = harness.refusal(packed))
     throw InputError(packed.target + " refuses it: " + *reason);
   const Case test_case = with_real_layouts(harness, packed, request.at("places"));
@@ -144,7 +144,7 @@ Json judge_watched_call(const Json& request) {
   FinishedCall call{.outputs = tensors_from(request.at("outputs"), op, test_case)};
   if (op.work(test_case) <= request.at("most_work").get<double>()) {
     call.inputs = tensors_from(request.at("inputs"), op, test_case);
-    fill_in_the_other_side(op, test_case, call.inputs, call.outputs);
+    complete_operand_lists(op, test_case, call.inputs, call.outputs);
   }
   if (request.contains("rerun")) call.rerun = tensors_from(request.at("rerun"), op, test_case);
 
