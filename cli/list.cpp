@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "check/harness.hpp"
-#include "check/limits/limits.hpp"
 #include "cli/commands.hpp"
 #include "core/names.hpp"
 #include "kernels/runtime/catalog.hpp"

@@ -6,7 +6,6 @@
 
 #include "core/files.hpp"
 #include "core/process.hpp"
-#include "core/quantity.hpp"
 
 namespace ulpfuzz::cli {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "check/limits/limits.hpp"
 #include "core/arrays/user_array.hpp"
 #include "core/fill.hpp"
 #include "core/recipe_catalog.hpp"

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "core/recipe_catalog.hpp"
 #include "minimize/case_edits.hpp"
 
 namespace ulpfuzz {

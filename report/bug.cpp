@@ -1,13 +1,9 @@
 #include "report/bug.hpp"
 
-#include <fmt/format.h>
-
 #include <nlohmann/json.hpp>
 
-#include "core/case_json.hpp"
 #include "core/files.hpp"
 #include "core/json_shape.hpp"
-#include "findings/finding.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "core/quantity.hpp"
 
 namespace ulpfuzz {

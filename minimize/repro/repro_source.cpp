@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "core/files.hpp"
-#include "core/quantity.hpp"
 #include "kernels/runtime/status.hpp"
 #include "minimize/repro/call_text.hpp"
 #include "minimize/repro/definitions.hpp"

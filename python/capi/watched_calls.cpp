@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "check/checker.hpp"
@@ -13,8 +12,6 @@
 #include "core/error.hpp"
 #include "core/layout.hpp"
 #include "findings/finding_text.hpp"
-#include "kernels/runtime/stream_context.hpp"
-#include "kernels/runtime/target_call.hpp"
 #include "python/capi/layout_of_strides.hpp"
 #include "python/capi/questions.hpp"
 
