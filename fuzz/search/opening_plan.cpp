@@ -159,17 +159,18 @@ OpeningPlan::OpeningPlan(const Harness& harness, const OpeningBudget& budget, st
   add_large(any_base(), shape_of(harness, Form::every_dim, true), kOtherFormShare);
   const std::vector<std::size_t> tall = tall_dims(harness);
   const std::size_t usual = tall_signature(harness);
-  if (!tall.empty()) add_tall(usual, tall.front(), kFirstTallShare / (is_users ? kPartForAUsersOp : 1));
+  if (!tall.empty())
+    add_large(base_case(usual), {}, kFirstTallShare / (is_users ? kPartForAUsersOp : 1), tall.front());
   const std::size_t largest = random.bits() % signatures;
   add_large(base_case(largest), shape_of(harness, Form::square), kLargestShare);
   for (std::size_t i = 1; i < signatures; ++i)
     add_large(base_case(largest + i), shape_of(harness, Form::square),
               kEachDtypeShare / static_cast<double>(std::max<std::size_t>(signatures - 1, 2)));
   for (std::size_t i = 1; i < tall.size(); ++i)
-    add_tall(usual, tall[i], kOtherTallShare / static_cast<double>(tall.size() - 1));
+    add_large(base_case(usual), {}, kOtherTallShare / static_cast<double>(tall.size() - 1), tall[i]);
   // Each dtype may have a kernel of its own, with its own limit on the rows.
   for (std::size_t i = 1; i < signatures && !tall.empty() && dims[tall.front()].role == DimRole::row; ++i)
-    add_tall(usual + i, tall.front(), kFirstTallShare / static_cast<double>(signatures - 1));
+    add_large(base_case(usual + i), {}, kFirstTallShare / static_cast<double>(signatures - 1), tall.front());
   add_one_long_dim(random);
   if (dims.size() > 2) add_large(any_base(), shape_of(harness, Form::every_dim), kOtherFormShare);
   if (dims.size() > 3) add_large(any_base(), shape_of(harness, Form::few_rows), kOtherFormShare);
@@ -198,12 +199,10 @@ Case OpeningPlan::base_case(std::size_t signature) const {
   return test_case;
 }
 
-void OpeningPlan::add_large(const Case& base, ScalableShape shape, double share) {
-  if (budget_ * share >= kLeastLargeCost) steps_.push_back({base, std::move(shape), budget_ * share});
-}
-
-void OpeningPlan::add_tall(std::size_t signature, std::size_t dim, double share) {
-  if (budget_ * share >= kLeastLargeCost) steps_.push_back({base_case(signature), {}, budget_ * share, dim});
+void OpeningPlan::add_large(const Case& base, ScalableShape shape, double share,
+                            std::optional<std::size_t> tall_dim) {
+  if (budget_ * share >= kLeastLargeCost)
+    steps_.push_back({base, std::move(shape), budget_ * share, tall_dim});
 }
 
 std::optional<Case> OpeningPlan::with_first_attribute_changed(Random& random) const {

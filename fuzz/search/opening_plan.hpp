@@ -37,8 +37,8 @@ class OpeningPlan {
   };
 
   Case base_case(std::size_t signature) const;
-  void add_large(const Case& base, ScalableShape shape, double share);
-  void add_tall(std::size_t signature, std::size_t dim, double share);
+  void add_large(const Case& base, ScalableShape shape, double share,
+                 std::optional<std::size_t> tall_dim = {});
   std::optional<Case> with_first_attribute_changed(Random& random) const;
   void add_one_long_dim(Random& random);
   void add_small_heads(Random& random);
