@@ -10,7 +10,7 @@ namespace {
 
 constexpr double kProgressStep = 0.01;
 
-// A death is the target's only if something is on record for its lane.
+// Records that the lane is at work. Without that record, a crash would not be blamed on the target.
 std::shared_ptr<CaseRecorder::CurrentCase> begin_measuring(Connection& connection, int lane,
                                                            double deadline) {
   auto current = std::make_shared<CaseRecorder::CurrentCase>(connection.recorder, lane, deadline);

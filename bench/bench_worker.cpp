@@ -5,7 +5,7 @@
 
 namespace ulpfuzz::bench {
 
-// After any failure but a refusal, the next request gets a fresh worker.
+// A failure may have damaged the worker, so it is replaced, unless the target only refused the case.
 template <class Request>
 typename Request::Reply BenchWorker::ask(WorkerKind kind, Request request,
                                          const std::function<void(const Message&)>& on_other) {
@@ -43,7 +43,7 @@ Burst BenchWorker::time(Index number, const Case& test_case, Index calls, bool c
   return ask(worker_kind_of(test_case), TimeRequest{number, test_case, calls, cold});
 }
 
-// A worker that does not survive it has let go of everything too.
+// Failures are ignored: a worker that dies here has released its prepared cases too.
 void BenchWorker::forget() {
   for (const WorkerKind kind : {WorkerKind::native, WorkerKind::python}) {
     try {

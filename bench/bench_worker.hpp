@@ -29,7 +29,7 @@ class BenchWorker final : public Timer {
   std::map<WorkerKind, WorkerProcess> workers_;
 };
 
-// The worker's side. In bench_handlers.cpp.
+// The worker's side, defined in bench_handlers.cpp.
 void add_bench_handlers(RequestHandlers& handlers);
 
 }  // namespace ulpfuzz::bench

@@ -300,7 +300,8 @@ Case stored_case_from_json(const Json& json) {
   take_names("attributes", stored.attributes);
   take_names("options", stored.options);
   take_names("operands", stored.operands);
-  // A person may give one dtype and one recipe for operands that have no names here.
+  // A hand-written case may give one dtype and one recipe without naming any operand. A placeholder holds
+  // them.
   if (stored.operands.empty()) stored.operands.push_back({"operands"});
   const std::string dtype = text("dtype");
   for (Operand& operand : stored.operands) {

@@ -14,7 +14,7 @@ Json to_json(const Case& test_case);
 // The caller has used "target", "op" and "dtype" to choose those defaults.
 void apply_json(const Json& json, Case& test_case);
 
-// The field whose name is `name` in any case, or null.
+// The field with this name, ignoring upper and lower case, or null.
 const Json* find_field(const Json& object, std::string_view name);
 
 Json to_json(const TargetSource& source);

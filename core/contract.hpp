@@ -39,21 +39,23 @@ struct Contract {
   bool splits_inputs = false;
   Algorithm algorithm = Algorithm::direct;
 
-  // No target declares this. With it the typical error also covers naive evaluations, such as one long chain
-  // of additions or a formula that cancels. What only they explain is a spike, and not wrong.
+  // Set by the judge, never by a target. It widens the typical error to cover naive evaluations, such as one
+  // long chain of additions or a formula that cancels. An error that only this explains is a spike, not a
+  // defect.
   bool naive = false;
 
   // Whether log, pow, sin, cos and tanh are approximate too.
   bool all_approximate() const { return approximate && !precise_functions; }
 
-  // The relative error of an input on its way into a product. What the second of two parts loses, and the
-  // product of the second parts, which is left out, are both of the second order.
+  // The relative error of rounding an input before it is multiplied. If inputs are split into a high and a
+  // low part, as in 3xTF32, two second-order errors remain: the low part's rounding, and the omitted product
+  // of the low parts.
   double input_roundoff() const {
     const double once = input_format ? unit_roundoff(*input_format, input_rounding) : 0;
     return splits_inputs ? 2 * once * once : once;
   }
 
-  // Smaller inputs lose as much to the input format as one of this size.
+  // Below this magnitude, the absolute error of rounding to the input format stops shrinking.
   double coarse_inputs_below() const {
     if (!input_format) return 0;
     return min_normal(*input_format) * unit_roundoff(*input_format, input_rounding) / input_roundoff();

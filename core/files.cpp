@@ -56,7 +56,7 @@ std::string decoded_text(std::string_view bytes) {
 }
 
 void write_file_atomically(const std::filesystem::path& path, std::string_view content) {
-  // Processes on two machines that share a folder may have one id.
+  // Processes on two machines that share a folder may have the same pid, so the name also gets a random part.
   static const unsigned token = std::random_device()();
   static std::atomic<Index> serial = 0;
   std::error_code error;

@@ -125,7 +125,7 @@ std::string number_text(const Json& value) {
   return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
-// Puts what fits on one line, which keeps a case short enough to read.
+// Prints a value on one line if it fits, which keeps a case short enough to read.
 // NOLINTNEXTLINE(misc-no-recursion)
 std::string indented(const Json& value, const std::string& indent, bool one_line) {
   if (!value.is_structured() || value.empty()) return compact_text(value);

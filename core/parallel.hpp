@@ -11,8 +11,8 @@ int core_count();
 // Bytes of memory that this process may use: the machine's, or its control group's if that is less.
 Index host_memory();
 
-// Keeps freed memory in the process. Every tile of the judge allocates, and fresh pages cost more than its
-// work.
+// Keeps freed memory in the process. The judge allocates for every tile, and faulting in fresh pages would
+// cost more than the judging.
 void keep_freed_memory();
 
 // Makes `parallel_for` serial on the calling thread, for threads that already run side by side.

@@ -24,7 +24,7 @@ namespace {
 
 constexpr off_t kMostCapturedBytes = off_t{16} << 20;
 
-// A file in memory, which unlike a pipe never holds its writer up.
+// A file in memory, which unlike a pipe never blocks its writer.
 class Capture {
  public:
   Capture() {
@@ -99,7 +99,8 @@ Process::Process(Words command, const ProcessSettings& settings) : has_own_group
   posix_spawn_file_actions_t actions;
   check(posix_spawn_file_actions_init(&actions));
   const std::shared_ptr<posix_spawn_file_actions_t> owned_actions(&actions, posix_spawn_file_actions_destroy);
-  // Each is first copied above all the new numbers, or one could replace another that is still needed.
+  // Each descriptor is first duplicated above all the requested numbers, or one dup2 could overwrite the
+  // source of another.
   std::vector<Descriptor> copies;
   for (const auto& [number, descriptor] : settings.descriptors) {
     copies.emplace_back(fcntl(descriptor, F_DUPFD_CLOEXEC, settings.descriptors.rbegin()->first + 1));

@@ -33,7 +33,7 @@ struct ProcessSettings {
   bool has_own_group = false;      // so that its children end with it
 };
 
-// It is killed when the object goes.
+// A child process, which is killed when this object is destroyed.
 class Process {
  public:
   // The program is looked for on the PATH. Throws EnvironmentError if it cannot be started.
@@ -44,10 +44,10 @@ class Process {
 
   pid_t id() const { return id_; }
 
-  // Nothing while it runs.
+  // Empty while the process is still running.
   std::optional<ProcessExit> poll() const;
 
-  // One that has already ended keeps the status that it had.
+  // If the process has already ended, this returns its real exit status.
   ProcessExit kill_and_wait();
 
  private:

@@ -30,7 +30,7 @@ constexpr Unit kCountUnits[] = {
 constexpr Unit kTimeUnits[] = {{"ms", 1e-3L}, {"s", 1},    {"sec", 1},   {"m", 60},
                                {"min", 60},   {"h", 3600}, {"hr", 3600}, {"d", 86400}};
 
-// Reads numbers and units from left to right. A fault makes the result NaN, which callers refuse.
+// Reads numbers and units from left to right. A syntax error makes the result NaN, which callers refuse.
 class Scanner {
  public:
   explicit Scanner(std::string_view text) : text_(trimmed(text)) {

@@ -25,7 +25,8 @@
 
 namespace ulpfuzz {
 
-// Between arrays of `count` numbers. Those a power of two apart would fight for the same cache lines.
+// The distance to leave between arrays of `count` numbers. It is an odd number of cache lines, because arrays
+// a power of two apart would evict each other.
 constexpr Index column_stride(Index count) { return (ceil_div(count, 8) | 1) * 8; }
 
 enum class Vectors { baseline, avx2, avx512 };

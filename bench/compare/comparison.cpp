@@ -10,10 +10,10 @@
 namespace ulpfuzz::bench {
 namespace {
 
-// Even correct rounding is this far off, so a change below it is none.
+// Even a correctly rounded result can be this far off, so changes below it are ignored.
 constexpr double kRoundingUlp = 0.5;
 
-// A wrong row whose error grows by this factor, on the same inputs, has more than its old fault.
+// If a row was already wrong and its error grows by this factor, it is taken to have a new defect.
 constexpr double kGrowthOfNewDefect = 8;
 
 constexpr Spelling<Bits> kBits[] = {
@@ -49,7 +49,8 @@ void measure_change(RowChange& change, const Gate& gate) {
 
 void apply_thresholds(RowChange& change, const Gate& gate) {
   std::vector<std::string>& failures = change.failures;
-  // With too few repetitions noise is no excuse: a gate that cannot fail would be worse.
+  // A slowdown fails even if there are too few repetitions to rule out noise, or such a gate could never
+  // fail.
   if (gate.max_slowdown && gate.heeds_speed_of(change) && change.speed->verdict != Speed::within_noise &&
       1 / change.speed->ratio > *gate.max_slowdown) {
     failures.push_back(fmt::format("it takes {:.3g} times as long, and the limit is {:.3g}",

@@ -10,10 +10,10 @@ namespace ulpfuzz::bench {
 
 struct RowChange;
 
-// A row that has newly gone wrong fails whatever is set here.
+// The thresholds that a comparison must meet. A row with a new defect fails whatever they are.
 struct Gate {
   double noise_floor = kDefaultNoiseFloor;
-  std::optional<double> max_slowdown;  // these are factors
+  std::optional<double> max_slowdown;  // this and the next are factors
   std::optional<double> max_error_growth;
   bool same_bits = false;
   bool same_kernels = false;
@@ -32,7 +32,7 @@ enum class Bits {
 
 std::string_view name_of(Bits bits);
 
-// The rows of one name. Either may be null, and what cannot be compared is left empty.
+// Compares the two rows that share a name. Either may be null, and what cannot be compared is left empty.
 struct RowChange {
   const Row* before = nullptr;
   const Row* after = nullptr;
@@ -51,7 +51,7 @@ struct RowChange {
 
 bool is_defect(const Row& row);
 
-// The gate's, or more if either machine was less steady than that.
+// The gate's noise floor, raised if the timings in either file are noisier than that.
 double noise_floor_between(std::span<const Row> before, std::span<const Row> after, const Gate& gate);
 
 // In the order of `before`, and then the rows that only `after` has. They point into the arguments.

@@ -29,24 +29,25 @@ ContenderName name_in(std::size_t file, const Entry& entry) {
   return {file, entry.row->target, entry.row->options};
 }
 
-// A target that is wrong on one case is ranked on none. Another file clears it only by passing that case.
+// A target that is wrong on one case is not ranked on any. That holds in the other files too, except those in
+// which it passes that case.
 void unrank_wrong_targets(std::vector<CaseRanking>& cases, std::size_t files) {
   std::set<ContenderName> wrong;
-  for (const CaseRanking& test_case : cases) {
+  for (const CaseRanking& ranking : cases) {
     std::set<ContenderName> passed;
-    for (const Entry& entry : test_case.ranked) passed.insert(name_in(entry.file, entry));
-    for (const Entry& entry : test_case.defective) {
+    for (const Entry& entry : ranking.ranked) passed.insert(name_in(entry.file, entry));
+    for (const Entry& entry : ranking.defective) {
       for (std::size_t file = 0; file < files; ++file) {
         if (file == entry.file || !passed.contains(name_in(file, entry))) wrong.insert(name_in(file, entry));
       }
     }
   }
   const auto is_wrong = [&](const Entry& entry) { return wrong.contains(name_in(entry.file, entry)); };
-  for (CaseRanking& test_case : cases) {
-    for (const Entry& entry : test_case.ranked) {
-      if (is_wrong(entry)) test_case.defective.push_back({entry.file, entry.row});
+  for (CaseRanking& ranking : cases) {
+    for (const Entry& entry : ranking.ranked) {
+      if (is_wrong(entry)) ranking.defective.push_back({entry.file, entry.row});
     }
-    std::erase_if(test_case.ranked, is_wrong);
+    std::erase_if(ranking.ranked, is_wrong);
   }
 }
 
@@ -58,9 +59,9 @@ std::vector<Contender> contenders_in(const std::vector<CaseRanking>& cases) {
   };
   std::map<ContenderName, Score> scores;
   std::set<ContenderName> ruled_out;
-  for (const CaseRanking& test_case : cases) {
-    const Entry* winner = test_case.fastest();
-    for (const Entry& entry : test_case.ranked) {
+  for (const CaseRanking& ranking : cases) {
+    const Entry* winner = ranking.fastest();
+    for (const Entry& entry : ranking.ranked) {
       if (!entry.meets_demand) {
         ruled_out.insert(name(entry));
         continue;
@@ -123,15 +124,14 @@ std::vector<OpRanking> rank_targets(std::span<const std::span<const Row>> files,
       if (!row.can_be_ranked() && !is_defect(row)) continue;
       Group& group = groups[{row.op, row.dtype}];
       const auto [place, is_new] = group.by_inputs.try_emplace(row.input_hash, group.cases.size());
-      CaseRanking& test_case = is_new ? group.cases.emplace_back() : group.cases[place->second];
-      (is_defect(row) ? test_case.defective : test_case.ranked)
-          .push_back({file, &row, demand.is_met_by(row)});
+      CaseRanking& ranking = is_new ? group.cases.emplace_back() : group.cases[place->second];
+      (is_defect(row) ? ranking.defective : ranking.ranked).push_back({file, &row, demand.is_met_by(row)});
     }
   }
   std::vector<OpRanking> rankings;
   for (auto& [name, group] : groups) {
     unrank_wrong_targets(group.cases, files.size());
-    for (CaseRanking& test_case : group.cases) sort_and_mark_front(test_case.ranked);
+    for (CaseRanking& ranking : group.cases) sort_and_mark_front(ranking.ranked);
     std::vector<Contender> contenders = contenders_in(group.cases);
     rankings.push_back({name.first, name.second, std::move(group.cases), std::move(contenders)});
   }

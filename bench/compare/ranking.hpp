@@ -21,7 +21,7 @@ struct Entry {
   std::size_t file = 0;
   const Row* row = nullptr;
   bool meets_demand = false;
-  bool on_front = false;  // no other is as fast and has as small a mean error, and is better in one
+  bool on_front = false;  // on the Pareto front of time and mean error
 };
 
 // The rows, of every file, that compute one thing from the same values.
@@ -37,7 +37,7 @@ struct CaseRanking {
 
 // One target with one set of options, in one file, that meets the demand on every case that it ran.
 struct Contender {
-  Entry entry;  // of one of its cases
+  Entry entry;  // from any one of its cases
   Index cases = 0;
   Index wins = 0;
   double relative_time = 1;                    // the geometric mean of its time over each case's fastest

@@ -18,7 +18,7 @@ constexpr Spelling<Speed> kSpeeds[] = {{"within noise", Speed::within_noise},
                                        {"too few repetitions", Speed::too_few_repetitions},
                                        {"throttled", Speed::throttled}};
 
-// Evenly spaced quantiles stand for a longer list, which can only widen the interval.
+// Replaces a long list by evenly spaced quantiles of it. That can only widen the confidence interval.
 std::vector<double> thinned(std::vector<double> times) {
   if (times.size() <= kMostRepetitionsRanked) return times;
   std::ranges::sort(times);

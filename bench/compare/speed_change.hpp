@@ -28,8 +28,8 @@ struct SpeedChange {
   double high = 0;
 };
 
-// How unsteady the machine was: the upper quartile of a row's repetitions over the lower, in the median row.
-// A row whose own repetitions happen to agree can be off by as much.
+// How noisy the machine was: the median, over all rows, of the ratio of a row's upper quartile to its lower.
+// Even a row whose own repetitions happen to agree can be off by this factor.
 double typical_spread(std::span<const Row> rows);
 
 // A change counts only if the whole interval lies beyond the factor `noise_floor`.

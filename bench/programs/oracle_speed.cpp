@@ -90,9 +90,9 @@ void time_multiprecision(benchmark::State& state, const std::string& target, Ind
     const double got = outputs[2].at_position(i);
     const auto error = static_cast<double>(std::fabs((Precise(got) - truths[i]).rounded()));
     const Verdict verdict = rule.compare(got, expected[i], error, 0).verdict;
-    const Verdict fast_value = rule.measure(got, expected[i]).verdict;
+    const Verdict fast_verdict = rule.measure(got, expected[i]).verdict;
     state.counters["failing"].value += is_failure(verdict) ? 1 : 0;
-    state.counters["other_verdicts"].value += fast_value != verdict ? 1 : 0;
+    state.counters["other_verdicts"].value += fast_verdict != verdict ? 1 : 0;
   }
   state.counters["per_term"] = seconds_for_each(extents);
 }

@@ -7,7 +7,7 @@ namespace ulpfuzz::bench {
 
 struct ElementError {
   bool excused = false;  // the contract promises nothing here, and the figures leave it out
-  bool finite = false;   // two numbers were compared, which the means are of
+  bool finite = false;   // both values are finite, so the element counts in the means
   double ulp = 0;
   double budget_share = 0;
 };

@@ -22,7 +22,7 @@ constexpr Spelling<RowStatus> kRowStatuses[] = {{"ok", RowStatus::ok},
                                                 {"unsupported", RowStatus::unsupported},
                                                 {"skipped", RowStatus::skipped}};
 
-// Fields that are stored otherwise than their type says.
+// Wrappers for fields that are not stored in the usual form for their type.
 struct AsObject {
   std::string& json_text;
 };
@@ -202,7 +202,7 @@ const Json& list_from(const Json& json) {
   return json;
 }
 
-// Fields that it does not know are passed over, since a later version may add some.
+// Unknown fields are ignored, since a later version may add some.
 struct FieldReader {
   const Json& object;
 
@@ -256,7 +256,7 @@ Record record_from(const Json& json) {
   return record;
 }
 
-// By value, as the lists of fields serve reading too.
+// Takes a copy because `list_fields` also serves for reading, and so needs a mutable record.
 template <class Record>
 Json file_json(std::string_view kind, Record record) {
   Json json{{"format", kFileFormat}, {"kind", kind}};

@@ -51,7 +51,8 @@ struct Throughput {
   bool operator==(const Throughput&) const = default;
 };
 
-// Of the histogram. Bin 0 is up to 0.5 ULP, and bin i is over 2^(i-2) and up to 2^(i-1). The last has no end.
+// The number of bins in the error histogram. Bin 0 is up to 0.5 ULP, and bin i is over 2^(i-2) and up to
+// 2^(i-1). The last has no end.
 constexpr int kUlpBins = 34;
 
 constexpr int kMostRowBuckets = 64;
@@ -66,8 +67,9 @@ struct RowBucket {
   bool operator==(const RowBucket&) const = default;
 };
 
-// Over every element of every output. ULP are of the output's dtype. NaN or Inf in place of a number is an
-// infinite error, which the maxima and the histogram show, and the mean and the bias leave out.
+// Statistics over every element of every output. ULP are those of the output's dtype. NaN or Inf in place of
+// a number is an infinite error, which the maxima and the histogram show, and the mean and the bias leave
+// out.
 struct ErrorFigures {
   Index elements = 0;
   Index undecided = 0;
@@ -118,7 +120,7 @@ struct Row {
   bool operator==(const Row&) const = default;
 };
 
-// The most that a device was seen to do.
+// The highest rate that was measured on a device: one ceiling of its roofline.
 struct Ceiling {
   std::string device;
   std::string name;  // "copy", in bytes; or an arithmetic such as "f32" or "tf32", in operations

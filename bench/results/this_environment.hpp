@@ -5,7 +5,7 @@
 
 namespace ulpfuzz::bench {
 
-// Of a run of these targets, here and now.
+// Describes this machine, and the devices and libraries that these targets use.
 Environment this_environment(const std::vector<const Target*>& targets);
 
 }  // namespace ulpfuzz::bench

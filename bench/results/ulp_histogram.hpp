@@ -23,7 +23,7 @@ class UlpHistogram {
   // The upper edge of the bin that holds this quantile, so up to 1.6% above it. The last bin's is infinite.
   double quantile(double share) const;
 
-  // The bins of a result file.
+  // The counts merged into the coarser bins that a result file holds.
   std::vector<Index> octaves() const;
 
  private:
@@ -33,7 +33,7 @@ class UlpHistogram {
   static constexpr Index kHighestExponent = 32;
   static constexpr Index kFirstStep = (1023 + kLowestExponent) << kStepBits;
 
-  // One more for no error, and one at each end for all that is beyond it.
+  // The three extra bins are for an error of zero, and for errors below and above the range.
   static constexpr Index kBins = ((kHighestExponent - kLowestExponent) << kStepBits) + 3;
 
   static double upper_edge(Index bin);

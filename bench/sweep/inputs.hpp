@@ -35,7 +35,7 @@ struct PatternRun {
 // In rising order. None is empty, and none crosses a multiple of `longest`.
 std::vector<PatternRun> pattern_runs(const SweepJob& job, Index longest);
 
-// A result that says what it is of, and that it was not measured.
+// A placeholder that names the sweep and marks it as skipped.
 Sweep unmeasured_sweep(const Harness& harness, const SweepJob& job);
 
 }  // namespace ulpfuzz::bench

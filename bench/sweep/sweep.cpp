@@ -22,10 +22,11 @@ constexpr Index kInputsPerRun = Index{1} << 18;
 constexpr Index kMostInputsDecidedWhole = Index{1} << 16;
 constexpr int kSweepDigits = 20;
 
-// A prime above the number of runs. In this order large errors come early, and few later ones displace them.
+// Runs are visited in steps of this prime, which is above their number. Large errors are then met early, so
+// the heap of worst inputs seldom changes later.
 constexpr Index kScatteringStep = 20'011;
 
-// Every call has one size. A shorter run repeats its last pattern.
+// Every call has the same size, so a shorter run is padded with its last pattern.
 void write_patterns(PatternRun run, const TensorView& tensor) {
   with_constant(tensor.dtype, [&](auto dtype) {
     std::byte* const data = tensor.data;
@@ -172,7 +173,7 @@ class Sweeper {
     sweep.by_exponent = binades_of(total_.parts, job_.dtype);
   }
 
-  // Those that may be the worst, for all that the screen can tell.
+  // The inputs that could be the worst, given the fast reference's own error.
   std::vector<Suspect> contenders() const {
     std::vector<Suspect> suspects = total_.worst;
     const Suspect top = std::ranges::min(suspects, &Suspect::is_worse_than);
@@ -183,7 +184,7 @@ class Sweeper {
     return suspects;
   }
 
-  // In Boost.Multiprecision. Returns the error in ULP too.
+  // Finds the worst of the suspects in multiprecision, and returns it with its error in ULP.
   std::pair<double, WorstInput> worst_of(std::vector<Suspect> suspects) const {
     constexpr int kOutput = 1;
     Case test_case = case_;

@@ -18,7 +18,7 @@ struct SweepLanes {
   std::function<void(double)> on_progress;
 };
 
-// The subject's op is unary. Throws the exceptions of kernels/runtime/status.hpp.
+// The harness's op must be unary. Throws the exceptions of kernels/runtime/status.hpp.
 Sweep run_sweep(const Harness& harness, const SweepJob& job, const SweepLanes& lanes);
 
 }  // namespace ulpfuzz::bench

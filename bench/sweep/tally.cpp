@@ -96,7 +96,8 @@ class TileJudge {
     tally_.consider_worst({ulp, static_cast<double>(ref_error), pattern, got});
   }
 
-  // Whether the screen cannot tell if the result is within its budget, or if it is correctly rounded.
+  // True if the fast reference is too coarse to tell whether the result is within budget, or correctly
+  // rounded.
   static bool is_open(const typename ElementRule<Real>::Measure& measure, const Expected<Real>& expected) {
     return measure.verdict == Verdict::unsettled ||
            (std::fabs(measure.error - measure.rounding) < expected.ref_error && measure.rounding > 0);

@@ -6,14 +6,14 @@
 
 namespace ulpfuzz::bench {
 
-// One input, and how far off its result is by the screen.
+// One input, and the error of its result according to the fast reference.
 struct Suspect {
   double ulp = 0;
   double ref_error_ulp = 0;
   Index pattern = 0;
   double output = 0;
 
-  // Of equals the lower pattern is the worse, so that no choice depends on the threads.
+  // Ties go to the lower pattern, so that the choice does not depend on the threads' timing.
   bool is_worse_than(const Suspect& other) const {
     return ulp > other.ulp || (ulp == other.ulp && pattern < other.pattern);
   }
@@ -40,8 +40,9 @@ struct SweepTally {
   std::vector<Suspect> worst;  // a heap of the worst few, with the least bad on top
   std::optional<Suspect> first_bad;
 
-  // The tensors begin with the run's patterns and their results. Of the results that the screen cannot tell
-  // from a limit, Boost.Multiprecision decides all if `decides_all`, and else a few in every thousand.
+  // `outputs` begins with the results for the run's patterns. Some results are too close to a limit for the
+  // fast reference. Multiprecision decides all of those if `decides_all` is set, and otherwise a few in every
+  // thousand.
   void add(const Reference& reference, const Contract& contract, const TensorView& outputs, PatternRun run,
            bool decides_all);
 

@@ -21,7 +21,7 @@ void widen(RowBucket& bucket, const RowBucket& other) {
   bucket.bad_elements += other.bad_elements;
 }
 
-// Where an output's rows lie among its positions. One that has none is a single row.
+// Maps an output's positions to its rows. An output with no row axis counts as one row.
 struct RowAxis {
   Index rows = 1;
   Index stride = 1;

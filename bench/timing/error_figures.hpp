@@ -1,4 +1,4 @@
-// The statistics of one run's errors, from one pass of the screen over every element.
+// The statistics of one run's errors, from one pass of the fast reference over every element.
 #pragma once
 
 #include "bench/results/results.hpp"

@@ -12,8 +12,8 @@
 namespace ulpfuzz::bench {
 namespace {
 
-// Its flags and its benchmarks are global. Each flag that matters is set, as BENCHMARK_* variables set them
-// too.
+// Google Benchmark keeps its flags and benchmarks in globals. Every flag that matters is set here, or a
+// BENCHMARK_* environment variable could change it.
 class GoogleSession {
  public:
   GoogleSession(bool only_lists, Index repetitions) {
@@ -45,8 +45,8 @@ class GoogleSession {
   std::ostringstream errors;
 };
 
-// Names carry no count of iterations, which differs from run to run, so that compare.py can match them.
-// The CPU time would be that of this process, which only waits.
+// Names carry no count of iterations, which differs from run to run, so that compare.py can match them. The
+// CPU time is replaced by the real time, because this process only waits for the worker.
 class RowReporter final : public benchmark::JSONReporter {
  public:
   explicit RowReporter(const std::vector<Timed>& benchmarks) : benchmarks_(benchmarks) {}

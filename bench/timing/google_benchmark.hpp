@@ -1,5 +1,5 @@
 // Google Benchmark filters the names, interleaves the repetitions, and writes its JSON. The calls themselves
-// run elsewhere, where a crash does no harm, and it is told their time.
+// run in a worker, where a crash does no harm, and their times are reported to it.
 #pragma once
 
 #include <functional>

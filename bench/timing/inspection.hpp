@@ -1,4 +1,4 @@
-// All that a benchmark says of a case but its time.
+// Checks a case, and fills in everything in its benchmark row except the timing.
 #pragma once
 
 #include "bench/results/results.hpp"

@@ -13,7 +13,7 @@
 namespace ulpfuzz::bench {
 namespace {
 
-// All in modelled nanoseconds. The calls are those of plain loops, with the default repetitions.
+// Costs are in modelled nanoseconds. They assume plain loops and the default number of repetitions.
 constexpr double kCpuAllowance = 30e9;
 constexpr double kCallsPerJob = 12;
 constexpr double kCostPerOperation = 1;

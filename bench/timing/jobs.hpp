@@ -12,14 +12,15 @@ struct Job {
 
 constexpr std::string_view kNotReached = "the run ended before it was measured";
 
-// A row that says which case it is of, and that it was not measured.
+// A placeholder row that names the case and marks it as skipped.
 Row unmeasured_row(const Job& job);
 
 // Drops a job that repeats another, and numbers those that only share its name.
 void make_names_unique(std::vector<Job>& jobs);
 
 // On the CPU, keeps the small and square jobs, and of the others as many as half a minute of one core allows.
-// The cost is a model's, so that every machine keeps the same ones. Returns how many it drops.
+// The cost is modelled and not measured, so that every machine keeps the same ones. Returns how many it
+// drops.
 Index keep_quick_cpu_jobs(std::vector<Job>& jobs);
 
 }  // namespace ulpfuzz::bench

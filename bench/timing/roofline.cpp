@@ -11,8 +11,8 @@ namespace {
 constexpr int kCeilingBursts = 5;
 constexpr Index kCallsPerCeilingBurst = 3;
 
-// No loop of ours reaches what tensor cores can do, so the yardstick is a large matmul of the device's
-// library.
+// No kernel of ours reaches the speed of tensor cores, so the peak is measured with a large matmul from the
+// device's BLAS library.
 Case ceiling_case(DeviceKind device, const std::string& arithmetic) {
   const bool on_cpu = device == DeviceKind::cpu;
   const Harness& harness = harness_for(on_cpu ? "openblas.matmul" : "cublaslt.matmul");
@@ -42,11 +42,11 @@ void Roofline::measure_copy(DeviceKind device) {
     facts.push_back({name + "_l2_cache", describe_bytes(static_cast<double>(survey.cache_bytes))});
     if (!survey.throttle_problem.empty()) facts.push_back({"throttling_unseen", survey.throttle_problem});
   } catch (const MemoryExhausted&) {  // NOLINT(bugprone-empty-catch): then the rows have no share
-  } catch (const TargetDown&) {       // NOLINT(bugprone-empty-catch): nor is it a row's fault
+  } catch (const TargetDown&) {       // NOLINT(bugprone-empty-catch): likewise
   }
 }
 
-// Without the library, or without this format in it, the rows have no share.
+// If the library is missing or lacks this format, the rows get no share of a ceiling.
 void Roofline::measure_arithmetic(DeviceKind device, const std::string& arithmetic) {
   // NOLINTBEGIN(bugprone-empty-catch)
   try {

@@ -1,4 +1,4 @@
-// The most that each device does, measured when a row first needs it.
+// Each device's peak bandwidth and arithmetic rates, measured when a row first needs them.
 #pragma once
 
 #include <set>

@@ -14,11 +14,11 @@ namespace {
 // noise includes what drifts over a second or so.
 constexpr Index kMostJobsInGroup = 32;
 constexpr Index kMostBytesInGroup = Index{2} << 30;
-constexpr double kMostCostInGroup = 5e9;  // modelled nanoseconds; an interrupt loses the group that it meets
+constexpr double kMostCostInGroup = 5e9;  // modelled nanoseconds; Ctrl-C loses the current group
 
-constexpr double kClockStep = 1e-9;  // a call that the clock does not see still took some time
+constexpr double kClockStep = 1e-9;  // the least time that a call is taken to last
 
-// One job on its way to becoming a row.
+// The state of one job while it is measured.
 struct Trial {
   Index number;
   const Job& job;
@@ -81,7 +81,7 @@ class Runner {
     GoogleReport report = run_repetitions(benchmarks, settings_.repetitions);
     if (results_.google_context.empty()) results_.google_context = report.context;
     for (Trial& trial : group) {
-      // Google Benchmark's tools know no verdict, so they get only the rows that may be ranked.
+      // Google Benchmark's tools cannot mark a row as wrong, so they get only the correct ones.
       if (trial.is_alive()) finish(trial, report.runs.at(trial.row.name));
       results_.rows[trial.number] = trial.row;
     }

@@ -17,7 +17,7 @@ struct RunSettings {
   bool cold = true;
 };
 
-// `results` gets a row for each job at once, so it is whole even if an exception ends the run.
+// `results` gets a row for each job at the start, so it is complete even if an exception ends the run.
 // `on_progress` is told how many are done.
 void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Timer& timer, Results& results,
               const std::function<void(Index)>& on_progress);

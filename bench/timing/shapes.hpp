@@ -6,11 +6,11 @@
 
 namespace ulpfuzz::bench {
 
-// The op's own, or else those that follow from the roles of its dims.
+// The op's own named shapes, or else defaults that follow from the roles of its dims.
 std::vector<NamedShape> shapes_of(const Op& op);
 
-// The nearest shape that the target's limits allow. If that is another, it has no name: rows are paired by
-// name.
+// The nearest shape that the target's limits allow. If that differs from `shape` it loses its name, because
+// comparisons pair rows by name.
 NamedShape within_limits(const Harness& harness, const NamedShape& shape);
 
 struct Work {

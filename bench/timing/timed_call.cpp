@@ -32,7 +32,7 @@ TimedCall::TimedCall(const Harness& harness, Case test_case, StreamContext& cont
   queue_.synchronize();
 }
 
-// Writing it now keeps page faults out of the first call. The slack is for vector loads past the end.
+// Writing the memory now keeps page faults out of the first call. The slack is for vector loads past the end.
 std::byte* TimedCall::allocate(Index bytes) {
   std::byte* start = memory_.emplace_back(queue_.allocate(bytes + kBaseAlignment)).get();
   queue_.fill(start, std::byte{0}, bytes + kBaseAlignment);

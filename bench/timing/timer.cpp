@@ -39,12 +39,12 @@ class LocalTimer final : public Timer {
     CallClock& clock = clock_of(harness.target().device);
     TimedCall& call = prepared(number, harness, test_case);
     if (is_new || calls == 0) {
-      // A quick call's first time says little of the rest, and a slow one is too dear to repeat.
+      // A quick call is repeated, because its first time is not typical. A slow one would take too long.
       Burst warm_up = burst(call, clock, cold, 1, 0);
       if (warm_up.wall_seconds < kSlowCallSeconds) warm_up = burst(call, clock, cold, 1, kWarmUpSeconds);
       if (calls == 0) return warm_up;
     }
-    if (!cold) call.time(clock, false);  // another case has had the cache since
+    if (!cold) call.time(clock, false);  // warm the cache again after other cases
     return burst(call, clock, cold, calls, 0);
   }
 
@@ -70,8 +70,8 @@ class LocalTimer final : public Timer {
   }
 
  private:
-  // A workspace's size is known only now, and may be far more than its operands'. The cases that make room
-  // for it are prepared again in their turn.
+  // A workspace's size is known only now, and may be far larger than the operands. If memory runs out, the
+  // other prepared cases are dropped; they are prepared again when they are next timed.
   TimedCall& prepared(Index number, const Harness& harness, const Case& test_case) {
     try {
       return prepared_.try_emplace(number, harness, test_case, context_).first->second;

@@ -7,10 +7,10 @@
 
 namespace ulpfuzz::bench {
 
-// Calls that are timed one by one.
+// A series of calls, each timed on its own.
 struct Burst {
   double seconds = 0;       // their median
-  double wall_seconds = 0;  // for each, with all that goes between them
+  double wall_seconds = 0;  // per call, including the overhead between calls
   bool throttled = false;
   std::string arithmetic;  // the format in which the target multiplies, which names its ceiling
 };
@@ -38,19 +38,20 @@ class Timer {
   // The case's verdict, errors and kernels, in a row with no names.
   virtual Row inspect(const Case& test_case) = 0;
 
-  // The case is prepared and warmed up if its `number` is new. With no `calls`, that warm-up is returned.
+  // Times `calls` calls. The case is first prepared and warmed up if its `number` is new. If `calls` is 0,
+  // the warm-up's timing is returned.
   virtual Burst time(Index number, const Case& test_case, Index calls, bool cold) = 0;
 
-  // Lets go of the cases that were prepared.
+  // Releases the cases that were prepared.
   virtual void forget() = 0;
 
   virtual DeviceSurvey survey(DeviceKind kind) = 0;
 };
 
-// The mean of the two in the middle, if their number is even. There is at least one.
+// `values` must not be empty.
 double median_of(std::vector<double> values);
 
-// Runs targets in this process, so that one that crashes or hangs takes it along.
+// Runs targets in this process, so a target that crashes or hangs ends it or blocks it.
 std::unique_ptr<Timer> make_local_timer();
 
 }  // namespace ulpfuzz::bench

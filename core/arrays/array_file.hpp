@@ -48,7 +48,7 @@ class ArrayFile {
   virtual std::unique_ptr<StoredArray> open(const std::string& name) const = 0;
 };
 
-// Tells the format by the content, not by the name.
+// Detects the format from the file's content, not from its name.
 std::unique_ptr<ArrayFile> open_array_file(const std::filesystem::path& path);
 
 // A shape that a header claims, with one axis for a scalar. Refuses it if its size could overflow.

@@ -46,7 +46,7 @@ class SafetensorsHeaderParser final : public nlohmann::json_sax<Json> {
   }
 
   bool number_unsigned(number_unsigned_t value) override {
-    // One too many is enough to have it refused.
+    // One entry past the limit is enough for the list to be refused later.
     if (list_ != nullptr && list_->size() <= kMaxRank) list_->push_back(value);
     return true;
   }
@@ -159,7 +159,7 @@ class SafetensorsFile final : public ArrayFile {
 
 }  // namespace
 
-// It has no magic number, but the top byte of a length is zero.
+// The format has no magic number, but the top byte of its header's length is always zero.
 bool looks_like_safetensors(std::string_view start) {
   return std::ssize(start) > kSafetensorsHeaderAt && start[kSafetensorsHeaderAt - 1] == '\0' &&
          start[kSafetensorsHeaderAt] == '{';

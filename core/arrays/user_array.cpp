@@ -38,7 +38,7 @@ InputError missing_array(const std::string& name, std::vector<std::string> names
       fmt::join(names, ", "), total > names.size() ? fmt::format(" and {} more", total - names.size()) : ""));
 }
 
-// Whole chunks, so that each is unpacked once.
+// A tile is made of whole chunks, so that each chunk is decompressed only once.
 Axes tile_shape(const ArrayHeader& header) {
   Axes tile = header.shape;
   for (int axis = 0; axis < tile.rank(); ++axis) tile[axis] = header.chunk ? (*header.chunk)[axis] : 1;
@@ -199,7 +199,7 @@ bool UserArray::holds(const Box& block) const {
   return whole.rank() > 0 || element_count(shape_) == 1;
 }
 
-// Both are in the axes of `shape_`.
+// `box` and `part` both use the axes of `shape_`, not the stored ones.
 void UserArray::read_box(const Box& box, const TensorView& part) const {
   Box stored = box;
   Axes strides = part.geometry.strides;
@@ -233,7 +233,8 @@ void UserArray::read(const Axes& origin, const TensorView& tensor) const {
     strides = {1};
   }
 
-  // The array's axes up to `last_folded` make up one of the tensor's, and a range of that is several boxes.
+  // The array's axes up to `last_folded` are folded into one axis of the tensor. A range along that axis is
+  // not one box of the array, so it is read as several.
   const int shift = strides.rank() - shape_.rank();
   const int last_folded = std::max(-shift, 0);
   const int rows = std::max(shift, 0);

@@ -20,7 +20,7 @@ class UserArray {
   // With no array named, it takes the file's only one, or the one that is named like the operand.
   UserArray(const FileValues& file, const std::string& operand);
 
-  // What `FileValues::array` must be to get this one for any operand.
+  // The value of `FileValues::array` that selects this array, whatever the operand's name.
   const std::string& selector() const { return file_.array; }
   const ElementType& element() const { return stored_->header().element; }
   const Axes& shape() const { return shape_; }
@@ -28,8 +28,8 @@ class UserArray {
   // Leading axes of size 1 are added, or the leading axes are folded into one.
   Axes shape_with_rank(int rank) const;
 
-  // Of the stored array, whatever part or view of it is used. A large one is read again only if its file
-  // has been touched.
+  // Hashes the whole stored array, whatever part or view of it is used. A large array's hash is cached until
+  // its file changes.
   std::string hash() const;
 
   // Throws if the `FileValues` have a hash, and the array has another.
@@ -52,7 +52,7 @@ class UserArray {
   Axes shape_;
 };
 
-// Each value of an operand that has a file and this shape, before it is rounded to the operand's dtype.
+// Visits each value that an operand of this shape takes from its file, before rounding to its dtype.
 void for_each_file_value(const Operand& operand, const Axes& shape, const std::function<void(double)>& visit);
 
 // `shape`, with 1 on each axis that the layout broadcasts: what a file has to hold.

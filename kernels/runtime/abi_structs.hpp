@@ -1,4 +1,4 @@
-// Reading what a module hands over.
+// Reads the structs and null-terminated lists of the plug-in ABI.
 #pragma once
 
 #include <algorithm>

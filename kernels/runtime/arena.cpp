@@ -32,7 +32,8 @@ bool can_be_lean(Index image_bytes, DeviceKind device) {
   return device == DeviceKind::cpu && image_bytes > kLargestCopiedImage;
 }
 
-// Every step is one-to-one, so a change of one word always shows. Four lanes hide the steps' latency.
+// Every step is one-to-one, so a change of one word always changes the hash. Four independent chains hide the
+// steps' latency.
 std::uint64_t hash_aligned_bytes(const std::byte* bytes, Index count) {
   std::array<std::uint64_t, 4> lanes{};
   static_assert(kBaseAlignment % sizeof lanes == 0);

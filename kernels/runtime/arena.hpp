@@ -1,8 +1,9 @@
-// The memory of one run: every operand and the workspace between guard bands, with poison in all that is
-// not an input. Host images of it from before and after a run show what the target did.
+// The memory of one run. Every operand and the workspace lie between guard bands, and every byte that is not
+// an input is filled with a known pattern, the poison. Host copies from before and after a run show what the
+// target wrote.
 //
-// Those images would be most of a large case's memory. So where the target itself runs in host memory, the
-// arena can be lean: it copies only what a run replaces, and knows the inputs by their hashes.
+// Those copies would be most of a large case's memory. So for a CPU target the arena can be "lean": it copies
+// only what a run overwrites, and checks the inputs by their hashes.
 #pragma once
 
 #include <array>
@@ -26,8 +27,8 @@ class Arena {
   // Allocations are kept from case to case.
   void place(const Placements& placements, Index workspace_bytes);
 
-  // After `place` and before any input is written, for a caller that can write the inputs a second time.
-  // In a lean arena, `outputs(kLaterRun)` holds only until the next run.
+  // Call this after `place` and before any input is written, and only if the inputs can be written again. In
+  // a lean arena, `outputs(kLaterRun)` is valid only until the next run.
   void be_lean_if_large(DeviceKind device);
 
   std::vector<TensorView> inputs() const;
@@ -38,11 +39,12 @@ class Arena {
   // Makes an input's elements on the device, and copies them to its view in `inputs`.
   void generate_on_device(int operand, const FillPlan& plan);
 
-  // Queues all that a run needs beforehand, and then the copies that `outputs` and `find_stray_write` need.
+  // `upload` queues the copies and the poisoning before a run. `download` queues the copies after it that
+  // `outputs` and `find_stray_write` read.
   void upload(Poison poison);
   void download(RunResult result);
 
-  // For a caller that does not want `download` to take the time.
+  // Allocates ahead of time what `download` would otherwise allocate.
   void make_room_for(RunResult result);
 
   // After a run. If it has changed the inputs of a lean arena, `write_inputs` is called to bring them back.

@@ -131,7 +131,8 @@ const Target& only_target_in(std::string_view typed) {
                                fmt::join(names, ", ")));
 }
 
-// A compiled target takes seconds for a case, and would starve the others.
+// Globs skip compiled targets unless they ask for them: those take seconds for a case, and would starve the
+// others.
 bool matches(const std::string& glob, const Target& target) {
   if (target.planted() && !glob.starts_with("planted")) return false;
   if (target.name.find(".compiled.") != std::string::npos && glob.find("compiled") == std::string::npos)

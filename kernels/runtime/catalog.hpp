@@ -17,15 +17,16 @@ struct ModuleStatus {
   std::vector<Setting<std::string>> left_out;  // targets that need another which is missing, and why
 };
 
-// A family that is made from the targets of modules, when a name could first be in it.
+// Registers a family whose targets are built from those of other modules. `make` runs the first time that a
+// name could belong to the family.
 struct FamilyRegistration {
-  enum Listing { kAlways, kOnlyIfNamed };  // the latter is slow to make, so no glob but its own matches it
+  enum Listing { kAlways, kOnlyIfNamed };  // kOnlyIfNamed: slow to make, so general globs skip it
 
   FamilyRegistration(const std::string& family, std::function<void(ModuleStatus&)> make,
                      Listing listing = kAlways);
 };
 
-// Loads nothing, and leaves out the families that are made.
+// The families that come from module files, without those of a FamilyRegistration. Loads nothing.
 std::vector<std::string> module_families();
 
 // Loads nothing.

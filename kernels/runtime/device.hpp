@@ -44,7 +44,8 @@ class Queue {
   virtual Memory allocate_staging(Index bytes) = 0;  // host memory that copies quickly
   virtual void copy(std::byte* to, const std::byte* from, Index bytes) = 0;
 
-  // Two stretches that begin `distance` apart, to lie side by side. Each call costs a GPU's driver its lock.
+  // Copies two ranges that begin `distance` apart, and puts them side by side. A GPU does it in one call,
+  // because every call takes the driver's lock.
   virtual void copy_pair(std::byte* to, const std::byte* from, Index bytes, Index distance) {
     copy(to, from, bytes);
     copy(to + bytes, from + distance, bytes);
@@ -54,8 +55,8 @@ class Queue {
   virtual void generate(const FillPlan& plan, std::byte* to) = 0;
   virtual void copy_elements(const ElementWalk& walk, std::byte* to, const std::byte* from) = 0;
 
-  // Flips bits in each element, so that one which is as `generate` made it becomes the byte `value`,
-  // repeated.
+  // XORs each element with its generated bits and with the repeated byte `value`. An element that is still as
+  // `generate` made it then holds only that byte, so `find_other` finds any that changed.
   virtual void cancel(const FillPlan& plan, std::byte* data, std::byte value) = 0;
 
   // This and the next two wait for the work before them.

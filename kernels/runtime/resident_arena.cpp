@@ -179,8 +179,7 @@ std::optional<GuardViolation> ResidentArena::collect(RunResult result) {
   return workspace_.find_stray_write(guards.data(), poison_.workspace);
 }
 
-// The views have no data yet, and those with no shape are left so. make(number, view) fills one on the
-// device.
+// Gives each view that has a shape its data in host memory. make(number, view) first fills it on the device.
 template <class Make>
 std::vector<TensorView> ResidentArena::fetch(std::vector<TensorView> views, Buffer& staging, Make make) {
   std::vector<Index> starts{0};
@@ -209,7 +208,7 @@ std::vector<TensorView> ResidentArena::inputs(const std::vector<Block>& blocks) 
   for (std::size_t number = 0; number < views.size(); ++number) {
     const auto& [access, dtype, geometry, offset] = operands_[number].slot.placement;
     const Axes& shape = blocks[number].shape;
-    // Of an output, a reference asks only the shape.
+    // A reference needs only the shape of an output, not its data.
     if (access == Access::output) views[number] = {dtype, {shape, Axes::zeros(shape.rank())}};
     if (is_read(access)) views[number] = {dtype, dense_like(shape, geometry)};
   }

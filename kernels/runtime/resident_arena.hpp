@@ -40,7 +40,8 @@ class ResidentArena {
 
   std::uint64_t digest(RunResult result) const { return digests_.at(result); }
 
-  // A block of each operand, in host memory. Each of the three holds until it is asked for again.
+  // A block of each operand, in host memory. The inputs and each run's outputs have their own buffer, which
+  // is valid until the same one is asked for again.
   std::vector<TensorView> inputs(const std::vector<Block>& blocks);
   std::vector<TensorView> outputs(const std::vector<Block>& blocks, RunResult result);
 

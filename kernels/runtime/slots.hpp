@@ -9,7 +9,7 @@
 
 namespace ulpfuzz {
 
-// Each is a byte, repeated.
+// The bytes that fill memory which holds no input, so that stray reads and writes show.
 struct Poison {
   std::byte output;  // with its guard bands and the gaps between its elements
   std::byte workspace;
@@ -19,8 +19,8 @@ struct Poison {
 // NaN in every format.
 constexpr Poison kNanPoison{std::byte{0xff}, std::byte{0xff}, std::byte{0xff}};
 
-// Large and finite in every format, which max() cannot swallow. They differ, so a copy of one over another
-// shows.
+// Large and finite in every format, because max() may drop a NaN. The bytes differ so that a copy from one
+// region to another shows.
 constexpr Poison kFinitePoison{std::byte{0x7b}, std::byte{0x7a}, std::byte{0x79}};
 
 // A write to memory that the target was not given for writing.
@@ -38,7 +38,7 @@ enum RunResult { kFirstRun, kLaterRun };
 
 constexpr Index aligned(Index bytes) { return ceil_div(bytes, kBaseAlignment) * kBaseAlignment; }
 
-// In bytes from the start of an arena.
+// Where one operand and its guard bands lie, in bytes from the start of an arena.
 struct Slot {
   Placement placement;
   Index begin;  // of the guard band in front

@@ -58,7 +58,8 @@ std::string name_letters(std::string_view text) {
   return name;
 }
 
-// FAMILY.NAME, where the family is the file's unless the target has one, and never one of ours.
+// FAMILY.NAME. The family is the file's stem unless the name already has one. A name that would clash with a
+// built-in family gets "user." in front.
 std::string name_in_catalog(const std::string& given, const std::filesystem::path& file) {
   std::string name = name_letters(given);
   if (name.find('.') == std::string::npos) name = name_letters(file.stem().string()) + "." + name;

@@ -27,15 +27,15 @@ void refuse_other_file(std::string_view typed);
 // All of FILE's targets, or those that NAME matches, whole or after its first dot.
 std::vector<const Target*> targets_in_file(std::string_view typed);
 
-// For a file that the user has named. Its targets stand in for those of the same names that cases ask for.
+// Loads a file that the user has named. Its targets then replace any of the same name that a case asks for.
 std::span<const Target> choose_source(const TargetSource& source);
 
 // For --source, so that a finding can be tried on a kernel that has been moved, renamed or mended.
 void add_replacement(const TargetSource& source);
 
-// The target of those files that has this name, whole or after its first dot; or else their only one for this
-// op. Null if there are no such files. Throws InputError if they have none, as the case's own file must not
-// run.
+// Among the --source files, the target that has this name, whole or after its first dot; or else their only
+// target for this op. Null if --source was not given. Throws InputError if no target fits, rather than run
+// the case's own file.
 const Target* replacement_for(std::string_view name, std::string_view op);
 
 // The target that a case names.
@@ -45,7 +45,8 @@ const Target& target_of_source(std::string_view name, const TargetSource& source
 const Target* find_loaded_target(std::string_view name);
 std::vector<const Target*> loaded_targets();
 
-// For the files that the command line names, and after a case's own flags.
+// The flags from the command line. They apply to the files that it names, and are appended to a case's own
+// flags.
 void set_compiler_flags(std::vector<std::string> flags);
 const std::vector<std::string>& given_compiler_flags();
 

@@ -37,7 +37,8 @@ bool is_plain_path(std::string_view text) {
   return !text.starts_with('-') && !text.starts_with('@') && std::ranges::none_of(text, is_special);
 }
 
-// Such a file is code in plain sight, like the file of the target. The finding itself must not pass for one.
+// A source or object file is as visible to the user as the target's own file. The extension is checked so
+// that the finding's file cannot be passed off as one.
 bool is_code_file(std::string_view text) {
   return is_plain_path(text) &&
          is_one_of(std::filesystem::path(text).extension().string(),

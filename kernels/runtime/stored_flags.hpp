@@ -1,5 +1,6 @@
-// The compiler flags that a case or a finding holds may be a stranger's, and flags such as -wrapper, -fplugin
-// and -ccbin make the compiler run any program. Only those that are known not to are taken on trust.
+// The compiler flags that a case or a finding holds may come from someone untrusted, and flags such as
+// -wrapper, -fplugin and -ccbin make the compiler run any program. Only those that are known not to are taken
+// on trust.
 #pragma once
 
 #include <string>
@@ -7,7 +8,7 @@
 
 namespace ulpfuzz {
 
-// `stored` and then `given`, without those of `given` that only confirm an untrusted one of `stored`.
+// Appends `given` to `stored`, leaving out the flags that were given only to confirm an untrusted stored one.
 std::vector<std::string> with_given_flags(const std::vector<std::string>& stored,
                                           const std::vector<std::string>& given);
 

@@ -63,7 +63,7 @@ struct Target {
   TargetLimits limits;
   TargetSource source;
   WorkerKind worker_kind = WorkerKind::native;
-  std::vector<AlgorithmSign> algorithm_signs;  // for a library that chooses and does not tell; the first wins
+  std::vector<AlgorithmSign> algorithm_signs;  // for libraries that hide their choice; first match wins
 
   // Planted targets have deliberate bugs, and are left out unless named.
   bool planted() const { return name.starts_with("planted."); }

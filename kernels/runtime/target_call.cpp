@@ -30,7 +30,7 @@ void check(std::int32_t status, const ulpfuzz_message& why, const Target& target
   if (status != ULPFUZZ_OK) throw TargetFailure(text_of(why));
 }
 
-// A library's error may only echo a kernel's fault, which this then throws in its place.
+// A library's error may be only the result of a kernel's fault. Synchronizing throws that fault in its place.
 void run_and_reveal_faults(Queue& queue, const std::function<void()>& body) {
   try {
     body();

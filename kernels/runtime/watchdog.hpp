@@ -12,20 +12,19 @@ class Watchdog {
   virtual ~Watchdog() = default;
 
   // The generator is about to ask a target whether it supports this case.
-  virtual void consider(const Case& /*item*/) {}
+  virtual void consider(const Case& /*test_case*/) {}
 
-  // A pipeline has come to this one of its calls, which count from 1; or to none that can be named, with 0.
+  // A pipeline has reached this call, counting from 1. Zero means that it is in none of its calls.
   virtual void enter_call(Index /*call*/) {}
 
   // `cost` is the case's modelled cost.
   virtual void enter_target(Stage /*stage*/, double /*cost*/) {}
   virtual void leave_target() {}
 
-  // The target is seen to be compiling, so its call is not due for so many deadlines yet. Any thread may say
-  // so.
+  // The target is compiling, so its call gets this many deadlines of extra time. Any thread may call this.
   virtual void postpone(double /*deadlines*/) {}
 
-  // One that does nothing, unless another has been set. Null sets that one again.
+  // By default a thread has a watchdog that does nothing. Setting null restores that one.
   static Watchdog& on_this_thread();
   static void set_on_this_thread(Watchdog* watchdog);
 };
@@ -40,7 +39,7 @@ class InTarget {
     if (watchdog_ != nullptr) watchdog_->leave_target();
   }
 
-  // After a fault of the device, the lane must stay on record as it was.
+  // Leaves the thread on record as inside the target, so that a device fault is blamed on it.
   void stay() { watchdog_ = nullptr; }
 
  private:

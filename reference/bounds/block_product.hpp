@@ -1,4 +1,4 @@
-// The innermost loop of the screen's sums of products.
+// The innermost loop of the fast reference's sums of products.
 #pragma once
 
 #include "core/portable.hpp"
@@ -6,7 +6,7 @@
 
 namespace ulpfuzz {
 
-// So many vectors are interleaved, term by term, and the next group follows them.
+// Vectors are stored in groups of this many, interleaved term by term.
 constexpr Index kGroup = 8;
 
 struct GroupedVectors {

@@ -17,7 +17,7 @@ double narrow_roundoff(const Contract& contract) {
   return contract.partial_format ? unit_roundoff(*contract.partial_format) : 0;
 }
 
-// beta * c is one more.
+// The parts of a split sum, and one more for beta * c.
 double count_partials(const Contract& contract, Index terms) {
   return static_cast<double>(1 +
                              std::min(terms, contract.partial_count > 0 ? contract.partial_count : terms));
@@ -169,8 +169,8 @@ typename DotBudget<Real>::Addend DotBudget<Real>::addend_of(double c) const {
           is_flushed ? -ValueRange::kNoBits : beta_range_.lowest_bit + range_of(c).lowest_bit};
 }
 
-// The next five make up the bodies of loops. For those to get vector instructions, each condition only
-// chooses between two numbers that are at hand.
+// The next five functions are the bodies of loops. To let those be vectorised, every condition only selects
+// between two numbers that are already computed.
 
 // Every order of evaluation is exact if the terms' magnitudes add up to less than this. Every term is then a
 // multiple of one power of two, and no sum of terms needs more bits than the arithmetic has.
@@ -283,7 +283,7 @@ void DotBudget<Real>::expect_stretch(DotProducts<Real>& dots, Index first, Index
                                      std::span<const double> addends, ExpectedColumns<Real> elements) const {
   // Whole groups leave the loop no slow remainder, and the lines have room for them.
   const Index padded = std::is_same_v<Real, double> ? ceil_div(count, 8) * 8 : count;
-  const DotBudget budget = *this;  // which no store can change
+  const DotBudget budget = *this;  // a local copy, which the stores below cannot alias
   Stretch<Real> conversions, steps, addend_values, addend_sizes, values, ref_errors, budgets, spikes,
       typicals;
   Stretch<Index> lowest_bits, widths, risks, addend_bits, flags;
@@ -310,7 +310,7 @@ void DotBudget<Real>::expect_stretch(DotProducts<Real>& dots, Index first, Index
                                      spikes.data(), typicals.data(),   flags.data()};
   const Index columns = std::ssize(dots.right);
   const Index step = dots.has_lines_for_left() ? 1 : columns;
-  Index unusual = 0;  // the next line is likely to be so too
+  Index unusual = 0;  // once a line is unusual, later ones skip the fast path
   for (Index number = 0; number < std::ssize(dots.across_lines()); ++number) {
     const Factor one = inspect(dots.across_lines()[number]);
     const DotColumns<Real> line = dots.line(number);

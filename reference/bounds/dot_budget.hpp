@@ -49,7 +49,7 @@ class DotBudget {
 
   Real exact_below(const Factor& left, const Factor& right, const Addend& addend, Real magnitude) const;
 
-  // Of an element whose value is finite and whose sums are not exact.
+  // The bounds of an element whose value is finite and whose sums are not exact.
   struct Bounds {
     Real value;
     Real total;  // of the terms' magnitudes
@@ -62,8 +62,8 @@ class DotBudget {
   };
   Bounds bounds_of(const DotSums<Real>& dot, const Addend& addend, Real conversion) const;
 
-  // Most elements are ordinary: they have those bounds, and no circumstance. Returns 1 if this one may not
-  // be.
+  // The fast path, for the many elements that have those bounds and no flags. Returns 1 if this element may
+  // need the full `expect`.
   Index expect_ordinary(const DotSums<Real>& dot, const Factor& left, const Factor& right,
                         const Addend& addend, const ExpectedColumns<Real>& elements, Index at) const;
   void expect(const DotSums<Real>& dot, const Factor& left, const Factor& right, const Addend& addend,
@@ -92,13 +92,13 @@ class DotBudget {
   Real whole_underflow_;
   Real largest_input_;
   Real vanishes_below_;
-  Index on_any_sum_;  // each of these four is a set of circumstances
+  Index on_any_sum_;  // each of these four is a set of ElementFlag
   Index on_large_sum_;
   Index on_large_part_;
   Index on_nonfinite_value_;
   Index exact_precision_;
   Index lowest_exact_bit_;
-  Real exact_steps_;  // no exact sum has so many of its factors' steps; Inf if no element is ordinary
+  Real exact_steps_;  // an exact sum is below this times its factors' steps; Inf disables the fast path
 };
 
 }  // namespace ulpfuzz

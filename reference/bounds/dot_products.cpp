@@ -5,7 +5,7 @@
 namespace ulpfuzz {
 namespace {
 
-// Of the lines from `first_line` on, the totals from `first` on.
+// Adds one block of terms to the totals, starting at line `first_line` and at place `first` in each line.
 void append_block(const Panel& ones, const Panel& others, DotProducts<double>& products, Index first_line,
                   Index first) {
   const DotColumns<double> corner = products.line(first_line);

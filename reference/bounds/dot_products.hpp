@@ -1,4 +1,4 @@
-// The screen's sums for a block of dot products, with the facts about the data that budgets need.
+// The fast reference's sums for a block of dot products, with the facts about the data that budgets need.
 #pragma once
 
 #include <limits>
@@ -18,7 +18,7 @@ struct VectorSet {
   Index term_stride;
 };
 
-// Of the finite, non-zero values in one vector.
+// The range and bit pattern of the finite, non-zero values in one vector.
 struct ValueRange {
   static constexpr int kNoBits = 1 << 20;
 
@@ -58,12 +58,12 @@ struct DotSums {
   Real peak = 0;  // the largest |sum| seen along the way, looking once a block
 };
 
-// Many of them, with an array for each field.
+// Many DotSums, with an array for each field.
 template <class Real>
 struct DotColumns {
   DotSums<Real> operator[](Index i) const { return {sum[i], magnitude[i], squares[i], peak[i]}; }
 
-  // The sums of further terms.
+  // Adds the sums of further terms to element i.
   void append(Index i, const DotSums<Real>& part) const {
     sum[i] += part.sum;
     magnitude[i] += part.magnitude;
@@ -77,12 +77,12 @@ struct DotColumns {
   Real* peak;
 };
 
-// Each of some left vectors with each of some right ones. They are stored in lines, one for each vector of
-// the side that has fewer, so that even a thin product fills the processor's vectors.
+// The dot product of every left vector with every right one. There is one line of results for each vector of
+// the smaller set, so that even a thin product has lines long enough for SIMD.
 template <class Real>
 class DotProducts {
  public:
-  // Of no terms.
+  // All sums start at zero.
   DotProducts(Index left_count, Index right_count)
       : left(static_cast<std::size_t>(left_count)),
         right(static_cast<std::size_t>(right_count)),
@@ -95,7 +95,7 @@ class DotProducts {
 
   Index line_stride() const { return 4 * stride_; }
 
-  // It has room for whole groups.
+  // A line is padded to a whole number of groups.
   DotColumns<Real> line(Index number) {
     Real* first = numbers_.data() + line_stride() * number;
     return {first, first + stride_, first + 2 * stride_, first + 3 * stride_};
@@ -111,7 +111,7 @@ class DotProducts {
   std::vector<Real> numbers_;
 };
 
-// How many roundings of the screen lie between a term and its sum, at most.
+// The most roundings between a term and its sum in the fast reference.
 Index fast_depth(Index terms);
 
 // For double and long double.

@@ -41,7 +41,8 @@ class Arithmetic {
   // An intermediate that is at most `ulps` from the correctly rounded `value`.
   Real intermediate(Real value, Real ulps) const { return (ulps + Real{0.5}) * spacing(value, ulps); }
 
-  // The same for the result. The judge adds the rounding to the output, which may be this very rounding.
+  // The same for the final result. The judge adds the rounding to the output's dtype itself, so that half ULP
+  // is counted here only if the result is rounded twice.
   Real result(Real value, Real ulps) const {
     return rounds_again_ ? intermediate(value, ulps) : ulps * spacing(value, ulps);
   }
@@ -92,7 +93,7 @@ struct ElementwiseReferences {
     Precise exact(int /*operand*/, Index position) const override {
       const double x = x_.at_position(position);
       const double y = y_.at_position(position);
-      // At zeros and infinities IEEE 754 defines the result, and the screen has it exactly.
+      // At zeros and infinities IEEE 754 defines the result, and the fast reference has it exactly.
       if (x == 0 || y == 0 || !std::isfinite(x) || !std::isfinite(y))
         return Function::template value<Real>(x, y);
       return Function::template value<Precise>(x, y);
@@ -136,7 +137,7 @@ struct ElementwiseSpec {
   std::string name;
   std::string summary;
   bool binary = false;
-  bool usually_positive = false;  // x is
+  bool usually_positive = false;  // of x, the first operand
 };
 
 OpSchema elementwise_schema(const ElementwiseSpec& spec);
@@ -146,7 +147,8 @@ class ElementwiseOp final : public Op {
  public:
   explicit ElementwiseOp(const ElementwiseSpec& spec) : Op(elementwise_schema(spec)) {}
 
-  Reference reference(const Case& /*item*/, const Tensors& inputs, const Contract& contract) const override {
+  Reference reference(const Case& /*test_case*/, const Tensors& inputs,
+                      const Contract& contract) const override {
     return make_reference<ElementwiseReferences<Function>::template Of>(inputs, contract);
   }
 };

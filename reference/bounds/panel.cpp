@@ -60,7 +60,7 @@ void Panel::copy_ranges(std::span<ValueRange> all) const {
   });
 }
 
-// In the order in which the elements lie, or a large stride would miss the cache each time.
+// Reads the elements in the order of memory, or a large stride would miss the cache each time.
 ULPFUZZ_FLATTEN void Panel::decode_vectors(Index first_vector, Index first_term) const {
   double* values = start_of(kValues);
   const Index whole = count_ - count_ % kGroup;

@@ -1,4 +1,4 @@
-// A block of terms from some vectors, decoded and grouped for the screen's products.
+// A block of terms from some vectors, decoded and grouped for the fast reference's products.
 #pragma once
 
 #include <array>
@@ -18,19 +18,19 @@ class Panel {
 
   Panel(const VectorSet& vectors, MagnitudeFloor floor, Index terms);
 
-  // As many vectors as it has room for.
+  // Loads as many vectors as there is room for.
   void load(Index first_vector, Index first_term, Index terms);
 
   Index count() const { return count_; }
   Index terms() const { return terms_; }
   GroupedVectors plane(Plane plane) const { return {start_of(plane), count_}; }
 
-  // Its terms are kGroup apart.
+  // The vector's terms are kGroup apart.
   const double* vector(Plane plane, Index i) const {
     return start_of(plane) + (i - i % kGroup) * terms_ + i % kGroup;
   }
 
-  // Of all that has been loaded.
+  // The range of each vector, over all the terms loaded so far.
   void copy_ranges(std::span<ValueRange> all) const;
 
  private:

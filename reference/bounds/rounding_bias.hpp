@@ -7,7 +7,7 @@
 
 namespace ulpfuzz {
 
-// A chain that may lose more than this share of its sum is no longer a way to add it up.
+// A chain of additions that may lose more than this share of its sum is not a sound algorithm.
 constexpr double kLargestChainError = 1.0 / 16;
 
 // A term is rounded to the spacing of the running sum. Those errors cancel if the terms fall evenly between

@@ -7,7 +7,7 @@
 
 namespace ulpfuzz {
 
-// The most additions after any one of `terms` terms.
+// The most additions that any one of `terms` terms passes through.
 double proven_depth(const Contract& contract, Index terms);
 
 // The proven relative error of a sum of products on tensor cores; 0 without them.
@@ -23,7 +23,7 @@ constexpr double kLineShare = 2.0 / 3;
 // In the members below, `total` is the sum of the terms' magnitudes, `drift` the largest running sum, and
 // `root_squares` the root of the sum of the terms' squares. They are in the bodies of vectorised loops.
 
-// Of the additions in the accumulator. For double and long double.
+// The typical error of the additions in the accumulator. For double and long double.
 template <class Real>
 class TypicalSum {
  public:
@@ -66,7 +66,7 @@ class TypicalSum {
   Real cut_product_walk_ = 0;
 };
 
-// Of rounding the parts of a split sum to a narrow format, and adding them in it.
+// The typical error of rounding the parts of a split sum to a narrow format, and adding them in it.
 template <class Real>
 class TypicalParts {
  public:

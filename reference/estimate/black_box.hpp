@@ -28,11 +28,12 @@ class BlackBoxOp : public Op {
   // Fills the outputs, and may spoil the inputs. False if the inputs are outside the reference's domain.
   virtual bool evaluate(const Case& test_case, Arguments& arguments, Evaluation how) const = 0;
 
-  // The same, but for inputs without which the case cannot be judged: it throws in place of refusing.
+  // The same, but throws where `evaluate` returns false. For evaluations that the case cannot be judged
+  // without.
   virtual void evaluate_or_throw(const Case& test_case, Arguments& arguments, Evaluation how) const = 0;
 
-  // Its estimate comes from probing the whole case.
-  bool splits_along(const Case& /*item*/, std::size_t /*dim*/) const final { return false; }
+  // The case cannot be tiled, because its budget comes from probing it whole.
+  bool splits_along(const Case& /*test_case*/, std::size_t /*dim*/) const final { return false; }
 
   BudgetSource budget_source() const final {
     return has_own_budget() ? BudgetSource::author : BudgetSource::estimated;

@@ -37,8 +37,8 @@ double alignment_of(const Response& response) {
   return response.coherent > 0 ? response.coherent / response.scattered : 0;
 }
 
-// The errors of `count` additions add up in a line as far as the terms share a sign, and else as a random
-// walk.
+// The errors of `count` additions grow linearly to the extent that the terms share a sign, and otherwise as a
+// random walk.
 double honest_additions(double count, const Response& response) {
   return std::min(
       count, std::max(std::sqrt(count) * (kWalkFactor + 2 * alignment_of(response)), count / kTeamThreads));

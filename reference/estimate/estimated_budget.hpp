@@ -8,7 +8,7 @@ namespace ulpfuzz {
 
 ProbeSizes probe_sizes(const Contract& contract, Index terms);
 
-// Of the sums behind one output.
+// What is known about the sums behind one output.
 struct SumFacts {
   Index terms;           // over all the dims that are summed
   Index longest_dim;     // of the case

@@ -13,8 +13,7 @@
 namespace ulpfuzz {
 namespace {
 
-// The full probes of this thread's last failing case. The search for a contract that would pass it asks again
-// and again.
+// Caches the full probes of this thread's last failing case, which `name_nearest_contract` judges many times.
 thread_local std::vector<std::shared_ptr<Sensitivity>> last_probed;
 
 class EstimatedReference final : public FastReference<double>, public TieBreaking {
@@ -81,7 +80,7 @@ class EstimatedReference final : public FastReference<double>, public TieBreakin
     }
   }
 
-  // The reference is all the truth that there is, so an audit would tell nothing.
+  // There is no more precise value than the user's reference, so the infinite cost turns audits off.
   Precise exact(int operand, Index position) const override { return sensitivity_->truth(operand)[position]; }
   double exact_cost() const override { return HUGE_VAL; }
 
@@ -105,7 +104,8 @@ class EstimatedReference final : public FastReference<double>, public TieBreakin
         const Index count = std::min(kGroupElements, size - first);
         outputs[operand].read(first, std::span(got).first(count));
         expect_columns(operand, first, count, expected);
-        // The mark of an unusual input may yet be lifted, and an element with it is in no group.
+        // The flags for unusual inputs may be removed later. They are cleared here because `judge_group`
+        // skips flagged elements.
         for (Index i = 0; i < count; ++i) {
           if (is_failure(rule.measure(got[i], expected[i]).verdict)) return false;
           expected.flags[i] &= ~Index{flags_};

@@ -4,7 +4,7 @@
 
 namespace ulpfuzz {
 
-// Its budgets are a brief estimate, which `following` makes a full one if any output is outside it.
+// The budgets start as a quick estimate. `following` runs the full probes if any output fails that estimate.
 Reference estimated_reference(const BlackBoxOp& op, const Case& test_case, const Tensors& inputs,
                               const Contract& contract);
 

@@ -23,7 +23,8 @@ constexpr double kLargestNoise = 0x1p-16;
 // So small that a norm's eps still outweighs the spread that it gives to inputs of 2^32.
 constexpr double kSlopeStep = 0x1p-42;
 
-// That of a norm whose eps is 1e-6. With far more, a folded form's error on ordinary inputs would be gross.
+// The gain of a norm layer whose eps is 1e-6. A far larger cap would let gross errors pass on ordinary
+// inputs.
 constexpr double kLargestGain = 0x1p10;
 
 constexpr Index kNoiseBlock = 64;
@@ -119,7 +120,8 @@ void Sensitivity::alter(Arguments& arguments, Change change) const {
   }
 }
 
-// NaN shows a product with zero, and the others a choice by value, as in a maximum or a clamp.
+// Replaces the unusual inputs, and sees which results change. NaN reveals a product with zero, and the other
+// replacements reveal a choice by value, as in a maximum or a clamp.
 const Sensitivity::Dependence& Sensitivity::dependence_on(double largest_usual) {
   const auto [place, is_new] = dependences_.try_emplace(largest_usual);
   Dependence& dependence = place->second;
@@ -152,7 +154,7 @@ void Sensitivity::perturb(Arguments& arguments, Errors errors, std::uint64_t dra
     return value * (1 + share * sizes_.step);
   };
   alter(arguments, moved);
-  // One that the target can hold exactly may be a flag or a count.
+  // An attribute that the target can hold exactly may be a flag or a count, so it is left alone.
   for (double& value : arguments.attributes) {
     if (round_to(sizes_.compute, value) != value) value = moved(op_.operand_count(), value);
   }
@@ -191,8 +193,9 @@ void Sensitivity::probe_steps(Errors errors, int draws) {
   }
 }
 
-// It shows what no input leads to, such as an angle that is worked out from a position. The inputs are
-// perturbed so that they fill a double, or few operations on them would round.
+// Changing the rounding mode reveals errors that no input leads to, such as in an angle that is worked out
+// from a position. The inputs are perturbed so that they fill a double, or few operations on them would
+// round.
 void Sensitivity::probe_rounding() {
   Arguments arguments;
   std::vector<Results> runs;
@@ -229,7 +232,8 @@ void Sensitivity::probe_underflow() {
   }
 }
 
-// In exp(x) - 1 or 1 + erf(x) the terms that cancel are as large as the result is near 1, or at |x|.
+// Estimates the size of terms that cancel inside the formula. In exp(x) - 1 or 1 + erf(x) they are as large
+// as the result is for inputs near 1, or at |x|.
 void Sensitivity::probe_related() {
   Arguments arguments;
   const auto note_sizes = [&](bool adds_in_line) {
@@ -249,7 +253,8 @@ void Sensitivity::probe_related() {
   for (int replaced = 0; replaced < op_.operand_count(); ++replaced) {
     const OperandSpec& spec = op_.schema().operands[replaced];
     if (!is_read(spec.access) || spec.content == Content::labels) continue;
-    // Last, only its small values go, as one operand may hold both a gate and what that multiplies.
+    // The last pass replaces only the small values, as one operand may hold both a gate and what that
+    // multiplies.
     for (const auto& [sign, kept_from] : {std::pair(1.0, HUGE_VAL), {-1.0, HUGE_VAL}, {1.0, 1.0}}) {
       std::uint64_t count = 0;
       alter(arguments, [&](int operand, double value) {
@@ -290,7 +295,7 @@ void Sensitivity::probe_second_term(std::size_t dim) {
   };
   std::vector<std::vector<Response>> coarse;
   std::vector<std::vector<Response>> fine;
-  // The reference owes nothing to such a case: equal rows make a matrix singular, for one.
+  // The reference may fail on this made-up case: equal rows make a matrix singular, for example.
   try {
     Sensitivity other = probed_with(kSlopeStep);
     other.probe_related();

@@ -11,7 +11,7 @@ double usual_inputs_below(const Contract& contract);
 // NaN, Inf or too large. -Inf among logits is a mask, and usual.
 bool is_unusual(const OperandSpec& operand, double value, double largest_usual);
 
-// The circumstances of every result that depends on an unusual input; 0 if there is none.
+// The element flags of every result that depends on an unusual input; 0 if there is none.
 unsigned input_flags(const Op& op, const Arguments& given, const Contract& contract);
 
 // The share of the rounding errors in one chain of `terms` additions that may point one way, from 0 to 1.

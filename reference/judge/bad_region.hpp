@@ -32,7 +32,7 @@ class BadRegion {
  public:
   explicit BadRegion(const Axes& shape);
 
-  // Of a part of the tensor, which has this shape and begins at `origin`.
+  // The positions are those in a part of the tensor, which has this shape and begins at `origin`.
   void add(const Positions& positions, const Axes& shape, const Axes& origin);
 
   Index count() const { return count_; }

@@ -13,12 +13,12 @@ enum class Verdict {
   over_threshold,      // above what honest arithmetic gives, but not both far above and gross
   pass,
   undecided,  // passes, but so would a zero
-  unsettled,  // too close to a limit for the screen to say
+  unsettled,  // too close to a limit for the fast reference to say
 };
 
 constexpr bool is_failure(Verdict verdict) { return verdict < Verdict::pass; }
 
-// One element alone is wrong at so many times its spike threshold.
+// A single element is wrong, and not just a spike, above this multiple of its spike threshold.
 constexpr double kWrongSpikes = 2;
 
 template <class Real>
@@ -43,10 +43,11 @@ class ElementRule {
   Real largest() const { return largest_; }
   Real ulp(Real value) const { return spacing_.at(value); }
 
-  // More than last bits: two further roundings to the output's dtype do not explain it.
+  // An error above this is gross: two further roundings to the output's dtype would not explain it.
   Real gross_error(Real value) const { return gross_share_ * std::fabs(value); }
 
-  // A few elements of a right output are so. Whether too many are is for `judge_group` to say.
+  // This is true of a few elements even in a correct output. `judge_group` decides whether there are too
+  // many.
   static bool exceeds_typical(const Measure& measure, const Expected<Real>& expected) {
     return measure.error - measure.rounding - expected.ref_error > expected.typical;
   }

@@ -17,7 +17,8 @@ struct Drift {
   double movement = 0;  // the furthest that training moved any element of any parameter
 };
 
-// The violation that holds it is the stage's own, with the stage's target put in front of its symptom.
+// The Violation that points to this is the one found in the stage, with the stage's target put in front of
+// its symptom.
 struct FaultyStage {
   Index step = 1;       // counts from 1
   std::string name;     // of the stage

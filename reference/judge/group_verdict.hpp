@@ -6,7 +6,7 @@
 
 namespace ulpfuzz {
 
-// A row, a tile or a whole output that errs too much has such a group that does.
+// If a row, a tile or a whole output errs too much, so does one of its groups of this size.
 constexpr Index kGroupElements = 64;
 
 // The RMS error that so many independent elements may have: for one it is the limit of a single element,
@@ -16,7 +16,8 @@ Real group_limit(const Expected<Real>& expected, Index independent) {
   return greater(expected.typical, kWrongSpikes * expected.spike / std::sqrt(static_cast<Real>(independent)));
 }
 
-// Of up to kGroupElements elements: pass, over_threshold or above_typical. For double and long double.
+// Judges up to kGroupElements elements together. Returns pass, over_threshold or above_typical. For double
+// and long double.
 template <class Real>
 Verdict judge_group(const ElementRule<Real>& rule, const double* outputs, ExpectedColumns<Real> expected,
                     Index count);

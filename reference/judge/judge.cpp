@@ -16,14 +16,15 @@
 namespace ulpfuzz {
 namespace {
 
-// Of the elements that the screen cannot settle, multiprecision decides so many in a batch, and spends at
-// most so many nanoseconds on an output.
+// Limits on deciding in multiprecision the elements that the fast reference cannot settle: how many in one
+// batch, and how many nanoseconds for one output.
 constexpr Index kMostDecisionsPerBatch = 1024;
 constexpr double kDecisionCostPerOutput = 120e9;
 
 constexpr int kTrueDigits = 20;
 
-// Nanoseconds of multiprecision audits per output: a share of the screen's own time, or a flat allowance.
+// Nanoseconds of multiprecision audits per output: a share of the fast reference's own time, or a flat
+// allowance.
 constexpr double kAuditCostPerWork = 0.05;
 constexpr double kAuditCostInSearch = 20e3;
 constexpr double kAuditCostWhenThorough = 300e6;
@@ -32,7 +33,8 @@ constexpr double kMostAudits = 8;
 // An audit that costs more than its allowance happens by chance, unless it would stall the search.
 constexpr double kCostliestAuditByChance = 20e6;
 
-// The exponentials of a row of millions would take minutes in multiprecision; there the screen decides alone.
+// The exponentials of a row of millions would take minutes in multiprecision; there the fast reference
+// decides alone.
 constexpr double kCostliestDecision = 15e9;
 
 // Why a failure is only a hazard, if it is.
@@ -75,7 +77,7 @@ Violation name_failure(Failure failure) {
   return violation;
 }
 
-// The same kinds and symptoms, in words that claim no proof.
+// The summary for an op whose budget is not proven. Its kinds and symptoms stay the same.
 std::string unproven_summary(Failure failure, BudgetSource source) {
   const auto [excuse, verdict] = failure;
   const std::string budget =
@@ -99,12 +101,12 @@ Violation name_failure(Failure failure, const Op& op) {
 }
 
 // What the tiles so far have shown of one failure of one output.
-struct CaseFile {
+struct FailureRecord {
   BadRegion region;
   long double badness = -1;
   WorstElement worst;
 };
-using Records = std::map<Failure, CaseFile>;
+using Records = std::map<Failure, FailureRecord>;
 
 // One output of one tile.
 template <class Real>
@@ -125,7 +127,7 @@ class OutputJudge {
     parallel_for(output_.size(), fast_.batch_size(),
                  [this](Index first, Index count) { judge_batch(first, count); });
     for (const auto& [failure, worst] : worst_) {
-      CaseFile& record = records_.at(failure);
+      FailureRecord& record = records_.at(failure);
       const Axes at = shifted_by(origin_, coordinates_at(output_.shape(), worst.position));
       if (worst.badness < record.badness ||
           (worst.badness == record.badness && std::ranges::lexicographical_compare(record.worst.at, at)))
@@ -137,7 +139,7 @@ class OutputJudge {
     return accuracy_;
   }
 
-  // The running check on the screen.
+  // Checks the fast reference against multiprecision on a few random elements.
   void audit(double affordable_cost, Random& random) const {
     const double cost = fast_.exact_cost();
     const double chance = cost <= kCostliestAuditByChance ? random.fraction() : 0;
@@ -178,7 +180,7 @@ class OutputJudge {
     std::map<Failure, Failing> failures;
   };
 
-  // Further unsettled elements count as undecided.
+  // How many unsettled elements of a batch multiprecision may decide. The rest count as undecided.
   Index affordable_decisions(Index count) const {
     const auto elements = static_cast<double>(element_count(whole_shape_));
     const double cost =
@@ -201,7 +203,7 @@ class OutputJudge {
     SimdCompare<Real> simd;
     for (Index start = 0; start < count; start += simd.kSize) {
       const Index size = std::min(simd.kSize, count - start);
-      const Accuracy plain = simd.sift(rule_, &outputs[start], expectations.from(start), size);
+      const Accuracy plain = simd.compare(rule_, &outputs[start], expectations.from(start), size);
       batch.accuracy.merge(plain);
       for (Index group = start; group < start + size && plain.elements < size; group += kGroupElements) {
         const Index members = std::min(kGroupElements, start + size - group);
@@ -224,7 +226,8 @@ class OutputJudge {
     const std::scoped_lock lock(mutex_);
     accuracy_.merge(batch.accuracy);
     for (const auto& [failure, failing] : batch.failures) {
-      CaseFile& record = records_.try_emplace(failure, CaseFile{BadRegion(whole_shape_)}).first->second;
+      FailureRecord& record =
+          records_.try_emplace(failure, FailureRecord{BadRegion(whole_shape_)}).first->second;
       record.region.add(failing.positions, output_.shape(), origin_);
       worst_[failure].keep_worse(failing.worst);
     }
@@ -265,10 +268,10 @@ class OutputJudge {
   Precise audited_truth(Index position, const Expected<Real>& expected) const {
     const Precise truth = fast_.exact(operand_, position);
     if (!(std::fabs((truth - Precise(expected.value)).rounded()) <= expected.ref_error)) {
-      throw EnvironmentError(
-          fmt::format("a fault in ulpfuzz: the screen gave {} within {} for element {} of operand {}, but "
-                      "the true value is {}",
-                      expected.value, expected.ref_error, position, operand_, truth.text(kTrueDigits)));
+      throw EnvironmentError(fmt::format(
+          "a fault in ulpfuzz: the fast reference gave {} within {} for element {} of operand {}, but "
+          "the true value is {}",
+          expected.value, expected.ref_error, position, operand_, truth.text(kTrueDigits)));
     }
     return truth;
   }
@@ -320,8 +323,7 @@ std::vector<Violation> violations_in(const std::vector<Records>& by_operand, con
   }
   std::vector<Violation> violations;
   for (auto& [failure, violation] : widest) {
-    // An error inside the budget tells nothing more beside a graver one, or where a hazard is expected
-    // anyway.
+    // An error inside the budget is not reported beside a graver one, or where the inputs already excuse it.
     const auto [excuse, verdict] = failure;
     const bool overshadowed =
         excuse != Excuse::none || widest.contains({Excuse::none, Verdict::outside_budget}) ||

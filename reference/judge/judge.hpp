@@ -27,7 +27,8 @@ struct Judgement {
 };
 
 // `inputs` are the tensors before the run, and `outputs` the same ones after it.
-// Throws EnvironmentError if the screen disagrees with Boost.Multiprecision on an element that it audits.
+// Throws EnvironmentError if the fast reference disagrees with Boost.Multiprecision on an element that it
+// audits.
 Judgement judge(const Op& op, const Case& test_case, const Contract& contract, const Tensors& inputs,
                 const Tensors& outputs, Effort effort);
 
@@ -35,7 +36,8 @@ Judgement judge(const Op& op, const Case& test_case, const Contract& contract, c
 Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
                 const TileReader& outputs, Effort effort);
 
-// Whether this contract leaves one element a defect or a spike, or says nothing of it, by the screen alone.
+// True if, under this contract, the element is still a defect or a spike, or is unspecified. Uses only the
+// fast reference.
 bool stays_unexplained(const Op& op, const Case& test_case, const Contract& contract, const Tensors& inputs,
                        const Tensors& outputs, int operand, const Axes& at);
 

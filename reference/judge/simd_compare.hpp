@@ -1,5 +1,5 @@
-// The judge's first look at some elements, in a loop that the compiler can give vector instructions. That
-// allows no condition but a choice between two numbers.
+// The judge's first pass, which accepts the plainly correct elements in a vectorised loop. For the compiler
+// to vectorise it, every condition must only select between two numbers.
 #pragma once
 
 #include <array>
@@ -16,8 +16,8 @@ class SimdCompare {
 
   // Returns the figures of those elements for which `ElementRule::measure` comes down to `compare`, and whose
   // error is at most the typical one.
-  Accuracy sift(const ElementRule<Real>& rule, const double* outputs, ExpectedColumns<Real> expected,
-                Index count) {
+  Accuracy compare(const ElementRule<Real>& rule, const double* outputs, ExpectedColumns<Real> expected,
+                   Index count) {
     Accuracy accuracy;
     with_wide_vectors([&] { accuracy = measure(rule, outputs, expected, count); });
     return accuracy;
@@ -30,7 +30,8 @@ class SimdCompare {
                    Index count) {
     Index passing = 0;
     Index blind = 0;
-    // Numbers that are not negative order as their bits do, and a compiler may reorder only whole numbers.
+    // The maxima are kept as bit patterns. Non-negative doubles order as their bits do, and the compiler may
+    // vectorise a maximum only over integers.
     Index max_ulp = 0;
     Index budget_share = 0;
     ULPFUZZ_NO_OVERLAP

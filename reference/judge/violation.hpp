@@ -53,8 +53,8 @@ inline bool is_above_typical(const Violation& violation) {
   return violation.symptom.find(kAboveTypical) != std::string::npos;
 }
 
-// Without a guess at the cause, and the same for both tests of the error: one bug is above the typical error
-// in a long sum and outside the budget in a short one.
+// The symptom without its "-like-" guess at the cause, and with "above-typical" read as "outside-budget". The
+// same bug can be above the typical error in a long sum, and outside the budget in a short one.
 std::string plain_symptom(std::string symptom);
 
 }  // namespace ulpfuzz

@@ -156,7 +156,7 @@ Index Op::terms(const Case& test_case) const {
   return static_cast<Index>(std::min(product, 0x1p56));
 }
 
-bool Op::rows_are_independent(const Case& /*item*/) const { return true; }
+bool Op::rows_are_independent(const Case& /*test_case*/) const { return true; }
 
 bool Op::splits_along(const Case& test_case, std::size_t dim) const {
   const DimRole role = schema_.dims[dim].role;
@@ -178,10 +178,10 @@ double Op::work(const Case& test_case) const {
   return product;
 }
 
-void Op::validate_rules(const Case& /*item*/) const {}
-void Op::repair_rules(Case& /*item*/) const {}
+void Op::validate_rules(const Case& /*test_case*/) const {}
+void Op::repair_rules(Case& /*test_case*/) const {}
 
-Index Op::derived_extent(const Case& /*item*/, std::string_view dim) const {
+Index Op::derived_extent(const Case& /*test_case*/, std::string_view dim) const {
   throw std::logic_error(fmt::format("{} does not work out its dim {}", schema_.name, dim));
 }
 

@@ -28,7 +28,7 @@ struct DimSpec {
 struct AttributeSpec {
   std::string name;
   double default_value;
-  std::vector<double> samples;     // what the search tries beside the fallback
+  std::vector<double> samples;     // what the search tries beside the default
   std::vector<std::string> words;  // if not empty, the values are 0, 1, ... and people type these
 };
 
@@ -59,8 +59,8 @@ struct OpSchema {
   std::vector<OperandSpec> operands;
   std::vector<DimSpec> derived_dims;  // axes that `Op::derived_extent` works out, such as an output's height
 
-  // The operand whose dtype is the case's. A gradient goes by its forward op's, since `grad_out` may have the
-  // wider dtype of a loss.
+  // The operand whose dtype stands for the case's. A gradient op skips `grad_out`, which may have the wider
+  // dtype of a loss.
   std::size_t main_operand() const { return operands.front().name == "grad_out" ? 1 : 0; }
 };
 
@@ -116,12 +116,12 @@ class Op {
   // The dtype of an operand when the user names one dtype for the whole case.
   virtual DType usual_dtype(DType main, int operand) const;
 
-  // The screen's work, in multiply-adds of a matmul's. By default, the product of the dims.
+  // The fast reference's cost, in units of one multiply-add of its matmul. By default, the product of the
+  // dims.
   virtual double work(const Case& test_case) const;
 
-  // The memory of the reference's own, where that grows with the case and is more than a part of the
-  // tensors'.
-  virtual double reference_bytes(const Case& /*item*/) const { return 0; }
+  // The memory that the reference itself needs, for ops where that is large beside the tensors.
+  virtual double reference_bytes(const Case& /*test_case*/) const { return 0; }
 
   virtual BudgetSource budget_source() const { return BudgetSource::proven; }
 
@@ -132,7 +132,7 @@ class Op {
   virtual void validate_rules(const Case& test_case) const;
   virtual void repair_rules(Case& test_case) const;
 
-  // It is also asked about invalid cases, and must then give some count without overflow or an exception.
+  // This is also called for invalid cases, and must then return some count without overflow or an exception.
   virtual Index derived_extent(const Case& test_case, std::string_view dim) const;
 
  private:

@@ -1,4 +1,4 @@
-// A 168-bit float from Boost.Multiprecision, behind a wall so that only one source file compiles Boost.
+// A 168-bit float from Boost.Multiprecision, in opaque storage so that only one source file compiles Boost.
 #pragma once
 
 #include <array>
@@ -49,7 +49,7 @@ Precise erfc(const Precise& x);
 // term(0) + ... + term(count - 1), on all cores.
 Precise precise_sum(Index count, const std::function<Precise(Index)>& term);
 
-// Rough costs in nanoseconds, which decide how often the judge can afford to check the screen.
+// Rough costs in nanoseconds, which decide how often the judge can afford to check the fast reference.
 constexpr double kPreciseTermCost = 700;
 constexpr double kPreciseFunctionCost = 100'000;
 

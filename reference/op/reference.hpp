@@ -24,8 +24,8 @@ enum ElementFlag : unsigned {
 
 template <class Real>
 struct Expected {
-  Real value = 0;      // the screen's true value
-  Real ref_error = 0;  // a bound on the screen's own error
+  Real value = 0;      // the fast reference's true value
+  Real ref_error = 0;  // a bound on the fast reference's own error
   Real budget = 0;     // the proven bound on a target's error, before it rounds to the output's dtype
   Real spike = 0;      // the most of the budget that honest algorithms use for one element
   Real typical = 0;    // and the most that they use for many, as a root mean square
@@ -41,7 +41,7 @@ Expected<Real> within_budget(Real value, Real ref_error, Real budget, unsigned f
 // Where errors are mostly random, one element's may be so many times the typical error.
 constexpr double kSpikeOverTypical = 3;
 
-// Many of them, with an array for each field, as vector instructions need them.
+// Many Expected, with an array for each field, as vector instructions need them.
 template <class Real>
 struct ExpectedColumns {
   Expected<Real> operator[](Index i) const {
@@ -72,7 +72,7 @@ struct ExpectedColumns {
 template <class Real>
 class ExpectedBuffer {
  public:
-  // What it held is lost.
+  // Discards the earlier contents.
   ExpectedColumns<Real> room_for(Index count) {
     const Index stride = column_stride(count);
     if (stride > std::ssize(flags_)) {
@@ -88,14 +88,15 @@ class ExpectedBuffer {
   std::vector<Index> flags_;
 };
 
-// The relative error of one operation of the screen, and a bound on what it can lose to underflow. In double
-// that is far above the least, since Intel's processors are very slow on the subnormal multiples of that.
+// The relative error of one operation of the fast reference, and a bound on what it can lose to underflow.
+// For double the bound is far above the smallest normal number, because multiples of that by a roundoff would
+// be subnormal, and Intel's processors are very slow on those.
 template <class Real>
 constexpr Real kFastRoundoff = std::numeric_limits<Real>::epsilon() / 2;
 template <class Real>
 constexpr Real kFastUnderflow = std::is_same_v<Real, double> ? 0x1p-800 : std::numeric_limits<Real>::min();
 
-// So many expectations stay in a core's cache until they are judged.
+// This many expectations stay in a core's cache until they are judged.
 constexpr Index kCachedBatch = Index{1} << 11;
 
 // Every member may be called from several threads at once.
@@ -118,7 +119,7 @@ class FastReference {
   // How many elements it is best asked for at once.
   virtual Index batch_size() const { return Index{1} << 15; }
 
-  // One element that the screen found finite.
+  // The true value, in multiprecision, of one element that `expect` found finite.
   virtual Precise exact(int operand, Index position) const = 0;
 
   // Rough nanoseconds for one call of `exact`.
@@ -140,7 +141,7 @@ class ColumnReference : public FastReference<Real> {
                       ExpectedColumns<Real> columns) const override = 0;
 };
 
-// Holds one of the two. Double is too short to screen f64 arithmetic, in precision and in range.
+// Exactly one of the two is set. Judging f64 arithmetic needs more precision and range than a double has.
 struct Reference {
   std::unique_ptr<FastReference<double>> narrow;
   std::unique_ptr<FastReference<long double>> wide;

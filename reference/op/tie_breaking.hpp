@@ -4,14 +4,14 @@
 
 namespace ulpfuzz {
 
-// A second base for the screen of an op that has several right answers, which no element shows on its own:
-// one of tied maxima gets a gradient, and then the others must not.
+// A second base class for the fast reference of an op that has several right answers, which cannot be judged
+// element by element. For example, if one of tied maxima gets a gradient, the others must not.
 class TieBreaking {
  public:
   virtual ~TieBreaking() = default;
 
-  // Makes the target's choice the true result, as far as that choice is a right one. It comes before any
-  // other call; without it, the screen chooses.
+  // Adopts the target's choice as the true result, where that choice is a valid one. Call it before any other
+  // member; without it, the reference makes its own choice.
   virtual void follow(const Tensors& outputs) = 0;
 };
 

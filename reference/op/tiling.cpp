@@ -5,8 +5,8 @@
 namespace ulpfuzz {
 namespace {
 
-// A cut that leaves more than this of a tile would mostly repeat the work on the operands that it does not
-// cut.
+// A dim is halved only if that shrinks the tile below this share. Otherwise the tiles would mostly repeat the
+// work on the operands that do not have that dim.
 constexpr double kLargestRestOfACut = 0.85;
 
 }  // namespace

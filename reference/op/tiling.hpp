@@ -24,7 +24,7 @@ class Tile {
   // Its parts of the whole case's tensors.
   Tensors cut(Tensors whole) const;
 
-  // Of the operands, stored densely: those that are updated in place before and after.
+  // The operands' size when stored densely. One that is updated in place counts twice, for before and after.
   double bytes() const;
 
  private:
@@ -57,7 +57,7 @@ class Tiling {
   Tile tile(Index number) const;
   Tile holding(int operand, const Axes& at) const;
 
-  // Of the whole operand of which this is one tile's part.
+  // The shape of the whole operand, given one tile's part of it.
   Axes whole_shape(int operand, const TensorView& part) const;
 
  private:

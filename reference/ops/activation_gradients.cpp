@@ -30,7 +30,7 @@ class ActivationGradient {
   }
 
  private:
-  // It may be a product with 0 or 1. Whether a NaN or a flushed x passes the gradient is anyone's choice.
+  // A kernel may multiply g by 0 or 1. Whether a NaN or a flushed x passes the gradient is unspecified.
   Number of_relu(const Number& g, double x) const {
     const bool flushed = math_.contract().flush_to_zero && x > 0 && x < min_normal(math_.contract().compute);
     if (std::isnan(x) || flushed) return math_.with(g, kUnspecified);
@@ -66,7 +66,7 @@ class ActivationGradient {
     return scaled(g, below + math_.in_any_order(at * (peak * exp(-(half * at * at))), 1));
   }
 
-  // g may meet each term of the slope on its own.
+  // A kernel may multiply g by each term of the slope separately.
   Number scaled(const Number& g, const Number& slope) const {
     return math_.in_any_order(g * math_.rounded_at(slope, 2 * math_.size(slope)), 1);
   }

@@ -153,7 +153,7 @@ class Attention {
       const Line grad_out = line(grad_out_, head, number);
       flags |= query.flags;
       if (query.seen.empty()) {
-        // Its own gradient may be anything, and what it adds to the others' 0 or NaN.
+        // A query that sees no key may get any gradient, and may add 0 or NaN to the other gradients.
         flags |= kMayBeNonfinite;
         for (Index d = 0; d < width_; ++d)
           grad_query[number * width_ + d].add(math_.with(math_.exactly(0), kUnspecified));

@@ -72,7 +72,7 @@ class BatchNorm {
     return {Standardized<Math>::of(math_, moments, eps_), moments.variance};
   }
 
-  // Also as old + momentum * (fresh - old). At momentum 1 the old value need not be read.
+  // Also allows the form old + momentum * (fresh - old). At momentum 1 the old value need not be read.
   Number blend(double old, const Number& fresh) const {
     const Number momentum = math_.scalar(momentum_);
     const Number blended =

@@ -9,7 +9,8 @@
 namespace ulpfuzz {
 namespace {
 
-// Among the search's draws, and invalid until `repair_rules` has made of them what models usually have.
+// Placeholder values that the search draws. `repair_rules` turns them into the shapes that models usually
+// have.
 constexpr Index kSquareAndPadded = 0;  // for s
 constexpr double kDepthwise = 0;       // for groups
 

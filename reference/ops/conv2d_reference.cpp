@@ -45,7 +45,7 @@ class Gathered {
     bytes_.resize(static_cast<std::size_t>(vectors * terms() * size_of(tensor_.dtype)));
   }
 
-  // For the vectors that follow. Returns whether they have holes.
+  // Works out the taps' offsets for the vectors that are added next. Returns whether any tap is a hole.
   template <class Coordinate>
   bool locate_taps(Index taps_per_row, Coordinate coordinate) {
     const Axes& strides = tensor_.geometry.strides;
@@ -199,7 +199,7 @@ class ConvolutionReference final : public FastReference<Real> {
             value_at(terms_.kernels, element.kernel, plane, tap_row, tap_column)};
   }
 
-  // In blocks, as deep as the screen's other sums.
+  // Sums in blocks, so that its rounding error has the same bound as the fast reference's other sums.
   Real sum_without_holes(const Element& element) const {
     constexpr Index kTermsPerBlock = 128;
     Real total = 0;

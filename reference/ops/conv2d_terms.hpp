@@ -1,4 +1,5 @@
-// The three passes of a convolution as one kind of sum: a patch, which has holes, times a kernel.
+// The three passes of a convolution as one kind of sum: a patch times a kernel. A hole is a place in the
+// patch that has no element, because it is padding or a stride skips it.
 //
 //   pass     an element is      a term is        patch from  kernel from
 //   forward  [n][k][0, oh, ow]  [c][r, s]        x           weight

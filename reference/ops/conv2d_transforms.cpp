@@ -54,7 +54,7 @@ double fft_length(const WindowAxis& axis) {
   return static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(padded)));
 }
 
-// What rounds the transformed inputs rounds them whatever the inputs were.
+// A range that rules out exact data: transformed values get rounded whatever the inputs were.
 ValueRange any_values() {
   ValueRange range;
   range.include(1 + std::numeric_limits<double>::epsilon());

@@ -16,7 +16,7 @@ class TransformBudget {
 
   TransformBudget(const ConvolutionTerms& terms, const Contract& contract);
 
-  // The same for all elements that are made from the same planes. It has no value and no doubt.
+  // The budget of every element that is made from these planes. `value` and `ref_error` are left at zero.
   Expected<long double> expect(const Planes& patches, const Planes& kernels) const;
 
  private:

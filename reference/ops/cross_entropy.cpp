@@ -68,7 +68,7 @@ class CrossEntropy {
     return format ? math_.stored(x, *format) : x;
   }
 
-  // Of a sum that is divided later.
+  // The overflow flags of a sum that is divided later.
   unsigned overflow_of(const Number& sum) const {
     const std::optional<DType> format = part_format();
     return math_.flags(sum) | (format && math_.size(sum) > max_finite(*format) ? kAvoidableInfinity : 0U);
@@ -80,7 +80,8 @@ class CrossEntropy {
     return count;
   }
 
-  // It is 1, but the gradient of log_softmax, which autograd applies, adds it up class by class.
+  // The target probabilities of a row sum to 1, but the gradient of log_softmax, which autograd applies, adds
+  // it up class by class.
   Number sum_wanted() const {
     if (!backward_ || smoothing_ == 0 || labels_.size() == 0 || Math::kIsPrecise) return math_.exactly(1);
     const Number smoothing = math_.scalar(smoothing_);
@@ -113,7 +114,7 @@ class CrossEntropy {
     const Number average =
         math_.either(row.surprises / classes, row.exponentials.logsumexp() - logits.total() / classes);
     const Number smoothing = math_.scalar(smoothing_);
-    // Also as logsumexp - (1 - smoothing) * x[label] - smoothing * mean(x).
+    // Also allows the form logsumexp - (1 - smoothing) * x[label] - smoothing * mean(x).
     row.loss = math_.rounded_at(part((math_.exactly(1) - smoothing) * row.loss) + part(smoothing * average),
                                 4 * (math_.size(row.exponentials.logsumexp()) + math_.size(row.loss)));
     row.loss = math_.with(row.loss, overflow_of(row.surprises));
@@ -124,7 +125,7 @@ class CrossEntropy {
     const ExponentialRow<Math>& row = rows_[cell.row].exponentials;
     const double g = Line::vector(grad_out_)[reduction_ == kNone ? cell.row : 0];
     if (labels_[cell.row] == ignored_) {
-      // It may be cleared by a product with zero.
+      // A kernel may clear an ignored row by multiplying it by zero, which keeps a NaN.
       return math_.with(math_.exactly(0),
                         std::isfinite(row.maximum()) && std::isfinite(g) ? 0U : kMayBeNonfinite);
     }

@@ -98,7 +98,7 @@ class Matmul final : public Op, public Workloads {
                                                              : Op::access(test_case, operand);
   }
 
-  bool splits_along(const Case& /*item*/, std::size_t dim) const override {
+  bool splits_along(const Case& /*test_case*/, std::size_t dim) const override {
     return schema().dims[dim].role != DimRole::reduction;
   }
 

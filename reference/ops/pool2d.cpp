@@ -118,7 +118,8 @@ class RectangleReference final : public FastReference<Real> {
   MagnitudeFloor floor_;
 };
 
-// Among the search's draws, and invalid until `repair_rules` has made of them what models usually have.
+// Placeholder values that the search draws. `repair_rules` turns them into the shapes that models usually
+// have.
 constexpr Index kWholeImage = 0;  // for r
 constexpr Index kSquare = 0;      // for s
 

@@ -153,7 +153,7 @@ class Sum {
   void note_divisor(Index divisor) {
     last_divisor_ = divisor;
     factors_.include(1 / static_cast<double>(divisor));
-    // No format holds the other reciprocals.
+    // Only the reciprocal of a power of two is exact in any format.
     if (!std::has_single_bit(static_cast<std::uint64_t>(divisor))) factors_.widest = ValueRange::kNoBits;
   }
 

@@ -191,7 +191,7 @@ class Hdf5File final : public ArrayFile {
   }
 
  private:
-  // What cannot be opened may be a dataset, and asking for it gives the cause.
+  // An object that cannot be opened counts as a dataset, so that asking for it reports why it is unreadable.
   bool is_other_than_dataset(const std::string& name) const {
     const hid_t id = H5Oopen(file_.get(), name.c_str(), H5P_DEFAULT);
     return id >= 0 && H5Iget_type(Handle(id).get()) != H5I_DATASET;

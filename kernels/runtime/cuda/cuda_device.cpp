@@ -91,7 +91,7 @@ class CudaQueue final : public Queue {
   std::vector<Launch> take_launches() override { return take_traced_launches(); }
 
  private:
-  // Of a kernel that updates one word, whose bytes start as given.
+  // Runs a kernel that updates one 64-bit word, and returns the word. Each of its bytes starts as `initial`.
   template <class Start>
   std::uint64_t answer_of(std::byte initial, Start launch) {
     std::uint64_t answer = 0;

@@ -31,8 +31,8 @@ class ClockWatch {
     }
   }
 
-  // Each question is a call into the driver, of unknown cost, and a run has ten thousand bursts. So an answer
-  // stands for a while, and asking takes a tenth of the time at most.
+  // Each query calls into the driver, at an unknown cost, and a run has ten thousand bursts. So the answer is
+  // cached long enough that queries take at most a tenth of the time.
   bool throttled() {
     const auto asked = Clock::now();
     if (asked < answer_expires_) return answer_;

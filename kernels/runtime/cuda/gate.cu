@@ -3,8 +3,9 @@
 namespace ulpfuzz {
 namespace {
 
-// A target that waits for its stream keeps the host from opening the gate, and pays this for each call.
-// A call of a hundred traced launches, or of an interpreter's, must be queued well within it.
+// The gate's timeout. A target that synchronizes its stream keeps the host from opening the gate, and so
+// waits this long in every call. It must still be ample for queueing a hundred traced launches, or a call
+// through Python.
 constexpr long long kMostCycles = 40'000'000;
 
 __global__ void gate_kernel(const volatile int* open) {

@@ -9,10 +9,12 @@
 
 namespace ulpfuzz {
 
-// The three arithmetics whose errors are bounded side by side.
+// The three error bounds that every number carries: the fast reference's own error, the proven worst case of
+// a target, and the typical error of an honest target, which is one with a sound algorithm.
 enum BoundKind { kFast, kProven, kHonest };
 
-// A loop over these unrolls, and its numbers stay in registers. One over an array of sides does not.
+// A range of BoundKind. A loop over it unrolls and keeps its numbers in registers; one over an array does
+// not.
 template <BoundKind kFirst>
 struct BoundsFrom {
   struct Iterator {
@@ -68,7 +70,7 @@ struct Bounded {
       flags |= kMayBeNonfinite;
       return *this;
     }
-    // In this order, the next operation waits least for the errors.
+    // This order of operations keeps the dependency chain through `error` short.
     for (const BoundKind bound : kBounds) {
       error[bound] = error[bound] * (1 + relative[bound]) +
                      (relative[bound] * std::fabs(value) + precision->underflow[bound]);
@@ -104,7 +106,8 @@ struct Bounded {
 template <class Real>
 constexpr Real kUnbounded = std::numeric_limits<Real>::infinity();
 
-// The circumstances of a function of x that maps Inf to a finite number, which then means nothing.
+// The flags after a function that maps Inf to a finite number. If its argument may have overflowed, the
+// result can be anything.
 constexpr unsigned after_absorbing(unsigned flags, bool is_nan) {
   return (flags & kMayBeNonfinite) != 0 && !is_nan ? flags | kUnspecified : flags;
 }

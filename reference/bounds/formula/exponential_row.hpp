@@ -47,15 +47,15 @@ class ExponentialRow {
 
   Number logsumexp() const { return math_->exactly(shift_) + log_total_; }
 
-  // Also as logit - logsumexp, which rounds at the size of the maximum.
+  // Also allows for computing it as logit - logsumexp, which rounds at the size of the maximum.
   Number log_probability(const Number& logit) const {
     if (std::isfinite(maximum_) && math_->rough(logit) == -HUGE_VAL) return logit;
     return math_->rounded_at(logit - math_->exactly(shift_) - log_total_,
                              2 * (std::fabs(shift_) + math_->size(log_total_)));
   }
 
-  // As a backward pass has it: the stored probability, or the exponential of a logarithm stored as
-  // `log_dtype`.
+  // The probability as a backward pass gets it: either stored directly, or as the exponential of a logarithm
+  // that was stored as `log_dtype`.
   Number recovered_probability(const Number& logit, DType dtype, DType log_dtype) const {
     const Number direct = probability(logit);
     if (Math::kIsPrecise || math_->size(direct) == 0) return direct;
@@ -66,8 +66,7 @@ class ExponentialRow {
   const Math* math_ = nullptr;
   double maximum_ = -HUGE_VAL;  // NaN if a logit is
   double shift_ = 0;
-  double scaling_ =
-      0;  // fast kernels scale by log2(e), or add log Z, and only then subtract: they round at this size
+  double scaling_ = 0;  // fast kernels scale before subtracting, and so round at this magnitude
   Number total_;
   Number log_total_;
 };

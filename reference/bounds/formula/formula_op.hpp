@@ -22,7 +22,8 @@ Expected<Real> to_expected(const Bounded<Real>& number, Real spike_over_typical)
   if (!std::isfinite(ref_error + honest) || (number.flags & kUnspecified) != 0)
     return within_budget(number.value, kUnbounded<Real>, kUnbounded<Real>, number.flags | kUnspecified);
   const Real budget = std::isnan(proven) ? kUnbounded<Real> : proven;
-  // The doubt is itself rounded, and starts from the screen's values in place of the true ones.
+  // The reference's error bound is doubled, because it is itself rounded and was computed from approximate
+  // values.
   return {number.value,           2 * ref_error, budget, lesser(spike_over_typical * honest, budget),
           lesser(honest, budget), number.flags};
 }

@@ -10,7 +10,7 @@ class Line {
   // Stands for an operand that was left out.
   static Line constant(double value) {
     Line line;
-    line.default_value_ = value;
+    line.constant_ = value;
     return line;
   }
 
@@ -38,7 +38,7 @@ class Line {
   Index size() const { return size_; }
 
   double operator[](Index i) const {
-    if (data_ == nullptr) return default_value_;
+    if (data_ == nullptr) return constant_;
     Index offset = first_;
     if (image_.width > 0) {
       const Index row = i / image_.width;
@@ -74,7 +74,7 @@ class Line {
   Index size_ = 0;
   Index stride_ = 0;
   Image image_;
-  double default_value_ = 0;
+  double constant_ = 0;
 };
 
 }  // namespace ulpfuzz

@@ -1,5 +1,6 @@
-// The two arithmetics that a formula is written for: BoundedMath screens, and PreciseMath decides.
-// Beside plain operations they have allowances, which say what other forms of a formula are sound too.
+// The two arithmetics that a formula is written for: BoundedMath is the fast reference, and PreciseMath the
+// multiprecision one. Beside plain operations they have allowances, which widen the error bounds to cover
+// other sound ways to compute the same formula.
 #pragma once
 
 #include "reference/bounds/formula/line.hpp"
@@ -76,20 +77,20 @@ class BoundedMath {
   unsigned flags(const Number& x) const { return x.flags; }
   double rough(const Number& x) const { return static_cast<double>(x.value); }
 
-  // Further roundings, of intermediates whose magnitudes add up to this.
+  // Allows further roundings, of intermediates whose magnitudes add up to this.
   Number rounded_at(Number x, Size magnitude) const {
     if (!std::isfinite(x.value)) return x;
     for (const BoundKind bound : kTargetBounds) x.error[bound] += precision_.roundoff[bound] * magnitude;
     return x;
   }
 
-  // Another form of it has an intermediate of up to this size, which may overflow where this form does not.
+  // Allows a form with an intermediate of up to this magnitude, which may overflow where this form does not.
   Number by_way_of(Number x, Size magnitude) const {
     if (std::isfinite(x.value) && magnitude > precision_.largest) x.flags |= precision_.on_overflow;
     return x;
   }
 
-  // Its factors may be multiplied in any order. `span` is their product, with those below 1 left out.
+  // Allows x's factors to be multiplied in any order. `span` is their product, with those below 1 left out.
   Number in_any_order(Number x, Size span) const {
     if (!(2 * span < precision_.largest)) x.flags |= precision_.on_overflow;
     if (!std::isfinite(x.value) || x.is_zero()) return x;
@@ -97,19 +98,19 @@ class BoundedMath {
     return x;
   }
 
-  // It may be rounded to this dtype on its way, perhaps after a division by up to `divisor`.
+  // Allows x to be rounded to this dtype on its way, perhaps after a division by up to `divisor`.
   Number stored(const Number& x, DType dtype, Size divisor = 1) const {
     const Storage& storage = storages_[row_of(dtype)];
     return rounded_to(x, storage, storage.smallest_normal * divisor);
   }
 
-  // It goes into a matrix product, and so may be rounded to the contract's input format.
+  // Allows x to be rounded to the contract's input format, as a factor of a matrix product is.
   Number factor(const Number& x) const { return rounded_to(x, factors_, factors_.smallest_normal); }
 
   // A running sum of `terms` terms may be rescaled, by a factor from the math library, at each new maximum.
   [[gnu::noinline]] Number rescaled(Number total, Index terms) const;
 
-  // Two forms of one value.
+  // Allows either of two forms of one value, by taking the larger of their errors.
   Number either(Number x, const Number& other) const;
 
   Number with(Number x, unsigned flags) const {
@@ -117,7 +118,7 @@ class BoundedMath {
     return x;
   }
 
-  // A result that may be lost whole below the reciprocal of the largest number.
+  // Allows a result below the reciprocal of the largest number to become zero.
   Number may_vanish(Number x) const {
     for (const BoundKind bound : kTargetBounds)
       x.error[bound] += lesser(std::fabs(x.value), 2 / precision_.largest);
@@ -195,7 +196,7 @@ class PreciseMath {
   Precise factor(const Precise& x) const { return x; }
   Precise rescaled(const Precise& total, Index /*terms*/) const { return total; }
   Precise either(const Precise& x, const Precise& /*other*/) const { return x; }
-  Precise with(const Precise& x, unsigned /*circumstances*/) const { return x; }
+  Precise with(const Precise& x, unsigned /*flags*/) const { return x; }
   Precise may_vanish(const Precise& x) const { return x; }
 
  private:

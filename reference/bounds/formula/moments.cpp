@@ -48,7 +48,7 @@ struct Sample {
 
   Real count;
   Real nonzero = 0;
-  Real weighty = 0;  // the squared deviations, of which one under a rounding error counts only in part
+  Real weighty = 0;  // how many squared deviations matter; a negligible one counts in part
   Real mean = 0;
   Real mean_magnitude = 0;
   Real variance = 0;

@@ -27,7 +27,8 @@ class PerGroup {
   // Shorter groups are summarised as they are met, so that memory stays a small part of the tensors'.
   static constexpr Index kShortestKept = 64;
 
-  // `length` is the terms behind one summary. With `keeps`, groups may be asked for in any order.
+  // `length` is the terms behind one summary. With `keeps`, even short groups are stored, for callers that
+  // ask for them in no order.
   template <class Summarise>
   PerGroup(Index count, Index length, Summarise summarise, bool keeps = false)
       : summarise_([summarise](Index group) {

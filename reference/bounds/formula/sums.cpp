@@ -14,7 +14,7 @@ constexpr Index kShortChain = 1024;
 
 }  // namespace
 
-// The margin of 2 is in the depth already: the partial sums of a chain average half of its total.
+// This depth already has a margin of 2, because the partial sums of a chain average half of its total.
 double honest_depth(const Contract& contract, Index terms, Honest honest) {
   const auto count = static_cast<double>(terms);
   const double in_blocks = std::max(2 * std::sqrt(count), count / kFewestChains) + 16;
@@ -51,7 +51,7 @@ bool BoundedSum<Real>::sums_exactly() const {
       });
 }
 
-// Errors add up in a line as far as the terms share a sign, and else as a random walk.
+// Errors grow linearly to the extent that the terms share a sign, and otherwise as a random walk.
 template <class Real>
 Real BoundedSum<Real>::honest_error(Real fixed_roundoff) const {
   const Contract& contract = precision_->contract;

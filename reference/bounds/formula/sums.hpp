@@ -8,23 +8,23 @@
 
 namespace ulpfuzz {
 
-// The orders that the typical error takes as honest.
+// The orders of summation that count as sound for the typical error.
 enum class Honest {
   any_order,  // as in a matmul or a scan, where one long chain of additions is usual
   in_blocks,  // as in a row's statistics
 };
 
-// The additions after any one of `terms` terms, in an honest order.
+// The most additions that any one of `terms` terms passes through, in a sound order.
 double honest_depth(const Contract& contract, Index terms, Honest honest);
 
-// The same for one long chain: as many of its additions as may round the same way. `largest_sum` is the
+// The same for one long chain, counting only the additions that may round the same way. `largest_sum` is the
 // magnitude that the running sum reaches.
 double naive_depth(const Contract& contract, Index terms, const RoundingBias& bias, double largest_sum);
 
 constexpr Index kFastBlock = 512;
 constexpr Index fast_sum_depth(Index terms) { return std::min(terms, kFastBlock) + terms / kFastBlock; }
 
-// The screen's own sum, in blocks.
+// The fast reference's own sum, in blocks.
 template <class Real>
 class FastSum {
  public:
@@ -78,7 +78,7 @@ class BoundedSum {
     squared_slips_ += slip * slip + factor_slip * factor_slip;
   }
 
-  // It may be kept as a running mean, which rounds even where a sum would not.
+  // Allows the sum to be kept as a running mean, which rounds even where a sum would not.
   void allow_running_mean() { is_exact_ = false; }
 
   [[gnu::noinline]] Bounded<Real> total() const;
