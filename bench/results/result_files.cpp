@@ -33,131 +33,59 @@ struct AsSigned {
   double& value;
 };
 
-void list_fields(auto&& field, Environment& it) {
-  field("date", it.date);
-  field("host", it.host);
-  field("facts", it.facts);
-}
+// Lists members that are stored under their own names, so renaming one changes the file format.
+#define ULPFUZZ_FIELD(member) field(#member, it.member);
+#define ULPFUZZ_FIELDS(...) NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(ULPFUZZ_FIELD, __VA_ARGS__)) void()
 
-void list_fields(auto&& field, Problem& it) {
-  field("kind", it.kind);
-  field("severity", it.severity);
-  field("summary", it.summary);
-}
+void list_fields(auto&& field, Environment& it) { ULPFUZZ_FIELDS(date, host, facts); }
+
+void list_fields(auto&& field, Problem& it) { ULPFUZZ_FIELDS(kind, severity, summary); }
 
 void list_fields(auto&& field, Timing& it) {
-  field("seconds", it.seconds);
-  field("noise", it.noise);
-  field("throttled", it.throttled);
-  field("iterations", it.iterations);
-  field("repetitions", it.repetitions);
+  ULPFUZZ_FIELDS(seconds, noise, throttled, iterations, repetitions);
 }
 
 void list_fields(auto&& field, Throughput& it) {
   field("flops_per_second", it.flops);
   field("bytes_per_second", it.bytes);
-  field("ceiling_share", it.ceiling_share);
-  field("ceiling", it.ceiling);
+  ULPFUZZ_FIELDS(ceiling_share, ceiling);
 }
 
 void list_fields(auto&& field, RowBucket& it) {
-  field("first_row", it.first_row);
-  field("max_ulp", it.max_ulp);
-  field("budget_share", it.budget_share);
-  field("bad_elements", it.bad_elements);
+  ULPFUZZ_FIELDS(first_row, max_ulp, budget_share, bad_elements);
 }
 
 void list_fields(auto&& field, ErrorFigures& it) {
-  field("elements", it.elements);
-  field("undecided", it.undecided);
-  field("max_ulp", it.max_ulp);
-  field("p99_ulp", it.p99_ulp);
-  field("mean_ulp", it.mean_ulp);
+  ULPFUZZ_FIELDS(elements, undecided, max_ulp, p99_ulp, mean_ulp);
   field("bias_ulp", AsSigned{it.bias_ulp});
-  field("budget_share", it.budget_share);
-  field("histogram", it.histogram);
-  field("row_dim", it.row_dim);
-  field("rows", it.rows);
-  field("by_row", it.by_row);
+  ULPFUZZ_FIELDS(budget_share, histogram, row_dim, rows, by_row);
 }
 
 void list_fields(auto&& field, Row& it) {
-  field("name", it.name);
-  field("target", it.target);
-  field("op", it.op);
-  field("device", it.device);
-  field("shape", it.shape);
-  field("dims", it.dims);
-  field("dtype", it.dtype);
-  field("options", it.options);
-  field("status", it.status);
-  field("reason", it.reason);
-  field("problems", it.problems);
-  field("kernels", it.kernels);
-  field("timing", it.timing);
-  field("throughput", it.throughput);
-  field("errors", it.errors);
-  field("repeatable", it.repeatable);
-  field("promises_to_repeat", it.promises_to_repeat);
-  field("input_hash", it.input_hash);
-  field("output_hash", it.output_hash);
+  ULPFUZZ_FIELDS(name, target, op, device, shape, dims, dtype, options, status, reason, problems, kernels,
+                 timing, throughput, errors, repeatable, promises_to_repeat, input_hash, output_hash);
   field("case", AsObject{it.case_text});
 }
 
-void list_fields(auto&& field, Ceiling& it) {
-  field("device", it.device);
-  field("name", it.name);
-  field("per_second", it.per_second);
-}
+void list_fields(auto&& field, Ceiling& it) { ULPFUZZ_FIELDS(device, name, per_second); }
 
 void list_fields(auto&& field, WorstInput& it) {
   field("input", AsHexFloat{it.input});
   field("output", AsHexFloat{it.output});
-  field("true_value", it.true_value);
+  ULPFUZZ_FIELDS(true_value);
 }
 
-void list_fields(auto&& field, Binade& it) {
-  field("negative", it.negative);
-  field("exponent", it.exponent);
-  field("inputs", it.inputs);
-  field("max_ulp", it.max_ulp);
-  field("mean_ulp", it.mean_ulp);
-}
+void list_fields(auto&& field, Binade& it) { ULPFUZZ_FIELDS(negative, exponent, inputs, max_ulp, mean_ulp); }
 
 void list_fields(auto&& field, Sweep& it) {
-  field("name", it.name);
-  field("target", it.target);
-  field("op", it.op);
-  field("device", it.device);
-  field("dtype", it.dtype);
-  field("range", it.range);
-  field("status", it.status);
-  field("reason", it.reason);
-  field("inputs", it.inputs);
-  field("excused", it.excused);
-  field("over_budget", it.over_budget);
-  field("misrounded", it.misrounded);
-  field("max_ulp", it.max_ulp);
-  field("mean_ulp", it.mean_ulp);
-  field("budget_share", it.budget_share);
-  field("worst", it.worst);
-  field("first_bad", it.first_bad);
-  field("histogram", it.histogram);
-  field("by_exponent", it.by_exponent);
-  field("output_hash", it.output_hash);
-  field("seconds", it.seconds);
+  ULPFUZZ_FIELDS(name, target, op, device, dtype, range, status, reason, inputs, excused, over_budget,
+                 misrounded, max_ulp, mean_ulp, budget_share, worst, first_bad, histogram, by_exponent,
+                 output_hash, seconds);
 }
 
-void list_fields(auto&& field, Results& it) {
-  field("environment", it.environment);
-  field("ceilings", it.ceilings);
-  field("rows", it.rows);
-}
+void list_fields(auto&& field, Results& it) { ULPFUZZ_FIELDS(environment, ceilings, rows); }
 
-void list_fields(auto&& field, SweepResults& it) {
-  field("environment", it.environment);
-  field("sweeps", it.sweeps);
-}
+void list_fields(auto&& field, SweepResults& it) { ULPFUZZ_FIELDS(environment, sweeps); }
 
 struct FieldWriter {
   Json& object;
