@@ -67,7 +67,7 @@ class Arithmetic {
 template <class Function>
 struct ElementwiseReferences {
   template <class Real>
-  class Of final : public ColumnReference<Real> {
+  class Of final : public FastReference<Real> {
    public:
     Of(const Tensors& inputs, const Contract& contract)
         : x_(inputs.front()),

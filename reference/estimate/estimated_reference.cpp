@@ -57,10 +57,12 @@ class EstimatedReference final : public FastReference<double>, public TieBreakin
     if (flags_ != 0) dependence_ = &sensitivity_->dependence_on(usual_inputs_below(contract_));
   }
 
-  void expect(int operand, Index first, std::span<Expected<double>> elements) const override {
+  void expect_columns(int operand, Index first, Index count,
+                      ExpectedColumns<double> elements) const override {
     const std::span<const double> truth = sensitivity_->truth(operand);
     const std::span<const Response> responses = sensitivity_->responses(operand);
-    for (Index position = first; Expected<double> & element : elements) {
+    for (Index position = first; position < first + count; ++position) {
+      Expected<double> element;
       const double value = truth[position];
       if (own_budgets_.tensors.empty()) {
         element = budgets_[operand].expect(value, responses[position],
@@ -76,7 +78,7 @@ class EstimatedReference final : public FastReference<double>, public TieBreakin
       element.typical *= scale_;
       if (dependence_ == nullptr || (*dependence_)[operand][position]) element.flags |= flags_;
       if (!std::isfinite(value)) element.flags |= kOutsideDomain | kMayBeNonfinite;
-      ++position;
+      elements.set(position - first, element);
     }
   }
 

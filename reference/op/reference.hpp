@@ -106,14 +106,14 @@ class FastReference {
   virtual ~FastReference() = default;
 
   // The elements of an operand from position `first` on.
-  virtual void expect(int operand, Index first, std::span<Expected<Real>> elements) const = 0;
+  virtual void expect_columns(int operand, Index first, Index count, ExpectedColumns<Real> columns) const = 0;
 
-  // The same. A ColumnReference saves this copy.
-  virtual void expect_columns(int operand, Index first, Index count, ExpectedColumns<Real> columns) const {
-    thread_local std::vector<Expected<Real>> elements;
-    elements.resize(std::max<std::size_t>(elements.size(), count));
-    expect(operand, first, std::span(elements).first(count));
-    for (Index i = 0; i < count; ++i) columns.set(i, elements[i]);
+  // The same, copied into an array of structs.
+  void expect(int operand, Index first, std::span<Expected<Real>> elements) const {
+    ExpectedBuffer<Real> buffer;
+    const ExpectedColumns<Real> columns = buffer.room_for(std::ssize(elements));
+    expect_columns(operand, first, std::ssize(elements), columns);
+    for (Index i = 0; i < std::ssize(elements); ++i) elements[i] = columns[i];
   }
 
   // How many elements it is best asked for at once.
@@ -124,21 +124,6 @@ class FastReference {
 
   // Rough nanoseconds for one call of `exact`.
   virtual double exact_cost() const = 0;
-};
-
-// A screen that works in columns.
-template <class Real>
-class ColumnReference : public FastReference<Real> {
- public:
-  void expect(int operand, Index first, std::span<Expected<Real>> elements) const final {
-    ExpectedBuffer<Real> buffer;
-    const ExpectedColumns<Real> columns = buffer.room_for(std::ssize(elements));
-    expect_columns(operand, first, std::ssize(elements), columns);
-    for (Index i = 0; i < std::ssize(elements); ++i) elements[i] = columns[i];
-  }
-
-  void expect_columns(int operand, Index first, Index count,
-                      ExpectedColumns<Real> columns) const override = 0;
 };
 
 // Exactly one of the two is set. Judging f64 arithmetic needs more precision and range than a double has.

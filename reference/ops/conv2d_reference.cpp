@@ -136,21 +136,23 @@ class ConvolutionReference final : public FastReference<Real> {
   }
 
   // A range of positions is cut into rectangles of channels, from one group, by places.
-  void expect(int /*operand*/, Index first, std::span<Expected<Real>> elements) const override {
-    while (!elements.empty()) {
+  void expect_columns(int /*operand*/, Index first, Index count,
+                      ExpectedColumns<Real> elements) const override {
+    while (count > 0) {
       const Index channel = first / places_ % terms_.channels;
       const Index place = first % places_;
-      const Index places = std::min(places_ - place, std::ssize(elements));
+      const Index places = std::min(places_ - place, count);
       const Index channels = places < places_
                                  ? 1
                                  : std::min({terms_.group_channels - channel % terms_.group_channels,
-                                             std::ssize(elements) / places_, kBlockVectors});
+                                             count / places_, kBlockVectors});
       for (Index done = 0; done < places; done += kBlockVectors) {
         expect_block(first / places_ / terms_.channels, {channel, channels},
-                     {place + done, std::min(kBlockVectors, places - done)}, &elements[done]);
+                     {place + done, std::min(kBlockVectors, places - done)}, elements.from(done));
       }
       first += channels * places;
-      elements = elements.subspan(static_cast<std::size_t>(channels * places));
+      count -= channels * places;
+      elements = elements.from(channels * places);
     }
   }
 
@@ -251,7 +253,7 @@ class ConvolutionReference final : public FastReference<Real> {
     return dots;
   }
 
-  void expect_block(Index sample, Range channels, Range range, Expected<Real>* elements) const {
+  void expect_block(Index sample, Range channels, Range range, ExpectedColumns<Real> elements) const {
     std::vector<Element> places(static_cast<std::size_t>(range.count));
     for (Index i = 0; i < range.count; ++i) places[i] = element_at(sample, channels.first, range.first + i);
     std::vector<bool> has_holes(places.size());
@@ -268,17 +270,18 @@ class ConvolutionReference final : public FastReference<Real> {
           dot.sum = sum_without_holes({places[i].patch, kernel, places[i].row, places[i].column});
           dot.peak = dot.magnitude;
         }
-        Expected<Real>& expected = elements[channel * places_ + i];
-        expected = budget_.expect(dot, dots.left[channel], dots.right[i], 0);
+        Expected<Real> expected = budget_.expect(dot, dots.left[channel], dots.right[i], 0);
         if (ambiguous && !std::isnan(dot.sum)) expected.flags |= kMayBeNonfinite;
-        if (!transform_) continue;
-        if (i == 0 || places[i].patch.second != places[i - 1].patch.second)
-          normwise = transform_->expect(places[i].patch, kernel);
-        // A library may fall back on the direct sum.
-        expected.budget = std::max(expected.budget, static_cast<Real>(normwise.budget));
-        expected.spike = std::max(expected.spike, static_cast<Real>(normwise.spike));
-        expected.typical = std::max(expected.typical, static_cast<Real>(normwise.typical));
-        expected.flags = (expected.flags & ~kExactData) | normwise.flags;
+        if (transform_) {
+          if (i == 0 || places[i].patch.second != places[i - 1].patch.second)
+            normwise = transform_->expect(places[i].patch, kernel);
+          // A library may fall back on the direct sum.
+          expected.budget = std::max(expected.budget, static_cast<Real>(normwise.budget));
+          expected.spike = std::max(expected.spike, static_cast<Real>(normwise.spike));
+          expected.typical = std::max(expected.typical, static_cast<Real>(normwise.typical));
+          expected.flags = (expected.flags & ~kExactData) | normwise.flags;
+        }
+        elements.set(channel * places_ + i, expected);
       }
     }
   }

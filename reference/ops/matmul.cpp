@@ -9,7 +9,7 @@ namespace {
 enum OperandIndex { kA, kB, kC };
 
 template <class Real>
-class MatmulReference final : public ColumnReference<Real> {
+class MatmulReference final : public FastReference<Real> {
  public:
   MatmulReference(const Tensors& inputs, const Contract& contract, const Case& test_case)
       : a_(inputs[kA]),

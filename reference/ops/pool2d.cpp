@@ -28,14 +28,15 @@ class RectangleReference final : public FastReference<Real> {
         budget_(contract, terms_, 1, 0),
         floor_(budget_.floor_for(source_.dtype)) {}
 
-  void expect(int /*operand*/, Index first, std::span<Expected<Real>> elements) const override {
-    for (Expected<Real>& element : elements) {
-      const auto [image, rectangle] = locate(first++);
+  void expect_columns(int /*operand*/, Index first, Index count,
+                      ExpectedColumns<Real> elements) const override {
+    for (Index i = 0; i < count; ++i) {
+      const auto [image, rectangle] = locate(first + i);
       if (pooling_ == Pooling::max) {
-        element = expect_maximum(image, rectangle);
+        elements.set(i, expect_maximum(image, rectangle));
       } else {
-        element = pooling_ == Pooling::average ? expect_average(image, rectangle)
-                                               : expect_gradient(image, rectangle);
+        elements.set(i, pooling_ == Pooling::average ? expect_average(image, rectangle)
+                                                     : expect_gradient(image, rectangle));
       }
     }
   }

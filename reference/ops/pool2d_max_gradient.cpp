@@ -43,9 +43,10 @@ class MaxGradientReference final : public FastReference<Real>, public TieBreakin
 
   void follow(const Tensors& outputs) override { solve_once(&outputs[2]); }
 
-  void expect(int /*operand*/, Index first, std::span<Expected<Real>> elements) const override {
+  void expect_columns(int /*operand*/, Index first, Index count,
+                      ExpectedColumns<Real> elements) const override {
     solve_once(nullptr);
-    std::copy_n(&solution_.elements[first], elements.size(), elements.begin());
+    for (Index i = 0; i < count; ++i) elements.set(i, solution_.elements[first + i]);
   }
 
   Precise exact(int /*operand*/, Index position) const override {

@@ -29,7 +29,7 @@ Expected<Real> to_expected(const Bounded<Real>& number, Real spike_over_typical)
 }
 
 template <class Real, class Formula, class PreciseFormula, class... Variant>
-class FormulaReference final : public ColumnReference<Real> {
+class FormulaReference final : public FastReference<Real> {
  public:
   FormulaReference(const Tensors& inputs, const Contract& contract, Case test_case, double exact_cost,
                    Variant... variant)
