@@ -95,8 +95,8 @@ struct ElementwiseReferences {
       const double y = y_.at_position(position);
       // At zeros and infinities IEEE 754 defines the result, and the fast reference has it exactly.
       if (x == 0 || y == 0 || !std::isfinite(x) || !std::isfinite(y))
-        return Function::template value<Real>(x, y);
-      return Function::template value<Precise>(x, y);
+        return Function::value(Real{x}, Real{y});
+      return Function::value(Precise(x), Precise(y));
     }
 
     double exact_cost() const override { return kPreciseFunctionCost; }

@@ -41,8 +41,6 @@ std::string describe_axis(const std::vector<bool>& touched, const std::string& n
 
 }  // namespace
 
-BadRegion::BadRegion(const Axes& shape) : shape_(shape) {}
-
 void BadRegion::add(const Positions& positions, const Axes& shape, const Axes& origin) {
   if (positions.stretches().empty()) return;
   if (touched_.empty()) {

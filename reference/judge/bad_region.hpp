@@ -30,7 +30,7 @@ class Positions {
 
 class BadRegion {
  public:
-  explicit BadRegion(const Axes& shape);
+  explicit BadRegion(const Axes& shape) : shape_(shape) {}
 
   // The positions are those in a part of the tensor, which has this shape and begins at `origin`.
   void add(const Positions& positions, const Axes& shape, const Axes& origin);

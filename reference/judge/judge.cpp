@@ -133,8 +133,7 @@ class OutputJudge {
           (worst.badness == record.badness && std::ranges::lexicographical_compare(record.worst.at, at)))
         continue;
       record.badness = worst.badness;
-      record.worst = describe_worst(worst, effort);
-      record.worst.at = at;
+      record.worst = describe_worst(worst, at, effort);
     }
     return accuracy_;
   }
@@ -276,9 +275,9 @@ class OutputJudge {
     return truth;
   }
 
-  WorstElement describe_worst(const Candidate& worst, Effort effort) const {
+  WorstElement describe_worst(const Candidate& worst, const Axes& at, Effort effort) const {
     const Expected<Real>& expected = worst.expected;
-    WorstElement element{.at = coordinates_at(output_.shape(), worst.position),
+    WorstElement element{.at = at,
                          .got = output_.at_position(worst.position),
                          .expected = static_cast<double>(expected.value),
                          .expected_text = fmt::format("{}", expected.value),

@@ -156,8 +156,6 @@ Index Op::terms(const Case& test_case) const {
   return static_cast<Index>(std::min(product, 0x1p56));
 }
 
-bool Op::rows_are_independent(const Case& /*test_case*/) const { return true; }
-
 bool Op::splits_along(const Case& test_case, std::size_t dim) const {
   const DimRole role = schema_.dims[dim].role;
   if (role == DimRole::reduction || (role == DimRole::row && !rows_are_independent(test_case))) return false;
@@ -177,9 +175,6 @@ double Op::work(const Case& test_case) const {
   for (const auto& dim : test_case.dims) product *= static_cast<double>(dim.value);
   return product;
 }
-
-void Op::validate_rules(const Case& /*test_case*/) const {}
-void Op::repair_rules(Case& /*test_case*/) const {}
 
 Index Op::derived_extent(const Case& /*test_case*/, std::string_view dim) const {
   throw std::logic_error(fmt::format("{} does not work out its dim {}", schema_.name, dim));

@@ -105,7 +105,7 @@ class Op {
 
   // Whether a slice along the row dim can be rerun alone, to the same values in the outputs that have that
   // dim.
-  virtual bool rows_are_independent(const Case& test_case) const;
+  virtual bool rows_are_independent(const Case& /*test_case*/) const { return true; }
 
   // Whether a stretch of this dim is a case of its own, with the same true values and budgets. By default,
   // independent rows that every output has, and a dim that every operand has and nothing sums over.
@@ -129,8 +129,8 @@ class Op {
                               const Contract& contract) const = 0;
 
  protected:
-  virtual void validate_rules(const Case& test_case) const;
-  virtual void repair_rules(Case& test_case) const;
+  virtual void validate_rules(const Case& /*test_case*/) const {}
+  virtual void repair_rules(Case& /*test_case*/) const {}
 
   // This is also called for invalid cases, and must then return some count without overflow or an exception.
   virtual Index derived_extent(const Case& test_case, std::string_view dim) const;

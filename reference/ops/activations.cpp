@@ -5,10 +5,7 @@ namespace ulpfuzz {
 namespace {
 
 struct Tanh {
-  template <class Real>
-  static Real value(Real x, Real /*y*/) {
-    return tanh(x);
-  }
+  static auto value(auto x, auto /*y*/) { return tanh(x); }
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
     if (!math.all_approximate) return math.library_call(at.value);
@@ -17,22 +14,13 @@ struct Tanh {
 };
 
 struct Erf {
-  template <class Real>
-  static Real value(Real x, Real /*y*/) {
-    return erf(x);
-  }
-  template <class Real>
-  static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
-    return math.library_call(at.value);
-  }
+  static auto value(auto x, auto /*y*/) { return erf(x); }
+  static auto bound(const auto& math, auto at) { return math.library_call(at.value); }
 };
 
 // The budget is that of 1 / (1 + exp(-x)), where the contract's ULP limit is exp's.
 struct Sigmoid {
-  template <class Real>
-  static Real value(Real x, Real /*y*/) {
-    return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x));
-  }
+  static auto value(auto x, auto /*y*/) { return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x)); }
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
     const Real exp_error =

@@ -5,10 +5,7 @@ namespace ulpfuzz {
 namespace {
 
 struct Sqrt {
-  template <class Real>
-  static Real value(Real x, Real /*y*/) {
-    return sqrt(x);
-  }
+  static auto value(auto x, auto /*y*/) { return sqrt(x); }
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
     return {math.result(at.value, math.approximate ? intrinsic::kSqrtUlps : math.ulp_limit), true, 0.5};
@@ -16,21 +13,12 @@ struct Sqrt {
 };
 
 struct Rsqrt {
-  template <class Real>
-  static Real value(Real x, Real /*y*/) {
-    return 1 / sqrt(x);
-  }
-  template <class Real>
-  static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
-    return math.library_call(at.value);
-  }
+  static auto value(auto x, auto /*y*/) { return 1 / sqrt(x); }
+  static auto bound(const auto& math, auto at) { return math.library_call(at.value); }
 };
 
 struct Div {
-  template <class Real>
-  static Real value(Real x, Real y) {
-    return x / y;
-  }
+  static auto value(auto x, auto y) { return x / y; }
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
     if (!math.approximate) return {math.result(at.value, math.ulp_limit), true, 0.5};

@@ -182,12 +182,9 @@ class CrossEntropyOp final : public FormulaOp<CrossEntropy> {
                                   {"ignore_index", -100, {0, 1}}},
                    .operands = std::move(operands),
                    .derived_dims = {{"losses", "row", 1, DimRole::row}}},
-                  {.fast = fast_cost, .precise = kPreciseExpCost}) {}
+                  {.fast = fast_cost, .precise = kPreciseExpCost, .fast_per_row = 400}) {}
 
   bool rows_are_independent(const Case& test_case) const override { return reduction_of(test_case) == kNone; }
-  double work(const Case& test_case) const override {
-    return FormulaOp::work(test_case) + 400 * static_cast<double>(test_case.dim("rows"));
-  }
 
  private:
   double precise_terms(const Case& test_case) const override {

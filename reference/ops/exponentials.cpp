@@ -5,10 +5,7 @@ namespace ulpfuzz {
 namespace {
 
 struct Exp {
-  template <class Real>
-  static Real value(Real x, Real /*y*/) {
-    return exp(x);
-  }
+  static auto value(auto x, auto /*y*/) { return exp(x); }
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
     if (!math.approximate) return math.library_call(at.value);
@@ -17,10 +14,7 @@ struct Exp {
 };
 
 struct Log {
-  template <class Real>
-  static Real value(Real x, Real /*y*/) {
-    return log(x);
-  }
+  static auto value(auto x, auto /*y*/) { return log(x); }
   template <class Real>
   static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
     if (!math.all_approximate) return math.library_call(at.value);
@@ -30,10 +24,7 @@ struct Log {
 };
 
 struct Pow {
-  template <class Real>
-  static Real value(Real x, Real y) {
-    return pow(x, y);
-  }
+  static auto value(auto x, auto y) { return pow(x, y); }
 
   // The approximate form is exp2(y * log2(x)): an absolute error in that exponent is a relative one in the
   // result.

@@ -119,16 +119,13 @@ class RowNormOp final : public FormulaOp<Formula> {
             std::vector<OperandSpec> operands, double fast_cost)
       : FormulaOp<Formula>(
             {name, summary, row_dims(), {{"eps", eps, {1e-3, 1e-6, 1e-12, 0}}}, std::move(operands)},
-            {.fast = fast_cost, .precise = 8 * kPreciseTermCost}) {}
+            {.fast = fast_cost, .precise = 8 * kPreciseTermCost, .fast_per_row = 400}) {}
 
   bool sums_exactly() const override { return false; }
   double reference_bytes(const Case& test_case) const override {
     if (!is_gradient(test_case) || test_case.dim("cols") == 0) return 0;
     return static_cast<double>(test_case.dim("rows") + test_case.dim("cols")) *
            sizeof(Standardized<BoundedMath<long double>>);
-  }
-  double work(const Case& test_case) const override {
-    return FormulaOp<Formula>::work(test_case) + 400 * static_cast<double>(test_case.dim("rows"));
   }
 
  private:

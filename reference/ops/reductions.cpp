@@ -152,13 +152,11 @@ struct ReductionSpec {
 class ReductionOp final : public FormulaOp<Reduction, Statistic> {
  public:
   explicit ReductionOp(ReductionSpec spec)
-      : FormulaOp(schema_of(spec), {.fast = 10, .precise = 3 * kPreciseTermCost}, spec.statistic),
+      : FormulaOp(schema_of(spec), {.fast = 10, .precise = 3 * kPreciseTermCost, .fast_per_row = 200},
+                  spec.statistic),
         spec_(std::move(spec)) {}
 
   bool sums_exactly() const override { return spec_.sums_exactly; }
-  double work(const Case& test_case) const override {
-    return FormulaOp::work(test_case) + 200 * static_cast<double>(test_case.dim("rows"));
-  }
 
  private:
   static OpSchema schema_of(const ReductionSpec& spec) {

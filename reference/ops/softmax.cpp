@@ -87,10 +87,6 @@ class SoftmaxOp final : public FormulaOp<Softmax, Function> {
  public:
   using FormulaOp::FormulaOp;
 
-  double work(const Case& test_case) const override {
-    return FormulaOp::work(test_case) + 300 * static_cast<double>(test_case.dim("rows"));
-  }
-
  private:
   void validate_rules(const Case& test_case) const override {
     if (schema().operands.back().axes.size() == 1 && test_case.dim("cols") == 0)
@@ -108,7 +104,7 @@ OpRegistration forward(const std::string& name, Function function, const std::st
   const bool per_row = function == Function::logsumexp;
   return OpRegistration(std::make_unique<SoftmaxOp>(
       OpSchema{name, summary, row_dims(), {}, {kLogits, result("out", Access::output, per_row)}},
-      FormulaCosts{.fast = 100, .precise = kPreciseExpCost}, function));
+      FormulaCosts{.fast = 100, .precise = kPreciseExpCost, .fast_per_row = 300}, function));
 }
 
 OpRegistration backward(const std::string& name, Function function) {
@@ -120,7 +116,7 @@ OpRegistration backward(const std::string& name, Function function) {
           row_dims(),
           {},
           {result("grad_out", Access::input, per_row), kLogits, matrix_operand("grad_x", Access::output)}},
-      FormulaCosts{.fast = 300, .precise = 2 * kPreciseExpCost}, function));
+      FormulaCosts{.fast = 300, .precise = 2 * kPreciseExpCost, .fast_per_row = 300}, function));
 }
 
 const OpRegistration kSoftmaxOps[] = {

@@ -13,25 +13,13 @@ Bound<Real> periodic_bound(const Arithmetic<Real>& math, Point<Real> at, double 
 }
 
 struct Sin {
-  template <class Real>
-  static Real value(Real x, Real /*y*/) {
-    return sin(x);
-  }
-  template <class Real>
-  static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
-    return periodic_bound(math, at, intrinsic::kSinAbsolute);
-  }
+  static auto value(auto x, auto /*y*/) { return sin(x); }
+  static auto bound(const auto& math, auto at) { return periodic_bound(math, at, intrinsic::kSinAbsolute); }
 };
 
 struct Cos {
-  template <class Real>
-  static Real value(Real x, Real /*y*/) {
-    return cos(x);
-  }
-  template <class Real>
-  static Bound<Real> bound(const Arithmetic<Real>& math, Point<Real> at) {
-    return periodic_bound(math, at, intrinsic::kCosAbsolute);
-  }
+  static auto value(auto x, auto /*y*/) { return cos(x); }
+  static auto bound(const auto& math, auto at) { return periodic_bound(math, at, intrinsic::kCosAbsolute); }
 };
 
 const OpRegistration kSin = register_elementwise<Sin>({"sin", "out = sin x"});

@@ -73,8 +73,9 @@ class FormulaReference final : public FastReference<Real> {
 
 // Rough nanoseconds.
 struct FormulaCosts {
-  double fast;     // for each element of the product of the dims
-  double precise;  // for each term behind one element
+  double fast;              // for each element of the product of the dims
+  double precise;           // for each term behind one element
+  double fast_per_row = 0;  // for an op with a dim named "rows"
 };
 
 template <template <class> class Formula, class... Variant>
@@ -83,7 +84,10 @@ class FormulaOp : public Op {
   FormulaOp(OpSchema schema, FormulaCosts costs, Variant... variant)
       : Op(std::move(schema)), costs_(costs), variant_(variant...) {}
 
-  double work(const Case& test_case) const override { return 2 * costs_.fast * Op::work(test_case); }
+  double work(const Case& test_case) const override {
+    const double rows = costs_.fast_per_row > 0 ? static_cast<double>(test_case.dim("rows")) : 0;
+    return 2 * costs_.fast * Op::work(test_case) + costs_.fast_per_row * rows;
+  }
 
   Reference reference(const Case& test_case, const Tensors& inputs, const Contract& contract) const override {
     return make_reference<ReferenceIn>(inputs, contract, test_case,
