@@ -54,6 +54,16 @@ struct Trial {
   }
 };
 
+// The standard deviation over the median. It is estimated from the median absolute deviation, which one
+// disturbed repetition cannot move.
+double relative_noise(const std::vector<double>& times) {
+  constexpr double kDeviationsPerMedianDeviation = 1.4826;  // in a normal distribution
+  const double median = median_of(times);
+  std::vector<double> distances;
+  for (const double time : times) distances.push_back(std::fabs(time - median));
+  return kDeviationsPerMedianDeviation * median_of(distances) / median;
+}
+
 void take_findings(Row found, Row& row) {
   row.status = found.status;
   row.reason = std::move(found.reason);
@@ -147,14 +157,6 @@ std::vector<Trial> next_group(const std::vector<Job>& jobs, Index first, const R
 }
 
 }  // namespace
-
-double relative_noise(const std::vector<double>& times) {
-  constexpr double kDeviationsPerMedianDeviation = 1.4826;  // in a normal distribution
-  const double median = median_of(times);
-  std::vector<double> distances;
-  for (const double time : times) distances.push_back(std::fabs(time - median));
-  return kDeviationsPerMedianDeviation * median_of(distances) / median;
-}
 
 void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Timer& timer, Results& results,
               const std::function<void(Index)>& on_progress) {

@@ -22,8 +22,4 @@ struct RunSettings {
 void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Timer& timer, Results& results,
               const std::function<void(Index)>& on_progress);
 
-// The deviation over the median, from the median absolute deviation, which one disturbed repetition cannot
-// move.
-double relative_noise(const std::vector<double>& times);
-
 }  // namespace ulpfuzz::bench

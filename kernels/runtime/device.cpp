@@ -87,20 +87,15 @@ std::string processor_name() {
   return "CPU";
 }
 
-class Cpu final : public Device {
+// The CPU, or a stand-in for a GPU that cannot be used.
+class HostDevice final : public Device {
  public:
+  explicit HostDevice(DeviceInfo info) : info_(std::move(info)) {}
   const DeviceInfo& info() const override { return info_; }
-  std::unique_ptr<Queue> make_queue() override { return std::make_unique<CpuQueue>(); }
-
- private:
-  DeviceInfo info_{.name = processor_name(), .memory = host_memory()};
-};
-
-class MissingDevice final : public Device {
- public:
-  explicit MissingDevice(std::string problem) : info_{.problem = std::move(problem)} {}
-  const DeviceInfo& info() const override { return info_; }
-  std::unique_ptr<Queue> make_queue() override { throw EnvironmentError(info_.problem); }
+  std::unique_ptr<Queue> make_queue() override {
+    if (!info_.usable()) throw EnvironmentError(info_.problem);
+    return std::make_unique<CpuQueue>();
+  }
 
  private:
   DeviceInfo info_;
@@ -115,7 +110,7 @@ Device& load_cuda() {
       problem = error.what();
     }
   }
-  static MissingDevice missing(problem);
+  static HostDevice missing(DeviceInfo{.problem = problem});
   return missing;
 }
 
@@ -124,7 +119,7 @@ Device& load_cuda() {
 std::string_view name_of(DeviceKind kind) { return kind == DeviceKind::cpu ? "cpu" : "cuda"; }
 
 Device& device(DeviceKind kind) {
-  static Cpu cpu;
+  static HostDevice cpu(DeviceInfo{.name = processor_name(), .memory = host_memory()});
   if (kind == DeviceKind::cpu) return cpu;
   static Device& cuda = load_cuda();
   return cuda;
