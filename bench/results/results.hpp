@@ -1,7 +1,6 @@
 // The file that `ulpfuzz bench` writes; docs/benchmarks.md describes it. Reading one loads no target.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>

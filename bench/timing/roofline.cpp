@@ -1,7 +1,5 @@
 #include "bench/timing/roofline.hpp"
 
-#include <fmt/core.h>
-
 #include "core/quantity.hpp"
 #include "kernels/runtime/status.hpp"
 

@@ -1,7 +1,6 @@
 // Where targets run. The CUDA side is loaded at run time, so that ulpfuzz starts with no driver.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <memory>
 #include <optional>

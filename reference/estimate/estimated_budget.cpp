@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "reference/bounds/rounding_bias.hpp"
-#include "reference/bounds/typical_sum.hpp"
 
 namespace ulpfuzz {
 namespace {
