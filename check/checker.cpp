@@ -102,7 +102,12 @@ Outcome Checker::check_finished(const Harness& harness, const Case& test_case, F
                                 Effort effort) {
   const auto check_it = [&]() -> CaseRun {
     TargetCall call = harness.call(test_case);
-    call.prepare(context_);
+    try {
+      call.prepare(context_);
+    } catch (const TargetFailure& error) {
+      // That is no fault of the outputs, which the target did not compute here.
+      throw EnvironmentError(test_case.target + " gives no contract: " + error.what());
+    }
     const std::unique_ptr<Runs> runs =
         finished_runs(harness.op(), test_case, call.contract(), std::move(finished));
     return {

@@ -143,7 +143,13 @@ void write_programs(const Minimum& minimum, const Json& environment, Workers& wo
   for (const Finding& larger : minimum.larger_cases) {
     const ReproSettings same{
         .attempts = settings.attempts, .deadline = deadline, .remarks = remarks_on(larger, environment)};
-    const fs::path source = write_repro_in(checker, larger.test_case, larger.violation, trial, same);
+    fs::path source;
+    try {
+      source = write_repro_in(checker, larger.test_case, larger.violation, trial, same);
+    } catch (const UnsupportedCase&) {
+      fs::remove_all(trial);
+      continue;
+    }
     checker.rest();
     const ReproRun run = build_and_run(workers.settings(), {source}, seconds).front();
     if (run.shows_bug())

@@ -21,7 +21,7 @@ bool describe_gpu(Gpu& gpu) {
                                                .ask(DeviceRequest{DeviceKind::gpu}, kSecondsToDescribe);
     if (info) gpu.info = *info;
     return info && info->usable();
-  } catch (const WorkerError&) {
+  } catch (const EnvironmentError&) {
     return false;
   }
 }

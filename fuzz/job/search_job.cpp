@@ -311,8 +311,9 @@ class SearchJob {
 // The job ends with the process, so its threads are never joined.
 void add_search_handler(RequestHandlers& handlers) {
   handlers.add<SearchRequest>([](Connection& connection, const SearchRequest& job) {
-    SearchJob state(connection, job);
+    std::optional<SearchJob> job_state;
     connection.or_end([&] {
+      SearchJob& state = job_state.emplace(connection, job);
       std::thread([&] { connection.or_end([&] { state.listen(); }); }).detach();
       state.run_given();
       state.run_with_libfuzzer();

@@ -52,10 +52,19 @@ class Round {
       score.data[kFuzzed].add(fuzzed, score.seconds);
       score.data[kPlain].add(plain, score.seconds);
       if (accused && confirmations_[&target]++ < kLargestScoredBatch)
-        keep_findings(*accused, checker_.check(*accused));
+        keep_findings(*accused, check_alone(*accused));
     }
     runs_ += std::max<Index>(std::ssize(reply->cases), 1);
     runs_of_[&target] += std::max<Index>(std::ssize(reply->cases), 1);
+  }
+
+  // A worker that is killed, or finds no memory, says nothing of its case.
+  Outcome check_alone(const Case& test_case) {
+    try {
+      return checker_.check(test_case);
+    } catch (const WorkerLost& lost) {
+      return {Status::out_of_memory, lost.what()};
+    }
   }
 
   // A crash or a hang counts for every judge, and ends the target's turns.
@@ -64,18 +73,21 @@ class Round {
     for (const CaseRecorder::Suspect& suspect : worker_->death()->suspects) {
       if (!Json::accept(suspect.case_text)) continue;
       const Case test_case = case_from_json(Json::parse(suspect.case_text));
-      const Outcome outcome = checker_.check(test_case);
+      const Outcome outcome = check_alone(test_case);
       if (outcome.crash_or_hang() == nullptr) continue;
       if (!target.planted()) keep_findings(test_case, outcome);
       score.data[kFuzzed].add(fatal, score.seconds);
       const Case plain = with_plain_values(harness_for(test_case.target).op(), test_case);
-      if (plain == test_case || checker_.check(plain).crash_or_hang() != nullptr)
+      if (plain == test_case || check_alone(plain).crash_or_hang() != nullptr)
         score.data[kPlain].add(fatal, score.seconds);
       std::erase(left_, &target);
       return;
     }
-    if (++unexplained_deaths_ > kMostUnexplainedDeaths)
-      throw EnvironmentError("workers keep dying: " + worker_->death()->cause);
+    // A crash that does not repeat must not take the other targets' time, or end their run.
+    if (++unexplained_deaths_[&target] < kMostUnexplainedDeaths) return;
+    fmt::print(stderr, "Leaving out the rest of {}, as its workers keep dying: {}.\n", target.name,
+               worker_->death()->cause);
+    std::erase(left_, &target);
   }
 
   // Saves the first finding of each group.
@@ -98,7 +110,7 @@ class Round {
   std::map<const Target*, Index> runs_of_;
   std::map<const Target*, Index> confirmations_;
   std::set<std::string> groups_;
-  int unexplained_deaths_ = 0;
+  std::map<const Target*, int> unexplained_deaths_;
 };
 
 Json standing_json(const Standing& standing) {
