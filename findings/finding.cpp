@@ -106,8 +106,9 @@ bool is_finding(const Json& json) { return json.contains("case") && json.contain
 Finding finding_from_json(const Json& json, const std::function<Case(const Json&)>& read_case) {
   check_file_format(json);
   if (!is_finding(json)) throw InputError("it is not a finding");
-  for (const char* name : {"kind", "severity", "symptom"})
-    within(name, [&] { text_from(required(json, name)); });
+  within("kind", [&] { parse_kind(text_from(required(json, "kind"))); });
+  within("symptom", [&] { text_from(required(json, "symptom")); });
+  within("severity", [&] { parse_severity(text_from(required(json, "severity"))); });
   return refusing_bad_shapes([&] {
     Finding finding{within("case", [&] { return read_case(json["case"]); }), violation_from_json(json),
                     launches_in(json)};

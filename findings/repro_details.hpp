@@ -8,6 +8,8 @@
 namespace ulpfuzz {
 
 constexpr const char* kReproDetailsFile = "details.json";
+// Where a repro's folder has copies of the user's modules, if it needs any.
+constexpr const char* kCopiedModules = "repro_modules";
 
 // The variants of one dim, or of the values, with which the smallest case still fails, and passes.
 struct ProbedVariants {

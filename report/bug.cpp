@@ -42,7 +42,7 @@ Shrunk read_repro_folder(const fs::path& folder) {
 }
 
 std::vector<fs::path> copied_python_files(const fs::path& folder) {
-  const fs::path modules = folder / "repro_modules";
+  const fs::path modules = folder / kCopiedModules;
   std::vector<fs::path> files;
   std::error_code error;
   if (!fs::is_directory(fs::symlink_status(modules, error))) return files;

@@ -11,6 +11,7 @@
 
 #include "check/runs.hpp"
 #include "core/files.hpp"
+#include "findings/repro_details.hpp"
 #include "kernels/runtime/status.hpp"
 #include "minimize/repro/expectation.hpp"
 #include "minimize/repro/operand_source.hpp"

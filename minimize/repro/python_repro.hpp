@@ -8,9 +8,6 @@
 
 namespace ulpfuzz {
 
-// Where a repro's folder has copies of the user's modules, if it needs any.
-constexpr const char* kCopiedModules = "repro_modules";
-
 // As `write_repro`, but it writes NAME.py.
 std::filesystem::path write_python_repro(const Harness& harness, const Case& test_case,
                                          const Violation& violation, const std::filesystem::path& folder,

@@ -7,6 +7,7 @@
 #include <list>
 
 #include "core/names.hpp"
+#include "findings/repro_details.hpp"
 #include "minimize/repro/module_call.hpp"
 #include "minimize/repro/python_repro.hpp"
 #include "minimize/repro/repro_source.hpp"

@@ -48,7 +48,8 @@ def test_minimize_verifies_both_programs_and_the_report_shows_one(ulp):
     assert repro.is_mended_by("TILE = 8", "TILE = 1")
     assert repro.run("import numpy as np", "import no_such_library") == TROUBLE
     assert ulp("report", "ulpfuzz-out", "--out", "r.html").status == 0
-    assert "k.py::tail" in (ulp.path / "r.html").read_text()
+    page = (ulp.path / "r.html").read_text()
+    assert "k.py::tail" in page and "whole_tiles" in page
 
 
 SPY = """

@@ -341,11 +341,14 @@ Json library_fault(const std::filesystem::path& file) {
   const std::vector<std::string> words = split(text_from(typed["target"]), '.');
   Case test_case = find_op(words[words[1] == "compiled" ? 2 : 1]).default_case();
   typed.erase("options");
+  const DType dtype = stored_case_from_json(typed).operands.front().dtype;
+  for (Operand& operand : test_case.operands) operand.dtype = dtype;
   apply_json(typed, test_case);
   const Json whole = to_json(test_case);
   for (const char* name : {"dims", "attributes", "operands"}) {
     if (whole.contains(name)) finding["case"][name] = whole[name];
   }
+  finding["case"].erase("dtype");
   return finding;
 }
 
