@@ -30,6 +30,7 @@ void require_support(const Harness& harness, const Case& test_case) {
 CaseRun Checker::guarded(const Harness& harness, const std::function<CaseRun()>& body) {
   const DeviceKind device = harness.target().device;
   std::optional<Arenas>& arenas = arenas_.at(static_cast<std::size_t>(device));
+  began_without_room_ = false;
   try {
     return body();
   } catch (const UnsupportedCase& error) {
@@ -41,7 +42,7 @@ CaseRun Checker::guarded(const Harness& harness, const std::function<CaseRun()>&
     arenas.reset();
     return {{Status::out_of_memory, "the host is out of memory"}};
   } catch (const TargetFailure& error) {
-    if (!has_room(context_, device)) {
+    if (began_without_room_ || !has_room(context_, device)) {
       arenas.reset();
       return {{Status::out_of_memory, std::string("the device is nearly full, and ") + error.what()}};
     }
@@ -52,7 +53,11 @@ CaseRun Checker::guarded(const Harness& harness, const std::function<CaseRun()>&
 
 Checker::Arenas& Checker::arenas_for(DeviceKind device) {
   std::optional<Arenas>& arenas = arenas_.at(static_cast<std::size_t>(device));
-  return arenas ? *arenas : arenas.emplace(context_.queue(device));
+  if (arenas) return *arenas;
+  // This is the first case, or the last one found the device full. If it still is, the other job may end
+  // between this call's failure and the next look, and the failure would seem the target's own.
+  began_without_room_ = device == DeviceKind::gpu && !has_room(context_, device);
+  return arenas.emplace(context_.queue(device));
 }
 
 // If `given` is null, the inputs come from the case's recipes.

@@ -61,6 +61,7 @@ class Checker {
   StreamContext context_;
   std::array<std::optional<Arenas>, 2> arenas_;  // by device
   std::list<Arena> own_arenas_;
+  bool began_without_room_ = false;  // of the case in hand
 };
 
 }  // namespace ulpfuzz
