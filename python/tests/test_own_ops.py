@@ -106,8 +106,8 @@ def test_a_finding_tells_of_its_op_though_the_file_is_gone(ulp):
     (ulp.path / "k.py").unlink()
     assert ulp("report", "ulpfuzz-out", "--out", "page.html").status == 0
     page = (ulp.path / "page.html").read_text()
-    assert ">x</dt><dd>f32, row, constant(" in page
-    assert ">out</dt><dd>f32, row<" in page
+    assert ">x</dt><dd>f32 row; constant(" in page
+    assert ">out</dt><dd>f32 row<" in page
 
 
 OWN_RELU = """
