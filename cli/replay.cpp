@@ -30,7 +30,8 @@ std::string describe_changed_variables(const Json& environment) {
   std::string text;
   for (const auto& then : recorded.items()) {
     const auto current = std::ranges::find(now, then.key(), &Setting<std::string>::name);
-    if (!then.value().is_string() || (current != now.end() && current->value == then.value())) continue;
+    if (!then.value().is_string() || (current != now.end() && current->value == text_from(then.value())))
+      continue;
     text += fmt::format("; it was found with {}, which is now {}",
                         quoted_text(then.key() + "=" + text_from(then.value())),
                         current != now.end() ? quoted_text(current->value) : "unset");

@@ -11,7 +11,7 @@ class RequestHandlers {
  public:
   // `handle(connection, request)` returns the reply, unless it sends its own or there is none.
   template <class Request, class Handle>
-  void add(Handle handle) {
+  void add(const Handle& handle) {
     by_name_[std::string(kMessageName<Request>)] = [handle](Connection& connection, const Message& message) {
       if constexpr (std::is_void_v<std::invoke_result_t<Handle, Connection&, const Request&>>) {
         handle(connection, message.as<Request>());

@@ -22,7 +22,7 @@ struct InputRange {
 InputRange parse_input_range(std::string_view text);
 
 struct SweepJob {
-  DType dtype;
+  DType dtype = DType::f32;
   std::optional<InputRange> range;  // with none, every bit pattern, NaN too
 };
 
