@@ -17,6 +17,7 @@
 #include "core/quantity.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
+#include "kernels/runtime/status.hpp"
 #include "kernels/runtime/watchdog.hpp"
 
 namespace ulpfuzz {

@@ -5,6 +5,7 @@
 #include "core/arrays/user_array.hpp"
 #include "core/fill.hpp"
 #include "core/quantity.hpp"
+#include "kernels/runtime/status.hpp"
 
 namespace ulpfuzz {
 namespace {

@@ -5,6 +5,7 @@
 #include "check/environment.hpp"
 #include "cli/known.hpp"
 #include "cli/verdict.hpp"
+#include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "findings/finding_text.hpp"
 #include "minimize/prober.hpp"

@@ -1,5 +1,7 @@
 #include "core/process.hpp"
 
+#include <utility>
+
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>

@@ -1,5 +1,7 @@
 #include "minimize/state_minimizer.hpp"
 
+#include <set>
+
 #include <fmt/core.h>
 
 #include "core/quantity.hpp"

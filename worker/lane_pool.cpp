@@ -1,5 +1,7 @@
 #include "worker/lane_pool.hpp"
 
+#include <mutex>
+
 #include "core/clock.hpp"
 #include "core/parallel.hpp"
 

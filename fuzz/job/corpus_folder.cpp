@@ -4,6 +4,7 @@
 
 #include "core/clock.hpp"
 #include "core/error.hpp"
+#include "core/files.hpp"
 #include "findings/campaign_folder.hpp"
 
 namespace ulpfuzz {

@@ -1,5 +1,7 @@
 #include "fuzz/scoreboard/scoreboard.hpp"
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
 #include "core/random.hpp"

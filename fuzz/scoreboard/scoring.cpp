@@ -1,6 +1,7 @@
 #include "fuzz/scoreboard/scoring.hpp"
 
 #include "fuzz/search/search.hpp"
+#include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
 #include "worker/lane_pool.hpp"
 

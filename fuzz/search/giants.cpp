@@ -1,5 +1,7 @@
 #include "fuzz/search/giants.hpp"
 
+#include <utility>
+
 #include "check/residency.hpp"
 #include "core/error.hpp"
 #include "fuzz/search/generator.hpp"

@@ -1,5 +1,7 @@
 #include "fuzz/search/scaling.hpp"
 
+#include <utility>
+
 #include "check/limits/limits.hpp"
 #include "check/residency.hpp"
 #include "core/error.hpp"

@@ -12,6 +12,7 @@
 #include "fuzz/search/selection.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "tests/support/cases.hpp"
+#include "worker/case_recorder.hpp"
 
 namespace ulpfuzz {
 namespace {
