@@ -1,6 +1,8 @@
 """Ops that a file defines with a NumPy reference, through the commands."""
 
 import json
+import os
+import sys
 
 import pytest
 
@@ -127,6 +129,22 @@ def test_a_user_s_op_wins_over_a_built_in_one_of_its_name(ulp):
     assert [each["dims"] for each in ran.json()["targets"]] == [["n"], ["rows", "cols"]]
     # One worker loads all three files, and each keeps its own meaning of the name.
     ran = ulp("fuzz", own[0], built_in, own[1], "--runs", 90, "--seed", 1, "--json")
+    assert (ran.status, ran.json()["findings"]) == (0, []), ran.out + ran.err
+
+
+def test_an_installed_package_s_op_replaces_a_built_in_one_only_for_files_that_import_it(ulp):
+    ulp.write("site-packages/doubling/ops.py", OWN_RELU)
+    ulp.write("site-packages/doubling/__init__.py", "from . import ops\n")
+    ulp.write("site-packages/wrapper.py", "import doubling\n")
+    files = [
+        ulp.write("a.py", "import doubling\n" + DOUBLES),
+        ulp.write("b.py", "@ulpfuzz.target('relu')\ndef f(x): return np.maximum(x, 0)"),
+        ulp.write("c.py", "import wrapper\n" + DOUBLES),
+    ]
+    path = os.pathsep.join([str(ulp.path / "site-packages"), *sys.path])
+    ran = ulp("list", *files, "--json", PYTHONPATH=path)
+    assert [each["dims"] for each in ran.json()["targets"]] == [["n"], ["rows", "cols"], ["n"]]
+    ran = ulp("fuzz", *files, "--runs", 90, "--seed", 1, "--json", PYTHONPATH=path)
     assert (ran.status, ran.json()["findings"]) == (0, []), ran.out + ran.err
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from types import ModuleType
 
 _INSTALLED_FOLDERS = ("site-packages", "dist-packages")
+# These import no user's code, and hold thousands of modules.
+_LIBRARIES = {*sys.stdlib_module_names, "cupy", "jax", "numpy", "scipy", "torch", "triton", __package__}
 
 
 def file_of(module: object) -> str:
@@ -32,6 +34,11 @@ def _imports_in(file: Path, package: str) -> set[str]:
                     base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
                     names |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
     return names
+
+
+def _with_parents(names: set[str]) -> set[str]:
+    """Importing a module imports the packages above it."""
+    return {name.rsplit(".", depth)[0] for name in names for depth in range(name.count(".") + 1)}
 
 
 class UserModules:
@@ -72,3 +79,17 @@ class UserModules:
                 candidates = (path.with_name(f"{path.name}.py"), path / "__init__.py")
                 found += [each for each in candidates if each.exists() and each not in found]
         return found
+
+    def reaches(self, other: Path) -> bool:
+        """Whether the file's import statements lead to that loaded module, through installed packages too."""
+        found = {self.file: self.name if self.file.stem == "__init__" else self.name.rpartition(".")[0]}
+        pending = [self.file]
+        while pending and other not in found:
+            file = pending.pop()
+            for name in _with_parents({found[file], *_imports_in(file, found[file])}):
+                module = sys.modules.get(name)
+                path = Path(file_of(module))
+                if path.suffix == ".py" and path not in found and name.partition(".")[0] not in _LIBRARIES:
+                    found[path] = name if path.stem == "__init__" else name.rpartition(".")[0]
+                    pending.append(path)
+        return other in found

@@ -54,7 +54,6 @@ _MISSING_COMPILERS = ("No working C++ compiler", "Failed to find C compiler", "C
 _REFUSALS = _TRITON_REFUSALS + _TORCH_REFUSALS + _MISSING_COMPILERS
 
 _targets: list[FunctionTarget] = []
-_users_files: set[Path] = set()  # the files of targets so far, and the user's modules that they import
 _have_run: set[int] = set()
 _run_lock = threading.Lock()
 _answers: dict[int, Any] = {}  # each thread's latest, kept alive while the core reads it
@@ -74,25 +73,26 @@ def _register(
     return described
 
 
-def _ops_for(file: Path) -> Definitions:
-    """The user's ops that the file's targets can name. The file has just been imported.
+def _ops_for(file: Path, earlier: int) -> Definitions:
+    """The user's ops that the file's targets can name. Its import followed the first `earlier` of them.
 
     One worker loads several files. An op that replaces a built-in one for another of them does not for this.
     """
-    imported = set(UserModules(file).imported_by([file]))
-    _users_files.update(imported)
     return {
         op.definition["name"]: op.definition
-        for op in custom_ops
-        if Path(op.file) not in _users_files - imported or op.definition["name"] not in built_in_op_names()
+        for number, op in enumerate(custom_ops)
+        if number >= earlier
+        or op.definition["name"] not in built_in_op_names()
+        or UserModules(file).reaches(Path(op.file))
     }
 
 
 def _describe_file(file: Path) -> dict[str, Any]:
+    earlier = len(custom_ops)
     found = declarations_in(file)
     # The hash keeps a campaign from being resumed on code that has changed.
     code_hash = f"{file.name} {fingerprint(file)}"
-    described, ops = [], _ops_for(file)
+    described, ops = [], _ops_for(file, earlier)
     for each in found:
         try:
             described += _register(each, file.stem, code_hash, ops)
