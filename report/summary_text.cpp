@@ -26,8 +26,9 @@ std::string names_counted(const Coverage::Counts& counts) {
   return counts.empty() ? "-" : fmt::format("{}", fmt::join(std::views::keys(counts), " "));
 }
 
-// "all", or else the classes that fall short: "3 large, no tall".
-std::string sizes_reached(const Coverage::Counts& counts) {
+// "all", or else the classes that fall short: "3 large, no tall". Then the giants, if there were any.
+std::string sizes_reached(const Coverage& coverage) {
+  const Coverage::Counts& counts = coverage.sizes;
   if (counts.empty()) return "-";
   std::vector<std::string> thin_spots;
   for (const std::string_view name : kSizeClassNames) {
@@ -37,8 +38,12 @@ std::string sizes_reached(const Coverage::Counts& counts) {
           fmt::format("{} {}", found == counts.end() ? "no" : with_commas(found->second), name));
   }
   const auto giants = counts.find(std::string(kGiantName));
-  return (thin_spots.empty() ? "all" : fmt::format("{}", fmt::join(thin_spots, ", "))) +
-         (giants != counts.end() ? fmt::format("; {} {}", with_commas(giants->second), kGiantName) : "");
+  const std::string classes = thin_spots.empty() ? "all" : fmt::format("{}", fmt::join(thin_spots, ", "));
+  if (giants == counts.end()) return classes;
+  // Older summaries lack the number of elements.
+  const bool falls_short = coverage.most_elements > 0 && coverage.most_elements <= Index{1} << 32;
+  return fmt::format("{}; {} {}{}", classes, with_commas(giants->second), kGiantName,
+                     falls_short ? ", none of over 2^32 elements" : "");
 }
 
 std::string shapes_table(const std::string& heading, const std::map<std::string, TargetSummary>& targets) {
@@ -63,7 +68,7 @@ std::string tally_table(const std::string& heading, const std::map<std::string, 
                              static_cast<double>(std::max<Index>(tally.accuracy.elements, 1));
     rows.push_back({name, with_commas(tally.cases), with_commas(tally.unsupported),
                     tally.cases > 0 ? fmt::format("{:.1f}%", 100 * undecided) : "-",
-                    fmt::format("{:.3g}", tally.accuracy.budget_share), sizes_reached(target.coverage.sizes),
+                    fmt::format("{:.3g}", tally.accuracy.budget_share), sizes_reached(target.coverage),
                     in_full ? names_counted(dtypes) : std::to_string(dtypes.size()),
                     in_full ? names_counted(layouts) : std::to_string(layouts.size())});
   }
@@ -121,6 +126,19 @@ std::string finding_list(const Summary& summary, const SummaryStyle& style, bool
   return text;
 }
 
+// Empty if compiling took too little time to matter.
+std::string compiling_line(const Summary& summary) {
+  const double seconds = summary.seconds_compiling();
+  if (!compiling_matters(seconds, summary.seconds)) return "";
+  const auto& [name, slowest] = *std::ranges::max_element(
+      summary.targets, {}, [](const auto& each) { return each.second.seconds_compiling; });
+  return fmt::format(
+      "The search waited {} for kernels to compile{}.\n", describe_duration(seconds),
+      summary.targets.size() > 1
+          ? fmt::format(", {} of it for {}", describe_duration(slowest.seconds_compiling), name)
+          : "");
+}
+
 std::string problem_list(const Summary& summary, const SummaryStyle& style) {
   std::string text;
   for (const std::string& what : summary.unconfirmed)
@@ -145,7 +163,7 @@ std::string problem_list(const Summary& summary, const SummaryStyle& style) {
         fmt::format("{} cost {} ({:.1f}% of the time).\n", counted(summary.restarts, "restart"),
                     describe_duration(summary.seconds_lost), 100 * summary.seconds_lost / summary.seconds);
   }
-  return text;
+  return text + compiling_line(summary);
 }
 
 }  // namespace

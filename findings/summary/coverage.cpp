@@ -119,6 +119,10 @@ void Coverage::add(const Case& test_case, const Outcome& outcome, std::string_vi
   if (!is_decided) return;
   count_long_dims(harness.op(), test_case, verdicts.long_decided);
   keep_largest_dims(*this, test_case.dims, test_case.dims);
+  for (const Placement& placement : harness.placements(test_case)) {
+    if (placement.access != Access::absent)
+      most_elements = std::max(most_elements, element_count(placement.geometry.stored().shape));
+  }
 }
 
 void Coverage::merge(const Coverage& other) {
@@ -127,6 +131,7 @@ void Coverage::merge(const Coverage& other) {
   add_counts(layouts, other.layouts);
   for (const auto& [name, verdicts] : other.declared) declared[name].merge(verdicts);
   keep_largest_dims(*this, other.largest, other.longest);
+  most_elements = std::max(most_elements, other.most_elements);
 }
 
 std::string declared_name(const Harness& harness, const std::vector<DType>& dtypes) {

@@ -39,6 +39,7 @@ struct Coverage {
   // Of the decided cases: the one that is largest in all dims together, and the most that each dim has been.
   Dims largest;
   Dims longest;
+  Index most_elements = 0;  // of any operand
 
   void add(const Case& test_case, const Outcome& outcome, std::string_view size);
   void merge(const Coverage& other);

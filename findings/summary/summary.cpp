@@ -76,6 +76,7 @@ void TargetSummary::merge(const TargetSummary& other) {
   seconds += other.seconds;
   deaths += other.deaths;
   seconds_lost += other.seconds_lost;
+  seconds_compiling += other.seconds_compiling;
   dropped = dropped || other.dropped;
   named = named || other.named;
 }
@@ -97,6 +98,12 @@ std::map<std::string, TargetSummary> Summary::ops() const {
 Tally Summary::total() const {
   Tally sum;
   for (const auto& [name, target] : targets) sum.merge(target.tally);
+  return sum;
+}
+
+double Summary::seconds_compiling() const {
+  double sum = 0;
+  for (const auto& [name, target] : targets) sum += target.seconds_compiling;
   return sum;
 }
 

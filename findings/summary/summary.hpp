@@ -13,12 +13,13 @@ struct TargetSummary {
   std::string op;
   Tally tally;
   Coverage coverage;
-  double seconds = 0;       // of the search
-  Index deaths = 0;         // crashes and hangs
-  double seconds_lost = 0;  // to those crashes and hangs
-  bool dropped = false;     // the run ended while it was left out for crashing or hanging
-  bool named = false;       // the user asked for it by its name or its file, and not by a glob
-  SharedJson environment;   // never null
+  double seconds = 0;            // of the search
+  Index deaths = 0;              // crashes and hangs
+  double seconds_lost = 0;       // to those crashes and hangs
+  bool dropped = false;          // the run ended while it was left out for crashing or hanging
+  bool named = false;            // the user asked for it by its name or its file, and not by a glob
+  SharedJson environment;        // never null
+  double seconds_compiling = 0;  // in its calls, while the search waited
 
   void merge(const TargetSummary& other);
 };
@@ -75,12 +76,18 @@ struct Summary {
 
   std::map<std::string, TargetSummary> ops() const;
   Tally total() const;
+  double seconds_compiling() const;
   // For two copies of one run: whether this one was saved at a later point.
   bool is_ahead_of(const Summary& other) const {
     return std::pair(seconds, state) > std::pair(other.seconds, other.state);
   }
   Index count(Severity severity) const;
 };
+
+// Whether so much compiling, in a run of this length, is worth telling the user.
+inline bool compiling_matters(double seconds_compiling, double seconds) {
+  return seconds_compiling >= std::max(1.0, seconds / 50);
+}
 
 // Puts each finding that is only another symptom of a bug into the `also_seen_as` of its gravest one.
 std::vector<FindingSummary> folded_findings(std::vector<FindingSummary> findings);

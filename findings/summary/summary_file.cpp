@@ -247,7 +247,8 @@ Json to_json(const Coverage& coverage) {
           {"layouts", coverage.layouts},
           {"declared", declared},
           {"largest", dims_json(coverage.largest)},
-          {"longest", dims_json(coverage.longest)}};
+          {"longest", dims_json(coverage.longest)},
+          {"most_elements", coverage.most_elements}};
 }
 
 Coverage coverage_from_json(const Json& json) {
@@ -261,9 +262,10 @@ Coverage coverage_from_json(const Json& json) {
     }
     return all;
   };
-  return {fields.counts("sizes"),   fields.counts("dtypes"),
-          fields.counts("layouts"), fields.get("declared", read_declared),
-          fields.dims("largest"),   fields.dims("longest")};
+  return {fields.counts("sizes"),       fields.counts("dtypes"),
+          fields.counts("layouts"),     fields.get("declared", read_declared),
+          fields.dims("largest"),       fields.dims("longest"),
+          fields.count("most_elements")};
 }
 
 Json to_json(const Summary& summary, const fs::path& folder) {
@@ -302,8 +304,10 @@ Json to_json(const Summary& summary, const fs::path& folder) {
     json["targets"].push_back(std::move(entry));
     if (target.dropped) json["dropped"].push_back(name);
     // Times are listed apart, so that the rest of the summary is the same for the same seed.
-    json["clock"].push_back(
-        {{"target", name}, {"seconds", target.seconds}, {"seconds_lost", target.seconds_lost}});
+    json["clock"].push_back({{"target", name},
+                             {"seconds", target.seconds},
+                             {"seconds_lost", target.seconds_lost},
+                             {"seconds_compiling", target.seconds_compiling}});
   }
   for (const auto& [name, op] : summary.ops()) json["ops"][name] = counts_json(op);
   return json;
@@ -356,6 +360,7 @@ Summary summary_from_json(const Json& json) {
     TargetSummary& target = target_named(clock.text("target"));
     target.seconds = clock.seconds("seconds");
     target.seconds_lost = clock.seconds("seconds_lost");
+    target.seconds_compiling = clock.seconds("seconds_compiling");
   });
   fields.each("findings", [&](const Json& entry) {
     FindingSummary& finding = summary.findings.emplace_back(one_finding_from_json(entry));

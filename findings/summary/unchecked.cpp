@@ -47,9 +47,11 @@ std::string commonest_reasons(const Coverage::Counts& refusals) {
 
 std::string shortfall(const Verdicts& verdicts, const TargetSummary& target) {
   if (tried(verdicts) == 0) {
-    return target.tally.cases == 0 && target.tally.out_of_memory > 0
-               ? "no case fitted in memory"
-               : "the search ended before its first case";
+    if (target.tally.cases == 0 && target.tally.out_of_memory > 0) return "no case fitted in memory";
+    return "the search ended before its first case" +
+           (compiling_matters(target.seconds_compiling, 0)
+                ? ", after " + describe_duration(target.seconds_compiling) + " of compiling"
+                : "");
   }
   const std::string undecided =
       verdicts.undecided == 0

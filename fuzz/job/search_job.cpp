@@ -221,19 +221,20 @@ class SearchJob {
                                [&](const Harness& harness) { return takes_no_giant(harness.target().name); });
     }
     if (!turn) return;
-    const double on_the_clock = run_giant(turn->test_case, turn->kind);
+    const auto [on_the_clock, was_judged] = run_giant(turn->test_case, turn->kind);
     const double modelled = giant_seconds(*turn->harness, turn->test_case);
-    giants_.charge(turn->kind, job_.heeds_clock ? on_the_clock : modelled);
+    giants_.charge(*turn, job_.heeds_clock ? on_the_clock : modelled, was_judged);
     modelled_seconds_ += modelled;
     --runs_left_;
   }
 
-  // On every core. Returns the seconds that it took.
-  double run_giant(const Case& test_case, Giant kind) {
+  // On every core. Returns the seconds that it took, and whether it was judged.
+  std::pair<double, bool> run_giant(const Case& test_case, Giant kind) {
     std::vector<Trial> trials{{test_case}};
     const double seconds = run_apart(trials);
     reporter_.send_progress(trials, kGiantName, {.seconds = seconds, .is_dense_giant = kind == Giant::dense});
-    return seconds;
+    const std::optional<Outcome>& outcome = trials.front().outcome;
+    return {seconds, outcome && outcome->status == Status::judged};
   }
 
   // A costly case gives no feedback: libFuzzer may have moved on by its end, and the cases that a seed gives

@@ -5,6 +5,7 @@
 #include "check/residency.hpp"
 #include "core/error.hpp"
 #include "fuzz/search/generator.hpp"
+#include "fuzz/search/model_sizes.hpp"
 #include "fuzz/search/values.hpp"
 #include "kernels/runtime/resident_arena.hpp"
 #include "reference/op/tiling.hpp"
@@ -30,6 +31,14 @@ constexpr double kSecondsOfAdvance = 30;
 
 // The most of the remaining time for dense giants that one may take. A larger one could never start in time.
 constexpr double kLargestShareOfOneGiant = 0.75;
+
+// No smaller giant can show what one past 2^32 elements does, so a search's first may take this many times
+// the giants' share of its length. Dense giants that took under kSecondsOfAFailedGiant in all did not run.
+constexpr double kOverdraftOfFirstGiant = 2.5;
+constexpr double kSecondsOfAFailedGiant = 1;
+
+// After this many plain giants with no verdict, a target gets other dense ones between them.
+constexpr std::size_t kPlainGiantsOwed = 4;
 
 // Draws the offset, in elements, that an operand must reach past: 2^31 or 2^32 elements or bytes.
 Index draw_boundary(DType dtype, bool furthest, Random& random) {
@@ -77,6 +86,21 @@ bool lengthen_dim(const Harness& harness, bool plain, Random& random, Case& test
   return true;
 }
 
+// Libraries keep their fastest kernels, which save on the width of indices, for rows of whole vectors.
+void draw_model_width(const Harness& harness, Random& random, Case& test_case) {
+  constexpr Index kWholeVectors = 64;
+  constexpr Index kWidest = 16384;
+  constexpr std::size_t kCommonest = 6;
+  const OpSchema& op = harness.op().schema();
+  const auto spec = std::ranges::find(op.dims, op.operands[op.main_operand()].axes.back(), &DimSpec::name);
+  if (spec == op.dims.end()) return;
+  const std::size_t dim = harness.limits().leader_of(static_cast<std::size_t>(spec - op.dims.begin()));
+  std::vector<Index> widths = model_sizes(harness, dim);
+  std::erase_if(widths, [](Index width) { return width % kWholeVectors != 0 || width > kWidest; });
+  widths.resize(std::min(widths.size(), kCommonest));
+  if (!widths.empty()) harness.limits().set_extent(test_case, dim, random.pick(widths));
+}
+
 // A wrong index shows only if the values differ from place to place.
 void draw_telling_values(const Harness& harness, Random& random, Case& test_case) {
   const Case usual = harness.default_case();
@@ -97,6 +121,47 @@ bool fits(const Harness& harness, const Case& test_case, const GiantLimits& limi
          giant_seconds(harness, test_case) <= limits.seconds && is_supported(harness, test_case);
 }
 
+// The cheapest of so many candidates. `shape` makes a giant of a small case, or else returns false.
+std::optional<Case> cheapest_giant(const Harness& harness, bool plain, int candidates,
+                                   const GiantLimits& limits, Random& random,
+                                   const std::function<bool(Case&)>& shape) {
+  std::optional<Case> cheapest;
+  for (int attempt = 0; attempt < kGiantAttempts && candidates > 0; ++attempt) {
+    const SizeClass size = random.pick({SizeClass::tiny, SizeClass::small, SizeClass::medium});
+    if (!has_cases(harness, size)) continue;
+    Case test_case = plain ? draw_ordinary_case(harness, size, random) : draw_case(harness, size, random);
+    try {
+      if (!shape(test_case)) continue;
+      draw_telling_values(harness, random, test_case);
+      if (!fits(harness, test_case, limits)) continue;
+    } catch (const InputError&) {
+      continue;
+    }
+    if (!cheapest || harness.cost(test_case) < harness.cost(*cheapest)) cheapest = std::move(test_case);
+    --candidates;
+  }
+  return cheapest;
+}
+
+std::optional<Case> draw_plain_dense_giant(const Harness& harness, std::size_t number,
+                                           const GiantLimits& limits, Random& random) {
+  std::vector<Signature> signatures = harness.signatures();
+  std::ranges::stable_sort(signatures, {}, [&](const Signature& each) {
+    return size_of(each[harness.op().schema().main_operand()]);
+  });
+  for (const bool has_model_width : {true, false}) {
+    for (std::size_t later = 0; later < signatures.size(); ++later) {
+      const auto shape = [&](Case& test_case) {
+        set_dtypes(test_case, signatures[(number + later) % signatures.size()]);
+        if (has_model_width) draw_model_width(harness, random, test_case);
+        return lengthen_dim(harness, true, random, test_case);
+      };
+      if (auto giant = cheapest_giant(harness, true, kDenseCandidates, limits, random, shape)) return giant;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 double giant_seconds(const Harness& harness, const Case& test_case) {
@@ -115,25 +180,12 @@ double giant_seconds(const Harness& harness, const Case& test_case) {
 }
 
 std::optional<Case> draw_giant(const Harness& harness, Giant kind, bool plain, const GiantLimits& limits,
-                               Random& random) {
-  std::optional<Case> cheapest;
-  int candidates = kind == Giant::sparse ? 1 : plain ? kDenseCandidates : 2;
-  for (int attempt = 0; attempt < kGiantAttempts && candidates > 0; ++attempt) {
-    const SizeClass size = random.pick({SizeClass::tiny, SizeClass::small, SizeClass::medium});
-    if (!has_cases(harness, size)) continue;
-    Case test_case = plain ? draw_ordinary_case(harness, size, random) : draw_case(harness, size, random);
-    try {
-      if (!(kind == Giant::sparse ? spread_operand : lengthen_dim)(harness, plain, random, test_case))
-        continue;
-      draw_telling_values(harness, random, test_case);
-      if (!fits(harness, test_case, limits)) continue;
-    } catch (const InputError&) {
-      continue;
-    }
-    if (!cheapest || harness.cost(test_case) < harness.cost(*cheapest)) cheapest = std::move(test_case);
-    --candidates;
-  }
-  return cheapest;
+                               Random& random, std::size_t number) {
+  const bool is_sparse = kind == Giant::sparse;
+  if (plain && !is_sparse) return draw_plain_dense_giant(harness, number, limits, random);
+  return cheapest_giant(harness, plain, is_sparse ? 1 : 2, limits, random, [&](Case& test_case) {
+    return (is_sparse ? spread_operand : lengthen_dim)(harness, plain, random, test_case);
+  });
 }
 
 GiantSchedule::GiantSchedule(std::vector<const Harness*> harnesses, const Settings& settings,
@@ -157,23 +209,43 @@ double GiantSchedule::earned(Giant kind, double elapsed) const {
          std::min(settings_.length, settings_.elapsed + elapsed + advance);
 }
 
-void GiantSchedule::draw_next(Giant kind) {
+void GiantSchedule::draw_next(Giant kind, double elapsed) {
   Allowance& allowance = allowance_of(kind);
   const Harness& harness = *harnesses_[allowance.turns % harnesses_.size()];
-  const bool is_first_round = allowance.turns++ < harnesses_.size();
-  GiantLimits limits = limits_;
-  if (kind == Giant::dense)
-    limits.seconds =
-        std::min(limits.seconds,
-                 kLargestShareOfOneGiant * (earned(kind, HUGE_VAL) - allowance.spent) / settings_.slowness);
-  std::optional<Case> test_case = draw_giant(harness, kind, is_first_round, limits, random_);
-  if (!test_case && is_first_round) test_case = draw_giant(harness, kind, false, limits, random_);
+  const std::size_t round = allowance.turns++ / harnesses_.size();
+  const bool is_dense = kind == Giant::dense;
+  PlainGiants& earlier = plain_giants_[&harness];
+  const bool is_owed = !earlier.has_judged && earlier.drawn < kPlainGiantsOwed;
+  bool plain = is_dense ? is_owed || round % 2 == 0 : round == 0;
+  allowance.is_advanced =
+      is_dense && is_owed && allowance.spent < kSecondsOfAFailedGiant && settings_.length < HUGE_VAL;
+  const auto draw = [&] {
+    const double seconds =
+        allowance.is_advanced
+            ? std::min(kOverdraftOfFirstGiant * settings_.share * settings_.length,
+                       kLargestShareOfOneGiant * (settings_.length - settings_.elapsed - elapsed))
+            : kLargestShareOfOneGiant * (earned(kind, HUGE_VAL) - allowance.spent);
+    GiantLimits limits = limits_;
+    if (is_dense) limits.seconds = std::min(limits.seconds, seconds / settings_.slowness);
+    return draw_giant(harness, kind, plain, limits, random_, earlier.drawn);
+  };
+  std::optional<Case> test_case = draw();
+  if (is_dense && plain) ++earlier.drawn;
+  if (!test_case && plain) {
+    plain = allowance.is_advanced = false;
+    test_case = draw();
+  }
   if (!test_case) {
     allowance.spent += kLeastGiantSeconds;  // or a search of targets that take none would do nothing but draw
     return;
   }
-  allowance.price = giant_seconds(harness, *test_case) * (kind == Giant::dense ? settings_.slowness : 1);
-  allowance.next = {&harness, std::move(*test_case), kind};
+  allowance.price = giant_seconds(harness, *test_case) * (is_dense ? settings_.slowness : 1);
+  allowance.next = {&harness, std::move(*test_case), kind, plain};
+}
+
+void GiantSchedule::charge(const Turn& turn, double seconds, bool was_judged) {
+  allowance_of(turn.kind).spent += seconds;
+  if (turn.kind == Giant::dense && turn.plain && was_judged) plain_giants_[turn.harness].has_judged = true;
 }
 
 std::optional<GiantSchedule::Turn> GiantSchedule::take_turn(
@@ -185,8 +257,8 @@ std::optional<GiantSchedule::Turn> GiantSchedule::take_turn(
     // A target gets its cheap, sparse giant before its first dense one.
     const bool is_due = kind == Giant::sparse ||
                         allowance_of(Giant::sparse).turns > std::min(allowance.turns, harnesses_.size() - 1);
-    if (!allowance.next && balance >= kLeastGiantSeconds && is_due) draw_next(kind);
-    if (!allowance.next || allowance.price > balance ||
+    if (!allowance.next && balance >= kLeastGiantSeconds && is_due) draw_next(kind, elapsed);
+    if (!allowance.next || (allowance.price > balance && !allowance.is_advanced) ||
         settings_.elapsed + elapsed + allowance.price > settings_.length)
       continue;
     if (Turn turn = *std::exchange(allowance.next, {}); !rests(*turn.harness)) return turn;

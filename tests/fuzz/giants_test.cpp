@@ -25,6 +25,12 @@ const Harness& as_if_on_a_gpu(const Harness& harness) {
   return harnesses.emplace_back(target);
 }
 
+Target target_of_a_library(const std::string& op) {
+  Target target = as_if_on_a_gpu(cpu_harness_of(op)).target();
+  target.dtypes = {"f32", "f64", "f16", "bf16"};
+  return target;
+}
+
 Index furthest(const Harness& harness, const Case& test_case, Giant kind) {
   Index reach = 0;
   for (const Placement& placement : harness.placements(test_case)) {
@@ -88,6 +94,55 @@ TEST(Giants, DenseOnesKeepToTheDevicesRoom) {
   }
 }
 
+// The dense giants of a search whose worker takes ten seconds to start. The first few get no verdict.
+std::vector<Case> dense_giants_of_a_minute(const Harness& harness, std::uint64_t seed, Index unjudged) {
+  constexpr double kLength = 60;
+  constexpr double kStart = 10;
+  GiantSchedule schedule({&harness}, {.share = kDefaultGiantShare, .elapsed = kStart, .length = kLength},
+                         kLimitsOfAnH100, seed);
+  std::vector<Case> dense;
+  for (double now = 0; kStart + now < kLength / 2;) {
+    now += 0.5;
+    const auto turn = schedule.take_turn(now, [](const Harness&) { return false; });
+    if (!turn) continue;
+    const bool is_judged = turn->kind == Giant::sparse || std::ssize(dense) >= unjudged;
+    const double seconds = is_judged ? giant_seconds(harness, turn->test_case) : 0.1;
+    schedule.charge(*turn, seconds, is_judged);
+    now += seconds;
+    if (turn->kind == Giant::dense) dense.push_back(turn->test_case);
+  }
+  return dense;
+}
+
+TEST(Giants, TheFirstHalfOfAMinuteHasOneAsAModelWouldSendOnEverySeed) {
+  for (const char* op : {"layer_norm", "softmax", "sum"}) {
+    const Target target = target_of_a_library(op);
+    const Harness harness(target);
+    for (std::uint64_t seed = 1; seed <= 40; ++seed) {
+      const auto unjudged = static_cast<Index>(seed % 3);
+      const std::vector<Case> dense = dense_giants_of_a_minute(harness, seed, unjudged);
+      ASSERT_GT(std::ssize(dense), unjudged) << op << ", seed " << seed;
+      const Case& giant = dense[unjudged];
+      EXPECT_GE((giant.dim("rows") - 1) * giant.dim("cols"), Index{1} << 32) << op << ", seed " << seed;
+      EXPECT_EQ(giant.dim("cols") % 64, 0) << op << ", seed " << seed;
+      for (const Operand& operand : giant.operands) EXPECT_TRUE(operand.layout == Layout{});
+    }
+  }
+}
+
+TEST(Giants, PlainOnesTakeTheDtypesInTurn) {
+  const Target target = target_of_a_library("sum");
+  const Harness harness(target);
+  Random random(3);
+  std::vector<DType> dtypes;
+  for (std::size_t number = 0; number < 4; ++number) {
+    const Case giant = draw_giant(harness, Giant::dense, true, {25e9, 25e9, 300}, random, number).value();
+    dtypes.push_back(giant.operands.front().dtype);
+  }
+  // There is no room for f64.
+  EXPECT_THAT(dtypes, testing::ElementsAre(DType::f16, DType::bf16, DType::f32, DType::f16));
+}
+
 TEST(Giants, GetTheirShareOfTheTimeAndNoMore) {
   const Harness& harness = as_if_on_a_gpu(cpu_harness_of("sum"));
   const auto seconds_spent = [&](const Harness& searched, double share, double length) {
@@ -97,7 +152,7 @@ TEST(Giants, GetTheirShareOfTheTimeAndNoMore) {
       now += 4;
       while (const auto turn = schedule.take_turn(now, [](const Harness&) { return false; })) {
         const double seconds = std::max(1.0, giant_seconds(searched, turn->test_case));
-        schedule.charge(turn->kind, seconds);
+        schedule.charge(*turn, seconds, true);
         spent.at(static_cast<std::size_t>(turn->kind)) += seconds;
         now += seconds;
       }
@@ -105,7 +160,7 @@ TEST(Giants, GetTheirShareOfTheTimeAndNoMore) {
     return spent;
   };
   EXPECT_THAT(seconds_spent(harness, 0.2, 600),
-              testing::ElementsAre(testing::DoubleNear(30, 5), testing::DoubleNear(75, 15)));
+              testing::ElementsAre(testing::DoubleNear(30, 5), testing::DoubleNear(80, 12)));
   EXPECT_THAT(seconds_spent(harness, 0, 600), testing::Each(0));
   EXPECT_THAT(seconds_spent(cpu_harness_of("sum"), 0.2, 600), testing::Each(0));
 }
