@@ -1,6 +1,6 @@
 ulpfuzz_add_library(fuzz search campaign cluster pipeline pipeline/networks scoreboard)
 target_link_libraries(ulpfuzz_fuzz PUBLIC ulpfuzz_minimize)
-target_sources(ulpfuzz_fuzz PRIVATE job/corpus_folder.cpp)
+target_sources(ulpfuzz_fuzz PRIVATE job/compile_pacer.cpp job/compile_timer.cpp job/corpus_folder.cpp job/precompiler.cpp)
 ulpfuzz_embed_text(${PROJECT_SOURCE_DIR}/corpus/known-library-faults.jsonc)
 target_include_directories(ulpfuzz_fuzz PRIVATE ${PROJECT_BINARY_DIR}/embedded)
 

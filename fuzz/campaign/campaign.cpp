@@ -29,6 +29,7 @@ constexpr double kRateMemory = 10;
 // For a repro that is being built when the search ends, and for the last corpus files.
 constexpr double kSecondsToFinishMinimizing = 15;
 constexpr double kSecondsToFinishCorpus = 2;
+constexpr double kSecondsToFinishCorpusWhenLate = 0.2;
 
 // Something to be done every so often.
 class Period {
@@ -44,6 +45,15 @@ class Period {
 
 void add_trace_note(CampaignState& campaign) {
   if (const std::string notice = trace_notice(); !notice.empty()) campaign.add_note(notice);
+}
+
+void note_slow_start(CampaignState& campaign) {
+  const CampaignSettings& settings = campaign.settings;
+  const double seconds = campaign.first_case_at.value_or(monotonic_seconds()) - settings.began_at;
+  if (seconds < settings.seconds / 2) return;
+  campaign.add_note(fmt::format("loading the targets and starting a worker took {}{}, and --time was {}",
+                                campaign.first_case_at ? "" : "over ", describe_duration(seconds),
+                                describe_duration(settings.seconds)));
 }
 
 // Starts the threads of a run, and does the chores until they end.
@@ -71,7 +81,8 @@ class Supervisor {
     }
     for (std::jthread& thread : threads_) thread.request_stop();
     threads_.clear();
-    save_corpus(kSecondsToFinishCorpus);
+    save_corpus(std::clamp(campaign_.stops_at() - monotonic_seconds(), kSecondsToFinishCorpusWhenLate,
+                           kSecondsToFinishCorpus));
     tidy();
     return is_whole;
   }
@@ -107,6 +118,7 @@ class Supervisor {
     add_trace_note(campaign_);
     if (checkpoints_.is_due(now, kSecondsBetweenCheckpoints)) campaign_.checkpoint();
     if (updates) {
+      campaign_.plan_ending();
       update_progress(now);
       if (lines_.is_due(now, std::clamp(now / 20, kLeastSecondsBetweenLines, kMostSecondsBetweenLines)))
         campaign_.log_progress(progress_.line());
@@ -127,7 +139,9 @@ class Supervisor {
                  .defects = campaign_.defects,
                  .hazards = campaign_.hazards,
                  .resting = std::ssize(campaign_.backoff.resting(now)),
-                 .minimizing = campaign_.minimizing};
+                 .minimizing = campaign_.minimizing,
+                 .seconds_compiling = campaign_.summary.seconds_compiling(),
+                 .is_starting = !campaign_.first_case_at};
     for (const TriageQueue& queue : campaign_.queues)
       progress_.suspects +=
           std::ssize(queue.suspects) + std::ssize(queue.crashes) + (queue.is_confirming ? 1 : 0);
@@ -203,6 +217,9 @@ std::string CampaignProgress::line() const {
                                  counted(cases, "case"), with_commas(std::llround(cases_per_second)),
                                  kernels > 0 ? ", " + counted(kernels, "kernel") : "",
                                  counted(defects, "defect"), counted(hazards, "hazard"));
+  if (is_starting) text += "; starting a worker";
+  if (compiling_matters(seconds_compiling, seconds))
+    text += "; " + describe_duration(seconds_compiling) + " compiling";
   if (suspects > 0) text += "; confirming " + counted(suspects, "suspect");
   if (resting > 0) text += "; " + counted(resting, "target") + " resting";
   if (!minimizing.empty()) text += "; minimising " + minimizing;
@@ -222,8 +239,9 @@ Summary Campaign::run(const CampaignListener& listener) {
   campaign.write_log(
       fmt::format("{} the run of seed {}.", so_far_.resumptions > 0 ? "Resuming" : "Starting", so_far_.seed));
   campaign.checkpoint();
-  const bool is_whole = campaign.must_stop() || supervisor.run();
+  const bool is_whole = !campaign.summary.failure.empty() || supervisor.run();
   add_trace_note(campaign);
+  note_slow_start(campaign);
 
   const auto state = [&] {
     return !campaign.summary.failure.empty() ? RunState::failed

@@ -25,6 +25,7 @@ struct CampaignSettings {
   bool any_seed = false;  // the user chose no seed, so a run with another one may be resumed
   bool resumes = true;
   double seconds = kNoTimeLimit;
+  double began_at = monotonic_seconds();  // when they began to count, which is before the targets are loaded
   Index runs = kNoRunLimit;
   std::vector<Gpu> gpus;  // each gets a worker; with none there is one worker
   int lanes = 1;          // of each worker
@@ -52,6 +53,8 @@ struct CampaignProgress {
   Index suspects = 0;  // waiting to be confirmed
   Index resting = 0;
   std::string minimizing;  // the target, if one is being minimised
+  double seconds_compiling = 0;
+  bool is_starting = false;  // no worker has begun a case yet
 
   std::string line() const;
 };

@@ -20,14 +20,21 @@ struct CrashTriage {
   CaseHistory history;      // of the worker that died
 };
 
+struct WaitingSuspect {
+  Finding finding;
+  std::string group;
+  double cost;  // of its case, as modelled
+};
+
 // The failures waiting to be confirmed on one device slot, and the state of that slot's search.
 struct TriageQueue {
   std::deque<CrashTriage> crashes;
-  std::deque<Finding> suspects;
+  std::deque<WaitingSuspect> suspects;
   // For each group: one waiting suspect, and the cases that its worker had run before it.
   std::map<std::string, std::pair<Case, CaseHistory>> histories;
-  std::vector<Finding> postponed;  // suspects that found no memory; retried once the search has ended
+  std::vector<WaitingSuspect> postponed;  // they found no memory, and are retried once the search has ended
   bool is_confirming = false;
+  double seconds_to_confirm = 0;  // what one suspect has lately taken; at first, what starting a worker did
   // Set while a hang is confirmed. Other work on the GPU could make a slow call miss its deadline again.
   bool times_a_hang = false;
   Index runs_granted = 0;  // to its worker, and not yet reported
@@ -41,9 +48,16 @@ class CampaignState {
 
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
-  // These two need no lock.
+  // These three need no lock. Cases begin until `ends_at`, and all work is cut off at `stops_at`.
   double elapsed() const { return monotonic_seconds() - started_; }
   double ends_at() const { return started_ + settings.seconds; }
+  double stops_at() const;
+
+  // Compares the suspects that wait with the time that is left, and may end the search a little early.
+  void plan_ending();
+  // Whether confirming them needs all of that time.
+  bool is_behind() const { return is_behind_; }
+  bool time_is_up() const { return has_ended_early_ || elapsed() >= settings.seconds; }
 
   // Reserves a share of the remaining --runs for this slot's next worker. It may be 0.
   Index grant_runs(int slot);
@@ -52,6 +66,7 @@ class CampaignState {
   bool is_winding_down() const { return winding_down_since_.has_value(); }
   bool must_stop() const;
 
+  WaitingSuspect as_waiting(Finding suspect) const;
   void add_suspect(const Finding& suspect, int slot);
   void open_crash(CrashTriage crash, int slot);
   void close_crash(const CrashTriage& crash);
@@ -87,6 +102,7 @@ class CampaignState {
   std::deque<CorpusWriter::Entry> unsaved_cases;
   Index jobs = 0;
   Index runs_done = 0;
+  std::optional<double> first_case_at;
   Index defects = 0;  // as of the last checkpoint
   Index hazards = 0;
   std::string minimizing;
@@ -98,6 +114,8 @@ class CampaignState {
   double started_;
   Index open_crashes_ = 0;
   std::optional<double> winding_down_since_;
+  bool is_behind_ = false;
+  bool has_ended_early_ = false;
 };
 
 }  // namespace ulpfuzz

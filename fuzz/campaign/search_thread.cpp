@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
+#include "core/quantity.hpp"
 #include "findings/known/unconfirmed.hpp"
 #include "fuzz/campaign/threads.hpp"
 
@@ -23,8 +24,11 @@ constexpr Index kStarvedCases = 500;
 constexpr double kLongestSilence = 900;
 constexpr double kDeadlinesOfSilence = 10;
 
-// Cases that have begun get this long to finish after the time limit.
+// Cases that have begun get no longer than this to finish after the time limit, however long the run is.
 constexpr double kSecondsOfGrace = 20;
+
+// For a worker that is cut off to report the cases that it has judged.
+constexpr double kSecondsForLastReport = 0.5;
 
 // Native and Python targets need different workers, which take turns: this many each, of at most this long.
 constexpr int kTurnsForEachKind = 2;
@@ -55,6 +59,7 @@ class Searcher {
     while (true) {
       auto lock = campaign_.lock();
       if (campaign_.search_is_over() || gives_up()) return;
+      throw_if_interrupted(workers_.stop);
       const double pause =
           queue_.setbacks < 2 ? 0 : std::min(kLongestPause, std::ldexp(0.1, queue_.setbacks));
       const bool is_ready = monotonic_seconds() >= ended_at_ + pause && !all_rest() && !queue_.times_a_hang;
@@ -108,8 +113,8 @@ class Searcher {
 
   SearchAdvice advice() const {
     const double now = campaign_.elapsed();
-    return {campaign_.is_winding_down(), campaign_.backoff.resting(now), campaign_.backoff.spared_giants(now),
-            campaign_.store.needs()};
+    return {campaign_.is_winding_down() || campaign_.time_is_up(), campaign_.backoff.resting(now),
+            campaign_.backoff.spared_giants(now), campaign_.store.needs()};
   }
 
   // A run with --runs must repeat from its seed, so it uses modelled time in place of the clock.
@@ -178,8 +183,7 @@ class Searcher {
     try {
       worker.emplace(workers_, kind_);
       worker->send(job);
-      while (listen_to(*worker)) {
-      }
+      supervise(*worker);
     } catch (const WorkerError& error) {
       count_error(error, cases_in({{error.case_text()}}));
     } catch (const EnvironmentError& error) {
@@ -197,19 +201,66 @@ class Searcher {
     count_setback(error.what(), running);
   }
 
-  // False once the worker is of no more use.
+  void supervise(WorkerProcess& worker) {
+    try {
+      while (listen_to(worker)) {
+        if (!advise(worker)) return cut_off(worker);
+      }
+    } catch (const Interrupted&) {
+      cut_off(worker);  // the next wait is interrupted again
+    }
+  }
+
+  // Ends a worker that is still at work, with the count of all that it has judged.
+  void cut_off(WorkerProcess& worker) {
+    const bool is_compiling = worker.recorder().is_compiling();
+    const std::vector<CaseRecorder::Suspect> running = worker.recorder().suspects(last_resumption());
+    if (worker.recorder().cases_begun() > 0) {
+      worker.ignore_interrupts();
+      worker.send(SearchAdvice{.stops = true});
+      const double until = monotonic_seconds() + kSecondsForLastReport;
+      while (monotonic_seconds() < until && listen_to(worker)) {
+      }
+    }
+    const auto lock = campaign_.lock();
+    if (campaign_.time_is_up() && !worker.death()) report_unfinished(running, is_compiling);
+  }
+
+  // A call that has stalled may be a hang, and so stays a suspect.
+  void report_unfinished(const std::vector<CaseRecorder::Suspect>& running, bool is_compiling) {
+    const std::vector<Case> cases = cases_in(running);
+    if (cases.empty()) return;
+    campaign_.add_note(fmt::format("the time ran out while {} was {}, which left {} with no verdict",
+                                   cases.front().target, is_compiling ? "compiling" : "being checked",
+                                   counted(std::ssize(cases), "case")));
+    if (is_compiling) return;
+    const auto stalled = std::ranges::find_if(
+        running, [](const CaseRecorder::Suspect& each) { return each.is_stalled && !each.in_reference; });
+    if (stalled == running.end()) return;
+    const Violation hang{Kind::hang, Severity::defect, "deadline",
+                         "the call had not ended when the time ran out"};
+    for (const Case& test_case : cases_in({*stalled}))
+      campaign_.store.keep_suspect(workers_.with_environment({test_case, hang}), slot_);
+  }
+
+  // False once the worker has ended.
   bool listen_to(WorkerProcess& worker) {
     const std::optional<Message> message = worker.receive();
-    auto lock = campaign_.lock();
+    const auto lock = campaign_.lock();
+    if (!campaign_.first_case_at && worker.recorder().cases_begun() > 0)
+      campaign_.first_case_at = monotonic_seconds();
     if (message) {
       heard_at_ = monotonic_seconds();
       if (message->is<SearchDone>()) return false;
       take(*message, worker);
     }
-    if (worker.death()) {
-      examine(*worker.death(), worker);
-      return false;
-    }
+    if (worker.death()) examine(*worker.death(), worker);
+    return !worker.death();
+  }
+
+  // Sends any new advice. False once the worker is of no more use.
+  bool advise(WorkerProcess& worker) {
+    auto lock = campaign_.lock();
     if (starved_cases_ >= kStarvedCases) {
       campaign_.add_note("the search had to wait for memory: " + starvation_);
       count_setback(starvation_, {});
@@ -223,7 +274,10 @@ class Searcher {
       count_setback("they stop answering", cases_in(worker.recorder().suspects()));
       return false;
     }
-    // A call into a target has a deadline of its own, which must be waited for: it may be a hang.
+    if (campaign_.time_is_up() && worker.recorder().cases_begun() == 0 &&
+        worker.recorder().suspects().empty())
+      return false;
+    // A call into a target may be a hang, so it is waited for until its own deadline or the end of the run.
     const bool is_late = now > std::max(campaign_.ends_at(), last_resumption()) + kSecondsOfGrace;
     if (is_late && std::ranges::none_of(worker.recorder().suspects(), &CaseRecorder::Suspect::in_target))
       return false;
@@ -238,6 +292,11 @@ class Searcher {
 
   void take(const Message& message, const WorkerProcess& worker) {
     if (message.is<SearchProgress>()) return count_progress(message.as<SearchProgress>());
+    if (message.is<SpentCompiling>()) {
+      const auto [target, seconds] = message.as<SpentCompiling>();
+      campaign_.summary.targets.at(target).seconds_compiling += seconds / settings_.slots();
+      return;
+    }
     if (message.is<OpeningTaken>()) {
       const auto [target, count] = message.as<OpeningTaken>();
       opening_.taken[target] = count;
@@ -287,6 +346,7 @@ class Searcher {
     if (std::exchange(has_reported_, true)) return;
     const double began = progress.began.value_or(heard_at_ - progress.seconds);
     seconds_to_start_ = began - spawned_at_;
+    if (queue_.seconds_to_confirm == 0) queue_.seconds_to_confirm = seconds_to_start_;
     if (down_since_)
       campaign_.summary.seconds_lost += std::max(0.0, began - *down_since_) / settings_.slots();
     down_since_.reset();

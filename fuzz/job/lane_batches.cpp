@@ -14,12 +14,14 @@ constexpr std::size_t kOpenBatches = 2;
 }  // namespace
 
 LaneBatches::LaneBatches(Connection& connection, Search& search, CorpusReader& corpus,
-                         BatchReporter& reporter, LanePool& pool, const SearchRequest& job, Attempt attempt)
+                         BatchReporter& reporter, LanePool& pool, CompilePacer& pacer,
+                         const SearchRequest& job, Attempt attempt)
     : connection_(connection),
       search_(search),
       corpus_(corpus),
       reporter_(reporter),
       pool_(pool),
+      pacer_(pacer),
       attempt_(std::move(attempt)),
       job_(job) {}
 
@@ -41,11 +43,14 @@ double LaneBatches::run(const Search::Batch& batch, Index count, std::span<std::
   open.overlaps = count > 1 && batch.harness->target().worker_kind == WorkerKind::native;
   const std::span awaited = std::span(open.trials).first(open.overlaps ? 1 : open.trials.size());
   if (count == 1) {
-    pool_.run(
-        1, [&](Index /*number*/, int lane, Checker& checker) { attempt_(awaited.front(), lane, checker); });
+    pool_.run(1, [&](Index /*number*/, int lane, Checker& checker) {
+      attempt_(open.batch, awaited.front(), lane, checker);
+    });
   } else {
-    const LanePool::Ticket urgent = start_trials(awaited, LanePool::Priority::urgent);
-    open.rest = start_trials(std::span(open.trials).subspan(awaited.size()), LanePool::Priority::in_turn);
+    offer_to_precompiler(open);
+    const LanePool::Ticket urgent = start_trials(open.batch, awaited, LanePool::Priority::urgent);
+    open.rest =
+        start_trials(open.batch, std::span(open.trials).subspan(awaited.size()), LanePool::Priority::in_turn);
     open.lane_seconds = pool_.finish(urgent);
   }
   for (const Trial& trial : awaited) {
@@ -56,14 +61,28 @@ double LaneBatches::run(const Search::Batch& batch, Index count, std::span<std::
   return cost;
 }
 
+// Where every case must run as it was drawn. The cheapest first, since the lanes begin at the other end.
+void LaneBatches::offer_to_precompiler(const OpenBatch& open) {
+  const Harness& harness = *open.batch.harness;
+  if (!pacer_.compiles(harness) || pacer_.replaces_cases_of(harness)) return;
+  std::vector<const Trial*> shapes;
+  for (Index number = 0; number < std::ssize(open.trials); number += open.batch.cases_per_shape)
+    shapes.push_back(&open.trials[number]);
+  std::ranges::sort(shapes, {}, &Trial::cost);
+  for (const Trial* trial : shapes) pacer_.precompiler().offer_planned(harness, trial->test_case);
+}
+
 // The costliest first, so that the lanes end together.
-LanePool::Ticket LaneBatches::start_trials(std::span<Trial> trials, LanePool::Priority priority) {
+LanePool::Ticket LaneBatches::start_trials(const Search::Batch& batch, std::span<Trial> trials,
+                                           LanePool::Priority priority) {
   std::vector<Trial*> queue;
   for (Trial& trial : trials) queue.push_back(&trial);
   std::ranges::stable_sort(queue, std::greater<>{}, &Trial::cost);
   return pool_.start(
       std::ssize(trials),
-      [this, queue](Index number, int lane, Checker& checker) { attempt_(*queue[number], lane, checker); },
+      [this, &batch, queue](Index number, int lane, Checker& checker) {
+        attempt_(batch, *queue[number], lane, checker);
+      },
       priority);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fuzz/job/batch_report.hpp"
+#include "fuzz/job/compile_pacer.hpp"
 #include "fuzz/job/corpus_folder.hpp"
 #include "fuzz/search/feature_set.hpp"
 #include "fuzz/search/search.hpp"
@@ -11,10 +12,10 @@ namespace ulpfuzz {
 
 class LaneBatches {
  public:
-  using Attempt = std::function<void(Trial& trial, int lane, Checker& checker)>;
+  using Attempt = std::function<void(const Search::Batch& batch, Trial& trial, int lane, Checker& checker)>;
 
   LaneBatches(Connection& connection, Search& search, CorpusReader& corpus, BatchReporter& reporter,
-              LanePool& pool, const SearchRequest& job, Attempt attempt);
+              LanePool& pool, CompilePacer& pacer, const SearchRequest& job, Attempt attempt);
 
   // Returns the modelled cost, as if every case were supported.
   double run(const Search::Batch& batch, Index count, std::span<std::uint8_t> counters);
@@ -37,7 +38,9 @@ class LaneBatches {
     std::optional<BatchYield> batch_yield;  // once it has been reported
   };
 
-  LanePool::Ticket start_trials(std::span<Trial> trials, LanePool::Priority priority);
+  void offer_to_precompiler(const OpenBatch& open);
+  LanePool::Ticket start_trials(const Search::Batch& batch, std::span<Trial> trials,
+                                LanePool::Priority priority);
   void close_batches(std::size_t most_left);
   void finish_and_report(OpenBatch& open);
   void take_feedback(const OpenBatch& open);
@@ -48,6 +51,7 @@ class LaneBatches {
   CorpusReader& corpus_;
   BatchReporter& reporter_;
   LanePool& pool_;
+  CompilePacer& pacer_;
   Attempt attempt_;
   const SearchRequest& job_;
   FeatureSet features_{job_.features};

@@ -37,13 +37,14 @@ inline std::optional<std::size_t> bug_explaining(const std::vector<BugNeeds>& bu
 
 // The supervisor sends it again whenever it changes.
 struct SearchAdvice {
-  bool ends = false;
+  bool ends = false;                    // no further case is to begin
   std::set<std::string> resting;        // targets to leave out for now
   std::set<std::string> spared_giants;  // and those that get no giant tensors
   std::vector<BugNeeds> needs;
+  bool stops = false;  // the worker is to report what it has judged, and end at once
   bool operator==(const SearchAdvice&) const = default;
 };
-ULPFUZZ_MESSAGE(SearchAdvice, ends, resting, spared_giants, needs)
+ULPFUZZ_MESSAGE(SearchAdvice, ends, resting, spared_giants, needs, stops)
 
 // The worker searches until it sends SearchDone, and then ends.
 struct SearchRequest {
@@ -94,6 +95,13 @@ struct SearchProgress {
 };
 ULPFUZZ_MESSAGE(SearchProgress, seconds, began, is_dense_giant, target, tally, coverage, kernels, features,
                 corpus, hits, starvation)
+
+// Seconds for which the search has waited for a compiler. A long compilation is told of as it goes.
+struct SpentCompiling {
+  std::string target;
+  double seconds;
+};
+ULPFUZZ_MESSAGE(SpentCompiling, target, seconds)
 
 struct SuspectFound {
   Case test_case;

@@ -23,6 +23,14 @@ constexpr double kLongestGiant = 300;
 
 constexpr Index kBacklogPerBackgroundLane = 4;
 
+// A judged case waits about this long for the rest of its batch, and is then counted alone.
+constexpr double kSecondsToAwaitBatch = 0.5;
+
+constexpr Index kOpeningStepsForEachPrecompiler = 3;
+
+// Every opening case is of a new kind, so a target that compiles pays this many times over for their time.
+constexpr double kPriceOfACompilingOpening = 2;
+
 std::vector<const Target*> targets_of(Connection& connection, const SearchRequest& job) {
   for (const TargetSource& source : job.sources) choose_source(source);
   std::vector<const Target*> targets;
@@ -34,12 +42,18 @@ std::vector<const Target*> targets_of(Connection& connection, const SearchReques
   return targets;
 }
 
-GiantSchedule giant_schedule(const Search& search, const SearchRequest& job) {
-  const std::vector<const Harness*> harnesses = search.harnesses();
+// 0 if no target is on a GPU.
+Index device_memory(const Search& search) {
   const auto is_on_gpu = [](const Harness* each) { return each->target().device == DeviceKind::gpu; };
-  const auto memory = static_cast<double>(
-      std::ranges::any_of(harnesses, is_on_gpu) ? device(DeviceKind::gpu).info().memory : 0);
-  return {harnesses,
+  return std::ranges::any_of(search.harnesses(), is_on_gpu) ? device(DeviceKind::gpu).info().memory : 0;
+}
+
+// Replacing cases goes by the clock, and is a kind of guidance.
+bool is_paced(const SearchRequest& job) { return job.heeds_clock && job.guided; }
+
+GiantSchedule giant_schedule(const Search& search, const SearchRequest& job) {
+  const auto memory = static_cast<double>(device_memory(search));
+  return {search.harnesses(),
           job.giants,
           {memory * kGiantsDeviceShare, static_cast<double>(case_memory_limit()) * kGiantsHostShare,
            kLongestGiant},
@@ -51,16 +65,23 @@ class SearchJob {
   SearchJob(Connection& connection, const SearchRequest& job)
       : connection_(connection),
         job_(job),
-        search_(
-            targets_of(connection, job), job_.seed,
-            {.expands = true, .guided = job.guided, .focus = parse_focus(job.focus_dims, job.focus_dtypes)}),
+        search_(targets_of(connection, job), job_.seed,
+                {.expands = true,
+                 .guided = job.guided,
+                 .focus = parse_focus(job.focus_dims, job.focus_dtypes),
+                 .is_paced = is_paced(job)}),
         giants_(giant_schedule(search_, job)),
         opening_(search_.harnesses(), job.opening),
         corpus_(job.corpus, job_.seed),
         reporter_(connection.channel, known_findings_or_none(job.known)),
+        precompiler_(precompiling_workers(job.lanes, device_memory(search_)), job.deadline),
+        pacer_(search_.harnesses(), {is_paced(job), job.lanes, job.seed}, precompiler_,
+               [this](const Target& target, double seconds) {
+                 connection_.channel.send(SpentCompiling{target.name, seconds});
+               }),
         pool_(job.lanes),
-        batches_(connection, search_, corpus_, reporter_, pool_, job,
-                 [this](Trial& trial, int lane, Checker& checker) { attempt(trial, lane, checker); }),
+        batches_(connection, search_, corpus_, reporter_, pool_, pacer_, job,
+                 std::bind_front(&SearchJob::attempt_of_batch, this)),
         background_(lanes_in_background(job.lanes)) {
     search_.stored_input = [this](const Target& target) { return corpus_.take(target.name); };
     for (const std::filesystem::path& file : job.given) given_.emplace_back(given_.size(), file);
@@ -114,8 +135,9 @@ class SearchJob {
   // On a thread of its own, so that the supervisor is never kept waiting by a lane that hangs.
   void listen() {
     while (!connection_.channel.closed()) {
-      if (const std::optional<Message> message = connection_.channel.receive(60))
+      if (const std::optional<Message> message = connection_.channel.receive(kSecondsToAwaitBatch))
         take_advice(message->as<SearchAdvice>());
+      if (job_.heeds_clock) reporter_.send_waiting(kSecondsToAwaitBatch);
     }
   }
 
@@ -125,7 +147,13 @@ class SearchJob {
     return search_.has_batches() ? LanePool(background_lanes_for(lanes), 1 + lanes) : LanePool(lanes);
   }
 
+  [[noreturn]] void report_and_end() {
+    reporter_.send_waiting(0);
+    connection_.send_and_end(SearchDone{});
+  }
+
   void take_advice(const SearchAdvice& advice) {
+    if (advice.stops) report_and_end();
     if (advice.ends) ends_at_ = 0;
     reporter_.learn_needs(advice.needs);
     const std::scoped_lock lock(mutex_);
@@ -154,7 +182,7 @@ class SearchJob {
     const Index count = std::min(batch.count, runs_left_);
     double cost = 0;
     if (is_giant(*batch.harness, batch.first)) {
-      run_giant(batch.first, Giant::dense);
+      run_giant(*batch.harness, batch.first, Giant::dense);
     } else {
       cost = runs_alone(batch.size) ? run_costly(batch) : batches_.run(batch, count, counters);
     }
@@ -171,8 +199,8 @@ class SearchJob {
     }
     if (may_go_on()) return;
     batches_.clear_lanes();
-    if (runs_left_ <= 0) background_.wait_until_unfinished(0);
-    connection_.send_and_end(SearchDone{runs_left_});
+    background_.wait_until_unfinished(0);
+    report_and_end();
   }
 
   double elapsed() const { return job_.heeds_clock ? monotonic_seconds() - started_at_ : modelled_seconds_; }
@@ -180,11 +208,13 @@ class SearchJob {
   // False if no opening cases are due. They give libFuzzer no feedback, as they do not derive from its input.
   bool give_opening_a_turn() {
     const double began = elapsed();
+    const double in_first_calls = seconds_in_first_calls_;
     std::optional<OpeningSchedule::Turn> turn;
     {
       const CaseRecorder::CurrentCase current(connection_.recorder, 0, job_.deadline);
+      precompile_opening();
       turn = opening_.take_turn({began, job_.runs - runs_left_}, [&](const Harness& harness) {
-        return resting_.contains(harness.target().name);
+        return resting_.contains(harness.target().name) ? 0 : pacer_.room_for_planned(harness);
       });
     }
     if (!turn) return false;
@@ -196,20 +226,35 @@ class SearchJob {
     }
     if (!trials.empty()) {
       connection_.channel.send(OpeningTaken{turn->harness->target().name, turn->taken});
-      const double seconds = run_apart(trials);
+      const double seconds = run_apart(*turn->harness, trials);
       reporter_.send_progress(trials, "", {seconds});
     }
     runs_left_ -= std::ssize(trials);
-    opening_.charge(elapsed() - began);
+    const double seconds = elapsed() - began;
+    // A dtype's first call is not the opening's choice.
+    opening_.charge(pacer_.replaces_cases_of(*turn->harness)
+                        ? kPriceOfACompilingOpening *
+                              std::max(0.0, seconds - seconds_in_first_calls_ + in_first_calls)
+                        : seconds);
     return true;
   }
 
+  void precompile_opening() {
+    for (const Harness* harness : search_.harnesses()) {
+      if (harness->target().worker_kind != WorkerKind::python || !pacer_.compiles(*harness)) continue;
+      const Index steps = kOpeningStepsForEachPrecompiler * precompiler_.workers();
+      for (const Case& test_case : opening_.look_ahead(*harness, steps))
+        precompiler_.offer_planned(*harness, test_case);
+    }
+  }
+
   // Runs the cases with no batch beside them, a single one on every core. Returns the seconds taken.
-  double run_apart(std::span<Trial> trials) {
+  double run_apart(const Harness& harness, std::span<Trial> trials) {
     batches_.clear_lanes();
     const double started = monotonic_seconds();
-    pool_.run(std::ssize(trials),
-              [&](Index number, int lane, Checker& checker) { attempt(trials[number], lane, checker); });
+    pool_.run(std::ssize(trials), [&](Index number, int lane, Checker& checker) {
+      attempt(harness, trials[number], std::nullopt, lane, checker);
+    });
     return monotonic_seconds() - started;
   }
 
@@ -221,7 +266,7 @@ class SearchJob {
                                [&](const Harness& harness) { return takes_no_giant(harness.target().name); });
     }
     if (!turn) return;
-    const auto [on_the_clock, was_judged] = run_giant(turn->test_case, turn->kind);
+    const auto [on_the_clock, was_judged] = run_giant(*turn->harness, turn->test_case, turn->kind);
     const double modelled = giant_seconds(*turn->harness, turn->test_case);
     giants_.charge(*turn, job_.heeds_clock ? on_the_clock : modelled, was_judged);
     modelled_seconds_ += modelled;
@@ -229,9 +274,9 @@ class SearchJob {
   }
 
   // On every core. Returns the seconds that it took, and whether it was judged.
-  std::pair<double, bool> run_giant(const Case& test_case, Giant kind) {
+  std::pair<double, bool> run_giant(const Harness& harness, const Case& test_case, Giant kind) {
     std::vector<Trial> trials{{test_case}};
-    const double seconds = run_apart(trials);
+    const double seconds = run_apart(harness, trials);
     reporter_.send_progress(trials, kGiantName, {.seconds = seconds, .is_dense_giant = kind == Giant::dense});
     const std::optional<Outcome>& outcome = trials.front().outcome;
     return {seconds, outcome && outcome->status == Status::judged};
@@ -240,13 +285,12 @@ class SearchJob {
   // A costly case gives no feedback: libFuzzer may have moved on by its end, and the cases that a seed gives
   // must not depend on the number of lanes.
   double run_costly(const Search::Batch& batch) {
-    const auto task = [this, test_case = batch.first, size = batch.size](Index /*number*/, int lane,
-                                                                         Checker& checker) {
+    const auto task = [this, batch](Index /*number*/, int lane, Checker& checker) {
       const double started = monotonic_seconds();
-      std::vector<Trial> trials{{test_case}};
-      attempt(trials.front(), lane, checker);
+      std::vector<Trial> trials{{batch.first}};
+      attempt_of_batch(batch, trials.front(), lane, checker);
       connection_.or_end(
-          [&] { reporter_.send_progress(trials, name_of(size), {monotonic_seconds() - started}); });
+          [&] { reporter_.send_progress(trials, name_of(batch.size), {monotonic_seconds() - started}); });
     };
     if (background_.lanes() == 0) {
       batches_.clear_lanes();
@@ -258,30 +302,47 @@ class SearchJob {
     return batch.harness->cost(batch.first);
   }
 
-  void attempt(Trial& trial, int lane, Checker& checker) {
+  void attempt_of_batch(const Search::Batch& batch, Trial& trial, int lane, Checker& checker) {
+    attempt(*batch.harness, trial, batch.is_drawn ? std::optional(batch.size) : std::nullopt, lane, checker);
+  }
+
+  // A case that was drawn for a size class may give way to another of that class, or to none.
+  void attempt(const Harness& harness, Trial& trial, std::optional<SizeClass> drawn_for, int lane,
+               Checker& checker) {
     if (monotonic_seconds() >= ends_at_) return;
     CaseRecorder::CurrentCase current(connection_.recorder, lane, job_.deadline);
-    begin_with_smallest_case(checker, current, trial.test_case);
-    trial.outcome = connection_.check(checker, current, trial.test_case, Effort::search);
-    connection_.or_end([&] { reporter_.send_suspects(trial.test_case, *trial.outcome); });
+    const auto check = [&](const Case& test_case) {
+      if (monotonic_seconds() >= ends_at_) return false;
+      trial.outcome = connection_.check(checker, current, test_case, Effort::search);
+      if (&test_case != &trial.test_case) trial.test_case = test_case;
+      connection_.or_end([&] { reporter_.take_outcome(trial); });
+      return trial.outcome->status == Status::judged;
+    };
+    connection_.or_end([&] {
+      begin_with_smallest_case(harness, checker, current, trial.test_case);
+      if (drawn_for) {
+        pacer_.run_drawn(harness, trial.test_case, *drawn_for, check);
+      } else {
+        pacer_.run_planned(harness, trial.test_case, check);
+      }
+    });
   }
 
   // Runs a tiny case before a user's kernel gets any other. If the kernel sizes a buffer in its first call
   // and never grows it, a large first call would hide that bug. The other lanes wait meanwhile.
-  void begin_with_smallest_case(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case) {
+  void begin_with_smallest_case(const Harness& harness, Checker& checker, CaseRecorder::CurrentCase& current,
+                                const Case& test_case) {
     if (test_case.source.file.empty()) return;
     const std::scoped_lock lock(first_calls_mutex_);
-    const std::pair key(test_case.target, test_case.operands.front().dtype);
-    if (first_calls_.contains(key)) return;
-    const std::vector<const Harness*> harnesses = search_.harnesses();
-    const auto focused = std::ranges::find(harnesses, test_case.target,
-                                           [](const Harness* each) { return each->target().name; });
+    if (!first_calls_.emplace(test_case.target, test_case.operands.front().dtype).second) return;
     Case smallest = test_case;
     for (auto& dim : smallest.dims) dim.value = 1;
-    (focused != harnesses.end() ? **focused : harness_for(test_case.target)).limits().snap_dims(smallest);
+    harness.limits().snap_dims(smallest);
     const std::optional<Case> first = fitted(test_case, std::move(smallest));
-    if (first) connection_.check(checker, current, *first, Effort::search);
-    first_calls_.insert(key);
+    if (!first) return;
+    seconds_in_first_calls_ += pacer_.run_planned(harness, *first, [&](const Case& each) {
+      return connection_.check(checker, current, each, Effort::search).status == Status::judged;
+    });
   }
 
   Connection& connection_;
@@ -299,9 +360,12 @@ class SearchJob {
   std::set<std::string> resting_;
   std::mutex first_calls_mutex_;
   std::set<std::pair<std::string, DType>> first_calls_;  // the targets and dtypes that have had one
+  std::atomic<double> seconds_in_first_calls_ = 0;       // of compiling
   std::mutex mutex_;                                     // for the next two
   std::set<std::string> advised_to_rest_;
   std::set<std::string> spared_giants_;
+  Precompiler precompiler_;
+  CompilePacer pacer_;
   LanePool pool_;
   LaneBatches batches_;
   LanePool background_;

@@ -38,6 +38,7 @@ constexpr Index kCounts[] = {8, 32, 16, 12, 4, 64, 40, 128, 24, 28, 20, 96, 48, 
 constexpr Index kImageSizes[] = {3,   64,  224,  56, 256, 7,   14,  28,  112,  320,  32,
                                  768, 640, 1280, 96, 192, 144, 299, 960, 1536, 1920, 2560};
 
+constexpr Index kTokensOfABatch = 8192;
 constexpr Index kLargestModelSize = Index{1} << 18;
 constexpr std::size_t kRankOfImages = 4;
 
@@ -99,6 +100,16 @@ std::vector<Index> model_sizes(const Harness& harness, std::size_t dim) {
       sizes.push_back(size);
   }
   return sizes;
+}
+
+std::vector<Index> model_shape(const OpSchema& op) {
+  if (op.operands.front().axes.size() >= kRankOfImages) return {};
+  std::vector<Index> extents;
+  for (const DimSpec& dim : op.dims) {
+    const bool is_fixed = dim.default_value == 1 || dim.usual_largest > 0;
+    extents.push_back(is_fixed ? dim.default_value : dim.role == DimRole::row ? kTokensOfABatch : kWidths[0]);
+  }
+  return extents;
 }
 
 }  // namespace ulpfuzz

@@ -12,4 +12,8 @@ bool is_head_size(const OpSchema& op, const DimSpec& dim);
 // the limits themselves name are among them.
 std::vector<Index> model_sizes(const Harness& harness, std::size_t dim);
 
+// The dims that a language model gives an op on matrices: a batch of tokens, and the commonest width. Empty
+// for other ops.
+std::vector<Index> model_shape(const OpSchema& op);
+
 }  // namespace ulpfuzz

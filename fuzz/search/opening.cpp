@@ -54,11 +54,11 @@ bool OpeningSchedule::is_due(const Entry& entry, const Spent& by_search) const {
 }
 
 std::optional<OpeningSchedule::Turn> OpeningSchedule::take_turn(
-    const Spent& by_search, const std::function<bool(const Harness&)>& rests) {
+    const Spent& by_search, const std::function<Index(const Harness&)>& room) {
   Entry* entry = nullptr;
   for (Entry& each : entries_) {
-    if (!rests(*each.harness) && (entry == nullptr || each.rounds_done() < entry->rounds_done()) &&
-        is_due(each, by_search))
+    if ((entry == nullptr || each.rounds_done() < entry->rounds_done()) && is_due(each, by_search) &&
+        room(*each.harness) > 0)
       entry = &each;
   }
   if (entry == nullptr) return std::nullopt;
@@ -76,7 +76,8 @@ std::optional<OpeningSchedule::Turn> OpeningSchedule::take_turn(
   const OpeningPlan& plan = *entry->plan;
   const Index end =
       turn.taken < plan.essentials() ? plan.essentials() : (turn.taken / plan.size() + 1) * plan.size();
-  while (turn.taken < std::min(end, entry->taken + kMostCasesInTurn)) {
+  const Index most_steps = std::clamp<Index>(room(harness), 1, kMostCasesInTurn);
+  while (turn.taken < std::min(end, entry->taken + most_steps)) {
     std::optional<Case> test_case = plan.make(turn.taken);
     const bool is_costly = test_case && large_case_cost(harness, *test_case) > kMostCostSideBySide;
     if (is_costly && !turn.cases.empty()) break;
@@ -89,6 +90,17 @@ std::optional<OpeningSchedule::Turn> OpeningSchedule::take_turn(
   constexpr double kSecondsOfAnEmptyTurn = 0.01;
   if (turn.cases.empty() && entry->rounds_done() >= 1) seconds_spent_ += kSecondsOfAnEmptyTurn;
   return turn;
+}
+
+std::vector<Case> OpeningSchedule::look_ahead(const Harness& harness, Index steps) {
+  Entry& entry = *std::ranges::find(entries_, &harness, &Entry::harness);
+  std::vector<Case> cases;
+  if (!entry.plan || entry.plan->size() == 0) return cases;
+  for (entry.looked_at = std::max(entry.looked_at, entry.taken); entry.looked_at < entry.taken + steps;) {
+    if (std::optional<Case> test_case = entry.plan->make(entry.looked_at++))
+      cases.push_back(std::move(*test_case));
+  }
+  return cases;
 }
 
 }  // namespace ulpfuzz

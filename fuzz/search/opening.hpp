@@ -34,7 +34,12 @@ class OpeningSchedule {
 
   OpeningSchedule(const std::vector<const Harness*>& harnesses, Settings settings);
 
-  std::optional<Turn> take_turn(const Spent& by_search, const std::function<bool(const Harness&)>& rests);
+  // `room` gives the most cases that a target may have now, which is 0 if it rests.
+  std::optional<Turn> take_turn(const Spent& by_search, const std::function<Index(const Harness&)>& room);
+
+  // The cases of the target's next steps, but for those that an earlier call gave.
+  std::vector<Case> look_ahead(const Harness& harness, Index steps);
+
   void charge(double seconds) { seconds_spent_ += seconds; }
 
  private:
@@ -42,6 +47,7 @@ class OpeningSchedule {
     const Harness* harness;
     Index taken_before = 0;  // by earlier workers
     Index taken = 0;
+    Index looked_at = 0;
     std::optional<OpeningPlan> plan;  // made at the first turn, so that many targets do not delay the start
 
     double rounds_done() const;

@@ -20,6 +20,7 @@ constexpr double kRunsWorthTheUsualBudget = 50'000;
 // Each part's largest share of the budget. They add up to over 1, since few ops use them all.
 constexpr double kUsualSizesShare = 0.15;
 constexpr double kFirstLargeShare = 0.008;  // for each dtype
+constexpr double kModelShapeShare = 0.04;   // likewise
 constexpr double kEachDtypeShare = 0.1;
 constexpr double kModelSizesShare = 0.25;
 constexpr double kLargestShare = 0.15;
@@ -154,6 +155,7 @@ OpeningPlan::OpeningPlan(const Harness& harness, const OpeningBudget& budget, st
     if (cost >= kLeastLargeCost) steps_.push_back({base_case(i), shape_of(harness, Form::square), cost});
   }
   essentials_ = size();
+  if (!is_users) add_model_shape();
 
   const std::vector<DimSpec>& dims = harness.op().schema().dims;
   add_large(any_base(), shape_of(harness, Form::every_dim, true), kOtherFormShare);
@@ -212,6 +214,21 @@ std::optional<Case> OpeningPlan::with_first_attribute_changed(Random& random) co
   changed.attributes.front().value = random.pick(attributes.front().samples);
   harness_.limits().snap_settings(changed);
   return changed;
+}
+
+// Whole or not at all, in each dtype.
+void OpeningPlan::add_model_shape() {
+  ScalableShape shape;
+  for (const Index extent : model_shape(harness_.op().schema())) shape.dims.push_back({extent, extent});
+  const double cost = budget_ * kModelShapeShare;
+  for (std::size_t i = 0; i < harness_.signatures().size() && !shape.dims.empty(); ++i) {
+    if (least_cost(harness_, base_case(i), shape) <= cost) steps_.push_back({base_case(i), shape, cost});
+  }
+  // A function that compiles for seconds gets through few steps, so the first of these is its second.
+  if (size() > essentials_ && harness_.target().worker_kind == WorkerKind::python) {
+    std::rotate(steps_.begin() + 1, steps_.begin() + essentials_, steps_.begin() + essentials_ + 1);
+    ++essentials_;
+  }
 }
 
 // Attention costs the square of its length, and reaches furthest with the smallest heads. Its first attribute

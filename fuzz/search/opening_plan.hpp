@@ -40,6 +40,7 @@ class OpeningPlan {
   void add_large(const Case& base, ScalableShape shape, double share,
                  std::optional<std::size_t> tall_dim = {});
   std::optional<Case> with_first_attribute_changed(Random& random) const;
+  void add_model_shape();
   void add_one_long_dim(Random& random);
   void add_small_heads(Random& random);
   void add_named_shapes(Random& random);

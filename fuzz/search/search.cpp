@@ -20,19 +20,14 @@ constexpr double kInputShare = 0.2;
 // A corpus case is mutated only if its account has spent at most this many times what the neediest one has.
 constexpr double kAllowedLead = 1.3;
 
-// A framework may compile a GPU kernel for each new shape, which takes as long as hundreds of cases.
-Index cases_per_shape(const Harness& harness) {
-  constexpr Index kInAFramework = 12;
-  const Target& target = harness.target();
-  return target.worker_kind == WorkerKind::python && target.device == DeviceKind::gpu ? kInAFramework : 1;
-}
-
-Index batch_size(SizeClass size, const Harness& harness, bool shares_search) {
+Index batch_size(const Search::Batch& batch, bool shares_search) {
+  const Harness& harness = *batch.harness;
+  const SizeClass size = batch.size;
   if (runs_alone(size)) return 1;
   const bool on_gpu = harness.target().device == DeviceKind::gpu;
   if (harness.pipeline() != nullptr) return on_gpu ? 32 : 8;
   // Few shapes, or their compiling would keep the other targets waiting for minutes.
-  if (shares_search && cases_per_shape(harness) > 1) return 3 * cases_per_shape(harness);
+  if (shares_search && batch.cases_per_shape > 1) return 3 * batch.cases_per_shape;
   if (on_gpu) return size <= SizeClass::small ? 192 : 96;
   return size <= SizeClass::small ? 32 : 16;
 }
@@ -78,7 +73,7 @@ int magnitude_class(unsigned count) { return (static_cast<int>(std::bit_width(co
 }  // namespace
 
 Case Search::Batch::make(Index number) const {
-  const Index leader = number - number % cases_per_shape(*harness);
+  const Index leader = number - number % cases_per_shape;
   Random for_shape(seed + static_cast<std::uint64_t>(leader));
   Case test_case =
       leader == 0 ? first
@@ -125,7 +120,7 @@ void Search::steer(Batch& batch) {
   Leads& leads = account_of(batch).leads;
   const auto input = std::make_shared<const Case>(batch.first);
   batch.choices.assign(static_cast<std::size_t>(batch.count), {});
-  const Index step = cases_per_shape(*batch.harness);
+  const Index step = batch.cases_per_shape;
   for (Index leader = step; leader < batch.count; leader += step) {
     Leads::Choice& choice = batch.choices[leader] = leads.choose(random);
     if (choice.parent == nullptr && random.chance(kInputShare)) choice.parent = input;
@@ -139,8 +134,16 @@ void Search::learn(const Batch& batch, Index number, const Case& test_case, cons
     if (const std::uint64_t hash = hash_text(launch.kernel); kernels_.insert(hash).second)
       new_kernels.push_back(hash);
   }
-  const Leads::Choice& choice = batch.choices[number - number % cases_per_shape(*batch.harness)];
+  const Leads::Choice& choice = batch.choices[number - number % batch.cases_per_shape];
   account_of(batch).leads.note(choice, test_case, outcome, new_kernels);
+}
+
+// With no clock to go by, a framework is assumed to compile a GPU kernel for each new shape.
+Index Search::cases_per_shape(const Harness& harness) const {
+  constexpr Index kInAFramework = 12;
+  const Target& target = harness.target();
+  const bool may_compile = target.worker_kind == WorkerKind::python && target.device == DeviceKind::gpu;
+  return may_compile && !style_.is_paced ? kInAFramework : 1;
 }
 
 const Search::Account& Search::neediest() const {
@@ -199,10 +202,12 @@ std::optional<Search::Batch> Search::decode(std::string_view input) const {
 
     Batch batch{account->harness, case_from_json(case_json), proposed_size_, 1};
     batch.seed = batch_seed(batch.first);
-    if (input != proposal_) {
+    batch.cases_per_shape = cases_per_shape(*batch.harness);
+    batch.is_drawn = input == proposal_;
+    if (!batch.is_drawn) {
       batch.size = classify(*batch.harness, batch.first);
     } else if (style_.expands) {
-      batch.count = batch_size(batch.size, *batch.harness, harnesses_.size() > 1);
+      batch.count = batch_size(batch, harnesses_.size() > 1);
     }
     return batch;
   } catch (const InputError&) {

@@ -25,6 +25,8 @@ class Search {
     Index count;
     std::uint64_t seed;
     std::vector<Leads::Choice> choices;  // from `steer`, for each case; without them all are fresh
+    Index cases_per_shape = 1;           // so many in a row differ only in their values
+    bool is_drawn = false;               // by the mutator, and not given by the user
 
     Case make(Index number) const;
   };
@@ -33,6 +35,7 @@ class Search {
     bool expands = false;  // an input from the mutator stands for enough cases to keep many lanes busy
     bool guided = true;    // if not, every case is fresh, and no target is favoured
     Focus focus;
+    bool is_paced = false;  // the caller keeps compiling in bounds, so shapes need not be repeated here
   };
 
   Search(const std::vector<const Target*>& targets, std::uint64_t seed, const Style& style);
@@ -74,6 +77,7 @@ class Search {
     bool holds(const Batch& batch) const { return harness == batch.harness && size == batch.size; }
   };
 
+  Index cases_per_shape(const Harness& harness) const;
   const Account& neediest() const;
   Account& account_of(const Batch& batch);
   std::size_t number_of(const Harness& harness) const;

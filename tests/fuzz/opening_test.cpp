@@ -118,7 +118,7 @@ TEST(Opening, ANewWorkerGoesOnWhereTheLastOneStopped) {
   const auto cases_from = [&](Index taken) {
     OpeningSchedule schedule({&harness}, {.seed = 5, .runs = 200, .taken = {{"cpu.sum", taken}}});
     std::vector<Case> items;
-    while (const auto turn = schedule.take_turn({.runs = 200}, [](const Harness&) { return false; }))
+    while (const auto turn = schedule.take_turn({.runs = 200}, [](const Harness&) { return 8; }))
       items.insert(items.end(), turn->cases.begin(), turn->cases.end());
     return items;
   };

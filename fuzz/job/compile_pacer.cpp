@@ -1,0 +1,221 @@
+#include "fuzz/job/compile_pacer.hpp"
+
+#include <limits>
+#include <utility>
+
+#include "check/residency.hpp"
+#include "core/clock.hpp"
+
+namespace ulpfuzz {
+namespace {
+
+// Shares of the clock. Opening cases and giants pay for their compiling out of their own.
+constexpr double kNewCasesShare = 0.15;
+constexpr double kPrecompiledShare = 0.1;
+constexpr double kEachChangesShare = 0.01;
+
+// An allowance starts with this, and saves no more.
+constexpr double kMostSavedSeconds = 1.5;
+
+// A target compiles once its new cases have spent this much on it in all, and this much on average.
+constexpr double kSecondsThatShowCompiling = 1;
+constexpr double kLeastPriceOfCompiling = 0.002;
+
+// What is assumed of a target before its first case. It counts as one case among those that are measured.
+constexpr double kAssumedPrice = 1;
+
+// A native library often loads a kernel under a lock that other lanes wait for, which is no compiling.
+constexpr double kShortestCompilationInPython = 0.02;
+constexpr double kShortestNativeCompilation = 0.25;
+
+constexpr double kSecondsOfPlannedCases = 1;
+constexpr int kTriesForAFreeChange = 2;
+
+}  // namespace
+
+double CompilePacer::Allowance::now() {
+  const double time = monotonic_seconds();
+  balance = std::min(kMostSavedSeconds, balance + share * (time - std::exchange(earned_until, time)));
+  return balance;
+}
+
+bool CompilePacer::History::compiles() const {
+  return new_seconds >=
+         std::max(kSecondsThatShowCompiling, kLeastPriceOfCompiling * static_cast<double>(new_cases));
+}
+
+double CompilePacer::History::price() const {
+  return (kAssumedPrice + new_seconds) / static_cast<double>(1 + new_cases);
+}
+
+CompilePacer::CompilePacer(const std::vector<const Harness*>& harnesses, const Settings& settings,
+                           Precompiler& precompiler, Report report)
+    : settings_(settings),
+      precompiler_(precompiler),
+      report_(std::move(report)),
+      began_(monotonic_seconds()),
+      random_(hash_text("compiling", settings.seed)),
+      for_new_cases_{kNewCasesShare, kMostSavedSeconds, began_},
+      for_precompiled_{kPrecompiledShare, kMostSavedSeconds, began_} {
+  for (const Harness* harness : harnesses) histories_.emplace(harness, History{Variants(*harness)});
+}
+
+bool CompilePacer::paces(const Harness& harness) const {
+  return settings_.replaces_cases && harness.target().worker_kind == WorkerKind::python;
+}
+
+bool CompilePacer::compiles(const Harness& harness) const {
+  const std::scoped_lock lock(mutex_);
+  return histories_.at(&harness).compiles();
+}
+
+Index CompilePacer::room_for_planned(const Harness& harness) const {
+  if (!paces(harness)) return std::numeric_limits<Index>::max();
+  if (const auto ready = precompiler_.planned_ready(harness); ready && precompiler_.serves(harness))
+    return *ready;
+  const std::scoped_lock lock(mutex_);
+  return 1 + static_cast<Index>(kSecondsOfPlannedCases / histories_.at(&harness).price());
+}
+
+CompilePacer::Ran CompilePacer::run_timed(Lock& lock, const Harness& harness, const Case& test_case,
+                                          const Check& check) {
+  const Target& target = harness.target();
+  const bool is_python = target.worker_kind == WorkerKind::python;
+  History& history = histories_.at(&harness);
+  const auto tell = [&](double seconds) {
+    history.reported += seconds;
+    report_(target, seconds);
+  };
+  lock.unlock();
+  Ran ran{};
+  {
+    CompileTimer timer(is_python ? kShortestCompilationInPython : kShortestNativeCompilation,
+                       [&](double seconds) {
+                         const std::scoped_lock telling(mutex_);
+                         tell(seconds);
+                       });
+    ran.was_judged = check(test_case);
+    // A pipeline's calls are not runs of one case.
+    if (harness.pipeline() == nullptr) ran.time = timer.measured();
+  }
+  lock.lock();
+  // While a native target compiles, the other lanes go on.
+  if (!is_python) ran.time = {ran.time.first_run / settings_.lanes, ran.time.total / settings_.lanes};
+  history.measured += ran.time.total;
+  if (history.compiles() && history.measured > history.reported) tell(history.measured - history.reported);
+  return ran;
+}
+
+double CompilePacer::run_new(Lock& lock, const Harness& harness, const Case& test_case, SizeClass size,
+                             const Check& check) {
+  History& history = histories_.at(&harness);
+  const std::optional<double> seconds_ahead = precompiler_.withdraw(test_case);
+  const auto [time, was_judged] = run_timed(lock, harness, test_case, check);
+  if (seconds_ahead) precompiler_.note_use(harness, *seconds_ahead, time.first_run);
+  // The first case also sets up its library.
+  if (std::exchange(history.has_run, true) && seconds_ahead.value_or(0) == 0) {
+    ++history.new_cases;
+    history.new_seconds += time.total;
+  }
+  if (was_judged && paces(harness) && !is_giant(harness, test_case))
+    history.variants.add(test_case, size, random_);
+  return time.total;
+}
+
+// Nothing if the plan gave no child.
+std::optional<double> CompilePacer::run_child(Lock& lock, const Harness& harness,
+                                              const std::optional<Variants::Plan>& plan, SizeClass size,
+                                              const Check& check) {
+  if (!plan) return std::nullopt;
+  Variants& variants = histories_.at(&harness).variants;
+  Random random(random_.bits());
+  lock.unlock();
+  const std::optional<Case> child = changed_case(harness, *plan->parent, plan->change, size, random);
+  lock.lock();
+  if (!child) {
+    variants.note_no_child(*plan);
+    return std::nullopt;
+  }
+  const auto [time, was_judged] = run_timed(lock, harness, *child, check);
+  variants.note_child(*plan, size, was_judged ? &*child : nullptr, time.first_run, random_);
+  return time.total;
+}
+
+double CompilePacer::run_planned(const Harness& harness, const Case& test_case, const Check& check) {
+  const SizeClass size = classify(harness, test_case);
+  Lock lock(mutex_);
+  return run_new(lock, harness, test_case, size, check);
+}
+
+// Until enough cases have shown that they compile nothing, only a few run at a time. The others wait, and so
+// a target that does not compile gets the cases that were drawn.
+bool CompilePacer::run_unless_known_to_compile(Lock& lock, const Harness& harness, const Case& test_case,
+                                               SizeClass size, const Check& check) {
+  History& history = histories_.at(&harness);
+  case_ended_.wait(lock, [&] {
+    return history.compiles() || static_cast<double>(history.running) * history.price() < kAssumedPrice;
+  });
+  if (history.compiles()) return false;
+  ++history.running;
+  run_new(lock, harness, test_case, size, check);
+  --history.running;
+  case_ended_.notify_all();
+  return true;
+}
+
+// Runs what may compile, if an allowance has the time: a case that was compiled ahead, a probe of a change,
+// or the case that was drawn.
+bool CompilePacer::run_if_affordable(Lock& lock, const Harness& harness, const Case& test_case,
+                                     SizeClass size, const Check& check) {
+  History& history = histories_.at(&harness);
+  Variants& variants = history.variants;
+  const auto charge = [](Allowance& allowance, auto run) {
+    ++allowance.running;
+    const std::optional<double> seconds = run();
+    --allowance.running;
+    allowance.balance = allowance.now() - seconds.value_or(0);
+    return seconds.has_value();
+  };
+  if (for_precompiled_.running == 0 && for_precompiled_.now() > 0) {
+    if (const std::optional<Case> ready = precompiler_.ready_spare(harness, size))
+      return charge(for_precompiled_, [&] { return run_new(lock, harness, *ready, size, check); });
+  }
+
+  const auto can_afford = [&] {
+    return for_new_cases_.now() > static_cast<double>(for_new_cases_.running) * history.price();
+  };
+  // A change that has cost nothing so far, and a size class with no case yet, are worth a loan.
+  const auto can_borrow = [&] {
+    return for_new_cases_.running == 0 && (for_new_cases_.now() > -history.price() || variants.empty());
+  };
+  if (can_borrow()) {
+    const double most_seconds = can_afford() ? kEachChangesShare * (monotonic_seconds() - began_) : 0;
+    if (charge(for_new_cases_, [&] {
+          return run_child(lock, harness, variants.plan_probe(size, most_seconds, random_), size, check);
+        }))
+      return true;
+  }
+  if (!variants.empty() && precompiler_.serves(harness)) return false;
+  return (can_afford() || (!variants.has(size) && can_borrow())) &&
+         charge(for_new_cases_, [&] { return run_new(lock, harness, test_case, size, check); });
+}
+
+void CompilePacer::run_drawn(const Harness& harness, const Case& test_case, SizeClass size,
+                             const Check& check) {
+  Lock lock(mutex_);
+  if (!paces(harness)) {
+    run_new(lock, harness, test_case, size, check);
+    return;
+  }
+  if (run_unless_known_to_compile(lock, harness, test_case, size, check)) return;
+  precompiler_.offer_spare(harness, test_case, size);
+  if (run_if_affordable(lock, harness, test_case, size, check)) return;
+  Variants& variants = histories_.at(&harness).variants;
+  for (int tries = 0; tries <= kTriesForAFreeChange; ++tries) {
+    const auto plan = tries < kTriesForAFreeChange ? variants.plan_free(size, random_)
+                                                   : variants.plan_values(size, random_);
+    if (run_child(lock, harness, plan, size, check)) return;
+  }
+}
+
+}  // namespace ulpfuzz

@@ -1,0 +1,51 @@
+// Measures what a case spends on compiling, whichever library does it. A case is run at least twice, and only
+// the first run can find its kernel missing, so a call that takes far longer than the second has compiled.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <vector>
+
+#include "kernels/runtime/watchdog.hpp"
+
+namespace ulpfuzz {
+
+struct CompileTime {
+  double first_run = 0;  // with its preparation
+  double total = 0;      // a row that is rerun alone has another shape, and may compile again
+};
+
+// While it lives it is this thread's Watchdog, and passes everything on to the one that it replaced.
+class CompileTimer final : public Watchdog {
+ public:
+  // A delay under `least_seconds` is put down to chance. While the target itself says that it is compiling,
+  // `on_compiling` is given the seconds as they pass, on any thread.
+  CompileTimer(double least_seconds, std::function<void(double)> on_compiling);
+  CompileTimer(const CompileTimer&) = delete;
+  CompileTimer& operator=(const CompileTimer&) = delete;
+  ~CompileTimer() override { set_on_this_thread(&inner_); }
+
+  CompileTime measured() const;
+
+  void consider(const Case& test_case) override { inner_.consider(test_case); }
+  void enter_call(Index call) override { inner_.enter_call(call); }
+  void enter_target(Stage stage, double cost) override;
+  void leave_target() override;
+  void postpone(double deadlines) override;
+
+ private:
+  struct TimedCall {
+    Stage stage;
+    double seconds;
+  };
+
+  Watchdog& inner_ = on_this_thread();
+  double least_seconds_;
+  std::function<void(double)> on_compiling_;
+  std::vector<TimedCall> calls_;
+  bool times_this_call_ = false;
+  double entered_ = 0;
+  std::atomic<double> told_until_ = 0;
+};
+
+}  // namespace ulpfuzz
