@@ -10,8 +10,8 @@ template <class Request>
 typename Request::Reply BenchWorker::ask(WorkerKind kind, Request request,
                                          const std::function<void(const Message&)>& on_other) {
   throw_if_interrupted();
-  WorkerProcess& worker = workers_.try_emplace(kind, WorkerSettings{}, kind).first->second;
-  request.deadline = deadline_;
+  WorkerProcess& worker = workers_.try_emplace(kind, settings_, kind).first->second;
+  request.deadline = settings_.deadline;
   try {
     if (auto reply = worker.ask(request, HUGE_VAL, on_other)) return std::move(*reply);
     const Death& death = worker.death().value();

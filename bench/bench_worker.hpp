@@ -11,7 +11,8 @@ namespace ulpfuzz::bench {
 // The supervisor's side. Its members also throw Interrupted.
 class BenchWorker final : public Timer {
  public:
-  explicit BenchWorker(double deadline) : deadline_(deadline) {}
+  explicit BenchWorker(double deadline, decltype(WorkerSettings::on_waiting) on_waiting = {})
+      : settings_{.deadline = deadline, .on_waiting = std::move(on_waiting)} {}
 
   Row inspect(const Case& test_case) override;
   Burst time(Index number, const Case& test_case, Index calls, bool cold) override;
@@ -25,7 +26,7 @@ class BenchWorker final : public Timer {
   typename Request::Reply ask(WorkerKind kind, Request request,
                               const std::function<void(const Message&)>& on_other = {});
 
-  double deadline_;
+  WorkerSettings settings_;
   std::map<WorkerKind, WorkerProcess> workers_;
 };
 

@@ -8,6 +8,7 @@
 #include "bench/timing/runner.hpp"
 #include "cli/bench_jobs.hpp"
 #include "cli/measuring.hpp"
+#include "cli/progress.hpp"
 #include "cli/verdict.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
@@ -20,7 +21,6 @@ namespace {
 
 constexpr Index kMostRepetitions = 1000;
 constexpr double kLongestRepetition = 60;
-constexpr double kSecondsBetweenBenchLines = 10;
 constexpr std::size_t kShownHashDigits = 8;
 
 struct BenchFlags : JobFlags {
@@ -161,15 +161,14 @@ std::string measure_jobs(const std::vector<bench::Job>& jobs, const bench::RunSe
   results.environment = bench::this_environment(targets);
 
   fmt::print(stderr, "Measuring {}. Ctrl-C stops.\n", counted(std::ssize(jobs), "case"));
-  double last_line = monotonic_seconds();
-  const auto on_progress = [&](Index done) {
-    if (monotonic_seconds() < last_line + kSecondsBetweenBenchLines || done == std::ssize(jobs)) return;
-    last_line = monotonic_seconds();
-    fmt::print(stderr, "{} of {}\n", with_commas(done), with_commas(std::ssize(jobs)));
+  Progress progress;
+  const auto on_progress = [&](const bench::RunStep& step) {
+    progress.set_step(fmt::format("{} of {} done; {} {}", with_commas(step.done),
+                                  with_commas(std::ssize(jobs)), step.action, step.row));
   };
   catch_interrupts();
   try {
-    bench::BenchWorker worker(deadline);
+    bench::BenchWorker worker(deadline, std::bind_front(&Progress::keep_waiting, &progress));
     bench::run_jobs(jobs, settings, worker, results, on_progress);
   } catch (const std::exception& error) {
     return error.what();

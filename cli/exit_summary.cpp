@@ -61,6 +61,12 @@ int ExitSummary::exit_status() const {
   for (const std::string& entry : sum_.unconfirmed) {
     if (entry.starts_with(kWorkerEnded))
       throw EnvironmentError(entry + "; a target may have corrupted its memory");
+    if (is_unconfirmed_hang(entry) && std::ranges::count(sum_.not_rerun, entry) > 0) {
+      throw EnvironmentError(
+          entry +
+          ": a call did not return, and the search ended before it could tell a hang from a "
+          "slow call. Search for longer, or give its file in hits/ to `ulpfuzz replay`");
+    }
     if (is_unconfirmed_hang(entry)) {
       throw EnvironmentError(entry +
                              ": a call missed its deadline, but not again alone. It is a rare hang, or the "

@@ -26,6 +26,11 @@ namespace {
 constexpr double kDefaultFuzzSeconds = 180;
 constexpr int kMostLanesByDefault = 16;
 
+// A file that takes this long to load is being compiled. A Python file may build an extension as it is
+// imported.
+constexpr double kSecondsOfNativeCompilation = 1;
+constexpr double kSecondsOfPythonCompilation = 20;
+
 Index count_flag(std::string_view flag, const std::string& text, Index low, Index high) {
   return within(flag, [&] { return integer_from(text, low, high); });
 }
@@ -139,6 +144,21 @@ std::vector<const Target*> named_targets(const std::vector<std::string>& pattern
   return named;
 }
 
+// Loads the user's files. A compilation cannot be cut short or planned, so its time is not the search's.
+void load_files(const std::vector<std::string>& patterns, CampaignSettings& settings) {
+  for (const std::string& pattern : patterns) {
+    if (!names_a_file(pattern)) continue;
+    const double began = monotonic_seconds();
+    const bool is_native = match_targets(pattern).at(0)->worker_kind == WorkerKind::native;
+    const double seconds = monotonic_seconds() - began;
+    if (seconds < (is_native ? kSecondsOfNativeCompilation : kSecondsOfPythonCompilation)) continue;
+    settings.began_at += seconds;
+    if (settings.seconds < kNoTimeLimit)
+      fmt::print(stderr, "Compiling {} took {}, which --time does not count.\n", pattern,
+                 describe_duration(seconds));
+  }
+}
+
 void announce(const CampaignSettings& settings, const Campaign& campaign) {
   for (const std::string& notice : campaign.notices()) fmt::print(stderr, "{}\n", notice);
   const Summary& so_far = campaign.so_far();
@@ -199,6 +219,7 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   }
   if (known) settings.known = known->json;
 
+  load_files(flags.targets, settings);
   Selection selection = select_targets(flags.targets);
   keep_to_focus(parse_focus(flags.dims, flags.dtypes), selection);
   settings.targets = selection.targets;

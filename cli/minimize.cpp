@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/progress.hpp"
 #include "cli/verdict.hpp"
 #include "core/case_json.hpp"
 #include "core/quantity.hpp"
@@ -17,7 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr double kDefaultSecondsEach = 120;
-constexpr double kSecondsBetweenSteps = 2;
 
 constexpr const char* kEndings[] = {"finished", "out of time", "interrupted"};
 
@@ -63,23 +63,22 @@ struct Result {
 Result minimize_file(const CommonFlags& common, const MinimizeFlags& flags, const CaseFile& case_file,
                      double seconds) {
   const double started = monotonic_seconds();
-  double next_line = kSecondsBetweenSteps;
+  Progress progress;
   const auto on_progress = [&](std::string_view stage, const Case& best, Index checks) {
-    const double elapsed = monotonic_seconds() - started;
-    if (elapsed < next_line) return;
-    fmt::print(stderr, "[{}] {}, after {}: {}\n", describe_duration(elapsed), stage, counted(checks, "check"),
-               describe_dims(best.dims));
-    next_line = elapsed + std::max(kSecondsBetweenSteps, elapsed / 10);
+    progress.set_step(
+        fmt::format("{}, after {}: {}", stage, counted(checks, "check"), describe_dims(best.dims)));
   };
+  on_progress("reproducing", case_file.test_case, 0);
   fmt::print(stderr, "Minimising {}: {} at {}. Ctrl-C keeps the best case so far.\n", case_file.path.string(),
              case_file.test_case.target, describe_dims(case_file.test_case.dims));
-  Workers workers({deadline_of(common)}, true);
+  Workers workers(
+      {.deadline = deadline_of(common), .on_waiting = std::bind_front(&Progress::keep_waiting, &progress)},
+      true);
   Result result{minimize(case_file, {seconds, workers, on_progress})};
   Minimum& minimum = result.minimum;
   if (result.interrupted()) forget_interrupt();
   const bool verify = !flags.no_verify && !result.interrupted();
-  fmt::print(stderr, "[{}] writing{} the repro: {}\n", describe_duration(monotonic_seconds() - started),
-             verify ? ", building and running" : "", describe_dims(minimum.finding.test_case.dims));
+  progress.set_step("making the repro: " + describe_dims(minimum.finding.test_case.dims));
   result.folder =
       write_repro_folder(minimum, folder_for(common, case_file, minimum.finding), workers, verify);
   if (flags.corpus && minimum.confirmed) {

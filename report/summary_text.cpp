@@ -139,12 +139,28 @@ std::string compiling_line(const Summary& summary) {
           : "");
 }
 
-std::string problem_list(const Summary& summary, const SummaryStyle& style) {
+// A short search can leave many hazards waiting, which then share one line.
+std::string unconfirmed_list(const Summary& summary, const SummaryStyle& style) {
+  const auto line = [&](bool is_waiting, bool fails, const std::string& what) {
+    return fmt::format("Seen, but not confirmed alone{}{} (see {}): {}\n",
+                       is_waiting ? " before the search ended" : "", fails ? ", which fails the run" : "",
+                       (style.folder / "hits").string(), what);
+  };
   std::string text;
-  for (const std::string& what : summary.unconfirmed)
-    text += fmt::format("Seen, but not confirmed alone{} (see {}): {}\n",
-                        is_unconfirmed_defect(what) ? ", which fails the run" : "",
-                        (style.folder / "hits").string(), what);
+  std::vector<std::string> milder;
+  for (const std::string& what : summary.unconfirmed) {
+    const bool is_waiting = std::ranges::count(summary.not_rerun, what) > 0;
+    if (is_waiting && !style.in_full && !is_unconfirmed_defect(what) && !is_unconfirmed_hang(what)) {
+      milder.push_back(what);
+    } else {
+      text += line(is_waiting, is_unconfirmed_defect(what), what);
+    }
+  }
+  return milder.empty() ? text : text + line(true, false, first_few(milder));
+}
+
+std::string problem_list(const Summary& summary, const SummaryStyle& style) {
+  std::string text = unconfirmed_list(summary, style);
   for (const auto& [name, target] : summary.targets) {
     if (target.dropped)
       text += fmt::format("{} was dropped from the search for crashing or hanging.\n", name);

@@ -20,6 +20,13 @@ constexpr double kSlowestOverModel = 30;
 // A library may load or compile its kernels on first use, and a reference may wait for other lanes.
 constexpr double kPreparationFactor = 6;
 
+// A call has stalled once it is past its modelled time by this share of its deadlines, and by these seconds.
+constexpr double kShareOfDeadlineToStall = 0.2;
+constexpr double kLeastSecondsToStall = 2;
+
+// A call that is compiling asks for more time far more often than this.
+constexpr double kSecondsBetweenPostponements = 0.5;
+
 // State is often set by a process's first calls, so those are never overwritten.
 constexpr Index kFirstCasesLogged = 512;
 constexpr Index kLatestCasesLogged = 3584;
@@ -27,13 +34,22 @@ constexpr Index kLatestCasesLogged = 3584;
 }  // namespace
 
 struct CaseRecorder::Slot {
-  std::atomic<double> entered;  // 0 outside the target's code
-  std::atomic<double> due;      // the call's deadline; 0 outside the target's code
+  std::atomic<double> entered;    // 0 outside the target's code
+  std::atomic<double> due;        // the call's deadline; 0 outside the target's code
+  std::atomic<double> modelled;   // the seconds of that deadline that the call's size has earned
+  std::atomic<double> postponed;  // when the call last asked for more time; else 0
   std::atomic<Index> call;
   std::atomic<bool> in_reference;
   std::atomic<std::size_t> length;
   std::array<char, kLongestInput> text;
   static_assert(std::atomic<double>::is_always_lock_free);
+
+  bool is_stalled(double since) const {
+    const double began = std::max(entered.load(), postponed.load());
+    const double patience =
+        std::max(kLeastSecondsToStall, kShareOfDeadlineToStall * (due - began - modelled));
+    return entered > 0 && monotonic_seconds() > std::max(began, since) + modelled + patience;
+  }
 };
 
 struct CaseRecorder::Log {
@@ -96,9 +112,10 @@ void CaseRecorder::CurrentCase::enter_call(Index call) { slot_.call = call; }
 void CaseRecorder::CurrentCase::enter_target(Stage stage, double cost) {
   const double now = monotonic_seconds();
   slot_.in_reference = stage == Stage::reference;
+  slot_.modelled = cost * 1e-9 * kSlowestOverModel;
+  slot_.postponed = 0;
   slot_.entered = now;
-  slot_.due =
-      now + deadline_ * (stage == Stage::run ? 1 : kPreparationFactor) + cost * 1e-9 * kSlowestOverModel;
+  slot_.due = now + deadline_ * (stage == Stage::run ? 1 : kPreparationFactor) + slot_.modelled;
 }
 
 void CaseRecorder::CurrentCase::leave_target() {
@@ -107,7 +124,8 @@ void CaseRecorder::CurrentCase::leave_target() {
 }
 
 void CaseRecorder::CurrentCase::postpone(double deadlines) {
-  const double later = monotonic_seconds() + deadline_ * deadlines;
+  slot_.postponed = monotonic_seconds();
+  const double later = slot_.postponed + deadline_ * deadlines;
   for (double due = slot_.due; due > 0 && due < later && !slot_.due.compare_exchange_weak(due, later);) {
   }
 }
@@ -130,7 +148,7 @@ double CaseRecorder::earliest_entry() const {
   return earliest;
 }
 
-std::vector<CaseRecorder::Suspect> CaseRecorder::suspects() const {
+std::vector<CaseRecorder::Suspect> CaseRecorder::suspects(double since) const {
   std::vector<const Slot*> running;
   for (int lane = 0; lane < kSlots; ++lane) {
     if (slots_[lane].length > 0) running.push_back(&slots_[lane]);
@@ -146,9 +164,16 @@ std::vector<CaseRecorder::Suspect> CaseRecorder::suspects() const {
                      slot->due - slot->entered,
                      slot->call,
                      slot->entered > 0 && slot->in_reference,
-                     slot->due > 0 && slot->due < monotonic_seconds()});
+                     slot->due > 0 && slot->due < monotonic_seconds(),
+                     slot->is_stalled(since)});
   }
   return found;
+}
+
+bool CaseRecorder::is_compiling() const {
+  const double lately = monotonic_seconds() - kSecondsBetweenPostponements;
+  return std::any_of(slots_.get(), slots_.get() + kSlots,
+                     [&](const Slot& slot) { return slot.entered > 0 && slot.postponed > lately; });
 }
 
 Index CaseRecorder::cases_begun() const { return log_->count; }

@@ -77,11 +77,15 @@ class CaseRecorder {
     Index call;                 // which call of a pipeline was running, from 1; else 0
     bool in_reference = false;  // it was running the reference of a user's op, and not the target
     bool is_overdue = false;
+    bool is_stalled = false;  // its call has taken long enough to be a likely hang, though not yet overdue
   };
 
   // The cases that were running. Those in the target's code come first, the earliest to enter first, and then
-  // those in a reference.
-  std::vector<Suspect> suspects() const;
+  // those in a reference. Time before `since` does not count towards a stall.
+  std::vector<Suspect> suspects(double since = 0) const;
+
+  // Whether a call has just asked for more time, as it does while it compiles.
+  bool is_compiling() const;
 
   Index cases_begun() const;
 

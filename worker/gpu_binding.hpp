@@ -1,6 +1,7 @@
 // The settings of the workers that one supervisor thread starts: their GPU, log and deadline.
 #pragma once
 
+#include <functional>
 #include <stop_token>
 
 #include "core/process.hpp"
@@ -24,6 +25,9 @@ struct WorkerSettings {
   const Gpu* gpu = nullptr;            // null for the first visible one
   std::filesystem::path log;           // for what the workers print; empty for stderr
   std::stop_token stop;                // interrupts any wait for them, as a signal would
+
+  // Called often during a wait, with its cause if that is more than a case's usual work, such as "compiling".
+  std::function<void(std::string_view cause)> on_waiting;
 
   // Environment variables that leave only that GPU visible, and name the builds of users' files.
   Words variables() const;

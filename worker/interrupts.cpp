@@ -32,6 +32,8 @@ void catch_interrupts() {
   if (set_handler(SIGHUP, SIG_IGN) != SIG_IGN) set_handler(SIGHUP, note_interrupt);  // but for nohup
 }
 
+bool was_signalled() { return signalled; }
+
 void throw_if_interrupted(const std::stop_token& stop) {
   if (signalled || stop.stop_requested()) throw Interrupted();
 }

@@ -14,6 +14,8 @@ class Interrupted : public std::runtime_error {
 // Until this is called SIGINT, SIGTERM and SIGHUP end the process, and its workers with it.
 void catch_interrupts();
 
+bool was_signalled();
+
 // Both throw Interrupted after a signal, or a request to stop.
 void throw_if_interrupted(const std::stop_token& stop = {});
 void wait_for(double seconds, const std::stop_token& stop = {});

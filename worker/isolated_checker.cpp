@@ -30,10 +30,10 @@ Outcome IsolatedChecker::check(const Case& test_case, Effort effort) {
   repeats_ = 1;
   Outcome outcome = check_once(test_case, effort);
   if (outcome.has_defect() && !fresh) {
-    Lapse seen{std::move(outcome), worker_->recorder().history_before(compact_text(to_json(test_case)))};
+    lapse_ = Lapse{std::move(outcome), worker_->recorder().history_before(compact_text(to_json(test_case)))};
     rest();
     outcome = check_once(test_case, effort);
-    if (!outcome.has_defect()) lapse_ = std::move(seen);
+    if (outcome.has_defect()) lapse_.reset();
   }
   if (outcome.has_defect()) rest();
   return outcome;
@@ -42,6 +42,7 @@ Outcome IsolatedChecker::check(const Case& test_case, Effort effort) {
 Outcome IsolatedChecker::repeat_in_fresh_worker(const Case& test_case, Effort effort, int times,
                                                 double seconds) {
   rest();
+  lapse_.reset();
   const double until = monotonic_seconds() + seconds;
   Outcome outcome = check_once(test_case, effort);
   for (repeats_ = 1; repeats_ < times && !outcome.has_defect() && monotonic_seconds() < until; ++repeats_)

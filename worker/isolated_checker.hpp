@@ -19,7 +19,7 @@ class IsolatedChecker {
   Outcome check(const Case& test_case, Effort effort = Effort::thorough);
 
   // Set if the last `check` saw a defect in a worker that had run other cases, but not in a fresh worker.
-  // That suggests that the target keeps state.
+  // That suggests that the target keeps state. It is also set if the fresh worker was interrupted.
   struct Lapse {
     Outcome outcome;
     CaseHistory history;

@@ -88,8 +88,9 @@ void WorkerProcess::take_notice(const Notice& notice) {
 }
 
 std::optional<Message> WorkerProcess::receive() {
-  throw_if_interrupted(settings_.stop);
+  if (heeds_interrupts_) throw_if_interrupted(settings_.stop);
   if (death_) return std::nullopt;
+  if (settings_.on_waiting) settings_.on_waiting(recorder_.is_compiling() ? "compiling" : "");
   std::optional<Message> message = channel_->receive(kWaitSeconds);
   if (message && message->is<Notice>()) {
     take_notice(message->as<Notice>());

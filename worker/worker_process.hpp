@@ -71,6 +71,9 @@ class WorkerProcess {
     return std::nullopt;
   }
 
+  // For a last, short exchange: from now on `receive` does not throw Interrupted.
+  void ignore_interrupts() { heeds_interrupts_ = false; }
+
   WorkerKind kind() const { return kind_; }
   const std::optional<Death>& death() const { return death_; }
   const CaseRecorder& recorder() const { return recorder_; }
@@ -90,6 +93,7 @@ class WorkerProcess {
   std::string device_fault_;
   std::string starvation_;
   std::optional<Death> death_;
+  bool heeds_interrupts_ = true;
 };
 
 // The start of the command that runs a worker inside Python. Throws EnvironmentError.

@@ -77,12 +77,14 @@ void take_findings(Row found, Row& row) {
 
 class Runner {
  public:
-  Runner(const RunSettings& settings, Timer& timer, Results& results)
-      : settings_(settings), timer_(timer), results_(results), roofline_(timer, results) {}
+  Runner(const RunSettings& settings, Timer& timer, Results& results, const OnRunStep& on_step)
+      : settings_(settings), timer_(timer), results_(results), on_step_(on_step), roofline_(timer, results) {}
 
   // The device idles while the host judges, so all the judging comes first.
   void run(std::vector<Trial>& group) {
+    done_ = group.front().number;
     for (Trial& trial : group) {
+      on_step_({done_, "judging", trial.row.name});
       trial.attempt([&] { take_findings(timer_.inspect(trial.job.test_case), trial.row); });
       if (!trial.is_alive()) results_.rows[trial.number] = trial.row;  // an interrupt must not hide a defect
     }
@@ -99,8 +101,13 @@ class Runner {
   }
 
  private:
+  Burst time_calls(const Trial& trial, Index calls) {
+    on_step_({done_, "timing", trial.row.name});
+    return timer_.time(trial.number, trial.job.test_case, calls, settings_.cold);
+  }
+
   Timed warm_up(Trial& trial) {
-    const Burst burst = timer_.time(trial.number, trial.job.test_case, 0, settings_.cold);
+    const Burst burst = time_calls(trial, 0);
     trial.arithmetic = burst.arithmetic;
     roofline_.prepare(trial.harness.target().device, trial.arithmetic, trial.work);
     const double wanted = std::ceil(settings_.min_seconds / std::max(burst.wall_seconds, kClockStep));
@@ -113,8 +120,7 @@ class Runner {
   double repeat(Trial& trial) {
     double seconds = kClockStep;
     trial.attempt([&] {
-      const Burst burst =
-          timer_.time(trial.number, trial.job.test_case, trial.timing.iterations, settings_.cold);
+      const Burst burst = time_calls(trial, trial.timing.iterations);
       seconds = std::max(burst.seconds, kClockStep);
       trial.timing.repetitions.push_back(seconds);
       trial.throttled_repetitions += burst.throttled ? 1 : 0;
@@ -135,7 +141,9 @@ class Runner {
   const RunSettings& settings_;
   Timer& timer_;
   Results& results_;
+  const OnRunStep& on_step_;
   Roofline roofline_;
+  Index done_ = 0;
 };
 
 std::vector<Trial> next_group(const std::vector<Job>& jobs, Index first, const RunSettings& settings) {
@@ -159,15 +167,14 @@ std::vector<Trial> next_group(const std::vector<Job>& jobs, Index first, const R
 }  // namespace
 
 void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Timer& timer, Results& results,
-              const std::function<void(Index)>& on_progress) {
+              const OnRunStep& on_step) {
   for (const Job& job : jobs) results.rows.push_back(unmeasured_row(job));
   results.environment.facts.push_back({"cache", settings.cold ? "cold" : "warm"});
-  Runner runner(settings, timer, results);
+  Runner runner(settings, timer, results, on_step);
   for (Index first = 0; first < std::ssize(jobs);) {
     std::vector<Trial> group = next_group(jobs, first, settings);
     runner.run(group);
     first += std::ssize(group);
-    on_progress(first);
   }
 }
 

@@ -17,9 +17,16 @@ struct RunSettings {
   bool cold = true;
 };
 
+// What a run is about to do.
+struct RunStep {
+  Index done;               // jobs
+  std::string_view action;  // "judging" or "timing"
+  std::string_view row;
+};
+using OnRunStep = std::function<void(const RunStep&)>;
+
 // `results` gets a row for each job at the start, so it is complete even if an exception ends the run.
-// `on_progress` is told how many are done.
 void run_jobs(const std::vector<Job>& jobs, const RunSettings& settings, Timer& timer, Results& results,
-              const std::function<void(Index)>& on_progress);
+              const OnRunStep& on_step);
 
 }  // namespace ulpfuzz::bench

@@ -178,11 +178,13 @@ Summary combine(std::span<const Summary> runs) {
     for (const FindingSummary& finding : unfolded_findings(run.findings))
       absorb(findings[finding.group()], finding);
     add_distinct(sum.unconfirmed, run.unconfirmed);
+    add_distinct(sum.not_rerun, run.not_rerun);
     add_distinct(sum.errors, run.errors);
     add_distinct(sum.notes, run.notes);
   }
   for (auto& [group, bugs] : findings) std::ranges::move(bugs, std::back_inserter(sum.findings));
-  std::erase_if(sum.unconfirmed, [&](const std::string& group) { return findings.contains(group); });
+  for (std::vector<std::string>* groups : {&sum.unconfirmed, &sum.not_rerun})
+    std::erase_if(*groups, [&](const std::string& group) { return findings.contains(group); });
   sum.findings = folded_findings(std::move(sum.findings));
   return sum;
 }

@@ -71,6 +71,7 @@ struct Summary {
   std::map<std::string, TargetSummary> targets;
   std::vector<FindingSummary> findings;
   std::vector<std::string> unconfirmed;  // groups that no case showed again alone, and deaths with no suspect
+  std::vector<std::string> not_rerun;    // those groups that the run ended before it had tried alone
   std::vector<std::string> errors;       // errors of workers that did not end the run
   std::vector<std::string> notes;  // setbacks that are nobody's fault, such as memory that another job took
 

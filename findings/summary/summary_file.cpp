@@ -283,6 +283,7 @@ Json to_json(const Summary& summary, const fs::path& folder) {
                {"gpus", summary.gpus},
                {"findings", Json::array()},
                {"unconfirmed", summary.unconfirmed},
+               {"not_rerun", summary.not_rerun},
                {"errors", summary.errors},
                {"notes", summary.notes},
                {"dropped", Json::array()},
@@ -335,6 +336,7 @@ Summary summary_from_json(const Json& json) {
                   .gpus = fields.texts("gpus"),
                   .kernels = fields.get("kernel_hashes", hashes_from),
                   .unconfirmed = fields.texts("unconfirmed"),
+                  .not_rerun = fields.texts("not_rerun"),
                   .errors = fields.texts("errors"),
                   .notes = fields.texts("notes")};
   if (fields.has("state")) summary.state = parse_spelling(kRunStates, "state", fields.text("state"));

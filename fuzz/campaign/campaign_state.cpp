@@ -1,5 +1,6 @@
 #include "fuzz/campaign/campaign_state.hpp"
 
+#include "check/harness.hpp"
 #include "findings/campaign_folder.hpp"
 #include "findings/known/unconfirmed.hpp"
 #include "fuzz/campaign/resumption.hpp"
@@ -13,6 +14,14 @@ constexpr double kPatienceShare = 0.001;
 // After the defect that ends a run, workers get this long to report their last cases.
 constexpr double kSecondsToWindDown = 1;
 
+// A run ends within this share of its time limit, or these seconds if they are more. Work may go on for half
+// of that leeway, and the other half is for ending the workers and writing the summary.
+constexpr double kLeewayShare = 0.1;
+constexpr double kLeastLeeway = 5;
+
+// The search gives up no more than the leeway, or this share of its time, so that suspects get confirmed.
+constexpr double kLargestShareGivenUp = 0.25;
+
 constexpr std::size_t kMostRemarks = 20;
 constexpr Index kMostWaitingPerGroup = 8;
 
@@ -23,6 +32,19 @@ void notify_listener(const Listen& listen, const News& news) {
     listen(news);
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
   }
+}
+
+double leeway_of(const CampaignSettings& settings) {
+  return std::max(kLeastLeeway, kLeewayShare * settings.seconds);
+}
+
+// One rerun for each crash, and for each group that would fail the run.
+double seconds_of_backlog(const TriageQueue& queue) {
+  std::set<std::string_view> groups;
+  for (const WaitingSuspect& suspect : queue.suspects) {
+    if (is_unconfirmed_defect(suspect.group)) groups.insert(suspect.group);
+  }
+  return static_cast<double>(groups.size() + queue.crashes.size()) * queue.seconds_to_confirm;
 }
 
 Backoff backoff_for(const CampaignSettings& settings) {
@@ -42,10 +64,11 @@ CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListen
       backoff(backoff_for(asked)),
       features(stored_features(asked.corpus_folder())),
       queues(static_cast<std::size_t>(asked.slots())),
-      started_(monotonic_seconds() - so_far.seconds) {
+      started_(asked.began_at - so_far.seconds) {
   summary.state = RunState::running;
   summary.failure.clear();
   summary.findings.clear();
+  summary.not_rerun.clear();
   summary.is_focused = !settings.focus_dims.empty() || !settings.focus_dtypes.empty();
   std::erase_if(summary.unconfirmed, [](const std::string& each) { return !each.starts_with(kWorkerEnded); });
   for (const Gpu& gpu : settings.gpus) {
@@ -53,7 +76,8 @@ CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListen
   }
   const Tally total = summary.total();
   runs_done = total.cases + total.unsupported + total.out_of_memory;
-  std::ranges::move(store.left_over(), std::back_inserter(queues.front().suspects));
+  for (Finding& suspect : store.left_over())
+    queues.front().suspects.push_back(as_waiting(std::move(suspect)));
   std::ranges::move(given_corpus_files(settings.corpus_folder()), std::back_inserter(given_files));
 }
 
@@ -67,15 +91,32 @@ Index CampaignState::grant_runs(int slot) {
              std::clamp<Index>(available, 0, (settings.runs - 1) / settings.slots() + 1);
 }
 
+double CampaignState::stops_at() const {
+  return std::max(ends_at(), last_resumption()) + leeway_of(settings) / 2;
+}
+
+void CampaignState::plan_ending() {
+  seconds_of_backlog_ = 0;
+  for (const TriageQueue& queue : queues)
+    seconds_of_backlog_ = std::max(seconds_of_backlog_, seconds_of_backlog(queue));
+  const double most_given_up = std::min(leeway_of(settings), kLargestShareGivenUp * settings.seconds);
+  if (seconds_to_spare() < 0 && elapsed() >= settings.seconds - most_given_up) has_ended_early_ = true;
+}
+
 bool CampaignState::search_is_over() const {
-  return is_winding_down() || elapsed() >= settings.seconds || runs_done >= settings.runs ||
-         backoff.has_given_up(elapsed());
+  return is_winding_down() || time_is_up() || runs_done >= settings.runs || backoff.has_given_up(elapsed());
 }
 
 bool CampaignState::must_stop() const {
-  if (!summary.failure.empty()) return true;
+  if (!summary.failure.empty() || monotonic_seconds() >= stops_at()) return true;
   return winding_down_since_ && (std::ranges::all_of(queues, &TriageQueue::is_closed) ||
                                  elapsed() > *winding_down_since_ + kSecondsToWindDown);
+}
+
+WaitingSuspect CampaignState::as_waiting(Finding suspect) const {
+  std::string group = store.group_name(suspect);
+  const double cost = harness_for(suspect.test_case.target).cost(suspect.test_case);
+  return {std::move(suspect), std::move(group), cost};
 }
 
 void CampaignState::add_suspect(const Finding& suspect, int slot) {
@@ -85,14 +126,11 @@ void CampaignState::add_suspect(const Finding& suspect, int slot) {
   } catch (const EnvironmentError& error) {
     return fail(error.what());
   }
-  std::deque<Finding>& waiting = queues[slot].suspects;
-  const std::string group = store.group_name(suspect);
-  const auto is_alike = [&](const Finding& each) {
-    return each.test_case.target == suspect.test_case.target &&
-           each.violation.same_failure(suspect.violation) && store.group_name(each) == group;
-  };
-  if (store.is_news(suspect) && std::ranges::count_if(waiting, is_alike) < kMostWaitingPerGroup)
-    waiting.push_back(suspect);
+  if (!store.is_news(suspect)) return;
+  std::deque<WaitingSuspect>& waiting = queues[slot].suspects;
+  WaitingSuspect next = as_waiting(suspect);
+  if (std::ranges::count(waiting, next.group, &WaitingSuspect::group) < kMostWaitingPerGroup)
+    waiting.push_back(std::move(next));
 }
 
 void CampaignState::open_crash(CrashTriage crash, int slot) {
@@ -114,8 +152,14 @@ std::size_t CampaignState::add_finding(Finding finding, int slot) {
     fail(error.what());  // it is still shown
   }
   const std::size_t bug = store.add_bug(finding, slot, elapsed());
-  if (settings.stop_at_defect && finding.violation.severity == Severity::defect &&
-      !is_known_group(store.group_name(finding)) && !winding_down_since_)
+  const std::string group = store.group_name(finding);
+  for (TriageQueue& queue : queues) {
+    std::erase_if(queue.suspects, [&](const WaitingSuspect& each) {
+      return each.group == group && !store.is_news(each.finding);
+    });
+  }
+  if (settings.stop_at_defect && finding.violation.severity == Severity::defect && !is_known_group(group) &&
+      !winding_down_since_)
     winding_down_since_ = elapsed();
   checkpoint();
   write_log("Found " + finding.path.filename().string());

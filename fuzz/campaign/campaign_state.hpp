@@ -55,8 +55,8 @@ class CampaignState {
 
   // Compares the suspects that wait with the time that is left, and may end the search a little early.
   void plan_ending();
-  // Whether confirming them needs all of that time.
-  bool is_behind() const { return is_behind_; }
+  // What confirming them will leave of that time. It is negative if they do not fit.
+  double seconds_to_spare() const { return stops_at() - monotonic_seconds() - seconds_of_backlog_; }
   bool time_is_up() const { return has_ended_early_ || elapsed() >= settings.seconds; }
 
   // Reserves a share of the remaining --runs for this slot's next worker. It may be 0.
@@ -114,7 +114,7 @@ class CampaignState {
   double started_;
   Index open_crashes_ = 0;
   std::optional<double> winding_down_since_;
-  bool is_behind_ = false;
+  double seconds_of_backlog_ = 0;  // of the longest queue
   bool has_ended_early_ = false;
 };
 

@@ -145,6 +145,12 @@ std::optional<int> FindingStore::start_confirming(const Finding& suspect, double
   return group.tries++;
 }
 
+std::tuple<bool, bool, int> FindingStore::rank_of(const std::string& group, const std::string& target) const {
+  const auto found = groups_.find(group);
+  return {is_known_group(group), faulty_targets_.contains(target),
+          found == groups_.end() ? 0 : found->second.tries};
+}
+
 bool FindingStore::is_due_to_state(const std::string& group) const {
   const auto shows_state = [&](const Bug& bug) {
     return group.starts_with(bug.summary.target + ".") && bug.summary.fields->contains(kEarlierCalls);
@@ -184,6 +190,8 @@ std::size_t FindingStore::add_bug(const Finding& finding, int slot, double now) 
   if (std::error_code error; !finding.path.empty())
     fs::remove_all(extreme_hits_folder(folder_, finding.path), error);
   measure_hit(finding);
+  if (violation.severity == Severity::defect && !is_known_group(name))
+    faulty_targets_.insert(finding.test_case.target);
   group.outputs.insert(violation.operand);
   for (const Launch& launch : finding.launches) group.kernels.insert(launch.kernel);
   return group.bugs.size() - 1;
@@ -266,8 +274,10 @@ void FindingStore::set_minimized(const std::string& group, std::size_t bug, Mini
 void FindingStore::fill_in(Summary& summary) const {
   std::vector<FindingSummary> findings(bugs_);
   for (const auto& [name, group] : groups_) {
-    if (group.bugs.empty() && group.suspects > 0 && !is_due_to_state(name))
+    if (group.bugs.empty() && group.suspects > 0 && !is_due_to_state(name)) {
       summary.unconfirmed.push_back(name);
+      if (!group.was_rerun) summary.not_rerun.push_back(name);
+    }
     for (std::size_t i = 0; i < group.bugs.size(); ++i) {
       FindingSummary& finding = findings[group.bugs[i].order] = group.bugs[i].summary;
       if (group.hits[i].count == 0) continue;

@@ -44,6 +44,13 @@ class FindingStore {
   // Counts a rerun and returns how many its group had before, or nothing if it should not be rerun.
   std::optional<int> start_confirming(const Finding& suspect, double now);
 
+  // Records that a suspect of the group has had all its reruns, whatever they showed.
+  void finish_confirming(const std::string& group) { groups_[group].was_rerun = true; }
+
+  // Among suspects of one severity, the lowest is rerun first: new groups before known ones, targets with no
+  // defect yet before others, and then the group with the fewest reruns.
+  std::tuple<bool, bool, int> rank_of(const std::string& group, const std::string& target) const;
+
   // Whether a new finding shows that the group's target keeps state, which explains hits that pass alone.
   bool is_due_to_state(const std::string& group) const;
 
@@ -103,6 +110,7 @@ class FindingStore {
     std::optional<Index> files_kept;
     Index suspects = 0;
     int tries = 0;
+    bool was_rerun = false;
     std::set<std::string> outputs;  // this and the next are of the bugs found since the run last began
     std::set<std::string> kernels;
     std::vector<UngroupedHit> ungrouped;
@@ -116,6 +124,7 @@ class FindingStore {
   KnownFindings known_;
   std::map<std::string, Group> groups_;
   std::vector<BugNeeds> needs_;
+  std::set<std::string> faulty_targets_;  // with a defect that is not known
   std::size_t bugs_ = 0;
 };
 

@@ -29,7 +29,7 @@ class MinimizingThread {
       : campaign_(campaign), settings_(campaign.settings), stop_(std::move(stop)) {}
 
   void run() {
-    while (true) {
+    while (!stop_.stop_requested()) {
       auto lock = campaign_.lock();
       if (std::ranges::all_of(campaign_.queues, &TriageQueue::is_closed)) return;
       const double now = campaign_.elapsed();
@@ -50,7 +50,8 @@ class MinimizingThread {
     const double share = settings_.minimizing_share;
     const double earned = share * std::min(settings_.seconds, now + (is_timed ? credit : 0));
     const double seconds = std::min({kLongestMinimizing, earned - campaign_.summary.seconds_minimizing,
-                                     kShareOfTimeLeft * (settings_.seconds - now)});
+                                     kShareOfTimeLeft * (settings_.seconds - now),
+                                     campaign_.seconds_to_spare() - seconds_for_a_repro_});
     return seconds >= std::clamp(share * settings_.seconds / 4, kShortestInAnyRun, kShortestMinimizing)
                ? seconds
                : 0;
@@ -88,7 +89,9 @@ class MinimizingThread {
     lock.unlock();
     Workers workers(worker_settings(settings_, task.slot, stop_), true);
     Minimum minimum = minimize(record, {seconds, workers, [](std::string_view, const Case&, Index) {}});
-    throw_if_interrupted(stop_);
+    // After a signal, a resumed run does it again. A run that has ended keeps what it has, even if
+    // unverified.
+    throw_if_interrupted(minimum.confirmed ? std::stop_token() : stop_);
     const Finding& smallest = minimum.finding;
     // A pipeline is cut to one op, whose needs say nothing of the pipeline's cases.
     const bool is_smallest = minimum.is_smallest && smallest.test_case.target == record.test_case.target;
@@ -104,9 +107,11 @@ class MinimizingThread {
     const fs::path path = new_repro_folder(campaign_.store.file_of(task.group, *bug));
     lock.unlock();
 
+    const double began = monotonic_seconds();
     const ReproFolder folder = write_repro_folder(minimum, path, workers, true);
-    if (folder.interrupted) {
-      fs::remove_all(path);  // a resumed run does it again
+    seconds_for_a_repro_ = monotonic_seconds() - began;
+    if (folder.interrupted && was_signalled()) {
+      fs::remove_all(path);
       throw Interrupted();
     }
     fs::remove(path / kUnfinishedMark);
@@ -134,6 +139,7 @@ class MinimizingThread {
   CampaignState& campaign_;
   const CampaignSettings& settings_;
   std::stop_token stop_;
+  double seconds_for_a_repro_ = 0;  // that the last one took to write, build and run
 };
 
 }  // namespace

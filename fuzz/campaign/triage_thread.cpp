@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cmath>
 #include <utility>
 
 #include "check/residency.hpp"
@@ -23,6 +24,11 @@ constexpr double kPauseWhenLost = 0.5;
 constexpr double kSecondsBeforeResting = 10;
 
 constexpr std::size_t kLongQueue = 20;
+
+constexpr double kCheapCase = 5e6;  // modelled nanoseconds
+
+// In the moving average of the time that one takes.
+constexpr double kWeightOfARerun = 0.3;
 
 class Triage {
  public:
@@ -49,8 +55,8 @@ class Triage {
         wait_for(kIdleSeconds, workers_.settings().stop);
         continue;
       }
-      checker_.expect(queue_.suspects.size() > kLongQueue ? WorkerDemand::one_for_each_failure
-                                                          : WorkerDemand::few);
+      const bool has_many = queue_.suspects.size() > kLongQueue || campaign_.seconds_to_spare() < 0;
+      checker_.expect(has_many ? WorkerDemand::one_for_each_failure : WorkerDemand::few);
       if (!queue_.crashes.empty()) {
         const CrashTriage crash = std::move(queue_.crashes.front());
         queue_.crashes.pop_front();
@@ -59,28 +65,68 @@ class Triage {
         lock.lock();
         if (crash.violation.kind == Kind::hang) queue_.times_a_hang = false;
       } else {
-        const Finding suspect = take_suspect();
+        const WaitingSuspect suspect = take_suspect();
         const CaseHistory history = take_history(suspect);
         lock.unlock();
-        if (const std::optional<Outcome> outcome = confirm(suspect)) record_rerun(suspect, *outcome, history);
+        triage_suspect(suspect, history);
       }
       busy_at = monotonic_seconds();
     }
   }
 
  private:
-  // Defects go before hazards.
-  Finding take_suspect() {
-    const auto next = std::ranges::min_element(queue_.suspects, {},
-                                               [](const Finding& each) { return each.violation.severity; });
-    Finding suspect = std::move(*next);
+  bool has_history(const WaitingSuspect& suspect) const {
+    const auto kept = queue_.histories.find(suspect.group);
+    return kept != queue_.histories.end() && kept->second.first == suspect.finding.test_case;
+  }
+
+  // The gravest goes first. Against the clock, a group's first rerun is of a cheap case if it has one; later
+  // ones go by their order, and so begin with the suspect whose history is kept.
+  WaitingSuspect take_suspect() {
+    const bool is_timed = campaign_.settings.seconds < kNoTimeLimit;
+    const auto next = std::ranges::min_element(queue_.suspects, {}, [&](const WaitingSuspect& each) {
+      const auto [is_known, is_faulty, tries] =
+          campaign_.store.rank_of(each.group, each.finding.test_case.target);
+      return std::tuple(each.finding.violation.severity, is_known, is_faulty, tries,
+                        std::max(kCheapCase, is_timed && tries == 0 ? each.cost : 0));
+    });
+    WaitingSuspect suspect = std::move(*next);
     queue_.suspects.erase(next);
     return suspect;
   }
 
-  CaseHistory take_history(const Finding& suspect) {
-    auto kept = queue_.histories.extract(campaign_.store.group_name(suspect));
-    return kept && kept.mapped().first == suspect.test_case ? std::move(kept.mapped().second) : CaseHistory{};
+  CaseHistory take_history(const WaitingSuspect& suspect) {
+    return has_history(suspect) ? std::move(queue_.histories.extract(suspect.group).mapped().second)
+                                : CaseHistory{};
+  }
+
+  void triage_suspect(const WaitingSuspect& suspect, const CaseHistory& history) {
+    const double began = monotonic_seconds();
+    std::optional<Outcome> outcome;
+    try {
+      outcome = confirm(suspect);
+      if (!outcome) return;
+      record_rerun(suspect.finding, *outcome, history);
+    } catch (const Interrupted&) {
+      if (!outcome && checker_.lapse()) outcome = checker_.lapse()->outcome;
+      if (outcome) keep_other_defects(suspect.finding, *outcome);
+      throw;
+    }
+    const auto lock = campaign_.lock();
+    campaign_.store.finish_confirming(suspect.group);
+    queue_.seconds_to_confirm =
+        std::lerp(queue_.seconds_to_confirm, monotonic_seconds() - began, kWeightOfARerun);
+  }
+
+  // A rerun may show more than the search saw, which must not be lost when the run ends before it is
+  // recorded.
+  void keep_other_defects(const Finding& suspect, const Outcome& outcome) {
+    const auto lock = campaign_.lock();
+    for (const Violation& violation : outcome.violations) {
+      if (violation.severity == Severity::defect && !violation.same_failure(suspect.violation))
+        campaign_.add_suspect(
+            workers_.settings().with_environment({suspect.test_case, violation, outcome.launches}), slot_);
+    }
   }
 
   enum class CheckMode { thoroughly, repeatedly, quickly, for_a_hang };
@@ -112,9 +158,10 @@ class Triage {
   }
 
   // A stray write on another lane can make a sound case fail, so a failure counts only if it recurs alone.
-  std::optional<Outcome> confirm(const Finding& suspect) {
+  std::optional<Outcome> confirm(const WaitingSuspect& waiting) {
+    const Finding& suspect = waiting.finding;
+    const std::string& group = waiting.group;
     auto lock = campaign_.lock();
-    const std::string group = campaign_.store.group_name(suspect);
     const std::optional<int> tries = campaign_.store.start_confirming(suspect, campaign_.elapsed());
     lock.unlock();
     if (!tries) return std::nullopt;
@@ -127,9 +174,9 @@ class Triage {
       lock.lock();
       campaign_.store.forget_try(group);
       // The group's other cases would fare no better now.
-      const auto is_alike = [&](const Finding& each) { return campaign_.store.group_name(each) == group; };
+      const auto is_alike = [&](const WaitingSuspect& each) { return each.group == group; };
       std::erase_if(queue_.suspects, is_alike);
-      if (std::ranges::none_of(queue_.postponed, is_alike)) queue_.postponed.push_back(suspect);
+      if (std::ranges::none_of(queue_.postponed, is_alike)) queue_.postponed.push_back(waiting);
     }
     return outcome;
   }
@@ -197,14 +244,32 @@ class Triage {
   }
 
   void triage_crash(const CrashTriage& crash) {
-    const Finding first = workers_.settings().with_environment({crash.cases.front(), crash.violation});
+    auto lock = campaign_.lock();
+    const WaitingSuspect first =
+        campaign_.as_waiting(workers_.settings().with_environment({crash.cases.front(), crash.violation}));
+    // Timing a hang that cannot miss its deadline before the run ends would only hold up other suspects.
+    if (crash.violation.kind == Kind::hang &&
+        monotonic_seconds() + campaign_.settings.deadline > campaign_.stops_at()) {
+      campaign_.backoff.note_death(crash.cases.front().target, Backoff::Blame::suspected, crash.cost,
+                                   campaign_.elapsed());
+    } else {
+      lock.unlock();
+      find_case_at_fault(crash, first);
+      lock.lock();
+      campaign_.store.finish_confirming(first.group);
+    }
+    campaign_.close_crash(crash);
+  }
+
+  void find_case_at_fault(const CrashTriage& crash, const WaitingSuspect& likeliest) {
+    const Finding& first = likeliest.finding;
     const double opened = monotonic_seconds();
     // The search waits while a hang is timed, so that must be brief.
     const bool is_hang = first.violation.kind == Kind::hang;
     const auto cost = [&] { return crash.cost + (is_hang ? monotonic_seconds() - opened : 0); };
     for (const Case& test_case : crash.cases) {
       const bool is_first = &test_case == crash.cases.data();
-      std::optional<Outcome> outcome = is_first ? confirm(first) : std::nullopt;
+      std::optional<Outcome> outcome = is_first ? confirm(likeliest) : std::nullopt;
       if (!outcome)
         outcome = check(test_case, !is_hang   ? CheckMode::thoroughly
                                    : is_first ? CheckMode::for_a_hang
@@ -216,8 +281,7 @@ class Triage {
       const auto lock = campaign_.lock();
       // A GPU fault stops every lane, so the first suspect may not have caused it.
       if (!is_first || !fatal->same_failure(first.violation)) campaign_.store.withdraw_suspect(first);
-      count_death(test_case, *fatal, *outcome, cost());
-      return campaign_.close_crash(crash);
+      return count_death(test_case, *fatal, *outcome, cost());
     }
     const bool keeps_state = is_due_to_state(first, crash.history);
     const auto lock = campaign_.lock();
@@ -228,7 +292,6 @@ class Triage {
       campaign_.backoff.note_death(first.test_case.target, Backoff::Blame::suspected, cost(),
                                    campaign_.elapsed());
     }
-    campaign_.close_crash(crash);
   }
 
   void count_death(const Case& test_case, const Violation& fatal, const Outcome& outcome, double cost) {

@@ -42,34 +42,75 @@ void BatchReporter::send_suspects(const Case& test_case, const Outcome& outcome)
   }
 }
 
+void BatchReporter::take_outcome(const Trial& trial) {
+  send_suspects(trial.test_case, trial.outcome.value());
+  const std::scoped_lock lock(waiting_mutex_);
+  waiting_[&trial] = {monotonic_seconds()};
+}
+
+// Returns the number of groups that are new to this worker.
+Index BatchReporter::count(const Trial& trial, std::string_view size, SearchProgress& progress) {
+  const Case& test_case = trial.test_case;
+  const Outcome& outcome = trial.outcome.value();
+  progress.tally.add(outcome);
+  progress.coverage.add(test_case, outcome,
+                        size.empty() ? name_of(classify(harness_for(test_case.target), test_case)) : size);
+  if (outcome.status == Status::out_of_memory) progress.starvation = outcome.reason;
+  for (const Launch& launch : outcome.launches) {
+    const std::uint64_t hash = hash_text(launch.kernel);
+    if (kernels_.insert(hash).second) progress.kernels.push_back(hash);
+  }
+  if (outcome.violations.empty()) return 0;
+  const Traits traits = traits_of(test_case, outcome.launches);
+  Index new_groups = 0;
+  for (const Violation& violation : outcome.violations) {
+    const std::string name = hit_group(known_, Finding{test_case, violation, outcome.launches});
+    Group& group = groups_[name];
+    if (!std::exchange(group.counted, true)) ++new_groups;
+    const std::size_t bug = bug_explaining(group.needs, name, traits).value_or(0);
+    const auto hits = std::ranges::find_if(
+        progress.hits, [&](const HitCount& each) { return each.group == name && each.bug == bug; });
+    if (hits == progress.hits.end()) {
+      progress.hits.push_back({name, bug, 1, traits});
+    } else {
+      ++hits->count;
+      hits->common = common_traits(hits->common, traits);
+    }
+  }
+  return new_groups;
+}
+
+void BatchReporter::send_waiting(double least_seconds) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<const Trial*> trials;
+  {
+    const std::scoped_lock waiting_lock(waiting_mutex_);
+    const double latest = monotonic_seconds() - least_seconds;
+    for (auto& [trial, waiting] : waiting_) {
+      if (waiting.since <= latest && !std::exchange(waiting.is_counted, true)) trials.push_back(trial);
+    }
+  }
+  std::map<std::string, SearchProgress> by_target;
+  for (const Trial* trial : trials) count(*trial, "", by_target[trial->test_case.target]);
+  for (auto& [target, progress] : by_target) {
+    progress.target = target;
+    channel_.send(progress);
+  }
+}
+
 Index BatchReporter::send_progress(std::span<const Trial> trials, std::string_view size,
                                    SearchProgress progress) {
   progress.target = trials.front().test_case.target;
+  const auto take_uncounted = [&](const Trial& trial) {
+    const std::scoped_lock lock(waiting_mutex_);
+    const auto waiting = waiting_.extract(&trial);
+    return !waiting || !waiting.mapped().is_counted;
+  };
   Index new_groups = 0;
-  std::map<std::pair<std::string, std::size_t>, std::pair<Index, Traits>> hits;
   const std::scoped_lock lock(mutex_);
-  for (const auto& [test_case, cost, outcome] : trials) {
-    if (!outcome) continue;
-    progress.tally.add(*outcome);
-    progress.coverage.add(test_case, *outcome,
-                          size.empty() ? name_of(classify(harness_for(test_case.target), test_case)) : size);
-    if (outcome->status == Status::out_of_memory) progress.starvation = outcome->reason;
-    for (const Launch& launch : outcome->launches) {
-      const std::uint64_t hash = hash_text(launch.kernel);
-      if (kernels_.insert(hash).second) progress.kernels.push_back(hash);
-    }
-    if (outcome->violations.empty()) continue;
-    const Traits traits = traits_of(test_case, outcome->launches);
-    for (const Violation& violation : outcome->violations) {
-      const std::string name = hit_group(known_, Finding{test_case, violation, outcome->launches});
-      Group& group = groups_[name];
-      if (!std::exchange(group.counted, true)) ++new_groups;
-      auto& [count, common] = hits[{name, bug_explaining(group.needs, name, traits).value_or(0)}];
-      common = count++ == 0 ? traits : common_traits(common, traits);
-    }
+  for (const Trial& trial : trials) {
+    if (trial.outcome && take_uncounted(trial)) new_groups += count(trial, size, progress);
   }
-  for (const auto& [where, seen] : hits)
-    progress.hits.push_back({where.first, where.second, seen.first, seen.second});
   channel_.send(progress);
   return new_groups;
 }

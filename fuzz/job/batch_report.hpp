@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <unordered_map>
 
 #include "findings/known/extreme_hits.hpp"
 #include "findings/known/known_file.hpp"
@@ -24,9 +25,13 @@ class BatchReporter {
   // What the bugs that have been minimised need, from the supervisor.
   void learn_needs(const std::vector<BugNeeds>& needs);
 
+  // Takes a trial that has just got its outcome, and must stay where it is until `send_progress` has had it.
   // Sends failures at once, as a later case of the batch may end the process. A bug's extreme hits are always
   // sent. Other hits are limited to a few for each group, and are dropped if a minimised bug explains them.
-  void send_suspects(const Case& test_case, const Outcome& outcome);
+  void take_outcome(const Trial& trial);
+
+  // Counts the trials that have waited so long for the rest of their batch, which may never end.
+  void send_waiting(double least_seconds);
 
   // With no `size`, each case is counted in the class that its dims put it in. `progress` holds the caller's
   // own fields. Returns the number of groups that are new to this worker.
@@ -41,11 +46,21 @@ class BatchReporter {
     bool counted = false;
   };
 
+  struct Waiting {
+    double since;
+    bool is_counted = false;
+  };
+
+  void send_suspects(const Case& test_case, const Outcome& outcome);
+  Index count(const Trial& trial, std::string_view size, SearchProgress& progress);
+
   Channel& channel_;
   KnownFindings known_;
   std::mutex mutex_;
   std::set<std::uint64_t> kernels_;
   std::map<std::string, Group> groups_;
+  std::mutex waiting_mutex_;  // taken after `mutex_`, and only briefly, as every case needs it
+  std::unordered_map<const Trial*, Waiting> waiting_;
 };
 
 }  // namespace ulpfuzz

@@ -51,7 +51,7 @@ class ShellCommand {
   // `end` is head or tail: the part of a long output that is kept.
   ShellCommand(const WorkerSettings& settings, const std::string& command, const fs::path& folder,
                const char* end)
-      : stop_(settings.stop), log_(folder / "output.log") {
+      : settings_(settings), log_(folder / "output.log") {
     // The toolkit is often installed without being on the PATH.
     const std::string script = fmt::format(
         "cd {0} || exit; ulimit -c 0; TMPDIR=$PWD; export TMPDIR\n"
@@ -72,8 +72,11 @@ class ShellCommand {
   }
 
   // The exit status, unless it is still running `seconds` after its start.
-  std::optional<int> wait(double seconds) {
-    while (!shell_->poll() && monotonic_seconds() < started_ + seconds) wait_for(0.005, stop_);
+  std::optional<int> wait(double seconds, std::string_view activity) {
+    while (!shell_->poll() && monotonic_seconds() < started_ + seconds) {
+      if (settings_.on_waiting) settings_.on_waiting(activity);
+      wait_for(0.005, settings_.stop);
+    }
     const std::optional<ProcessExit> exit = shell_->poll();
     return exit ? std::optional(exit->signal == 0 ? exit->exit_status : 128 + exit->signal) : std::nullopt;
   }
@@ -83,7 +86,7 @@ class ShellCommand {
   }
 
  private:
-  std::stop_token stop_;
+  const WorkerSettings& settings_;
   fs::path log_;
   Descriptor lifeline_;
   double started_ = monotonic_seconds();
@@ -122,12 +125,12 @@ class Verification {
 
   ReproRun finish(double seconds) {
     if (build_) {
-      const std::optional<int> built = build_->wait(kSecondsToBuild);
+      const std::optional<int> built = build_->wait(kSecondsToBuild, "compiling");
       if (built == kCommandNotFound) return {.problem = compiler_ + " was not found"};
       if (built != 0) return {.output = build_->output(), .problem = "it does not build"};
     }
     ShellCommand program(settings_, run_command_, folder_.path(), "tail");  // the verdict comes last
-    const std::optional<int> status = program.wait(seconds);
+    const std::optional<int> status = program.wait(seconds, "running it");
     if (!status) return {.problem = fmt::format("it does not end within {:.0f} s", seconds)};
     return {status, program.output()};
   }

@@ -191,7 +191,7 @@ TEST(BenchRunner, ATroubledRowSpoilsNoOther) {
   ScriptedTimer timer;
   Results results;
   run_jobs(scripted_jobs({kWrong, kPlain, kPlain, kUnsupported, kHangsLater, kThrottled}), {}, timer, results,
-           [](Index /*done*/) {});
+           [](const RunStep& /*step*/) {});
   std::vector<std::string> verdicts;
   for (const Row& row : results.rows) verdicts.push_back(row.name + " " + std::string(name_of(row.status)));
   EXPECT_EQ(verdicts, (std::vector<std::string>{"cpu.matmul/one/f32 wrong", "cpu.matmul/one.2/f32 ok",
@@ -217,7 +217,7 @@ TEST(BenchRunner, AnInterruptLeavesNoRowHalfDone) {
   ScriptedTimer timer;
   Results results;
   EXPECT_THROW(run_jobs(scripted_jobs({ScriptedTimer::kPlain, ScriptedTimer::kInterrupts}), {}, timer,
-                        results, [](Index /*done*/) {}),
+                        results, [](const RunStep& /*step*/) {}),
                std::logic_error);
   ASSERT_EQ(results.rows.size(), 2);
   for (const Row& row : results.rows) EXPECT_EQ(row.status, RowStatus::skipped);
@@ -228,9 +228,9 @@ TEST(BenchRunner, AnInterruptKeepsDefectsAndRowsThatTookLong) {
   const auto first_row = [](std::uint64_t seed, const RunSettings& settings) {
     ScriptedTimer timer;
     Results results;
-    EXPECT_THROW(
-        run_jobs(scripted_jobs({seed, kInterrupts}), settings, timer, results, [](Index /*done*/) {}),
-        std::logic_error);
+    EXPECT_THROW(run_jobs(scripted_jobs({seed, kInterrupts}), settings, timer, results,
+                          [](const RunStep& /*step*/) {}),
+                 std::logic_error);
     return results.rows.at(0).status;
   };
   EXPECT_EQ(first_row(kWrong, {}), RowStatus::wrong);

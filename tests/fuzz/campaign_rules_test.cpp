@@ -190,6 +190,21 @@ TEST(Summary, AddsUpAndReadsBackWhole) {
   EXPECT_EQ(to_json(summary_from_json(to_json(sum, "here")), "there"), to_json(sum, "there"));
 }
 
+TEST(FindingStore, ATargetWithNoDefectAndAGroupWithNoRerunComeFirst) {
+  const auto hit = [](const char* target, const char* symptom) {
+    return Finding{harness_for(target).default_case(), {.symptom = symptom}};
+  };
+  FindingStore store("unused", {});
+  const auto rank = [&](const Finding& each) { return store.rank_of(each.group(), each.test_case.target); };
+  const Finding of_faulty = hit("cpu.softmax", "other");
+  const Finding tried = hit("cpu.matmul", "one");
+  const Finding untried = hit("cpu.matmul", "other");
+  store.add_bug(hit("cpu.softmax", "one"), 0, 0);
+  ASSERT_EQ(store.start_confirming(tried, 0), 0);
+  EXPECT_LT(rank(untried), rank(tried));
+  EXPECT_LT(rank(tried), rank(of_faulty));
+}
+
 TEST(FindingStore, AFailureInAnotherOutputFromAnotherKernelIsNews) {
   const auto hit = [](const char* operand, const char* kernel) {
     return Finding{harness_for("cpu.layer_norm_backward").default_case(),
