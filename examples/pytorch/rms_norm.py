@@ -1,7 +1,7 @@
 """RMS norm with a hand-written backward pass that has a bug, and the fix.
 
     ulpfuzz fuzz examples/pytorch/rms_norm.py::buggy.backward --stop-at-defect
-    ulpfuzz fuzz examples/pytorch/rms_norm.py::fixed examples/pytorch/rms_norm.py::fixed.backward --time 10s
+    ulpfuzz fuzz examples/pytorch/rms_norm.py::fixed examples/pytorch/rms_norm.py::fixed.backward --time 20s
 
 The buggy one gets the normalised x back by dividing its output by the weight, so that it need not keep x.
 That passes gradcheck with a random weight. It gives NaN once a weight is 0, as some are at initialisation.

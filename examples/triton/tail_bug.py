@@ -1,7 +1,7 @@
 """A variance kernel with a bug in its last block, and the fix.
 
     ulpfuzz fuzz examples/triton/tail_bug.py::buggy --stop-at-defect
-    ulpfuzz fuzz examples/triton/tail_bug.py::fixed --time 10s
+    ulpfuzz fuzz examples/triton/tail_bug.py::fixed --time 20s
 
 The lanes past a row's end load 0, which suits the mean. But 0 - mean is not 0, so each adds mean^2 to the sum
 of squares. A test on torch.randn, whose mean is near 0, or on a round width, hardly sees that.
