@@ -5,12 +5,14 @@
 
 #include "check/residency.hpp"
 #include "core/clock.hpp"
+#include "minimize/case_edits.hpp"
 
 namespace ulpfuzz {
 namespace {
 
 // Shares of the clock. Opening cases and giants pay for their compiling out of their own.
-constexpr double kNewCasesShare = 0.15;
+constexpr double kDrawnCasesShare = 0.15;
+constexpr double kProbesShare = 0.05;
 constexpr double kPrecompiledShare = 0.1;
 constexpr double kEachChangesShare = 0.01;
 
@@ -24,11 +26,11 @@ constexpr double kLeastPriceOfCompiling = 0.002;
 // What is assumed of a target before its first case. It counts as one case among those that are measured.
 constexpr double kAssumedPrice = 1;
 
-// A native library often loads a kernel under a lock that other lanes wait for, which is no compiling.
-constexpr double kShortestCompilationInPython = 0.02;
-constexpr double kShortestNativeCompilation = 0.25;
-
 constexpr double kSecondsOfPlannedCases = 1;
+
+// So many of a target's planned cases do not wait for the workers that compile ahead to start.
+constexpr Index kUrgentPlannedCases = 2;
+
 constexpr int kTriesForAFreeChange = 2;
 
 }  // namespace
@@ -55,7 +57,8 @@ CompilePacer::CompilePacer(const std::vector<const Harness*>& harnesses, const S
       report_(std::move(report)),
       began_(monotonic_seconds()),
       random_(hash_text("compiling", settings.seed)),
-      for_new_cases_{kNewCasesShare, kMostSavedSeconds, began_},
+      for_drawn_cases_{kDrawnCasesShare, kMostSavedSeconds, began_},
+      for_probes_{kProbesShare, kMostSavedSeconds, began_},
       for_precompiled_{kPrecompiledShare, kMostSavedSeconds, began_} {
   for (const Harness* harness : harnesses) histories_.emplace(harness, History{Variants(*harness)});
 }
@@ -71,14 +74,54 @@ bool CompilePacer::compiles(const Harness& harness) const {
 
 Index CompilePacer::room_for_planned(const Harness& harness) const {
   if (!paces(harness)) return std::numeric_limits<Index>::max();
-  if (const auto ready = precompiler_.planned_ready(harness); ready && precompiler_.serves(harness))
-    return *ready;
   const std::scoped_lock lock(mutex_);
-  return 1 + static_cast<Index>(kSecondsOfPlannedCases / histories_.at(&harness).price());
+  const History& history = histories_.at(&harness);
+  const std::optional<Index> ready = precompiler_.planned_ready(harness);
+  if (ready && history.new_cases >= kUrgentPlannedCases) return *ready;
+  return 1 + static_cast<Index>(kSecondsOfPlannedCases / history.price());
 }
 
-CompilePacer::Ran CompilePacer::run_timed(Lock& lock, const Harness& harness, const Case& test_case,
-                                          const Check& check) {
+void CompilePacer::compile_ahead(const Harness& harness, const Case& test_case) {
+  const std::scoped_lock lock(mutex_);
+  precompiler_.offer(harness, test_case, std::nullopt, [&] { return first_call_for(harness, test_case); });
+}
+
+double CompilePacer::seconds_in_first_calls() const {
+  const std::scoped_lock lock(mutex_);
+  return seconds_in_first_calls_;
+}
+
+// A user's kernel gets a tiny case before any other of a dtype. If it sizes a buffer in its first call and
+// never grows it, a large first call would hide that bug.
+std::optional<Case> CompilePacer::first_call_for(const Harness& harness, const Case& test_case) const {
+  if (test_case.source.file.empty() ||
+      histories_.at(&harness).begun.contains(test_case.operands.front().dtype))
+    return std::nullopt;
+  Case smallest = test_case;
+  for (auto& dim : smallest.dims) dim.value = 1;
+  harness.limits().snap_dims(smallest);
+  return fitted(test_case, std::move(smallest));
+}
+
+// Returns the seconds of compiling. The target's other new cases wait meanwhile.
+double CompilePacer::make_first_call(Lock& lock, const Harness& harness, const Case& test_case,
+                                     const Check& check) {
+  History& history = histories_.at(&harness);
+  case_ended_.wait(lock, [&] { return !history.is_in_first_call; });
+  const std::optional<Case> first = first_call_for(harness, test_case);
+  history.begun.insert(test_case.operands.front().dtype);
+  if (!first) return 0;
+  history.is_in_first_call = true;
+  const double seconds = run_timed(lock, harness, [&] { return check(*first, true); }).time.total;
+  history.is_in_first_call = false;
+  history.has_run = true;
+  case_ended_.notify_all();
+  seconds_in_first_calls_ += seconds;
+  return seconds;
+}
+
+CompilePacer::Ran CompilePacer::run_timed(Lock& lock, const Harness& harness,
+                                          const std::function<bool()>& check) {
   const Target& target = harness.target();
   const bool is_python = target.worker_kind == WorkerKind::python;
   History& history = histories_.at(&harness);
@@ -89,12 +132,11 @@ CompilePacer::Ran CompilePacer::run_timed(Lock& lock, const Harness& harness, co
   lock.unlock();
   Ran ran{};
   {
-    CompileTimer timer(is_python ? kShortestCompilationInPython : kShortestNativeCompilation,
-                       [&](double seconds) {
-                         const std::scoped_lock telling(mutex_);
-                         tell(seconds);
-                       });
-    ran.was_judged = check(test_case);
+    CompileTimer timer(target, [&](double seconds) {
+      const std::scoped_lock telling(mutex_);
+      tell(seconds);
+    });
+    ran.was_judged = check();
     // A pipeline's calls are not runs of one case.
     if (harness.pipeline() == nullptr) ran.time = timer.measured();
   }
@@ -110,7 +152,8 @@ double CompilePacer::run_new(Lock& lock, const Harness& harness, const Case& tes
                              const Check& check) {
   History& history = histories_.at(&harness);
   const std::optional<double> seconds_ahead = precompiler_.withdraw(test_case);
-  const auto [time, was_judged] = run_timed(lock, harness, test_case, check);
+  const double seconds_before = make_first_call(lock, harness, test_case, check);
+  const auto [time, was_judged] = run_timed(lock, harness, [&] { return check(test_case, false); });
   if (seconds_ahead) precompiler_.note_use(harness, *seconds_ahead, time.first_run);
   // The first case also sets up its library.
   if (std::exchange(history.has_run, true) && seconds_ahead.value_or(0) == 0) {
@@ -119,7 +162,7 @@ double CompilePacer::run_new(Lock& lock, const Harness& harness, const Case& tes
   }
   if (was_judged && paces(harness) && !is_giant(harness, test_case))
     history.variants.add(test_case, size, random_);
-  return time.total;
+  return seconds_before + time.total;
 }
 
 // Nothing if the plan gave no child.
@@ -136,15 +179,15 @@ std::optional<double> CompilePacer::run_child(Lock& lock, const Harness& harness
     variants.note_no_child(*plan);
     return std::nullopt;
   }
-  const auto [time, was_judged] = run_timed(lock, harness, *child, check);
+  const auto [time, was_judged] = run_timed(lock, harness, [&] { return check(*child, false); });
   variants.note_child(*plan, size, was_judged ? &*child : nullptr, time.first_run, random_);
   return time.total;
 }
 
-double CompilePacer::run_planned(const Harness& harness, const Case& test_case, const Check& check) {
+void CompilePacer::run_planned(const Harness& harness, const Case& test_case, const Check& check) {
   const SizeClass size = classify(harness, test_case);
   Lock lock(mutex_);
-  return run_new(lock, harness, test_case, size, check);
+  run_new(lock, harness, test_case, size, check);
 }
 
 // Until enough cases have shown that they compile nothing, only a few run at a time. The others wait, and so
@@ -176,28 +219,24 @@ bool CompilePacer::run_if_affordable(Lock& lock, const Harness& harness, const C
     allowance.balance = allowance.now() - seconds.value_or(0);
     return seconds.has_value();
   };
-  if (for_precompiled_.running == 0 && for_precompiled_.now() > 0) {
+  if (for_precompiled_.has_a_turn()) {
     if (const std::optional<Case> ready = precompiler_.ready_spare(harness, size))
       return charge(for_precompiled_, [&] { return run_new(lock, harness, *ready, size, check); });
   }
+  const auto probe = [&] {
+    const double most_seconds = kEachChangesShare * (monotonic_seconds() - began_);
+    return run_child(lock, harness, variants.plan_probe(size, most_seconds, random_), size, check);
+  };
+  if (for_probes_.has_a_turn() && charge(for_probes_, probe)) return true;
 
-  const auto can_afford = [&] {
-    return for_new_cases_.now() > static_cast<double>(for_new_cases_.running) * history.price();
-  };
-  // A change that has cost nothing so far, and a size class with no case yet, are worth a loan.
-  const auto can_borrow = [&] {
-    return for_new_cases_.running == 0 && (for_new_cases_.now() > -history.price() || variants.empty());
-  };
-  if (can_borrow()) {
-    const double most_seconds = can_afford() ? kEachChangesShare * (monotonic_seconds() - began_) : 0;
-    if (charge(for_new_cases_, [&] {
-          return run_child(lock, harness, variants.plan_probe(size, most_seconds, random_), size, check);
-        }))
-      return true;
-  }
-  if (!variants.empty() && precompiler_.serves(harness)) return false;
-  return (can_afford() || (!variants.has(size) && can_borrow())) &&
-         charge(for_new_cases_, [&] { return run_new(lock, harness, test_case, size, check); });
+  const bool is_alone = for_drawn_cases_.running == 0;
+  const double balance = for_drawn_cases_.now();
+  // A size class with no case yet may borrow, or the others would take each second as it is earned.
+  const bool can_afford = balance > static_cast<double>(for_drawn_cases_.running) * history.price() ||
+                          (is_alone && !variants.has(size) && balance > -history.price());
+  const bool runs_here = variants.empty() ? is_alone : can_afford && !precompiler_.serves(harness);
+  return runs_here &&
+         charge(for_drawn_cases_, [&] { return run_new(lock, harness, test_case, size, check); });
 }
 
 void CompilePacer::run_drawn(const Harness& harness, const Case& test_case, SizeClass size,
@@ -208,7 +247,7 @@ void CompilePacer::run_drawn(const Harness& harness, const Case& test_case, Size
     return;
   }
   if (run_unless_known_to_compile(lock, harness, test_case, size, check)) return;
-  precompiler_.offer_spare(harness, test_case, size);
+  precompiler_.offer(harness, test_case, size, [&] { return first_call_for(harness, test_case); });
   if (run_if_affordable(lock, harness, test_case, size, check)) return;
   Variants& variants = histories_.at(&harness).variants;
   for (int tries = 0; tries <= kTriesForAFreeChange; ++tries) {

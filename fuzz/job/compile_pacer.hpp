@@ -3,6 +3,8 @@
 // that the search draws is replaced by one whose kernel is compiled. docs/speed.md has the rules.
 #pragma once
 
+#include <set>
+
 #include "fuzz/job/compile_timer.hpp"
 #include "fuzz/job/precompiler.hpp"
 #include "fuzz/search/variants.hpp"
@@ -18,8 +20,8 @@ class CompilePacer {
     std::uint64_t seed = 0;
   };
 
-  // Checks a case, and returns whether it was judged.
-  using Check = std::function<bool(const Case&)>;
+  // Checks a case, and returns whether it was judged. A first call only prepares for the case that follows.
+  using Check = std::function<bool(const Case&, bool is_first_call)>;
 
   // Is told of seconds for which the search has waited for a target's compiler.
   using Report = std::function<void(const Target&, double seconds)>;
@@ -27,8 +29,8 @@ class CompilePacer {
   CompilePacer(const std::vector<const Harness*>& harnesses, const Settings& settings,
                Precompiler& precompiler, Report report);
 
-  // Runs the case as it is. Returns the seconds that went to compiling.
-  double run_planned(const Harness& harness, const Case& test_case, const Check& check);
+  // Runs the case as it is.
+  void run_planned(const Harness& harness, const Case& test_case, const Check& check);
 
   // Runs the case, or another of its size class in its place, or none. `check` is told which.
   void run_drawn(const Harness& harness, const Case& test_case, SizeClass size, const Check& check);
@@ -41,7 +43,11 @@ class CompilePacer {
   // compiled ahead.
   Index room_for_planned(const Harness& harness) const;
 
-  Precompiler& precompiler() const { return precompiler_; }
+  // The search will run this case as it is.
+  void compile_ahead(const Harness& harness, const Case& test_case);
+
+  // The seconds of compiling that first calls have taken.
+  double seconds_in_first_calls() const;
 
  private:
   // Seconds that may be spent on compiling. They are earned at a share of the clock.
@@ -52,11 +58,14 @@ class CompilePacer {
     Index running = 0;
 
     double now();
+    bool has_a_turn() { return running == 0 && now() > 0; }
   };
 
   struct History {
     Variants variants;
     bool has_run = false;
+    std::set<DType> begun;  // the dtypes that have had their first call
+    bool is_in_first_call = false;
     Index new_cases = 0;  // of a kind that may not have been compiled, but for the target's first
     double new_seconds = 0;
     Index running = 0;  // new cases, while the target is not known to compile
@@ -76,8 +85,11 @@ class CompilePacer {
 
   bool paces(const Harness& harness) const;
 
+  std::optional<Case> first_call_for(const Harness& harness, const Case& test_case) const;
+
   // These release the lock while they draw or run a case.
-  Ran run_timed(Lock& lock, const Harness& harness, const Case& test_case, const Check& check);
+  Ran run_timed(Lock& lock, const Harness& harness, const std::function<bool()>& check);
+  double make_first_call(Lock& lock, const Harness& harness, const Case& test_case, const Check& check);
   double run_new(Lock& lock, const Harness& harness, const Case& test_case, SizeClass size,
                  const Check& check);
   std::optional<double> run_child(Lock& lock, const Harness& harness,
@@ -92,11 +104,13 @@ class CompilePacer {
   Precompiler& precompiler_;
   Report report_;
   double began_;
+  double seconds_in_first_calls_ = 0;
   mutable std::mutex mutex_;
   std::condition_variable case_ended_;
   Random random_;
   std::map<const Harness*, History> histories_;
-  Allowance for_new_cases_;
+  Allowance for_drawn_cases_;
+  Allowance for_probes_;
   Allowance for_precompiled_;  // which may still be traced or tuned again
 };
 

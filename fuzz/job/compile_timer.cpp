@@ -10,10 +10,20 @@ namespace {
 constexpr double kSlownessOfACompilingCall = 3;
 constexpr double kSecondsBetweenTellings = 0.5;
 
+// A native library often loads a kernel under a lock that other lanes wait for. On the CPU, a large first run
+// may be slow to get its memory.
+double chance_delay(const Target& target, double cost) {
+  constexpr double kInPython = 0.02;
+  constexpr double kInNativeCode = 0.25;
+  constexpr double kTimesTheModelOnACpu = 3;
+  return (target.worker_kind == WorkerKind::python ? kInPython : kInNativeCode) +
+         (target.device == DeviceKind::cpu ? kTimesTheModelOnACpu * cost * 1e-9 : 0);
+}
+
 }  // namespace
 
-CompileTimer::CompileTimer(double least_seconds, std::function<void(double)> on_compiling)
-    : least_seconds_(least_seconds), on_compiling_(std::move(on_compiling)) {
+CompileTimer::CompileTimer(const Target& target, std::function<void(double)> on_compiling)
+    : target_(target), on_compiling_(std::move(on_compiling)) {
   set_on_this_thread(this);
 }
 
@@ -21,12 +31,15 @@ void CompileTimer::enter_target(Stage stage, double cost) {
   inner_.enter_target(stage, cost);
   // Asking a target what it supports has no cost.
   times_this_call_ = stage != Stage::reference && cost > 0;
-  if (times_this_call_) calls_.push_back({stage, 0});
+  if (times_this_call_) calls_.push_back({stage, chance_delay(target_, cost)});
   told_until_ = entered_ = monotonic_seconds();
 }
 
 void CompileTimer::leave_target() {
-  if (std::exchange(times_this_call_, false)) calls_.back().seconds = monotonic_seconds() - entered_;
+  if (std::exchange(times_this_call_, false)) {
+    calls_.back().seconds = monotonic_seconds() - entered_;
+    calls_.back().told = told_until_ - entered_;
+  }
   inner_.leave_target();
 }
 
@@ -38,15 +51,15 @@ void CompileTimer::postpone(double deadlines) {
 
 CompileTime CompileTimer::measured() const {
   std::vector<double> runs;
-  for (const auto& [stage, seconds] : calls_) {
-    if (stage == Stage::run) runs.push_back(seconds);
+  for (const TimedCall& call : calls_) {
+    if (call.stage == Stage::run) runs.push_back(call.seconds);
   }
   const double usual = runs.size() > 1 ? runs[1] : 0;
   CompileTime time;
   bool has_run = false;
-  for (const auto& [stage, seconds] : calls_) {
+  for (const auto& [stage, by_chance, seconds, told] : calls_) {
     const double expected = stage == Stage::run ? usual : 0;
-    if (seconds > least_seconds_ + kSlownessOfACompilingCall * expected) time.total += seconds - expected;
+    time.total += seconds > by_chance + kSlownessOfACompilingCall * expected ? seconds - expected : told;
     if (!has_run) time.first_run = time.total;
     has_run = has_run || stage == Stage::run;
   }

@@ -6,6 +6,7 @@
 #include <functional>
 #include <vector>
 
+#include "kernels/runtime/target.hpp"
 #include "kernels/runtime/watchdog.hpp"
 
 namespace ulpfuzz {
@@ -18,9 +19,9 @@ struct CompileTime {
 // While it lives it is this thread's Watchdog, and passes everything on to the one that it replaced.
 class CompileTimer final : public Watchdog {
  public:
-  // A delay under `least_seconds` is put down to chance. While the target itself says that it is compiling,
-  // `on_compiling` is given the seconds as they pass, on any thread.
-  CompileTimer(double least_seconds, std::function<void(double)> on_compiling);
+  // While the target itself says that it is compiling, `on_compiling` is given the seconds as they pass, on
+  // any thread.
+  CompileTimer(const Target& target, std::function<void(double)> on_compiling);
   CompileTimer(const CompileTimer&) = delete;
   CompileTimer& operator=(const CompileTimer&) = delete;
   ~CompileTimer() override { set_on_this_thread(&inner_); }
@@ -36,11 +37,13 @@ class CompileTimer final : public Watchdog {
  private:
   struct TimedCall {
     Stage stage;
-    double seconds;
+    double chance_delay;  // the most that is not put down to compiling
+    double seconds = 0;
+    double told = 0;
   };
 
   Watchdog& inner_ = on_this_thread();
-  double least_seconds_;
+  const Target& target_;
   std::function<void(double)> on_compiling_;
   std::vector<TimedCall> calls_;
   bool times_this_call_ = false;

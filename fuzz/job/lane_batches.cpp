@@ -69,7 +69,7 @@ void LaneBatches::offer_to_precompiler(const OpenBatch& open) {
   for (Index number = 0; number < std::ssize(open.trials); number += open.batch.cases_per_shape)
     shapes.push_back(&open.trials[number]);
   std::ranges::sort(shapes, {}, &Trial::cost);
-  for (const Trial* trial : shapes) pacer_.precompiler().offer_planned(harness, trial->test_case);
+  for (const Trial* trial : shapes) pacer_.compile_ahead(harness, trial->test_case);
 }
 
 // The costliest first, so that the lanes end together.

@@ -40,26 +40,23 @@ bool is_too_large_to_precompile(const Harness& harness, const Case& test_case) {
 
 }  // namespace
 
-bool Precompiler::Use::is_useless() const { return useless_in_a_row >= kUselessInARow; }
-
-void Precompiler::offer_planned(const Harness& harness, const Case& test_case) {
-  offer({&harness, test_case});
+bool Precompiler::takes_cases_of(const Harness& harness) const {
+  const auto useless = useless_in_a_row_.find(&harness);
+  return workers_ > 0 && harness.target().worker_kind == WorkerKind::python &&
+         (useless == useless_in_a_row_.end() || useless->second < kUselessInARow);
 }
 
-void Precompiler::offer_spare(const Harness& harness, const Case& test_case, SizeClass size) {
-  if (!is_too_large_to_precompile(harness, test_case)) offer({&harness, test_case, size});
-}
-
-void Precompiler::offer(Offer offer) {
+void Precompiler::offer(const Harness& harness, const Case& test_case, std::optional<SizeClass> spare_for,
+                        const std::function<std::optional<Case>()>& earlier) {
   const std::scoped_lock lock(mutex_);
+  if (!takes_cases_of(harness)) return;
   const auto is_alike = [&](const std::shared_ptr<Offer>& each) {
-    return each->harness == offer.harness && each->spare_for == offer.spare_for;
+    return each->harness == &harness && each->spare_for == spare_for;
   };
-  if (workers_ == 0 || offer.harness->target().worker_kind != WorkerKind::python ||
-      uses_[offer.harness].is_useless() ||
-      (offer.spare_for && std::ranges::count_if(offers_, is_alike) >= kSparesForEachClass))
+  if (spare_for && (std::ranges::count_if(offers_, is_alike) >= kSparesForEachClass ||
+                    is_too_large_to_precompile(harness, test_case)))
     return;
-  offers_.push_back(std::make_shared<Offer>(std::move(offer)));
+  offers_.push_back(std::make_shared<Offer>(Offer{&harness, test_case, spare_for, earlier()}));
   while (std::ssize(threads_) < workers_)
     threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   has_work_.notify_one();
@@ -67,8 +64,7 @@ void Precompiler::offer(Offer offer) {
 
 bool Precompiler::serves(const Harness& harness) const {
   const std::scoped_lock lock(mutex_);
-  const auto use = uses_.find(&harness);
-  return use != uses_.end() && use->second.has_compiled && !use->second.is_useless();
+  return takes_cases_of(harness);
 }
 
 std::optional<Index> Precompiler::planned_ready(const Harness& harness) const {
@@ -102,11 +98,10 @@ std::optional<double> Precompiler::withdraw(const Case& test_case) {
 void Precompiler::note_use(const Harness& harness, double seconds_ahead, double seconds_in_search) {
   if (std::max(seconds_ahead, seconds_in_search) < kLeastTellingSeconds) return;
   const std::scoped_lock lock(mutex_);
-  Use& use = uses_[&harness];
-  if (use.is_useless()) return;
-  use.useless_in_a_row =
-      seconds_in_search > kShareCompiledAgain * seconds_ahead ? use.useless_in_a_row + 1 : 0;
-  if (use.is_useless())
+  if (!takes_cases_of(harness)) return;
+  Index& useless = useless_in_a_row_[&harness];
+  useless = seconds_in_search > kShareCompiledAgain * seconds_ahead ? useless + 1 : 0;
+  if (!takes_cases_of(harness))
     std::erase_if(offers_, [&](const std::shared_ptr<Offer>& each) { return each->harness == &harness; });
 }
 
@@ -131,15 +126,16 @@ void Precompiler::work(const std::stop_token& stop) {
     if (!is_too_large_to_precompile(*offer->harness, offer->test_case)) {
       try {
         if (!worker) worker.emplace(WorkerSettings{.deadline = deadline_, .stop = stop}, WorkerKind::python);
-        has_run =
-            worker->ask(RepeatRequest{offer->test_case, 1, 0, deadline_}, kLongestPrecompilation).has_value();
+        const auto call = [&](const Case& test_case) {
+          return worker->ask(RepeatRequest{test_case, 1, 0, deadline_}, kLongestPrecompilation).has_value();
+        };
+        has_run = (!offer->earlier || call(*offer->earlier)) && call(offer->test_case);
       } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the search will meet it itself
       }
       if (!has_run) worker.reset();
     }
     lock.lock();
     offer->seconds = has_run ? monotonic_seconds() - began : 0;
-    if (has_run) uses_[offer->harness].has_compiled = true;
   }
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <list>
 #include <map>
 #include <mutex>
@@ -21,13 +22,13 @@ class Precompiler {
 
   int workers() const { return workers_; }
 
-  // A case that the search will run in its turn.
-  void offer_planned(const Harness& harness, const Case& test_case);
+  // A case that the search will run in its turn, or with `spare_for` only if it is compiled. A spare is
+  // dropped if enough of that class are waiting. `earlier` gives a call that the search would make before it,
+  // if any.
+  void offer(const Harness& harness, const Case& test_case, std::optional<SizeClass> spare_for,
+             const std::function<std::optional<Case>()>& earlier);
 
-  // A case that the search will run only if it is compiled. It is dropped if enough of its class are waiting.
-  void offer_spare(const Harness& harness, const Case& test_case, SizeClass size);
-
-  // Whether it has compiled for the target, and has not been found useless for it.
+  // False if it has no workers for this target, or has been found useless for it.
   bool serves(const Harness& harness) const;
 
   // How many of the target's planned cases are done, from the first on. Nothing if none is on offer.
@@ -47,18 +48,12 @@ class Precompiler {
     const Harness* harness;
     Case test_case;
     std::optional<SizeClass> spare_for;
+    std::optional<Case> earlier;
     bool is_begun = false;
     std::optional<double> seconds;  // once it is done
   };
 
-  struct Use {
-    bool has_compiled = false;
-    Index useless_in_a_row = 0;
-
-    bool is_useless() const;
-  };
-
-  void offer(Offer offer);
+  bool takes_cases_of(const Harness& harness) const;
   void work(const std::stop_token& stop);
 
   int workers_;
@@ -66,7 +61,7 @@ class Precompiler {
   mutable std::mutex mutex_;
   std::condition_variable_any has_work_;
   std::list<std::shared_ptr<Offer>> offers_;
-  std::map<const Harness*, Use> uses_;
+  std::map<const Harness*, Index> useless_in_a_row_;
   std::vector<std::jthread> threads_;  // last, so that they end first
 };
 

@@ -10,7 +10,6 @@
 #include "fuzz/search/opening.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
-#include "minimize/case_edits.hpp"
 #include "worker/lane_pool.hpp"
 
 namespace ulpfuzz {
@@ -208,7 +207,7 @@ class SearchJob {
   // False if no opening cases are due. They give libFuzzer no feedback, as they do not derive from its input.
   bool give_opening_a_turn() {
     const double began = elapsed();
-    const double in_first_calls = seconds_in_first_calls_;
+    const double in_first_calls = pacer_.seconds_in_first_calls();
     std::optional<OpeningSchedule::Turn> turn;
     {
       const CaseRecorder::CurrentCase current(connection_.recorder, 0, job_.deadline);
@@ -234,7 +233,7 @@ class SearchJob {
     // A dtype's first call is not the opening's choice.
     opening_.charge(pacer_.replaces_cases_of(*turn->harness)
                         ? kPriceOfACompilingOpening *
-                              std::max(0.0, seconds - seconds_in_first_calls_ + in_first_calls)
+                              std::max(0.0, seconds - pacer_.seconds_in_first_calls() + in_first_calls)
                         : seconds);
     return true;
   }
@@ -244,7 +243,7 @@ class SearchJob {
       if (harness->target().worker_kind != WorkerKind::python || !pacer_.compiles(*harness)) continue;
       const Index steps = kOpeningStepsForEachPrecompiler * precompiler_.workers();
       for (const Case& test_case : opening_.look_ahead(*harness, steps))
-        precompiler_.offer_planned(*harness, test_case);
+        pacer_.compile_ahead(*harness, test_case);
     }
   }
 
@@ -311,37 +310,21 @@ class SearchJob {
                Checker& checker) {
     if (monotonic_seconds() >= ends_at_) return;
     CaseRecorder::CurrentCase current(connection_.recorder, lane, job_.deadline);
-    const auto check = [&](const Case& test_case) {
+    const auto check = [&](const Case& test_case, bool is_first_call) {
       if (monotonic_seconds() >= ends_at_) return false;
-      trial.outcome = connection_.check(checker, current, test_case, Effort::search);
+      Outcome outcome = connection_.check(checker, current, test_case, Effort::search);
+      if (is_first_call) return outcome.status == Status::judged;
+      trial.outcome = std::move(outcome);
       if (&test_case != &trial.test_case) trial.test_case = test_case;
       connection_.or_end([&] { reporter_.take_outcome(trial); });
       return trial.outcome->status == Status::judged;
     };
     connection_.or_end([&] {
-      begin_with_smallest_case(harness, checker, current, trial.test_case);
       if (drawn_for) {
         pacer_.run_drawn(harness, trial.test_case, *drawn_for, check);
       } else {
         pacer_.run_planned(harness, trial.test_case, check);
       }
-    });
-  }
-
-  // Runs a tiny case before a user's kernel gets any other. If the kernel sizes a buffer in its first call
-  // and never grows it, a large first call would hide that bug. The other lanes wait meanwhile.
-  void begin_with_smallest_case(const Harness& harness, Checker& checker, CaseRecorder::CurrentCase& current,
-                                const Case& test_case) {
-    if (test_case.source.file.empty()) return;
-    const std::scoped_lock lock(first_calls_mutex_);
-    if (!first_calls_.emplace(test_case.target, test_case.operands.front().dtype).second) return;
-    Case smallest = test_case;
-    for (auto& dim : smallest.dims) dim.value = 1;
-    harness.limits().snap_dims(smallest);
-    const std::optional<Case> first = fitted(test_case, std::move(smallest));
-    if (!first) return;
-    seconds_in_first_calls_ += pacer_.run_planned(harness, *first, [&](const Case& each) {
-      return connection_.check(checker, current, each, Effort::search).status == Status::judged;
     });
   }
 
@@ -358,10 +341,7 @@ class SearchJob {
   BatchReporter reporter_;
   std::vector<std::pair<std::size_t, std::filesystem::path>> given_;  // each with its number in the job
   std::set<std::string> resting_;
-  std::mutex first_calls_mutex_;
-  std::set<std::pair<std::string, DType>> first_calls_;  // the targets and dtypes that have had one
-  std::atomic<double> seconds_in_first_calls_ = 0;       // of compiling
-  std::mutex mutex_;                                     // for the next two
+  std::mutex mutex_;  // for the next two
   std::set<std::string> advised_to_rest_;
   std::set<std::string> spared_giants_;
   Precompiler precompiler_;

@@ -89,16 +89,17 @@ bool Variants::Record::is_free() const {
 
 Variants::Variants(const Harness& harness) {
   const OpSchema& op = harness.op().schema();
-  const auto add_dims = [&](bool rows) {
+  const auto add_dims = [&](bool rows, Change::Kind kind) {
     for (std::size_t dim = 0; dim < op.dims.size(); ++dim) {
-      if ((op.dims[dim].role == DimRole::row) != rows || harness.limits().leader_of(dim) != dim) continue;
-      records_.push_back({{Change::Kind::similar_size, dim}});
-      records_.push_back({{Change::Kind::any_size, dim}});
+      if ((op.dims[dim].role == DimRole::row) == rows && harness.limits().leader_of(dim) == dim)
+        records_.push_back({{kind, dim}});
     }
   };
-  add_dims(true);
+  add_dims(true, Change::Kind::similar_size);
   for (std::size_t i = 0; i < op.attributes.size(); ++i) records_.push_back({{Change::Kind::attribute, i}});
-  add_dims(false);
+  add_dims(true, Change::Kind::any_size);
+  add_dims(false, Change::Kind::similar_size);
+  add_dims(false, Change::Kind::any_size);
   for (std::size_t i = 0; i < op.operands.size(); ++i) records_.push_back({{Change::Kind::layout, i}});
 }
 
