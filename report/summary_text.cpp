@@ -38,7 +38,7 @@ std::string sizes_reached(const Coverage& coverage) {
           fmt::format("{} {}", found == counts.end() ? "no" : with_commas(found->second), name));
   }
   const auto giants = counts.find(std::string(kGiantName));
-  const std::string classes = thin_spots.empty() ? "all" : fmt::format("{}", fmt::join(thin_spots, ", "));
+  std::string classes = thin_spots.empty() ? "all" : fmt::format("{}", fmt::join(thin_spots, ", "));
   if (giants == counts.end()) return classes;
   // Older summaries lack the number of elements.
   const bool falls_short = coverage.most_elements > 0 && coverage.most_elements <= Index{1} << 32;
