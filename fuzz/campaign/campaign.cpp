@@ -218,8 +218,11 @@ std::string CampaignProgress::line() const {
                                  kernels > 0 ? ", " + counted(kernels, "kernel") : "",
                                  counted(defects, "defect"), counted(hazards, "hazard"));
   if (is_starting) text += "; starting a worker";
-  if (compiling_matters(seconds_compiling, seconds))
+  if (compiling_matters(seconds_compiling, seconds)) {
     text += "; " + describe_duration(seconds_compiling) + " compiling";
+  } else if (cases == 0 && !is_starting) {
+    text += "; checking the first cases";
+  }
   if (suspects > 0) text += "; confirming " + counted(suspects, "suspect");
   if (resting > 0) text += "; " + counted(resting, "target") + " resting";
   if (!minimizing.empty()) text += "; minimising " + minimizing;

@@ -23,6 +23,9 @@ constexpr double kMostSavedSeconds = 1.5;
 constexpr double kSecondsThatShowCompiling = 1;
 constexpr double kLeastPriceOfCompiling = 0.002;
 
+// For each second run, about so many of a case's other calls are open to delay by chance.
+constexpr double kCallsDelayedByChance = 2;
+
 // What is assumed of a target before its first case. It counts as one case among those that are measured.
 constexpr double kAssumedPrice = 1;
 
@@ -47,7 +50,7 @@ bool CompilePacer::History::compiles() const {
 }
 
 double CompilePacer::History::price() const {
-  return (kAssumedPrice + new_seconds) / static_cast<double>(1 + new_cases);
+  return (kAssumedPrice + std::max(new_seconds, 0.0)) / static_cast<double>(1 + new_cases);
 }
 
 CompilePacer::CompilePacer(const std::vector<const Harness*>& harnesses, const Settings& settings,
@@ -77,7 +80,8 @@ Index CompilePacer::room_for_planned(const Harness& harness) const {
   const std::scoped_lock lock(mutex_);
   const History& history = histories_.at(&harness);
   const std::optional<Index> ready = precompiler_.planned_ready(harness);
-  if (ready && history.new_cases >= kUrgentPlannedCases) return *ready;
+  if (ready && history.new_cases >= kUrgentPlannedCases && precompiler_.serves(harness, std::nullopt))
+    return *ready;
   return 1 + static_cast<Index>(kSecondsOfPlannedCases / history.price());
 }
 
@@ -142,7 +146,8 @@ CompilePacer::Ran CompilePacer::run_timed(Lock& lock, const Harness& harness,
   }
   lock.lock();
   // While a native target compiles, the other lanes go on.
-  if (!is_python) ran.time = {ran.time.first_run / settings_.lanes, ran.time.total / settings_.lanes};
+  for (double* seconds : {&ran.time.first_run, &ran.time.total, &ran.time.by_chance})
+    *seconds /= is_python ? 1 : settings_.lanes;
   history.measured += ran.time.total;
   if (history.compiles() && history.measured > history.reported) tell(history.measured - history.reported);
   return ran;
@@ -158,7 +163,7 @@ double CompilePacer::run_new(Lock& lock, const Harness& harness, const Case& tes
   // The first case also sets up its library.
   if (std::exchange(history.has_run, true) && seconds_ahead.value_or(0) == 0) {
     ++history.new_cases;
-    history.new_seconds += time.total;
+    history.new_seconds += time.total - kCallsDelayedByChance * time.by_chance;
   }
   if (was_judged && paces(harness) && !is_giant(harness, test_case))
     history.variants.add(test_case, size, random_);
@@ -180,7 +185,7 @@ std::optional<double> CompilePacer::run_child(Lock& lock, const Harness& harness
     return std::nullopt;
   }
   const auto [time, was_judged] = run_timed(lock, harness, [&] { return check(*child, false); });
-  variants.note_child(*plan, size, was_judged ? &*child : nullptr, time.first_run, random_);
+  variants.note_child(*plan, size, was_judged ? &*child : nullptr, time.first_run - time.by_chance, random_);
   return time.total;
 }
 
@@ -234,7 +239,7 @@ bool CompilePacer::run_if_affordable(Lock& lock, const Harness& harness, const C
   // A size class with no case yet may borrow, or the others would take each second as it is earned.
   const bool can_afford = balance > static_cast<double>(for_drawn_cases_.running) * history.price() ||
                           (is_alone && !variants.has(size) && balance > -history.price());
-  const bool runs_here = variants.empty() ? is_alone : can_afford && !precompiler_.serves(harness);
+  const bool runs_here = variants.empty() ? is_alone : can_afford && !precompiler_.serves(harness, size);
   return runs_here &&
          charge(for_drawn_cases_, [&] { return run_new(lock, harness, test_case, size, check); });
 }
@@ -253,7 +258,11 @@ void CompilePacer::run_drawn(const Harness& harness, const Case& test_case, Size
   for (int tries = 0; tries <= kTriesForAFreeChange; ++tries) {
     const auto plan = tries < kTriesForAFreeChange ? variants.plan_free(size, random_)
                                                    : variants.plan_values(size, random_);
-    if (run_child(lock, harness, plan, size, check)) return;
+    if (const std::optional<double> seconds = run_child(lock, harness, plan, size, check)) {
+      // It may have compiled after all, as for a row that is rerun alone.
+      for_drawn_cases_.balance = for_drawn_cases_.now() - *seconds;
+      return;
+    }
   }
 }
 

@@ -49,19 +49,20 @@ void CompileTimer::postpone(double deadlines) {
   if (now - told_until_ >= kSecondsBetweenTellings) on_compiling_(now - told_until_.exchange(now));
 }
 
+double CompileTimer::TimedCall::delay_over(double usual) const {
+  return seconds > chance_delay + kSlownessOfACompilingCall * usual ? seconds - usual : 0;
+}
+
 CompileTime CompileTimer::measured() const {
-  std::vector<double> runs;
+  std::vector<const TimedCall*> runs;
   for (const TimedCall& call : calls_) {
-    if (call.stage == Stage::run) runs.push_back(call.seconds);
+    if (call.stage == Stage::run) runs.push_back(&call);
   }
-  const double usual = runs.size() > 1 ? runs[1] : 0;
-  CompileTime time;
-  bool has_run = false;
-  for (const auto& [stage, by_chance, seconds, told] : calls_) {
-    const double expected = stage == Stage::run ? usual : 0;
-    time.total += seconds > by_chance + kSlownessOfACompilingCall * expected ? seconds - expected : told;
-    if (!has_run) time.first_run = time.total;
-    has_run = has_run || stage == Stage::run;
+  const double usual = runs.size() > 1 ? runs[1]->seconds : 0;
+  CompileTime time{.by_chance = runs.size() > 1 ? runs[1]->delay_over(runs[0]->seconds) : 0};
+  for (const TimedCall& call : calls_) {
+    time.total += std::max(call.told, call.delay_over(call.stage == Stage::run ? usual : 0));
+    if (runs.empty() || &call <= runs.front()) time.first_run = time.total;
   }
   return time;
 }

@@ -14,6 +14,9 @@ namespace ulpfuzz {
 struct CompileTime {
   double first_run = 0;  // with its preparation
   double total = 0;      // a row that is rerun alone has another shape, and may compile again
+
+  // A busy machine delays second runs as much as first ones. This is what the same rule gives for the second.
+  double by_chance = 0;
 };
 
 // While it lives it is this thread's Watchdog, and passes everything on to the one that it replaced.
@@ -40,6 +43,8 @@ class CompileTimer final : public Watchdog {
     double chance_delay;  // the most that is not put down to compiling
     double seconds = 0;
     double told = 0;
+
+    double delay_over(double usual) const;
   };
 
   Watchdog& inner_ = on_this_thread();

@@ -3,7 +3,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "core/parallel.hpp"
+#include "fuzz/search/generator.hpp"
 #include "worker/worker_process.hpp"
 
 namespace ulpfuzz {
@@ -16,6 +19,12 @@ constexpr Index kBytesForEachPrecompiler = Index{8} << 30;
 constexpr Index kMostPrecompiledBytes = Index{512} << 20;
 
 constexpr Index kSparesForEachClass = 2;
+
+// A target's planned cases get as many of the workers as this many of its size classes.
+constexpr double kWeightOfPlannedCases = 2;
+
+// Past this the workers are taken to lack idle cores.
+constexpr double kLongestWaitForAnOffer = 30;
 
 // The search gained nothing if it took this share of the worker's time again. A quick call tells nothing.
 constexpr double kShareCompiledAgain = 0.6;
@@ -36,6 +45,30 @@ bool is_too_large_to_precompile(const Harness& harness, const Case& test_case) {
     if (placement.access != Access::absent) bytes += placement.geometry.span() * size_of(placement.dtype);
   }
   return bytes > kMostPrecompiledBytes;
+}
+
+// What the checks rerun to see whether a row depends on the others. It may need a kernel of its own.
+std::optional<Case> one_row_of(const Harness& harness, Case test_case) {
+  const std::vector<DimSpec>& dims = harness.op().schema().dims;
+  const auto row = std::ranges::find(dims, DimRole::row, &DimSpec::role);
+  if (row == dims.end() || !harness.op().rows_are_independent(test_case) ||
+      std::exchange(test_case.dim(row->name), 1) < 2)
+    return std::nullopt;
+  for (Operand& operand : test_case.operands) operand.overrides.clear();
+  return is_valid(harness, test_case) ? std::optional(std::move(test_case)) : std::nullopt;
+}
+
+// Returns the seconds that the case's own call took, or nothing if the worker did not answer.
+std::optional<double> make_calls(WorkerProcess& worker, const Harness& harness,
+                                 const std::optional<Case>& earlier, const Case& test_case, double deadline) {
+  const auto call = [&](const std::optional<Case>& each) {
+    return !each || worker.ask(RepeatRequest{*each, 1, 0, deadline}, kLongestPrecompilation).has_value();
+  };
+  if (!call(earlier)) return std::nullopt;
+  const double began = monotonic_seconds();
+  if (!call(test_case)) return std::nullopt;
+  const double seconds = monotonic_seconds() - began;
+  return call(one_row_of(harness, test_case)) ? std::optional(seconds) : std::nullopt;
 }
 
 }  // namespace
@@ -62,9 +95,13 @@ void Precompiler::offer(const Harness& harness, const Case& test_case, std::opti
   has_work_.notify_one();
 }
 
-bool Precompiler::serves(const Harness& harness) const {
+bool Precompiler::serves(const Harness& harness, std::optional<SizeClass> spare_for) const {
   const std::scoped_lock lock(mutex_);
-  return takes_cases_of(harness);
+  const double long_ago = monotonic_seconds() - kLongestWaitForAnOffer;
+  return takes_cases_of(harness) && std::ranges::none_of(offers_, [&](const std::shared_ptr<Offer>& each) {
+           return each->harness == &harness && each->spare_for == spare_for && !each->seconds &&
+                  each->offered_at < long_ago;
+         });
 }
 
 std::optional<Index> Precompiler::planned_ready(const Harness& harness) const {
@@ -105,37 +142,46 @@ void Precompiler::note_use(const Harness& harness, double seconds_ahead, double 
     std::erase_if(offers_, [&](const std::shared_ptr<Offer>& each) { return each->harness == &harness; });
 }
 
+// The oldest of the kind that has the fewest in hand. Null if none is waiting.
+std::shared_ptr<Precompiler::Offer> Precompiler::next_offer() const {
+  std::map<std::pair<const Harness*, std::optional<SizeClass>>, double> in_hand;
+  const auto load = [&](const Offer& each) -> double& { return in_hand[{each.harness, each.spare_for}]; };
+  for (const std::shared_ptr<Offer>& each : offers_) {
+    if (each->is_begun) load(*each) += each->spare_for ? 1 : 1 / kWeightOfPlannedCases;
+  }
+  std::shared_ptr<Offer> next;
+  for (const std::shared_ptr<Offer>& each : offers_) {
+    if (!each->is_begun && (!next || load(*each) < load(*next))) next = each;
+  }
+  return next;
+}
+
 // A worker ends with the thread that started it, and has that thread's priority.
 void Precompiler::work(const std::stop_token& stop) {
   setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), kPrecompilersNiceness);
   std::optional<WorkerProcess> worker;
   while (!stop.stop_requested()) {
     std::unique_lock lock(mutex_);
-    const auto next = [this] { return std::ranges::find(offers_, false, &Offer::is_begun); };
-    if (!has_work_.wait_for(lock, stop, kLongestIdleness, [&] { return next() != offers_.end(); })) {
+    if (!has_work_.wait_for(lock, stop, kLongestIdleness, [this] { return next_offer() != nullptr; })) {
       lock.unlock();
       worker.reset();
       continue;
     }
-    const std::shared_ptr<Offer> offer = *next();
+    const std::shared_ptr<Offer> offer = next_offer();
     offer->is_begun = true;
     lock.unlock();
 
-    const double began = monotonic_seconds();
-    bool has_run = false;
+    std::optional<double> seconds;
     if (!is_too_large_to_precompile(*offer->harness, offer->test_case)) {
       try {
         if (!worker) worker.emplace(WorkerSettings{.deadline = deadline_, .stop = stop}, WorkerKind::python);
-        const auto call = [&](const Case& test_case) {
-          return worker->ask(RepeatRequest{test_case, 1, 0, deadline_}, kLongestPrecompilation).has_value();
-        };
-        has_run = (!offer->earlier || call(*offer->earlier)) && call(offer->test_case);
+        seconds = make_calls(*worker, *offer->harness, offer->earlier, offer->test_case, deadline_);
       } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the search will meet it itself
       }
-      if (!has_run) worker.reset();
+      if (!seconds) worker.reset();
     }
     lock.lock();
-    offer->seconds = has_run ? monotonic_seconds() - began : 0;
+    offer->seconds = seconds.value_or(0);
   }
 }
 

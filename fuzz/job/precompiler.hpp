@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "check/harness.hpp"
+#include "core/clock.hpp"
 #include "findings/summary/size_classes.hpp"
 
 namespace ulpfuzz {
@@ -28,8 +29,9 @@ class Precompiler {
   void offer(const Harness& harness, const Case& test_case, std::optional<SizeClass> spare_for,
              const std::function<std::optional<Case>()>& earlier);
 
-  // False if it has no workers for this target, or has been found useless for it.
-  bool serves(const Harness& harness) const;
+  // Whether the search can wait for it to compile the target's spares of that class, or its planned cases.
+  // False if it has no workers for the target, is useless for it, or has fallen far behind.
+  bool serves(const Harness& harness, std::optional<SizeClass> spare_for) const;
 
   // How many of the target's planned cases are done, from the first on. Nothing if none is on offer.
   std::optional<Index> planned_ready(const Harness& harness) const;
@@ -49,11 +51,13 @@ class Precompiler {
     Case test_case;
     std::optional<SizeClass> spare_for;
     std::optional<Case> earlier;
+    double offered_at = monotonic_seconds();
     bool is_begun = false;
     std::optional<double> seconds;  // once it is done
   };
 
   bool takes_cases_of(const Harness& harness) const;
+  std::shared_ptr<Offer> next_offer() const;
   void work(const std::stop_token& stop);
 
   int workers_;
