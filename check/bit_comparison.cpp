@@ -94,7 +94,7 @@ std::optional<Violation> compare_outputs(const Tiling& tiling, const TileReader&
       if (!is_written(op.access(tiling.test_case(), operand)) || !ones[operand].present() ||
           has_same_bytes(ones[operand], others[operand]))
         continue;
-      by_operand.try_emplace(operand, tiling.whole_shape(operand, ones[operand]), look)
+      by_operand.try_emplace(operand, tile.whole_shape(operand, ones[operand]), look)
           .first->second.add(ones[operand], others[operand], tile.origin(operand));
     }
   }

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "check/bit_comparison.hpp"
-#include "check/residency.hpp"
+#include "check/tile_screen.hpp"
 #include "check/untraced.hpp"
 #include "core/quantity.hpp"
 #include "core/random.hpp"
@@ -51,13 +51,12 @@ Violation describe_stray_write(const GuardViolation& stray_write, const Case& te
 class CaseCheck {
  public:
   CaseCheck(const Harness& harness, const Case& test_case, const CheckPlan& plan, Runs& runs,
-            StreamContext& context, Arena& row_arena)
+            const CheckResources& resources)
       : harness_(harness),
         op_(harness.op()),
         case_(test_case),
         plan_(plan),
-        context_(context),
-        row_arena_(row_arena),
+        resources_(resources),
         runs_(runs) {}
 
   Outcome run() {
@@ -98,9 +97,16 @@ class CaseCheck {
   Accuracy judge_result(RunResult result) {
     const TileReader inputs = runs_.inputs();
     const TileReader outputs = runs_.outputs(result);
+    std::optional<TileScreen> on_device;
+    if (const ScreenEngine* engine = engine_for(resources_.screening, harness_, case_, resources_.context)) {
+      const DeviceKind kind = harness_.target().device;
+      on_device.emplace(*engine, resources_.screening, device(kind).info().memory,
+                        resources_.context.queue(kind), resources_.screen_memory, runs_, result);
+    }
+    Screen* screen = on_device ? &*on_device : nullptr;
     const auto judged_by = [&](const Contract& contract) {
-      Judgement judgement = judge(runs_.tiling(), contract, inputs, outputs, plan_.effort);
-      name_nearest_contract(runs_.tiling(), contract, inputs, outputs, judgement.violations);
+      Judgement judgement = judge(runs_.tiling(), contract, inputs, outputs, plan_.effort, screen);
+      name_nearest_contract(runs_.tiling(), contract, inputs, outputs, judgement.violations, screen);
       return judgement;
     };
     const Judgement judgement = outcome_.launches.empty()
@@ -174,7 +180,7 @@ class CaseCheck {
     alone.dim(dim->name) = 1;
     if (is_giant(harness_, alone) || harness_.refusal(alone)) return;
     try {
-      HostRuns host_runs(harness_, alone, context_, row_arena_);
+      HostRuns host_runs(harness_, alone, resources_.context, resources_.row_arena);
       for (const Index row : rows) check_row_alone(host_runs, *dim, row);
     } catch (const UnsupportedCase&) {  // NOLINT(bugprone-empty-catch): then there is nothing to compare
     }
@@ -196,12 +202,12 @@ class CaseCheck {
     host_runs.execute(kNanPoison, kFirstRun);
     std::optional<Violation> difference =
         compare_outputs(op_, case_, without_sums_over_rows(runs_.outputs(kFirstRun)(tile)),
-                        row_arena_.outputs(kFirstRun), Look::for_differences);
+                        resources_.row_arena.outputs(kFirstRun), Look::for_differences);
     if (!difference) return;
     // If two runs of the single row disagree, that is a different bug, and another case will report it.
     host_runs.execute(kFinitePoison, kLaterRun);
-    if (compare_outputs(op_, case_, row_arena_.outputs(kFirstRun), row_arena_.outputs(kLaterRun),
-                        Look::for_differences))
+    if (compare_outputs(op_, case_, resources_.row_arena.outputs(kFirstRun),
+                        resources_.row_arena.outputs(kLaterRun), Look::for_differences))
       return;
     const int operand = case_.operand_number(difference->operand);
     if (const std::optional<int> axis = op_.axis_with(operand, DimRole::row))
@@ -217,8 +223,7 @@ class CaseCheck {
   const Op& op_;
   const Case& case_;
   CheckPlan plan_;
-  StreamContext& context_;
-  Arena& row_arena_;
+  const CheckResources& resources_;
   Runs& runs_;
   Outcome outcome_;
 };
@@ -239,8 +244,8 @@ CheckPlan usual_plan(const Harness& harness, const Case& test_case, Effort effor
 }
 
 Outcome apply_checks(const Harness& harness, const Case& test_case, const CheckPlan& plan, Runs& runs,
-                     StreamContext& context, Arena& row_arena) {
-  return CaseCheck(harness, test_case, plan, runs, context, row_arena).run();
+                     const CheckResources& resources) {
+  return CaseCheck(harness, test_case, plan, runs, resources).run();
 }
 
 }  // namespace ulpfuzz

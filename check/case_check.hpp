@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check/outcome.hpp"
+#include "check/residency.hpp"
 #include "check/runs.hpp"
 
 namespace ulpfuzz {
@@ -16,11 +17,19 @@ struct CheckPlan {
 };
 
 // A thorough plan has as many reruns as the case's cost allows.
+// What a lane keeps from case to case, for its checks.
+struct CheckResources {
+  StreamContext& context;
+  Arena& row_arena;
+  const Screening& screening;
+  Buffer& screen_memory;
+};
+
 CheckPlan usual_plan(const Harness& harness, const Case& test_case, Effort effort);
 
 // The one route from a case's runs to its verdict.
 Outcome apply_checks(const Harness& harness, const Case& test_case, const CheckPlan& plan, Runs& runs,
-                     StreamContext& context, Arena& row_arena);
+                     const CheckResources& resources);
 
 // Turns a difference between two runs on the same input into a defect or a hazard, as the contract says.
 Violation nondeterminism(const Violation& difference, const Contract& contract);

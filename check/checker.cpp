@@ -32,7 +32,9 @@ CaseRun Checker::guarded(const Harness& harness, const std::function<CaseRun()>&
   std::optional<Arenas>& arenas = arenas_.at(static_cast<std::size_t>(device));
   began_without_room_ = false;
   try {
-    return body();
+    CaseRun run = body();
+    if (arenas && static_cast<double>(arenas->screen.capacity()) > 2 * kMostKeptBytes) arenas->screen = {};
+    return run;
   } catch (const UnsupportedCase& error) {
     return {{Status::unsupported, error.what()}};
   } catch (const MemoryExhausted& error) {
@@ -60,13 +62,18 @@ Checker::Arenas& Checker::arenas_for(DeviceKind device) {
   return arenas.emplace(context_.queue(device));
 }
 
+CheckResources Checker::resources_for(const Harness& harness) {
+  Arenas& arenas = arenas_for(harness.target().device);
+  return {context_, arenas.row, residency_.screening, arenas.screen};
+}
+
 // If `given` is null, the inputs come from the case's recipes.
 CaseRun Checker::run_on_host(const Harness& harness, const Case& test_case, const Tensors* given,
                              std::optional<CheckPlan> plan) {
   Arenas& arenas = arenas_for(harness.target().device);
   HostRuns runs(harness, test_case, context_, arenas.whole);
   given != nullptr ? runs.take_inputs(*given) : runs.make_inputs();
-  Outcome outcome = plan ? apply_checks(harness, test_case, *plan, runs, context_, arenas.row)
+  Outcome outcome = plan ? apply_checks(harness, test_case, *plan, runs, resources_for(harness))
                          : Outcome{.launches = runs.execute(kNanPoison, kFirstRun)};
   return {std::move(outcome), runs.contract(), arenas.whole.inputs(), arenas.whole.outputs(kFirstRun)};
 }
@@ -84,7 +91,7 @@ Outcome Checker::check(const Harness& harness, const Case& test_case, Effort eff
       own_arena.emplace(context_.queue(harness.target().device));
     const std::unique_ptr<Runs> runs = resident_runs(
         harness, test_case, context_, own_arena ? *own_arena : arenas.resident, residency_.tile_bytes);
-    return {apply_checks(harness, test_case, plan, *runs, context_, arenas.row)};
+    return {apply_checks(harness, test_case, plan, *runs, resources_for(harness))};
   };
   return guarded(harness, check_it).outcome;
 }
@@ -115,8 +122,7 @@ Outcome Checker::check_finished(const Harness& harness, const Case& test_case, F
     }
     const std::unique_ptr<Runs> runs =
         finished_runs(harness.op(), test_case, call.contract(), std::move(finished));
-    return {
-        apply_checks(harness, test_case, {effort}, *runs, context_, arenas_for(harness.target().device).row)};
+    return {apply_checks(harness, test_case, {effort}, *runs, resources_for(harness))};
   };
   return guarded(harness, check_it).outcome;
 }
@@ -148,7 +154,7 @@ Outcome Checker::check_one_call(const Harness& harness, const Case& test_case) {
     const std::unique_ptr<Runs> runs =
         finished_runs(harness.op(), test_case, host_runs.contract(),
                       {arenas.whole.inputs(), arenas.whole.outputs(kFirstRun), {}, report});
-    return {apply_checks(harness, test_case, {}, *runs, context_, arenas.row)};
+    return {apply_checks(harness, test_case, {}, *runs, resources_for(harness))};
   };
   return guarded(harness, check_it).outcome;
 }

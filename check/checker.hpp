@@ -53,9 +53,11 @@ class Checker {
     Arena whole;
     Arena row;
     ResidentArena resident;
+    Buffer screen;
   };
 
   Arenas& arenas_for(DeviceKind device);
+  CheckResources resources_for(const Harness& harness);
 
   Residency residency_;
   StreamContext context_;

@@ -22,6 +22,18 @@ double held_host_bytes(const Harness& harness, const Case& test_case) {
          harness.op().reference_bytes(test_case);
 }
 
+double screen_speed_up(const Harness& harness, const Case& test_case) {
+  // Far less than the screen gains, since the host still judges what fails.
+  constexpr double kSpeedUp = 8;
+  constexpr Index kLongestSum = Index{1} << 17;
+  const Op& op = harness.op();
+  const bool is_screened = harness.target().device == DeviceKind::gpu && harness.pipeline() == nullptr &&
+                           op.budget_source() == BudgetSource::proven &&
+                           std::ranges::count(test_case.operands, DType::f64, &Operand::dtype) == 0 &&
+                           op.terms(test_case) <= kLongestSum;
+  return is_screened ? kSpeedUp : 1;
+}
+
 bool is_giant(const Harness& harness, const Case& test_case) {
   return std::ranges::any_of(harness.placements(test_case), [](const Placement& placement) {
     return placement.access != Access::absent &&

@@ -57,6 +57,8 @@ class ResidentRuns final : public Runs {
   std::uint64_t hash(RunResult result) const override { return arena_.digest(result); }
   bool may_differ() const override { return hash(kFirstRun) != hash(kLaterRun); }
 
+  ResidentArena* resident_arena() override { return &arena_; }
+
   TileReader inputs() override {
     return [this](const Tile& tile) { return arena_.inputs(blocks_of(tile)); };
   }

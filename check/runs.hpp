@@ -30,6 +30,9 @@ class Runs {
   // False if the two results are already known to be equal, so that comparing them can be skipped.
   virtual bool may_differ() const { return true; }
 
+  // Null if the tensors are in host memory.
+  virtual ResidentArena* resident_arena() { return nullptr; }
+
   // These readers accept any tile, and not only those of `tiling`.
   virtual TileReader inputs() = 0;
   virtual TileReader outputs(RunResult result) = 0;

@@ -45,24 +45,24 @@ struct Contract {
   bool naive = false;
 
   // Whether log, pow, sin, cos and tanh are approximate too.
-  bool all_approximate() const { return approximate && !precise_functions; }
+  constexpr bool all_approximate() const { return approximate && !precise_functions; }
 
   // The relative error of rounding an input before it is multiplied. If inputs are split into a high and a
   // low part, as in 3xTF32, two second-order errors remain: the low part's rounding, and the omitted product
   // of the low parts.
-  double input_roundoff() const {
+  constexpr double input_roundoff() const {
     const double once = input_format ? unit_roundoff(*input_format, input_rounding) : 0;
     return splits_inputs ? 2 * once * once : once;
   }
 
   // Below this magnitude, the absolute error of rounding to the input format stops shrinking.
-  double coarse_inputs_below() const {
+  constexpr double coarse_inputs_below() const {
     if (!input_format) return 0;
     return min_normal(*input_format) * unit_roundoff(*input_format, input_rounding) / input_roundoff();
   }
 
-  bool uses_tensor_cores() const { return block_terms > 0; }
-  bool truncates() const { return uses_tensor_cores() || rounding == Rounding::toward_zero; }
+  constexpr bool uses_tensor_cores() const { return block_terms > 0; }
+  constexpr bool truncates() const { return uses_tensor_cores() || rounding == Rounding::toward_zero; }
 
   // The absolute error that one operation in `dtype` may add when its result underflows.
   long double underflow_error(DType dtype) const {

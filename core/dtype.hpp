@@ -29,8 +29,12 @@ inline constexpr DTypeNames kDTypes[] = {ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_NAMES_RO
 
 // Its row of the table, for arrays with an entry for each dtype.
 constexpr std::size_t row_of(DType dtype) {
-  return static_cast<std::size_t>(std::ranges::find(kDTypes, dtype, &DTypeNames::dtype) -
-                                  std::begin(kDTypes));
+#define ULPFUZZ_ROW(name, ...) name,
+#define ULPFUZZ_ROW_CASE(name, ...) \
+  case DType::name: return static_cast<std::size_t>(Row::name);
+  enum class Row { ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_ROW) };
+  switch (dtype) { ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_ROW_CASE) }
+  return 0;
 }
 
 constexpr const DTypeNames& names_of(DType dtype) { return kDTypes[row_of(dtype)]; }
@@ -92,7 +96,7 @@ class Spacing {
         last_binade_(power_of_two(format.max_exponent())),
         step_(power_of_two(-format.fraction_bits)) {}
 
-  double at(double value) const {
+  constexpr double at(double value) const {
     const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & 0x7ffULL << 52);
     return lesser(greater(binade, first_binade_), last_binade_) * step_;
   }
@@ -124,10 +128,38 @@ decltype(auto) with_constant(DType dtype, Body&& body) {
 
 static_assert(std::endian::native == std::endian::little);
 
-inline std::uint64_t load_bits(DType dtype, const std::byte* data, Index offset) {
+ULPFUZZ_PORTABLE std::uint64_t load_bits(DType dtype, const std::byte* data, Index offset) {
+#ifdef __CUDA_ARCH__
+  // A GPU would copy byte by byte.
+  switch (size_of(dtype)) {
+    case 1: return reinterpret_cast<const std::uint8_t*>(data)[offset];
+    case 2: return reinterpret_cast<const std::uint16_t*>(data)[offset];
+    case 4: return reinterpret_cast<const std::uint32_t*>(data)[offset];
+    default: return reinterpret_cast<const std::uint64_t*>(data)[offset];
+  }
+#else
   std::uint64_t bits = 0;
   std::memcpy(&bits, data + offset * size_of(dtype), static_cast<std::size_t>(size_of(dtype)));
   return bits;
+#endif
+}
+
+// Not inlined, to keep the many callers of `load_value` short.
+[[gnu::noinline, gnu::pure]] ULPFUZZ_PORTABLE double load_any_value(DType dtype, const std::byte* data,
+                                                                    Index offset) {
+#ifdef __CUDA_ARCH__
+  return decode(dtype, load_bits(dtype, data, offset));
+#else
+  return with_constant(dtype, [&](auto known) { return decode(known, load_bits(known, data, offset)); });
+#endif
+}
+
+// The usual dtypes are tested first, so that each gets code of its own.
+ULPFUZZ_PORTABLE double load_value(DType dtype, const std::byte* data, Index offset) {
+  if (dtype == DType::f32) return decode(DType::f32, load_bits(DType::f32, data, offset));
+  if (dtype == DType::bf16) return decode(DType::bf16, load_bits(DType::bf16, data, offset));
+  if (dtype == DType::f16) return decode(DType::f16, load_bits(DType::f16, data, offset));
+  return load_any_value(dtype, data, offset);
 }
 
 inline void store_bits(DType dtype, std::byte* data, Index offset, std::uint64_t bits) {

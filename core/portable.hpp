@@ -1,4 +1,5 @@
-// Integer helpers that give the same bits on the host and in CUDA device code.
+// The mark of a function that compiles for the host and for a GPU, and integer helpers that are the same on
+// both.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +22,9 @@ ULPFUZZ_PORTABLE int top_bit(std::uint64_t value) {
   return 63 - __builtin_clzll(value);
 #endif
 }
+
+// Position of the lowest set bit; `value` is not zero.
+ULPFUZZ_PORTABLE int bottom_bit(std::uint64_t value) { return top_bit(value & (0 - value)); }
 
 ULPFUZZ_PORTABLE int count_ones(std::uint64_t value) {
 #ifdef __CUDA_ARCH__

@@ -1,4 +1,4 @@
-// Shapes, strides and views of tensors in host memory.
+// Shapes, strides and views of tensors.
 #pragma once
 
 #include <array>
@@ -25,10 +25,10 @@ class Axes {
     return axes;
   }
 
-  int rank() const { return rank_; }
+  constexpr int rank() const { return rank_; }
   void push_back(Index value) { values_.at(static_cast<std::size_t>(rank_++)) = value; }
-  Index& operator[](int axis) { return values_[static_cast<std::size_t>(axis)]; }
-  Index operator[](int axis) const { return values_[static_cast<std::size_t>(axis)]; }
+  constexpr Index& operator[](int axis) { return values_[static_cast<std::size_t>(axis)]; }
+  constexpr Index operator[](int axis) const { return values_[static_cast<std::size_t>(axis)]; }
   const Index* begin() const { return values_.data(); }
   const Index* end() const { return values_.data() + rank_; }
   bool operator==(const Axes&) const = default;
@@ -100,8 +100,8 @@ struct TensorView {
   Geometry geometry;
   std::byte* data = nullptr;
 
-  bool present() const { return data != nullptr; }
-  const Axes& shape() const { return geometry.shape; }
+  constexpr bool present() const { return data != nullptr; }
+  constexpr const Axes& shape() const { return geometry.shape; }
   Index size() const { return present() ? element_count(geometry.shape) : 0; }
 
   std::uint64_t bits_at(const Axes& coordinates) const {

@@ -3,21 +3,29 @@
 
 #include "core/portable.hpp"
 
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__CUDACC__)
 #define ULPFUZZ_HAS_WIDE_VECTORS
 #define ULPFUZZ_AVX2 gnu::target("avx2,fma,bmi,bmi2,popcnt")
 #define ULPFUZZ_AVX512 gnu::target("avx512f,avx512dq,avx512vl,avx512bw,avx2,fma,bmi,bmi2,popcnt")
 #endif
 
 // For a hot loop: all that it calls is inlined. Under the sanitizers that would only slow the build.
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__CUDACC__)
 #define ULPFUZZ_FLATTEN
 #else
 #define ULPFUZZ_FLATTEN [[gnu::flatten]]
 #endif
 
+// Like ULPFUZZ_PORTABLE, for a template that a flattened loop seldom calls. A GPU inlines it all the same,
+// since a call would move its arguments from registers to memory.
+#ifdef __CUDACC__
+#define ULPFUZZ_PORTABLE_NOINLINE ULPFUZZ_PORTABLE
+#else
+#define ULPFUZZ_PORTABLE_NOINLINE [[gnu::noinline]]
+#endif
+
 // For a loop whose arrays do not overlap, and are too many for the compiler to test that.
-#ifdef __clang__
+#if defined(__clang__) || defined(__CUDACC__)
 #define ULPFUZZ_NO_OVERLAP
 #else
 #define ULPFUZZ_NO_OVERLAP _Pragma("GCC ivdep")

@@ -196,9 +196,9 @@ Lines failure_lines(const Finding& finding, const std::function<TargetKnowledge(
   if (violation.worst)
     add_worst(violation, *violation.worst, output != call.operands.end() ? output->dtype : DType::f64, lines);
   if (violation.bad_elements > 0) {
-    lines.push_back(
-        {"bad", fmt::format("{} of {} of {}: {}", with_commas(violation.bad_elements),
-                            counted(violation.elements, "element"), violation.operand, violation.where)});
+    lines.push_back({"bad", fmt::format("{} of {} of {}{}", with_commas(violation.bad_elements),
+                                        counted(violation.elements, "element"), violation.operand,
+                                        violation.where.empty() ? "" : ": " + violation.where)});
   }
   return lines;
 }

@@ -176,7 +176,8 @@ double giant_seconds(const Harness& harness, const Case& test_case) {
                            : 1;
     cores = std::clamp(static_cast<double>(rows), 1.0, kModelCores);
   }
-  return kLeastGiantSeconds + harness.cost(test_case) * 1e-9 / kPaceOfGiants / cores;
+  return kLeastGiantSeconds +
+         harness.cost(test_case) * 1e-9 / kPaceOfGiants / cores / screen_speed_up(harness, test_case);
 }
 
 std::optional<Case> draw_giant(const Harness& harness, Giant kind, bool plain, const GiantLimits& limits,

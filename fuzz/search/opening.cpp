@@ -1,4 +1,5 @@
 #include "fuzz/search/opening.hpp"
+#include "check/residency.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -79,7 +80,9 @@ std::optional<OpeningSchedule::Turn> OpeningSchedule::take_turn(
   const Index most_steps = std::clamp<Index>(room(harness), 1, kMostCasesInTurn);
   while (turn.taken < std::min(end, entry->taken + most_steps)) {
     std::optional<Case> test_case = plan.make(turn.taken);
-    const bool is_costly = test_case && large_case_cost(harness, *test_case) > kMostCostSideBySide;
+    const bool is_costly =
+        test_case &&
+        large_case_cost(harness, *test_case) * screen_speed_up(harness, *test_case) > kMostCostSideBySide;
     if (is_costly && !turn.cases.empty()) break;
     ++turn.taken;
     if (test_case) turn.cases.push_back(std::move(*test_case));

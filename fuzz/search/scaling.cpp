@@ -115,7 +115,8 @@ double large_case_cost(const Harness& harness, const Case& test_case) {
     constexpr double kSavedByVectors = 1.9;
     const Target& target = harness.target();
     const bool is_vectorised = target.worker_kind == WorkerKind::python && target.device == DeviceKind::cpu;
-    return harness.cost(test_case) - (is_vectorised ? kSavedByVectors * harness.op().work(test_case) : 0);
+    return harness.cost(test_case) / screen_speed_up(harness, test_case) -
+           (is_vectorised ? kSavedByVectors * harness.op().work(test_case) : 0);
   } catch (const InputError&) {
     return HUGE_VAL;
   }

@@ -170,12 +170,9 @@ void Arena::upload(Poison poison) {
       queue_.copy(device_.get() + slot.data, before_.get() + slot.data, slot.data_end - slot.data);
     poison_slot(slot, (is_lean_ ? device_ : before_).get());
   }
-  if (is_lean_) {
-    input_pieces_ = hashed_input_pieces();
-  } else {
-    queue_.copy(device_.get(), before_.get(), bytes_);
-  }
-  workspace_.poison(poison.workspace, queue_);
+  if (is_lean_) input_pieces_ = hashed_input_pieces();
+  queue_.transfer({Transfer{.to = device_.get(), .from = before_.get(), .bytes = is_lean_ ? 0 : bytes_},
+                   workspace_.poisoning(poison.workspace)});
 }
 
 void Arena::make_room_for(RunResult result) {
@@ -185,12 +182,13 @@ void Arena::make_room_for(RunResult result) {
 void Arena::download(RunResult result) {
   make_room_for(result);
   std::byte* image = after_.at(result).get();
-  if (!is_lean_) queue_.copy(image, device_.get(), bytes_);
+
   for (const Slot& slot : slots_) {
     if (is_lean_ && result == kFirstRun && is_written(slot.placement.access))
       queue_.copy(image + slot.data, device_.get() + slot.data, slot.data_end - slot.data);
   }
-  workspace_.copy_guards(image + bytes_, queue_);
+  queue_.transfer(workspace_.with_guards_copied(
+      {.to = image, .from = device_.get(), .bytes = is_lean_ ? 0 : bytes_}, image + bytes_));
 }
 
 void Arena::mend_inputs(const std::function<void()>& write_inputs) {

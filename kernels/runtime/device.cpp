@@ -60,19 +60,19 @@ class CpuQueue final : public Queue {
 
   void synchronize() override {}
 
-  std::uint64_t digest(const ElementWalk& walk, const std::byte* from) override {
-    std::uint64_t sum = 0;
+  void digest(const ElementWalk& walk, const std::byte* from, std::byte* sum) override {
     for (Index number = 0; number < walk.count; ++number) {
       const ElementWalk::Offsets at = walk.locate(number);
-      sum += digest_term(walk.dtype, at.to, load_bits(walk.dtype, from, at.from));
+      *reinterpret_cast<std::uint64_t*>(sum) +=
+          digest_term(walk.dtype, at.to, load_bits(walk.dtype, from, at.from));
     }
-    return sum;
   }
 
-  std::optional<Index> find_other(const std::byte* from, Index bytes, std::byte value) override {
+  void find_other(const std::byte* from, Index bytes, std::byte value, std::byte* first) override {
     const Index at =
         std::find_if(from, from + bytes, [value](std::byte each) { return each != value; }) - from;
-    return at < bytes ? std::optional(at) : std::nullopt;
+    auto& word = *reinterpret_cast<std::uint64_t*>(first);
+    if (at < bytes) word = std::min(word, static_cast<std::uint64_t>(at));
   }
 
   std::vector<Launch> take_launches() override { return {}; }

@@ -11,6 +11,7 @@
 #include "core/fill_plan.hpp"
 #include "core/launch.hpp"
 #include "kernels/runtime/element_walk.hpp"
+#include "kernels/runtime/transfer.hpp"
 
 namespace ulpfuzz {
 
@@ -43,11 +44,12 @@ class Queue {
   virtual Memory allocate_staging(Index bytes) = 0;  // host memory that copies quickly
   virtual void copy(std::byte* to, const std::byte* from, Index bytes) = 0;
 
-  // Copies two ranges that begin `distance` apart, and puts them side by side. A GPU does it in one call,
-  // because every call takes the driver's lock.
-  virtual void copy_pair(std::byte* to, const std::byte* from, Index bytes, Index distance) {
-    copy(to, from, bytes);
-    copy(to + bytes, from + distance, bytes);
+  // Those with no bytes are left out. A GPU does small ones in a single call, because every call takes the
+  // driver's lock.
+  virtual void transfer(const Transfers& transfers) {
+    for (const auto& [to, from, value, bytes] : transfers) {
+      if (bytes > 0) from != nullptr ? copy(to, from, bytes) : fill(to, value, bytes);
+    }
   }
 
   virtual void fill(std::byte* to, std::byte value, Index bytes) = 0;
@@ -58,14 +60,15 @@ class Queue {
   // `generate` made it then holds only that byte, so `find_other` finds any that changed.
   virtual void cancel(const FillPlan& plan, std::byte* data, std::byte value) = 0;
 
-  // This and the next two wait for the work before them.
+  // Adds to the 64-bit word `sum` the elements' `digest_term`, with the walk's `to` offsets as their
+  // positions.
+  virtual void digest(const ElementWalk& walk, const std::byte* from, std::byte* sum) = 0;
+
+  // Lowers the unsigned 64-bit word `first` to the first byte that is not `value`. The start and the length
+  // are multiples of 256.
+  virtual void find_other(const std::byte* from, Index bytes, std::byte value, std::byte* first) = 0;
+
   virtual void synchronize() = 0;
-
-  // The sum of the elements' `digest_term`, with the walk's `to` offsets as their positions.
-  virtual std::uint64_t digest(const ElementWalk& walk, const std::byte* from) = 0;
-
-  // The first byte that is not `value`. The start and the length are multiples of 256.
-  virtual std::optional<Index> find_other(const std::byte* from, Index bytes, std::byte value) = 0;
 
   // The kernels that this thread has launched since it last asked.
   virtual std::vector<Launch> take_launches() = 0;

@@ -5,16 +5,10 @@
 namespace ulpfuzz {
 namespace {
 
+constexpr Index kWordBytes = sizeof(std::uint64_t);
+
 // Pinning more would take longer than it saves.
 constexpr Index kLargestPinnedTile = Index{256} << 20;
-
-// Row-major, but the axes that `stored` broadcasts stay so.
-Geometry dense_like(const Axes& shape, const Geometry& stored) {
-  Layout layout;
-  for (int axis = 0; axis < shape.rank(); ++axis)
-    layout.broadcast |= stored.strides[axis] == 0 ? 1U << axis : 0;
-  return lay_out(shape, layout);
-}
 
 Geometry dense(const Axes& shape) { return lay_out(shape, {}); }
 
@@ -23,8 +17,17 @@ ElementWalk walk(DType dtype, const Geometry& from, const Geometry& to, const Ge
   ElementWalk result{dtype, element_count(order_of.shape), 0, {}};
   for (const Index entry : order_of.storage_order()) {
     const auto axis = static_cast<int>(entry);
-    if (order_of.shape[axis] > 1)
-      result.axes[result.rank++] = {order_of.shape[axis], {from.strides[axis], to.strides[axis]}};
+    const Index extent = order_of.shape[axis];
+    if (extent <= 1) continue;
+    ElementWalk::Axis next{extent, {from.strides[axis], to.strides[axis]}};
+    // Each axis costs a division, so those that continue each other become one.
+    if (const auto& last = result.axes[std::max(result.rank - 1, 0)];
+        result.rank > 0 && last.strides.from == extent * next.strides.from &&
+        last.strides.to == extent * next.strides.to) {
+      next.extent *= last.extent;
+      --result.rank;
+    }
+    result.axes[result.rank++] = next;
   }
   return result;
 }
@@ -49,18 +52,14 @@ std::uint64_t recipe_bits_at(const Case& test_case, const Operand& operand, cons
   return bits;
 }
 
-void apply_overrides(const Operand& operand, const Axes& origin, const TensorView& block) {
-  for (const Override& entry : operand.overrides) {
-    const Axes at = relative_to(origin, entry.at);
-    bool is_inside = block.size() > 0;
-    for (int axis = 0; axis < at.rank(); ++axis)
-      is_inside = is_inside &&
-                  (block.geometry.strides[axis] == 0 || (at[axis] >= 0 && at[axis] < block.shape()[axis]));
-    if (is_inside) block.set(at, entry.value);
-  }
-}
-
 }  // namespace
+
+Geometry dense_like(const Axes& shape, const Geometry& stored) {
+  Layout layout;
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    layout.broadcast |= stored.strides[axis] == 0 ? 1U << axis : 0;
+  return lay_out(shape, layout);
+}
 
 bool ResidentArena::takes(const Case& test_case) {
   return std::ranges::all_of(test_case.operands,
@@ -94,6 +93,9 @@ void ResidentArena::place(const Case& test_case, const Placements& placements, I
   image_.reserve(operands_.back().slot.end, queue_, &Queue::allocate);
   results_[kFirstRun].reserve(result_bytes_, queue_, &Queue::allocate);
   scratch_.reserve(kBaseAlignment, queue_, &Queue::allocate);
+  words_.reserve(2 * std::ssize(operands_) * kWordBytes, queue_, &Queue::allocate);
+  staged_words_.reserve(2 * std::ssize(operands_) * kWordBytes + GuardedWorkspace::kGuardBytes, queue_,
+                        &Queue::allocate_staging);
   workspace_.reserve(workspace_bytes, queue_);
 }
 
@@ -115,30 +117,55 @@ std::byte ResidentArena::poison_of(const Resident& operand) const {
 
 void ResidentArena::prepare(Poison poison) {
   poison_ = poison;
-  for (const Resident& operand : operands_) {
+  for (Resident& operand : operands_) {
     const Slot& slot = operand.slot;
+    const auto& [access, dtype, geometry, offset] = slot.placement;
+    const auto poisoning = [&](Index begin, Index end) { return Transfer{.to = image_.get() + begin, .value = poison_of(operand), .bytes = end - begin}; };
+    if (access == Access::absent) continue;
+    if (operand.is_intact && geometry.span() == element_count(geometry.stored().shape)) {
+      queue_.transfer({poisoning(slot.begin, slot.data), poisoning(slot.data_end, slot.end)});
+      continue;
+    }
     queue_.fill(image_.get() + slot.begin, poison_of(operand), slot.end - slot.begin);
     if (operand.plan) queue_.generate(*operand.plan, address(operand));
     for (const Patch& patch : operand.patches) {
-      queue_.copy(address(operand, patch.offset), reinterpret_cast<const std::byte*>(&patch.bits),
-                  size_of(slot.placement.dtype));
+      queue_.copy(address(operand, patch.offset), reinterpret_cast<const std::byte*>(&patch.bits), size_of(dtype));
     }
   }
-  workspace_.poison(poison.workspace, queue_);
+  queue_.transfer({Transfer{.to = words_.get(), .bytes = 2 * std::ssize(operands_) * kWordBytes}, workspace_.poisoning(poison.workspace)});
+  take_digests(words_.get(), false);
 }
 
-void ResidentArena::save_results(RunResult result) {
-  std::uint64_t& digest = digests_.at(result) = 0;
+// An input's covers all the bytes of its slot, and a result's only its elements.
+void ResidentArena::take_digests(std::byte* words, bool of_results) {
   for (const Resident& operand : operands_) {
-    if (is_written(operand.slot.placement.access))
-      digest = mix(digest) + queue_.digest(walk_out_of(operand.slot.placement), address(operand));
+    const Slot& slot = operand.slot;
+    const Index count = (slot.end - slot.begin) / kWordBytes;
+    if (slot.placement.access == Access::input) queue_.digest({DType::i64, count, 1, {{count, {1, 1}}}}, image_.get() + slot.begin, words);
+    if (of_results && is_written(slot.placement.access)) queue_.digest(walk_out_of(slot.placement), address(operand), words);
+    words += kWordBytes;
+  }
+}
+
+// Waits for them. The workspace's guard bands come after them.
+const std::uint64_t* ResidentArena::fetch_words() {
+  const Index bytes = 2 * std::ssize(operands_) * kWordBytes;
+  queue_.transfer(workspace_.with_guards_copied({.to = staged_words_.get(), .from = words_.get(), .bytes = bytes}, staged_words_.get() + bytes));
+  queue_.synchronize();
+  return reinterpret_cast<const std::uint64_t*>(staged_words_.get());
+}
+
+void ResidentArena::save_results(RunResult result, const std::uint64_t* digests) {
+  std::uint64_t& digest = digests_.at(result) = 0;
+  for (std::size_t number = 0; number < operands_.size(); ++number) {
+    if (is_written(operands_[number].slot.placement.access)) digest = mix(digest) + digests[number];
   }
   if (result == kLaterRun && digest == digests_[kFirstRun]) return;
-  Buffer& saved = results_.at(result);
-  saved.reserve(result_bytes_, queue_, &Queue::allocate);
+  Buffer& buffer = results_.at(result);
+  buffer.reserve(result_bytes_, queue_, &Queue::allocate);
   for (const Resident& operand : operands_) {
     if (is_written(operand.slot.placement.access))
-      queue_.copy_elements(walk_out_of(operand.slot.placement), saved.get() + operand.saved_at,
+      queue_.copy_elements(walk_out_of(operand.slot.placement), buffer.get() + operand.saved_at,
                            address(operand));
   }
 }
@@ -146,6 +173,8 @@ void ResidentArena::save_results(RunResult result) {
 void ResidentArena::turn_to_poison(const Resident& operand) {
   const auto& [access, dtype, geometry, offset] = operand.slot.placement;
   if (is_written(access)) {
+    if (geometry.span() == element_count(geometry.shape))
+      return queue_.fill(address(operand), poison_.output, geometry.span() * size_of(dtype));
     const Geometry one_element{geometry.shape, Axes::zeros(geometry.shape.rank())};
     queue_.fill(scratch_.get(), poison_.output, size_of(dtype));
     queue_.copy_elements(walk(dtype, one_element, geometry, geometry), address(operand), scratch_.get());
@@ -163,20 +192,58 @@ void ResidentArena::turn_to_poison(const Resident& operand) {
 }
 
 std::optional<GuardViolation> ResidentArena::collect(RunResult result) {
-  save_results(result);
-  for (int number = 0; number < std::ssize(operands_); ++number) {
-    const Resident& operand = operands_[number];
+  const Index count = std::ssize(operands_);
+  take_digests(words_.get() + count * kWordBytes, true);
+  const std::uint64_t* words = fetch_words();
+  save_results(result, words + count);
+  queue_.fill(words_.get(), std::byte{0xff}, count * kWordBytes);
+  for (Index number = 0; number < count; ++number) {
+    Resident& operand = operands_[number];
     const Slot& slot = operand.slot;
-    if (slot.placement.access == Access::absent) continue;
+    operand.is_intact = slot.placement.access == Access::input && words[number] == words[count + number];
+    if (operand.is_intact || slot.placement.access == Access::absent) continue;
     turn_to_poison(operand);
-    if (const auto at =
-            queue_.find_other(image_.get() + slot.begin, slot.end - slot.begin, poison_of(operand)))
-      return slot.stray_write_at(number, slot.begin + *at);
+    queue_.find_other(image_.get() + slot.begin, slot.end - slot.begin, poison_of(operand), words_.get() + number * kWordBytes);
   }
-  std::array<std::byte, GuardedWorkspace::kGuardBytes> guards{};
-  workspace_.copy_guards(guards.data(), queue_);
-  queue_.synchronize();
-  return workspace_.find_stray_write(guards.data(), poison_.workspace);
+  words = fetch_words();
+  for (int number = 0; number < count; ++number) {
+    const Slot& slot = operands_[number].slot;
+    if (const auto at = static_cast<Index>(words[number]); at >= 0) return slot.stray_write_at(number, slot.begin + at);
+  }
+  return workspace_.find_stray_write(staged_words_.get() + 2 * count * kWordBytes, poison_.workspace);
+}
+
+std::optional<TensorView> ResidentArena::intact(int operand, const Block& block) const {
+  const Resident& resident = operands_[operand];
+  const auto& [access, dtype, geometry, offset] = resident.slot.placement;
+  if (!resident.is_intact || geometry.strides[geometry.shape.rank() - 1] > 1) return std::nullopt;
+  return TensorView{dtype, {block.shape, geometry.strides}, address(resident, geometry.offset_of(block.origin))};
+}
+
+void ResidentArena::generate(int operand, const Axes& origin, const TensorView& block) {
+  const Operand& values = case_->operands[operand];
+  queue_.generate(plan_fill(values, case_->seed, block.geometry, origin), block.data);
+  for (const Override& entry : values.overrides) {
+    const Axes at = relative_to(origin, entry.at);
+    bool is_inside = block.size() > 0;
+    for (int axis = 0; axis < at.rank(); ++axis)
+      is_inside = is_inside &&
+                  (block.geometry.strides[axis] == 0 || (at[axis] >= 0 && at[axis] < block.shape()[axis]));
+    const std::uint64_t bits = encode(block.dtype, entry.value);
+    if (is_inside)
+      queue_.copy(block.data + block.geometry.offset_of(at) * size_of(block.dtype),
+                  reinterpret_cast<const std::byte*>(&bits), size_of(block.dtype));
+  }
+}
+
+TensorView ResidentArena::saved(int operand, const Block& block, RunResult result) const {
+  const Resident& resident = operands_[operand];
+  const DType dtype = resident.slot.placement.dtype;
+  const Geometry whole = dense(resident.slot.placement.geometry.shape);
+  const Buffer& buffer = results_.at(digests_.at(result) == digests_[kFirstRun] ? kFirstRun : kLaterRun);
+  return {dtype,
+          {block.shape, whole.strides},
+          buffer.get() + resident.saved_at + whole.offset_of(block.origin) * size_of(dtype)};
 }
 
 // Gives each view that has a shape its data in host memory. make(number, view) first fills it on the device.
@@ -212,16 +279,10 @@ std::vector<TensorView> ResidentArena::inputs(const std::vector<Block>& blocks) 
     if (access == Access::output) views[number] = {dtype, {shape, Axes::zeros(shape.rank())}};
     if (is_read(access)) views[number] = {dtype, dense_like(shape, geometry)};
   }
-  const auto is_input = [&](std::size_t number) { return is_read(operands_[number].slot.placement.access); };
-  views = fetch(std::move(views), staged_inputs_, [&](std::size_t number, const TensorView& block) {
-    if (is_input(number))
-      queue_.generate(plan_fill(case_->operands[number], case_->seed, block.geometry, blocks[number].origin),
-                      block.data);
+  return fetch(std::move(views), staged_inputs_, [&](std::size_t number, const TensorView& block) {
+    if (is_read(operands_[number].slot.placement.access))
+      generate(static_cast<int>(number), blocks[number].origin, block);
   });
-  for (std::size_t number = 0; number < views.size(); ++number) {
-    if (is_input(number)) apply_overrides(case_->operands[number], blocks[number].origin, views[number]);
-  }
-  return views;
 }
 
 std::vector<TensorView> ResidentArena::outputs(const std::vector<Block>& blocks, RunResult result) {
@@ -230,15 +291,12 @@ std::vector<TensorView> ResidentArena::outputs(const std::vector<Block>& blocks,
     const Placement& placement = operands_[number].slot.placement;
     if (is_written(placement.access)) views[number] = {placement.dtype, dense(blocks[number].shape)};
   }
-  const Buffer& saved = results_.at(digests_.at(result) == digests_[kFirstRun] ? kFirstRun : kLaterRun);
-  return fetch(
-      std::move(views), staged_results_.at(result), [&](std::size_t number, const TensorView& block) {
-        const Resident& operand = operands_[number];
-        const Geometry whole = dense(operand.slot.placement.geometry.shape);
-        const Index start = operand.saved_at + whole.offset_of(blocks[number].origin) * size_of(block.dtype);
-        queue_.copy_elements(walk(block.dtype, whole, block.geometry, block.geometry), block.data,
-                             saved.get() + start);
-      });
+  return fetch(std::move(views), staged_results_.at(result),
+               [&](std::size_t number, const TensorView& block) {
+                 const TensorView from = saved(static_cast<int>(number), blocks[number], result);
+                 queue_.copy_elements(walk(block.dtype, from.geometry, block.geometry, block.geometry),
+                                      block.data, from.data);
+               });
 }
 
 }  // namespace ulpfuzz

@@ -1,9 +1,9 @@
-// An arena that stays on the device, for a case too large to copy back and forth. Inputs are generated there,
-// and results are compared there. The host gets only the tiles that it asks for.
+// An arena that stays on the device, for a case too large to copy back and forth quickly. Inputs are
+// generated there, and results are compared there. The host gets only the tiles that it asks for.
 //
-// After a run, each element is turned back into poison: a result once it has been saved, and an input by
-// cancelling its recipe's bits. Any byte that then is not poison was written by the target where it may not
-// write.
+// An input and its guard bands must have the same digest after a run as before it. Each element of a result, once saved,
+// is turned back into poison, and so is each of an input that changed, by cancelling its recipe's bits. Any byte that
+// then is not poison was written by the target where it may not write.
 #pragma once
 
 #include <array>
@@ -11,6 +11,9 @@
 #include "kernels/runtime/slots.hpp"
 
 namespace ulpfuzz {
+
+// Row-major, but the axes that `stored` broadcasts stay so.
+Geometry dense_like(const Axes& shape, const Geometry& stored);
 
 class ResidentArena {
  public:
@@ -40,6 +43,12 @@ class ResidentArena {
 
   std::uint64_t digest(RunResult result) const { return digests_.at(result); }
 
+  // A block of one operand on the device. An input's is made in `block`, which `dense_like` laid out.
+  void generate(int operand, const Axes& origin, const TensorView& block);
+  // The input as the image holds it, unless a run has changed it or its rows are not contiguous.
+std::optional<TensorView> intact(int operand, const Block& block) const;
+TensorView saved(int operand, const Block& block, RunResult result) const;
+
   // A block of each operand, in host memory. The inputs and each run's outputs have their own buffer, which
   // is valid until the same one is asked for again.
   std::vector<TensorView> inputs(const std::vector<Block>& blocks);
@@ -58,11 +67,14 @@ class ResidentArena {
     std::optional<FillPlan> plan;  // if it is read
     std::vector<Patch> patches;
     Index saved_at;  // in a buffer of results
+bool is_intact = false;  // an input that the image still holds
   };
 
   std::byte* address(const Resident& operand, Index offset = 0) const;
   std::byte poison_of(const Resident& operand) const;
-  void save_results(RunResult result);
+  void take_digests(std::byte* words, bool of_results);
+const std::uint64_t* fetch_words();
+void save_results(RunResult result, const std::uint64_t* digests);
   void turn_to_poison(const Resident& operand);
   template <class Make>
   std::vector<TensorView> fetch(std::vector<TensorView> views, Buffer& staging, Make make);
@@ -76,6 +88,8 @@ class ResidentArena {
   GuardedWorkspace workspace_;
   std::array<Buffer, 2> results_;  // dense; the later one is saved only if it differs
   std::array<std::uint64_t, 2> digests_{};
+  Buffer words_;  // two rows of one for each operand: for before a run, and after it
+  Buffer staged_words_;
   Buffer scratch_;
   Buffer staged_inputs_;
   std::array<Buffer, 2> staged_results_;

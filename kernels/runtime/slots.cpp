@@ -49,12 +49,15 @@ void GuardedWorkspace::reserve(Index bytes, Queue& queue) {
   if (bytes > 0) buffer_.reserve(bytes + kGuardBytes, queue, &Queue::allocate);
 }
 
-void GuardedWorkspace::poison(std::byte value, Queue& queue) const {
-  if (bytes_ > 0) queue.fill(buffer_.get(), value, bytes_ + kGuardBytes);
+Transfer GuardedWorkspace::poisoning(std::byte value) const {
+  return {.to = buffer_.get(), .value = value, .bytes = bytes_ > 0 ? bytes_ + kGuardBytes : 0};
 }
 
-void GuardedWorkspace::copy_guards(std::byte* to, Queue& queue) const {
-  if (bytes_ > 0) queue.copy_pair(to, buffer_.get(), kGuard, kGuard + bytes_);
+Transfers GuardedWorkspace::with_guards_copied(const Transfer& first, std::byte* to) const {
+  if (bytes_ == 0) return {first};
+  return {first,
+          {.to = to, .from = buffer_.get(), .bytes = kGuard},
+          {.to = to + kGuard, .from = get() + bytes_, .bytes = kGuard}};
 }
 
 std::optional<GuardViolation> GuardedWorkspace::find_stray_write(const std::byte* guards,

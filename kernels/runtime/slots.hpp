@@ -56,6 +56,7 @@ class Buffer {
  public:
   void reserve(Index bytes, Queue& queue, Memory (Queue::*allocate)(Index));
   std::byte* get() const { return memory_.get(); }
+  Index capacity() const { return capacity_; }
 
  private:
   Memory memory_;
@@ -71,8 +72,10 @@ class GuardedWorkspace {
   // Null if it has no bytes.
   std::byte* get() const { return bytes_ > 0 ? buffer_.get() + kGuard : nullptr; }
 
-  void poison(std::byte value, Queue& queue) const;
-  void copy_guards(std::byte* to, Queue& queue) const;
+  Transfer poisoning(std::byte value) const;
+
+  // `first`, and then copies of the two guard bands, side by side.
+  Transfers with_guards_copied(const Transfer& first, std::byte* to) const;
   std::optional<GuardViolation> find_stray_write(const std::byte* guards, std::byte poison) const;
 
  private:

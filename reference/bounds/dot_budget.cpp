@@ -3,9 +3,6 @@
 namespace ulpfuzz {
 namespace {
 
-template <class Real>
-constexpr Real kInfinite = std::numeric_limits<Real>::infinity();
-
 constexpr Index kStretch = 72;
 template <class Number>
 using Stretch = std::array<Number, kStretch>;
@@ -21,18 +18,6 @@ double narrow_roundoff(const Contract& contract) {
 double count_partials(const Contract& contract, Index terms) {
   return static_cast<double>(1 +
                              std::min(terms, contract.partial_count > 0 ? contract.partial_count : terms));
-}
-
-// (1 + a)(1 + b) - 1
-template <class Real>
-Real compound(Real a, Real b) {
-  return a + b + a * b;
-}
-
-ValueRange range_of(double value) {
-  ValueRange range;
-  if (value != 0) range.include(std::fabs(value));
-  return range;
 }
 
 double conversion_error(double scalar, DType dtype) {
@@ -121,7 +106,7 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
   // Not so small that its product with two steps could underflow.
   constexpr Index kLeastExponent = -600;
   exact_steps_ = alpha == 0 || on_any_sum_ != 0
-                     ? kInfinite<Real>
+                     ? kInfinite
                      : std::ldexp(Real{1}, static_cast<int>(std::max(
                                                kLeastExponent, exact_precision_ + alpha_range_.lowest_bit)));
 }
@@ -143,83 +128,6 @@ MagnitudeFloor DotBudget<Real>::floor_for(DType input) const {
 }
 
 template <class Real>
-typename DotBudget<Real>::Factor DotBudget<Real>::inspect(const ValueRange& range) const {
-  Factor factor{.conversion = 0, .lowest_bit = range.lowest_bit, .widest = range.widest, .risks = 0};
-  if (range.largest * greater<Real>(1, std::fabs(alpha_)) > largest_input_) factor.risks |= kMayOverflow;
-  if (range.smallest * lesser<Real>(1, std::fabs(alpha_)) < vanishes_below_) factor.risks |= kMayVanish;
-  if (const std::optional<DType> format = contract_.input_format) {
-    if (range.largest > max_finite(*format)) factor.risks |= kMayOverflow;
-    if (range.widest > format_of(*format).precision() || range.smallest < min_normal(*format)) {
-      const Real each = contract_.input_roundoff();
-      factor.conversion = compound(each, each);
-    }
-  }
-  if (factor.conversion != 0 || scalar_error_ != 0) factor.risks |= kInexact;
-  const bool has_step = range.largest > 0 && (factor.risks & kMayOverflow) == 0;
-  factor.step = has_step ? power_of_two(std::max(range.lowest_bit, format_of(DType::f64).min_exponent()))
-                         : kInfinite<Real>;
-  return factor;
-}
-
-template <class Real>
-typename DotBudget<Real>::Addend DotBudget<Real>::addend_of(double c) const {
-  if (beta_ == 0) return {};
-  const bool is_flushed = c != 0 && std::fabs(c) < flushed_below_;
-  return {beta_ * c, std::fabs(beta_) * (std::fabs(c) < HUGE_VAL ? std::fabs(c) : 0),
-          is_flushed ? -ValueRange::kNoBits : beta_range_.lowest_bit + range_of(c).lowest_bit};
-}
-
-// The next five functions are the bodies of loops. To let those be vectorised, every condition only selects
-// between two numbers that are already computed.
-
-// Every order of evaluation is exact if the terms' magnitudes add up to less than this. Every term is then a
-// multiple of one power of two, and no sum of terms needs more bits than the arithmetic has.
-template <class Real>
-Real DotBudget<Real>::exact_below(const Factor& left, const Factor& right, const Addend& addend,
-                                  Real magnitude) const {
-  constexpr Index kLargestExponent = 1023;
-  const Index product_bit = left.lowest_bit + right.lowest_bit;
-  const Index term_bit = product_bit + alpha_range_.lowest_bit;
-  const Index lowest_bit = lesser<Index>(magnitude == 0 ? ValueRange::kNoBits : term_bit, addend.lowest_bit);
-  const Index top = lowest_bit + exact_precision_;
-  const auto power = std::bit_cast<double>(static_cast<std::uint64_t>(top + kLargestExponent) << 52);
-  const Index is_in_range = (lowest_bit >= lowest_exact_bit_ ? 1 : 0) & (top <= kLargestExponent ? 1 : 0);
-  const Real limit = is_in_range != 0 ? power : std::numeric_limits<Real>::min();
-
-  const Index product_bits = lesser(left.widest, right.widest) == 0 ? 0 : left.widest + right.widest - 1;
-  const Index obstacles = left.risks | right.risks | (product_bits > exact_precision_ ? 1 : 0) |
-                          (product_bit < lowest_exact_bit_ ? 1 : 0);
-  return obstacles == 0 ? limit : 0;
-}
-
-template <class Real>
-typename DotBudget<Real>::Bounds DotBudget<Real>::bounds_of(const DotSums<Real>& dot, const Addend& addend,
-                                                            Real conversion) const {
-  const Real total = std::fabs(alpha_) * dot.magnitude + addend.size;
-  const Real growth = compound(growth_, conversion);
-  const Real scaled = alpha_ * dot.sum + addend.value;
-  const Real value = alpha_ == 0 ? addend.value : scaled;
-  const Real product_size = std::fabs(value) < kInfinite<Real> ? std::fabs(value - addend.value) : 0;
-  const Real narrowing = whole_roundoff_ * (product_size + addend.size) + whole_underflow_;
-  const Real flushed_addend = std::fabs(beta_) * flushed_below_;
-  const Real absolute = (underflow_ + flushed_addend) * (1 + growth) + narrowing;
-  const Real budget = growth * total + absolute;
-  const Real usual_absolute = 2 * (usual_underflow_ + flushed_addend) + narrowing;
-  const Real drift = std::fabs(alpha_) * dot.peak + addend.size;
-  const Real root_squares = std::fabs(alpha_) * std::sqrt(dot.squares);
-  const Real typical = additions_.error(total, drift, root_squares, fixed_roundoff_ + conversion) +
-                       parts_.error(total, drift, root_squares);
-  return {.value = value,
-          .total = total,
-          .reach = greater(total, dot.magnitude) * (1 + growth),
-          .narrowing = narrowing,
-          .ref_error = ref_error_ * total + kFastUnderflow<Real>,
-          .budget = budget,
-          .spike = lesser<Real>(budget, kSpikeOverTypical * typical + usual_absolute),
-          .typical = lesser<Real>(budget, typical + usual_absolute)};
-}
-
-template <class Real>
 Index DotBudget<Real>::expect_ordinary(const DotSums<Real>& dot, const Factor& left, const Factor& right,
                                        const Addend& addend, const ExpectedColumns<Real>& elements,
                                        Index at) const {
@@ -227,54 +135,9 @@ Index DotBudget<Real>::expect_ordinary(const DotSums<Real>& dot, const Factor& l
   elements.set(at, {bounds.value, bounds.ref_error, bounds.budget, bounds.spike, bounds.typical, 0});
   // At least `exact_below`, and far cheaper.
   const Real inexact_from = exact_steps_ * left.step * right.step;
-  const Real reach = std::fabs(alpha_) * dot.magnitude >= inexact_from ? bounds.reach : kInfinite<Real>;
+  const Real reach = std::fabs(alpha_) * dot.magnitude >= inexact_from ? bounds.reach : kInfinite;
   const Real nan_unless_finite = bounds.value * 0;
   return reach + nan_unless_finite <= lesser(largest_partial_, largest_sum_) ? 0 : 1;
-}
-
-template <class Real>
-void DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const Factor& right,
-                             const Addend& addend, const ExpectedColumns<Real>& elements, Index at) const {
-  const auto [value, total, reach, narrowing, ref_error, budget, spike, typical] =
-      bounds_of(dot, addend, greater(left.conversion, right.conversion));
-  const Index risks = left.risks | right.risks;
-  const bool is_finite = std::fabs(value) < kInfinite<Real>;
-
-  // BLAS does not say whether alpha = 0 leaves a and b unread.
-  const Real unread = alpha_ == 0 ? dot.sum : 0;
-  Index flags = reach > largest_partial_ ? on_large_part_ : 0;
-  flags = (risks & kMayOverflow) != 0 ? Index{kMayBeNonfinite} : flags;
-  flags = std::fabs(unread) < kInfinite<Real> ? flags : Index{kMayBeNonfinite};
-  flags = reach > largest_sum_ ? on_large_sum_ : flags;
-  flags = on_any_sum_ != 0 ? on_any_sum_ : flags;
-
-  const Real limit = exact_below(left, right, addend, dot.magnitude);
-  const bool is_exact = total < (flags == 0 ? limit : 0);
-  const Index if_exact = narrowing == 0 ? Index{kExactData} : 0;
-  const Index if_finite = is_exact ? if_exact : flags;
-  const Index if_nonfinite =
-      flags | on_nonfinite_value_ | ((risks & kMayVanish) != 0 ? Index{kMayBeNonfinite} : 0);
-  const auto choose = [&](Real exact, Real inexact) {
-    const Real chosen = is_exact ? exact : inexact;
-    return is_finite ? chosen : 0;
-  };
-  elements.value[at] = value;
-  elements.ref_error[at] = choose(0, ref_error);
-  elements.budget[at] = choose(narrowing, budget);
-  elements.spike[at] = choose(narrowing, spike);
-  elements.typical[at] = choose(narrowing, typical);
-  elements.flags[at] = is_finite ? if_finite : if_nonfinite;
-}
-
-template <class Real>
-Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const ValueRange& left,
-                                       const ValueRange& right, double c) const {
-  Expected<Real> one;
-  Index flags = 0;
-  expect(dot, inspect(left), inspect(right), addend_of(c),
-         {&one.value, &one.ref_error, &one.budget, &one.spike, &one.typical, &flags}, 0);
-  one.flags = static_cast<unsigned>(flags);
-  return one;
 }
 
 // Up to kStretch vectors along the lines, against the vector of every line.

@@ -55,10 +55,6 @@ void append_block(const Panel& ones, const Panel& others, DotProducts<long doubl
 
 }  // namespace
 
-Index fast_depth(Index terms) {
-  return std::min(terms, Panel::kMostTerms) + ceil_div(terms, Panel::kMostTerms) + 1;
-}
-
 template <class Real>
 DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, Index terms,
                                MagnitudeFloor left_floor, MagnitudeFloor right_floor) {

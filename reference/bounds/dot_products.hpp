@@ -27,15 +27,20 @@ struct ValueRange {
   int lowest_bit = kNoBits;  // every value is a multiple of 2^lowest_bit
   int widest = 0;            // the most significant bits that one value needs
 
-  void include(double finite_magnitude) {
+  ULPFUZZ_PORTABLE void include(double finite_magnitude) {
     const auto bits = std::bit_cast<std::uint64_t>(finite_magnitude);
     const int field = static_cast<int>(bits >> 52);
     const std::uint64_t significand = (bits & ((1ULL << 52) - 1)) | (field != 0 ? 1ULL << 52 : 0);
-    const int trailing_zeros = std::countr_zero(significand);
+    const int trailing_zeros = bottom_bit(significand);
     smallest = std::min(smallest, finite_magnitude);
     largest = std::max(largest, finite_magnitude);
     lowest_bit = std::min(lowest_bit, std::max(field, 1) - 1075 + trailing_zeros);
     widest = std::max(widest, top_bit(significand) + 1 - trailing_zeros);
+  }
+
+  ULPFUZZ_PORTABLE void merge(const ValueRange& other) {
+    *this = {lesser(smallest, other.smallest), greater(largest, other.largest),
+             lesser(lowest_bit, other.lowest_bit), greater(widest, other.widest)};
   }
 };
 
@@ -45,10 +50,24 @@ struct MagnitudeFloor {
   double flushed_below = 0;
   double flushed_as = 0;
 
-  double raise(double nonzero) const {
+  ULPFUZZ_PORTABLE double raise(double nonzero) const {
     return greater(nonzero < flushed_below ? flushed_as : nonzero, floor);
   }
+
+  // What any value adds to a sum of magnitudes.
+  ULPFUZZ_PORTABLE double magnitude_of(double value) const {
+    const double size = std::fabs(value);
+    return size != 0 && size < HUGE_VAL ? raise(size) : 0;
+  }
 };
+
+// A larger square could be Inf, and its product with a zero NaN.
+constexpr double capped_square(double magnitude) {
+  return lesser(magnitude * magnitude, std::numeric_limits<double>::max());
+}
+
+// The fast reference sums this many products, and then adds that to the total.
+constexpr Index kDotBlock = 128;
 
 template <class Real>
 struct DotSums {
@@ -112,7 +131,7 @@ class DotProducts {
 };
 
 // The most roundings between a term and its sum in the fast reference.
-Index fast_depth(Index terms);
+constexpr Index fast_depth(Index terms) { return lesser(terms, kDotBlock) + ceil_div(terms, kDotBlock) + 1; }
 
 // For double and long double.
 template <class Real>

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/portable.hpp"
+
 namespace ulpfuzz::intrinsic {
 
 constexpr double kLogAbsolute = 0x1.8158p-22;  // 2^-21.41, rounded up; for x in [0.5, 2]
@@ -18,13 +20,13 @@ constexpr double kDivideUlps = 2;  // for |y| in [2^-126, 2^126]
 constexpr double kSqrtUlps = 1;
 
 template <class Real>
-bool is_near_one(Real x) {
+ULPFUZZ_PORTABLE bool is_near_one(Real x) {
   return x >= 0.5 && x <= 2;
 }
 
 // Past the cap the result is zero or infinite in every format.
 template <class Real>
-Real exp_ulps(Real x) {
+ULPFUZZ_PORTABLE Real exp_ulps(Real x) {
   return 2 + std::floor(std::min<Real>(1000, std::fabs(static_cast<Real>(1.173) * x)));
 }
 

@@ -11,7 +11,7 @@ namespace ulpfuzz {
 
 class Panel {
  public:
-  static constexpr Index kMostTerms = 128;
+  static constexpr Index kMostTerms = kDotBlock;
   static constexpr Index kMostVectors = 18 * kGroup;
 
   enum Plane { kValues, kMagnitudes, kSquares };

@@ -8,10 +8,33 @@
 namespace ulpfuzz {
 
 // The most additions that any one of `terms` terms passes through.
-double proven_depth(const Contract& contract, Index terms);
+ULPFUZZ_PORTABLE double proven_depth(const Contract& contract, Index terms) {
+  return static_cast<double>(contract.summation_depth > 0 ? std::min(terms, contract.summation_depth)
+                                                          : terms);
+}
+
+// What tensor cores may lose, relative to the largest partial sum. Each product loses bits when it is
+// aligned; each instruction aligns the accumulator and truncates the sum.
+struct TensorCoreCuts {
+  ULPFUZZ_PORTABLE TensorCoreCuts(const Contract& contract, Index terms) {
+    if (!contract.uses_tensor_cores()) return;
+    const Index passes = contract.splits_inputs ? 3 : 1;
+    alignment = power_of_two(-contract.block_fraction_bits);
+    products = static_cast<double>(passes * terms);
+    const double truncation = std::max(alignment, unit_roundoff(contract.accumulator, Rounding::toward_zero));
+    sums = static_cast<double>(passes * ceil_div(terms, contract.block_terms) + 1) * (alignment + truncation);
+  }
+
+  double alignment = 0;
+  double products = 0;
+  double sums = 0;
+};
 
 // The proven relative error of a sum of products on tensor cores; 0 without them.
-double tensor_core_growth(const Contract& contract, Index terms);
+ULPFUZZ_PORTABLE double tensor_core_growth(const Contract& contract, Index terms) {
+  const TensorCoreCuts cuts(contract, terms);
+  return cuts.products * cuts.alignment + cuts.sums;
+}
 
 // One rounding errs by 0.43 to 0.58 of its bound, as a root mean square. This is 2.5 times a half.
 constexpr double kTypicalWalk = 1.25;
@@ -23,14 +46,26 @@ constexpr double kLineShare = 2.0 / 3;
 // In the members below, `total` is the sum of the terms' magnitudes, `drift` the largest running sum, and
 // `root_squares` the root of the sum of the terms' squares. They are in the bodies of vectorised loops.
 
-// The typical error of the additions in the accumulator. For double and long double.
+// The typical error of the additions in the accumulator.
 template <class Real>
 class TypicalSum {
  public:
-  TypicalSum(const Contract& contract, Index terms);
+  ULPFUZZ_PORTABLE TypicalSum(const Contract& contract, Index terms) {
+    const double depth = proven_depth(contract, terms);
+    const double roundoff = unit_roundoff(contract.accumulator, contract.rounding);
+    const double line_share = contract.naive ? 1 : kLineShare;
+    in_line_ = line_share * depth * roundoff;
+    walk_ = kLineShare * kStray * std::sqrt(depth) * roundoff;
+
+    const TensorCoreCuts cuts(contract, terms);
+    // A cut loses half a step on average.
+    cut_sums_ = std::max<Real>(cuts.sums / 2, contract.rounding == Rounding::toward_zero ? in_line_ : 0);
+    cut_products_ = line_share * cuts.products * cuts.alignment;
+    cut_product_walk_ = kLineShare * kStray * std::sqrt(cuts.products) * cuts.alignment;
+  }
 
   // `once` is the relative error that each term, or the result, has beside that.
-  Real error(Real total, Real drift, Real root_squares, Real once) const {
+  ULPFUZZ_PORTABLE Real error(Real total, Real drift, Real root_squares, Real once) const {
     // Each addition errs in proportion to its partial sum, which another order may take further from zero.
     const Real partial_sum = lesser<Real>(total, drift + kStray * root_squares);
     const Real rounding = partial_sum * lesser(in_line_, coherence(total, drift) * in_line_ + walk_);
@@ -39,7 +74,7 @@ class TypicalSum {
   }
 
   // Truncated sums all shrink. Truncated products offset each other unless they share a sign.
-  Real truncation_error(Real total, Real drift, Real root_squares) const {
+  ULPFUZZ_PORTABLE Real truncation_error(Real total, Real drift, Real root_squares) const {
     const Real of_products =
         lesser(cut_products_, coherence(total, drift) * cut_products_ + cut_product_walk_);
     return greater(drift, root_squares) * cut_sums_ +
@@ -47,14 +82,14 @@ class TypicalSum {
   }
 
   // How far the terms share a sign, from 0 to 1.
-  static Real coherence(Real total, Real drift) {
+  ULPFUZZ_PORTABLE static Real coherence(Real total, Real drift) {
     return lesser<Real>(1, drift / greater(total, std::numeric_limits<Real>::min()));
   }
 
  private:
   static constexpr Real kStray = 4;  // deviations of a random walk
 
-  static Real usual_partial_sum(Real total, Real drift, Real root_squares) {
+  ULPFUZZ_PORTABLE static Real usual_partial_sum(Real total, Real drift, Real root_squares) {
     return lesser<Real>(total, drift + kTypicalWalk * root_squares);
   }
 
@@ -72,10 +107,10 @@ class TypicalParts {
  public:
   TypicalParts(const Contract& contract, Index terms);
 
-  Real count() const { return count_; }
+  ULPFUZZ_PORTABLE Real count() const { return count_; }
 
   // Parts round alike only where they are nearly equal, which takes terms of one sign.
-  Real error(Real total, Real drift, Real root_squares) const {
+  ULPFUZZ_PORTABLE Real error(Real total, Real drift, Real root_squares) const {
     const Real coherence = TypicalSum<Real>::coherence(total, drift);
     const Real of_parts = of_parts_ * root_squares;
     const Real of_additions = of_additions_ * drift;

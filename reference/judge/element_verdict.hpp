@@ -18,6 +18,17 @@ enum class Verdict {
 
 constexpr bool is_failure(Verdict verdict) { return verdict < Verdict::pass; }
 
+// Why a failure is only a hazard, if it is.
+enum class Excuse { none, overflow, domain };
+
+constexpr Excuse excuse_for(unsigned flags, Verdict verdict, const Contract& contract) {
+  if ((flags & kOutsideDomain) != 0) return Excuse::domain;
+  const bool is_nonfinite = verdict == Verdict::spurious_nonfinite || verdict == Verdict::lost_nonfinite;
+  if (is_nonfinite && (flags & kAvoidableInfinity) != 0) return Excuse::overflow;
+  const bool declared = contract.narrow_range && verdict == Verdict::spurious_nonfinite;
+  return declared || (flags & kAvoidableOverflow) != 0 ? Excuse::overflow : Excuse::none;
+}
+
 // A single element is wrong, and not just a spike, above this multiple of its spike threshold.
 constexpr double kWrongSpikes = 2;
 
@@ -40,19 +51,19 @@ class ElementRule {
     Real rounding = 0;  // what the final rounding may add to the budget
   };
 
-  Real largest() const { return largest_; }
-  Real ulp(Real value) const { return spacing_.at(value); }
+  ULPFUZZ_PORTABLE Real largest() const { return largest_; }
+  ULPFUZZ_PORTABLE Real ulp(Real value) const { return spacing_.at(value); }
 
   // An error above this is gross: two further roundings to the output's dtype would not explain it.
-  Real gross_error(Real value) const { return gross_share_ * std::fabs(value); }
+  ULPFUZZ_PORTABLE Real gross_error(Real value) const { return gross_share_ * std::fabs(value); }
 
   // This is true of a few elements even in a correct output. `judge_group` decides whether there are too
   // many.
-  static bool exceeds_typical(const Measure& measure, const Expected<Real>& expected) {
+  ULPFUZZ_PORTABLE static bool exceeds_typical(const Measure& measure, const Expected<Real>& expected) {
     return measure.error - measure.rounding - expected.ref_error > expected.typical;
   }
 
-  Measure measure(Real got, const Expected<Real>& expected) const {
+  ULPFUZZ_PORTABLE Measure measure(Real got, const Expected<Real>& expected) const {
     if ((expected.flags & kUnspecified) != 0) return {Verdict::undecided};
     if (!std::isfinite(expected.value)) return {judge_nonfinite_truth(got, expected)};
     if (!std::isfinite(got)) return {judge_nonfinite_output(got, expected)};
@@ -62,14 +73,15 @@ class ElementRule {
 
   // `got` is the rounding of anything up to halfway to its neighbour on the true value's side,
   // or the truncation of anything up to its neighbour further from zero.
-  Real final_rounding(Real got, Real value) const {
+  ULPFUZZ_PORTABLE Real final_rounding(Real got, Real value) const {
     const Real inwards = ulp(got * kJustUnderOne) * gap_share_above_;
     const Real outwards = ulp(got) * gap_share_below_;
     return std::fabs(got) > std::fabs(value) ? inwards : outwards;
   }
 
   // For finite values, given the error to within `ref_error`.
-  Measure compare(Real got, const Expected<Real>& expected, Real error, Real ref_error) const {
+  ULPFUZZ_PORTABLE Measure compare(Real got, const Expected<Real>& expected, Real error,
+                                   Real ref_error) const {
     const Real rounding = final_rounding(got, expected.value);
     const Real excess = error - rounding;
     Verdict verdict = Verdict::unsettled;
@@ -92,20 +104,20 @@ class ElementRule {
   static constexpr Real kJustUnderOne = 1 - std::numeric_limits<Real>::epsilon();
 
   // Whether a value beyond the format's range, of the sign of `direction`, is stored as `got`.
-  bool stands_for_overflow(Real got, Real direction) const {
+  ULPFUZZ_PORTABLE bool stands_for_overflow(Real got, Real direction) const {
     if (std::isnan(got)) return !format_.has_infinity;
     return std::signbit(got) == std::signbit(direction) &&
            (std::isinf(got) || (clamps_ && std::fabs(got) == largest_));
   }
 
-  Verdict judge_nonfinite_truth(Real got, const Expected<Real>& expected) const {
+  ULPFUZZ_PORTABLE Verdict judge_nonfinite_truth(Real got, const Expected<Real>& expected) const {
     if (std::isnan(expected.value) ? std::isnan(got) : stands_for_overflow(got, expected.value)) {
       return Verdict::pass;
     }
     return excused(got, expected) ? Verdict::undecided : Verdict::lost_nonfinite;
   }
 
-  Verdict judge_nonfinite_output(Real got, const Expected<Real>& expected) const {
+  ULPFUZZ_PORTABLE Verdict judge_nonfinite_output(Real got, const Expected<Real>& expected) const {
     // A long sum may have no proven bound at all, which is no reason for an overflow.
     const Real reach =
         (std::isfinite(expected.budget) ? expected.budget : expected.spike) + expected.ref_error;
@@ -116,7 +128,7 @@ class ElementRule {
     return excused(got, expected) ? Verdict::undecided : Verdict::spurious_nonfinite;
   }
 
-  bool excused(Real got, const Expected<Real>& expected) const {
+  ULPFUZZ_PORTABLE bool excused(Real got, const Expected<Real>& expected) const {
     return (expected.flags & kMayBeNonfinite) != 0 && (std::isnan(got) || stands_for_overflow(got, got));
   }
 

@@ -36,8 +36,7 @@ Verdict judge_group(const ElementRule<Real>& rule, const double* outputs, Expect
   Real over_typical = 0;
   for (Index i = 0; i < count; ++i) {
     const Expected<Real> each = expected[i];
-    const bool is_plain = (each.flags & ~(kMayBeNonfinite | kAvoidableInfinity)) == 0 && each.typical > 0;
-    if (!is_plain || !std::isfinite(each.value + each.typical + outputs[i])) continue;
+    if (!counts_in_group(outputs[i], each)) continue;
     const auto measure = rule.measure(outputs[i], each);
     if (measure.verdict == Verdict::outside_budget) continue;
     const Real excess = greater<Real>(0, measure.error - measure.rounding - each.ref_error);

@@ -1,55 +1,32 @@
 #include "reference/judge/judge.hpp"
 
-#include <fmt/core.h>
+#include <iterator>
+#include <utility>
 
-#include <map>
-#include <mutex>
-
-#include "core/error.hpp"
-#include "core/parallel.hpp"
-#include "core/random.hpp"
-#include "reference/judge/bad_region.hpp"
-#include "reference/judge/group_verdict.hpp"
-#include "reference/judge/simd_compare.hpp"
+#include "reference/judge/output_judge.hpp"
 #include "reference/op/tie_breaking.hpp"
 
 namespace ulpfuzz {
 namespace {
-
-// Limits on deciding in multiprecision the elements that the fast reference cannot settle: how many in one
-// batch, and how many nanoseconds for one output.
-constexpr Index kMostDecisionsPerBatch = 1024;
-constexpr double kDecisionCostPerOutput = 120e9;
-
-constexpr int kTrueDigits = 20;
 
 // Nanoseconds of multiprecision audits per output: a share of the fast reference's own time, or a flat
 // allowance.
 constexpr double kAuditCostPerWork = 0.05;
 constexpr double kAuditCostInSearch = 20e3;
 constexpr double kAuditCostWhenThorough = 300e6;
-constexpr double kMostAudits = 8;
 
-// An audit that costs more than its allowance happens by chance, unless it would stall the search.
-constexpr double kCostliestAuditByChance = 20e6;
+// The same for the screen, whose own time is under a hundredth of the host's.
+constexpr double kAuditShareOfScreenedCost = 1.0 / 4000;
+constexpr double kAuditCostOfScreenInSearch = 100e3;
+constexpr double kCostliestAuditOfScreen = 500e6;
 
-// The exponentials of a row of millions would take minutes in multiprecision; there the fast reference
-// decides alone.
-constexpr double kCostliestDecision = 15e9;
+// The screen has its own math library, so a budget that steps with its value may be a step wider.
+constexpr double kAuditedBudgetSlack = 2;
 
-// Why a failure is only a hazard, if it is.
-enum class Excuse { none, overflow, domain };
-
-Excuse excuse_for(unsigned flags, Verdict verdict, const Contract& contract) {
-  if ((flags & kOutsideDomain) != 0) return Excuse::domain;
-  const bool is_nonfinite = verdict == Verdict::spurious_nonfinite || verdict == Verdict::lost_nonfinite;
-  if (is_nonfinite && (flags & kAvoidableInfinity) != 0) return Excuse::overflow;
-  const bool declared = contract.narrow_range && verdict == Verdict::spurious_nonfinite;
-  return declared || (flags & kAvoidableOverflow) != 0 ? Excuse::overflow : Excuse::none;
-}
-
-using Failure = std::pair<Excuse, Verdict>;
-
+// A tile with suspects is cut down to these bytes. The host's cores need the larger size to share the work.
+constexpr Index kFewSuspects = 8;
+constexpr double kLeastTileOfFewSuspects = 0x1p21;
+constexpr double kLeastTileOfManySuspects = 0x1p25;
 Violation name_failure(Failure failure) {
   const auto [excuse, verdict] = failure;
   Violation violation;
@@ -100,225 +77,17 @@ Violation name_failure(Failure failure, const Op& op) {
   return violation;
 }
 
-// What the tiles so far have shown of one failure of one output.
-struct FailureRecord {
-  BadRegion region;
-  long double badness = -1;
-  WorstElement worst;
-};
-using Records = std::map<Failure, FailureRecord>;
-
-// One output of one tile.
-template <class Real>
-class OutputJudge {
- public:
-  OutputJudge(const FastReference<Real>& fast, int operand, const TensorView& output, const Axes& origin,
-              const Axes& whole_shape, const Contract& contract, Records& records)
-      : fast_(fast),
-        operand_(operand),
-        output_(output),
-        origin_(origin),
-        whole_shape_(whole_shape),
-        contract_(contract),
-        rule_(output.dtype, contract),
-        records_(records) {}
-
-  Accuracy judge_all(Effort effort) {
-    parallel_for(output_.size(), fast_.batch_size(),
-                 [this](Index first, Index count) { judge_batch(first, count); });
-    for (const auto& [failure, worst] : worst_) {
-      FailureRecord& record = records_.at(failure);
-      const Axes at = shifted_by(origin_, coordinates_at(output_.shape(), worst.position));
-      if (worst.badness < record.badness ||
-          (worst.badness == record.badness && std::ranges::lexicographical_compare(record.worst.at, at)))
-        continue;
-      record.badness = worst.badness;
-      record.worst = describe_worst(worst, at, effort);
-    }
-    return accuracy_;
-  }
-
-  // Checks the fast reference against multiprecision on a few random elements.
-  void audit(double affordable_cost, Random& random) const {
-    const double cost = fast_.exact_cost();
-    const double chance = cost <= kCostliestAuditByChance ? random.fraction() : 0;
-    const auto audits = static_cast<int>(std::min(affordable_cost / cost, kMostAudits) + chance);
-    for (int done = 0; done < audits && output_.size() > 0; ++done) {
-      const Index position = random.between(0, output_.size() - 1);
-      Expected<Real> expected;
-      fast_.expect(operand_, position, {&expected, 1});
-      if (std::isfinite(expected.value) && std::isfinite(expected.ref_error))
-        audited_truth(position, expected);
-    }
-  }
-
- private:
-  using Measure = typename ElementRule<Real>::Measure;
-
-  struct Candidate {
-    Real badness = -1;
-    Index position = 0;
-    Expected<Real> expected;
-    Measure measure{};
-    Real limit = 0;  // the one that it fails
-
-    // The earliest of equals, so that the choice does not depend on the threads' timing.
-    void keep_worse(const Candidate& other) {
-      if (other.badness > badness || (other.badness == badness && other.position < position)) *this = other;
-    }
-  };
-
-  struct Batch {
-    struct Failing {
-      Positions positions;
-      Candidate worst;
-    };
-
-    Accuracy accuracy;
-    Index decisions_left;
-    std::map<Failure, Failing> failures;
-  };
-
-  // How many unsettled elements of a batch multiprecision may decide. The rest count as undecided.
-  Index affordable_decisions(Index count) const {
-    const auto elements = static_cast<double>(element_count(whole_shape_));
-    const double cost =
-        std::min(kCostliestDecision / 10, kDecisionCostPerOutput * static_cast<double>(count) / elements);
-    return std::min(kMostDecisionsPerBatch, static_cast<Index>(cost / fast_.exact_cost()));
-  }
-
-  void judge_batch(Index first, Index count) {
-    thread_local std::vector<double> outputs;
-    thread_local ExpectedBuffer<Real> buffer;
-    outputs.resize(std::max<std::size_t>(outputs.size(), count));
-    const ExpectedColumns<Real> expectations = buffer.room_for(count);
-    output_.read(first, std::span(outputs).first(count));
-    fast_.expect_columns(operand_, first, count, expectations);
-    // Too few elements for a whole group cannot be held to the typical error.
-    for (Index i = 0; i < count && output_.size() < kGroupElements; ++i)
-      expectations.typical[i] = lesser(expectations.spike[i], group_limit(expectations[i], output_.size()));
-
-    Batch batch{{}, affordable_decisions(count)};
-    SimdCompare<Real> simd;
-    for (Index start = 0; start < count; start += simd.kSize) {
-      const Index size = std::min(simd.kSize, count - start);
-      const Accuracy plain = simd.compare(rule_, &outputs[start], expectations.from(start), size);
-      batch.accuracy.merge(plain);
-      for (Index group = start; group < start + size && plain.elements < size; group += kGroupElements) {
-        const Index members = std::min(kGroupElements, start + size - group);
-        const auto together = [&] {
-          return judge_group(rule_, &outputs[group], expectations.from(group), members);
-        };
-        std::optional<Verdict> of_group;
-        for (Index i = group; i < group + members; ++i) {
-          if (!simd.is_left_over(i - start)) continue;
-          Measure measure = settled_measure(first + i, outputs[i], expectations[i], batch);
-          if (rule_.exceeds_typical(measure, expectations[i]) && measure.verdict > Verdict::above_typical) {
-            if (!of_group) of_group = together();
-            if (is_failure(*of_group)) measure.verdict = *of_group;
-          }
-          record(first + i, expectations[i], measure, batch);
-        }
-      }
-    }
-
-    const std::scoped_lock lock(mutex_);
-    accuracy_.merge(batch.accuracy);
-    for (const auto& [failure, failing] : batch.failures) {
-      FailureRecord& record =
-          records_.try_emplace(failure, FailureRecord{BadRegion(whole_shape_)}).first->second;
-      record.region.add(failing.positions, output_.shape(), origin_);
-      worst_[failure].keep_worse(failing.worst);
-    }
-  }
-
-  Measure settled_measure(Index position, double got, const Expected<Real>& expected, Batch& batch) const {
-    const Measure measure = rule_.measure(got, expected);
-    if (measure.verdict != Verdict::unsettled || batch.decisions_left-- <= 0) return measure;
-    const Precise error = Precise(got) - audited_truth(position, expected);
-    return rule_.compare(got, expected, static_cast<Real>(std::fabs(error.rounded())), 0);
-  }
-
-  // The budget, or else the widest limit below it that the element is over.
-  static Real failed_limit(const Expected<Real>& expected, const Measure& measure) {
-    if (measure.verdict < Verdict::above_typical) return expected.budget;
-    return measure.error - measure.rounding > expected.spike ? expected.spike : expected.typical;
-  }
-
-  void record(Index position, const Expected<Real>& expected, const Measure& measure, Batch& batch) const {
-    Accuracy& accuracy = batch.accuracy;
-    ++accuracy.elements;
-    if (measure.verdict > Verdict::pass) ++accuracy.undecided;
-    const Excuse excuse = excuse_for(expected.flags, measure.verdict, contract_);
-    const Real share = measure.error > 0 ? measure.error / (expected.budget + measure.rounding) : 0;
-    if (measure.error > 0 && excuse == Excuse::none) {
-      accuracy.max_ulp =
-          std::max(accuracy.max_ulp, static_cast<double>(measure.error / rule_.ulp(expected.value)));
-      accuracy.budget_share = std::max(accuracy.budget_share, static_cast<double>(share));
-    }
-    if (!is_failure(measure.verdict)) return;
-    auto& [positions, worst] = batch.failures[{excuse, measure.verdict}];
-    positions.add(position);
-    const bool is_in_budget = measure.verdict >= Verdict::above_typical;
-    worst.keep_worse({is_in_budget ? measure.error / (expected.spike + measure.rounding) : share, position,
-                      expected, measure, failed_limit(expected, measure)});
-  }
-
-  Precise audited_truth(Index position, const Expected<Real>& expected) const {
-    const Precise truth = fast_.exact(operand_, position);
-    if (!(std::fabs((truth - Precise(expected.value)).rounded()) <= expected.ref_error)) {
-      throw EnvironmentError(fmt::format(
-          "a fault in ulpfuzz: the fast reference gave {} within {} for element {} of operand {}, but "
-          "the true value is {}",
-          expected.value, expected.ref_error, position, operand_, truth.text(kTrueDigits)));
-    }
-    return truth;
-  }
-
-  WorstElement describe_worst(const Candidate& worst, const Axes& at, Effort effort) const {
-    const Expected<Real>& expected = worst.expected;
-    WorstElement element{.at = at,
-                         .got = output_.at_position(worst.position),
-                         .expected = static_cast<double>(expected.value),
-                         .expected_text = fmt::format("{}", expected.value),
-                         .exact_data = (expected.flags & kExactData) != 0};
-    if (!std::isfinite(expected.value)) return element;
-    Real error = worst.measure.error;
-    if (effort == Effort::thorough && fast_.exact_cost() <= kCostliestDecision) {
-      const Precise truth = audited_truth(worst.position, expected);
-      element.expected_text = truth.text(kTrueDigits);
-      if (error > 0) error = static_cast<Real>(std::fabs((Precise(element.got) - truth).rounded()));
-    }
-    const Real ulp = rule_.ulp(expected.value);
-    element.allowed = static_cast<double>(worst.limit + std::max(worst.measure.rounding, ulp / 2));
-    element.error_ulp = static_cast<double>(error / ulp);
-    element.budget_ulp = static_cast<double>((expected.budget + ulp / 2) / ulp);
-    element.spike_ulp = static_cast<double>((lesser(worst.limit, expected.spike) + ulp / 2) / ulp);
-    return element;
-  }
-
-  const FastReference<Real>& fast_;
-  int operand_;
-  TensorView output_;
-  Axes origin_;
-  Axes whole_shape_;
-  const Contract& contract_;
-  ElementRule<Real> rule_;
-  Records& records_;
-  std::mutex mutex_;
-  Accuracy accuracy_;
-  std::map<Failure, Candidate> worst_;
-};
-
 std::vector<Violation> violations_in(const std::vector<Records>& by_operand, const Op& op) {
   std::map<Failure, Violation> widest;  // one failure on several outputs is shown on the one it hurts most
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     for (const auto& [failure, record] : by_operand[operand]) {
-      if (record.region.count() <= widest[failure].bad_elements) continue;
+      if (record.count() <= widest[failure].bad_elements) continue;
       Violation& violation = widest[failure] = name_failure(failure, op);
       record.region.describe(op, operand, violation);
       violation.worst = record.worst;
-    }
+violation.bad_elements = record.count();
+if (record.unlocated > 0) violation.where.clear();
+}
   }
   std::vector<Violation> violations;
   for (auto& [failure, violation] : widest) {
@@ -332,51 +101,193 @@ std::vector<Violation> violations_in(const std::vector<Records>& by_operand, con
   return violations;
 }
 
-Judgement judge_once(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
-                     const TileReader& outputs, Effort effort) {
-  const Op& op = tiling.op();
-  const double audit_cost = op.work(tiling.test_case()) * kAuditCostPerWork +
-                            (effort == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
-  Random random(tiling.test_case().seed);
-  const Index audited = tiling.count() > 1 ? random.between(0, tiling.count() - 1) : 0;
-  Accuracy accuracy;
-  std::vector<Records> records(static_cast<std::size_t>(op.operand_count()));
-  for (Index number = 0; number < tiling.count(); ++number) {
-    const Tile tile = tiling.tile(number);
-    const Tensors given = inputs(tile);
-    const Tensors results = outputs(tile);
-    following(op.reference(tile.test_case(), given, contract), results).visit([&](const auto& fast) {
-      for (int operand = 0; operand < op.operand_count(); ++operand) {
-        if (!is_written(op.access(tile.test_case(), operand))) continue;
-        OutputJudge output(fast, operand, results[operand], tile.origin(operand),
-                           tiling.whole_shape(operand, results[operand]), contract, records[operand]);
-        accuracy.merge(output.judge_all(effort));
-        if (number == audited) output.audit(audit_cost, random);
+// Judges a case under one contract: by the screen where that passes a tile, and otherwise on the host.
+class CaseJudge {
+ public:
+  CaseJudge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
+            const TileReader& outputs, Effort effort, Screen* screen)
+      : op_(tiling.op()),
+        tiling_(tiling),
+        contract_(contract),
+        inputs_(inputs),
+        outputs_(outputs),
+        effort_(effort),
+        screen_(screen),
+        random_(tiling.test_case().seed),
+        records_(static_cast<std::size_t>(op_.operand_count())) {}
+
+  Judgement run() {
+    std::vector<Tile> left{Tile(op_, tiling_.test_case())};
+    while (!left.empty()) {
+      const Tile tile = std::move(left.back());
+      left.pop_back();
+      const std::optional<std::vector<Tile>> parts = screen_ != nullptr ? screen(tile) : std::nullopt;
+      if (parts) {
+        std::copy(parts->rbegin(), parts->rend(), std::back_inserter(left));
+      } else {
+        judge_on_host(tile);
       }
-    });
+    }
+    return {accuracy_, violations_in(records_, op_)};
   }
-  return {accuracy, violations_in(records, op)};
-}
+
+ private:
+  // Returns the parts of the tile that are left to judge, or nothing if the host must judge all of it.
+  std::optional<std::vector<Tile>> screen(const Tile& tile) {
+    const std::optional<double> share = screen_->memory_share(tile, contract_);
+    const std::optional<Screen::Sample> sample = share ? draw_sample(tile) : std::nullopt;
+    if (!share || !sample) return std::nullopt;
+    if (*share > 1) {
+      if (auto parts = tile.split(tile.bytes() / *share); parts.size() > 1) return parts;
+    }
+    const std::optional<Screen::Report> report = screen_->run(tile, contract_, *sample);
+    if (!report) return std::nullopt;
+    Index suspects = 0;
+    for (const ScreenTally& tally : *report) suspects += tally.suspects();
+    if (!passes_audit(tile, *sample, (*report)[sample->operand].sample)) return std::nullopt;
+    if (suspects == 0 || (effort_ == Effort::search && records_worst_suspects(tile, *report))) {
+      for (const ScreenTally& tally : *report) accuracy_.merge(tally.accuracy);
+      return std::vector<Tile>();
+    }
+    // Screening the parts costs far less than the host's judging of those that have no suspect.
+    const double least = suspects < kFewSuspects ? kLeastTileOfFewSuspects : kLeastTileOfManySuspects;
+    std::vector<Tile> parts = tile.split(std::max(least, tile.bytes() / kFewSuspects));
+    return parts.size() > 1 ? std::optional(std::move(parts)) : std::nullopt;
+  }
+
+  // A search needs to know how a case fails, how often and how badly, but not where. So the host judges only the
+  // least tile around the worst element of each failure. False, with nothing recorded, unless that settles the tile.
+  bool records_worst_suspects(const Tile& tile, const Screen::Report& report) {
+    // Errors inside the budget are not reported beside one outside it.
+    const auto has_doubts = [](const ScreenTally& tally) { return tally.doubts > 0; };
+    const auto is_outside = [](const ScreenTally& tally) { return tally.failures[class_of(Excuse::none, Verdict::outside_budget)].count > 0; };
+    if (std::ranges::any_of(report, has_doubts) && std::ranges::none_of(report, is_outside)) return false;
+
+    std::vector<Records> records = records_;
+    double allowance = host_judging_cost(op_, tile.test_case()) / 2;
+    for (int operand = 0; operand < op_.operand_count(); ++operand) {
+      for (int number = 0; number < std::ssize(report[operand].failures); ++number) {
+        const ScreenFailure& screened = report[operand].failures[number];
+        if (screened.count == 0) continue;
+        const Tile least = tile.around(operand, coordinates_at(op_.geometry(tile.test_case(), operand).shape, screened.worst_position()));
+        allowance -= host_judging_cost(op_, least.test_case());
+        if (allowance < 0) return false;
+        std::vector<Records> found(records.size());
+        judge_tile(least, found, 0);
+        const Failure failure{static_cast<Excuse>(number / kGraveVerdicts), static_cast<Verdict>(number % kGraveVerdicts)};
+        const auto confirmed = found[operand].find(failure);
+        if (confirmed == found[operand].end()) return false;
+        FailureRecord& record = records[operand].try_emplace(failure, FailureRecord{BadRegion(op_.geometry(tiling_.test_case(), operand).shape)}).first->second;
+        record.unlocated += screened.count;
+        if (confirmed->second.badness <= record.badness) continue;
+        record.badness = confirmed->second.badness;
+        record.worst = confirmed->second.worst;
+      }
+    }
+    records_ = std::move(records);
+    return true;
+  }
+
+  std::optional<Screen::Sample> draw_sample(const Tile& tile) {
+    std::vector<Screen::Sample> samples;
+    for (int operand = 0; operand < op_.operand_count(); ++operand) {
+      if (!is_written(op_.access(tile.test_case(), operand))) continue;
+      if (const Index size = element_count(op_.geometry(tile.test_case(), operand).shape); size > 0)
+        samples.push_back({operand, random_.between(0, size - 1)});
+    }
+    if (samples.empty()) return std::nullopt;
+    return samples[random_.between(0, std::ssize(samples) - 1)];
+  }
+
+  // Holds the screen's sample against the host's fast reference, and that against multiprecision. Both work
+  // on the least tile that has the element, and as often as they can be afforded.
+  bool passes_audit(const Tile& tile, Screen::Sample sample, const Expected<double>& screened) {
+    const Case& test_case = tile.test_case();
+    const Axes in_tile = coordinates_at(op_.geometry(test_case, sample.operand).shape, sample.position);
+    const Tile least = tile.around(sample.operand, in_tile);
+    const Axes at = relative_to(least.origin(sample.operand), shifted_by(tile.origin(sample.operand), in_tile));
+    const double flat = effort_ == Effort::thorough ? kAuditCostWhenThorough : kAuditCostOfScreenInSearch;
+    const double allowance = host_judging_cost(op_, test_case) * kAuditShareOfScreenedCost +
+                             (std::exchange(has_audited_screen_, true) ? 0 : flat);
+    const double cost = host_judging_cost(op_, least.test_case());
+    if (cost > kCostliestAuditOfScreen || !random_.chance(allowance / cost) ||
+        least.bytes() > std::max(tiling_.tile_bytes(), kLeastTileOfManySuspects))
+      return true;
+
+    const Reference reference = op_.reference(least.test_case(), inputs_(least), contract_);
+    const Index position = position_of(op_.geometry(least.test_case(), sample.operand).shape, at);
+    Expected<double> expected;
+    reference.narrow->expect(sample.operand, position, {&expected, 1});
+    if (!std::isfinite(expected.value))
+      return expected.value == screened.value || (std::isnan(expected.value) && std::isnan(screened.value));
+    const double precise_cost = reference.narrow->exact_cost();
+    if (std::isfinite(expected.ref_error) && precise_cost <= kCostliestAuditOfScreen &&
+        random_.chance(std::max(allowance, cost) / precise_cost))
+      audited_truth(*reference.narrow, sample.operand, position, expected);
+    return std::fabs(screened.value - expected.value) <= screened.ref_error + expected.ref_error &&
+           screened.budget <= kAuditedBudgetSlack * expected.budget;
+  }
+
+  void judge_on_host(const Tile& whole) {
+    const std::vector<Tile> tiles = whole.split(tiling_.tile_bytes());
+    const double audit_cost = op_.work(whole.test_case()) * kAuditCostPerWork +
+                              (effort_ == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
+    const Tile* audited = &tiles[tiles.size() > 1 ? random_.between(0, std::ssize(tiles) - 1) : 0];
+    if (std::exchange(has_audited_host_, true)) audited = nullptr;
+    for (const Tile& tile : tiles) accuracy_.merge(judge_tile(tile, records_, &tile == audited ? audit_cost : 0));
+  }
+
+  Accuracy judge_tile(const Tile& tile, std::vector<Records>& records, double audit_cost) {
+      const Tensors given = inputs_(tile);
+      const Tensors results = outputs_(tile);
+      Accuracy accuracy;
+      following(op_.reference(tile.test_case(), given, contract_), results).visit([&](const auto& fast) {
+        for (int operand = 0; operand < op_.operand_count(); ++operand) {
+          if (!is_written(op_.access(tile.test_case(), operand))) continue;
+          OutputJudge output(fast, operand, results[operand], tile.origin(operand), tile.whole_shape(operand, results[operand]), contract_, records[operand]);
+          accuracy.merge(output.judge_all(effort_));
+          if (audit_cost > 0) output.audit(audit_cost, random_);
+        }
+      });
+      return accuracy;
+  }
+
+const Op& op_;
+  const Tiling& tiling_;
+  const Contract& contract_;
+  const TileReader& inputs_;
+  const TileReader& outputs_;
+  Effort effort_;
+  Screen* screen_;
+  Random random_;
+  Accuracy accuracy_;
+  std::vector<Records> records_;
+  bool has_audited_host_ = false;
+  bool has_audited_screen_ = false;
+};
 
 }  // namespace
 
-void Accuracy::merge(const Accuracy& other) {
-  elements += other.elements;
-  undecided += other.undecided;
-  max_ulp = std::max(max_ulp, other.max_ulp);
-  budget_share = std::max(budget_share, other.budget_share);
+double host_judging_cost(const Op& op, const Case& test_case) {
+  double cost = op.work(test_case) / 2;
+  for (int operand = 0; operand < op.operand_count(); ++operand) {
+    if (is_written(op.access(test_case, operand)))
+      cost += 35 * static_cast<double>(element_count(op.geometry(test_case, operand).shape));
+  }
+  return cost;
 }
 
 Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
-                const TileReader& outputs, Effort effort) {
-  Judgement judgement = judge_once(tiling, contract, inputs, outputs, effort);
+                const TileReader& outputs, Effort effort, Screen* screen) {
+  Judgement judgement = CaseJudge(tiling, contract, inputs, outputs, effort, screen).run();
   const auto suspect = std::ranges::find_if(judgement.violations, is_above_typical);
   if (suspect == judgement.violations.end()) return judgement;
 
   // The typical error of naive evaluations costs more to work out, so only a suspect gets it.
   Contract naive = contract;
   naive.naive = true;
-  const std::vector<Violation> left = judge_once(tiling, naive, inputs, outputs, effort).violations;
+  const std::vector<Violation> left =
+      CaseJudge(tiling, naive, inputs, outputs, effort, screen).run().violations;
   if (const auto wrong = std::ranges::find_if(left, is_above_typical); wrong != left.end()) {
     *suspect = *wrong;
     return judgement;

@@ -3,23 +3,13 @@
 
 #include <vector>
 
+#include "reference/judge/screen.hpp"
 #include "reference/judge/violation.hpp"
-#include "reference/op/tiling.hpp"
 
 namespace ulpfuzz {
 
 // A search checks many cases and confirms a finding later; `thorough` spends more on the one case.
 enum class Effort { search, thorough };
-
-struct Accuracy {
-  Index elements = 0;
-  Index undecided = 0;      // elements that a zero would have passed, or that have no defined result
-  double max_ulp = 0;       // of the output's dtype
-  double budget_share = 0;  // the largest error over its budget
-
-  bool all_undecided() const { return elements > 0 && undecided == elements; }
-  void merge(const Accuracy& other);
-};
 
 struct Judgement {
   Accuracy accuracy;
@@ -32,9 +22,9 @@ struct Judgement {
 Judgement judge(const Op& op, const Case& test_case, const Contract& contract, const Tensors& inputs,
                 const Tensors& outputs, Effort effort);
 
-// The same, with only one tile in host memory at a time.
+// The same, with only one tile in host memory at a time. The host reads none that the screen passes.
 Judgement judge(const Tiling& tiling, const Contract& contract, const TileReader& inputs,
-                const TileReader& outputs, Effort effort);
+                const TileReader& outputs, Effort effort, Screen* screen = nullptr);
 
 // True if, under this contract, the element is still a defect or a spike, or is unspecified. Uses only the
 // fast reference.

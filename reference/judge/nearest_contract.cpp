@@ -60,13 +60,13 @@ void name_nearest_contract(const Op& op, const Case& test_case, const Contract& 
 }
 
 void name_nearest_contract(const Tiling& tiling, const Contract& declared, const TileReader& inputs,
-                           const TileReader& outputs, std::vector<Violation>& violations) {
+                           const TileReader& outputs, std::vector<Violation>& violations, Screen* screen) {
   const Op& op = tiling.op();
   const Case& test_case = tiling.test_case();
   const auto first = std::ranges::find_if(violations, is_defect);
   if (first == violations.end()) return;
   const int operand = test_case.operand_number(first->operand);
-  const Tile tile = tiling.holding(operand, first->worst.value().at);
+  const Tile tile = Tile(op, test_case).around(operand, first->worst.value().at);
   const Axes worst = relative_to(tile.origin(operand), first->worst.value().at);
   for (const Concession& concession :
        concessions(declared, test_case.operands.front().dtype, test_case.operands[operand].dtype,
@@ -85,7 +85,7 @@ void name_nearest_contract(const Tiling& tiling, const Contract& declared, const
                           worst))
       continue;
     const std::vector<Violation> left =
-        judge(tiling, concession.contract, inputs, outputs, Effort::search).violations;
+        judge(tiling, concession.contract, inputs, outputs, Effort::search, screen).violations;
     if (std::ranges::any_of(
             left, [](const Violation& each) { return is_defect(each) || each.kind == Kind::spike; }))
       continue;

@@ -10,6 +10,7 @@ namespace ulpfuzz {
 void name_nearest_contract(const Op& op, const Case& test_case, const Contract& declared,
                            const Tensors& inputs, const Tensors& outputs, std::vector<Violation>& violations);
 void name_nearest_contract(const Tiling& tiling, const Contract& declared, const TileReader& inputs,
-                           const TileReader& outputs, std::vector<Violation>& violations);
+                           const TileReader& outputs, std::vector<Violation>& violations,
+                           Screen* screen = nullptr);
 
 }  // namespace ulpfuzz

@@ -7,6 +7,7 @@
 
 #include "core/case.hpp"
 #include "reference/op/reference.hpp"
+#include "reference/op/screen_program.hpp"
 
 namespace ulpfuzz {
 
@@ -127,6 +128,12 @@ class Op {
 
   virtual Reference reference(const Case& test_case, const Tensors& inputs,
                               const Contract& contract) const = 0;
+
+  // Nothing if only the host can judge the case. It reads no tensor's data, and is not asked for f64.
+  virtual std::optional<ScreenProgram> screen(const Case& /*test_case*/, const Tensors& /*inputs*/,
+                                              const Contract& /*contract*/) const {
+    return std::nullopt;
+  }
 
  protected:
   virtual void validate_rules(const Case& /*test_case*/) const {}

@@ -34,7 +34,7 @@ struct Expected {
 
 // For an element whose budget honest algorithms may use whole.
 template <class Real>
-Expected<Real> within_budget(Real value, Real ref_error, Real budget, unsigned flags = 0) {
+ULPFUZZ_PORTABLE Expected<Real> within_budget(Real value, Real ref_error, Real budget, unsigned flags = 0) {
   return {value, ref_error, budget, budget, budget, flags};
 }
 
@@ -140,12 +140,16 @@ struct Reference {
 // The tensors of a case in the op's order, as they were before the run.
 using Tensors = std::vector<TensorView>;
 
+inline bool needs_wide_reference(const Tensors& inputs, const Contract& contract) {
+  return contract.compute == DType::f64 || contract.accumulator == DType::f64 ||
+         std::ranges::find(inputs, DType::f64, &TensorView::dtype) != inputs.end();
+}
+
 template <template <class> class Implementation, class... Extra>
 Reference make_reference(const Tensors& inputs, const Contract& contract, const Extra&... extra) {
   static_assert(std::numeric_limits<long double>::digits >= 64);
-  const bool has_f64 = contract.compute == DType::f64 || contract.accumulator == DType::f64 ||
-                       std::ranges::find(inputs, DType::f64, &TensorView::dtype) != inputs.end();
-  if (has_f64) return {.wide = std::make_unique<Implementation<long double>>(inputs, contract, extra...)};
+  if (needs_wide_reference(inputs, contract))
+    return {.wide = std::make_unique<Implementation<long double>>(inputs, contract, extra...)};
   return {.narrow = std::make_unique<Implementation<double>>(inputs, contract, extra...)};
 }
 

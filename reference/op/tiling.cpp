@@ -18,6 +18,30 @@ void Tile::narrow(std::size_t dim, Index first, Index count) {
   part_->dims[dim].value = count;
 }
 
+std::vector<Tile> Tile::split(double tile_bytes) const {
+  if (std::isinf(tile_bytes)) return {*this};
+  const Tiling tiling(op_, test_case(), static_cast<Index>(tile_bytes));
+  std::vector<Tile> parts(static_cast<std::size_t>(tiling.count()), *this);
+  for (Index number = 0; number < tiling.count(); ++number) {
+    const Tile part = tiling.tile(number);
+    for (std::size_t dim = 0; dim < part.firsts_.size(); ++dim)
+      parts[number].narrow(dim, first_along(dim) + part.firsts_[dim], part.test_case().dims[dim].value);
+  }
+  return parts;
+}
+
+Tile Tile::around(int operand, const Axes& at) const {
+  Tile least = *this;
+  for (std::size_t dim = 0; dim < whole_.dims.size(); ++dim) {
+    if (const std::optional<int> axis = op_.axis_along(operand, dim); axis && op_.splits_along(whole_, dim)) least.narrow(dim, first_along(dim) + at[*axis], 1);
+  }
+  return least;
+}
+
+Axes Tile::whole_shape(int operand, const TensorView& part) const {
+  return part_ ? op_.geometry(whole_, operand).shape : part.shape();
+}
+
 Axes Tile::origin(int operand) const {
   Axes origin = Axes::zeros(static_cast<int>(op_.schema().operands[operand].axes.size()));
   for (std::size_t dim = 0; dim < firsts_.size(); ++dim) {
@@ -49,11 +73,12 @@ double Tile::bytes() const {
   return total;
 }
 
-Tiling::Tiling(const Op& op, const Case& test_case, Index tile_bytes) : op_(op), case_(test_case) {
+Tiling::Tiling(const Op& op, const Case& test_case, Index tile_bytes)
+    : op_(op), case_(test_case), tile_bytes_(static_cast<double>(tile_bytes)) {
   const auto is_empty = [](const auto& dim) { return dim.value == 0; };
   if (std::ranges::any_of(test_case.dims, is_empty)) return;
   for (const auto& dim : test_case.dims) steps_.push_back(dim.value);
-  for (double bytes = tile(0).bytes(); bytes > static_cast<double>(tile_bytes);) {
+  for (double bytes = tile(0).bytes(); bytes > tile_bytes_;) {
     std::optional<std::size_t> best;
     double least = bytes * kLargestRestOfACut;
     for (std::size_t dim = 0; dim < steps_.size(); ++dim) {
@@ -85,18 +110,6 @@ Tile Tiling::tile(Index number) const {
     if (parts(dim) > 1) tile.narrow(dim, first, std::min(steps_[dim], case_.dims[dim].value - first));
   }
   return tile;
-}
-
-Tile Tiling::holding(int operand, const Axes& at) const {
-  Index number = 0;
-  for (std::size_t dim = 0; dim < steps_.size(); ++dim) {
-    if (parts(dim) > 1) number = number * parts(dim) + at[op_.axis_along(operand, dim).value()] / steps_[dim];
-  }
-  return tile(number);
-}
-
-Axes Tiling::whole_shape(int operand, const TensorView& part) const {
-  return count() == 1 ? part.shape() : op_.geometry(case_, operand).shape;
 }
 
 }  // namespace ulpfuzz

@@ -15,11 +15,20 @@ class Tile {
   // Keeps `count` places along a dim, from `first` on.
   void narrow(std::size_t dim, Index first, Index count);
 
+  // Cuts it into tiles of up to these bytes, as far as the op's dims allow.
+  std::vector<Tile> split(double tile_bytes) const;
+
   // Only its dims differ from the whole case's, so its values must be made with `origin`.
   const Case& test_case() const { return part_ ? *part_ : whole_; }
 
+  // The least part of it that has an element, whose coordinates in this tile are given.
+Tile around(int operand, const Axes& at) const;
+
   // Where an operand's first element lies in the whole.
   Axes origin(int operand) const;
+
+  // The shape of the whole operand, given this tile's part of it.
+  Axes whole_shape(int operand, const TensorView& part) const;
 
   // Its parts of the whole case's tensors.
   Tensors cut(Tensors whole) const;
@@ -28,8 +37,10 @@ class Tile {
   double bytes() const;
 
  private:
-  const Op& op_;
-  const Case& whole_;
+Index first_along(std::size_t dim) const { return firsts_.empty() ? 0 : firsts_[dim]; }
+
+const Op& op_;
+const Case& whole_;
   std::optional<Case> part_;
   std::vector<Index> firsts_;  // by dim; empty while it is the whole
 };
@@ -38,7 +49,7 @@ class Tile {
 using TileReader = std::function<Tensors(const Tile&)>;
 
 inline TileReader reader_of(const Tensors& whole) {
-  return [&whole](const Tile& /*tile*/) { return whole; };
+  return [&whole](const Tile& tile) { return tile.cut(whole); };
 }
 
 class Tiling {
@@ -52,19 +63,18 @@ class Tiling {
   const Op& op() const { return op_; }
   const Case& test_case() const { return case_; }
   Index count() const;
+  double tile_bytes() const { return tile_bytes_; }
 
   // The first is the largest.
   Tile tile(Index number) const;
-  Tile holding(int operand, const Axes& at) const;
-
-  // The shape of the whole operand, given one tile's part of it.
-  Axes whole_shape(int operand, const TensorView& part) const;
+  
 
  private:
   Index parts(std::size_t dim) const { return ceil_div(case_.dims[dim].value, steps_[dim]); }
 
   const Op& op_;
   const Case& case_;
+  double tile_bytes_ = HUGE_VAL;
   std::vector<Index> steps_;  // by dim; empty for one tile
 };
 

@@ -82,6 +82,11 @@ class Convolution final : public Op, public Workloads {
     return convolution_reference(pass_, test_case, inputs, contract);
   }
 
+  std::optional<ScreenProgram> screen(const Case& test_case, const Tensors& inputs,
+                                      const Contract& contract) const override {
+    return convolution_screen(pass_, test_case, inputs, contract);
+  }
+
   // A vision transformer's is a projection of its 14 x 14 patches.
   std::vector<NamedShape> named_shapes() const override {
     const auto shape = [](const char* name, Index n, Index c, Index side, Index k, Index taps) {

@@ -1,5 +1,6 @@
 #include "reference/ops/conv2d_reference.hpp"
 
+#include "reference/ops/conv2d_screen.hpp"
 #include "reference/ops/conv2d_transforms.hpp"
 
 namespace ulpfuzz {
@@ -106,11 +107,7 @@ class Gathered {
 };
 
 void merge_ranges(std::vector<ValueRange>& totals, const std::vector<ValueRange>& parts) {
-  for (std::size_t i = 0; i < totals.size(); ++i) {
-    totals[i] = {
-        std::min(totals[i].smallest, parts[i].smallest), std::max(totals[i].largest, parts[i].largest),
-        std::min(totals[i].lowest_bit, parts[i].lowest_bit), std::max(totals[i].widest, parts[i].widest)};
-  }
+  for (std::size_t i = 0; i < totals.size(); ++i) totals[i].merge(parts[i]);
 }
 
 template <class Real>
@@ -157,10 +154,10 @@ class ConvolutionReference final : public FastReference<Real> {
   }
 
   Precise exact(int /*operand*/, Index position) const override {
-    const Element element = element_at(position / places_ / terms_.channels,
-                                       position / places_ % terms_.channels, position % places_);
+    const Element element = terms_.element_at(position / places_ / terms_.channels,
+                                              position / places_ % terms_.channels, position % places_);
     return precise_sum(terms_.count(), [&](Index term) {
-      const auto [patch, kernel] = factors(element, term);
+      const auto [patch, kernel, is_hole] = terms_.factors(element, term);
       return patch == 0 ? Precise() : Precise(patch) * kernel;
     });
   }
@@ -168,58 +165,7 @@ class ConvolutionReference final : public FastReference<Real> {
   double exact_cost() const override { return static_cast<double>(terms_.count() + 4) * kPreciseTermCost; }
 
  private:
-  struct Element {
-    Planes patch;
-    Planes kernel;
-    Index row;
-    Index column;
-  };
-
-  Element element_at(Index sample, Index channel, Index place) const {
-    const Index row = place / terms_.places[2];
-    return {terms_.patch_planes(sample, channel, row / terms_.places[1]), terms_.kernel_planes(channel),
-            row % terms_.places[1], place % terms_.places[2]};
-  }
-
-  static double value_at(const TensorView& tensor, const Planes& planes, Index plane, Index row,
-                         Index column) {
-    const Axes& strides = tensor.geometry.strides;
-    const Index offset =
-        planes.offset(plane, strides[0], strides[1]) + row * strides[2] + column * strides[3];
-    return decode(tensor.dtype, load_bits(tensor.dtype, tensor.data, offset));
-  }
-
-  // Both are zero at a hole.
-  std::pair<double, double> factors(const Element& element, Index term) const {
-    const Index plane = term / terms_.taps();
-    const Index tap_row = term % terms_.taps() / terms_.kernels.shape()[3];
-    const Index tap_column = term % terms_.kernels.shape()[3];
-    const Index row = terms_.patch_coordinate(2, element.row, tap_row);
-    const Index column = terms_.patch_coordinate(3, element.column, tap_column);
-    if (row == kNoElement || column == kNoElement) return {0, 0};
-    return {value_at(terms_.patches, element.patch, plane, row, column),
-            value_at(terms_.kernels, element.kernel, plane, tap_row, tap_column)};
-  }
-
-  // Sums in blocks, so that its rounding error has the same bound as the fast reference's other sums.
-  Real sum_without_holes(const Element& element) const {
-    constexpr Index kTermsPerBlock = 128;
-    Real total = 0;
-    double nonfinite = 0;
-    for (Index first = 0; first < terms_.count(); first += kTermsPerBlock) {
-      Real sum = 0;
-      for (Index term = first; term < std::min(first + kTermsPerBlock, terms_.count()); ++term) {
-        const auto [patch, kernel] = factors(element, term);
-        if (std::isfinite(patch) && std::isfinite(kernel)) {
-          sum += static_cast<Real>(patch) * kernel;
-        } else if (nonfinite += patch * kernel; std::isnan(nonfinite)) {
-          return nonfinite;
-        }
-      }
-      total += sum;
-    }
-    return total + nonfinite;
-  }
+  using Element = ConvolutionTerms::Element;
 
   // Kernels are on the left, and patches, with zeros in their holes, on the right.
   DotProducts<Real> multiply(const std::vector<Element>& places, Range channels,
@@ -255,7 +201,8 @@ class ConvolutionReference final : public FastReference<Real> {
 
   void expect_block(Index sample, Range channels, Range range, ExpectedColumns<Real> elements) const {
     std::vector<Element> places(static_cast<std::size_t>(range.count));
-    for (Index i = 0; i < range.count; ++i) places[i] = element_at(sample, channels.first, range.first + i);
+    for (Index i = 0; i < range.count; ++i)
+      places[i] = terms_.element_at(sample, channels.first, range.first + i);
     std::vector<bool> has_holes(places.size());
     DotProducts<Real> dots = multiply(places, channels, has_holes);
 
@@ -263,15 +210,9 @@ class ConvolutionReference final : public FastReference<Real> {
       const Planes kernel = terms_.kernel_planes(channels.first + channel);
       Expected<long double> normwise;
       for (Index i = 0; i < range.count; ++i) {
-        DotSums<Real> dot = dots.at(channel, i);
-        // A hole is no term, but a target may take it for a zero, and zero times Inf is NaN.
-        const bool ambiguous = std::isnan(dot.sum) && has_holes[i];
-        if (ambiguous) {
-          dot.sum = sum_without_holes({places[i].patch, kernel, places[i].row, places[i].column});
-          dot.peak = dot.magnitude;
-        }
-        Expected<Real> expected = budget_.expect(dot, dots.left[channel], dots.right[i], 0);
-        if (ambiguous && !std::isnan(dot.sum)) expected.flags |= kMayBeNonfinite;
+        Expected<Real> expected = terms_.expect(
+            budget_, {places[i].patch, kernel, places[i].row, places[i].column}, dots.at(channel, i),
+            dots.left[channel], dots.right[i], [&]() -> bool { return has_holes[i]; });
         if (transform_) {
           if (i == 0 || places[i].patch.second != places[i - 1].patch.second)
             normwise = transform_->expect(places[i].patch, kernel);
@@ -297,6 +238,17 @@ class ConvolutionReference final : public FastReference<Real> {
 Reference convolution_reference(Pass pass, const Case& test_case, const Tensors& inputs,
                                 const Contract& contract) {
   return make_reference<ConvolutionReference>(inputs, contract, test_case, pass);
+}
+
+// The budgets of transforms need long double.
+std::optional<ScreenProgram> convolution_screen(Pass pass, const Case& test_case, const Tensors& inputs,
+                                                const Contract& contract) {
+  if (TransformBudget::applies(contract)) return std::nullopt;
+  const ConvolutionTerms terms = terms_of(pass, test_case, inputs);
+  const DotBudget<double> budget(contract, terms.count(), 1, 0);
+  const Index samples = pass == Pass::filter ? 1 : inputs[kResult].shape()[0];
+  return ScreenProgram::of<ops::ConvolutionScreen>(
+      {{budget, terms.kernels.dtype, terms.patches.dtype}, terms, samples});
 }
 
 }  // namespace ulpfuzz

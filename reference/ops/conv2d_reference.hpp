@@ -22,4 +22,7 @@ inline Index groups_of(const Case& test_case) {
 Reference convolution_reference(Pass pass, const Case& test_case, const Tensors& inputs,
                                 const Contract& contract);
 
+std::optional<ScreenProgram> convolution_screen(Pass pass, const Case& test_case, const Tensors& inputs,
+                                                const Contract& contract);
+
 }  // namespace ulpfuzz

@@ -1,5 +1,5 @@
 // c = alpha * a @ b + beta * c, batched. With beta = 0, c is not read, so a NaN in it must not show.
-#include "reference/bounds/dot_budget.hpp"
+#include "reference/ops/matmul.hpp"
 #include "reference/op/op.hpp"
 #include "reference/op/workloads.hpp"
 
@@ -109,6 +109,13 @@ class Matmul final : public Op, public Workloads {
 
   Reference reference(const Case& test_case, const Tensors& inputs, const Contract& contract) const override {
     return make_reference<MatmulReference>(inputs, contract, test_case);
+  }
+
+  std::optional<ScreenProgram> screen(const Case& test_case, const Tensors& inputs,
+                                      const Contract& contract) const override {
+    const DotBudget<double> budget(contract, test_case.dim("k"), test_case.attribute("alpha"),
+                                   test_case.attribute("beta"));
+    return ScreenProgram::of<ops::MatmulScreen>({budget, inputs[kA].dtype, inputs[kB].dtype});
   }
 
   std::vector<NamedShape> named_shapes() const override {

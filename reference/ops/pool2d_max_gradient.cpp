@@ -5,7 +5,6 @@
 
 #include "core/parallel.hpp"
 #include "reference/op/tie_breaking.hpp"
-#include "reference/ops/pool2d_windows.hpp"
 
 namespace ulpfuzz::pool2d {
 namespace {
@@ -28,18 +27,12 @@ class TiedSets {
   std::vector<Index> parents_;
 };
 
-// The first of tied maxima gets the gradient, as in PyTorch, unless the target has made another right choice.
+// The first of tied maxima gets the gradient, unless the target has made another right choice.
 template <class Real>
 class MaxGradientReference final : public FastReference<Real>, public TieBreaking {
  public:
   MaxGradientReference(const Tensors& inputs, const Contract& contract, const Case& test_case)
-      : contract_(contract),
-        gradient_(inputs[0]),
-        x_(inputs[1]),
-        windows_(test_case),
-        width_(x_.shape()[3]),
-        image_size_(x_.shape()[2] * width_),
-        budget_(contract, windows_.overlap(), 1, 0) {}
+      : contract_(contract), first_(inputs, contract, test_case) {}
 
   void follow(const Tensors& outputs) override { solve_once(&outputs[2]); }
 
@@ -52,27 +45,22 @@ class MaxGradientReference final : public FastReference<Real>, public TieBreakin
   Precise exact(int /*operand*/, Index position) const override {
     solve_once(nullptr);
     if (solution_.followed[position] != 0) return solution_.elements[position].value;
-    const Index image = position / image_size_;
-    const Index place = position % image_size_;
-    const Image gradient(gradient_, image);
-    return windows_.outputs_of(place / width_, place % width_).precise_total([&](Index row, Index column) {
-      return window_at(image, row, column).first_maximum == place ? gradient(row, column) : 0;
-    });
+    const Index image = position / first_.image_size;
+    const Index place = position % first_.image_size;
+    const Image gradient(first_.gradient, image);
+    return first_.windows.outputs_of(place / first_.width, place % first_.width)
+        .precise_total([&](Index row, Index column) {
+          return window_at(image, row, column).first_maximum == place ? gradient(row, column) : 0;
+        });
   }
 
   double exact_cost() const override {
-    return static_cast<double>(windows_.overlap() + 4) * kPreciseTermCost;
+    return static_cast<double>(first_.windows.overlap() + 4) * kPreciseTermCost;
   }
 
  private:
-  struct Window {
-    double maximum;
-    Index first_maximum;
-    bool tied;
-  };
-
   struct Solution {
-    std::vector<Window> windows;
+    std::vector<MaxWindow> windows;
     std::vector<Expected<Real>> elements;
     std::vector<char> followed;
   };
@@ -95,76 +83,57 @@ class MaxGradientReference final : public FastReference<Real>, public TieBreakin
     }
   };
 
-  Window& window_at(Index image, Index row, Index column) const {
-    return solution_.windows[(image * windows_.out_h + row) * windows_.out_w + column];
-  }
-
-  // Where subnormal numbers may be flushed, they tie with zero.
-  double compared(double value) const {
-    return contract_.flush_to_zero && std::fabs(value) < min_normal(contract_.compute) ? 0 : value;
+  MaxWindow& window_at(Index image, Index row, Index column) const {
+    return solution_.windows[first_.window_number(image, row, column)];
   }
 
   void solve_once(const TensorView* output) const {
     std::call_once(solved_, [&] {
       constexpr Index kElementsPerPiece = 1 << 14;
-      const Index images = x_.shape()[0] * x_.shape()[1];
-      solution_.windows.resize(static_cast<std::size_t>(images * windows_.out_h * windows_.out_w));
-      solution_.elements.resize(static_cast<std::size_t>(images * image_size_));
+      const Index images = first_.images;
+      solution_.windows.resize(
+          static_cast<std::size_t>(images * first_.windows.out_h * first_.windows.out_w));
+      solution_.elements.resize(static_cast<std::size_t>(images * first_.image_size));
       solution_.followed.resize(solution_.elements.size());
-      parallel_for(images, ceil_div(kElementsPerPiece, image_size_), [&](Index first, Index count) {
+      parallel_for(images, ceil_div(kElementsPerPiece, first_.image_size), [&](Index first, Index count) {
         for (Index image = first; image < first + count; ++image) solve(image, output);
       });
     });
   }
 
   TiedSets find_maxima(Index image) const {
-    const Image x(x_, image);
-    TiedSets sets(image_size_);
-    Rectangle{{0, windows_.out_h}, {0, windows_.out_w}}.for_each([&](Index out_row, Index out_column) {
-      const Rectangle inputs = windows_.inputs_of(out_row, out_column);
-      Window& window =
-          window_at(image, out_row, out_column) = {compared(largest_in(x, inputs)), kNoElement, false};
-      inputs.for_each([&](Index row, Index column) {
-        if (compared(x(row, column)) != window.maximum) return;
-        window.tied = window.first_maximum != kNoElement;
-        if (window.tied) {
-          sets.join(row * width_ + column, window.first_maximum);
-        } else {
-          window.first_maximum = row * width_ + column;
-        }
-      });
+    TiedSets sets(first_.image_size);
+    Rectangle{{0, first_.windows.out_h}, {0, first_.windows.out_w}}.for_each([&](Index row, Index column) {
+      window_at(image, row, column) =
+          first_.find(image, row, column, [&](Index place, Index first) { sets.join(place, first); });
     });
     return sets;
   }
 
   // Sets the element for the first maximum, and if it has a tie, returns the right value nearest to `got`.
   std::optional<Contender> solve_element(Index image, Index place, double got) const {
-    const Image gradient(gradient_, image);
-    const double value = compared(Image(x_, image)(place / width_, place % width_));
-    Sum<Real> first(budget_.floor_for(gradient_.dtype));
-    Sum<Real> possible = first;
+    const Image gradient(first_.gradient, image);
+    const double value = first_.compared(Image(first_.x, image)(place / first_.width, place % first_.width));
+    Sum<Real> possible(first_.floor);
     Real lowest = 0;
     Real highest = 0;
     bool tied = false;
     unsigned flags = 0;
-    windows_.outputs_of(place / width_, place % width_).for_each([&](Index row, Index column) {
-      const Window& window = window_at(image, row, column);
-      const double term = gradient(row, column);
-      if (std::isnan(window.maximum)) flags |= kUnspecified;
-      if (window.first_maximum == place) first.add(term);
-      // A target may multiply by a mask, and zero times Inf is NaN.
-      if (!std::isfinite(term) && (window.first_maximum != place || window.tied)) flags |= kMayBeNonfinite;
-      if (value != window.maximum) return;
-      tied = tied || window.tied;
-      if (window.tied && !std::isfinite(term)) return;
-      possible.add(std::isfinite(term) ? std::fabs(term) : term);
-      lowest += window.tied ? std::min(term, 0.0) : term;
-      highest += window.tied ? std::max(term, 0.0) : term;
-    });
-    Expected<Real>& expected = solution_.elements[image * image_size_ + place] = first.expect(budget_);
-    expected.flags |= flags;
+    solution_.elements[image * first_.image_size + place] =
+        first_.expect(image, place, solution_.windows.data(), flags);
+    first_.windows.outputs_of(place / first_.width, place % first_.width)
+        .for_each([&](Index row, Index column) {
+          const MaxWindow& window = window_at(image, row, column);
+          const double term = gradient(row, column);
+          if (value != window.maximum) return;
+          tied = tied || window.tied;
+          if (window.tied && !std::isfinite(term)) return;
+          possible.add(std::isfinite(term) ? std::fabs(term) : term);
+          lowest += window.tied ? std::min(term, 0.0) : term;
+          highest += window.tied ? std::max(term, 0.0) : term;
+        });
     if (!tied) return std::nullopt;
-    Expected<Real> other = possible.expect(budget_);
+    Expected<Real> other = possible.expect(first_.budget);
     other.value = got > highest ? highest : (got >= lowest ? got : lowest);
     other.budget += other.ref_error;
     other.spike += other.ref_error;
@@ -176,16 +145,16 @@ class MaxGradientReference final : public FastReference<Real>, public TieBreakin
   void solve(Index image, const TensorView* output) const {
     TiedSets sets = find_maxima(image);
     const auto got_at = [&](Index place) {
-      return output != nullptr ? Image(*output, image)(place / width_, place % width_) : 0;
+      return output != nullptr ? Image(*output, image)(place / first_.width, place % first_.width) : 0;
     };
-    Expected<Real>* elements = &solution_.elements[image * image_size_];
+    Expected<Real>* elements = &solution_.elements[image * first_.image_size];
     std::vector<Contender> contenders;
-    for (Index place = 0; place < image_size_; ++place) {
+    for (Index place = 0; place < first_.image_size; ++place) {
       if (const auto contender = solve_element(image, place, got_at(place))) contenders.push_back(*contender);
     }
     if (output == nullptr || contenders.empty()) return;
 
-    std::vector<Balance> balances(static_cast<std::size_t>(image_size_));
+    std::vector<Balance> balances(static_cast<std::size_t>(first_.image_size));
     for (const auto& [place, other] : contenders) {
       Balance& balance = balances[sets.find(place)];
       const double got = got_at(place);
@@ -202,17 +171,12 @@ class MaxGradientReference final : public FastReference<Real>, public TieBreakin
     for (auto& [place, other] : contenders) {
       if (!balances[sets.find(place)].holds()) continue;
       elements[place] = other;
-      solution_.followed[image * image_size_ + place] = 1;
+      solution_.followed[image * first_.image_size + place] = 1;
     }
   }
 
   Contract contract_;
-  TensorView gradient_;
-  TensorView x_;
-  Windows windows_;
-  Index width_;
-  Index image_size_;
-  DotBudget<Real> budget_;
+  FirstMaximum<Real> first_;
   mutable std::once_flag solved_;
   mutable Solution solution_;
 };

@@ -1,8 +1,6 @@
 // The windows of a pooling, and sums over them.
 #pragma once
 
-#include <utility>
-
 #include "reference/bounds/dot_budget.hpp"
 #include "reference/ops/sliding_window.hpp"
 
@@ -19,17 +17,17 @@ struct Interval {
   Index first;
   Index end;
 
-  Index size() const { return std::max<Index>(end - first, 0); }
+  ULPFUZZ_PORTABLE Index size() const { return std::max<Index>(end - first, 0); }
 };
 
 struct Rectangle {
   Interval rows;
   Interval columns;
 
-  Index size() const { return rows.size() * columns.size(); }
+  ULPFUZZ_PORTABLE Index size() const { return rows.size() * columns.size(); }
 
   template <class Body>
-  void for_each(Body body) const {
+  ULPFUZZ_PORTABLE void for_each(Body body) const {
     for (Index row = rows.first; row < rows.end; ++row) {
       for (Index column = columns.first; column < columns.end; ++column) body(row, column);
     }
@@ -50,14 +48,16 @@ class Windows {
         out_h(rows.outputs()),
         out_w(columns.outputs()) {}
 
-  Rectangle inputs_of(Index row, Index column) const { return {inputs(rows, row), inputs(columns, column)}; }
-  Rectangle outputs_of(Index row, Index column) const {
+  ULPFUZZ_PORTABLE Rectangle inputs_of(Index row, Index column) const {
+    return {inputs(rows, row), inputs(columns, column)};
+  }
+  ULPFUZZ_PORTABLE Rectangle outputs_of(Index row, Index column) const {
     return {outputs(rows, out_h, row), outputs(columns, out_w, column)};
   }
-  Index taps() const { return rows.taps * columns.taps; }
+  ULPFUZZ_PORTABLE Index taps() const { return rows.taps * columns.taps; }
 
   // The most windows that lie over one input.
-  Index overlap() const {
+  ULPFUZZ_PORTABLE Index overlap() const {
     return std::min(out_h, ceil_div(rows.taps, rows.stride)) *
            std::min(out_w, ceil_div(columns.taps, columns.stride));
   }
@@ -68,12 +68,12 @@ class Windows {
   Index out_w;
 
  private:
-  static Interval inputs(const WindowAxis& axis, Index output) {
+  ULPFUZZ_PORTABLE static Interval inputs(const WindowAxis& axis, Index output) {
     const Index start = output * axis.stride - axis.pad;
     return {std::max<Index>(start, 0), std::min(start + axis.taps, axis.size)};
   }
 
-  static Interval outputs(const WindowAxis& axis, Index count, Index input) {
+  ULPFUZZ_PORTABLE static Interval outputs(const WindowAxis& axis, Index count, Index input) {
     const Index padded = input + axis.pad;
     return {padded < axis.taps ? 0 : (padded - axis.taps) / axis.stride + 1,
             std::min(padded / axis.stride + 1, count)};
@@ -83,15 +83,14 @@ class Windows {
 // One channel of one sample.
 class Image {
  public:
-  Image(const TensorView& tensor, Index number)
+  ULPFUZZ_PORTABLE Image(const TensorView& tensor, Index number)
       : tensor_(&tensor),
         origin_(number / tensor.shape()[1] * tensor.geometry.strides[0] +
                 number % tensor.shape()[1] * tensor.geometry.strides[1]) {}
 
-  double operator()(Index row, Index column) const {
+  ULPFUZZ_PORTABLE double operator()(Index row, Index column) const {
     const Index offset = origin_ + row * tensor_->geometry.strides[2] + column * tensor_->geometry.strides[3];
-    if (tensor_->dtype == DType::f32) return decode(DType::f32, load_bits(DType::f32, tensor_->data, offset));
-    return decode(tensor_->dtype, load_bits(tensor_->dtype, tensor_->data, offset));
+    return load_value(tensor_->dtype, tensor_->data, offset);
   }
 
  private:
@@ -99,7 +98,7 @@ class Image {
   Index origin_;
 };
 
-inline double largest_in(const Image& image, const Rectangle& window) {
+ULPFUZZ_PORTABLE double largest_in(const Image& image, const Rectangle& window) {
   double largest = -HUGE_VAL;
   window.for_each([&](Index row, Index column) {
     const double value = image(row, column);
@@ -112,9 +111,9 @@ inline double largest_in(const Image& image, const Rectangle& window) {
 template <class Real>
 class Sum {
  public:
-  explicit Sum(MagnitudeFloor floor) : floor_(floor) {}
+  ULPFUZZ_PORTABLE explicit Sum(MagnitudeFloor floor) : floor_(floor) {}
 
-  void add(double value, Index divisor = 1) {
+  ULPFUZZ_PORTABLE void add(double value, Index divisor = 1) {
     if (value == 0) return;
     if (!std::isfinite(value)) {
       nonfinite_ += value;
@@ -131,30 +130,29 @@ class Sum {
     block_ += term;
     sums_.magnitude += magnitude;
     sums_.squares += magnitude * magnitude;
-    if (++count_ % kTermsPerBlock == 0) end_block();
+    if (++count_ % kDotBlock == 0) end_block();
   }
 
-  Expected<Real> expect(const DotBudget<Real>& budget) {
+  ULPFUZZ_PORTABLE Expected<Real> expect(const DotBudget<Real>& budget) {
     end_block();
     if (nonfinite_ != 0) sums_.sum = nonfinite_;
     return budget.expect(sums_, values_, factors_, 0);
   }
 
-  Real magnitude() const { return sums_.magnitude; }
+  ULPFUZZ_PORTABLE Real magnitude() const { return sums_.magnitude; }
 
  private:
-  static constexpr Index kTermsPerBlock = 128;
-
-  void end_block() {
-    sums_.sum += std::exchange(block_, 0);
+  ULPFUZZ_PORTABLE void end_block() {
+    sums_.sum += block_;
+    block_ = 0;
     sums_.peak = std::max(sums_.peak, std::fabs(sums_.sum));
   }
 
-  void note_divisor(Index divisor) {
+  ULPFUZZ_PORTABLE void note_divisor(Index divisor) {
     last_divisor_ = divisor;
     factors_.include(1 / static_cast<double>(divisor));
     // Only the reciprocal of a power of two is exact in any format.
-    if (!std::has_single_bit(static_cast<std::uint64_t>(divisor))) factors_.widest = ValueRange::kNoBits;
+    if (count_ones(static_cast<std::uint64_t>(divisor)) != 1) factors_.widest = ValueRange::kNoBits;
   }
 
   MagnitudeFloor floor_;

@@ -1,144 +1,11 @@
 // One number from each row, and the running sum along it.
+#include "reference/ops/reductions.hpp"
+
 #include "core/error.hpp"
 #include "reference/bounds/formula/formula_op.hpp"
 
-namespace ulpfuzz {
+namespace ulpfuzz::ops {
 namespace {
-
-enum class Statistic { sum, mean, max, dot, norm, var, std };
-
-template <class Math>
-class Reduction {
- public:
-  using Number = typename Math::Number;
-
-  Reduction(const Math& math, const Tensors& inputs, const Case& test_case, Statistic statistic)
-      : math_(math),
-        inputs_(inputs),
-        case_(test_case),
-        rows_(test_case.dim("rows"), test_case.dim("cols"),
-              [this, reduce = reducer_of(statistic)](Index row) { return (this->*reduce)(row); }) {}
-
-  Number at(int /*operand*/, Index row) const { return rows_[row]; }
-
- private:
-  using Reducer = Number (Reduction::*)(Index) const;
-
-  static Reducer reducer_of(Statistic statistic) {
-    switch (statistic) {
-      case Statistic::sum: return &Reduction::sum;
-      case Statistic::mean: return &Reduction::mean;
-      case Statistic::max: return &Reduction::max;
-      case Statistic::dot: return &Reduction::dot;
-      case Statistic::norm: return &Reduction::norm;
-      case Statistic::var: return &Reduction::variance;
-      case Statistic::std: break;
-    }
-    return &Reduction::deviation;
-  }
-
-  Line x(Index row) const { return Line::row(inputs_.front(), row); }
-
-  ULPFUZZ_FLATTEN Number total(typename Math::Sum sum, const Line& values, bool of_magnitudes = false) const {
-    for (Index i = 0; i < values.size(); ++i)
-      sum.add(math_.input(of_magnitudes ? std::fabs(values[i]) : values[i]));
-    return sum.total();
-  }
-
-  Number sum(Index row) const { return total(math_.sum(Honest::in_blocks), x(row)); }
-  Number mean(Index row) const { return total(math_.scalable_sum(), x(row)) / math_.scalar(x(row).size()); }
-
-  Number max(Index row) const {
-    const Line values = x(row);
-    double maximum = -HUGE_VAL;
-    for (Index i = 0; i < values.size(); ++i) {
-      if (values[i] > maximum || std::isnan(values[i])) maximum = values[i];
-    }
-    return math_.input(maximum);
-  }
-
-  ULPFUZZ_FLATTEN Number dot(Index row) const {
-    const Line left = x(row);
-    const Line right = Line::row(inputs_[1], row);
-    auto products = math_.sum(Honest::any_order);
-    for (Index i = 0; i < left.size(); ++i) products.add(math_.product(left[i], right[i]));
-    return products.total();
-  }
-
-  // BLAS keeps its sum of squares in range by rescaling it at each new maximum.
-  Number norm(Index row) const {
-    if (case_.attribute("p") == 1) return total(math_.sum(Honest::in_blocks), x(row), true);
-    return sqrt(math_.rescaled(math_.sum_of_squares(x(row)), x(row).size()));
-  }
-
-  Number variance(Index row) const {
-    const Index count = x(row).size();
-    const Number biased = math_.moments(x(row)).variance;
-    return case_.attribute("correction") == 0 ? biased
-                                              : biased * (math_.scalar(count) / math_.scalar(count - 1));
-  }
-
-  Number deviation(Index row) const { return sqrt(variance(row)); }
-
-  const Math& math_;
-  const Tensors& inputs_;
-  const Case& case_;
-  PerGroup<Math, Number> rows_;
-};
-
-template <class Math>
-class RunningSum {
- public:
-  using Number = typename Math::Number;
-
-  RunningSum(const Math& math, const Tensors& inputs, const Case& test_case)
-      : math_(math),
-        x_(inputs.front()),
-        columns_(test_case.dim("cols")),
-        stretches_per_row_(ceil_div(columns_, kStretch)),
-        starts_(columns_ > kStretch ? test_case.dim("rows") : 0, columns_,
-                [this](Index row) { return starts_in(row); }),
-        stretches_(0, 0, [this](Index stretch) { return sums_in(Cell(stretch, stretches_per_row_)); }) {}
-
-  Number at(int /*operand*/, Index position) const {
-    const Cell cell(position, columns_);
-    return stretches_[cell.row * stretches_per_row_ + cell.column / kStretch][cell.column % kStretch];
-  }
-
- private:
-  using Sum = typename Math::Sum;
-  static constexpr Index kStretch = 1024;
-
-  // The state of the sum before each stretch of a row.
-  std::vector<Sum> starts_in(Index row) const {
-    const Line values = Line::row(x_, row);
-    std::vector<Sum> starts;
-    Sum sum = math_.sum(Honest::any_order);
-    for (Index i = 0; i < columns_; ++i) {
-      if (i % kStretch == 0) starts.push_back(sum);
-      sum.add(math_.input(values[i]));
-    }
-    return starts;
-  }
-
-  std::vector<Number> sums_in(Cell stretch) const {
-    const Line values = Line::row(x_, stretch.row);
-    Sum sum = stretch.column == 0 ? math_.sum(Honest::any_order) : starts_[stretch.row][stretch.column];
-    std::vector<Number> sums;
-    for (Index i = stretch.column * kStretch; i < columns_ && std::ssize(sums) < kStretch; ++i) {
-      sum.add(math_.input(values[i]));
-      sums.push_back(sum.total());
-    }
-    return sums;
-  }
-
-  const Math& math_;
-  const TensorView& x_;
-  Index columns_;
-  Index stretches_per_row_;
-  PerGroup<Math, std::vector<Sum>> starts_;
-  PerGroup<Math, std::vector<Number>> stretches_;
-};
 
 struct ReductionSpec {
   Statistic statistic;
@@ -212,4 +79,4 @@ const OpRegistration kReductionOps[] = {
 };
 
 }  // namespace
-}  // namespace ulpfuzz
+}  // namespace ulpfuzz::ops

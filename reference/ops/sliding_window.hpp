@@ -21,15 +21,15 @@ struct WindowAxis {
   Index pad;
   Index dilation = 1;
 
-  Index most_taps() const { return (size + 2 * pad - 1) / dilation + 1; }
-  Index outputs() const {
+  ULPFUZZ_PORTABLE Index most_taps() const { return (size + 2 * pad - 1) / dilation + 1; }
+  ULPFUZZ_PORTABLE Index outputs() const {
     return taps < 1 || size < 1 || taps > most_taps()
                ? 0
                : (size + 2 * pad - (taps - 1) * dilation - 1) / stride + 1;
   }
 
   // The input that a tap of a window lies on, or kNoElement in the padding.
-  Index input_at(Index output, Index tap) const {
+  ULPFUZZ_PORTABLE Index input_at(Index output, Index tap) const {
     const Index input = output * stride - pad + tap * dilation;
     return input >= 0 && input < size ? input : kNoElement;
   }

@@ -47,11 +47,11 @@ class MockQueue final : public Queue {
   void copy_elements(const ElementWalk& walk, std::byte* to, const std::byte* from) override {
     host_->copy_elements(walk, to, from);
   }
-  std::uint64_t digest(const ElementWalk& walk, const std::byte* from) override {
-    return host_->digest(walk, from);
+  void digest(const ElementWalk& walk, const std::byte* from, std::byte* sum) override {
+    host_->digest(walk, from, sum);
   }
-  std::optional<Index> find_other(const std::byte* from, Index bytes, std::byte value) override {
-    return host_->find_other(from, bytes, value);
+  void find_other(const std::byte* from, Index bytes, std::byte value, std::byte* first) override {
+    host_->find_other(from, bytes, value, first);
   }
 
   // As on a real GPU, a fault stays, and stops every lane.

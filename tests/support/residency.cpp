@@ -8,10 +8,12 @@
 #include "core/case_json.hpp"
 #include "fuzz/search/generator.hpp"
 #include "kernels/runtime/catalog.hpp"
+#include "tests/support/screen_agreement.hpp"
 
 namespace ulpfuzz::test {
 
-std::string expect_same_outcomes_in_tiles(const std::string& pattern, Index cases) {
+std::string expect_same_outcomes_in_tiles(const std::string& pattern, Index cases,
+                                          const ScreenEngine* engine) {
   std::string symptoms;
   Random random(1);
   for (const Target* target : match_targets(pattern)) {
@@ -20,16 +22,25 @@ std::string expect_same_outcomes_in_tiles(const std::string& pattern, Index case
                             is_named))
       continue;
     const Harness& harness = harness_for(target->name);
-    Checker held({.from_bytes = std::numeric_limits<Index>::max()});
+    Checker held({.from_bytes = std::numeric_limits<Index>::max(), .screening = {.from_cost = HUGE_VAL}});
     for (Index done = 0; done < cases; ++done) {
       const Case test_case = draw_case(harness, done % 4 == 3 ? SizeClass::small : SizeClass::tiny, random);
       const auto bytes = static_cast<Index>(Tile(harness.op(), test_case).bytes());
-      Checker resident(
-          {.device = target->device, .from_bytes = 0, .tile_bytes = bytes / random.between(1, 12)});
+      const Index tile_bytes = bytes / random.between(1, 12);
+      Checker resident({target->device,
+                        0,
+                        tile_bytes,
+                        {engine != nullptr ? 0 : HUGE_VAL, 4 * static_cast<double>(tile_bytes + 1), engine}});
       const Outcome expected = held.check(harness_for(test_case.target), test_case, Effort::search);
-      EXPECT_EQ(to_json(resident.check(harness_for(test_case.target), test_case, Effort::search)),
-                to_json(expected))
-          << to_json(test_case);
+      Outcome outcome = resident.check(harness_for(test_case.target), test_case, Effort::search);
+      if (engine != nullptr) {
+        // `expect_screen_to_agree` holds the screen's other figures, which may differ in their last bits.
+        EXPECT_EQ(outcome.accuracy.elements, expected.accuracy.elements) << to_json(test_case);
+        expect_same_violations(outcome.violations, expected.violations);
+outcome.violations = expected.violations;
+outcome.accuracy = expected.accuracy;
+      }
+      EXPECT_EQ(to_json(outcome), to_json(expected)) << to_json(test_case);
       for (const Violation& violation : expected.violations) symptoms += violation.symptom + " ";
     }
   }

@@ -2,7 +2,6 @@
 #include <cuda_runtime_api.h>
 #include <fmt/core.h>
 
-#include <cstring>
 #include <fstream>
 #include <mutex>
 
@@ -48,13 +47,11 @@ class CudaQueue final : public Queue {
           "cudaMemcpyAsync");
   }
 
-  void copy_pair(std::byte* to, const std::byte* from, Index bytes, Index distance) override {
-    constexpr Index kLargestPitch = std::numeric_limits<int>::max();
-    if (distance > kLargestPitch) return Queue::copy_pair(to, from, bytes, distance);
-    const auto width = static_cast<std::size_t>(bytes);
-    check(cudaMemcpy2DAsync(to, width, from, static_cast<std::size_t>(distance), width, 2, cudaMemcpyDefault,
-                            stream_.get()),
-          "cudaMemcpy2DAsync");
+  void transfer(const Transfers& transfers) override {
+    // The copy engines are quicker for more.
+    constexpr Index kMostBytesForAKernel = Index{256} << 10;
+    if (const Transfer& first = transfers.front(); first.from != nullptr && first.bytes > kMostBytesForAKernel) return Queue::transfer(transfers);
+    check(launch_transfer(transfers, stream_.get()), "the launch of a copy");
   }
 
   void fill(std::byte* to, std::byte value, Index bytes) override {
@@ -77,37 +74,19 @@ class CudaQueue final : public Queue {
 
   void synchronize() override { check(cudaStreamSynchronize(stream_.get()), "cudaStreamSynchronize"); }
 
-  std::uint64_t digest(const ElementWalk& walk, const std::byte* from) override {
-    return answer_of(std::byte{0}, [&](void* sum) { return launch_digest(walk, from, sum, stream_.get()); });
+  void digest(const ElementWalk& walk, const std::byte* from, std::byte* sum) override {
+    check(launch_digest(walk, from, sum, stream_.get()), "the launch of a digest");
   }
 
-  std::optional<Index> find_other(const std::byte* from, Index bytes, std::byte value) override {
-    const auto at = static_cast<Index>(answer_of(std::byte{0xff}, [&](void* first) {
-      return launch_find_other(from, bytes, static_cast<std::uint8_t>(value), first, stream_.get());
-    }));
-    return at >= 0 ? std::optional(at) : std::nullopt;
+  void find_other(const std::byte* from, Index bytes, std::byte value, std::byte* first) override {
+    check(launch_find_other(from, bytes, static_cast<std::uint8_t>(value), first, stream_.get()),
+          "the launch of a scan");
   }
 
   std::vector<Launch> take_launches() override { return take_traced_launches(); }
 
  private:
-  // Runs a kernel that updates one 64-bit word, and returns the word. Each of its bytes starts as `initial`.
-  template <class Start>
-  std::uint64_t answer_of(std::byte initial, Start launch) {
-    std::uint64_t answer = 0;
-    if (!word_) word_ = allocate(sizeof answer);
-    if (!staged_word_) staged_word_ = allocate_staging(sizeof answer);
-    fill(word_.get(), initial, sizeof answer);
-    check(launch(word_.get()), "the launch of a scan");
-    copy(staged_word_.get(), word_.get(), sizeof answer);
-    synchronize();
-    std::memcpy(&answer, staged_word_.get(), sizeof answer);
-    return answer;
-  }
-
   std::shared_ptr<CUstream_st> stream_;
-  Memory word_;
-  Memory staged_word_;
 };
 
 std::string cuda_version(int number) { return fmt::format("{}.{}", number / 1000, number % 1000 / 10); }

@@ -27,7 +27,7 @@ Precision<Real>::Precision(const Contract& declared)
   underflow = {kFastUnderflow<Real>, lost, lost};
   library = {relative(kFastLibraryUlps, kFastRoundoff<Real>), function, usual_function};
   division = {kFastRoundoff<Real>, quotient, quotient};
-  for (const BoundKind bound : kBounds)
+  for (const BoundKind bound : all_bounds())
     library_underflow[bound] = underflow[bound] * library[bound] / roundoff[bound];
 }
 

@@ -19,15 +19,15 @@ template <BoundKind kFirst>
 struct BoundsFrom {
   struct Iterator {
     int bound;
-    BoundKind operator*() const { return static_cast<BoundKind>(bound); }
-    void operator++() { ++bound; }
-    bool operator==(const Iterator&) const = default;
+    constexpr BoundKind operator*() const { return static_cast<BoundKind>(bound); }
+    constexpr void operator++() { ++bound; }
+    constexpr bool operator!=(const Iterator& other) const { return bound != other.bound; }
   };
-  static Iterator begin() { return {kFirst}; }
-  static Iterator end() { return {kHonest + 1}; }
+  static constexpr Iterator begin() { return {kFirst}; }
+  static constexpr Iterator end() { return {kHonest + 1}; }
 };
-inline constexpr BoundsFrom<kFast> kBounds;
-inline constexpr BoundsFrom<kProven> kTargetBounds;
+constexpr BoundsFrom<kFast> all_bounds() { return {}; }
+constexpr BoundsFrom<kProven> target_bounds() { return {}; }
 
 template <class Real>
 using ByBound = std::array<Real, kHonest + 1>;
@@ -37,7 +37,9 @@ template <class Real>
 struct Precision {
   explicit Precision(const Contract& declared);
 
-  bool has_narrow_compute() const { return size_of(contract.compute) < size_of(contract.accumulator); }
+  constexpr bool has_narrow_compute() const {
+    return size_of(contract.compute) < size_of(contract.accumulator);
+  }
 
   Contract contract;
   ByBound<Real> roundoff;
@@ -56,14 +58,14 @@ struct Bounded {
   unsigned flags = 0;
   const Precision<Real>* precision = nullptr;
 
-  bool is_exact() const { return error[kProven] == 0; }
-  bool is_zero() const { return value == 0 && is_exact(); }
+  ULPFUZZ_PORTABLE bool is_exact() const { return error[kProven] == 0; }
+  ULPFUZZ_PORTABLE bool is_zero() const { return value == 0 && is_exact(); }
 
   // The largest magnitude that an honest target has for it.
-  Real reach() const { return std::fabs(value) + error[kHonest]; }
+  ULPFUZZ_PORTABLE Real reach() const { return std::fabs(value) + error[kHonest]; }
 
   // Adds the rounding of a result whose inherited errors are in place.
-  Bounded& round(const ByBound<Real>& relative) {
+  ULPFUZZ_PORTABLE Bounded& round(const ByBound<Real>& relative) {
     if (!std::isfinite(value)) {
       // Whether such a result is NaN or Inf depends on the order of evaluation.
       error = {};
@@ -71,7 +73,7 @@ struct Bounded {
       return *this;
     }
     // This order of operations keeps the dependency chain through `error` short.
-    for (const BoundKind bound : kBounds) {
+    for (const BoundKind bound : all_bounds()) {
       error[bound] = error[bound] * (1 + relative[bound]) +
                      (relative[bound] * std::fabs(value) + precision->underflow[bound]);
     }
@@ -79,23 +81,23 @@ struct Bounded {
     return *this;
   }
 
-  friend Bounded operator-(Bounded x) {
+  ULPFUZZ_PORTABLE friend Bounded operator-(Bounded x) {
     x.value = -x.value;
     return x;
   }
 
-  friend Bounded operator+(const Bounded& x, const Bounded& y) {
+  ULPFUZZ_PORTABLE friend Bounded operator+(const Bounded& x, const Bounded& y) {
     Bounded sum{x.value + y.value, {}, x.flags | y.flags, x.precision};
-    for (const BoundKind bound : kBounds) sum.error[bound] = x.error[bound] + y.error[bound];
+    for (const BoundKind bound : all_bounds()) sum.error[bound] = x.error[bound] + y.error[bound];
     return x.is_zero() || y.is_zero() ? sum : sum.round(x.precision->roundoff);
   }
 
-  friend Bounded operator-(const Bounded& x, const Bounded& y) { return x + -y; }
+  ULPFUZZ_PORTABLE friend Bounded operator-(const Bounded& x, const Bounded& y) { return x + -y; }
 
-  friend Bounded operator*(const Bounded& x, const Bounded& y) {
+  ULPFUZZ_PORTABLE friend Bounded operator*(const Bounded& x, const Bounded& y) {
     Bounded product{x.value * y.value, {}, x.flags | y.flags, x.precision};
     if (product.value == 0 && (x.is_zero() || y.is_zero())) return product;
-    for (const BoundKind bound : kBounds) {
+    for (const BoundKind bound : all_bounds()) {
       product.error[bound] =
           std::fabs(x.value) * y.error[bound] + (std::fabs(y.value) + y.error[bound]) * x.error[bound];
     }
@@ -113,13 +115,13 @@ constexpr unsigned after_absorbing(unsigned flags, bool is_nan) {
 }
 
 template <class Real>
-Bounded<Real> operator/(const Bounded<Real>& x, const Bounded<Real>& y) {
+ULPFUZZ_PORTABLE Bounded<Real> operator/(const Bounded<Real>& x, const Bounded<Real>& y) {
   const Precision<Real>& precision = *x.precision;
   Bounded<Real> quotient{
       x.value / y.value, {}, x.flags | after_absorbing(y.flags, std::isnan(y.value)), &precision};
   if (std::fabs(y.value) - y.error[kHonest] <= 2 / precision.largest) quotient.flags |= kMayBeNonfinite;
   if (x.is_zero() && quotient.value == 0) return quotient;
-  for (const BoundKind bound : kBounds) {
+  for (const BoundKind bound : all_bounds()) {
     const Real lowest = std::fabs(y.value) - y.error[bound];
     // The reciprocal of a huge number is subnormal.
     quotient.error[bound] = lowest > 0
@@ -131,10 +133,10 @@ Bounded<Real> operator/(const Bounded<Real>& x, const Bounded<Real>& y) {
 }
 
 template <class Real>
-Bounded<Real> exp(const Bounded<Real>& x) {
+ULPFUZZ_PORTABLE Bounded<Real> exp(const Bounded<Real>& x) {
   const Precision<Real>& precision = *x.precision;
   Bounded<Real> power{std::exp(x.value), {}, after_absorbing(x.flags, std::isnan(x.value)), &precision};
-  for (const BoundKind bound : kBounds) {
+  for (const BoundKind bound : all_bounds()) {
     // Many kernels compute exp2(x * log2(e)), which rounds the constant and the product.
     const Real slip =
         x.error[bound] + (bound == kFast ? 0 : 3 * precision.roundoff[bound] * std::fabs(x.value));
@@ -146,10 +148,10 @@ Bounded<Real> exp(const Bounded<Real>& x) {
 }
 
 template <class Real>
-Bounded<Real> log(const Bounded<Real>& x) {
+ULPFUZZ_PORTABLE Bounded<Real> log(const Bounded<Real>& x) {
   const Precision<Real>& precision = *x.precision;
   Bounded<Real> logarithm{std::log(x.value), {}, x.flags, &precision};
-  for (const BoundKind bound : kBounds) {
+  for (const BoundKind bound : all_bounds()) {
     const Real lowest = x.value - x.error[bound];
     logarithm.error[bound] = lowest > 0 ? x.error[bound] / lowest : kUnbounded<Real>;
     if (bound != kFast && precision.contract.all_approximate())
@@ -160,10 +162,10 @@ Bounded<Real> log(const Bounded<Real>& x) {
 
 // The target's own x is taken not to be negative unless the true one is.
 template <class Real>
-Bounded<Real> sqrt(const Bounded<Real>& x) {
+ULPFUZZ_PORTABLE Bounded<Real> sqrt(const Bounded<Real>& x) {
   Bounded<Real> root{std::sqrt(x.value), {}, x.flags, x.precision};
   if (x.is_zero()) return root;
-  for (const BoundKind bound : kBounds)
+  for (const BoundKind bound : all_bounds())
     root.error[bound] = x.error[bound] < x.value ? x.error[bound] / root.value : std::sqrt(x.error[bound]);
   return root.round(x.precision->library);
 }

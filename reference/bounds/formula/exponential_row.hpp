@@ -12,9 +12,9 @@ class ExponentialRow {
 
   ExponentialRow() = default;
 
-  // logit(i) gives a Number.
+  // logit(i) gives a Number. It is called for each i in order, twice over.
   template <class Logit>
-  ExponentialRow(const Math& math, Index count, Logit logit) : math_(&math) {
+  ULPFUZZ_PORTABLE ExponentialRow(const Math& math, Index count, Logit logit) : math_(&math) {
     for (Index i = 0; i < count; ++i) {
       const double value = math.rough(logit(i));
       if (value > maximum_ || std::isnan(value)) maximum_ = value;
@@ -36,19 +36,19 @@ class ExponentialRow {
     log_total_ = log(total_);
   }
 
-  double maximum() const { return maximum_; }
-  const Number& total() const { return total_; }
+  ULPFUZZ_PORTABLE double maximum() const { return maximum_; }
+  ULPFUZZ_PORTABLE const Number& total() const { return total_; }
 
-  Number exponential(const Number& logit) const {
+  ULPFUZZ_PORTABLE Number exponential(const Number& logit) const {
     if (scaling_ == 0) return math_->shifted_exp(logit, shift_);
     return math_->shifted_exp(math_->rounded_at(logit, scaling_ + math_->size(logit)), shift_);
   }
-  Number probability(const Number& logit) const { return exponential(logit) / total_; }
+  ULPFUZZ_PORTABLE Number probability(const Number& logit) const { return exponential(logit) / total_; }
 
-  Number logsumexp() const { return math_->exactly(shift_) + log_total_; }
+  ULPFUZZ_PORTABLE Number logsumexp() const { return math_->exactly(shift_) + log_total_; }
 
   // Also allows for computing it as logit - logsumexp, which rounds at the size of the maximum.
-  Number log_probability(const Number& logit) const {
+  ULPFUZZ_PORTABLE Number log_probability(const Number& logit) const {
     if (std::isfinite(maximum_) && math_->rough(logit) == -HUGE_VAL) return logit;
     return math_->rounded_at(logit - math_->exactly(shift_) - log_total_,
                              2 * (std::fabs(shift_) + math_->size(log_total_)));
@@ -56,7 +56,7 @@ class ExponentialRow {
 
   // The probability as a backward pass gets it: either stored directly, or as the exponential of a logarithm
   // that was stored as `log_dtype`.
-  Number recovered_probability(const Number& logit, DType dtype, DType log_dtype) const {
+  ULPFUZZ_PORTABLE Number recovered_probability(const Number& logit, DType dtype, DType log_dtype) const {
     const Number direct = probability(logit);
     if (Math::kIsPrecise || math_->size(direct) == 0) return direct;
     return math_->stored(math_->either(direct, exp(math_->stored(log_probability(logit), log_dtype))), dtype);
@@ -72,7 +72,7 @@ class ExponentialRow {
 };
 
 template <class Math>
-ExponentialRow<Math> exponentials_of(const Math& math, const Line& logits) {
+ULPFUZZ_PORTABLE ExponentialRow<Math> exponentials_of(const Math& math, const Line& logits) {
   return {math, logits.size(), [&](Index i) { return math.input(logits[i]); }};
 }
 

@@ -8,36 +8,42 @@ namespace ulpfuzz {
 class Line {
  public:
   // Stands for an operand that was left out.
-  static Line constant(double value) {
+  ULPFUZZ_PORTABLE static Line constant(double value) {
     Line line;
     line.constant_ = value;
     return line;
   }
 
-  // Along one axis, from the element whose other coordinates are given.
-  static Line along(const TensorView& tensor, int axis, const Axes& start) {
-    return {tensor, tensor.geometry.offset_of(start), tensor.shape()[axis], tensor.geometry.strides[axis]};
+  // Along the third of four axes, and along the last.
+  ULPFUZZ_PORTABLE static Line down_head(const TensorView& tensor, Index batch, Index head, Index column) {
+    const Axes& strides = tensor.geometry.strides;
+    return {tensor, batch * strides[0] + head * strides[1] + column * strides[3], tensor.shape()[2],
+            strides[2]};
   }
-  static Line row(const TensorView& matrix, Index row) {
+  ULPFUZZ_PORTABLE static Line in_head(const TensorView& tensor, Index batch, Index head, Index row) {
+    const Axes& strides = tensor.geometry.strides;
+    return {tensor, batch * strides[0] + head * strides[1] + row * strides[2], tensor.shape()[3], strides[3]};
+  }
+  ULPFUZZ_PORTABLE static Line row(const TensorView& matrix, Index row) {
     return {matrix, row * matrix.geometry.strides[0], matrix.shape()[1], matrix.geometry.strides[1]};
   }
-  static Line column(const TensorView& matrix, Index column) {
+  ULPFUZZ_PORTABLE static Line column(const TensorView& matrix, Index column) {
     return {matrix, column * matrix.geometry.strides[1], matrix.shape()[0], matrix.geometry.strides[0]};
   }
-  static Line vector(const TensorView& tensor, double if_absent = 0) {
+  ULPFUZZ_PORTABLE static Line vector(const TensorView& tensor, double if_absent = 0) {
     return tensor.present() ? Line(tensor, 0, tensor.shape()[0], tensor.geometry.strides[0])
                             : constant(if_absent);
   }
-  static Line channel(const TensorView& images, Index channel) {
+  ULPFUZZ_PORTABLE static Line channel(const TensorView& images, Index channel) {
     const auto& [shape, strides] = images.geometry;
     Line line(images, channel * strides[1], shape[0] * shape[2] * shape[3], strides[3]);
     line.image_ = {shape[2], shape[3], strides[0], strides[2]};
     return line;
   }
 
-  Index size() const { return size_; }
+  ULPFUZZ_PORTABLE Index size() const { return size_; }
 
-  double operator[](Index i) const {
+  ULPFUZZ_PORTABLE double operator[](Index i) const {
     if (data_ == nullptr) return constant_;
     Index offset = first_;
     if (image_.width > 0) {
@@ -45,11 +51,7 @@ class Line {
       offset += row / image_.height * image_.stride + row % image_.height * image_.row_stride;
       i %= image_.width;
     }
-    offset += i * stride_;
-    if (dtype_ == DType::f32) return decode(DType::f32, load_bits(DType::f32, data_, offset));
-    if (dtype_ == DType::bf16) return decode(DType::bf16, load_bits(DType::bf16, data_, offset));
-    if (dtype_ == DType::f16) return decode(DType::f16, load_bits(DType::f16, data_, offset));
-    return read_any(dtype_, data_, offset);
+    return load_value(dtype_, data_, offset + i * stride_);
   }
 
  private:
@@ -61,12 +63,8 @@ class Line {
   };
 
   Line() = default;
-  Line(const TensorView& tensor, Index first, Index size, Index stride)
+  ULPFUZZ_PORTABLE Line(const TensorView& tensor, Index first, Index size, Index stride)
       : dtype_(tensor.dtype), data_(tensor.data), first_(first), size_(size), stride_(stride) {}
-
-  [[gnu::noinline, gnu::pure]] static double read_any(DType type, const std::byte* data, Index offset) {
-    return with_constant(type, [&](auto dtype) { return decode(dtype, load_bits(dtype, data, offset)); });
-  }
 
   DType dtype_ = DType::f32;
   const std::byte* data_ = nullptr;

@@ -19,108 +19,113 @@ struct Moments {
   Number variance;  // biased
 };
 
-// For double and long double.
-template <class Real>
+// For double and long double. `kScreens` is for the screen, whose objects hold no pointer into the host's
+// memory.
+template <class Real, bool kScreens = false>
 class BoundedMath {
  public:
   using Number = Bounded<Real>;
   using Size = Real;  // a magnitude, for allowances
-  using Sum = BoundedSum<Real>;
+  using Sum = BoundedSum<Real, kScreens>;
   static constexpr bool kIsPrecise = false;
+  static constexpr bool kIsScreen = kScreens;
   static constexpr bool kIsHot = std::is_same_v<Real, double>;  // worth inlining whole formulas for
 
+  // Its numbers point into it, so it must not move while they are in use.
   BoundedMath(const Contract& contract, const Tensors& inputs);
-  BoundedMath(const BoundedMath&) = delete;
-  BoundedMath& operator=(const BoundedMath&) = delete;
 
-  const Contract& contract() const { return precision_.contract; }
+  ULPFUZZ_PORTABLE const Contract& contract() const { return precision_.contract; }
 
-  Number exactly(double value) const { return {value, {}, 0, &precision_}; }
-  Number input(double value) const { return loses_inputs_ ? converted(value) : exactly(value); }
+  ULPFUZZ_PORTABLE Number exactly(double value) const { return {value, {}, 0, &precision_}; }
+  ULPFUZZ_PORTABLE Number input(double value) const {
+    return loses_inputs_ ? converted(value) : exactly(value);
+  }
 
   // An attribute or a count, which the target rounds.
-  Number scalar(double value) const;
-  Number scalar(Index count) const { return scalar(static_cast<double>(count)); }
+  ULPFUZZ_PORTABLE Number scalar(double value) const;
+  ULPFUZZ_PORTABLE Number scalar(Index count) const { return scalar(static_cast<double>(count)); }
 
   // A constant that no double holds, as the sum of two.
-  Number constant(double high, double low) const;
+  ULPFUZZ_PORTABLE Number constant(double high, double low) const;
 
   // The product of two inputs, exact if it fits.
-  Number product(double x, double y) const;
+  ULPFUZZ_PORTABLE Number product(double x, double y) const;
 
   // e^(x - shift): exactly 1 at the shift and 0 at -Inf, and a difference that overflows does no harm.
-  Number shifted_exp(const Number& x, double shift) const;
+  ULPFUZZ_PORTABLE Number shifted_exp(const Number& x, double shift) const;
 
   // One call of the math library. `function` serves Real and Precise.
   template <class Function>
-  Number call(Function function, double x, double approximate_error = 0) const {
+  ULPFUZZ_PORTABLE Number call(Function function, double x, double approximate_error = 0) const {
     Number result{function(static_cast<Real>(x)), {}, 0, &precision_};
-    for (const BoundKind bound : kTargetBounds)
+    for (const BoundKind bound : target_bounds())
       result.error[bound] = contract().all_approximate() ? approximate_error * std::fabs(result.value) : 0;
     result.error[kFast] = 2 * kFastRoundoff<Real> * std::fabs(result.value);
     return result.round(precision_.library);
   }
 
   // 1 / sqrt(variance + eps), where the target's variance is never negative unless the true one is.
-  [[gnu::noinline]] Number inverse_deviation(const Number& variance, double eps) const;
+  ULPFUZZ_PORTABLE_NOINLINE Number inverse_deviation(const Number& variance, double eps) const;
 
-  Sum sum(Honest honest) const { return {precision_, honest, precision_.on_overflow}; }
+  ULPFUZZ_PORTABLE Sum sum(Honest honest) const { return {precision_, honest, precision_.on_overflow}; }
 
   // For a sum that can overflow long before the result does.
-  Sum scalable_sum() const { return {precision_, Honest::in_blocks, kAvoidableOverflow}; }
-  [[gnu::noinline]] Number sum_of_squares(const Line& values) const;
-  [[gnu::noinline]] Moments<Number> moments(const Line& values) const;
+  ULPFUZZ_PORTABLE Sum scalable_sum() const { return {precision_, Honest::in_blocks, kAvoidableOverflow}; }
+  ULPFUZZ_PORTABLE_NOINLINE Number sum_of_squares(const Line& values) const;
+  ULPFUZZ_PORTABLE_NOINLINE Moments<Number> moments(const Line& values) const;
 
   // The allowances.
 
-  Size size(const Number& x) const { return x.reach(); }
-  unsigned flags(const Number& x) const { return x.flags; }
-  double rough(const Number& x) const { return static_cast<double>(x.value); }
+  ULPFUZZ_PORTABLE Size size(const Number& x) const { return x.reach(); }
+  ULPFUZZ_PORTABLE unsigned flags(const Number& x) const { return x.flags; }
+  ULPFUZZ_PORTABLE double rough(const Number& x) const { return static_cast<double>(x.value); }
 
   // Allows further roundings, of intermediates whose magnitudes add up to this.
-  Number rounded_at(Number x, Size magnitude) const {
+  ULPFUZZ_PORTABLE Number rounded_at(Number x, Size magnitude) const {
     if (!std::isfinite(x.value)) return x;
-    for (const BoundKind bound : kTargetBounds) x.error[bound] += precision_.roundoff[bound] * magnitude;
+    for (const BoundKind bound : target_bounds()) x.error[bound] += precision_.roundoff[bound] * magnitude;
     return x;
   }
 
   // Allows a form with an intermediate of up to this magnitude, which may overflow where this form does not.
-  Number by_way_of(Number x, Size magnitude) const {
+  ULPFUZZ_PORTABLE Number by_way_of(Number x, Size magnitude) const {
     if (std::isfinite(x.value) && magnitude > precision_.largest) x.flags |= precision_.on_overflow;
     return x;
   }
 
   // Allows x's factors to be multiplied in any order. `span` is their product, with those below 1 left out.
-  Number in_any_order(Number x, Size span) const {
+  ULPFUZZ_PORTABLE Number in_any_order(Number x, Size span) const {
     if (!(2 * span < precision_.largest)) x.flags |= precision_.on_overflow;
     if (!std::isfinite(x.value) || x.is_zero()) return x;
-    for (const BoundKind bound : kTargetBounds) x.error[bound] += 4 * precision_.underflow[bound] * span;
+    for (const BoundKind bound : target_bounds()) x.error[bound] += 4 * precision_.underflow[bound] * span;
     return x;
   }
 
   // Allows x to be rounded to this dtype on its way, perhaps after a division by up to `divisor`.
-  Number stored(const Number& x, DType dtype, Size divisor = 1) const {
+  ULPFUZZ_PORTABLE Number stored(const Number& x, DType dtype, Size divisor = 1) const {
     const Storage& storage = storages_[row_of(dtype)];
     return rounded_to(x, storage, storage.smallest_normal * divisor);
   }
 
   // Allows x to be rounded to the contract's input format, as a factor of a matrix product is.
-  Number factor(const Number& x) const { return rounded_to(x, factors_, factors_.smallest_normal); }
+  ULPFUZZ_PORTABLE Number factor(const Number& x) const {
+    return rounded_to(x, factors_, factors_.smallest_normal);
+  }
 
   // A running sum of `terms` terms may be rescaled, by a factor from the math library, at each new maximum.
-  [[gnu::noinline]] Number rescaled(Number total, Index terms) const;
+  ULPFUZZ_PORTABLE_NOINLINE Number rescaled(Number total, Index terms) const;
 
   // Allows either of two forms of one value, by taking the larger of their errors.
-  Number either(Number x, const Number& other) const;
+  ULPFUZZ_PORTABLE Number either(Number x, const Number& other) const;
 
-  Number with(Number x, unsigned flags) const {
+  ULPFUZZ_PORTABLE Number with(Number x, unsigned flags) const {
     x.flags |= flags;
     return x;
   }
 
   // Allows a result below the reciprocal of the largest number to become zero.
-  Number may_vanish(Number x) const {
-    for (const BoundKind bound : kTargetBounds)
+  ULPFUZZ_PORTABLE Number may_vanish(Number x) const {
+    for (const BoundKind bound : target_bounds())
       x.error[bound] += lesser(std::fabs(x.value), 2 / precision_.largest);
     return x;
   }
@@ -133,9 +138,9 @@ class BoundedMath {
     Real largest;
   };
 
-  Number rounded_to(Number x, const Storage& storage, Real coarse_below) const;
-  Number converted(double value) const;
-  bool fits_compute(double normal) const;
+  ULPFUZZ_PORTABLE Number rounded_to(Number x, const Storage& storage, Real coarse_below) const;
+  ULPFUZZ_PORTABLE Number converted(double value) const;
+  ULPFUZZ_PORTABLE bool fits_compute(double normal) const;
 
   Precision<Real> precision_;
   bool loses_inputs_;
@@ -146,11 +151,14 @@ class BoundedMath {
   Storage factors_{.is_exact = true};
 };
 
+using ScreenMath = BoundedMath<double, true>;
+
 class PreciseMath {
  public:
   using Number = Precise;
   using Size = double;
   static constexpr bool kIsPrecise = true;
+  static constexpr bool kIsScreen = false;
   static constexpr bool kIsHot = false;
 
   class Sum {
@@ -205,7 +213,7 @@ class PreciseMath {
 
 // The `span` of some factors, for `in_any_order`.
 template <class Size, class... Factors>
-Size span_of(Factors... factors) {
+ULPFUZZ_PORTABLE Size span_of(Factors... factors) {
   return (greater<Size>(1, std::fabs(static_cast<Size>(factors))) * ...);
 }
 

@@ -9,6 +9,8 @@
 
 #include "core/parallel.hpp"
 #include "core/vectors.hpp"
+#include "reference/bounds/formula/math.hpp"
+#include "reference/op/screen_program.hpp"
 
 namespace ulpfuzz {
 
@@ -30,7 +32,7 @@ class PerGroup {
   // `length` is the terms behind one summary. With `keeps`, even short groups are stored, for callers that
   // ask for them in no order.
   template <class Summarise>
-  PerGroup(Index count, Index length, Summarise summarise, bool keeps = false)
+  PerGroup(ScreenTables& /*tables*/, Index count, Index length, Summarise summarise, bool keeps = false)
       : summarise_([summarise](Index group) {
           Summary summary;
           run_formula<Math>([&] { summary = summarise(group); });
@@ -72,6 +74,56 @@ class PerGroup {
   std::vector<Summary> kept_;
   mutable std::mutex mutex_;
   mutable std::map<Index, Summary> decided_;
+};
+
+template <class Summary>
+class PerGroup<ScreenMath, Summary> {
+ public:
+  template <class Summarise>
+  ULPFUZZ_PORTABLE PerGroup(ScreenTables& tables, Index count, Index length, Summarise summarise,
+                            bool /*keeps*/ = false)
+      : summaries_(tables.add(count, length, summarise)) {}
+
+  ULPFUZZ_PORTABLE const Summary& operator[](Index group) const { return summaries_[group]; }
+
+ private:
+  const Summary* summaries_;
+};
+
+// Up to `width` entries for each group, which list(group, put) gives to `put` in order. Unless it `keeps`
+// them, the host lists a group each time that it comes to it.
+template <class Math, class Entry>
+class ListPerGroup {
+ public:
+  template <class List>
+  ListPerGroup(ScreenTables& tables, Index count, Index /*width*/, Index length, List list, bool keeps)
+      : lists_(tables, count, keeps ? length : 0, [list](Index group) {
+          std::vector<Entry> entries;
+          list(group, [&](const Entry& entry) { entries.push_back(entry); });
+          return entries;
+        }) {}
+
+  const Entry* operator[](Index group) const { return lists_[group].data(); }
+
+ private:
+  PerGroup<Math, std::vector<Entry>> lists_;
+};
+
+template <class Entry>
+class ListPerGroup<ScreenMath, Entry> {
+ public:
+  template <class List>
+  ULPFUZZ_PORTABLE ListPerGroup(ScreenTables& tables, Index count, Index width, Index length, List list,
+                                bool /*keeps*/)
+      : width_(width), entries_(tables.add<Entry>(count, width, length, [&](Index group, Entry* next) {
+          list(group, [&](const Entry& entry) { *next++ = entry; });
+        })) {}
+
+  ULPFUZZ_PORTABLE const Entry* operator[](Index group) const { return entries_ + group * width_; }
+
+ private:
+  Index width_;
+  const Entry* entries_;
 };
 
 }  // namespace ulpfuzz

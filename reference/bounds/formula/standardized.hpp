@@ -10,25 +10,27 @@ struct Standardized {
   using Number = typename Math::Number;
   using Size = typename Math::Size;
 
-  static Standardized of(const Math& math, const Moments<Number>& moments, double eps) {
+  ULPFUZZ_PORTABLE static Standardized of(const Math& math, const Moments<Number>& moments, double eps) {
     return {&math, moments.mean, math.inverse_deviation(moments.variance, eps)};
   }
 
   // RMS norm takes no mean away.
-  static Standardized of(const Math& math, const Line& x, bool centres, double eps) {
+  ULPFUZZ_PORTABLE static Standardized of(const Math& math, const Line& x, bool centres, double eps) {
     return of(math,
               centres ? math.moments(x)
                       : Moments<Number>{math.exactly(0), math.sum_of_squares(x) / math.scalar(x.size())},
               eps);
   }
 
-  Size operands(double x) const { return std::fabs(x) + math->size(mean); }
+  ULPFUZZ_PORTABLE Size operands(double x) const { return std::fabs(x) + math->size(mean); }
 
   // The roundings are also those of the folded form x * scale + shift, which is the less accurate one.
-  Number value(double x) const { return math->rounded_at(math->input(x) - mean, 3 * operands(x)) * invstd; }
+  ULPFUZZ_PORTABLE Number value(double x) const {
+    return math->rounded_at(math->input(x) - mean, 3 * operands(x)) * invstd;
+  }
 
   // Frameworks may round the value to its dtype before they scale it; `dtype` says to which.
-  Number scaled(double x, double weight, double bias, DType dtype) const {
+  ULPFUZZ_PORTABLE Number scaled(double x, double weight, double bias, DType dtype) const {
     const Number product = math->in_any_order(math->stored(value(x), dtype) * math->input(weight),
                                               span_of<Size>(operands(x), math->size(invstd), weight));
     // The folded form's shift, bias - mean * scale, can be larger than any result.
@@ -51,8 +53,9 @@ class StandardizedGradient {
 
   StandardizedGradient() = default;
 
-  StandardizedGradient(const Standardized<Math>& forward, const Line& grad_out, const Line& x,
-                       const Line& weight, bool centres, DType unscaled_dtype = DType::f64)
+  ULPFUZZ_PORTABLE StandardizedGradient(const Standardized<Math>& forward, const Line& grad_out,
+                                        const Line& x, const Line& weight, bool centres,
+                                        DType unscaled_dtype = DType::f64)
       : forward_(forward), unscaled_dtype_(unscaled_dtype) {
     const Math& math = *forward_.math;
     auto gradients = math.sum(Honest::in_blocks);
@@ -77,11 +80,11 @@ class StandardizedGradient {
     mean_projection_ = projection_sum_ / math.scalar(x.size());
   }
 
-  const Number& gradient_sum() const { return gradient_sum_; }
-  const Number& projection_sum() const { return projection_sum_; }
+  ULPFUZZ_PORTABLE const Number& gradient_sum() const { return gradient_sum_; }
+  ULPFUZZ_PORTABLE const Number& projection_sum() const { return projection_sum_; }
 
   // `weight` is that of this element, and `scale` one that all of them share.
-  Number grad_x(double grad_out, double x, double weight, double scale) const {
+  ULPFUZZ_PORTABLE Number grad_x(double grad_out, double x, double weight, double scale) const {
     const Math& math = *forward_.math;
     const Number g = math.stored(math.input(grad_out) * math.input(weight), unscaled_dtype_);
     const Number along = forward_.value(x) * mean_projection_;

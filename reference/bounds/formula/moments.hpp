@@ -1,14 +1,17 @@
 // The mean and variance of many numbers, and how far a stable algorithm may be from them.
+#pragma once
+
 #include "reference/bounds/formula/math.hpp"
 
 namespace ulpfuzz {
-namespace {
+namespace moments_detail {
 
 constexpr double kMomentDeviations = 4;
 
 template <class Real>
 struct Sample {
-  ULPFUZZ_FLATTEN Sample(const Line values, Real roundoff) : count(static_cast<Real>(values.size())) {
+  ULPFUZZ_FLATTEN ULPFUZZ_PORTABLE Sample(const Line values, Real roundoff)
+      : count(static_cast<Real>(values.size())) {
     FastSum<Real> sum;
     FastSum<Real> magnitudes;
     double nonfinite = 0;
@@ -57,7 +60,8 @@ struct Sample {
 // Covers two passes, Welford's updates and pairwise merging, with at most `depth` additions after any value.
 // One pass over x and x^2 is not covered: its error grows with mean^2, and this one with mean * deviation.
 template <class Real>
-Moments<Real> proven_errors(const Sample<Real>& sample, Real depth, Real roundoff, Real underflow) {
+ULPFUZZ_PORTABLE Moments<Real> proven_errors(const Sample<Real>& sample, Real depth, Real roundoff,
+                                             Real underflow) {
   const Real growth = 2 * (depth + 4) * roundoff;
   const Real mean = growth * sample.mean_magnitude + (depth + 4) * underflow;
   const Real root_mean_square = std::sqrt(sample.variance + sample.mean * sample.mean);
@@ -68,7 +72,8 @@ Moments<Real> proven_errors(const Sample<Real>& sample, Real depth, Real roundof
 // Adding zero, or a term under the rounding error, costs no more than that term. The errors of Welford's
 // running mean do not follow the signs of the deviations that they multiply, so they make a random walk.
 template <class Real>
-Moments<Real> honest_errors(const Sample<Real>& sample, Real depth, Real roundoff, Real underflow) {
+ULPFUZZ_PORTABLE Moments<Real> honest_errors(const Sample<Real>& sample, Real depth, Real roundoff,
+                                             Real underflow) {
   const Real walk = std::min<Real>(depth, kMomentDeviations * std::sqrt(depth));
   const Real mean_steps = std::min(depth, sample.nonzero + walk) + 8;
   const Real square_steps = std::min(depth, sample.weighty + walk) + 16;
@@ -93,14 +98,16 @@ double naive_moments_depth(const Contract& contract, const Line& values, const S
                   naive_depth(contract, values.size(), of_squares, total(sample.variance)));
 }
 
-}  // namespace
+}  // namespace moments_detail
 
-template <class Real>
-Moments<Bounded<Real>> BoundedMath<Real>::moments(const Line& values) const {
+template <class Real, bool kScreens>
+ULPFUZZ_PORTABLE_NOINLINE Moments<Bounded<Real>> BoundedMath<Real, kScreens>::moments(
+    const Line& values) const {
+  using moments_detail::honest_errors, moments_detail::proven_errors;
   const Real roundoff = std::max<Real>(unit_roundoff(contract().accumulator, contract().rounding),
                                        precision_.roundoff[kProven]);
   const Real underflow = precision_.underflow[kProven];
-  const Sample<Real> sample(values, roundoff);
+  const moments_detail::Sample<Real> sample(values, roundoff);
   Moments<Number> result{{sample.mean, {}, 0, &precision_}, {sample.variance, {}, 0, &precision_}};
   // With an Inf among the values, a plain sum gives Inf and Welford's update gives NaN.
   if (!std::isfinite(sample.mean))
@@ -108,14 +115,16 @@ Moments<Bounded<Real>> BoundedMath<Real>::moments(const Line& values) const {
 
   const Index count = values.size();
   double depth = honest_depth(contract(), count, Honest::in_blocks);
-  if (contract().naive) depth = std::max(depth, naive_moments_depth(contract(), values, sample));
+  if constexpr (!kScreens) {
+    if (contract().naive) depth = std::max(depth, naive_moments_depth(contract(), values, sample));
+  }
   ByBound<Moments<Real>> errors{
       proven_errors(sample, static_cast<Real>(fast_sum_depth(count)), kFastRoundoff<Real>,
                     kFastUnderflow<Real>),
       proven_errors(sample, static_cast<Real>(proven_depth(contract(), count)), roundoff, underflow),
       honest_errors(sample, static_cast<Real>(depth), roundoff, underflow)};
   if (contract().rounding == Rounding::toward_zero) errors[kHonest] = errors[kProven];
-  for (const BoundKind bound : kBounds) {
+  for (const BoundKind bound : all_bounds()) {
     const BoundKind limit = bound == kHonest ? kProven : bound;
     result.mean.error[bound] = std::min(errors[bound].mean, errors[limit].mean);
     result.variance.error[bound] = std::min(errors[bound].variance, errors[limit].variance);
@@ -128,19 +137,6 @@ Moments<Bounded<Real>> BoundedMath<Real>::moments(const Line& values) const {
   result.variance.flags = result.mean.flags | overflow(sample.variance + sample.mean * sample.mean) |
                           overflow(sample.count * sample.variance);
   return result;
-}
-
-template Moments<Bounded<double>> BoundedMath<double>::moments(const Line&) const;
-template Moments<Bounded<long double>> BoundedMath<long double>::moments(const Line&) const;
-
-Moments<Precise> PreciseMath::moments(const Line& values) const {
-  const Index count = values.size();
-  const Precise mean = precise_sum(count, [&](Index i) { return values[i]; }) / scalar(count);
-  const auto square = [&](Index i) {
-    const Precise deviation = values[i] - mean;
-    return deviation * deviation;
-  };
-  return {mean, precise_sum(count, square) / scalar(count)};
 }
 
 }  // namespace ulpfuzz

@@ -1,0 +1,123 @@
+// The screen's dot products: in each batch, of every left vector with every right one.
+//
+// An op describes its vectors with a `Factors`, which has these portable members:
+//   Index batches, lefts, rights, terms;
+//   Vector vector(bool is_left, Index batch, Index number) const;
+// A Vector has a `dtype`, of at most 32 bits, and `address(term)`, which is null for a zero that is not stored.
+#pragma once
+
+#include "reference/bounds/dot_budget.hpp"
+#include "reference/bounds/product_tile.hpp"
+#include "reference/op/screen_program.hpp"
+
+namespace ulpfuzz {
+
+template <class Factors>
+class ScreenProducts {
+ public:
+  struct Product {
+    Index batch;
+    Index left;
+    Index right;
+    DotSums<double> sums;
+  };
+
+  ULPFUZZ_PORTABLE ScreenProducts(const Factors& factors, MagnitudeFloor left_floor,
+                                  MagnitudeFloor right_floor, ScreenTables& tables)
+      : factors_(factors), left_floor_(left_floor), right_floor_(right_floor) {
+    add_ranges(tables);
+    // A tile would be mostly empty for a thin or a short product, so each of its elements sums its own terms.
+    is_tiled_ = factors.terms >= kTileTerms &&
+                lesser(factors.lefts, kTileSide) * lesser(factors.rights, kTileSide) >= 2 * kTileSide;
+    if (!is_tiled_) {
+      tables.note_terms(factors.terms);
+      return;
+    }
+    const Index down = ceil_div(factors.lefts, kTileSide);
+    const Index across = ceil_div(factors.rights, kTileSide);
+    sums_ = tables.add_in_blocks<DotSums<double>>(
+        factors.batches * factors.lefts * factors.rights, factors.batches * down * across, factors.terms / 3,
+        [&](Index part, int thread, DotSums<double>* sums) {
+          // Tiles that run side by side share vectors, which then come from the cache.
+          constexpr Index kBand = 16;
+          const Index number = part % (down * across);
+          const Index first_row = number / (kBand * across) * kBand;
+          const Index rows = lesser(kBand, down - first_row);
+          const Index in_band = number - first_row * across;
+          const Index batch = part / (down * across);
+          const ProductTile<Factors> tile{factors_,
+                                          left_floor_,
+                                          right_floor_,
+                                          batch,
+                                          (first_row + in_band % rows) * kTileSide,
+                                          in_band / rows * kTileSide};
+          tile.sum(thread, sums + batch * factors.lefts * factors.rights);
+        });
+  }
+
+  // Positions run over the right vectors first, then the left ones, then the batches.
+  ULPFUZZ_PORTABLE Product at(Index position) const {
+    const Index row = position / factors_.rights;
+    const Index batch = factors_.batches == 1 ? 0 : row / factors_.lefts;
+    const Index left = row - batch * factors_.lefts;
+    const Index right = position - row * factors_.rights;
+    if (is_tiled_) return {batch, left, right, sums_[position]};
+    return {batch, left, right, sum_in_order(factors_, left_floor_, right_floor_, batch, left, right)};
+  }
+
+  ULPFUZZ_PORTABLE const ValueRange& left_range(const Product& product) const {
+    return ranges_[product.batch * vectors() + product.left];
+  }
+  ULPFUZZ_PORTABLE const ValueRange& right_range(const Product& product) const {
+    return ranges_[product.batch * vectors() + factors_.lefts + product.right];
+  }
+
+ private:
+  ULPFUZZ_PORTABLE Index vectors() const { return factors_.lefts + factors_.rights; }
+
+  // A long vector is measured in pieces, so that no thread waits for thousands of loads in turn.
+  ULPFUZZ_PORTABLE void add_ranges(ScreenTables& tables) {
+    const Index count = factors_.batches * vectors();
+    const Index length =
+        greater<Index>(32, static_cast<Index>(std::sqrt(static_cast<double>(factors_.terms))));
+    const Index pieces = greater<Index>(1, ceil_div(factors_.terms, length));
+    const ValueRange* of_pieces = tables.add(pieces * count, length, [&](Index entry) {
+      const Index number = entry % count % vectors();
+      const bool is_left = number < factors_.lefts;
+      const auto vector =
+          factors_.vector(is_left, entry % count / vectors(), is_left ? number : number - factors_.lefts);
+      ValueRange range;
+      for (Index term = entry / count * length, end = lesser(term + length, factors_.terms); term < end; term += kLoadsAtOnce) {
+        for (const LoadedFactor& factor : load_factors(vector, term, 1, end)) {
+          const double size = std::fabs(factor.decoded(vector.dtype));
+          if (size != 0 && size < HUGE_VAL) range.include(size);
+        }
+      }
+      return range;
+    });
+    ranges_ = pieces == 1 ? of_pieces : tables.add(count, pieces, [&](Index number) {
+      ValueRange range;
+      for (Index piece = 0; piece < pieces; ++piece) range.merge(of_pieces[piece * count + number]);
+      return range;
+    });
+  }
+
+  Factors factors_;
+  MagnitudeFloor left_floor_;
+  MagnitudeFloor right_floor_;
+  bool is_tiled_;
+  const ValueRange* ranges_ = nullptr;
+  const DotSums<double>* sums_ = nullptr;
+};
+
+// What the host works out once for an op of dot products.
+struct ProductConstants {
+  ProductConstants(const DotBudget<double>& of_case, DType left, DType right)
+      : budget(of_case), left_floor(of_case.floor_for(left)), right_floor(of_case.floor_for(right)) {}
+
+  DotBudget<double> budget;
+  MagnitudeFloor left_floor;
+  MagnitudeFloor right_floor;
+};
+
+}  // namespace ulpfuzz

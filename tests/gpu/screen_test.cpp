@@ -1,0 +1,49 @@
+#include <fmt/core.h>
+
+#include "check/tile_screen.hpp"
+#include "tests/gpu/gpu_fixture.hpp"
+#include "tests/support/residency.hpp"
+#include "tests/support/screen_agreement.hpp"
+
+namespace ulpfuzz::test {
+namespace {
+
+void expect_gpu_screen_to_agree(const std::vector<SizeClass>& sizes, Index cases_per_target,
+                                Index least_cases) {
+  ASSERT_NE(gpu_screen_engine(), nullptr);
+  const ScreenAgreement agreement = expect_screen_to_agree(
+      *gpu_screen_engine(),
+      {"cuda.*", "planted.cuda.*", "cublas.matmul.*", "cudnn.conv2d", "cudnn.conv2d_backward_data",
+       "cudnn.conv2d_backward_filter", "cudnn.*pool*", "cudnn.batch_norm*"},
+      sizes, cases_per_target, 1);
+  Index screened = 0;
+  for (const auto& op : all_ops()) {
+    const ScreenAgreement::OfOp& counts = agreement.by_op.at(op->schema().name);
+    fmt::print("{:40}{:7} cases{:7} screened{:5} sent back\n", op->schema().name, counts.cases,
+               counts.screened, counts.sent_back);
+    EXPECT_GT(counts.screened, 0) << op->schema().name;
+    screened += counts.screened;
+  }
+  fmt::print("{} cases screened, and {} with violations; {:.0f} f64 operations a nanosecond\n", screened,
+             agreement.with_violations, gpu_screen_engine()->f64_operations_per_nanosecond());
+  EXPECT_GE(screened, least_cases);
+  EXPECT_GT(agreement.with_violations, screened / 50);
+}
+
+TEST_F(Gpu, TheScreenAgreesWithTheHostOnAHundredThousandCases) {
+  expect_gpu_screen_to_agree({SizeClass::tiny, SizeClass::small}, 1800, 100'000);
+}
+
+TEST_F(Gpu, TheScreenAgreesWithTheHostOnLargerCases) {
+  expect_gpu_screen_to_agree({SizeClass::medium, SizeClass::thin}, 30, 1500);
+}
+
+TEST_F(Gpu, ScreenedTilesGiveTheSameFindingsAsHostMemory) {
+  ASSERT_NE(gpu_screen_engine(), nullptr);
+  expect_same_outcomes_in_tiles("cuda.*", 4, gpu_screen_engine());
+  EXPECT_NE(expect_same_outcomes_in_tiles("planted.cuda.*", 8, gpu_screen_engine()).find("outside-budget"),
+            std::string::npos);
+}
+
+}  // namespace
+}  // namespace ulpfuzz::test

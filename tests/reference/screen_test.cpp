@@ -1,0 +1,114 @@
+#include <gtest/gtest.h>
+
+#include "check/checker.hpp"
+#include "core/case_json.hpp"
+#include "kernels/runtime/status.hpp"
+#include "tests/support/cases.hpp"
+#include "tests/support/host_screen.hpp"
+#include "tests/support/residency.hpp"
+#include "tests/support/screen_agreement.hpp"
+
+namespace ulpfuzz::test {
+namespace {
+
+const HostScreen kHostScreen;
+
+Outcome check_with(const ScreenEngine& engine, const std::string& text) {
+  const Case test_case = parse_case(text);
+  return Checker({.screening = {.from_cost = 0, .engine = &engine}})
+      .check(harness_for(test_case.target), test_case, Effort::thorough);
+}
+
+TEST(Screen, EveryOpHasOneThatAgreesWithTheHost) {
+  const ScreenAgreement agreement = expect_screen_to_agree(
+      kHostScreen, {"cpu.*", "libm.*"}, {SizeClass::tiny, SizeClass::tiny, SizeClass::small}, 24, 1);
+  for (const auto& op : all_ops()) {
+    const ScreenAgreement::OfOp& counts = agreement.by_op.at(op->schema().name);
+    EXPECT_GT(counts.screened, counts.cases / 2) << op->schema().name;
+    EXPECT_LE(counts.sent_back, counts.screened / 4) << op->schema().name;
+  }
+}
+
+TEST(Screen, PassesNoPlantedBug) {
+  EXPECT_GT(expect_screen_to_agree(kHostScreen, {"planted.cpu.*"}, {SizeClass::tiny, SizeClass::small}, 16, 1)
+                .with_violations,
+            40);
+}
+
+TEST(Screen, TilesOfAResidentCaseGetTheSameFindings) {
+  expect_same_outcomes_in_tiles("cpu.*", 4, &kHostScreen);
+  EXPECT_NE(expect_same_outcomes_in_tiles("planted.cpu.*", 8, &kHostScreen).find("outside-budget"),
+            std::string::npos);
+}
+
+TEST(Screen, ZerosAndADoubledResultFail) {
+  for (const char* target : {"cpu.matmul", "cpu.layer_norm", "cpu.softmax", "cpu.conv2d",
+                             "cpu.scaled_dot_product_attention", "cpu.avg_pool2d", "libm.exp"}) {
+    const Harness& harness = harness_for(target);
+    const Case test_case = harness.default_case();
+    for (const double factor : {1.0, 0.0, 2.0}) {
+      Checker runner;
+      const CaseRun run = runner.check_and_show(harness, test_case);
+      const TensorView& result = run.outputs.back();
+      for (Index position = 0; position < result.size(); ++position)
+        result.set(coordinates_at(result.shape(), position), factor * result.at_position(position));
+      Checker screening({.screening = {.from_cost = 0, .engine = &kHostScreen}});
+      EXPECT_EQ(screening.check_finished(harness, test_case, {run.inputs, run.outputs}, Effort::search)
+                    .has_defect(),
+                factor != 1)
+          << target << " times " << factor;
+    }
+  }
+}
+
+constexpr const char* kWrongProduct = R"({"target": "planted.cpu.matmul.tf32"})";
+
+TEST(Screen, TheHostJudgesWhenTheDeviceHasNoMemory) {
+  struct Full final : HostScreen {
+    void launch(const ScreenJob& /*job*/, Queue& /*queue*/) const override {
+      throw MemoryExhausted("it is full");
+    }
+  };
+  EXPECT_TRUE(check_with(Full(), kWrongProduct).has_defect());
+  const Outcome sound = check_with(Full(), R"({"target": "cpu.matmul"})");
+  EXPECT_EQ(sound.accuracy.elements, 64 * 64);
+  EXPECT_FALSE(sound.has_defect());
+}
+
+TEST(Screen, TheAuditCatchesAScreenThatIsWrong) {
+  struct Blind final : HostScreen {
+    void launch(const ScreenJob& job, Queue& queue) const override {
+      HostScreen::launch(job, queue);
+      ScreenTally& tally = job.tallies[job.outputs.front().operand];
+tally = {.accuracy = tally.accuracy, .sample = {.value = 1.001 * tally.sample.value}};
+    }
+  };
+  EXPECT_TRUE(check_with(Blind(), kWrongProduct).has_defect());
+}
+
+TEST(Screen, IsLeftOutWhereTheHostIsQuicker) {
+  struct Counting final : HostScreen {
+    void launch(const ScreenJob& job, Queue& queue) const override {
+      ++launches;
+      HostScreen::launch(job, queue);
+    }
+    double f64_operations_per_nanosecond() const override { return rate; }
+    double rate = 0;
+    mutable int launches = 0;
+  };
+  const auto is_screened = [](double rate, const char* dims) {
+    Counting engine;
+    engine.rate = rate;
+    const Case test_case = parse_case(std::string(R"({"target": "cpu.softmax", "dims": )") + dims + "}");
+    Checker({.screening = {.engine = &engine}})
+        .check(harness_for(test_case.target), test_case, Effort::search);
+    return engine.launches > 0;
+  };
+  EXPECT_TRUE(is_screened(1e4, R"({"rows": 256, "cols": 128})"));
+  EXPECT_FALSE(is_screened(10, R"({"rows": 256, "cols": 128})"));
+  EXPECT_FALSE(is_screened(1e4, R"({"rows": 1, "cols": 32768})"));
+  EXPECT_FALSE(is_screened(1e4, R"({"rows": 8, "cols": 8})"));
+}
+
+}  // namespace
+}  // namespace ulpfuzz::test
