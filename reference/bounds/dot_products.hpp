@@ -61,11 +61,6 @@ struct MagnitudeFloor {
   }
 };
 
-// A larger square could be Inf, and its product with a zero NaN.
-constexpr double capped_square(double magnitude) {
-  return lesser(magnitude * magnitude, std::numeric_limits<double>::max());
-}
-
 // The fast reference sums this many products, and then adds that to the total.
 constexpr Index kDotBlock = 128;
 

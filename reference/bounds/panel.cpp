@@ -3,6 +3,9 @@
 namespace ulpfuzz {
 namespace {
 
+// A larger square could be Inf, and its product with a zero NaN.
+constexpr double kLargestSquare = std::numeric_limits<double>::max();
+
 constexpr std::uint64_t kLeadingBit = 1ULL << 52;
 
 }  // namespace
@@ -99,7 +102,7 @@ void Panel::measure_group(Index first, GroupRanges& all_ranges) const {
       const double magnitude = finite != 0 ? floor.raise(finite) : 0;
       ranges.include(j, finite);
       magnitudes[at + j] = magnitude;
-      squares[at + j] = capped_square(magnitude);
+      squares[at + j] = lesser(magnitude * magnitude, kLargestSquare);
     }
   }
   all_ranges = ranges;

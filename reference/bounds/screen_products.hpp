@@ -3,7 +3,7 @@
 // An op describes its vectors with a `Factors`, which has these portable members:
 //   Index batches, lefts, rights, terms;
 //   Vector vector(bool is_left, Index batch, Index number) const;
-// A Vector has a `dtype`, of at most 32 bits, and `address(term)`, which is null for a zero that is not stored.
+// A Vector has `address(term)`, which is null for a zero that is not stored.
 #pragma once
 
 #include "reference/bounds/dot_budget.hpp"
@@ -11,6 +11,24 @@
 #include "reference/op/screen_program.hpp"
 
 namespace ulpfuzz {
+
+// What the host works out once for an op of dot products.
+struct ProductConstants {
+  ProductConstants(const DotBudget<double>& of_case, DType left_dtype, DType right_dtype)
+      : budget(of_case),
+        left(left_dtype, of_case.floor_for(left_dtype)),
+        right(right_dtype, of_case.floor_for(right_dtype)) {}
+
+  // A tiny alpha can raise magnitudes so far that their squares overflow, which only the host guards against.
+  bool suit_the_screen() const {
+    return std::max({left.floor.floor, left.floor.flushed_as, right.floor.floor, right.floor.flushed_as}) <
+           0x1p500;
+  }
+
+  DotBudget<double> budget;
+  FactorFormat left;
+  FactorFormat right;
+};
 
 template <class Factors>
 class ScreenProducts {
@@ -22,9 +40,9 @@ class ScreenProducts {
     DotSums<double> sums;
   };
 
-  ULPFUZZ_PORTABLE ScreenProducts(const Factors& factors, MagnitudeFloor left_floor,
-                                  MagnitudeFloor right_floor, ScreenTables& tables)
-      : factors_(factors), left_floor_(left_floor), right_floor_(right_floor) {
+  ULPFUZZ_PORTABLE ScreenProducts(const Factors& factors, const ProductConstants& constants,
+                                  ScreenTables& tables)
+      : factors_(factors), left_(constants.left), right_(constants.right) {
     add_ranges(tables);
     // A tile would be mostly empty for a thin or a short product, so each of its elements sums its own terms.
     is_tiled_ = factors.terms >= kTileTerms &&
@@ -46,8 +64,8 @@ class ScreenProducts {
           const Index in_band = number - first_row * across;
           const Index batch = part / (down * across);
           const ProductTile<Factors> tile{factors_,
-                                          left_floor_,
-                                          right_floor_,
+                                          left_,
+                                          right_,
                                           batch,
                                           (first_row + in_band % rows) * kTileSide,
                                           in_band / rows * kTileSide};
@@ -62,7 +80,7 @@ class ScreenProducts {
     const Index left = row - batch * factors_.lefts;
     const Index right = position - row * factors_.rights;
     if (is_tiled_) return {batch, left, right, sums_[position]};
-    return {batch, left, right, sum_in_order(factors_, left_floor_, right_floor_, batch, left, right)};
+    return {batch, left, right, sum_in_order(factors_, left_, right_, batch, left, right)};
   }
 
   ULPFUZZ_PORTABLE const ValueRange& left_range(const Product& product) const {
@@ -87,9 +105,10 @@ class ScreenProducts {
       const auto vector =
           factors_.vector(is_left, entry % count / vectors(), is_left ? number : number - factors_.lefts);
       ValueRange range;
-      for (Index term = entry / count * length, end = lesser(term + length, factors_.terms); term < end; term += kLoadsAtOnce) {
+      for (Index term = entry / count * length, end = lesser(term + length, factors_.terms); term < end;
+           term += kLoadsAtOnce) {
         for (const LoadedFactor& factor : load_factors(vector, term, 1, end)) {
-          const double size = std::fabs(factor.decoded(vector.dtype));
+          const double size = std::fabs(factor.decoded(is_left ? left_ : right_));
           if (size != 0 && size < HUGE_VAL) range.include(size);
         }
       }
@@ -103,21 +122,11 @@ class ScreenProducts {
   }
 
   Factors factors_;
-  MagnitudeFloor left_floor_;
-  MagnitudeFloor right_floor_;
+  const FactorFormat& left_;
+  const FactorFormat& right_;
   bool is_tiled_;
   const ValueRange* ranges_ = nullptr;
   const DotSums<double>* sums_ = nullptr;
-};
-
-// What the host works out once for an op of dot products.
-struct ProductConstants {
-  ProductConstants(const DotBudget<double>& of_case, DType left, DType right)
-      : budget(of_case), left_floor(of_case.floor_for(left)), right_floor(of_case.floor_for(right)) {}
-
-  DotBudget<double> budget;
-  MagnitudeFloor left_floor;
-  MagnitudeFloor right_floor;
 };
 
 }  // namespace ulpfuzz

@@ -18,7 +18,7 @@ class ConvolutionScreen {
                                      ScreenTables& tables, int /*variant*/)
       : budget_(constants.products.budget),
         factors_(constants.terms, constants.samples),
-        products_(factors_, constants.products.left_floor, constants.products.right_floor, tables) {}
+        products_(factors_, constants.products, tables) {}
 
   ULPFUZZ_PORTABLE Expected<double> expect(int /*operand*/, Index position) const {
     const auto product = products_.at(position);
@@ -52,10 +52,9 @@ class ConvolutionScreen {
         const Axes& strides = tensor.geometry.strides;
         const Index start = is_kernel ? element.kernel.offset(plane, strides[0], strides[1])
                                       : element.patch.offset(plane, strides[0], strides[1]);
-        return tensor.data + (start + row * strides[2] + column * strides[3]) * size_of(dtype);
+        return tensor.data + (start + row * strides[2] + column * strides[3]) * size_of(tensor.dtype);
       }
 
-      DType dtype;
       const ConvolutionTerms& convolution;
       ConvolutionTerms::Element element;
       bool is_kernel;
@@ -74,8 +73,7 @@ class ConvolutionScreen {
     }
 
     ULPFUZZ_PORTABLE Vector vector(bool is_left, Index batch, Index number) const {
-      return {is_left ? convolution.kernels.dtype : convolution.patches.dtype, convolution,
-              element(batch, is_left ? number : 0, is_left ? 0 : number), is_left};
+      return {convolution, element(batch, is_left ? number : 0, is_left ? 0 : number), is_left};
     }
 
     const ConvolutionTerms& convolution;

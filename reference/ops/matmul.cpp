@@ -115,7 +115,9 @@ class Matmul final : public Op, public Workloads {
                                       const Contract& contract) const override {
     const DotBudget<double> budget(contract, test_case.dim("k"), test_case.attribute("alpha"),
                                    test_case.attribute("beta"));
-    return ScreenProgram::of<ops::MatmulScreen>({budget, inputs[kA].dtype, inputs[kB].dtype});
+    const ProductConstants constants(budget, inputs[kA].dtype, inputs[kB].dtype);
+    if (!constants.suit_the_screen()) return std::nullopt;
+    return ScreenProgram::of<ops::MatmulScreen>(constants);
   }
 
   std::vector<NamedShape> named_shapes() const override {

@@ -15,7 +15,7 @@ class MatmulScreen {
         c_(inputs[2]),
         reads_c_(inputs.attribute("beta") != 0),
         products_({inputs[0], inputs[1], c_.shape()[0], c_.shape()[1], c_.shape()[2], inputs.dim("k")},
-                  constants.left_floor, constants.right_floor, tables) {}
+                  constants, tables) {}
 
   ULPFUZZ_PORTABLE Expected<double> expect(int /*operand*/, Index position) const {
     const auto product = products_.at(position);
@@ -31,7 +31,6 @@ class MatmulScreen {
     struct Vector {
       ULPFUZZ_PORTABLE const std::byte* address(Index term) const { return first + term * step; }
 
-DType dtype;
       const std::byte* first;
       Index step;  // in bytes
     };
@@ -39,8 +38,7 @@ DType dtype;
     ULPFUZZ_PORTABLE Vector vector(bool is_left, Index batch, Index number) const {
       const TensorView& matrix = is_left ? a : b;
       const Axes& strides = matrix.geometry.strides;
-      return {matrix.dtype,
-              matrix.data + (batch * strides[0] + number * strides[is_left ? 1 : 2]) * size_of(matrix.dtype),
+      return {matrix.data + (batch * strides[0] + number * strides[is_left ? 1 : 2]) * size_of(matrix.dtype),
               strides[is_left ? 2 : 1] * size_of(matrix.dtype)};
     }
 

@@ -3,6 +3,7 @@
 #include "check/checker.hpp"
 #include "core/case_json.hpp"
 #include "kernels/runtime/status.hpp"
+#include "reference/bounds/product_tile.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/host_screen.hpp"
 #include "tests/support/residency.hpp"
@@ -61,6 +62,38 @@ TEST(Screen, ZerosAndADoubledResultFail) {
   }
 }
 
+TEST(Screen, ASearchGetsTheWorstElementAndTheCountButOnlyAThoroughCheckSaysWhere) {
+  const Harness& harness = harness_for("cpu.layer_norm");
+  const Case test_case = harness.default_case();
+  Checker runner;
+  const CaseRun run = runner.check_and_show(harness, test_case);
+  for (const auto& [row, error] : {std::pair{3, 1.0}, {40, 1000.0}, {50, 2.0}})
+    run.outputs.back().set({row, 7}, run.outputs.back().at({row, 7}) + error);
+  for (const Effort effort : {Effort::search, Effort::thorough}) {
+    const Outcome outcome = Checker({.screening = {.from_cost = 0, .engine = &kHostScreen}})
+                                .check_finished(harness, test_case, {run.inputs, run.outputs}, effort);
+    ASSERT_EQ(outcome.violations.size(), 1);
+    const Violation& violation = outcome.violations.front();
+    EXPECT_EQ(violation.bad_elements, 3);
+    EXPECT_EQ(violation.worst.value().at, (Axes{40, 7}));
+    EXPECT_EQ(violation.where.empty(), effort == Effort::search);
+  }
+}
+
+TEST(Screen, DecodesFactorsAsTheHostDoes) {
+  for (const DType dtype : {DType::f32, DType::bf16, DType::f16, DType::e4m3, DType::e5m2}) {
+    for (std::uint32_t pattern = 0; pattern < 1U << 16; ++pattern) {
+      const std::uint32_t word = pattern << 16 | (pattern & 0x101);
+      const Index last = 4 / size_of(dtype) - 1;
+      const auto* bytes = reinterpret_cast<const std::byte*>(&word);
+      const double expected = load_value(dtype, bytes, last);
+      const double got = LoadedFactor(bytes + last * size_of(dtype)).decoded({dtype, {}});
+      ASSERT_TRUE(got == expected || (std::isnan(got) && std::isnan(expected)))
+          << name_of(dtype) << ' ' << word;
+    }
+  }
+}
+
 constexpr const char* kWrongProduct = R"({"target": "planted.cpu.matmul.tf32"})";
 
 TEST(Screen, TheHostJudgesWhenTheDeviceHasNoMemory) {
@@ -80,7 +113,7 @@ TEST(Screen, TheAuditCatchesAScreenThatIsWrong) {
     void launch(const ScreenJob& job, Queue& queue) const override {
       HostScreen::launch(job, queue);
       ScreenTally& tally = job.tallies[job.outputs.front().operand];
-tally = {.accuracy = tally.accuracy, .sample = {.value = 1.001 * tally.sample.value}};
+      tally = {.accuracy = tally.accuracy, .sample = {.value = 1.001 * tally.sample.value}};
     }
   };
   EXPECT_TRUE(check_with(Blind(), kWrongProduct).has_defect());
