@@ -67,6 +67,23 @@ CheckResources Checker::resources_for(const Harness& harness) {
   return {context_, arenas.row, residency_.screening, arenas.screen};
 }
 
+// The shared arenas keep their memory for the next case, so a very large case gets temporary ones.
+Checker::Arenas& Checker::arenas_of(const Harness& harness, const Case& test_case,
+                                    std::optional<Arenas>& temporary) {
+  Arenas& shared = arenas_for(harness.target().device);
+  const bool is_kept = !residency_.applies(harness, test_case) ||
+                       ResidentArena::device_bytes(harness.placements(test_case)) <= kMostKeptBytes;
+  return is_kept ? shared : temporary.emplace(context_.queue(harness.target().device));
+}
+
+std::unique_ptr<Runs> Checker::runs_of(const Harness& harness, const Case& test_case, Arenas& arenas) {
+  if (residency_.applies(harness, test_case))
+    return resident_runs(harness, test_case, context_, arenas.resident, residency_.tile_bytes);
+  auto runs = std::make_unique<HostRuns>(harness, test_case, context_, arenas.whole);
+  runs->make_inputs();
+  return runs;
+}
+
 // If `given` is null, the inputs come from the case's recipes.
 CaseRun Checker::run_on_host(const Harness& harness, const Case& test_case, const Tensors* given,
                              std::optional<CheckPlan> plan) {
@@ -83,15 +100,10 @@ Outcome Checker::check(const Harness& harness, const Case& test_case, Effort eff
     require_support(harness, test_case);
     if (harness.pipeline() != nullptr) return {harness.pipeline()->check(test_case, effort, *this)};
     const CheckPlan plan = usual_plan(harness, test_case, effort);
-    if (!residency_.applies(harness, test_case)) return run_on_host(harness, test_case, nullptr, plan);
-    Arenas& arenas = arenas_for(harness.target().device);
-    // The shared arena keeps its memory for the next case, so a very large case gets a temporary one.
-    std::optional<ResidentArena> own_arena;
-    if (ResidentArena::device_bytes(harness.placements(test_case)) > kMostKeptBytes)
-      own_arena.emplace(context_.queue(harness.target().device));
-    const std::unique_ptr<Runs> runs = resident_runs(
-        harness, test_case, context_, own_arena ? *own_arena : arenas.resident, residency_.tile_bytes);
-    return {apply_checks(harness, test_case, plan, *runs, resources_for(harness))};
+    std::optional<Arenas> temporary;
+    return {apply_checks(harness, test_case, plan,
+                         *runs_of(harness, test_case, arenas_of(harness, test_case, temporary)),
+                         resources_for(harness))};
   };
   return guarded(harness, check_it).outcome;
 }
@@ -133,12 +145,13 @@ std::optional<std::uint64_t> Checker::call(const Harness& harness, const Case& t
   std::optional<std::uint64_t> hash;
   guarded(harness, [&] {
     require_support(harness, test_case);
-    HostRuns runs(
-        harness, test_case, context_,
-        in_own_memory ? own_arenas_.emplace_back(context_.queue(device)) : arenas_for(device).whole);
-    runs.make_inputs();
-    runs.execute(kNanPoison, kFirstRun);
-    hash = runs.hash(kFirstRun);
+    std::optional<Arenas> temporary;
+    const std::unique_ptr<Runs> runs =
+        runs_of(harness, test_case,
+                in_own_memory ? own_arenas_.emplace_back(context_.queue(device))
+                              : arenas_of(harness, test_case, temporary));
+    runs->run(kNanPoison, kFirstRun);
+    hash = runs->hash(kFirstRun);
     return CaseRun{};
   });
   return hash;
@@ -147,13 +160,9 @@ std::optional<std::uint64_t> Checker::call(const Harness& harness, const Case& t
 Outcome Checker::check_one_call(const Harness& harness, const Case& test_case) {
   const auto check_it = [&]() -> CaseRun {
     require_support(harness, test_case);
-    Arenas& arenas = arenas_for(harness.target().device);
-    HostRuns host_runs(harness, test_case, context_, arenas.whole);
-    host_runs.make_inputs();
-    const Runs::Report report = host_runs.run(kNanPoison, kFirstRun);
+    std::optional<Arenas> temporary;
     const std::unique_ptr<Runs> runs =
-        finished_runs(harness.op(), test_case, host_runs.contract(),
-                      {arenas.whole.inputs(), arenas.whole.outputs(kFirstRun), {}, report});
+        one_run_of(runs_of(harness, test_case, arenas_of(harness, test_case, temporary)));
     return {apply_checks(harness, test_case, {}, *runs, resources_for(harness))};
   };
   return guarded(harness, check_it).outcome;

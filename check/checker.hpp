@@ -57,12 +57,14 @@ class Checker {
   };
 
   Arenas& arenas_for(DeviceKind device);
+  Arenas& arenas_of(const Harness& harness, const Case& test_case, std::optional<Arenas>& temporary);
+  std::unique_ptr<Runs> runs_of(const Harness& harness, const Case& test_case, Arenas& arenas);
   CheckResources resources_for(const Harness& harness);
 
   Residency residency_;
   StreamContext context_;
   std::array<std::optional<Arenas>, 2> arenas_;  // by device
-  std::list<Arena> own_arenas_;
+  std::list<Arenas> own_arenas_;
   bool began_without_room_ = false;  // of the case in hand
 };
 

@@ -37,6 +37,26 @@ class FinishedRuns final : public Runs {
   FinishedCall call_;
 };
 
+class OneRun final : public Runs {
+ public:
+  explicit OneRun(std::unique_ptr<Runs> runs)
+      : runs_(std::move(runs)), report_(runs_->run(kNanPoison, kFirstRun)) {}
+
+  const Contract& contract() const override { return runs_->contract(); }
+  const Tiling& tiling() const override { return runs_->tiling(); }
+  Report run(Poison /*poison*/, RunResult /*result*/) override { return report_; }
+  bool can_run() const override { return false; }
+  std::uint64_t hash(RunResult /*result*/) const override { return runs_->hash(kFirstRun); }
+  bool may_differ() const override { return false; }
+  ResidentArena* resident_arena() override { return runs_->resident_arena(); }
+  TileReader inputs() override { return runs_->inputs(); }
+  TileReader outputs(RunResult /*result*/) override { return runs_->outputs(kFirstRun); }
+
+ private:
+  std::unique_ptr<Runs> runs_;
+  Report report_;
+};
+
 class ResidentRuns final : public Runs {
  public:
   ResidentRuns(const Harness& harness, const Case& test_case, StreamContext& context, ResidentArena& arena,
@@ -151,6 +171,10 @@ TileReader HostRuns::inputs() {
 
 TileReader HostRuns::outputs(RunResult result) {
   return [this, result](const Tile& tile) { return tile.cut(arena_.outputs(result)); };
+}
+
+std::unique_ptr<Runs> one_run_of(std::unique_ptr<Runs> runs) {
+  return std::make_unique<OneRun>(std::move(runs));
 }
 
 std::unique_ptr<Runs> finished_runs(const Op& op, const Case& test_case, const Contract& contract,

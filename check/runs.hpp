@@ -74,6 +74,9 @@ class HostRuns final : public Runs {
 std::unique_ptr<Runs> resident_runs(const Harness& harness, const Case& test_case, StreamContext& context,
                                     ResidentArena& arena, Index tile_bytes);
 
+// Runs them once, and then stands for that finished call.
+std::unique_ptr<Runs> one_run_of(std::unique_ptr<Runs> runs);
+
 // The inputs and outputs of a call that has already been made.
 struct FinishedCall {
   Tensors inputs;  // empty if the outputs are only to be compared with the rerun's

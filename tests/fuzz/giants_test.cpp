@@ -54,6 +54,20 @@ TEST(Tiles, PlantedBugsGetTheSameFindings) {
     EXPECT_THAT(symptoms, HasSubstr(symptom));
 }
 
+TEST(Tiles, SingleCallsAreResidentToo) {
+  Checker resident({.device = DeviceKind::cpu, .from_bytes = 0, .tile_bytes = 4096});
+  const Harness& sound = harness_for("cpu.matmul");
+  Case test_case = sound.default_case();
+  const std::optional<std::uint64_t> hash = resident.call(sound, test_case, false);
+  EXPECT_EQ(resident.call(sound, test_case, true), hash);
+  EXPECT_NE(Checker().call(sound, test_case, false), hash);  // the host has another hash function
+  ++test_case.seed;
+  EXPECT_NE(resident.call(sound, test_case, false), hash);
+  EXPECT_FALSE(resident.check_one_call(sound, test_case).has_defect());
+  const Harness& wrong = harness_for("planted.cpu.matmul.tf32");
+  EXPECT_TRUE(resident.check_one_call(wrong, wrong.default_case()).has_defect());
+}
+
 TEST(Tiles, RunsThatDifferAreFound) {
   Checker resident({.device = DeviceKind::cpu, .from_bytes = 0, .tile_bytes = 4096});
   const Outcome outcome =
