@@ -21,6 +21,7 @@ constexpr double kCoresOfAHostJudge = 4;
 
 // Every lane may hold a tile of the usual size. One that cannot be cut may be larger.
 constexpr double kUsualShareOfDevice = 1.0 / 64;
+constexpr double kLargestUsualTile = 0x1p30;
 constexpr double kLargestShareOfDevice = 1.0 / 4;
 
 // The tallies, and then the program's constants.
@@ -98,7 +99,7 @@ std::optional<double> TileScreen::memory_share(const Tile& tile, const Contract&
       on_host * kF64OperationsPerHostNanosecond / engine_.f64_operations_per_nanosecond();
   if (rules_.from_cost > 0 && on_device > on_host / kCoresOfAHostJudge) return std::nullopt;
   return static_cast<double>(copies.bytes + plan.bytes) /
-         rules_.tile_bytes.value_or(device_memory_ * kUsualShareOfDevice);
+         rules_.tile_bytes.value_or(std::min(kLargestUsualTile, device_memory_ * kUsualShareOfDevice));
 }
 
 void TileScreen::bring(const Tile& tile, Copies& copies, std::byte* start) {
@@ -106,7 +107,8 @@ void TileScreen::bring(const Tile& tile, Copies& copies, std::byte* start) {
   if (ResidentArena* arena = runs_.resident_arena()) {
     for (int operand = 0; operand < op.operand_count(); ++operand) {
       const Access access = op.access(tile.test_case(), operand);
-      if (const auto intact = arena->intact(operand, {tile.origin(operand), copies.inputs[operand].shape()})) {
+      if (const auto intact =
+              arena->intact(operand, {tile.origin(operand), copies.inputs[operand].shape()})) {
         copies.inputs[operand] = *intact;
       } else if (is_read(access)) {
         arena->generate(operand, tile.origin(operand), copies.inputs[operand]);
@@ -165,10 +167,11 @@ std::optional<Screen::Report> TileScreen::run(const Tile& tile, const Contract& 
     // A copy to memory that is not pinned would wait for the kernels under the driver's lock.
     queue_.synchronize();
     Report report(test_case.operands.size());
-    queue_.copy(reinterpret_cast<std::byte*>(report.data()), memory_.get(), std::ssize(report) * Index{sizeof(ScreenTally)});
+    queue_.copy(reinterpret_cast<std::byte*>(report.data()), memory_.get(),
+                std::ssize(report) * Index{sizeof(ScreenTally)});
     queue_.synchronize();
     return report;
-} catch (const MemoryExhausted&) {
+  } catch (const MemoryExhausted&) {
     return std::nullopt;
   }
 }

@@ -85,9 +85,9 @@ std::vector<Violation> violations_in(const std::vector<Records>& by_operand, con
       Violation& violation = widest[failure] = name_failure(failure, op);
       record.region.describe(op, operand, violation);
       violation.worst = record.worst;
-violation.bad_elements = record.count();
-if (record.unlocated > 0) violation.where.clear();
-}
+      violation.bad_elements = record.count();
+      if (record.unlocated > 0) violation.where.clear();
+    }
   }
   std::vector<Violation> violations;
   for (auto& [failure, violation] : widest) {
@@ -155,12 +155,16 @@ class CaseJudge {
     return parts.size() > 1 ? std::optional(std::move(parts)) : std::nullopt;
   }
 
-  // A search needs to know how a case fails, how often and how badly, but not where. So the host judges only the
-  // least tile around the worst element of each failure. False, with nothing recorded, unless that settles the tile.
+  // A search needs to know how a case fails, how often and how badly, but not where. So the host judges only
+  // the least tile around the worst element of each failure. False, with nothing recorded, unless that
+  // settles the tile.
   bool records_worst_suspects(const Tile& tile, const Screen::Report& report) {
+    if (!op_.has_one_right_answer()) return false;  // the screen also counts the other right answers
     // Errors inside the budget are not reported beside one outside it.
     const auto has_doubts = [](const ScreenTally& tally) { return tally.doubts > 0; };
-    const auto is_outside = [](const ScreenTally& tally) { return tally.failures[class_of(Excuse::none, Verdict::outside_budget)].count > 0; };
+    const auto is_outside = [](const ScreenTally& tally) {
+      return tally.failures[class_of(Excuse::none, Verdict::outside_budget)].count > 0;
+    };
     if (std::ranges::any_of(report, has_doubts) && std::ranges::none_of(report, is_outside)) return false;
 
     std::vector<Records> records = records_;
@@ -169,15 +173,21 @@ class CaseJudge {
       for (int number = 0; number < std::ssize(report[operand].failures); ++number) {
         const ScreenFailure& screened = report[operand].failures[number];
         if (screened.count == 0) continue;
-        const Tile least = tile.around(operand, coordinates_at(op_.geometry(tile.test_case(), operand).shape, screened.worst_position()));
+        const Tile least = tile.around(operand, coordinates_at(op_.geometry(tile.test_case(), operand).shape,
+                                                               screened.worst_position()));
         allowance -= host_judging_cost(op_, least.test_case());
         if (allowance < 0) return false;
         std::vector<Records> found(records.size());
         judge_tile(least, found, 0);
-        const Failure failure{static_cast<Excuse>(number / kGraveVerdicts), static_cast<Verdict>(number % kGraveVerdicts)};
+        const Failure failure{static_cast<Excuse>(number / kGraveVerdicts),
+                              static_cast<Verdict>(number % kGraveVerdicts)};
         const auto confirmed = found[operand].find(failure);
         if (confirmed == found[operand].end()) return false;
-        FailureRecord& record = records[operand].try_emplace(failure, FailureRecord{BadRegion(op_.geometry(tiling_.test_case(), operand).shape)}).first->second;
+        FailureRecord& record =
+            records[operand]
+                .try_emplace(failure,
+                             FailureRecord{BadRegion(op_.geometry(tiling_.test_case(), operand).shape)})
+                .first->second;
         record.unlocated += screened.count;
         if (confirmed->second.badness <= record.badness) continue;
         record.badness = confirmed->second.badness;
@@ -205,7 +215,8 @@ class CaseJudge {
     const Case& test_case = tile.test_case();
     const Axes in_tile = coordinates_at(op_.geometry(test_case, sample.operand).shape, sample.position);
     const Tile least = tile.around(sample.operand, in_tile);
-    const Axes at = relative_to(least.origin(sample.operand), shifted_by(tile.origin(sample.operand), in_tile));
+    const Axes at =
+        relative_to(least.origin(sample.operand), shifted_by(tile.origin(sample.operand), in_tile));
     const double flat = effort_ == Effort::thorough ? kAuditCostWhenThorough : kAuditCostOfScreenInSearch;
     const double allowance = host_judging_cost(op_, test_case) * kAuditShareOfScreenedCost +
                              (std::exchange(has_audited_screen_, true) ? 0 : flat);
@@ -234,25 +245,27 @@ class CaseJudge {
                               (effort_ == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
     const Tile* audited = &tiles[tiles.size() > 1 ? random_.between(0, std::ssize(tiles) - 1) : 0];
     if (std::exchange(has_audited_host_, true)) audited = nullptr;
-    for (const Tile& tile : tiles) accuracy_.merge(judge_tile(tile, records_, &tile == audited ? audit_cost : 0));
+    for (const Tile& tile : tiles)
+      accuracy_.merge(judge_tile(tile, records_, &tile == audited ? audit_cost : 0));
   }
 
   Accuracy judge_tile(const Tile& tile, std::vector<Records>& records, double audit_cost) {
-      const Tensors given = inputs_(tile);
-      const Tensors results = outputs_(tile);
-      Accuracy accuracy;
-      following(op_.reference(tile.test_case(), given, contract_), results).visit([&](const auto& fast) {
-        for (int operand = 0; operand < op_.operand_count(); ++operand) {
-          if (!is_written(op_.access(tile.test_case(), operand))) continue;
-          OutputJudge output(fast, operand, results[operand], tile.origin(operand), tile.whole_shape(operand, results[operand]), contract_, records[operand]);
-          accuracy.merge(output.judge_all(effort_));
-          if (audit_cost > 0) output.audit(audit_cost, random_);
-        }
-      });
-      return accuracy;
+    const Tensors given = inputs_(tile);
+    const Tensors results = outputs_(tile);
+    Accuracy accuracy;
+    following(op_.reference(tile.test_case(), given, contract_), results).visit([&](const auto& fast) {
+      for (int operand = 0; operand < op_.operand_count(); ++operand) {
+        if (!is_written(op_.access(tile.test_case(), operand))) continue;
+        OutputJudge output(fast, operand, results[operand], tile.origin(operand),
+                           tile.whole_shape(operand, results[operand]), contract_, records[operand]);
+        accuracy.merge(output.judge_all(effort_));
+        if (audit_cost > 0) output.audit(audit_cost, random_);
+      }
+    });
+    return accuracy;
   }
 
-const Op& op_;
+  const Op& op_;
   const Tiling& tiling_;
   const Contract& contract_;
   const TileReader& inputs_;

@@ -112,6 +112,9 @@ class Op {
   // independent rows that every output has, and a dim that every operand has and nothing sums over.
   virtual bool splits_along(const Case& test_case, std::size_t dim) const;
 
+  // False if the reference follows the target's choice among several, as TieBreaking describes.
+  virtual bool has_one_right_answer() const { return true; }
+
   virtual Access access(const Case& test_case, int operand) const;
 
   // The dtype of an operand when the user names one dtype for the whole case.

@@ -93,6 +93,8 @@ class Pool final : public Op, public Workloads {
     return make_reference<RectangleReference>(inputs, contract, test_case, pooling_);
   }
 
+  bool has_one_right_answer() const override { return pooling_ != Pooling::max_backward; }
+
   std::optional<ScreenProgram> screen(const Case& test_case, const Tensors& inputs,
                                       const Contract& contract) const override {
     if (pooling_ == Pooling::max_backward)

@@ -52,11 +52,14 @@ void expect_same_outcome(const Outcome& screened, const Outcome& expected, const
   const auto& [elements, undecided, max_ulp, budget_share] = expected.accuracy;
   EXPECT_EQ(screened.accuracy.elements, elements);
   // Among tied maxima the host takes the target's own value for the true one.
-  if (op.schema().name == "max_pool2d_backward") return;
+  if (!op.has_one_right_answer()) return;
+  EXPECT_NEAR(screened.accuracy.budget_share, budget_share, 1e-3 * (1 + budget_share));
+  // Beside an error outside the budget, the host also takes the members of a failing group from the
+  // undecided.
+  if (expected.has_defect()) return;
   // A convolution's running sums are looked at after other terms, which moves its typical error a little.
   EXPECT_NEAR(static_cast<double>(screened.accuracy.undecided), static_cast<double>(undecided),
               1e-3 * static_cast<double>(elements));
-  EXPECT_NEAR(screened.accuracy.budget_share, budget_share, 1e-3 * (1 + budget_share));
 }
 
 ScreenAgreement::OfOp compare_on(const ScreenEngine& engine, const Target& target,
@@ -67,24 +70,22 @@ ScreenAgreement::OfOp compare_on(const ScreenEngine& engine, const Target& targe
   Checker host({.screening = {.from_cost = HUGE_VAL}});
   Checker screening({.screening = {.from_cost = 0, .engine = &watched}});
   ScreenAgreement::OfOp counts;
-  for (Index done = 0; done < cases && !testing::Test::HasFailure(); ++done) {
+  for (Index done = 0; done < cases; ++done) {
     const SizeClass size = sizes[done % sizes.size()];
     if (!has_cases(harness, size)) continue;
     const Case test_case = draw_case(harness, size, random);
     if (test_case.operands.front().dtype == DType::f64) continue;
     const CaseRun run = host.check_and_show(harness, test_case, {.always_runs_a_row_alone = false});
-    const auto is_of_one_run = [](const Violation& each) {
-      return each.kind == Kind::wrong || each.kind == Kind::spike || each.kind == Kind::nonfinite;
-    };
-    if (run.outputs.empty() || !std::ranges::all_of(run.outcome.violations, is_of_one_run)) continue;
+    if (run.outputs.empty()) continue;
+    const FinishedCall call{run.inputs, run.outputs, {}, {run.outcome.launches}};
+    const Outcome expected = host.check_finished(harness, test_case, call, Effort::search);
     watched.launches = watched.suspects = 0;
-    const Outcome screened = screening.check_finished(
-        harness, test_case, {run.inputs, run.outputs, {}, {run.outcome.launches}}, Effort::search);
-    expect_same_outcome(screened, run.outcome, test_case, harness.op());
+    expect_same_outcome(screening.check_finished(harness, test_case, call, Effort::search), expected,
+                        test_case, harness.op());
     ++counts.cases;
     counts.screened += watched.launches > 0 ? 1 : 0;
-    counts.sent_back += watched.suspects > 0 && run.outcome.violations.empty() ? 1 : 0;
-    with_violations += run.outcome.violations.empty() ? 0 : 1;
+    counts.sent_back += watched.suspects > 0 && expected.violations.empty() ? 1 : 0;
+    with_violations += expected.violations.empty() ? 0 : 1;
   }
   return counts;
 }
