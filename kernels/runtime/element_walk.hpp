@@ -38,7 +38,8 @@ struct ElementWalk {
 ULPFUZZ_PORTABLE std::uint64_t digest_term(DType dtype, Index position, std::uint64_t bits) {
   constexpr std::uint64_t kPositionWeight = mix(1) | 1;
   const Format format = format_of(dtype);
-  return mix(static_cast<std::uint64_t>(position) * kPositionWeight ^ (!is_integer(dtype) && format.is_nan(bits) ? format.quiet_nan_bits() : bits));
+  return mix(static_cast<std::uint64_t>(position) * kPositionWeight ^
+             (!is_integer(dtype) && format.is_nan(bits) ? format.quiet_nan_bits() : bits));
 }
 
 ULPFUZZ_PORTABLE constexpr std::uint64_t repeated_byte(std::uint8_t value) {

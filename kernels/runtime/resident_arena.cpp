@@ -120,7 +120,9 @@ void ResidentArena::prepare(Poison poison) {
   for (Resident& operand : operands_) {
     const Slot& slot = operand.slot;
     const auto& [access, dtype, geometry, offset] = slot.placement;
-    const auto poisoning = [&](Index begin, Index end) { return Transfer{.to = image_.get() + begin, .value = poison_of(operand), .bytes = end - begin}; };
+    const auto poisoning = [&](Index begin, Index end) {
+      return Transfer{.to = image_.get() + begin, .value = poison_of(operand), .bytes = end - begin};
+    };
     if (access == Access::absent) continue;
     if (operand.is_intact && geometry.span() == element_count(geometry.stored().shape)) {
       queue_.transfer({poisoning(slot.begin, slot.data), poisoning(slot.data_end, slot.end)});
@@ -129,10 +131,12 @@ void ResidentArena::prepare(Poison poison) {
     queue_.fill(image_.get() + slot.begin, poison_of(operand), slot.end - slot.begin);
     if (operand.plan) queue_.generate(*operand.plan, address(operand));
     for (const Patch& patch : operand.patches) {
-      queue_.copy(address(operand, patch.offset), reinterpret_cast<const std::byte*>(&patch.bits), size_of(dtype));
+      queue_.copy(address(operand, patch.offset), reinterpret_cast<const std::byte*>(&patch.bits),
+                  size_of(dtype));
     }
   }
-  queue_.transfer({Transfer{.to = words_.get(), .bytes = 2 * std::ssize(operands_) * kWordBytes}, workspace_.poisoning(poison.workspace)});
+  queue_.transfer({Transfer{.to = words_.get(), .bytes = 2 * std::ssize(operands_) * kWordBytes},
+                   workspace_.poisoning(poison.workspace)});
   take_digests(words_.get(), false);
 }
 
@@ -141,8 +145,10 @@ void ResidentArena::take_digests(std::byte* words, bool of_results) {
   for (const Resident& operand : operands_) {
     const Slot& slot = operand.slot;
     const Index count = (slot.end - slot.begin) / kWordBytes;
-    if (slot.placement.access == Access::input) queue_.digest({DType::i64, count, 1, {{count, {1, 1}}}}, image_.get() + slot.begin, words);
-    if (of_results && is_written(slot.placement.access)) queue_.digest(walk_out_of(slot.placement), address(operand), words);
+    if (slot.placement.access == Access::input)
+      queue_.digest({DType::i64, count, 1, {{count, {1, 1}}}}, image_.get() + slot.begin, words);
+    if (of_results && is_written(slot.placement.access))
+      queue_.digest(walk_out_of(slot.placement), address(operand), words);
     words += kWordBytes;
   }
 }
@@ -150,7 +156,8 @@ void ResidentArena::take_digests(std::byte* words, bool of_results) {
 // Waits for them. The workspace's guard bands come after them.
 const std::uint64_t* ResidentArena::fetch_words() {
   const Index bytes = 2 * std::ssize(operands_) * kWordBytes;
-  queue_.transfer(workspace_.with_guards_copied({.to = staged_words_.get(), .from = words_.get(), .bytes = bytes}, staged_words_.get() + bytes));
+  queue_.transfer(workspace_.with_guards_copied(
+      {.to = staged_words_.get(), .from = words_.get(), .bytes = bytes}, staged_words_.get() + bytes));
   queue_.synchronize();
   return reinterpret_cast<const std::uint64_t*>(staged_words_.get());
 }
@@ -203,12 +210,14 @@ std::optional<GuardViolation> ResidentArena::collect(RunResult result) {
     operand.is_intact = slot.placement.access == Access::input && words[number] == words[count + number];
     if (operand.is_intact || slot.placement.access == Access::absent) continue;
     turn_to_poison(operand);
-    queue_.find_other(image_.get() + slot.begin, slot.end - slot.begin, poison_of(operand), words_.get() + number * kWordBytes);
+    queue_.find_other(image_.get() + slot.begin, slot.end - slot.begin, poison_of(operand),
+                      words_.get() + number * kWordBytes);
   }
   words = fetch_words();
   for (int number = 0; number < count; ++number) {
     const Slot& slot = operands_[number].slot;
-    if (const auto at = static_cast<Index>(words[number]); at >= 0) return slot.stray_write_at(number, slot.begin + at);
+    if (const auto at = static_cast<Index>(words[number]); at >= 0)
+      return slot.stray_write_at(number, slot.begin + at);
   }
   return workspace_.find_stray_write(staged_words_.get() + 2 * count * kWordBytes, poison_.workspace);
 }
@@ -217,7 +226,8 @@ std::optional<TensorView> ResidentArena::intact(int operand, const Block& block)
   const Resident& resident = operands_[operand];
   const auto& [access, dtype, geometry, offset] = resident.slot.placement;
   if (!resident.is_intact || geometry.strides[geometry.shape.rank() - 1] > 1) return std::nullopt;
-  return TensorView{dtype, {block.shape, geometry.strides}, address(resident, geometry.offset_of(block.origin))};
+  return TensorView{
+      dtype, {block.shape, geometry.strides}, address(resident, geometry.offset_of(block.origin))};
 }
 
 void ResidentArena::generate(int operand, const Axes& origin, const TensorView& block) {

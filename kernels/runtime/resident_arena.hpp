@@ -1,9 +1,9 @@
 // An arena that stays on the device, for a case too large to copy back and forth quickly. Inputs are
 // generated there, and results are compared there. The host gets only the tiles that it asks for.
 //
-// An input and its guard bands must have the same digest after a run as before it. Each element of a result, once saved,
-// is turned back into poison, and so is each of an input that changed, by cancelling its recipe's bits. Any byte that
-// then is not poison was written by the target where it may not write.
+// An input and its guard bands must have the same digest after a run as before it. Each element of a result,
+// once saved, is turned back into poison, and so is each of an input that changed, by cancelling its recipe's
+// bits. Any byte that then is not poison was written by the target where it may not write.
 #pragma once
 
 #include <array>
@@ -46,8 +46,8 @@ class ResidentArena {
   // A block of one operand on the device. An input's is made in `block`, which `dense_like` laid out.
   void generate(int operand, const Axes& origin, const TensorView& block);
   // The input as the image holds it, unless a run has changed it or its rows are not contiguous.
-std::optional<TensorView> intact(int operand, const Block& block) const;
-TensorView saved(int operand, const Block& block, RunResult result) const;
+  std::optional<TensorView> intact(int operand, const Block& block) const;
+  TensorView saved(int operand, const Block& block, RunResult result) const;
 
   // A block of each operand, in host memory. The inputs and each run's outputs have their own buffer, which
   // is valid until the same one is asked for again.
@@ -66,15 +66,15 @@ TensorView saved(int operand, const Block& block, RunResult result) const;
     Slot slot;
     std::optional<FillPlan> plan;  // if it is read
     std::vector<Patch> patches;
-    Index saved_at;  // in a buffer of results
-bool is_intact = false;  // an input that the image still holds
+    Index saved_at;          // in a buffer of results
+    bool is_intact = false;  // an input that the image still holds
   };
 
   std::byte* address(const Resident& operand, Index offset = 0) const;
   std::byte poison_of(const Resident& operand) const;
   void take_digests(std::byte* words, bool of_results);
-const std::uint64_t* fetch_words();
-void save_results(RunResult result, const std::uint64_t* digests);
+  const std::uint64_t* fetch_words();
+  void save_results(RunResult result, const std::uint64_t* digests);
   void turn_to_poison(const Resident& operand);
   template <class Make>
   std::vector<TensorView> fetch(std::vector<TensorView> views, Buffer& staging, Make make);

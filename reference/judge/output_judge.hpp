@@ -9,7 +9,7 @@
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 #include "core/random.hpp"
-#include "reference/judge/bad_region.hpp"
+#include "reference/judge/failure_record.hpp"
 #include "reference/judge/group_verdict.hpp"
 #include "reference/judge/simd_compare.hpp"
 
@@ -31,8 +31,6 @@ constexpr double kCostliestAuditByChance = 20e6;
 // decides alone.
 constexpr double kCostliestDecision = 15e9;
 
-using Failure = std::pair<Excuse, Verdict>;
-
 // Throws EnvironmentError if the fast reference is further from it than it claims.
 template <class Real>
 Precise audited_truth(const FastReference<Real>& fast, int operand, Index position,
@@ -46,17 +44,6 @@ Precise audited_truth(const FastReference<Real>& fast, int operand, Index positi
   }
   return truth;
 }
-
-// What the tiles so far have shown of one failure of one output.
-struct FailureRecord {
-  BadRegion region;
-  long double badness = -1;
-  WorstElement worst;
-Index unlocated = 0;  // elements that the screen counted, and that are not in the region
-
-Index count() const { return region.count() + unlocated; }
-};
-using Records = std::map<Failure, FailureRecord>;
 
 // One output of one tile.
 template <class Real>

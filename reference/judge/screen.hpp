@@ -1,5 +1,5 @@
-// The screen judges a tile where its tensors are, and can only pass it or name suspects. Every verdict against a
-// target is the host's.
+// The screen judges a tile where its tensors are, and can only pass it or name suspects. Every verdict
+// against a target is the host's.
 #pragma once
 
 #include <optional>
@@ -19,7 +19,7 @@ class Screen {
 
   using Report = std::vector<ScreenTally>;  // by operand
 
-virtual ~Screen() = default;
+  virtual ~Screen() = default;
 
   // The memory that the tile needs, over what the screen prefers to use. Nothing if the host is the one to
   // judge it.

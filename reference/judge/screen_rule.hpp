@@ -1,8 +1,8 @@
 // What one thread of the screen does with an element. It passes only what the host would not report.
 #pragma once
 
-#include "reference/judge/screen_tally.hpp"
 #include "reference/judge/group_verdict.hpp"
+#include "reference/judge/screen_tally.hpp"
 
 namespace ulpfuzz {
 
@@ -40,8 +40,9 @@ struct ScreenOutput {
   }
 
   // The last three are the calling thread's own.
-ULPFUZZ_PORTABLE GroupShare screen(Index position, double got, Expected<double> expected, Accuracy& accuracy, Index& doubts, ScreenFailures& failures) const {
-if (size < kGroupElements) expected.typical = typical_among_few(expected, size);
+  ULPFUZZ_PORTABLE GroupShare screen(Index position, double got, Expected<double> expected,
+                                     Accuracy& accuracy, Index& doubts, ScreenFailures& failures) const {
+    if (size < kGroupElements) expected.typical = typical_among_few(expected, size);
     const auto measure = rule.measure(got, expected);
     const auto [verdict, error, rounding] = measure;
     ++accuracy.elements;
@@ -53,7 +54,7 @@ if (size < kGroupElements) expected.typical = typical_among_few(expected, size);
       ++doubts;
     }
     if (excuse == Excuse::none) {
-// A new maximum is rare, and a division slow.
+      // A new maximum is rare, and a division slow.
       const double ulp = rule.ulp(expected.value);
       if (error > accuracy.max_ulp * ulp) accuracy.max_ulp = error / ulp;
       if (error > accuracy.budget_share * (expected.budget + rounding))

@@ -14,20 +14,24 @@ struct ScreenFailure {
   ULPFUZZ_PORTABLE void add(double badness, Index position) {
     ++count;
     const std::uint64_t leading_bits = std::bit_cast<std::uint64_t>(badness) << 1 & ~kLastPosition;
-    worst = greater<std::uint64_t>(worst, leading_bits | (kLastPosition - static_cast<std::uint64_t>(position)));
+    worst =
+        greater<std::uint64_t>(worst, leading_bits | (kLastPosition - static_cast<std::uint64_t>(position)));
   }
 
   Index worst_position() const { return static_cast<Index>(kLastPosition - (worst & kLastPosition)); }
 
   Index count = 0;
-  std::uint64_t worst = 0;  // greater for a worse element, or for an earlier one that is as bad; so threads take its maximum
+  std::uint64_t worst =
+      0;  // greater for a worse element, or for an earlier one that is as bad; so threads take its maximum
 };
 
 // One for each excuse, and each verdict that is graver than an error inside the budget.
 constexpr int kGraveVerdicts = static_cast<int>(Verdict::above_typical);
 using ScreenFailures = std::array<ScreenFailure, 3 * std::size_t{kGraveVerdicts}>;
 
-constexpr int class_of(Excuse excuse, Verdict verdict) { return static_cast<int>(excuse) * kGraveVerdicts + static_cast<int>(verdict); }
+constexpr int class_of(Excuse excuse, Verdict verdict) {
+  return static_cast<int>(excuse) * kGraveVerdicts + static_cast<int>(verdict);
+}
 
 struct ScreenTally {
   Index suspects() const {
@@ -37,7 +41,8 @@ struct ScreenTally {
   }
 
   Accuracy accuracy;
-  Index doubts = 0;  // elements and groups that are inside the budget but err too much, or are too near a limit to tell
+  Index doubts =
+      0;  // elements and groups that are inside the budget but err too much, or are too near a limit to tell
   ScreenFailures failures;
   Expected<double> sample;
 };

@@ -33,7 +33,8 @@ std::vector<Tile> Tile::split(double tile_bytes) const {
 Tile Tile::around(int operand, const Axes& at) const {
   Tile least = *this;
   for (std::size_t dim = 0; dim < whole_.dims.size(); ++dim) {
-    if (const std::optional<int> axis = op_.axis_along(operand, dim); axis && op_.splits_along(whole_, dim)) least.narrow(dim, first_along(dim) + at[*axis], 1);
+    if (const std::optional<int> axis = op_.axis_along(operand, dim); axis && op_.splits_along(whole_, dim))
+      least.narrow(dim, first_along(dim) + at[*axis], 1);
   }
   return least;
 }

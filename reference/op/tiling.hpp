@@ -22,7 +22,7 @@ class Tile {
   const Case& test_case() const { return part_ ? *part_ : whole_; }
 
   // The least part of it that has an element, whose coordinates in this tile are given.
-Tile around(int operand, const Axes& at) const;
+  Tile around(int operand, const Axes& at) const;
 
   // Where an operand's first element lies in the whole.
   Axes origin(int operand) const;
@@ -37,10 +37,10 @@ Tile around(int operand, const Axes& at) const;
   double bytes() const;
 
  private:
-Index first_along(std::size_t dim) const { return firsts_.empty() ? 0 : firsts_[dim]; }
+  Index first_along(std::size_t dim) const { return firsts_.empty() ? 0 : firsts_[dim]; }
 
-const Op& op_;
-const Case& whole_;
+  const Op& op_;
+  const Case& whole_;
   std::optional<Case> part_;
   std::vector<Index> firsts_;  // by dim; empty while it is the whole
 };
@@ -67,7 +67,6 @@ class Tiling {
 
   // The first is the largest.
   Tile tile(Index number) const;
-  
 
  private:
   Index parts(std::size_t dim) const { return ceil_div(case_.dims[dim].value, steps_[dim]); }

@@ -18,14 +18,15 @@ void run_in_loops(const ScreenJob& job) {
   }
   const Screened screened = in_pass(ScreenTables::kJudging, 0, 1);
   for (const ScreenOutput& output : job.outputs) {
-ScreenTally& tally = job.tallies[output.operand];
+    ScreenTally& tally = job.tallies[output.operand];
     for (Index first = 0; first < output.size; first += kGroupElements) {
       bool exceeds_typical = false;
       double surplus = 0;
       for (Index position = first; position < std::min(first + kGroupElements, output.size); ++position) {
         const Expected<double> expected = screened.expect(output.operand, position);
         if (position == output.sampled) tally.sample = expected;
-        const GroupShare share = output.screen(position, output.at(position), expected, tally.accuracy, tally.doubts, tally.failures);
+        const GroupShare share = output.screen(position, output.at(position), expected, tally.accuracy,
+                                               tally.doubts, tally.failures);
         exceeds_typical = exceeds_typical || share.exceeds_typical;
         surplus += share.surplus();
       }

@@ -37,8 +37,8 @@ std::string expect_same_outcomes_in_tiles(const std::string& pattern, Index case
         // `expect_screen_to_agree` holds the screen's other figures, which may differ in their last bits.
         EXPECT_EQ(outcome.accuracy.elements, expected.accuracy.elements) << to_json(test_case);
         expect_same_violations(outcome.violations, expected.violations);
-outcome.violations = expected.violations;
-outcome.accuracy = expected.accuracy;
+        outcome.violations = expected.violations;
+        outcome.accuracy = expected.accuracy;
       }
       EXPECT_EQ(to_json(outcome), to_json(expected)) << to_json(test_case);
       for (const Violation& violation : expected.violations) symptoms += violation.symptom + " ";

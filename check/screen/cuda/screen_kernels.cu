@@ -40,7 +40,7 @@ __device__ void add_up(Index own, Index& total) {
 // For 64-bit numbers that are not negative. Such doubles order as their bits do.
 template <class Number>
 __device__ void keep_largest(Number own, Number& largest) {
-const Number most = across_warp(own, [](Number one, Number other) { return greater(one, other); });
+  const Number most = across_warp(own, [](Number one, Number other) { return greater(one, other); });
   if (threadIdx.x % kWarp == 0) atomicMax(reinterpret_cast<Word*>(&largest), std::bit_cast<Word>(most));
 }
 
@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(kJudgingThreads, 3)
   const Index warps = Index{gridDim.x} * blockDim.x / kWarp;
   Accuracy accuracy;
   Index doubts = 0;
-ScreenFailures failures;
+  ScreenFailures failures;
   for (Index first = warp * kGroupElements; first < output.size; first += warps * kGroupElements) {
     GroupShare earlier;
     GroupShare later;
@@ -123,8 +123,8 @@ cudaError_t launch_as(const ScreenJob& job, int multiprocessors, cudaStream_t st
   for (const ScreenOutput& output : job.outputs) {
     const unsigned blocks =
         blocks_for(ceil_div(output.size, kGroupElements) * kWarp, kJudgingThreads, multiprocessors);
-    judge_output<Screened><<<blocks, kJudgingThreads, 0, stream>>>(constants, job.inputs, job.program.variant,
-                                                                   job.tables, output, job.tallies + output.operand);
+    judge_output<Screened><<<blocks, kJudgingThreads, 0, stream>>>(
+        constants, job.inputs, job.program.variant, job.tables, output, job.tallies + output.operand);
     if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess) return status;
   }
   return cudaSuccess;

@@ -50,7 +50,9 @@ class CudaQueue final : public Queue {
   void transfer(const Transfers& transfers) override {
     // The copy engines are quicker for more.
     constexpr Index kMostBytesForAKernel = Index{256} << 10;
-    if (const Transfer& first = transfers.front(); first.from != nullptr && first.bytes > kMostBytesForAKernel) return Queue::transfer(transfers);
+    if (const Transfer& first = transfers.front();
+        first.from != nullptr && first.bytes > kMostBytesForAKernel)
+      return Queue::transfer(transfers);
     check(launch_transfer(transfers, stream_.get()), "the launch of a copy");
   }
 
