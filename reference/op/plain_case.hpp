@@ -65,7 +65,7 @@ class PlainCase {
 
   std::array<Field, 16> fields_{};
   std::array<std::uint64_t, 8> operand_names_{};
-  std::array<TensorView, 8> tensors_{};
+  std::array<TensorView, 8> tensors_;
   int field_count_ = 0;
   int operand_count_ = 0;
 };
