@@ -32,9 +32,7 @@ CaseRun Checker::guarded(const Harness& harness, const std::function<CaseRun()>&
   std::optional<Arenas>& arenas = arenas_.at(static_cast<std::size_t>(device));
   began_without_room_ = false;
   try {
-    CaseRun run = body();
-    if (arenas && static_cast<double>(arenas->screen.capacity()) > 2 * kMostKeptBytes) arenas->screen = {};
-    return run;
+    return body();
   } catch (const UnsupportedCase& error) {
     return {{Status::unsupported, error.what()}};
   } catch (const MemoryExhausted& error) {
@@ -67,15 +65,6 @@ CheckResources Checker::resources_for(const Harness& harness) {
   return {context_, arenas.row, residency_.screening, arenas.screen};
 }
 
-// The shared arenas keep their memory for the next case, so a very large case gets temporary ones.
-Checker::Arenas& Checker::arenas_of(const Harness& harness, const Case& test_case,
-                                    std::optional<Arenas>& temporary) {
-  Arenas& shared = arenas_for(harness.target().device);
-  const bool is_kept = !residency_.applies(harness, test_case) ||
-                       ResidentArena::device_bytes(harness.placements(test_case)) <= kMostKeptBytes;
-  return is_kept ? shared : temporary.emplace(context_.queue(harness.target().device));
-}
-
 std::unique_ptr<Runs> Checker::runs_of(const Harness& harness, const Case& test_case, Arenas& arenas) {
   if (residency_.applies(harness, test_case))
     return resident_runs(harness, test_case, context_, arenas.resident, residency_.tile_bytes);
@@ -100,9 +89,15 @@ Outcome Checker::check(const Harness& harness, const Case& test_case, Effort eff
     require_support(harness, test_case);
     if (harness.pipeline() != nullptr) return {harness.pipeline()->check(test_case, effort, *this)};
     const CheckPlan plan = usual_plan(harness, test_case, effort);
+    // The shared arenas keep their memory for the next case, so a very large case gets temporary ones.
+    const DeviceKind device = harness.target().device;
+    Arenas& shared = arenas_for(device);
     std::optional<Arenas> temporary;
+    if (residency_.applies(harness, test_case) &&
+        ResidentArena::device_bytes(harness.placements(test_case)) > kMostKeptBytes)
+      temporary.emplace(context_.queue(device));
     return {apply_checks(harness, test_case, plan,
-                         *runs_of(harness, test_case, arenas_of(harness, test_case, temporary)),
+                         *runs_of(harness, test_case, temporary ? *temporary : shared),
                          resources_for(harness))};
   };
   return guarded(harness, check_it).outcome;
@@ -145,11 +140,10 @@ std::optional<std::uint64_t> Checker::call(const Harness& harness, const Case& t
   std::optional<std::uint64_t> hash;
   guarded(harness, [&] {
     require_support(harness, test_case);
-    std::optional<Arenas> temporary;
     const std::unique_ptr<Runs> runs =
         runs_of(harness, test_case,
                 in_own_memory ? own_arenas_.emplace_back(context_.queue(device))
-                              : arenas_of(harness, test_case, temporary));
+                              : arenas_for(harness.target().device));
     runs->run(kNanPoison, kFirstRun);
     hash = runs->hash(kFirstRun);
     return CaseRun{};
@@ -160,9 +154,8 @@ std::optional<std::uint64_t> Checker::call(const Harness& harness, const Case& t
 Outcome Checker::check_one_call(const Harness& harness, const Case& test_case) {
   const auto check_it = [&]() -> CaseRun {
     require_support(harness, test_case);
-    std::optional<Arenas> temporary;
     const std::unique_ptr<Runs> runs =
-        one_run_of(runs_of(harness, test_case, arenas_of(harness, test_case, temporary)));
+        one_run_of(runs_of(harness, test_case, arenas_for(harness.target().device)));
     return {apply_checks(harness, test_case, {}, *runs, resources_for(harness))};
   };
   return guarded(harness, check_it).outcome;

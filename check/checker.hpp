@@ -57,7 +57,7 @@ class Checker {
   };
 
   Arenas& arenas_for(DeviceKind device);
-  Arenas& arenas_of(const Harness& harness, const Case& test_case, std::optional<Arenas>& temporary);
+
   std::unique_ptr<Runs> runs_of(const Harness& harness, const Case& test_case, Arenas& arenas);
   CheckResources resources_for(const Harness& harness);
 

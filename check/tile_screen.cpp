@@ -28,6 +28,14 @@ constexpr double kLargestShareOfDevice = 1.0 / 4;
 constexpr Index kHeaderBytes = 8192;
 constexpr Index kConstantsAt = 8 * aligned(sizeof(ScreenTally));
 
+// A broadcast axis keeps only its first place.
+TensorView without_repeats(TensorView view) {
+  for (int axis = 0; axis < view.shape().rank(); ++axis) {
+    if (view.geometry.strides[axis] == 0) view.geometry.shape[axis] = std::min<Index>(view.shape()[axis], 1);
+  }
+  return view;
+}
+
 const ScreenEngine* load_cuda_engine() {
   const std::filesystem::path path = private_folder() / "cuda_screen.so";
   if (!std::filesystem::exists(path)) return nullptr;
@@ -60,12 +68,21 @@ const ScreenEngine* engine_for(const Screening& rules, const Harness& harness, c
   return gpu_screen_engine();
 }
 
+double TileScreen::usual_bytes() const {
+  return rules_.tile_bytes.value_or(std::min(kLargestUsualTile, device_memory_ * kUsualShareOfDevice));
+}
+
+TileScreen::~TileScreen() {
+  if (has_unusual_memory_) memory_ = {};
+}
+
 // With no `start`, only the bytes and the shapes are right.
 TileScreen::Copies TileScreen::lay_out_copies(const Tile& tile, std::byte* start) const {
   static std::byte unread;
   const Op& op = runs_.tiling().op();
   const Case& test_case = tile.test_case();
   const bool is_resident = runs_.resident_arena() != nullptr;
+  const Tensors on_host = is_resident ? Tensors() : runs_.inputs()(tile);
   Copies copies{Tensors(test_case.operands.size()), Tensors(test_case.operands.size()), 0};
   const auto place = [&](TensorView view) {
     view.data = start != nullptr ? start + copies.bytes : &unread;
@@ -77,10 +94,8 @@ TileScreen::Copies TileScreen::lay_out_copies(const Tile& tile, std::byte* start
     if (access == Access::absent) continue;
     const Geometry stored = op.geometry(test_case, operand);
     const TensorView dense{test_case.operands[operand].dtype, lay_out(stored.shape, {}), &unread};
-    copies.inputs[operand] =
-        is_read(access)
-            ? place(is_resident ? TensorView{dense.dtype, dense_like(stored.shape, stored)} : dense)
-            : dense;
+    const Geometry& source = is_resident ? stored : on_host[operand].geometry;
+    copies.inputs[operand] = is_read(access) ? place({dense.dtype, dense_like(stored.shape, source)}) : dense;
     if (is_written(access) && !is_resident) copies.outputs[operand] = place(dense);
   }
   return copies;
@@ -98,8 +113,7 @@ std::optional<double> TileScreen::memory_share(const Tile& tile, const Contract&
       kCostOfATile + static_cast<double>(plan.serial_terms) * kCostOfASerialTerm +
       on_host * kF64OperationsPerHostNanosecond / engine_.f64_operations_per_nanosecond();
   if (rules_.from_cost > 0 && on_device > on_host / kCoresOfAHostJudge) return std::nullopt;
-  return static_cast<double>(copies.bytes + plan.bytes) /
-         rules_.tile_bytes.value_or(std::min(kLargestUsualTile, device_memory_ * kUsualShareOfDevice));
+  return static_cast<double>(copies.bytes + plan.bytes) / usual_bytes();
 }
 
 void TileScreen::bring(const Tile& tile, Copies& copies, std::byte* start) {
@@ -125,7 +139,8 @@ void TileScreen::bring(const Tile& tile, Copies& copies, std::byte* start) {
   const Tensors outputs = runs_.outputs(result_)(tile);
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     const Access access = op.access(tile.test_case(), operand);
-    if (is_read(access)) copy_elements(inputs[operand], staged.inputs[operand]);
+    if (is_read(access))
+      copy_elements(without_repeats(inputs[operand]), without_repeats(staged.inputs[operand]));
     if (is_written(access)) copy_elements(outputs[operand], staged.outputs[operand]);
   }
   queue_.copy(start, staging.get(), copies.bytes);
@@ -140,6 +155,7 @@ std::optional<Screen::Report> TileScreen::run(const Tile& tile, const Contract& 
       engine_.plan(op.screen(test_case, copies.inputs, contract).value(), {test_case, copies.inputs});
   const Index bytes = kHeaderBytes + copies.bytes + plan.bytes;
   if (static_cast<double>(bytes) > device_memory_ * kLargestShareOfDevice) return std::nullopt;
+  has_unusual_memory_ = has_unusual_memory_ || static_cast<double>(bytes - kHeaderBytes) > usual_bytes();
   try {
     memory_.reserve(bytes, queue_, &Queue::allocate);
     std::byte* const tensors = memory_.get() + kHeaderBytes;

@@ -22,6 +22,10 @@ class TileScreen final : public Screen {
         runs_(runs),
         result_(result) {}
 
+  TileScreen(const TileScreen&) = delete;
+  TileScreen& operator=(const TileScreen&) = delete;
+  ~TileScreen() override;
+
   std::optional<double> memory_share(const Tile& tile, const Contract& contract) override;
   std::optional<Report> run(const Tile& tile, const Contract& contract, Sample sample) override;
 
@@ -33,6 +37,7 @@ class TileScreen final : public Screen {
     Index bytes;
   };
 
+  double usual_bytes() const;
   Copies lay_out_copies(const Tile& tile, std::byte* start) const;
   void bring(const Tile& tile, Copies& copies, std::byte* start);
 
@@ -43,6 +48,7 @@ class TileScreen final : public Screen {
   Buffer& memory_;
   Runs& runs_;
   RunResult result_;
+  bool has_unusual_memory_ = false;  // which is not kept for the next case
 };
 
 // Null if there is none for this GPU.

@@ -56,7 +56,6 @@ class Buffer {
  public:
   void reserve(Index bytes, Queue& queue, Memory (Queue::*allocate)(Index));
   std::byte* get() const { return memory_.get(); }
-  Index capacity() const { return capacity_; }
 
  private:
   Memory memory_;

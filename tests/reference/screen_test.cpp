@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <nlohmann/json.hpp>
+
 #include "check/checker.hpp"
 #include "core/case_json.hpp"
 #include "kernels/runtime/status.hpp"
@@ -117,6 +119,21 @@ TEST(Screen, TheAuditCatchesAScreenThatIsWrong) {
     }
   };
   EXPECT_TRUE(check_with(Blind(), kWrongProduct).has_defect());
+}
+
+TEST(Screen, KeepsABroadcastInputSmall) {
+  struct Measuring final : HostScreen {
+    void launch(const ScreenJob& job, Queue& queue) const override {
+      span = job.inputs[1].geometry.span();
+      HostScreen::launch(job, queue);
+    }
+    mutable Index span = 0;
+  };
+  Case test_case = parse_case(R"({"target": "cpu.matmul", "dims": {"batch": 50, "m": 2, "n": 3, "k": 4}})");
+  test_case.operands[1].layout.broadcast = 1;
+  const Measuring engine;
+  EXPECT_FALSE(check_with(engine, to_json(test_case).dump()).has_defect());
+  EXPECT_EQ(engine.span, 3 * 4);
 }
 
 TEST(Screen, IsLeftOutWhereTheHostIsQuicker) {
