@@ -56,9 +56,8 @@ void append_block(const Panel& ones, const Panel& others, DotProducts<long doubl
 }  // namespace
 
 template <class Real>
-DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, Index terms,
-                               MagnitudeFloor left_floor, MagnitudeFloor right_floor) {
-  DotProducts<Real> result(left.count, right.count);
+void add_dot_products(DotProducts<Real>& result, const VectorSet& left, const VectorSet& right, Index terms,
+                      MagnitudeFloor left_floor, MagnitudeFloor right_floor) {
   Panel left_panel(left, left_floor, terms);
   Panel right_panel(right, right_floor, terms);
 
@@ -75,14 +74,13 @@ DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, In
       }
     }
   }
-  left_panel.copy_ranges(result.left);
-  right_panel.copy_ranges(result.right);
-  return result;
+  left_panel.merge_ranges(result.left);
+  right_panel.merge_ranges(result.right);
 }
 
-template DotProducts<double> dot_products(const VectorSet&, const VectorSet&, Index, MagnitudeFloor,
-                                          MagnitudeFloor);
-template DotProducts<long double> dot_products(const VectorSet&, const VectorSet&, Index, MagnitudeFloor,
-                                               MagnitudeFloor);
+template void add_dot_products(DotProducts<double>&, const VectorSet&, const VectorSet&, Index,
+                               MagnitudeFloor, MagnitudeFloor);
+template void add_dot_products(DotProducts<long double>&, const VectorSet&, const VectorSet&, Index,
+                               MagnitudeFloor, MagnitudeFloor);
 
 }  // namespace ulpfuzz

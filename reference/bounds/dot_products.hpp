@@ -77,12 +77,12 @@ template <class Real>
 struct DotColumns {
   DotSums<Real> operator[](Index i) const { return {sum[i], magnitude[i], squares[i], peak[i]}; }
 
-  // Adds the sums of further terms to element i.
+  // Adds the sums of one more block to element i.
   void append(Index i, const DotSums<Real>& part) const {
     sum[i] += part.sum;
     magnitude[i] += part.magnitude;
     squares[i] += part.squares;
-    peak[i] = greater(greater(peak[i], part.peak), std::fabs(sum[i]));
+    peak[i] = greater(peak[i], std::fabs(sum[i]));
   }
 
   Real* sum;
@@ -128,9 +128,18 @@ class DotProducts {
 // The most roundings between a term and its sum in the fast reference.
 constexpr Index fast_depth(Index terms) { return lesser(terms, kDotBlock) + ceil_div(terms, kDotBlock) + 1; }
 
-// For double and long double.
+// Adds further terms to the sums and the ranges. All but the last call must add whole blocks of kDotBlock
+// terms. For double and long double.
+template <class Real>
+void add_dot_products(DotProducts<Real>& result, const VectorSet& left, const VectorSet& right, Index terms,
+                      MagnitudeFloor left_floor, MagnitudeFloor right_floor);
+
 template <class Real>
 DotProducts<Real> dot_products(const VectorSet& left, const VectorSet& right, Index terms,
-                               MagnitudeFloor left_floor, MagnitudeFloor right_floor);
+                               MagnitudeFloor left_floor, MagnitudeFloor right_floor) {
+  DotProducts<Real> result(left.count, right.count);
+  add_dot_products(result, left, right, terms, left_floor, right_floor);
+  return result;
+}
 
 }  // namespace ulpfuzz

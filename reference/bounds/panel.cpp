@@ -54,9 +54,9 @@ void Panel::load(Index first_vector, Index first_term, Index terms) {
   });
 }
 
-void Panel::copy_ranges(std::span<ValueRange> all) const {
+void Panel::merge_ranges(std::span<ValueRange> all) const {
   with_wide_vectors<Vectors::avx2>([&] {
-    for (Index i = 0; i < vectors_.count; ++i) all[i] = ranges_[i / kGroup].of(i % kGroup);
+    for (Index i = 0; i < vectors_.count; ++i) all[i].merge(ranges_[i / kGroup].of(i % kGroup));
   });
 }
 

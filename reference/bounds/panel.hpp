@@ -30,8 +30,8 @@ class Panel {
     return start_of(plane) + (i - i % kGroup) * terms_ + i % kGroup;
   }
 
-  // The range of each vector, over all the terms loaded so far.
-  void copy_ranges(std::span<ValueRange> all) const;
+  // Merges in the range of each vector, over all the terms loaded so far.
+  void merge_ranges(std::span<ValueRange> all) const;
 
  private:
   // The ValueRange of each vector of a group, in a form that vector instructions can keep.

@@ -10,7 +10,7 @@ constexpr int kResult = 2;
 
 // Patches and kernels are copied out in blocks of this size, to be multiplied as matrices.
 constexpr Index kBlockVectors = 256;
-constexpr Index kBlockTerms = 1024;
+constexpr Index kBlockTerms = 8 * kDotBlock;
 
 ConvolutionTerms terms_of(Pass pass, const Case& test_case, const Tensors& tensors) {
   const Index groups = groups_of(test_case);
@@ -33,31 +33,32 @@ struct Range {
   Index count;
 };
 
-// Some terms of some vectors, side by side in their own dtype.
+// A stretch of the terms of some vectors, side by side in their own dtype.
 class Gathered {
  public:
-  explicit Gathered(const TensorView& tensor) : tensor_(tensor) {}
+  Gathered(const TensorView& tensor, Index tap_rows, Index taps_per_row)
+      : tensor_(tensor), tap_rows_(tap_rows), taps_per_row_(taps_per_row) {}
 
-  void start(Index vectors, Range planes, Range taps) {
-    planes_ = planes;
-    taps_ = taps;
+  void start(Index vectors, Range terms) {
+    terms_ = terms;
     vectors_ = 0;
-    offsets_.resize(static_cast<std::size_t>(taps.count));
-    bytes_.resize(static_cast<std::size_t>(vectors * terms() * size_of(tensor_.dtype)));
+    offsets_.resize(static_cast<std::size_t>(std::min(terms.count, taps())));
+    bytes_.resize(static_cast<std::size_t>(vectors * terms.count * size_of(tensor_.dtype)));
   }
 
   // Works out the taps' offsets for the vectors that are added next. Returns whether any tap is a hole.
   template <class Coordinate>
-  bool locate_taps(Index taps_per_row, Coordinate coordinate) {
+  bool locate_taps(Coordinate coordinate) {
     const Axes& strides = tensor_.geometry.strides;
     bool has_holes = false;
-    Index tap_row = taps_.first == 0 ? 0 : taps_.first / taps_per_row;
-    Index tap_column = taps_.first - tap_row * taps_per_row;
+    Index tap_row = terms_.first == 0 ? 0 : terms_.first / taps_per_row_ % tap_rows_;
+    Index tap_column = terms_.first == 0 ? 0 : terms_.first % taps_per_row_;
     Index row = coordinate(2, tap_row);
     for (Index& offset : offsets_) {
-      if (tap_column == taps_per_row) {
+      if (tap_column == taps_per_row_) {
         tap_column = 0;
-        row = coordinate(2, ++tap_row);
+        if (++tap_row == tap_rows_) tap_row = 0;
+        row = coordinate(2, tap_row);
       }
       const Index column = coordinate(3, tap_column++);
       offset =
@@ -76,51 +77,44 @@ class Gathered {
     }
   }
 
-  Index terms() const { return planes_.count * taps_.count; }
-  VectorSet vectors() const { return {tensor_.dtype, bytes_.data(), vectors_, terms(), 1}; }
+  VectorSet vectors() const { return {tensor_.dtype, bytes_.data(), vectors_, terms_.count, 1}; }
 
  private:
+  Index taps() const { return tap_rows_ * taps_per_row_; }
+
   template <class Word>
   void copy(const Planes& planes) {
     constexpr Index kSize = sizeof(Word);
     const Axes& strides = tensor_.geometry.strides;
-    const Index step = strides[planes.axis] * kSize;
-    const std::byte* from = tensor_.data + planes.offset(planes_.first, strides[0], strides[1]) * kSize;
-    std::byte* to = bytes_.data() + vectors_++ * terms() * kSize;
     const std::span<const Index> offsets = offsets_;
-    for (Index plane = 0, count = planes_.count; plane < count; ++plane) {
-      for (const Index offset : offsets) {
+    const Index taps_in_plane = taps();
+    const Index step = strides[planes.axis];
+    Index plane = planes.offset(terms_.first / taps_in_plane, strides[0], strides[1]);
+    Index tap = terms_.first % taps_in_plane;
+    const std::byte* from = tensor_.data;
+    std::byte* to = bytes_.data() + vectors_++ * terms_.count * kSize;
+    for (Index left = terms_.count; left > 0; left -= std::ssize(offsets)) {
+      for (const Index offset : offsets.first(std::min<std::size_t>(left, offsets.size()))) {
         Word word = 0;
-        if (offset != kNoElement) std::memcpy(&word, from + plane * step + offset * kSize, kSize);
+        if (offset != kNoElement) std::memcpy(&word, from + (plane + offset) * kSize, kSize);
         std::memcpy(to, &word, kSize);
         to += kSize;
+        if (++tap < taps_in_plane) continue;
+        tap = 0;
+        plane += step;
       }
     }
   }
 
   const TensorView& tensor_;
-  Range planes_{};
-  Range taps_{};
+  Index tap_rows_;
+  Index taps_per_row_;
+  Range terms_{};
   Index vectors_ = 0;
-  std::vector<Index> offsets_;
+  std::vector<Index>
+      offsets_;  // of one tap after another, from the first term's on; they repeat in each plane
   std::vector<std::byte> bytes_;
 };
-
-void merge_ranges(std::vector<ValueRange>& totals, const std::vector<ValueRange>& parts) {
-  for (std::size_t i = 0; i < totals.size(); ++i) totals[i].merge(parts[i]);
-}
-
-template <class Real>
-void append_terms(DotProducts<Real>& totals, DotProducts<Real> parts) {
-  const Index length = std::ssize(totals.along_lines());
-  for (Index number = 0; number < std::ssize(totals.across_lines()); ++number) {
-    const DotColumns<Real> line = totals.line(number);
-    const DotColumns<Real> part = parts.line(number);
-    for (Index i = 0; i < length; ++i) line.append(i, part[i]);
-  }
-  merge_ranges(totals.left, parts.left);
-  merge_ranges(totals.right, parts.right);
-}
 
 template <class Real>
 class ConvolutionReference final : public FastReference<Real> {
@@ -170,31 +164,25 @@ class ConvolutionReference final : public FastReference<Real> {
   // Kernels are on the left, and patches, with zeros in their holes, on the right.
   DotProducts<Real> multiply(const std::vector<Element>& places, Range channels,
                              std::vector<bool>& has_holes) const {
-    const Index taps_per_row = terms_.kernels.shape()[3];
-    const Index tap_step = std::min(terms_.taps(), kBlockTerms);
-    const Index plane_step = kBlockTerms / tap_step;
-    Gathered kernels(terms_.kernels);
-    Gathered patches(terms_.patches);
+    const Axes& taps = terms_.kernels.shape();
+    Gathered kernels(terms_.kernels, taps[2], taps[3]);
+    Gathered patches(terms_.patches, taps[2], taps[3]);
     DotProducts<Real> dots(channels.count, std::ssize(places));
-    for (Index plane = 0; plane < terms_.planes; plane += plane_step) {
-      for (Index tap = 0; tap < terms_.taps(); tap += tap_step) {
-        const Range planes{plane, std::min(plane_step, terms_.planes - plane)};
-        const Range taps{tap, std::min(tap_step, terms_.taps() - tap)};
-        kernels.start(channels.count, planes, taps);
-        kernels.locate_taps(taps_per_row, [](int /*axis*/, Index at) { return at; });
-        for (Index i = 0; i < channels.count; ++i) kernels.add(terms_.kernel_planes(channels.first + i));
-        patches.start(std::ssize(places), planes, taps);
-        for (std::size_t i = 0; i < places.size(); ++i) {
-          const auto coordinate = [&](int axis, Index at) {
-            return terms_.patch_coordinate(axis, axis == 2 ? places[i].row : places[i].column, at);
-          };
-          if (patches.locate_taps(taps_per_row, coordinate)) has_holes[i] = true;
-          patches.add(places[i].patch);
-        }
-        append_terms(dots, dot_products<Real>(kernels.vectors(), patches.vectors(), kernels.terms(),
-                                              budget_.floor_for(terms_.kernels.dtype),
-                                              budget_.floor_for(terms_.patches.dtype)));
+    for (Index first = 0; first < terms_.count(); first += kBlockTerms) {
+      const Range terms{first, std::min(kBlockTerms, terms_.count() - first)};
+      kernels.start(channels.count, terms);
+      kernels.locate_taps([](int /*axis*/, Index at) { return at; });
+      for (Index i = 0; i < channels.count; ++i) kernels.add(terms_.kernel_planes(channels.first + i));
+      patches.start(std::ssize(places), terms);
+      for (std::size_t i = 0; i < places.size(); ++i) {
+        const auto coordinate = [&](int axis, Index at) {
+          return terms_.patch_coordinate(axis, axis == 2 ? places[i].row : places[i].column, at);
+        };
+        if (patches.locate_taps(coordinate)) has_holes[i] = true;
+        patches.add(places[i].patch);
       }
+      add_dot_products(dots, kernels.vectors(), patches.vectors(), terms.count,
+                       budget_.floor_for(terms_.kernels.dtype), budget_.floor_for(terms_.patches.dtype));
     }
     return dots;
   }

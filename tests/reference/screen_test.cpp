@@ -121,6 +121,35 @@ TEST(Screen, TheAuditCatchesAScreenThatIsWrong) {
   EXPECT_TRUE(check_with(Blind(), kWrongProduct).has_defect());
 }
 
+TEST(Screen, HasTheHostsTypicalErrorForLongSums) {
+  struct Sampling final : HostScreen {
+    void launch(const ScreenJob& job, Queue& queue) const override {
+      HostScreen::launch(job, queue);
+      position = job.outputs.front().sampled;
+      sample = job.tallies[2].sample;
+    }
+    mutable Index position = -1;
+    mutable Expected<double> sample;
+  };
+  for (const char* text :
+       {R"({"target": "cpu.matmul", "dims": {"m": 2, "n": 2, "k": 5000}})",
+        R"({"target": "cpu.conv2d", "dims": {"n": 1, "c": 333, "h": 4, "w": 4, "k": 2}})",
+        R"({"target": "cpu.conv2d_backward_filter", "dims": {"n": 5, "c": 1, "h": 39, "w": 37, "k": 2}})"}) {
+    Case test_case = parse_case(text);
+    for (test_case.seed = 0; test_case.seed < 8; ++test_case.seed) {
+      const Sampling engine;
+      const Harness& harness = harness_for(test_case.target);
+      Checker checker({.screening = {.from_cost = 0, .engine = &engine}});
+      const CaseRun run = checker.check_and_show(harness, test_case);
+      Expected<double> expected;
+      harness.op()
+          .reference(test_case, run.inputs, run.contract)
+          .narrow->expect(2, engine.position, {&expected, 1});
+      EXPECT_NEAR(engine.sample.typical / expected.typical, 1, 1e-9) << text;
+    }
+  }
+}
+
 TEST(Screen, KeepsABroadcastInputSmall) {
   struct Measuring final : HostScreen {
     void launch(const ScreenJob& job, Queue& queue) const override {

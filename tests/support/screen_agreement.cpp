@@ -57,7 +57,6 @@ void expect_same_outcome(const Outcome& screened, const Outcome& expected, const
   // Beside an error outside the budget, the host also takes the members of a failing group from the
   // undecided.
   if (expected.has_defect()) return;
-  // A convolution's running sums are looked at after other terms, which moves its typical error a little.
   EXPECT_NEAR(static_cast<double>(screened.accuracy.undecided), static_cast<double>(undecided),
               1e-3 * static_cast<double>(elements));
 }
