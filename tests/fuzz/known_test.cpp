@@ -365,6 +365,8 @@ TEST(Known, EachLibraryFaultHasItsEntry) {
     EXPECT_NE(reviewed.entry, nullptr) << file.path() << ": " << reviewed.near_miss;
     used.insert(reviewed.entry);
   }
+  for (const auto& file : std::filesystem::directory_iterator(corpus_folder() / "giants"))
+    used.insert(review_finding(known, facts_from_json(library_fault(file), nullptr)).entry);
   for (const KnownFinding& entry : known) {
     // These two share a fault, and its stored case, with the entry before them.
     if (entry.reason.find("exponentials") != std::string::npos && entry.error.empty()) continue;
