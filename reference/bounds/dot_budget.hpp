@@ -15,8 +15,20 @@ class DotBudget {
 
   MagnitudeFloor floor_for(DType input) const;
 
-  ULPFUZZ_PORTABLE Expected<Real> expect(const DotSums<Real>& dot, const ValueRange& left,
-                                         const ValueRange& right, double c) const;
+  // What one vector's values allow or rule out, whatever they are multiplied by.
+  struct Factor {
+    Real conversion;  // relative error from rounding the inputs
+    Index lowest_bit;
+    Index widest;
+    Index risks;
+    Real step;  // at least 2^lowest_bit, and Inf if no element is ordinary
+  };
+  ULPFUZZ_PORTABLE Factor inspect(const ValueRange& range) const;
+
+  ULPFUZZ_PORTABLE Expected<Real> expect(const DotSums<Real>& dot, const Factor& left, const Factor& right, double c) const;
+  ULPFUZZ_PORTABLE Expected<Real> expect(const DotSums<Real>& dot, const ValueRange& left, const ValueRange& right, double c) const {
+    return expect(dot, inspect(left), inspect(right), c);
+  }
 
   // Each of the products, row by row, with its own c. There are no `addends` if beta is 0.
   void expect_all(DotProducts<Real>& dots, std::span<const double> addends,
@@ -39,16 +51,6 @@ class DotBudget {
     kMayVanish = 2,  // a non-zero input may become zero, and so turn an Inf term into NaN
     kInexact = 4,
   };
-
-  // What one vector's values allow or rule out, whatever they are multiplied by.
-  struct Factor {
-    Real conversion;  // relative error from rounding the inputs
-    Index lowest_bit;
-    Index widest;
-    Index risks;
-    Real step;  // at least 2^lowest_bit, and Inf if no element is ordinary
-  };
-  ULPFUZZ_PORTABLE Factor inspect(const ValueRange& range) const;
 
   // beta * c
   struct Addend {
@@ -227,11 +229,10 @@ ULPFUZZ_PORTABLE void DotBudget<Real>::expect(const DotSums<Real>& dot, const Fa
 }
 
 template <class Real>
-ULPFUZZ_PORTABLE Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const ValueRange& left,
-                                                        const ValueRange& right, double c) const {
+ULPFUZZ_PORTABLE Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const Factor& right, double c) const {
   Expected<Real> one;
   Index flags = 0;
-  expect(dot, inspect(left), inspect(right), addend_of(c),
+  expect(dot, left, right, addend_of(c),
          {&one.value, &one.ref_error, &one.budget, &one.spike, &one.typical, &flags}, 0);
   one.flags = static_cast<unsigned>(flags);
   return one;

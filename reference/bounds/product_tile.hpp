@@ -1,7 +1,9 @@
 // The sums of a square of dot products, which a block of GPU threads works out together on f64 tensor cores.
 #pragma once
 
-#include "reference/bounds/dot_products.hpp"
+#include <climits>
+
+#include "reference/bounds/screen_factors.hpp"
 #include "reference/op/screen_program.hpp"
 
 namespace ulpfuzz {
@@ -9,89 +11,32 @@ namespace ulpfuzz {
 constexpr Index kTileSide = 64;
 constexpr Index kTileTerms = 16;
 
-// How to make an f32 of a float of up to 32 bits, and what it adds to a sum of magnitudes.
-struct FactorFormat {
-  FactorFormat(DType dtype, MagnitudeFloor of_magnitudes)
-      : unused_bits(32 - 8 * static_cast<int>(size_of(dtype))),
-        missing_exponent_bits(8 - format_of(dtype).exponent_bits),
-        least_nonfinite(static_cast<std::uint32_t>(format_of(dtype).overflow_bits() << unused_bits >>
-                                                   missing_exponent_bits)),
-        scale(static_cast<float>(power_of_two(127 - format_of(dtype).bias()))),
-        floor(of_magnitudes) {}
+// A copy of all the vectors as f32, cut into chunks of kTileTerms terms and padded with zeros. Tiles then read
+// whole cache lines, and decode nothing, whatever the operands' layouts and dtypes.
+struct PackedFactors {
+  struct alignas(16) Chunk {
+    std::array<float, kTileTerms> terms;
+  };
 
-  int unused_bits;
-  int missing_exponent_bits;
-  std::uint32_t least_nonfinite;
-  float scale;
-  MagnitudeFloor floor;
-};
-
-// A factor that is on its way from memory. A GPU would wait for each load in a branch on the dtype, so this
-// loads the aligned 32 bits that hold it, and `decoded` picks it out later. Null stands for zero.
-class LoadedFactor {
- public:
-  LoadedFactor() = default;
-  ULPFUZZ_PORTABLE explicit LoadedFactor(const std::byte* address)
-      : skipped_(static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address) % 4)) {
-    if (address != nullptr) word_ = static_cast<std::uint32_t>(load_bits(DType::f32, address - skipped_, 0));
-  }
-
-  // Like `decode`, but with no branch.
-  ULPFUZZ_PORTABLE double decoded(const FactorFormat& format) const {
-    constexpr std::uint32_t kSign = 1U << 31;
-    const std::uint32_t bits = word_ >> (8 * skipped_) << format.unused_bits;
-    const std::uint32_t magnitude = (bits & ~kSign) >> format.missing_exponent_bits;
-    const auto finite = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) * format.scale);
-    return std::bit_cast<float>((magnitude < format.least_nonfinite ? finite : magnitude | 0x7f800000) |
-                                (bits & kSign));
-  }
-
- private:
-  std::uint32_t word_ = 0;
-  unsigned skipped_ = 0;
-};
-
-// So many loads of one vector are begun before the first is used.
-constexpr int kLoadsAtOnce = 4;
-using LoadedFactors = std::array<LoadedFactor, kLoadsAtOnce>;
-
-// The terms `first`, `first + step`, ..., with zeros from `end` on.
-template <class Vector>
-ULPFUZZ_PORTABLE LoadedFactors load_factors(const Vector& vector, Index first, Index step, Index end) {
-  LoadedFactors factors;
-  for (int i = 0; i < kLoadsAtOnce; ++i)
-    factors[i] = LoadedFactor(first + i * step < end ? vector.address(first + i * step) : nullptr);
-  return factors;
-}
-
-template <class Factors>
-ULPFUZZ_PORTABLE DotSums<double> sum_in_order(const Factors& factors, const FactorFormat& left_format,
-                                              const FactorFormat& right_format, Index batch, Index left,
-                                              Index right) {
-  const auto ones = factors.vector(true, batch, left);
-  const auto others = factors.vector(false, batch, right);
-  DotSums<double> sums;
-  for (Index first = 0; first < factors.terms; first += kDotBlock) {
-    double block = 0;
-    for (Index term = first, end = lesser(first + kDotBlock, factors.terms); term < end;
-         term += kLoadsAtOnce) {
-      const LoadedFactors of_one = load_factors(ones, term, 1, end);
-      const LoadedFactors of_other = load_factors(others, term, 1, end);
-      for (int i = 0; i < kLoadsAtOnce; ++i) {
-        const double one = of_one[i].decoded(left_format);
-        const double other = of_other[i].decoded(right_format);
-        const double one_size = left_format.floor.magnitude_of(one);
-        const double other_size = right_format.floor.magnitude_of(other);
-        block += one * other;
-        sums.magnitude += one_size * other_size;
-        sums.squares += (one_size * one_size) * (other_size * other_size);
-      }
+  struct Vector {
+    ULPFUZZ_PORTABLE const std::byte* address(Index term) const {
+      return reinterpret_cast<const std::byte*>(&first[term / kTileTerms * step].terms[term % kTileTerms]);
     }
-    sums.sum += block;
-    sums.peak = greater(sums.peak, std::fabs(sums.sum));
+
+    const Chunk* first;
+    Index step;
+  };
+
+  ULPFUZZ_PORTABLE Vector vector(bool is_left, Index batch, Index number) const {
+    const Index step = lefts + rights;
+    return {chunks + batch * ceil_div(terms, kTileTerms) * step + (is_left ? 0 : lefts) + number, step};
   }
-  return sums;
-}
+
+  const Chunk* chunks;  // by batch, then by place along the terms, then by vector, the left ones first
+  Index lefts;
+  Index rights;
+  Index terms;
+};
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 // One warp adds a 16 x 4 matrix times a 4 x 8 one to `sums`. Lane 4 * g + t gives column t of rows g and g +
@@ -111,7 +56,6 @@ __device__ inline void multiply_add(double upper, double lower, double other, do
 }
 #endif
 
-template <class Factors>
 struct ProductTile {
   // Every thread of the block calls it. `sums` are those of the batch.
   ULPFUZZ_PORTABLE void sum(int thread, DotSums<double>* sums) const {
@@ -123,77 +67,110 @@ struct ProductTile {
       const Index right = first_right + number % kTileSide;
       if (left < factors.lefts && right < factors.rights)
         sums[left * factors.rights + right] =
-            sum_in_order(factors, left_format, right_format, batch, left, right);
+            sum_in_order(factors, left_format.widened(), right_format.widened(), batch, left, right);
     }
 #endif
   }
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  // Each of the 8 warps has 32 left vectors and 16 right ones, as 2 x 2 of `multiply_add`'s matrices.
+  // A warp's four left and two right vectors for each lane, with four terms of each.
+  using Loaded = std::array<float4, 6>;
+
+  // Twice the bits of the least float whose magnitude counts as it is.
+  __device__ static std::uint32_t least_plain(const MagnitudeFloor& floor) {
+    return 2 * greater(1U, __float_as_uint(__double2float_ru(greater(floor.floor, floor.flushed_below))));
+  }
+
+  // Whether each term adds its absolute value to the magnitudes, which then cost nothing to work out.
+  __device__ static bool is_plain(const float4& terms, std::uint32_t least) {
+    bool plain = true;
+    for (const float term : {terms.x, terms.y, terms.z, terms.w}) {
+      const std::uint32_t twice = 2 * __float_as_uint(term);
+      plain &= twice - 1 >= least - 1 && twice < 2 * kF32Infinity;
+    }
+    return plain;
+  }
+
+  template <bool kIsPlain>
+  __device__ void add_chunk(const Loaded& loaded, double (&sums)[4][4], double (&magnitudes)[4][4],
+                            double (&squares)[4][4]) const {
+#pragma unroll
+    for (int step = 0; step < 4; ++step) {
+      double value[6];
+      double size[6];
+#pragma unroll
+      for (int i = 0; i < 6; ++i) {
+        value[i] = step == 0 ? loaded[i].x : step == 1 ? loaded[i].y : step == 2 ? loaded[i].z : loaded[i].w;
+        size[i] = kIsPlain ? __longlong_as_double(__double_as_longlong(value[i]) & LLONG_MAX)
+                           : (i < 4 ? left_format : right_format).floor.magnitude_of(value[i]);
+      }
+#pragma unroll
+      for (int part = 0; part < 4; ++part) {
+        const int upper = part / 2 * 2;
+        const int other = 4 + part % 2;
+        multiply_add(value[upper], value[upper + 1], value[other], sums[part]);
+        multiply_add(size[upper], size[upper + 1], size[other], magnitudes[part]);
+        multiply_add(size[upper] * size[upper], size[upper + 1] * size[upper + 1], size[other] * size[other],
+                     squares[part]);
+      }
+    }
+  }
+
+  // Each of the 8 warps has 32 left vectors and 16 right ones, as 2 x 2 of `multiply_add`'s matrices. Warps
+  // share their loads only through the cache, so none waits for another.
   __device__ void sum_on_tensor_cores(int thread, DotSums<double>* sums) const {
     static_assert(kScreenBlock == 4 * kTileSide && kTileTerms == 16 && kDotBlock % kTileTerms == 0);
-    // Values and magnitudes. The padding puts a warp's loads in different banks.
-    __shared__ double2 staged[2][kTileSide][kTileTerms + 4];
-
-    // Four threads load each vector. Past the edge they load the last one again, whose sums are not stored.
     const int t = thread % 4;
-    const auto ones = factors.vector(true, batch, lesser(first_left + thread / 4, factors.lefts - 1));
-    const auto others = factors.vector(false, batch, lesser(first_right + thread / 4, factors.rights - 1));
-    const int row = thread / 32 / 4 * 32 + thread % 32 / 4;
+    const int g = thread % 32 / 4;
+    const int row = thread / 32 / 4 * 32 + g;
     const int column = thread / 32 % 4 * 16;
-    double block[4][4]{}, total[4][4]{}, peak[4][4]{}, magnitude[4][4]{}, squares[4][4]{};
+    if (first_left + row - g >= factors.lefts || first_right + column >= factors.rights) return;
 
-    // `staged` has two halves. While one is summed the other is refilled, from loads that were begun a whole
-    // round earlier.
-    LoadedFactor loaded[2][kTileTerms / 4];
-    const auto load = [&](int half, Index first) {
+    // Past the edge a lane loads the last vector again, whose sums are not stored.
+    const PackedFactors::Vector corner = factors.vector(true, batch, 0);
+    const float4* places[6];
 #pragma unroll
-      for (int step = 2 * half; step < 2 * half + 2; ++step) {
-        const Index term = first + 4 * step + t;
-        loaded[0][step] = LoadedFactor(term < factors.terms ? ones.address(term) : nullptr);
-        loaded[1][step] = LoadedFactor(term < factors.terms ? others.address(term) : nullptr);
+    for (int i = 0; i < 6; ++i) {
+      const Index number = i < 4 ? lesser(first_left + row + 8 * i, factors.lefts - 1)
+                                 : factors.lefts + lesser(first_right + column + 8 * (i - 4) + g, factors.rights - 1);
+      places[i] = reinterpret_cast<const float4*>(corner.first + number) + t;
+    }
+    Loaded next;
+    const auto load = [&] {
+#pragma unroll
+      for (int i = 0; i < 6; ++i) {
+        next[i] = __ldg(places[i]);
+        places[i] += 4 * corner.step;
       }
     };
-    const auto refill = [&](int half, Index first) {
+
+    // The peaks change only once a block of terms, and there are no registers to spare.
+    __shared__ double peak[16][kScreenBlock];
+    double block[4][4]{}, total[4][4]{}, magnitude[4][4]{}, squares[4][4]{};
 #pragma unroll
-      for (int step = 2 * half; step < 2 * half + 2; ++step) {
-        const double one = loaded[0][step].decoded(left_format);
-        const double other = loaded[1][step].decoded(right_format);
-        staged[0][thread / 4][4 * step + t] = {one, left_format.floor.magnitude_of(one)};
-        staged[1][thread / 4][4 * step + t] = {other, right_format.floor.magnitude_of(other)};
-      }
-      load(half, first + kTileTerms);
-      __syncthreads();
-    };
-    const auto sum_half = [&](int half) {
+    for (int i = 0; i < 16; ++i) peak[i][thread] = 0;
+    const std::uint32_t least_left = least_plain(left_format.floor);
+    const std::uint32_t least_right = least_plain(right_format.floor);
+    load();
+    for (Index left_over = factors.terms; left_over > 0;) {
+      for (int chunk = 0; chunk < kDotBlock / kTileTerms && left_over > 0; ++chunk) {
+        const Loaded loaded = next;
+        left_over -= kTileTerms;
+        if (left_over > 0) load();
+        bool plain = true;
 #pragma unroll
-      for (int step = 2 * half; step < 2 * half + 2; ++step) {
-#pragma unroll
-        for (int part = 0; part < 4; ++part) {
-          const double2 upper = staged[0][row + part / 2 * 16][4 * step + t];
-          const double2 lower = staged[0][row + part / 2 * 16 + 8][4 * step + t];
-          const double2 other = staged[1][column + part % 2 * 8 + thread % 32 / 4][4 * step + t];
-          multiply_add(upper.x, lower.x, other.x, block[part]);
-          multiply_add(upper.y, lower.y, other.y, magnitude[part]);
-          multiply_add(upper.y * upper.y, lower.y * lower.y, other.y * other.y, squares[part]);
+        for (int i = 0; i < 6; ++i) plain &= is_plain(loaded[i], i < 4 ? least_left : least_right);
+        if (__all_sync(~0U, plain)) {
+          add_chunk<true>(loaded, block, magnitude, squares);
+        } else {
+          add_chunk<false>(loaded, block, magnitude, squares);
         }
       }
-    };
-
-    load(0, 0);
-    load(1, 0);
-    refill(0, 0);
-    for (Index first = 0; first < factors.terms; first += kTileTerms) {
-      sum_half(0);
-      refill(1, first);
-      sum_half(1);
-      refill(0, first + kTileTerms);
-      if ((first + kTileTerms) % kDotBlock != 0 && first + kTileTerms < factors.terms) continue;
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
         total[i / 4][i % 4] += block[i / 4][i % 4];
         block[i / 4][i % 4] = 0;
-        peak[i / 4][i % 4] = greater(peak[i / 4][i % 4], fabs(total[i / 4][i % 4]));
+        peak[i][thread] = greater(peak[i][thread], fabs(total[i / 4][i % 4]));
       }
     }
 #pragma unroll
@@ -203,12 +180,12 @@ struct ProductTile {
       const Index right = first_right + column + part % 2 * 8 + 2 * t + i % 2;
       if (left < factors.lefts && right < factors.rights)
         sums[left * factors.rights + right] = {total[part][i % 4], magnitude[part][i % 4],
-                                               squares[part][i % 4], peak[part][i % 4]};
+                                               squares[part][i % 4], peak[i][thread]};
     }
   }
 #endif
 
-  const Factors& factors;
+  PackedFactors factors;
   const FactorFormat& left_format;
   const FactorFormat& right_format;
   Index batch;

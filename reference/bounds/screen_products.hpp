@@ -33,7 +33,9 @@ struct ProductConstants {
 template <class Factors>
 class ScreenProducts {
  public:
-  struct Product {
+  using Facts = DotBudget<double>::Factor;
+
+ struct Product {
     Index batch;
     Index left;
     Index right;
@@ -43,7 +45,7 @@ class ScreenProducts {
   ULPFUZZ_PORTABLE ScreenProducts(const Factors& factors, const ProductConstants& constants,
                                   ScreenTables& tables)
       : factors_(factors), left_(constants.left), right_(constants.right) {
-    add_ranges(tables);
+    add_facts(constants.budget, tables);
     // A tile would be mostly empty for a thin or a short product, so each of its elements sums its own terms.
     is_tiled_ = factors.terms >= kTileTerms &&
                 lesser(factors.lefts, kTileSide) * lesser(factors.rights, kTileSide) >= 2 * kTileSide;
@@ -51,7 +53,8 @@ class ScreenProducts {
       tables.note_terms(factors.terms);
       return;
     }
-    const Index down = ceil_div(factors.lefts, kTileSide);
+    const PackedFactors packed = pack(tables);
+ const Index down = ceil_div(factors.lefts, kTileSide);
     const Index across = ceil_div(factors.rights, kTileSide);
     sums_ = tables.add_in_blocks<DotSums<double>>(
         factors.batches * factors.lefts * factors.rights, factors.batches * down * across, factors.terms / 3,
@@ -63,7 +66,7 @@ class ScreenProducts {
           const Index rows = lesser(kBand, down - first_row);
           const Index in_band = number - first_row * across;
           const Index batch = part / (down * across);
-          const ProductTile<Factors> tile{factors_,
+          const ProductTile tile{packed,
                                           left_,
                                           right_,
                                           batch,
@@ -83,41 +86,62 @@ class ScreenProducts {
     return {batch, left, right, sum_in_order(factors_, left_, right_, batch, left, right)};
   }
 
-  ULPFUZZ_PORTABLE const ValueRange& left_range(const Product& product) const {
-    return ranges_[product.batch * vectors() + product.left];
+  ULPFUZZ_PORTABLE const Facts& of_left(const Product& product) const {
+    return facts_[product.batch * vectors() + product.left];
   }
-  ULPFUZZ_PORTABLE const ValueRange& right_range(const Product& product) const {
-    return ranges_[product.batch * vectors() + factors_.lefts + product.right];
+  ULPFUZZ_PORTABLE const Facts& of_right(const Product& product) const {
+    return facts_[product.batch * vectors() + factors_.lefts + product.right];
   }
 
  private:
   ULPFUZZ_PORTABLE Index vectors() const { return factors_.lefts + factors_.rights; }
 
+  // Vectors are numbered through the left ones, and then the right ones.
+  ULPFUZZ_PORTABLE auto vector_at(Index batch, Index number) const {
+    const bool is_left = number < factors_.lefts;
+    return factors_.vector(is_left, batch, is_left ? number : number - factors_.lefts);
+  }
+  ULPFUZZ_PORTABLE const FactorFormat& format_at(Index number) const { return number < factors_.lefts ? left_ : right_; }
+
+  ULPFUZZ_PORTABLE PackedFactors pack(ScreenTables& tables) const {
+    const Index places = ceil_div(factors_.terms, kTileTerms);
+    const auto* chunks = tables.add(factors_.batches * places * vectors(), kTileTerms, [&](Index entry) {
+      const Index number = entry % vectors();
+      const Index line = entry / vectors();
+      const auto vector = vector_at(line / places, number);
+      PackedFactors::Chunk chunk;
+      for (int first = 0; first < kTileTerms; first += kLoadsAtOnce) {
+        const LoadedFactors loaded = load_factors(vector, line % places * kTileTerms + first, 1, factors_.terms);
+        for (int i = 0; i < kLoadsAtOnce; ++i) chunk.terms[first + i] = loaded[i].decoded(format_at(number));
+      }
+      return chunk;
+    });
+    return {chunks, factors_.lefts, factors_.rights, factors_.terms};
+  }
+
   // A long vector is measured in pieces, so that no thread waits for thousands of loads in turn.
-  ULPFUZZ_PORTABLE void add_ranges(ScreenTables& tables) {
+  ULPFUZZ_PORTABLE void add_facts(const DotBudget<double>& budget, ScreenTables& tables) {
     const Index count = factors_.batches * vectors();
     const Index length =
         greater<Index>(32, static_cast<Index>(std::sqrt(static_cast<double>(factors_.terms))));
     const Index pieces = greater<Index>(1, ceil_div(factors_.terms, length));
     const ValueRange* of_pieces = tables.add(pieces * count, length, [&](Index entry) {
       const Index number = entry % count % vectors();
-      const bool is_left = number < factors_.lefts;
-      const auto vector =
-          factors_.vector(is_left, entry % count / vectors(), is_left ? number : number - factors_.lefts);
+      const auto vector = vector_at(entry % count / vectors(), number);
       ValueRange range;
       for (Index term = entry / count * length, end = lesser(term + length, factors_.terms); term < end;
            term += kLoadsAtOnce) {
         for (const LoadedFactor& factor : load_factors(vector, term, 1, end)) {
-          const double size = std::fabs(factor.decoded(is_left ? left_ : right_));
+          const double size = std::fabs(factor.decoded(format_at(number)));
           if (size != 0 && size < HUGE_VAL) range.include(size);
         }
       }
       return range;
     });
-    ranges_ = pieces == 1 ? of_pieces : tables.add(count, pieces, [&](Index number) {
+    facts_ = tables.add(count, pieces, [&](Index number) {
       ValueRange range;
       for (Index piece = 0; piece < pieces; ++piece) range.merge(of_pieces[piece * count + number]);
-      return range;
+ return budget.inspect(range);
     });
   }
 
@@ -125,7 +149,7 @@ class ScreenProducts {
   const FactorFormat& left_;
   const FactorFormat& right_;
   bool is_tiled_;
-  const ValueRange* ranges_ = nullptr;
+  const Facts* facts_ = nullptr;
   const DotSums<double>* sums_ = nullptr;
 };
 

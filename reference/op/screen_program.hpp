@@ -34,7 +34,7 @@ struct ScreenPlan {
     bool in_blocks;  // its threads work together, in blocks of kScreenBlock
   };
 
-  static constexpr int kMostTables = 12;
+  static constexpr int kMostTables = 24;
 
   std::array<Table, kMostTables> tables{};
   int table_count = 0;
@@ -48,19 +48,27 @@ class ScreenTables {
  public:
   static constexpr int kJudging = -1;
 
-  // This thread fills the groups `thread`, `thread + threads`, ... of table number `pass`.
-  ULPFUZZ_PORTABLE ScreenTables(std::byte* memory, int pass, Index thread, Index threads)
-      : memory_(memory), pass_(pass), thread_(thread), threads_(threads) {}
+  // This thread fills the groups `thread`, `thread + threads`, ... of table number `pass`. `in_blocks` is the
+  // plan's for that table. Where it is a constant, a kernel has the code and the registers of one kind only.
+  ULPFUZZ_PORTABLE ScreenTables(std::byte* memory, int pass, bool in_blocks, Index thread, Index threads)
+      : memory_(memory), pass_(pass), in_blocks_(in_blocks), thread_(thread), threads_(threads) {}
 
   ULPFUZZ_PORTABLE explicit ScreenTables(ScreenPlan& plan) : plan_(&plan) {}
 
-  // Each of `count` groups has `width` entries, which fill(group, entries) writes. `length` is the terms
-  // behind one group.
+  // `size` entries in `count` groups. fill(group, entries) writes those of one group, wherever they lie.
+  // `length` is the terms behind one group.
+  template <class Entry, class Fill>
+  ULPFUZZ_PORTABLE const Entry* add_scattered(Index size, Index count, Index length, Fill fill) {
+    return add_table<Entry>(size, {count, false}, length, [&](Entry* entries) {
+      for (Index group = thread_; group < count; group += threads_) fill(group, entries);
+    });
+  }
+
+  // Each group has `width` entries side by side, and `fill` gets the first of them.
   template <class Entry, class Fill>
   ULPFUZZ_PORTABLE const Entry* add(Index count, Index width, Index length, Fill fill) {
-    return add_table<Entry>(count * width, {count, false}, length, [&](Entry* entries) {
-      for (Index group = thread_; group < count; group += threads_) fill(group, entries + group * width);
-    });
+    return add_scattered<Entry>(count * width, count, length,
+                                [&](Index group, Entry* entries) { fill(group, entries + group * width); });
   }
 
   // One entry for each group.
@@ -98,12 +106,13 @@ class ScreenTables {
       return nullptr;
     }
     auto* entries = reinterpret_cast<Entry*>(memory_ + start);
-    if (number_++ == pass_) fill(entries);
+    if (number_++ == pass_ && table.in_blocks == in_blocks_) fill(entries);
     return entries;
   }
 
   std::byte* memory_ = nullptr;
   int pass_ = kJudging;
+ bool in_blocks_ = false;
   Index thread_ = 0;
   Index threads_ = 1;
   ScreenPlan* plan_ = nullptr;

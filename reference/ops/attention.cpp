@@ -38,11 +38,13 @@ class Attention {
     Query(const Terms& terms, Index head_in, Index number) : head(head_in) {
       const Size largest = Terms::largest(terms.line(terms.query, head, number));
       for (Index k = 0; k < terms.keys; ++k) {
-        const auto score =
-            terms.score(head, number, k, largest + Terms::largest(terms.line(terms.key, head, k)));
+        const typename Terms::Key key = terms.measure_key(head, k);
+const Number product = terms.dot(terms.line(terms.query, head, number), terms.line(terms.key, head, k));
+const auto score = terms.score(head, number, k, product, largest, key);
         flags |= score.flags;
         if (!score.is_seen) continue;
         seen.push_back(k);
+ reach += key.largest_value;
         scores.push_back(score.value);
       }
       exponentials = {terms.math, std::ssize(scores), [&](Index i) { return scores[i]; }};
@@ -52,6 +54,7 @@ class Attention {
     std::vector<Index> seen;
     Numbers scores;
     ExponentialRow<Math> exponentials;
+ Size reach = 1;
     unsigned flags = 0;
   };
 
@@ -66,14 +69,13 @@ class Attention {
   Numbers attend(const Query& query) const {
     if (query.seen.empty()) return Numbers(static_cast<std::size_t>(terms_.width), terms_.unspecified());
     std::vector<Sum> sums = empty_sums(1);
-    Size reach = 1;
     for (std::size_t i = 0; i < query.seen.size(); ++i) {
       const Line value = terms_.line(terms_.value, query.head, query.seen[i]);
-      reach += Terms::largest(value);
+      
       add_scaled(terms_.weight(query.exponentials, query.scores[i]), value, sums.data());
     }
     Numbers out;
-    for (const Sum& sum : sums) out.push_back(terms_.output(sum, query.exponentials, reach, query.flags));
+    for (const Sum& sum : sums) out.push_back(terms_.output(sum, query.exponentials, query.reach, query.flags));
     return out;
   }
 

@@ -1,7 +1,8 @@
-// Attention for the screen, with a thread for each pair of a query and a key.
+// Attention for the screen, as matrix products with tables of every pair of a query and a key between them.
 #pragma once
 
 #include "reference/ops/attention_terms.hpp"
+#include "reference/bounds/formula/weighted_products.hpp"
 
 namespace ulpfuzz::ops {
 
@@ -16,60 +17,31 @@ class Attention<ScreenMath> {
   ULPFUZZ_PORTABLE Attention(const ScreenMath& math, const PlainCase& inputs, ScreenTables& tables)
       : terms_(math, inputs) {
     const Index queries = terms_.heads * terms_.queries;
-    const Index pairs = queries * terms_.keys;
-    const Index width = terms_.width;
-    keys_ = tables.add(terms_.heads * terms_.keys, width,
-                       [&](Index key) { return measure_key(Cell(key, terms_.keys)); });
-    largest_queries_ =
-        tables.add(queries, width, [&](Index query) { return Terms::largest(line_of(terms_.query, query)); });
-    scores_ = tables.add(pairs, width, [&](Index pair) { return score(Cell(pair, terms_.keys)); });
+    keys_ = tables.add(terms_.heads * terms_.keys, terms_.width,
+                       [&](Index key) { return terms_.measure_key(key / terms_.keys, key % terms_.keys); });
+    const double* largest =
+        tables.add(queries, terms_.width, [&](Index query) { return Terms::largest(line_of(terms_.query, query)); });
+    scores_ = add_dots(tables, terms_.query, terms_.key, [&](Index head, Index q, Index k, const Number& dot) {
+      return terms_.score(head, q, k, dot, largest[head * terms_.queries + q], keys_[head * terms_.keys + k]);
+    });
     queries_ = tables.add(queries, 3 * terms_.keys, [&](Index query) { return summarise(query); });
-    weights_ = tables.add(pairs, 1, [&](Index pair) {
-      return terms_.weight(queries_[pair / terms_.keys].exponentials, scores_[pair].value);
+    const Weights weights = add_weights(tables, [&](Index query, Index pair) {
+      return terms_.weight(queries_[query].exponentials, scores_[pair].value);
     });
-    tables.note_terms(greater(terms_.keys, terms_.backward ? terms_.queries : 0));
-    if (!terms_.backward) return;
-
-    outputs_ = tables.add(queries * width, terms_.keys,
-                          [&](Index position) { return attend(Cell(position, width)); });
-    slopes_ = tables.add(pairs, width, [&](Index pair) { return slope(Cell(pair, terms_.keys)); });
-    means_ = tables.add(queries, terms_.keys + width, [&](Index query) { return mean_slope(query); });
-    grad_scores_ = tables.add(pairs, 1, [&](Index pair) {
-      return terms_.grad_score(slopes_[pair].probability, slopes_[pair].slope,
-                               means_[pair / terms_.keys].slope);
+    outputs_ = add_sums(tables, weights, terms_.value, [&](Index head, Index q, const Terms::Sum& sum) {
+      const Query& query = queries_[head * terms_.queries + q];
+      return query.seen == 0 ? terms_.unspecified() : terms_.output(sum, query.exponentials, query.reach, query.flags);
     });
-    heads_ =
-        tables.add(terms_.heads, terms_.queries + terms_.keys, [&](Index head) { return risks_of(head); });
+    if (terms_.backward) add_gradients(tables);
   }
 
   ULPFUZZ_PORTABLE Number at(int operand, Index position) const {
-    const Cell cell(position, terms_.width);
-    if (!terms_.backward) return attend(cell);
-    // The query's gradient sums over the keys, and the other two over the queries.
-    const bool of_query = operand == Terms::kGradQuery;
-    const Cell own(cell.row, of_query ? terms_.queries : terms_.keys);
-    const Index first_pair =
-        of_query ? cell.row * terms_.keys : own.row * terms_.queries * terms_.keys + own.column;
-    const TensorView& others =
-        of_query ? terms_.key : (operand == Terms::kGradKey ? terms_.query : terms_.grad_out);
-    const Line factors = column_of(others, own.row, cell.column);
-    Terms::Sum sum = terms_.empty_sum();
-    if (of_query && queries_[cell.row].seen == 0) sum.add(terms_.unspecified());
-    for (Index i = 0; i < factors.size(); ++i) {
-      const Index pair = first_pair + i * (of_query ? 1 : terms_.keys);
-      if (!scores_[pair].is_seen) continue;
-      sum.add_weighted(
-          operand == Terms::kGradValue ? terms_.math.factor(slopes_[pair].probability) : grad_scores_[pair],
-          terms_.factor(factors[i]));
-    }
-    return terms_.gradient(operand, sum, heads_[own.row]);
+    if (!terms_.backward) return outputs_[position];
+    return (operand == Terms::kGradQuery ? grad_query_ : operand == Terms::kGradKey ? grad_key_ : grad_value_)[position];
   }
 
  private:
-  struct Key {
-    double largest;
-    double largest_value;
-  };
+  using Weights = TableMatrices<Number>;
 
   struct Query {
     ExponentialRow<ScreenMath> exponentials;
@@ -92,24 +64,77 @@ class Attention<ScreenMath> {
     return terms_.line(tensor, query / terms_.queries, query % terms_.queries);
   }
 
-  ULPFUZZ_PORTABLE Line column_of(const TensorView& tensor, Index head, Index feature) const {
-    return Line::down_head(tensor, head / terms_.heads_in_sample, head % terms_.heads_in_sample, feature);
+  // finish(head, q, k, dot) for each row of `of_queries` and each of `of_keys`.
+  template <class Finish>
+  ULPFUZZ_PORTABLE auto add_dots(ScreenTables& tables, const TensorView& of_queries, const TensorView& of_keys,
+                                 Finish finish) const -> const decltype(finish(0, 0, 0, Number()))* {
+    const auto lefts = add_exact_factors(tables, terms_.math, terms_.heads, terms_.queries, terms_.width,
+        [&](Index head, Index q, Index d) { return terms_.line(of_queries, head, q)[d]; });
+    const auto rights = add_exact_factors(tables, terms_.math, terms_.heads, terms_.width, terms_.keys,
+        [&](Index head, Index d, Index k) { return terms_.line(of_keys, head, k)[d]; });
+    const auto of_terms = [&](Index head, Index q, Index k, const WeightedTerms& all) {
+      Terms::Sum sum = terms_.empty_sum();
+      return finish(head, q, k, sum.take(all) ? sum.total() : terms_.dot(terms_.line(of_queries, head, q), terms_.line(of_keys, head, k)));
+    };
+    return add_weighted_products(tables, lefts, rights, of_terms).entries;
   }
 
-  ULPFUZZ_PORTABLE Key measure_key(Cell key) const {
-    return {Terms::largest(terms_.line(terms_.key, key.row, key.column)),
-            Terms::largest(terms_.line(terms_.value, key.row, key.column))};
+  // weight(query, pair) for each pair that is seen.
+  template <class Weight>
+  ULPFUZZ_PORTABLE Weights add_weights(ScreenTables& tables, Weight weight) const {
+    const Number* entries = tables.add(terms_.heads * terms_.queries * terms_.keys, 1, [&](Index pair) {
+      return scores_[pair].is_seen ? weight(pair / terms_.keys, pair) : Number();
+    });
+    return {entries, terms_.heads, terms_.queries, terms_.keys};
   }
 
-  ULPFUZZ_PORTABLE Terms::Score score(Cell pair) const {
-    const Cell query(pair.row, terms_.queries);
-    return terms_.score(query.row, query.column, pair.column,
-                        largest_queries_[pair.row] + keys_[query.row * terms_.keys + pair.column].largest);
+  // finish(head, row, sum) for each element of the product of `weights` and `tensor`.
+  template <class Finish>
+  ULPFUZZ_PORTABLE const Number* add_sums(ScreenTables& tables, const Weights& weights, const TensorView& tensor,
+                                          Finish finish) const {
+    const auto factors = add_exact_factors(tables, terms_.math, terms_.heads, weights.columns, terms_.width,
+        [&](Index head, Index row, Index d) { return terms_.line(tensor, head, row)[d]; });
+    const auto of_terms = [&](Index head, Index row, Index d, const WeightedTerms& all) {
+      Terms::Sum sum = terms_.empty_sum();
+      if (sum.take(all)) return finish(head, row, sum);
+      const Line column = Line::down_head(tensor, head / terms_.heads_in_sample, head % terms_.heads_in_sample, d);
+      for (Index term = 0; term < weights.columns; ++term) {
+        const Number& weight = *weights.at(head, row, term);
+        if (weight.precision != nullptr) sum.add_weighted(weight, terms_.factor(column[term]));
+      }
+      return finish(head, row, sum);
+    };
+    return add_weighted_products(tables, weights, factors, of_terms).entries;
+  }
+
+  ULPFUZZ_PORTABLE void add_gradients(ScreenTables& tables) {
+    slopes_ = add_dots(tables, terms_.grad_out, terms_.value, [&](Index head, Index q, Index k, const Number& dot) {
+      const Index query = head * terms_.queries + q;
+      return Slope{terms_.probability(queries_[query].exponentials, scores_[query * terms_.keys + k].value), dot};
+    });
+    means_ = tables.add(terms_.heads * terms_.queries, terms_.keys + terms_.width, [&](Index query) { return mean_slope(query); });
+    const Terms::HeadRisks* risks =
+        tables.add(terms_.heads, terms_.queries + terms_.keys, [&](Index head) { return risks_of(head); });
+    const Weights grad_scores = add_weights(tables, [&](Index query, Index pair) {
+      return terms_.grad_score(slopes_[pair].probability, slopes_[pair].slope, means_[query].slope);
+    });
+    const Weights probabilities =
+        add_weights(tables, [&](Index /*query*/, Index pair) { return terms_.math.factor(slopes_[pair].probability); });
+    grad_query_ = add_sums(tables, grad_scores, terms_.key, [&](Index head, Index q, Terms::Sum sum) {
+      if (queries_[head * terms_.queries + q].seen == 0) sum.add(terms_.unspecified());
+      return terms_.gradient(Terms::kGradQuery, sum, risks[head]);
+    });
+    grad_key_ = add_sums(tables, grad_scores.transposed(), terms_.query, [&](Index head, Index /*k*/, const Terms::Sum& sum) {
+      return terms_.gradient(Terms::kGradKey, sum, risks[head]);
+    });
+    grad_value_ = add_sums(tables, probabilities.transposed(), terms_.grad_out, [&](Index head, Index /*k*/, const Terms::Sum& sum) {
+      return terms_.gradient(Terms::kGradValue, sum, risks[head]);
+    });
   }
 
   ULPFUZZ_PORTABLE Query summarise(Index number) const {
     const Terms::Score* scores = scores_ + number * terms_.keys;
-    const Key* keys = keys_ + number / terms_.queries * terms_.keys;
+    const Terms::Key* keys = keys_ + number / terms_.queries * terms_.keys;
     Query query;
     for (Index k = 0; k < terms_.keys; ++k) {
       query.flags |= scores[k].flags;
@@ -124,26 +149,6 @@ class Attention<ScreenMath> {
                             return scores[next++].value;
                           }};
     return query;
-  }
-
-  ULPFUZZ_PORTABLE Number attend(Cell element) const {
-    const Query& query = queries_[element.row];
-    if (query.seen == 0) return terms_.unspecified();
-    const Line values = column_of(terms_.value, element.row / terms_.queries, element.column);
-    const Index first = element.row * terms_.keys;
-    Terms::Sum sum = terms_.empty_sum();
-    for (Index k = 0; k < terms_.keys; ++k) {
-      if (query.seen == terms_.keys || scores_[first + k].is_seen)
-        sum.add_weighted(weights_[first + k], terms_.factor(values[k]));
-    }
-    return terms_.output(sum, query.exponentials, query.reach, query.flags);
-  }
-
-  ULPFUZZ_PORTABLE Slope slope(Cell pair) const {
-    return {terms_.probability(queries_[pair.row].exponentials,
-                               scores_[pair.row * terms_.keys + pair.column].value),
-            terms_.dot(line_of(terms_.grad_out, pair.row),
-                       terms_.line(terms_.value, pair.row / terms_.queries, pair.column))};
   }
 
   ULPFUZZ_PORTABLE Mean mean_slope(Index number) const {
@@ -168,16 +173,17 @@ class Attention<ScreenMath> {
   }
 
   Terms terms_;
-  const Key* keys_ = nullptr;
-  const double* largest_queries_ = nullptr;
+  const Terms::Key* keys_ = nullptr;
+  
   const Terms::Score* scores_ = nullptr;
   const Query* queries_ = nullptr;
-  const Number* weights_ = nullptr;
+  
   const Number* outputs_ = nullptr;
   const Slope* slopes_ = nullptr;
   const Mean* means_ = nullptr;
-  const Number* grad_scores_ = nullptr;
-  const Terms::HeadRisks* heads_ = nullptr;
+  const Number* grad_query_ = nullptr;
+ const Number* grad_key_ = nullptr;
+ const Number* grad_value_ = nullptr;
 };
 
 }  // namespace ulpfuzz::ops

@@ -67,14 +67,25 @@ struct AttentionTerms {
     return sum.total();
   }
 
-  // `magnitudes` is the sum of `largest` of the query and of the key.
-  ULPFUZZ_PORTABLE Score score(Index head, Index q, Index k, Size magnitudes) const {
+  // What the scores and the outputs need to know of one key and its value.
+  struct Key {
+    Size largest;
+    Size largest_value;
+    bool has_finite_value;
+  };
+
+  ULPFUZZ_PORTABLE Key measure_key(Index head, Index k) const {
+    return {largest(line(key, head, k)), largest(line(value, head, k)), is_finite(line(value, head, k))};
+  }
+
+  // `product` is the `dot` of the query and the key.
+  ULPFUZZ_PORTABLE Score score(Index head, Index q, Index k, const Number& product, Size largest_of_query, const Key& measured) const {
     const double masked = mask.present() ? line(mask, head, q)[k] : 0;
     const bool keeps = mask.dtype == DType::boolean;
-    const Number product = dot(line(query, head, q), line(key, head, k));
+    
     // The scale may go to the query or the key first, where it can underflow. A base-2 kernel also folds
     // in log2(e), and subtracts the maximum only afterwards.
-    Number score = math.in_any_order(product * scale, span_of<Size>(width, math.size(scale)) * magnitudes);
+    Number score = math.in_any_order(product * scale, span_of<Size>(width, math.size(scale)) * (largest_of_query + measured.largest));
     const unsigned of_product = math.flags(score);
     if (!keeps) score = score + math.input(masked);
     score = math.rounded_at(score, 4 * math.size(score));
@@ -82,7 +93,7 @@ struct AttentionTerms {
       // A kernel may skip a hidden key, or may multiply what it brings by zero.
       const bool harmless = std::fabs(math.rough(product * scale)) + math.size(product) <
                                 max_finite(math.contract().compute) / 4 &&
-                            masked < HUGE_VAL && is_finite(line(value, head, k));
+                            masked < HUGE_VAL && measured.has_finite_value;
       return {score, math.flags(product) | (harmless ? 0U : kMayBeNonfinite), false};
     }
     // An infinite score's sign, and so whether its key counts, depends on the order of evaluation.

@@ -24,8 +24,8 @@ class ConvolutionScreen {
     const auto product = products_.at(position);
     const ConvolutionTerms& terms = factors_.convolution;
     const ConvolutionTerms::Element element = factors_.element(product.batch, product.left, product.right);
-    return terms.expect(budget_, element, product.sums, products_.left_range(product),
-                        products_.right_range(product), [&] {
+    return terms.expect(budget_, element, product.sums, products_.of_left(product),
+                        products_.of_right(product), [&] {
                           for (Index tap = 0; tap < terms.taps(); ++tap) {
                             if (terms.factors(element, tap).is_hole) return true;
                           }

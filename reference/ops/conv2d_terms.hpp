@@ -123,10 +123,10 @@ struct ConvolutionTerms {
 
   // `dot` has zeros in the holes. A hole is no term, but a target may take it for a zero, and zero times Inf
   // is NaN.
-  template <class Real, class HasHoles>
+  template <class Real, class Facts, class HasHoles>
   ULPFUZZ_PORTABLE Expected<Real> expect(const DotBudget<Real>& budget, const Element& element,
-                                         DotSums<Real> dot, const ValueRange& of_kernel,
-                                         const ValueRange& of_patch, HasHoles has_holes) const {
+                                         DotSums<Real> dot, const Facts& of_kernel,
+                                         const Facts& of_patch, HasHoles has_holes) const {
     const bool ambiguous = std::isnan(dot.sum) && has_holes();
     if (ambiguous) {
       dot.sum = sum_without_holes<Real>(element);

@@ -21,7 +21,7 @@ class MatmulScreen {
     const auto product = products_.at(position);
     const Axes& strides = c_.geometry.strides;
     const Index offset = product.batch * strides[0] + product.left * strides[1] + product.right * strides[2];
-    return budget_.expect(product.sums, products_.left_range(product), products_.right_range(product),
+    return budget_.expect(product.sums, products_.of_left(product), products_.of_right(product),
                           reads_c_ ? load_value(c_.dtype, c_.data, offset) : 0);
   }
 

@@ -9,7 +9,7 @@ template <class Screened>
 void run_in_loops(const ScreenJob& job) {
   const auto& constants = *reinterpret_cast<const typename Screened::Constants*>(job.constants);
   const auto in_pass = [&](int pass, Index thread, Index threads) {
-    ScreenTables tables(job.tables, pass, thread, threads);
+    ScreenTables tables(job.tables, pass, pass >= 0 && job.plan.tables.at(pass).in_blocks, thread, threads);
     return Screened(constants, job.inputs, tables, job.program.variant);
   };
   for (int pass = 0; pass < job.plan.table_count; ++pass) {

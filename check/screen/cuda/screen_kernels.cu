@@ -16,11 +16,12 @@ constexpr int kTableThreads = 64;
 // More threads than can run at once would only construct the op's object more often.
 constexpr Index kThreadsPerMultiprocessor = 4096;
 
-template <class Screened>
-__global__ void __launch_bounds__(kScreenBlock)
+// Entries may point into `constants`, so those lie in global memory.
+template <class Screened, bool kInBlocks>
+__global__ void __launch_bounds__(kScreenBlock, kInBlocks ? 1 : 2)
     fill_table(const typename Screened::Constants* __restrict__ constants,
                const __grid_constant__ PlainCase inputs, int variant, std::byte* memory, int pass) {
-  ScreenTables tables(memory, pass, Index{blockIdx.x} * blockDim.x + threadIdx.x,
+  ScreenTables tables(memory, pass, kInBlocks, Index{blockIdx.x} * blockDim.x + threadIdx.x,
                       Index{gridDim.x} * blockDim.x);
   Screened(*constants, inputs, tables, variant);
 }
@@ -44,15 +45,15 @@ __device__ void keep_largest(Number own, Number& largest) {
   if (threadIdx.x % kWarp == 0) atomicMax(reinterpret_cast<Word*>(&largest), std::bit_cast<Word>(most));
 }
 
-// A warp takes one group of elements at a time.
+// A warp takes one group of elements at a time. Constants that are arguments need no loads and no registers.
 template <class Screened>
-__global__ void __launch_bounds__(kJudgingThreads, 3)
-    judge_output(const typename Screened::Constants* __restrict__ constants,
+__global__ void __launch_bounds__(kJudgingThreads, 4)
+ judge_output(const __grid_constant__ typename Screened::Constants constants,
                  const __grid_constant__ PlainCase inputs, int variant, std::byte* memory,
                  const __grid_constant__ ScreenOutput output, ScreenTally* __restrict__ tally) {
   static_assert(kGroupElements == 2 * kWarp);
-  ScreenTables tables(memory, ScreenTables::kJudging, 0, 1);
-  const Screened screened(*constants, inputs, tables, variant);
+  ScreenTables tables(memory, ScreenTables::kJudging, false, 0, 1);
+ const Screened screened(constants, inputs, tables, variant);
   const Index warp = (Index{blockIdx.x} * blockDim.x + threadIdx.x) / kWarp;
   const Index warps = Index{gridDim.x} * blockDim.x / kWarp;
   Accuracy accuracy;
@@ -116,15 +117,15 @@ cudaError_t launch_as(const ScreenJob& job, int multiprocessors, cudaStream_t st
     const auto [threads, in_blocks] = job.plan.tables[pass];
     if (threads == 0) continue;
     const int block = in_blocks || threads > multiprocessors * kScreenBlock ? kScreenBlock : kTableThreads;
-    fill_table<Screened><<<blocks_for(threads, block, multiprocessors), block, 0, stream>>>(
+    const auto kernel = in_blocks ? fill_table<Screened, true> : fill_table<Screened, false>;
+ kernel<<<blocks_for(threads, block, multiprocessors), block, 0, stream>>>(
         constants, job.inputs, job.program.variant, job.tables, pass);
     if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess) return status;
   }
   for (const ScreenOutput& output : job.outputs) {
     const unsigned blocks =
         blocks_for(ceil_div(output.size, kGroupElements) * kWarp, kJudgingThreads, multiprocessors);
-    judge_output<Screened><<<blocks, kJudgingThreads, 0, stream>>>(
-        constants, job.inputs, job.program.variant, job.tables, output, job.tallies + output.operand);
+    judge_output<Screened><<<blocks, kJudgingThreads, 0, stream>>>(*reinterpret_cast<const typename Screened::Constants*>(job.program.constants.data()), job.inputs, job.program.variant, job.tables, output, job.tallies + output.operand);
     if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess) return status;
   }
   return cudaSuccess;

@@ -44,6 +44,9 @@ class FastSum {
     blocks_ += block_;
     block_ = 0;
   }
+  FastSum() = default;
+  ULPFUZZ_PORTABLE FastSum(Real value, Index count) : blocks_(value), count_(count) {}
+
   ULPFUZZ_PORTABLE Real value() const { return blocks_ + block_; }
   ULPFUZZ_PORTABLE Index count() const { return count_; }
 
@@ -51,6 +54,40 @@ class FastSum {
   Real blocks_ = 0;
   Real block_ = 0;
   Index count_ = 0;
+};
+
+// What `BoundedSum::add_weighted` keeps, for factors that are exact, with no branch for a term.
+struct WeightedTerms {
+  ULPFUZZ_PORTABLE void add(double weight, double factor) {
+    const double term = weight * factor;
+    sum += term;
+    magnitude += std::fabs(term);
+    squares = std::fma(term, term, squares);
+    peak = greater(peak, std::fabs(sum));
+    ++count;
+  }
+
+  // A default weight stands for a term that is left out.
+  ULPFUZZ_PORTABLE void add(const Bounded<double>& weight, double factor) {
+    add(weight.value, factor);
+    count -= weight.precision == nullptr ? 1 : 0;
+    flags |= weight.flags;
+    for (const BoundKind bound : all_bounds())
+      inherited[bound] = std::fma(weight.error[bound], std::fabs(factor), inherited[bound]);
+    const double slip = weight.error[kHonest] * factor;
+    signed_slips += slip;
+    squared_slips = std::fma(slip, slip, squared_slips);
+  }
+
+  double sum = 0;
+  double magnitude = 0;
+  double squares = 0;
+  double peak = 0;
+  ByBound<double> inherited{};
+  double signed_slips = 0;
+  double squared_slips = 0;
+  unsigned count = 0;
+  unsigned flags = 0;
 };
 
 // The screen keeps no sample of the terms, so it holds a naive contract to the usual typical error.
@@ -88,6 +125,25 @@ class BoundedSum {
     const Real factor_slip = weight.value * factor.error[kHonest];
     signed_slips_ += slip;
     squared_slips_ += slip * slip + factor_slip * factor_slip;
+  }
+
+  // Gives an empty sum all its terms at once. False, with nothing added, if one of them is not finite.
+  ULPFUZZ_PORTABLE bool take(const WeightedTerms& terms) {
+    if (!std::isfinite(terms.magnitude)) return false;
+    if (terms.count == 0) return true;
+    sum_ = {terms.sum, terms.count};
+    magnitude_ = terms.magnitude;
+    squares_ = terms.squares;
+    peak_ = terms.peak;
+    for (const BoundKind bound : all_bounds()) inherited_[bound] = terms.inherited[bound];
+    // They were added in one chain, and `total` allows only for blocks.
+    if (terms.count > kFastBlock) inherited_[kFast] += terms.count * kFastRoundoff<Real> * magnitude_;
+    signed_slips_ = terms.signed_slips;
+    squared_slips_ = terms.squared_slips;
+    flags_ = terms.flags;
+    is_exact_ = false;
+    of_products_ = true;
+    return true;
   }
 
   // Allows the sum to be kept as a running mean, which rounds even where a sum would not.

@@ -1,0 +1,77 @@
+// Matrix products inside a formula's screen, whose elements are Bounded sums.
+#pragma once
+
+#include "reference/bounds/formula/math.hpp"
+#include "reference/op/screen_program.hpp"
+
+namespace ulpfuzz {
+
+// A batch of matrices in one of the screen's tables.
+template <class Entry>
+struct TableMatrices {
+  ULPFUZZ_PORTABLE TableMatrices(const Entry* first, Index count, Index height, Index width)
+      : entries(first), batches(count), rows(height), columns(width), row_stride(width) {}
+
+  ULPFUZZ_PORTABLE const Entry* at(Index batch, Index row, Index column) const {
+    return entries + batch * rows * columns + row * row_stride + column * column_stride;
+  }
+
+  ULPFUZZ_PORTABLE TableMatrices transposed() const {
+    TableMatrices other(entries, batches, columns, rows);
+    other.row_stride = column_stride;
+    other.column_stride = row_stride;
+    return other;
+  }
+
+  const Entry* entries;
+  Index batches;
+  Index rows;
+  Index columns;
+  Index row_stride;
+  Index column_stride = 1;
+};
+
+// A table of input(batch, row, column) as factors of a product. One that the contract may round is NaN, so
+// that no `WeightedTerms` with it is taken.
+template <class Input>
+ULPFUZZ_PORTABLE TableMatrices<double> add_exact_factors(ScreenTables& tables, const ScreenMath& math,
+                                                         Index batches, Index rows, Index columns, Input input) {
+  const double* entries = tables.add(batches * rows * columns, 1, [&](Index position) {
+    const Index line = position / columns;
+    const Bounded<double> factor = math.factor(math.input(input(line / rows, line % rows, position % columns)));
+    return factor.is_exact() && factor.flags == 0 ? factor.value : std::numeric_limits<double>::quiet_NaN();
+  });
+  return {entries, batches, rows, columns};
+}
+
+// A row-major table of finish(batch, row, column, WeightedTerms) for the product of `weights` and `factors`.
+// A thread takes one column of a few rows. So a warp loads each weight once, and factors that are side by side.
+template <class Weight, class Finish>
+ULPFUZZ_PORTABLE auto add_weighted_products(ScreenTables& tables, const TableMatrices<Weight>& weights,
+                                            const TableMatrices<double>& factors, Finish finish) {
+  using Entry = decltype(finish(Index{}, Index{}, Index{}, WeightedTerms{}));
+  constexpr int kRows = std::is_same_v<Weight, double> ? 6 : 3;  // as many as there are registers for
+  const Index bands = ceil_div(weights.rows, kRows);
+  const Index columns = factors.columns;
+  const auto fill = [&](Index group, Entry* entries) {
+    const Index column = group % columns;
+    const Index batch = group / columns / bands;
+    const Index first_row = group / columns % bands * kRows;
+    const double* factor = factors.at(batch, 0, column);
+    std::array<const Weight*, kRows> weight;
+    for (int i = 0; i < kRows; ++i) weight[i] = weights.at(batch, lesser(first_row + i, weights.rows - 1), 0);
+    std::array<WeightedTerms, kRows> sums;
+    for (Index term = 0; term < weights.columns; ++term) {
+      for (int i = 0; i < kRows; ++i) sums[i].add(weight[i][term * weights.column_stride], factor[term * factors.row_stride]);
+    }
+    // Indexing `sums` by a variable would take it out of the registers.
+    const std::array<WeightedTerms, kRows> finished = sums;
+    for (Index row = first_row; row < lesser(first_row + kRows, weights.rows); ++row)
+      entries[(batch * weights.rows + row) * columns + column] = finish(batch, row, column, finished[row - first_row]);
+  };
+  const Entry* entries = tables.add_scattered<Entry>(weights.batches * weights.rows * columns,
+                                                     weights.batches * bands * columns, weights.columns, fill);
+  return TableMatrices<Entry>(entries, weights.batches, weights.rows, columns);
+}
+
+}  // namespace ulpfuzz
