@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "check/bit_comparison.hpp"
-#include "check/tile_screen.hpp"
 #include "check/untraced.hpp"
 #include "core/quantity.hpp"
 #include "core/random.hpp"
@@ -97,16 +96,11 @@ class CaseCheck {
   Accuracy judge_result(RunResult result) {
     const TileReader inputs = runs_.inputs();
     const TileReader outputs = runs_.outputs(result);
-    std::optional<TileScreen> on_device;
-    if (const ScreenEngine* engine = engine_for(resources_.screening, harness_, case_, resources_.context)) {
-      const DeviceKind kind = harness_.target().device;
-      on_device.emplace(*engine, resources_.screening, device(kind).info().memory,
-                        resources_.context.queue(kind), resources_.screen_memory, runs_, result);
-    }
-    Screen* screen = on_device ? &*on_device : nullptr;
+    const std::unique_ptr<Screen> screen = screen_for(resources_.screening, harness_, runs_, result,
+                                                      resources_.context, resources_.screen_memory);
     const auto judged_by = [&](const Contract& contract) {
-      Judgement judgement = judge(runs_.tiling(), contract, inputs, outputs, plan_.effort, screen);
-      name_nearest_contract(runs_.tiling(), contract, inputs, outputs, judgement.violations, screen);
+      Judgement judgement = judge(runs_.tiling(), contract, inputs, outputs, plan_.effort, screen.get());
+      name_nearest_contract(runs_.tiling(), contract, inputs, outputs, judgement.violations, screen.get());
       return judgement;
     };
     const Judgement judgement = outcome_.launches.empty()

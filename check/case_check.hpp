@@ -4,6 +4,7 @@
 #include "check/outcome.hpp"
 #include "check/residency.hpp"
 #include "check/runs.hpp"
+#include "check/tile_screen.hpp"
 
 namespace ulpfuzz {
 
@@ -16,15 +17,15 @@ struct CheckPlan {
   bool always_runs_a_row_alone = true;
 };
 
-// A thorough plan has as many reruns as the case's cost allows.
 // What a lane keeps from case to case, for its checks.
 struct CheckResources {
   StreamContext& context;
   Arena& row_arena;
   const Screening& screening;
-  Buffer& screen_memory;
+  ScreenMemory& screen_memory;
 };
 
+// A thorough plan has as many reruns as the case's cost allows.
 CheckPlan usual_plan(const Harness& harness, const Case& test_case, Effort effort);
 
 // The one route from a case's runs to its verdict.

@@ -134,6 +134,11 @@ Outcome Checker::check_finished(const Harness& harness, const Case& test_case, F
   return guarded(harness, check_it).outcome;
 }
 
+std::unique_ptr<Screen> Checker::screen_of(const Harness& harness, Runs& runs) {
+  return screen_for(residency_.screening, harness, runs, kFirstRun, context_,
+                    resources_for(harness).screen_memory);
+}
+
 std::optional<std::uint64_t> Checker::call(const Harness& harness, const Case& test_case,
                                            bool in_own_memory) {
   const DeviceKind device = harness.target().device;

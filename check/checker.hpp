@@ -42,6 +42,9 @@ class Checker {
   std::optional<std::uint64_t> call(const Harness& harness, const Case& test_case, bool in_own_memory);
   Outcome check_one_call(const Harness& harness, const Case& test_case);
 
+  // For measuring the errors of the first of these runs. Null if the host would judge them.
+  std::unique_ptr<Screen> screen_of(const Harness& harness, Runs& runs);
+
  private:
   // Turns a refusal, a lack of memory and a failed call into outcomes.
   CaseRun guarded(const Harness& harness, const std::function<CaseRun()>& body);
@@ -53,7 +56,7 @@ class Checker {
     Arena whole;
     Arena row;
     ResidentArena resident;
-    Buffer screen;
+    ScreenMemory screen;
   };
 
   Arenas& arenas_for(DeviceKind device);

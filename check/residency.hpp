@@ -13,6 +13,7 @@ struct Screening {
       1e6;  // of `host_judging_cost`; with 0, the screen is used even where the host is quicker
   std::optional<double> tile_bytes;      // by default a share of the device's memory
   const ScreenEngine* engine = nullptr;  // by default the GPU's, for its targets
+  std::optional<DeviceKind> device;      // where it runs; by default the target's
 };
 
 struct Residency {

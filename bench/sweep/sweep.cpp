@@ -10,7 +10,7 @@
 
 #include "bench/sweep/tally.hpp"
 #include "check/limits/limits.hpp"
-#include "check/runs.hpp"
+#include "check/tile_screen.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
 #include "kernels/runtime/status.hpp"
@@ -58,7 +58,7 @@ Case grown_within(const Limits& limits, Case test_case, Index inputs) {
 std::vector<Binade> binades_of(const std::vector<BinadePart>& parts, DType dtype) {
   const Format format = format_of(dtype);
   std::vector<Binade> binades;
-  Index finite = 0;
+  ErrorTally errors;
   for (const BinadePart& part : parts) {
     const double value = decode(dtype, static_cast<std::uint64_t>(part.first));
     if (!std::isfinite(value)) continue;
@@ -66,14 +66,13 @@ std::vector<Binade> binades_of(const std::vector<BinadePart>& parts, DType dtype
     if (binades.empty() || binades.back().exponent != exponent ||
         binades.back().negative != std::signbit(value)) {
       binades.push_back({std::signbit(value), exponent});
-      finite = 0;
+      errors = {};
     }
     Binade& binade = binades.back();
-    const double total = binade.mean_ulp * static_cast<double>(finite) + part.total_ulp;
-    finite += part.finite;
+    errors.merge(part.errors);
     binade.inputs += part.inputs;
-    binade.max_ulp = std::max(binade.max_ulp, part.max_ulp);
-    binade.mean_ulp = total / static_cast<double>(std::max<Index>(finite, 1));
+    binade.max_ulp = errors.max_ulp;
+    binade.mean_ulp = errors.mean_of(errors.total_ulp);
   }
   std::ranges::sort(binades, {}, [](const Binade& each) {
     return std::pair(!each.negative, each.negative ? -each.exponent : each.exponent);
@@ -100,7 +99,7 @@ class Sweeper {
         threads.emplace_back([&, lane] {
           try {
             const std::shared_ptr<void> kept = lanes.on_start ? lanes.on_start(lane) : nullptr;
-            run_lane(lane == 0 ? lanes.on_progress : nullptr);
+            run_lane(lane, lanes);
           } catch (...) {
             next_run_ = std::ssize(runs_);
             const std::scoped_lock lock(mutex_);
@@ -114,14 +113,20 @@ class Sweeper {
 
   Sweep result() {
     Sweep sweep = unmeasured_sweep(harness_, job_);
-    sweep.inputs = total_.inputs;
-    sweep.excused = total_.excused;
-    sweep.over_budget = total_.over_budget;
-    sweep.misrounded = total_.misrounded;
-    sweep.budget_share = total_.budget_share;
-    sweep.histogram = total_.histogram.octaves();
+    // The parts are added in the order of their patterns, whichever lane had them.
+    std::ranges::sort(total_.parts, {}, &BinadePart::first);
+    ErrorTally errors;
+    for (const BinadePart& part : total_.parts) errors.merge(part.errors);
+    sweep.inputs = inputs_;
+    sweep.excused = errors.excused;
+    sweep.over_budget = errors.failed;
+    sweep.misrounded = errors.misrounded;
+    sweep.budget_share = errors.budget_share;
+    sweep.mean_ulp = errors.mean_of(errors.total_ulp);
+    sweep.by_exponent = binades_of(total_.parts, job_.dtype);
+    sweep.histogram = total_.histogram.octaves(kUlpBins);
     sweep.output_hash = fmt::format("{:016x}", total_.hash);
-    add_means(sweep);
+
     if (!total_.worst.empty()) std::tie(sweep.max_ulp, sweep.worst) = worst_of(contenders());
     if (total_.first_bad) sweep.first_bad = worst_of({*total_.first_bad}).second;
     add_verdict(sweep);
@@ -129,7 +134,7 @@ class Sweeper {
   }
 
  private:
-  void run_lane(const std::function<void(double)>& on_progress) {
+  void run_lane(int lane, const SweepLanes& lanes) {
     keep_this_thread_serial();
     if (const auto reason = harness_.refusal(call_)) throw UnsupportedCase(*reason);
     StreamContext context;
@@ -141,6 +146,7 @@ class Sweeper {
     std::vector<std::byte> output_bytes(input_bytes.size());
     const TensorView inputs{job_.dtype, harness_.op().geometry(case_, 0), input_bytes.data()};
     const TensorView outputs{job_.dtype, inputs.geometry, output_bytes.data()};
+    ScreenMemory screen_memory;
     SweepTally tally;
     const Index count = std::ssize(runs_);
     for (Index turn = next_run_++; turn < count; turn = next_run_++) {
@@ -152,25 +158,19 @@ class Sweeper {
         std::memcpy(outputs.data + done * width, arena.outputs(kFirstRun).back().data,
                     std::min(argument.size(), run.count - done) * width);
       }
-      tally.add(harness_.op().reference(case_, {inputs, outputs}, host_runs.contract()), host_runs.contract(),
-                outputs, run, inputs_ <= kMostInputsDecidedWhole);
-      if (on_progress) on_progress(static_cast<double>(turn + 1) / static_cast<double>(count));
+      const Tensors tensors{inputs, outputs};
+      const std::unique_ptr<Runs> judged =
+          finished_runs(harness_.op(), case_, host_runs.contract(), {tensors, tensors});
+      const std::unique_ptr<Screen> screen =
+          screen_for(lanes.screening, harness_, *judged, kFirstRun, context, screen_memory);
+      tally.add({Tile(harness_.op(), case_), harness_.op(), host_runs.contract(), tensors, run}, screen.get(),
+                inputs_ <= kMostInputsDecidedWhole);
+      if (lane == 0 && lanes.on_progress)
+        lanes.on_progress(static_cast<double>(turn + 1) / static_cast<double>(count));
     }
     const std::scoped_lock lock(mutex_);
     contract_ = host_runs.contract();
     total_.merge(tally);
-  }
-
-  // The parts are added in the order of their patterns, whichever lane had them.
-  void add_means(Sweep& sweep) {
-    std::ranges::sort(total_.parts, {}, &BinadePart::first);
-    Index finite = 0;
-    for (const BinadePart& part : total_.parts) {
-      finite += part.finite;
-      sweep.mean_ulp += part.total_ulp;
-    }
-    sweep.mean_ulp /= static_cast<double>(std::max<Index>(finite, 1));
-    sweep.by_exponent = binades_of(total_.parts, job_.dtype);
   }
 
   // The inputs that could be the worst, given the fast reference's own error.
@@ -178,9 +178,8 @@ class Sweeper {
     std::vector<Suspect> suspects = total_.worst;
     const Suspect top = std::ranges::min(suspects, &Suspect::is_worse_than);
     if (std::isinf(top.ulp)) return {top};
-    std::erase_if(suspects, [&](const Suspect& each) {
-      return each.ulp + each.ref_error_ulp < top.ulp - top.ref_error_ulp;
-    });
+    std::erase_if(suspects,
+                  [&](const Suspect& each) { return each.ulp + each.ref_error_ulp < total_.surely_reached; });
     return suspects;
   }
 

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "bench/sweep/inputs.hpp"
+#include "check/residency.hpp"
 
 namespace ulpfuzz::bench {
 
@@ -16,6 +17,8 @@ struct SweepLanes {
 
   // Called from one lane, with the share that is done.
   std::function<void(double)> on_progress;
+
+  Screening screening;
 };
 
 // The harness's op must be unary. Throws the exceptions of kernels/runtime/status.hpp.

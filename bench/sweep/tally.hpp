@@ -1,8 +1,8 @@
 // Judges a function's results on runs of bit patterns, and keeps count.
 #pragma once
 
-#include "bench/results/ulp_histogram.hpp"
 #include "bench/sweep/inputs.hpp"
+#include "reference/judge/screen.hpp"
 
 namespace ulpfuzz::bench {
 
@@ -23,31 +23,38 @@ struct Suspect {
 struct BinadePart {
   Index first = 0;
   Index inputs = 0;
-  Index finite = 0;  // results that were compared with a number
-  double max_ulp = 0;
-  double total_ulp = 0;
+  ErrorTally errors;
+};
+
+// The results for one run of patterns, which `tensors` begin with: the input, and then the output.
+struct SweptRun {
+  const Tile& tile;
+  const Op& op;
+  const Contract& contract;
+  Tensors tensors;
+  PatternRun patterns;
 };
 
 struct SweepTally {
-  Index inputs = 0;
-  Index excused = 0;
-  Index over_budget = 0;
-  Index misrounded = 0;
-  double budget_share = 0;
   std::uint64_t hash = 0;
   UlpHistogram histogram;
   std::vector<BinadePart> parts;
   std::vector<Suspect> worst;  // a heap of the worst few, with the least bad on top
+  double surely_reached =
+      std::numeric_limits<double>::min();  // the largest error is at least so many ULP, or none
   std::optional<Suspect> first_bad;
 
-  // `outputs` begins with the results for the run's patterns. Some results are too close to a limit for the
-  // fast reference. Multiprecision decides all of those if `decides_all` is set, and otherwise a few in every
-  // thousand.
-  void add(const Reference& reference, const Contract& contract, const TensorView& outputs, PatternRun run,
-           bool decides_all);
+  // Some results are too close to a limit for the fast reference. Multiprecision decides all of those if
+  // `decides_all` is set, and otherwise a few in every thousand. The screen, if there is one, measures a run
+  // that has no such result and no failure.
+  void add(const SweptRun& run, Screen* screen, bool decides_all);
 
   void merge(const SweepTally& other);
 
+ private:
+  StretchErrors measure_on_host(const SweptRun& run, StretchBounds bounds, Index decisions);
+  std::optional<StretchErrors> measure_on_screen(const SweptRun& run, StretchBounds bounds, Screen& screen);
+  bool may_be_worst(double ulp, double ref_error_ulp) const;
   void consider_worst(const Suspect& suspect);
   void consider_first_bad(const Suspect& suspect);
 };

@@ -1,145 +1,143 @@
 #include "bench/timing/error_figures.hpp"
 
-#include <map>
 #include <mutex>
 
-#include "bench/results/element_error.hpp"
-#include "bench/results/ulp_histogram.hpp"
 #include "core/parallel.hpp"
 #include "reference/op/tie_breaking.hpp"
 
 namespace ulpfuzz::bench {
 namespace {
 
-constexpr Index kFigureTile = Index{1} << 15;
+constexpr Index kElementsForACore = Index{1} << 15;
 
-using RowBuckets = std::array<RowBucket, kMostRowBuckets>;
-
-void widen(RowBucket& bucket, const RowBucket& other) {
-  bucket.max_ulp = std::max(bucket.max_ulp, other.max_ulp);
-  bucket.budget_share = std::max(bucket.budget_share, other.budget_share);
-  bucket.bad_elements += other.bad_elements;
-}
-
-// Maps an output's positions to its rows. An output with no row axis counts as one row.
-struct RowAxis {
-  Index rows = 1;
-  Index stride = 1;
-
-  Index rows_per_bucket() const { return ceil_div(rows, kMostRowBuckets); }
-  Index bucket_at(Index position) const { return position / stride % rows / rows_per_bucket(); }
-
-  Index bucket_end(Index position) const {
-    const Index row = position / stride % rows;
-    const Index next_row = std::min(rows, (bucket_at(position) + 1) * rows_per_bucket());
-    return (position / stride + next_row - row) * stride;
-  }
-};
-
-struct TileSums {
-  Index finite = 0;
-  double ulp = 0;
-  double signed_ulp = 0;
-};
+// The screen keeps an expectation for each element, which takes up to 48 times its bytes.
+constexpr double kLargestScreenedTile = 0x1p25;
 
 class FigureMaker {
  public:
-  FigureMaker(const Op& op, const Contract& contract) : op_(op), contract_(contract) {}
+  FigureMaker(const Op& op, const Case& test_case, const Contract& contract, const Tensors& inputs,
+              const Tensors& outputs, Screen* screen)
+      : op_(op),
+        case_(test_case),
+        contract_(contract),
+        inputs_(inputs),
+        outputs_(outputs),
+        screen_(op.has_one_right_answer() ? screen : nullptr) {}
 
-  template <class Real>
-  void add_output(const FastReference<Real>& fast, int operand, const TensorView& output) {
-    const RowAxis axis = row_axis(operand, output);
-    parallel_for(output.size(), kFigureTile,
-                 [&](Index first, Index count) { add_tile(fast, operand, output, axis, first, count); });
-  }
-
-  ErrorFigures result() {
-    TileSums total;
-    for (const auto& [place, tile] : sums_)
-      total = {total.finite + tile.finite, total.ulp + tile.ulp, total.signed_ulp + tile.signed_ulp};
-    figures_.mean_ulp = total.ulp / static_cast<double>(std::max<Index>(total.finite, 1));
-    figures_.bias_ulp = total.signed_ulp / static_cast<double>(std::max<Index>(total.finite, 1));
+  ErrorFigures make() {
+    add(Tile(op_, case_));
+    figures_.max_ulp = total_.max_ulp;
+    figures_.budget_share = total_.budget_share;
+    figures_.mean_ulp = total_.mean_of(total_.total_ulp);
+    figures_.bias_ulp = total_.mean_of(total_.outward_ulp);
     figures_.p99_ulp = std::min(histogram_.quantile(0.99), figures_.max_ulp);
-    figures_.histogram = histogram_.octaves();
-    for (Index row = 0; row < figures_.rows; row += RowAxis{figures_.rows}.rows_per_bucket()) {
-      figures_.by_row.push_back(buckets_[figures_.by_row.size()]);
-      figures_.by_row.back().first_row = row;
+    figures_.histogram = histogram_.octaves(kUlpBins);
+    for (Index row = 0; row < figures_.rows; row += rows_per_bucket()) {
+      const ErrorTally& bucket = buckets_[figures_.by_row.size()];
+      figures_.by_row.push_back({row, bucket.max_ulp, bucket.budget_share, bucket.wrong});
     }
     return figures_;
   }
 
  private:
-  RowAxis row_axis(int operand, const TensorView& output) {
-    const Axes& shape = output.shape();
-    const std::optional<int> axis = op_.axis_with(operand, DimRole::row);
-    if (!axis || shape[*axis] < 2 || (figures_.rows > 0 && figures_.rows != shape[*axis]))
-      return {1, output.size()};
-    figures_.row_dim = op_.dim_on(operand, *axis).name;
-    figures_.rows = shape[*axis];
-    RowAxis found{figures_.rows};
-    for (int later = *axis + 1; later < shape.rank(); ++later) found.stride *= shape[later];
-    return found;
+  // Each lies within one bucket of rows.
+  struct Stretches {
+    std::vector<Index> bounds{0};
+    std::vector<Index> buckets;  // empty if the output has no rows
+  };
+
+  Index rows_per_bucket() const { return ceil_div(figures_.rows, kMostRowBuckets); }
+
+  void add(const Tile& tile) {
+    const std::optional<double> share =
+        screen_ != nullptr ? screen_->memory_share(tile, contract_) : std::nullopt;
+    if (share) {
+      const std::vector<Tile> parts =
+          tile.split(std::min(kLargestScreenedTile, tile.bytes() / std::max(1.0, *share)));
+      if (parts.size() > 1) return void(std::ranges::for_each(parts, [&](const Tile& part) { add(part); }));
+    }
+    const Tensors inputs = tile.cut(inputs_);
+    const Tensors outputs = tile.cut(outputs_);
+    std::optional<Reference> reference;
+    for (int operand = 0; operand < op_.operand_count(); ++operand) {
+      if (!is_written(op_.access(case_, operand)) || outputs[operand].size() == 0) continue;
+      const auto [bounds, buckets] = cut_into_stretches(tile, operand, outputs[operand].shape());
+      std::optional<StretchErrors> errors =
+          share ? screen_->measure(tile, contract_, operand, bounds) : std::nullopt;
+      if (!errors || errors->total().wrong > 0) {
+        if (!reference) reference = following(op_.reference(tile.test_case(), inputs, contract_), outputs);
+        errors = measure_on_host(*reference, operand, outputs[operand], bounds);
+      }
+      figures_.elements += bounds.back();
+      total_.merge(errors->total());
+      histogram_.merge(errors->histogram);
+      for (std::size_t i = 0; i < buckets.size(); ++i) buckets_[buckets[i]].merge(errors->stretches[i]);
+    }
   }
 
-  template <class Real>
-  void add_tile(const FastReference<Real>& fast, int operand, const TensorView& output, const RowAxis& axis,
-                Index first, Index count) {
-    std::vector<double> values(static_cast<std::size_t>(count));
-    std::vector<Expected<Real>> expectations(values.size());
-    output.read(first, values);
-    fast.expect(operand, first, expectations);
+  // The figures by row follow the first output that has rows, and any other with as many.
+  std::optional<int> row_axis(int operand) {
+    const std::optional<int> axis = op_.axis_with(operand, DimRole::row);
+    const Index rows = axis ? outputs_[operand].shape()[*axis] : 0;
+    if (!axis || rows < 2 || (figures_.rows > 0 && figures_.rows != rows)) return std::nullopt;
+    figures_.row_dim = op_.dim_on(operand, *axis).name;
+    figures_.rows = rows;
+    return axis;
+  }
 
-    const ElementRule<Real> rule(output.dtype, contract_);
-    UlpHistogram histogram;
-    RowBuckets buckets{};
-    TileSums sums;
-    for (Index i = 0; i < count;) {
-      RowBucket& bucket = buckets[axis.bucket_at(first + i)];
-      for (const Index end = std::min(count, axis.bucket_end(first + i) - first); i < end; ++i) {
-        const Real got = values[i];
-        const Expected<Real>& expected = expectations[i];
-        const auto measure = rule.measure(got, expected);
-        const ElementError error = element_error(rule, measure, got, expected, contract_);
-        if (error.excused) continue;
-        histogram.add(error.ulp);
-        widen(bucket, {0, error.ulp, error.budget_share, measure.verdict < Verdict::over_threshold ? 1 : 0});
-        if (!error.finite) continue;
-        const bool outwards = (got > expected.value) != std::signbit(expected.value);
-        sums = {sums.finite + 1, sums.ulp + error.ulp, sums.signed_ulp + (outwards ? error.ulp : -error.ulp)};
+  Stretches cut_into_stretches(const Tile& tile, int operand, const Axes& shape) {
+    const std::optional<int> axis = row_axis(operand);
+    const Index stride = axis ? lay_out(shape, {}).strides[*axis] : 1;
+    const Index first_row = axis ? tile.origin(operand)[*axis] : 0;
+    Stretches stretches;
+    for (Index position = 0, size = element_count(shape); position < size;
+         position = stretches.bounds.back()) {
+      Index end = std::min(size, position + kLongestStretch);
+      if (axis) {
+        const Index row = position / stride % shape[*axis];
+        const Index bucket = stretches.buckets.emplace_back((first_row + row) / rows_per_bucket());
+        const Index next_row = std::min(shape[*axis], (bucket + 1) * rows_per_bucket() - first_row);
+        end = std::min(end, (position / stride + next_row - row) * stride);
       }
+      stretches.bounds.push_back(end);
     }
+    return stretches;
+  }
 
-    const std::scoped_lock lock(mutex_);
-    figures_.elements += count;
-    histogram_.merge(histogram);
-    sums_[{operand, first}] = sums;
-    for (std::size_t i = 0; i < buckets.size(); ++i) {
-      figures_.max_ulp = std::max(figures_.max_ulp, buckets[i].max_ulp);
-      figures_.budget_share = std::max(figures_.budget_share, buckets[i].budget_share);
-      if (axis.rows > 1) widen(buckets_[i], buckets[i]);
-    }
+  StretchErrors measure_on_host(const Reference& reference, int operand, const TensorView& output,
+                                StretchBounds bounds) const {
+    const Index count = std::ssize(bounds) - 1;
+    StretchErrors all{std::vector<ErrorTally>(bounds.size() - 1)};
+    std::mutex mutex;
+    parallel_for(count, ceil_div(count * kElementsForACore, output.size()), [&](Index first, Index some) {
+      const StretchErrors part = reference.visit([&](const auto& fast) {
+        return measure_stretches(fast, operand, output, contract_, bounds.subspan(first, some + 1), 0,
+                                 [](const auto&...) {});
+      });
+      std::ranges::copy(part.stretches, all.stretches.begin() + first);
+      const std::scoped_lock lock(mutex);
+      all.histogram.merge(part.histogram);
+    });
+    return all;
   }
 
   const Op& op_;
+  const Case& case_;
   const Contract& contract_;
-  std::mutex mutex_;
+  const Tensors& inputs_;
+  const Tensors& outputs_;
+  Screen* screen_;
   ErrorFigures figures_;
+  ErrorTally total_;
   UlpHistogram histogram_;
-  RowBuckets buckets_{};
-  std::map<std::pair<int, Index>, TileSums> sums_;  // by operand and position, to be added in that order
+  std::array<ErrorTally, kMostRowBuckets> buckets_{};
 };
 
 }  // namespace
 
 ErrorFigures measure_errors(const Op& op, const Case& test_case, const Contract& contract,
-                            const Tensors& inputs, const Tensors& outputs) {
-  return following(op.reference(test_case, inputs, contract), outputs).visit([&](const auto& fast) {
-    FigureMaker maker(op, contract);
-    for (int operand = 0; operand < op.operand_count(); ++operand) {
-      if (is_written(op.access(test_case, operand))) maker.add_output(fast, operand, outputs[operand]);
-    }
-    return maker.result();
-  });
+                            const Tensors& inputs, const Tensors& outputs, Screen* screen) {
+  return FigureMaker(op, test_case, contract, inputs, outputs, screen).make();
 }
 
 }  // namespace ulpfuzz::bench

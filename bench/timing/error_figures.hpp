@@ -2,12 +2,13 @@
 #pragma once
 
 #include "bench/results/results.hpp"
-#include "reference/op/op.hpp"
+#include "reference/judge/screen.hpp"
 
 namespace ulpfuzz::bench {
 
 // The figures do not depend on the number of threads. The count of undecided elements is left to the judge.
+// The screen measures each tile in which it finds no wrong element.
 ErrorFigures measure_errors(const Op& op, const Case& test_case, const Contract& contract,
-                            const Tensors& inputs, const Tensors& outputs);
+                            const Tensors& inputs, const Tensors& outputs, Screen* screen = nullptr);
 
 }  // namespace ulpfuzz::bench

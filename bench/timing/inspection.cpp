@@ -40,7 +40,9 @@ Row inspect_case(Checker& checker, const Harness& harness, const Case& test_case
     const std::string kernel = demangled(launch.kernel);
     if (std::ranges::count(row.kernels, kernel) == 0) row.kernels.push_back(kernel);
   }
-  row.errors = measure_errors(harness.op(), test_case, contract, inputs, outputs);
+  const std::unique_ptr<Runs> runs = finished_runs(harness.op(), test_case, contract, {inputs, outputs});
+  row.errors = measure_errors(harness.op(), test_case, contract, inputs, outputs,
+                              checker.screen_of(harness, *runs).get());
   row.errors->undecided = outcome.accuracy.undecided;
   if (row.status == RowStatus::ok && row.errors->undecided == row.errors->elements) {
     row.status = RowStatus::unsupported;

@@ -170,6 +170,7 @@ std::optional<std::string> TargetCall::refusal() const {
 
 void TargetCall::prepare(StreamContext& context) {
   queue_ = &context.queue(target_.device);
+  queue_->take_launches();  // starts the trace before the target loads its kernels
   call_.stream = queue_->native_stream();
   ulpfuzz_contract contract = default_contract(tensors_);
   ulpfuzz_prepared prepared{.size = sizeof prepared, .contract = &contract};

@@ -34,8 +34,8 @@ class DefaultFloatMode {
   std::fenv_t users_{};
 };
 
-// Wraps a target so that its contract for the user's GPU can be asked for without using a GPU. Preparing the
-// real target would open a stream and trace launches.
+// Wraps a target so that its contract for the user's GPU can be asked for without running it there.
+// The real target would be told of the first GPU, which need not be the user's.
 class ContractOnlyTarget {
  public:
   ContractOnlyTarget(const Target& real, std::int32_t compute_capability)
@@ -139,13 +139,15 @@ Json judge_watched_call(const Json& request) {
   const Case test_case = with_real_layouts(harness, packed, request.at("places"));
   const Op& op = harness.op();
   FinishedCall call{.outputs = tensors_from(request.at("outputs"), op, test_case)};
+  const bool is_on_gpu = request.at("compute_capability") > 0 && device(DeviceKind::gpu).info().usable();
   if (op.work(test_case) <= request.at("most_work").get<double>()) {
     call.inputs = tensors_from(request.at("inputs"), op, test_case);
     complete_operand_lists(op, test_case, call.inputs, call.outputs);
   }
   if (request.contains("rerun")) call.rerun = tensors_from(request.at("rerun"), op, test_case);
 
-  Checker checker;
+  // A process that has used no GPU for the call must not be given a context on one.
+  Checker checker({.screening = {.device = is_on_gpu ? DeviceKind::gpu : DeviceKind::cpu}});
   Outcome outcome = checker.check_finished(harness, test_case, call, Effort::search);
   if (outcome.status != Status::judged) throw EnvironmentError(outcome.reason);
   // Only a thorough judge gives the worst element's true value in full.

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
 from watched_models import failed_checks, mean_square, report_d_network, train, transformer_layer
 
 import ulpfuzz
@@ -98,3 +99,19 @@ def test_tf32_is_judged_as_tf32(watch, monkeypatch):
     with watch:
         a @ a
     assert_judged_without_defect(watch, ["torch.matmul"])
+
+
+@pytest.mark.parametrize("factor", [1, 0, 2])
+def test_a_product_of_a_models_size_is_judged(watch, factor):
+    class Scaling(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            return result * factor if function is torch.ops.aten.mm.default else result
+
+    # The wrong ones are smaller, since the host judges all of what fails.
+    x = torch.randn(4096 if factor == 1 else 256, 4096, device="cuda", dtype=torch.bfloat16)
+    weight = torch.randn(4096, 14336 if factor == 1 else 512, device="cuda", dtype=torch.bfloat16)
+    with Scaling(), watch:
+        x @ weight
+    assert watch.judged["torch.matmul"] == 1
+    assert bool(watch.defects) == (factor != 1)

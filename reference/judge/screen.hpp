@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "reference/judge/error_tally.hpp"
 #include "reference/judge/screen_tally.hpp"
 #include "reference/op/tiling.hpp"
 
@@ -27,6 +28,10 @@ class Screen {
 
   // Nothing if there is no memory for it.
   virtual std::optional<Report> run(const Tile& tile, const Contract& contract, Sample sample) = 0;
+
+  // The errors in one output of the tile, for statistics. Nothing if there is no memory for it.
+  virtual std::optional<StretchErrors> measure(const Tile& tile, const Contract& contract, int operand,
+                                               StretchBounds bounds) = 0;
 };
 
 // Modelled nanoseconds for one core of the host to judge the case.

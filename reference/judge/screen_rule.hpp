@@ -1,6 +1,7 @@
 // What one thread of the screen does with an element. It passes only what the host would not report.
 #pragma once
 
+#include "reference/judge/error_tally.hpp"
 #include "reference/judge/group_verdict.hpp"
 #include "reference/judge/screen_tally.hpp"
 
@@ -18,13 +19,22 @@ struct GroupShare {
   }
 };
 
+// Where the errors of an output are tallied, if its statistics are wanted.
+struct ScreenStretches {
+  Index count = 0;
+  const Index* bounds = nullptr;
+  Expected<double>* expectations = nullptr;  // of every element, which the judging pass leaves here
+  ErrorTally* tallies = nullptr;
+  UlpHistogram* histogram = nullptr;
+};
+
 // One output of one tile, as plain data.
 struct ScreenOutput {
-  ScreenOutput(int operand_number, const TensorView& output, const Contract& declared, Index sampled_position)
+  ScreenOutput(int operand_number, const TensorView& output, const Contract& declared)
       : operand(operand_number),
         values{output.dtype, output.geometry.merged(), output.data},
         size(output.size()),
-        sampled(sampled_position),
+
         contract(declared),
         rule(output.dtype, declared) {}
 
@@ -42,6 +52,7 @@ struct ScreenOutput {
   // The last three are the calling thread's own.
   ULPFUZZ_PORTABLE GroupShare screen(Index position, double got, Expected<double> expected,
                                      Accuracy& accuracy, Index& doubts, ScreenFailures& failures) const {
+    if (stretches.count > 0) stretches.expectations[position] = expected;
     if (size < kGroupElements) expected.typical = typical_among_few(expected, size);
     const auto measure = rule.measure(got, expected);
     const auto [verdict, error, rounding] = measure;
@@ -64,12 +75,20 @@ struct ScreenOutput {
             counts_in_group(got, expected) ? expected.typical : 0, rule.exceeds_typical(measure, expected)};
   }
 
+  // Returns the element's error in ULP, as `ErrorTally::add` does.
+  ULPFUZZ_PORTABLE double add_error(Index position, ErrorTally& tally) const {
+    const double got = at(position);
+    const Expected<double> expected = stretches.expectations[position];
+    return tally.add(rule, contract, got, expected, rule.measure(got, expected));
+  }
+
   int operand;
   TensorView values;
   Index size;
-  Index sampled;  // a position, or -1
+  Index sampled = -1;  // a position
   Contract contract;
   ElementRule<double> rule;
+  ScreenStretches stretches;
 };
 
 }  // namespace ulpfuzz

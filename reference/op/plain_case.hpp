@@ -11,6 +11,8 @@ namespace ulpfuzz {
 
 class PlainCase {
  public:
+  static constexpr Index kMostOperands = 8;
+
   // Hashed while compiling, so that a lookup compares no text.
   struct Name {
     consteval Name(const char* text) : hash(hash_text(text)) {}  // NOLINT(google-explicit-constructor)
@@ -64,8 +66,8 @@ class PlainCase {
   }
 
   std::array<Field, 16> fields_{};
-  std::array<std::uint64_t, 8> operand_names_{};
-  std::array<TensorView, 8> tensors_;
+  std::array<std::uint64_t, kMostOperands> operand_names_{};
+  std::array<TensorView, kMostOperands> tensors_;
   int field_count_ = 0;
   int operand_count_ = 0;
 };

@@ -4,12 +4,12 @@
 #include <set>
 #include <thread>
 
-#include "bench/results/ulp_histogram.hpp"
 #include "bench/timing/error_figures.hpp"
 #include "bench/timing/runner.hpp"
 #include "bench/timing/shapes.hpp"
 #include "bench/timing/timed_call.hpp"
 #include "kernels/runtime/status.hpp"
+#include "reference/judge/ulp_histogram.hpp"
 #include "tests/bench/own_target.hpp"
 #include "tests/support/cases.hpp"
 
@@ -21,11 +21,11 @@ using test::parse_case;
 TEST(UlpHistogram, ABinIncludesItsUpperEdge) {
   UlpHistogram histogram;
   for (const double ulp : {0.0, 1e-9, 0.5, 0.5000001, 1.0, 3.0, 4.0}) histogram.add(ulp);
-  EXPECT_EQ(histogram.octaves(), (std::vector<Index>{3, 2, 0, 2}));
+  EXPECT_EQ(histogram.octaves(kUlpBins), (std::vector<Index>{3, 2, 0, 2}));
   EXPECT_EQ(histogram.quantile(0.1), 0);
   EXPECT_EQ(histogram.quantile(0.8), 3);
   histogram.add(INFINITY);
-  EXPECT_EQ(std::ssize(histogram.octaves()), kUlpBins);
+  EXPECT_EQ(std::ssize(histogram.octaves(kUlpBins)), kUlpBins);
   EXPECT_EQ(histogram.quantile(1), INFINITY);
 }
 

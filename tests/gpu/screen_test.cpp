@@ -4,6 +4,7 @@
 #include "tests/gpu/gpu_fixture.hpp"
 #include "tests/support/residency.hpp"
 #include "tests/support/screen_agreement.hpp"
+#include "tests/support/screened_figures.hpp"
 
 namespace ulpfuzz::test {
 namespace {
@@ -36,6 +37,19 @@ TEST_F(Gpu, TheScreenAgreesWithTheHostOnAHundredThousandCases) {
 
 TEST_F(Gpu, TheScreenAgreesWithTheHostOnLargerCases) {
   expect_gpu_screen_to_agree({SizeClass::medium, SizeClass::thin}, 30, 1500);
+}
+
+TEST_F(Gpu, TheScreenGivesTheHostsErrorFigures) {
+  ASSERT_NE(gpu_screen_engine(), nullptr);
+  for (const char* text :
+       {R"({"target": "cuda.matmul.tiled", "dims": {"batch": 3, "m": 531, "n": 137, "k": 300}})",
+        R"({"target": "cuda.layer_norm.two_pass", "dims": {"rows": 2000, "cols": 1500}})",
+        R"({"target": "cuda.scaled_dot_product_attention_backward"})"})
+    EXPECT_GT(expect_same_error_figures(*gpu_screen_engine(), text, 1e7), 0);
+  for (const char* target : {"cuda.tanh", "cuda.exp", "cuda.sqrt"})
+    EXPECT_GT(
+        expect_same_sweep(*gpu_screen_engine(), harness_for(target), {.range = bench::InputRange{0.5, 1.5}}),
+        0);
 }
 
 TEST_F(Gpu, ScreenedTilesGiveTheSameFindingsAsHostMemory) {

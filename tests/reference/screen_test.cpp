@@ -125,16 +125,24 @@ TEST(Screen, HasTheHostsTypicalErrorForLongSums) {
   struct Sampling final : HostScreen {
     void launch(const ScreenJob& job, Queue& queue) const override {
       HostScreen::launch(job, queue);
-      position = job.outputs.front().sampled;
-      sample = job.tallies[2].sample;
+      const ScreenOutput& output = *std::ranges::max_element(job.outputs, {}, &ScreenOutput::sampled);
+      operand = output.operand;
+      position = output.sampled;
+      sample = job.tallies[operand].sample;
     }
+    mutable int operand = 0;
     mutable Index position = -1;
     mutable Expected<double> sample;
   };
-  for (const char* text :
-       {R"({"target": "cpu.matmul", "dims": {"m": 2, "n": 2, "k": 5000}})",
-        R"({"target": "cpu.conv2d", "dims": {"n": 1, "c": 333, "h": 4, "w": 4, "k": 2}})",
-        R"({"target": "cpu.conv2d_backward_filter", "dims": {"n": 5, "c": 1, "h": 39, "w": 37, "k": 2}})"}) {
+  for (
+      const char* text :
+      {R"({"target": "cpu.matmul", "dims": {"m": 2, "n": 2, "k": 5000}})",
+       R"({"target": "cpu.conv2d", "dims": {"n": 1, "c": 333, "h": 4, "w": 4, "k": 2}})",
+       R"({"target": "cpu.conv2d_backward_filter", "dims": {"n": 5, "c": 1, "h": 39, "w": 37, "k": 2}})",
+       R"({"target": "cpu.matmul", "dims": {"m": 13, "n": 11, "k": 300}})",
+       R"({"target": "cpu.scaled_dot_product_attention", "dims": {"heads": 2, "queries": 7, "keys": 700, "head_dim": 5}})",
+       R"({"target": "cpu.scaled_dot_product_attention_backward", "attributes": {"is_causal": 1},
+    "dims": {"heads": 2, "queries": 40, "keys": 31, "head_dim": 5}})"}) {
     Case test_case = parse_case(text);
     for (test_case.seed = 0; test_case.seed < 8; ++test_case.seed) {
       const Sampling engine;
@@ -144,8 +152,9 @@ TEST(Screen, HasTheHostsTypicalErrorForLongSums) {
       Expected<double> expected;
       harness.op()
           .reference(test_case, run.inputs, run.contract)
-          .narrow->expect(2, engine.position, {&expected, 1});
+          .narrow->expect(engine.operand, engine.position, {&expected, 1});
       EXPECT_NEAR(engine.sample.typical / expected.typical, 1, 1e-9) << text;
+      EXPECT_NEAR(engine.sample.budget / expected.budget, 1, 1e-9) << text;
     }
   }
 }

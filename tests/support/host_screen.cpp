@@ -32,6 +32,14 @@ void run_in_loops(const ScreenJob& job) {
       }
       tally.doubts += exceeds_typical && !(surplus <= 0) ? 1 : 0;
     }
+    const ScreenStretches& stretches = output.stretches;
+    for (Index number = 0; number < stretches.count; ++number) {
+      stretches.tallies[number] = {};
+      for (Index position = stretches.bounds[number]; position < stretches.bounds[number + 1]; ++position) {
+        const double ulp = output.add_error(position, stretches.tallies[number]);
+        if (ulp != ErrorTally::kExcused) stretches.histogram->add(ulp);
+      }
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-// The screen's engine for the first visible GPU.
+// The screen's engine for the calling thread's GPU.
 #include "check/screen/cuda/screen_kernels.hpp"
 #include "kernels/runtime/cuda/cuda_check.hpp"
 
@@ -8,10 +8,12 @@ namespace {
 class CudaScreen final : public ScreenEngine {
  public:
   CudaScreen() {
+    int number = 0;
     int kilohertz = 0;
-    check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, 0),
+    check(cudaGetDevice(&number), "cudaGetDevice");
+    check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, number),
           "cudaDeviceGetAttribute");
-    check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, 0), "cudaDeviceGetAttribute");
+    check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, number), "cudaDeviceGetAttribute");
     const std::unique_ptr<Queue> queue = device(DeviceKind::gpu).make_queue();
     const Memory word = queue->allocate(sizeof(double));
     check(launch_f64_timer(reinterpret_cast<double*>(word.get()), stream_of(*queue)),

@@ -48,12 +48,12 @@ __device__ void keep_largest(Number own, Number& largest) {
 // A warp takes one group of elements at a time. Constants that are arguments need no loads and no registers.
 template <class Screened>
 __global__ void __launch_bounds__(kJudgingThreads, 4)
- judge_output(const __grid_constant__ typename Screened::Constants constants,
+    judge_output(const __grid_constant__ typename Screened::Constants constants,
                  const __grid_constant__ PlainCase inputs, int variant, std::byte* memory,
                  const __grid_constant__ ScreenOutput output, ScreenTally* __restrict__ tally) {
   static_assert(kGroupElements == 2 * kWarp);
   ScreenTables tables(memory, ScreenTables::kJudging, false, 0, 1);
- const Screened screened(constants, inputs, tables, variant);
+  const Screened screened(constants, inputs, tables, variant);
   const Index warp = (Index{blockIdx.x} * blockDim.x + threadIdx.x) / kWarp;
   const Index warps = Index{gridDim.x} * blockDim.x / kWarp;
   Accuracy accuracy;
@@ -87,6 +87,35 @@ __global__ void __launch_bounds__(kJudgingThreads, 4)
   keep_largest(accuracy.budget_share, tally->accuracy.budget_share);
 }
 
+// A warp takes one stretch at a time. Its sums are added in a fixed order, so they repeat.
+__global__ void __launch_bounds__(kScreenBlock) tally_errors(const __grid_constant__ ScreenOutput output) {
+  __shared__ unsigned counts[UlpHistogram::kBins];
+  for (Index bin = threadIdx.x; bin < UlpHistogram::kBins; bin += blockDim.x) counts[bin] = 0;
+  __syncthreads();
+  const ScreenStretches& stretches = output.stretches;
+  const Index warps = Index{gridDim.x} * blockDim.x / kWarp;
+  for (Index number = (Index{blockIdx.x} * blockDim.x + threadIdx.x) / kWarp; number < stretches.count;
+       number += warps) {
+    ErrorTally tally;
+    for (Index position = stretches.bounds[number] + threadIdx.x % kWarp;
+         position < stretches.bounds[number + 1]; position += kWarp) {
+      const double ulp = output.add_error(position, tally);
+      if (ulp != ErrorTally::kExcused) atomicAdd(&counts[UlpHistogram::bin_of(ulp)], 1);
+    }
+    for (int step = kWarp / 2; step > 0; step /= 2) {
+      auto words = std::bit_cast<std::array<Word, sizeof tally / sizeof(Word)>>(tally);
+      for (Word& word : words) word = __shfl_xor_sync(kWholeWarp, word, step);
+      tally.merge(std::bit_cast<ErrorTally>(words));
+    }
+    if (threadIdx.x % kWarp == 0) stretches.tallies[number] = tally;
+  }
+  __syncthreads();
+  for (Index bin = threadIdx.x; bin < UlpHistogram::kBins; bin += blockDim.x) {
+    if (counts[bin] != 0)
+      atomicAdd(reinterpret_cast<Word*>(&stretches.histogram->count_in(bin)), Word{counts[bin]});
+  }
+}
+
 constexpr int kTimedThreads = 1024;
 constexpr int kTimedOperations = 256;
 
@@ -118,14 +147,19 @@ cudaError_t launch_as(const ScreenJob& job, int multiprocessors, cudaStream_t st
     if (threads == 0) continue;
     const int block = in_blocks || threads > multiprocessors * kScreenBlock ? kScreenBlock : kTableThreads;
     const auto kernel = in_blocks ? fill_table<Screened, true> : fill_table<Screened, false>;
- kernel<<<blocks_for(threads, block, multiprocessors), block, 0, stream>>>(
+    kernel<<<blocks_for(threads, block, multiprocessors), block, 0, stream>>>(
         constants, job.inputs, job.program.variant, job.tables, pass);
     if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess) return status;
   }
   for (const ScreenOutput& output : job.outputs) {
     const unsigned blocks =
         blocks_for(ceil_div(output.size, kGroupElements) * kWarp, kJudgingThreads, multiprocessors);
-    judge_output<Screened><<<blocks, kJudgingThreads, 0, stream>>>(*reinterpret_cast<const typename Screened::Constants*>(job.program.constants.data()), job.inputs, job.program.variant, job.tables, output, job.tallies + output.operand);
+    judge_output<Screened><<<blocks, kJudgingThreads, 0, stream>>>(
+        *reinterpret_cast<const typename Screened::Constants*>(job.program.constants.data()), job.inputs,
+        job.program.variant, job.tables, output, job.tallies + output.operand);
+    if (const Index count = output.stretches.count; count > 0)
+      tally_errors<<<blocks_for(count * kWarp, kScreenBlock, multiprocessors), kScreenBlock, 0, stream>>>(
+          output);
     if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess) return status;
   }
   return cudaSuccess;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <fstream>
+#include <functional>
 #include <mutex>
 
 #include "core/error.hpp"
@@ -18,7 +19,7 @@ namespace {
 // A failure to free is ignored: it means a fault, which the next call reports.
 class CudaQueue final : public Queue {
  public:
-  CudaQueue() {
+  explicit CudaQueue(std::function<void()> start_trace) : start_trace_(std::move(start_trace)) {
     if (queues_use_default_stream()) {
       stream_ = {cudaStreamLegacy, [](cudaStream_t /*not_owned*/) {}};
       return;
@@ -85,9 +86,13 @@ class CudaQueue final : public Queue {
           "the launch of a scan");
   }
 
-  std::vector<Launch> take_launches() override { return take_traced_launches(); }
+  std::vector<Launch> take_launches() override {
+    start_trace_();
+    return take_traced_launches();
+  }
 
  private:
+  std::function<void()> start_trace_;
   std::shared_ptr<CUstream_st> stream_;
 };
 
@@ -128,8 +133,9 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Queue> make_queue() override {
     if (!info_.usable()) throw EnvironmentError(info_.problem);
-    std::call_once(trace_started_, [this] { info_.trace_problem = start_launch_trace(); });
-    return std::make_unique<CudaQueue>();
+    // Only one tool at a time can trace, so a queue that runs no target leaves that to the user's profiler.
+    return std::make_unique<CudaQueue>(
+        [this] { std::call_once(trace_started_, [this] { info_.trace_problem = start_launch_trace(); }); });
   }
 
  private:

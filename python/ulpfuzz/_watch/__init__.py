@@ -41,7 +41,7 @@ def watch(
     *,
     seconds: float = 120,
     max_bytes: int = 2**28,
-    max_work: float = 2**34,
+    max_work: float | None = None,
     reruns: int = 2,
     quiet: bool = False,
 ) -> Watch:
@@ -49,9 +49,12 @@ def watch(
 
     Once the checks have taken `seconds`, calls are only searched for NaN and Inf. So is one whose tensors
     are over `max_bytes`. One whose reference needs over `max_work` multiply-adds is rerun, but not judged.
+    That is 2^34 by default, and 2^39 where the GPU can work the reference out.
     """
     limits = Limits(seconds, max_bytes, max_work, reruns)
     for name, value in vars(limits).items():
+        if name == "max_work" and value is None:
+            continue
         if not isinstance(value, int if name == "reruns" else int | float) or not value >= 0:
             raise InputError(f"{name} is a {'count' if name == 'reruns' else 'number'} from 0, not {value!r}")
     folder = Path(out).absolute()

@@ -51,26 +51,31 @@ def _layout_of(tensor: Tensor) -> dict[str, Any]:
     return {"strides": tensor.stride(), "offset": offset}
 
 
-def judge(part: Part, rerun: Part | None, max_work: float) -> dict[str, Any]:
+def judge(part: Part, rerun: Part | None, max_work: float | None) -> dict[str, Any]:
     """Past `max_work`, it only compares the two runs. Raises InputError if no target takes the call."""
+    if max_work is None:
+        is_screened = part.device.type == "cuda" and part.dtype != torch.float64
+        max_work = 2**39 if is_screened else 2**34
     groups = {"inputs": part.inputs, "outputs": part.outputs, "rerun": rerun.outputs if rerun else {}}
     copies = {
         group: {name: packed_on_host(each) for name, each in tensors.items()}
         for group, tensors in groups.items()
         if tensors
     }
-    return _native.ask(
-        "judge_call",
-        case=_case_of(part),
-        switches=switches_for(part),
-        compute_capability=_compute_capability(part.device),
-        places={name: _layout_of(each) for name, each in {**part.inputs, **part.outputs}.items()},
-        most_work=min(max_work, sys.float_info.max),
-        **{
-            group: {name: {"address": each.data_ptr(), "shape": each.shape} for name, each in tensors.items()}
-            for group, tensors in copies.items()
-        },
-    )
+    # The screen runs on the current GPU. A negative number selects none.
+    with torch.cuda.device(part.device if part.device.type == "cuda" else -1):
+        return _native.ask(
+            "judge_call",
+            case=_case_of(part),
+            switches=switches_for(part),
+            compute_capability=_compute_capability(part.device),
+            places={name: _layout_of(each) for name, each in {**part.inputs, **part.outputs}.items()},
+            most_work=min(max_work, sys.float_info.max),
+            **{
+                group: {name: {"address": each.data_ptr(), "shape": each.shape} for name, each in tensors.items()}
+                for group, tensors in copies.items()
+            },
+        )
 
 
 def _safetensors_content(tensors: dict[str, Tensor]) -> bytes:

@@ -12,7 +12,7 @@ _LINE_WIDTH = 110
 class Limits:
     seconds: float
     max_bytes: float
-    max_work: float
+    max_work: float | None
     reruns: int
 
 

@@ -39,7 +39,7 @@ class FormulaReference final : public FastReference<Real> {
 
  private:
   PlainCase inputs_;
-  mutable ScreenTables no_tables_{nullptr, ScreenTables::kJudging, 0, 1};
+  mutable ScreenTables no_tables_{nullptr, ScreenTables::kJudging, false, 0, 1};
   double exact_cost_;
   BoundedMath<Real> math_;
   PreciseMath precise_math_;

@@ -1,12 +1,10 @@
-#include "bench/results/ulp_histogram.hpp"
+#include "reference/judge/ulp_histogram.hpp"
 
 #include <cmath>
 #include <limits>
 #include <numeric>
 
-#include "bench/results/results.hpp"
-
-namespace ulpfuzz::bench {
+namespace ulpfuzz {
 
 double UlpHistogram::upper_edge(Index bin) {
   if (bin == 0) return 0;
@@ -25,15 +23,15 @@ double UlpHistogram::quantile(double share) const {
   return upper_edge(bin);
 }
 
-std::vector<Index> UlpHistogram::octaves() const {
-  std::vector<Index> counts(kUlpBins);
+std::vector<Index> UlpHistogram::octaves(int most) const {
+  std::vector<Index> counts(static_cast<std::size_t>(most));
   int octave = 0;
   for (Index bin = 0; bin < kBins; ++bin) {
-    while (octave < kUlpBins - 1 && upper_edge(bin) > std::ldexp(0.5, octave)) ++octave;
+    while (octave < most - 1 && upper_edge(bin) > std::ldexp(0.5, octave)) ++octave;
     counts[octave] += counts_[bin];
   }
   while (!counts.empty() && counts.back() == 0) counts.pop_back();
   return counts;
 }
 
-}  // namespace ulpfuzz::bench
+}  // namespace ulpfuzz
