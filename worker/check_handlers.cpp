@@ -1,4 +1,6 @@
 // A worker's answers to the requests of requests.hpp.
+#include <unistd.h>
+
 #include "check/profile/measurement.hpp"
 #include "worker/lane_pool.hpp"
 #include "worker/server.hpp"
@@ -83,6 +85,11 @@ void add_check_handlers(RequestHandlers& handlers) {
   });
   handlers.add<DeviceRequest>(
       [](Connection& /*connection*/, const DeviceRequest& request) { return device(request.device).info(); });
+  handlers.add<LogRequest>([](Connection& /*connection*/, const LogRequest& request) {
+    const Descriptor log(open_log(request.log));
+    if (!log.valid() || dup2(log.get(), STDOUT_FILENO) < 0 || dup2(log.get(), STDERR_FILENO) < 0)
+      throw EnvironmentError("a worker cannot write to its log: " + errno_message());
+  });
   handlers.add<LoadRequest>([](Connection& /*connection*/, const LoadRequest& /*request*/) {});
 }
 

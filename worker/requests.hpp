@@ -1,6 +1,8 @@
 // This layer's messages; the search, minimiser and benchmark add their own. A request names its `Reply`.
 #pragma once
 
+#include <fcntl.h>
+
 #include "check/earlier_calls.hpp"
 #include "check/given_outputs.hpp"
 #include "check/profile/error_profile.hpp"
@@ -103,5 +105,15 @@ struct Notice {
   std::string case_text;
 };
 ULPFUZZ_MESSAGE(Notice, cause, text, case_text)
+
+// From now on, what the worker prints goes to the end of this file. It has no reply.
+struct LogRequest {
+  std::filesystem::path log;
+};
+ULPFUZZ_MESSAGE(LogRequest, log)
+
+inline int open_log(const std::filesystem::path& log) {
+  return open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+}
 
 }  // namespace ulpfuzz

@@ -44,30 +44,60 @@ void throw_if_due_to_reference(const Death& death, bool is_hang) {
                     Json::accept(at_fault->case_text) ? at_fault->case_text : "");
 }
 
+void require_for_start(bool succeeded) {
+  if (!succeeded) throw EnvironmentError("cannot start a worker: " + errno_message());
+}
+
+// The supervisor's end, and the worker's.
+std::array<Descriptor, 2> make_socket() {
+  std::array<int, 2> ends{};
+  require_for_start(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
+  std::array<Descriptor, 2> socket{Descriptor(ends[0]), Descriptor(ends[1])};
+  require_for_start(setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &kLongestSend, sizeof kLongestSend) == 0);
+  return socket;
+}
+
+Process start_process(const WorkerSettings& settings, WorkerKind kind, int channel, int recorder) {
+  const Descriptor log(settings.log.empty() ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
+                                            : open_log(settings.log));
+  require_for_start(log.valid());
+  // A target's printf must not get into the results, so stdout goes to the log too.
+  return {worker_command(kind),
+          {.descriptors = {{STDOUT_FILENO, log.get()},
+                           {STDERR_FILENO, log.get()},
+                           {kWorkerChannel, channel},
+                           {kWorkerRecorder, recorder}},
+           .variables = settings.variables()}};
+}
+
 }  // namespace
+
+WorkerProcess::Child::Child(const WorkerSettings& settings, WorkerKind kind, std::array<Descriptor, 2> socket)
+    : variables(settings.variables()),
+      channel(std::move(socket[0])),
+      process(start_process(settings, kind, socket[1].get(), recorder.descriptor())) {}
 
 WorkerProcess::WorkerProcess(WorkerSettings settings, WorkerKind kind)
     : settings_(std::move(settings)), kind_(kind) {
-  const auto require = [](bool succeeded) {
-    if (!succeeded) throw EnvironmentError("cannot start a worker: " + errno_message());
-  };
   watch_for_suspensions();
-  std::array<int, 2> ends{};
-  require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
-  channel_.emplace(Descriptor(ends[0]));
-  const Descriptor far_end(ends[1]);
-  require(setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &kLongestSend, sizeof kLongestSend) == 0);
-  const Descriptor log(settings_.log.empty()
-                           ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
-                           : open(settings_.log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  require(log.valid());
-  // A target's printf must not get into the results, so stdout goes to the log too.
-  process_.emplace(worker_command(kind),
-                   ProcessSettings{.descriptors = {{STDOUT_FILENO, log.get()},
-                                                   {STDERR_FILENO, log.get()},
-                                                   {kWorkerChannel, far_end.get()},
-                                                   {kWorkerRecorder, recorder_.descriptor()}},
-                                   .variables = settings_.variables()});
+  if (kind == WorkerKind::python) child_ = exchange_idle(nullptr);
+  if (!child_ || child_->variables != settings_.variables() || child_->process.poll()) {
+    child_ = std::make_unique<Child>(settings_, kind, make_socket());
+  } else if (!settings_.log.empty()) {
+    send(LogRequest{settings_.log});
+  }
+}
+
+std::unique_ptr<WorkerProcess::Child> WorkerProcess::exchange_idle(std::unique_ptr<Child> child) {
+  static std::mutex mutex;
+  static std::unique_ptr<Child> idle;
+  const std::scoped_lock lock(mutex);
+  return std::exchange(idle, std::move(child));
+}
+
+void WorkerProcess::pass_on(WorkerProcess&& worker) {
+  // A worker ends with the thread that started it.
+  if (gettid() == getpid()) exchange_idle(std::move(worker.child_));
 }
 
 WorkerKind worker_kind_of(const Case& test_case) {
@@ -90,26 +120,26 @@ void WorkerProcess::take_notice(const Notice& notice) {
 std::optional<Message> WorkerProcess::receive() {
   if (heeds_interrupts_) throw_if_interrupted(settings_.stop);
   if (death_) return std::nullopt;
-  if (settings_.on_waiting) settings_.on_waiting(recorder_.is_compiling() ? "compiling" : "");
-  std::optional<Message> message = channel_->receive(kWaitSeconds);
+  if (settings_.on_waiting) settings_.on_waiting(child_->recorder.is_compiling() ? "compiling" : "");
+  std::optional<Message> message = child_->channel.receive(kWaitSeconds);
   if (message && message->is<Notice>()) {
     take_notice(message->as<Notice>());
     return std::nullopt;
   }
   // Deadlines are checked even while messages arrive, since other lanes go on beside one that hangs.
-  if (!message && channel_->closed()) {
+  if (!message && child_->channel.closed()) {
     record_death(Reason::ended);
-  } else if (recorder_.overdue(last_resumption())) {
+  } else if (child_->recorder.overdue(last_resumption())) {
     record_death(Reason::overdue);
-  } else if (memory_.is_over_limit(process_->id(), recorder_.earliest_entry())) {
+  } else if (memory_.is_over_limit(child_->process.id(), child_->recorder.earliest_entry())) {
     record_death(Reason::too_large);
   }
   return message;
 }
 
 void WorkerProcess::record_death(Reason reason) {
-  const ProcessExit exit = process_->kill_and_wait();
-  Death death{.suspects = recorder_.suspects()};
+  const ProcessExit exit = child_->process.kill_and_wait();
+  Death death{.suspects = child_->recorder.suspects()};
   const bool in_target = !death.suspects.empty() && death.suspects.front().in_target;
   const bool killed = exit.signal == SIGKILL;
   if (reason == Reason::too_large) {

@@ -48,9 +48,13 @@ class WorkerProcess {
  public:
   explicit WorkerProcess(WorkerSettings settings, WorkerKind kind = WorkerKind::native);
 
+  // A Python worker that has only imported targets is as good as a new one, and the import can take ten
+  // seconds. So the next Python worker takes its process over, if that has the same environment.
+  static void pass_on(WorkerProcess&& worker);
+
   template <class Type>
   void send(const Type& message) {
-    channel_->send(message);
+    child_->channel.send(message);
   }
 
   // Waits briefly for a message. With none, the worker may have died, or been killed for missing a deadline.
@@ -76,19 +80,29 @@ class WorkerProcess {
 
   WorkerKind kind() const { return kind_; }
   const std::optional<Death>& death() const { return death_; }
-  const CaseRecorder& recorder() const { return recorder_; }
+  const CaseRecorder& recorder() const { return child_->recorder; }
 
  private:
   enum class Reason { ended, overdue, too_large };
+
+  struct Child {
+    Child(const WorkerSettings& settings, WorkerKind kind, std::array<Descriptor, 2> socket);
+
+    Words variables;
+    CaseRecorder recorder;
+    Channel channel;
+    Process process;
+  };
+
+  // Stores this one, and returns the one that was stored.
+  static std::unique_ptr<Child> exchange_idle(std::unique_ptr<Child> child);
 
   void take_notice(const Notice& notice);
   void record_death(Reason reason);
 
   WorkerSettings settings_;
   WorkerKind kind_;
-  CaseRecorder recorder_;
-  std::optional<Channel> channel_;
-  std::optional<Process> process_;
+  std::unique_ptr<Child> child_;
   MemoryMonitor memory_;
   std::string device_fault_;
   std::string starvation_;

@@ -16,6 +16,10 @@ constexpr double kProbesShare = 0.05;
 constexpr double kPrecompiledShare = 0.1;
 constexpr double kEachChangesShare = 0.01;
 
+// Past this share in all, opening cases and giants wait, unless they were compiled ahead. Their own shares
+// begin with an advance, which could take the whole of a short search.
+constexpr double kLargestShareOfCompiling = 0.5;
+
 // An allowance starts with this, and saves no more.
 constexpr double kMostSavedSeconds = 1.5;
 
@@ -75,13 +79,23 @@ bool CompilePacer::compiles(const Harness& harness) const {
   return histories_.at(&harness).compiles();
 }
 
+bool CompilePacer::can_wait_for_compiler() const {
+  const std::scoped_lock lock(mutex_);
+  double seconds = 0;
+  for (const auto& [harness, history] : histories_)
+    seconds += paces(*harness) && history.compiles() ? history.measured : 0;
+  return seconds <= kLargestShareOfCompiling * (monotonic_seconds() - began_);
+}
+
 Index CompilePacer::room_for_planned(const Harness& harness) const {
   if (!paces(harness)) return std::numeric_limits<Index>::max();
+  const bool can_wait = can_wait_for_compiler();
   const std::scoped_lock lock(mutex_);
   const History& history = histories_.at(&harness);
   const std::optional<Index> ready = precompiler_.planned_ready(harness);
   if (ready && history.new_cases >= kUrgentPlannedCases && precompiler_.serves(harness, std::nullopt))
     return *ready;
+  if (!can_wait && history.compiles()) return ready.value_or(0);
   return 1 + static_cast<Index>(kSecondsOfPlannedCases / history.price());
 }
 

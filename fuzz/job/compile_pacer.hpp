@@ -39,6 +39,9 @@ class CompilePacer {
   bool compiles(const Harness& harness) const;
   bool replaces_cases_of(const Harness& harness) const { return paces(harness) && compiles(harness); }
 
+  // False while compiling has taken too much of the search so far.
+  bool can_wait_for_compiler() const;
+
   // How many planned cases may run in one go without holding up the search. 0 while the next is being
   // compiled ahead.
   Index room_for_planned(const Harness& harness) const;

@@ -187,7 +187,7 @@ class SearchJob {
     }
     runs_left_ -= count;
     modelled_seconds_ += (cost - batches_.take_refund()) * 1e-9 / kModelLanes;
-    if (may_go_on()) give_giants_a_turn();
+    if (may_go_on() && pacer_.can_wait_for_compiler()) give_giants_a_turn();
     take_scheduled_turns();
     return cost;
   }

@@ -1,6 +1,7 @@
 """A worker process for Python targets. The C++ core runs its loop, and calls back here for each case."""
 
 import ctypes
+import functools
 import importlib
 import json
 import os
@@ -56,6 +57,7 @@ _REFUSALS = _TRITON_REFUSALS + _TORCH_REFUSALS + _MISSING_COMPILERS
 _targets: list[FunctionTarget] = []
 _have_run: set[int] = set()
 _run_lock = threading.Lock()
+_this_thread = threading.local()
 _answers: dict[int, Any] = {}  # each thread's latest, kept alive while the core reads it
 
 
@@ -87,6 +89,7 @@ def _ops_for(file: Path, earlier: int) -> Definitions:
     }
 
 
+@functools.cache  # a worker that has described targets to the supervisor may go on to run them
 def _describe_file(file: Path) -> dict[str, Any]:
     earlier = len(custom_ops)
     found = declarations_in(file)
@@ -101,6 +104,7 @@ def _describe_file(file: Path) -> dict[str, Any]:
     return {"targets": described}
 
 
+@functools.cache
 def _describe_family(family: str) -> dict[str, Any]:
     try:
         package = importlib.import_module(f"{__package__}._{family}_targets")
@@ -209,7 +213,15 @@ def _report_run(error: BaseException, target: FunctionTarget, message: Any) -> i
     return _native.ENVIRONMENT_FAILURE if is_missing and status == _native.FAILED else status
 
 
+def _keep_thread_state() -> None:
+    """Python would make and destroy a lane's thread state, with its stack, in every call from the core."""
+    if not hasattr(_this_thread, "is_kept"):
+        _this_thread.is_kept = True
+        ctypes.pythonapi.PyGILState_Ensure()
+
+
 def _run(number: int, call: Any, watchdog: int, only_timed: int, message: Any) -> int:
+    _keep_thread_state()
     with _run_lock, _compiling.extending_deadline(watchdog, is_first=number not in _have_run):
         _have_run.add(number)
         try:

@@ -44,6 +44,17 @@ struct ScreenPlan {
 
 constexpr int kScreenBlock = 256;
 
+// For a thread that works through a table in order, and would otherwise wait for each load in turn. The entry
+// may lie past the table's end.
+template <class Entry>
+ULPFUZZ_PORTABLE void prefetch([[maybe_unused]] const Entry* entries, [[maybe_unused]] Index number) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(entries + number)));
+#endif
+}
+
+constexpr Index kPrefetchDistance = 8;
+
 class ScreenTables {
  public:
   static constexpr int kJudging = -1;
@@ -112,7 +123,7 @@ class ScreenTables {
 
   std::byte* memory_ = nullptr;
   int pass_ = kJudging;
- bool in_blocks_ = false;
+  bool in_blocks_ = false;
   Index thread_ = 0;
   Index threads_ = 1;
   ScreenPlan* plan_ = nullptr;

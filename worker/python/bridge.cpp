@@ -46,7 +46,10 @@ Json answer_from_worker(const Json& request) {
   bool has_started = false;
   const auto reply = worker.ask(PythonRequest{request}, kSecondsToImport,
                                 [&](const Message& /*echo*/) { has_started = true; });
-  if (reply) return reply->answer;
+  if (reply) {
+    if (!reply->answer.contains("error")) WorkerProcess::pass_on(std::move(worker));
+    return reply->answer;
+  }
   const std::string file = request.value("file", "");
   if (!worker.death())
     throw InputError(fmt::format("importing {} does not end within {} s", file, kSecondsToImport));

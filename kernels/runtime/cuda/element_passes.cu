@@ -141,9 +141,12 @@ cudaError_t launch_cancel(const FillPlan& plan, void* data, std::uint8_t value, 
 }
 
 cudaError_t launch_copy_elements(const ElementWalk& walk, void* to, const void* from, cudaStream_t stream) {
+  // Beside other lanes' kernels, a copy engine takes several times as long as a kernel.
   if (walk.rank == 1 && walk.axes[0].strides.from == 1 && walk.axes[0].strides.to == 1)
-    return cudaMemcpyAsync(to, from, static_cast<std::size_t>(walk.count * size_of(walk.dtype)),
-                           cudaMemcpyDeviceToDevice, stream);
+    return launch_transfer({Transfer{.to = static_cast<std::byte*>(to),
+                                     .from = static_cast<const std::byte*>(from),
+                                     .bytes = walk.count * size_of(walk.dtype)}},
+                           stream);
   return with_constant(walk.dtype, [&](auto dtype) {
     return launch(copy_kernel<decltype(dtype)::value>, walk.count, stream, walk, to, from);
   });

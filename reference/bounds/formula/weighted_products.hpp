@@ -35,17 +35,20 @@ struct TableMatrices {
 // that no `WeightedTerms` with it is taken.
 template <class Input>
 ULPFUZZ_PORTABLE TableMatrices<double> add_exact_factors(ScreenTables& tables, const ScreenMath& math,
-                                                         Index batches, Index rows, Index columns, Input input) {
+                                                         Index batches, Index rows, Index columns,
+                                                         Input input) {
   const double* entries = tables.add(batches * rows * columns, 1, [&](Index position) {
     const Index line = position / columns;
-    const Bounded<double> factor = math.factor(math.input(input(line / rows, line % rows, position % columns)));
+    const Bounded<double> factor =
+        math.factor(math.input(input(line / rows, line % rows, position % columns)));
     return factor.is_exact() && factor.flags == 0 ? factor.value : std::numeric_limits<double>::quiet_NaN();
   });
   return {entries, batches, rows, columns};
 }
 
 // A row-major table of finish(batch, row, column, WeightedTerms) for the product of `weights` and `factors`.
-// A thread takes one column of a few rows. So a warp loads each weight once, and factors that are side by side.
+// A thread takes one column of a few rows. So a warp loads each weight once, and factors that are side by
+// side.
 template <class Weight, class Finish>
 ULPFUZZ_PORTABLE auto add_weighted_products(ScreenTables& tables, const TableMatrices<Weight>& weights,
                                             const TableMatrices<double>& factors, Finish finish) {
@@ -61,16 +64,24 @@ ULPFUZZ_PORTABLE auto add_weighted_products(ScreenTables& tables, const TableMat
     std::array<const Weight*, kRows> weight;
     for (int i = 0; i < kRows; ++i) weight[i] = weights.at(batch, lesser(first_row + i, weights.rows - 1), 0);
     std::array<WeightedTerms, kRows> sums;
-    for (Index term = 0; term < weights.columns; ++term) {
-      for (int i = 0; i < kRows; ++i) sums[i].add(weight[i][term * weights.column_stride], factor[term * factors.row_stride]);
+    const Index weight_step = weights.column_stride;
+    const Index factor_step = factors.row_stride;
+    for (Index term = 0, terms = weights.columns; term < terms; ++term) {
+      prefetch(factor, (term + kPrefetchDistance) * factor_step);
+      for (int i = 0; i < kRows; ++i) {
+        if constexpr (!std::is_same_v<Weight, double>)
+          prefetch(weight[i], (term + kPrefetchDistance) * weight_step);
+        sums[i].add(weight[i][term * weight_step], factor[term * factor_step]);
+      }
     }
     // Indexing `sums` by a variable would take it out of the registers.
     const std::array<WeightedTerms, kRows> finished = sums;
     for (Index row = first_row; row < lesser(first_row + kRows, weights.rows); ++row)
-      entries[(batch * weights.rows + row) * columns + column] = finish(batch, row, column, finished[row - first_row]);
+      entries[(batch * weights.rows + row) * columns + column] =
+          finish(batch, row, column, finished[row - first_row]);
   };
-  const Entry* entries = tables.add_scattered<Entry>(weights.batches * weights.rows * columns,
-                                                     weights.batches * bands * columns, weights.columns, fill);
+  const Entry* entries = tables.add_scattered<Entry>(
+      weights.batches * weights.rows * columns, weights.batches * bands * columns, weights.columns, fill);
   return TableMatrices<Entry>(entries, weights.batches, weights.rows, columns);
 }
 
