@@ -11,8 +11,8 @@ namespace ulpfuzz {
 constexpr Index kTileSide = 64;
 constexpr Index kTileTerms = 16;
 
-// A copy of all the vectors as f32, cut into chunks of kTileTerms terms and padded with zeros. Tiles then read
-// whole cache lines, and decode nothing, whatever the operands' layouts and dtypes.
+// A copy of all the vectors as f32, cut into chunks of kTileTerms terms and padded with zeros. Tiles then
+// read whole cache lines, and decode nothing, whatever the operands' layouts and dtypes.
 struct PackedFactors {
   struct alignas(16) Chunk {
     std::array<float, kTileTerms> terms;
@@ -39,18 +39,25 @@ struct PackedFactors {
 };
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-// One warp adds a 16 x 4 matrix times a 4 x 8 one to `sums`. Lane 4 * g + t gives column t of rows g and g +
-// 8, and row t of column g. It holds columns 2 * t and 2 * t + 1 of those two rows.
-__device__ inline void multiply_add(double upper, double lower, double other, double (&sums)[4]) {
+// Two terms of one vector.
+using TermPair = double[2];
+
+// One warp adds a 16 x 8 matrix times an 8 x 8 one to `sums`. Lane 4 * g + t gives columns t and t + 4 of
+// rows g and g + 8, and those rows of column g. It holds columns 2 * t and 2 * t + 1 of rows g and g + 8.
+__device__ inline void multiply_add(const TermPair& upper, const TermPair& lower, const TermPair& other,
+                                    double (&sums)[4]) {
 #if __CUDA_ARCH__ >= 900
-  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, "
+      "%1, %2, %3};"
       : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-      : "d"(upper), "d"(lower), "d"(other));
+      : "d"(upper[0]), "d"(lower[0]), "d"(upper[1]), "d"(lower[1]), "d"(other[0]), "d"(other[1]));
 #else
-  for (int half = 0; half < 2; ++half) {
+#pragma unroll
+  for (int quarter = 0; quarter < 4; ++quarter) {
+    const int half = quarter % 2;
     asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
         : "+d"(sums[2 * half]), "+d"(sums[2 * half + 1])
-        : "d"(half == 0 ? upper : lower), "d"(other));
+        : "d"((half == 0 ? upper : lower)[quarter / 2]), "d"(other[quarter / 2]));
   }
 #endif
 }
@@ -67,7 +74,9 @@ struct ProductTile {
       const Index right = first_right + number % kTileSide;
       if (left < factors.lefts && right < factors.rights)
         sums[left * factors.rights + right] =
-            sum_in_order(factors, left_format.widened(), right_format.widened(), batch, left, right);
+            sum_in_order(factors, left_format.widened(), right_format.widened(), batch, left, right, 0,
+                         factors.terms)
+                .sums();
     }
 #endif
   }
@@ -95,24 +104,28 @@ struct ProductTile {
   __device__ void add_chunk(const Loaded& loaded, double (&sums)[4][4], double (&magnitudes)[4][4],
                             double (&squares)[4][4]) const {
 #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-      double value[6];
-      double size[6];
+    for (int step = 0; step < 2; ++step) {
+      TermPair terms[6];
+      const auto change = [&](auto to) {
 #pragma unroll
-      for (int i = 0; i < 6; ++i) {
-        value[i] = step == 0 ? loaded[i].x : step == 1 ? loaded[i].y : step == 2 ? loaded[i].z : loaded[i].w;
-        size[i] = kIsPlain ? __longlong_as_double(__double_as_longlong(value[i]) & LLONG_MAX)
-                           : (i < 4 ? left_format : right_format).floor.magnitude_of(value[i]);
-      }
+        for (int i = 0; i < 12; ++i) terms[i / 2][i % 2] = to(i / 2, i % 2);
+      };
+      const auto add_to = [&](double(&totals)[4][4]) {
 #pragma unroll
-      for (int part = 0; part < 4; ++part) {
-        const int upper = part / 2 * 2;
-        const int other = 4 + part % 2;
-        multiply_add(value[upper], value[upper + 1], value[other], sums[part]);
-        multiply_add(size[upper], size[upper + 1], size[other], magnitudes[part]);
-        multiply_add(size[upper] * size[upper], size[upper + 1] * size[upper + 1], size[other] * size[other],
-                     squares[part]);
-      }
+        for (int part = 0; part < 4; ++part)
+          multiply_add(terms[part / 2 * 2], terms[part / 2 * 2 + 1], terms[4 + part % 2], totals[part]);
+      };
+      change([&](int i, int j) -> double {
+        return step == 0 ? (j == 0 ? loaded[i].x : loaded[i].y) : (j == 0 ? loaded[i].z : loaded[i].w);
+      });
+      add_to(sums);
+      change([&](int i, int j) {
+        return kIsPlain ? fabs(terms[i][j])
+                        : (i < 4 ? left_format : right_format).floor.magnitude_of(terms[i][j]);
+      });
+      add_to(magnitudes);
+      change([&](int i, int j) { return terms[i][j] * terms[i][j]; });
+      add_to(squares);
     }
   }
 
@@ -131,8 +144,9 @@ struct ProductTile {
     const float4* places[6];
 #pragma unroll
     for (int i = 0; i < 6; ++i) {
-      const Index number = i < 4 ? lesser(first_left + row + 8 * i, factors.lefts - 1)
-                                 : factors.lefts + lesser(first_right + column + 8 * (i - 4) + g, factors.rights - 1);
+      const Index number =
+          i < 4 ? lesser(first_left + row + 8 * i, factors.lefts - 1)
+                : factors.lefts + lesser(first_right + column + 8 * (i - 4) + g, factors.rights - 1);
       places[i] = reinterpret_cast<const float4*>(corner.first + number) + t;
     }
     Loaded next;

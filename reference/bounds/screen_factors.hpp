@@ -71,17 +71,38 @@ ULPFUZZ_PORTABLE LoadedFactors load_factors(const Vector& vector, Index first, I
   return factors;
 }
 
+// The sums of some consecutive terms. The running sum's extremes give its peak after any earlier terms.
+struct DotPiece {
+  ULPFUZZ_PORTABLE void append(const DotPiece& later) {
+    lowest = lesser(lowest, sum + later.lowest);
+    highest = greater(highest, sum + later.highest);
+    sum += later.sum;
+    magnitude += later.magnitude;
+    squares += later.squares;
+  }
+
+  ULPFUZZ_PORTABLE DotSums<double> sums() const {
+    return {sum, magnitude, squares, greater(highest, -lowest)};
+  }
+
+  double sum = 0;
+  double magnitude = 0;
+  double squares = 0;
+  double lowest = 0;
+  double highest = 0;
+};
+
+// `begin` is a multiple of kDotBlock.
 template <class Factors>
-ULPFUZZ_PORTABLE DotSums<double> sum_in_order(const Factors& factors, const FactorFormat& left_format,
-                                              const FactorFormat& right_format, Index batch, Index left,
-                                              Index right) {
+ULPFUZZ_PORTABLE DotPiece sum_in_order(const Factors& factors, const FactorFormat& left_format,
+                                       const FactorFormat& right_format, Index batch, Index left, Index right,
+                                       Index begin, Index last_end) {
   const auto ones = factors.vector(true, batch, left);
   const auto others = factors.vector(false, batch, right);
-  DotSums<double> sums;
-  for (Index first = 0; first < factors.terms; first += kDotBlock) {
+  DotPiece sums;
+  for (Index first = begin; first < last_end; first += kDotBlock) {
     double block = 0;
-    for (Index term = first, end = lesser(first + kDotBlock, factors.terms); term < end;
-         term += kLoadsAtOnce) {
+    for (Index term = first, end = lesser(first + kDotBlock, last_end); term < end; term += kLoadsAtOnce) {
       const LoadedFactors of_one = load_factors(ones, term, 1, end);
       const LoadedFactors of_other = load_factors(others, term, 1, end);
       for (int i = 0; i < kLoadsAtOnce; ++i) {
@@ -95,7 +116,8 @@ ULPFUZZ_PORTABLE DotSums<double> sum_in_order(const Factors& factors, const Fact
       }
     }
     sums.sum += block;
-    sums.peak = greater(sums.peak, std::fabs(sums.sum));
+    sums.lowest = lesser(sums.lowest, sums.sum);
+    sums.highest = greater(sums.highest, sums.sum);
   }
   return sums;
 }

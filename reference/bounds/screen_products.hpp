@@ -35,7 +35,7 @@ class ScreenProducts {
  public:
   using Facts = DotBudget<double>::Factor;
 
- struct Product {
+  struct Product {
     Index batch;
     Index left;
     Index right;
@@ -46,44 +46,26 @@ class ScreenProducts {
                                   ScreenTables& tables)
       : factors_(factors), left_(constants.left), right_(constants.right) {
     add_facts(constants.budget, tables);
-    // A tile would be mostly empty for a thin or a short product, so each of its elements sums its own terms.
-    is_tiled_ = factors.terms >= kTileTerms &&
-                lesser(factors.lefts, kTileSide) * lesser(factors.rights, kTileSide) >= 2 * kTileSide;
-    if (!is_tiled_) {
+    const Index tile_products = lesser(factors.lefts, kTileSide) * lesser(factors.rights, kTileSide);
+    const Index products = factors.batches * factors.lefts * factors.rights;
+    // A tile would be mostly empty for a thin or a short product, and a few long ones would leave the GPU
+    // idle.
+    const bool fills_tiles = factors.terms >= kTileTerms && tile_products >= 2 * kTileSide;
+    if (factors.terms > kLongestSerialSum &&
+        products <= (fills_tiles ? kTileSide * kTileSide : kThreadsToFillAGpu)) {
+      add_sums_in_pieces(tables);
+    } else if (fills_tiles) {
+      add_sums_in_tiles(tables);
+    } else {
       tables.note_terms(factors.terms);
-      return;
     }
-    const PackedFactors packed = pack(tables);
- const Index down = ceil_div(factors.lefts, kTileSide);
-    const Index across = ceil_div(factors.rights, kTileSide);
-    sums_ = tables.add_in_blocks<DotSums<double>>(
-        factors.batches * factors.lefts * factors.rights, factors.batches * down * across, factors.terms / 3,
-        [&](Index part, int thread, DotSums<double>* sums) {
-          // Tiles that run side by side share vectors, which then come from the cache.
-          constexpr Index kBand = 16;
-          const Index number = part % (down * across);
-          const Index first_row = number / (kBand * across) * kBand;
-          const Index rows = lesser(kBand, down - first_row);
-          const Index in_band = number - first_row * across;
-          const Index batch = part / (down * across);
-          const ProductTile tile{packed,
-                                          left_,
-                                          right_,
-                                          batch,
-                                          (first_row + in_band % rows) * kTileSide,
-                                          in_band / rows * kTileSide};
-          tile.sum(thread, sums + batch * factors.lefts * factors.rights);
-        });
   }
 
   // Positions run over the right vectors first, then the left ones, then the batches.
   ULPFUZZ_PORTABLE Product at(Index position) const {
-    const Index row = position / factors_.rights;
-    const Index batch = factors_.batches == 1 ? 0 : row / factors_.lefts;
-    const Index left = row - batch * factors_.lefts;
-    const Index right = position - row * factors_.rights;
-    if (is_tiled_) return {batch, left, right, sums_[position]};
-    return {batch, left, right, sum_in_order(factors_, left_, right_, batch, left, right)};
+    Product product = place_of(position);
+    product.sums = sums_ != nullptr ? sums_[position] : sum_of(product, 0, factors_.terms).sums();
+    return product;
   }
 
   ULPFUZZ_PORTABLE const Facts& of_left(const Product& product) const {
@@ -94,14 +76,69 @@ class ScreenProducts {
   }
 
  private:
+  static constexpr Index kLongestSerialSum = 4096;
+  static constexpr Index kThreadsToFillAGpu = Index{1} << 16;
+
   ULPFUZZ_PORTABLE Index vectors() const { return factors_.lefts + factors_.rights; }
+
+  ULPFUZZ_PORTABLE Product place_of(Index position) const {
+    const Index row = position / factors_.rights;
+    const Index batch = factors_.batches == 1 ? 0 : row / factors_.lefts;
+    return {batch, row - batch * factors_.lefts, position - row * factors_.rights};
+  }
+
+  ULPFUZZ_PORTABLE DotPiece sum_of(const Product& product, Index begin, Index end) const {
+    return sum_in_order(factors_, left_, right_, product.batch, product.left, product.right, begin, end);
+  }
+
+  ULPFUZZ_PORTABLE void add_sums_in_pieces(ScreenTables& tables) {
+    const Index count = factors_.batches * factors_.lefts * factors_.rights;
+    const Index length =
+        kDotBlock * ceil_div(static_cast<Index>(std::sqrt(static_cast<double>(factors_.terms))), kDotBlock);
+    const Index pieces = ceil_div(factors_.terms, length);
+    const DotPiece* of_pieces = tables.add(pieces * count, length, [&](Index entry) {
+      const Index begin = entry / count * length;
+      return sum_of(place_of(entry % count), begin, lesser(begin + length, factors_.terms));
+    });
+    sums_ = tables.add(count, pieces, [&](Index position) {
+      DotPiece all;
+      for (Index piece = 0; piece < pieces; ++piece) all.append(of_pieces[piece * count + position]);
+      return all.sums();
+    });
+  }
+
+  ULPFUZZ_PORTABLE void add_sums_in_tiles(ScreenTables& tables) {
+    const PackedFactors packed = pack(tables);
+    const Index down = ceil_div(factors_.lefts, kTileSide);
+    const Index across = ceil_div(factors_.rights, kTileSide);
+    sums_ = tables.add_in_blocks<DotSums<double>>(
+        factors_.batches * factors_.lefts * factors_.rights, factors_.batches * down * across,
+        factors_.terms / 3, [&](Index part, int thread, DotSums<double>* sums) {
+          // Tiles that run side by side share vectors, which then come from the cache.
+          constexpr Index kBand = 16;
+          const Index number = part % (down * across);
+          const Index first_row = number / (kBand * across) * kBand;
+          const Index rows = lesser(kBand, down - first_row);
+          const Index in_band = number - first_row * across;
+          const Index batch = part / (down * across);
+          const ProductTile tile{packed,
+                                 left_,
+                                 right_,
+                                 batch,
+                                 (first_row + in_band % rows) * kTileSide,
+                                 in_band / rows * kTileSide};
+          tile.sum(thread, sums + batch * factors_.lefts * factors_.rights);
+        });
+  }
 
   // Vectors are numbered through the left ones, and then the right ones.
   ULPFUZZ_PORTABLE auto vector_at(Index batch, Index number) const {
     const bool is_left = number < factors_.lefts;
     return factors_.vector(is_left, batch, is_left ? number : number - factors_.lefts);
   }
-  ULPFUZZ_PORTABLE const FactorFormat& format_at(Index number) const { return number < factors_.lefts ? left_ : right_; }
+  ULPFUZZ_PORTABLE const FactorFormat& format_at(Index number) const {
+    return number < factors_.lefts ? left_ : right_;
+  }
 
   ULPFUZZ_PORTABLE PackedFactors pack(ScreenTables& tables) const {
     const Index places = ceil_div(factors_.terms, kTileTerms);
@@ -111,7 +148,8 @@ class ScreenProducts {
       const auto vector = vector_at(line / places, number);
       PackedFactors::Chunk chunk;
       for (int first = 0; first < kTileTerms; first += kLoadsAtOnce) {
-        const LoadedFactors loaded = load_factors(vector, line % places * kTileTerms + first, 1, factors_.terms);
+        const LoadedFactors loaded =
+            load_factors(vector, line % places * kTileTerms + first, 1, factors_.terms);
         for (int i = 0; i < kLoadsAtOnce; ++i) chunk.terms[first + i] = loaded[i].decoded(format_at(number));
       }
       return chunk;
@@ -141,16 +179,16 @@ class ScreenProducts {
     facts_ = tables.add(count, pieces, [&](Index number) {
       ValueRange range;
       for (Index piece = 0; piece < pieces; ++piece) range.merge(of_pieces[piece * count + number]);
- return budget.inspect(range);
+      return budget.inspect(range);
     });
   }
 
   Factors factors_;
   const FactorFormat& left_;
   const FactorFormat& right_;
-  bool is_tiled_;
+
   const Facts* facts_ = nullptr;
-  const DotSums<double>* sums_ = nullptr;
+  const DotSums<double>* sums_ = nullptr;  // null if each element sums its own terms
 };
 
 }  // namespace ulpfuzz
