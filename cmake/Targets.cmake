@@ -89,12 +89,16 @@ endfunction()
 
 # Makes each header's text available as `#include "path/name.hpp.text"`, a string literal.
 # A target compiles the header and prints the same text into repros, so the two cannot differ.
-# Includes in quotes are dropped: a repro gets those headers as text too.
+# Includes in quotes are dropped: a repro gets those headers as text too. `#pragma once` becomes an include guard,
+# because a repro that calls two targets may get a header twice.
 function(ulpfuzz_embed_text)
   foreach(header IN LISTS ARGN)
     file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${header})
     file(READ ${header} text)
-    string(REGEX REPLACE "#(pragma once|include \"[^\"]*\")\n+" "" text "${text}")
+    string(MAKE_C_IDENTIFIER ulpfuzz/${name} guard)
+    string(TOUPPER ${guard} guard)
+    string(REGEX REPLACE "#include \"[^\"]*\"\n+" "" text "${text}")
+    string(REGEX REPLACE "#pragma once\n(.*)" "#ifndef ${guard}\n#define ${guard}\n\\1#endif\n\n" text "${text}")
     file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/${name}.text CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   endforeach()

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "check/runs.hpp"
-#include "minimize/repro/definitions.hpp"
 #include "minimize/repro/module_call.hpp"
 #include "minimize/repro/operand_source.hpp"
 
@@ -52,7 +51,7 @@ class CallText {
     for (const OperandSource& each : operands_) {
       if (each.placement().access != Access::absent) {
         text += each.declare(file_stem_.string() + each.name() + ".bin");
-      } else if (mentions(source_.statement, each.name())) {
+      } else if (statement_has(each.name())) {
         text += fmt::format("const View {}{{}};\n", each.name());
       }
     }
@@ -66,10 +65,10 @@ class CallText {
     } else if (workspace_bytes() > 0) {
       pointers.push_back(
           fmt::format("*workspace = upload(std::vector<std::uint8_t>({}, 0xff))", workspace_bytes()));
-    } else if (mentions(source_.statement, "workspace")) {
+    } else if (statement_has("workspace")) {
       pointers.emplace_back("*workspace = nullptr");
     }
-    if (mentions(source_.statement, "stream")) pointers.emplace_back("*stream = nullptr");
+    if (statement_has("stream")) pointers.emplace_back("*stream = nullptr");
     return pointers.empty() ? text : text + fmt::format("void {};\n", fmt::join(pointers, ", "));
   }
 
@@ -77,41 +76,24 @@ class CallText {
 
   std::string release() const {
     if (!style_.named) return "";
-    std::vector<std::string> pointers;
-    for (const OperandSource& each : operands_) {
-      if (each.placement().access != Access::absent) pointers.push_back(each.name() + "_memory");
-    }
-    if (workspace_bytes() > 0) pointers.emplace_back("workspace_memory");
-    return fmt::format("release_all({});\n", fmt::join(pointers, ", "));
+    return for_each_operand("free_bytes({0}_memory);\n") +
+           (workspace_bytes() > 0 ? "free_bytes(workspace_memory);\n" : "");
   }
 
   // Puts back what the memory held before the call.
   std::string restore() const {
-    const bool on_gpu = style_.device == DeviceKind::gpu;
-    std::string text;
-    for (const OperandSource& each : operands_) {
-      if (each.placement().access == Access::absent) continue;
-      const std::string arguments =
-          fmt::format("{0}_memory, {0}_host.data(), {0}_host.size() * sizeof {0}_host[0]", each.name());
-      text += on_gpu ? "must_succeed(cudaMemcpy(" + arguments + ", cudaMemcpyHostToDevice));\n"
-                     : "std::memcpy(" + arguments + ");\n";
-    }
+    std::string text = for_each_operand("upload({0}_host, {0}_memory);\n");
     if (workspace_bytes() == 0) return text;
-    return text + (on_gpu ? "must_succeed(cudaMemset(workspace, 0xff, workspace_host.size()));\n"
-                          : "std::memset(workspace, 0xff, workspace_host.size());\n");
-  }
-
-  std::string copy_back(const std::string& to, const std::string& from, const std::string& bytes) const {
-    return style_.device == DeviceKind::gpu
-               ? fmt::format("must_succeed(cudaMemcpy({}, {}, {}, cudaMemcpyDeviceToHost));\n", to, from,
-                             bytes)
-               : fmt::format("std::memcpy({}, {}, {});\n", to, from, bytes);
+    return text + (style_.device == DeviceKind::gpu
+                       ? "must_succeed(cudaMemset(workspace, 0xff, workspace_host.size()));\n"
+                       : "std::memset(workspace, 0xff, workspace_host.size());\n");
   }
 
   // Declares `after`, the whole of NAME_host as the call left it.
-  std::string fetch_all(const std::string& name) const {
-    return fmt::format("auto after = {}_host;\n", name) +
-           copy_back("after.data()", name + "_memory", "after.size() * sizeof after[0]");
+  static std::string fetch_all(const std::string& name) {
+    return fmt::format(
+        "auto after = {0}_host;\ncopy_bytes(after.data(), {0}_memory, after.size() * sizeof after[0]);\n",
+        name);
   }
 
   // Declares `element`.
@@ -121,10 +103,23 @@ class CallText {
     const std::string from =
         offset == 0 ? output.name() + ".data"
                     : fmt::format("static_cast<{}*>({}.data) + {}", output.type(), output.name(), offset);
-    return output.type() + " element;\n" + copy_back("&element", from, "sizeof element");
+    return fmt::format("{} element;\ncopy_bytes(&element, {}, sizeof element);\n", output.type(), from);
   }
 
  private:
+  bool statement_has(std::string_view name) const {
+    return source_.statement.find(name) != std::string::npos;
+  }
+
+  // `pattern` once for each operand that is not absent, with its name for {0}.
+  std::string for_each_operand(std::string_view pattern) const {
+    std::string text;
+    for (const OperandSource& each : operands_) {
+      if (each.placement().access != Access::absent) text += fmt::format(fmt::runtime(pattern), each.name());
+    }
+    return text;
+  }
+
   OperandStyle style_;
   std::filesystem::path file_stem_;
   Arena arena_;

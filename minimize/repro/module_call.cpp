@@ -14,11 +14,6 @@ namespace ulpfuzz {
 namespace {
 
 constexpr std::string_view kModuleCaller = R"(#include <cfenv>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
-#include <stdexcept>
-#include <vector>
 
 #include "repro_include/ulpfuzz/plugin.h"
 
@@ -61,14 +56,13 @@ void call_target(const char* name, std::vector<ulpfuzz_tensor> tensors, std::vec
   check((*entry)->prepare((*entry)->self, &call, &prepared, &why));
   check(prepared.workspace_bytes > scratch_bytes);
   check((*entry)->run(prepared.plan, &call, &why));
-  WAIT if ((*entry)->release != nullptr) (*entry)->release(prepared.plan);
+#ifdef __CUDACC__
+  // The plan may own memory that the kernels use, so they must finish before it is released.
+  if (const cudaError_t status = cudaDeviceSynchronize()) throw std::runtime_error(cudaGetErrorString(status));
+#endif
+  if ((*entry)->release != nullptr) (*entry)->release(prepared.plan);
 }
 )";
-
-// The kernels must finish before the plan is released, since it may own memory that they use.
-constexpr std::string_view kWaitForKernels =
-    "if (const cudaError_t status = cudaDeviceSynchronize()) throw "
-    "std::runtime_error(cudaGetErrorString(status));\n  ";
 
 std::string string_literal(std::string_view text) {
   std::string literal = "\"";
@@ -128,12 +122,8 @@ CallSource source_of_call(const Harness& harness, const Case& test_case, const H
   } catch (const UnsupportedCase&) {
     if (build_of(harness.target()) == nullptr) throw;
   }
-  constexpr std::string_view kMark = "WAIT ";
-  std::string definitions(kModuleCaller);
-  definitions.replace(definitions.find(kMark), kMark.size(),
-                      harness.target().device == DeviceKind::gpu ? kWaitForKernels : "");
-  return {definitions, module_statement(harness, test_case, host_runs.call().workspace_bytes()),
-          module_flag()};
+  return {std::string(kModuleCaller),
+          module_statement(harness, test_case, host_runs.call().workspace_bytes()), module_flag()};
 }
 
 bool calls_module(const CallSource& source) { return source.flags == module_flag(); }
@@ -150,13 +140,6 @@ std::string carry_module(const Target& target, const std::filesystem::path& fold
   std::string text;
   for (const std::string& word : command) text += shell_word(word) + " ";
   return text.empty() ? text : text + "&& ";
-}
-
-void link_carried_module(const std::filesystem::path& from, const std::filesystem::path& to) {
-  const bool is_compiled = std::filesystem::exists(from / kCopiedSources);
-  for (const char* part : {kCopiedHeaders, is_compiled ? kCopiedSources : kBuiltModule}) {
-    if (std::filesystem::exists(from / part)) std::filesystem::create_symlink(from / part, to / part);
-  }
 }
 
 }  // namespace ulpfuzz

@@ -19,7 +19,4 @@ bool calls_module(const CallSource& source);
 // in " && "; or nothing for a module that came built.
 std::string carry_module(const Target& target, const std::filesystem::path& folder);
 
-// Links what `carry_module` put in one folder into another.
-void link_carried_module(const std::filesystem::path& from, const std::filesystem::path& to);
-
 }  // namespace ulpfuzz

@@ -5,7 +5,6 @@
 #include "core/files.hpp"
 #include "kernels/runtime/status.hpp"
 #include "minimize/repro/call_text.hpp"
-#include "minimize/repro/definitions.hpp"
 #include "minimize/repro/expectation.hpp"
 #include "minimize/repro/python_repro.hpp"
 
@@ -46,21 +45,28 @@ class ReproWriter {
         settings_(settings),
         folder_(folder),
         on_gpu_(harness_.target().device == DeviceKind::gpu),
-        call_(harness_, test_case, context_, style(), file_stem("")),
-        definitions_(call_.source().definitions) {}
+        call_(harness_, test_case, context_, style(), file_stem("")) {
+    add_definitions_of(call_);
+  }
 
   fs::path write() {
     const std::string first = earlier_calls();
     const std::string program = main_function(first + test());
     const std::string source = standalone_source(definitions_, program, harness_.target().device);
     const fs::path path = folder_ / (settings_.name + (on_gpu_ ? ".cu" : ".cpp"));
-    write_file_atomically(path, heading(path, source) + source);
+    write_file_atomically(path, heading(path) + source);
     return path;
   }
 
  private:
   bool repeats() const { return settings_.attempts > 1 && violation_.kind != Kind::nondeterministic; }
   int output() const { return case_.operand_number(violation_.operand); }
+
+  // Two targets whose texts only overlap rely on the include guards in them.
+  void add_definitions_of(const CallText& call) {
+    const std::string& text = call.source().definitions;
+    if (definitions_.find(text) == std::string::npos) definitions_ += text + "\n";
+  }
 
   OperandStyle style() const {
     const bool guarded = violation_.kind == Kind::memory;
@@ -90,7 +96,7 @@ class ReproWriter {
                           {.device = harness_.target().device,
                            .reuses_memory = style().reuses_memory && shares_memory(harness_, earlier, case_)},
                           file_stem(name + "_"));
-      definitions_ += "\n" + call.source().definitions;
+      add_definitions_of(call);
       functions_ +=
           function("void " + name + "()",
                    call.setup_and_call() + (on_gpu_ ? "must_succeed(cudaDeviceSynchronize());\n" : ""));
@@ -104,9 +110,10 @@ class ReproWriter {
     return folder_ / ((settings_.passing ? settings_.name + "_" : "") + part);
   }
 
-  std::string heading(const fs::path& path, std::string_view source) const {
+  std::string heading(const fs::path& path) const {
     const std::string& flags = call_.source().flags;
-    const bool has_kernels = mentions(source, "__global__") && flags.find("-arch") == std::string::npos;
+    const bool has_kernels =
+        definitions_.find("__global__") != std::string::npos && flags.find("-arch") == std::string::npos;
     const char* compiler = !on_gpu_      ? "g++ -O1 -ffp-contract=off"
                            : has_kernels ? "nvcc -arch=native"
                                          : "nvcc";
@@ -182,7 +189,7 @@ class ReproWriter {
   std::string fetch_result() const {
     const OperandSource& result = call_.operand(output());
     if (result.placement().geometry.span() == 0) throw UnsupportedCase("the output is empty");
-    return call_.fetch_all(result.name()) + "std::vector<double> result;\n" +
+    return CallText::fetch_all(result.name()) + "std::vector<double> result;\n" +
            result.for_each("result.push_back(" + result.widened("after[@]") + ");");
   }
 
@@ -222,7 +229,7 @@ class ReproWriter {
     const bool in_workspace = violation_.operand.empty();
     if (in_workspace && call_.workspace_bytes() == 0) throw UnsupportedCase("there is no workspace");
     const std::string name = in_workspace ? "workspace" : violation_.operand;
-    std::string body = call_.setup_and_call() + call_.fetch_all(name) + call_.release();
+    std::string body = call_.setup_and_call() + CallText::fetch_all(name) + call_.release();
     std::string got = "after[i]";
     std::string expected = name + "_host[i]";
     Index lead = call_.workspace_guard();
@@ -254,7 +261,7 @@ class ReproWriter {
     const RowAlone alone = row_alone(harness_.op(), case_, violation_);
     const CallText call_alone(harness_, alone.test_case, context_, style(), file_stem("alone_"), &call_,
                               alone.row);
-    definitions_ += "\n" + call_alone.source().definitions;
+    add_definitions_of(call_alone);
     const auto define = [&](const char* head, const CallText& call, const Axes& element) {
       functions_ +=
           function(head, call.setup_and_call() + call.fetch_element(output(), element) + call.release() +

@@ -18,7 +18,7 @@ struct ReproSettings {
   EarlierCalls earlier;              // which the program makes first
 };
 
-// `program`, after the includes, helpers and definitions that it needs, and no others.
+// `program`, after the target's definitions and the includes and helpers that it needs.
 std::string standalone_source(const std::string& definitions, const std::string& program, DeviceKind device);
 
 // Writes NAME.cu, .cpp or .py, and a .bin file for any input that no short code gives. Returns the source's

@@ -1,7 +1,6 @@
 // Puts the includes, helpers and definitions that a program needs in front of it.
-#include <fmt/format.h>
+#include <fmt/core.h>
 
-#include "minimize/repro/definitions.hpp"
 #include "minimize/repro/repro_source.hpp"
 
 namespace ulpfuzz {
@@ -11,28 +10,74 @@ constexpr std::string_view kViewText =
 #include "kernels/api/ulpfuzz/view.hpp.text"
     ;
 
-// Of these texts, a repro gets only what it uses.
-constexpr std::string_view kHostHelpers = R"(
-// A copy that is aligned to 256 bytes.
-template <class T>
-T* upload(const std::vector<T>& values) {
-  void* memory = std::aligned_alloc(256, (values.size() * sizeof(T) / 256 + 1) * 256);
-  if (memory == nullptr) throw std::bad_alloc();
-  return static_cast<T*>(values.empty() ? memory : std::memcpy(memory, values.data(), values.size() * sizeof(T)));
+constexpr std::string_view kStandardIncludes = R"(#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <vector>
+)";
+
+constexpr std::string_view kCudaIncludes = R"(#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+)";
+
+// These two give the same three functions, so that the rest of a repro is the same for either device.
+constexpr std::string_view kHostMemory = R"(
+void* allocate_bytes(std::size_t bytes) {
+  if (void* memory = std::aligned_alloc(256, (bytes / 256 + 1) * 256)) return memory;
+  throw std::bad_alloc();
 }
 
+void copy_bytes(void* to, const void* from, std::size_t bytes) {
+  if (bytes > 0) std::memcpy(to, from, bytes);
+}
+
+void free_bytes(void* memory) { std::free(memory); }
+)";
+
+constexpr std::string_view kDeviceMemory = R"(
+void must_succeed(cudaError_t status) {
+  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
+}
+
+void* allocate_bytes(std::size_t bytes) {
+  void* memory = nullptr;
+  must_succeed(cudaMalloc(&memory, bytes > 0 ? bytes : 1));
+  return memory;
+}
+
+void copy_bytes(void* to, const void* from, std::size_t bytes) {
+  if (bytes > 0) must_succeed(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+}
+
+void free_bytes(void* memory) { must_succeed(cudaFree(memory)); }
+)";
+
+// A repro gets each of these only if its program has the name.
+constexpr std::pair<std::string_view, std::string_view> kHelpers[] = {
+    {"upload", R"(
+// Copies the values to `memory`, or else to new memory that is aligned to 256 bytes.
+template <class T>
+T* upload(const std::vector<T>& values, void* memory = nullptr) {
+  if (memory == nullptr) memory = allocate_bytes(values.size() * sizeof(T));
+  copy_bytes(memory, values.data(), values.size() * sizeof(T));
+  return static_cast<T*>(memory);
+}
+)"},
+    {"upload_to", R"(
 // Every call gets an operand at the same address, as in a loop that reuses its buffers.
 template <class T>
 T* upload_to(void*& buffer, const std::vector<T>& values) {
-  if (buffer == nullptr) buffer = upload(values);
-  return static_cast<T*>(values.empty() ? buffer : std::memcpy(buffer, values.data(), values.size() * sizeof(T)));
+  return static_cast<T*>(buffer = upload(values, buffer));
 }
-
-template <class... Pointers>
-void release_all(Pointers... pointers) {
-  (std::free(pointers), ...);
-}
-
+)"},
+    {"NarrowFloat", R"(
 template <class Bits, int kExponent, int kFraction>
 struct NarrowFloat {
   static constexpr int kBias = (1 << (kExponent - 1)) - 1, kSign = 1 << (kExponent + kFraction);
@@ -53,43 +98,16 @@ struct NarrowFloat {
     return bits & kSign ? -value : value;
   }
 };
-)";
-
-constexpr std::string_view kDeviceHelpers = R"(
-void must_succeed(cudaError_t status) {
-  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
-}
-
-template <class T>
-T* upload(const std::vector<T>& host) {
-  T* device = nullptr;
-  must_succeed(cudaMalloc(&device, host.size() * sizeof(T) + host.empty()));
-  must_succeed(cudaMemcpy(device, host.data(), host.size() * sizeof(T), cudaMemcpyHostToDevice));
-  return device;
-}
-
-// Every call gets an operand at the same address, as in a loop that reuses its buffers.
-template <class T>
-T* upload_to(void*& buffer, const std::vector<T>& host) {
-  if (buffer == nullptr) buffer = upload(host);
-  must_succeed(cudaMemcpy(buffer, host.data(), host.size() * sizeof(T), cudaMemcpyHostToDevice));
-  return static_cast<T*>(buffer);
-}
-
-template <class... Pointers>
-void release_all(Pointers... pointers) {
-  (must_succeed(cudaFree(pointers)), ...);
-}
-)";
-
-constexpr std::string_view kCommonHelpers = R"(
+)"},
+    {"with_garbage", R"(
 template <class T>
 std::vector<T> with_garbage(std::size_t count, int byte) {
   std::vector<T> values(count);
   std::memset(static_cast<void*>(values.data()), byte, count * sizeof(T));
   return values;
 }
-
+)"},
+    {"read_elements", R"(
 template <class T>
 std::vector<T> read_elements(const char* name, std::size_t count) {
   std::vector<T> values(count);
@@ -98,69 +116,40 @@ std::vector<T> read_elements(const char* name, std::size_t count) {
     throw std::runtime_error(std::string("cannot read ") + name + "; run this in its folder");
   return values;
 }
-
+)"},
+    {"split_mix", R"(
 std::uint64_t split_mix(std::uint64_t h) {
   h += 0x9e3779b97f4a7c15;
   h = (h ^ h >> 30) * 0xbf58476d1ce4e5b9;
   h = (h ^ h >> 27) * 0x94d049bb133111eb;
   return h ^ h >> 31;
 }
-
+)"},
+    {"near_normal", R"(
 // A nearly normal number times 2^56.
 std::int64_t near_normal(std::uint64_t h) {
   return (__builtin_popcountll(h) - 32) * (1ll << 54) + std::int64_t(split_mix(h) >> 10) - (1ll << 53);
 }
-
+)"},
+    {"same_bits", R"(
 bool same_bits(double left, double right) {
   return left != left ? right != right : left == right && std::signbit(left) == std::signbit(right);
 }
-)";
-
-constexpr std::pair<const char*, const char*> kHeaderFor[] = {{"__half", "cuda_fp16.h"},
-                                                              {"__nv_bfloat16", "cuda_bf16.h"},
-                                                              {"__nv_fp8_e4m3", "cuda_fp8.h"},
-                                                              {"__nv_fp8_e5m2", "cuda_fp8.h"},
-                                                              {"memcpy", "cstring"},
-                                                              {"memset", "cstring"},
-                                                              {"memcmp", "cstring"},
-                                                              {"aligned_alloc", "cstdlib"},
-                                                              {"atexit", "cstdlib"},
-                                                              {"signal", "csignal"},
-                                                              {"_exit", "unistd.h"},
-                                                              {"string", "string"},
-                                                              {"NAN", "cmath"},
-                                                              {"INFINITY", "cmath"},
-                                                              {"fabs", "cmath"},
-                                                              {"signbit", "cmath"},
-                                                              {"isfinite", "cmath"},
-                                                              {"fabsl", "cmath"},
-                                                              {"ldexpl", "cmath"},
-                                                              {"puts", "cstdio"},
-                                                              {"FILE", "cstdio"},
-                                                              {"vector", "vector"},
-                                                              {"exception", "stdexcept"}};
-
-// Without View::at if nothing calls it.
-std::string view_text(std::string_view user) {
-  std::string text(kViewText);
-  const std::size_t member = text.find("\n\n  template");
-  if (!mentions(user, "at")) text.erase(member, text.find("\n};", member) - member);
-  return text;
-}
+)"},
+};
 
 }  // namespace
 
 std::string standalone_source(const std::string& definitions, const std::string& program, DeviceKind device) {
-  const std::string helpers =
-      std::string(device == DeviceKind::gpu ? kDeviceHelpers : kHostHelpers).append(kCommonHelpers);
-  const std::string ours = needed_definitions(helpers, program).text + "\n" + program;
-  const std::string used = needed_definitions(definitions, ours).text + ours;
-  Definitions theirs = needed_definitions(view_text(used) + "\n" + definitions, ours);
-  for (const auto& [name, header] : kHeaderFor) {
-    if (mentions(ours, name)) theirs.includes.insert(fmt::format("#include <{}>", header));
+  const bool on_gpu = device == DeviceKind::gpu;
+  std::string helpers(on_gpu ? kDeviceMemory : kHostMemory);
+  for (const auto& [name, text] : kHelpers) {
+    if (program.find(name) != std::string::npos) helpers += text;
   }
-  return fmt::format("{}\n\n{}using namespace ulpfuzz::api;\n\n{}", fmt::join(theirs.includes, "\n"),
-                     theirs.text, ours);
+  return fmt::format(
+      "// The target's code comes first. The test is at the end of this file.\n{}{}\n{}{}"
+      "// The test.\n\nusing namespace ulpfuzz::api;\n{}\n{}",
+      on_gpu ? kCudaIncludes : "", kStandardIncludes, kViewText, definitions, helpers, program);
 }
 
 }  // namespace ulpfuzz

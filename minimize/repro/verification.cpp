@@ -6,10 +6,10 @@
 
 #include <list>
 
+#include "check/compile/module_build.hpp"
+#include "check/compile/source_copies.hpp"
 #include "core/names.hpp"
 #include "findings/repro_details.hpp"
-#include "minimize/repro/module_call.hpp"
-#include "minimize/repro/python_repro.hpp"
 #include "minimize/repro/repro_source.hpp"
 #include "worker/worker_process.hpp"
 
@@ -22,6 +22,7 @@ constexpr double kSecondsToBuild = 600;
 constexpr int kCommandNotFound = 127;
 constexpr Index kLargestSource = Index{64} << 20;
 constexpr int kMostOutputBytes = 4000;
+constexpr const char* kCarriedParts[] = {kCopiedHeaders, kCopiedSources, kBuiltModule};
 
 class TemporaryFolder {
  public:
@@ -106,20 +107,18 @@ class Verification {
     const std::string line = command_of(source);
     fs::copy_file(source, folder_.path() / source.filename());
     for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(source).parent_path())) {
-      if (entry.path().extension() == ".bin")
-        fs::create_symlink(entry.path(), folder_.path() / entry.path().filename());
+      const fs::path name = entry.path().filename();
+      if (name.extension() == ".bin" || std::ranges::count(kCarriedParts, name) > 0)
+        fs::create_symlink(entry.path(), folder_.path() / name);
+      if (name == kCopiedModules) fs::copy(entry.path(), folder_.path() / name, fs::copy_options::recursive);
     }
     if (source.extension() == ".py") {
-      const fs::path modules = fs::absolute(source).parent_path() / kCopiedModules;
-      if (fs::exists(modules))
-        fs::copy(modules, folder_.path() / kCopiedModules, fs::copy_options::recursive);
       run_command_ = with_workers_python(line);
       return;
     }
     const std::size_t joint = line.rfind(" && ");
     compiler_ = line.substr(0, line.find(' '));
     run_command_ = line.substr(joint + 4);
-    link_carried_module(fs::absolute(source).parent_path(), folder_.path());
     build_.emplace(settings_, line.substr(0, joint), folder_.path(), "head");
   }
 

@@ -5,7 +5,6 @@
 
 #include "core/files.hpp"
 #include "minimize/case_edits.hpp"
-#include "minimize/repro/definitions.hpp"
 #include "minimize/repro/operand_source.hpp"
 #include "minimize/repro/repro_source.hpp"
 #include "tests/support/cases.hpp"
@@ -14,7 +13,7 @@
 namespace ulpfuzz {
 namespace {
 
-using testing::ElementsAre, testing::HasSubstr, testing::Not;
+using testing::HasSubstr;
 
 TEST(Repro, OfACheckBuildsAndFails) {
   const test::Scratch scratch;
@@ -92,31 +91,17 @@ TEST(Repro, MakesEveryBitOfItsInputs) {
   EXPECT_EQ(std::ranges::mismatch(ran.out, expected).in2 - expected.begin(), std::ssize(expected));
 }
 
-TEST(Repro, KeepsOnlyTheDefinitionsThatTheCallReaches) {
-  const std::string header = R"(#include <cmath>
-namespace mine {
-// Goes with its function. }
-inline int unused() { return helper("}"); }
-
-constexpr int kFirst = 1, kSecond = 2;
-template <class T, int kSize = 4>
-__global__ void __launch_bounds__(256) kernel(T value) { value + kSecond; }
-struct Spare { int size; };
-inline bool operator==(Half, Half) { return true; }
-inline void entry() {
-  kernel<<<1, 1>>>(0);  // not unused()
-}
-}  // namespace mine
-)";
-  const Definitions needed = needed_definitions(header + header, "entry();");
-  EXPECT_THAT(needed.includes, ElementsAre("#include <cmath>"));
-  for (const char* kept :
-       {"kFirst", "void __launch_bounds__", "operator==", "void entry", "namespace mine {"}) {
-    EXPECT_THAT(needed.text, HasSubstr(kept));
-    EXPECT_EQ(needed.text.find(kept), needed.text.rfind(kept)) << kept;
-  }
-  for (const char* dropped : {"int unused", "Goes with", "Spare"})
-    EXPECT_THAT(needed.text, Not(HasSubstr(dropped)));
+// Both targets give the text of the pairwise sum.
+TEST(Repro, BuildsWithAnEarlierCallOfATargetThatSharesHeaders) {
+  const Case sum = test::parse_case(
+      R"({"target": "cpu.sum", "dims": {"rows": 1, "cols": 3}, "operands": {"x": {"values": 2}}})");
+  const Case softmax = test::parse_case(R"({"target": "cpu.softmax", "dims": {"rows": 1, "cols": 3}})");
+  const test::Scratch scratch;
+  const Violation claim{.operand = "out", .worst = WorstElement{.at = {0}, .expected = 6}};
+  const test::Ran repro =
+      scratch.run_repro(write_repro(sum, claim, scratch.path() / "repro", {.earlier = {{softmax}, {sum}}}));
+  EXPECT_EQ(repro.status, 0) << repro.err;
+  EXPECT_THAT(repro.out, HasSubstr("out[0]: got 6, expected 6: right"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Cases as files, as flags and as libFuzzer inputs, and the headers that a repro is cut from.
+// Cases as files, as flags and as libFuzzer inputs.
 #include <nlohmann/json.hpp>
 
 #include "cli/case_flags.hpp"
@@ -7,7 +7,6 @@
 #include "findings/finding_text.hpp"
 #include "fuzz/search/search.hpp"
 #include "kernels/runtime/catalog.hpp"
-#include "minimize/repro/definitions.hpp"
 #include "tests/parsers/seeds.hpp"
 
 namespace ulpfuzz::test {
@@ -75,33 +74,9 @@ bool check_search_input(std::string_view input) {
   return batch.has_value();
 }
 
-// The text is its own user in half of the runs, so that all of it is needed.
-bool check_definitions(std::string_view input) {
-  const Definitions needed = needed_definitions(input, input.size() % 2 == 0 ? input : "loops_sum(Half{});");
-  const auto sorted_lines = [](std::string_view text) {
-    std::vector<std::string> lines = split(text, '\n');
-    std::ranges::sort(lines);
-    return lines;
-  };
-  require(std::ranges::includes(sorted_lines(input), sorted_lines(needed.text)),
-          "what is kept are lines of the text");
-  for (const std::string& line : needed.includes)
-    require(input.find(line) != std::string_view::npos, "an include is one of the text's");
-  return true;
-}
-
-Seeds header_seeds() {
-  constexpr std::size_t kLongestHeader = 2000;
-  Seeds seeds = texts_under("kernels", "_call.hpp");
-  std::ranges::copy(texts_under("kernels", "_call.cuh"), std::back_inserter(seeds));
-  std::erase_if(seeds, [](const std::string& text) { return text.size() > kLongestHeader; });
-  return seeds;
-}
-
 const ParserRegistration kCases{{"case", Syntax::json, 1500, case_texts, check_case},
                                 {"check_flags", Syntax::text, 2000, listed(kFlagSeeds), check_flags},
-                                {"search_input", Syntax::json, 400, case_texts, check_search_input},
-                                {"definitions", Syntax::text, 600, header_seeds, check_definitions}};
+                                {"search_input", Syntax::json, 400, case_texts, check_search_input}};
 
 }  // namespace
 }  // namespace ulpfuzz::test
