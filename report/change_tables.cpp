@@ -7,6 +7,7 @@
 namespace ulpfuzz {
 namespace {
 
+using bench::ErrorFigures;
 using bench::RowChange;
 using bench::Speed;
 
@@ -23,7 +24,7 @@ Cell speed_cell(const bench::SpeedChange& speed) {
 }
 
 // "0.5 → 12", or the one figure if it is the same.
-Cell error_cell(const RowChange& change, double bench::ErrorFigures::* figure) {
+Cell error_cell(const RowChange& change, double ErrorFigures::* figure) {
   if (!change.error_growth) return {};
   const double before = *change.before->errors.*figure;
   const double after = *change.after->errors.*figure;
@@ -35,8 +36,15 @@ Cell time_cell(const bench::Row& row) {
   return row.can_be_ranked() ? seconds_cell(row.timing->seconds) : Cell{};
 }
 
-Cell sameness_cell(std::string_view text, bool is_change) {
-  return {.text = std::string(text), .tone = is_change ? Tone::warning : Tone::muted};
+Cell bits_cell(bench::Bits bits) {
+  if (bits == bench::Bits::unknown) return {};
+  return {.text = std::string(name_of(bits)),
+          .tone = bits == bench::Bits::differ ? Tone::warning : Tone::muted};
+}
+
+Cell kernels_cell(std::optional<bool> are_same) {
+  if (!are_same) return {};
+  return {.text = *are_same ? "same" : "other", .tone = *are_same ? Tone::muted : Tone::warning};
 }
 
 Cell remarks_cell(const RowChange& change) {
@@ -58,67 +66,50 @@ Cell remarks_cell(const RowChange& change) {
 
 Table shared_rows_table(const Source& first, const Changes& changes, bool only_changed) {
   const std::string& label = changes.source->label;
-  Table table{
-      .title = fmt::format("{} against {}{}", label, first.label, only_changed ? ": what changed" : ""),
-      .columns = {{"row", Column::names},
-                  {"time " + first.label},
-                  {"time " + label},
-                  {"speed"},
-                  {"max ULP"},
-                  {"p99 ULP"},
-                  {"mean ULP"},
-                  {"bits", Column::words},
-                  {"kernels", Column::words},
-                  {"remarks", Column::words}}};
+  Table table{fmt::format("{} against {}{}", label, first.label, only_changed ? ": what changed" : "")};
   for (const RowChange& change : changes.rows) {
     if (!change.in_both() || (only_changed && !change.is_change())) continue;
-    table.rows.push_back(
-        {{change.row().name},
-         time_cell(*change.before),
-         time_cell(*change.after),
-         change.speed ? speed_cell(*change.speed) : Cell{},
-         error_cell(change, &bench::ErrorFigures::max_ulp),
-         first.kind == SourceKind::sweep ? Cell{} : error_cell(change, &bench::ErrorFigures::p99_ulp),
-         error_cell(change, &bench::ErrorFigures::mean_ulp),
-         change.bits == bench::Bits::unknown
-             ? Cell{}
-             : sameness_cell(name_of(change.bits), change.bits == bench::Bits::differ),
-         change.same_kernels ? sameness_cell(*change.same_kernels ? "same" : "other", !*change.same_kernels)
-                             : Cell{},
-         remarks_cell(change)});
+    table.add_row(
+        {{"row", {change.row().name}, Column::names},
+         {"time " + first.label, time_cell(*change.before)},
+         {"time " + label, time_cell(*change.after)},
+         {"speed", change.speed ? speed_cell(*change.speed) : Cell{}},
+         {"max ULP", error_cell(change, &ErrorFigures::max_ulp)},
+         {"p99 ULP", first.kind == SourceKind::sweep ? Cell{} : error_cell(change, &ErrorFigures::p99_ulp)},
+         {"mean ULP", error_cell(change, &ErrorFigures::mean_ulp)},
+         {"bits", bits_cell(change.bits), Column::words},
+         {"kernels", kernels_cell(change.same_kernels), Column::words},
+         {"remarks", remarks_cell(change), Column::words}});
     if (change.speed &&
         (change.speed->verdict == Speed::too_few_repetitions || change.speed->verdict == Speed::throttled))
       table.note = "A ratio with a question mark may come from throttling, or from too few repetitions.";
   }
-  table.drop_empty_columns();
   return table;
 }
 
 Table kernels_table(const Source& first, const Changes& changes) {
-  Table table{.title = fmt::format("Other kernels in {}", changes.source->label),
-              .columns = {{"row", Column::names}, {"in", Column::words}, {"kernels", Column::names}}};
+  Table table{"Other kernels in " + changes.source->label};
   for (const RowChange& change : changes.rows) {
     if (change.same_kernels != false) continue;
     for (const auto& [source, row] :
          {std::pair(&first, change.before), std::pair(changes.source, change.after)})
-      table.rows.push_back(
-          {{row->name}, {source->label}, {fmt::format("{}", fmt::join(row->kernels, "; "))}});
+      table.add_row({{"row", {row->name}, Column::names},
+                     {"in", {source->label}, Column::words},
+                     {"kernels", {fmt::format("{}", fmt::join(row->kernels, "; "))}, Column::names}});
   }
   return table;
 }
 
 Table unpaired_rows_table(const Source& first, const Changes& changes) {
-  Table table{
-      .title = fmt::format("Rows in only one of {} and {}", first.label, changes.source->label),
-      .columns = {{"row", Column::names}, {"only in", Column::words}, {"status", Column::words}, {"time"}}};
+  Table table{fmt::format("Rows in only one of {} and {}", first.label, changes.source->label)};
   for (const RowChange& change : changes.rows) {
     if (change.in_both()) continue;
-    table.rows.push_back({{change.row().name},
-                          {change.before != nullptr ? first.label : changes.source->label},
-                          status_cell(change.row()),
-                          time_cell(change.row())});
+    table.add_row(
+        {{"row", {change.row().name}, Column::names},
+         {"only in", {change.before != nullptr ? first.label : changes.source->label}, Column::words},
+         {"status", status_cell(change.row()), Column::words},
+         {"time", time_cell(change.row())}});
   }
-  table.drop_empty_columns();
   return table;
 }
 
@@ -154,17 +145,15 @@ Sentence rows_sentence(const Source& first, const Changes& changes) {
   return {text + "."};
 }
 
+Tone tone_of(const BugChange& change) {
+  if (change.fails) return Tone::bad;
+  if (change.status() == "new" || change.status() == "worse") return Tone::warning;
+  return change.status() == "gone" ? Tone::good : Tone::muted;
+}
+
 Table bugs_table(const Source& first, const Changes& changes, bool only_changed) {
   const std::string& label = changes.source->label;
-  Table table{.title = fmt::format("Findings of {} against {}", label, first.label),
-              .columns = {{"change", Column::words},
-                          {"target", Column::names},
-                          {"kind", Column::words},
-                          {"severity", Column::words},
-                          {"hits " + first.label},
-                          {"hits " + label},
-                          {"why", Column::words},
-                          {"file", Column::names}}};
+  Table table{fmt::format("Findings of {} against {}", label, first.label)};
   for (const BugChange& change : changes.bugs) {
     const std::string_view status = change.status();
     if (only_changed && status == "shared" && !change.fails) continue;
@@ -175,24 +164,20 @@ Table bugs_table(const Source& first, const Changes& changes, bool only_changed)
       if (change.cases_without == 0) return {.text = "not searched", .tone = Tone::muted};
       return {"0 in " + counted(*change.cases_without, "case"), 0, Tone::muted};
     };
-    table.rows.push_back(
-        {{.text = std::string(status),
-          .tone = change.fails                           ? Tone::bad
-                  : status == "new" || status == "worse" ? Tone::warning
-                  : status == "gone"                     ? Tone::good
-                                                         : Tone::muted},
-         {finding.test_case.target},
-         {fmt::format("{} ({})", name_of(finding.violation.kind), finding.violation.symptom)},
-         {std::string(name_of(finding.violation.severity))},
-         hits(change.before),
-         hits(change.after),
-         {change.worsening},
-         {finding.path.string()}});
+    const Violation& violation = finding.violation;
+    table.add_row(
+        {{"change", {.text = std::string(status), .tone = tone_of(change)}, Column::words},
+         {"target", {finding.test_case.target}, Column::names},
+         {"kind", {fmt::format("{} ({})", name_of(violation.kind), violation.symptom)}, Column::words},
+         {"severity", {std::string(name_of(violation.severity))}, Column::words},
+         {"hits " + first.label, hits(change.before)},
+         {"hits " + label, hits(change.after)},
+         {"why", {change.worsening}, Column::words},
+         {"file", {finding.path.string()}, Column::names}});
     if (status == "gone")
       table.note =
           "Gone means not found again. To learn whether it is fixed, give its file to ulpfuzz replay.";
   }
-  table.drop_empty_columns();
   return table;
 }
 
@@ -208,14 +193,22 @@ Sentence bugs_sentence(const Source& first, const Changes& changes) {
 }
 
 Table facts_table(const Comparison& comparison) {
-  Table table{.title = "What differs in the environments", .columns = {{"fact", Column::names}}};
-  for (const Source* source : comparison.sources) table.columns.push_back({source->label, Column::names});
+  Table table{"What differs in the environments"};
   for (const auto& [name, values] : comparison.differing_facts) {
-    std::vector<Cell>& row = table.rows.emplace_back(1, Cell{name});
-    for (const std::string& value : values)
-      row.push_back(value.empty() ? Cell{.text = "-", .tone = Tone::muted} : Cell{value});
+    Fields row{{"fact", {name}, Column::names}};
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const Cell cell = values[i].empty() ? Cell{"-"}.toned(Tone::muted) : Cell{values[i]};
+      row.push_back({comparison.sources[i]->label, cell, Column::names});
+    }
+    table.add_row(row);
   }
   return table;
+}
+
+Fields reason_fields(const Source& source, const bench::Row& row, const std::string& why) {
+  return {{"in", {source.label}, Column::words},
+          {"row", {row.name}, Column::names},
+          {"why", {why}, Column::prose}};
 }
 
 std::string demand_text(const bench::Demand& demand) {
@@ -238,6 +231,31 @@ std::vector<const bench::Entry*> leaders_of(const bench::CaseRanking& case_ranki
   return leaders;
 }
 
+Fields op_fields(const Comparison& comparison, const bench::OpRanking& ranking) {
+  const bool has_winner = !ranking.contenders.empty();
+  Fields row{{"op", {ranking.op}, Column::names},
+             {"dtype", {ranking.dtype}, Column::names},
+             {"fastest", has_winner ? entry_cell(comparison, ranking.contenders[0].entry) : kNoneMeetsIt,
+              Column::names}};
+  if (!has_winner) return row;
+  const bench::Contender& best = ranking.contenders.front();
+  row.push_back(
+      {"cases run",
+       {fmt::format("{} of {}", best.cases, ranking.cases.size()), static_cast<double>(best.cases)}});
+  row.push_back({"won", count_cell(best.wins)});
+  // The same target in another file is no alternative to it.
+  const auto next = std::ranges::find_if(ranking.contenders, [&](const bench::Contender& contender) {
+    return target_text(*contender.entry.row) != target_text(*best.entry.row);
+  });
+  if (next == ranking.contenders.end()) return row;
+  const std::optional<double> ratio = next->time_over(best);
+  const char* unit = next->cases < best.cases ? "×, on fewer cases" : "×";
+  row.push_back({"next", entry_cell(comparison, next->entry), Column::names});
+  row.push_back({"its time", ratio ? Cell{number_text(*ratio) + unit, ratio}
+                                   : Cell{"no case in common"}.toned(Tone::warning)});
+  return row;
+}
+
 }  // namespace
 
 std::string target_text(const bench::Row& row) {
@@ -255,23 +273,16 @@ Cell status_cell(const bench::Row& row) {
 }
 
 Table sources_table(const Sources& sources) {
-  Table table{.title = "Inputs",
-              .columns = {{"", Column::words},
-                          {"path", Column::names},
-                          {"kind", Column::words},
-                          {"device", Column::names},
-                          {"date", Column::words},
-                          {"contents", Column::words}}};
+  Table table{"Inputs"};
   for (const Source* source : sources) {
-    table.rows.push_back({{source->label},
-                          {source->path.string() +
-                           (source->more_paths > 0 ? fmt::format(", and {} more", source->more_paths) : "")},
-                          {source->kind_text()},
-                          {source->device()},
-                          {source->date},
-                          {source->contents()}});
+    const std::string more = source->more_paths > 0 ? fmt::format(", and {} more", source->more_paths) : "";
+    table.add_row({{"", {source->label}, Column::words},
+                   {"path", {source->path.string() + more}, Column::names},
+                   {"kind", {source->kind_text()}, Column::words},
+                   {"device", {source->device()}, Column::names},
+                   {"date", {source->date}, Column::words},
+                   {"contents", {source->contents()}, Column::words}});
   }
-  table.drop_empty_columns();
   return table;
 }
 
@@ -304,93 +315,66 @@ Document describe_changes(const Comparison& comparison, bool only_changed) {
 }
 
 Table failures_table(const Comparison& comparison) {
-  Table table{.title = "What fails",
-              .columns = {{"in", Column::words}, {"row", Column::names}, {"why", Column::prose}}};
+  Table table{"What fails"};
   for (const Changes& changes : comparison.changes) {
     for (const RowChange& change : changes.rows) {
       for (const std::string& failure : change.failures)
-        table.rows.push_back({{changes.source->label}, {change.row().name}, {failure}});
+        table.add_row(reason_fields(*changes.source, change.row(), failure));
     }
   }
   return table;
 }
 
 Table unranked_table(const Comparison& comparison) {
-  Table table{.title = "Defects, whose targets are not ranked",
-              .columns = {{"in", Column::words}, {"row", Column::names}, {"why", Column::prose}}};
+  Table table{"Defects, whose targets are not ranked"};
   for (const Source* source : comparison.sources) {
     for (const bench::Row& row : source->rows) {
       if (source->kind == SourceKind::benchmark && bench::is_defect(row))
-        table.rows.push_back({{source->label}, {row.name}, {row.reason}});
+        table.add_row(reason_fields(*source, row, row.reason));
     }
   }
   return table;
 }
 
 Table fastest_by_op(const Comparison& comparison) {
-  Table table{.title = "The fastest for each op",
-              .note = demand_text(comparison.demand) +
-                      " Times are compared by their geometric mean over shared cases.",
-              .columns = {{"op", Column::names},
-                          {"dtype", Column::names},
-                          {"fastest", Column::names},
-                          {"cases run"},
-                          {"won"},
-                          {"next", Column::names},
-                          {"its time"}}};
-  for (const bench::OpRanking& ranking : comparison.rankings) {
-    std::vector<Cell>& row =
-        table.rows.emplace_back(std::vector<Cell>{{ranking.op}, {ranking.dtype}, kNoneMeetsIt});
-    row.resize(table.columns.size());
-    if (ranking.contenders.empty()) continue;
-    const bench::Contender& best = ranking.contenders.front();
-    row[2] = entry_cell(comparison, best.entry);
-    row[3] = {fmt::format("{} of {}", best.cases, ranking.cases.size()), static_cast<double>(best.cases)};
-    row[4] = count_cell(best.wins);
-    // The same target in another file is no alternative to it.
-    const auto other = std::ranges::find_if(ranking.contenders, [&](const bench::Contender& contender) {
-      return target_text(*contender.entry.row) != target_text(*best.entry.row);
-    });
-    if (other == ranking.contenders.end()) continue;
-    const bench::Contender& next = *other;
-    const std::optional<double> ratio = next.time_over(best);
-    row[5] = entry_cell(comparison, next.entry);
-    row[6] = ratio ? Cell{number_text(*ratio) + (next.cases < best.cases ? "×, on fewer cases" : "×"), ratio}
-                   : Cell{.text = "no case in common", .tone = Tone::warning};
-  }
-  table.drop_empty_columns();
+  Table table{
+      "The fastest for each op",
+      demand_text(comparison.demand) + " Times are compared by their geometric mean over shared cases."};
+  for (const bench::OpRanking& ranking : comparison.rankings) table.add_row(op_fields(comparison, ranking));
   return table;
 }
 
 Table fastest_by_case(const Comparison& comparison) {
   const std::size_t files = comparison.sources.size();
-  Table table{.title = "The fastest for each case",
-              .note = demand_text(comparison.demand),
-              .columns = {{"op", Column::names}, {"shape", Column::names}, {"dtype", Column::names}}};
-  for (std::size_t i = 0; i < std::max<std::size_t>(files, 2); ++i) {
-    const std::string title = files > 1 ? "in " + comparison.sources[i]->label : i == 0 ? "fastest" : "next";
-    table.columns.insert(table.columns.end(), {{title, Column::names}, {"time"}, {"speed"}});
-  }
+  Table table{"The fastest for each case", demand_text(comparison.demand)};
   for (const bench::OpRanking& ranking : comparison.rankings) {
     for (const bench::CaseRanking& case_ranking : ranking.cases) {
-      std::vector<Cell>& row = table.rows.emplace_back(
-          std::vector<Cell>{{ranking.op}, {case_ranking.example().shape}, {ranking.dtype}});
+      Fields row{{"op", {ranking.op}, Column::names},
+                 {"shape", {case_ranking.example().shape}, Column::names},
+                 {"dtype", {ranking.dtype}, Column::names}};
       const std::vector<const bench::Entry*> leaders = leaders_of(case_ranking, files);
       for (std::size_t i = 0; i < leaders.size(); ++i) {
+        const std::string title = files > 1 ? "in " + comparison.sources[i]->label
+                                  : i == 0  ? "fastest"
+                                            : "next";
         if (leaders[i] == nullptr) {
-          row.insert(row.end(), {i < files ? kNoneMeetsIt : Cell{}, {}, {}});
+          row.insert(row.end(),
+                     {{title, i < files ? kNoneMeetsIt : Cell{}, Column::names}, {"time"}, {"speed"}});
           continue;
         }
         const bench::Row& leader = *leaders[i]->row;
-        row.insert(row.end(), {{target_text(leader)}, time_cell(leader), {}});
-        if (i == 0 || leaders[0] == nullptr) continue;
-        row.back() =
-            speed_cell(speed_change(*leaders[0]->row->timing, *leader.timing, comparison.gate.noise_floor));
-        if (files == 1 && row.back().tone == Tone::bad) row.back().tone = Tone::plain;
+        Cell speed;
+        if (i > 0 && leaders[0] != nullptr)
+          speed =
+              speed_cell(speed_change(*leaders[0]->row->timing, *leader.timing, comparison.gate.noise_floor));
+        if (files == 1 && speed.tone == Tone::bad) speed.tone = Tone::plain;
+        row.insert(
+            row.end(),
+            {{title, {target_text(leader)}, Column::names}, {"time", time_cell(leader)}, {"speed", speed}});
       }
+      table.add_row(row);
     }
   }
-  table.drop_empty_columns();
   return table;
 }
 

@@ -42,38 +42,30 @@ Cell counts_cell(const Coverage::Counts& counts) {
 
 Table coverage_table(const Summary& summary) {
   const std::vector<std::string> sizes = sizes_in(summary);
-  Table table{.note = "Judged cases, by size class. An element is undecided if a zero would have passed too.",
-              .columns = {{"target", Column::names}, {"cases"}}};
-  for (const std::string& size : sizes) table.columns.push_back({size});
-  table.columns.insert(table.columns.end(), {{"unsupported"},
-                                             {"elements"},
-                                             {"undecided"},
-                                             {"time"},
-                                             {"dtypes", Column::words},
-                                             {"layouts", Column::words},
-                                             {"", Column::words}});
+  Table table{.note =
+                  "Judged cases, by size class. An element is undecided if a zero would have passed too."};
   for (const auto& [name, target] : summary.targets) {
-    const Accuracy& accuracy = target.tally.accuracy;
-    std::vector<Cell> cells{
-        {name}, count_cell(target.tally.cases).toned(target.tally.cases == 0 ? Tone::warning : Tone::plain)};
+    const Tally& tally = target.tally;
+    Fields row{{"target", {name}, Column::names},
+               {"cases", count_cell(tally.cases).toned(tally.cases == 0 ? Tone::warning : Tone::plain)}};
     for (const std::string& size : sizes) {
       const auto count = target.coverage.sizes.find(size);
-      cells.push_back(heat_cell(count != target.coverage.sizes.end() ? count->second : 0));
+      row.push_back({size, heat_cell(count != target.coverage.sizes.end() ? count->second : 0)});
     }
+    const double undecided = static_cast<double>(tally.accuracy.undecided) /
+                             std::max(static_cast<double>(tally.accuracy.elements), 1.0);
+    const Cell time = target.seconds > 0 ? Cell{describe_duration(target.seconds), target.seconds} : Cell{};
     std::string deaths = target.deaths > 0 ? with_commas(target.deaths) + " crashed or hung" : "";
     if (target.dropped) deaths += "; then left out";
-    cells.insert(cells.end(),
-                 {count_cell(target.tally.unsupported),
-                  count_cell(accuracy.elements),
-                  percent_cell(static_cast<double>(accuracy.undecided) /
-                               std::max(static_cast<double>(accuracy.elements), 1.0)),
-                  target.seconds > 0 ? Cell{describe_duration(target.seconds), target.seconds} : Cell{},
-                  counts_cell(target.coverage.dtypes),
-                  counts_cell(target.coverage.layouts),
-                  {.text = deaths, .tone = Tone::bad}});
-    table.rows.push_back(std::move(cells));
+    row.insert(row.end(), {{"unsupported", count_cell(tally.unsupported)},
+                           {"elements", count_cell(tally.accuracy.elements)},
+                           {"undecided", percent_cell(undecided)},
+                           {"time", time},
+                           {"dtypes", counts_cell(target.coverage.dtypes), Column::words},
+                           {"layouts", counts_cell(target.coverage.layouts), Column::words},
+                           {"", {.text = deaths, .tone = Tone::bad}, Column::words}});
+    table.add_row(row);
   }
-  table.drop_empty_columns();
   return table;
 }
 

@@ -7,6 +7,21 @@
 
 namespace ulpfuzz {
 
+void Table::add_row(const Fields& fields) {
+  rows.emplace_back(columns.size());
+  Index place = 0;
+  for (const auto& [name, cell, holds] : fields) {
+    const auto known = std::ranges::find(columns.begin() + place, columns.end(), name, &Column::title);
+    if (known != columns.end()) {
+      place = known - columns.begin();
+    } else {
+      columns.insert(columns.begin() + place, {name, holds});
+      for (std::vector<Cell>& row : rows) row.emplace(row.begin() + place);
+    }
+    rows.back()[place++] = cell;
+  }
+}
+
 void Table::drop_empty_columns() {
   for (std::size_t column = columns.size(); column-- > 0;) {
     const auto is_empty = [&](const std::vector<Cell>& row) { return row[column].text.empty(); };

@@ -27,12 +27,25 @@ struct Column {
   Holds holds = numbers;
 };
 
+// A cell, with the column that it belongs in.
+struct Field {
+  std::string title;
+  Cell cell;
+  Column::Holds holds = Column::numbers;
+};
+
+using Fields = std::vector<Field>;
+
+// A table with no rows is not shown, and nor is a column with no text.
 struct Table {
   std::string title;
   std::string note;
   std::vector<Column> columns;
-  std::vector<std::vector<Cell>> rows;  // a table with none is not shown
+  std::vector<std::vector<Cell>> rows;
 
+  // The fields make the columns. A row may leave some out, but gives the rest in the same order as other
+  // rows.
+  void add_row(const Fields& fields);
   void drop_empty_columns();
 };
 

@@ -253,27 +253,19 @@ Cell severity_cell(const FindingCard& card) {
 }
 
 Table index_of_cards(const std::vector<FindingCard>& cards, bool names_sources) {
-  Table table{.columns = {{"#"},
-                          {"target", Column::names},
-                          {"severity", Column::words},
-                          {"kind", Column::words},
-                          {"what happens", Column::prose},
-                          {"repro", Column::words},
-                          {"hits"},
-                          {"in", Column::words}}};
+  Table table;
   for (const FindingCard& card : cards) {
     const Index number = std::ssize(table.rows) + 1;
-    table.rows.push_back(
-        {count_cell(number),
-         {.text = card.target, .figure = html(R"(<a href="#finding-{}">{}</a>)", number, card.target)},
-         severity_cell(card),
-         {card.kind},
-         {card.summary},
-         {card.repro},
-         card.hits > 0 ? count_cell(card.hits) : Cell{},
-         {names_sources ? card.sources : ""}});
+    const Html link = html(R"(<a href="#finding-{}">{}</a>)", number, card.target);
+    table.add_row({{"#", count_cell(number)},
+                   {"target", {.text = card.target, .figure = link}, Column::names},
+                   {"severity", severity_cell(card), Column::words},
+                   {"kind", {card.kind}, Column::words},
+                   {"what happens", {card.summary}, Column::prose},
+                   {"repro", {card.repro}, Column::words},
+                   {"hits", card.hits > 0 ? count_cell(card.hits) : Cell{}},
+                   {"in", {names_sources ? card.sources : ""}, Column::words}});
   }
-  table.drop_empty_columns();
   return table;
 }
 

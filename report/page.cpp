@@ -80,7 +80,7 @@ Html inputs_section(const std::vector<Source>& sources) {
   }
   Table table = sources_table(all);
   table.title.clear();
-  return html("{}{}", table_html(table), environments);
+  return html("{}{}", table_html(std::move(table)), environments);
 }
 
 }  // namespace

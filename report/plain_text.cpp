@@ -25,7 +25,8 @@ std::string markdown_cell(const Cell& cell, const Column& column) {
   return cell.tone == Tone::bad && !text.empty() ? "**" + std::string(trimmed(text)) + "**" : text;
 }
 
-std::string markdown_table(const Table& table) {
+std::string markdown_table(Table table) {
+  table.drop_empty_columns();
   std::string text = "### " + markdown_text(table.title) + "\n\n";
   if (!table.note.empty()) text += markdown_text(table.note) + "\n\n";
   for (const Column& column : table.columns) text += "| " + markdown_text(column.title) + " ";
@@ -39,7 +40,8 @@ std::string markdown_table(const Table& table) {
   return text;
 }
 
-std::string terminal_table(const Table& table) {
+std::string terminal_table(Table table) {
+  table.drop_empty_columns();
   std::vector<Row> lines(1);
   for (const Column& column : table.columns) lines.front().push_back(column.title);
   for (const std::vector<Cell>& row : table.rows) {

@@ -17,21 +17,19 @@ constexpr const char* kSparkNote =
 Cell spark_cell(Html spark) { return {.text = spark.empty() ? "" : "chart", .figure = std::move(spark)}; }
 
 Table legend_of(const Comparison& comparison, const bench::CaseRanking& case_ranking) {
-  Table table{.columns = {{"#"},
-                          {"target", Column::names},
-                          {"time"},
-                          {"mean ULP"},
-                          {"max ULP"},
-                          {"histogram", Column::figures}}};
+  Table table;
   for (const bench::Entry& entry : case_ranking.ranked) {
     if (table.rows.size() == kMostNumberedPoints) break;
     const bench::Row& row = *entry.row;
     Cell number = count_cell(std::ssize(table.rows) + 1);
     number.figure = html(R"(<span class="dot{}">{}</span>)", entry.on_front ? " front" : "", number.text);
-    table.rows.push_back(
-        {number, entry_cell(comparison, entry).toned(entry.meets_demand ? Tone::plain : Tone::muted),
-         seconds_cell(row.timing->seconds), number_cell(row.errors->mean_ulp),
-         number_cell(row.errors->max_ulp), spark_cell(histogram_spark(row.errors->histogram))});
+    const Tone tone = entry.meets_demand ? Tone::plain : Tone::muted;
+    table.add_row({{"#", number},
+                   {"target", entry_cell(comparison, entry).toned(tone), Column::names},
+                   {"time", seconds_cell(row.timing->seconds)},
+                   {"mean ULP", number_cell(row.errors->mean_ulp)},
+                   {"max ULP", number_cell(row.errors->max_ulp)},
+                   {"histogram", spark_cell(histogram_spark(row.errors->histogram)), Column::figures}});
   }
   return table;
 }
@@ -76,30 +74,30 @@ Html pareto_html(const Comparison& comparison) {
       kSparkNote, folds);
 }
 
-void add_speed_cells(const bench::Row& row, std::vector<Cell>& cells) {
-  const std::size_t end = cells.size() + 5;
-  if (row.can_be_ranked()) {
-    const bench::Timing& timing = *row.timing;
-    Cell noise = percent_cell(timing.noise);
-    if (timing.throttled) noise = {noise.text + ", throttled", noise.order, Tone::warning};
-    cells.insert(cells.end(), {seconds_cell(timing.seconds), noise});
-    if (const auto& rate = row.throughput) {
-      cells.insert(cells.end(), {number_cell(rate->flops / 1e9), number_cell(rate->bytes / 1e9)});
-      if (rate->ceiling_share)
-        cells.push_back({percent_text(*rate->ceiling_share) + " of " + rate->ceiling, rate->ceiling_share});
-    }
-  }
-  cells.resize(end);
+void add_speed_fields(const bench::Row& row, Fields& fields) {
+  if (!row.can_be_ranked()) return;
+  Cell noise = percent_cell(row.timing->noise);
+  if (row.timing->throttled) noise = {noise.text + ", throttled", noise.order, Tone::warning};
+  const auto& [flops, bytes, share, ceiling] = row.throughput.value();
+  fields.insert(fields.end(),
+                {{"time", seconds_cell(row.timing->seconds)},
+                 {"noise", noise},
+                 {"GFLOP/s", number_cell(flops / 1e9)},
+                 {"GB/s", number_cell(bytes / 1e9)},
+                 {"ceiling", share ? Cell{percent_text(*share) + " of " + ceiling, share} : Cell{}}});
 }
 
-void add_error_cells(const bench::Row& row, std::vector<Cell>& cells) {
-  if (!row.errors) return cells.resize(cells.size() + 7);
+void add_error_fields(const bench::Row& row, Fields& fields) {
+  if (!row.errors) return;
   const bench::ErrorFigures& errors = *row.errors;
-  cells.insert(cells.end(),
-               {number_cell(errors.max_ulp), number_cell(errors.p99_ulp), number_cell(errors.mean_ulp),
-                number_cell(errors.bias_ulp),
-                percent_cell(errors.budget_share).toned(bench::is_defect(row) ? Tone::bad : Tone::plain),
-                spark_cell(histogram_spark(errors.histogram)), spark_cell(row_spark(errors))});
+  const Tone tone = bench::is_defect(row) ? Tone::bad : Tone::plain;
+  fields.insert(fields.end(), {{"max ULP", number_cell(errors.max_ulp)},
+                               {"p99 ULP", number_cell(errors.p99_ulp)},
+                               {"mean ULP", number_cell(errors.mean_ulp)},
+                               {"bias", number_cell(errors.bias_ulp)},
+                               {"of budget", percent_cell(errors.budget_share).toned(tone)},
+                               {"histogram", spark_cell(histogram_spark(errors.histogram)), Column::figures},
+                               {"by row", spark_cell(row_spark(errors)), Column::figures}});
 }
 
 Cell repeat_cell(const bench::Row& row) {
@@ -110,78 +108,53 @@ Cell repeat_cell(const bench::Row& row) {
 
 Table benchmark_rows_table(const Sources& sources) {
   Table table{
-      .title = "Every row",
-      .note = std::string(kSparkNote) +
-              " By row is the error against the row index, from a thousandth of the budget to all of it.",
-      .columns = {{"in", Column::words},
-                  {"row", Column::names},
-                  {"status", Column::words},
-                  {"time"},
-                  {"noise"},
-                  {"GFLOP/s"},
-                  {"GB/s"},
-                  {"ceiling"},
-                  {"max ULP"},
-                  {"p99 ULP"},
-                  {"mean ULP"},
-                  {"bias"},
-                  {"of budget"},
-                  {"histogram", Column::figures},
-                  {"by row", Column::figures},
-                  {"repeats", Column::words},
-                  {"output hash", Column::names},
-                  {"why", Column::prose}}};
+      "Every row",
+      std::string(kSparkNote) +
+          " By row is the error against the row index, from a thousandth of the budget to all of it."};
   for (const Source* source : sources) {
     for (const bench::Row& row : source->rows) {
-      std::vector<Cell> cells{{sources.size() > 1 ? source->label : ""}, {row.name}, status_cell(row)};
-      add_speed_cells(row, cells);
-      add_error_cells(row, cells);
-      cells.insert(cells.end(), {repeat_cell(row),
-                                 {row.output_hash},
-                                 {row.reason.empty() && !row.problems.empty() ? row.problems.front().summary
-                                                                              : row.reason}});
-      table.rows.push_back(std::move(cells));
+      Fields fields{{"in", {sources.size() > 1 ? source->label : ""}, Column::words},
+                    {"row", {row.name}, Column::names},
+                    {"status", status_cell(row), Column::words}};
+      add_speed_fields(row, fields);
+      add_error_fields(row, fields);
+      const bool has_only_hazards = row.reason.empty() && !row.problems.empty();
+      fields.insert(fields.end(),
+                    {{"repeats", repeat_cell(row), Column::words},
+                     {"output hash", {row.output_hash}, Column::names},
+                     {"why", {has_only_hazards ? row.problems[0].summary : row.reason}, Column::prose}});
+      table.add_row(fields);
     }
   }
-  table.drop_empty_columns();
   return table;
 }
 
+void add_sweep_fields(const bench::Sweep& sweep, Fields& fields) {
+  const double most = sweep.max_ulp;
+  const Cell at = sweep.worst ? Cell{fmt::format("{:a}", sweep.worst->input), sweep.worst->input} : Cell{};
+  fields.insert(fields.end(),
+                {{"inputs", count_cell(sweep.inputs)},
+                 {"max ULP", {most < 100 ? fmt::format("{:.3f}", most) : number_text(most), most}},
+                 {"at", at, Column::names},
+                 {"mean ULP", number_cell(sweep.mean_ulp)},
+                 {"misrounded", count_cell(sweep.misrounded)},
+                 {"over budget", count_cell(sweep.over_budget)},
+                 {"excused", count_cell(sweep.excused)}});
+}
+
 Table sweeps_table(const Sources& sources) {
-  Table table{.columns = {{"in", Column::words},
-                          {"sweep", Column::names},
-                          {"status", Column::words},
-                          {"inputs"},
-                          {"max ULP"},
-                          {"at", Column::names},
-                          {"mean ULP"},
-                          {"misrounded"},
-                          {"over budget"},
-                          {"excused"},
-                          {"why", Column::prose}}};
+  Table table;
   for (const Source* source : sources) {
     for (std::size_t i = 0; i < source->sweeps.size(); ++i) {
       const bench::Sweep& sweep = source->sweeps[i];
-      std::vector<Cell> cells{
-          {sources.size() > 1 ? source->label : ""}, {sweep.name}, status_cell(source->rows[i])};
-      if (source->rows[i].errors) {
-        cells.insert(
-            cells.end(),
-            {count_cell(sweep.inputs),
-             {sweep.max_ulp < 100 ? fmt::format("{:.3f}", sweep.max_ulp) : number_text(sweep.max_ulp),
-              sweep.max_ulp},
-             sweep.worst ? Cell{fmt::format("{:a}", sweep.worst->input), sweep.worst->input} : Cell{},
-             number_cell(sweep.mean_ulp),
-             count_cell(sweep.misrounded),
-             count_cell(sweep.over_budget),
-             count_cell(sweep.excused)});
-      }
-      cells.resize(table.columns.size() - 1);
-      cells.push_back({sweep.reason});
-      table.rows.push_back(std::move(cells));
+      Fields fields{{"in", {sources.size() > 1 ? source->label : ""}, Column::words},
+                    {"sweep", {sweep.name}, Column::names},
+                    {"status", status_cell(source->rows[i]), Column::words}};
+      if (source->rows[i].errors) add_sweep_fields(sweep, fields);
+      fields.push_back({"why", {sweep.reason}, Column::prose});
+      table.add_row(fields);
     }
   }
-  table.drop_empty_columns();
   return table;
 }
 

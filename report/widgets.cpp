@@ -36,8 +36,9 @@ std::string_view tone_class(Tone tone) {
   return kClasses[static_cast<std::size_t>(tone)];
 }
 
-Html table_html(const Table& table) {
+Html table_html(Table table) {
   if (table.rows.empty()) return {};
+  table.drop_empty_columns();
   Html heading;
   if (!table.title.empty()) heading += html("<h3>{}</h3>", table.title);
   if (!table.note.empty()) heading += html(R"(<p class="note">{}</p>)", table.note);

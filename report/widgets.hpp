@@ -9,7 +9,7 @@ namespace ulpfuzz {
 std::string_view tone_class(Tone tone);
 
 // Empty for a table with no rows. A long table shows only its first rows until the reader asks for all.
-Html table_html(const Table& table);
+Html table_html(Table table);
 
 Html sentences_html(const std::vector<Sentence>& sentences);
 Html facts_html(const bench::Facts& facts);
