@@ -23,13 +23,25 @@ constexpr Index kMostRepetitions = 1000;
 constexpr double kLongestRepetition = 60;
 constexpr std::size_t kShownHashDigits = 8;
 
+// A time, or a number of calls such as "100x".
+void read_min_time(const std::string& text, bench::RunSettings& settings) {
+  if (text.ends_with('x')) {
+    settings.calls = integer_from(text.substr(0, text.size() - 1), 1, bench::kMostCallsInRepetition);
+  } else {
+    settings.min_seconds = parse_duration(text);
+  }
+  if (settings.min_seconds > kLongestRepetition)
+    throw InputError("it is over the limit of " + describe_duration(kLongestRepetition));
+}
+
+bool is_cold(const std::string& text) { return find_name("value", text, {"cold", "warm"}) == 0; }
+bool is_json(const std::string& text) { return find_name("format", text, {"console", "json"}) == 1; }
+void require_json(const std::string& text) { find_name("format", text, {"json"}); }
+
 struct BenchFlags : JobFlags {
   Typed out;
-  Typed repetitions;
-  Typed min_time;
-  Typed cache;
-  Typed format;
-  Typed out_format;
+  bench::RunSettings settings;
+  bool json = false;
   bool list = false;
 
   Flags declare(CommonFlags& common) {
@@ -51,46 +63,19 @@ struct BenchFlags : JobFlags {
             {"--filter,--benchmark_filter", &filter, "REGEX",
              "Only rows whose names match; after a '-', the others"},
             {"--list,--benchmark_list_tests", &list, "", "Print the rows' names, and run nothing"},
-            {"--repetitions,--benchmark_repetitions", &repetitions, "N", "Of each row (default 9)"},
-            {"--min-time,--benchmark_min_time", &min_time, "TIME",
+            {"--repetitions,--benchmark_repetitions",
+             count_between(settings.repetitions, 1, kMostRepetitions), "N", "Of each row (default 9)"},
+            {"--min-time,--benchmark_min_time",
+             [this](const std::string& text) { read_min_time(text, settings); }, "TIME",
              "Of each repetition (default 2ms), or its calls, such as 100x"},
-            {"--cache", &cache, "cold|warm", "Whether L2 is overwritten before each call (default cold)"},
-            {"--benchmark_format", &format, "console|json", "With json, the same as --json"},
-            {"--benchmark_out_format", &out_format, "json", "The only format of --out"},
+            {"--cache", parsed(settings.cold, is_cold), "cold|warm",
+             "Whether L2 is overwritten before each call (default cold)"},
+            {"--benchmark_format", parsed(json, is_json), "console|json", "With json, the same as --json"},
+            {"--benchmark_out_format", require_json, "json", "The only format of --out"},
             common.strict_flag(),
             common.deadline_flag()};
   }
 };
-
-bench::RunSettings run_settings(const BenchFlags& flags) {
-  bench::RunSettings settings;
-  if (flags.repetitions) {
-    settings.repetitions =
-        within("--repetitions", [&] { return integer_from(*flags.repetitions, 1, kMostRepetitions); });
-  }
-  if (flags.min_time && flags.min_time->ends_with('x')) {
-    const std::string count = flags.min_time->substr(0, flags.min_time->size() - 1);
-    settings.calls =
-        within("--min-time", [&] { return integer_from(count, 1, bench::kMostCallsInRepetition); });
-  } else if (flags.min_time) {
-    settings.min_seconds = within("--min-time", [&] { return parse_duration(*flags.min_time); });
-  }
-  if (settings.min_seconds > kLongestRepetition)
-    throw InputError("--min-time: it is over the limit of " + describe_duration(kLongestRepetition));
-  if (flags.cache)
-    settings.cold =
-        within("--cache", [&] { return find_name("value", *flags.cache, {"cold", "warm"}); }) == 0;
-  return settings;
-}
-
-bool prints_json(const CommonFlags& common, const BenchFlags& flags) {
-  if (flags.out_format)
-    within("--benchmark_out_format", [&] { return find_name("format", *flags.out_format, {"json"}); });
-  const auto format = [&] {
-    return find_name("format", flags.format.value_or("console"), {"console", "json"});
-  };
-  return within("--benchmark_format", format) == 1 || common.json;
-}
 
 Row table_row(const bench::Row& row) {
   Row cells{row.name, row.status == bench::RowStatus::wrong ? "WRONG" : "FAILED", "", "", "", ""};
@@ -177,9 +162,7 @@ std::string measure_jobs(const std::vector<bench::Job>& jobs, const bench::RunSe
 }
 
 int run_bench(const CommonFlags& common, const BenchFlags& flags) {
-  const bench::RunSettings settings = run_settings(flags);
-  const double deadline = deadline_of(common);
-  const bool json = prints_json(common, flags);
+  const bool json = common.json || flags.json;
   const std::vector<bench::Job> jobs = jobs_from_flags(flags);
   if (flags.list) return list_rows(json, jobs);
   const std::filesystem::path out = result_path(flags.out);
@@ -190,7 +173,7 @@ int run_bench(const CommonFlags& common, const BenchFlags& flags) {
 
   const double start = monotonic_seconds();
   bench::Results results;
-  const std::string ended_early = measure_jobs(jobs, settings, deadline, results);
+  const std::string ended_early = measure_jobs(jobs, flags.settings, deadline_of(common), results);
   StatusCounts counts;
   for (const bench::Row& row : results.rows) counts.add(row.status);
   const auto save = [&] {
@@ -201,7 +184,7 @@ int run_bench(const CommonFlags& common, const BenchFlags& flags) {
     if (json) return fmt::print("{}", readable_text(to_json(results)));
     print_rows(results, counts);
     fmt::print("{} in {}, with a {} L2 cache.\n", counts.text(),
-               describe_duration(monotonic_seconds() - start), settings.cold ? "cold" : "warm");
+               describe_duration(monotonic_seconds() - start), flags.settings.cold ? "cold" : "warm");
   });
   const auto has_problems = [](const bench::Row& row) { return !row.problems.empty(); };
   return counts.exit_status(ended_early, common.strict && std::ranges::any_of(results.rows, has_problems));

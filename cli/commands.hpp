@@ -1,6 +1,7 @@
-// A command is one file: its flags, and a function that takes them as typed and returns the exit status.
+// A command is one file: its flags, and a function that takes their values and returns the exit status.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -8,15 +9,31 @@
 #include <variant>
 #include <vector>
 
+#include "core/case.hpp"
+#include "core/json.hpp"
+#include "core/quantity.hpp"
+
 namespace ulpfuzz::cli {
 
 using Typed = std::optional<std::string>;
+
+// Parses a flag's text and stores the value. The flag's name is put in front of any InputError.
+using Reader = std::function<void(const std::string&)>;
+
+Reader parsed(auto& place, auto parse) {
+  return [&place, parse](const std::string& text) { place = parse(text); };
+}
+
+template <class Count>
+Reader count_between(Count& place, Index low, Index high) {
+  return [&place, low, high](const auto& text) { place = static_cast<Count>(integer_from(text, low, high)); };
+}
 
 struct Flag {
   std::string name;  // "--time", or with no dashes for an argument given by position
 
   // Where the value is stored. A list collects a repeated flag, or all positional arguments.
-  std::variant<bool*, Typed*, std::string*, std::vector<std::string>*> place;
+  std::variant<bool*, Typed*, std::string*, std::vector<std::string>*, Reader> place;
   std::string type;
   std::string help;
   bool required = false;
@@ -26,16 +43,20 @@ using Flags = std::vector<Flag>;
 
 // Every command has --json, and may take the others.
 struct CommonFlags {
-  std::string program;  // as the user ran it, for the commands that are printed
+  std::string program;                // as the user ran it, for the commands that are printed
+  std::vector<Setting<Typed>> given;  // each flag that the user gave, with its text unless it is a switch
   bool json = false;
   bool strict = false;
-  Typed deadline;
+  std::optional<double> deadline;
   std::string out = "ulpfuzz-out";
   Typed repro;
 
+  bool has(std::string_view flag) const { return std::ranges::count(given, flag, &Setting<Typed>::name) > 0; }
+
   Flag strict_flag() { return {"--strict", &strict, "", "Exit with 1 for hazards too"}; }
   Flag deadline_flag() {
-    return {"--deadline", &deadline, "TIME", "A small launch that takes longer is a hang (default 10s)"};
+    return {"--deadline", parsed(deadline, parse_duration), "TIME",
+            "A small launch that takes longer is a hang (default 10s)"};
   }
   Flag out_flag() { return {"--out", &out, "DIR", "Where results go (default ulpfuzz-out)"}; }
   Flag repro_flag() {

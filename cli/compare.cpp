@@ -14,41 +14,28 @@ constexpr Spelling<OutputForm> kOutputForms[] = {{"text", OutputForm::text},
                                                  {"csv", OutputForm::csv},
                                                  {"json", OutputForm::json}};
 
-struct CompareFlags {
-  std::vector<std::string> paths;
-  Typed format;
-  bool changed = false;
-  Typed max_slowdown;
-  Typed max_error_growth;
-  bool same_bits = false;
-  bool same_kernels = false;
-  RankingFlags ranking;
+OutputForm parse_form(const std::string& text) { return parse_spelling(kOutputForms, "format", text); }
 
-  Flags declare(CommonFlags& common) {
-    Flags flags{
-        {"inputs", &paths, "PATH", "Result files of bench or sweep, or campaigns; the first is the baseline",
-         true},
-        {"--format", &format, "FORM", "text (the default), markdown, csv or json"},
-        {"--changed", &changed, "", "Show only what changed"},
-        {"--max-slowdown", &max_slowdown, "PERCENT",
-         "Exit with 1 if a row is slower by more than this, such as 10%"},
-        {"--max-error-growth", &max_error_growth, "FACTOR",
-         "Exit with 1 if max or p99 ULP grows by more, such as 2x"},
-        {"--same-bits", &same_bits, "", "Exit with 1 if a row that repeats gives other bits"},
-        {"--same-kernels", &same_kernels, "", "Exit with 1 if a row launches other kernels"},
-        {"--strict", &common.strict, "", "Exit with 1 for new hazards too, and for rows that are lost"}};
-    ranking.add_to(flags);
-    return flags;
+struct CompareFlags : RankingFlags {
+  std::vector<std::string> paths;
+  std::optional<OutputForm> format;
+  bool changed = false;
+
+  Flags declare(CommonFlags& /*common*/) {
+    return with_ranking_flags(
+        {{"inputs", &paths, "PATH", "Result files of bench or sweep, or campaigns; the first is the baseline",
+          true},
+         {"--format", parsed(format, parse_form), "FORM", "text (the default), markdown, csv or json"},
+         {"--changed", &changed, "", "Show only what changed"},
+         {"--max-slowdown", parsed(gate.max_slowdown, parse_factor), "PERCENT",
+          "Exit with 1 if a row is slower by more than this, such as 10%"},
+         {"--max-error-growth", parsed(gate.max_error_growth, parse_factor), "FACTOR",
+          "Exit with 1 if max or p99 ULP grows by more, such as 2x"},
+         {"--same-bits", &gate.same_bits, "", "Exit with 1 if a row that repeats gives other bits"},
+         {"--same-kernels", &gate.same_kernels, "", "Exit with 1 if a row launches other kernels"},
+         {"--strict", &gate.strict, "", "Exit with 1 for new hazards too, and for rows that are lost"}});
   }
 };
-
-OutputForm output_form(const CommonFlags& common, const CompareFlags& flags) {
-  if (!flags.format) return common.json ? OutputForm::json : OutputForm::text;
-  const OutputForm form = parse_spelling(kOutputForms, "format", *flags.format);
-  if (common.json && form != OutputForm::json)
-    throw InputError("--json and --format ask for different things");
-  return form;
-}
 
 Sources comparable_sources(const std::vector<Source>& all) {
   const Source& first = all.front();
@@ -118,16 +105,11 @@ std::string comparison_as(OutputForm form, const Comparison& comparison, bool on
 }
 
 int run_compare(const CommonFlags& common, const CompareFlags& flags) {
-  const OutputForm form = output_form(common, flags);
-  const bench::Gate gate{flags.ranking.noise_floor(),
-                         factor_from("--max-slowdown", flags.max_slowdown),
-                         factor_from("--max-error-growth", flags.max_error_growth),
-                         flags.same_bits,
-                         flags.same_kernels,
-                         common.strict};
-  const bench::Demand demand = flags.ranking.demand();
+  const OutputForm form = flags.format.value_or(common.json ? OutputForm::json : OutputForm::text);
+  if (common.json && form != OutputForm::json)
+    throw InputError("--json and --format ask for different things");
   const std::vector<Source> sources = read_sources(flags.paths);
-  const Comparison comparison = compare_sources(comparable_sources(sources), gate, demand);
+  const Comparison comparison = compare_sources(comparable_sources(sources), flags.gate, flags.demand);
   require_rows_for_thresholds(comparison);
   fmt::print("{}", comparison_as(form, comparison, flags.changed));
   return comparison.failures() > 0 ? kExitFindings : kExitClean;

@@ -31,74 +31,37 @@ constexpr int kMostLanesByDefault = 16;
 constexpr double kSecondsOfNativeCompilation = 1;
 constexpr double kSecondsOfPythonCompilation = 20;
 
-Index count_flag(std::string_view flag, const std::string& text, Index low, Index high) {
-  return within(flag, [&] { return integer_from(text, low, high); });
-}
-
 int default_lanes(int workers) { return std::clamp(core_count() / workers, 1, kMostLanesByDefault); }
 
 }  // namespace
 
 Flags SearchFlags::declare_search(CommonFlags& common, const std::string& default_time) {
-  return {{"targets", &targets, "TARGET", "Names or globs (default: the GPU's, or else the CPU's)"},
-          {"--time", &time, "TIME",
-           "How long, such as 90s or 1h30m (default " + default_time + ", or no limit with --runs)"},
-          {"--runs", &runs, "COUNT", "How many cases, such as 200k"},
-          {"--seed", &seed, "N", "Repeat an earlier search (default: random)"},
-          {"--lanes", &lanes, "N", "Cases that run at once (default: one a core, up to 16)"},
-          common.out_flag(),
-          common.strict_flag(),
-          common.deadline_flag()};
+  constexpr Index kLargest = std::numeric_limits<Index>::max();
+  return {
+      {"targets", &targets, "TARGET", "Names or globs (default: the GPU's, or else the CPU's)"},
+      {"--time", parsed(typed.seconds, parse_duration), "TIME",
+       "How long, such as 90s or 1h30m (default " + default_time + ", or no limit with --runs)"},
+      {"--runs", count_between(typed.runs, 1, kLargest), "COUNT", "How many cases, such as 200k"},
+      {"--seed", count_between(typed.seed, 0, kLargest), "N", "Repeat an earlier search (default: random)"},
+      {"--lanes", count_between(typed.lanes, 1, kMostLanes), "N",
+       "Cases that run at once (default: one a core, up to 16)"},
+      common.out_flag(),
+      common.strict_flag(),
+      common.deadline_flag()};
 }
 
-CampaignSettings read_settings(const CommonFlags& common, const SearchFlags& flags, double default_seconds) {
-  constexpr Index kLargest = std::numeric_limits<Index>::max();
-  CampaignSettings settings{.folder = common.out, .deadline = deadline_of(common)};
+CampaignSettings SearchFlags::settings(const CommonFlags& common, double default_seconds) const {
   if (common.out.empty()) throw InputError("--out: the folder's name is empty");
-  if (flags.time) settings.seconds = within("--time", [&] { return parse_duration(*flags.time); });
-  if (flags.runs) settings.runs = count_flag("--runs", *flags.runs, 1, kLargest);
-  if (!flags.time && !flags.runs) settings.seconds = default_seconds;
-  settings.seed = flags.seed ? count_flag("--seed", *flags.seed, 0, kLargest) : std::random_device()();
-  settings.lanes =
-      flags.lanes ? static_cast<int>(count_flag("--lanes", *flags.lanes, 1, kMostLanes)) : default_lanes(1);
+  CampaignSettings settings = typed;
+  settings.folder = common.out;
+  settings.deadline = deadline_of(common);
+  if (!common.has("--time") && !common.has("--runs")) settings.seconds = default_seconds;
+  if (!common.has("--seed")) settings.seed = std::random_device()();
+  if (!common.has("--lanes")) settings.lanes = default_lanes(1);
   return settings;
 }
 
 namespace {
-
-struct FuzzFlags : SearchFlags {
-  bool stop_at_defect = false;
-  Typed corpus;
-  Typed minimize_share;
-  Typed giant_share;
-  std::vector<std::string> dims;
-  std::vector<std::string> dtypes;
-  bool unguided = false;
-  bool no_resume = false;
-  Typed known;
-  SlurmFlags cluster;
-  Flags for_shards;
-
-  Flags declare(CommonFlags& common) {
-    Flags flags = declare_search(common, "3m");
-    flags.insert(
-        flags.end(),
-        {{"--stop-at-defect", &stop_at_defect, "", "End at the first confirmed defect"},
-         {"--corpus", &corpus, "DIR", "A corpus folder, which campaigns may share (default: in --out)"},
-         {"--minimize-share", &minimize_share, "PERCENT",
-          "Of the time, for minimising findings beside the search (default 25%)"},
-         {"--giant-share", &giant_share, "PERCENT",
-          "Of a GPU's time, for tensors past 2^31 bytes (default 20%)"},
-         {"--dims", &dims, "NAME=LOW:HIGH,...", "Only these sizes, such as m=1:64,k=128"},
-         {"--dtype", &dtypes, "DTYPE,...", "Only these dtypes of the first operand, such as f16,bf16"},
-         {"--unguided", &unguided, "", "Draw every case afresh, to measure what the feedback is worth"},
-         {"--no-resume", &no_resume, "", "Begin a new run, though the same command left one unfinished"},
-         known_flag(known)});
-    for_shards = flags;
-    std::ranges::copy(cluster.declare(), std::back_inserter(flags));
-    return flags;
-  }
-};
 
 double parse_percentage(std::string_view typed) {
   std::string_view number = trimmed(typed);
@@ -110,26 +73,48 @@ double parse_percentage(std::string_view typed) {
   return percent / 100;
 }
 
+std::string parse_folder(const std::string& name) {
+  if (name.empty()) throw InputError("the folder's name is empty");
+  return name;
+}
+
+struct FuzzFlags : SearchFlags {
+  bool unguided = false;
+  bool no_resume = false;
+  Typed known;
+  SlurmFlags cluster;
+
+  Flags declare(CommonFlags& common) {
+    Flags flags = declare_search(common, "3m");
+    flags.insert(
+        flags.end(),
+        {{"--stop-at-defect", &typed.stop_at_defect, "", "End at the first confirmed defect"},
+         {"--corpus", parsed(typed.corpus, parse_folder), "DIR",
+          "A corpus folder, which campaigns may share (default: in --out)"},
+         {"--minimize-share", parsed(typed.minimizing_share, parse_percentage), "PERCENT",
+          "Of the time, for minimising findings beside the search (default 25%)"},
+         {"--giant-share", parsed(typed.giant_share, parse_percentage), "PERCENT",
+          "Of a GPU's time, for tensors past 2^31 bytes (default 20%)"},
+         {"--dims", &typed.focus_dims, "NAME=LOW:HIGH,...", "Only these sizes, such as m=1:64,k=128"},
+         {"--dtype", &typed.focus_dtypes, "DTYPE,...",
+          "Only these dtypes of the first operand, such as f16,bf16"},
+         {"--unguided", &unguided, "", "Draw every case afresh, to measure what the feedback is worth"},
+         {"--no-resume", &no_resume, "", "Begin a new run, though the same command left one unfinished"},
+         known_flag(known)});
+    std::ranges::copy(cluster.declare(), std::back_inserter(flags));
+    return flags;
+  }
+};
+
 CampaignSettings fuzz_settings(const CommonFlags& common, const FuzzFlags& flags) {
-  CampaignSettings settings = read_settings(common, flags, kDefaultFuzzSeconds);
-  settings.stop_at_defect = flags.stop_at_defect;
-  settings.any_seed = !flags.seed;
+  CampaignSettings settings = flags.settings(common, kDefaultFuzzSeconds);
+  settings.any_seed = !common.has("--seed");
   settings.resumes = !flags.no_resume;
-  if (flags.corpus && flags.corpus->empty()) throw InputError("--corpus: the folder's name is empty");
-  settings.corpus = flags.corpus.value_or("");
-  if (flags.minimize_share)
-    settings.minimizing_share =
-        within("--minimize-share", [&] { return parse_percentage(*flags.minimize_share); });
-  settings.giant_share = flags.giant_share
-                             ? within("--giant-share", [&] { return parse_percentage(*flags.giant_share); })
-                             : kDefaultGiantShare;
   settings.guided = !flags.unguided;
-  settings.focus_dims = flags.dims;
-  settings.focus_dtypes = flags.dtypes;
-  parse_focus(flags.dims, flags.dtypes);
+  if (!common.has("--giant-share")) settings.giant_share = kDefaultGiantShare;
   // Minimising is of no use in a search that stops at its first defect. With --known it is, because the
   // smallest case helps to decide whether a defect is known.
-  if (flags.stop_at_defect && !flags.known) settings.minimizing_share = 0;
+  if (settings.stop_at_defect && !flags.known) settings.minimizing_share = 0;
   return settings;
 }
 
@@ -208,27 +193,22 @@ int finish_run(const CommonFlags& common, const std::optional<KnownFile>& known,
 
 int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   CampaignSettings settings = fuzz_settings(common, flags);
-  flags.cluster.check(flags.seed.has_value(), settings.resumes);
+  const auto focus = parse_focus(settings.focus_dims, settings.focus_dtypes);
+  flags.cluster.check(common, settings.resumes);
   const std::optional<KnownFile> known = read_known_flag(flags.known);
-  if (flags.cluster.slurm) {
-    return run_on_slurm(
-        common, flags.cluster, flags.for_shards,
-        {.seed = settings.seed,
-         .seconds = settings.seconds < kNoTimeLimit ? std::optional(settings.seconds) : std::nullopt,
-         .lanes = flags.lanes ? std::optional(settings.lanes) : std::nullopt});
-  }
+  if (common.has("--slurm")) return run_on_slurm(common, flags.cluster, settings, flags.targets, flags.known);
   if (known) settings.known = known->json;
 
   load_files(flags.targets, settings);
   Selection selection = select_targets(flags.targets);
-  keep_to_focus(parse_focus(flags.dims, flags.dtypes), selection);
+  keep_to_focus(focus, selection);
   settings.targets = selection.targets;
   settings.named = named_targets(flags.targets);
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
   if (selection.uses_gpu) settings.gpus = visible_gpus();
-  if (!flags.lanes) settings.lanes = default_lanes(settings.slots());
-  if (const std::optional<Index> number = flags.cluster.shard_number()) {
-    const Shard shard(settings.folder, settings.seed, *number);
+  if (!common.has("--lanes")) settings.lanes = default_lanes(settings.slots());
+  if (common.has("--shard")) {
+    const Shard shard(settings.folder, settings.seed, flags.cluster.shard);
     if (const std::optional<Summary> run = shard.finished_run(request_of(settings));
         run && settings.resumes) {
       fmt::print(stderr, "{} has already finished with seed {}.\n", shard.folder.string(), shard.seed);

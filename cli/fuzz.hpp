@@ -8,15 +8,12 @@ namespace ulpfuzz::cli {
 
 struct SearchFlags {
   std::vector<std::string> targets;
-  Typed time;
-  Typed runs;
-  Typed seed;
-  Typed lanes;
+  CampaignSettings typed;  // what the flags set directly
 
   Flags declare_search(CommonFlags& common, const std::string& default_time);
-};
 
-// Fills in every setting that these flags give, except the targets.
-CampaignSettings read_settings(const CommonFlags& common, const SearchFlags& flags, double default_seconds);
+  // With the defaults of the flags that were not given, but still without the targets.
+  CampaignSettings settings(const CommonFlags& common, double default_seconds) const;
+};
 
 }  // namespace ulpfuzz::cli

@@ -3,10 +3,12 @@
 
 #include <CLI/CLI.hpp>
 
+#include "check/compile/build_text.hpp"
+#include "check/compile/compiler_flags.hpp"
 #include "check/environment.hpp"
 #include "cli/commands.hpp"
-#include "cli/source_flags.hpp"
 #include "core/names.hpp"
+#include "kernels/runtime/sources.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -15,6 +17,32 @@ constexpr const char* kAbout = "ulpfuzz finds inputs on which a GPU kernel is wr
 constexpr const char* kExitStatuses =
     "Exit status: 0 clean, 1 defects found (hazards too with --strict), 2 bad usage or input, 3 the "
     "environment failed.";
+
+// The flags for targets in users' files, which every command that runs targets has.
+struct SourceFlags {
+  std::vector<std::string> compiler_flags;
+  std::vector<std::string> files;
+
+  void add_to(Flags& own) {
+    const auto has = [&](std::string_view name) { return std::ranges::count(own, name, &Flag::name) > 0; };
+    if (!has("--deadline") && !has("targets")) return;
+    own.push_back({"--compiler-flags", &compiler_flags, "FLAGS",
+                   "For a .cu or .cpp target, such as '-I include -DTILE=64'; may be repeated"});
+    own.push_back(
+        {"--source", &files, "FILE", "A file of targets to use in place of the one that a case names"});
+  }
+
+  void apply() const {
+    std::vector<std::string> flags;
+    for (const std::string& text : compiler_flags)
+      std::ranges::move(within("--compiler-flags", [&] { return split_flags(text); }),
+                        std::back_inserter(flags));
+    // Paths are made absolute, because a finding stores the flags and may be replayed from another folder.
+    if (!flags.empty()) flags = with_absolute_paths(flags, std::filesystem::current_path());
+    set_compiler_flags(flags);
+    for (const std::string& file : files) add_replacement({file, flags});
+  }
+};
 
 void add_flag(CLI::App& command, const Flag& flag) {
   if (bool* const* place = std::get_if<bool*>(&flag.place)) {
@@ -27,10 +55,27 @@ void add_flag(CLI::App& command, const Flag& flag) {
   } else if (Typed* const* typed = std::get_if<Typed*>(&flag.place)) {
     option = command.add_option_function<std::string>(
         flag.name, [place = *typed](const std::string& text) { *place = text; }, flag.help);
+  } else if (const Reader* reader = std::get_if<Reader>(&flag.place)) {
+    const auto read = [name = split(flag.name, ',').front(), store = *reader](const std::string& text) {
+      within(name, [&] { store(text); });
+    };
+    option = command.add_option_function<std::string>(flag.name, read, flag.help);
   } else {
     option = command.add_option(flag.name, *std::get<std::string*>(flag.place), flag.help);
   }
   option->type_name(flag.type)->required(flag.required);
+}
+
+// In the order of their declarations.
+std::vector<Setting<Typed>> given_flags(const CLI::App& command) {
+  std::vector<Setting<Typed>> given;
+  for (const CLI::Option* option : command.get_options(&CLI::Option::nonpositional)) {
+    for (const std::string& text : option->results()) {
+      const bool is_bare_switch = option->get_items_expected_min() == 0 && text == "true";
+      given.push_back({option->get_name(), is_bare_switch ? Typed() : text});
+    }
+  }
+  return given;
 }
 
 std::vector<std::string> flags_of(const CLI::App& command) {
@@ -86,9 +131,9 @@ int run(int argc, char** argv) {
     CLI::App& parser = *app.add_subcommand(command.title.name, command.title.help);
     if (!command.title.alias.empty()) parser.alias(command.title.alias);
     parser.add_flag("--json", common.json, "Print one JSON document");
-    const Flags flags = command.flags(common);
+    Flags flags = command.flags(common);
+    source_flags.add_to(flags);
     for (const Flag& flag : flags) add_flag(parser, flag);
-    for (const Flag& flag : source_flags.declare(flags)) add_flag(parser, flag);
   }
 
   refuse_unknown_names(app, {argv + 1, argv + argc});
@@ -101,7 +146,9 @@ int run(int argc, char** argv) {
   }
   source_flags.apply();
   for (const Command& command : all_commands()) {
-    if (app.got_subcommand(command.title.name)) return command.run(common);
+    if (!app.got_subcommand(command.title.name)) continue;
+    common.given = given_flags(*app.get_subcommand(command.title.name));
+    return command.run(common);
   }
   throw InputError("a command is needed\n" + app.help());
 }

@@ -23,13 +23,14 @@ constexpr const char* kEndings[] = {"finished", "out of time", "interrupted"};
 
 struct MinimizeFlags {
   std::vector<std::string> paths;
-  Typed time;
+  std::optional<double> time;
   Typed corpus;
   bool no_verify = false;
 
   Flags declare(CommonFlags& common) {
     return {{"paths", &paths, "PATH", "Findings, Case files, crash-* files, or folders of them", true},
-            {"--time", &time, "TIME", "How long to search in all (default 2m for each finding)"},
+            {"--time", parsed(time, parse_duration), "TIME",
+             "How long to search in all (default 2m for each finding)"},
             {"--corpus", &corpus, "DIR", "Add the smallest case to this folder of regression cases"},
             {"--no-verify", &no_verify, "", "Do not build and run the repro"},
             common.out_flag(),
@@ -159,8 +160,6 @@ Json result_json(const Result& result) {
 }
 
 int run_minimize(const CommonFlags& common, const MinimizeFlags& flags) {
-  deadline_of(common);
-  const double limit = flags.time ? within("--time", [&] { return parse_duration(*flags.time); }) : 0;
   if (common.out.empty()) throw InputError("--out: the folder's name is empty");
   const Inputs inputs = read_inputs(flags.paths);
   if (inputs.case_files.empty()) throw EnvironmentError("none of the cases can run on this machine");
@@ -171,7 +170,7 @@ int run_minimize(const CommonFlags& common, const MinimizeFlags& flags) {
   say_which_files_run(common, inputs.case_files);
   catch_interrupts();
 
-  const double ends_at = monotonic_seconds() + limit;
+  const double ends_at = monotonic_seconds() + flags.time.value_or(0);
   std::vector<Finding> findings;
   Json json{
       {"dims", nullptr}, {"repro", nullptr}, {"findings", Json::array()}, {"not_minimized", Json::array()}};

@@ -10,25 +10,23 @@ namespace {
 
 constexpr double kDefaultSecondsForPlots = 60;
 
-struct ReportFlags {
+struct ReportFlags : RankingFlags {
   std::vector<std::string> paths;
   std::string out;
   std::string title = "ulpfuzz report";
-  Typed time;
+  double seconds = kDefaultSecondsForPlots;
   bool no_run = false;
-  RankingFlags ranking;
 
   Flags declare(CommonFlags& common) {
-    Flags flags{
-        {"inputs", &paths, "PATH", "Campaigns, findings, repro folders, and result files of bench or sweep",
-         true},
-        {"--out", &out, "FILE", "The HTML file to write", true},
-        {"--title", &title, "TEXT", "The page's heading"},
-        {"--time", &time, "TIME", "How long to spend running findings again for their plots (default 1m)"},
-        {"--no-run", &no_run, "", "Run nothing; plot only what repro folders hold"},
-        common.deadline_flag()};
-    ranking.add_to(flags);
-    return flags;
+    return with_ranking_flags(
+        {{"inputs", &paths, "PATH", "Campaigns, findings, repro folders, and result files of bench or sweep",
+          true},
+         {"--out", &out, "FILE", "The HTML file to write", true},
+         {"--title", &title, "TEXT", "The page's heading"},
+         {"--time", parsed(seconds, parse_duration), "TIME",
+          "How long to spend running findings again for their plots (default 1m)"},
+         {"--no-run", &no_run, "", "Run nothing; plot only what repro folders hold"},
+         common.deadline_flag()});
   }
 };
 
@@ -45,13 +43,9 @@ void require_place_for_page(const std::filesystem::path& out) {
 
 int run_report(const CommonFlags& common, const ReportFlags& flags) {
   require_place_for_page(flags.out);
-  const double seconds =
-      flags.time ? within("--time", [&] { return parse_duration(*flags.time); }) : kDefaultSecondsForPlots;
-  BugProfiler profiler(flags.no_run ? std::nullopt : std::optional(seconds), deadline_of(common));
-  const bench::Gate gate{flags.ranking.noise_floor()};
-  const bench::Demand demand = flags.ranking.demand();
+  BugProfiler profiler(flags.no_run ? std::nullopt : std::optional(flags.seconds), deadline_of(common));
   const std::vector<Source> sources = with_findings_gathered(read_sources(flags.paths));
-  const std::string page = report_page(sources, flags.title, gate, demand, profiler);
+  const std::string page = report_page(sources, flags.title, flags.gate, flags.demand, profiler);
   write_file_atomically(flags.out, page);
 
   const auto [defects, hazards] = count_reported_findings(sources);

@@ -83,14 +83,14 @@ struct ScoreboardFlags : SearchFlags {
 };
 
 int run_scoreboard(const CommonFlags& common, const ScoreboardFlags& flags) {
-  CampaignSettings settings = read_settings(common, flags, kScoreboardSeconds);
+  CampaignSettings settings = flags.settings(common, kScoreboardSeconds);
   const Selection selection = select_scored(flags.targets);
   settings.targets = selection.targets;
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
   fmt::print(stderr, "Keeping score on {} with seed {}. Ctrl-C stops.\n",
              counted(std::ssize(settings.targets), "target"), settings.seed);
   catch_interrupts();
-  const Scoreboard board = keep_score(settings, common.deadline ? settings.deadline : kPlantedDeadline);
+  const Scoreboard board = keep_score(settings, common.deadline.value_or(kPlantedDeadline));
 
   if (common.json) {
     Json json = to_json(board);

@@ -12,29 +12,17 @@ namespace {
 
 constexpr Index kMostShards = 10'000;
 
-template <class Value>
-const Value& typed_value(const Flags& flags, std::string_view name) {
-  return *std::get<Value*>(std::ranges::find(flags, name, &Flag::name)->place);
-}
+// The script gives each shard the first three itself, and the others are for the submission alone.
+constexpr std::string_view kNotForShards[] = {"--out",   "--seed",   "--lanes",    "--json",
+                                              "--slurm", "--sbatch", "--no-submit"};
 
-// Made from the declarations, so that a new flag of `fuzz` reaches the shards with no edit here.
-std::vector<std::string> shard_arguments(const Flags& search) {
+// Made from what the user gave, so that a new flag of `fuzz` reaches the shards with no edit here.
+std::vector<std::string> shard_arguments(const CommonFlags& common, const std::vector<std::string>& targets) {
   std::vector<std::string> arguments;
-  for (const Flag& flag : search) {
-    if (flag.name == "--out" || flag.name == "--seed" || flag.name == "--lanes" || flag.name == "targets")
-      continue;
-    const auto add = [&](const std::string& value) { arguments.push_back(flag.name + "=" + value); };
-    if (const auto* is_set = std::get_if<bool*>(&flag.place)) {
-      if (**is_set) arguments.push_back(flag.name);
-    } else if (const auto* typed = std::get_if<Typed*>(&flag.place)) {
-      if (**typed) add(***typed);
-    } else if (const auto* list = std::get_if<std::vector<std::string>*>(&flag.place)) {
-      std::ranges::for_each(**list, add);
-    } else {
-      add(*std::get<std::string*>(flag.place));
-    }
+  for (const auto& [name, text] : common.given) {
+    if (std::ranges::count(kNotForShards, name) == 0) arguments.push_back(text ? name + "=" + *text : name);
   }
-  std::ranges::copy(typed_value<std::vector<std::string>>(search, "targets"), std::back_inserter(arguments));
+  arguments.insert(arguments.end(), targets.begin(), targets.end());
   return arguments;
 }
 
@@ -54,7 +42,7 @@ std::map<std::string, std::string> python_variables() {
   return variables;
 }
 
-void print_submission(const CommonFlags& common, const Flags& search, const Submission& submission,
+void print_submission(const CommonFlags& common, const Typed& known, const Submission& submission,
                       bool needs_gpu) {
   const bool submits = !submission.job.empty();  // empty with --no-submit, and with sbatch's test-only
   if (!submission.finished.empty())
@@ -73,7 +61,6 @@ void print_submission(const CommonFlags& common, const Flags& search, const Subm
     fmt::print("  logs    {}/shard-N/slurm.log\n", common.out);
   }
   const std::string out = shell_word(common.out.starts_with('-') ? "./" + common.out : common.out);
-  const auto& known = typed_value<Typed>(search, "--known");
   fmt::print("  results {} merge {} --out {}{}{}\n", shell_word(common.program), out, out,
              known ? " --known " + shell_word(*known) : "", common.strict ? " --strict" : "");
 }
@@ -81,47 +68,49 @@ void print_submission(const CommonFlags& common, const Flags& search, const Subm
 }  // namespace
 
 Flags SlurmFlags::declare() {
-  return {{"--slurm", &slurm, "N", "Submit a Slurm job array of N shards; N%M runs M at a time"},
+  const Reader read_counts = [this](const std::string& text) {
+    const std::size_t mark = text.find('%');
+    array.shards = integer_from(text.substr(0, mark), 1, kMostShards);
+    if (mark != std::string::npos) array.most_at_once = integer_from(text.substr(mark + 1), 1, kMostShards);
+  };
+  return {{"--slurm", read_counts, "N", "Submit a Slurm job array of N shards; N%M runs M at a time"},
           {"--sbatch", &sbatch, "OPTION",
            "With --slurm: an option of sbatch, such as partition=gpu; may be repeated"},
           {"--no-submit", &no_submit, "", "With --slurm: only write the script"},
-          {"--shard", &shard, "N", "Be shard N of the campaign in --out, as each task of the array is"}};
+          {"--shard", count_between(shard, 0, kMostShards - 1), "N",
+           "Be shard N of the campaign in --out, as each task of the array is"}};
 }
 
-void SlurmFlags::check(bool is_seed_chosen, bool resumes) const {
+void SlurmFlags::check(const CommonFlags& common, bool resumes) const {
+  const bool slurm = common.has("--slurm");
   if (!slurm && (no_submit || !sbatch.empty()))
     throw InputError(fmt::format("{} needs --slurm", no_submit ? "--no-submit" : "--sbatch"));
-  if (slurm && shard) throw InputError("--shard: with --slurm, each task gets its own number");
+  if (slurm && common.has("--shard"))
+    throw InputError("--shard: with --slurm, each task gets its own number");
   if (slurm && !resumes)
     throw InputError("--no-resume: shards always resume; for a new search, give another --seed");
-  if (shard && !is_seed_chosen) throw InputError("--shard needs --seed, the same for every shard");
+  if (common.has("--shard") && !common.has("--seed"))
+    throw InputError("--shard needs --seed, the same for every shard");
 }
 
-std::optional<Index> SlurmFlags::shard_number() const {
-  if (!shard) return std::nullopt;
-  return within("--shard", [&] { return integer_from(*shard, 0, kMostShards - 1); });
-}
-
-int run_on_slurm(const CommonFlags& common, const SlurmFlags& flags, const Flags& search, JobArray array) {
-  within("--slurm", [&] {
-    const std::size_t mark = flags.slurm->find('%');
-    array.shards = integer_from(flags.slurm->substr(0, mark), 1, kMostShards);
-    if (mark != std::string::npos)
-      array.most_at_once = integer_from(flags.slurm->substr(mark + 1), 1, kMostShards);
-  });
+int run_on_slurm(const CommonFlags& common, const SlurmFlags& flags, const CampaignSettings& settings,
+                 const std::vector<std::string>& targets, const Typed& known) {
+  JobArray array = flags.array;
+  array.seed = settings.seed;
+  if (settings.seconds < kNoTimeLimit) array.seconds = settings.seconds;
+  if (common.has("--lanes")) array.lanes = settings.lanes;
   for (const std::string& text : flags.sbatch)
     array.options.push_back(within("--sbatch", [&] { return parse_sbatch_option(text); }));
   std::vector<std::string> notices;
-  array.needs_gpu = targets_need_gpu(typed_value<std::vector<std::string>>(search, "targets"), notices);
+  array.needs_gpu = targets_need_gpu(targets, notices);
   for (const std::string& notice : notices) fmt::print(stderr, "{}\n", notice);
   array.program = std::filesystem::read_symlink("/proc/self/exe");
   array.folder =
       (std::filesystem::weakly_canonical(std::filesystem::absolute(common.out)) / "").parent_path();
-  array.arguments = shard_arguments(search);
+  array.arguments = shard_arguments(common, targets);
   array.variables = python_variables();
 
-  const Submission submission =
-      prepare_array(array, typed_value<Typed>(search, "--seed").has_value(), !flags.no_submit);
+  const Submission submission = prepare_array(array, common.has("--seed"), !flags.no_submit);
   if (common.json) {
     const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
     fmt::print("{}", readable_text({{"cases", 0},
@@ -134,7 +123,7 @@ int run_on_slurm(const CommonFlags& common, const SlurmFlags& flags, const Flags
                                     {"finished", submission.finished},
                                     {"queued", submission.queued}}));
   } else {
-    print_submission(common, search, submission, array.needs_gpu);
+    print_submission(common, known, submission, array.needs_gpu);
   }
   if (submission.has_failed) throw EnvironmentError("a shard failed; see its slurm.log");
   return kExitClean;

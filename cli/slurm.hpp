@@ -2,26 +2,25 @@
 #pragma once
 
 #include "cli/commands.hpp"
+#include "fuzz/campaign/campaign.hpp"
 #include "fuzz/cluster/job_array.hpp"
 
 namespace ulpfuzz::cli {
 
 struct SlurmFlags {
-  Typed slurm;
+  JobArray array;
   std::vector<std::string> sbatch;
   bool no_submit = false;
-  Typed shard;
+  Index shard = 0;
 
   Flags declare();
 
   // Throws InputError for flags that do not go together.
-  void check(bool is_seed_chosen, bool resumes) const;
-
-  std::optional<Index> shard_number() const;
+  void check(const CommonFlags& common, bool resumes) const;
 };
 
-// The caller sets the seed, seconds and lanes of `array`. The flags in `search` that the user gave are passed
-// on to the shards.
-int run_on_slurm(const CommonFlags& common, const SlurmFlags& flags, const Flags& search, JobArray array);
+// The flags of the search that the user gave are passed on to the shards.
+int run_on_slurm(const CommonFlags& common, const SlurmFlags& flags, const CampaignSettings& settings,
+                 const std::vector<std::string>& targets, const Typed& known);
 
 }  // namespace ulpfuzz::cli

@@ -133,10 +133,7 @@ void make_folder(std::string_view flag, const fs::path& folder) {
         fmt::format("{}: cannot make the folder '{}': {}", flag, folder.string(), error.message()));
 }
 
-double deadline_of(const CommonFlags& common) {
-  return common.deadline ? within("--deadline", [&] { return parse_duration(*common.deadline); })
-                         : kDefaultDeadline;
-}
+double deadline_of(const CommonFlags& common) { return common.deadline.value_or(kDefaultDeadline); }
 
 void print_finding(const CommonFlags& common, const Finding& finding, std::string_view more_lines) {
   if (common.json) return;

@@ -32,6 +32,12 @@ TEST(BatchScript, AsksForWhatTheSearchNeeds) {
   EXPECT_THAT(script_for("cuda.exp --slurm 2 --sbatch gpus=h100:1"), testing::Not(HasSubstr("--gres")));
 }
 
+TEST(BatchScript, PassesTheSearchsFlagsOnToTheShards) {
+  EXPECT_THAT(
+      script_for("--compiler-flags=-DFIXED libm.exp --unguided --runs 5 --slurm 1 --sbatch exclusive"),
+      HasSubstr(" --runs=5 --unguided --compiler-flags=-DFIXED libm.exp"));
+}
+
 TEST(BatchScript, KeepsThePythonInUseThoughTheJobHasNoEnvironment) {
   // The stand-in for Python is a link, as in a virtual environment, and says how it was started.
   const Scratch scratch;

@@ -67,9 +67,10 @@ bool check_real(std::string_view input) {
 }
 
 bool check_factor(std::string_view input) {
-  const auto read = [](std::string_view text) { return *cli::factor_from("--noise", std::string(text)); };
-  const std::optional<double> factor = accepted([&] { return read(input); });
-  if (factor) require(*factor >= 1 && read(fmt::format("{}x", *factor)) == *factor, "it reads back the same");
+  const std::optional<double> factor = accepted([&] { return cli::parse_factor(input); });
+  if (factor)
+    require(*factor >= 1 && cli::parse_factor(fmt::format("{}x", *factor)) == *factor,
+            "it reads back the same");
   return factor.has_value();
 }
 
