@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <regex>
 #include <set>
 
-#include "bench/timing/google_benchmark.hpp"
 #include "bench/timing/shapes.hpp"
 #include "check/harness.hpp"
 #include "cli/measuring.hpp"
@@ -150,16 +150,20 @@ bool changes_cases(const JobFlags& flags) {
                                             [](const auto* given) { return !given->empty(); });
 }
 
-void keep_matching(std::vector<bench::Job>& jobs, const std::string& filter) {
-  std::vector<std::string> names;
-  for (const bench::Job& job : jobs) names.push_back(bench::unmeasured_row(job).name);
-  const std::vector<std::string> matching =
-      within("--filter", [&] { return bench::names_matching(names, filter); });
-  if (matching.empty())
+// The filter means what Google Benchmark's does: an extended expression, after a '-' for the other rows.
+void keep_matching(std::vector<bench::Job>& jobs, const std::string& filter) try {
+  if (filter.empty() || filter == kEveryOne) return;
+  const bool excludes = filter.starts_with('-');
+  const std::regex pattern(filter.substr(excludes ? 1 : 0), std::regex::extended);
+  const std::string example = bench::unmeasured_row(jobs.front()).name;
+  std::erase_if(jobs, [&](const bench::Job& job) {
+    return std::regex_search(bench::unmeasured_row(job).name, pattern) == excludes;
+  });
+  if (jobs.empty())
     throw InputError(
-        fmt::format("--filter: {} matches no row; names are like {}", quoted_text(filter), names.front()));
-  const std::set<std::string> kept(matching.begin(), matching.end());
-  std::erase_if(jobs, [&](const bench::Job& job) { return !kept.contains(bench::unmeasured_row(job).name); });
+        fmt::format("--filter: {} matches no row; names are like {}", quoted_text(filter), example));
+} catch (const std::regex_error&) {
+  throw InputError(fmt::format("--filter: {} is not a regular expression", quoted_text(filter)));
 }
 
 }  // namespace

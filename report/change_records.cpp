@@ -130,7 +130,7 @@ Json op_record(const Comparison& comparison, const bench::OpRanking& ranking) {
     record["targets"].push_back({{"input", comparison.label_of(contender.entry)},
                                  {"target", contender.entry.row->target},
                                  {"options", contender.entry.row->options},
-                                 {"cases", contender.cases},
+                                 {"cases", contender.cases()},
                                  {"wins", contender.wins},
                                  {"relative_time", real_to_json(contender.relative_time)}});
   }

@@ -241,7 +241,7 @@ Fields op_fields(const Comparison& comparison, const bench::OpRanking& ranking) 
   const bench::Contender& best = ranking.contenders.front();
   row.push_back(
       {"cases run",
-       {fmt::format("{} of {}", best.cases, ranking.cases.size()), static_cast<double>(best.cases)}});
+       {fmt::format("{} of {}", best.cases(), ranking.cases.size()), static_cast<double>(best.cases())}});
   row.push_back({"won", count_cell(best.wins)});
   // The same target in another file is no alternative to it.
   const auto next = std::ranges::find_if(ranking.contenders, [&](const bench::Contender& contender) {
@@ -249,7 +249,7 @@ Fields op_fields(const Comparison& comparison, const bench::OpRanking& ranking) 
   });
   if (next == ranking.contenders.end()) return row;
   const std::optional<double> ratio = next->time_over(best);
-  const char* unit = next->cases < best.cases ? "×, on fewer cases" : "×";
+  const char* unit = next->cases() < best.cases() ? "×, on fewer cases" : "×";
   row.push_back({"next", entry_cell(comparison, next->entry), Column::names});
   row.push_back({"its time", ratio ? Cell{number_text(*ratio) + unit, ratio}
                                    : Cell{"no case in common"}.toned(Tone::warning)});

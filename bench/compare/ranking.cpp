@@ -51,36 +51,30 @@ void unrank_wrong_targets(std::vector<CaseRanking>& cases, std::size_t files) {
 }
 
 std::vector<Contender> contenders_in(const std::vector<CaseRanking>& cases) {
-  const auto name = [](const Entry& entry) { return name_in(entry.file, entry); };
-  struct Score {
-    Contender contender;
-    double log_sum = 0;
-  };
-  std::map<ContenderName, Score> scores;
+  std::map<ContenderName, Contender> by_name;
   std::set<ContenderName> ruled_out;
+  Contender winners;  // with the fastest time of each case
   for (const CaseRanking& ranking : cases) {
-    const Entry* winner = ranking.fastest();
     for (const Entry& entry : ranking.ranked) {
+      const ContenderName name = name_in(entry.file, entry);
       if (!entry.meets_demand) {
-        ruled_out.insert(name(entry));
+        ruled_out.insert(name);
         continue;
       }
-      Score& score = scores.try_emplace(name(entry), Score{{entry}}).first->second;
-      // One case may be there in several layouts, and the fastest of them counts.
-      if (!score.contender.seconds.try_emplace(entry.row->input_hash, entry.row->timing->seconds).second)
-        continue;
-      ++score.contender.cases;
-      score.contender.wins += &entry == winner ? 1 : 0;
-      score.log_sum += std::log(entry.row->timing->seconds / winner->row->timing->seconds);
+      // The fastest come first, so of one case in several layouts the fastest counts.
+      const std::pair<std::string_view, double> time(entry.row->input_hash, entry.row->timing->seconds);
+      Contender& contender = by_name.try_emplace(name, Contender{entry}).first->second;
+      contender.seconds.insert(time);
+      if (winners.seconds.insert(time).second) ++contender.wins;
     }
   }
   std::vector<Contender> contenders;
-  for (auto& [key, score] : scores) {
-    score.contender.relative_time = std::exp(score.log_sum / static_cast<double>(score.contender.cases));
-    if (!ruled_out.contains(key)) contenders.push_back(score.contender);
+  for (auto& [name, contender] : by_name) {
+    contender.relative_time = contender.time_over(winners).value();
+    if (!ruled_out.contains(name)) contenders.push_back(contender);
   }
   std::ranges::stable_sort(contenders, {},
-                           [](const Contender& one) { return std::pair(-one.cases, one.relative_time); });
+                           [](const Contender& one) { return std::pair(-one.cases(), one.relative_time); });
   return contenders;
 }
 

@@ -38,10 +38,11 @@ struct CaseRanking {
 // One target with one set of options, in one file, that meets the demand on every case that it ran.
 struct Contender {
   Entry entry;  // from any one of its cases
-  Index cases = 0;
   Index wins = 0;
   double relative_time = 1;                    // the geometric mean of its time over each case's fastest
   std::map<std::string_view, double> seconds;  // by the hash of the inputs
+
+  Index cases() const { return std::ssize(seconds); }
 
   // The geometric mean over the cases that both ran, if there are any.
   std::optional<double> time_over(const Contender& other) const;

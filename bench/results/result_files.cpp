@@ -185,12 +185,12 @@ Record record_from(const Json& json) {
 }
 
 // Takes a copy because `list_fields` also serves for reading, and so needs a mutable record.
-template <class Record>
-Json file_json(std::string_view kind, Record record) {
-  Json json{{"format", kFileFormat}, {"kind", kind}};
+Json record_json(auto record, Json json = Json::object()) {
   list_fields(FieldWriter{json}, record);
   return json;
 }
+
+Json file_heading(std::string_view kind) { return {{"format", kFileFormat}, {"kind", kind}}; }
 
 void require_that(bool condition, std::string_view name, std::string_view fault) {
   if (!condition) throw InputError(fmt::format("{} {}", quoted_text(name), fault));
@@ -216,20 +216,10 @@ void require_unique_names(const auto& entries) {
     require_that(names.insert(entry.name).second, entry.name, "is there twice");
 }
 
-std::string_view kind_of_results(const Json& json) {
-  const bool ours = json.is_object() && json.contains("format");
-  if (ours) check_file_format(json);
-  for (const std::string_view kind : {kBenchKind, kSweepKind}) {
-    if (ours && json.contains("kind") && json["kind"] == kind) return kind;
-  }
-  if (!ours && json.is_object() && json.contains("benchmarks"))
-    throw InputError("it is from another Google Benchmark program, and not from `ulpfuzz bench`");
-  throw InputError("it is not a result file of `ulpfuzz bench` or `ulpfuzz sweep`");
-}
-
-void require_kind(const Json& json, std::string_view wanted) {
-  if (const std::string_view kind = kind_of_results(json); kind != wanted)
-    throw InputError(fmt::format("it is from `ulpfuzz {}`, and not from `ulpfuzz {}`", kind, wanted));
+void require_kind(const Json& json, std::string_view kind) {
+  if (json.contains("format")) check_file_format(json);
+  if (!json.contains("format") || json.value("kind", Json()) != kind)
+    throw InputError(fmt::format("it is not a result file of `ulpfuzz {}`", kind));
 }
 
 // One line for each item of a list at the top, which keeps the file small and lets grep and diff work.
@@ -258,25 +248,18 @@ bool WorstInput::operator==(const WorstInput& other) const {
   return same(input, other.input) && same(output, other.output) && true_value == other.true_value;
 }
 
-Json to_json(const Row& row) {
-  Row copy = row;
-  return FieldWriter::written(copy);
-}
-
-Json to_json(const Sweep& sweep) {
-  Sweep copy = sweep;
-  return FieldWriter::written(copy);
-}
+Json to_json(const Row& row) { return record_json(row); }
+Json to_json(const Sweep& sweep) { return record_json(sweep); }
 
 Json to_json(const Results& results) {
-  Json json = file_json(kBenchKind, results);
+  Json json = record_json(results, file_heading(kBenchKind));
   json["context"] = results.google_context.empty() ? Json::object() : Json::parse(results.google_context);
   Json& runs = json["benchmarks"] = Json::array();
   for (const std::string& run : results.google_runs) runs.push_back(Json::parse(run));
   return json;
 }
 
-Json to_json(const SweepResults& results) { return file_json(kSweepKind, results); }
+Json to_json(const SweepResults& results) { return record_json(results, file_heading(kSweepKind)); }
 
 Row row_from_json(const Json& json) { return record_from<Row>(json); }
 Sweep sweep_from_json(const Json& json) { return record_from<Sweep>(json); }

@@ -7,43 +7,27 @@
 #include <sstream>
 
 #include "core/json.hpp"
-#include "core/names.hpp"
 
 namespace ulpfuzz::bench {
 namespace {
 
 // Google Benchmark keeps its flags and benchmarks in globals. Every flag that matters is set here, or a
 // BENCHMARK_* environment variable could change it.
-class GoogleSession {
- public:
-  GoogleSession(bool only_lists, Index repetitions) {
-    std::vector<std::string> flags{fmt::format("--benchmark_list_tests={}", only_lists),
-                                   fmt::format("--benchmark_repetitions={}", repetitions),
-                                   "--benchmark_enable_random_interleaving=true",
-                                   "--benchmark_min_warmup_time=0",
-                                   "--benchmark_report_aggregates_only=false",
-                                   "--benchmark_display_aggregates_only=false",
-                                   "--benchmark_out="};
-    static char program[] = "ulpfuzz";  // it keeps the pointer
-    std::vector<char*> arguments{program};
-    for (std::string& flag : flags) arguments.push_back(flag.data());
-    auto count = static_cast<int>(arguments.size());
-    arguments.push_back(nullptr);
-    benchmark::Initialize(&count, arguments.data());
-  }
-  GoogleSession(const GoogleSession&) = delete;
-  GoogleSession& operator=(const GoogleSession&) = delete;
-  ~GoogleSession() { benchmark::ClearRegisteredBenchmarks(); }
-
-  void run(benchmark::BenchmarkReporter& reporter, const std::string& filter) {
-    reporter.SetOutputStream(&output);
-    reporter.SetErrorStream(&errors);
-    benchmark::RunSpecifiedBenchmarks(&reporter, filter);
-  }
-
-  std::ostringstream output;
-  std::ostringstream errors;
-};
+void set_google_flags(Index repetitions) {
+  std::vector<std::string> flags{fmt::format("--benchmark_repetitions={}", repetitions),
+                                 "--benchmark_list_tests=false",
+                                 "--benchmark_enable_random_interleaving=true",
+                                 "--benchmark_min_warmup_time=0",
+                                 "--benchmark_report_aggregates_only=false",
+                                 "--benchmark_display_aggregates_only=false",
+                                 "--benchmark_out="};
+  static char program[] = "ulpfuzz";  // it keeps the pointer
+  std::vector<char*> arguments{program};
+  for (std::string& flag : flags) arguments.push_back(flag.data());
+  auto count = static_cast<int>(arguments.size());
+  arguments.push_back(nullptr);
+  benchmark::Initialize(&count, arguments.data());
+}
 
 // Names carry no count of iterations, which differs from run to run, so that compare.py can match them. The
 // CPU time is replaced by the real time, because this process only waits for the worker.
@@ -81,22 +65,9 @@ void report_repetition(benchmark::State& state, const Timed& timed, std::excepti
 
 }  // namespace
 
-std::vector<std::string> names_matching(const std::vector<std::string>& names, const std::string& filter) {
-  GoogleSession session(true, 1);
-  for (const std::string& name : names) benchmark::RegisterBenchmark(name.c_str(), [](benchmark::State&) {});
-  benchmark::ConsoleReporter reporter;
-  session.run(reporter, filter.empty() ? "." : filter);
-  if (session.errors.str().starts_with("Could not compile"))
-    throw InputError(quoted_text(filter) + " is not a regular expression");
-  std::vector<std::string> matching;
-  std::istringstream lines(session.output.str());
-  for (std::string line; std::getline(lines, line);) matching.push_back(line);
-  return matching;
-}
-
 GoogleReport run_repetitions(const std::vector<Timed>& benchmarks, Index repetitions) {
   if (benchmarks.empty()) return {};
-  GoogleSession session(false, repetitions);
+  set_google_flags(repetitions);
   std::exception_ptr failure;
   for (const Timed& timed : benchmarks) {
     benchmark::RegisterBenchmark(timed.name.c_str(),
@@ -106,10 +77,15 @@ GoogleReport run_repetitions(const std::vector<Timed>& benchmarks, Index repetit
         ->Unit(benchmark::kMicrosecond);
   }
   RowReporter reporter(benchmarks);
-  session.run(reporter, ".");
+  std::ostringstream output;
+  std::ostringstream warnings;
+  reporter.SetOutputStream(&output);
+  reporter.SetErrorStream(&warnings);
+  benchmark::RunSpecifiedBenchmarks(&reporter, ".");
+  benchmark::ClearRegisteredBenchmarks();
   if (failure) std::rethrow_exception(failure);
 
-  const Json json = parse_json(session.output.str());  // it may hold a bare NaN
+  const Json json = parse_json(output.str());  // it may hold a bare NaN
   GoogleReport report{compact_text(json.at("context"))};
   for (const Json& run : json.at("benchmarks")) report.runs[run.at("run_name")].push_back(compact_text(run));
   return report;

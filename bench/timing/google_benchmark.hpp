@@ -1,4 +1,4 @@
-// Google Benchmark filters the names, interleaves the repetitions, and writes its JSON. The calls themselves
+// Google Benchmark interleaves the repetitions and writes its JSON. The calls themselves
 // run in a worker, where a crash does no harm, and their times are reported to it.
 #pragma once
 
@@ -10,9 +10,6 @@
 #include "core/portable.hpp"
 
 namespace ulpfuzz::bench {
-
-// Those that --benchmark_filter would keep. Throws InputError for a bad expression.
-std::vector<std::string> names_matching(const std::vector<std::string>& names, const std::string& filter);
 
 struct Timed {
   std::string name;

@@ -62,27 +62,29 @@ double cpu_cost(const Job& job) {
 
 }  // namespace
 
-Row unmeasured_row(const Job& job) {
+Row named_for(const Job& job, Row row) {
   const Case& test_case = job.test_case;
   const Harness& harness = harness_for(test_case.target);
   std::vector<Setting<std::string>> options = test_case.options;
   const Case usual = harness.default_case();
   std::erase_if(options, [&](const auto& option) { return std::ranges::count(usual.options, option) > 0; });
 
-  Row row{.target = test_case.target,
-          .op = test_case.op,
-          .device = std::string(name_of(harness.target().device)),
-          .shape = job.shape.empty() ? settings_text(test_case.dims) : fit_for_a_name(job.shape),
-          .dims = settings_text(test_case.dims),
-          .dtype = dtype_text(harness, test_case),
-          .options = settings_text(options),
-          .input_hash = hash_of_inputs(test_case),
-          .case_text = compact_text(to_json(test_case)),
-          .status = RowStatus::skipped,
-          .reason = std::string(kNotReached)};
+  row.target = test_case.target;
+  row.op = test_case.op;
+  row.device = name_of(harness.target().device);
+  row.dims = settings_text(test_case.dims);
+  row.shape = job.shape.empty() ? row.dims : fit_for_a_name(job.shape);
+  row.dtype = dtype_text(harness, test_case);
+  row.options = settings_text(options);
+  row.input_hash = hash_of_inputs(test_case);
+  row.case_text = compact_text(to_json(test_case));
   row.name =
       fmt::format("{}/{}/{}{}{}", row.target, row.shape, row.dtype, options.empty() ? "" : "/", row.options);
   return row;
+}
+
+Row unmeasured_row(const Job& job) {
+  return named_for(job, {.status = RowStatus::skipped, .reason = std::string(kNotReached)});
 }
 
 void make_names_unique(std::vector<Job>& jobs) {

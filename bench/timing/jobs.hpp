@@ -12,7 +12,10 @@ struct Job {
 
 constexpr std::string_view kNotReached = "the run ended before it was measured";
 
-// A placeholder row that names the case and marks it as skipped.
+// The row, with the fields that say which job it is of.
+Row named_for(const Job& job, Row row);
+
+// A placeholder that is marked as skipped.
 Row unmeasured_row(const Job& job);
 
 // Drops a job that repeats another, and numbers those that only share its name.

@@ -64,17 +64,6 @@ double relative_noise(const std::vector<double>& times) {
   return kDeviationsPerMedianDeviation * median_of(distances) / median;
 }
 
-void take_findings(Row found, Row& row) {
-  row.status = found.status;
-  row.reason = std::move(found.reason);
-  row.problems = std::move(found.problems);
-  row.kernels = std::move(found.kernels);
-  row.errors = std::move(found.errors);
-  row.repeatable = found.repeatable;
-  row.promises_to_repeat = found.promises_to_repeat;
-  row.output_hash = std::move(found.output_hash);
-}
-
 class Runner {
  public:
   Runner(const RunSettings& settings, Timer& timer, Results& results, const OnRunStep& on_step)
@@ -85,7 +74,7 @@ class Runner {
     done_ = group.front().number;
     for (Trial& trial : group) {
       on_step_({done_, "judging", trial.row.name});
-      trial.attempt([&] { take_findings(timer_.inspect(trial.job.test_case), trial.row); });
+      trial.attempt([&] { trial.row = named_for(trial.job, timer_.inspect(trial.job.test_case)); });
       if (!trial.is_alive()) results_.rows[trial.number] = trial.row;  // an interrupt must not hide a defect
     }
     std::vector<Timed> benchmarks;
@@ -158,8 +147,7 @@ std::vector<Trial> next_group(const std::vector<Job>& jobs, Index first, const R
     cost +=
         harness.cost(job.test_case) + 1e9 * settings.min_seconds * static_cast<double>(settings.repetitions);
     if ((bytes > room || cost > kMostCostInGroup) && !group.empty()) break;
-    group.push_back({number, job, harness, work_of(harness, job.test_case), unmeasured_row(job)});
-    take_findings({}, group.back().row);
+    group.push_back({number, job, harness, work_of(harness, job.test_case), named_for(job, {})});
   }
   return group;
 }

@@ -202,10 +202,10 @@ TEST_F(Measuring, AFileThatIsNotWholeOrNotOursIsRefusedWithTheCause) {
   const std::pair<std::string, const char*> files[] = {
       {whole.substr(0, whole.size() / 2), "not valid JSON"},
       {with("\"format\": 1", "\"format\": 2"), "upgrade ulpfuzz"},
-      {with("\"bench\"", "\"sweep\""), "from `ulpfuzz sweep`"},
+      {with("\"bench\"", "\"sweep\""), "not a result file of `ulpfuzz bench`"},
       {with("\"noise\":", "\"noise\":-1,\"was\":"), "rows: item 1: timing: noise"},
       {with("\"timing\":", "\"timing\":null,\"was\":"), "lacks its timing"},
-      {R"({"context": {}, "benchmarks": []})", "another Google Benchmark program"},
+      {R"({"context": {}, "benchmarks": []})", "not a result file"},
       {"[]", "not a result file"}};
   for (const auto& [text, cause] : files) {
     const std::filesystem::path path = scratch.write("bad.json", text);
