@@ -26,7 +26,7 @@ Axes leading_block(Axes shape, Index positions) {
 class Elements {
  public:
   Elements(const Operand& operand, std::uint64_t seed, const Axes& shape, Index positions)
-      : operand_(operand), shape_(shape), key_(plan_fill(operand, seed, lay_out(shape, {})).key) {
+      : operand_(operand), shape_(shape), plan_(plan_fill(operand, seed, lay_out(shape, {}))) {
     for (const Override& entry : operand.overrides)
       overrides_[position_of(shape, stored(entry.at))] = entry.value;
     if (!operand.file) return;
@@ -42,14 +42,8 @@ class Elements {
     if (!operand_.literal.empty()) return operand_.literal[position];
     if (operand_.file)
       return decode(operand_.dtype, load_bits(operand_.dtype, bytes_.data(), block_.offset_of(place)));
-    const int rank = shape_.rank();
-    const int pair_axis = operand_.recipe.axis + (operand_.recipe.axis < 0 ? rank : 0);
-    FillPlan::Place site{};
-    for (int axis = 0; axis < rank; ++axis) {
-      const std::uint64_t weight = axis_weight(rank - 1 - axis);
-      site = FillPlan::advance(site, {shape_[axis], 0, weight, axis == pair_axis ? weight : 0}, place[axis]);
-    }
-    return decode(operand_.dtype, element_bits(operand_.recipe, operand_.dtype, key_, site.site));
+    const Site site = plan_.locate(position, plan_.rank).site;
+    return decode(operand_.dtype, element_bits(operand_.recipe, operand_.dtype, plan_.key, site));
   }
 
  private:
@@ -62,7 +56,7 @@ class Elements {
 
   const Operand& operand_;
   Axes shape_;
-  std::uint64_t key_;
+  FillPlan plan_;
   std::map<Index, double> overrides_;
   Geometry block_;  // of what has been read from a file
   std::vector<std::byte> bytes_;
@@ -144,6 +138,23 @@ void move_labels(Operand& operand, const Case& test_case, Index classes, Gap gap
   if (operand.recipe.kind == RecipeKind::constant) set_value(operand.recipe, moved(value_of(operand.recipe)));
 }
 
+// Unlike ==, it takes a NaN to equal itself, and -0 to differ from 0.
+bool same_case(const Case& left, const Case& right) {
+  const auto same_bits = [](double one, double other) {
+    return std::bit_cast<std::uint64_t>(one) == std::bit_cast<std::uint64_t>(other);
+  };
+  const auto same_operand = [&](const Operand& one, const Operand& other) {
+    return one.omitted == other.omitted && one.dtype == other.dtype && one.layout == other.layout &&
+           one.recipe == other.recipe && one.file == other.file &&
+           std::ranges::equal(one.literal, other.literal, same_bits) &&
+           std::ranges::equal(one.overrides, other.overrides, [&](const Override& a, const Override& b) {
+             return a.at == b.at && same_bits(a.value, b.value);
+           });
+  };
+  return left.dims == right.dims && left.attributes == right.attributes && left.options == right.options &&
+         left.seed == right.seed && std::ranges::equal(left.operands, right.operands, same_operand);
+}
+
 }  // namespace
 
 std::optional<Case> fitted(const Case& original, Case edited, const std::vector<Gap>& gaps) {
@@ -176,7 +187,7 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
       if (const Index count = element_count(shape);
           operand.file && count <= kLongestList &&
           edited.dim(spec.label_dim) != original.dim(spec.label_dim) && operand.layout.broadcast == 0)
-        set_values(operand, shape, values_of(edited, index, 0, count));
+        set_values(operand, shape, values_of(edited, index, count));
       move_labels(operand, edited, edited.dim(spec.label_dim), gap_in(spec.label_dim));
     }
     harness.validate(edited);
@@ -186,18 +197,25 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
   return edited;
 }
 
+std::optional<Case> with_edit(const Case& test_case, const std::function<void(Case&)>& edit) {
+  Case edited = test_case;
+  edit(edited);
+  std::optional<Case> result = fitted(test_case, std::move(edited));
+  return result && same_case(*result, test_case) ? std::nullopt : result;
+}
+
 std::optional<Case> with_extent(const Case& test_case, std::size_t dim, Index extent) {
   Case edited = test_case;
   harness_for(test_case.target).limits().set_extent(edited, dim, extent);
   return fitted(test_case, std::move(edited));
 }
 
-std::vector<double> values_of(const Case& test_case, int operand, Index first, Index count) {
+std::vector<double> values_of(const Case& test_case, int operand, Index count) {
   const Axes shape = harness_for(test_case.target).op().geometry(test_case, operand).shape;
   if (count == 0) return {};
-  const Elements elements(test_case.operands[operand], test_case.seed, shape, first + count);
+  const Elements elements(test_case.operands[operand], test_case.seed, shape, count);
   std::vector<double> values;
-  for (Index position = first; position < first + count; ++position)
+  for (Index position = 0; position < count; ++position)
     values.push_back(elements.at(coordinates_at(shape, position)));
   return values;
 }

@@ -1,6 +1,7 @@
 // Edits to a case that keep it valid, by adjusting its other fields.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -21,10 +22,13 @@ struct Gap {
 // makes listed values and overrides follow the new shapes. Nothing if no valid case comes of it.
 std::optional<Case> fitted(const Case& original, Case edited, const std::vector<Gap>& gaps = {});
 
+// `edit` changes a copy of the case, which is then fitted. Nothing if that leaves it as it was, or not valid.
+std::optional<Case> with_edit(const Case& test_case, const std::function<void(Case&)>& edit);
+
 std::optional<Case> with_extent(const Case& test_case, std::size_t dim, Index extent);
 
-// The values of an input's elements `first` to `first + count - 1`, in row-major order.
-std::vector<double> values_of(const Case& test_case, int operand, Index first, Index count);
+// The values of an input's first `count` elements, in row-major order.
+std::vector<double> values_of(const Case& test_case, int operand, Index count);
 
 Index element_count(const Case& test_case, int operand);
 

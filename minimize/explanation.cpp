@@ -49,9 +49,7 @@ class Explainer {
 
  private:
   Variant variant(std::string label, const std::function<void(Case&)>& edit) const {
-    Case edited = case_;
-    edit(edited);
-    return {std::move(label), edited == case_ ? std::nullopt : fitted(case_, std::move(edited))};
+    return {std::move(label), with_edit(case_, edit)};
   }
 
   // Keeps the most informative passing case: first one that launches the same kernels as the failing case,

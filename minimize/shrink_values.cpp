@@ -123,7 +123,7 @@ class OperandSearch {
   std::vector<double> suspect_values() const {
     const Case best = shrinker_.best();
     std::vector<double> values =
-        values_of(best, index_, 0, std::min(element_count(best, index_), kValuesSampled));
+        values_of(best, index_, std::min(element_count(best, index_), kValuesSampled));
     for (const Override& entry : best.operands[index_].overrides) values.push_back(entry.value);
     std::vector<double> suspects;
     for (const auto is_special :
@@ -237,7 +237,7 @@ class OperandSearch {
   void simplify_list() {
     const std::size_t steps_before = shrinker_.steps().size();
     const Case start = shrinker_.best();
-    std::vector<double> values = values_of(start, index_, 0, element_count(start, index_));
+    std::vector<double> values = values_of(start, index_, element_count(start, index_));
     if (values.size() <= kMostValuesWorthListing) take_list(values);
     clear_blocks(values, 0);
     if (is_integer(operand().dtype)) return;
@@ -266,7 +266,7 @@ class OperandSearch {
         changed[position] = value;
         set_values(each, shape, std::move(changed));
       });
-      values = values_of(shrinker_.best(), index_, 0, std::ssize(values));
+      values = values_of(shrinker_.best(), index_, std::ssize(values));
     }
   }
 

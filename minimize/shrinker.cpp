@@ -126,22 +126,6 @@ void make_all_plain(const Harness& harness, Case& test_case) {
   test_case = std::move(plain);
 }
 
-bool same_case(const Case& left, const Case& right) {
-  const auto same_bits = [](double one, double other) {
-    return std::bit_cast<std::uint64_t>(one) == std::bit_cast<std::uint64_t>(other);
-  };
-  const auto same_operand = [&](const Operand& one, const Operand& other) {
-    return one.omitted == other.omitted && one.dtype == other.dtype && one.layout == other.layout &&
-           one.recipe == other.recipe && one.file == other.file &&
-           std::ranges::equal(one.literal, other.literal, same_bits) &&
-           std::ranges::equal(one.overrides, other.overrides, [&](const Override& a, const Override& b) {
-             return a.at == b.at && same_bits(a.value, b.value);
-           });
-  };
-  return left.dims == right.dims && left.attributes == right.attributes && left.options == right.options &&
-         left.seed == right.seed && std::ranges::equal(left.operands, right.operands, same_operand);
-}
-
 }  // namespace
 
 void Shrinker::run() {
@@ -163,15 +147,12 @@ void Shrinker::run() {
   }
 }
 
-std::optional<Case> Shrinker::edited(const std::function<void(Case&)>& edit) const {
-  const Case& best = steps_.back().test_case;
-  Case test_case = best;
-  edit(test_case);
-  std::optional<Case> result = fitted(best, std::move(test_case));
-  return result && same_case(*result, best) ? std::nullopt : result;
-}
-
-bool Shrinker::take(const std::vector<Case>& cases, double least_excess) {
+bool Shrinker::take(const Candidates& candidates, bool must_be_smaller, double least_excess) {
+  const auto size = size_of(steps_.back().test_case);
+  std::vector<Case> cases;
+  for (const std::optional<Case>& each : candidates) {
+    if (each && (must_be_smaller ? size_of(*each) < size : size_of(*each) <= size)) cases.push_back(*each);
+  }
   for (std::span rest(cases); const std::optional<std::size_t> found = prober_.first_failing(rest);) {
     const Case& test_case = rest[*found];
     const Probe& probe = prober_.probe(test_case);
@@ -184,19 +165,7 @@ bool Shrinker::take(const std::vector<Case>& cases, double least_excess) {
   return false;
 }
 
-bool Shrinker::take_first(const Candidates& candidates) {
-  std::vector<Case> cases;
-  for (const std::optional<Case>& test_case : candidates) {
-    if (test_case && size_of(*test_case) <= size_of(steps_.back().test_case)) cases.push_back(*test_case);
-  }
-  return take(cases, 0);
-}
-
 bool Shrinker::take_smaller(const Candidates& candidates) {
-  std::vector<Case> cases;
-  for (const std::optional<Case>& test_case : candidates) {
-    if (test_case && size_of(*test_case) < size_of(steps_.back().test_case)) cases.push_back(*test_case);
-  }
   // The error is capped at the size of the true value, so that a huge one does not rule out every smaller
   // case.
   const std::optional<WorstElement>& worst = violation().worst;
@@ -205,7 +174,7 @@ bool Shrinker::take_smaller(const Candidates& candidates) {
     const int precision = format_of(steps_.back().test_case.operand(violation().operand).dtype).precision();
     excess = std::min(worst->error_ulp, power_of_two(precision)) / worst->budget_ulp;
   }
-  return take(cases, excess / kLargestDropInError);
+  return take(candidates, true, excess / kLargestDropInError);
 }
 
 }  // namespace ulpfuzz

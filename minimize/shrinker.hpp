@@ -26,7 +26,7 @@ class Shrinker {
   Prober& prober() const { return prober_; }
 
   // The first candidate that shows the failure becomes the best case.
-  bool take_first(const Candidates& candidates);
+  bool take_first(const Candidates& candidates) { return take(candidates, false, 0); }
 
   // The same, but only for strictly smaller candidates. One whose error is far smaller is refused, since it
   // probably shows another bug.
@@ -35,11 +35,12 @@ class Shrinker {
   // Keeps only the first `steps` steps.
   void go_back_to(std::size_t steps) { steps_.resize(steps); }
 
-  // `edit` changes a copy of the best case. Nothing if that leaves it as it was, or not valid.
-  std::optional<Case> edited(const std::function<void(Case&)>& edit) const;
+  std::optional<Case> edited(const std::function<void(Case&)>& edit) const {
+    return with_edit(steps_.back().test_case, edit);
+  }
 
  private:
-  bool take(const std::vector<Case>& cases, double least_excess);
+  bool take(const Candidates& candidates, bool must_be_smaller, double least_excess);
 
   Prober& prober_;
   const Harness& harness_;

@@ -41,9 +41,7 @@ Case with_same_change(const Case& call, const Case& from, const Case& to) {
 Candidates simpler_earlier_calls(const Case& call, const Case& last) {
   Candidates candidates;
   const auto propose = [&](const std::function<void(Case&)>& edit) {
-    Case edited = call;
-    edit(edited);
-    candidates.push_back(fitted(call, std::move(edited)));
+    candidates.push_back(with_edit(call, edit));
   };
   for (std::size_t dim = 0; dim < call.dims.size(); ++dim) {
     const Index now = call.dims[dim].value;

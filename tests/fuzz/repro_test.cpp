@@ -76,7 +76,7 @@ TEST(Repro, MakesEveryBitOfItsInputs) {
         "stdout);\n}}\n",
         source.declare(scratch.path() / "x.bin"), x.size(), source.type(), size_of(x.dtype),
         fmt::arg("cols", cols));
-    const std::vector<double> values = values_of(run.test_case, 0, 0, x.size());
+    const std::vector<double> values = values_of(run.test_case, 0, x.size());
     for (Index i = 0; i < x.size(); ++i) {
       const std::uint64_t bits = x.bits_at(coordinates_at(x.shape(), i));
       ASSERT_EQ(encode(x.dtype, values[i]), bits) << fields;
