@@ -1,4 +1,4 @@
-"""Writes repro.py, which runs without ulpfuzz. fuzz/python/python_repro.cpp asks for it."""
+"""Writes repro.py, which runs without ulpfuzz. minimize/repro/python_repro.cpp asks for it."""
 
 import os
 from collections.abc import Sequence

@@ -119,7 +119,7 @@ class CallText:
         def text(value: object, parameter: str = "") -> str:
             if isinstance(value, Array):
                 variable = variable_for(value.name)
-                return self._dialect.writable(variable) if value.name in writable else variable
+                return self._dialect.writable.format(variable) if value.name in writable else variable
             choices = self._target.declaration.options.get(parameter)
             if choices is None or type(value) in (type(None), bool, int, float, str):
                 return literal(value)

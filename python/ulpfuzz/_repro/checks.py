@@ -72,7 +72,10 @@ class Checks:
         self._operand: str = request["operand"]
         self._attempts: int = request["attempts"]
         self._exits_abruptly = False
-        self._earlier: list[str] = []
+        self._definitions: list[str] = []
+
+    def _define(self, signature: str, *body: str | list[str]) -> None:
+        self._definitions.append(_block(f"def {signature}:", *body))
 
     def add_earlier_call(self, target: FunctionTarget, json: dict[str, Any]) -> None:
         """For a function that keeps state: a call that has to come before the one that fails."""
@@ -90,10 +93,11 @@ class Checks:
         if not json["shares_memory"]:
             body.append(f"return {', '.join(each.name for each in call.passed.values())}")
         self._call.before.append(statement)
-        self._earlier.append(_block(f"def {name}():", body))
+        self._define(f"{name}()", body)
 
     def program(self) -> str:
-        parts = [*self._earlier, *self._functions(), self._main()]
+        self._define("check()", self._check())
+        parts = [*self._definitions, self._main()]
         fill = textwrap.indent(self._dialect.fill_new_array, " " * 12)
         garbage = _GARBAGE_IN_NEW_ARRAYS.format(module=self._dialect.module, fill=fill)
         used = names_in("\n".join(parts))
@@ -102,7 +106,8 @@ class Checks:
         called = [each for each in helpers if each.partition("def ")[2].partition("(")[0] in used]
         return "\n\n\n".join([*called, *parts]) + "\n"
 
-    def _functions(self) -> list[str]:
+    def _check(self) -> list[str]:
+        """The body of `check()`. The functions that it calls are defined on the way."""
         match self._request["kind"], self._request["symptom"]:
             case "nondeterministic", _:
                 return self._runs_agree()
@@ -122,11 +127,13 @@ class Checks:
                 return self._process_survives()
         return self._element()
 
+    def _in_each_attempt(self, *body: str | list[str]) -> str:
+        return _block(f"for _ in range({self._attempts}):  # the failure does not show every time", *body)
+
     def _main(self) -> str:
         lines = ["right, seen = check()"]
         if self._attempts > 1:
-            head = f"for _ in range({self._attempts}):  # the failure does not show every time"
-            lines = [_block(head, lines, "if not right:", "    break")]
+            lines = [self._in_each_attempt(lines, "if not right:", "    break")]
         leave = "os._exit" if self._exits_abruptly else "sys.exit"
         flush = ", flush=True" if self._exits_abruptly else ""
         return _block(
@@ -143,7 +150,7 @@ class Checks:
     def _call_for_operand(self, call: CallText) -> list[str]:
         lines = call.call_for(self._operand)
         # Without poison, reused memory could still hold an earlier run's right values, and hide a race.
-        repeats = self._attempts > 1 or self._earlier or self._request["kind"] == "nondeterministic"
+        repeats = self._attempts > 1 or self._call.before or self._request["kind"] == "nondeterministic"
         return self._poisoned(lines, "0xFF") if repeats else lines
 
     def _element(self) -> list[str]:
@@ -157,14 +164,11 @@ class Checks:
             )
         place, value = self._call.element(self._operand, element["at"])
         return [
-            _block(
-                "def check():",
-                self._call.setup(),
-                self._call_for_operand(self._call),
-                f"got, expected = {value}, {number(expected)}",
-                f"right = {' or '.join(ways)}",
-                f'return right, "{place}: got %r, expected %r" % (got, expected)',
-            )
+            *self._call.setup(),
+            *self._call_for_operand(self._call),
+            f"got, expected = {value}, {number(expected)}",
+            f"right = {' or '.join(ways)}",
+            f'return right, "{place}: got %r, expected %r" % (got, expected)',
         ]
 
     def _may_write(self, placed: ReproOperand) -> bool:
@@ -173,7 +177,7 @@ class Checks:
     def _doubles(self) -> str:
         if self._call.invocation.operands[self._operand].count == 0:
             raise Unsupported("the output is empty")
-        return self._dialect.doubles(variable_for(self._operand))
+        return self._dialect.doubles.format(variable_for(self._operand))
 
     def _runs_agree(self) -> list[str]:
         run = [*self._call_for_operand(self._call), f"return {self._doubles()}"]
@@ -182,40 +186,31 @@ class Checks:
         if self._target.is_gradient or any(map(self._may_write, self._call.passed.values())):
             setup, run = [], setup + run
         return [
-            _block(
-                "def check():",
-                [*setup, ""] if setup else [],
-                _block("def run_once():", run),
-                "",
-                "expected = run_once()",
-                f"for run in range(2, {self._request['runs'] + 1}):",
-                "    right, seen = first_difference(run_once(), expected)",
-                "    if not right:",
-                "        break",
-                f'return right, "run %d, {variable_for(self._operand)}, %s as in run 1" % (run, seen)',
-            )
+            *([*setup, ""] if setup else []),
+            _block("def run_once():", run),
+            "",
+            "expected = run_once()",
+            f"for run in range(2, {self._request['runs'] + 1}):",
+            "    right, seen = first_difference(run_once(), expected)",
+            "    if not right:",
+            "        break",
+            f'return right, "run %d, {variable_for(self._operand)}, %s as in run 1" % (run, seen)',
         ]
+
+    def _define_element(self, signature: str, call: CallText, at: list[int]) -> str:
+        """Defines a function that makes the call and returns one element. Gives that element's label."""
+        place, value = call.element(self._operand, at)
+        self._define(signature, call.setup(), self._call_for_operand(call), f"return {value}")
+        return place
 
     def _row_alone(self) -> list[str]:
         alone = CallText(self._target, self._function.name, self._dialect, self._request["call_alone"])
-        place, value = self._call.element(self._operand, self._request["at"])
-        _, value_alone = alone.element(self._operand, self._request["at_alone"])
+        place = self._define_element("in_the_batch()", self._call, self._request["at"])
+        self._define_element("computed_alone()", alone, self._request["at_alone"])
         return [
-            _block(
-                "def in_the_batch():",
-                self._call.setup(),
-                self._call_for_operand(self._call),
-                f"return {value}",
-            ),
-            _block(
-                "def computed_alone():", alone.setup(), self._call_for_operand(alone), f"return {value_alone}"
-            ),
-            _block(
-                "def check():",
-                "got, expected = in_the_batch(), computed_alone()",
-                "right = repr(got) == repr(expected)",
-                f'return right, "{place}: got %r, expected %r as alone" % (got, expected)',
-            ),
+            "got, expected = in_the_batch(), computed_alone()",
+            "right = repr(got) == repr(expected)",
+            f'return right, "{place}: got %r, expected %r as alone" % (got, expected)',
         ]
 
     def _garbage(self) -> list[str]:
@@ -224,19 +219,16 @@ class Checks:
     def _uninitialized_read(self) -> list[str]:
         nan, finite = self._garbage()
         name = variable_for(self._operand)
+        self._define(
+            "run_once(old_output, padding)",
+            '"""The arguments are the bytes in memory that the call should not read."""',
+            self._call.setup(guarded=True),
+            self._poisoned(self._call.call_for(self._operand), "old_output"),
+            f"return {self._doubles()}",
+        )
         return [
-            _block(
-                "def run_once(old_output, padding):",
-                '"""The arguments are the bytes in memory that the call should not read."""',
-                self._call.setup(guarded=True),
-                self._poisoned(self._call.call_for(self._operand), "old_output"),
-                f"return {self._doubles()}",
-            ),
-            _block(
-                "def check():",
-                f"right, seen = first_difference(run_once({nan}), run_once({finite}))",
-                f'return right, "{name}, %s as with other garbage in unused memory" % seen',
-            ),
+            f"right, seen = first_difference(run_once({nan}), run_once({finite}))",
+            f'return right, "{name}, %s as with other garbage in unused memory" % seen',
         ]
 
     def _stray_write(self) -> list[str]:
@@ -245,7 +237,7 @@ class Checks:
         copies, tests = [], []
         for each in watched:
             memory, before, guard = f"{each.name}_memory", f"{each.name}_before", self._call.guard_bytes(each)
-            copies.append(f"{before} = {dialect.copy(memory)}")
+            copies.append(f"{before} = {dialect.copy.format(memory)}")
             if self._may_write(each):
                 tests += [
                     f"{dialect.view(memory, guard, each, each.operand.shape)}[...] = 0  # these it may write",
@@ -253,7 +245,7 @@ class Checks:
                 ]
             start = guard + each.offset * each.operand.item_size
             tests += [
-                f"i = {dialect.first_true(f'({memory} != {before})')}",
+                f"i = {dialect.first_true.format(f'({memory} != {before})')}",
                 f"got, expected = {memory}[i].item(), {before}[i].item()",
                 "if got != expected:",
                 f'    seen = "%d bytes from the start of {each.name}: got %#x, expected %#x"',
@@ -267,7 +259,7 @@ class Checks:
             self._call.call_and_wait(),
             tests,
         )
-        return [_block("def check():", loop, 'return True, "memory that the call may not write"')]
+        return [loop, 'return True, "memory that the call may not write"']
 
     def _error(self) -> list[str]:
         summary = self._request["summary"]
@@ -281,16 +273,13 @@ class Checks:
         other = f"type(error).__name__ != {literal(found[1])}"
         other += f' or {literal(words)} not in " ".join(str(error).split())' if words else ""
         return [
-            _block(
-                "def check():",
-                self._call.setup(),
-                _block("try:", self._call.call_and_wait()),
-                "except BaseException as error:",
-                f"    if {other}:",
-                '        raise RuntimeError("the call fails in another way") from error',
-                '    return False, "got %r, expected the call to return" % error',
-                'return True, "the call returned"',
-            )
+            *self._call.setup(),
+            _block("try:", self._call.call_and_wait()),
+            "except BaseException as error:",
+            f"    if {other}:",
+            '        raise RuntimeError("the call fails in another way") from error',
+            '    return False, "got %r, expected the call to return" % error',
+            'return True, "the call returned"',
         ]
 
     def _results_are_well_formed(self) -> list[str]:
@@ -304,38 +293,32 @@ class Checks:
         if isinstance(self._target.returned_structure, dict) and not is_gradient:
             results = f"[returned.get(name) for name in {literal(names[:needed])}]"
         return [
-            _block(
-                "def check():",
-                self._call.setup(),
-                f"returned = {self._call.expression()}",
-                f"returned = {results}",
-                f"got = list(map(described, returned{'[:1]' if is_gradient else ''}))",
-                f"expected = [{', '.join(expected)}][: max(len(got), {needed})]",
-                'return got == expected, "shapes and dtypes: got %s, expected %s" % (got, expected)',
-            )
+            *self._call.setup(),
+            f"returned = {self._call.expression()}",
+            f"returned = {results}",
+            f"got = list(map(described, returned{'[:1]' if is_gradient else ''}))",
+            f"expected = [{', '.join(expected)}][: max(len(got), {needed})]",
+            'return got == expected, "shapes and dtypes: got %s, expected %s" % (got, expected)',
         ]
 
     def _device_fault(self) -> list[str]:
         if self._dialect.device != "cuda":
             raise Unsupported("a kernel faults in a target that is declared for the CPU")
-        synchronize = self._dialect.synchronize()
+        synchronize = self._dialect.synchronize
         self._exits_abruptly = True  # with the context lost, the libraries may abort as they shut down
         return [
-            _block(
-                "def check():",
-                self._call.setup(),
-                synchronize,
-                "trouble = None",
-                _block("try:", self._call.call_and_wait()),
-                "except Exception as error:",
-                "    trouble = error",
-                _block("try:  # a kernel's fault, unlike other errors, spoils all later calls", synchronize),
-                "except Exception as error:",
-                '    return False, "got %r, expected the call to return" % str(error).partition("\\n")[0]',
-                "if trouble is not None:",
-                "    raise trouble",
-                'return True, "the call returned"',
-            )
+            *self._call.setup(),
+            synchronize,
+            "trouble = None",
+            _block("try:", self._call.call_and_wait()),
+            "except Exception as error:",
+            "    trouble = error",
+            _block("try:  # a kernel's fault, unlike other errors, spoils all later calls", synchronize),
+            "except Exception as error:",
+            '    return False, "got %r, expected the call to return" % str(error).partition("\\n")[0]',
+            "if trouble is not None:",
+            "    raise trouble",
+            'return True, "the call returned"',
         ]
 
     def _process_survives(self) -> list[str]:
@@ -356,35 +339,28 @@ class Checks:
             fatal, got = f"-status in ({signals})", '"got a fatal signal'
         call = self._call.call_and_wait()
         if self._attempts > 1:
-            call = [
-                _block(
-                    f"for _ in range({self._attempts}):  # the failure does not show every time", alarm, call
-                )
-            ]
+            call = [self._in_each_attempt(alarm, call)]
             alarm, self._attempts = [], 1
+        self._define(
+            "call()",
+            self._call.setup(),
+            'print("[calling]", flush=True)',
+            alarm,
+            _block("try:", call),
+            "finally:",
+            '    print("[left]", flush=True)',
+        )
         return [
-            _block(
-                "def call():",
-                self._call.setup(),
-                'print("[calling]", flush=True)',
-                alarm,
-                _block("try:", call),
-                "finally:",
-                '    print("[left]", flush=True)',
-            ),
-            _block(
-                "def check():",
-                '"""The call is made in a child process, so that this one can say how it ends."""',
-                'if "REPRO_CHILD" in os.environ:',
-                "    call()",
-                "    os._exit(0)",
-                'os.environ["REPRO_CHILD"] = "1"',
-                "child = subprocess.run([sys.executable, __file__], stdout=subprocess.PIPE)",
-                "status = child.returncode",
-                'in_call = b"[calling]" in child.stdout and b"[left]" not in child.stdout',
-                f"if in_call and {fatal}:",
-                f'    return False, {got} (status %d), expected the call to return" % status',
-                "child.check_returncode()",
-                'return True, "the call returned"',
-            ),
+            '"""The call is made in a child process, so that this one can say how it ends."""',
+            'if "REPRO_CHILD" in os.environ:',
+            "    call()",
+            "    os._exit(0)",
+            'os.environ["REPRO_CHILD"] = "1"',
+            "child = subprocess.run([sys.executable, __file__], stdout=subprocess.PIPE)",
+            "status = child.returncode",
+            'in_call = b"[calling]" in child.stdout and b"[left]" not in child.stdout',
+            f"if in_call and {fatal}:",
+            f'    return False, {got} (status %d), expected the call to return" % status',
+            "child.check_returncode()",
+            'return True, "the call returned"',
         ]

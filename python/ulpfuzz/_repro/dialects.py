@@ -64,6 +64,17 @@ class Dialect(ABC):
     module: str
     helper: str  # a function that the other texts may call
     fill_new_array = ""  # statements that set every byte of `array` to `byte`
+    synchronize: str  # a statement that waits for the GPU, and raises the error of a kernel that has faulted
+
+    # Expressions, in which {0} stands for an array.
+    doubles: str  # a flat float64 copy, which `first_difference` compares
+    copy = "{0}.copy()"
+    first_true = "{0}.argmax().item()"
+    writable = "{0}"  # as `Arrays.writable`
+    broadcast: str  # to the shape {1}
+
+    # Statements that write into the array {0}.
+    assign_common = assign_elements = "{0}[...] = {1}"
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -72,14 +83,11 @@ class Dialect(ABC):
     def dtype(self, name: str) -> str: ...
 
     @abstractmethod
-    def make(self, placed: ReproOperand) -> list[str]: ...
+    def make(self, placed: ReproOperand) -> list[str]:
+        """Statements that define an operand that is not empty."""
 
     @abstractmethod
     def zeros(self, operand: Operand) -> str: ...
-
-    @abstractmethod
-    def doubles(self, array: str) -> str:
-        """An expression for a flat float64 copy, which `first_difference` compares."""
 
     @abstractmethod
     def memory(self, size: int, byte: str) -> str:
@@ -89,32 +97,32 @@ class Dialect(ABC):
     def view(self, memory: str, start: int, placed: ReproOperand, shape: tuple[int, ...]) -> str: ...
 
     @abstractmethod
+    def _elements(self, placed: ReproOperand, values: Values) -> str:
+        """An expression for the values of a list or a file, in the stored shape."""
+
     def fill(self, placed: ReproOperand) -> list[str]:
         """Statements that write the values into an array of the stored shape, and then broadcast it."""
-
-    def copy(self, array: str) -> str:
-        return f"{array}.copy()"
-
-    def first_true(self, array: str) -> str:
-        return f"{array}.argmax().item()"
+        name, values, shape = placed.name, placed.values, placed.operand.shape
+        lines = []
+        if values is not None:
+            assign = self.assign_common if values.common else self.assign_elements
+            lines = [
+                assign.format(name, values.common or self._elements(placed, values)),
+                *placed.exceptions(),
+            ]
+        if shape != placed.stored_shape:
+            lines.append(f"{name} = {self.broadcast.format(name, shape)}")
+        return lines
 
     def settings(self, operands: list[Operand]) -> list[str]:
         return []
 
     def wait(self, result: str) -> list[str]:
         """Statements that wait until the call has ended on the device."""
-        return [self.synchronize()] if self.device == "cuda" else []
-
-    def synchronize(self) -> str:
-        """A statement that waits for the GPU, and raises the error of a kernel that has faulted."""
-        raise NotImplementedError
+        return [self.synchronize] if self.device == "cuda" else []
 
     def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
         raise NotImplementedError
-
-    def writable(self, leaf: str) -> str:
-        """As `Arrays.writable`."""
-        return leaf
 
 
 class Torch(Dialect):
@@ -127,6 +135,14 @@ def read(file, dtype, device):
 is_real = not torch.compiler.is_compiling() and type(array) is torch.Tensor
 if is_real and array.is_floating_point() and array.layout == torch.strided and not array.is_meta:
     array.untyped_storage().fill_(byte)"""
+    synchronize = "torch.cuda.synchronize()"
+    doubles = "{0}.detach().to(torch.float64, copy=True).flatten()"
+    copy = "{0}.clone()"
+    first_true = "{0}.byte().argmax().item()"
+    writable = "{0}.detach().copy_({0})"
+    broadcast = "{0}.expand({1})"
+    assign_common = "{0}.fill_({1})"
+    assign_elements = "{0}.copy_({1})"
 
     def dtype(self, name: str) -> str:
         return f"torch.{dtype_named(name).long_name}"
@@ -149,8 +165,6 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
 
     def make(self, placed: ReproOperand) -> list[str]:
         operand, values = placed.operand, placed.values or Values(placed.garbage)
-        if operand.count == 0:
-            return [f"{placed.name} = {self.zeros(operand)}"]
         if placed.is_dense and values.common:
             return [
                 f"{placed.name} = {self._full(operand.shape, values.common, operand)}",
@@ -169,23 +183,8 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
         offset = f", storage_offset={placed.offset}" if placed.offset else ""
         return f".as_strided({shape}, {placed.operand.strides}{offset})"
 
-    def fill(self, placed: ReproOperand) -> list[str]:
-        name, values, shape = placed.name, placed.values, placed.operand.shape
-        lines = []
-        if values is not None:
-            lines = [
-                f"{name}.fill_({values.common})"
-                if values.common
-                else f"{name}.copy_({self._elements(placed, values)})"
-            ]
-        widened = [f"{name} = {name}.expand({shape})"] if shape != placed.stored_shape else []
-        return [*lines, *placed.exceptions(), *widened]
-
     def zeros(self, operand: Operand) -> str:
         return f"torch.zeros({operand.shape}, {self._kind(self.dtype(operand.dtype))})"
-
-    def doubles(self, array: str) -> str:
-        return f"{array}.detach().to(torch.float64, copy=True).flatten()"
 
     def memory(self, size: int, byte: str) -> str:
         return f"torch.full(({size},), {byte}, {self._kind('torch.uint8')})"
@@ -195,15 +194,6 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
         storage = f"torch.from_dlpack({memory}[{start}:{start + placed.bytes}])"
         return f"{storage}.view({self.dtype(placed.operand.dtype)}){self._strided(placed, shape)}"
 
-    def copy(self, array: str) -> str:
-        return f"{array}.clone()"
-
-    def first_true(self, array: str) -> str:
-        return f"{array}.byte().argmax().item()"
-
-    def synchronize(self) -> str:
-        return "torch.cuda.synchronize()"
-
     def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
         arguments = f"output, [{', '.join(leaves)}], {grad_out}, materialize_grads=True"
         return [
@@ -212,9 +202,6 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
             *call.split("\n"),
             f"[{', '.join(results)}] = torch.autograd.grad({arguments})",
         ]
-
-    def writable(self, leaf: str) -> str:
-        return f"{leaf}.detach().copy_({leaf})"
 
 
 class NumPy(Dialect):
@@ -227,6 +214,8 @@ def aligned(size, byte=0xFF):
     fill_new_array = """\
 if "float" in array.dtype.name:
     ctypes.memset(array.ctypes.data, byte, array.nbytes)"""
+    doubles = "np.array({0}, np.float64).ravel()"
+    broadcast = "np.lib.stride_tricks.as_strided({0}, {1}, {0}.strides)"
 
     def dtype(self, name: str) -> str:
         dtype = dtype_named(name)
@@ -241,22 +230,11 @@ if "float" in array.dtype.name:
         return f"{flat}.reshape({placed.stored_shape}{order})"
 
     def make(self, placed: ReproOperand) -> list[str]:
-        if placed.operand.count == 0:
-            return [f"{placed.name} = {self.zeros(placed.operand)}"]
         view = self.view(self.memory(placed.bytes, ""), 0, placed, placed.stored_shape)
         return [f"{placed.name} = {view}", *self.fill(placed)]
 
-    def fill(self, placed: ReproOperand) -> list[str]:
-        name, values, shape = placed.name, placed.values, placed.operand.shape
-        lines = [f"{name}[...] = {values.common or self._elements(placed, values)}"] if values else []
-        widened = f"{name} = {self.module}.lib.stride_tricks.as_strided({name}, {shape}, {name}.strides)"
-        return [*lines, *placed.exceptions(), *([widened] if shape != placed.stored_shape else [])]
-
     def zeros(self, operand: Operand) -> str:
         return f"{self.module}.zeros({operand.shape}, {self.dtype(operand.dtype)})"
-
-    def doubles(self, array: str) -> str:
-        return f"np.array({array}, np.float64).ravel()"
 
     def memory(self, size: int, byte: str) -> str:
         return f"aligned({size}, {byte})" if byte else f"aligned({size})"
@@ -278,12 +256,12 @@ class CuPy(NumPy):
     fill_new_array = """\
 if array.dtype.kind == "f":
     array.data.memset_async(byte, array.nbytes)"""
+    synchronize = "cupy.cuda.runtime.deviceSynchronize()"
+    doubles = "np.array({0}.get(), np.float64).ravel()"
+    broadcast = "cupy.lib.stride_tricks.as_strided({0}, {1}, {0}.strides)"
 
     def _elements(self, placed: ReproOperand, values: Values) -> str:
         return f"cupy.asarray({super()._elements(placed, values)})"
-
-    def doubles(self, array: str) -> str:
-        return super().doubles(f"{array}.get()")
 
     def memory(self, size: int, byte: str) -> str:
         return f"cupy.full({size}, {byte or '0xFF'}, np.uint8)"
@@ -294,12 +272,10 @@ if array.dtype.kind == "f":
         address = f"{memory}.data + {start}" if start else f"{memory}.data"
         return f"cupy.ndarray({shape}, {self.dtype(operand.dtype)}, {address}, {self._byte_strides(operand)})"
 
-    def synchronize(self) -> str:
-        return "cupy.cuda.runtime.deviceSynchronize()"
-
 
 class Jax(NumPy):
     module = "jax"
+    synchronize = "(jax.numpy.zeros(1) + 1).block_until_ready()"
 
     def make(self, placed: ReproOperand) -> list[str]:
         name, operand, values = placed.name, placed.operand, placed.values or Values(placed.garbage)
@@ -325,9 +301,6 @@ class Jax(NumPy):
 
     def wait(self, result: str) -> list[str]:
         return [f"jax.block_until_ready({result})"]
-
-    def synchronize(self) -> str:
-        return "(jax.numpy.zeros(1) + 1).block_until_ready()"
 
     def gradients(self, call: str, leaves: list[str], grad_out: str, results: list[str]) -> list[str]:
         return [
