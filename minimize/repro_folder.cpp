@@ -111,54 +111,43 @@ void write_programs(const Minimum& minimum, const Json& environment, Workers& wo
       .deadline = deadline, .remarks = remarks_on(finding, environment), .earlier = finding.earlier};
   if (finding.rate.is_flaky()) settings.attempts = std::llround(kExpectedHitsInRepro / finding.rate.share());
   IsolatedChecker checker(workers);
-  std::vector<Repro*> written;
-  std::vector<fs::path> sources;
-  const auto write = [&](Repro& repro, const Case& test_case) {
+  const auto write = [&](const Case& test_case, const Violation& violation, const fs::path& path) -> Repro {
     try {
-      repro.source = write_repro_in(checker, test_case, finding.violation, folder.path, settings);
-      repro.run.problem = "it was not built and run";
-      written.push_back(&repro);
-      sources.push_back(repro.source);
+      return {write_repro_in(checker, test_case, violation, path, settings),
+              {.problem = "it was not built and run"}};
     } catch (const UnsupportedCase& error) {
-      repro.run.problem = error.what();
+      return {.run = {.problem = error.what()}};
     }
   };
-  write(folder.failing, finding.test_case);
+  folder.failing = write(finding.test_case, finding.violation, folder.path);
   if (const auto& passing = minimum.explanation.nearest_passing) {
     settings = {"passing", true, settings.attempts, deadline};
     if (!finding.earlier.empty()) checker.rest();
-    write(folder.passing, passing->test_case);
+    folder.passing = write(passing->test_case, finding.violation, folder.path);
   }
   checker.rest();
   if (!verify) return;
   const double seconds =
       kSecondsToRun + 2 * deadline + harness_for(finding.test_case.target).cost(finding.test_case) * 1e-7;
-  const std::vector<ReproRun> runs = build_and_run(workers.settings(), sources, seconds);
-  for (std::size_t i = 0; i < runs.size(); ++i) written[i]->run = runs[i];
+  build_and_run(workers.settings(), {&folder.failing, &folder.passing}, seconds);
   if (!folder.failing.run.passes()) return;
 
   // The smallest case's repro did not show the flaky bug, so try larger cases. Each is written to a scratch
   // folder, and replaces the repro only if it shows the bug.
   const fs::path trial = folder.path / ".trial";
   for (const Finding& larger : minimum.larger_cases) {
-    const ReproSettings same{
+    settings = {
         .attempts = settings.attempts, .deadline = deadline, .remarks = remarks_on(larger, environment)};
-    fs::path source;
-    try {
-      source = write_repro_in(checker, larger.test_case, larger.violation, trial, same);
-    } catch (const UnsupportedCase&) {
-      fs::remove_all(trial);
-      continue;
-    }
+    Repro repro = write(larger.test_case, larger.violation, trial);
     checker.rest();
-    const ReproRun run = build_and_run(workers.settings(), {source}, seconds).front();
-    if (run.shows_bug())
+    build_and_run(workers.settings(), {&repro}, seconds);
+    folder.is_larger = repro.run.shows_bug();
+    if (folder.is_larger) {
       fs::copy(trial, folder.path, fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+      folder.failing.run = repro.run;
+    }
     fs::remove_all(trial);
-    if (!run.shows_bug()) continue;
-    folder.failing.run = run;
-    folder.is_larger = true;
-    return;
+    if (folder.is_larger) return;
   }
 }
 

@@ -6,11 +6,6 @@
 
 namespace ulpfuzz {
 
-struct Repro {
-  std::filesystem::path source;  // empty if none could be written; `run.problem` says why
-  ReproRun run;
-};
-
 struct ReproFolder {
   std::filesystem::path path;
   Repro failing;

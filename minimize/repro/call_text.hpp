@@ -55,21 +55,17 @@ class CallText {
         text += fmt::format("const View {}{{}};\n", each.name());
       }
     }
-    std::vector<std::string> pointers;
-    if (workspace_bytes() > 0 && style_.named) {
-      text +=
-          fmt::format("auto workspace_host = std::vector<std::uint8_t>({}, {});\n",
-                      workspace_bytes() + 2 * workspace_guard(), style_.guarded ? "old_workspace" : "0xff");
-      text += "auto* workspace_memory = upload(workspace_host);\n";
-      pointers.push_back(fmt::format("*workspace = workspace_memory + {}", workspace_guard()));
-    } else if (workspace_bytes() > 0) {
-      pointers.push_back(
-          fmt::format("*workspace = upload(std::vector<std::uint8_t>({}, 0xff))", workspace_bytes()));
+    if (workspace_bytes() > 0) {
+      text += fmt::format(
+          "auto workspace_host = std::vector<std::uint8_t>({}, {});\n"
+          "auto* workspace_memory = upload(workspace_host);\n"
+          "void* workspace = workspace_memory + {};\n",
+          workspace_bytes() + 2 * workspace_guard(), style_.guarded ? "old_workspace" : "0xff",
+          workspace_guard());
     } else if (statement_has("workspace")) {
-      pointers.emplace_back("*workspace = nullptr");
+      text += "void* workspace = nullptr;\n";
     }
-    if (statement_has("stream")) pointers.emplace_back("*stream = nullptr");
-    return pointers.empty() ? text : text + fmt::format("void {};\n", fmt::join(pointers, ", "));
+    return statement_has("stream") ? text + "void* stream = nullptr;\n" : text;
   }
 
   std::string setup_and_call() const { return setup() + source_.statement + "\n"; }

@@ -11,8 +11,9 @@ namespace {
 
 constexpr std::size_t kLineWidth = 116;
 constexpr Index kMostExceptions = 12;
-constexpr Index kMostListedBeforeFormula = 16;
+constexpr Index kMostListedBeforeRecipe = 16;
 constexpr Index kMostListedValues = 4096;
+constexpr Index kBitsReadAtOnce = 4096;
 constexpr Index kSmallestGuardBytes = 1024;
 constexpr Index kLargestGuardBytes = Index{1} << 20;
 
@@ -35,69 +36,20 @@ Index guard_elements(const Placement& placement) {
   return ceil_div(bytes, kBaseAlignment) * kBaseAlignment / width;
 }
 
-// Calls visit(position, bits) until it returns false.
-template <class Visit>
-void scan_bits(const TensorView& tensor, Visit visit) {
-  std::vector<std::uint64_t> bits;
-  for (Index first = 0; first < tensor.size(); first += std::ssize(bits)) {
-    bits.resize(static_cast<std::size_t>(std::min<Index>(4096, tensor.size() - first)));
-    tensor.read_bits(first, bits);
-    for (Index i = 0; i < std::ssize(bits); ++i) {
-      if (!visit(first + i, bits[i])) return;
-    }
-  }
-}
-
-// True if an element has the dtype's largest magnitude. A recipe saturates there but the cast in a generated
-// formula does not, so the formula cannot be used.
-bool reaches_the_top(const TensorView& tensor) {
-  const Format format = format_of(tensor.dtype);
-  bool reached = false;
-  scan_bits(tensor, [&](Index /*position*/, std::uint64_t bits) {
-    reached = (bits & (format.sign_bit() - 1)) == format.max_finite_bits();
-    return !reached;
-  });
-  return reached;
-}
-
-std::string times_power(const std::string& expression, int exponent) {
-  return exponent == 0 ? expression : fmt::format("{} * 0x1p{}L", expression, exponent);
-}
-
-// A recipe's value for the hash `h`, in long double, so that it is rounded once.
-std::optional<std::string> recipe_expression(const Recipe& recipe) {
-  const std::string sign = "(h & 1 ? -1 : 1) * ";
-  std::string normal = times_power("near_normal(h)", recipe.scale - recipe_detail::kNormalPoint);
-  const auto sometimes = [&](const std::string& chosen, const std::string& otherwise) {
-    return recipe.one_in <= 1 ? chosen
-                              : fmt::format("split_mix(~h) % {} ? {} : {}", recipe.one_in, otherwise, chosen);
-  };
-  const auto in_binade = [&](const std::string& exponent) {
-    return fmt::format("{}ldexpl(h >> 1 | 1ull << 63, {})", sign, exponent);
-  };
-  switch (recipe.kind) {
-    case RecipeKind::normal: return normal;
-    case RecipeKind::uniform: return sign + "(" + times_power("(h >> 1)", recipe.scale - 63) + ")";
-    case RecipeKind::one_signed: return times_power("(h >> 1)", recipe.scale - 63);
-    case RecipeKind::exact:
-      return sometimes(
-          times_power(fmt::format("{}(1.0L + (h >> 1) % {})", sign, Index{1} << recipe.spread), recipe.scale),
-          "0");
-    case RecipeKind::large_mean: {
-      if (!std::isnormal(value_of(recipe))) return std::nullopt;
-      const int exponent = std::ilogb(value_of(recipe)) - recipe_detail::kNormalPoint;
-      return fmt::format("{}({} + {})", value_of(recipe) < 0 ? "-" : "",
-                         number_literal(std::fabs(value_of(recipe)), DType::f64),
-                         times_power(fmt::format("(near_normal(h) >> {})", recipe.spread), exponent));
-    }
-    case RecipeKind::wide:
-      return in_binade(fmt::format("int((split_mix(h) >> 32) * {} >> 32) + {}", 2 * recipe.spread + 1,
-                                   recipe.scale - recipe.spread - 63));
-    case RecipeKind::outliers:
-      return sometimes(in_binade(std::to_string(recipe.scale + recipe.spread - 63)), normal);
-    case RecipeKind::labels: return fmt::format("h % {}", recipe.count > 0 ? recipe.count : 2);
-    default: return std::nullopt;
-  }
+// An initializer that gives the same plan in a repro, which has the text of core/fill_plan.hpp.
+std::string plan_literal(const FillPlan& plan) {
+  const auto& [kind, sign, scale, spread, axis, one_in, value_bits, count] = plan.recipe;
+  std::vector<std::string> axes;
+  for (const auto& [extent, stride, weight, pair_weight, first] : std::span(plan.axes, plan.rank))
+    axes.push_back(fmt::format("{{{}, {}, {:#x}u, {:#x}u, {}}}", extent, stride, weight, pair_weight, first));
+  const std::string recipe = fmt::format(
+      ".kind = ulpfuzz::RecipeKind::{}, .sign = ulpfuzz::Sign::{}, .scale = {}, .spread = {}, .axis = {}, "
+      ".one_in = {}, .value_bits = {:#x}u, .count = {}",
+      info_of(kind).name, name_of(sign), scale, spread, axis, one_in, value_bits, count);
+  return fmt::format(
+      "{{\n    .recipe = {{{}}},\n    .dtype = ulpfuzz::DType({}), .key = {:#x}u, .count = {}, .rank = {},\n"
+      "    .axes = {{{}}}}}",
+      recipe, static_cast<int>(plan.dtype), plan.key, plan.count, plan.rank, fmt::join(axes, ", "));
 }
 
 }  // namespace
@@ -108,10 +60,14 @@ std::optional<std::pair<double, std::vector<Index>>> common_value(const TensorVi
   for (Index sample = 0; sample <= most && sample < tensor.size(); ++sample) {
     const std::uint64_t common = tensor.bits_at(coordinates_at(tensor.shape(), sample));
     std::vector<Index> exceptions;
-    scan_bits(tensor, [&](Index position, std::uint64_t bits) {
-      if (bits != common) exceptions.push_back(position);
-      return std::ssize(exceptions) <= most;
-    });
+    std::vector<std::uint64_t> bits;
+    for (Index first = 0; first < tensor.size() && std::ssize(exceptions) <= most; first += kBitsReadAtOnce) {
+      bits.resize(static_cast<std::size_t>(std::min(kBitsReadAtOnce, tensor.size() - first)));
+      tensor.read_bits(first, bits);
+      for (Index i = 0; i < std::ssize(bits); ++i) {
+        if (bits[i] != common) exceptions.push_back(first + i);
+      }
+    }
     if (std::ssize(exceptions) <= most) return std::pair(decode(tensor.dtype, common), exceptions);
   }
   return std::nullopt;
@@ -194,28 +150,21 @@ std::string OperandSource::for_each(std::string_view statement) const {
   return text + "\n";
 }
 
-std::optional<std::string> OperandSource::formula() const {
-  std::optional<std::string> value = recipe_expression(operand_.recipe);
-  if (!value || operand_.file || !operand_.literal.empty() ||
-      std::ssize(operand_.overrides) > kMostExceptions || reaches_the_top(values_) ||
-      (is_integer(placement_.dtype) && operand_.recipe.kind != RecipeKind::labels))
-    return std::nullopt;
-  if (operand_.recipe.sign != Sign::natural)
-    value = fmt::format("{}fabsl({})", operand_.recipe.sign == Sign::negative ? "-" : "", *value);
-  if (is_narrow(placement_.dtype)) value = "double(" + *value + ")";
-
-  const auto& [shape, strides] = placement_.geometry;
-  std::uint64_t key = plan_fill(operand_, seed_, placement_.geometry).key;
-  std::string terms;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (operand_.layout.broadcasts(axis)) continue;
-    const std::uint64_t weight = axis_weight(shape.rank() - 1 - axis);
-    key += weight * static_cast<std::uint64_t>(origin_[axis]);
-    if (shape[axis] > 1) terms += fmt::format(" + i{} * {:#x}u", axis, weight);
+std::string OperandSource::fill_by_recipe() const {
+  const Axes& shape = placement_.geometry.shape;
+  std::string text =
+      fmt::format("// {}\nfill_by_recipe(&{}_host[{}], {});\n", describe(operand_.recipe), name(), lead_,
+                  plan_literal(plan_fill(operand_, seed_, placement_.geometry, origin_)));
+  for (const Override& entry : operand_.overrides) {
+    Axes at = entry.at;
+    bool inside = true;
+    for (int axis = 0; axis < at.rank(); ++axis) {
+      at[axis] = operand_.layout.broadcasts(axis) ? 0 : at[axis] - origin_[axis];
+      inside = inside && at[axis] >= 0 && at[axis] < shape[axis];
+    }
+    if (inside) text += assign(at);
   }
-  return fmt::format("const auto {0}_value = [](std::uint64_t h) {{ return {1}; }};  // {2}\n", name(),
-                     narrowed(*value), describe(operand_.recipe)) +
-         for_each(fmt::format("{0}_host[@] = {0}_value(split_mix({1:#x}u{2}));", name(), key, terms));
+  return text;
 }
 
 std::string OperandSource::assign(const Axes& at) const {
@@ -223,32 +172,15 @@ std::string OperandSource::assign(const Axes& at) const {
                      narrowed(number_literal(values_.at(at), placement_.dtype)), describe_coordinates(at));
 }
 
-std::string OperandSource::assign_values(const std::filesystem::path& file, const std::string& common,
-                                         const std::vector<Index>& exceptions) const {
-  const Axes& shape = placement_.geometry.shape;
-  if (!common.empty()) {
-    std::string text;
-    for (const Index position : exceptions) text += assign(coordinates_at(shape, position));
-    return text;
-  }
-  if (std::optional<std::string> text =
-          values_.size() > kMostListedBeforeFormula ? formula() : std::nullopt) {
-    for (const Override& entry : operand_.overrides) {
-      Axes at = entry.at;
-      bool inside = true;
-      for (int axis = 0; axis < at.rank(); ++axis) {
-        at[axis] = operand_.layout.broadcasts(axis) ? 0 : at[axis] - origin_[axis];
-        inside = inside && at[axis] >= 0 && at[axis] < shape[axis];
-      }
-      if (inside) *text += assign(at);
-    }
-    return *text;
-  }
+std::string OperandSource::assign_values(const std::filesystem::path& file) const {
+  const bool follows_recipe =
+      !operand_.file && operand_.literal.empty() && std::ssize(operand_.overrides) <= kMostExceptions;
+  if (follows_recipe && values_.size() > kMostListedBeforeRecipe) return fill_by_recipe();
   if (values_.size() <= kMostListedValues) {
     std::vector<std::string> numbers;
     for (Index position = 0; position < values_.size(); ++position)
       numbers.push_back(number_literal(values_.at_position(position), placement_.dtype));
-    const std::string position = index_expression(0, lay_out(shape, {}).strides);
+    const std::string position = index_expression(0, lay_out(placement_.geometry.shape, {}).strides);
     return fmt::format("const double {}_values[] = {{{}}};\n", name(), fmt::join(numbers, ", ")) +
            for_each(fmt::format("{}_host[@] = {};", name(),
                                 narrowed(fmt::format("{}_values[{}]", name(), position))));
@@ -266,16 +198,18 @@ std::string OperandSource::declare(const std::filesystem::path& file) const {
   const Geometry& geometry = placement_.geometry;
   const Index total = lead_ + geometry.span() + guard_;
   const bool has_gaps = total > element_count(geometry.stored().shape);
-  const std::string nan = narrowed(is_integer(placement_.dtype) ? "-1" : "NAN");
 
-  std::string filler = nan;
+  std::string filler = narrowed(is_integer(placement_.dtype) ? "-1" : "NAN");
   std::string assignments;
-  if (is_read(placement_.access) && values_.size() > 0) {
-    const auto common = common_value(values_, kMostExceptions);
-    const std::string value = common ? narrowed(number_literal(common->first, placement_.dtype)) : "";
-    if (common && has_gaps) assignments = for_each(fmt::format("{}_host[@] = {};", name(), value));
-    if (common && !has_gaps) filler = value;
-    assignments += assign_values(file, value, common ? common->second : std::vector<Index>{});
+  const bool has_values = is_read(placement_.access) && values_.size() > 0;
+  if (const auto common = has_values ? common_value(values_, kMostExceptions) : std::nullopt) {
+    const std::string value = narrowed(number_literal(common->first, placement_.dtype));
+    if (has_gaps) assignments = for_each(fmt::format("{}_host[@] = {};", name(), value));
+    if (!has_gaps) filler = value;
+    for (const Index position : common->second)
+      assignments += assign(coordinates_at(geometry.shape, position));
+  } else if (has_values) {
+    assignments = assign_values(file);
   }
   const std::string image = style_.guarded
                                 ? fmt::format("with_garbage<{}>({}, {})", type_, total,

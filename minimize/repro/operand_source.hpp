@@ -49,10 +49,9 @@ class OperandSource {
  private:
   std::string narrowed(const std::string& number) const;
   std::string index_expression(Index start, const Axes& strides) const;
-  std::optional<std::string> formula() const;
+  std::string fill_by_recipe() const;
   std::string assign(const Axes& at) const;
-  std::string assign_values(const std::filesystem::path& file, const std::string& common,
-                            const std::vector<Index>& exceptions) const;
+  std::string assign_values(const std::filesystem::path& file) const;
 
   const Operand& operand_;
   std::uint64_t seed_;

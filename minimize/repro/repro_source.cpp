@@ -118,7 +118,7 @@ class ReproWriter {
                            : has_kernels ? "nvcc -arch=native"
                                          : "nvcc";
     std::string text =
-        comment(fmt::format("{0} -std=c++17 {1} -o {2}{3}{4} && ./{2}", compiler, path.filename().string(),
+        comment(fmt::format("{0} -std=c++20 {1} -o {2}{3}{4} && ./{2}", compiler, path.filename().string(),
                             settings_.name, flags.empty() ? "" : " ", flags));
     // The user's flags are for the module alone: fast math would break the test.
     if (calls_module(call_.source()))

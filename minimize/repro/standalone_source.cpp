@@ -117,18 +117,20 @@ std::vector<T> read_elements(const char* name, std::size_t count) {
   return values;
 }
 )"},
-    {"split_mix", R"(
-std::uint64_t split_mix(std::uint64_t h) {
-  h += 0x9e3779b97f4a7c15;
-  h = (h ^ h >> 30) * 0xbf58476d1ce4e5b9;
-  h = (h ^ h >> 27) * 0x94d049bb133111eb;
-  return h ^ h >> 31;
-}
-)"},
-    {"near_normal", R"(
-// A nearly normal number times 2^56.
-std::int64_t near_normal(std::uint64_t h) {
-  return (__builtin_popcountll(h) - 32) * (1ll << 54) + std::int64_t(split_mix(h) >> 10) - (1ll << 53);
+    {"fill_by_recipe",
+// clang-format off
+#include "core/portable.hpp.text"
+#include "core/format.hpp.text"
+#include "core/recipe.hpp.text"
+#include "core/fill_plan.hpp.text"
+     // clang-format on
+     R"(template <class T>
+void fill_by_recipe(T* data, const ulpfuzz::FillPlan& plan) {
+  for (std::int64_t i = 0; i < plan.count; ++i) {
+    const auto [offset, site] = plan.locate(i, plan.rank);
+    const std::uint64_t bits = element_bits(plan.recipe, plan.dtype, plan.key, site);
+    std::memcpy(static_cast<void*>(data + offset), &bits, sizeof(T));
+  }
 }
 )"},
     {"same_bits", R"(
@@ -147,8 +149,8 @@ std::string standalone_source(const std::string& definitions, const std::string&
     if (program.find(name) != std::string::npos) helpers += text;
   }
   return fmt::format(
-      "// The target's code comes first. The test is at the end of this file.\n{}{}\n{}{}"
-      "// The test.\n\nusing namespace ulpfuzz::api;\n{}\n{}",
+      "// The test is at the end of this file, after the target's code and some helpers.\n{}{}\n{}{}"
+      "using namespace ulpfuzz::api;\n{}\n// The test.\n\n{}",
       on_gpu ? kCudaIncludes : "", kStandardIncludes, kViewText, definitions, helpers, program);
 }
 

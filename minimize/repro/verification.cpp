@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <list>
+#include <deque>
 
 #include "check/compile/module_build.hpp"
 #include "check/compile/source_copies.hpp"
@@ -154,21 +154,16 @@ bool ReproRun::shows_bug() const {
   return status == kReproShowsBug && output.find(kReproVerdict) != std::string::npos;
 }
 
-std::vector<ReproRun> build_and_run(const WorkerSettings& settings, const std::vector<fs::path>& sources,
-                                    double seconds) {
-  const auto unverified = [&](const std::exception& error) {
-    return std::vector(sources.size(), ReproRun{.problem = error.what()});
-  };
+void build_and_run(const WorkerSettings& settings, std::vector<Repro*> repros, double seconds) {
+  std::erase_if(repros, [](const Repro* repro) { return repro->source.empty(); });
   try {
-    std::list<Verification> started;
-    for (const fs::path& source : sources) started.emplace_back(settings, source);
-    std::vector<ReproRun> runs;
-    for (Verification& each : started) runs.push_back(each.finish(seconds));
-    return runs;
+    std::deque<Verification> started;
+    for (const Repro* repro : repros) started.emplace_back(settings, repro->source);
+    for (std::size_t i = 0; i < repros.size(); ++i) repros[i]->run = started[i].finish(seconds);
   } catch (const fs::filesystem_error& error) {
-    return unverified(error);
+    for (Repro* repro : repros) repro->run = {.problem = error.what()};
   } catch (const EnvironmentError& error) {
-    return unverified(error);
+    for (Repro* repro : repros) repro->run = {.problem = error.what()};
   }
 }
 

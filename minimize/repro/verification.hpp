@@ -19,11 +19,15 @@ struct ReproRun {
   bool passes() const { return status == 0; }
 };
 
+struct Repro {
+  std::filesystem::path source;  // empty if none could be written; `run.problem` says why
+  ReproRun run;
+};
+
 // The command in a repro's first line, which builds and runs it.
 std::string command_of(const std::filesystem::path& source);
 
-// Builds the repros in parallel, and gives each `seconds` to run. Throws Interrupted.
-std::vector<ReproRun> build_and_run(const WorkerSettings& settings,
-                                    const std::vector<std::filesystem::path>& sources, double seconds);
+// Builds in parallel those that have a source, gives each `seconds`, and sets its `run`. Throws Interrupted.
+void build_and_run(const WorkerSettings& settings, std::vector<Repro*> repros, double seconds);
 
 }  // namespace ulpfuzz

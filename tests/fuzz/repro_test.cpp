@@ -46,6 +46,9 @@ TEST(Repro, SaysWhyThereIsNone) {
 
 // A repro's own helpers, with a main that makes operands in each way and writes out their bytes.
 TEST(Repro, MakesEveryBitOfItsInputs) {
+  std::string many_overrides = R"("values": "normal", "overrides": [)";
+  for (int col = 0; col < 13; ++col) many_overrides += fmt::format(R"({{"at": [1, {}], "value": 7}},)", col);
+  many_overrides += "]";
   const std::pair<const char*, const char*> inputs[] = {
       {"f32", R"("values": "normal", "layout": {"order": "col", "pad": 3, "offset": 1})"},
       {"f64", R"("values": {"recipe": "normal", "scale": -1030})"},
@@ -57,13 +60,15 @@ TEST(Repro, MakesEveryBitOfItsInputs) {
       {"e5m2", R"("values": {"recipe": "outliers", "one_in": 5})"},
       {"f16", R"("values": {"recipe": "normal", "scale": 16})"},
       {"f32", R"("values": "cancelling")"},
+      {"bf16", R"("values": "special", "layout": {"step": 2})"},
+      {"f32", many_overrides.c_str()},
       {"f32", R"("values": 0.1, "overrides": [{"at": [4, 0], "value": -0.0}])"}};
   const test::Scratch scratch;
   std::string body;
   std::string expected;
   for (const auto& [dtype, fields] : inputs) {
     // Only so many values are listed.
-    const int cols = std::string_view(fields).ends_with("cancelling\"") ? 1000 : 40;
+    const int cols = fields == many_overrides ? 1000 : 40;
     const test::HostRun run(test::parse_case(fmt::format(
         R"({{"target": "libm.relu", "dtype": "{}", "dims": {{"rows": 5, "cols": {}}}, "operands": {{"x": {{{}}}}}}})",
         dtype, cols, fields)));
@@ -84,7 +89,7 @@ TEST(Repro, MakesEveryBitOfItsInputs) {
     }
   }
   EXPECT_TRUE(std::filesystem::exists(scratch.path() / "x.bin"));
-  const std::string text = "// g++ -std=c++17 inputs.cpp -o inputs && ./inputs\n" +
+  const std::string text = "// g++ -std=c++20 inputs.cpp -o inputs && ./inputs\n" +
                            standalone_source("", "int main() {\n" + body + "}\n", DeviceKind::cpu);
   const test::Ran ran = scratch.run_repro(scratch.write("inputs.cpp", text));
   ASSERT_EQ(ran.status, 0) << ran.err;
