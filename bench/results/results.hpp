@@ -6,10 +6,22 @@
 #include <string>
 #include <vector>
 
-#include "bench/results/environment.hpp"
+#include "core/case.hpp"
 #include "core/json.hpp"
 
 namespace ulpfuzz::bench {
+
+// Where and how a result file was made.
+struct Environment {
+  std::string date;  // UTC, in ISO 8601
+  std::string host;
+
+  // All that may change a result, as flat text: "ulpfuzz", "cpu", "gpu", "driver", "libraries.cudnn",
+  // "variables.NVIDIA_TF32_OVERRIDE", "cache", ... What does not apply is left out.
+  std::vector<Setting<std::string>> facts;
+
+  bool operator==(const Environment&) const = default;
+};
 
 enum class RowStatus {
   ok,           // perhaps with hazards

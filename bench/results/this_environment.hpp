@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/results/environment.hpp"
+#include "bench/results/results.hpp"
 #include "kernels/runtime/target.hpp"
 
 namespace ulpfuzz::bench {

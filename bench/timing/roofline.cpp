@@ -2,6 +2,7 @@
 
 #include "core/quantity.hpp"
 #include "kernels/runtime/status.hpp"
+#include "worker/interrupts.hpp"
 
 namespace ulpfuzz::bench {
 namespace {
@@ -46,7 +47,6 @@ void Roofline::measure_copy(DeviceKind device) {
 
 // If the library is missing or lacks this format, the rows get no share of a ceiling.
 void Roofline::measure_arithmetic(DeviceKind device, const std::string& arithmetic) {
-  // NOLINTBEGIN(bugprone-empty-catch)
   try {
     const Case test_case = ceiling_case(device, arithmetic);
     const Index number = -std::ssize(tried_);  // no row has it
@@ -55,13 +55,10 @@ void Roofline::measure_arithmetic(DeviceKind device, const std::string& arithmet
       fastest = std::min(fastest, timer_.time(number, test_case, kCallsPerCeilingBurst, true).seconds);
     const double operations = work_of(harness_for(test_case.target), test_case).operations;
     results_.ceilings.push_back({std::string(name_of(device)), arithmetic, operations / fastest});
-  } catch (const InputError&) {
-  } catch (const EnvironmentError&) {
-  } catch (const UnsupportedCase&) {
-  } catch (const MemoryExhausted&) {
-  } catch (const TargetDown&) {
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
   }
-  // NOLINTEND(bugprone-empty-catch)
 }
 
 std::optional<double> Roofline::find(DeviceKind device, std::string_view name) const {
