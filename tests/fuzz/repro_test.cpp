@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
+#include "core/recipe_catalog.hpp"
 #include "minimize/case_edits.hpp"
 #include "minimize/repro/operand_source.hpp"
 #include "minimize/repro/repro_source.hpp"
@@ -38,6 +39,21 @@ TEST(Repro, OfBatchNormBuildsAndPassesWhenTheElementIsRight) {
   const test::Ran repro = scratch.run_repro(write_repro(test_case, claim, scratch.path() / "repro"));
   EXPECT_EQ(repro.status, 0) << repro.err;
   EXPECT_THAT(repro.out, HasSubstr("running_var[0]: got 6, expected 6: right"));
+}
+
+// A repro spells a recipe's enumerator by the recipe's name.
+TEST(Repro, CanNameEveryRecipe) {
+  std::string program;
+  for (const RecipeInfo& info : recipe_catalog()) {
+    program += fmt::format("static_assert(int(ulpfuzz::RecipeKind::{}) == {});\n", info.name,
+                           static_cast<int>(info.defaults.kind));
+  }
+  const test::Scratch scratch;
+  const std::string text =
+      "// g++ -std=c++20 names.cpp -o names && ./names\n" +
+      standalone_source("", program + "int main() { (void)&fill_by_recipe<float>; }\n", DeviceKind::cpu);
+  const test::Ran ran = scratch.run_repro(scratch.write("names.cpp", text));
+  EXPECT_EQ(ran.status, 0) << ran.err;
 }
 
 TEST(Repro, SaysWhyThereIsNone) {
