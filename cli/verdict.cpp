@@ -16,6 +16,7 @@
 #include "minimize/prober.hpp"
 #include "minimize/repro/repro_request.hpp"
 #include "minimize/state_search.hpp"
+#include "report/sources.hpp"
 
 namespace ulpfuzz::cli {
 namespace {
@@ -36,9 +37,7 @@ bool is_case_file(const fs::path& path) {
 
 bool is_campaign(const fs::path& folder) {
   return fs::is_directory(folder / "findings") || fs::exists(folder / "worker.log") ||
-         fs::exists(folder / "slurm/array.sbatch") ||
-         std::ranges::any_of(shard_folders(folder),
-                             [](const fs::path& shard) { return !summary_files(shard).empty(); });
+         fs::exists(folder / "slurm/array.sbatch") || has_shard_summary(folder);
 }
 
 // True for a shard's finding that a merge has already copied into the campaign's own folder.
@@ -53,8 +52,7 @@ bool has_been_merged(const fs::path& file) {
 // In a campaign's folder only the findings are collected, and not its corpus, hits, repros or summaries.
 void collect_files(const fs::path& folder, std::vector<fs::path>& files) {  // NOLINT(misc-no-recursion)
   // A repro folder counts as its one finding.
-  if (fs::exists(folder / "finding.json") && fs::exists(folder / "case.json"))
-    return files.push_back(folder / "finding.json");
+  if (is_repro_folder(folder)) return files.push_back(folder / "finding.json");
   const bool campaign = is_campaign(folder);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename().string();
@@ -126,11 +124,7 @@ void say_which_files_run(const CommonFlags& common, const std::vector<CaseFile>&
 }
 
 void make_folder(std::string_view flag, const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error)
-    throw InputError(
-        fmt::format("{}: cannot make the folder '{}': {}", flag, folder.string(), error.message()));
+  within(flag, [&] { make_output_folder(folder); });
 }
 
 double deadline_of(const CommonFlags& common) { return common.deadline.value_or(kDefaultDeadline); }

@@ -86,41 +86,6 @@ Json case_record(const std::string& label, const bench::Entry& entry, bool is_fa
   return record;
 }
 
-Json row_records(const Comparison& comparison, bool only_changed) {
-  Json records = Json::array();
-  for (const Changes& changes : comparison.changes) {
-    for (const bench::RowChange& change : changes.rows) {
-      if (!only_changed || change.is_change()) records.push_back(row_record(changes.source->label, change));
-    }
-  }
-  return records;
-}
-
-Json bug_records(const Comparison& comparison, bool only_changed) {
-  Json records = Json::array();
-  for (const Changes& changes : comparison.changes) {
-    for (const BugChange& change : changes.bugs) {
-      if (!only_changed || change.status() != "shared" || change.fails)
-        records.push_back(bug_record(changes.source->label, change));
-    }
-  }
-  return records;
-}
-
-Json case_records(const Comparison& comparison) {
-  Json records = Json::array();
-  for (const bench::OpRanking& ranking : comparison.rankings) {
-    for (const bench::CaseRanking& case_ranking : ranking.cases) {
-      const bench::Entry* fastest = case_ranking.fastest();
-      for (const bench::Entry& entry : case_ranking.ranked)
-        records.push_back(case_record(comparison.label_of(entry), entry, &entry == fastest));
-      for (const bench::Entry& entry : case_ranking.defective)
-        records.push_back(case_record(comparison.label_of(entry), entry, false));
-    }
-  }
-  return records;
-}
-
 Json op_record(const Comparison& comparison, const bench::OpRanking& ranking) {
   Json record{{"op", ranking.op},
               {"dtype", ranking.dtype},
@@ -154,45 +119,63 @@ std::string csv_of(const Json& example, const Json& records) {
   return text;
 }
 
-}  // namespace
+void add_changes(const Changes& changes, bool only_changed, Json& json) {
+  const std::string& label = changes.source->label;
+  for (const bench::RowChange& change : changes.rows) {
+    if (!only_changed || change.is_change()) json["rows"].push_back(row_record(label, change));
+  }
+  for (const BugChange& change : changes.bugs) {
+    if (!only_changed || change.is_change()) json["findings"].push_back(bug_record(label, change));
+  }
+  for (const auto& [text, fails] : changes.caveats)
+    json["caveats"].push_back({{"input", label}, {"text", text}, {"fails", fails}});
+}
 
-std::string comparison_json(const Comparison& comparison, bool only_changed) {
+void add_ranking(const Comparison& comparison, const bench::OpRanking& ranking, Json& json) {
+  json["fastest"].push_back(op_record(comparison, ranking));
+  for (const bench::CaseRanking& case_ranking : ranking.cases) {
+    const bench::Entry* fastest = case_ranking.fastest();
+    for (const auto* entries : {&case_ranking.ranked, &case_ranking.defective}) {
+      for (const bench::Entry& entry : *entries)
+        json["cases"].push_back(case_record(comparison.label_of(entry), entry, &entry == fastest));
+    }
+  }
+}
+
+Json all_records(const Comparison& comparison, bool only_changed) {
   Json json{{"format", kFileFormat},
             {"kind", "comparison"},
             {"passed", comparison.failures() == 0},
-            {"failures", comparison.failures()},
-            {"inputs", Json::array()},
-            {"environment", Json::array()},
-            {"rows", row_records(comparison, only_changed)},
-            {"findings", bug_records(comparison, only_changed)},
-            {"caveats", Json::array()},
-            {"fastest", Json::array()},
-            {"cases", case_records(comparison)}};
+            {"failures", comparison.failures()}};
+  for (const char* list : {"inputs", "environment", "rows", "findings", "caveats", "fastest", "cases"})
+    json[list] = Json::array();
   for (const Source* source : comparison.sources) {
     json["inputs"].push_back({{"label", source->label},
                               {"path", source->path.string()},
                               {"kind", source->kind_text()},
                               {"date", source->date}});
   }
-  for (const Changes& changes : comparison.changes) {
-    for (const auto& [text, fails] : changes.caveats)
-      json["caveats"].push_back({{"input", changes.source->label}, {"text", text}, {"fails", fails}});
-  }
+  for (const Changes& changes : comparison.changes) add_changes(changes, only_changed, json);
   for (const auto& [name, values] : comparison.differing_facts)
     json["environment"].push_back({{"name", name}, {"values", values}});
-  for (const bench::OpRanking& ranking : comparison.rankings)
-    json["fastest"].push_back(op_record(comparison, ranking));
-  return readable_text(json);
+  for (const bench::OpRanking& ranking : comparison.rankings) add_ranking(comparison, ranking, json);
+  return json;
+}
+
+}  // namespace
+
+std::string comparison_json(const Comparison& comparison, bool only_changed) {
+  return readable_text(all_records(comparison, only_changed));
 }
 
 std::string comparison_csv(const Comparison& comparison, bool only_changed) {
+  const Json json = all_records(comparison, only_changed);
   const bench::Row row;
   const Bug bug{Finding{}};
   if (comparison.sources.front()->kind == SourceKind::findings)
-    return csv_of(bug_record("", {&bug}), bug_records(comparison, only_changed));
-  if (comparison.changes.empty())
-    return csv_of(case_record("", {.row = &row}, false), case_records(comparison));
-  return csv_of(row_record("", {&row}), row_records(comparison, only_changed));
+    return csv_of(bug_record("", {&bug}), json["findings"]);
+  if (comparison.changes.empty()) return csv_of(case_record("", {.row = &row}, false), json["cases"]);
+  return csv_of(row_record("", {&row}), json["rows"]);
 }
 
 }  // namespace ulpfuzz

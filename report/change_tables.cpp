@@ -156,7 +156,7 @@ Table bugs_table(const Source& first, const Changes& changes, bool only_changed)
   Table table{fmt::format("Findings of {} against {}", label, first.label)};
   for (const BugChange& change : changes.bugs) {
     const std::string_view status = change.status();
-    if (only_changed && status == "shared" && !change.fails) continue;
+    if (only_changed && !change.is_change()) continue;
     const Finding& finding = change.bug().finding();
     const auto hits = [&](const Bug* bug) -> Cell {
       if (bug != nullptr) return bug->hits > 0 ? count_cell(bug->hits) : Cell{};

@@ -18,6 +18,7 @@ struct BugChange {
   std::string worsening;  // for a bug in both: how it has become much worse, if it has
 
   const Bug& bug() const { return after != nullptr ? *after : *before; }
+  bool is_change() const { return fails || status() != "shared"; }
   std::string_view status() const;  // "new", "gone", "worse", "shared", or "not searched" for its target
 };
 

@@ -2,9 +2,11 @@
 
 #include <ranges>
 
+#include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "findings/summary/size_classes.hpp"
 #include "report/sections.hpp"
+#include "report/summary_text.hpp"
 #include "report/widgets.hpp"
 
 namespace ulpfuzz {
@@ -69,7 +71,8 @@ Table coverage_table(const Summary& summary) {
   return table;
 }
 
-std::vector<Sentence> campaign_sentences(const Summary& summary) {
+std::vector<Sentence> campaign_sentences(const Source& source) {
+  const Summary& summary = *source.campaign;
   const Tally total = summary.total();
   std::vector<Sentence> sentences{{fmt::format(
       "{} and {} were judged on {} in {}{}.", counted(total.cases, "case"),
@@ -82,13 +85,9 @@ std::vector<Sentence> campaign_sentences(const Summary& summary) {
   if (summary.state == RunState::interrupted) sentences.push_back({"It was interrupted.", Tone::warning});
   if (summary.state == RunState::failed)
     sentences.push_back({"It was cut short: " + summary.failure, Tone::bad});
-  if (total.out_of_memory > 0)
-    sentences.push_back({"Out of memory: " + counted(total.out_of_memory, "case") + ".", Tone::warning});
-  for (const std::string& group : summary.unconfirmed)
-    sentences.push_back({"Seen, but not confirmed alone: " + group, Tone::warning});
-  for (const std::string& error : summary.errors)
-    sentences.push_back({"A worker failed: " + error, Tone::warning});
-  for (const std::string& note : summary.notes) sentences.push_back({note, Tone::muted});
+  const SummaryStyle style{.folder = source.runs.front().folder, .in_full = true};
+  for (const std::string& line : split(describe_problems(summary, style), '\n'))
+    sentences.push_back({line, Tone::warning});
   return sentences;
 }
 
@@ -98,7 +97,7 @@ Html coverage_section(const Sources& campaigns) {
   Html section;
   for (const Source* source : campaigns) {
     if (campaigns.size() > 1) section += html("<h3>{}: {}</h3>", source->label, source->path.string());
-    section += sentences_html(campaign_sentences(*source->campaign));
+    section += sentences_html(campaign_sentences(*source));
     section += table_html(coverage_table(*source->campaign));
   }
   return section;

@@ -8,6 +8,7 @@
 #include "core/files.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
+#include "findings/campaign_folder.hpp"
 #include "report/document.hpp"
 
 namespace ulpfuzz {
@@ -48,33 +49,20 @@ void mention_skipped(const fs::path& path, std::string_view why) {
   fmt::print(stderr, "Skipped {}: {}\n", path.string(), why);
 }
 
-bool has_summary(const fs::path& folder) {
-  if (!summary_files(folder).empty()) return true;
-  return std::ranges::any_of(sorted_entries(folder), [](const fs::path& path) {
-    return path.filename().string().starts_with("shard-") && !summary_files(path).empty();
-  });
-}
-
 // Targets differ in their libraries, so a fact may have several values.
-Facts joined_facts(const std::vector<Facts>& all) {
+Facts facts_of_findings(const Source& source) {
   std::map<std::string, std::set<std::string>> values;
-  for (const Facts& facts : all) {
-    for (const auto& [name, value] : facts) values[name].insert(value);
+  const auto add = [&](const SharedJson& environment) {
+    for (const auto& [name, value] : flat_facts(*environment)) values[name].insert(value);
+  };
+  if (source.campaign) {
+    for (const auto& [name, target] : source.campaign->targets) add(target.environment);
+  } else {
+    for (const Bug& bug : source.bugs) add(bug.finding().environment);
   }
   Facts joined;
   for (const auto& [name, each] : values) joined.push_back({name, fmt::format("{}", fmt::join(each, "; "))});
   return joined;
-}
-
-Facts facts_of_findings(const Source& source) {
-  std::vector<Facts> all;
-  if (source.campaign) {
-    for (const auto& [name, target] : source.campaign->targets)
-      all.push_back(flat_facts(*target.environment));
-  } else {
-    for (const Bug& bug : source.bugs) all.push_back(flat_facts(*bug.finding().environment));
-  }
-  return joined_facts(all);
 }
 
 std::string identity_of(const Bug& bug) {
@@ -193,8 +181,8 @@ class SourceReader {
 
   void read_folder(const fs::path& folder, Source& loose) {  // NOLINT(misc-no-recursion)
     if (is_repro_folder(folder)) return loose.bugs.push_back({.shrunk = read_repro_folder(folder)});
-    if (has_summary(folder)) {
-      const std::vector<fs::path> summaries = summary_files(folder);
+    if (const std::vector<fs::path> summaries = summary_files(folder);
+        !summaries.empty() || has_shard_summary(folder)) {
       for (const fs::path& path : sorted_entries(folder)) {
         if (is_json_file(path) && !std::ranges::binary_search(summaries, path))
           mention_skipped(path, "it is no part of the campaign, and is read only if it is named");
@@ -296,6 +284,11 @@ std::string Source::device() const {
     if (fact != facts.end()) return fact->value;
   }
   return "";
+}
+
+bool has_shard_summary(const fs::path& folder) {
+  return std::ranges::any_of(shard_folders(folder),
+                             [](const fs::path& shard) { return !summary_files(shard).empty(); });
 }
 
 std::vector<Source> read_sources(const std::vector<std::string>& paths) {

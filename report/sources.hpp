@@ -32,6 +32,9 @@ struct Source {
 
 using Sources = std::vector<const Source*>;
 
+// Whether a shard of the campaign in this folder has written a summary.
+bool has_shard_summary(const std::filesystem::path& folder);
+
 // A folder may yield several sources. Throws InputError, naming the file and the cause.
 std::vector<Source> read_sources(const std::vector<std::string>& paths);
 

@@ -159,7 +159,9 @@ std::string unconfirmed_list(const Summary& summary, const SummaryStyle& style) 
   return milder.empty() ? text : text + line(true, false, first_few(milder));
 }
 
-std::string problem_list(const Summary& summary, const SummaryStyle& style) {
+}  // namespace
+
+std::string describe_problems(const Summary& summary, const SummaryStyle& style) {
   std::string text = unconfirmed_list(summary, style);
   for (const auto& [name, target] : summary.targets) {
     if (target.dropped)
@@ -182,8 +184,6 @@ std::string problem_list(const Summary& summary, const SummaryStyle& style) {
   return text + compiling_line(summary);
 }
 
-}  // namespace
-
 std::string describe_dims(const std::vector<Setting<Index>>& dims) {
   std::vector<std::string> parts;
   for (const auto& [name, extent] : dims) parts.push_back(name + "=" + with_commas(extent));
@@ -202,7 +202,7 @@ std::string describe_summary(const Summary& summary, const SummaryStyle& style) 
   std::string text = is_brief ? "" : tally_table("target", summary.targets, style.in_full);
   if (is_brief || ops.size() < summary.targets.size()) text += tally_table("op", ops, style.in_full);
   text += is_brief ? shapes_table("op", ops) : shapes_table("target", summary.targets);
-  text += finding_list(summary, style, is_brief) + problem_list(summary, style);
+  text += finding_list(summary, style, is_brief) + describe_problems(summary, style);
   const char* ending = summary.state == RunState::interrupted ? "Interrupted. "
                        : summary.state == RunState::running   ? "Unfinished. "
                                                               : "";

@@ -16,6 +16,9 @@ struct SummaryStyle {
 // What was covered, what was found, and what went wrong on the way. The last line gives the totals.
 std::string describe_summary(const Summary& summary, const SummaryStyle& style);
 
+// What went wrong on the way, a line each.
+std::string describe_problems(const Summary& summary, const SummaryStyle& style);
+
 // "m=4,096 n=5"
 std::string describe_dims(const std::vector<Setting<Index>>& dims);
 
