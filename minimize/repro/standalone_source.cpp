@@ -24,6 +24,7 @@ constexpr std::string_view kStandardIncludes = R"(#include <unistd.h>
 constexpr std::string_view kCudaIncludes = R"(#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
+#pragma nv_diag_suppress 177  // the target's headers have more than this call uses
 
 )";
 
