@@ -1,7 +1,8 @@
 // The result of checking one case.
 #pragma once
 
-#include "core/json.hpp"
+#include "check/demangle.hpp"
+#include "core/json_fields.hpp"
 #include "kernels/runtime/device.hpp"
 #include "reference/judge/judge.hpp"
 
@@ -33,15 +34,32 @@ struct Tally {
   void merge(const Tally& other);
 };
 
-Json to_json(const Violation& violation);
-Json to_json(const std::vector<Launch>& launches);
-Json to_json(const Outcome& outcome);
-Json to_json(const Tally& tally);
+void list_fields(auto&& field, Accuracy& it) { ULPFUZZ_MEMBERS(elements, undecided, max_ulp, budget_share); }
 
-// None of these loads a target. The first reads the field "kernels".
-std::vector<Launch> launches_in(const Json& json);
+void list_fields(auto&& field, Tally& it) {
+  ULPFUZZ_MEMBERS(cases, unsupported, out_of_memory);
+  list_fields(field, it.accuracy);
+}
+
+void list_fields(auto&& field, Launch& it) {
+  field.require({"name"});
+  field.write_only("name", demangled(it.kernel));
+  field.read_only("name", it.kernel);
+  field("grid", it.grid);
+}
+
+Json to_json(const Violation& violation);
+Json to_json(const Outcome& outcome);
+inline Json to_json(const std::vector<Launch>& launches) { return FieldWriter::json_of(launches); }
+inline Json to_json(const Tally& tally) { return FieldWriter::json_of(tally); }
+
+// Neither loads a target.
 Violation violation_from_json(const Json& json);
 Outcome outcome_from_json(const Json& json);
-Tally tally_from_json(const Json& json);
+
+template <>
+inline constexpr auto kJsonReader<Violation> = violation_from_json;
+template <>
+inline constexpr auto kJsonReader<Outcome> = outcome_from_json;
 
 }  // namespace ulpfuzz

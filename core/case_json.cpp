@@ -98,13 +98,6 @@ void flatten(const Json& json, std::vector<double>& values) {  // NOLINT(misc-no
   }
 }
 
-Axes coordinates_from(const Json& list) {
-  if (!list.is_array() || list.size() > kMaxRank) throw InputError("expected one coordinate per axis");
-  Axes coordinates;
-  for (const Json& coordinate : list) coordinates.push_back(count_from(coordinate));
-  return coordinates;
-}
-
 FileValues file_values_from(const Json& json) {
   FileValues file;
   read_fields(json, "field of values in a file",
@@ -147,8 +140,7 @@ void read_operand(const Json& json, Operand& operand) {
   operand.omitted = json.is_null();
   if (operand.omitted) return;
   const auto read_overrides = [&](const Json& list) {
-    if (!list.is_array()) throw InputError("expected a list in [ ]");
-    for (const Json& entry : list) operand.overrides.push_back(override_from(entry));
+    for (const Json& entry : list_from(list)) operand.overrides.push_back(override_from(entry));
   };
   read_fields(json, "operand field",
               {{"dtype", [&](const Json& value) { operand.dtype = parse_dtype(text_from(value)); }},
@@ -187,7 +179,7 @@ Json to_json(const FileValues& file) {
   Json json{{"file", file.path}};
   if (!file.array.empty()) json["array"] = file.array;
   if (!file.hash.empty()) json["hash"] = file.hash;
-  json["origin"] = std::vector<Index>(file.origin.begin(), file.origin.end());
+  json["origin"] = to_json(file.origin);
   return json;
 }
 
@@ -197,10 +189,8 @@ Json to_json(const Operand& operand) {
   if (operand.literal.empty())
     json["values"] = operand.file ? to_json(*operand.file) : to_json(operand.recipe);
   for (const double value : operand.literal) json["values"].push_back(real_to_json(value));
-  for (const Override& entry : operand.overrides) {
-    json["overrides"].push_back(
-        {{"at", std::vector<Index>(entry.at.begin(), entry.at.end())}, {"value", real_to_json(entry.value)}});
-  }
+  for (const Override& entry : operand.overrides)
+    json["overrides"].push_back({{"at", to_json(entry.at)}, {"value", real_to_json(entry.value)}});
   return json;
 }
 
@@ -213,6 +203,15 @@ const Json* find_field(const Json& object, std::string_view name) {
   return nullptr;
 }
 
+Json to_json(const Axes& coordinates) { return std::vector<Index>(coordinates.begin(), coordinates.end()); }
+
+Axes coordinates_from(const Json& list) {
+  if (!list.is_array() || list.size() > kMaxRank) throw InputError("expected one coordinate per axis");
+  Axes coordinates;
+  for (const Json& coordinate : list) coordinates.push_back(count_from(coordinate));
+  return coordinates;
+}
+
 Json to_json(const TargetSource& source) {
   return source.flags.empty() ? Json(source.file) : Json{{"file", source.file}, {"flags", source.flags}};
 }
@@ -221,8 +220,7 @@ TargetSource source_from_json(const Json& json) {
   if (json.is_string()) return {text_from(json)};
   TargetSource source;
   const auto read_flags = [&](const Json& list) {
-    if (!list.is_array()) throw InputError("expected a list in [ ]");
-    for (const Json& flag : list) source.flags.push_back(text_from(flag));
+    for (const Json& flag : list_from(list)) source.flags.push_back(text_from(flag));
   };
   read_fields(json, "field",
               {{"file", [&](const Json& value) { source.file = text_from(value); }}, {"flags", read_flags}});

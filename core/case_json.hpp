@@ -17,6 +17,9 @@ void apply_json(const Json& json, Case& test_case);
 // The field with this name, ignoring upper and lower case, or null.
 const Json* find_field(const Json& object, std::string_view name);
 
+Json to_json(const Axes& coordinates);
+Axes coordinates_from(const Json& list);
+
 Json to_json(const TargetSource& source);
 TargetSource source_from_json(const Json& json);
 

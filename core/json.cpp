@@ -198,6 +198,16 @@ const Json& object_from(const Json& value) {
   return value;
 }
 
+const Json& list_from(const Json& value) {
+  if (!value.is_array()) throw InputError("expected a list in [ ]");
+  return value;
+}
+
+std::string_view cause_of(const std::exception& error) {
+  const std::string_view message = error.what();
+  return message.substr(message.find("] ") + 2);
+}
+
 Json real_to_json(double value) {
   if (std::isfinite(value)) return value;
   if (std::isnan(value)) return "nan";

@@ -42,6 +42,10 @@ double real_from(const Json& value);
 
 std::string text_from(const Json& value);
 const Json& object_from(const Json& value);
+const Json& list_from(const Json& value);
+
+// The message of one of the JSON library's errors, without its code.
+std::string_view cause_of(const std::exception& error);
 
 // A number, or a string where JSON has no such number.
 Json real_to_json(double value);

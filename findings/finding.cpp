@@ -10,7 +10,6 @@
 #include "check/harness.hpp"
 #include "check/moved_source.hpp"
 #include "core/files.hpp"
-#include "core/json_shape.hpp"
 #include "core/random.hpp"
 
 namespace ulpfuzz {
@@ -36,14 +35,13 @@ void add_facts_of_op(const OpSchema& op, Json& finding) {
   }
 }
 
-const Json& required(const Json& object, const char* name) {
-  if (!object_from(object).contains(name)) throw InputError("it is missing");
-  return object[name];
-}
-
 Rate rate_from(const Json& json) {
-  const Index tries = within("tries", [&] { return integer_from(required(json, "tries"), 1, kLargestDim); });
-  return {within("hits", [&] { return integer_from(required(json, "hits"), 1, tries); }), tries};
+  const FieldReader field{json};
+  field.require({"tries", "hits"});
+  Rate rate;
+  field("tries", rate.tries, [](const Json& tries) { return integer_from(tries, 1, kLargestDim); });
+  field("hits", rate.hits, [&](const Json& hits) { return integer_from(hits, 1, rate.tries); });
+  return rate;
 }
 
 EarlierCalls earlier_calls_in(const Json& json, const std::function<Case(const Json&)>& read_case) {
@@ -106,19 +104,17 @@ bool is_finding(const Json& json) { return json.contains("case") && json.contain
 Finding finding_from_json(const Json& json, const std::function<Case(const Json&)>& read_case) {
   check_file_format(json);
   if (!is_finding(json)) throw InputError("it is not a finding");
-  within("kind", [&] { parse_kind(text_from(required(json, "kind"))); });
-  within("symptom", [&] { text_from(required(json, "symptom")); });
-  within("severity", [&] { parse_severity(text_from(required(json, "severity"))); });
-  return refusing_bad_shapes([&] {
-    Finding finding{within("case", [&] { return read_case(json["case"]); }), violation_from_json(json),
-                    launches_in(json)};
-    if (json.contains("rate")) finding.rate = within("rate", [&] { return rate_from(json["rate"]); });
-    finding.earlier = earlier_calls_in(json, read_case);
-    finding.environment =
-        std::make_shared<const Json>(object_from(json.value("environment", Json::object())));
-    finding.stored = std::make_shared<const Json>(json);
-    return finding;
-  });
+  Finding finding{
+      .violation = violation_from_json(json),
+      .environment = std::make_shared<const Json>(object_from(json.value("environment", Json::object()))),
+      .stored = std::make_shared<const Json>(json)};
+  const FieldReader field{json};
+  field.require({"case"});
+  field("case", finding.test_case, read_case);
+  field("kernels", finding.launches);
+  field("rate", finding.rate, rate_from);
+  finding.earlier = earlier_calls_in(json, read_case);
+  return finding;
 }
 
 Finding read_finding(const std::filesystem::path& path) {

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
+#include "core/json_fields.hpp"
 #include "core/random.hpp"
 
 namespace ulpfuzz {
@@ -12,38 +11,25 @@ std::string case_hash(const Json& test_case) {
   return fmt::format("{:016x}", hash_text(compact_text(test_case)));
 }
 
-Json to_json(const ReproDetails& details) {
-  Json probes = Json::object();
-  for (const auto& [name, variants] : details.probes)
-    probes[name] = {{"fails", variants.fails}, {"passes", variants.passes}};
-  return {{"format", kFileFormat},
-          {"explanation", details.explanation},
-          {"factors", details.factors},
-          {"probes", probes},
-          {"verified", details.verified},
-          {"status", details.status},
-          {"passing_change", details.passing_change},
-          {"found_at", details.found_at},
-          {"original_hash", details.original_hash},
-          {"profiles", {{"smallest", to_json(details.smallest)}, {"as_found", to_json(details.as_found)}}}};
+void list_fields(auto&& field, ProbedVariants& it) { ULPFUZZ_MEMBERS(fails, passes); }
+
+void list_fields(auto&& field, ReproDetails& it) {
+  field.require({"explanation", "status", "original_hash", "profiles"});
+  field.write_only("format", kFileFormat);
+  ULPFUZZ_MEMBERS(explanation, factors, probes, verified, status, passing_change, found_at, original_hash);
+  field.write_only("profiles", Json{{"smallest", to_json(it.smallest)}, {"as_found", to_json(it.as_found)}});
 }
+
+Json to_json(const ReproDetails& details) { return FieldWriter::object_of(details); }
 
 ReproDetails repro_details_from_json(const Json& json) {
   check_file_format(json);
-  std::map<std::string, ProbedVariants> probes;
-  const Json stored = json.value("probes", Json::object());
-  for (const auto& each : stored.items())
-    probes[each.key()] = {each.value().at("fails"), each.value().at("passes")};
-  return {.explanation = json.at("explanation"),
-          .factors = json.at("factors"),
-          .probes = std::move(probes),
-          .verified = json.at("verified"),
-          .status = json.at("status"),
-          .passing_change = json.at("passing_change"),
-          .smallest = profiled_from_json(json.at("profiles").at("smallest")),
-          .found_at = json.at("found_at"),
-          .as_found = profiled_from_json(json.at("profiles").at("as_found")),
-          .original_hash = json.at("original_hash")};
+  auto details = record_from<ReproDetails>(json);
+  FieldReader{json}.visit("profiles", [&](const Json& profiles) {
+    details.smallest = profiled_from_json(profiles.at("smallest"));
+    details.as_found = profiled_from_json(profiles.at("as_found"));
+  });
+  return details;
 }
 
 }  // namespace ulpfuzz

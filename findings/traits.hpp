@@ -18,6 +18,8 @@ struct Traits {
   bool operator==(const Traits&) const = default;
 };
 
+void list_fields(auto&& field, Traits& it) { ULPFUZZ_MEMBERS(dims, settings, families); }
+
 Traits traits_of(const Case& test_case, const std::vector<Launch>& launches);
 
 // Whether it may hold NaN, Inf, or a magnitude that is very large or very small.
@@ -36,8 +38,5 @@ bool may_be_one_bug(const Traits& needs, const Traits& other);
 
 // The first word of a kernel's own name. Tiles, dtypes and layouts come after it, and may change.
 std::string family_of(const Launch& launch);
-
-Json to_json(const Traits& traits);
-Traits traits_from_json(const Json& json);
 
 }  // namespace ulpfuzz

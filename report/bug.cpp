@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
-#include "core/json_shape.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -28,9 +27,7 @@ const Json& stored_case(const Finding& finding) { return finding.stored->at("cas
 Shrunk read_repro_folder(const fs::path& folder) {
   Shrunk shrunk{folder, read_finding(folder / "finding.json")};
   if (const fs::path file = folder / kReproDetailsFile; is_plain_file(file)) {
-    shrunk.details = within(file.string(), [&] {
-      return refusing_bad_shapes([&] { return repro_details_from_json(read_json_file(file)); });
-    });
+    shrunk.details = within(file.string(), [&] { return repro_details_from_json(read_json_file(file)); });
   }
   for (const char* name : {"repro.cu", "repro.cpp", "repro.py"}) {
     const fs::path file = folder / name;

@@ -21,7 +21,7 @@ class Channel {
   // Any thread may send. A message to a dead process is dropped: `closed` tells the reader of the death.
   template <class Type>
   void send(const Type& message) {
-    send_line(compact_text(Json{{"name", kMessageName<Type>}, {"fields", to_wire(message)}}));
+    send_line(compact_text(Json{{"name", kMessageName<Type>}, {"fields", FieldWriter::object_of(message)}}));
   }
 
   // The next message, if one comes within about `seconds`. Throws EnvironmentError for a damaged one.

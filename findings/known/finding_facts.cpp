@@ -5,7 +5,6 @@
 
 #include "check/demangle.hpp"
 #include "check/harness.hpp"
-#include "core/json_shape.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "findings/campaign_folder.hpp"
@@ -103,8 +102,7 @@ std::set<Index> sizes_in(const std::vector<std::string>& texts) {
 Probes read_probes(const fs::path& details, const CaseFacts& facts) {
   Probes probes;
   try {
-    const ReproDetails stored =
-        refusing_bad_shapes([&] { return repro_details_from_json(read_json_file(details)); });
+    const ReproDetails stored = repro_details_from_json(read_json_file(details));
     for (const auto& [name, variants] : stored.probes) {
       if (facts.numbers.contains("dims." + name))
         probes.dims[name] = {sizes_in(variants.fails), sizes_in(variants.passes)};

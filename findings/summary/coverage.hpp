@@ -45,6 +45,14 @@ struct Coverage {
   void merge(const Coverage& other);
 };
 
+void list_fields(auto&& field, Coverage::Verdicts& it) {
+  ULPFUZZ_MEMBERS(decided, undecided, refusals, long_decided, long_not_run);
+}
+
+void list_fields(auto&& field, Coverage& it) {
+  ULPFUZZ_MEMBERS(sizes, dtypes, layouts, declared, largest, longest, most_elements);
+}
+
 class Harness;
 
 // The name in `Coverage::declared` for operands of these dtypes. Empty if the target does not declare them.

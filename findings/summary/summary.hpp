@@ -98,9 +98,6 @@ std::vector<FindingSummary> unfolded_findings(std::vector<FindingSummary> findin
 // minimised. The state is that of the least finished run.
 Summary combine(std::span<const Summary> runs);
 
-Json to_json(const Coverage& coverage);
-Coverage coverage_from_json(const Json& json);
-
 // What --json prints. Paths begin with `folder`.
 Json to_json(const Summary& summary, const std::filesystem::path& folder);
 

@@ -3,7 +3,6 @@
 
 #include <charconv>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "core/files.hpp"
 #include "core/names.hpp"
@@ -23,175 +22,20 @@ constexpr Spelling<RunState> kRunStates[] = {{"running", RunState::running},
 
 constexpr std::size_t kHashDigits = 16;
 
-// Far above any run, and low enough that the sums of many cannot overflow.
-constexpr Index kLargestStoredCount = Index{1} << 52;
+RunState parse_run_state(std::string_view text) { return parse_spelling(kRunStates, "state", text); }
 
-// Reads the fields of one object, naming the field in an error. A field that is missing is empty or zero,
-// as summaries have gained fields.
-class StoredFields {
- public:
-  explicit StoredFields(const Json& json) : json_(object_from(json)) {}
-
-  bool has(const char* name) const { return json_.contains(name) && !json_[name].is_null(); }
-
-  void require(std::initializer_list<const char*> names) const {
-    for (const char* name : names) {
-      if (!has(name)) throw InputError(fmt::format("{}: it is missing", name));
-    }
-  }
-
-  template <class Read>
-  auto get(const char* name, Read read) const {
-    using Value = decltype(read(json_));
-    return has(name) ? within(name, [&] { return read(json_[name]); }) : Value{};
-  }
-
-  std::string text(const char* name) const { return get(name, text_from); }
-  Index count(const char* name) const { return get(name, stored_count); }
-  double real(const char* name) const { return get(name, real_from); }
-
-  double seconds(const char* name) const {
-    const double value = real(name);
-    if (!(value >= 0 && value < kLargestStoredCount))
-      throw InputError(fmt::format("{}: it is no time", name));
-    return value;
-  }
-
-  bool truth(const char* name) const {
-    if (has(name) && !json_[name].is_boolean())
-      throw InputError(fmt::format("{}: it must be true or false", name));
-    return has(name) && json_[name].get<bool>();
-  }
-
-  void each(const char* name, const std::function<void(const Json&)>& visit) const {
-    if (!has(name)) return;
-    within(name, [&] {
-      if (!json_[name].is_array()) throw InputError("it must be a list in [ ]");
-      for (const Json& entry : json_[name]) visit(entry);
-    });
-  }
-
-  std::vector<std::string> texts(const char* name) const {
-    std::vector<std::string> all;
-    each(name, [&](const Json& entry) { all.push_back(text_from(entry)); });
-    return all;
-  }
-
-  Coverage::Counts counts(const char* name) const {
-    return get(name, [](const Json& object) {
-      Coverage::Counts all;
-      for (const auto& field : object_from(object).items()) all[field.key()] = stored_count(field.value());
-      return all;
-    });
-  }
-
-  // In the order of the file, which is the op's.
-  Coverage::Dims dims(const char* name) const {
-    return get(name, [](const Json& object) {
-      Coverage::Dims all;
-      for (const auto& field : object_from(object).items())
-        all.push_back({field.key(), stored_count(field.value())});
-      return all;
-    });
-  }
-
-  // Only the last part of a path counts, so that a folder can be moved, and no path leads out of it.
-  std::string file_name(const char* name) const {
-    const std::string last = fs::path(text(name)).filename();
-    if (last == "." || last == ".." || last.find('\0') != std::string::npos)
-      throw InputError(fmt::format("{}: it names no file", name));
-    return last;
-  }
-
- private:
-  static Index stored_count(const Json& value) { return integer_from(value, 0, kLargestStoredCount); }
-
-  const Json& json_;
-};
-
-Json counts_json(const TargetSummary& target) {
-  Json json = to_json(target.tally);
-  json.update(to_json(target.coverage));
-  json["deaths"] = target.deaths;
-  return json;
+double seconds_from(const Json& json) {
+  const double value = real_from(json);
+  if (!(value >= 0 && value < kLargestStoredCount)) throw InputError("it is no time");
+  return value;
 }
 
-Json one_finding_json(const FindingSummary& finding, const fs::path& folder) {
-  Json json = *finding.fields;
-  json.update({{"path", finding.file.empty() ? "" : (folder / "findings" / finding.file).string()},
-               {"hits", finding.hits},
-               {"found_after", finding.found_after},
-               {"common", to_json(finding.common)}});
-  if (finding.is_outside_entries) json["outside_entries"] = true;
-  if (const auto& minimized = finding.minimized) {
-    const fs::path repro = folder / "repros" / minimized->folder;
-    json["minimized"] = {
-        {"folder", repro.string()},
-        {"repro", minimized->program.empty() ? Json() : Json((repro / minimized->program).string())},
-        {"verified", minimized->verified},
-        {"explanation", minimized->explanation},
-        {"smallest", minimized->smallest},
-        {"needs", to_json(minimized->needs)}};
-  }
-  return json;
-}
-
-Minimized minimized_from_json(const Json& json) {
-  const StoredFields fields(json);
-  Minimized minimized{fields.file_name("folder"), fields.file_name("repro"),
-                      fields.truth("verified"),   fields.text("explanation"),
-                      fields.truth("smallest"),   fields.get("needs", traits_from_json)};
-  if (minimized.folder.empty()) throw InputError("folder: it is missing");
-  return minimized;
-}
-
-FindingSummary one_finding_from_json(const Json& json) {
-  const StoredFields fields(json);
-  fields.require({"target", "kind", "severity", "symptom", "case"});
-  fields.get("case", [](const Json& entry) { return object_from(entry).size(); });
-  Json kept = json;
-  for (const char* name :
-       {"path", "hits", "found_after", "common", "minimized", "outside_entries", "also_seen_as"})
-    kept.erase(name);
-  FindingSummary finding{
-      fields.text("target"),
-      fields.get("kind", [](const Json& kind) { return parse_kind(text_from(kind)); }),
-      fields.get("severity", [](const Json& name) { return parse_severity(text_from(name)); }),
-      fields.text("symptom"),
-      fields.file_name("path"),
-      std::make_shared<const Json>(std::move(kept)),
-      fields.count("hits"),
-      fields.seconds("found_after"),
-      fields.get("common", traits_from_json)};
-  if (fields.has("minimized")) finding.minimized = fields.get("minimized", minimized_from_json);
-  finding.is_outside_entries = fields.truth("outside_entries");
-  return finding;
-}
-
-void read_target(const Json& json, Summary& summary) {
-  const StoredFields fields(json);
-  fields.require({"name", "cases"});
-  const std::string name = fields.text("name");
-  if (summary.targets.contains(name)) throw InputError(quoted_text(name) + " is listed twice");
-  TargetSummary& target = summary.targets[name];
-  // Built-in names are family.op[.variant], which serves where the op was not stored.
-  const std::vector<std::string> words = split(name, '.');
-  const std::size_t op_word = name.starts_with("planted.") ? 2 : 1;
-  target.op = fields.has("op") ? fields.text("op") : op_word < words.size() ? words[op_word] : name;
-  // The number of elements can pass the limit of other counts.
-  const auto elements = [&](const char* field) {
-    return std::min(fields.get(field, count_from), kLargestStoredCount);
-  };
-  target.tally = {
-      fields.count("cases"),
-      fields.count("unsupported"),
-      fields.count("out_of_memory"),
-      {elements("elements"), elements("undecided"), fields.real("max_ulp"), fields.real("budget_share")}};
-  target.coverage = coverage_from_json(json);
-  target.deaths = fields.count("deaths");
-  target.named = fields.truth("named");
-  const Json environment = fields.get("environment", [](const Json& object) { return object_from(object); });
-  target.environment = std::make_shared<const Json>(environment.is_null() ? Json::object() : environment);
+// Only the last part of a path counts, so that a folder can be moved, and no path leads out of it.
+std::string file_name_from(const Json& json) {
+  const std::string last = fs::path(text_from(json)).filename();
+  if (last == "." || last == ".." || last.find('\0') != std::string::npos)
+    throw InputError("it names no file");
+  return last;
 }
 
 std::set<std::uint64_t> hashes_from(const Json& json) {
@@ -217,156 +61,160 @@ fs::path spare_file(const Summary& summary, const fs::path& folder) {
 
 }  // namespace
 
-Json to_json(const Traits& traits) {
-  return {{"dims", traits.dims}, {"settings", traits.settings}, {"families", traits.families}};
+std::string_view name_of(RunState state) { return spelling_of(kRunStates, state); }
+
+// Of a target, and of all the targets of an op together.
+void list_fields(auto&& field, TargetSummary& it) {
+  list_fields(field, it.tally);
+  list_fields(field, it.coverage);
+  field("deaths", it.deaths);
 }
 
-Traits traits_from_json(const Json& json) {
-  const StoredFields fields(json);
-  const std::vector<std::string> settings = fields.texts("settings");
-  const std::vector<std::string> families = fields.texts("families");
-  return {fields.counts("dims"), {settings.begin(), settings.end()}, {families.begin(), families.end()}};
+// Times are listed apart, so that the rest of the summary is the same for the same seed.
+void list_times(auto&& field, auto& it) {
+  field("seconds", it.seconds, seconds_from);
+  field("seconds_lost", it.seconds_lost, seconds_from);
+  field("seconds_compiling", it.seconds_compiling, seconds_from);
 }
 
-Json to_json(const Coverage& coverage) {
-  const auto dims_json = [](const Coverage::Dims& dims) {
-    Json json = Json::object();
-    for (const auto& [name, extent] : dims) json[name] = extent;
-    return json;
-  };
-  Json declared = Json::object();
-  for (const auto& [name, each] : coverage.declared) {
-    declared[name] = {{"decided", each.decided},
-                      {"undecided", each.undecided},
-                      {"refusals", each.refusals},
-                      {"long_decided", each.long_decided},
-                      {"long_not_run", each.long_not_run}};
+void list_fields(auto&& field, Minimized& it) {
+  field("folder", it.folder, file_name_from);
+  field("repro", it.program, file_name_from);
+  ULPFUZZ_MEMBERS(verified, explanation, smallest, needs);
+}
+
+// What a summary adds to the fields of the finding's file.
+void list_fields(auto&& field, FindingSummary& it) {
+  field("path", it.file, file_name_from);
+  field("hits", it.hits);
+  field("found_after", it.found_after, seconds_from);
+  field("common", it.common);
+  field.only_if(it.is_outside_entries, "outside_entries", it.is_outside_entries);
+  field.only_if(it.minimized.has_value(), "minimized", it.minimized);
+}
+
+// But for its findings and targets.
+void list_fields(auto&& field, Summary& it) {
+  field.write_only("format", kFileFormat);
+  ULPFUZZ_MEMBERS(id, started);
+  field.named("state", it.state, parse_run_state);
+  field("seed", it.seed);
+  field("seconds", it.seconds, seconds_from);
+  Tally total = it.total();
+  list_fields(field, total);
+  field.write_only("kernels", it.kernels.size());
+  field("restarts", it.restarts);
+  field("seconds_lost", it.seconds_lost, seconds_from);
+  field("seconds_minimizing", it.seconds_minimizing, seconds_from);
+  field("resumptions", it.resumptions);
+  field.write_only("interrupted", it.state == RunState::interrupted);
+  field.write_only("gpu", it.gpus.empty() ? Json() : Json(it.gpus.front()));
+  ULPFUZZ_MEMBERS(gpus, unconfirmed, not_rerun, errors, notes);
+  field.only_if(it.is_focused, "focused", it.is_focused);
+  field.only_if(!it.failure.empty(), "failure", it.failure);
+}
+
+namespace {
+
+// Its files are written as paths that begin with `folder`.
+Json one_finding_json(const FindingSummary& finding, const fs::path& folder) {
+  Json json = *finding.fields;
+  json.update(FieldWriter::object_of(finding));
+  if (!finding.file.empty()) json["path"] = folder / "findings" / finding.file;
+  if (const auto& minimized = finding.minimized) {
+    const fs::path repro = folder / "repros" / minimized->folder;
+    json["minimized"]["folder"] = repro;
+    json["minimized"]["repro"] = minimized->program.empty() ? Json() : Json(repro / minimized->program);
   }
-  return {{"sizes", coverage.sizes},
-          {"dtypes", coverage.dtypes},
-          {"layouts", coverage.layouts},
-          {"declared", declared},
-          {"largest", dims_json(coverage.largest)},
-          {"longest", dims_json(coverage.longest)},
-          {"most_elements", coverage.most_elements}};
+  return json;
 }
 
-Coverage coverage_from_json(const Json& json) {
-  const StoredFields fields(json);
-  const auto read_declared = [](const Json& object) {
-    std::map<std::string, Coverage::Verdicts> all;
-    for (const auto& field : object_from(object).items()) {
-      const StoredFields each(field.value());
-      all[field.key()] = {each.count("decided"), each.count("undecided"), each.counts("refusals"),
-                          each.counts("long_decided"), each.counts("long_not_run")};
-    }
-    return all;
-  };
-  return {fields.counts("sizes"),       fields.counts("dtypes"),
-          fields.counts("layouts"),     fields.get("declared", read_declared),
-          fields.dims("largest"),       fields.dims("longest"),
-          fields.count("most_elements")};
+FindingSummary one_finding_from_json(Json json) {
+  auto finding = record_from<FindingSummary>(json);
+  if (finding.minimized && finding.minimized->folder.empty())
+    throw InputError("minimized: folder: it is missing");
+  const FieldReader field{json};
+  field.require({"target", "kind", "severity", "symptom", "case"});
+  field("target", finding.target);
+  field.named("kind", finding.kind, parse_kind);
+  field.named("severity", finding.severity, parse_severity);
+  field("symptom", finding.symptom);
+  field.visit("case", object_from);
+  for (const char* name :
+       {"path", "hits", "found_after", "common", "minimized", "outside_entries", "also_seen_as"})
+    json.erase(name);
+  finding.fields = std::make_shared<const Json>(std::move(json));
+  return finding;
 }
+
+void read_target(const Json& json, Summary& summary) {
+  const FieldReader field{json};
+  field.require({"name", "op", "cases"});
+  const std::string name = text_from(json["name"]);
+  const auto [place, is_new] = summary.targets.emplace(name, record_from<TargetSummary>(json));
+  if (!is_new) throw InputError(quoted_text(name) + " is listed twice");
+  TargetSummary& target = place->second;
+  field("op", target.op);
+  field("named", target.named);
+  Json environment = Json::object();
+  field("environment", environment, object_from);
+  target.environment = std::make_shared<const Json>(std::move(environment));
+}
+
+}  // namespace
 
 Json to_json(const Summary& summary, const fs::path& folder) {
-  Json json{{"format", kFileFormat},      {"id", summary.id},
-            {"started", summary.started}, {"state", spelling_of(kRunStates, summary.state)},
-            {"seed", summary.seed},       {"seconds", summary.seconds}};
-  json.update(to_json(summary.total()));
-  json.update({{"kernels", summary.kernels.size()},
-               {"restarts", summary.restarts},
-               {"seconds_lost", summary.seconds_lost},
-               {"seconds_minimizing", summary.seconds_minimizing},
-               {"resumptions", summary.resumptions},
-               {"interrupted", summary.state == RunState::interrupted},
-               {"gpu", summary.gpus.empty() ? Json() : Json(summary.gpus.front())},
-               {"gpus", summary.gpus},
-               {"findings", Json::array()},
-               {"unconfirmed", summary.unconfirmed},
-               {"not_rerun", summary.not_rerun},
-               {"errors", summary.errors},
-               {"notes", summary.notes},
-               {"dropped", Json::array()},
-               {"targets", Json::array()},
-               {"ops", Json::object()},
-               {"clock", Json::array()}});
-  if (summary.is_focused) json["focused"] = true;
-  if (!summary.failure.empty()) json["failure"] = summary.failure;
+  Json json = FieldWriter::object_of(summary);
+  for (const char* list : {"findings", "dropped", "targets", "clock"}) json[list] = Json::array();
   for (const FindingSummary& finding : summary.findings) {
-    Json entry = one_finding_json(finding, folder);
+    Json& entry = json["findings"].emplace_back(one_finding_json(finding, folder));
     for (const FindingSummary& other : finding.also_seen_as)
       entry["also_seen_as"].push_back(one_finding_json(other, folder));
-    json["findings"].push_back(std::move(entry));
   }
   for (const auto& [name, target] : summary.targets) {
-    Json entry{{"name", name}, {"op", target.op}, {"named", target.named}};
-    entry.update(counts_json(target));
+    Json& entry =
+        json["targets"].emplace_back(Json{{"name", name}, {"op", target.op}, {"named", target.named}});
+    entry.update(FieldWriter::object_of(target));
     entry["environment"] = *target.environment;
-    json["targets"].push_back(std::move(entry));
     if (target.dropped) json["dropped"].push_back(name);
-    // Times are listed apart, so that the rest of the summary is the same for the same seed.
-    json["clock"].push_back({{"target", name},
-                             {"seconds", target.seconds},
-                             {"seconds_lost", target.seconds_lost},
-                             {"seconds_compiling", target.seconds_compiling}});
+    list_times(FieldWriter{json["clock"].emplace_back(Json{{"target", name}})}, target);
   }
-  for (const auto& [name, op] : summary.ops()) json["ops"][name] = counts_json(op);
+  json["ops"] = FieldWriter::json_of(summary.ops());
   return json;
 }
 
 Summary summary_from_json(const Json& json) {
   check_file_format(json);
-  const StoredFields fields(json);
-  if (!fields.has("format") || !fields.has("seed") || !fields.has("targets") || !fields.has("findings"))
+  const FieldReader field{json};
+  if (!field.has("format") || !field.has("seed") || !field.has("targets") || !field.has("findings"))
     throw InputError("it is not the summary of a campaign");
-  Summary summary{.id = fields.text("id"),
-                  .state = fields.has("failure")         ? RunState::failed
-                           : fields.truth("interrupted") ? RunState::interrupted
-                                                         : RunState::finished,
-                  .failure = fields.text("failure"),
-                  .started = fields.text("started"),
-                  .request = fields.text("request"),
-                  .seed = static_cast<std::uint64_t>(fields.get("seed", count_from)),
-                  .is_focused = fields.truth("focused"),
-                  .seconds = fields.seconds("seconds"),
-                  .seconds_minimizing = fields.seconds("seconds_minimizing"),
-                  .restarts = fields.count("restarts"),
-                  .seconds_lost = fields.seconds("seconds_lost"),
-                  .resumptions = fields.count("resumptions"),
-                  .gpus = fields.texts("gpus"),
-                  .kernels = fields.get("kernel_hashes", hashes_from),
-                  .unconfirmed = fields.texts("unconfirmed"),
-                  .not_rerun = fields.texts("not_rerun"),
-                  .errors = fields.texts("errors"),
-                  .notes = fields.texts("notes")};
-  if (fields.has("state")) summary.state = parse_spelling(kRunStates, "state", fields.text("state"));
+  Summary summary{.state = RunState::finished};
+  list_fields(field, summary);
+  field("request", summary.request);
   if (summary.id.empty()) summary.id = fmt::format("{:016x}", hash_text(compact_text(json)));
   if (summary.id.size() > 2 * kHashDigits ||
       summary.id.find_first_not_of("0123456789abcdef") != std::string::npos)
     throw InputError("id: it must be up to 32 hexadecimal digits");
-  if (summary.gpus.empty() && fields.has("gpu")) summary.gpus.push_back(fields.text("gpu"));
-  // An older summary has only the number of kernels, so made-up hashes stand in for them.
+  // What --json prints has only the number of kernels, so made-up hashes stand in for them.
   constexpr Index kMostKernels = 100'000;
-  if (!fields.has("kernel_hashes")) {
-    for (Index i = std::min(fields.count("kernels"), kMostKernels); i > 0; --i) summary.kernels.insert(i);
-  }
-
-  fields.each("targets", [&](const Json& target) { read_target(target, summary); });
-  const auto target_named = [&](const std::string& name) -> TargetSummary& {
-    if (!summary.targets.contains(name)) throw InputError(quoted_text(name) + " is not among the targets");
-    return summary.targets[name];
-  };
-  fields.each("dropped", [&](const Json& name) { target_named(text_from(name)).dropped = true; });
-  fields.each("clock", [&](const Json& entry) {
-    const StoredFields clock(entry);
-    TargetSummary& target = target_named(clock.text("target"));
-    target.seconds = clock.seconds("seconds");
-    target.seconds_lost = clock.seconds("seconds_lost");
-    target.seconds_compiling = clock.seconds("seconds_compiling");
+  field.visit("kernels", [&](const Json& count) {
+    for (Index i = std::min(count_from(count), kMostKernels); i > 0; --i) summary.kernels.insert(i);
   });
-  fields.each("findings", [&](const Json& entry) {
+  field("kernel_hashes", summary.kernels, hashes_from);
+
+  const auto target_named = [&](const Json& name) -> TargetSummary& {
+    const auto found = summary.targets.find(text_from(name));
+    if (found == summary.targets.end())
+      throw InputError(quoted_text(text_from(name)) + " is not among the targets");
+    return found->second;
+  };
+  field.each("targets", [&](const Json& target) { read_target(target, summary); });
+  field.each("dropped", [&](const Json& name) { target_named(name).dropped = true; });
+  field.each("clock",
+             [&](const Json& times) { list_times(FieldReader{times}, target_named(times.at("target"))); });
+  field.each("findings", [&](const Json& entry) {
     FindingSummary& finding = summary.findings.emplace_back(one_finding_from_json(entry));
-    StoredFields(entry).each("also_seen_as", [&](const Json& other) {
+    FieldReader{entry}.each("also_seen_as", [&](const Json& other) {
       finding.also_seen_as.push_back(one_finding_from_json(other));
     });
   });

@@ -3,15 +3,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <nlohmann/json.hpp>
-
 #include "core/files.hpp"
 #include "core/names.hpp"
 #include "core/process.hpp"
 #include "core/quantity.hpp"
 #include "core/random.hpp"
 #include "findings/folder_lock.hpp"
-#include "fuzz/cluster/array_record.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/shared_library.hpp"
 
@@ -61,7 +58,11 @@ std::string arguments_hash(const JobArray& array) {
 
 ArrayRecord read_array_record(const fs::path& file) {
   if (std::error_code error; !fs::exists(file, error)) return {};
-  return within(file.string(), [&] { return array_record_from_json(read_json_file(file)); });
+  return within(file.string(), [&] {
+    const Json json = read_json_file(file);
+    check_file_format(json);
+    return record_from<ArrayRecord>(json);
+  });
 }
 
 void submit_script(Submission& submission) {
@@ -133,7 +134,7 @@ Submission prepare_array(JobArray array, bool is_seed_chosen, bool submits) {
   std::erase_if(record.seeds, [&](const auto& each) { return each.second == array.seed; });
   record.seeds[request] = array.seed;
   record.latest = request;
-  write_file_atomically(own_folder / "array.json", readable_text(to_json(record)));
+  write_file_atomically(own_folder / "array.json", readable_text(FieldWriter::object_of(record)));
   if (submits) submit_script(submission);
   return submission;
 }

@@ -16,6 +16,19 @@ struct Shard {
   std::optional<Summary> finished_run(const std::optional<std::string>& request = {}) const;
 };
 
+// The arrays that a folder has had, as its slurm/array.json keeps them.
+struct ArrayRecord {
+  std::string latest;
+  std::map<std::string, std::uint64_t> seeds;  // by request
+};
+
+void list_fields(auto&& field, ArrayRecord& it) {
+  field.require({"request", "seeds"});
+  field.write_only("format", kFileFormat);
+  field("request", it.latest);
+  field("seeds", it.seeds);
+}
+
 struct Submission {
   std::uint64_t seed = 0;
   std::vector<Index> finished;

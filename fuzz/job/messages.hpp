@@ -11,10 +11,6 @@ namespace ulpfuzz {
 // The cost of a case is modelled for this many lanes.
 constexpr double kModelLanes = 16;
 
-template <>
-inline constexpr auto kJsonReader<Traits> = traits_from_json;
-template <>
-inline constexpr auto kJsonReader<Coverage> = coverage_from_json;
 ULPFUZZ_MESSAGE(GiantSchedule::Settings, share, elapsed, spent, length, slowness)
 ULPFUZZ_MESSAGE(OpeningSchedule::Settings, seed, runs, core_seconds, has_time_limit, heeds_clock, taken)
 

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
 #include "core/random.hpp"
 
 namespace ulpfuzz {
@@ -115,31 +113,6 @@ class Round {
   std::map<const Target*, int> unexplained_deaths_;
 };
 
-Json standing_json(const Standing& standing) {
-  return {{"bugs", standing.bugs},
-          {"missed", standing.missed},
-          {"silent", standing.silent},
-          {"planted_cases", standing.planted_cases},
-          {"planted_alarms", standing.planted_alarms},
-          {"sound_targets", standing.sound_targets},
-          {"accused", standing.accused},
-          {"sound_cases", standing.sound_cases},
-          {"false_alarms", standing.false_alarms},
-          {"known_faults", standing.known_faults}};
-}
-
-Json score_json(const Score& score) {
-  Json json{{"cases", score.cases}, {"known_faults", score.known_faults}};
-  for (int judge = 0; judge < kJudges; ++judge) {
-    const auto& [alarms, idle_alarms, first] = score.judges.at(judge);
-    json["judges"][std::string(kJudgeNames.at(judge))] = {
-        {"alarms", alarms},
-        {"idle_alarms", idle_alarms},
-        {"first", first ? Json{{"cases", first->cases}, {"seconds", first->seconds}} : Json()}};
-  }
-  return json;
-}
-
 }  // namespace
 
 void Score::add(const Marks& marks, double seconds) {
@@ -202,27 +175,40 @@ Scoreboard keep_score(const CampaignSettings& settings, double planted_deadline)
   return board;
 }
 
+void list_fields(auto&& field, Standing& it) {
+  ULPFUZZ_MEMBERS(bugs, missed, silent, planted_cases, planted_alarms, sound_targets, accused, sound_cases,
+                  false_alarms, known_faults);
+}
+
+void list_fields(auto&& field, Moment& it) { ULPFUZZ_MEMBERS(cases, seconds); }
+
+void list_fields(auto&& field, JudgeScore& it) { ULPFUZZ_MEMBERS(alarms, idle_alarms, first); }
+
+void list_fields(auto&& field, Score& it) {
+  ULPFUZZ_MEMBERS(cases, known_faults);
+  Json judges;
+  for (int judge = 0; judge < kJudges; ++judge)
+    judges[kJudgeNames.at(judge)] = FieldWriter::object_of(it.judges.at(judge));
+  field.write_only("judges", judges);
+}
+
 Json to_json(const Scoreboard& board) {
   Json json{{"format", kFileFormat},
             {"seed", board.seed},
             {"seconds", board.seconds},
             {"cases", board.cases()},
-            {"interrupted", board.interrupted},
-            {"judges", Json::array()},
-            {"targets", Json::array()},
-            {"findings", Json::array()}};
+            {"interrupted", board.interrupted}};
+  for (const char* list : {"judges", "targets", "findings"}) json[list] = Json::array();
   for (int judge = 0; judge < kJudges; ++judge) {
-    Json entry{{"name", kJudgeNames.at(judge)}};
+    Json& entry = json["judges"].emplace_back(Json{{"name", kJudgeNames.at(judge)}});
     for (const Data data : {kFuzzed, kPlain})
-      entry[std::string(kDataNames.at(data))] =
-          standing_json(board.standing(data, static_cast<Judge>(judge)));
-    json["judges"].push_back(entry);
+      entry[kDataNames.at(data)] = FieldWriter::object_of(board.standing(data, static_cast<Judge>(judge)));
   }
   for (const auto& [name, target] : board.targets) {
-    Json entry{{"name", name}, {"planted", target.planted}, {"seconds", target.seconds}};
+    Json& entry = json["targets"].emplace_back(
+        Json{{"name", name}, {"planted", target.planted}, {"seconds", target.seconds}});
     for (const Data data : {kFuzzed, kPlain})
-      entry[std::string(kDataNames.at(data))] = score_json(target.data.at(data));
-    json["targets"].push_back(entry);
+      entry[kDataNames.at(data)] = FieldWriter::object_of(target.data.at(data));
   }
   for (const Finding& finding : board.sound_findings) json["findings"].push_back(summary_json(finding));
   return json;

@@ -23,6 +23,7 @@ void write_foreign_run(const Scratch& scratch, const std::string& folder, int se
   scratch.write(path, finding.dump());
   finding.update({{"path", path}, {"hits", 3}, {"found_after", 0.5}});
   const Json target{{"name", "far.exp"},
+                    {"op", "exp"},
                     {"cases", cases},
                     {"elements", cases},
                     {"environment", {{"libraries", "far 1.0"}}}};

@@ -19,7 +19,7 @@ ULPFUZZ_MESSAGE(UnknownRequest, test_case, deadline)
 
 template <class Type>
 Message as_received(const Type& message) {
-  return {std::string(kMessageName<Type>), Json::parse(compact_text(to_wire(message)))};
+  return {std::string(kMessageName<Type>), Json::parse(compact_text(FieldWriter::object_of(message)))};
 }
 
 TEST(Messages, KeepWhatPlainJsonWouldLose) {

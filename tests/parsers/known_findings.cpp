@@ -3,8 +3,8 @@
 
 #include "findings/known/known_file.hpp"
 #include "findings/known/new_entry.hpp"
-#include "fuzz/cluster/array_record.hpp"
 #include "fuzz/cluster/batch_script.hpp"
+#include "fuzz/cluster/job_array.hpp"
 #include "tests/parsers/seeds.hpp"
 
 namespace ulpfuzz::test {
@@ -78,7 +78,8 @@ bool check_sbatch_option(std::string_view input) {
 }
 
 bool check_array_record(std::string_view input) {
-  return survives_rewriting(input, [](const Json& json) { return to_json(array_record_from_json(json)); });
+  return survives_rewriting(
+      input, [](const Json& json) { return FieldWriter::object_of(record_from<ArrayRecord>(json)); });
 }
 
 const ParserRegistration kKnownFindingParsers{

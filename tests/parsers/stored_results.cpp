@@ -3,7 +3,6 @@
 
 #include "bench/results/sweep_results.hpp"
 #include "core/case_json.hpp"
-#include "core/json_shape.hpp"
 #include "findings/finding_text.hpp"
 #include "findings/summary/summary.hpp"
 #include "report/bug.hpp"
@@ -42,10 +41,6 @@ Seeds repro_details_seeds() {
   const ReproDetails details{
       .factors = {"k matters"}, .smallest = {profile}, .as_found = {.problem = "it hangs"}};
   return {compact_text(to_json(details))};
-}
-
-ReproDetails stored_repro_details(const Json& json) {
-  return refusing_bad_shapes([&] { return repro_details_from_json(json); });
 }
 
 Seeds outcome_seeds() {
@@ -116,11 +111,11 @@ Seeds sweep_seeds() {
 const ParserRegistration kStoredResults{
     {"finding", Syntax::json, 200, finding_texts, check_finding},
     {"stored_finding", Syntax::json, 300, finding_texts, check_stored_finding},
-    {"repro_details", Syntax::json, 400, repro_details_seeds, rewritten_by(stored_repro_details)},
+    {"repro_details", Syntax::json, 400, repro_details_seeds, rewritten_by(repro_details_from_json)},
     {"outcome", Syntax::json, 400, outcome_seeds, rewritten_by(outcome_from_json)},
     {"tally", Syntax::json, 500,
      [] { return Seeds{compact_text(to_json(Tally{5, 1, 0, {9, 1, 2.5, 0.5}}))}; },
-     rewritten_by(tally_from_json)},
+     rewritten_by(record_from<Tally>)},
     {"summary", Syntax::json, 200, summary_seeds, check_summary},
     {"benchmark", Syntax::json, 400, benchmark_seeds, rewritten_by(bench::results_from_json)},
     {"sweep", Syntax::json, 500, sweep_seeds, rewritten_by(bench::sweep_results_from_json)}};
