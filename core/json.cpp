@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <cstring>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <set>
 
 #include "core/files.hpp"
@@ -16,103 +16,46 @@ namespace {
 
 constexpr std::size_t kLineWidth = 100;
 
-// Python's json module writes these words bare. Returns the length of the one that `text` begins with, or 0.
-std::size_t nonfinite_word(std::string_view text) {
-  for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-    if (text.starts_with(word)) return word.size();
-  }
-  return 0;
-}
+// Python's json module writes these bare.
+constexpr std::string_view kNonfiniteWords[] = {"NaN", "Infinity", "-Infinity"};
 
 // Comments and trailing commas become spaces, so that the parser's line and column stay right.
-std::string strict_json(std::string text) {
-  std::vector<std::size_t> quote_at;
-  constexpr std::size_t kNone = std::string::npos;
-  std::size_t comma = kNone;
-  char previous = '[';
-  const auto blank_until = [&](std::size_t& at, std::size_t end) {
-    for (; at < std::min(end, text.size()); ++at) text[at] = text[at] == '\n' ? '\n' : ' ';
-    --at;
-  };
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '#' || text.compare(at, 2, "//") == 0) {
-      blank_until(at, text.find_first_of("\r\n", at));
-    } else if (text.compare(at, 2, "/*") == 0) {
-      const std::size_t end = text.find("*/", at + 2);
-      if (end == kNone) throw InputError("a /* comment is never closed");
-      blank_until(at, end + 2);
-    } else if (text.compare(at, 2, "\xc2\xa0") == 0) {  // a no-break space, pasted from a web page
-      blank_until(at, at + 2);
-    } else if (letter == '\0') {
-      throw InputError("not JSON: it holds binary data");
-    } else if (std::strchr(" \t\r\n", letter) == nullptr) {
-      if ((letter == '}' || letter == ']') && comma != kNone) text[comma] = ' ';
-      comma = letter == ',' && previous != '[' && previous != '{' ? at : kNone;
-      previous = letter;
-      if (const std::size_t length = nonfinite_word(std::string_view(text).substr(at)); length > 0) {
-        quote_at.insert(quote_at.end(), {at, at + length});
-        at += length - 1;
-      }
-      if (letter != '"') continue;
-      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
-    }
+std::string strict_json(std::string_view text) {
+  std::string strict;
+  std::optional<std::size_t> comma;  // where the latest token is, if it is a comma after a value
+  std::string_view previous = "[";
+  while (true) {
+    const std::string_view token = first_json_token(text);
+    for (const char letter : std::string_view(text.data(), token.data()))
+      strict += letter == '\n' ? '\n' : ' ';
+    if (token.empty()) return strict;
+    if (comma && (token == "}" || token == "]")) strict[*comma] = ' ';
+    comma = token == "," && previous != "[" && previous != "{" ? std::optional(strict.size()) : std::nullopt;
+    const std::string_view quote = std::ranges::count(kNonfiniteWords, token) > 0 ? "\"" : "";
+    strict.append(quote).append(token).append(quote);
+    previous = token;
+    text = {token.end(), text.end()};
   }
-  std::string result;
-  std::size_t copied = 0;
-  for (const std::size_t at : quote_at) {
-    result.append(text, copied, at - copied).push_back('"');
-    copied = at;
-  }
-  return result.append(text, copied);
 }
 
-// A first pass that builds nothing, so that input past a limit costs no memory.
-class LimitChecker final : public nlohmann::json_sax<Json> {
- public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_object(std::size_t /*size*/) override { return enter(); }
-  bool start_array(std::size_t /*size*/) override { return enter(); }
-  bool end_object() override { return leave(); }
-  bool end_array() override { return leave(); }
-
-  bool key(string_t& name) override {
-    if (!open_.back().insert(folded(name)).second) {
-      throw InputError(fmt::format("the field {} is given twice", quoted_text(name)));
+// A first pass that keeps no value, so that input past a limit costs no memory.
+void check_limits(const std::string& text) {
+  using enum Json::parse_event_t;
+  std::array<std::set<std::string>, kDeepestNesting> names;  // of the object that is open at each depth
+  std::ignore = Json::parse(text, [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (event == object_start || event == array_start) {
+      if (depth == kDeepestNesting)
+        throw InputError(fmt::format("nesting is over the limit of {} levels", kDeepestNesting));
+      names.at(depth).clear();
+    } else if (event == key) {
+      if (!names.at(depth - 1).insert(folded(text_from(parsed))).second)
+        throw InputError(fmt::format("the field {} is given twice", quoted_text(text_from(parsed))));
+      if (names.at(depth - 1).size() > kMostFieldsPerObject)
+        throw InputError(fmt::format("an object is over the limit of {} fields", kMostFieldsPerObject));
     }
-    if (open_.back().size() > kMostFieldsPerObject) {
-      throw InputError(fmt::format("an object is over the limit of {} fields", kMostFieldsPerObject));
-    }
-    return true;
-  }
-
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
-                   const Json::exception& error) override {
-    const std::string_view message = error.what();
-    throw InputError(fmt::format("not valid JSON: {:.300}", message.substr(message.find("] ") + 2)));
-  }
-
- private:
-  bool enter() {
-    if (open_.size() == kDeepestNesting) {
-      throw InputError(fmt::format("nesting is over the limit of {} levels", kDeepestNesting));
-    }
-    open_.emplace_back();
-    return true;
-  }
-  bool leave() {
-    open_.pop_back();
-    return true;
-  }
-
-  std::vector<std::set<std::string>> open_;
-};
+    return false;
+  });
+}
 
 InputError mistyped(std::string_view expected, const Json& value) {
   return InputError(fmt::format(
@@ -145,11 +88,38 @@ std::string indented(const Json& value, const std::string& indent, bool one_line
 
 }  // namespace
 
+std::string_view first_json_token(std::string_view text) {
+  const auto skip = [&](std::size_t count) { text.remove_prefix(std::min(count, text.size())); };
+  for (skip(text.find_first_not_of(" \t\r\n")); !text.empty(); skip(text.find_first_not_of(" \t\r\n"))) {
+    if (text.starts_with('#') || text.starts_with("//")) {
+      skip(text.find_first_of("\r\n"));
+    } else if (text.starts_with("/*")) {
+      if (text.find("*/", 2) == std::string_view::npos) throw InputError("a /* comment is never closed");
+      skip(text.find("*/", 2) + 2);
+    } else if (text.starts_with("\xc2\xa0")) {  // a no-break space, pasted from a web page
+      skip(2);
+    } else {
+      break;
+    }
+  }
+  if (text.starts_with('\0')) throw InputError("not JSON: it holds binary data");
+  for (const std::string_view word : kNonfiniteWords) {
+    if (text.starts_with(word)) return text.substr(0, word.size());
+  }
+  if (!text.starts_with('"')) return text.substr(0, 1);
+  std::size_t end = 1;
+  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+  return text.substr(0, end + 1);
+}
+
 Json parse_json(std::string_view text) {
   const std::string clean = strict_json(decoded_text(text));
   if (trimmed(clean).empty()) throw InputError("it is empty");
-  LimitChecker checker;
-  Json::sax_parse(clean, &checker);
+  try {
+    check_limits(clean);
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("not valid JSON: {:.300}", cause_of(error)));
+  }
   return Json::parse(clean);
 }
 

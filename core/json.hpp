@@ -28,6 +28,10 @@ constexpr int kMostFieldsPerObject = 256;
 Json parse_json(std::string_view text);
 Json read_json_file(const std::filesystem::path& path);
 
+// The first string, bare NaN or Infinity, or other character after any spaces and comments. It points into
+// `text`, and is empty at its end.
+std::string_view first_json_token(std::string_view text);
+
 // Bytes that are not UTF-8, which a path or a library's message may hold, are replaced.
 std::string compact_text(const Json& value);
 std::string readable_text(const Json& value);

@@ -27,20 +27,12 @@ struct ListEnd {
 // In a valid file, the list of entries is the last one to close.
 ListEnd find_list_end(std::string_view text) {
   ListEnd end;
-  std::size_t token = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::string_view rest = text.substr(at);
-    if (rest.starts_with('#') || rest.starts_with("//")) {
-      at = std::min(text.find_first_of("\r\n", at), text.size());
-    } else if (rest.starts_with("/*")) {
-      at = std::min(text.find("*/", at + 2), text.size()) + 1;
-    } else if (rest.starts_with('"')) {
-      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
-    } else if (rest.starts_with(']')) {
-      end = {at, token};
-    } else if (std::string_view("[,}").find(text[at]) != std::string_view::npos) {
-      token = at;
-    }
+  std::size_t previous = 0;
+  for (auto token = first_json_token(text); !token.empty();
+       token = first_json_token({token.end(), text.end()})) {
+    const auto at = static_cast<std::size_t>(token.data() - text.data());
+    if (token == "]") end = {at, previous};
+    previous = at;
   }
   return end;
 }
