@@ -40,7 +40,7 @@ const char* why_unreadable(std::string_view start) {
 
 }  // namespace
 
-std::unique_ptr<ArrayFile> open_array_file(const std::filesystem::path& path) {
+ArrayFile open_array_file(const std::filesystem::path& path) {
   const auto file = std::make_shared<const BinaryFile>(path);
   const std::string start = file->text(0, std::min(file->size(), kBytesToTellFormats));
   if (looks_like_npy(start)) return open_npy(file);

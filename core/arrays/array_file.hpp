@@ -2,7 +2,7 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,33 +23,23 @@ struct ArrayHeader {
   std::optional<Axes> chunk;  // the block that can only be read whole
 };
 
-class StoredArray {
- public:
-  explicit StoredArray(const ArrayHeader& header) : header_(header) {}
-  virtual ~StoredArray() = default;
+struct StoredArray {
+  ArrayHeader header;
 
-  const ArrayHeader& header() const { return header_; }
-
-  // The stored bytes of a box that is inside the array and not empty, in row-major order.
-  virtual void read(const Box& box, std::byte* bytes) const = 0;
-
- private:
-  ArrayHeader header_;
+  // Gives the stored bytes of a box that is inside the array and not empty, in row-major order.
+  std::function<void(const Box& box, std::byte* bytes)> read;
 };
 
-class ArrayFile {
- public:
-  virtual ~ArrayFile() = default;
-
+struct ArrayFile {
   // A format with one nameless array gives one empty name.
-  virtual std::vector<std::string> names() const = 0;
+  std::function<std::vector<std::string>()> names;
 
-  // Null if there is none of that name. The array may outlive this object.
-  virtual std::unique_ptr<StoredArray> open(const std::string& name) const = 0;
+  // Nothing if there is none of that name. The array may outlive this object.
+  std::function<std::optional<StoredArray>(const std::string& name)> open;
 };
 
 // Detects the format from the file's content, not from its name.
-std::unique_ptr<ArrayFile> open_array_file(const std::filesystem::path& path);
+ArrayFile open_array_file(const std::filesystem::path& path);
 
 // A shape that a header claims, with one axis for a scalar. Refuses it if its size could overflow.
 Axes claimed_shape(const std::vector<std::uint64_t>& extents);

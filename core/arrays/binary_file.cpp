@@ -14,45 +14,34 @@
 namespace ulpfuzz {
 namespace {
 
-class PlainArray final : public StoredArray {
- public:
-  PlainArray(std::shared_ptr<const BinaryFile> file, Index offset, const ArrayHeader& header)
-      : StoredArray(header), file_(std::move(file)), offset_(offset) {
-    file_->require(offset, element_count(header.shape) * header.element.bytes);
-  }
-
-  // Short runs, such as one column's, are served from a buffer: a system call for each would take too long.
-  void read(const Box& box, std::byte* bytes) const override {
-    constexpr Index kBufferBytes = Index{1} << 16;
-    const Index width = header().element.bytes;
-    const Geometry geometry{box.extent, lay_out(header().shape, {}).strides};
-    const Index start = offset_ + geometry.offset_of(box.first) * width;
-    const Index end = start + geometry.span() * width;
-    std::vector<std::byte> buffer;
-    Index buffered_at = 0;
-    const auto copy = [&](Index at, Index count) {
-      if (count >= kBufferBytes) {
-        file_->read(at, count, bytes);
-      } else {
-        if (at + count > buffered_at + std::ssize(buffer)) {
-          buffered_at = at;
-          buffer.resize(static_cast<std::size_t>(std::min(kBufferBytes, end - at)));
-          file_->read(at, std::ssize(buffer), buffer.data());
-        }
-        std::copy_n(buffer.data() + (at - buffered_at), count, bytes);
+// Short runs, such as one column's, are served from a buffer: a system call for each would take too long.
+void read_plain_box(const SharedFile& file, Index data_at, const ArrayHeader& header, const Box& box,
+                    std::byte* bytes) {
+  constexpr Index kBufferBytes = Index{1} << 16;
+  const Index width = header.element.bytes;
+  const Geometry geometry{box.extent, lay_out(header.shape, {}).strides};
+  const Index start = data_at + geometry.offset_of(box.first) * width;
+  const Index end = start + geometry.span() * width;
+  std::vector<std::byte> buffer;
+  Index buffered_at = 0;
+  const auto copy = [&](Index at, Index count) {
+    if (count >= kBufferBytes) {
+      file->read(at, count, bytes);
+    } else {
+      if (at + count > buffered_at + std::ssize(buffer)) {
+        buffered_at = at;
+        buffer.resize(static_cast<std::size_t>(std::min(kBufferBytes, end - at)));
+        file->read(at, std::ssize(buffer), buffer.data());
       }
-      bytes += count;
-    };
-    for_each_run(geometry, 0, element_count(box.extent), [&](Index offset, Index stride, Index length) {
-      if (stride == 1) return copy(start + offset * width, length * width);
-      for (Index i = 0; i < length; ++i) copy(start + (offset + i * stride) * width, width);
-    });
-  }
-
- private:
-  std::shared_ptr<const BinaryFile> file_;
-  Index offset_;
-};
+      std::copy_n(buffer.data() + (at - buffered_at), count, bytes);
+    }
+    bytes += count;
+  };
+  for_each_run(geometry, 0, element_count(box.extent), [&](Index offset, Index stride, Index length) {
+    if (stride == 1) return copy(start + offset * width, length * width);
+    for (Index i = 0; i < length; ++i) copy(start + (offset + i * stride) * width, width);
+  });
+}
 
 }  // namespace
 
@@ -97,9 +86,9 @@ std::uint64_t BinaryFile::little_endian(Index offset, Index count) const {
   return number;
 }
 
-std::unique_ptr<StoredArray> plain_array(std::shared_ptr<const BinaryFile> file, Index offset,
-                                         const ArrayHeader& header) {
-  return std::make_unique<PlainArray>(std::move(file), offset, header);
+StoredArray plain_array(const SharedFile& file, Index offset, const ArrayHeader& header) {
+  file->require(offset, element_count(header.shape) * header.element.bytes);
+  return {header, std::bind_front(read_plain_box, file, offset, header)};
 }
 
 }  // namespace ulpfuzz

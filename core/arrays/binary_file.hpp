@@ -1,6 +1,8 @@
 // A file that is read in parts, and an array that lies in one as plain bytes.
 #pragma once
 
+#include <memory>
+
 #include "core/arrays/array_file.hpp"
 #include "core/files.hpp"
 
@@ -23,7 +25,8 @@ class BinaryFile {
   Index size_ = 0;
 };
 
-std::unique_ptr<StoredArray> plain_array(std::shared_ptr<const BinaryFile> file, Index offset,
-                                         const ArrayHeader& header);
+using SharedFile = std::shared_ptr<const BinaryFile>;
+
+StoredArray plain_array(const SharedFile& file, Index offset, const ArrayHeader& header);
 
 }  // namespace ulpfuzz

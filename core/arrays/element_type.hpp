@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 
 #include "core/dtype.hpp"
@@ -23,9 +22,9 @@ struct ElementType {
   std::optional<DType> dtype() const;
   std::string name() const;  // "f64", "u8"
 
-  // Both take as many elements from `stored` as the result has room for.
-  void read_bits(const std::byte* stored, std::span<std::uint64_t> bits) const;
-  void read_values(const std::byte* stored, std::span<double> values) const;
+  // One of the elements that lie one after another from `stored` on.
+  std::uint64_t bits_at(const std::byte* stored, Index position) const;
+  double value_at(const std::byte* stored, Index position) const;
 };
 
 }  // namespace ulpfuzz

@@ -7,7 +7,7 @@ namespace ulpfuzz {
 
 struct Hdf5Module {
   std::string version;  // of the library
-  std::unique_ptr<ArrayFile> (*open)(const std::filesystem::path& path);
+  ArrayFile (*open)(const std::filesystem::path& path);
 };
 
 // Throws EnvironmentError if it was not built or cannot be loaded.

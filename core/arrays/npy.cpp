@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
+#include <cctype>
+#include <nlohmann/json.hpp>
 
-#include "core/error.hpp"
+#include "core/json.hpp"
 #include "core/layout.hpp"
 #include "core/names.hpp"
 
@@ -41,109 +42,53 @@ ElementType npy_element(std::string_view descr) {
 }
 
 // The header is a Python dict, such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }.
-class NpyHeaderParser {
- public:
-  explicit NpyHeaderParser(std::string_view text) : rest_(text) {}
-
-  ArrayHeader parse() {
-    std::optional<ElementType> element;
-    std::optional<bool> is_fortran;
-    std::optional<Axes> shape;
-    expect("{");
-    while (!take("}")) {
-      const std::string_view key = quoted();
-      expect(":");
-      if (key == "descr") {
-        if (take("[")) throw InputError("its dtype is structured. Save one field as an array of its own");
-        element = npy_element(quoted());
-      } else if (key == "fortran_order") {
-        is_fortran = take("True");
-        if (!*is_fortran) expect("False");
-      } else if (key == "shape") {
-        shape = extents();
-      } else {
-        throw InputError("its header has the unknown field " + quoted_text(key));
-      }
-      if (!take(",") && !rest_.starts_with('}')) throw damaged("a comma");
-    }
-    if (!element || !is_fortran || !shape) throw InputError("its header lacks descr, fortran_order or shape");
-    ArrayHeader header{*element, *shape, *is_fortran};
-    for (int axis = 0; *is_fortran && axis < shape->rank(); ++axis)
-      header.shape[axis] = (*shape)[shape->rank() - 1 - axis];
-    return header;
+// Only a few characters keep it from being JSON.
+Json python_dict(std::string text) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const std::string_view rest = std::string_view(text).substr(at);
+    const bool follows_digit = at > 0 && std::isdigit(static_cast<unsigned char>(text[at - 1])) != 0;
+    if (rest.starts_with('\'')) text[at] = '"';
+    if (rest.starts_with('(')) text[at] = '[';
+    if (rest.starts_with(')')) text[at] = ']';
+    if (rest.starts_with("True")) text[at] = 't';
+    if (rest.starts_with("False")) text[at] = 'f';
+    if (rest.starts_with('L') && follows_digit) text[at] = ' ';  // Python 2 wrote it
   }
+  return within("its header is damaged", [&] { return object_from(parse_json(text)); });
+}
 
- private:
-  InputError damaged(std::string_view expected) const {
-    return InputError(fmt::format("its header is damaged: expected {} at {}", expected, quoted_text(rest_)));
-  }
-
-  bool take(std::string_view word) {
-    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
-    if (!rest_.starts_with(word)) return false;
-    rest_.remove_prefix(word.size());
-    return true;
-  }
-
-  void expect(std::string_view word) {
-    if (!take(word)) throw damaged(word);
-  }
-
-  std::string_view quoted() {
-    const std::size_t end = take("'") ? rest_.find('\'') : take("\"") ? rest_.find('"') : rest_.npos;
-    if (end == rest_.npos) throw damaged("a string");
-    const std::string_view text = rest_.substr(0, end);
-    rest_.remove_prefix(end + 1);
-    return text;
-  }
-
-  Axes extents() {
-    std::vector<std::uint64_t> numbers;
-    expect("(");
-    while (!take(")")) {
-      const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), numbers.emplace_back());
-      if (error != std::errc()) throw damaged("a size");
-      rest_ = {end, rest_.end()};
-      take("L");  // Python 2 wrote it
-      if (!take(",") && !rest_.starts_with(')')) throw damaged("a comma");
-    }
-    return claimed_shape(numbers);
-  }
-
-  std::string_view rest_;
-};
-
-class NpyFile final : public ArrayFile {
- public:
-  explicit NpyFile(std::shared_ptr<const BinaryFile> file) : file_(std::move(file)) {
-    const std::uint64_t version = file_->little_endian(std::ssize(kNpyMagic), 1);
-    if (version < 1 || version > 3)
-      throw InputError(fmt::format("it has .npy version {}, and only 1 to 3 can be read", version));
-    const Index length_bytes = version == 1 ? 2 : 4;
-    const auto length = static_cast<Index>(file_->little_endian(kNpyLengthAt, length_bytes));
-    if (length > kLongestNpyHeader) throw InputError("its header is over the limit of 1 MiB");
-    header_ = NpyHeaderParser(file_->text(kNpyLengthAt + length_bytes, length)).parse();
-    data_at_ = kNpyLengthAt + length_bytes + length;
-  }
-
-  std::vector<std::string> names() const override { return {""}; }
-
-  std::unique_ptr<StoredArray> open(const std::string& name) const override {
-    return name.empty() ? plain_array(file_, data_at_, header_) : nullptr;
-  }
-
- private:
-  std::shared_ptr<const BinaryFile> file_;
-  ArrayHeader header_;
-  Index data_at_ = 0;
-};
+ArrayHeader npy_header(const std::string& text) {
+  Json dict = python_dict(text);
+  if (dict["descr"].is_array())
+    throw InputError("its dtype is structured. Save one field as an array of its own");
+  if (!dict["descr"].is_string() || !dict["fortran_order"].is_boolean() || !dict["shape"].is_array() ||
+      dict.size() > 3)
+    throw InputError("its header must have descr, fortran_order and shape, and no other field");
+  if (!std::ranges::all_of(dict["shape"], &Json::is_number_unsigned))
+    throw InputError("its header is damaged: expected a size for each axis");
+  std::vector<std::uint64_t> extents = dict["shape"];
+  const bool is_fortran = dict["fortran_order"];
+  if (is_fortran) std::ranges::reverse(extents);
+  return {npy_element(text_from(dict["descr"])), claimed_shape(extents), is_fortran};
+}
 
 }  // namespace
 
 bool looks_like_npy(std::string_view start) { return start.starts_with(kNpyMagic); }
 
-std::unique_ptr<ArrayFile> open_npy(std::shared_ptr<const BinaryFile> file) {
-  return std::make_unique<NpyFile>(std::move(file));
+ArrayFile open_npy(const SharedFile& file) {
+  const std::uint64_t version = file->little_endian(std::ssize(kNpyMagic), 1);
+  if (version < 1 || version > 3)
+    throw InputError(fmt::format("it has .npy version {}, and only 1 to 3 can be read", version));
+  const Index length_bytes = version == 1 ? 2 : 4;
+  const auto length = static_cast<Index>(file->little_endian(kNpyLengthAt, length_bytes));
+  if (length > kLongestNpyHeader) throw InputError("its header is over the limit of 1 MiB");
+  const ArrayHeader header = npy_header(file->text(kNpyLengthAt + length_bytes, length));
+  const StoredArray array = plain_array(file, kNpyLengthAt + length_bytes + length, header);
+  return {
+      .names = [] { return std::vector<std::string>{""}; },
+      .open =
+          [array](const std::string& name) { return name.empty() ? std::optional(array) : std::nullopt; }};
 }
 
 std::string npy_content(const TensorView& tensor) {

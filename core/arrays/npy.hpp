@@ -8,7 +8,7 @@
 namespace ulpfuzz {
 
 bool looks_like_npy(std::string_view start);
-std::unique_ptr<ArrayFile> open_npy(std::shared_ptr<const BinaryFile> file);
+ArrayFile open_npy(const SharedFile& file);
 
 // The content of a file that holds this tensor. NumPy has no bf16 or fp8, so those become f32, which is
 // exact.

@@ -8,6 +8,6 @@
 namespace ulpfuzz {
 
 bool looks_like_safetensors(std::string_view start);
-std::unique_ptr<ArrayFile> open_safetensors(std::shared_ptr<const BinaryFile> file);
+ArrayFile open_safetensors(const SharedFile& file);
 
 }  // namespace ulpfuzz

@@ -15,7 +15,6 @@ namespace ulpfuzz {
 namespace {
 
 constexpr Index kElementsPerTile = Index{1} << 17;
-constexpr Index kElementsConvertedAtOnce = 4096;
 constexpr std::size_t kMostArraysListed = 20;
 
 // As in NumPy: the first reverses the axes, and the second swaps the last two.
@@ -54,7 +53,7 @@ Axes tile_shape(const ArrayHeader& header) {
 void for_each_tile(const StoredArray& array, const Box& box,
                    const std::function<void(const Box&, const std::byte*)>& visit) {
   if (element_count(box.extent) == 0) return;
-  const Axes tile = tile_shape(array.header());
+  const Axes tile = tile_shape(array.header);
   Axes grid = tile;
   for (int axis = 0; axis < tile.rank(); ++axis)
     grid[axis] = ceil_div(box.first[axis] % tile[axis] + box.extent[axis], tile[axis]);
@@ -67,25 +66,20 @@ void for_each_tile(const StoredArray& array, const Box& box,
       part.first[axis] = std::max(start, box.first[axis]);
       part.extent[axis] = std::min(start + tile[axis], box.first[axis] + box.extent[axis]) - part.first[axis];
     }
-    bytes.resize(static_cast<std::size_t>(element_count(part.extent) * array.header().element.bytes));
+    bytes.resize(static_cast<std::size_t>(element_count(part.extent) * array.header.element.bytes));
     array.read(part, bytes.data());
     visit(part, bytes.data());
   }
 }
 
 void convert_into(const ElementType& element, const std::byte* bytes, const TensorView& tensor) {
-  std::vector<double> values;
-  for (Index first = 0; first < tensor.size(); first += kElementsConvertedAtOnce) {
-    values.resize(static_cast<std::size_t>(std::min(kElementsConvertedAtOnce, tensor.size() - first)));
-    element.read_values(bytes + first * element.bytes, values);
-    const double* next = values.data();
-    with_constant(tensor.dtype, [&](auto dtype) {
-      for_each_run(tensor.geometry, first, std::ssize(values), [&](Index offset, Index stride, Index length) {
-        for (Index i = 0; i < length; ++i)
-          store_bits(dtype, tensor.data, offset + i * stride, encode(dtype, *next++));
-      });
+  Index next = 0;
+  with_constant(tensor.dtype, [&](auto dtype) {
+    for_each_run(tensor.geometry, 0, tensor.size(), [&](Index offset, Index stride, Index length) {
+      for (Index i = 0; i < length; ++i)
+        store_bits(dtype, tensor.data, offset + i * stride, encode(dtype, element.value_at(bytes, next++)));
     });
-  }
+  });
 }
 
 }  // namespace
@@ -108,7 +102,7 @@ FileValues parse_file_reference(const std::string& text) {
 }
 
 UserArray::UserArray(const FileValues& file, const std::string& operand) : file_(file) {
-  within(describe(file), [&] { select(*open_array_file(file_.path), operand); });
+  within(describe(file), [&] { select(open_array_file(file_.path), operand); });
 }
 
 void UserArray::select(const ArrayFile& arrays, const std::string& operand) {
@@ -127,7 +121,7 @@ void UserArray::select(const ArrayFile& arrays, const std::string& operand) {
     if (!stored_) throw missing_array(name, arrays.names());
     file_.array = name + std::string(view);
   }
-  const ArrayHeader& header = stored_->header();
+  const ArrayHeader& header = stored_->header;
   const int rank = header.shape.rank();
   for (int axis = 0; axis < rank; ++axis)
     stored_axis_.push_back(header.is_reversed != (view == kReversed) ? rank - 1 - axis : axis);
@@ -146,26 +140,21 @@ Axes UserArray::shape_with_rank(int rank) const {
 // A sum over the elements, so that it does not depend on the tiles. Stored cases hold it: it can never
 // change.
 std::string UserArray::compute_hash() const {
-  const ArrayHeader& header = stored_->header();
+  const ArrayHeader& header = stored_->header;
   const Axes strides = lay_out(header.shape, {}).strides;
   std::uint64_t sum = hash_text(
       fmt::format("{} {} {}", element().name(), describe_coordinates(header.shape), header.is_reversed));
-  std::vector<std::uint64_t> bits;
-  for_each_tile(
-      *stored_, {Axes::zeros(strides.rank()), header.shape}, [&](const Box& part, const std::byte* bytes) {
-        const Geometry geometry{part.extent, strides};
-        const Index start = geometry.offset_of(part.first);
-        for (Index first = 0; first < element_count(part.extent); first += kElementsConvertedAtOnce) {
-          bits.resize(static_cast<std::size_t>(
-              std::min(kElementsConvertedAtOnce, element_count(part.extent) - first)));
-          element().read_bits(bytes + first * element().bytes, bits);
-          const std::uint64_t* next = bits.data();
-          for_each_run(geometry, first, std::ssize(bits), [&](Index offset, Index stride, Index length) {
-            for (Index i = 0; i < length; ++i)
-              sum += mix(*next++ ^ mix(static_cast<std::uint64_t>(start + offset + i * stride)));
-          });
-        }
-      });
+  const auto add_tile = [&](const Box& part, const std::byte* bytes) {
+    const Geometry geometry{part.extent, strides};
+    const Index start = geometry.offset_of(part.first);
+    Index next = 0;
+    for_each_run(geometry, 0, element_count(part.extent), [&](Index offset, Index stride, Index length) {
+      for (Index i = 0; i < length; ++i)
+        sum += mix(header.element.bits_at(bytes, next++) ^
+                   mix(static_cast<std::uint64_t>(start + offset + i * stride)));
+    });
+  };
+  for_each_tile(*stored_, {Axes::zeros(strides.rank()), header.shape}, add_tile);
   return fmt::format("{:016x}", sum);
 }
 

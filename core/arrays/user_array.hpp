@@ -22,7 +22,7 @@ class UserArray {
 
   // The value of `FileValues::array` that selects this array, whatever the operand's name.
   const std::string& selector() const { return file_.array; }
-  const ElementType& element() const { return stored_->header().element; }
+  const ElementType& element() const { return stored_->header.element; }
   const Axes& shape() const { return shape_; }
 
   // Leading axes of size 1 are added, or the leading axes are folded into one.
@@ -47,7 +47,7 @@ class UserArray {
   std::string compute_hash() const;
 
   FileValues file_;
-  std::unique_ptr<StoredArray> stored_;
+  std::optional<StoredArray> stored_;
   Axes stored_axis_;  // for each axis of `shape_`
   Axes shape_;
 };

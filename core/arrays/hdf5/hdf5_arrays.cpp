@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <hdf5.h>
 
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -138,71 +139,59 @@ ArrayHeader header_of(hid_t dataset, double file_bytes) {
   return header;
 }
 
-class Dataset final : public StoredArray {
- public:
-  Dataset(std::unique_ptr<Handle> dataset, double file_bytes)
-      : StoredArray(header_of(dataset->get(), file_bytes)), dataset_(std::move(dataset)) {}
+using SharedHandle = std::shared_ptr<const Handle>;
 
-  void read(const Box& box, std::byte* bytes) const override {
-    const auto lock = enter_library();
-    const std::vector<hsize_t> first(box.first.begin(), box.first.end());
-    const std::vector<hsize_t> extent(box.extent.begin(), box.extent.end());
-    const Handle type(H5Dget_type(dataset_->get()));
-    const Handle in_file(H5Dget_space(dataset_->get()));
-    const Handle in_memory(H5Screate_simple(box.extent.rank(), extent.data(), nullptr));
-    if (checked(H5Sget_simple_extent_ndims(in_file.get())) > 0)
-      checked(
-          H5Sselect_hyperslab(in_file.get(), H5S_SELECT_SET, first.data(), nullptr, extent.data(), nullptr));
-    // The library leaves what was never written as it is, if the file has no fill value.
-    std::fill_n(bytes, element_count(box.extent) * header().element.bytes, std::byte{0});
-    checked(H5Dread(dataset_->get(), type.get(), in_memory.get(), in_file.get(), H5P_DEFAULT, bytes));
-  }
-
- private:
-  std::unique_ptr<Handle> dataset_;
-};
-
-class Hdf5File final : public ArrayFile {
- public:
-  explicit Hdf5File(const std::filesystem::path& path)
-      : file_(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)) {}
-
-  std::vector<std::string> names() const override {
-    const auto lock = enter_library();
-    std::vector<std::string> all;
-    const auto collect = [](hid_t /*root*/, const char* name, const H5L_info_t* link, void* list) -> herr_t {
-      if (link->type == H5L_TYPE_HARD)
-        static_cast<std::vector<std::string>*>(list)->push_back(std::string("/") + name);
-      return 0;
-    };
-    checked(H5Lvisit(file_.get(), H5_INDEX_NAME, H5_ITER_INC, collect, &all));
-    std::erase_if(all, [&](const std::string& name) { return is_other_than_dataset(name); });
-    return all;
-  }
-
-  std::unique_ptr<StoredArray> open(const std::string& name) const override {
-    const auto lock = enter_library();
-    if (H5Lexists(file_.get(), name.c_str(), H5P_DEFAULT) <= 0 || is_other_than_dataset(name)) return nullptr;
-    const hid_t id = H5Dopen2(file_.get(), name.c_str(), H5P_DEFAULT);
-    auto dataset = std::make_unique<Handle>(checked(id, "; it may be damaged, or need a newer libhdf5"));
-    hsize_t file_bytes = 0;
-    checked(H5Fget_filesize(file_.get(), &file_bytes));
-    return std::make_unique<Dataset>(std::move(dataset), static_cast<double>(file_bytes));
-  }
-
- private:
-  // An object that cannot be opened counts as a dataset, so that asking for it reports why it is unreadable.
-  bool is_other_than_dataset(const std::string& name) const {
-    const hid_t id = H5Oopen(file_.get(), name.c_str(), H5P_DEFAULT);
-    return id >= 0 && H5Iget_type(Handle(id).get()) != H5I_DATASET;
-  }
-
-  Handle file_;
-};
-
-std::unique_ptr<ArrayFile> open_hdf5(const std::filesystem::path& path) {
+void read_dataset(const SharedHandle& dataset, Index element_bytes, const Box& box, std::byte* bytes) {
   const auto lock = enter_library();
-  return std::make_unique<Hdf5File>(path);
+  const std::vector<hsize_t> first(box.first.begin(), box.first.end());
+  const std::vector<hsize_t> extent(box.extent.begin(), box.extent.end());
+  const Handle type(H5Dget_type(dataset->get()));
+  const Handle in_file(H5Dget_space(dataset->get()));
+  const Handle in_memory(H5Screate_simple(box.extent.rank(), extent.data(), nullptr));
+  if (checked(H5Sget_simple_extent_ndims(in_file.get())) > 0)
+    checked(
+        H5Sselect_hyperslab(in_file.get(), H5S_SELECT_SET, first.data(), nullptr, extent.data(), nullptr));
+  // The library leaves what was never written as it is, if the file has no fill value.
+  std::fill_n(bytes, element_count(box.extent) * element_bytes, std::byte{0});
+  checked(H5Dread(dataset->get(), type.get(), in_memory.get(), in_file.get(), H5P_DEFAULT, bytes));
+}
+
+// An object that cannot be opened counts as a dataset, so that asking for it reports why it is unreadable.
+bool is_other_than_dataset(hid_t file, const std::string& name) {
+  const hid_t id = H5Oopen(file, name.c_str(), H5P_DEFAULT);
+  return id >= 0 && H5Iget_type(Handle(id).get()) != H5I_DATASET;
+}
+
+std::vector<std::string> dataset_names(const SharedHandle& file) {
+  const auto lock = enter_library();
+  std::vector<std::string> all;
+  const auto collect = [](hid_t /*root*/, const char* name, const H5L_info_t* link, void* list) -> herr_t {
+    if (link->type == H5L_TYPE_HARD)
+      static_cast<std::vector<std::string>*>(list)->push_back(std::string("/") + name);
+    return 0;
+  };
+  checked(H5Lvisit(file->get(), H5_INDEX_NAME, H5_ITER_INC, collect, &all));
+  std::erase_if(all, [&](const std::string& name) { return is_other_than_dataset(file->get(), name); });
+  return all;
+}
+
+std::optional<StoredArray> open_dataset(const SharedHandle& file, const std::string& name) {
+  const auto lock = enter_library();
+  if (H5Lexists(file->get(), name.c_str(), H5P_DEFAULT) <= 0 || is_other_than_dataset(file->get(), name))
+    return std::nullopt;
+  const hid_t id = H5Dopen2(file->get(), name.c_str(), H5P_DEFAULT);
+  const auto dataset =
+      std::make_shared<const Handle>(checked(id, "; it may be damaged, or need a newer libhdf5"));
+  hsize_t file_bytes = 0;
+  checked(H5Fget_filesize(file->get(), &file_bytes));
+  const ArrayHeader header = header_of(id, static_cast<double>(file_bytes));
+  return StoredArray{header, std::bind_front(read_dataset, dataset, header.element.bytes)};
+}
+
+ArrayFile open_hdf5(const std::filesystem::path& path) {
+  const auto lock = enter_library();
+  const auto file = std::make_shared<const Handle>(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+  return {std::bind_front(dataset_names, file), std::bind_front(open_dataset, file)};
 }
 
 }  // namespace
