@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <iconv.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -74,6 +75,19 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
   const std::string cause = errno_message();
   std::filesystem::remove(draft, error);
   throw EnvironmentError(fmt::format("cannot write {}: {}", path.string(), cause));
+}
+
+std::vector<std::filesystem::path> folder_entries(const std::filesystem::path& folder,
+                                                  const std::string& glob) {
+  std::vector<std::filesystem::path> entries;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    if (fnmatch(glob.c_str(), entry.path().filename().c_str(), FNM_PERIOD) == 0) entries.push_back(entry);
+  }
+  if (error && error != std::errc::no_such_file_or_directory && error != std::errc::not_a_directory)
+    throw InputError(fmt::format("{}: cannot read the folder: {}", folder.string(), error.message()));
+  std::ranges::sort(entries);
+  return entries;
 }
 
 std::string shell_word(std::string_view text) {

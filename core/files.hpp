@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/portable.hpp"
 
@@ -16,6 +17,11 @@ std::string decoded_text(std::string_view bytes);
 
 // Readers see the old content or the new, never a part. Makes the folders that are missing.
 void write_file_atomically(const std::filesystem::path& path, std::string_view content);
+
+// The entries whose names fit a shell's glob, sorted. Empty if there is no such folder. Throws InputError if
+// it cannot be read.
+std::vector<std::filesystem::path> folder_entries(const std::filesystem::path& folder,
+                                                  const std::string& glob = "*");
 
 // One word of a shell command, quoted if it needs to be.
 std::string shell_word(std::string_view text);

@@ -20,22 +20,19 @@ struct flock lock_range(std::optional<std::uint64_t> seed) {
           .l_len = seed ? 1 : 0};
 }
 
-Descriptor take_lock(const fs::path& folder, std::optional<std::uint64_t> seed) {
+}  // namespace
+
+FolderLock::FolderLock(const fs::path& folder, std::optional<std::uint64_t> seed) {
   make_output_folder(folder);
-  Descriptor file(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (!file.valid())
+  file_ = Descriptor(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!file_.valid())
     throw EnvironmentError(fmt::format("cannot write in {}: {}", folder.string(), errno_message()));
   struct flock range = lock_range(seed);
   // Any other error is that of a filesystem with no locks, where there is nothing more to be done.
-  if (fcntl(file.get(), F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES)) return file;
+  if (fcntl(file_.get(), F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES)) return;
   throw InputError(fmt::format("{} is in use by another ulpfuzz{}; wait for it, or choose another --out",
                                folder.string(), seed ? fmt::format(" with seed {}", *seed) : ""));
 }
-
-}  // namespace
-
-FolderLock::FolderLock(const fs::path& folder) : file_(take_lock(folder, std::nullopt)) {}
-FolderLock::FolderLock(const fs::path& folder, std::uint64_t seed) : file_(take_lock(folder, seed)) {}
 
 bool FolderLock::is_running(const fs::path& folder, std::uint64_t seed) {
   const Descriptor file(open((folder / ".lock").c_str(), O_RDONLY | O_CLOEXEC));

@@ -7,13 +7,11 @@
 
 namespace ulpfuzz {
 
-// Both make the folder if it is missing, and throw InputError if what they ask for is in use.
 class FolderLock {
  public:
-  explicit FolderLock(const std::filesystem::path& folder);
-
-  // Locks only the run with this seed. Runs with other seeds write other files, and may go on beside it.
-  FolderLock(const std::filesystem::path& folder, std::uint64_t seed);
+  // Makes the folder if it is missing, and throws InputError if it is in use. With a seed it locks only that
+  // run. Runs with other seeds write other files, and may go on beside it.
+  explicit FolderLock(const std::filesystem::path& folder, std::optional<std::uint64_t> seed = {});
 
   static bool is_running(const std::filesystem::path& folder, std::uint64_t seed);
 

@@ -82,22 +82,21 @@ CacheDraft::CacheDraft(const std::filesystem::path& cache) {
   if (mkdtemp(name.data()) != nullptr && open_entry_lock(name, O_CREAT).valid())
     held_ = CacheEntry::hold(name);
   if (!held_) throw EnvironmentError(fmt::format("cannot write in {}: {}", cache.string(), errno_message()));
-  folder_ = name;
 }
 
 CacheDraft::~CacheDraft() {
   std::error_code ignored;
-  if (held_) std::filesystem::remove_all(folder_, ignored);
+  if (held_) std::filesystem::remove_all(held_->folder(), ignored);
 }
 
 CacheEntry CacheDraft::publish(const std::string& name) {
-  const std::filesystem::path place = folder_.parent_path() / name;
+  const std::filesystem::path place = folder().parent_path() / name;
   std::error_code error;
-  std::filesystem::rename(folder_, place, error);
+  std::filesystem::rename(folder(), place, error);
   if (error) {
     if (std::optional<CacheEntry> first = CacheEntry::hold(place)) return std::move(*first);
     std::filesystem::remove_all(place);  // what is left of an entry that somebody cleared
-    std::filesystem::rename(folder_, place);
+    std::filesystem::rename(folder(), place);
   }
   return {place, std::move(std::exchange(held_, std::nullopt).value().lock_)};
 }
@@ -115,18 +114,9 @@ std::filesystem::path build_cache_folder() {
   return home.is_absolute() && make_writable_folder(folder) ? folder : private_temporary_folder();
 }
 
-std::vector<std::filesystem::path> cache_entries(const std::filesystem::path& cache,
-                                                 const std::string& prefix) {
-  std::vector<std::filesystem::path> entries;
-  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(cache)) {
-    if (entry.path().filename().string().starts_with(prefix)) entries.push_back(entry.path());
-  }
-  return entries;
-}
-
 void trim_build_cache(const std::filesystem::path& cache, Index most_entries, Index most_bytes) {
   std::vector<std::pair<std::filesystem::file_time_type, std::filesystem::path>> dated;
-  for (const std::filesystem::path& folder : cache_entries(cache, "")) {
+  for (const std::filesystem::path& folder : folder_entries(cache)) {
     std::error_code not_ours;
     const auto used = std::filesystem::last_write_time(folder / kEntryLock, not_ours);
     if (!not_ours) dated.emplace_back(used, folder);

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "core/files.hpp"
 
@@ -34,21 +33,17 @@ class CacheDraft {
   CacheDraft& operator=(const CacheDraft&) = delete;
   ~CacheDraft();
 
-  const std::filesystem::path& folder() const { return folder_; }
+  const std::filesystem::path& folder() const { return held_.value().folder(); }
 
   // If another process has already published that name, returns its entry instead.
   CacheEntry publish(const std::string& name);
 
  private:
-  std::filesystem::path folder_;
-  std::optional<CacheEntry> held_;
+  std::optional<CacheEntry> held_;  // until it is published
 };
 
 // Makes the folder if it is missing. Throws EnvironmentError.
 std::filesystem::path build_cache_folder();
-
-std::vector<std::filesystem::path> cache_entries(const std::filesystem::path& cache,
-                                                 const std::string& prefix);
 
 // Removes the least recently used entries that nobody holds, until the rest are within both bounds.
 void trim_build_cache(const std::filesystem::path& cache, Index most_entries = 64,

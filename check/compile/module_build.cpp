@@ -55,7 +55,7 @@ std::string name_by_inputs(const std::string& key, const std::vector<BuildInput>
 }
 
 std::optional<CacheEntry> find_build(const std::filesystem::path& cache, const std::string& key) {
-  for (const std::filesystem::path& folder : cache_entries(cache, key)) {
+  for (const std::filesystem::path& folder : folder_entries(cache, key + "*")) {
     std::optional<CacheEntry> entry = CacheEntry::hold(folder);
     if (!entry || !std::filesystem::exists(folder / kBuiltModule)) continue;
     std::vector<BuildInput> inputs;

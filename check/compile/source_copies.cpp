@@ -63,12 +63,8 @@ std::uint64_t hash_of_file(const fs::path& path) {
 
 std::vector<fs::path> api_headers() {
   const fs::path folder = private_folder().parent_path().parent_path() / "include" / "ulpfuzz";
-  std::error_code error;
-  std::vector<fs::path> headers(fs::directory_iterator(folder, error), {});
-  if (error)
-    throw EnvironmentError(
-        fmt::format("cannot read ulpfuzz's headers in {}: {}", folder.string(), error.message()));
-  std::ranges::sort(headers);
+  std::vector<fs::path> headers = folder_entries(folder);
+  if (headers.empty()) throw EnvironmentError("cannot find ulpfuzz's headers in " + folder.string());
   return headers;
 }
 

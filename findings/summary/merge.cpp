@@ -15,18 +15,10 @@ namespace fs = std::filesystem;
 constexpr Index kMostHitsMergedPerGroup = 32;
 constexpr Index kLargestMergedFile = Index{4} << 30;
 
-// A folder's entries, sorted, without hidden files and links. Empty if it is not a folder.
+// Without hidden files and links.
 std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  if (!fs::is_directory(folder, error)) return entries;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (entry.path().filename().string().starts_with('.') || entry.is_symlink()) continue;
-    entries.push_back(entry.path());
-  }
-  if (error && error != std::errc::no_such_file_or_directory)
-    throw InputError(fmt::format("{}: cannot read the folder: {}", folder.string(), error.message()));
-  std::ranges::sort(entries);
+  std::vector<fs::path> entries = folder_entries(folder);
+  std::erase_if(entries, [](const fs::path& entry) { return fs::is_symlink(entry); });
   return entries;
 }
 

@@ -7,6 +7,7 @@
 #include "core/files.hpp"
 #include "core/names.hpp"
 #include "core/random.hpp"
+#include "findings/campaign_folder.hpp"
 #include "findings/finding.hpp"
 #include "findings/summary/summary.hpp"
 
@@ -250,29 +251,14 @@ void write_summary(const Summary& summary, const fs::path& folder) {
 }
 
 std::vector<fs::path> summary_files(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
-    constexpr std::string_view kPrefix = "summary-";
-    const bool has_seed = name.starts_with(kPrefix) && name.find_first_of("0123456789") == kPrefix.size();
-    if (has_seed && name.ends_with(".json")) files.push_back(entry.path());
-  }
-  if (error && error != std::errc::no_such_file_or_directory && error != std::errc::not_a_directory)
-    throw InputError(fmt::format("{}: cannot read the folder: {}", folder.string(), error.message()));
-  std::ranges::sort(files);
-  return files;
+  return folder_entries(folder, "summary-[0-9]*.json");
 }
 
 std::vector<StoredRun> read_runs(const fs::path& folder) {
-  std::error_code error;
-  std::vector<fs::path> folders{folder};
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (entry.path().filename().string().starts_with("shard-")) folders.push_back(entry.path());
-  }
-  if (error)
+  if (std::error_code error; !fs::is_directory(folder / "", error))
     throw InputError(fmt::format("{}: cannot read the folder: {}", folder.string(), error.message()));
-  std::ranges::sort(folders);
+  std::vector<fs::path> folders = shard_folders(folder);
+  folders.insert(folders.begin(), folder);
   std::map<std::string, StoredRun> by_id;
   for (const fs::path& each : folders) {
     for (const fs::path& file : summary_files(each)) {
