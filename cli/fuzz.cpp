@@ -165,7 +165,7 @@ Summary run_on_display(const CommonFlags& common, const std::optional<KnownFile>
     fmt::print(stderr, "{}\n", line);
   };
   return campaign.run(
-      {.on_progress = [&](const CampaignProgress& progress) { status.show(progress.line()); },
+      {.on_progress = [&](const std::string& line) { status.show(line); },
        .on_line =
            [&](const std::string& line) {
              if (!status.is_live()) print_line(line);

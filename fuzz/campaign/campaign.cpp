@@ -31,17 +31,12 @@ constexpr double kSecondsToFinishMinimizing = 15;
 constexpr double kSecondsToFinishCorpus = 2;
 constexpr double kSecondsToFinishCorpusWhenLate = 0.2;
 
-// Something to be done every so often.
-class Period {
- public:
-  bool is_due(double now, double seconds) {
-    if (last_ && now < *last_ + seconds) return false;
-    return std::exchange(last_, now).has_value();
-  }
-
- private:
-  std::optional<double> last_;
-};
+// For a chore that is done every so many seconds, and was last done at `done_at`.
+bool is_due(double& done_at, double now, double seconds) {
+  if (now < done_at + seconds) return false;
+  done_at = now;
+  return true;
+}
 
 void add_trace_note(CampaignState& campaign) {
   if (const std::string notice = trace_notice(); !notice.empty()) campaign.add_note(notice);
@@ -111,45 +106,66 @@ class Supervisor {
   bool do_chores() {
     save_corpus(kIdleSeconds);
     const double now = campaign_.elapsed();
-    if (tidying_.is_due(now, kSecondsBetweenTidying)) tidy();
-    const bool updates = updates_.is_due(now, kSecondsBetweenUpdates);
+    if (is_due(tidied_at_, now, kSecondsBetweenTidying)) tidy();
+    const bool updates = now >= updated_at_ + kSecondsBetweenUpdates;
     if (updates) trim_log(settings_.folder / "worker.log");
     const auto lock = campaign_.lock();
     add_trace_note(campaign_);
-    if (checkpoints_.is_due(now, kSecondsBetweenCheckpoints)) campaign_.checkpoint();
+    if (is_due(checkpoint_at_, now, kSecondsBetweenCheckpoints)) campaign_.checkpoint();
     if (updates) {
       campaign_.plan_ending();
-      update_progress(now);
-      if (lines_.is_due(now, std::clamp(now / 20, kLeastSecondsBetweenLines, kMostSecondsBetweenLines)))
-        campaign_.log_progress(progress_.line());
-      campaign_.show_progress(progress_);
+      update_rate(now);
+      const double between_lines = std::clamp(now / 20, kLeastSecondsBetweenLines, kMostSecondsBetweenLines);
+      campaign_.show_progress(progress_line(now), is_due(logged_at_, now, between_lines));
     }
     return !campaign_.must_stop();
   }
 
-  void update_progress(double now) {
-    const Index cases = campaign_.summary.total().cases;
-    const double kept = std::exp((progress_.seconds - now) / kRateMemory);
-    recent_cases_ = recent_cases_ * kept + static_cast<double>(cases - progress_.cases);
-    recent_seconds_ = recent_seconds_ * kept + now - progress_.seconds;
-    progress_ = {.seconds = now,
-                 .cases = cases,
-                 .cases_per_second = recent_cases_ / recent_seconds_,
-                 .kernels = std::ssize(campaign_.summary.kernels),
-                 .defects = campaign_.defects,
-                 .hazards = campaign_.hazards,
-                 .resting = std::ssize(campaign_.backoff.resting(now)),
-                 .minimizing = campaign_.minimizing,
-                 .seconds_compiling = campaign_.summary.seconds_compiling(),
-                 .is_starting = !campaign_.first_case_at};
-    for (const TriageQueue& queue : campaign_.queues)
-      progress_.suspects +=
-          std::ssize(queue.suspects) + std::ssize(queue.crashes) + (queue.is_confirming ? 1 : 0);
+  void update_rate(double now) {
+    const Index before = std::exchange(cases_, campaign_.summary.total().cases);
+    const double seconds = now - std::exchange(updated_at_, now);
+    const double kept = std::exp(-seconds / kRateMemory);
+    recent_cases_ = recent_cases_ * kept + static_cast<double>(cases_ - before);
+    recent_seconds_ = recent_seconds_ * kept + seconds;
+  }
+
+  std::string progress_line(double now) const {
     double left = settings_.seconds - now;
     if (settings_.runs != kNoRunLimit && campaign_.runs_done > 0)
       left = std::min(left, now * static_cast<double>(settings_.runs - campaign_.runs_done) /
                                 static_cast<double>(campaign_.runs_done));
-    if (left < kNoTimeLimit / 2) progress_.seconds_left = std::max(left, 0.0);
+    const Index kernels = std::ssize(campaign_.summary.kernels);
+    std::string text =
+        fmt::format("[{}{}] {} ({}/s){}; {}, {}", describe_duration(now),
+                    left < kNoTimeLimit / 2 ? ", " + describe_duration(std::max(left, 0.0)) + " left" : "",
+                    counted(cases_, "case"), with_commas(std::llround(recent_cases_ / recent_seconds_)),
+                    kernels > 0 ? ", " + counted(kernels, "kernel") : "",
+                    counted(campaign_.defects, "defect"), counted(campaign_.hazards, "hazard"));
+    if (!campaign_.first_case_at) text += "; starting a worker";
+    if (const double compiling = campaign_.summary.seconds_compiling(); compiling_matters(compiling, now)) {
+      text += "; " + describe_duration(compiling) + " compiling";
+    } else if (cases_ == 0 && campaign_.first_case_at) {
+      text += "; checking the first cases";
+    }
+    Index suspects = 0;
+    for (const TriageQueue& queue : campaign_.queues)
+      suspects += std::ssize(queue.suspects) + std::ssize(queue.crashes) + (queue.is_confirming ? 1 : 0);
+    if (suspects > 0) text += "; confirming " + counted(suspects, "suspect");
+    if (const Index resting = std::ssize(campaign_.backoff.resting(now)); resting > 0)
+      text += "; " + counted(resting, "target") + " resting";
+    if (!campaign_.minimizing.empty()) text += "; minimising " + campaign_.minimizing;
+    return text;
+  }
+
+  // A shared folder can be slow, so the other threads go on meanwhile.
+  void write_unlocked(std::unique_lock<std::mutex>& lock, const std::function<void()>& write) {
+    lock.unlock();
+    try {
+      write();
+    } catch (const EnvironmentError& error) {
+      lock.lock();
+      campaign_.fail(error.what());
+    }
   }
 
   void save_corpus(double seconds) {
@@ -158,27 +174,14 @@ class Supervisor {
       if (campaign_.unsaved_cases.empty() || !campaign_.summary.failure.empty()) return;
       const CorpusWriter::Entry entry = std::move(campaign_.unsaved_cases.front());
       campaign_.unsaved_cases.pop_front();
-      lock.unlock();
-      try {
-        corpus_.write(entry);
-      } catch (const EnvironmentError& error) {
-        lock.lock();
-        campaign_.fail(error.what());
-      }
+      write_unlocked(lock, [&] { corpus_.write(entry); });
     }
   }
 
   void save_features() {
     auto lock = campaign_.lock();
     if (!campaign_.unsaved_cases.empty() || !campaign_.summary.failure.empty()) return;
-    const FeatureSet features = campaign_.features;
-    lock.unlock();  // a shared folder can be slow
-    try {
-      store_features(settings_.corpus_folder(), features);
-    } catch (const EnvironmentError& error) {
-      lock.lock();
-      campaign_.fail(error.what());
-    }
+    write_unlocked(lock, std::bind_front(store_features, settings_.corpus_folder(), campaign_.features));
   }
 
   void tidy() {
@@ -192,13 +195,13 @@ class Supervisor {
   CampaignState& campaign_;
   const CampaignSettings& settings_;
   CorpusWriter corpus_;
-  CampaignProgress progress_{.seconds = campaign_.elapsed(), .cases = campaign_.summary.total().cases};
+  Index cases_ = campaign_.summary.total().cases;  // as of the last update
   double recent_cases_ = 0;
   double recent_seconds_ = 0;
-  Period tidying_;
-  Period updates_;
-  Period checkpoints_;
-  Period lines_;
+  double updated_at_ = campaign_.elapsed();
+  double tidied_at_ = updated_at_;
+  double checkpoint_at_ = updated_at_;
+  double logged_at_ = updated_at_;
   std::atomic<int> busy_threads_ = 0;
   std::atomic<int> minimizing_threads_ = 0;
   std::vector<std::jthread> threads_;  // last, so that they end first
@@ -209,24 +212,6 @@ class Supervisor {
 WorkerSettings worker_settings(const CampaignSettings& settings, int slot, const std::stop_token& stop) {
   return {settings.deadline, settings.gpus.empty() ? nullptr : &settings.gpus[slot],
           settings.folder / "worker.log", stop};
-}
-
-std::string CampaignProgress::line() const {
-  std::string text = fmt::format("[{}{}] {} ({}/s){}; {}, {}", describe_duration(seconds),
-                                 seconds_left ? ", " + describe_duration(*seconds_left) + " left" : "",
-                                 counted(cases, "case"), with_commas(std::llround(cases_per_second)),
-                                 kernels > 0 ? ", " + counted(kernels, "kernel") : "",
-                                 counted(defects, "defect"), counted(hazards, "hazard"));
-  if (is_starting) text += "; starting a worker";
-  if (compiling_matters(seconds_compiling, seconds)) {
-    text += "; " + describe_duration(seconds_compiling) + " compiling";
-  } else if (cases == 0 && !is_starting) {
-    text += "; checking the first cases";
-  }
-  if (suspects > 0) text += "; confirming " + counted(suspects, "suspect");
-  if (resting > 0) text += "; " + counted(resting, "target") + " resting";
-  if (!minimizing.empty()) text += "; minimising " + minimizing;
-  return text;
 }
 
 Campaign::Campaign(CampaignSettings settings)

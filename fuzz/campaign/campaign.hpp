@@ -42,30 +42,12 @@ struct CampaignSettings {
   std::filesystem::path corpus_folder() const { return corpus.empty() ? folder / "corpus" : corpus; }
 };
 
-struct CampaignProgress {
-  double seconds = 0;
-  std::optional<double> seconds_left;
-  Index cases = 0;
-  double cases_per_second = 0;  // lately
-  Index kernels = 0;
-  Index defects = 0;
-  Index hazards = 0;
-  Index suspects = 0;  // waiting to be confirmed
-  Index resting = 0;
-  std::string minimizing;  // the target, if one is being minimised
-  double seconds_compiling = 0;
-  bool is_starting = false;  // no worker has begun a case yet
-
-  std::string line() const;
-};
-
 // They are called one at a time, from any of the campaign's threads.
 struct CampaignListener {
-  std::function<void(const CampaignProgress&)> on_progress = [](const CampaignProgress&) {};  // often
-  std::function<void(const std::string&)> on_line = [](const std::string&) {
-  };  // of progress, as it is logged
-  std::function<void(const std::string&)> on_event = [](const std::string&) {};  // any other line of the log
-  std::function<void(const Finding&)> on_finding = [](const Finding&) {};        // once it is safe on disk
+  std::function<void(const std::string&)> on_progress;  // a line, several times a second
+  std::function<void(const std::string&)> on_line;      // such a line, when it is logged
+  std::function<void(const std::string&)> on_event;     // any other line of the log
+  std::function<void(const Finding&)> on_finding;       // once it is safe on disk
 };
 
 class Campaign {

@@ -29,7 +29,7 @@ constexpr Index kMostWaitingPerGroup = 8;
 template <class Listen, class News>
 void notify_listener(const Listen& listen, const News& news) {
   try {
-    listen(news);
+    if (listen) listen(news);
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
   }
 }
@@ -188,13 +188,12 @@ void CampaignState::log_event(const std::string& text) {
   notify_listener(listener.on_event, text);
 }
 
-void CampaignState::log_progress(const std::string& line) {
-  write_log(line);
-  notify_listener(listener.on_line, line);
-}
-
-void CampaignState::show_progress(const CampaignProgress& progress) const {
-  notify_listener(listener.on_progress, progress);
+void CampaignState::show_progress(const std::string& line, bool is_logged) const {
+  if (is_logged) {
+    write_log(line);
+    notify_listener(listener.on_line, line);
+  }
+  notify_listener(listener.on_progress, line);
 }
 
 Summary CampaignState::snapshot() const {

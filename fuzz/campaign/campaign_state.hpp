@@ -84,8 +84,7 @@ class CampaignState {
 
   void write_log(const std::string& text) const;  // the next two also tell the listener
   void log_event(const std::string& text);
-  void log_progress(const std::string& line);
-  void show_progress(const CampaignProgress& progress) const;
+  void show_progress(const std::string& line, bool is_logged) const;
 
   // The summary with its findings, and the time.
   Summary snapshot() const;

@@ -1,6 +1,6 @@
 #include "fuzz/campaign/resumption.hpp"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include <ctime>
 #include <nlohmann/json.hpp>
@@ -62,13 +62,7 @@ std::string request_of(const CampaignSettings& settings) {
   return fmt::format("{:016x}", hash);
 }
 
-std::string time_now() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  gmtime_r(&now, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
-}
+std::string time_now() { return fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))); }
 
 Summary open_run(const CampaignSettings& settings, std::vector<std::string>& notices) {
   const std::string request = request_of(settings);
