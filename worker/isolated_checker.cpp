@@ -1,16 +1,10 @@
 #include "worker/isolated_checker.hpp"
 
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "core/case_json.hpp"
 
 namespace ulpfuzz {
-namespace {
-
-constexpr int kMostChecksForAHang = 128;
-
-}  // namespace
 
 Outcome IsolatedChecker::check_once(const Case& test_case, Effort effort) {
   const auto reply = ask(test_case, CheckRequest{{test_case}, effort, deadline_});
@@ -39,8 +33,7 @@ Outcome IsolatedChecker::check(const Case& test_case, Effort effort) {
   return outcome;
 }
 
-Outcome IsolatedChecker::repeat_in_fresh_worker(const Case& test_case, Effort effort, int times,
-                                                double seconds) {
+Outcome IsolatedChecker::check_repeatedly(const Case& test_case, Effort effort, int times, double seconds) {
   rest();
   lapse_.reset();
   const double until = monotonic_seconds() + seconds;
@@ -49,14 +42,6 @@ Outcome IsolatedChecker::repeat_in_fresh_worker(const Case& test_case, Effort ef
     outcome = check_once(test_case, effort);
   if (outcome.has_defect()) rest();
   return outcome;
-}
-
-Outcome IsolatedChecker::check_repeatedly(const Case& test_case, int times) {
-  return repeat_in_fresh_worker(test_case, Effort::thorough, times, std::numeric_limits<double>::infinity());
-}
-
-Outcome IsolatedChecker::check_for_a_hang(const Case& test_case) {
-  return repeat_in_fresh_worker(test_case, Effort::search, kMostChecksForAHang, deadline_);
 }
 
 IsolatedChecker::Sequel IsolatedChecker::check_after(const EarlierCalls& earlier, const Case& test_case) {

@@ -26,8 +26,9 @@ class IsolatedChecker {
   };
   const std::optional<Lapse>& lapse() const { return lapse_; }
 
-  // For a rare failure: checks the case up to `times` times in a fresh worker, until it shows a defect.
-  Outcome check_repeatedly(const Case& test_case, int times);
+  // For a rare failure: checks the case in a fresh worker until it shows a defect, up to `times` times and
+  // for about `seconds`.
+  Outcome check_repeatedly(const Case& test_case, Effort effort, int times, double seconds = HUGE_VAL);
 
   // How many checks the last case took.
   int repeats() const { return repeats_; }
@@ -42,10 +43,6 @@ class IsolatedChecker {
   // Repeats the call in a fresh worker, until one fails or gives other bits than the first. Returns how many
   // calls came before that one.
   std::optional<Index> calls_before_a_change(const Case& test_case, Index most_calls, double seconds);
-
-  // Repeats quick checks of the case in a fresh worker, for about one deadline in all. So a call that is only
-  // slow costs no more time than one that never ends.
-  Outcome check_for_a_hang(const Case& test_case);
 
   // Judges outputs that were computed elsewhere.
   Outcome check_outputs(const Case& test_case, const GivenOutputs& outputs);
@@ -66,7 +63,6 @@ class IsolatedChecker {
 
  private:
   Outcome check_once(const Case& test_case, Effort effort);
-  Outcome repeat_in_fresh_worker(const Case& test_case, Effort effort, int times, double seconds);
   Outcome outcome_of_death() const;
 
   Workers& workers_;

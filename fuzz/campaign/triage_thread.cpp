@@ -11,6 +11,7 @@ namespace ulpfuzz {
 namespace {
 
 constexpr int kRepeatsForRareDefects = 8;
+constexpr int kMostChecksForAHang = 128;
 constexpr Index kPairsOfRunsInACheck = 17;
 
 // A search for state between calls is costly, as it takes several fresh workers.
@@ -132,8 +133,13 @@ class Triage {
   enum class CheckMode { thoroughly, repeatedly, quickly, for_a_hang };
 
   Outcome check_once(const Case& test_case, CheckMode mode) {
-    if (mode == CheckMode::repeatedly) return checker_.check_repeatedly(test_case, kRepeatsForRareDefects);
-    if (mode == CheckMode::for_a_hang) return checker_.check_for_a_hang(test_case);
+    if (mode == CheckMode::repeatedly)
+      return checker_.check_repeatedly(test_case, Effort::thorough, kRepeatsForRareDefects);
+    // These take about one deadline in all, so a call that is only slow costs no more than one that never
+    // ends.
+    if (mode == CheckMode::for_a_hang)
+      return checker_.check_repeatedly(test_case, Effort::search, kMostChecksForAHang,
+                                       campaign_.settings.deadline);
     return checker_.check(test_case, mode == CheckMode::quickly ? Effort::search : Effort::thorough);
   }
 
