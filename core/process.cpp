@@ -27,34 +27,18 @@ namespace {
 constexpr off_t kMostCapturedBytes = off_t{16} << 20;
 
 // A file in memory, which unlike a pipe never blocks its writer.
-class Capture {
- public:
-  Capture() {
-    if (!file_.valid()) throw EnvironmentError("cannot keep a program's output: " + errno_message());
-  }
+Descriptor memory_file() {
+  Descriptor file(memfd_create("output", MFD_CLOEXEC));
+  if (!file.valid()) throw EnvironmentError("cannot keep a program's output: " + errno_message());
+  return file;
+}
 
-  int descriptor() const { return file_.get(); }
-
-  std::string text() const {
-    std::string text(
-        static_cast<std::size_t>(std::clamp<off_t>(lseek(file_.get(), 0, SEEK_END), 0, kMostCapturedBytes)),
-        '\0');
-    const ssize_t got = pread(file_.get(), text.data(), text.size(), 0);
-    if (got < 0) throw EnvironmentError("cannot read a program's output: " + errno_message());
-    text.resize(static_cast<std::size_t>(got));
-    return text;
-  }
-
- private:
-  Descriptor file_{memfd_create("output", MFD_CLOEXEC)};
-};
-
-// For posix_spawn, which wants a null at the end.
-std::vector<char*> pointers_to(Words& words) {
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
+std::string captured_text(const Descriptor& file) {
+  const off_t size = std::clamp<off_t>(lseek(file.get(), 0, SEEK_END), 0, kMostCapturedBytes);
+  std::string text(static_cast<std::size_t>(size), '\0');
+  if (pread(file.get(), text.data(), text.size(), 0) != size)
+    throw EnvironmentError("cannot read a program's output: " + errno_message());
+  return text;
 }
 
 Words environment_with(Words variables) {
@@ -85,6 +69,13 @@ bool is_executable(const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+std::vector<char*> pointers_to(Words& words) {
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
 
 std::string ProcessExit::ending() const {
   if (signal == 0) return fmt::format("exits with status {}", exit_status);
@@ -129,18 +120,17 @@ ProcessExit Process::kill_and_wait() {
 }
 
 ProgramRun run_program(Words command, const std::filesystem::path& folder, double seconds) {
-  const Capture in;
-  const Capture out;
-  const Capture err;
+  const Descriptor in = memory_file();
+  const Descriptor out = memory_file();
+  const Descriptor err = memory_file();
   const double until = monotonic_seconds() + seconds;
-  Process process(std::move(command), {folder,
-                                       {{STDIN_FILENO, in.descriptor()},
-                                        {STDOUT_FILENO, out.descriptor()},
-                                        {STDERR_FILENO, err.descriptor()}}});
+  Process process(
+      std::move(command),
+      {folder, {{STDIN_FILENO, in.get()}, {STDOUT_FILENO, out.get()}, {STDERR_FILENO, err.get()}}});
   while (!process.poll() && monotonic_seconds() < until)
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   const bool overdue = !process.poll();
-  return {process.kill_and_wait(), overdue, out.text(), err.text()};
+  return {process.kill_and_wait(), overdue, captured_text(out), captured_text(err)};
 }
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {

@@ -16,6 +16,9 @@ namespace ulpfuzz {
 
 using Words = std::vector<std::string>;
 
+// As `argv` has them, with a null at the end.
+std::vector<char*> pointers_to(Words& words);
+
 struct ProcessExit {
   int exit_status = 0;
   int signal = 0;  // that ended it, if one did

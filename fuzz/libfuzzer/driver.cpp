@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "core/process.hpp"
+
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv,
                                    int (*callback)(const std::uint8_t*, std::size_t));
@@ -47,10 +49,7 @@ int run_libfuzzer(std::vector<std::string> arguments, Search& search, const Batc
   active_runner = &run_batch;
   // Defaults go first, so that the caller's flags win. CUDA's libraries alone can pass the memory limit.
   arguments.insert(arguments.begin() + 1, {"-rss_limit_mb=0", "-malloc_limit_mb=0", "-reduce_inputs=0"});
-  std::vector<char*> pointers;
-  pointers.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
+  std::vector<char*> pointers = pointers_to(arguments);
   auto count = static_cast<int>(arguments.size());
   char** values = pointers.data();
   return LLVMFuzzerRunDriver(&count, &values, test_one_input);
