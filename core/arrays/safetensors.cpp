@@ -25,6 +25,14 @@ SortedJson safetensors_entries(const std::string& header) {
     throw InputError("its header is over the limit of 2^23 values");
   SortedJson entries = SortedJson::parse(header, nullptr, false);
   if (!entries.is_object()) throw InputError("its header is damaged: it is not JSON");
+  // The parser keeps the last of two arrays of one name. A second pass, which keeps nothing, sees both.
+  std::size_t names = 0;
+  std::ignore = SortedJson::parse(
+      header, [&](int depth, SortedJson::parse_event_t event, const SortedJson& /*parsed*/) {
+        names += depth == 1 && event == SortedJson::parse_event_t::key ? 1 : 0;
+        return false;
+      });
+  if (names > entries.size()) throw InputError("its header names an array twice");
   entries.erase("__metadata__");
   return entries;
 }

@@ -122,6 +122,7 @@ TEST_F(ArrayFiles, SafetensorsByNameOrByOperand) {
   EXPECT_EQ(all_of(opened(content, "w.T")), Values{1.5});
   expect_refusal(content, "y", "there is no array 'y'; it has 'X', 'w.T', 'x'");
   expect_refusal(content.substr(0, content.size() - 1), "w.T", "truncated");
+  expect_refusal(safetensors_of(R"({"x": {}, "y": {"x": 1}, "x": {}})", ""), "y", "names an array twice");
 }
 
 TEST_F(ArrayFiles, BadFilesAreRefusedWithTheCause) {
