@@ -35,7 +35,8 @@ concept IsList = requires(Value list) { list.insert(list.end(), *list.begin()); 
                  !std::same_as<Value, std::string> && !std::same_as<Value, Json>;
 template <class Value>
 concept IsDictionary = std::same_as<Value, std::map<std::string, typename Value::mapped_type>> ||
-                       std::same_as<Value, std::vector<Setting<Index>>>;
+                       std::same_as<Value, std::vector<Setting<Index>>> ||
+                       std::same_as<Value, std::vector<Setting<std::string>>>;
 
 struct FieldWriter {
   Json& object;
@@ -46,6 +47,10 @@ struct FieldWriter {
   }
   // An enum, which is stored as its name.
   void named(const char* name, auto value, auto /*parse*/) const { object[name] = name_of(value); }
+  // One that is not stored in the usual form for its type.
+  void converted(const char* name, const auto& value, auto write, auto /*read*/) const {
+    object[name] = write(value);
+  }
   // Left out unless the condition holds.
   void only_if(bool condition, const char* name, const auto& value) const {
     if (condition) (*this)(name, value);
@@ -90,20 +95,26 @@ struct FieldWriter {
   }
 };
 
-// Throws InputError, naming the field. Files gain fields and people type them, so one that is missing keeps
-// its default, and one that is unknown is ignored.
+enum class JsonOrigin {
+  file,          // files gain fields and people type them, so one that is missing keeps its default
+  measurements,  // every field is there, and none is negative unless it has a reader of its own
+  message,       // from another process of this build: every field is there, and its integers may be any
+};
+
+// Throws InputError, naming the field. One that is unknown is ignored.
 struct FieldReader {
   const Json& object;
-  // Set for a message from another process of this build. That has every field, and its integers may be any.
-  Case (*read_case_in_message)(const Json&) = nullptr;
+  JsonOrigin origin = JsonOrigin::file;
+  Case (*read_case)(const Json&) = stored_case_from_json;
 
   bool has(const char* name) const { return object_from(object).contains(name) && !object[name].is_null(); }
 
   // Calls `use` with the field, if it is there.
   void visit(const char* name, const auto& use) const {
-    if (read_case_in_message != nullptr) {
+    if (origin == JsonOrigin::message) {
       use(object.at(name));
-    } else if (has(name)) {
+    } else if (origin == JsonOrigin::measurements || has(name)) {
+      if (!object_from(object).contains(name)) throw InputError(std::string(name) + ": it is missing");
       try {
         within(name, [&] { use(object[name]); });
       } catch (const Json::exception& error) {
@@ -126,6 +137,9 @@ struct FieldReader {
   void named(const char* name, auto& value, auto parse) const {
     visit(name, [&](const Json& json) { value = parse(text_from(json)); });
   }
+  void converted(const char* name, auto& value, auto /*write*/, auto read_value) const {
+    (*this)(name, value, read_value);
+  }
   void only_if(bool /*condition*/, const char* name, auto& value) const { (*this)(name, value); }
   void write_only(const char* /*name*/, const auto& /*value*/) const {}
   void read_only(const char* name, auto& value) const { (*this)(name, value); }
@@ -137,13 +151,13 @@ struct FieldReader {
 
   template <class Value>
   void read(const Json& json, Value& value) const {
-    const bool is_message = read_case_in_message != nullptr;
+    const bool is_message = origin == JsonOrigin::message;
     if constexpr (HasOwnJson<Value>) {
       value = kJsonReader<Value>(json);
     } else if constexpr (std::same_as<Value, Case>) {
-      value = is_message ? read_case_in_message(json) : stored_case_from_json(json);
+      value = read_case(json);
     } else if constexpr (requires { list_fields(*this, value); }) {
-      list_fields(FieldReader{json, read_case_in_message}, value);
+      list_fields(FieldReader{json, origin, read_case}, value);
     } else if constexpr (requires { value.has_value(); }) {
       if (!json.is_null()) read(json, value.emplace());
     } else if constexpr (IsDictionary<Value>) {
@@ -155,7 +169,9 @@ struct FieldReader {
     } else if constexpr (IsList<Value>) {
       for (const Json& entry : list_from(json)) {
         typename Value::value_type each{};
-        read(entry, each);
+        const auto read_entry = [&] { read(entry, each); };
+        origin == JsonOrigin::measurements ? within("item " + std::to_string(value.size() + 1), read_entry)
+                                           : read_entry();
         value.insert(value.end(), std::move(each));
       }
     } else if constexpr (std::same_as<Value, std::filesystem::path>) {
@@ -163,6 +179,8 @@ struct FieldReader {
       value = std::string(bytes.begin(), bytes.end());
     } else if constexpr (std::same_as<Value, double>) {
       value = real_from(json);
+      if (origin == JsonOrigin::measurements && !(value >= 0))
+        throw InputError("expected a number from 0 up");
     } else if constexpr (std::same_as<Value, Index>) {
       value = is_message ? json.get<Index>() : std::min(count_from(json), kLargestStoredCount);
     } else if constexpr (std::same_as<Value, std::uint64_t>) {
@@ -178,9 +196,9 @@ struct FieldReader {
 };
 
 template <class Record>
-Record record_from(const Json& json) {
+Record record_from(const Json& json, JsonOrigin origin = JsonOrigin::file) {
   Record record{};
-  list_fields(FieldReader{json}, record);
+  list_fields(FieldReader{json, origin}, record);
   return record;
 }
 

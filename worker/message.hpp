@@ -35,7 +35,7 @@ struct Message {
     if (!is<Type>())
       throw EnvironmentError("got the message " + name + " in place of " + std::string(kMessageName<Type>));
     Type value{};
-    list_fields(FieldReader{fields, case_from_json}, value);
+    list_fields(FieldReader{fields, JsonOrigin::message, case_from_json}, value);
     return value;
   }
 };
