@@ -87,19 +87,39 @@ function(ulpfuzz_add_module family)
   ulpfuzz_install_private(${target} ${ULPFUZZ_PRIVATE_DIR}/targets)
 endfunction()
 
+# Appends a header to the list `parts`, after those of the list `embedded` that it includes.
+function(ulpfuzz_append_with_includes header)
+  file(STRINGS ${header} includes REGEX "^#include \"")
+  list(TRANSFORM includes REPLACE "#include \"([^\"]*)\".*" "${PROJECT_SOURCE_DIR}/\\1")
+  foreach(included IN LISTS includes)
+    if(included IN_LIST embedded AND NOT included IN_LIST parts)
+      ulpfuzz_append_with_includes(${included})
+    endif()
+  endforeach()
+  set(parts ${parts} ${header} PARENT_SCOPE)
+endfunction()
+
 # Makes each header's text available as `#include "path/name.hpp.text"`, a string literal.
 # A target compiles the header and prints the same text into repros, so the two cannot differ.
-# Includes in quotes are dropped: a repro gets those headers as text too. `#pragma once` becomes an include guard,
-# because a repro that calls two targets may get a header twice.
+# Includes in quotes are dropped, and the text begins with that of the given headers that it needs.
+# `#pragma once` becomes an include guard, because a repro that calls two targets may get a header twice.
 function(ulpfuzz_embed_text)
-  foreach(header IN LISTS ARGN)
+  set(embedded ${ARGN})
+  foreach(header IN LISTS embedded)
+    set(parts "")
+    set(whole "")
+    ulpfuzz_append_with_includes(${header})
+    foreach(part IN LISTS parts)
+      file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${part})
+      file(READ ${part} text)
+      string(MAKE_C_IDENTIFIER ulpfuzz/${name} guard)
+      string(TOUPPER ${guard} guard)
+      string(REGEX REPLACE "#include \"[^\"]*\"\n+" "" text "${text}")
+      string(REGEX REPLACE "#pragma once\n(.*)" "#ifndef ${guard}\n#define ${guard}\n\\1#endif\n\n" text "${text}")
+      string(APPEND whole "${text}")
+    endforeach()
     file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${header})
-    file(READ ${header} text)
-    string(MAKE_C_IDENTIFIER ulpfuzz/${name} guard)
-    string(TOUPPER ${guard} guard)
-    string(REGEX REPLACE "#include \"[^\"]*\"\n+" "" text "${text}")
-    string(REGEX REPLACE "#pragma once\n(.*)" "#ifndef ${guard}\n#define ${guard}\n\\1#endif\n\n" text "${text}")
-    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/${name}.text CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/${name}.text CONTENT "R\"embedded(@whole@)embedded\"\n" @ONLY)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   endforeach()
 endfunction()

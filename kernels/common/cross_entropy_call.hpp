@@ -7,6 +7,16 @@ namespace ulpfuzz::api {
 constexpr int kEachLoss = 0;  // values of `reduction`
 constexpr int kMeanLoss = 1;
 
+// What the sum of the losses is divided by.
+template <class T>
+ULPFUZZ_HOST_DEVICE T loss_divisor(const View& target, int reduction, std::int64_t ignore_index) {
+  if (reduction != kMeanLoss) return 1;
+  std::int64_t kept = 0;
+  for (std::int64_t i = 0; i < target.shape[0]; ++i)
+    kept += target.at<std::int64_t>(i) != ignore_index ? 1 : 0;
+  return static_cast<T>(kept);
+}
+
 // Cross-entropy's target distribution for rows of `cols` logits.
 template <class T>
 struct Smoothing {

@@ -19,12 +19,6 @@ constexpr const char* second_operand(Function function) {
   return function == Function::pow || function == Function::div ? "y" : "x";
 }
 
-// A library's largest errors, in ULP from the correctly rounded result.
-struct UlpLimits {
-  double f32;
-  double f64;
-};
-
 // Static, because nvcc compiles it with and without fast math into one module.
 template <Function kFunction, class Real>
 static ULPFUZZ_HOST_DEVICE Real evaluate(Real x, [[maybe_unused]] Real y) {

@@ -8,7 +8,6 @@ namespace ulpfuzz::api {
 namespace {
 
 constexpr const char* kText =
-#include "kernels/common/math_functions_call.hpp.text"
 #include "kernels/cpu/libm_call.hpp.text"
     ;
 

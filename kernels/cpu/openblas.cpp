@@ -5,7 +5,6 @@ namespace ulpfuzz::api {
 namespace {
 
 constexpr const char* kText =
-#include "kernels/common/blas_matrix.hpp.text"
 #include "kernels/cpu/openblas_call.hpp.text"
     ;
 

@@ -10,9 +10,6 @@ namespace {
 constexpr Index kMostCalls = 64;
 
 constexpr const char* kText =
-#include "kernels/common/scalar_math_call.hpp.text"
-#include "kernels/cuda/launch_call.cuh.text"
-// Last, as it uses the others.
 #include "kernels/cub/cub_call.cuh.text"
     ;
 

@@ -1,4 +1,4 @@
-#include "kernels/common/attention_dtypes.hpp"
+#include "kernels/common/attention_target.hpp"
 #include "kernels/cuda/attention_call.cuh"
 #include "kernels/cuda/own_target.cuh"
 
@@ -6,8 +6,6 @@ namespace ulpfuzz::api {
 namespace {
 
 constexpr const char* kText =
-#include "kernels/common/scalar_math_call.hpp.text"
-// After what it uses.
 #include "kernels/cuda/attention_call.cuh.text"
     ;
 
@@ -28,23 +26,14 @@ void declare_backward(const Call& call, Plan& plan) {
 }
 
 const Registration kTargets[] = {
-    add(ULPFUZZ_UP_TO_F32(cuda_attention),
-        {"scaled_dot_product_attention",
-         "tiles in shared memory, with an online softmax",
-         kText,
-         {"query", "key", "value", "attn_mask", "out", has_bool_mask, "is_causal", "scale"},
-         declare_forward,
-         supports,
-         with_bool_masks({"f32", "f16", "bf16"}, 3, 1)}),
-    add(ULPFUZZ_UP_TO_F32(cuda_attention_backward),
-        {"scaled_dot_product_attention_backward",
-         "recomputes the scores tile by tile, without atomics",
-         kText,
-         {"grad_out", "query", "key", "value", "attn_mask", "grad_query", "grad_key", "grad_value",
-          has_bool_mask, "is_causal", "scale", "workspace"},
-         declare_backward,
-         supports,
-         with_bool_masks({"f32", "f16", "bf16"}, 4, 3)}),
+    kCuda.add(
+        ULPFUZZ_UP_TO_F32(cuda_attention),
+        {"scaled_dot_product_attention", "tiles in shared memory, with an online softmax", kText,
+         declare_forward, attention_arguments, with_bool_masks({"f32", "f16", "bf16"}, 3, 1), supports}),
+    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_attention_backward),
+              {"scaled_dot_product_attention_backward", "recomputes the scores tile by tile, without atomics",
+               kText, declare_backward, attention_arguments, with_bool_masks({"f32", "f16", "bf16"}, 4, 3),
+               supports}),
 };
 
 }  // namespace

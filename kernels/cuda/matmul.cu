@@ -8,7 +8,7 @@ namespace {
 constexpr const char* kText =
 #include "kernels/cuda/matmul_call.cuh.text"
     ;
-const std::string kTensorCoreText = std::string(kText) +
+constexpr const char* kTensorCoreText =
 #include "kernels/cuda/tensor_core_call.cuh.text"
     ;
 
@@ -21,20 +21,17 @@ void declare_wmma(const Call& call, Plan& plan) {
   declare_tensor_cores(call, call.dtype("a") == ULPFUZZ_F32 ? ULPFUZZ_TF32 : call.dtype("a"), plan.contract);
 }
 
-const Arguments kArguments{"a", "b", "c", "alpha", "beta"};
-
 const Registration kTargets[] = {
-    add(ULPFUZZ_UP_TO_F64(cuda_naive_matmul),
-        {"matmul.naive", "one thread for each output, summing in order", kText, kArguments}),
-    add(ULPFUZZ_UP_TO_F64(cuda_tiled_matmul),
-        {"matmul.tiled", "64 x 64 tiles in shared memory", kText, kArguments}),
-    add(ULPFUZZ_UP_TO_F32(cuda_tensor_core_matmul),
-        {.name = "matmul.tensor_core",
-         .summary = "wmma with f32 accumulators; f32 inputs are rounded to TF32",
-         .text = kTensorCoreText,
-         .arguments = kArguments,
-         .declare = declare_wmma,
-         .dtypes = {"f16", "bf16", "f32"}}),
+    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_naive_matmul),
+              {"matmul.naive", "one thread for each output, summing in order", kText}),
+    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_tiled_matmul),
+              {"matmul.tiled", "64 x 64 tiles in shared memory", kText}),
+    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_tensor_core_matmul),
+              {.name = "matmul.tensor_core",
+               .summary = "wmma with f32 accumulators; f32 inputs are rounded to TF32",
+               .text = kTensorCoreText,
+               .declare = declare_wmma,
+               .dtypes = {"f16", "bf16", "f32"}}),
 };
 
 }  // namespace

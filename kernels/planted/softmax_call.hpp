@@ -27,13 +27,6 @@ struct Probabilities {
   float largest = -INFINITY, sum = 0;
 };
 
-ULPFUZZ_HOST_DEVICE inline float rows_in_mean(const View& target, int reduction, Index ignore_index) {
-  if (reduction != kMeanLoss) return 1;
-  Index kept = 0;
-  for (Index i = 0; i < target.shape[0]; ++i) kept += target.at<Index>(i) != ignore_index ? 1 : 0;
-  return static_cast<float>(kept);
-}
-
 inline void log_of_underflow_cross_entropy(View x, View target, View out, int reduction,
                                            double label_smoothing, Index ignore_index, void* workspace,
                                            void* stream) {
@@ -51,7 +44,7 @@ inline void log_of_underflow_cross_entropy(View x, View target, View out, int re
   });
   for_each_item(reduction == kEachLoss ? 0 : 1, stream, [=] ULPFUZZ_HOST_DEVICE(Index /*item*/) {
     out.at<float>(0) = pairwise(x.shape[0], [&](Index i) { return losses.at<float>(i); }) /
-                       rows_in_mean(target, reduction, ignore_index);
+                       loss_divisor<float>(target, reduction, ignore_index);
   });
 }
 
@@ -61,7 +54,7 @@ inline void divides_by_probability_cross_entropy_backward(View grad_out, View x,
   const Smoothing<float> smoothing(label_smoothing, x.shape[1]);
   auto* divisor = static_cast<float*>(workspace);
   for_each_item(1, stream, [=] ULPFUZZ_HOST_DEVICE(Index /*item*/) {
-    *divisor = rows_in_mean(target, reduction, ignore_index);
+    *divisor = loss_divisor<float>(target, reduction, ignore_index);
   });
   for_each_item(x.shape[0], stream, [=] ULPFUZZ_HOST_DEVICE(Index i) {
     const auto label = target.at<Index>(i);
@@ -79,8 +72,9 @@ inline void divides_by_probability_cross_entropy_backward(View grad_out, View x,
   });
 }
 
-inline void causal_tile_attention(View query, View key, View value, View out, bool is_causal, double scale,
-                                  void* workspace, void* stream) {
+inline void causal_tile_scaled_dot_product_attention(View query, View key, View value, View /*no_mask*/,
+                                                     View out, bool is_causal, double scale, void* workspace,
+                                                     void* stream) {
   const Index heads = query.shape[1];
   const Index queries = query.shape[2];
   const Index keys = key.shape[2];

@@ -119,12 +119,7 @@ std::vector<T> read_elements(const char* name, std::size_t count) {
 }
 )"},
     {"fill_by_recipe",
-// clang-format off
-#include "core/portable.hpp.text"
-#include "core/format.hpp.text"
-#include "core/recipe.hpp.text"
 #include "core/fill_plan.hpp.text"
-     // clang-format on
      R"(template <class T>
 void fill_by_recipe(T* data, const ulpfuzz::FillPlan& plan) {
   for (std::int64_t i = 0; i < plan.count; ++i) {

@@ -64,7 +64,7 @@ void for_each_head(const View& query, const View& key, const View& mask, bool ma
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_scaled_dot_product_attention(View query, View key, View value, View mask, View out,
                                         bool mask_is_bool, bool is_causal, double scale) {
   for_each_head<T, Sum>(query, key, mask, mask_is_bool, is_causal, scale, [&](const auto& head) {
@@ -76,7 +76,7 @@ void loops_scaled_dot_product_attention(View query, View key, View value, View m
   });
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_scaled_dot_product_attention_backward(View grad_out, View query, View key, View value, View mask,
                                                  View grad_query, View grad_key, View grad_value,
                                                  bool mask_is_bool, bool is_causal, double scale) {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ulpfuzz/view.hpp"
+#include "kernels/common/pairwise_sum_call.hpp"
 
 namespace ulpfuzz::api {
 
@@ -39,7 +39,7 @@ struct Channel {
   std::int64_t c;
 };
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_batch_norm(View x, View running_mean, View running_var, View weight, View bias, View out,
                       View save_mean, View save_invstd, bool training, double momentum, double eps) {
   const auto blend = [rate = static_cast<T>(momentum)](T& old, T fresh) {
@@ -63,7 +63,7 @@ void loops_batch_norm(View x, View running_mean, View running_var, View weight, 
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_batch_norm_backward(View grad_out, View x, View weight, View grad_x, View grad_weight,
                                View grad_bias, double eps) {
   for (std::int64_t c = 0; c < x.shape[1]; ++c) {

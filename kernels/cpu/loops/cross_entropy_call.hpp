@@ -5,17 +5,7 @@
 
 namespace ulpfuzz::api {
 
-// What the sum of the losses is divided by.
-template <class T>
-T loss_divisor(const View& target, int reduction, std::int64_t ignore_index) {
-  if (reduction != kMeanLoss) return 1;
-  std::int64_t kept = 0;
-  for (std::int64_t i = 0; i < target.shape[0]; ++i)
-    kept += target.at<std::int64_t>(i) != ignore_index ? 1 : 0;
-  return static_cast<T>(kept);
-}
-
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_cross_entropy(View x, View target, View out, int reduction, double label_smoothing,
                          std::int64_t ignore_index) {
   const Smoothing<T> smoothing(label_smoothing, x.shape[1]);
@@ -34,7 +24,7 @@ void loops_cross_entropy(View x, View target, View out, int reduction, double la
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_cross_entropy_backward(View grad_out, View x, View target, View grad_x, int reduction,
                                   double label_smoothing, std::int64_t ignore_index) {
   const Smoothing<T> smoothing(label_smoothing, x.shape[1]);

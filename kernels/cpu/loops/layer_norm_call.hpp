@@ -58,17 +58,17 @@ void normalize_rows_backward(const View& grad_out, const View& x, const View& we
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_layer_norm(View x, View weight, View bias, View out, double eps) {
   normalize_rows<T, Sum>(x, weight, bias, out, true, eps);
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_rms_norm(View x, View weight, View out, double eps) {
   normalize_rows<T, Sum>(x, weight, {}, out, false, eps);
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_layer_norm_backward(View grad_out, View x, View weight, View grad_x, View grad_weight,
                                View grad_bias, double eps) {
   normalize_rows_backward<T, Sum>(grad_out, x, weight, grad_x, grad_weight, true, eps);
@@ -76,7 +76,7 @@ void loops_layer_norm_backward(View grad_out, View x, View weight, View grad_x, 
     grad_bias.at<T>(j) = sum_of<Sum>(x.shape[0], [&](std::int64_t i) { return grad_out.at<T>(i, j); });
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_rms_norm_backward(View grad_out, View x, View weight, View grad_x, View grad_weight, double eps) {
   normalize_rows_backward<T, Sum>(grad_out, x, weight, grad_x, grad_weight, false, eps);
 }

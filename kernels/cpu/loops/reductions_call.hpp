@@ -5,13 +5,13 @@
 
 namespace ulpfuzz::api {
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_sum(View x, View out) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i)
     out.at<T>(i) = sum_of<Sum>(x.shape[1], [&](std::int64_t j) { return x.at<T>(i, j); });
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_mean(View x, View out) {
   loops_sum<T, Sum>(x, out);
   for (std::int64_t i = 0; i < x.shape[0]; ++i) out.at<T>(i) /= static_cast<T>(x.shape[1]);
@@ -26,13 +26,13 @@ void loops_max(View x, View out) {
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_dot(View x, View y, View out) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i)
     out.at<T>(i) = sum_of<Sum>(x.shape[1], [&](std::int64_t j) { return x.at<T>(i, j) * y.at<T>(i, j); });
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_norm(View x, View out, int p) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
     const T sum = sum_of<Sum>(x.shape[1], [&](std::int64_t j) {
@@ -43,7 +43,7 @@ void loops_norm(View x, View out, int p) {
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_var(View x, View out, std::int64_t correction) {
   loops_mean<T, Sum>(x, out);
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
@@ -54,13 +54,13 @@ void loops_var(View x, View out, std::int64_t correction) {
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_std(View x, View out, std::int64_t correction) {
   loops_var<T, Sum>(x, out, correction);
   for (std::int64_t i = 0; i < x.shape[0]; ++i) out.at<T>(i) = std::sqrt(out.at<T>(i));
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_cumsum(View x, View out) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
     Sum sum(x.shape[1]);

@@ -22,7 +22,7 @@ struct LogitRow {
   T largest = -INFINITY, sum = 0, log_sum = 0;
 };
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_softmax(View x, View out) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
     const LogitRow<T, Sum> row(x, i);
@@ -30,7 +30,7 @@ void loops_softmax(View x, View out) {
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_log_softmax(View x, View out) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
     const LogitRow<T, Sum> row(x, i);
@@ -38,7 +38,7 @@ void loops_log_softmax(View x, View out) {
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_logsumexp(View x, View out) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
     const LogitRow<T, Sum> row(x, i);
@@ -46,7 +46,7 @@ void loops_logsumexp(View x, View out) {
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_softmax_backward(View grad_out, View x, View grad_x) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
     const LogitRow<T, Sum> row(x, i);
@@ -57,7 +57,7 @@ void loops_softmax_backward(View grad_out, View x, View grad_x) {
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_log_softmax_backward(View grad_out, View x, View grad_x) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
     const LogitRow<T, Sum> row(x, i);
@@ -67,7 +67,7 @@ void loops_log_softmax_backward(View grad_out, View x, View grad_x) {
   }
 }
 
-template <class T, class Sum>
+template <class T, class Sum = PairwiseSum<T>>
 void loops_logsumexp_backward(View grad_out, View x, View grad_x) {
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
     const LogitRow<T, Sum> row(x, i);

@@ -1,3 +1,4 @@
+// The planted kernels for the CPU: those that both devices share, and those that they cannot.
 #pragma once
 
 #include <sys/mman.h>
@@ -6,9 +7,11 @@
 #include <chrono>
 #include <thread>
 
+#include "kernels/planted/cpu_items_call.hpp"
 #include "kernels/planted/elementwise_call.hpp"
 #include "kernels/planted/matmul_call.hpp"
-#include "kernels/planted/reductions_call.hpp"
+#include "kernels/planted/normalization_call.hpp"
+#include "kernels/planted/softmax_call.hpp"
 
 namespace ulpfuzz::api {
 

@@ -4,14 +4,11 @@
 namespace ulpfuzz::api {
 namespace {
 
-constexpr const char* kItemsText =
-#include "kernels/planted/cpu_items_call.hpp.text"
-    ;
-constexpr const char* kFaultsText =
+constexpr const char* kText =
 #include "kernels/planted/cpu/faults_call.hpp.text"
     ;
 
-const PlantedTargets kTargets(ULPFUZZ_CPU, kItemsText, kFaultsText, "");
+const PlantedTargets kTargets(ULPFUZZ_CPU, kText, "");
 
 }  // namespace
 }  // namespace ulpfuzz::api

@@ -4,15 +4,11 @@
 namespace ulpfuzz::api {
 namespace {
 
-constexpr const char* kItemsText =
-#include "kernels/cuda/launch_call.cuh.text"
-#include "kernels/planted/cuda_items_call.cuh.text"
-    ;
-constexpr const char* kFaultsText =
+constexpr const char* kText =
 #include "kernels/planted/cuda/faults_call.cuh.text"
     ;
 
-const PlantedTargets kTargets(ULPFUZZ_CUDA, kItemsText, kFaultsText, "--extended-lambda");
+const PlantedTargets kTargets(ULPFUZZ_CUDA, kText, "--extended-lambda");
 
 }  // namespace
 }  // namespace ulpfuzz::api

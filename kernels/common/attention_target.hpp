@@ -1,10 +1,16 @@
+// What our own attention targets have in common.
 #pragma once
 
-#include "ulpfuzz/target.hpp"
+#include "kernels/common/op_arguments.hpp"
 
 namespace ulpfuzz::api {
 
-inline double has_bool_mask(const Call& call) { return call.dtype("attn_mask") == ULPFUZZ_BOOL ? 1 : 0; }
+// Before the attributes comes whether the mask is boolean.
+inline Arguments attention_arguments(const Call& call) {
+  Arguments arguments = op_arguments(call);
+  arguments.numbers.insert(arguments.numbers.begin(), call.dtype("attn_mask") == ULPFUZZ_BOOL ? 1 : 0);
+  return arguments;
+}
 
 // Each dtype throughout, and then with a boolean mask after `inputs` operands and before `outputs`.
 inline std::vector<std::string> with_bool_masks(const std::vector<std::string>& dtypes, int inputs,
