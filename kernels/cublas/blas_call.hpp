@@ -15,17 +15,17 @@ namespace ulpfuzz::api {
 struct BlasHandle {
   BlasHandle() {
     cublasHandle_t created = nullptr;
-    check(cublasCreate(&created), "cublasCreate");
+    CUBLAS_CALL(cublasCreate, &created);
     owned = {created, cublasDestroy};
   }
 
   cublasHandle_t configured(int math, cublasPointerMode_t scalars, void* workspace, std::int64_t bytes,
                             void* stream) const {
-    check(cublasSetMathMode(owned.get(), static_cast<cublasMath_t>(math)), "cublasSetMathMode");
-    check(cublasSetPointerMode(owned.get(), scalars), "cublasSetPointerMode");
+    CUBLAS_CALL(cublasSetMathMode, owned.get(), static_cast<cublasMath_t>(math));
+    CUBLAS_CALL(cublasSetPointerMode, owned.get(), scalars);
     // Setting the stream resets the workspace, so it comes first.
-    check(cublasSetStream(owned.get(), static_cast<cudaStream_t>(stream)), "cublasSetStream");
-    check(cublasSetWorkspace(owned.get(), workspace, static_cast<std::size_t>(bytes)), "cublasSetWorkspace");
+    CUBLAS_CALL(cublasSetStream, owned.get(), static_cast<cudaStream_t>(stream));
+    CUBLAS_CALL(cublasSetWorkspace, owned.get(), workspace, static_cast<std::size_t>(bytes));
     return owned.get();
   }
 
@@ -58,13 +58,11 @@ inline void gemm_ex(const BlasHandle& handle, View a, View b, View c, double alp
   const BlasProduct p(a, b, c);
   const auto input = static_cast<cudaDataType_t>(types[0]);
   const auto compute = static_cast<cublasComputeType_t>(types[2]);
-  check(
-      cublasGemmEx(handle.configured(types[3], CUBLAS_POINTER_MODE_HOST, workspace, bytes, stream),
-                   operation_of(p.a), operation_of(p.b), as_int(p.c.rows), as_int(p.c.columns), as_int(p.k),
-                   Scalar(alpha, compute).pointer(), p.a.data, input, as_int(p.a.leading), p.b.data, input,
-                   as_int(p.b.leading), Scalar(beta, compute).pointer(), p.c.data,
-                   static_cast<cudaDataType_t>(types[1]), as_int(p.c.leading), compute, CUBLAS_GEMM_DEFAULT),
-      "cublasGemmEx");
+  CUBLAS_CALL(cublasGemmEx, handle.configured(types[3], CUBLAS_POINTER_MODE_HOST, workspace, bytes, stream),
+              operation_of(p.a), operation_of(p.b), as_int(p.c.rows), as_int(p.c.columns), as_int(p.k),
+              Scalar(alpha, compute).pointer(), p.a.data, input, as_int(p.a.leading), p.b.data, input,
+              as_int(p.b.leading), Scalar(beta, compute).pointer(), p.c.data,
+              static_cast<cudaDataType_t>(types[1]), as_int(p.c.leading), compute, CUBLAS_GEMM_DEFAULT);
 }
 
 inline void strided_batched_gemm(const BlasHandle& handle, View a, View b, View c, double alpha, double beta,
@@ -72,14 +70,13 @@ inline void strided_batched_gemm(const BlasHandle& handle, View a, View b, View 
   const BlasProduct p(a, b, c);
   const auto input = static_cast<cudaDataType_t>(types[0]);
   const auto compute = static_cast<cublasComputeType_t>(types[2]);
-  check(cublasGemmStridedBatchedEx(
-            handle.configured(types[3], CUBLAS_POINTER_MODE_HOST, workspace, bytes, stream),
-            operation_of(p.a), operation_of(p.b), as_int(p.c.rows), as_int(p.c.columns), as_int(p.k),
-            Scalar(alpha, compute).pointer(), p.a.data, input, as_int(p.a.leading), p.a.batch_stride,
-            p.b.data, input, as_int(p.b.leading), p.b.batch_stride, Scalar(beta, compute).pointer(), p.c.data,
-            static_cast<cudaDataType_t>(types[1]), as_int(p.c.leading), p.c.batch_stride, as_int(p.batch),
-            compute, CUBLAS_GEMM_DEFAULT),
-        "cublasGemmStridedBatchedEx");
+  CUBLAS_CALL(cublasGemmStridedBatchedEx,
+              handle.configured(types[3], CUBLAS_POINTER_MODE_HOST, workspace, bytes, stream),
+              operation_of(p.a), operation_of(p.b), as_int(p.c.rows), as_int(p.c.columns), as_int(p.k),
+              Scalar(alpha, compute).pointer(), p.a.data, input, as_int(p.a.leading), p.a.batch_stride,
+              p.b.data, input, as_int(p.b.leading), p.b.batch_stride, Scalar(beta, compute).pointer(),
+              p.c.data, static_cast<cudaDataType_t>(types[1]), as_int(p.c.leading), p.c.batch_stride,
+              as_int(p.batch), compute, CUBLAS_GEMM_DEFAULT);
 }
 
 // BLAS wants a positive increment even for a vector of one element.
@@ -131,15 +128,14 @@ void blas_dot(const BlasHandle& handle, View x, View y, View out, void* workspac
   const int n = as_int(x.shape[1]);
   for (std::int64_t i = 0; i < x.shape[0]; ++i) {
     if constexpr (std::is_same_v<T, float>) {
-      check(cublasSdot(blas, n, &x.at<T>(i), increment(x, 1), &y.at<T>(i), increment(y, 1), &out.at<T>(i)),
-            "cublasSdot");
+      CUBLAS_CALL(cublasSdot, blas, n, &x.at<T>(i), increment(x, 1), &y.at<T>(i), increment(y, 1),
+                  &out.at<T>(i));
     } else if constexpr (std::is_same_v<T, double>) {
-      check(cublasDdot(blas, n, &x.at<T>(i), increment(x, 1), &y.at<T>(i), increment(y, 1), &out.at<T>(i)),
-            "cublasDdot");
+      CUBLAS_CALL(cublasDdot, blas, n, &x.at<T>(i), increment(x, 1), &y.at<T>(i), increment(y, 1),
+                  &out.at<T>(i));
     } else {
-      check(cublasDotEx(blas, n, &x.at<T>(i), kHalfType<T>, increment(x, 1), &y.at<T>(i), kHalfType<T>,
-                        increment(y, 1), &out.at<T>(i), kHalfType<T>, CUDA_R_32F),
-            "cublasDotEx");
+      CUBLAS_CALL(cublasDotEx, blas, n, &x.at<T>(i), kHalfType<T>, increment(x, 1), &y.at<T>(i), kHalfType<T>,
+                  increment(y, 1), &out.at<T>(i), kHalfType<T>, CUDA_R_32F);
     }
   }
 }
@@ -158,9 +154,8 @@ void blas_norm(const BlasHandle& handle, View x, View out, int p, void* workspac
       check((p == 1 ? cublasDasum : cublasDnrm2)(blas, n, &x.at<T>(i), increment(x, 1), &out.at<T>(i)),
             p == 1 ? "cublasDasum" : "cublasDnrm2");
     } else {
-      check(cublasNrm2Ex(blas, n, &x.at<T>(i), kHalfType<T>, increment(x, 1), &out.at<T>(i), kHalfType<T>,
-                         CUDA_R_32F),
-            "cublasNrm2Ex");
+      CUBLAS_CALL(cublasNrm2Ex, blas, n, &x.at<T>(i), kHalfType<T>, increment(x, 1), &out.at<T>(i),
+                  kHalfType<T>, CUDA_R_32F);
     }
   }
 }
@@ -174,17 +169,14 @@ void blas_axpy(const BlasHandle& handle, View param, View grad, double lr, void*
   const auto alpha = static_cast<std::conditional_t<std::is_same_v<T, double>, double, float>>(-lr);
   for (std::int64_t i = 0; i < param.shape[0]; ++i) {
     if constexpr (std::is_same_v<T, float>) {
-      check(cublasSaxpy(blas, n, &alpha, &grad.at<T>(i), increment(grad, 1), &param.at<T>(i),
-                        increment(param, 1)),
-            "cublasSaxpy");
+      CUBLAS_CALL(cublasSaxpy, blas, n, &alpha, &grad.at<T>(i), increment(grad, 1), &param.at<T>(i),
+                  increment(param, 1));
     } else if constexpr (std::is_same_v<T, double>) {
-      check(cublasDaxpy(blas, n, &alpha, &grad.at<T>(i), increment(grad, 1), &param.at<T>(i),
-                        increment(param, 1)),
-            "cublasDaxpy");
+      CUBLAS_CALL(cublasDaxpy, blas, n, &alpha, &grad.at<T>(i), increment(grad, 1), &param.at<T>(i),
+                  increment(param, 1));
     } else {
-      check(cublasAxpyEx(blas, n, &alpha, CUDA_R_32F, &grad.at<T>(i), kHalfType<T>, increment(grad, 1),
-                         &param.at<T>(i), kHalfType<T>, increment(param, 1), CUDA_R_32F),
-            "cublasAxpyEx");
+      CUBLAS_CALL(cublasAxpyEx, blas, n, &alpha, CUDA_R_32F, &grad.at<T>(i), kHalfType<T>, increment(grad, 1),
+                  &param.at<T>(i), kHalfType<T>, increment(param, 1), CUDA_R_32F);
     }
   }
 }

@@ -7,10 +7,6 @@
 namespace ulpfuzz::api {
 
 constexpr const char* kBlasText =
-#include "kernels/common/blas_matrix.hpp.text"
-#include "kernels/cublas/cublas_status.hpp.text"
-#include "kernels/cublas/scalar_call.hpp.text"
-// Last, as it uses the others.
 #include "kernels/cublas/blas_call.hpp.text"
     ;
 

@@ -6,6 +6,8 @@
 
 #include "ulpfuzz/view.hpp"
 
+#define CUBLAS_CALL(function, ...) check(function(__VA_ARGS__), #function)
+
 namespace ulpfuzz::api {
 
 inline void check(cublasStatus_t status, const char* call) {

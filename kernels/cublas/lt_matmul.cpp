@@ -56,7 +56,7 @@ auto data_of(const std::string& operand) {
 struct LtHandle {
   LtHandle() {
     cublasLtHandle_t created = nullptr;
-    check(cublasLtCreate(&created), "cublasLtCreate");
+    CUBLAS_CALL(cublasLtCreate, &created);
     owned = {created, cublasLtDestroy};
   }
   std::shared_ptr<cublasLtContext> owned;
@@ -124,10 +124,9 @@ void supports(const Call& call) {
 
 cublasLtMatmulAlgo_t choose_algorithm(const Call& call, const LtProblem& lt) {
   cublasLtMatmulDescOpaque_t operation{};
-  check(cublasLtMatmulDescInit(&operation, lt.compute, scale_type(lt.compute)), "cublasLtMatmulDescInit");
+  CUBLAS_CALL(cublasLtMatmulDescInit, &operation, lt.compute, scale_type(lt.compute));
   const auto set = [&](cublasLtMatmulDescAttributes_t field, auto value) {
-    check(cublasLtMatmulDescSetAttribute(&operation, field, &value, sizeof value),
-          "cublasLtMatmulDescSetAttribute");
+    CUBLAS_CALL(cublasLtMatmulDescSetAttribute, &operation, field, &value, sizeof value);
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, lt.op_a());
   set(CUBLASLT_MATMUL_DESC_TRANSB, lt.op_b());
@@ -137,10 +136,9 @@ cublasLtMatmulAlgo_t choose_algorithm(const Call& call, const LtProblem& lt) {
     check(lt_layout(&layouts[i], lt.matrices[i], lt.batch), "cublasLtMatrixLayoutInit");
 
   cublasLtMatmulPreferenceOpaque_t preference{};
-  check(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
+  CUBLAS_CALL(cublasLtMatmulPreferenceInit, &preference);
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t field, auto value) {
-    check(cublasLtMatmulPreferenceSetAttribute(&preference, field, &value, sizeof value),
-          "cublasLtMatmulPreferenceSetAttribute");
+    CUBLAS_CALL(cublasLtMatmulPreferenceSetAttribute, &preference, field, &value, sizeof value);
   };
   const auto alignment = [&](const char* operand) {
     return static_cast<std::uint32_t>(call.tensor(operand).alignment);
@@ -157,10 +155,9 @@ cublasLtMatmulAlgo_t choose_algorithm(const Call& call, const LtProblem& lt) {
   const auto rank = static_cast<int>(call.option("heuristic"));
   std::array<cublasLtMatmulHeuristicResult_t, kMostResults> results{};
   int count = 0;
-  check(cublasLtMatmulAlgoGetHeuristic(call.lane_state<LtHandle>().owned.get(), &operation, &layouts[0],
-                                       &layouts[1], &layouts[2], &layouts[3], &preference, rank + 1,
-                                       results.data(), &count),
-        "cublasLtMatmulAlgoGetHeuristic");
+  CUBLAS_CALL(cublasLtMatmulAlgoGetHeuristic, call.lane_state<LtHandle>().owned.get(), &operation,
+              &layouts[0], &layouts[1], &layouts[2], &layouts[3], &preference, rank + 1, results.data(),
+              &count);
   require(rank < count, "the heuristic offers no algorithm of that rank");
   check(results.at(rank).state, "the heuristic's result");
   return results.at(rank).algo;
@@ -169,8 +166,7 @@ cublasLtMatmulAlgo_t choose_algorithm(const Call& call, const LtProblem& lt) {
 std::int32_t configuration(const cublasLtMatmulAlgo_t& algo, cublasLtMatmulAlgoConfigAttributes_t field) {
   std::int32_t value = 0;
   const std::size_t bytes = field > CUBLASLT_ALGO_CONFIG_STAGES_ID ? sizeof(std::uint16_t) : sizeof value;
-  check(cublasLtMatmulAlgoConfigGetAttribute(&algo, field, &value, bytes, nullptr),
-        "cublasLtMatmulAlgoConfigGetAttribute");
+  CUBLAS_CALL(cublasLtMatmulAlgoConfigGetAttribute, &algo, field, &value, bytes, nullptr);
   return value;
 }
 

@@ -6,9 +6,6 @@ namespace ulpfuzz::api {
 namespace {
 
 constexpr const char* kText =
-#include "kernels/cudnn/cudnn_status.hpp.text"
-#include "kernels/cudnn/handles_call.hpp.text"
-// Last, as it uses the others.
 #include "kernels/cudnn/convolution_call.hpp.text"
     ;
 

@@ -16,13 +16,12 @@ struct LegacyConvolution {
       : x(kind.describe(x_view)), y(kind.describe(y_view)) {
     const auto size = [&](int axis) { return static_cast<int>(w_view.shape[axis]); };
     const auto setting = [&](std::size_t number) { return static_cast<int>(settings.at(number)); };
-    check(cudnnSetFilter4dDescriptor(w.get(), kind.type, kind.format, size(0), size(1), size(2), size(3)),
-          "cudnnSetFilter4dDescriptor");
-    check(cudnnSetConvolution2dDescriptor(convolution.get(), setting(2), setting(3), setting(0), setting(1),
-                                          setting(4), setting(5), CUDNN_CROSS_CORRELATION, compute),
-          "cudnnSetConvolution2dDescriptor");
-    check(cudnnSetConvolutionGroupCount(convolution.get(), setting(6)), "cudnnSetConvolutionGroupCount");
-    check(cudnnSetConvolutionMathType(convolution.get(), math), "cudnnSetConvolutionMathType");
+    CUDNN_CALL(cudnnSetFilter4dDescriptor, w.get(), kind.type, kind.format, size(0), size(1), size(2),
+               size(3));
+    CUDNN_CALL(cudnnSetConvolution2dDescriptor, convolution.get(), setting(2), setting(3), setting(0),
+               setting(1), setting(4), setting(5), CUDNN_CROSS_CORRELATION, compute);
+    CUDNN_CALL(cudnnSetConvolutionGroupCount, convolution.get(), setting(6));
+    CUDNN_CALL(cudnnSetConvolutionMathType, convolution.get(), math);
   }
 
   std::shared_ptr<cudnnTensorStruct> x, y;
@@ -37,10 +36,9 @@ inline void cudnn_conv2d(const CudnnHandle& cudnn, View x, View w, View y, Tenso
                          cudnnConvolutionFwdAlgo_t algorithm, void* workspace, std::size_t workspace_bytes,
                          void* stream) {
   const LegacyConvolution of(x, w, y, kind, settings, compute, math);
-  check(cudnnConvolutionForward(cudnn.on(stream), kind.scalar(1), of.x.get(), x.data, of.w.get(), w.data,
-                                of.convolution.get(), algorithm, workspace, workspace_bytes, kind.scalar(0),
-                                of.y.get(), y.data),
-        "cudnnConvolutionForward");
+  CUDNN_CALL(cudnnConvolutionForward, cudnn.on(stream), kind.scalar(1), of.x.get(), x.data, of.w.get(),
+             w.data, of.convolution.get(), algorithm, workspace, workspace_bytes, kind.scalar(0), of.y.get(),
+             y.data);
 }
 
 inline void cudnn_conv2d_backward_data(const CudnnHandle& cudnn, View x, View w, View y, TensorKind kind,
@@ -48,10 +46,9 @@ inline void cudnn_conv2d_backward_data(const CudnnHandle& cudnn, View x, View w,
                                        cudnnMathType_t math, cudnnConvolutionBwdDataAlgo_t algorithm,
                                        void* workspace, std::size_t workspace_bytes, void* stream) {
   const LegacyConvolution of(x, w, y, kind, settings, compute, math);
-  check(cudnnConvolutionBackwardData(cudnn.on(stream), kind.scalar(1), of.w.get(), w.data, of.y.get(), y.data,
-                                     of.convolution.get(), algorithm, workspace, workspace_bytes,
-                                     kind.scalar(0), of.x.get(), x.data),
-        "cudnnConvolutionBackwardData");
+  CUDNN_CALL(cudnnConvolutionBackwardData, cudnn.on(stream), kind.scalar(1), of.w.get(), w.data, of.y.get(),
+             y.data, of.convolution.get(), algorithm, workspace, workspace_bytes, kind.scalar(0), of.x.get(),
+             x.data);
 }
 
 inline void cudnn_conv2d_backward_filter(const CudnnHandle& cudnn, View x, View w, View y, TensorKind kind,
@@ -59,10 +56,9 @@ inline void cudnn_conv2d_backward_filter(const CudnnHandle& cudnn, View x, View 
                                          cudnnMathType_t math, cudnnConvolutionBwdFilterAlgo_t algorithm,
                                          void* workspace, std::size_t workspace_bytes, void* stream) {
   const LegacyConvolution of(x, w, y, kind, settings, compute, math);
-  check(cudnnConvolutionBackwardFilter(cudnn.on(stream), kind.scalar(1), of.x.get(), x.data, of.y.get(),
-                                       y.data, of.convolution.get(), algorithm, workspace, workspace_bytes,
-                                       kind.scalar(0), of.w.get(), w.data),
-        "cudnnConvolutionBackwardFilter");
+  CUDNN_CALL(cudnnConvolutionBackwardFilter, cudnn.on(stream), kind.scalar(1), of.x.get(), x.data, of.y.get(),
+             y.data, of.convolution.get(), algorithm, workspace, workspace_bytes, kind.scalar(0), of.w.get(),
+             w.data);
 }
 
 }  // namespace ulpfuzz::api

@@ -6,6 +6,8 @@
 
 #include "ulpfuzz/view.hpp"
 
+#define CUDNN_CALL(function, ...) check(function(__VA_ARGS__), #function)
+
 namespace ulpfuzz::api {
 
 inline void check(cudnnStatus_t status, const char* call) {

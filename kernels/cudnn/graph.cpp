@@ -8,9 +8,6 @@ namespace ulpfuzz::api {
 namespace {
 
 constexpr const char* kText =
-#include "kernels/cudnn/cudnn_status.hpp.text"
-#include "kernels/cudnn/handles_call.hpp.text"
-// Last, as it uses the others.
 #include "kernels/cudnn/graph_call.hpp.text"
     ;
 
@@ -25,8 +22,7 @@ std::vector<Value> values_of(const Node& node, cudnnBackendAttributeName_t name,
                              cudnnBackendAttributeType_t type, Index most = 1) {
   std::vector<Value> values(most);
   Index count = 0;
-  check(cudnnBackendGetAttribute(node.get(), name, type, most, &count, values.data()),
-        "cudnnBackendGetAttribute");
+  CUDNN_CALL(cudnnBackendGetAttribute, node.get(), name, type, most, &count, values.data());
   values.resize(std::min(count, most));
   return values;
 }
@@ -42,9 +38,8 @@ std::vector<Node> nodes_of(const Node& node, cudnnBackendAttributeName_t name,
   for (cudnnBackendDescriptor_t& descriptor : descriptors) descriptor = nodes.emplace_back(type).get();
   Index count = 0;
   if (most > 0) {
-    check(cudnnBackendGetAttribute(node.get(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, &count,
-                                   static_cast<void*>(descriptors.data())),
-          "cudnnBackendGetAttribute");
+    CUDNN_CALL(cudnnBackendGetAttribute, node.get(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, &count,
+               static_cast<void*>(descriptors.data()));
   }
   nodes.erase(nodes.begin() + std::min(count, most), nodes.end());
   return nodes;
@@ -95,9 +90,8 @@ std::vector<Offer> find_offers(const Node& graph, bool compiled) {
         .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, &mode)
         .finalize();
     Index count = 0;
-    check(cudnnBackendGetAttribute(heuristic.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, nullptr),
-          "cudnnBackendGetAttribute");
+    CUDNN_CALL(cudnnBackendGetAttribute, heuristic.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS,
+               CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, nullptr);
     for (const Node& configuration :
          nodes_of(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count)) {
       const Node engine =

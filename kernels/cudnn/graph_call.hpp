@@ -12,7 +12,7 @@ class Node {
  public:
   explicit Node(cudnnBackendDescriptorType_t type) {
     cudnnBackendDescriptor_t created = nullptr;
-    check(cudnnBackendCreateDescriptor(type, &created), "cudnnBackendCreateDescriptor");
+    CUDNN_CALL(cudnnBackendCreateDescriptor, type, &created);
     owned_ = {created, cudnnBackendDestroyDescriptor};
   }
 
@@ -20,8 +20,7 @@ class Node {
 
   Node& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, const void* values,
             std::size_t count = 1) {
-    check(cudnnBackendSetAttribute(get(), name, type, static_cast<std::int64_t>(count), values),
-          "cudnnBackendSetAttribute");
+    CUDNN_CALL(cudnnBackendSetAttribute, get(), name, type, static_cast<std::int64_t>(count), values);
     return *this;
   }
   Node& numbers(cudnnBackendAttributeName_t name, const std::vector<std::int64_t>& values) {
@@ -39,7 +38,7 @@ class Node {
                                nodes.size());
   }
   Node finalize() const {
-    check(cudnnBackendFinalize(get()), "cudnnBackendFinalize");
+    CUDNN_CALL(cudnnBackendFinalize, get());
     return *this;
   }
 
@@ -162,7 +161,7 @@ inline void cudnn_run_engine(const EnginePlan& engine, View x, View w, View y, v
           .numbers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {'x', 'w', 'y'})
           .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, static_cast<void*>(&workspace))
           .finalize();
-  check(cudnnBackendExecute(engine.cudnn.on(stream), engine.plan.get(), pack.get()), "cudnnBackendExecute");
+  CUDNN_CALL(cudnnBackendExecute, engine.cudnn.on(stream), engine.plan.get(), pack.get());
 }
 
 }  // namespace ulpfuzz::api

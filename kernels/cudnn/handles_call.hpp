@@ -15,7 +15,7 @@ std::shared_ptr<Object> make_owned(cudnnStatus_t (*create)(Object**), cudnnStatu
 
 struct CudnnHandle {
   cudnnHandle_t on(void* stream) const {
-    check(cudnnSetStream(owned.get(), static_cast<cudaStream_t>(stream)), "cudnnSetStream");
+    CUDNN_CALL(cudnnSetStream, owned.get(), static_cast<cudaStream_t>(stream));
     return owned.get();
   }
   std::shared_ptr<cudnnContext> owned = make_owned(cudnnCreate, cudnnDestroy);
@@ -29,8 +29,7 @@ struct TensorKind {
   std::shared_ptr<cudnnTensorStruct> describe(const View& images) const {
     const auto size = [&](int axis) { return static_cast<int>(images.shape[axis]); };
     auto tensor = make_owned(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
-    check(cudnnSetTensor4dDescriptor(tensor.get(), format, type, size(0), size(1), size(2), size(3)),
-          "cudnnSetTensor4dDescriptor");
+    CUDNN_CALL(cudnnSetTensor4dDescriptor, tensor.get(), format, type, size(0), size(1), size(2), size(3));
     return tensor;
   }
 

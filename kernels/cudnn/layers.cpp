@@ -7,8 +7,6 @@ namespace ulpfuzz::api {
 namespace {
 
 constexpr const char* kText =
-#include "kernels/cudnn/cudnn_status.hpp.text"
-#include "kernels/cudnn/handles_call.hpp.text"
 #include "kernels/cudnn/layers_call.hpp.text"
     ;
 

@@ -11,7 +11,7 @@ namespace ulpfuzz::api {
 inline std::shared_ptr<cudnnTensorStruct> describe_channels(cudnnTensorDescriptor_t images,
                                                             cudnnBatchNormMode_t mode) {
   auto channels = make_owned(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
-  check(cudnnDeriveBNTensorDescriptor(channels.get(), images, mode), "cudnnDeriveBNTensorDescriptor");
+  CUDNN_CALL(cudnnDeriveBNTensorDescriptor, channels.get(), images, mode);
   return channels;
 }
 
@@ -22,16 +22,13 @@ inline void cudnn_batch_norm(const CudnnHandle& cudnn, View x, View running_mean
   const auto tensor = kind.describe(x);
   const auto channels = describe_channels(tensor.get(), mode);
   if (training) {
-    check(cudnnBatchNormalizationForwardTraining(cudnn.on(stream), mode, kind.scalar(1), kind.scalar(0),
-                                                 tensor.get(), x.data, tensor.get(), out.data, channels.get(),
-                                                 weight.data, bias.data, momentum, running_mean.data,
-                                                 running_var.data, eps, save_mean.data, save_invstd.data),
-          "cudnnBatchNormalizationForwardTraining");
+    CUDNN_CALL(cudnnBatchNormalizationForwardTraining, cudnn.on(stream), mode, kind.scalar(1), kind.scalar(0),
+               tensor.get(), x.data, tensor.get(), out.data, channels.get(), weight.data, bias.data, momentum,
+               running_mean.data, running_var.data, eps, save_mean.data, save_invstd.data);
   } else {
-    check(cudnnBatchNormalizationForwardInference(
-              cudnn.on(stream), mode, kind.scalar(1), kind.scalar(0), tensor.get(), x.data, tensor.get(),
-              out.data, channels.get(), weight.data, bias.data, running_mean.data, running_var.data, eps),
-          "cudnnBatchNormalizationForwardInference");
+    CUDNN_CALL(cudnnBatchNormalizationForwardInference, cudnn.on(stream), mode, kind.scalar(1),
+               kind.scalar(0), tensor.get(), x.data, tensor.get(), out.data, channels.get(), weight.data,
+               bias.data, running_mean.data, running_var.data, eps);
   }
 }
 
@@ -48,12 +45,10 @@ inline void cudnn_batch_norm_backward(const CudnnHandle& cudnn, View grad_out, V
     cudnn_batch_norm(cudnn, x, {}, {}, weight, weight, part(2), part(0), part(1), true, 0, eps, kind, mode,
                      stream);
   const auto tensor = kind.describe(x);
-  check(cudnnBatchNormalizationBackward(cudnn.on(stream), mode, kind.scalar(1), kind.scalar(0),
-                                        kind.scalar(1), kind.scalar(0), tensor.get(), x.data, tensor.get(),
-                                        grad_out.data, tensor.get(), grad_x.data,
-                                        describe_channels(tensor.get(), mode).get(), weight.data,
-                                        grad_weight.data, grad_bias.data, eps, part(0).data, part(1).data),
-        "cudnnBatchNormalizationBackward");
+  CUDNN_CALL(cudnnBatchNormalizationBackward, cudnn.on(stream), mode, kind.scalar(1), kind.scalar(0),
+             kind.scalar(1), kind.scalar(0), tensor.get(), x.data, tensor.get(), grad_out.data, tensor.get(),
+             grad_x.data, describe_channels(tensor.get(), mode).get(), weight.data, grad_weight.data,
+             grad_bias.data, eps, part(0).data, part(1).data);
 }
 
 // A matrix's columns are channels. Its rows are samples, or if it is column-major, the pixels of one sample.
@@ -69,9 +64,8 @@ inline cudnnSoftmaxMode_t softmax_mode(const View& matrix) {
 inline void cudnn_softmax(const CudnnHandle& cudnn, View x, View out, TensorKind kind,
                           cudnnSoftmaxAlgorithm_t algorithm, void* stream) {
   const auto tensor = kind.describe(as_images(x));
-  check(cudnnSoftmaxForward(cudnn.on(stream), algorithm, softmax_mode(x), kind.scalar(1), tensor.get(),
-                            x.data, kind.scalar(0), tensor.get(), out.data),
-        "cudnnSoftmaxForward");
+  CUDNN_CALL(cudnnSoftmaxForward, cudnn.on(stream), algorithm, softmax_mode(x), kind.scalar(1), tensor.get(),
+             x.data, kind.scalar(0), tensor.get(), out.data);
 }
 
 inline void cudnn_softmax_backward(const CudnnHandle& cudnn, View grad_out, View x, View grad_x,
@@ -79,25 +73,21 @@ inline void cudnn_softmax_backward(const CudnnHandle& cudnn, View grad_out, View
                                    void* stream) {
   cudnn_softmax(cudnn, x, {workspace, {}, {}}, kind, algorithm, stream);
   const auto tensor = kind.describe(as_images(x));
-  check(
-      cudnnSoftmaxBackward(cudnn.on(stream), algorithm, softmax_mode(x), kind.scalar(1), tensor.get(),
-                           workspace, tensor.get(), grad_out.data, kind.scalar(0), tensor.get(), grad_x.data),
-      "cudnnSoftmaxBackward");
+  CUDNN_CALL(cudnnSoftmaxBackward, cudnn.on(stream), algorithm, softmax_mode(x), kind.scalar(1), tensor.get(),
+             workspace, tensor.get(), grad_out.data, kind.scalar(0), tensor.get(), grad_x.data);
 }
 
 inline std::shared_ptr<cudnnActivationStruct> describe_activation(cudnnActivationMode_t mode) {
   auto activation = make_owned(cudnnCreateActivationDescriptor, cudnnDestroyActivationDescriptor);
-  check(cudnnSetActivationDescriptor(activation.get(), mode, CUDNN_PROPAGATE_NAN, 0),
-        "cudnnSetActivationDescriptor");
+  CUDNN_CALL(cudnnSetActivationDescriptor, activation.get(), mode, CUDNN_PROPAGATE_NAN, 0);
   return activation;
 }
 
 inline void cudnn_activation(const CudnnHandle& cudnn, View x, View out, TensorKind kind,
                              cudnnActivationMode_t mode, void* stream) {
   const auto tensor = kind.describe(as_images(x));
-  check(cudnnActivationForward(cudnn.on(stream), describe_activation(mode).get(), kind.scalar(1),
-                               tensor.get(), x.data, kind.scalar(0), tensor.get(), out.data),
-        "cudnnActivationForward");
+  CUDNN_CALL(cudnnActivationForward, cudnn.on(stream), describe_activation(mode).get(), kind.scalar(1),
+             tensor.get(), x.data, kind.scalar(0), tensor.get(), out.data);
 }
 
 inline void cudnn_activation_backward(const CudnnHandle& cudnn, View grad_out, View x, View grad_x,
@@ -105,10 +95,9 @@ inline void cudnn_activation_backward(const CudnnHandle& cudnn, View grad_out, V
                                       void* stream) {
   cudnn_activation(cudnn, x, {workspace, {}, {}}, kind, mode, stream);
   const auto tensor = kind.describe(as_images(x));
-  check(cudnnActivationBackward(cudnn.on(stream), describe_activation(mode).get(), kind.scalar(1),
-                                tensor.get(), workspace, tensor.get(), grad_out.data, tensor.get(), x.data,
-                                kind.scalar(0), tensor.get(), grad_x.data),
-        "cudnnActivationBackward");
+  CUDNN_CALL(cudnnActivationBackward, cudnn.on(stream), describe_activation(mode).get(), kind.scalar(1),
+             tensor.get(), workspace, tensor.get(), grad_out.data, tensor.get(), x.data, kind.scalar(0),
+             tensor.get(), grad_x.data);
 }
 
 // The window, stride and padding, each for h and then w.
@@ -118,18 +107,15 @@ inline std::shared_ptr<cudnnPoolingStruct> describe_pooling(cudnnPoolingMode_t m
                                                             const PoolingShape& shape) {
   const auto [r, s, stride_h, stride_w, pad_h, pad_w] = shape;
   auto pooling = make_owned(cudnnCreatePoolingDescriptor, cudnnDestroyPoolingDescriptor);
-  check(cudnnSetPooling2dDescriptor(pooling.get(), mode, CUDNN_PROPAGATE_NAN, r, s, pad_h, pad_w, stride_h,
-                                    stride_w),
-        "cudnnSetPooling2dDescriptor");
+  CUDNN_CALL(cudnnSetPooling2dDescriptor, pooling.get(), mode, CUDNN_PROPAGATE_NAN, r, s, pad_h, pad_w,
+             stride_h, stride_w);
   return pooling;
 }
 
 inline void cudnn_pool(const CudnnHandle& cudnn, View x, View out, TensorKind kind, cudnnPoolingMode_t mode,
                        const PoolingShape& shape, void* stream) {
-  check(
-      cudnnPoolingForward(cudnn.on(stream), describe_pooling(mode, shape).get(), kind.scalar(1),
-                          kind.describe(x).get(), x.data, kind.scalar(0), kind.describe(out).get(), out.data),
-      "cudnnPoolingForward");
+  CUDNN_CALL(cudnnPoolingForward, cudnn.on(stream), describe_pooling(mode, shape).get(), kind.scalar(1),
+             kind.describe(x).get(), x.data, kind.scalar(0), kind.describe(out).get(), out.data);
 }
 
 // An average has no x, and needs no forward result.
@@ -142,11 +128,9 @@ inline void cudnn_pool_backward(const CudnnHandle& cudnn, View grad_out, View x,
   if (is_max) cudnn_pool(cudnn, x, out, kind, mode, shape, stream);
   const auto inputs = kind.describe(grad_x);
   const auto outputs = kind.describe(grad_out);
-  check(cudnnPoolingBackward(cudnn.on(stream), describe_pooling(mode, shape).get(), kind.scalar(1),
-                             is_max ? outputs.get() : nullptr, out.data, outputs.get(), grad_out.data,
-                             is_max ? inputs.get() : nullptr, x.data, kind.scalar(0), inputs.get(),
-                             grad_x.data),
-        "cudnnPoolingBackward");
+  CUDNN_CALL(cudnnPoolingBackward, cudnn.on(stream), describe_pooling(mode, shape).get(), kind.scalar(1),
+             is_max ? outputs.get() : nullptr, out.data, outputs.get(), grad_out.data,
+             is_max ? inputs.get() : nullptr, x.data, kind.scalar(0), inputs.get(), grad_x.data);
 }
 
 }  // namespace ulpfuzz::api
