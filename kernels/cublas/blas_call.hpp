@@ -58,11 +58,12 @@ inline void gemm_ex(const BlasHandle& handle, View a, View b, View c, double alp
   const BlasProduct p(a, b, c);
   const auto input = static_cast<cudaDataType_t>(types[0]);
   const auto compute = static_cast<cublasComputeType_t>(types[2]);
+  const Scalar scales[] = {scalar_for(compute, alpha), scalar_for(compute, beta)};
   CUBLAS_CALL(cublasGemmEx, handle.configured(types[3], CUBLAS_POINTER_MODE_HOST, workspace, bytes, stream),
               operation_of(p.a), operation_of(p.b), as_int(p.c.rows), as_int(p.c.columns), as_int(p.k),
-              Scalar(alpha, compute).pointer(), p.a.data, input, as_int(p.a.leading), p.b.data, input,
-              as_int(p.b.leading), Scalar(beta, compute).pointer(), p.c.data,
-              static_cast<cudaDataType_t>(types[1]), as_int(p.c.leading), compute, CUBLAS_GEMM_DEFAULT);
+              &scales[0], p.a.data, input, as_int(p.a.leading), p.b.data, input, as_int(p.b.leading),
+              &scales[1], p.c.data, static_cast<cudaDataType_t>(types[1]), as_int(p.c.leading), compute,
+              CUBLAS_GEMM_DEFAULT);
 }
 
 inline void strided_batched_gemm(const BlasHandle& handle, View a, View b, View c, double alpha, double beta,
@@ -70,13 +71,14 @@ inline void strided_batched_gemm(const BlasHandle& handle, View a, View b, View 
   const BlasProduct p(a, b, c);
   const auto input = static_cast<cudaDataType_t>(types[0]);
   const auto compute = static_cast<cublasComputeType_t>(types[2]);
+  const Scalar scales[] = {scalar_for(compute, alpha), scalar_for(compute, beta)};
   CUBLAS_CALL(cublasGemmStridedBatchedEx,
               handle.configured(types[3], CUBLAS_POINTER_MODE_HOST, workspace, bytes, stream),
               operation_of(p.a), operation_of(p.b), as_int(p.c.rows), as_int(p.c.columns), as_int(p.k),
-              Scalar(alpha, compute).pointer(), p.a.data, input, as_int(p.a.leading), p.a.batch_stride,
-              p.b.data, input, as_int(p.b.leading), p.b.batch_stride, Scalar(beta, compute).pointer(),
-              p.c.data, static_cast<cudaDataType_t>(types[1]), as_int(p.c.leading), p.c.batch_stride,
-              as_int(p.batch), compute, CUBLAS_GEMM_DEFAULT);
+              &scales[0], p.a.data, input, as_int(p.a.leading), p.a.batch_stride, p.b.data, input,
+              as_int(p.b.leading), p.b.batch_stride, &scales[1], p.c.data,
+              static_cast<cudaDataType_t>(types[1]), as_int(p.c.leading), p.c.batch_stride, as_int(p.batch),
+              compute, CUBLAS_GEMM_DEFAULT);
 }
 
 // BLAS wants a positive increment even for a vector of one element.
@@ -100,7 +102,7 @@ void gemv_columns(const BlasHandle& handle, View a, View b, View c, double alpha
   }
 }
 
-template <class Input, class Output, class Scale, auto kGemv>
+template <class T, class Scale, auto kGemv>
 void batched_gemv_columns(const BlasHandle& handle, View a, View b, View c, double alpha, double beta,
                           void* workspace, std::int64_t bytes, void* stream) {
   cublasHandle_t blas = handle.configured(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION,
@@ -108,11 +110,11 @@ void batched_gemv_columns(const BlasHandle& handle, View a, View b, View c, doub
   const BlasMatrix matrix = blas_matrix(a);
   const Scale scales[] = {static_cast<Scale>(alpha), static_cast<Scale>(beta)};
   for (std::int64_t j = 0; j < c.shape[2]; ++j) {
-    check(kGemv(blas, operation_of(matrix), as_int(matrix.rows), as_int(matrix.columns), &scales[0],
-                &a.at<Input>(0), as_int(matrix.leading), matrix.batch_stride, &b.at<Input>(0, 0, j),
-                increment(b, 1), b.strides[0], &scales[1], &c.at<Output>(0, 0, j), increment(c, 1),
-                c.strides[0], as_int(c.shape[0])),
-          "gemvStridedBatched");
+    check(
+        kGemv(blas, operation_of(matrix), as_int(matrix.rows), as_int(matrix.columns), &scales[0],
+              &a.at<T>(0), as_int(matrix.leading), matrix.batch_stride, &b.at<T>(0, 0, j), increment(b, 1),
+              b.strides[0], &scales[1], &c.at<T>(0, 0, j), increment(c, 1), c.strides[0], as_int(c.shape[0])),
+        "gemvStridedBatched");
   }
 }
 

@@ -4,6 +4,9 @@
 #include "kernels/cublas/blas_call.hpp"
 #include "kernels/cublas/math_mode.hpp"
 
+// A function and its spelling, as two arguments.
+#define WITH_SPELLING(...) __VA_ARGS__, #__VA_ARGS__
+
 namespace ulpfuzz::api {
 
 constexpr const char* kBlasText =

@@ -26,10 +26,10 @@ void invoke_entry(Entry entry, const Call& call, Plan& plan) {
                 call.attribute("beta"), types_of(entry, call));
   };
   switch (entry) {
-    case Entry::sgemm: return invoke(typed_gemm<float, cublasSgemm>, "typed_gemm<float, cublasSgemm>");
-    case Entry::dgemm: return invoke(typed_gemm<double, cublasDgemm>, "typed_gemm<double, cublasDgemm>");
-    case Entry::gemm_ex: return invoke(gemm_ex, "gemm_ex");
-    case Entry::strided_batched: return invoke(strided_batched_gemm, "strided_batched_gemm");
+    case Entry::sgemm: return invoke(WITH_SPELLING(typed_gemm<float, cublasSgemm>));
+    case Entry::dgemm: return invoke(WITH_SPELLING(typed_gemm<double, cublasDgemm>));
+    case Entry::gemm_ex: return invoke(WITH_SPELLING(gemm_ex));
+    case Entry::strided_batched: return invoke(WITH_SPELLING(strided_batched_gemm));
   }
 }
 

@@ -6,27 +6,16 @@
 namespace ulpfuzz::api {
 
 // alpha or beta, in the type that a compute type takes it in.
-class Scalar {
- public:
-  Scalar(double value, cublasComputeType_t compute)
-      : type(compute == CUBLAS_COMPUTE_16F                                             ? CUDA_R_16F
-             : compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC ? CUDA_R_64F
-                                                                                       : CUDA_R_32F),
-        f64_(value),
-        f32_(static_cast<float>(value)),
-        f16_(__double2half(value)) {}
-
-  const void* pointer() const {
-    if (type == CUDA_R_16F) return &f16_;
-    return type == CUDA_R_64F ? static_cast<const void*>(&f64_) : &f32_;
-  }
-
-  cudaDataType_t type;
-
- private:
-  double f64_;
-  float f32_;
-  __half f16_;
+union Scalar {
+  double f64;
+  float f32;
+  __half f16;
 };
+
+inline Scalar scalar_for(cublasComputeType_t compute, double value) {
+  if (compute == CUBLAS_COMPUTE_16F) return {.f16 = __double2half(value)};
+  if (compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC) return {.f64 = value};
+  return {.f32 = static_cast<float>(value)};
+}
 
 }  // namespace ulpfuzz::api

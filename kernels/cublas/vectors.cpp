@@ -90,27 +90,21 @@ void invoke_gemv(const Call& call, Plan& plan, Function* function, const std::st
 
 void prepare_gemv(const Call& call, Plan& plan) {
   if (call.dtype("a") == ULPFUZZ_F64)
-    return invoke_gemv(call, plan, gemv_columns<double, cublasDgemv>, "gemv_columns<double, cublasDgemv>");
-  invoke_gemv(call, plan, gemv_columns<float, cublasSgemv>, "gemv_columns<float, cublasSgemv>");
+    return invoke_gemv(call, plan, WITH_SPELLING(gemv_columns<double, cublasDgemv>));
+  invoke_gemv(call, plan, WITH_SPELLING(gemv_columns<float, cublasSgemv>));
 }
 
 void prepare_batched_gemv(const Call& call, Plan& plan) {
-  const auto invoke = [&](auto* function, const std::string& arguments) {
-    invoke_gemv(call, plan, function, "batched_gemv_columns<" + arguments + "gemvStridedBatched>");
-  };
+  const auto invoke = [&](auto* function, const char* name) { invoke_gemv(call, plan, function, name); };
   const std::int32_t input = call.dtype("a");
   if (input == ULPFUZZ_F64)
-    return invoke(batched_gemv_columns<double, double, double, cublasDgemvStridedBatched>,
-                  "double, double, double, cublasD");
+    return invoke(WITH_SPELLING(batched_gemv_columns<double, double, cublasDgemvStridedBatched>));
   if (input == ULPFUZZ_F32)
-    return invoke(batched_gemv_columns<float, float, float, cublasSgemvStridedBatched>,
-                  "float, float, float, cublasS");
+    return invoke(WITH_SPELLING(batched_gemv_columns<float, float, cublasSgemvStridedBatched>));
   declare_tensor_cores(call, input, plan.contract);
   if (input == ULPFUZZ_F16)
-    return invoke(batched_gemv_columns<__half, __half, float, cublasHSHgemvStridedBatched>,
-                  "__half, __half, float, cublasHSH");
-  invoke(batched_gemv_columns<__nv_bfloat16, __nv_bfloat16, float, cublasTSTgemvStridedBatched>,
-         "__nv_bfloat16, __nv_bfloat16, float, cublasTST");
+    return invoke(WITH_SPELLING(batched_gemv_columns<__half, float, cublasHSHgemvStridedBatched>));
+  invoke(WITH_SPELLING(batched_gemv_columns<__nv_bfloat16, float, cublasTSTgemvStridedBatched>));
 }
 
 Registration add(const std::string& name, const std::string& summary, void (*supports)(const Call&),

@@ -104,9 +104,8 @@ cudnnStatus_t ask_workspace(cudnnHandle_t handle, const LegacyConvolution& of,
                                                         of.w.get(), algorithm, bytes);
 }
 
-template <class Enum, class Function>
-Target legacy(ConvolutionPass pass, const char* summary, Function function,
-              const std::vector<Algorithm<Enum>>& algorithms) {
+template <class Enum>
+Target legacy(ConvolutionPass pass, const char* summary, const std::vector<Algorithm<Enum>>& algorithms) {
   Target target = cudnn_target(pass.op, summary);
   target.options = {{"algorithm"}, {"math", {"default", "fma", "tensor_op", "conversion"}}, compute_option()};
   for (const Algorithm<Enum>& each : algorithms) target.options.front().choices.emplace_back(each.name);
@@ -134,7 +133,7 @@ Target legacy(ConvolutionPass pass, const char* summary, Function function,
     require(bytes <= kLargestWorkspace, "the algorithm needs a workspace of over 1 GiB");
     plan.workspace_bytes = static_cast<Index>(bytes);
     declare_numerics(call, call.dtype(pass.x), numerics_of(call, algorithm.method), plan.contract);
-    plan.invoke(function, {std::string("cudnn_") + pass.op, kText, "-lcudnn"}, cudnn_handle(call),
+    plan.invoke(cudnn_convolve<Enum>, {"cudnn_convolve", kText, "-lcudnn"}, cudnn_handle(call),
                 operand(pass.x), operand(pass.w), operand(pass.y), kind, convolution_settings(call), compute,
                 math, algorithm.constant, workspace(), bytes, stream());
   };
@@ -143,7 +142,7 @@ Target legacy(ConvolutionPass pass, const char* summary, Function function,
 
 // The manual says that the forward DIRECT and the filter's WINOGRAD are not implemented.
 const Registration kForward(legacy<cudnnConvolutionFwdAlgo_t>(
-    kForwardPass, "cudnnConvolutionForward", cudnn_conv2d,
+    kForwardPass, "cudnnConvolutionForward",
     {{"implicit_precomp_gemm", ULPFUZZ_NAMED(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM),
       Method::direct},
      {"implicit_gemm", ULPFUZZ_NAMED(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM), Method::direct},
@@ -156,7 +155,7 @@ const Registration kForward(legacy<cudnnConvolutionFwdAlgo_t>(
       Method::winograd_nonfused, kTransformLimits | kNoF64 | kNoNhwc}}));
 
 const Registration kData(legacy<cudnnConvolutionBwdDataAlgo_t>(
-    kDataPass, "cudnnConvolutionBackwardData", cudnn_conv2d_backward_data,
+    kDataPass, "cudnnConvolutionBackwardData",
     {{"1", ULPFUZZ_NAMED(CUDNN_CONVOLUTION_BWD_DATA_ALGO_1), Method::direct, kNoF64InNhwc},
      {"0", ULPFUZZ_NAMED(CUDNN_CONVOLUTION_BWD_DATA_ALGO_0), Method::atomic, kNoF64InNhwc},
      {"fft", ULPFUZZ_NAMED(CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT), Method::fft, kFftLimits | kNoF64},
@@ -168,7 +167,7 @@ const Registration kData(legacy<cudnnConvolutionBwdDataAlgo_t>(
       Method::winograd_nonfused, kTransformLimits | kNoF64 | kNoNhwc}}));
 
 const Registration kFilter(legacy<cudnnConvolutionBwdFilterAlgo_t>(
-    kFilterPass, "cudnnConvolutionBackwardFilter", cudnn_conv2d_backward_filter,
+    kFilterPass, "cudnnConvolutionBackwardFilter",
     {{"1", ULPFUZZ_NAMED(CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1), Method::direct, kNoF64InNhwc},
      {"0", ULPFUZZ_NAMED(CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0), Method::atomic, kNoF64InNhwc | kNoHalfCompute},
      {"3", ULPFUZZ_NAMED(CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3), Method::atomic,

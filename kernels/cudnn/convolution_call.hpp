@@ -31,34 +31,23 @@ struct LegacyConvolution {
       make_owned(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor);
 };
 
-inline void cudnn_conv2d(const CudnnHandle& cudnn, View x, View w, View y, TensorKind kind,
-                         const ConvolutionSettings& settings, cudnnDataType_t compute, cudnnMathType_t math,
-                         cudnnConvolutionFwdAlgo_t algorithm, void* workspace, std::size_t workspace_bytes,
-                         void* stream) {
+// The algorithm's type says which pass it is.
+template <class Algorithm>
+void cudnn_convolve(const CudnnHandle& cudnn, View x, View w, View y, TensorKind kind,
+                    const ConvolutionSettings& settings, cudnnDataType_t compute, cudnnMathType_t math,
+                    Algorithm algorithm, void* workspace, std::size_t bytes, void* stream) {
   const LegacyConvolution of(x, w, y, kind, settings, compute, math);
-  CUDNN_CALL(cudnnConvolutionForward, cudnn.on(stream), kind.scalar(1), of.x.get(), x.data, of.w.get(),
-             w.data, of.convolution.get(), algorithm, workspace, workspace_bytes, kind.scalar(0), of.y.get(),
-             y.data);
-}
-
-inline void cudnn_conv2d_backward_data(const CudnnHandle& cudnn, View x, View w, View y, TensorKind kind,
-                                       const ConvolutionSettings& settings, cudnnDataType_t compute,
-                                       cudnnMathType_t math, cudnnConvolutionBwdDataAlgo_t algorithm,
-                                       void* workspace, std::size_t workspace_bytes, void* stream) {
-  const LegacyConvolution of(x, w, y, kind, settings, compute, math);
-  CUDNN_CALL(cudnnConvolutionBackwardData, cudnn.on(stream), kind.scalar(1), of.w.get(), w.data, of.y.get(),
-             y.data, of.convolution.get(), algorithm, workspace, workspace_bytes, kind.scalar(0), of.x.get(),
-             x.data);
-}
-
-inline void cudnn_conv2d_backward_filter(const CudnnHandle& cudnn, View x, View w, View y, TensorKind kind,
-                                         const ConvolutionSettings& settings, cudnnDataType_t compute,
-                                         cudnnMathType_t math, cudnnConvolutionBwdFilterAlgo_t algorithm,
-                                         void* workspace, std::size_t workspace_bytes, void* stream) {
-  const LegacyConvolution of(x, w, y, kind, settings, compute, math);
-  CUDNN_CALL(cudnnConvolutionBackwardFilter, cudnn.on(stream), kind.scalar(1), of.x.get(), x.data, of.y.get(),
-             y.data, of.convolution.get(), algorithm, workspace, workspace_bytes, kind.scalar(0), of.w.get(),
-             w.data);
+  if constexpr (std::is_same_v<Algorithm, cudnnConvolutionFwdAlgo_t>) {
+    CUDNN_CALL(cudnnConvolutionForward, cudnn.on(stream), kind.scalar(1), of.x.get(), x.data, of.w.get(),
+               w.data, of.convolution.get(), algorithm, workspace, bytes, kind.scalar(0), of.y.get(), y.data);
+  } else if constexpr (std::is_same_v<Algorithm, cudnnConvolutionBwdDataAlgo_t>) {
+    CUDNN_CALL(cudnnConvolutionBackwardData, cudnn.on(stream), kind.scalar(1), of.w.get(), w.data, of.y.get(),
+               y.data, of.convolution.get(), algorithm, workspace, bytes, kind.scalar(0), of.x.get(), x.data);
+  } else {
+    CUDNN_CALL(cudnnConvolutionBackwardFilter, cudnn.on(stream), kind.scalar(1), of.x.get(), x.data,
+               of.y.get(), y.data, of.convolution.get(), algorithm, workspace, bytes, kind.scalar(0),
+               of.w.get(), w.data);
+  }
 }
 
 }  // namespace ulpfuzz::api
