@@ -53,6 +53,15 @@ void validate_operand(const Operand& operand, const OperandSpec& spec, Access ac
 
 }  // namespace
 
+OpSchema gradient_schema(OpSchema schema) {
+  schema.summary = "the gradient of " + schema.name;
+  schema.name += "_backward";
+  const OperandSpec grad_out{"grad_out", Access::input, schema.operands.back().axes};
+  schema.operands.back() = {"grad_x", Access::output, schema.operands.front().axes};
+  schema.operands.insert(schema.operands.begin(), grad_out);
+  return schema;
+}
+
 const DimSpec& Op::dim_on(int operand, int axis) const {
   const std::string& name = schema_.operands[operand].axes[axis];
   const auto given = std::ranges::find(schema_.dims, name, &DimSpec::name);

@@ -65,6 +65,10 @@ struct OpSchema {
   std::size_t main_operand() const { return operands.front().name == "grad_out" ? 1 : 0; }
 };
 
+// For an op whose first operand is x and whose last is out: it reads grad_out and the op's inputs, and writes
+// grad_x.
+OpSchema gradient_schema(OpSchema schema);
+
 enum class BudgetSource {
   proven,
   estimated,  // from probes of a reference

@@ -13,16 +13,8 @@ namespace {
 
 class CrossEntropyOp final : public FormulaOp<CrossEntropy> {
  public:
-  CrossEntropyOp(std::string name, std::string summary, std::vector<OperandSpec> operands, double fast_cost)
-      : FormulaOp({.name = std::move(name),
-                   .summary = std::move(summary),
-                   .dims = row_dims(),
-                   .attributes = {{"reduction", kMean, {kNone, kNone, kSum}, {"none", "mean", "sum"}},
-                                  {"label_smoothing", 0, {0.1, 0.1, 0.5, 1}},
-                                  {"ignore_index", -100, {0, 1}}},
-                   .operands = std::move(operands),
-                   .derived_dims = {{"losses", "row", 1, DimRole::row}}},
-                  {.fast = fast_cost, .precise = kPreciseExpCost, .fast_per_row = 400}) {}
+  CrossEntropyOp(OpSchema schema, double fast_cost)
+      : FormulaOp(std::move(schema), {.fast = fast_cost, .precise = kPreciseExpCost, .fast_per_row = 400}) {}
 
   bool rows_are_independent(const Case& test_case) const override { return reduction_of(test_case) == kNone; }
 
@@ -60,7 +52,6 @@ class CrossEntropyOp final : public FormulaOp<CrossEntropy> {
   }
 };
 
-const OperandSpec kClassLogits = matrix_operand("x", Access::input, Content::logits);
 const OperandSpec kLabels{.name = "target",
                           .access = Access::input,
                           .axes = {"rows"},
@@ -68,16 +59,20 @@ const OperandSpec kLabels{.name = "target",
                           .label_dim = "cols",
                           .ignored_label = "ignore_index"};
 
-const OpRegistration kCrossEntropy(std::make_unique<CrossEntropyOp>(
-    "cross_entropy", "-log_softmax(x)[target] of each row, or the mean or sum of those",
-    std::vector<OperandSpec>{kClassLogits, kLabels, {"out", Access::output, {"losses"}}}, 60));
-const OpRegistration kCrossEntropyBackward(
-    std::make_unique<CrossEntropyOp>("cross_entropy_backward", "the gradient of cross_entropy",
-                                     std::vector<OperandSpec>{{"grad_out", Access::input, {"losses"}},
-                                                              kClassLogits,
-                                                              kLabels,
-                                                              matrix_operand("grad_x", Access::output)},
-                                     300));
+const OpSchema kLossSchema{.name = "cross_entropy",
+                           .summary = "-log_softmax(x)[target] of each row, or the mean or sum of those",
+                           .dims = row_dims(),
+                           .attributes = {{"reduction", kMean, {kNone, kNone, kSum}, {"none", "mean", "sum"}},
+                                          {"label_smoothing", 0, {0.1, 0.1, 0.5, 1}},
+                                          {"ignore_index", -100, {0, 1}}},
+                           .operands = {matrix_operand("x", Access::input, Content::logits),
+                                        kLabels,
+                                        {"out", Access::output, {"losses"}}},
+                           .derived_dims = {{"losses", "row", 1, DimRole::row}}};
+
+const OpRegistration kCrossEntropy(std::make_unique<CrossEntropyOp>(kLossSchema, 60));
+const OpRegistration kCrossEntropyBackward(std::make_unique<CrossEntropyOp>(gradient_schema(kLossSchema),
+                                                                            300));
 
 }  // namespace
 }  // namespace ulpfuzz::ops

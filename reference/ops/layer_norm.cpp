@@ -9,11 +9,9 @@ namespace {
 template <template <class> class Formula>
 class RowNormOp final : public FormulaOp<Formula> {
  public:
-  RowNormOp(const std::string& name, const std::string& summary, double eps,
-            std::vector<OperandSpec> operands, double fast_cost)
-      : FormulaOp<Formula>(
-            {name, summary, row_dims(), {{"eps", eps, {1e-3, 1e-6, 1e-12, 0}}}, std::move(operands)},
-            {.fast = fast_cost, .precise = 8 * kPreciseTermCost, .fast_per_row = 400}) {}
+  RowNormOp(OpSchema schema, double fast_cost)
+      : FormulaOp<Formula>(std::move(schema),
+                           {.fast = fast_cost, .precise = 8 * kPreciseTermCost, .fast_per_row = 400}) {}
 
   bool sums_exactly() const override { return false; }
   double reference_bytes(const Case& test_case) const override {
@@ -30,35 +28,29 @@ class RowNormOp final : public FormulaOp<Formula> {
   void validate_rules(const Case& test_case) const override { require_range(test_case, "eps", 0, 1e30); }
 };
 
-OperandSpec parameter(std::string name) { return {std::move(name), Access::input, {"cols"}, true}; }
-OperandSpec gradient(std::string name) { return {std::move(name), Access::output, {"cols"}}; }
+// The op and its gradients.
+std::array<OpRegistration, 2> row_norm_ops(const std::string& name, const std::string& summary, double eps,
+                                           bool has_bias) {
+  OpSchema forward{name, summary, row_dims(), {{"eps", eps, {1e-3, 1e-6, 1e-12, 0}}}};
+  forward.operands = {matrix_operand("x", Access::input),
+                      {"weight", Access::input, {"cols"}, true},
+                      matrix_operand("out", Access::output)};
+  OpSchema backward = gradient_schema(forward);
+  backward.summary = "the gradients of " + name;
+  backward.operands.push_back({"grad_weight", Access::output, {"cols"}});
+  if (has_bias) {
+    forward.operands.insert(forward.operands.end() - 1, {"bias", Access::input, {"cols"}, true});
+    backward.operands.push_back({"grad_bias", Access::output, {"cols"}});
+  }
+  return {OpRegistration(std::make_unique<RowNormOp<RowNorm>>(forward, 50)),
+          OpRegistration(std::make_unique<RowNormOp<RowNormGradient>>(backward, 180))};
+}
 
-const OperandSpec kInput = matrix_operand("x", Access::input);
-const OperandSpec kOutput = matrix_operand("out", Access::output);
-const OperandSpec kOutputGradient = matrix_operand("grad_out", Access::input);
-const OperandSpec kInputGradient = matrix_operand("grad_x", Access::output);
-
-// PyTorch's default is the machine epsilon of the compute format.
-constexpr double kRmsEps = 0x1p-23;
-
-using Operands = std::vector<OperandSpec>;
-const OpRegistration kLayerNormOps[] = {
-    OpRegistration(std::make_unique<RowNormOp<RowNorm>>(
-        "layer_norm", "out = (x - mean) / sqrt(var + eps) * weight + bias, in each row", 1e-5,
-        Operands{kInput, parameter("weight"), parameter("bias"), kOutput}, 50)),
-    OpRegistration(std::make_unique<RowNormOp<RowNorm>>(
-        "rms_norm", "out = x / sqrt(mean(x^2) + eps) * weight, in each row", kRmsEps,
-        Operands{kInput, parameter("weight"), kOutput}, 50)),
-    OpRegistration(std::make_unique<RowNormOp<RowNormGradient>>(
-        "layer_norm_backward", "the gradients of layer_norm", 1e-5,
-        Operands{kOutputGradient, kInput, parameter("weight"), kInputGradient, gradient("grad_weight"),
-                 gradient("grad_bias")},
-        180)),
-    OpRegistration(std::make_unique<RowNormOp<RowNormGradient>>(
-        "rms_norm_backward", "the gradients of rms_norm", kRmsEps,
-        Operands{kOutputGradient, kInput, parameter("weight"), kInputGradient, gradient("grad_weight")},
-        180)),
-};
+const auto kLayerNormOps =
+    row_norm_ops("layer_norm", "out = (x - mean) / sqrt(var + eps) * weight + bias, in each row", 1e-5, true);
+// PyTorch's default eps is the machine epsilon of the compute format.
+const auto kRmsNormOps =
+    row_norm_ops("rms_norm", "out = x / sqrt(mean(x^2) + eps) * weight, in each row", 0x1p-23, false);
 
 }  // namespace
 }  // namespace ulpfuzz::ops

@@ -52,18 +52,13 @@ OpSchema pool_schema(Pooling pooling) {
   const bool is_max = pooling == Pooling::max || pooling == Pooling::max_backward;
   if (!is_max) schema.attributes.push_back({"count_include_pad", 1, {0}});
   schema.name = is_max ? "max_pool2d" : "avg_pool2d";
-  const std::vector<std::string> x{"n", "c", "h", "w"};
-  const std::vector<std::string> out{"n", "c", "out_h", "out_w"};
-  if (pooling == Pooling::max || pooling == Pooling::average) {
-    schema.summary = is_max ? "the largest value in each window" : "the mean of each window";
-    schema.operands = {{"x", Access::input, x}, {"out", Access::output, out}};
-    return schema;
-  }
-  schema.summary = "the gradient of " + schema.name;
-  schema.name += "_backward";
-  schema.operands = {{"grad_out", Access::input, out}};
-  if (is_max) schema.operands.push_back({"x", Access::input, x});
-  schema.operands.push_back({"grad_x", Access::output, x});
+  schema.summary = is_max ? "the largest value in each window" : "the mean of each window";
+  schema.operands = {{"x", Access::input, {"n", "c", "h", "w"}},
+                     {"out", Access::output, {"n", "c", "out_h", "out_w"}}};
+  if (pooling == Pooling::max || pooling == Pooling::average) return schema;
+  schema = gradient_schema(schema);
+  // An average's gradient does not depend on x.
+  if (!is_max) schema.operands.erase(schema.operands.begin() + 1);
   return schema;
 }
 

@@ -18,38 +18,26 @@ class SoftmaxOp final : public FormulaOp<Softmax, SoftmaxKind> {
   }
 };
 
-OperandSpec result(std::string name, Access access, bool per_row) {
-  return per_row ? OperandSpec{std::move(name), access, {"rows"}} : matrix_operand(std::move(name), access);
+// The op and its gradient.
+std::array<OpRegistration, 2> softmax_ops(const std::string& name, SoftmaxKind kind,
+                                          const std::string& summary) {
+  OpSchema schema{
+      name,
+      summary,
+      row_dims(),
+      {},
+      {matrix_operand("x", Access::input, Content::logits), matrix_operand("out", Access::output)}};
+  if (kind == SoftmaxKind::logsumexp) schema.operands.back().axes = {"rows"};
+  constexpr FormulaCosts kOfOp{.fast = 100, .precise = kPreciseExpCost, .fast_per_row = 300};
+  constexpr FormulaCosts kOfGradient{.fast = 300, .precise = 2 * kPreciseExpCost, .fast_per_row = 300};
+  return {OpRegistration(std::make_unique<SoftmaxOp>(schema, kOfOp, kind)),
+          OpRegistration(std::make_unique<SoftmaxOp>(gradient_schema(schema), kOfGradient, kind))};
 }
 
-const OperandSpec kLogits = matrix_operand("x", Access::input, Content::logits);
-
-OpRegistration forward(const std::string& name, SoftmaxKind function, const std::string& summary) {
-  const bool per_row = function == SoftmaxKind::logsumexp;
-  return OpRegistration(std::make_unique<SoftmaxOp>(
-      OpSchema{name, summary, row_dims(), {}, {kLogits, result("out", Access::output, per_row)}},
-      FormulaCosts{.fast = 100, .precise = kPreciseExpCost, .fast_per_row = 300}, function));
-}
-
-OpRegistration backward(const std::string& name, SoftmaxKind function) {
-  const bool per_row = function == SoftmaxKind::logsumexp;
-  return OpRegistration(std::make_unique<SoftmaxOp>(
-      OpSchema{
-          name + "_backward",
-          "the gradient of " + name,
-          row_dims(),
-          {},
-          {result("grad_out", Access::input, per_row), kLogits, matrix_operand("grad_x", Access::output)}},
-      FormulaCosts{.fast = 300, .precise = 2 * kPreciseExpCost, .fast_per_row = 300}, function));
-}
-
-const OpRegistration kSoftmaxOps[] = {
-    forward("softmax", SoftmaxKind::softmax, "out = e^x / sum(e^x), in each row"),
-    forward("log_softmax", SoftmaxKind::log_softmax, "out = x - ln sum(e^x), in each row"),
-    forward("logsumexp", SoftmaxKind::logsumexp, "out = ln sum(e^x), for each row"),
-    backward("softmax", SoftmaxKind::softmax),
-    backward("log_softmax", SoftmaxKind::log_softmax),
-    backward("logsumexp", SoftmaxKind::logsumexp),
+const std::array<OpRegistration, 2> kSoftmaxOps[] = {
+    softmax_ops("softmax", SoftmaxKind::softmax, "out = e^x / sum(e^x), in each row"),
+    softmax_ops("log_softmax", SoftmaxKind::log_softmax, "out = x - ln sum(e^x), in each row"),
+    softmax_ops("logsumexp", SoftmaxKind::logsumexp, "out = ln sum(e^x), for each row"),
 };
 
 }  // namespace
