@@ -52,9 +52,9 @@ class HeldRow {
 #pragma unroll
       for (int e = 0; e < kPack; ++e) terms[e] = term(Real(held.packs[i].at[e]));
       if (left(i) >= kPack) {
-        state.merge(State::of(terms, kPack));
+        state.merge(state_of<State>(terms, kPack));
       } else if (left(i) > 0) {
-        state.merge(State::of(terms, left(i)));
+        state.merge(state_of<State>(terms, left(i)));
       }
     }
     return across_team(state);

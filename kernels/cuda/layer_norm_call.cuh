@@ -45,15 +45,6 @@ void cuda_rms_norm(View x, View weight, View out, float eps, void* workspace, vo
 
 // The sums of a gradient, and of its products with the normalised input.
 struct GradientSums {
-  template <int kSize>
-  __device__ static GradientSums of(const GradientSums (&terms)[kSize], int count) {
-    GradientSums sums = terms[0];
-#pragma unroll
-    for (int e = 1; e < kSize; ++e) {
-      if (e < count) sums.merge(terms[e]);
-    }
-    return sums;
-  }
   __device__ void merge(const GradientSums& other) {
     level += other.level;
     slope += other.slope;

@@ -7,15 +7,6 @@ namespace ulpfuzz::api {
 
 template <class R>
 struct Largest {
-  template <int kSize>
-  __device__ static Largest of(const R (&terms)[kSize], int count) {
-    Largest largest{terms[0]};
-#pragma unroll
-    for (int e = 1; e < kSize; ++e) {
-      if (e < count) largest.merge({terms[e]});
-    }
-    return largest;
-  }
   __device__ void merge(const Largest& other) { value = larger(value, other.value); }
 
   R value = -INFINITY;

@@ -99,19 +99,24 @@ struct Split {
   Index part_depth, depth;  // the most additions after any one term
 };
 
-// A state of a reduction starts as that of no terms, can be made of one pack's terms, and merges with
-// another.
-template <class R>
-struct Total {
-  template <int kSize>
-  __device__ static Total of(const R (&terms)[kSize], int count) {
-    Total total{terms[0]};
+// A state of a reduction starts as that of no terms, and merges with another. That of one pack's terms is
+// merged from those of single terms, unless the state has a better way as its function `of`.
+template <class State, class Term, int kSize>
+__device__ State state_of(const Term (&terms)[kSize], int count) {
+  if constexpr (requires { State::of(terms, count); }) {
+    return State::of(terms, count);
+  } else {
+    State state{terms[0]};
 #pragma unroll
     for (int e = 1; e < kSize; ++e) {
-      if (e < count) total.value += terms[e];
+      if (e < count) state.merge({terms[e]});
     }
-    return total;
+    return state;
   }
+}
+
+template <class R>
+struct Total {
   __device__ void merge(const Total& other) { value += other.value; }
 
   R value = 0;
@@ -201,7 +206,7 @@ class Row {
 #pragma unroll
           for (int e = 0; e < kPack; ++e)
             terms[e] = apply(term, packs, e, std::index_sequence_for<Lines...>());
-          state.merge(State::of(terms, count));
+          state.merge(state_of<State>(terms, count));
         },
         lines...);
     return across_team(state);

@@ -15,7 +15,7 @@ __device__ inline float shifted_exp(float x, float largest) {
 struct Exponentials {
   template <int kSize>
   __device__ static Exponentials of(const float (&terms)[kSize], int count) {
-    Exponentials result{Largest<float>::of(terms, count).value};
+    Exponentials result{state_of<Largest<float>>(terms, count).value};
 #pragma unroll
     for (int e = 0; e < kSize; ++e) {
       if (e < count) result.sum += shifted_exp(terms[e], result.largest);
