@@ -44,4 +44,22 @@ static ULPFUZZ_HOST_DEVICE Real evaluate(Real x, [[maybe_unused]] Real y) {
   return x < 0 ? 0 : x;
 }
 
+template <Function kFunction, class T>
+ULPFUZZ_HOST_DEVICE T activation_gradient(T grad_out, T x) {
+  if constexpr (kFunction == Function::relu) {
+    return x <= 0 ? 0 : grad_out;
+  } else if constexpr (kFunction == Function::sigmoid) {
+    const T y = 1 / (1 + std::exp(-x));
+    return grad_out * ((1 - y) * y);
+  } else if constexpr (kFunction == Function::tanh) {
+    const T y = std::tanh(x);
+    return grad_out * (1 - y * y);
+  } else {
+    static_assert(kFunction == Function::gelu);
+    const T below = (1 + std::erf(x * static_cast<T>(M_SQRT1_2))) / 2;
+    const T density = std::exp(-x * x / 2) * static_cast<T>(M_2_SQRTPI * M_SQRT1_2 / 2);
+    return grad_out * (below + x * density);
+  }
+}
+
 }  // namespace ulpfuzz::api

@@ -1,8 +1,8 @@
 // The C library's math functions.
 #include <gnu/libc-version.h>
 
+#include "kernels/common/kernel_group.hpp"
 #include "kernels/cpu/libm_call.hpp"
-#include "ulpfuzz/target.hpp"
 
 namespace ulpfuzz::api {
 namespace {
@@ -13,21 +13,12 @@ constexpr const char* kText =
 
 template <Function kFunction>
 Registration register_function(double ulp_limit) {
-  const auto prepare = [ulp_limit](const Call& call, Plan& plan) {
-    plan.contract.ulp_limit = ulp_limit;
-    plan.contract.batch_invariant = 1;
-    const bool is_f64 = call.dtype("x") == ULPFUZZ_F64;
-    const std::string name = std::string("libm_function<") + (is_f64 ? "double" : "float") +
-                             ", Function::" + name_of(kFunction) + ">";
-    plan.invoke(is_f64 ? libm_function<double, kFunction> : libm_function<float, kFunction>, {name, kText},
-                operand("x"), operand(second_operand(kFunction)), operand("out"));
-  };
-  return Registration({.name = std::string("libm.") + name_of(kFunction),
-                       .op = name_of(kFunction),
-                       .summary = "from the C library's math functions",
-                       .dtypes = {"f32", "f64"},
-                       .layouts = ULPFUZZ_ANY_LAYOUT,
-                       .prepare = prepare});
+  const std::string name = name_of(kFunction);
+  auto instances = ULPFUZZ_F32_AND_F64(libm_function, kFunction);
+  instances.later_arguments = "Function::" + name;
+  const auto arguments = [](const Call&) { return Arguments{{"x", second_operand(kFunction), "out"}, {}}; };
+  const KernelGroup libm{"libm", ULPFUZZ_CPU, kText, ulp_limit};
+  return libm.add(instances, {name, "from the C library's math functions", {}, arguments});
 }
 
 const LibraryVersion kVersion(std::string("glibc ") + gnu_get_libc_version());

@@ -5,9 +5,9 @@
 namespace ulpfuzz::api {
 namespace {
 
-constexpr const char* kText =
+constexpr KernelGroup kAttention = cuda_kernels(
 #include "kernels/cuda/attention_call.cuh.text"
-    ;
+);
 
 void supports(const Call& call) { require(call.dim("head_dim") <= kLargestHead, "head_dim is at most 256"); }
 
@@ -26,14 +26,14 @@ void declare_backward(const Call& call, Plan& plan) {
 }
 
 const Registration kTargets[] = {
-    kCuda.add(
+    kAttention.add(
         ULPFUZZ_UP_TO_F32(cuda_attention),
-        {"scaled_dot_product_attention", "tiles in shared memory, with an online softmax", kText,
-         declare_forward, attention_arguments, with_bool_masks({"f32", "f16", "bf16"}, 3, 1), supports}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_attention_backward),
-              {"scaled_dot_product_attention_backward", "recomputes the scores tile by tile, without atomics",
-               kText, declare_backward, attention_arguments, with_bool_masks({"f32", "f16", "bf16"}, 4, 3),
-               supports}),
+        {"scaled_dot_product_attention", "tiles in shared memory, with an online softmax", declare_forward,
+         attention_arguments, with_bool_masks({"f32", "f16", "bf16"}, 3, 1), supports}),
+    kAttention.add(
+        ULPFUZZ_UP_TO_F32(cuda_attention_backward),
+        {"scaled_dot_product_attention_backward", "recomputes the scores tile by tile, without atomics",
+         declare_backward, attention_arguments, with_bool_masks({"f32", "f16", "bf16"}, 4, 3), supports}),
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/gradients_call.hpp"
+#include "kernels/common/math_functions_call.hpp"
 #include "kernels/common/optimizer_steps_call.hpp"
 #include "kernels/cuda/rows_call.cuh"
 
@@ -21,7 +21,7 @@ void run_elements(const Program& program, const View& x, void* stream) {
   run_rows<T>(program, split_of<T>(x, Walk::in_short_parts), 0, Result::per_element, nullptr, stream);
 }
 
-template <class T, Activation kActivation>
+template <class T, Function kActivation>
 struct GradientProgram {
   __device__ void operator()(Row<T>& row) const {
     const auto gradient = [](float grad, float value) {
@@ -32,7 +32,7 @@ struct GradientProgram {
   View grad_out, x, grad_x;
 };
 
-template <class T, Activation kActivation>
+template <class T, Function kActivation>
 void cuda_activation_backward(View grad_out, View x, View grad_x, void* stream) {
   join_rows(grad_out, x, grad_x);
   run_elements<T>(GradientProgram<T, kActivation>{grad_out, x, grad_x}, x, stream);

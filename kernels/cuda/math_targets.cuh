@@ -6,11 +6,11 @@
 
 namespace ulpfuzz::api {
 
-constexpr const char* kMathText =
+constexpr KernelGroup kMath = cuda_kernels(
 #include "kernels/cuda/math_call.cuh.text"
-    ;
+);
 
-// The limits are the largest errors, in ULP from the correctly rounded result.
+// A limit is the largest error, in ULP from the correctly rounded result.
 template <Build kBuild, Function kFunction>
 void register_function(double f32_limit, double f64_limit) {
   constexpr bool kFast = kBuild == Build::fast;
@@ -23,10 +23,9 @@ void register_function(double f32_limit, double f64_limit) {
     plan.contract.ulp_limit = call.dtype("x") == ULPFUZZ_F64 ? f64_limit : f32_limit;
     plan.contract.approximate = plan.contract.flush_to_zero = kFast;
   };
-  kCuda.add(instances,
+  kMath.add(instances,
             {.name = name + (kFast ? ".fast" : ""),
              .summary = kFast ? "CUDA math, built with --use_fast_math" : "CUDA math",
-             .text = kMathText,
              .declare = declare,
              .arguments = [](const Call&) { return Arguments{{"x", second_operand(kFunction), "out"}, {}}; },
              .flags = kFast ? "--use_fast_math" : ""});

@@ -5,12 +5,12 @@
 namespace ulpfuzz::api {
 namespace {
 
-constexpr const char* kText =
+constexpr KernelGroup kMatmuls = cuda_kernels(
 #include "kernels/cuda/matmul_call.cuh.text"
-    ;
-constexpr const char* kTensorCoreText =
+);
+constexpr KernelGroup kTensorCore = cuda_kernels(
 #include "kernels/cuda/tensor_core_call.cuh.text"
-    ;
+);
 
 void declare_wmma(const Call& call, Plan& plan) {
   // A build for an older GPU has an empty kernel, which the driver would happily compile for this one.
@@ -22,16 +22,14 @@ void declare_wmma(const Call& call, Plan& plan) {
 }
 
 const Registration kTargets[] = {
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_naive_matmul),
-              {"matmul.naive", "one thread for each output, summing in order", kText}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_tiled_matmul),
-              {"matmul.tiled", "64 x 64 tiles in shared memory", kText}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_tensor_core_matmul),
-              {.name = "matmul.tensor_core",
-               .summary = "wmma with f32 accumulators; f32 inputs are rounded to TF32",
-               .text = kTensorCoreText,
-               .declare = declare_wmma,
-               .dtypes = {"f16", "bf16", "f32"}}),
+    kMatmuls.add(ULPFUZZ_UP_TO_F64(cuda_naive_matmul),
+                 {"matmul.naive", "one thread for each output, summing in order"}),
+    kMatmuls.add(ULPFUZZ_UP_TO_F64(cuda_tiled_matmul), {"matmul.tiled", "64 x 64 tiles in shared memory"}),
+    kTensorCore.add(ULPFUZZ_UP_TO_F32(cuda_tensor_core_matmul),
+                    {.name = "matmul.tensor_core",
+                     .summary = "wmma with f32 accumulators; f32 inputs are rounded to TF32",
+                     .declare = declare_wmma,
+                     .dtypes = {"f16", "bf16", "f32"}}),
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
-// The family of our own CUDA kernels.
+// Registers our own CUDA kernels.
 #pragma once
 
-#include "kernels/common/kernel_family.hpp"
+#include "kernels/common/kernel_group.hpp"
 
 #define ULPFUZZ_CUDA_INSTANCES(f64, function, ...)                                \
   Instances {                                                                     \
@@ -16,6 +16,6 @@
 namespace ulpfuzz::api {
 
 // The limit is the CUDA Programming Guide's for exp, tanh and erf; log's is 1.
-constexpr KernelFamily kCuda{.name = "cuda", .device = ULPFUZZ_CUDA, .ulp_limit = 2};
+constexpr KernelGroup cuda_kernels(const char* text) { return {"cuda", ULPFUZZ_CUDA, text, 2}; }
 
 }  // namespace ulpfuzz::api

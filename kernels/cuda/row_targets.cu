@@ -7,18 +7,18 @@
 namespace ulpfuzz::api {
 namespace {
 
-constexpr const char* kReductionsText =
+constexpr KernelGroup kReductions = cuda_kernels(
 #include "kernels/cuda/reductions_call.cuh.text"
-    ;
-constexpr const char* kSoftmaxText =
+);
+constexpr KernelGroup kSoftmax = cuda_kernels(
 #include "kernels/cuda/softmax_call.cuh.text"
-    ;
-constexpr const char* kLayerNormText =
+);
+constexpr KernelGroup kLayerNorm = cuda_kernels(
 #include "kernels/cuda/layer_norm_call.cuh.text"
-    ;
-constexpr const char* kElementwiseText =
+);
+constexpr KernelGroup kElementwise = cuda_kernels(
 #include "kernels/cuda/elementwise_call.cuh.text"
-    ;
+);
 
 Split split_for(const Call& call, Walk walk) {
   const std::int32_t dtype = call.dtype("x");
@@ -71,64 +71,56 @@ constexpr const char* kColumns = "two passes for the variance; the weights' grad
 constexpr const char* kPacks = "16 bytes at a time, computed in f32";
 
 const Registration kTargets[] = {
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_sum), {"sum.tree", kTree, kReductionsText, declare_once}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_atomic_sum),
-              {"sum.atomic", "each block adds its part atomically", kReductionsText, declare_atomic}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_mean), {"mean", kTree, kReductionsText, declare_once}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_max), {"max", "a tree that keeps NaN", kReductionsText, declare_once}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_dot), {"dot", kTree, kReductionsText, declare_once}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_norm),
-              {"norm", "a tree, with no scaling", kReductionsText, declare_once}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_var, Variance::two_pass, false),
-              {"var.two_pass", kTwoPass, kReductionsText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_var, Variance::welford, false),
-              {"var.welford", kWelford, kReductionsText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_var, Variance::two_pass, true),
-              {"std.two_pass", kTwoPass, kReductionsText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_var, Variance::welford, true),
-              {"std.welford", kWelford, kReductionsText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F64(cuda_cumsum),
-              {"cumsum", "the parts' totals, and then a scan of each part", kReductionsText, declare_scan}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_sum), {"sum.tree", kTree, declare_once}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_atomic_sum),
+                    {"sum.atomic", "each block adds its part atomically", declare_atomic}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_mean), {"mean", kTree, declare_once}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_max), {"max", "a tree that keeps NaN", declare_once}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_dot), {"dot", kTree, declare_once}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_norm), {"norm", "a tree, with no scaling", declare_once}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_var, Variance::two_pass, false),
+                    {"var.two_pass", kTwoPass, declare_rows}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_var, Variance::welford, false),
+                    {"var.welford", kWelford, declare_rows}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_var, Variance::two_pass, true),
+                    {"std.two_pass", kTwoPass, declare_rows}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_var, Variance::welford, true),
+                    {"std.welford", kWelford, declare_rows}),
+    kReductions.add(ULPFUZZ_UP_TO_F64(cuda_cumsum),
+                    {"cumsum", "the parts' totals, and then a scan of each part", declare_scan}),
 
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_softmax, Passes::three),
-              {"softmax.three_pass", "the maximum, the sum, and the result", kSoftmaxText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_softmax, Passes::online),
-              {"softmax.online", kOnline, kSoftmaxText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_log_softmax, Result::per_element),
-              {"log_softmax", kOnline, kSoftmaxText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_log_softmax, Result::per_row),
-              {"logsumexp", kOnline, kSoftmaxText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_softmax_backward, Forward::softmax),
-              {"softmax_backward", kOnline, kSoftmaxText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_softmax_backward, Forward::log_softmax),
-              {"log_softmax_backward", kOnline, kSoftmaxText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_logsumexp_backward),
-              {"logsumexp_backward", kOnline, kSoftmaxText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_cross_entropy), {"cross_entropy", kOnline, kSoftmaxText, declare_loss}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_cross_entropy_backward),
-              {"cross_entropy_backward", kOnline, kSoftmaxText, declare_loss}),
+    kSoftmax.add(ULPFUZZ_UP_TO_F32(cuda_softmax, Passes::three),
+                 {"softmax.three_pass", "the maximum, the sum, and the result", declare_rows}),
+    kSoftmax.add(ULPFUZZ_UP_TO_F32(cuda_softmax, Passes::online), {"softmax.online", kOnline, declare_rows}),
+    kSoftmax.add(ULPFUZZ_UP_TO_F32(cuda_log_softmax, Result::per_element),
+                 {"log_softmax", kOnline, declare_rows}),
+    kSoftmax.add(ULPFUZZ_UP_TO_F32(cuda_log_softmax, Result::per_row), {"logsumexp", kOnline, declare_rows}),
+    kSoftmax.add(ULPFUZZ_UP_TO_F32(cuda_softmax_backward, Forward::softmax),
+                 {"softmax_backward", kOnline, declare_rows}),
+    kSoftmax.add(ULPFUZZ_UP_TO_F32(cuda_softmax_backward, Forward::log_softmax),
+                 {"log_softmax_backward", kOnline, declare_rows}),
+    kSoftmax.add(ULPFUZZ_UP_TO_F32(cuda_logsumexp_backward), {"logsumexp_backward", kOnline, declare_rows}),
+    kSoftmax.add(ULPFUZZ_UP_TO_F32(cuda_cross_entropy), {"cross_entropy", kOnline, declare_loss}),
+    kSoftmax.add(ULPFUZZ_UP_TO_F32(cuda_cross_entropy_backward),
+                 {"cross_entropy_backward", kOnline, declare_loss}),
 
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_layer_norm, Variance::two_pass),
-              {"layer_norm.two_pass", kTwoPass, kLayerNormText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_layer_norm, Variance::welford),
-              {"layer_norm.welford", kWelford, kLayerNormText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_rms_norm), {"rms_norm", kTree, kLayerNormText, declare_rows}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_layer_norm_backward, Variance::two_pass),
-              {"layer_norm_backward", kColumns, kLayerNormText, declare_columns_too}),
-    kCuda.add(
-        ULPFUZZ_UP_TO_F32(cuda_rms_norm_backward),
-        {"rms_norm_backward", "the weights' gradients without atomics", kLayerNormText, declare_columns_too}),
+    kLayerNorm.add(ULPFUZZ_UP_TO_F32(cuda_layer_norm, Variance::two_pass),
+                   {"layer_norm.two_pass", kTwoPass, declare_rows}),
+    kLayerNorm.add(ULPFUZZ_UP_TO_F32(cuda_layer_norm, Variance::welford),
+                   {"layer_norm.welford", kWelford, declare_rows}),
+    kLayerNorm.add(ULPFUZZ_UP_TO_F32(cuda_rms_norm), {"rms_norm", kTree, declare_rows}),
+    kLayerNorm.add(ULPFUZZ_UP_TO_F32(cuda_layer_norm_backward, Variance::two_pass),
+                   {"layer_norm_backward", kColumns, declare_columns_too}),
+    kLayerNorm.add(ULPFUZZ_UP_TO_F32(cuda_rms_norm_backward),
+                   {"rms_norm_backward", "the weights' gradients without atomics", declare_columns_too}),
 
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Activation::relu),
-              {"relu_backward", kPacks, kElementwiseText}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Activation::sigmoid),
-              {"sigmoid_backward", kPacks, kElementwiseText}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Activation::tanh),
-              {"tanh_backward", kPacks, kElementwiseText}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Activation::gelu),
-              {"gelu_backward", kPacks, kElementwiseText}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_sgd), {"sgd", kPacks, kElementwiseText}),
-    kCuda.add(ULPFUZZ_UP_TO_F32(cuda_adam), {"adam", kPacks, kElementwiseText}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Function::relu), {"relu_backward", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Function::sigmoid),
+                     {"sigmoid_backward", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Function::tanh), {"tanh_backward", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Function::gelu), {"gelu_backward", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_sgd), {"sgd", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_adam), {"adam", kPacks}),
 };
 
 }  // namespace

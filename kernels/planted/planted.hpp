@@ -24,39 +24,27 @@ inline auto float_workspace(const std::vector<std::string>& dims) {
   };
 }
 
-class PlantedTargets {
- public:
-  PlantedTargets(ulpfuzz_device device, const char* text, const char* flags)
-      : device_(device), text_(text), flags_(flags) {
-    plant_matmuls();
-    plant_elementwise();
-    plant_reductions();
-    plant_layers();
-  }
-
- private:
-  static constexpr std::uint32_t kAny = ULPFUZZ_ANY_LAYOUT;
-  static constexpr std::uint32_t kContiguous = 0;
-
-  template <class Function>
-  void plant(Function* function, const Mistake& mistake) {
-    Target target{.name = (device_ == ULPFUZZ_CUDA ? "planted.cuda." : "planted.cpu.") + mistake.op + "." +
-                          mistake.variant,
-                  .op = mistake.op,
-                  .summary = "planted bug: " + mistake.summary,
-                  .device = device_,
-                  .dtypes = {mistake.dtype},
-                  .layouts = mistake.layouts,
-                  .supports = mistake.supports};
-    target.prepare = [this, function, mistake](const Call& call, Plan& plan) {
-      if (mistake.declare) mistake.declare(call, plan);
-      invoke_in_order(plan, function, {mistake.variant + "_" + mistake.op, text_, flags_},
-                      op_arguments(call));
+struct PlantedTargets {
+  PlantedTargets(ulpfuzz_device device, const char* text, const char* flags) {
+    constexpr std::uint32_t kAny = ULPFUZZ_ANY_LAYOUT;
+    constexpr std::uint32_t kContiguous = 0;
+    const std::string family = device == ULPFUZZ_CUDA ? "planted.cuda." : "planted.cpu.";
+    const auto plant = [&](auto* function, const Mistake& mistake) {
+      const auto prepare = [=](const Call& call, Plan& plan) {
+        if (mistake.declare) mistake.declare(call, plan);
+        invoke_in_order(plan, function, {mistake.variant + "_" + mistake.op, text, flags},
+                        op_arguments(call));
+      };
+      const Registration registration({.name = family + mistake.op + "." + mistake.variant,
+                                       .op = mistake.op,
+                                       .summary = "planted bug: " + mistake.summary,
+                                       .device = device,
+                                       .dtypes = {mistake.dtype},
+                                       .layouts = mistake.layouts,
+                                       .supports = mistake.supports,
+                                       .prepare = prepare});
     };
-    const Registration registration(std::move(target));
-  }
 
-  void plant_matmuls() {
     plant(row_limit_matmul, {"matmul", "row_limit", "stops at 65,535 blocks of 32 rows"});
     plant(fragile_rows_matmul, {"matmul", "fragile_rows", "above 2^21 rows, loses a last tile of one row"});
     plant(reads_c_matmul, {"matmul", "reads_c", "reads c when beta is 0"});
@@ -74,10 +62,8 @@ class PlantedTargets {
     const auto flushes = [](const Call&, Plan& plan) { plan.contract.flush_to_zero = 1; };
     plant(unordered_matmul,
           {"matmul", "unordered", "adds partial sums in any order, and says that it repeats", kAny, "f32",
-           device_ == ULPFUZZ_CUDA ? +flushes : nullptr});
-  }
+           device == ULPFUZZ_CUDA ? +flushes : nullptr});
 
-  void plant_elementwise() {
     plant(exp_log_pow, {"pow", "exp_log", "computes exp2(y * log2(x)), which is NaN for x < 0", kContiguous});
     plant(swallows_nan_relu, {"relu", "swallows_nan", "fmax turns NaN into 0", kContiguous});
     plant(skips_tail_relu, {"relu", "skips_tail", "handles whole vectors of 4 only", kContiguous});
@@ -91,9 +77,7 @@ class PlantedTargets {
                                    "loads vectors from a pointer that may not be aligned", ULPFUZZ_OFFSET});
     plant(index_32_bit_relu, {"relu", "index_32_bit", "its offset into x wraps round at 2^32"});
     plant(eps_in_half_adam, {"adam", "eps_in_half", "keeps eps in f16, where it is 0", kContiguous, "f16"});
-  }
 
-  void plant_reductions() {
     plant(half_accumulator_sum, {"sum", "half_accumulator", "sums in f16, and does not say so", kAny, "f16"});
     plant(missing_barrier_sum,
           {"sum", "missing_barrier", "reads the other workers' sums without waiting for them"});
@@ -102,9 +86,7 @@ class PlantedTargets {
     plant(half_products_dot, {"dot", "half_products", "forms its products in f16", kAny, "f16"});
     plant(one_pass_var, {"var", "one_pass", "subtracts the squared mean from the mean square"});
     plant(drops_carry_cumsum, {"cumsum", "drops_carry", "carries only one tile's total into the next"});
-  }
 
-  void plant_layers() {
     plant(eps_outside_root_layer_norm, {"layer_norm", "eps_outside_root", "adds eps after the square root"});
     plant(truncates_output_rms_norm,
           {"rms_norm", "truncates_output", "makes bf16 by dropping the low bits", kAny, "bf16"});
@@ -122,10 +104,6 @@ class PlantedTargets {
            float_workspace({"batch", "heads", "queries", "keys"}),
            [](const Call& call) { require(!call.has("attn_mask"), "it takes no mask"); }});
   }
-
-  ulpfuzz_device device_;
-  std::string text_;
-  std::string flags_;
 };
 
 }  // namespace ulpfuzz::api

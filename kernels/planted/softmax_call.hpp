@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/common/cross_entropy_call.hpp"
-#include "kernels/common/scalar_math_call.hpp"
+#include "kernels/cpu/loops/softmax_call.hpp"
 #include "kernels/planted/reductions_call.hpp"
 
 namespace ulpfuzz::api {
@@ -15,17 +15,7 @@ inline void no_maximum_softmax(View x, View out, void* stream) {
 }
 
 // A sound softmax of one row.
-struct Probabilities {
-  ULPFUZZ_HOST_DEVICE Probabilities(const View& logits, Index row) : x(logits), i(row) {
-    for (Index j = 0; j < x.shape[1]; ++j) largest = larger(largest, x.at<float>(i, j));
-    sum = pairwise(x.shape[1], [this](Index j) { return std::exp(x.at<float>(i, j) - largest); });
-  }
-  ULPFUZZ_HOST_DEVICE float operator[](Index j) const { return std::exp(x.at<float>(i, j) - largest) / sum; }
-
-  const View& x;
-  Index i;
-  float largest = -INFINITY, sum = 0;
-};
+using Probabilities = LogitRow<float, PairwiseSum<float>>;
 
 inline void log_of_underflow_cross_entropy(View x, View target, View out, int reduction,
                                            double label_smoothing, Index ignore_index, void* workspace,
@@ -38,7 +28,7 @@ inline void log_of_underflow_cross_entropy(View x, View target, View out, int re
     if (label == ignore_index || label < 0 || label >= x.shape[1]) return;
     const Probabilities p(x, i);
     // The mistake: it takes the logarithm of a probability, which may have underflowed to 0.
-    const auto surprise = [&](Index j) { return -std::log(p[j]); };
+    const auto surprise = [&](Index j) { return -std::log(p.probability(j)); };
     losses.at<float>(i) =
         smoothing.loss(surprise(label), smoothing.is_on ? pairwise(x.shape[1], surprise) : 0);
   });
@@ -63,12 +53,12 @@ inline void divides_by_probability_cross_entropy_backward(View grad_out, View x,
     // probability that may have underflowed to 0.
     const auto grad_p = [&](Index j) {
       const float wanted = (j == label ? smoothing.on_label : 0) + smoothing.on_each;
-      return wanted == 0 ? 0 : -wanted / p[j];
+      return wanted == 0 ? 0 : -wanted / p.probability(j);
     };
-    const float mean = pairwise(x.shape[1], [&](Index j) { return grad_p(j) * p[j]; });
+    const float mean = pairwise(x.shape[1], [&](Index j) { return grad_p(j) * p.probability(j); });
     const float scale = grad_out.at<float>(reduction == kEachLoss ? i : 0) / *divisor;
     for (Index j = 0; j < x.shape[1]; ++j)
-      grad_x.at<float>(i, j) = label == ignore_index ? 0 : scale * (p[j] * (grad_p(j) - mean));
+      grad_x.at<float>(i, j) = label == ignore_index ? 0 : scale * (p.probability(j) * (grad_p(j) - mean));
   });
 }
 
@@ -95,7 +85,7 @@ inline void causal_tile_scaled_dot_product_attention(View query, View key, View 
           factor * pairwise(query.shape[3], [&](Index d) { return at(query, i, d) * at(key, j, d); });
     }
     const Probabilities p(scores, 0);
-    for (Index j = 0; j < seen; ++j) scores.at<float>(0, j) = p[j];
+    for (Index j = 0; j < seen; ++j) scores.at<float>(0, j) = p.probability(j);
     for (Index d = 0; d < query.shape[3]; ++d)
       at(out, i, d) = pairwise(seen, [&](Index j) { return scores.at<float>(0, j) * at(value, j, d); });
   });

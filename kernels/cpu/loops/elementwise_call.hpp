@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/gradients_call.hpp"
+#include "kernels/common/math_functions_call.hpp"
 #include "kernels/common/optimizer_steps_call.hpp"
 
 namespace ulpfuzz::api {
@@ -12,7 +12,7 @@ void for_each_element(const View& x, Visit visit) {
   }
 }
 
-template <class T, Activation kActivation>
+template <class T, Function kActivation>
 void loops_activation_backward(View grad_out, View x, View grad_x) {
   for_each_element(x, [&](std::int64_t i, std::int64_t j) {
     grad_x.at<T>(i, j) = activation_gradient<kActivation>(grad_out.at<T>(i, j), x.at<T>(i, j));

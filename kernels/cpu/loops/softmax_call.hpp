@@ -8,13 +8,13 @@ namespace ulpfuzz::api {
 // One row of logits, shifted by its maximum.
 template <class T, class Sum>
 struct LogitRow {
-  LogitRow(const View& logits, std::int64_t row) : x(logits), i(row) {
+  ULPFUZZ_HOST_DEVICE LogitRow(const View& logits, std::int64_t row) : x(logits), i(row) {
     for (std::int64_t j = 0; j < x.shape[1]; ++j) largest = larger(largest, x.at<T>(i, j));
     sum = sum_of<Sum>(x.shape[1], [this](std::int64_t j) { return std::exp(shifted(j)); });
     log_sum = std::log(sum);
   }
-  T shifted(std::int64_t j) const { return x.at<T>(i, j) - largest; }
-  T probability(std::int64_t j) const { return std::exp(shifted(j)) / sum; }
+  ULPFUZZ_HOST_DEVICE T shifted(std::int64_t j) const { return x.at<T>(i, j) - largest; }
+  ULPFUZZ_HOST_DEVICE T probability(std::int64_t j) const { return std::exp(shifted(j)) / sum; }
   T log_probability(std::int64_t j) const { return shifted(j) - log_sum; }
 
   const View& x;

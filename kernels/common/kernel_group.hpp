@@ -28,7 +28,6 @@ Instances(std::string, std::string, Function*, Others...) -> Instances<Function>
 struct OwnKernel {
   std::string name;  // after the family's, beginning with the op
   std::string summary;
-  const char* text;                                      // of its header
   std::function<void(const Call&, Plan&)> declare = {};  // its contract and workspace
   Arguments (*arguments)(const Call&) = op_arguments;
   std::vector<std::string> dtypes = {};  // if they are not just those of its instances
@@ -36,8 +35,9 @@ struct OwnKernel {
   std::string flags = {};
 };
 
-// Its kernels take any layout, and give a row the same bits in any batch unless they declare otherwise.
-struct KernelFamily {
+// The kernels of one header. They take any layout, and give a row the same bits in any batch unless they
+// declare otherwise.
+struct KernelGroup {
   template <class Function>
   Registration add(const Instances<Function>& instances, OwnKernel kernel) const {
     if (kernel.dtypes.empty()) {
@@ -45,9 +45,9 @@ struct KernelFamily {
       if (instances.f16 != nullptr) kernel.dtypes.insert(kernel.dtypes.end(), {"f16", "bf16"});
       if (instances.f64 != nullptr) kernel.dtypes.emplace_back("f64");
     }
-    const auto prepare = [instances, kernel, limit = ulp_limit](const Call& call, Plan& plan) {
+    const auto prepare = [instances, kernel, group = *this](const Call& call, Plan& plan) {
       plan.contract.batch_invariant = 1;
-      if (limit) plan.contract.ulp_limit = *limit;
+      if (group.ulp_limit) plan.contract.ulp_limit = *group.ulp_limit;
       if (kernel.declare) kernel.declare(call, plan);
       const std::int32_t dtype = call.abi().operands[0]->dtype;
       const auto [function, type] = dtype == ULPFUZZ_F64   ? std::pair(instances.f64, "double")
@@ -57,9 +57,9 @@ struct KernelFamily {
       const std::string spelling = instances.name + "<" + type +
                                    (instances.later_arguments.empty() ? "" : ", ") +
                                    instances.later_arguments + ">";
-      invoke_in_order(plan, function, {spelling, kernel.text, kernel.flags}, kernel.arguments(call));
+      invoke_in_order(plan, function, {spelling, group.text, kernel.flags}, kernel.arguments(call));
     };
-    return Registration({.name = name + ("." + kernel.name),
+    return Registration({.name = family + ("." + kernel.name),
                          .op = kernel.name.substr(0, kernel.name.find('.')),
                          .summary = kernel.summary,
                          .device = device,
@@ -69,8 +69,9 @@ struct KernelFamily {
                          .prepare = prepare});
   }
 
-  const char* name;
+  const char* family;
   ulpfuzz_device device;
+  const char* text;                      // of the header
   std::optional<double> ulp_limit = {};  // of the math functions that most of its kernels call
 };
 
