@@ -26,6 +26,7 @@ class FinishedRuns final : public Runs {
     return hash_outputs(tiling_.op(), tiling_.test_case(), result == kFirstRun ? call_.outputs : call_.rerun);
   }
   bool may_differ() const override { return !call_.rerun.empty(); }
+  Tensors on_device() const override { return call_.on_device; }
   TileReader inputs() override { return call_.inputs.empty() ? nullptr : reader_of(call_.inputs); }
   TileReader outputs(RunResult result) override {
     return reader_of(result == kFirstRun ? call_.outputs : call_.rerun);

@@ -33,6 +33,9 @@ class Runs {
   // Null if the tensors are in host memory.
   virtual ResidentArena* resident_arena() { return nullptr; }
 
+  // Empty unless the device, too, holds the inputs and the first run's outputs.
+  virtual Tensors on_device() const { return {}; }
+
   // These readers accept any tile, and not only those of `tiling`.
   virtual TileReader inputs() = 0;
   virtual TileReader outputs(RunResult result) = 0;
@@ -83,6 +86,7 @@ struct FinishedCall {
   Tensors outputs;
   Tensors rerun;  // the outputs of a second call, if there was one
   Runs::Report report;
+  Tensors on_device;  // the same inputs and outputs in one list, if they are still there
 };
 
 std::unique_ptr<Runs> finished_runs(const Op& op, const Case& test_case, const Contract& contract,

@@ -109,6 +109,13 @@ class TileScreen final : public Screen {
 // With no `start`, only the bytes and the shapes are right.
 TileScreen::Copies TileScreen::lay_out_copies(const Tile& tile, std::byte* start) const {
   static std::byte unread;
+  if (const Tensors there = runs_.on_device(); !there.empty()) {
+    Copies none{tile.cut(there), tile.cut(there), 0};
+    for (int operand = 0; operand < std::ssize(there); ++operand) {
+      if (!is_written(runs_.tiling().op().access(tile.test_case(), operand))) none.outputs[operand] = {};
+    }
+    return none;
+  }
   const Op& op = runs_.tiling().op();
   const Case& test_case = tile.test_case();
   const bool is_resident = runs_.resident_arena() != nullptr;
@@ -169,6 +176,7 @@ void TileScreen::bring(const Tile& tile, Copies& copies, std::byte* start) {
     }
     return;
   }
+  if (!runs_.on_device().empty()) return;
   Memory staging;
   if (copies.bytes <= kLargestPinnedCopy) {
     memory_.staging.reserve(copies.bytes, queue_, &Queue::allocate_staging);

@@ -159,8 +159,13 @@ class Sweeper {
                     std::min(argument.size(), run.count - done) * width);
       }
       const Tensors tensors{inputs, outputs};
+      FinishedCall finished{tensors, tensors};
+      if (argument.size() >= inputs.size() && !writes_outside_) {
+        for (std::byte* const address : arena.device_addresses())
+          finished.on_device.push_back({job_.dtype, inputs.geometry, address});
+      }
       const std::unique_ptr<Runs> judged =
-          finished_runs(harness_.op(), case_, host_runs.contract(), {tensors, tensors});
+          finished_runs(harness_.op(), case_, host_runs.contract(), std::move(finished));
       const std::unique_ptr<Screen> screen =
           screen_for(lanes.screening, harness_, *judged, kFirstRun, context, screen_memory);
       tally.add({Tile(harness_.op(), case_), harness_.op(), host_runs.contract(), tensors, run}, screen.get(),

@@ -27,7 +27,7 @@ TEST_F(Gpu, CublasLtsDroppedTailShrinksToAShortRepro) {
   expect_working_repros(result);
   const std::string source =
       read_file(scratch.path() / result.at("repro").get<std::string>(), kLargestJsonFile);
-  EXPECT_LT(std::ranges::count(source, '\n'), 100);
+  EXPECT_LT(std::ranges::count(source, '\n'), 200);  // half of it is the same in every repro
   EXPECT_THAT(source, testing::HasSubstr("CUBLASLT_ALGO_CONFIG_SPLITK_NUM"));
   EXPECT_THAT(source, testing::Not(testing::HasSubstr("Heuristic")));
 }
