@@ -46,12 +46,13 @@ void SweepTally::add(const SweptRun& run, Screen* screen, bool decides_all) {
 
 StretchErrors SweepTally::measure_on_host(const SweptRun& run, StretchBounds bounds, Index decisions) {
   const TensorView& outputs = run.tensors[kOutput];
+  const Spacing spacing(format_of(outputs.dtype));
   const auto note = [&](Index position, double got, const auto& expected, double ulp, bool fails) {
     const Index pattern = run.patterns.first + position;
     if (fails) consider_first_bad({ulp, 0, pattern, got});
-    const auto unit = ulp_at(format_of(outputs.dtype), expected.value);
+    const auto unit = spacing.at(expected.value);
     // The first test spares most elements a division.
-    if (ulp * unit + expected.ref_error < surely_reached * unit) return;
+    if (ulp == 0 || (ulp - surely_reached) * unit + expected.ref_error < 0) return;
     consider_worst(
         {ulp, std::isfinite(ulp + unit) ? static_cast<double>(expected.ref_error / unit) : 0, pattern, got});
   };

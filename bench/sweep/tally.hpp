@@ -40,8 +40,7 @@ struct SweepTally {
   UlpHistogram histogram;
   std::vector<BinadePart> parts;
   std::vector<Suspect> worst;  // a heap of the worst few, with the least bad on top
-  double surely_reached =
-      std::numeric_limits<double>::min();  // the largest error is at least so many ULP, or none
+  double surely_reached = 0;   // the largest error is at least so many ULP
   std::optional<Suspect> first_bad;
 
   // Some results are too close to a limit for the fast reference. Multiprecision decides all of those if

@@ -108,8 +108,10 @@ class FigureMaker {
                                 StretchBounds bounds) const {
     const Index count = std::ssize(bounds) - 1;
     StretchErrors all{std::vector<ErrorTally>(bounds.size() - 1)};
+    const Index batch =
+        std::max(kElementsForACore, reference.visit([](const auto& fast) { return fast.batch_size(); }));
     std::mutex mutex;
-    parallel_for(count, ceil_div(count * kElementsForACore, output.size()), [&](Index first, Index some) {
+    parallel_for(count, ceil_div(count * batch, output.size()), [&](Index first, Index some) {
       const StretchErrors part = reference.visit([&](const auto& fast) {
         return measure_stretches(fast, operand, output, contract_, bounds.subspan(first, some + 1), 0,
                                  [](const auto&...) {});

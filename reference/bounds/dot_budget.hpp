@@ -25,8 +25,10 @@ class DotBudget {
   };
   ULPFUZZ_PORTABLE Factor inspect(const ValueRange& range) const;
 
-  ULPFUZZ_PORTABLE Expected<Real> expect(const DotSums<Real>& dot, const Factor& left, const Factor& right, double c) const;
-  ULPFUZZ_PORTABLE Expected<Real> expect(const DotSums<Real>& dot, const ValueRange& left, const ValueRange& right, double c) const {
+  ULPFUZZ_PORTABLE Expected<Real> expect(const DotSums<Real>& dot, const Factor& left, const Factor& right,
+                                         double c) const;
+  ULPFUZZ_PORTABLE Expected<Real> expect(const DotSums<Real>& dot, const ValueRange& left,
+                                         const ValueRange& right, double c) const {
     return expect(dot, inspect(left), inspect(right), c);
   }
 
@@ -229,7 +231,8 @@ ULPFUZZ_PORTABLE void DotBudget<Real>::expect(const DotSums<Real>& dot, const Fa
 }
 
 template <class Real>
-ULPFUZZ_PORTABLE Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left, const Factor& right, double c) const {
+ULPFUZZ_PORTABLE Expected<Real> DotBudget<Real>::expect(const DotSums<Real>& dot, const Factor& left,
+                                                        const Factor& right, double c) const {
   Expected<Real> one;
   Index flags = 0;
   expect(dot, left, right, addend_of(c),

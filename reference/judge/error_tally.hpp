@@ -33,7 +33,8 @@ struct ErrorTally {
       share = static_cast<double>(measure.error / (expected.budget + measure.rounding));
       max_ref_error_ulp = greater(max_ref_error_ulp, static_cast<double>(expected.ref_error * per_unit));
       total_ulp += ulp;
-      outward_ulp += (got > expected.value) != std::signbit(expected.value) ? ulp : -ulp;
+      outward_ulp += std::copysign(
+          ulp, static_cast<double>((got - expected.value) * std::copysign(Real{1}, expected.value)));
     }
     finite += is_finite ? 1 : 0;
     failed += is_failure(measure.verdict) ? 1 : 0;
@@ -106,6 +107,7 @@ StretchErrors measure_stretches(const FastReference<Real>& fast, int operand, co
                                 const Contract& contract, StretchBounds bounds, Index decisions,
                                 Visit visit) {
   const ElementRule<Real> rule(output.dtype, contract);
+  const bool rounds_to_nearest = contract.rounding == Rounding::nearest && !contract.saturates;
   StretchErrors errors;
   ExpectedBuffer<Real> buffer;
   ExpectedColumns<Real> expectations{};
@@ -124,7 +126,13 @@ StretchErrors measure_stretches(const FastReference<Real>& fast, int operand, co
       }
       const Real got = values[position - loaded_from];
       const Expected<Real> expected = expectations[position - loaded_from];
-      auto measure = rule.measure(got, expected);
+      // Most results of a sweep are plainly the nearest number, and pass under any budget. The whole rule
+      // would branch on the direction of each error.
+      typename ElementRule<Real>::Measure measure{Verdict::pass, std::fabs(got - expected.value),
+                                                  rule.ulp(expected.value) / 2};
+      if (!rounds_to_nearest || expected.flags != 0 ||
+          !(measure.error + expected.ref_error < measure.rounding))
+        measure = rule.measure(got, expected);
       if (decisions_left > 0 && ErrorTally::is_open(measure, expected)) {
         --decisions_left;
         const Precise error = Precise(got) - fast.exact(operand, position);

@@ -39,12 +39,13 @@ class Attention {
       const Size largest = Terms::largest(terms.line(terms.query, head, number));
       for (Index k = 0; k < terms.keys; ++k) {
         const typename Terms::Key key = terms.measure_key(head, k);
-const Number product = terms.dot(terms.line(terms.query, head, number), terms.line(terms.key, head, k));
-const auto score = terms.score(head, number, k, product, largest, key);
+        const Number product =
+            terms.dot(terms.line(terms.query, head, number), terms.line(terms.key, head, k));
+        const auto score = terms.score(head, number, k, product, largest, key);
         flags |= score.flags;
         if (!score.is_seen) continue;
         seen.push_back(k);
- reach += key.largest_value;
+        reach += key.largest_value;
         scores.push_back(score.value);
       }
       exponentials = {terms.math, std::ssize(scores), [&](Index i) { return scores[i]; }};
@@ -54,7 +55,7 @@ const auto score = terms.score(head, number, k, product, largest, key);
     std::vector<Index> seen;
     Numbers scores;
     ExponentialRow<Math> exponentials;
- Size reach = 1;
+    Size reach = 1;
     unsigned flags = 0;
   };
 
@@ -71,11 +72,12 @@ const auto score = terms.score(head, number, k, product, largest, key);
     std::vector<Sum> sums = empty_sums(1);
     for (std::size_t i = 0; i < query.seen.size(); ++i) {
       const Line value = terms_.line(terms_.value, query.head, query.seen[i]);
-      
+
       add_scaled(terms_.weight(query.exponentials, query.scores[i]), value, sums.data());
     }
     Numbers out;
-    for (const Sum& sum : sums) out.push_back(terms_.output(sum, query.exponentials, query.reach, query.flags));
+    for (const Sum& sum : sums)
+      out.push_back(terms_.output(sum, query.exponentials, query.reach, query.flags));
     return out;
   }
 

@@ -74,12 +74,13 @@ class Attention<ScreenMath> {
   ULPFUZZ_PORTABLE auto add_dots(ScreenTables& tables, const TensorView& of_queries,
                                  const TensorView& of_keys, Finish finish) const -> const
       decltype(finish(0, 0, 0, Number()))* {
-    const auto lefts =
-        add_exact_factors(tables, terms_.math, terms_.heads, terms_.queries, terms_.width,
-                          [&](Index head, Index q, Index d) { return terms_.line(of_queries, head, q)[d]; });
+    const auto lefts = add_matrices(
+        tables, terms_.heads, terms_.queries, terms_.width,
+        [&](Index head, Index q, Index d) { return terms_.factor(terms_.line(of_queries, head, q)[d]); });
     const auto rights =
-        add_exact_factors(tables, terms_.math, terms_.heads, terms_.width, terms_.keys,
-                          [&](Index head, Index d, Index k) { return terms_.line(of_keys, head, k)[d]; });
+        add_matrices(tables, terms_.heads, terms_.width, terms_.keys, [&](Index head, Index d, Index k) {
+          return as_plain(terms_.factor(terms_.line(of_keys, head, k)[d]));
+        });
     const auto of_terms = [&](Index head, Index q, Index k, const WeightedTerms& all) {
       Terms::Sum sum = terms_.empty_sum();
       return finish(head, q, k,
@@ -103,9 +104,10 @@ class Attention<ScreenMath> {
   template <class Finish>
   ULPFUZZ_PORTABLE const Number* add_sums(ScreenTables& tables, const Weights& weights,
                                           const TensorView& tensor, Finish finish) const {
-    const auto factors =
-        add_exact_factors(tables, terms_.math, terms_.heads, weights.columns, terms_.width,
-                          [&](Index head, Index row, Index d) { return terms_.line(tensor, head, row)[d]; });
+    const auto factors = add_matrices(tables, terms_.heads, weights.columns, terms_.width,
+                                      [&](Index head, Index row, Index d) {
+                                        return as_plain(terms_.factor(terms_.line(tensor, head, row)[d]));
+                                      });
     const auto of_terms = [&](Index head, Index row, Index d, const WeightedTerms& all) {
       Terms::Sum sum = terms_.empty_sum();
       if (sum.take(all)) return finish(head, row, sum);

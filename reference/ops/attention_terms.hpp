@@ -79,13 +79,15 @@ struct AttentionTerms {
   }
 
   // `product` is the `dot` of the query and the key.
-  ULPFUZZ_PORTABLE Score score(Index head, Index q, Index k, const Number& product, Size largest_of_query, const Key& measured) const {
+  ULPFUZZ_PORTABLE Score score(Index head, Index q, Index k, const Number& product, Size largest_of_query,
+                               const Key& measured) const {
     const double masked = mask.present() ? line(mask, head, q)[k] : 0;
     const bool keeps = mask.dtype == DType::boolean;
-    
+
     // The scale may go to the query or the key first, where it can underflow. A base-2 kernel also folds
     // in log2(e), and subtracts the maximum only afterwards.
-    Number score = math.in_any_order(product * scale, span_of<Size>(width, math.size(scale)) * (largest_of_query + measured.largest));
+    Number score = math.in_any_order(
+        product * scale, span_of<Size>(width, math.size(scale)) * (largest_of_query + measured.largest));
     const unsigned of_product = math.flags(score);
     if (!keeps) score = score + math.input(masked);
     score = math.rounded_at(score, 4 * math.size(score));

@@ -125,8 +125,8 @@ struct ConvolutionTerms {
   // is NaN.
   template <class Real, class Facts, class HasHoles>
   ULPFUZZ_PORTABLE Expected<Real> expect(const DotBudget<Real>& budget, const Element& element,
-                                         DotSums<Real> dot, const Facts& of_kernel,
-                                         const Facts& of_patch, HasHoles has_holes) const {
+                                         DotSums<Real> dot, const Facts& of_kernel, const Facts& of_patch,
+                                         HasHoles has_holes) const {
     const bool ambiguous = std::isnan(dot.sum) && has_holes();
     if (ambiguous) {
       dot.sum = sum_without_holes<Real>(element);

@@ -159,6 +159,39 @@ TEST(Screen, HasTheHostsTypicalErrorForLongSums) {
   }
 }
 
+TEST(Screen, HasTheHostsBoundsForAttentionWhoseFactorsAreRounded) {
+  struct Keeping final : HostScreen {
+    void launch(const ScreenJob& job, Queue& queue) const override {
+      HostScreen::launch(job, queue);
+      const ScreenOutput& output = job.outputs.front();
+      kept.assign(output.stretches.expectations, output.stretches.expectations + output.size);
+    }
+    mutable std::vector<Expected<double>> kept;
+  };
+  const Case test_case = parse_case(
+      R"({"target": "cpu.scaled_dot_product_attention_backward", "dims": {"queries": 7, "keys": 9, "head_dim": 5}})");
+  const Harness& harness = harness_for(test_case.target);
+  const Contract contract{.input_format = DType::tf32};
+  const Keeping engine;
+  Checker checker({.screening = {.from_cost = 0, .engine = &engine}});
+  Checker runner;
+  const CaseRun run = runner.check_and_show(harness, test_case);
+  const std::unique_ptr<Runs> runs =
+      finished_runs(harness.op(), test_case, contract, {run.inputs, run.outputs});
+  for (const char* name : {"grad_query", "grad_key", "grad_value"}) {
+    const int operand = test_case.operand_number(name);
+    const std::array<Index, 2> bounds{0, run.outputs[operand].size()};
+    ASSERT_TRUE(
+        checker.screen_of(harness, *runs)->measure(Tile(harness.op(), test_case), contract, operand, bounds));
+    std::vector<Expected<double>> expected(engine.kept.size());
+    harness.op().reference(test_case, run.inputs, contract).narrow->expect(operand, 0, expected);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      EXPECT_NEAR(engine.kept[i].budget / expected[i].budget, 1, 1e-9) << name;
+      EXPECT_NEAR(engine.kept[i].typical / expected[i].typical, 1, 1e-9) << name;
+    }
+  }
+}
+
 TEST(Screen, KeepsABroadcastInputSmall) {
   struct Measuring final : HostScreen {
     void launch(const ScreenJob& job, Queue& queue) const override {

@@ -56,27 +56,32 @@ class FastSum {
   Index count_ = 0;
 };
 
-// What `BoundedSum::add_weighted` keeps, for factors that are exact, with no branch for a term.
+// An input as a factor of a product. Its error is the same for both of the target's bounds, and none for the
+// reference.
+struct alignas(16) PlainFactor {
+  double value;
+  double error;
+};
+
+// What `BoundedSum::add_weighted` keeps, with no branch for a term.
 struct WeightedTerms {
-  ULPFUZZ_PORTABLE void add(double weight, double factor) {
-    const double term = weight * factor;
+  // A default weight stands for a term that is left out.
+  ULPFUZZ_PORTABLE void add(const Bounded<double>& weight, const PlainFactor& factor) {
+    const double term = weight.value * factor.value;
     sum += term;
     magnitude += std::fabs(term);
     squares = std::fma(term, term, squares);
     peak = greater(peak, std::fabs(sum));
-    ++count;
-  }
-
-  // A default weight stands for a term that is left out.
-  ULPFUZZ_PORTABLE void add(const Bounded<double>& weight, double factor) {
-    add(weight.value, factor);
-    count -= weight.precision == nullptr ? 1 : 0;
+    count += weight.precision != nullptr ? 1 : 0;
     flags |= weight.flags;
-    for (const BoundKind bound : all_bounds())
-      inherited[bound] = std::fma(weight.error[bound], std::fabs(factor), inherited[bound]);
-    const double slip = weight.error[kHonest] * factor;
+    const double size = std::fabs(factor.value);
+    const double factor_slip = std::fabs(weight.value) * factor.error;
+    inherited[kFast] = std::fma(weight.error[kFast], size, inherited[kFast]);
+    for (const BoundKind bound : target_bounds())
+      inherited[bound] += std::fma(weight.error[bound], size + factor.error, factor_slip);
+    const double slip = weight.error[kHonest] * factor.value;
     signed_slips += slip;
-    squared_slips = std::fma(slip, slip, squared_slips);
+    squared_slips = std::fma(factor_slip, factor_slip, std::fma(slip, slip, squared_slips));
   }
 
   double sum = 0;

@@ -31,37 +31,41 @@ struct TableMatrices {
   Index column_stride = 1;
 };
 
-// A table of input(batch, row, column) as factors of a product. One that the contract may round is NaN, so
-// that no `WeightedTerms` with it is taken.
-template <class Input>
-ULPFUZZ_PORTABLE TableMatrices<double> add_exact_factors(ScreenTables& tables, const ScreenMath& math,
-                                                         Index batches, Index rows, Index columns,
-                                                         Input input) {
-  const double* entries = tables.add(batches * rows * columns, 1, [&](Index position) {
+// A table of entry(batch, row, column).
+template <class Make>
+ULPFUZZ_PORTABLE auto add_matrices(ScreenTables& tables, Index batches, Index rows, Index columns,
+                                   Make entry) {
+  const auto* entries = tables.add(batches * rows * columns, 1, [&](Index position) {
     const Index line = position / columns;
-    const Bounded<double> factor =
-        math.factor(math.input(input(line / rows, line % rows, position % columns)));
-    return factor.is_exact() && factor.flags == 0 ? factor.value : std::numeric_limits<double>::quiet_NaN();
+    return entry(line / rows, line % rows, position % columns);
   });
-  return {entries, batches, rows, columns};
+  return TableMatrices<decltype(entry(batches, rows, columns))>(entries, batches, rows, columns);
+}
+
+// A factor that is not plain becomes NaN, so that no `WeightedTerms` with it is taken.
+ULPFUZZ_PORTABLE PlainFactor as_plain(const Bounded<double>& factor) {
+  const bool is_plain =
+      factor.flags == 0 && factor.error[kFast] == 0 && factor.error[kProven] == factor.error[kHonest];
+  return {is_plain ? factor.value : std::numeric_limits<double>::quiet_NaN(), factor.error[kProven]};
 }
 
 // A row-major table of finish(batch, row, column, WeightedTerms) for the product of `weights` and `factors`.
 // A thread takes one column of a few rows. So a warp loads each weight once, and factors that are side by
 // side.
-template <class Weight, class Finish>
-ULPFUZZ_PORTABLE auto add_weighted_products(ScreenTables& tables, const TableMatrices<Weight>& weights,
-                                            const TableMatrices<double>& factors, Finish finish) {
+template <class Finish>
+ULPFUZZ_PORTABLE auto add_weighted_products(ScreenTables& tables,
+                                            const TableMatrices<Bounded<double>>& weights,
+                                            const TableMatrices<PlainFactor>& factors, Finish finish) {
   using Entry = decltype(finish(Index{}, Index{}, Index{}, WeightedTerms{}));
-  constexpr int kRows = std::is_same_v<Weight, double> ? 6 : 3;  // as many as there are registers for
+  constexpr int kRows = 3;  // as many as there are registers for
   const Index bands = ceil_div(weights.rows, kRows);
   const Index columns = factors.columns;
   const auto fill = [&](Index group, Entry* entries) {
     const Index column = group % columns;
     const Index batch = group / columns / bands;
     const Index first_row = group / columns % bands * kRows;
-    const double* factor = factors.at(batch, 0, column);
-    std::array<const Weight*, kRows> weight;
+    const PlainFactor* factor = factors.at(batch, 0, column);
+    std::array<const Bounded<double>*, kRows> weight;
     for (int i = 0; i < kRows; ++i) weight[i] = weights.at(batch, lesser(first_row + i, weights.rows - 1), 0);
     std::array<WeightedTerms, kRows> sums;
     const Index weight_step = weights.column_stride;
@@ -69,8 +73,7 @@ ULPFUZZ_PORTABLE auto add_weighted_products(ScreenTables& tables, const TableMat
     for (Index term = 0, terms = weights.columns; term < terms; ++term) {
       prefetch(factor, (term + kPrefetchDistance) * factor_step);
       for (int i = 0; i < kRows; ++i) {
-        if constexpr (!std::is_same_v<Weight, double>)
-          prefetch(weight[i], (term + kPrefetchDistance) * weight_step);
+        prefetch(weight[i], (term + kPrefetchDistance) * weight_step);
         sums[i].add(weight[i][term * weight_step], factor[term * factor_step]);
       }
     }
