@@ -44,17 +44,22 @@ Field integer_field(std::string name, Integer& place, Index low, Index high) {
           }};
 }
 
+Order order_from(const Json& json) {
+  return json.is_array() ? order_of(coordinates_from(json)) : parse_order(text_from(json));
+}
+
 Layout layout_from(const Json& json) {
   Layout layout;
-  if (json.is_string()) return {.order = parse_order(text_from(json))};
+  if (json.is_string() || json.is_array()) return {.order = order_from(json)};
   const auto read_broadcast = [&](const Json& axes) {
     if (axes.is_object()) throw InputError("expected an axis number or a list of them");
     for (const Json& axis : axes) layout.broadcast |= 1U << integer_from(axis, 0, kMaxRank - 1);
   };
   read_fields(json, "layout field",
-              {{"order", [&](const Json& value) { layout.order = parse_order(text_from(value)); }},
+              {{"order", [&](const Json& value) { layout.order = order_from(value); }},
                integer_field("step", layout.step, 1, kLargestDim),
                integer_field("pad", layout.pad, 0, kLargestDim),
+               integer_field("plane_pad", layout.plane_pad, 0, kLargestDim),
                integer_field("gap", layout.gap, 0, kLargestDim),
                integer_field("offset", layout.offset, 0, kLargestDim),
                {"broadcast", read_broadcast}});
@@ -154,6 +159,7 @@ Json to_json(const Layout& layout) {
   Json json{{"order", name_of(layout.order)}};
   if (layout.step != 1) json["step"] = layout.step;
   if (layout.pad != 0) json["pad"] = layout.pad;
+  if (layout.plane_pad != 0) json["plane_pad"] = layout.plane_pad;
   if (layout.gap != 0) json["gap"] = layout.gap;
   if (layout.offset != 0) json["offset"] = layout.offset;
   for (int axis = 0; axis < kMaxRank; ++axis) {

@@ -1,6 +1,7 @@
 // How a tensor lies in memory, in terms that stay valid when its shape changes.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -8,13 +9,24 @@
 
 namespace ulpfuzz {
 
-enum class Order {
+// The three that have names suit any rank. `order_of` makes the others, each for one rank.
+enum class Order : std::uint64_t {
   row,            // the last axis is the fastest
   col,            // the last two axes are swapped
   channels_last,  // axis 1 is the fastest
 };
 
-std::string_view name_of(Order order);
+constexpr bool has_name(Order order) { return order <= Order::channels_last; }
+
+// From the axes, the slowest first, as PyTorch's `dim_order` gives them. Throws InputError unless each is
+// there once.
+Order order_of(const Axes& slowest_first);
+
+// Heads within tokens, as [batch, tokens, heads, width].transpose(1, 2) leaves them.
+Order tokens_first();
+
+// One with no name is spelled by its axes, as in "0213".
+std::string name_of(Order order);
 Order parse_order(std::string_view text);
 
 // All sizes are in elements.
@@ -25,12 +37,14 @@ struct Layout {
   Index gap = 0;           // added to the stride of the slowest of three or more
   Index offset = 0;        // from a 256-byte boundary to the first element
   unsigned broadcast = 0;  // bit i: axis i has stride 0
+  Index plane_pad = 0;     // added to the stride of the third fastest of four or more
 
+  bool is_padded() const { return pad + plane_pad + gap != 0; }
   bool broadcasts(int axis) const { return ((broadcast >> axis) & 1U) != 0; }
   bool operator==(const Layout&) const = default;
 };
 
-// Throws InputError if the strides would not fit in 64 bits.
+// Throws InputError if the strides would not fit in 64 bits, or the order is for another rank.
 Geometry lay_out(const Axes& shape, const Layout& layout);
 
 std::string describe(const Layout& layout);  // "col, pad 3, offset 1"

@@ -45,9 +45,10 @@ Candidates simpler_layouts(const Shrinker& shrinker) {
     };
     const Layout now = best.operands[i].layout;
     propose({});
-    propose({Order::row, now.step, now.pad, now.gap, now.offset, now.broadcast});
-    propose({now.order, now.step, now.pad, now.gap, now.offset, 0});
-    for (Index Layout::* field : {&Layout::step, &Layout::pad, &Layout::gap, &Layout::offset}) {
+    propose({Order::row, now.step, now.pad, now.gap, now.offset, now.broadcast, now.plane_pad});
+    propose({now.order, now.step, now.pad, now.gap, now.offset, 0, now.plane_pad});
+    for (Index Layout::* field :
+         {&Layout::step, &Layout::pad, &Layout::plane_pad, &Layout::gap, &Layout::offset}) {
       const Index plain = Layout{}.*field;
       std::vector<Index> values{plain, plain + 1, now.*field % 8};
       for (auto step = std::bit_floor(static_cast<std::uint64_t>(now.*field)); step > 0; step /= 2)

@@ -19,10 +19,10 @@ void add_layout_words(const Layout& layout, std::vector<std::string>& words) {
   const auto add = [&](bool applies, std::string_view word) {
     if (applies && std::ranges::count(words, word) == 0) words.emplace_back(word);
   };
-  add(true, name_of(layout.order));
+  add(true, has_name(layout.order) ? name_of(layout.order) : "permuted");
   add(layout != Layout{.offset = layout.offset}, "strided");
   add(layout.step != 1, "step");
-  add(layout.pad != 0, "pad");
+  add(layout.pad + layout.plane_pad != 0, "pad");
   add(layout.gap != 0, "gap");
   add(layout.offset != 0, "offset");
   add(layout.broadcast != 0, "broadcast");

@@ -59,20 +59,20 @@ void keep_largest_dims(Coverage& coverage, const Coverage::Dims& largest, const 
 
 void count_operands(const Op& op, const Case& test_case, Coverage& coverage) {
   std::set<std::string_view> dtypes;
-  std::set<std::string_view> layouts;
+  std::set<std::string> layouts;
   for (int number = 0; number < op.operand_count(); ++number) {
     if (op.access(test_case, number) == Access::absent) continue;
     const auto& operand = test_case.operands[number];
     const Layout& layout = operand.layout;
     dtypes.insert(name_of(operand.dtype));
-    layouts.insert(name_of(layout.order));
+    layouts.insert(has_name(layout.order) ? name_of(layout.order) : "permuted");
     if (layout.step > 1) layouts.insert("stepped");
-    if (layout.pad > 0 || layout.gap > 0) layouts.insert("padded");
+    if (layout.is_padded()) layouts.insert("padded");
     if (layout.offset > 0) layouts.insert("offset");
     if (layout.broadcast != 0) layouts.insert("broadcast");
   }
   for (const std::string_view name : dtypes) ++coverage.dtypes[std::string(name)];
-  for (const std::string_view name : layouts) ++coverage.layouts[std::string(name)];
+  for (const std::string& name : layouts) ++coverage.layouts[name];
 }
 
 void count_long_dims(const Op& op, const Case& test_case, Coverage::Counts& counts) {

@@ -2,6 +2,7 @@
 
 #include "fuzz/search/fields.hpp"
 #include "fuzz/search/generator.hpp"
+#include "fuzz/search/model_layouts.hpp"
 #include "fuzz/search/values.hpp"
 
 namespace ulpfuzz {
@@ -27,6 +28,7 @@ void change_one_field(const Harness& harness, SizeClass size, Random& random, Ca
     case 3: return draw_operand_values(op, operand, random, test_case);
     case 4:
       test_case.operands[operand].layout = draw_layout(harness, operand, draw_multiple(random), true, random);
+      if (test_case.seed % 2 == 0) share_layout(op, operand, test_case);
       return;
     case 5:
       set_dtypes(test_case, random.pick(harness.signatures()));

@@ -4,6 +4,7 @@
 #include "fuzz/search/generator.hpp"
 #include "fuzz/search/model_sizes.hpp"
 #include "fuzz/search/mutation.hpp"
+#include "fuzz/search/values.hpp"
 #include "reference/op/workloads.hpp"
 
 namespace ulpfuzz {
@@ -319,6 +320,16 @@ void OpeningPlan::add_other_settings(Random& random) {
     const Layout& other = spec.axes.size() == 4 ? channels_last : transposed;
     if (i < 2 && spec.axes.size() > 1 && harness_.target().takes(other))
       add([&](Case& test_case) { test_case.operands[i].layout = other; });
+  }
+  // Models give all their images, or all the operands of attention, one order.
+  const Layout together{.order = has_masked_scores(harness_.op()) ? tokens_first() : Order::channels_last};
+  if (op.operands.front().axes.size() == 4 && harness_.target().takes(together)) {
+    add([&](Case& test_case) {
+      for (std::size_t i = 0; i < op.operands.size(); ++i) {
+        if (op.operands[i].axes.size() == 4 && op.operands[i].content != Content::mask)
+          test_case.operands[i].layout = together;
+      }
+    });
   }
   for (const Case& base : bases) {
     add_large(base, shape_of(harness_, Form::square, random.chance(0.5)),

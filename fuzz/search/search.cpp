@@ -245,7 +245,8 @@ std::vector<std::uint64_t> features_of(const Case& test_case, SizeClass size, co
   mark(target, 'e', first.dtype, test_case.operands.back().dtype, size,
        std::lround(64 + 2 * std::log2(share)));
   const Layout& layout = first.layout;
-  mark(target, 'l', layout.order, layout.pad > 0, layout.step > 1, layout.offset > 0, layout.broadcast != 0);
+  mark(target, 'l', layout.order, layout.pad + layout.plane_pad > 0, layout.step > 1, layout.offset > 0,
+       layout.broadcast != 0);
   return features;
 }
 

@@ -101,9 +101,9 @@ std::optional<Algorithm> Target::algorithm_shown_by(const std::vector<Launch>& l
 
 bool Target::takes(const Layout& layout) const {
   const auto fits = [&](bool used, unsigned feature) { return !used || (abi.layouts & feature) != 0; };
-  return fits(layout.order != Order::row, ULPFUZZ_PERMUTED) &&
-         fits(layout.pad + layout.gap != 0, ULPFUZZ_PADDED) && fits(layout.step != 1, ULPFUZZ_STEPPED) &&
-         fits(layout.broadcast != 0, ULPFUZZ_BROADCAST) && fits(layout.offset != 0, ULPFUZZ_OFFSET);
+  return fits(layout.order != Order::row, ULPFUZZ_PERMUTED) && fits(layout.is_padded(), ULPFUZZ_PADDED) &&
+         fits(layout.step != 1, ULPFUZZ_STEPPED) && fits(layout.broadcast != 0, ULPFUZZ_BROADCAST) &&
+         fits(layout.offset != 0, ULPFUZZ_OFFSET);
 }
 
 std::vector<Target> read_module(const ulpfuzz_module& module) {

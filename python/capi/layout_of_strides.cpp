@@ -1,7 +1,9 @@
 #include "python/capi/layout_of_strides.hpp"
 
+#include <algorithm>
 #include <array>
 #include <utility>
+#include <vector>
 
 namespace ulpfuzz {
 namespace {
@@ -20,8 +22,11 @@ std::optional<Layout> spaced_like(const Geometry& real, Layout layout) {
   Axes twos;
   for (int axis = 0; axis < rank; ++axis) twos.push_back(2);
   const Axes slowest_first = lay_out(twos, {.order = layout.order}).storage_order();
-  const std::array<std::pair<Index Layout::*, int>, 3> spacings{
-      {{&Layout::step, rank - 1}, {&Layout::pad, rank - 2}, {&Layout::gap, rank > 2 ? 0 : -1}}};
+  const std::array<std::pair<Index Layout::*, int>, 4> spacings{
+      {{&Layout::step, rank - 1},
+       {&Layout::pad, rank - 2},
+       {&Layout::plane_pad, rank > 3 ? rank - 3 : -1},
+       {&Layout::gap, rank > 2 ? 0 : -1}}};
   for (const auto& [spacing, place] : spacings) {
     if (place < 0) continue;
     const auto axis = static_cast<int>(slowest_first[place]);
@@ -41,7 +46,13 @@ std::optional<Layout> layout_of_strides(const Geometry& real, Index offset) {
     if (real.shape[axis] > 1 && real.strides[axis] == 0) packed.broadcast |= 1U << axis;
   }
   std::optional<Layout> spaced;
-  for (const Order order : {Order::row, Order::col, Order::channels_last}) {
+  // The strides of short and of broadcast axes say nothing of their places, so the named orders are tried
+  // first.
+  std::vector<Order> orders{Order::row, Order::col, Order::channels_last};
+  Axes axes;
+  for (int axis = 0; axis < real.shape.rank(); ++axis) axes.push_back(axis);
+  while (std::next_permutation(&axes[0], &axes[0] + axes.rank())) orders.push_back(order_of(axes));
+  for (const Order order : orders) {
     packed.order = order;
     if (has_real_strides(real, packed)) return packed;
     if (!spaced) spaced = spaced_like(real, packed);

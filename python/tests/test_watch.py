@@ -272,6 +272,14 @@ def test_a_finding_has_the_real_layouts_and_replays_elsewhere(ulp, tmp_path):
     assert [each["status"] for each in ran.json()["results"]] == ["fixed"], ran.err
 
 
+def test_attention_on_a_packed_projection_is_stored_with_its_strides():
+    query, key, value = torch.randn(2, 5, 3, 4, 8).permute(2, 0, 3, 1, 4)
+    with Spoil(aten._scaled_dot_product_flash_attention_for_cpu, too_large), ulpfuzz.watch() as watch:
+        torch.nn.functional.scaled_dot_product_attention(query, key, value)
+    operands = json.loads(watch.findings[0].path.read_text())["case"]["operands"]
+    assert operands["key"]["layout"] == {"order": "0213", "plane_pad": 64, "offset": 32}
+
+
 def test_a_real_failure_replays_and_minimises(ulp):
     x = torch.randn(6, 40)
     x[4, 17] = 3e30

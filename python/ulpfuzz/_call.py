@@ -40,6 +40,11 @@ class Operand:
         reach = sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
         return reach + 1 if self.count > 0 else 0
 
+    @property
+    def dim_order(self) -> tuple[int, ...]:
+        """Its axes from the slowest to the fastest."""
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis]))
+
     def with_axes(self, axes: list[int]) -> "Operand":
         return replace(
             self,

@@ -20,6 +20,26 @@ TEST(Layout, GivesTheStridesThatItNames) {
   EXPECT_EQ(lay_out({2, 3, 4, 5}, {.order = Order::channels_last}).strides, (Axes{60, 1, 15, 3}));
 }
 
+TEST(Layout, TakesAnyOrderOfTheAxes) {
+  // The query of a packed [2, 5, 3, 4, 8] buffer of queries, keys and values.
+  EXPECT_EQ(lay_out({2, 4, 5, 8}, {.order = parse_order("bshd"), .plane_pad = 64}).strides,
+            (Axes{480, 8, 96, 1}));
+  std::array<Index, 4> axes{0, 1, 2, 3};
+  std::set<std::string> names;
+  do {
+    const Axes slowest_first{axes[0], axes[1], axes[2], axes[3]};
+    const Order order = order_of(slowest_first);
+    EXPECT_EQ(lay_out({2, 3, 4, 5}, {.order = order}).storage_order(), slowest_first);
+    EXPECT_EQ(parse_order(name_of(order)), order);
+    names.insert(name_of(order));
+  } while (std::ranges::next_permutation(axes).found);
+  EXPECT_EQ(names.size(), 24);
+  EXPECT_EQ(parse_order("0231"), Order::channels_last);
+  EXPECT_THROW(parse_order("0113"), InputError);
+  EXPECT_THROW(parse_order("12"), InputError);
+  EXPECT_THROW(lay_out({2, 3, 4}, {.order = tokens_first()}), InputError);
+}
+
 TEST(Layout, RefusesStridesThatWouldOverflow) {
   EXPECT_THROW(lay_out({1LL << 40, 1LL << 40}, {}), InputError);
 }

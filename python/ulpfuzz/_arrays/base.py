@@ -40,7 +40,8 @@ class Arrays(ABC):
         """An array over the operand's memory, or a copy if the library has no strides."""
 
     @abstractmethod
-    def zeros(self, operand: Operand) -> Any: ...
+    def zeros(self, operand: Operand) -> Any:
+        """PyTorch's are in the operand's order, since it chooses a gradient's kernel by its input's layout."""
 
     @abstractmethod
     def as_array(self, result: object) -> Any | None:

@@ -63,7 +63,8 @@ class TorchArrays(Arrays):
         return raw.view(dtype).as_strided(operand.shape, operand.strides, lead // operand.item_size)
 
     def zeros(self, operand: Operand) -> Any:
-        return torch.zeros(operand.shape, dtype=self.dtype(operand.dtype), device=self.device)
+        dtype = self.dtype(operand.dtype)
+        return torch.empty_permuted(operand.shape, operand.dim_order, dtype=dtype, device=self.device).zero_()
 
     def as_array(self, result: object) -> Any | None:
         return result.detach() if isinstance(result, torch.Tensor) else None

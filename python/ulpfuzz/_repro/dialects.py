@@ -184,7 +184,10 @@ if is_real and array.is_floating_point() and array.layout == torch.strided and n
         return f".as_strided({shape}, {placed.operand.strides}{offset})"
 
     def zeros(self, operand: Operand) -> str:
-        return f"torch.zeros({operand.shape}, {self._kind(self.dtype(operand.dtype))})"
+        kind = self._kind(self.dtype(operand.dtype))
+        if list(operand.dim_order) == sorted(operand.dim_order):
+            return f"torch.zeros({operand.shape}, {kind})"
+        return f"torch.empty_permuted({operand.shape}, {operand.dim_order}, {kind}).zero_()"
 
     def memory(self, size: int, byte: str) -> str:
         return f"torch.full(({size},), {byte}, {self._kind('torch.uint8')})"

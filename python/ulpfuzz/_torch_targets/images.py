@@ -4,7 +4,6 @@ import functools
 from dataclasses import replace
 
 import torch
-from torch.nn.grad import conv2d_input, conv2d_weight
 
 from .._call import Call
 from .._contract import Contract
@@ -75,16 +74,14 @@ def conv2d(
         return torch.nn.functional.conv2d(x, weight, None, stride, padding, dilation, groups)
 
 
-# These two do without autograd, whose backward pass would run after the switches are put back.
+# These two do without autograd, whose backward pass would run after the switches are put back. PyTorch
+# chooses their kernels by the layouts of x and the weight, so the gradient stands in for the one that is not read.
 @convolution("conv2d_backward_data")
 def conv2d_backward_data(
     grad_out: torch.Tensor,
     weight: torch.Tensor,
     *,
-    n: int,
-    c: int,
-    h: int,
-    w: int,
+    grad_x: torch.Tensor,
     stride: tuple[int, int],
     padding: tuple[int, int],
     dilation: tuple[int, int],
@@ -92,17 +89,30 @@ def conv2d_backward_data(
     tf32: bool = True,
     deterministic: bool = False,
 ) -> torch.Tensor:
-    """torch.nn.grad.conv2d_input"""
+    """The data gradient of torch.nn.functional.conv2d"""
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=tf32, deterministic=deterministic):
-        grad_x: torch.Tensor = conv2d_input((n, c, h, w), weight, grad_out, stride, padding, dilation, groups)
-    return grad_x
+        result: torch.Tensor = torch.ops.aten.convolution_backward(
+            grad_out,
+            grad_x,
+            weight,
+            None,
+            stride,
+            padding,
+            dilation,
+            False,
+            (0, 0),
+            groups,
+            (True, False, False),
+        )[0]
+    return result
 
 
 @convolution("conv2d_backward_filter")
 def conv2d_backward_filter(
     grad_out: torch.Tensor,
     x: torch.Tensor,
-    kernel_size: tuple[int, int],
+    *,
+    grad_weight: torch.Tensor,
     stride: tuple[int, int],
     padding: tuple[int, int],
     dilation: tuple[int, int],
@@ -110,11 +120,22 @@ def conv2d_backward_filter(
     tf32: bool = True,
     deterministic: bool = False,
 ) -> torch.Tensor:
-    """torch.nn.grad.conv2d_weight"""
-    shape = (grad_out.shape[1], x.shape[1] // groups, *kernel_size)
+    """The weight gradient of torch.nn.functional.conv2d"""
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=tf32, deterministic=deterministic):
-        grad_weight: torch.Tensor = conv2d_weight(x, shape, grad_out, stride, padding, dilation, groups)
-    return grad_weight
+        result: torch.Tensor = torch.ops.aten.convolution_backward(
+            grad_out,
+            x,
+            grad_weight,
+            None,
+            stride,
+            padding,
+            dilation,
+            False,
+            (0, 0),
+            groups,
+            (False, True, False),
+        )[1]
+    return result
 
 
 @builtin("max_pool2d", backward=True)

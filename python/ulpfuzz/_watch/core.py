@@ -72,7 +72,9 @@ def judge(part: Part, rerun: Part | None, max_work: float | None) -> dict[str, A
             places={name: _layout_of(each) for name, each in {**part.inputs, **part.outputs}.items()},
             most_work=min(max_work, sys.float_info.max),
             **{
-                group: {name: {"address": each.data_ptr(), "shape": each.shape} for name, each in tensors.items()}
+                group: {
+                    name: {"address": each.data_ptr(), "shape": each.shape} for name, each in tensors.items()
+                }
                 for group, tensors in copies.items()
             },
         )
