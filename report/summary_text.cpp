@@ -166,6 +166,10 @@ std::string describe_problems(const Summary& summary, const SummaryStyle& style)
   for (const auto& [name, target] : summary.targets) {
     if (target.dropped)
       text += fmt::format("{} was dropped from the search for crashing or hanging.\n", name);
+    for (const auto& [trigger, deaths] : target.avoided) {
+      text += fmt::format("Not covered: {} crashed or hung on cases with {}, so the search avoided them.\n",
+                          name, trigger);
+    }
   }
   for (const Unchecked& each : unchecked_in(summary)) text += each.describe() + "\n";
   if (const std::vector<std::string> names = unreached_in(summary); !names.empty()) {

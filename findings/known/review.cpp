@@ -58,6 +58,8 @@ std::string unsearched_target(const KnownFinding& entry,
 std::string why_unsure_of(const KnownFinding& entry, const std::string& name, const TargetSummary& target) {
   const Index needed = std::max(kFewestCasesBeforeGone, kHitsExpectedBeforeGone * entry.one_in);
   if (target.dropped) return name + " was left out for crashing or hanging";
+  if (!target.avoided.empty())
+    return fmt::format("the search avoided cases of {} with {}", name, target.avoided.begin()->first);
   if (target.tally.cases < needed) {
     return fmt::format("{} of {} judged, and it takes {}", counted(target.tally.cases, "case"), name,
                        with_commas(needed));

@@ -77,6 +77,7 @@ void TargetSummary::merge(const TargetSummary& other) {
   deaths += other.deaths;
   seconds_lost += other.seconds_lost;
   seconds_compiling += other.seconds_compiling;
+  for (const auto& [trigger, count] : other.avoided) avoided[trigger] += count;
   dropped = dropped || other.dropped;
   named = named || other.named;
 }

@@ -20,6 +20,8 @@ struct TargetSummary {
   bool named = false;            // the user asked for it by its name or its file, and not by a glob
   SharedJson environment;        // never null
   double seconds_compiling = 0;  // in its calls, while the search waited
+  // The features of cases that the search kept away from, and the crashes and hangs that each had caused.
+  std::map<std::string, Index> avoided;
 
   void merge(const TargetSummary& other);
 };

@@ -69,6 +69,7 @@ void list_fields(auto&& field, TargetSummary& it) {
   list_fields(field, it.tally);
   list_fields(field, it.coverage);
   field("deaths", it.deaths);
+  field.only_if(!it.avoided.empty(), "avoided", it.avoided);
 }
 
 // Times are listed apart, so that the rest of the summary is the same for the same seed.

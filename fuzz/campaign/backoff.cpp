@@ -40,17 +40,19 @@ double Backoff::count_loss(double cost, int doublings, double now) {
   return std::max(now + rest, lost_ / kShareForRestarts);
 }
 
-void Backoff::note_death_on_giant(const std::string& target, double cost, double now) {
-  History& history = histories_.at(target);
-  history.spared_until = count_loss(cost, ++history.deaths_on_giants, now);
+void Backoff::note_death_on(const std::string& target, const std::string& trigger, double cost, double now) {
+  Avoidance& avoidance = histories_.at(target).triggers[trigger];
+  avoidance.until = count_loss(cost, ++avoidance.deaths, now);
 }
 
-std::set<std::string> Backoff::spared_giants(double now) const {
-  std::set<std::string> names;
-  for (const auto& [name, history] : histories_) {
-    if (history.spared_until > now) names.insert(name);
+std::map<std::string, std::set<std::string>> Backoff::avoided(double now) const {
+  std::map<std::string, std::set<std::string>> triggers;
+  for (const auto& [target, history] : histories_) {
+    for (const auto& [trigger, avoidance] : history.triggers) {
+      if (avoidance.until > now) triggers[target].insert(trigger);
+    }
   }
-  return names;
+  return triggers;
 }
 
 bool Backoff::is_hopeless(const History& history) const {

@@ -1,4 +1,5 @@
-// Decides which targets rest, that is, are left out of the search for a while because workers die in them.
+// Decides what is left out of the search for a while because workers die in it: a target's cases that have
+// a known trigger, or else the whole target, which then rests.
 // Times are seconds since the campaign began.
 #pragma once
 
@@ -25,9 +26,10 @@ class Backoff {
   void note_search(const std::string& target, double seconds) { histories_.at(target).searched += seconds; }
   void note_death(const std::string& target, Blame blame, double cost, double now);
 
-  // A fault on giant tensors is no reason to leave out the target's other cases.
-  void note_death_on_giant(const std::string& target, double cost, double now);
-  std::set<std::string> spared_giants(double now) const;
+  // A death that needs one feature of its case is no reason to leave out the target's other cases. The
+  // trigger is avoided for as long as the target would have rested, and is then tried again.
+  void note_death_on(const std::string& target, const std::string& trigger, double cost, double now);
+  std::map<std::string, std::set<std::string>> avoided(double now) const;  // by target
 
   // If every target is due to rest, only those that keep crashing do, and the others go on.
   std::set<std::string> resting(double now) const;
@@ -38,14 +40,18 @@ class Backoff {
   bool has_given_up(double now) const;
 
  private:
+  struct Avoidance {
+    int deaths = 0;
+    double until = 0;
+  };
+
   struct History {
     int holds = 0;
     int quick_deaths = 0;  // in a row, each after little searching
     int strikes = 0;       // those of them that were its fault; a hang counts as several
     double searched = 0;   // since the last death
     double until = 0;
-    int deaths_on_giants = 0;
-    double spared_until = 0;
+    std::map<std::string, Avoidance> triggers;
   };
 
   // Adds a restart's cost to the time lost, and returns when the resulting rest should end.

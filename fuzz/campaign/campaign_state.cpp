@@ -24,6 +24,7 @@ constexpr double kLargestShareGivenUp = 0.25;
 
 constexpr std::size_t kMostRemarks = 20;
 constexpr Index kMostWaitingPerGroup = 8;
+constexpr Index kMostDeathsRecalled = 32;
 
 // A terminal that has gone away is no reason to end a night's work: the log and the summary have it all.
 template <class Listen, class News>
@@ -47,10 +48,19 @@ double seconds_of_backlog(const TriageQueue& queue) {
   return static_cast<double>(groups.size() + queue.crashes.size()) * queue.seconds_to_confirm;
 }
 
-Backoff backoff_for(const CampaignSettings& settings) {
+// A resumed run goes on avoiding the triggers that it knew.
+Backoff backoff_for(const CampaignSettings& settings, const Summary& so_far) {
   std::set<std::string> names;
   for (const Target* target : settings.targets) names.insert(target->name);
-  return {names, settings.seconds < kNoTimeLimit ? settings.seconds * kPatienceShare : 0};
+  Backoff backoff(names, settings.seconds < kNoTimeLimit ? settings.seconds * kPatienceShare : 0);
+  for (const auto& [name, target] : so_far.targets) {
+    const double cost = target.seconds_lost / static_cast<double>(std::max<Index>(target.deaths, 1));
+    for (const auto& [trigger, deaths] : target.avoided) {
+      for (Index death = 0; death < std::min(deaths, kMostDeathsRecalled); ++death)
+        backoff.note_death_on(name, trigger, cost, so_far.seconds);
+    }
+  }
+  return backoff;
 }
 
 }  // namespace
@@ -61,7 +71,7 @@ CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListen
       listener(told),
       summary(so_far),
       store(asked.folder, so_far, known_findings_or_none(asked.known)),
-      backoff(backoff_for(asked)),
+      backoff(backoff_for(asked, so_far)),
       features(stored_features(asked.corpus_folder())),
       queues(static_cast<std::size_t>(asked.slots())),
       started_(asked.began_at - so_far.seconds) {

@@ -15,9 +15,10 @@ namespace ulpfuzz {
 // A crash or a hang for which the case at fault is not yet known. Its suspects' targets are held until it is.
 struct CrashTriage {
   Violation violation;
-  std::vector<Case> cases;  // the likeliest first
-  double cost = 0;          // seconds
-  CaseHistory history;      // of the worker that died
+  std::vector<Case> cases;                               // the likeliest first
+  double cost = 0;                                       // seconds
+  CaseHistory history;                                   // of the worker that died
+  std::map<std::string, std::set<std::string>> avoided;  // the triggers that it had been told to avoid
 };
 
 struct WaitingSuspect {

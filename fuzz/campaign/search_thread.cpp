@@ -114,7 +114,7 @@ class Searcher {
   SearchAdvice advice() const {
     const double now = campaign_.elapsed();
     return {campaign_.is_winding_down() || campaign_.time_is_up(), campaign_.backoff.resting(now),
-            campaign_.backoff.spared_giants(now), campaign_.store.needs()};
+            campaign_.backoff.avoided(now), campaign_.store.needs()};
   }
 
   // A run with --runs must repeat from its seed, so it uses modelled time in place of the clock.
@@ -385,9 +385,10 @@ class Searcher {
       const double waited = death.violation->kind == Kind::hang ? death.suspects.front().allowed_seconds : 0;
       const double cost = count_restart(death.cause, std::min(heard_at_, monotonic_seconds() - waited));
       campaign_.store.keep_suspect(workers_.with_environment({cases.front(), *death.violation}), slot_);
-      campaign_.open_crash({*death.violation, std::move(cases), cost,
-                            worker.recorder().history_before(death.suspects.front().case_text)},
-                           slot_);
+      campaign_.open_crash(
+          {*death.violation, std::move(cases), cost,
+           worker.recorder().history_before(death.suspects.front().case_text), advice_sent_.avoided},
+          slot_);
     }
   }
 

@@ -5,6 +5,8 @@
 
 #include "check/residency.hpp"
 #include "fuzz/campaign/threads.hpp"
+#include "fuzz/campaign/trigger_search.hpp"
+#include "fuzz/search/focus.hpp"
 #include "minimize/state_search.hpp"
 
 namespace ulpfuzz {
@@ -16,6 +18,9 @@ constexpr Index kPairsOfRunsInACheck = 17;
 
 // A search for state between calls is costly, as it takes several fresh workers.
 constexpr int kStateSearchesPerGroup = 3;
+
+// A search for a trigger that finds none has cost a worker, and for a hang a deadline too.
+constexpr int kVainTriggerSearches = 4;
 
 // A worker that is killed, or finds no memory, says nothing of its case.
 constexpr int kTriesWhenLost = 3;
@@ -284,15 +289,20 @@ class Triage {
       record(test_case, *outcome);
       const Violation* fatal = outcome->crash_or_hang();
       if (fatal == nullptr) continue;
-      const auto lock = campaign_.lock();
+      auto lock = campaign_.lock();
       // A GPU fault stops every lane, so the first suspect may not have caused it.
       if (!is_first || !fatal->same_failure(first.violation)) campaign_.store.withdraw_suspect(first);
-      return count_death(test_case, *fatal, *outcome, cost());
+      count_death(test_case, *fatal, *outcome, cost());
+      lock.unlock();
+      const std::optional<std::string> trigger = trigger_of(test_case, crash);
+      lock.lock();
+      return back_off(test_case.target, *fatal, trigger, cost());
     }
     const bool keeps_state = is_due_to_state(first, crash.history);
     const auto lock = campaign_.lock();
     if (keeps_state) {
       count_death(first.test_case, first.violation, {.violations = {first.violation}}, cost());
+      back_off(first.test_case.target, first.violation, std::nullopt, cost());
     } else {
       ++queue_.setbacks;
       campaign_.backoff.note_death(first.test_case.target, Backoff::Blame::suspected, cost(),
@@ -301,7 +311,6 @@ class Triage {
   }
 
   void count_death(const Case& test_case, const Violation& fatal, const Outcome& outcome, double cost) {
-    using enum Backoff::Blame;
     TargetSummary& target = campaign_.summary.targets.at(test_case.target);
     target.tally.add(outcome);
     target.seconds_lost += cost;
@@ -310,19 +319,63 @@ class Triage {
     campaign_.store.count_hits(campaign_.store.group_name(hit), 0, 1, traits_of(test_case, outcome.launches));
     campaign_.store.measure_hit(hit);
     ++target.deaths;
-    // If its giants already rest, this one came from the user's own sizes, so the whole target must rest.
-    const bool only_giants = is_giant(harness_for(test_case.target), test_case) &&
-                             !campaign_.backoff.spared_giants(campaign_.elapsed()).contains(test_case.target);
-    const bool is_hang = fatal.kind == Kind::hang;
-    if (only_giants) {
-      campaign_.backoff.note_death_on_giant(test_case.target, cost, campaign_.elapsed());
-    } else {
-      campaign_.backoff.note_death(test_case.target, is_hang ? hang : crash, cost, campaign_.elapsed());
+  }
+
+  Survival try_once(const Case& test_case) {
+    const auto reply =
+        checker_.ask(test_case, CheckRequest{{test_case}, Effort::search, campaign_.settings.deadline});
+    if (!reply) return checker_.death().violation ? Survival::dies : Survival::not_run;
+    if (reply->outcome.crash_or_hang() != nullptr) return Survival::dies;
+    return reply->outcome.status == Status::judged ? Survival::survives : Survival::not_run;
+  }
+
+  // Nothing if the whole target must rest.
+  std::optional<std::string> trigger_of(const Case& fatal, const CrashTriage& crash) {
+    const CampaignSettings& settings = campaign_.settings;
+    const Harness harness =
+        parse_focus(settings.focus_dims, settings.focus_dtypes).narrow(harness_for(fatal.target));
+    auto lock = campaign_.lock();
+    const std::map<std::string, Index> known = campaign_.summary.targets.at(fatal.target).avoided;
+    const bool is_over = campaign_.search_is_over();
+    lock.unlock();
+    // Avoiding is no cure for a death that came all the same, from the user's own sizes or in `supports`.
+    const auto unless_avoided = [&](const std::string& trigger) {
+      const auto avoided = crash.avoided.find(fatal.target);
+      const bool was_avoided = avoided != crash.avoided.end() && avoided->second.contains(trigger);
+      return was_avoided ? std::nullopt : std::optional(trigger);
+    };
+    if (is_giant(harness, fatal)) return unless_avoided(kGiantTensors);
+    for (const auto& [trigger, deaths] : known) {
+      if (has_trigger(harness, fatal, trigger)) return unless_avoided(trigger);
     }
-    if (!announced_.emplace(test_case.target, only_giants).second) return;
-    campaign_.log_event(fmt::format("{} {}{} while it does.", test_case.target, is_hang ? "hangs" : "crashes",
-                                    only_giants ? " on giant tensors, and will get fewer and fewer of them"
-                                                : ", and will get less and less time"));
+    int& vain_searches = vain_trigger_searches_[fatal.target];
+    if (is_over || vain_searches >= kVainTriggerSearches) return std::nullopt;
+    std::optional<std::string> trigger;
+    try {
+      trigger = find_trigger(harness, fatal, std::bind_front(&Triage::try_once, this));
+    } catch (const EnvironmentError&) {
+      throw_if_interrupted(workers_.settings().stop);
+    }
+    checker_.rest();
+    if (!trigger) vain_searches += crash.violation.kind == Kind::hang ? kVainTriggerSearches : 1;
+    return trigger;
+  }
+
+  void back_off(const std::string& target, const Violation& fatal, const std::optional<std::string>& trigger,
+                double cost) {
+    using enum Backoff::Blame;
+    const bool is_hang = fatal.kind == Kind::hang;
+    if (trigger) {
+      ++campaign_.summary.targets.at(target).avoided[*trigger];
+      campaign_.backoff.note_death_on(target, *trigger, cost, campaign_.elapsed());
+    } else {
+      campaign_.backoff.note_death(target, is_hang ? hang : crash, cost, campaign_.elapsed());
+    }
+    if (!announced_.emplace(target, trigger.value_or("")).second) return;
+    campaign_.log_event(
+        fmt::format("{} {}{} while it does.", target, is_hang ? "hangs" : "crashes",
+                    trigger ? " on cases with " + *trigger + ", and will get fewer and fewer of them"
+                            : ", and will get less and less time"));
   }
 
   CampaignState& campaign_;
@@ -331,8 +384,9 @@ class Triage {
   Workers workers_;
   IsolatedChecker checker_{workers_};
   bool has_retried_ = false;
-  std::map<std::string, int> state_searches_;         // by group
-  std::set<std::pair<std::string, bool>> announced_;  // targets that die, and whether on giants
+  std::map<std::string, int> state_searches_;                // by group
+  std::map<std::string, int> vain_trigger_searches_;         // by target
+  std::set<std::pair<std::string, std::string>> announced_;  // targets that die, and on what trigger
 };
 
 }  // namespace

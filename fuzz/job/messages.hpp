@@ -33,14 +33,14 @@ inline std::optional<std::size_t> bug_explaining(const std::vector<BugNeeds>& bu
 
 // The supervisor sends it again whenever it changes.
 struct SearchAdvice {
-  bool ends = false;                    // no further case is to begin
-  std::set<std::string> resting;        // targets to leave out for now
-  std::set<std::string> spared_giants;  // and those that get no giant tensors
+  bool ends = false;                                     // no further case is to begin
+  std::set<std::string> resting;                         // targets to leave out for now
+  std::map<std::string, std::set<std::string>> avoided;  // by target, the triggers of its crashes
   std::vector<BugNeeds> needs;
   bool stops = false;  // the worker is to report what it has judged, and end at once
   bool operator==(const SearchAdvice&) const = default;
 };
-ULPFUZZ_MESSAGE(SearchAdvice, ends, resting, spared_giants, needs, stops)
+ULPFUZZ_MESSAGE(SearchAdvice, ends, resting, avoided, needs, stops)
 
 // The worker searches until it sends SearchDone, and then ends.
 struct SearchRequest {

@@ -8,6 +8,7 @@
 #include "fuzz/libfuzzer/driver.hpp"
 #include "fuzz/search/giants.hpp"
 #include "fuzz/search/opening.hpp"
+#include "fuzz/search/triggers.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
 #include "worker/lane_pool.hpp"
@@ -157,12 +158,17 @@ class SearchJob {
     reporter_.learn_needs(advice.needs);
     const std::scoped_lock lock(mutex_);
     advised_to_rest_ = advice.resting;
-    spared_giants_ = advice.spared_giants;
+    avoided_ = advice.avoided;
+  }
+
+  std::set<std::string> triggers_to_avoid(const std::string& target) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = avoided_.find(target);
+    return found == avoided_.end() ? std::set<std::string>() : found->second;
   }
 
   bool takes_no_giant(const std::string& target) {
-    const std::scoped_lock lock(mutex_);
-    return resting_.contains(target) || spared_giants_.contains(target);
+    return resting_.contains(target) || triggers_to_avoid(target).contains(kGiantTensors);
   }
 
   // True if the set of resting targets has changed.
@@ -181,7 +187,7 @@ class SearchJob {
     const Index count = std::min(batch.count, runs_left_);
     double cost = 0;
     if (is_giant(*batch.harness, batch.first)) {
-      run_giant(*batch.harness, batch.first, Giant::dense);
+      run_giant(*batch.harness, batch.first, Giant::dense, !batch.is_drawn);
     } else {
       cost = runs_alone(batch.size) ? run_costly(batch) : batches_.run(batch, count, counters);
     }
@@ -248,11 +254,11 @@ class SearchJob {
   }
 
   // Runs the cases with no batch beside them, a single one on every core. Returns the seconds taken.
-  double run_apart(const Harness& harness, std::span<Trial> trials) {
+  double run_apart(const Harness& harness, std::span<Trial> trials, bool is_given = false) {
     batches_.clear_lanes();
     const double started = monotonic_seconds();
     pool_.run(std::ssize(trials), [&](Index number, int lane, Checker& checker) {
-      attempt(harness, trials[number], std::nullopt, lane, checker);
+      attempt(harness, trials[number], std::nullopt, is_given, lane, checker);
     });
     return monotonic_seconds() - started;
   }
@@ -273,9 +279,10 @@ class SearchJob {
   }
 
   // On every core. Returns the seconds that it took, and whether it was judged.
-  std::pair<double, bool> run_giant(const Harness& harness, const Case& test_case, Giant kind) {
+  std::pair<double, bool> run_giant(const Harness& harness, const Case& test_case, Giant kind,
+                                    bool is_given = false) {
     std::vector<Trial> trials{{test_case}};
-    const double seconds = run_apart(harness, trials);
+    const double seconds = run_apart(harness, trials, is_given);
     reporter_.send_progress(trials, kGiantName, {.seconds = seconds, .is_dense_giant = kind == Giant::dense});
     const std::optional<Outcome>& outcome = trials.front().outcome;
     return {seconds, outcome && outcome->status == Status::judged};
@@ -302,24 +309,40 @@ class SearchJob {
   }
 
   void attempt_of_batch(const Search::Batch& batch, Trial& trial, int lane, Checker& checker) {
-    attempt(*batch.harness, trial, batch.is_drawn ? std::optional(batch.size) : std::nullopt, lane, checker);
+    attempt(*batch.harness, trial, batch.is_drawn ? std::optional(batch.size) : std::nullopt, !batch.is_drawn,
+            lane, checker);
   }
 
-  // A case that was drawn for a size class may give way to another of that class, or to none.
-  void attempt(const Harness& harness, Trial& trial, std::optional<SizeClass> drawn_for, int lane,
-               Checker& checker) {
+  // Takes the triggers of known crashes out of the case. Returns why it must not run, if that cannot be done.
+  std::optional<std::string> adapt(const Harness& harness, Case& test_case) {
+    const std::set<std::string> triggers = triggers_to_avoid(test_case.target);
+    if (triggers.empty()) return std::nullopt;
+    std::optional<Case> safe = without_triggers(harness, test_case, triggers);
+    if (!safe) return "the search left it out, as such cases crash or hang";
+    test_case = std::move(*safe);
+    return std::nullopt;
+  }
+
+  // A case that was drawn for a size class may give way to another of that class, or to none. One that the
+  // user gave runs as it is.
+  void attempt(const Harness& harness, Trial& trial, std::optional<SizeClass> drawn_for, bool is_given,
+               int lane, Checker& checker) {
     if (monotonic_seconds() >= ends_at_) return;
     CaseRecorder::CurrentCase current(connection_.recorder, lane, job_.deadline);
-    const auto check = [&](const Case& test_case, bool is_first_call) {
+    const auto check = [&](Case test_case, bool is_first_call) {
       if (monotonic_seconds() >= ends_at_) return false;
-      Outcome outcome = connection_.check(checker, current, test_case, Effort::search);
+      const std::optional<std::string> refusal = is_given ? std::nullopt : adapt(harness, test_case);
+      Outcome outcome = refusal ? Outcome{Status::unsupported, *refusal}
+                                : connection_.check(checker, current, test_case, Effort::search);
       if (is_first_call) return outcome.status == Status::judged;
       trial.outcome = std::move(outcome);
-      if (&test_case != &trial.test_case) trial.test_case = test_case;
+      trial.test_case = std::move(test_case);
       connection_.or_end([&] { reporter_.take_outcome(trial); });
       return trial.outcome->status == Status::judged;
     };
     connection_.or_end([&] {
+      // The pacer must see the case as it will run. Those that it makes itself are adapted in `check`.
+      if (!is_given) adapt(harness, trial.test_case);
       if (drawn_for) {
         pacer_.run_drawn(harness, trial.test_case, *drawn_for, check);
       } else {
@@ -343,7 +366,7 @@ class SearchJob {
   std::set<std::string> resting_;
   std::mutex mutex_;  // for the next two
   std::set<std::string> advised_to_rest_;
-  std::set<std::string> spared_giants_;
+  std::map<std::string, std::set<std::string>> avoided_;
   Precompiler precompiler_;
   CompilePacer pacer_;
   LanePool pool_;

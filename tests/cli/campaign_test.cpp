@@ -138,6 +138,50 @@ TEST_F(Night, ATargetThatAlwaysCrashesIsNotRestartedAllNight) {
   EXPECT_LT(results.at("restarts"), 10);
 }
 
+TEST_F(Night, TheTriggerOfACrashIsAvoidedAndTheSearchGoesOn) {
+  const Json results = results_of(
+      "ulpfuzz fuzz planted.cpu.relu.assumes_alignment --dims rows=:64,cols=:512 "
+      "--runs 3000 --seed 1 --minimize-share 0 --out o "
+      "--json",
+      1);
+  EXPECT_EQ(runs_in(results), 3000);
+  EXPECT_THAT(results.at("dropped"), IsEmpty());
+  const Json& avoided = results.at("targets").at(0).at("avoided");
+  EXPECT_EQ(avoided, Json({{"a misaligned offset", results.at("targets").at(0).at("deaths")}}));
+  EXPECT_LT(results.at("restarts"), 15);
+  const std::string warning = "with a misaligned offset, so the search avoided them";
+  EXPECT_THAT(shell("cat o/summary-1.txt").out, HasSubstr(warning));
+  EXPECT_THAT(shell("ulpfuzz fuzz libm.exp --runs 20 --out p >log; ulpfuzz merge o p --out both").out,
+              HasSubstr(warning));
+}
+
+TEST_F(Night, ASecondBugIsFoundBehindACrash) {
+  const Json results = results_of(
+      "ulpfuzz fuzz unruly.relu.misaligned_or_wrong --dims rows=:64,cols=:512 "
+      "--runs 8000 --seed 1 --minimize-share 0 --json",
+      1);
+  EXPECT_THAT(defects_in(results), testing::IsSupersetOf({"unruly.relu.misaligned_or_wrong crash",
+                                                          "unruly.relu.misaligned_or_wrong wrong"}));
+  EXPECT_EQ(runs_in(results), 8000);
+}
+
+TEST_F(Night, TheTriggerOfAHangIsAvoided) {
+  const Json results = results_of(
+      "ulpfuzz fuzz unruly.relu.hangs_if_odd --dims rows=1:8,cols=2:99 --runs 300 --seed 1 --deadline 1s "
+      "--minimize-share 0 --json",
+      1);
+  EXPECT_EQ(runs_in(results), 300);
+  EXPECT_TRUE(results.at("targets").at(0).at("avoided").contains("odd cols"));
+}
+
+TEST_F(Night, AResumedRunKnowsWhatToAvoid) {
+  const std::string search =
+      "ulpfuzz fuzz planted.cpu.relu.assumes_alignment --time 10m --minimize-share 0 --out o --json";
+  results_of(search + " & await 'has avoided'; kill $!; wait $!", 1);
+  const Json resumed = results_of(search + " & await 'has \"resumptions.: 1\"'; kill $!; wait $!", 1);
+  EXPECT_TRUE(resumed.at("targets").at(0).at("avoided").contains("a misaligned offset"));
+}
+
 TEST_F(Night, ManyHitsOfOneBugMakeOneFinding) {
   const Json results = results_of("ulpfuzz fuzz mock.sum.long_tails --runs 8000 --seed 1 --json", 1);
   ASSERT_THAT(defects_in(results), ElementsAre("mock.sum.long_tails wrong"));

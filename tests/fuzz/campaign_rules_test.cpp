@@ -63,11 +63,11 @@ TEST(Backoff, ARestGrowsWithWhatOtherTargetsCost) {
 
 TEST(Backoff, DeathsOnGiantsCostATargetOnlyItsGiants) {
   Backoff backoff({"only"}, 0);
-  for (int death = 0; death < 9; ++death) backoff.note_death_on_giant("only", 1, death);
+  for (int death = 0; death < 9; ++death) backoff.note_death_on("only", "giant tensors", 1, death);
   EXPECT_THAT(backoff.resting(9), IsEmpty());
   EXPECT_FALSE(backoff.has_given_up(9));
-  EXPECT_THAT(backoff.spared_giants(3600), ElementsAre("only"));
-  EXPECT_THAT(backoff.spared_giants(8 * 3600), IsEmpty());
+  EXPECT_THAT(backoff.avoided(3600).at("only"), ElementsAre("giant tensors"));
+  EXPECT_THAT(backoff.avoided(8 * 3600), IsEmpty());
 }
 
 TEST(LanePool, ASlowTaskHoldsUpNoLaterJobAndUrgentOnesGoFirst) {

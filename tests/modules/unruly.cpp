@@ -1,5 +1,6 @@
 // relu, from targets that each misbehave in a way that could fool the supervisor or the judge.
 #include <atomic>
+#include <bit>
 #include <cfenv>
 #include <csignal>
 #include <filesystem>
@@ -27,15 +28,19 @@ void relu(const Call& call) {
 bool is_odd(const Call& call) { return call.dim("cols") % 2 == 1 && call.dim("rows") > 0; }
 void spoil(const Call& call) { call.view("out").at<float>(0, 0) = -1; }
 
-Registration unruly(const std::string& variant, const Hook& supports, const Hook& after_run) {
+Registration unruly(const std::string& variant, const Hook& supports, const Hook& after_run,
+                    std::uint32_t layouts = 0) {
   const auto prepare = [after_run](const Call& /*call*/, Plan& plan) {
     plan.run = [after_run](const Call& call) {
       relu(call);
       if (after_run) after_run(call);
     };
   };
-  return Registration(
-      {.name = "unruly.relu." + variant, .op = "relu", .supports = supports, .prepare = prepare});
+  return Registration({.name = "unruly.relu." + variant,
+                       .op = "relu",
+                       .layouts = layouts,
+                       .supports = supports,
+                       .prepare = prepare});
 }
 
 void abort_if_odd(const Call& call) {
@@ -58,6 +63,13 @@ void spoil_rarely(const Call& call) {
 void spoil_or_abort(const Call& call) {
   if (is_odd(call)) spoil(call);
   if (call.dim("cols") % 50 == 0) std::abort();
+}
+
+// The second bug is in few cases, so a search that the first one starves does not meet it.
+void abort_if_misaligned_and_spoil_rare_size(const Call& call) {
+  if (call.dim("rows") * call.dim("cols") == 0) return;
+  if (std::bit_cast<std::uintptr_t>(call.view("x").data) % 16 != 0) std::abort();
+  if (call.dim("cols") % 128 == 37 && call.dim("rows") % 2 == 1) spoil(call);
 }
 
 // Stops its whole process group, as Ctrl-Z does, on the first call.
@@ -123,6 +135,8 @@ const Registration kTargets[] = {
     unruly("supports_throws", throw_if_odd, {}),
     unruly("rarely_wrong", {}, spoil_rarely),
     unruly("wrong_or_aborts", {}, spoil_or_abort),
+    unruly("misaligned_or_wrong", {}, abort_if_misaligned_and_spoil_rare_size, ULPFUZZ_OFFSET),
+    unruly("hangs_if_odd", {}, hang_if_odd),
     unruly("suspends", {}, suspend_once),
     unruly("leaves_rounding", {}, [](const Call& /*call*/) { std::fesetround(FE_UPWARD); }),
 };
