@@ -8,6 +8,7 @@
 #include "cli/exit_summary.hpp"
 #include "cli/slurm.hpp"
 #include "cli/status_line.hpp"
+#include "cli/value_flags.hpp"
 #include "cli/verdict.hpp"
 #include "core/names.hpp"
 #include "core/parallel.hpp"
@@ -101,6 +102,7 @@ struct FuzzFlags : SearchFlags {
          {"--unguided", &unguided, "", "Draw every case afresh, to measure what the feedback is worth"},
          {"--no-resume", &no_resume, "", "Begin a new run, though the same command left one unfinished"},
          known_flag(known)});
+    std::ranges::copy(value_flags(typed.values, typed.ranges), std::back_inserter(flags));
     std::ranges::copy(cluster.declare(), std::back_inserter(flags));
     return flags;
   }
@@ -194,6 +196,7 @@ int finish_run(const CommonFlags& common, const std::optional<KnownFile>& known,
 int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   CampaignSettings settings = fuzz_settings(common, flags);
   const auto focus = parse_focus(settings.focus_dims, settings.focus_dtypes);
+  const ValueLimits value_limits = settings.value_limits();
   flags.cluster.check(common, settings.resumes);
   const std::optional<KnownFile> known = read_known_flag(flags.known);
   if (common.has("--slurm")) return run_on_slurm(common, flags.cluster, settings, flags.targets, flags.known);
@@ -203,6 +206,11 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   Selection selection = select_targets(flags.targets);
   keep_to_focus(focus, selection);
   settings.targets = selection.targets;
+  if (!value_limits.empty()) {
+    std::vector<const Op*> ops;
+    for (const Target* target : settings.targets) ops.push_back(&harness_for(target->name).op());
+    value_limits.require_operands(ops);
+  }
   settings.named = named_targets(flags.targets);
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
   if (selection.uses_gpu) settings.gpus = visible_gpus();

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/progress.hpp"
+#include "cli/value_flags.hpp"
 #include "cli/verdict.hpp"
 #include "core/case_json.hpp"
 #include "core/quantity.hpp"
@@ -26,16 +27,20 @@ struct MinimizeFlags {
   std::optional<double> time;
   Typed corpus;
   bool no_verify = false;
+  std::string values;
+  std::vector<std::string> ranges;
 
   Flags declare(CommonFlags& common) {
-    return {{"paths", &paths, "PATH", "Findings, Case files, crash-* files, or folders of them", true},
-            {"--time", parsed(time, parse_duration), "TIME",
-             "How long to search in all (default 2m for each finding)"},
-            {"--corpus", &corpus, "DIR", "Add the smallest case to this folder of regression cases"},
-            {"--no-verify", &no_verify, "", "Do not build and run the repro"},
-            common.out_flag(),
-            common.strict_flag(),
-            common.deadline_flag()};
+    Flags flags{{"paths", &paths, "PATH", "Findings, Case files, crash-* files, or folders of them", true},
+                {"--time", parsed(time, parse_duration), "TIME",
+                 "How long to search in all (default 2m for each finding)"},
+                {"--corpus", &corpus, "DIR", "Add the smallest case to this folder of regression cases"},
+                {"--no-verify", &no_verify, "", "Do not build and run the repro"},
+                common.out_flag(),
+                common.strict_flag(),
+                common.deadline_flag()};
+    std::ranges::copy(value_flags(values, ranges), std::back_inserter(flags));
+    return flags;
   }
 };
 
@@ -75,7 +80,8 @@ Result minimize_file(const CommonFlags& common, const MinimizeFlags& flags, cons
   Workers workers(
       {.deadline = deadline_of(common), .on_waiting = std::bind_front(&Progress::keep_waiting, &progress)},
       true);
-  Result result{minimize(case_file, {seconds, workers, on_progress})};
+  Result result{
+      minimize(case_file, {seconds, workers, on_progress, parse_value_limits(flags.values, flags.ranges)})};
   Minimum& minimum = result.minimum;
   if (result.interrupted()) forget_interrupt();
   const bool verify = !flags.no_verify && !result.interrupted();
@@ -163,6 +169,9 @@ int run_minimize(const CommonFlags& common, const MinimizeFlags& flags) {
   if (common.out.empty()) throw InputError("--out: the folder's name is empty");
   const Inputs inputs = read_inputs(flags.paths);
   if (inputs.case_files.empty()) throw EnvironmentError("none of the cases can run on this machine");
+  std::vector<const Op*> ops;
+  for (const CaseFile& each : inputs.case_files) ops.push_back(&harness_for(each.test_case.target).op());
+  parse_value_limits(flags.values, flags.ranges).require_operands(ops);
   make_folder("--out", common.out);
   if (const fs::path repros = fs::path(common.out) / "repros"; fs::exists(repros))
     make_folder("--out", repros);

@@ -29,7 +29,8 @@ class Minimizer {
   Minimizer(const CaseFile& case_file, const MinimizeSettings& settings)
       : case_file_(case_file),
         settings_(settings),
-        prober_(settings.workers, case_file.test_case, Failure(case_file.violation.value_or(Violation{}))) {
+        prober_(settings.workers, case_file.test_case, Failure(case_file.violation.value_or(Violation{})),
+                settings.values) {
     prober_.on_waiting = [this] {
       settings_.on_progress(stage_, shrinker_ ? shrinker_->steps().back().test_case : case_file_.test_case,
                             prober_.checks());
@@ -206,6 +207,8 @@ class Minimizer {
 }  // namespace
 
 Minimum minimize(const CaseFile& case_file, const MinimizeSettings& settings) {
+  if (!settings.values.admits(harness_for(case_file.test_case.target).op(), case_file.test_case))
+    throw NotReproduced("its values are outside --values or --range");
   const double started = monotonic_seconds();
   const std::optional<Finding> stateful = reproduce_with_state(case_file, settings.workers);
   MinimizeSettings rest = settings;

@@ -16,6 +16,7 @@ struct MinimizeSettings {
   Workers& workers;
   // Called often, with what is being done and the best case so far.
   std::function<void(std::string_view stage, const Case& best, Index checks)> on_progress;
+  ValueLimits values;
 };
 
 enum class Ending { finished, out_of_time, interrupted };

@@ -85,11 +85,18 @@ const Violation* Failure::find_in(const Outcome& outcome) const {
   return nullptr;
 }
 
-Prober::Prober(Workers& workers, const Case& sample, Failure failure)
+Prober::Prober(Workers& workers, const Case& sample, Failure failure, ValueLimits values)
     : workers_(workers),
+      target_(sample.target),
+      values_(std::move(values)),
       device_(harness_for(sample.target).target().device),
       failure_(std::move(failure)),
       deadline_(workers.settings().deadline) {}
+
+// The limits are on a pipeline's own inputs, and not on those of an op that is cut out of it.
+bool Prober::is_admitted(const Case& test_case) const {
+  return test_case.target != target_ || values_.admits(harness_for(target_).op(), test_case);
+}
 
 bool Prober::is_fatal() const {
   const Violation& violation = failure_.violation();
@@ -123,6 +130,8 @@ double Prober::scan_budget() const {
 
 // Returns the outcomes of a prefix of the cases: at least one, and none after a case that kills the worker.
 std::vector<Outcome> Prober::run(std::span<const Case> cases, RunOptions options) {
+  cases = {cases.begin(), std::ranges::find_if_not(cases, std::bind_front(&Prober::is_admitted, this))};
+  if (cases.empty()) return {Outcome{Status::unsupported, "its values are outside --values or --range"}};
   if (run_apart) {
     if (options.timed && monotonic_seconds() > ends_at) throw OutOfTime();
     on_waiting();

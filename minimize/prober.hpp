@@ -5,6 +5,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "check/limits/value_limits.hpp"
 #include "findings/finding.hpp"
 #include "worker/workers.hpp"
 
@@ -53,7 +54,7 @@ struct Probe {
 
 class Prober {
  public:
-  Prober(Workers& workers, const Case& sample, Failure failure);
+  Prober(Workers& workers, const Case& sample, Failure failure, ValueLimits values = {});
 
   // Checks the case again and again, alone, to learn how often it fails. It gives up on a failure that has
   // not shown after `most_tries`, or after about `seconds`. A large case affords few tries in that time, so
@@ -105,6 +106,7 @@ class Prober {
     bool timed = true;
   };
 
+  bool is_admitted(const Case& test_case) const;
   RunOptions quick_options() const;
   std::vector<Outcome> run(std::span<const Case> cases, RunOptions options);
   void count(Outcome outcome, Probe& probe) const;
@@ -112,6 +114,8 @@ class Prober {
   void probe_next(std::span<const Case> cases, std::vector<Probe*>& answers);
 
   Workers& workers_;
+  std::string target_;
+  ValueLimits values_;  // a case outside them is not run
   DeviceKind device_;
   Failure failure_;
   double deadline_;

@@ -122,7 +122,7 @@ class StateMinimizer {
         call.test_case = with_same_change(call.test_case, start.test_case, test_case);
       return calls;
     };
-    Prober prober(settings_.workers, start.test_case, Failure(start.violation));
+    Prober prober(settings_.workers, start.test_case, Failure(start.violation), settings_.values);
     prober.ends_at = started_ + settings_.seconds;
     prober.run_apart = [&](const Case& test_case) {
       count_check("shrinking");
@@ -147,6 +147,7 @@ class StateMinimizer {
 
   bool take_earlier_call(std::size_t number, const std::optional<Case>& test_case) {
     if (!test_case || *test_case == best().earlier[number].test_case) return false;
+    if (!settings_.values.admits(harness_for(test_case->target).op(), *test_case)) return false;
     if (monotonic_seconds() > started_ + settings_.seconds) throw OutOfTime();
     count_check("shrinking the earlier calls");
     EarlierCalls calls = best().earlier;

@@ -168,6 +168,7 @@ Summary combine(std::span<const Summary> runs) {
     if (sum.failure.empty()) sum.failure = run.failure;
     if (sum.started.empty() || (!run.started.empty() && run.started < sum.started)) sum.started = run.started;
     sum.is_focused = sum.is_focused || run.is_focused;
+    add_distinct(sum.value_limits, run.value_limits);
     sum.seconds += run.seconds;
     sum.seconds_minimizing += run.seconds_minimizing;
     sum.restarts += run.restarts;
@@ -183,6 +184,8 @@ Summary combine(std::span<const Summary> runs) {
     add_distinct(sum.errors, run.errors);
     add_distinct(sum.notes, run.notes);
   }
+  if (std::ranges::any_of(runs, [](const Summary& run) { return run.value_limits.empty(); }))
+    sum.value_limits.clear();
   for (auto& [group, bugs] : findings) std::ranges::move(bugs, std::back_inserter(sum.findings));
   for (std::vector<std::string>* groups : {&sum.unconfirmed, &sum.not_rerun})
     std::erase_if(*groups, [&](const std::string& group) { return findings.contains(group); });

@@ -62,7 +62,8 @@ struct Summary {
   std::string started;  // in UTC, as 2030-01-31T23:59:59Z
   std::string request;  // a hash of the targets, builds and limits; a run resumes only if it matches
   std::uint64_t seed = 0;
-  bool is_focused = false;  // it kept to some dims or dtypes
+  bool is_focused = false;                // it kept to some dims, dtypes or values
+  std::vector<std::string> value_limits;  // as phrases, such as "x from 0 to 1"
   double seconds = 0;
   double seconds_minimizing = 0;
   Index restarts = 0;

@@ -113,6 +113,7 @@ void list_fields(auto&& field, Summary& it) {
   field.write_only("gpu", it.gpus.empty() ? Json() : Json(it.gpus.front()));
   ULPFUZZ_MEMBERS(gpus, unconfirmed, not_rerun, errors, notes);
   field.only_if(it.is_focused, "focused", it.is_focused);
+  field.only_if(!it.value_limits.empty(), "value_limits", it.value_limits);
   field.only_if(!it.failure.empty(), "failure", it.failure);
 }
 

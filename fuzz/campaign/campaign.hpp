@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 
+#include "check/limits/value_limits.hpp"
 #include "findings/finding.hpp"
 #include "findings/folder_lock.hpp"
 #include "findings/summary/summary.hpp"
@@ -35,9 +36,12 @@ struct CampaignSettings {
   bool guided = true;
   std::vector<std::string> focus_dims;  // this and the next as `parse_focus` takes them
   std::vector<std::string> focus_dtypes;
+  std::string values;  // this and the next as `parse_value_limits` takes them
+  std::vector<std::string> ranges;
   bool stop_at_defect = false;
   std::string known;  // the known findings as JSON, or empty; a known defect never stops the run
 
+  ValueLimits value_limits() const { return parse_value_limits(values, ranges); }
   int slots() const { return std::max(1, static_cast<int>(gpus.size())); }
   std::filesystem::path corpus_folder() const { return corpus.empty() ? folder / "corpus" : corpus; }
 };

@@ -79,7 +79,9 @@ CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListen
   summary.failure.clear();
   summary.findings.clear();
   summary.not_rerun.clear();
-  summary.is_focused = !settings.focus_dims.empty() || !settings.focus_dtypes.empty();
+  summary.value_limits = settings.value_limits().describe();
+  summary.is_focused =
+      !settings.focus_dims.empty() || !settings.focus_dtypes.empty() || !summary.value_limits.empty();
   std::erase_if(summary.unconfirmed, [](const std::string& each) { return !each.starts_with(kWorkerEnded); });
   for (const Gpu& gpu : settings.gpus) {
     if (std::ranges::count(summary.gpus, gpu.info.name) == 0) summary.gpus.push_back(gpu.info.name);

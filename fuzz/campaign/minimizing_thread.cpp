@@ -88,7 +88,8 @@ class MinimizingThread {
     campaign_.minimizing = record.test_case.target;
     lock.unlock();
     Workers workers(worker_settings(settings_, task.slot, stop_), true);
-    Minimum minimum = minimize(record, {seconds, workers, [](std::string_view, const Case&, Index) {}});
+    Minimum minimum = minimize(
+        record, {seconds, workers, [](std::string_view, const Case&, Index) {}, settings_.value_limits()});
     // After a signal, a resumed run does it again. A run that has ended keeps what it has, even if
     // unverified.
     throw_if_interrupted(minimum.confirmed ? std::stop_token() : stop_);

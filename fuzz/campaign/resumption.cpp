@@ -44,6 +44,7 @@ std::string request_of(const CampaignSettings& settings) {
       fmt::format("{} {} {} {}", version(), settings.seconds, settings.runs, settings.deadline)};
   for (const std::string& dims : settings.focus_dims) facts.insert("dims " + dims);
   for (const std::string& dtypes : settings.focus_dtypes) facts.insert("dtypes " + dtypes);
+  for (const std::string& limit : settings.value_limits().describe()) facts.insert("values " + limit);
   if (!settings.guided) facts.insert("unguided");
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable
   if (std::getenv("ULPFUZZ_MEMORY_LIMIT") != nullptr) facts.insert(std::to_string(MemoryMonitor::limit()));

@@ -158,6 +158,8 @@ class Searcher {
                       .guided = settings_.guided,
                       .focus_dims = settings_.focus_dims,
                       .focus_dtypes = settings_.focus_dtypes,
+                      .values = settings_.values,
+                      .ranges = settings_.ranges,
                       .known = settings_.known,
                       .giants = giant_settings(),
                       .opening = opening_,

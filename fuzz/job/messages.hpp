@@ -55,6 +55,8 @@ struct SearchRequest {
   bool guided;
   std::vector<std::string> focus_dims;
   std::vector<std::string> focus_dtypes;
+  std::string values;
+  std::vector<std::string> ranges;
   std::string known;  // the known findings, as JSON
   GiantSchedule::Settings giants;
   OpeningSchedule::Settings opening;
@@ -64,7 +66,8 @@ struct SearchRequest {
   SearchAdvice advice;
 };
 ULPFUZZ_MESSAGE(SearchRequest, targets, sources, seed, ends_at, runs, lanes, deadline, heeds_clock, guided,
-                focus_dims, focus_dtypes, known, giants, opening, corpus, given, features, advice)
+                focus_dims, focus_dtypes, values, ranges, known, giants, opening, corpus, given, features,
+                advice)
 
 // The failures of one bug in a batch, and the traits that they all have.
 struct HitCount {

@@ -7,6 +7,7 @@
 #include "fuzz/job/lane_batches.hpp"
 #include "fuzz/libfuzzer/driver.hpp"
 #include "fuzz/search/giants.hpp"
+#include "fuzz/search/limited_values.hpp"
 #include "fuzz/search/opening.hpp"
 #include "fuzz/search/triggers.hpp"
 #include "kernels/runtime/catalog.hpp"
@@ -313,25 +314,28 @@ class SearchJob {
             lane, checker);
   }
 
-  // Takes the triggers of known crashes out of the case. Returns why it must not run, if that cannot be done.
-  std::optional<std::string> adapt(const Harness& harness, Case& test_case) {
-    const std::set<std::string> triggers = triggers_to_avoid(test_case.target);
-    if (triggers.empty()) return std::nullopt;
-    std::optional<Case> safe = without_triggers(harness, test_case, triggers);
-    if (!safe) return "the search left it out, as such cases crash or hang";
-    test_case = std::move(*safe);
+  // Takes the triggers of known crashes out of the case, unless the user gave it, and brings its values
+  // within their limits. Returns why it must not run, if that cannot be done.
+  std::optional<std::string> adapt(const Harness& harness, Case& test_case, bool is_given) {
+    if (const std::set<std::string> triggers = triggers_to_avoid(test_case.target);
+        !triggers.empty() && !is_given) {
+      std::optional<Case> safe = without_triggers(harness, test_case, triggers);
+      if (!safe) return "the search left it out, as such cases crash or hang";
+      test_case = std::move(*safe);
+    }
+    if (!keep_values_within(value_limits_, harness.op(), test_case))
+      return "--range holds no number of its dtype";
     return std::nullopt;
   }
 
-  // A case that was drawn for a size class may give way to another of that class, or to none. One that the
-  // user gave runs as it is.
+  // A case that was drawn for a size class may give way to another of that class, or to none.
   void attempt(const Harness& harness, Trial& trial, std::optional<SizeClass> drawn_for, bool is_given,
                int lane, Checker& checker) {
     if (monotonic_seconds() >= ends_at_) return;
     CaseRecorder::CurrentCase current(connection_.recorder, lane, job_.deadline);
     const auto check = [&](Case test_case, bool is_first_call) {
       if (monotonic_seconds() >= ends_at_) return false;
-      const std::optional<std::string> refusal = is_given ? std::nullopt : adapt(harness, test_case);
+      const std::optional<std::string> refusal = adapt(harness, test_case, is_given);
       Outcome outcome = refusal ? Outcome{Status::unsupported, *refusal}
                                 : connection_.check(checker, current, test_case, Effort::search);
       if (is_first_call) return outcome.status == Status::judged;
@@ -342,7 +346,7 @@ class SearchJob {
     };
     connection_.or_end([&] {
       // The pacer must see the case as it will run. Those that it makes itself are adapted in `check`.
-      if (!is_given) adapt(harness, trial.test_case);
+      adapt(harness, trial.test_case, is_given);
       if (drawn_for) {
         pacer_.run_drawn(harness, trial.test_case, *drawn_for, check);
       } else {
@@ -353,6 +357,7 @@ class SearchJob {
 
   Connection& connection_;
   const SearchRequest& job_;
+  ValueLimits value_limits_ = parse_value_limits(job_.values, job_.ranges);
   std::atomic<double> ends_at_ = job_.ends_at;
   Index runs_left_ = job_.runs;
   double started_at_ = monotonic_seconds();

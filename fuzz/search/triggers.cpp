@@ -4,6 +4,7 @@
 
 #include "core/quantity.hpp"
 #include "fuzz/search/generator.hpp"
+#include "fuzz/search/limited_values.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -122,6 +123,9 @@ std::vector<Trigger> triggers_of(const Harness& harness) {
   add_dims("", "=0", [](Index size) { return size == 0 ? 2 : size; });
   add_layout_triggers(triggers);
   add_setting_triggers(harness, triggers);
+  triggers.push_back({"extreme values", [&harness](Case& it) {
+                        keep_values_within({.only_ordinary = true}, harness.op(), it);
+                      }});
   for (const Index limit : kLaunchLimits) {
     // The low bits stay, so that the tail of the last tile does.
     const auto period = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(limit - 1)));

@@ -7,10 +7,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from . import _native
 from ._declaration import declarations
@@ -18,6 +18,8 @@ from ._errors import InputError, error_for
 from ._loading import files_being_imported
 
 TargetLike = Callable[..., Any] | str | os.PathLike[str]
+Values = Literal["any", "ordinary"]
+Ranges = Mapping[str, tuple[float, float]]
 
 _EXIT_FINDINGS = 1
 _DEFAULT_RUNS = 2000
@@ -51,6 +53,16 @@ def _arguments_for(target: TargetLike) -> list[str]:
     if "<locals>" in getattr(target, "__qualname__", "") or not os.path.isfile(found[0].file):
         raise InputError(f"a worker must import {found[0].name}, so define it at the top level of a .py file")
     return [f"{each.file}::{each.name}" for each in found]
+
+
+def _value_flags(values: Values, ranges: Ranges | None) -> list[str]:
+    flags = [] if values == "any" else [f"--values={values}"]
+    try:
+        return flags + [
+            f"--range={name}={float(low)}:{float(high)}" for name, (low, high) in (ranges or {}).items()
+        ]
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"ranges must be like {{'x': (0, 1)}}, and is {ranges!r}") from None
 
 
 def _search(
@@ -103,11 +115,11 @@ def _added_to_path() -> list[str]:
     return [each for each in entries if each not in its_own and os.path.exists(each)]
 
 
-def _minimize_command(out: str) -> str:
+def _minimize_command(out: str, flags: Sequence[str]) -> str:
     """A shell command that minimises the findings with this test's Python and import path."""
     variables = {"PYTHONPATH": os.pathsep.join(_added_to_path()), "ULPFUZZ_PYTHON": sys.executable}
     settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items() if value]
-    return " ".join([*settings, "ulpfuzz minimize", shlex.quote(out)])
+    return " ".join([*settings, "ulpfuzz minimize", shlex.join([out, *flags])])
 
 
 def fuzz(
@@ -117,11 +129,14 @@ def fuzz(
     time: float | str | None = None,
     seed: int | None = None,
     out: str | os.PathLike[str] = "ulpfuzz-out",
+    values: Values = "any",
+    ranges: Ranges | None = None,
     flags: Sequence[str] = (),
 ) -> Result:
     """Searches a decorated function, or any TARGET of the command. With no limit, it runs 2,000 cases."""
     seeded = [] if seed is None else [f"--seed={seed}"]
-    summary = json.loads(_search(target, out, runs, time, ["--json", *seeded, *flags]).stdout)
+    own_flags = ["--json", *seeded, *_value_flags(values, ranges)]
+    summary = json.loads(_search(target, out, runs, time, [*own_flags, *flags]).stdout)
     findings = [
         Finding(each["target"], each["kind"], each["severity"], Path(each["path"]))
         for each in summary["findings"]
@@ -136,12 +151,15 @@ def assert_correct(
     time: float | str | None = None,
     seed: int = 1,
     strict: bool = False,
+    values: Values = "any",
+    ranges: Ranges | None = None,
     flags: Sequence[str] = (),
 ) -> None:
     """For pytest: fails with the first defect, and keeps its files. The same seed gives the same cases."""
     __tracebackhide__ = True
+    value_flags = _value_flags(values, ranges)
     out = tempfile.mkdtemp(prefix="ulpfuzz-")
-    own_flags = [f"--seed={seed}", "--stop-at-defect", *(["--strict"] if strict else [])]
+    own_flags = [f"--seed={seed}", "--stop-at-defect", *value_flags, *(["--strict"] if strict else [])]
     failure = None
     try:
         ran = _search(target, out, runs, time, [*own_flags, *flags])
@@ -150,4 +168,5 @@ def assert_correct(
         if failure is None:
             shutil.rmtree(out, ignore_errors=True)
     if failure is not None:
-        raise AssertionError(f"ulpfuzz found a failure. To shrink it:\n  {_minimize_command(out)}\n{failure}")
+        command = _minimize_command(out, value_flags)
+        raise AssertionError(f"ulpfuzz found a failure. To shrink it:\n  {command}\n{failure}")
