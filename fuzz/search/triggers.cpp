@@ -51,12 +51,13 @@ void add_layout_triggers(std::vector<Trigger>& triggers) {
   add("a misaligned offset", [](Layout& it, DType dtype) { it.offset = aligned_up(it.offset, dtype); });
   add("misaligned padding", [](Layout& it, DType dtype) {
     it.pad = aligned_up(it.pad, dtype);
+    it.plane_pad = aligned_up(it.plane_pad, dtype);
     it.gap = aligned_up(it.gap, dtype);
   });
   add("a broadcast operand", [](Layout& it, DType /*dtype*/) { it.broadcast = 0; });
   add("a step between elements", [](Layout& it, DType /*dtype*/) { it.step = 1; });
   add("an offset", [](Layout& it, DType /*dtype*/) { it.offset = 0; });
-  add("padding", [](Layout& it, DType /*dtype*/) { it.pad = it.gap = 0; });
+  add("padding", [](Layout& it, DType /*dtype*/) { it.pad = it.plane_pad = it.gap = 0; });
   add("a layout that is not row-major", [](Layout& it, DType /*dtype*/) { it = {.offset = it.offset}; });
 }
 
