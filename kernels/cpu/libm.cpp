@@ -25,13 +25,14 @@ const LibraryVersion kVersion(std::string("glibc ") + gnu_get_libc_version());
 
 // The limits are the glibc manual's known maximum errors on x86-64. rsqrt is a square root and a division.
 const Registration kTargets[] = {
-    register_function<Function::exp>(1),     register_function<Function::log>(1),
-    register_function<Function::pow>(1),     register_function<Function::sqrt>(0),
-    register_function<Function::rsqrt>(1),   register_function<Function::div>(0),
-    register_function<Function::sin>(1),     register_function<Function::cos>(1),
-    register_function<Function::tanh>(2),    register_function<Function::erf>(1),
-    register_function<Function::sigmoid>(1), register_function<Function::gelu>(1),
-    register_function<Function::relu>(0),
+    register_function<Function::exp>(1),       register_function<Function::log>(1),
+    register_function<Function::pow>(1),       register_function<Function::sqrt>(0),
+    register_function<Function::rsqrt>(1),     register_function<Function::div>(0),
+    register_function<Function::sin>(1),       register_function<Function::cos>(1),
+    register_function<Function::tanh>(2),      register_function<Function::erf>(1),
+    register_function<Function::sigmoid>(1),   register_function<Function::gelu>(1),
+    register_function<Function::relu>(0),      register_function<Function::silu>(1),
+    register_function<Function::gelu_tanh>(2),
 };
 
 }  // namespace

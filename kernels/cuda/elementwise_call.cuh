@@ -38,6 +38,39 @@ void cuda_activation_backward(View grad_out, View x, View grad_x, void* stream) 
   run_elements<T>(GradientProgram<T, kActivation>{grad_out, x, grad_x}, x, stream);
 }
 
+template <class T, Function kActivation>
+struct GatedProgram {
+  __device__ void operator()(Row<T>& row) const {
+    const auto gated = [](float value, float factor) { return evaluate<kActivation>(value, 0.0F) * factor; };
+    row.write(row.of(out), gated, row.of(gate), row.of(up));
+  }
+  View gate, up, out;
+};
+
+template <class T, Function kActivation>
+void cuda_gated(View gate, View up, View out, void* stream) {
+  join_rows(gate, up, out);
+  run_elements<T>(GatedProgram<T, kActivation>{gate, up, out}, gate, stream);
+}
+
+template <class T, Function kActivation>
+struct GateGradientProgram {
+  __device__ void operator()(Row<T>& row) const {
+    const auto gradient = [](float grad, float value, float factor) {
+      return activation_gradient<kActivation>(grad * factor, value);
+    };
+    row.write(row.of(grad_gate), gradient, row.of(grad_out), row.of(gate), row.of(up));
+  }
+  View grad_out, gate, up, grad_gate;
+};
+
+template <class T, Function kActivation>
+void cuda_gated_backward(View grad_out, View gate, View up, View grad_gate, View grad_up, void* stream) {
+  cuda_gated<T, kActivation>(gate, grad_out, grad_up, stream);
+  join_rows(grad_out, gate, up, grad_gate);
+  run_elements<T>(GateGradientProgram<T, kActivation>{grad_out, gate, up, grad_gate}, gate, stream);
+}
+
 // SGD has no second state, and perhaps no first.
 template <class T, class Step>
 struct StepProgram {

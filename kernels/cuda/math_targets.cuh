@@ -31,7 +31,7 @@ void register_function(double f32_limit, double f64_limit) {
              .flags = kFast ? "--use_fast_math" : ""});
 }
 
-// The limits are those in the CUDA Programming Guide. Sigmoid's is exp's, and gelu's is erf's.
+// The limits are those in the CUDA Programming Guide. An activation's is that of exp, erf or tanh.
 template <Build kBuild>
 struct MathTargets {
   MathTargets() {
@@ -48,6 +48,8 @@ struct MathTargets {
     register_function<kBuild, Function::sigmoid>(2, 1);
     register_function<kBuild, Function::gelu>(2, 2);
     register_function<kBuild, Function::relu>(0, 0);
+    register_function<kBuild, Function::silu>(2, 1);
+    register_function<kBuild, Function::gelu_tanh>(2, 1);
   }
 };
 

@@ -119,6 +119,13 @@ const Registration kTargets[] = {
                      {"sigmoid_backward", kPacks}),
     kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Function::tanh), {"tanh_backward", kPacks}),
     kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Function::gelu), {"gelu_backward", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Function::silu), {"silu_backward", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_gated, Function::silu), {"swiglu", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_gated_backward, Function::silu), {"swiglu_backward", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_activation_backward, Function::gelu_tanh),
+                     {"gelu_tanh_backward", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_gated, Function::gelu_tanh), {"geglu", kPacks}),
+    kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_gated_backward, Function::gelu_tanh), {"geglu_backward", kPacks}),
     kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_sgd), {"sgd", kPacks}),
     kElementwise.add(ULPFUZZ_UP_TO_F32(cuda_adam), {"adam", kPacks}),
 };

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "kernels/common/math_functions_call.hpp"
 #include "kernels/common/optimizer_steps_call.hpp"
+#include "kernels/common/rope_call.hpp"
 #include "kernels/planted/formats_call.hpp"
 #include "kernels/planted/items.hpp"
 
@@ -59,6 +61,55 @@ inline void index_32_bit_relu(View x, View out, void* stream) {
     // The mistake: the offset wraps round at 2^32 elements.
     const auto offset = static_cast<std::uint32_t>(i * x.strides[0] + j * x.strides[1]);
     out.at<float>(i, j) = rectified(flat(x, offset));
+  });
+}
+
+inline void exp_overflows_gelu_tanh(View x, View out, void* stream) {
+  for_each_item(elements_of(x), stream, [=] ULPFUZZ_HOST_DEVICE(Index i) {
+    const float value = flat(x, i);
+    const float power =
+        std::exp(static_cast<float>(2 * kGeluScale * (value + kGeluCubic * value * value * value)));
+    // The mistake: past x = 10 this form of tanh is Inf / Inf.
+    flat(out, i) = value / 2 * (1 + (power - 1) / (power + 1));
+  });
+}
+
+inline void from_output_silu_backward(View grad_out, View x, View grad_x, void* stream) {
+  for_each_item(elements_of(x), stream, [=] ULPFUZZ_HOST_DEVICE(Index i) {
+    const auto out = evaluate<Function::silu, double>(flat(x, i), 0);
+    // The mistake: the sigmoid is recovered from the result, which at x = 0 is 0 / 0. It works in double, so
+    // that this is the only one.
+    const double sigmoid = out / flat(x, i);
+    flat(grad_x, i) = static_cast<float>(flat(grad_out, i) * (sigmoid + out * (1 - sigmoid)));
+  });
+}
+
+inline void shared_stride_swiglu(View gate, View up, View out, void* stream) {
+  // The mistake: it takes the two for halves of one buffer, which have the same strides.
+  up.strides[0] = gate.strides[0];
+  up.strides[1] = gate.strides[1];
+  for_each_item(elements_of(gate), stream, [=] ULPFUZZ_HOST_DEVICE(Index item) {
+    const Index i = item / gate.shape[1];
+    const Index j = item % gate.shape[1];
+    out.at<float>(i, j) = evaluate<Function::silu>(gate.at<float>(i, j), 0.0F) * up.at<float>(i, j);
+  });
+}
+
+inline void erf_slope_geglu_backward(View grad_out, View gate, View up, View grad_gate, View grad_up,
+                                     void* stream) {
+  for_each_item(elements_of(gate), stream, [=] ULPFUZZ_HOST_DEVICE(Index i) {
+    // The mistake: this is the slope of the other GELU, which differs by under 0.001.
+    flat(grad_gate, i) = activation_gradient<Function::gelu>(flat(grad_out, i) * flat(up, i), flat(gate, i));
+    flat(grad_up, i) = evaluate<Function::gelu_tanh>(flat(gate, i), 0.0F) * flat(grad_out, i);
+  });
+}
+
+inline void position_of_row_rope(View x, View cosines, View sines, View out, bool interleaved, void* stream) {
+  for_each_item(pairs_of(x), stream, [=] ULPFUZZ_HOST_DEVICE(Index item) {
+    const RotaryPair at(x, item, interleaved);
+    // The mistake: it counts rows as if the heads lay inside the positions.
+    const Index position = (at.head * x.shape[2] + at.position) / x.shape[1];
+    at.turn<float>(x, cosines.at<float>(position, at.pair), sines.at<float>(position, at.pair), out);
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/common/group_norm_call.hpp"
 #include "kernels/planted/reductions_call.hpp"
 
 namespace ulpfuzz::api {
@@ -65,6 +66,18 @@ inline void one_pass_batch_norm(View x, View running_mean, View running_var, Vie
     const float invstd = 1 / std::sqrt(variance + eps);
     for (Index i = 0; i < samples; ++i)
       at(out, i) = (at(x, i) - mean) * invstd * element_or(weight, c, 1) + element_or(bias, c, 0);
+  });
+}
+
+inline void first_weights_group_norm(View x, View weight, View bias, View out, Index groups, float eps,
+                                     void* stream) {
+  for_each_item(group_count(x, groups), stream, [=] ULPFUZZ_HOST_DEVICE(Index number) {
+    const NormGroup<float, OneThread<float>> group(x, groups, number, eps);
+    for (Index i = 0; i < group.size; ++i) {
+      // The mistake: the channel is counted from the start of its group.
+      const Index c = i / group.area;
+      group.at(out, i) = group.normalized(i) * element_or(weight, c, 1) + element_or(bias, c, 0);
+    }
   });
 }
 

@@ -76,6 +76,16 @@ struct PlantedTargets {
     plant(assumes_alignment_relu, {"relu", "assumes_alignment",
                                    "loads vectors from a pointer that may not be aligned", ULPFUZZ_OFFSET});
     plant(index_32_bit_relu, {"relu", "index_32_bit", "its offset into x wraps round at 2^32"});
+    plant(exp_overflows_gelu_tanh,
+          {"gelu_tanh", "exp_overflows", "gets tanh from an exponential that may overflow", kContiguous});
+    plant(from_output_silu_backward,
+          {"silu_backward", "from_output", "divides the result by x to get the sigmoid", kContiguous});
+    plant(shared_stride_swiglu,
+          {"swiglu", "shared_stride", "reads up with the strides of gate", ULPFUZZ_PERMUTED});
+    plant(erf_slope_geglu_backward,
+          {"geglu_backward", "erf_slope", "takes the slope of the erf form", kContiguous});
+    plant(position_of_row_rope,
+          {"rope", "position_of_row", "finds a row's position as if heads were the inner axis"});
     plant(eps_in_half_adam, {"adam", "eps_in_half", "keeps eps in f16, where it is 0", kContiguous, "f16"});
 
     plant(half_accumulator_sum, {"sum", "half_accumulator", "sums in f16, and does not say so", kAny, "f16"});
@@ -91,6 +101,8 @@ struct PlantedTargets {
     plant(truncates_output_rms_norm,
           {"rms_norm", "truncates_output", "makes bf16 by dropping the low bits", kAny, "bf16"});
     plant(one_pass_batch_norm, {"batch_norm", "one_pass", "subtracts the squared mean from the mean square"});
+    plant(first_weights_group_norm,
+          {"group_norm", "first_weights", "gives every group the weights of the first"});
     plant(no_maximum_softmax, {"softmax", "no_maximum", "does not subtract the row's maximum"});
     plant(log_of_underflow_cross_entropy,
           {"cross_entropy", "log_of_underflow", "takes the logarithm of a probability that may be 0", kAny,

@@ -133,6 +133,18 @@ def test_a_scalar_power_of_a_half_is_judged_as_the_root_that_it_runs(exponent, o
     assert not watch.findings and watch.judged == {"torch.cpu." + op: 2}
 
 
+@pytest.mark.parametrize("shape", [(3, 8, 5, 4), (3, 8, 7)])
+def test_group_norm_silu_and_tanh_gelu_are_judged_with_their_gradients(shape):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.GroupNorm(2, 8), torch.nn.SiLU(inplace=True), torch.nn.GELU("tanh"))
+    x = torch.randn(shape, requires_grad=True)
+    with ulpfuzz.watch() as watch:
+        model(x).backward(torch.randn(shape))
+    assert not watch.findings and not failed_checks(watch)
+    ops = ("group_norm", "silu", "gelu_tanh")
+    assert set(watch.judged) == targets(" ".join(f"{op} {op}_backward" for op in ops))
+
+
 def test_gelu_is_clean_without_onednn(monkeypatch):
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     with ulpfuzz.watch() as watch:

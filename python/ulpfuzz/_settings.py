@@ -19,7 +19,7 @@ _PAIRS = {
     "dilation": ("dilation_h", "dilation_w"),
     "kernel_size": ("r", "s"),
 }
-_FLAGS = {"is_causal", "training", "nesterov", "count_include_pad", "decoupled_weight_decay"}
+_FLAGS = {"is_causal", "training", "nesterov", "count_include_pad", "decoupled_weight_decay", "interleaved"}
 _WINDOW_OF_STRIDE = {"stride_h": "r", "stride_w": "s"}
 
 

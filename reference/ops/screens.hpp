@@ -9,12 +9,15 @@
 #include "reference/ops/conv2d_screen.hpp"
 #include "reference/ops/cross_entropy.hpp"
 #include "reference/ops/exponentials.hpp"
+#include "reference/ops/gated_activations.hpp"
+#include "reference/ops/group_norm.hpp"
 #include "reference/ops/layer_norm.hpp"
 #include "reference/ops/matmul.hpp"
 #include "reference/ops/optimizers.hpp"
 #include "reference/ops/pool2d.hpp"
 #include "reference/ops/pool2d_max_gradient.hpp"
 #include "reference/ops/reductions.hpp"
+#include "reference/ops/rope.hpp"
 #include "reference/ops/softmax.hpp"
 #include "reference/ops/trigonometric.hpp"
 
@@ -45,9 +48,10 @@ using WithFunctions =
     ScreenList<MatmulScreen, ConvolutionScreen, pool2d::RectangleScreen, pool2d::MaxGradientScreen,
                FormulaScreen<ActivationGradient, Activation>, FormulaScreen<Adam>, FormulaScreen<Attention>,
                FormulaScreen<BatchNorm>, FormulaScreen<BatchNormGradient>, FormulaScreen<CrossEntropy>,
-               FormulaScreen<Reduction, Statistic>, FormulaScreen<RowNorm>, FormulaScreen<RowNormGradient>,
-               FormulaScreen<RunningSum>, FormulaScreen<Sgd>, FormulaScreen<Softmax, SoftmaxKind>,
-               ElementwiseScreen<Function>...>;
+               FormulaScreen<GatedActivation, Gate>, FormulaScreen<GroupNorm>,
+               FormulaScreen<GroupNormGradient>, FormulaScreen<Reduction, Statistic>, FormulaScreen<Rope>,
+               FormulaScreen<RowNorm>, FormulaScreen<RowNormGradient>, FormulaScreen<RunningSum>,
+               FormulaScreen<Sgd>, FormulaScreen<Softmax, SoftmaxKind>, ElementwiseScreen<Function>...>;
 
 using Screens = WithFunctions<Cos, Div, Erf, Exp, Gelu, Log, Pow, Relu, Rsqrt, Sigmoid, Sin, Sqrt, Tanh>;
 

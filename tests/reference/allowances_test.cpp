@@ -146,6 +146,64 @@ TEST(Allowance, AttentionsGradientMayOverflowBeforeItIsScaled) {
   }
 }
 
+// As a model computes it in separate ops, each of which rounds its result.
+TEST(Allowance, SwigluMayRoundItsSigmoidAndItsActivation) {
+  const HostRun run(
+      parse_case(R"({"target": "cpu.swiglu", "dtype": "bf16", "dims": {"rows": 1, "cols": 4096}})"));
+  const std::vector<float> gate = row_of(run, "gate");
+  const std::vector<float> up = row_of(run, "up");
+  for (int i = 0; i < 4096; ++i)
+    run.output("out").set({0, i}, bf16(gate[i] * bf16(1 / (1 + std::exp(-gate[i])))) * up[i]);
+  EXPECT_THAT(run.judged().violations, IsEmpty());
+}
+
+TEST(Allowance, TanhGeluMustSurviveACubeThatOverflows) {
+  const HostRun run(
+      parse_case(R"({"target": "libm.gelu_tanh", "dims": {"rows": 1, "cols": 1}, "values": 1e20})"));
+  run.output("out").set({0, 0}, 1e20);
+  EXPECT_THAT(run.judged().violations, IsEmpty());
+  run.output("out").set({0, 0}, NAN);
+  EXPECT_THAT(labels(run.judged().violations), Contains("nonfinite/defect/spurious"));
+}
+
+TEST(Allowance, ZerosAndADoubledResultFailInTheOpsOfALanguageModel) {
+  for (const char* op :
+       {"silu", "silu_backward", "gelu_tanh", "gelu_tanh_backward", "swiglu", "swiglu_backward", "geglu",
+        "geglu_backward", "rope", "group_norm", "group_norm_backward"}) {
+    const Harness& harness = test::cpu_harness_of(op);
+    Case test_case = harness.default_case();
+    for (const char* dtype : {"f32", "f16", "bf16"}) {
+      set_dtypes(test_case, harness.parse_signature(dtype));
+      const HostRun run(test_case);
+      const Reference reference = run.op.reference(test_case, run.inputs, {});
+      const auto write = [&](int operand, double factor) {
+        const TensorView& output = run.outputs[operand];
+        std::vector<Expected<double>> truth(output.size());
+        reference.visit([&]<class Real>(const FastReference<Real>& fast) {
+          if constexpr (std::is_same_v<Real, double>) fast.expect(operand, 0, truth);
+        });
+        for (Index i = 0; i < output.size(); ++i)
+          output.set(coordinates_at(output.shape(), i), factor * truth[i].value);
+      };
+      std::vector<int> outputs;
+      for (int operand = 0; operand < run.op.operand_count(); ++operand) {
+        if (!is_written(run.op.access(test_case, operand))) continue;
+        outputs.push_back(operand);
+        write(operand, 1);
+      }
+      EXPECT_THAT(run.judged().violations, IsEmpty()) << op << " " << dtype;
+      for (const int operand : outputs) {
+        for (const double factor : {0.0, 2.0}) {
+          write(operand, factor);
+          EXPECT_THAT(labels(run.judged().violations), Contains("wrong/defect/outside-budget"))
+              << op << " " << dtype << " " << operand << " " << factor;
+        }
+        write(operand, 1);
+      }
+    }
+  }
+}
+
 // The outputs are left at zero.
 TEST(Allowance, MasksLeaveTheOtherElementsJudged) {
   for (const std::string op : {"scaled_dot_product_attention", "scaled_dot_product_attention_backward"}) {

@@ -21,6 +21,9 @@ inline std::vector<PlantedBug> planted_bugs(const std::string& device) {
       {"cross_entropy_backward.divides_by_probability", "nonfinite"},
       {"cumsum.drops_carry", "wrong"},
       {"dot.half_products", "wrong"},
+      {"geglu_backward.erf_slope", "wrong"},
+      {"gelu_tanh.exp_overflows", "nonfinite"},
+      {"group_norm.first_weights", "wrong"},
       {"layer_norm.eps_outside_root", "wrong"},
       {"matmul.dirty_workspace", "memory"},
       {"matmul.drops_tail", "wrong"},
@@ -43,10 +46,13 @@ inline std::vector<PlantedBug> planted_bugs(const std::string& device) {
       {"relu.skips_tail", "memory"},
       {"relu.swallows_nan", "nonfinite"},
       {"rms_norm.truncates_output", "wrong"},
+      {"rope.position_of_row", "wrong"},
       {"scaled_dot_product_attention.causal_tile", "wrong"},
+      {"silu_backward.from_output", "nonfinite"},
       {"softmax.no_maximum", "nonfinite"},
       {"sum.half_accumulator", "wrong"},
       {"sum.missing_barrier", "nondeterministic"},
+      {"swiglu.shared_stride", "wrong"},
       {"var.one_pass", "wrong"},
   };
   std::map<std::string, std::string> smallest{

@@ -2,6 +2,7 @@
 
 #include "kernels/common/math_functions_call.hpp"
 #include "kernels/common/optimizer_steps_call.hpp"
+#include "kernels/common/rope_call.hpp"
 
 namespace ulpfuzz::api {
 
@@ -17,6 +18,30 @@ void loops_activation_backward(View grad_out, View x, View grad_x) {
   for_each_element(x, [&](std::int64_t i, std::int64_t j) {
     grad_x.at<T>(i, j) = activation_gradient<kActivation>(grad_out.at<T>(i, j), x.at<T>(i, j));
   });
+}
+
+template <class T, Function kActivation>
+void loops_gated(View gate, View up, View out) {
+  for_each_element(gate, [&](std::int64_t i, std::int64_t j) {
+    out.at<T>(i, j) = evaluate<kActivation>(gate.at<T>(i, j), T{}) * up.at<T>(i, j);
+  });
+}
+
+template <class T, Function kActivation>
+void loops_gated_backward(View grad_out, View gate, View up, View grad_gate, View grad_up) {
+  for_each_element(gate, [&](std::int64_t i, std::int64_t j) {
+    grad_gate.at<T>(i, j) =
+        activation_gradient<kActivation>(grad_out.at<T>(i, j) * up.at<T>(i, j), gate.at<T>(i, j));
+  });
+  loops_gated<T, kActivation>(gate, grad_out, grad_up);
+}
+
+template <class T>
+void loops_rope(View x, View cosines, View sines, View out, bool interleaved) {
+  for (std::int64_t item = 0; item < pairs_of(x); ++item) {
+    const RotaryPair at(x, item, interleaved);
+    at.turn<T>(x, cosines.at<T>(at.position, at.pair), sines.at<T>(at.position, at.pair), out);
+  }
 }
 
 template <class T>

@@ -9,6 +9,7 @@
 #include "kernels/cpu/loops/batch_norm_call.hpp"
 #include "kernels/cpu/loops/cross_entropy_call.hpp"
 #include "kernels/cpu/loops/elementwise_call.hpp"
+#include "kernels/cpu/loops/group_norm_call.hpp"
 #include "kernels/cpu/loops/layer_norm_call.hpp"
 #include "kernels/cpu/loops/matmul_call.hpp"
 #include "kernels/cpu/loops/reductions_call.hpp"
@@ -38,6 +39,9 @@ constexpr KernelGroup kLayerNorm = loops(
 constexpr KernelGroup kBatchNorm = loops(
 #include "kernels/cpu/loops/batch_norm_call.hpp.text"
 );
+constexpr KernelGroup kGroupNorm = loops(
+#include "kernels/cpu/loops/group_norm_call.hpp.text"
+);
 constexpr KernelGroup kAttention = loops(
 #include "kernels/cpu/loops/attention_call.hpp.text"
 );
@@ -51,6 +55,9 @@ constexpr KernelGroup kWindows = loops(
 Index row_length(const Call& call) { return call.dim("cols"); }
 Index longer_side(const Call& call) { return std::max(call.dim("rows"), call.dim("cols")); }
 Index channel_size(const Call& call) { return call.dim("n") * call.dim("h") * call.dim("w"); }
+Index group_or_channel_size(const Call& call) {
+  return std::max(call.dim("n"), call.dim("c")) * call.dim("h") * call.dim("w");
+}
 Index longest_attention_axis(const Call& call) {
   return std::max({call.dim("queries"), call.dim("keys"), call.dim("head_dim")});
 }
@@ -115,6 +122,10 @@ const Registration kTargets[] = {
     kBatchNorm.add(ULPFUZZ_F32_AND_F64(loops_batch_norm), {"batch_norm", kTwoPasses, pairwise(channel_size)}),
     kBatchNorm.add(ULPFUZZ_F32_AND_F64(loops_batch_norm_backward),
                    {"batch_norm_backward", kTwoPasses, pairwise(channel_size)}),
+    kGroupNorm.add(ULPFUZZ_F32_AND_F64(loops_group_norm),
+                   {"group_norm", kTwoPasses, pairwise(group_or_channel_size)}),
+    kGroupNorm.add(ULPFUZZ_F32_AND_F64(loops_group_norm_backward),
+                   {"group_norm_backward", kTwoPasses, pairwise(group_or_channel_size)}),
 
     kAttention.add(ULPFUZZ_F32_AND_F64(loops_scaled_dot_product_attention),
                    {"scaled_dot_product_attention", kShifted, pairwise(longest_attention_axis),
@@ -131,6 +142,17 @@ const Registration kTargets[] = {
                      {"tanh_backward", kPlain, ulp_limit(2)}),
     kElementwise.add(ULPFUZZ_F32_AND_F64(loops_activation_backward, Function::gelu),
                      {"gelu_backward", kPlain, ulp_limit(1)}),
+    kElementwise.add(ULPFUZZ_F32_AND_F64(loops_activation_backward, Function::silu),
+                     {"silu_backward", kPlain, ulp_limit(1)}),
+    kElementwise.add(ULPFUZZ_F32_AND_F64(loops_gated, Function::silu), {"swiglu", kPlain, ulp_limit(1)}),
+    kElementwise.add(ULPFUZZ_F32_AND_F64(loops_gated_backward, Function::silu),
+                     {"swiglu_backward", kPlain, ulp_limit(1)}),
+    kElementwise.add(ULPFUZZ_F32_AND_F64(loops_activation_backward, Function::gelu_tanh),
+                     {"gelu_tanh_backward", kPlain, ulp_limit(2)}),
+    kElementwise.add(ULPFUZZ_F32_AND_F64(loops_gated, Function::gelu_tanh), {"geglu", kPlain, ulp_limit(2)}),
+    kElementwise.add(ULPFUZZ_F32_AND_F64(loops_gated_backward, Function::gelu_tanh),
+                     {"geglu_backward", kPlain, ulp_limit(2)}),
+    kElementwise.add(ULPFUZZ_F32_AND_F64(loops_rope), {"rope", kPlain}),
     kElementwise.add(ULPFUZZ_F32_AND_F64(loops_sgd), {"sgd", kPlain, ulp_limit(1)}),
     kElementwise.add(ULPFUZZ_F32_AND_F64(loops_adam), {"adam", kPlain, ulp_limit(1)}),
 

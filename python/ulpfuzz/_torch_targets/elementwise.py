@@ -1,4 +1,4 @@
-"""Functions of one element."""
+"""Functions of one element, their gated forms, and RoPE."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -99,6 +99,46 @@ def sigmoid(x: torch.Tensor) -> torch.Tensor:
 def gelu(x: torch.Tensor) -> torch.Tensor:
     """torch.nn.functional.gelu"""
     return torch.nn.functional.gelu(x)
+
+
+# Inductor's SiLU has libdevice's exp, which flushes, and Triton's approximate division.
+COMPILED_SILU = in_triton(cuda_math(2, 1), approximate=True, flush_to_zero=True)
+
+
+@builtin("silu", contract=cuda_math(2, 1), empty=True, backward=True, compiled=COMPILED_SILU)
+def silu(x: torch.Tensor) -> torch.Tensor:
+    """torch.nn.functional.silu"""
+    return torch.nn.functional.silu(x)
+
+
+@builtin(
+    "gelu_tanh", contract=cuda_math(2, 1), empty=True, backward=True, compiled=with_libdevice(cuda_math(2, 1))
+)
+def gelu_tanh(x: torch.Tensor) -> torch.Tensor:
+    """torch.nn.functional.gelu, in its tanh form"""
+    return torch.nn.functional.gelu(x, approximate="tanh")
+
+
+@builtin("swiglu", contract=cuda_math(2, 1), empty=True, backward=True, compiled=COMPILED_SILU)
+def swiglu(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    """torch.nn.functional.silu and a product"""
+    return torch.nn.functional.silu(gate) * up
+
+
+@builtin(
+    "geglu", contract=cuda_math(2, 1), empty=True, backward=True, compiled=with_libdevice(cuda_math(2, 1))
+)
+def geglu(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    """torch.nn.functional.gelu, in its tanh form, and a product"""
+    return torch.nn.functional.gelu(gate, approximate="tanh") * up
+
+
+@builtin("rope", empty=True, compiled=PRECISE)
+def rope(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor, interleaved: bool) -> torch.Tensor:
+    """products and sums of slices, as models write it"""
+    a, b = (x[..., 0::2], x[..., 1::2]) if interleaved else x.tensor_split(2, -1)
+    turned = a * cos - b * sin, b * cos + a * sin
+    return torch.stack(turned, -1).flatten(-2) if interleaved else torch.cat(turned, -1)
 
 
 @builtin("relu", contract=cuda_math(0, 0), empty=True, backward=True, compiled=cuda_math(0, 0))

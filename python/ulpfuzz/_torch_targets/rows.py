@@ -1,5 +1,6 @@
 """Reductions, scans, softmax and the norm layers."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -113,3 +114,21 @@ def layer_norm(
 def rms_norm(x: torch.Tensor, weight: torch.Tensor | None = None, *, eps: float) -> torch.Tensor:
     """torch.nn.functional.rms_norm"""
     return torch.nn.functional.rms_norm(x, x.shape[-1:], weight, eps)
+
+
+def takes_group_norm(call: Call) -> bool:
+    """PyTorch refuses a single sample whose groups have one element each."""
+    return bool(math.prod(call.dims.values()) > call.attributes["groups"])
+
+
+@builtin("group_norm", backward=True, supports=takes_group_norm, compiled=with_libdevice(DIVIDES))
+def group_norm(
+    x: torch.Tensor,
+    weight: torch.Tensor | None = None,
+    bias: torch.Tensor | None = None,
+    *,
+    groups: int,
+    eps: float,
+) -> torch.Tensor:
+    """torch.nn.functional.group_norm"""
+    return torch.nn.functional.group_norm(x, groups, weight, bias, eps)

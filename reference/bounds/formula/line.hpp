@@ -40,6 +40,24 @@ class Line {
     line.image_ = {shape[2], shape[3], strides[0], strides[2]};
     return line;
   }
+  ULPFUZZ_PORTABLE static Line in_sample(const TensorView& images, Index sample, Index first_channel,
+                                         Index channels) {
+    const auto& [shape, strides] = images.geometry;
+    Line line(images, sample * strides[0] + first_channel * strides[1], channels * shape[2] * shape[3],
+              strides[3]);
+    line.image_ = {shape[2], shape[3], strides[1], strides[2]};
+    return line;
+  }
+
+  // A vector's elements from `first` on, each so many times.
+  ULPFUZZ_PORTABLE Line repeated(Index first, Index times) const {
+    Line line = *this;
+    line.first_ += first * stride_;
+    line.size_ = (size_ - first) * times;
+    line.stride_ = 0;
+    line.image_ = {1, times, stride_, 0};
+    return line;
+  }
 
   ULPFUZZ_PORTABLE Index size() const { return size_; }
 

@@ -1,4 +1,4 @@
-"""Batch, layer and RMS normalisation."""
+"""Batch, group, layer and RMS normalisation."""
 
 import math
 
@@ -65,6 +65,26 @@ def _batch_norm_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Pa
     outputs = dict(zip(_GRADIENTS, [_images(call.results[0]), *call.results[1:]], strict=True))
     attributes = {"eps": call.get("eps", call.get("epsilon"))}
     return [Part("batch_norm_backward", inputs, outputs, attributes, options=_backend(call))]
+
+
+@translates("native_group_norm")
+def _group_norm(call: AtenCall, _: ForwardCalls) -> list[Part]:
+    out, _mean, rstd = call.results
+    inputs = {"x": _images(call["input"]), "weight": call["weight"], "bias": call["bias"]}
+    attributes = {"groups": call["group"], "eps": call["eps"]}
+    return [Part("group_norm", inputs, {"out": _images(out)}, attributes, saved=rstd, context=attributes)]
+
+
+@translates("native_group_norm_backward")
+def _group_norm_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
+    x = _images(call["input"])
+    inputs = {
+        "grad_out": _images(call["grad_out"]),
+        "x": x,
+        "weight": _weight_or_ones(call["weight"], x.shape[1], x),
+    }
+    outputs = dict(zip(_GRADIENTS, [_images(call.results[0]), *call.results[1:]], strict=True))
+    return [Part("group_norm_backward", inputs, outputs, forward_context(call["rstd"], forward_calls))]
 
 
 def _flat(tensor: Tensor, *shape: int) -> Tensor:

@@ -10,7 +10,7 @@ from ..forward_calls import ForwardCalls
 from ..tensors import Tensor
 from .part import Part, forward_context, require, translates
 
-_UNARY = ("exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid", "gelu", "relu")
+_UNARY = ("exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid", "gelu", "silu", "relu")
 _GRADIENTS_FROM_RESULT = ("sigmoid", "tanh")
 _ROOTS = {0.5: "sqrt", -0.5: "rsqrt"}
 _REDUCTIONS = {
@@ -55,10 +55,13 @@ def _elementwise(op: str, inputs: dict[str, Tensor], name: str, result: Tensor, 
     return [_Rows(result.shape, -1).part(op, spread, {name: result}, **fields)]
 
 
+def _with_form(call: AtenCall) -> str:
+    return call.op.replace("gelu", "gelu_tanh") if call.get("approximate") == "tanh" else call.op
+
+
 @translates(*_UNARY, *(name + "_" for name in _UNARY))
 def _unary(call: AtenCall, _: ForwardCalls) -> list[Part]:
-    require(call.get("approximate", "none") == "none", "no reference for the tanh form")
-    op, x = call.op.removesuffix("_"), call["self"]
+    op, x = _with_form(call).removesuffix("_"), call["self"]
     saved = call.returned if op in _GRADIENTS_FROM_RESULT else None
     return _elementwise(op, {"x": x}, "out", call.returned, saved=saved, context={"x": x})
 
@@ -86,13 +89,12 @@ def _binary(call: AtenCall, _: ForwardCalls) -> list[Part]:
     return _elementwise(op, {"x": _as_tensor(x, result), "y": _as_tensor(y, result)}, "out", result)
 
 
-@translates("threshold_backward", "gelu_backward", "sigmoid_backward", "tanh_backward")
+@translates("threshold_backward", "gelu_backward", "silu_backward", "sigmoid_backward", "tanh_backward")
 def _activation_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
-    require(call.get("approximate", "none") == "none", "no reference for the tanh form")
     require(call.get("threshold", 0) == 0, "no reference")
     # ReLU's backward gets the result, at which the slope is the same as at the input.
     x = call["self"] if "self" in call.arguments else forward_context(call["output"], forward_calls)["x"]
-    op = call.op.replace("threshold", "relu")
+    op = _with_form(call).replace("threshold", "relu")
     return _elementwise(op, {"grad_out": call["grad_output"], "x": x}, "grad_x", call.returned)
 
 
