@@ -61,6 +61,16 @@ def test_sizes_share_a_graph_and_layouts_do_not(graphs):
     assert len(graphs) == 2
 
 
+def test_a_static_target_has_a_graph_of_plain_sizes_for_each_shape(graphs):
+    from ulpfuzz._torch_targets.declaring import declarations
+
+    (declaration,) = [each for each in declarations if each.name == "cpu.compiled.silu.static"]
+    function = declaration.wrapper(declaration.function)
+    for shape in (4, 4), (3, 70), (4, 4):
+        function(torch.ones(shape))
+    assert [len(graph.graph.find_nodes(op="placeholder")) for graph in graphs] == [1, 1]
+
+
 def test_it_goes_on_compiling_past_the_limit(graphs):
     function = compiled(lambda x: sum(x.unbind()))
     with torch._dynamo.config.patch(recompile_limit=2):
@@ -81,10 +91,11 @@ def test_a_gradient_passes_and_its_compilation_is_no_hang(ulp):
     assert [each["status"] for each in ran.json()["results"]] == ["passes"], ran.out + ran.err
 
 
-def test_a_repro_compiles_too(ulp):
+@pytest.mark.parametrize("variant", ["", ".static"])
+def test_a_repro_compiles_too(ulp, variant):
     if torch.full((64,), 1e-9, dtype=torch.bfloat16).erf().all():
         pytest.skip("this PyTorch's erf has no fault to show")
     flags = ["--dtype", "bf16", "--dims", "rows=2,cols=64", "--values", "1e-9"]
-    repro = repro_of(ulp, "torch.cpu.compiled.erf", *flags, **QUICK)
+    repro = repro_of(ulp, "torch.cpu.compiled.erf" + variant, *flags, **QUICK)
     assert repro.shows_bug(**QUICK, TORCH_LOGS="output_code")
     assert "cpp_fused_erf" in repro.out

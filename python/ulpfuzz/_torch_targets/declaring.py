@@ -9,7 +9,7 @@ from typing import Any
 from .._call import Call
 from .._contract import Contract, ContractLike, as_contract
 from .._declaration import Function, declarations, target
-from .inductor import through_inductor
+from .inductor import through_inductor, through_static_inductor
 
 FLOATS = ("f32", "f64", "f16", "bf16")
 
@@ -92,8 +92,11 @@ def builtin(
             )(function)
             declarations[-1] = replace(declarations[-1], summary=summary, algorithm_signs=algorithm_signs)
             if compiled is not None and device in compiled_devices:
-                inductor = replace(declarations[-1], name=name(device, "compiled"), wrapper=through_inductor)
-                declarations.append(replace(inductor, contract=compiled, backward_contract=compiled))
+                twin = replace(declarations[-1], contract=compiled, backward_contract=compiled)
+                for suffix, wrapper in [("", through_inductor), (".static", through_static_inductor)]:
+                    declarations.append(
+                        replace(twin, name=name(device, "compiled") + suffix, wrapper=wrapper)
+                    )
         return function
 
     return declare
