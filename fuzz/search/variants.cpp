@@ -52,7 +52,8 @@ bool apply_change(const Harness& harness, const Change& change, Random& random, 
     const Index extent = change.kind == Change::Kind::similar_size
                              ? similar_extent(test_case.dims[field].value, random)
                              : allowed.nearest_above(draw_extent(random, 1, largest));
-    if (!allowed.allows(extent)) return false;
+    // A size of 1 has a kernel of its own, which would make every change of this dim seem to compile.
+    if (!allowed.allows(extent) || (extent == 1) != (test_case.dims[field].value == 1)) return false;
     harness.limits().set_extent(test_case, field, extent);
   }
   return true;
