@@ -4,6 +4,7 @@ import ast
 import inspect
 import os
 import re
+import symtable
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from typing import Any
 from .._declaration import Declaration
 from .._modules import UserModules, file_of, text_of
 from . import stand_in
-from .literals import comment, literal, names_in
+from .literals import comment, literal
 
 _STAND_IN = "ulpfuzz_stand_in"
 
@@ -78,6 +79,12 @@ def _names_defined_by(statement: ast.stmt) -> set[str]:
     return {statement.name} if isinstance(statement, ast.FunctionDef) else set()
 
 
+def _globals_read_in(scope: symtable.SymbolTable) -> set[str]:
+    """A parameter that is named like a function of the module is no use of that function."""
+    own = {each.get_name() for each in scope.get_symbols() if each.is_global() and each.is_referenced()}
+    return own.union(*map(_globals_read_in, scope.get_children()))
+
+
 def _quote(function: Callable[..., Any]) -> FunctionSource:
     """One of our functions without its decorators, and the earlier top-level statements that it uses."""
     module = sys.modules[function.__module__]
@@ -92,7 +99,7 @@ def _quote(function: Callable[..., Any]) -> FunctionSource:
             source = "\n".join(text.splitlines()[first - 1 : statement.end_lineno])
             is_import = isinstance(statement, ast.Import | ast.ImportFrom)
             (quoted.imports if is_import else quoted.definitions).insert(0, source)
-            needed |= names_in(source)
+            needed |= _globals_read_in(symtable.symtable(source, name, "exec"))
     return quoted
 
 
