@@ -185,7 +185,7 @@ Case case_from_flags(const CheckFlags& flags) {
   add_operand_flags(flags.dtypes, "dtype", {}, [](std::string_view text) { return Json(text); }, json);
   add_operand_flags(flags.values, "values", {"recipe", "scale", "sign"}, values_json, json);
   add_operand_flags(
-      flags.layouts, "layout", {"order", "step", "pad", "gap", "offset", "broadcast"},
+      flags.layouts, "layout", {"order", "step", "pad", "plane_pad", "gap", "offset", "broadcast"},
       [](std::string_view text) { return word_with_settings("order", text); }, json);
   within("--input", [&] { add_input_files(flags.inputs, json); });
   for (const std::string& flag : flags.omitted) {

@@ -62,6 +62,10 @@ std::vector<Caveat> caveats_of(const Source& before, const Source& after, bool s
           strict || is_unconfirmed_defect(group) || is_unconfirmed_hang(group));
   }
   if (!before.campaign) return caveats;
+  if (!run.value_limits.empty() && run.value_limits != before.campaign->value_limits)
+    add(fmt::format("kept to {}, so it could not meet findings that need others",
+                    fmt::join(run.value_limits, ", or to ")),
+        strict);
   std::vector<std::string> left_out;
   for (const auto& [name, target] : before.campaign->targets) {
     if (cases_of_target(*before.campaign, name) > 0 && cases_of_target(run, name) == 0)

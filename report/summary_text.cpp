@@ -165,7 +165,7 @@ std::string describe_problems(const Summary& summary, const SummaryStyle& style)
   std::string text = unconfirmed_list(summary, style);
   if (!summary.value_limits.empty())
     text += fmt::format("The search kept to {}. Other values are not covered.\n",
-                        fmt::join(summary.value_limits, ", and to "));
+                        fmt::join(summary.value_limits, ", or to "));
   for (const auto& [name, target] : summary.targets) {
     if (target.dropped)
       text += fmt::format("{} was dropped from the search for crashing or hanging.\n", name);

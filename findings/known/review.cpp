@@ -102,6 +102,8 @@ ReviewedEntry review_entry(const KnownFinding& entry, std::span<const FindingFac
   for (const auto& [name, target] : searched) {
     if (const std::string why = why_unsure_of(entry, name, target); !why.empty()) return unsure(why);
     for (const StoredRun& run : runs) {
+      if (!run.summary.value_limits.empty() && run.summary.targets.contains(name))
+        return unsure("the search kept to " + run.summary.value_limits.front());
       if (may_be_unconfirmed(entry, name, run.summary))
         return unsure(name + " had a suspect that was not confirmed");
     }

@@ -1,5 +1,7 @@
 #include "fuzz/campaign/campaign_state.hpp"
 
+#include <fmt/format.h>
+
 #include "check/harness.hpp"
 #include "findings/campaign_folder.hpp"
 #include "findings/known/unconfirmed.hpp"
@@ -79,7 +81,9 @@ CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListen
   summary.failure.clear();
   summary.findings.clear();
   summary.not_rerun.clear();
-  summary.value_limits = settings.value_limits().describe();
+  summary.value_limits.clear();
+  if (const std::vector<std::string> limits = settings.value_limits().describe(); !limits.empty())
+    summary.value_limits.push_back(fmt::format("{}", fmt::join(limits, " and ")));
   summary.is_focused =
       !settings.focus_dims.empty() || !settings.focus_dtypes.empty() || !summary.value_limits.empty();
   std::erase_if(summary.unconfirmed, [](const std::string& each) { return !each.starts_with(kWorkerEnded); });

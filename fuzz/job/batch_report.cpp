@@ -54,7 +54,9 @@ Index BatchReporter::count(const Trial& trial, std::string_view size, SearchProg
   const Outcome& outcome = trial.outcome.value();
   progress.tally.add(outcome);
   progress.coverage.add(test_case, outcome,
-                        size.empty() ? name_of(classify(harness_for(test_case.target), test_case)) : size);
+                        size.empty() || (trial.was_resized && size != kGiantName)
+                            ? name_of(classify(harness_for(test_case.target), test_case))
+                            : size);
   if (outcome.status == Status::out_of_memory) progress.starvation = outcome.reason;
   for (const Launch& launch : outcome.launches) {
     const std::uint64_t hash = hash_text(launch.kernel);

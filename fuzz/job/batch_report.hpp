@@ -15,6 +15,7 @@ struct Trial {
   Case test_case;
   double cost = 0;
   std::optional<Outcome> outcome;  // none if the time was up
+  bool was_resized = false;  // to avoid a crash, so it may have left the size class that it was drawn for
 };
 
 // Any thread may call it.

@@ -320,7 +320,8 @@ class SearchJob {
     if (const std::set<std::string> triggers = triggers_to_avoid(test_case.target);
         !triggers.empty() && !is_given) {
       std::optional<Case> safe = without_triggers(harness, test_case, triggers);
-      if (!safe) return "the search left it out, as such cases crash or hang";
+      if (!safe || (is_giant(harness, test_case) && !is_giant(harness, *safe)))
+        return "the search left it out, as such cases crash or hang";
       test_case = std::move(*safe);
     }
     if (!keep_values_within(value_limits_, harness.op(), test_case))
@@ -333,9 +334,15 @@ class SearchJob {
                int lane, Checker& checker) {
     if (monotonic_seconds() >= ends_at_) return;
     CaseRecorder::CurrentCase current(connection_.recorder, lane, job_.deadline);
+    const auto adapt_and_note = [&](Case& test_case) {
+      const auto dims = test_case.dims;
+      std::optional<std::string> refusal = adapt(harness, test_case, is_given);
+      trial.was_resized = trial.was_resized || test_case.dims != dims;
+      return refusal;
+    };
     const auto check = [&](Case test_case, bool is_first_call) {
       if (monotonic_seconds() >= ends_at_) return false;
-      const std::optional<std::string> refusal = adapt(harness, test_case, is_given);
+      const std::optional<std::string> refusal = adapt_and_note(test_case);
       Outcome outcome = refusal ? Outcome{Status::unsupported, *refusal}
                                 : connection_.check(checker, current, test_case, Effort::search);
       if (is_first_call) return outcome.status == Status::judged;
@@ -346,7 +353,7 @@ class SearchJob {
     };
     connection_.or_end([&] {
       // The pacer must see the case as it will run. Those that it makes itself are adapted in `check`.
-      adapt(harness, trial.test_case, is_given);
+      adapt_and_note(trial.test_case);
       if (drawn_for) {
         pacer_.run_drawn(harness, trial.test_case, *drawn_for, check);
       } else {

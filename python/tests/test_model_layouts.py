@@ -9,7 +9,10 @@ import torch
 import ulpfuzz
 
 def is_tokens_first(x):
-    return min(x.shape[1:]) > 1 and x.stride(3) == 1 and x.stride(1) == x.shape[3] and x.stride(2) > x.stride(1)
+    return min(x.shape[1:]) > 1 and x.stride(3) == 1 and x.shape[3] == x.stride(1) < x.stride(2)
+
+def is_one_of_three(x):
+    return x.stride(2) == 3 * x.shape[1] * x.shape[3]
 
 @ulpfuzz.target("scaled_dot_product_attention", dtypes=["f32"], arrays="torch")
 def attention(query, key, value, *, is_causal, scale):
@@ -23,7 +26,7 @@ def attention(query, key, value, *, is_causal, scale):
 
 CONDITIONS = {
     "tokens_first": "all(map(is_tokens_first, (query, key, value)))",
-    "packed": "all(is_tokens_first(x) and x.stride(2) == 3 * x.shape[1] * x.shape[3] for x in (query, key, value))",
+    "packed": "all(is_tokens_first(x) and is_one_of_three(x) for x in (query, key, value))",
     "shared_heads": "key.shape[1] > 1 and key.stride(1) == value.stride(1) == 0",
 }
 

@@ -165,6 +165,15 @@ TEST_F(Night, ASecondBugIsFoundBehindACrash) {
   EXPECT_EQ(runs_in(results), 8000);
 }
 
+TEST_F(Night, ACaseThatWasShrunkToAvoidACrashCountsAtItsNewSize) {
+  const Json target =
+      results_of("ulpfuzz fuzz unruly.relu.aborts_if_long --runs 2000 --seed 1 --minimize-share 0 --json", 1)
+          .at("targets")
+          .at(0);
+  EXPECT_THAT(target.at("avoided"), testing::Not(IsEmpty()));
+  EXPECT_FALSE(target.at("sizes").contains("tall"));
+}
+
 TEST_F(Night, TheTriggerOfAHangIsAvoided) {
   const Json results = results_of(
       "ulpfuzz fuzz unruly.relu.hangs_if_odd --dims rows=1:8,cols=2:99 --runs 300 --seed 1 --deadline 1s "

@@ -87,6 +87,17 @@ TEST(ValueLimits, ABugThatNeedsOtherValuesIsNotMetThoughTheCorpusHasThem) {
               testing::HasSubstr("The search kept to x from -1 to 2."));
 }
 
+TEST(ValueLimits, ABugThatTheyRuleOutIsNotCalledGone) {
+  const Scratch scratch;
+  const std::string search =
+      "ulpfuzz fuzz planted.cpu.relu.swallows_nan --dims rows=:64,cols=:512 --runs 1500 --seed 1 "
+      "--minimize-share 0 ";
+  scratch.shell(search + "--out all; ulpfuzz accept all --known k.json --reason why");
+  EXPECT_THAT(scratch.shell(search + "--values ordinary --known k.json --out some").out,
+              testing::HasSubstr("0 gone, 1 unsure"));
+  EXPECT_THAT(scratch.shell("ulpfuzz compare all some").out, testing::HasSubstr("kept to ordinary values"));
+}
+
 TEST(ValueLimits, TheMinimiserStaysInTheRange) {
   const Scratch scratch;
   const std::string range = " --range x=20:30 --out o --json";

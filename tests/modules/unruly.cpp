@@ -1,4 +1,5 @@
 // relu, from targets that each misbehave in a way that could fool the supervisor or the judge.
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <cfenv>
@@ -49,6 +50,10 @@ void abort_if_odd(const Call& call) {
 
 void hang_if_odd(const Call& call) {
   while (is_odd(call)) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+}
+
+void abort_if_long(const Call& call) {
+  if (std::max(call.dim("rows"), call.dim("cols")) > 1024) std::abort();
 }
 
 void throw_if_odd(const Call& call) {
@@ -136,6 +141,7 @@ const Registration kTargets[] = {
     unruly("rarely_wrong", {}, spoil_rarely),
     unruly("wrong_or_aborts", {}, spoil_or_abort),
     unruly("misaligned_or_wrong", {}, abort_if_misaligned_and_spoil_rare_size, ULPFUZZ_OFFSET),
+    unruly("aborts_if_long", {}, abort_if_long),
     unruly("hangs_if_odd", {}, hang_if_odd),
     unruly("suspends", {}, suspend_once),
     unruly("leaves_rounding", {}, [](const Call& /*call*/) { std::fesetround(FE_UPWARD); }),

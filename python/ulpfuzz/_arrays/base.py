@@ -41,7 +41,7 @@ class Arrays(ABC):
 
     @abstractmethod
     def zeros(self, operand: Operand) -> Any:
-        """PyTorch's are in the operand's order, since it chooses a gradient's kernel by its input's layout."""
+        """PyTorch's are in the operand's order, by which it may choose a gradient's kernel."""
 
     @abstractmethod
     def as_array(self, result: object) -> Any | None:

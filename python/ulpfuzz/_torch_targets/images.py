@@ -75,7 +75,7 @@ def conv2d(
 
 
 # These two do without autograd, whose backward pass would run after the switches are put back. PyTorch
-# chooses their kernels by the layouts of x and the weight, so the gradient stands in for the one that is not read.
+# chooses their kernels by the layouts of x and the weight, so the gradient stands in for the unread one.
 @convolution("conv2d_backward_data")
 def conv2d_backward_data(
     grad_out: torch.Tensor,

@@ -49,7 +49,7 @@ def watch(
 
     Once the checks have taken `seconds`, calls are only searched for NaN and Inf. So is one whose tensors
     are over `max_bytes`. One whose reference needs over `max_work` multiply-adds is rerun, but not judged.
-    That is 2^34 by default, and 2^39 where the GPU can work the reference out.
+    By default that is 2^39 on a GPU, and 2^34 on the CPU or in f64.
     """
     limits = Limits(seconds, max_bytes, max_work, reruns)
     for name, value in vars(limits).items():
