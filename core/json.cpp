@@ -26,7 +26,7 @@ std::string strict_json(std::string_view text) {
   std::string_view previous = "[";
   while (true) {
     const std::string_view token = first_json_token(text);
-    for (const char letter : std::string_view(text.data(), token.data()))
+    for (const char letter : std::string_view(text.begin(), token.begin()))
       strict += letter == '\n' ? '\n' : ' ';
     if (token.empty()) return strict;
     if (comma && (token == "}" || token == "]")) strict[*comma] = ' ';

@@ -195,10 +195,10 @@ struct FieldReader {
   }
 };
 
-template <class Record>
-Record record_from(const Json& json, JsonOrigin origin = JsonOrigin::file) {
+template <class Record, JsonOrigin kOrigin = JsonOrigin::file>
+Record record_from(const Json& json) {
   Record record{};
-  list_fields(FieldReader{json, origin}, record);
+  list_fields(FieldReader{json, kOrigin}, record);
   return record;
 }
 

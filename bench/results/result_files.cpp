@@ -168,12 +168,12 @@ Json to_json(const Results& results) {
 
 Json to_json(const SweepResults& results) { return file_json(kSweepKind, results); }
 
-Row row_from_json(const Json& json) { return record_from<Row>(json, JsonOrigin::measurements); }
-Sweep sweep_from_json(const Json& json) { return record_from<Sweep>(json, JsonOrigin::measurements); }
+Row row_from_json(const Json& json) { return record_from<Row, JsonOrigin::measurements>(json); }
+Sweep sweep_from_json(const Json& json) { return record_from<Sweep, JsonOrigin::measurements>(json); }
 
 Results results_from_json(const Json& json) {
   require_kind(json, kBenchKind);
-  auto results = record_from<Results>(json, JsonOrigin::measurements);
+  auto results = record_from<Results, JsonOrigin::measurements>(json);
   for (const Row& row : results.rows) validate_row(row);
   require_unique_names(results.rows);
   FieldReader{json, JsonOrigin::measurements}("context", results.google_context, text_of_object);
@@ -184,7 +184,7 @@ Results results_from_json(const Json& json) {
 
 SweepResults sweep_results_from_json(const Json& json) {
   require_kind(json, kSweepKind);
-  auto results = record_from<SweepResults>(json, JsonOrigin::measurements);
+  auto results = record_from<SweepResults, JsonOrigin::measurements>(json);
   for (const Sweep& sweep : results.sweeps)
     require_that(sweep.histogram.size() <= kUlpBins, sweep.name, "has too many bins");
   require_unique_names(results.sweeps);

@@ -1,5 +1,6 @@
 #include "bench/timing/error_figures.hpp"
 
+#include <iterator>
 #include <mutex>
 
 #include "core/parallel.hpp"
@@ -25,7 +26,7 @@ class FigureMaker {
         screen_(op.has_one_right_answer() ? screen : nullptr) {}
 
   ErrorFigures make() {
-    add(Tile(op_, case_));
+    add_in_tiles();
     figures_.max_ulp = total_.max_ulp;
     figures_.budget_share = total_.budget_share;
     figures_.mean_ulp = total_.mean_of(total_.total_ulp);
@@ -48,14 +49,24 @@ class FigureMaker {
 
   Index rows_per_bucket() const { return ceil_div(figures_.rows, kMostRowBuckets); }
 
-  void add(const Tile& tile) {
-    const std::optional<double> share =
-        screen_ != nullptr ? screen_->memory_share(tile, contract_) : std::nullopt;
-    if (share) {
+  void add_in_tiles() {
+    std::vector<Tile> left{Tile(op_, case_)};
+    while (!left.empty()) {
+      const Tile tile = std::move(left.back());
+      left.pop_back();
+      const std::optional<double> share =
+          screen_ != nullptr ? screen_->memory_share(tile, contract_) : std::nullopt;
       const std::vector<Tile> parts =
-          tile.split(std::min(kLargestScreenedTile, tile.bytes() / std::max(1.0, *share)));
-      if (parts.size() > 1) return void(std::ranges::for_each(parts, [&](const Tile& part) { add(part); }));
+          tile.split(share ? std::min(kLargestScreenedTile, tile.bytes() / std::max(1.0, *share)) : HUGE_VAL);
+      if (parts.size() > 1) {
+        std::copy(parts.rbegin(), parts.rend(), std::back_inserter(left));
+      } else {
+        add(tile, share.has_value());
+      }
     }
+  }
+
+  void add(const Tile& tile, bool is_screened) {
     const Tensors inputs = tile.cut(inputs_);
     const Tensors outputs = tile.cut(outputs_);
     std::optional<Reference> reference;
@@ -63,7 +74,7 @@ class FigureMaker {
       if (!is_written(op_.access(case_, operand)) || outputs[operand].size() == 0) continue;
       const auto [bounds, buckets] = cut_into_stretches(tile, operand, outputs[operand].shape());
       std::optional<StretchErrors> errors =
-          share ? screen_->measure(tile, contract_, operand, bounds) : std::nullopt;
+          is_screened ? screen_->measure(tile, contract_, operand, bounds) : std::nullopt;
       if (!errors || errors->total().wrong > 0) {
         if (!reference) reference = following(op_.reference(tile.test_case(), inputs, contract_), outputs);
         errors = measure_on_host(*reference, operand, outputs[operand], bounds);
