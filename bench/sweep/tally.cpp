@@ -66,7 +66,8 @@ std::optional<StretchErrors> SweepTally::measure_on_screen(const SweptRun& run, 
                                                            Screen& screen) {
   if (!screen.memory_share(run.tile, run.contract)) return std::nullopt;
   std::optional<StretchErrors> errors = screen.measure(run.tile, run.contract, kOutput, bounds);
-  if (!errors || errors->total().failed > 0 || errors->total().open > 0) return std::nullopt;
+  if (!errors) return std::nullopt;
+  if (const ErrorTally all = errors->total(); all.failed > 0 || all.open > 0) return std::nullopt;
   const std::size_t audited = mix(run.patterns.first) % errors->stretches.size();
   for (std::size_t i = 0; i < errors->stretches.size(); ++i) {
     const ErrorTally& screened = errors->stretches[i];

@@ -62,6 +62,12 @@ void make_slice(const Axes& shape, Index slices, Layout& layout) {
 
 }  // namespace
 
+void give_one_order(const Harness& harness, int rank, Order order, Case& test_case) {
+  LayoutChanger(harness, test_case).all_of_rank(rank, [&](int /*operand*/, Layout& layout) {
+    layout.order = order;
+  });
+}
+
 void share_layout(const Op& op, int operand, Case& test_case) {
   const std::vector<OperandSpec>& specs = op.schema().operands;
   for (std::size_t other = 0; other < specs.size(); ++other) {
@@ -79,10 +85,10 @@ void draw_model_layouts(const Harness& harness, Random& random, Case& test_case)
   const auto any_operand = [&] { return random.small_between(0, op.operand_count() - 1); };
 
   if (has_masked_scores(op) && rank == 4 && random.chance(kTokensFirstShare)) {
-    change.all_of_rank(rank, [](int /*operand*/, Layout& layout) { layout.order = tokens_first(); });
+    give_one_order(harness, rank, tokens_first(), test_case);
   } else if (random.chance(kOneOrderShare)) {
     const Order order = random.chance(0.5) ? draw_order(rank, random) : draw_any_order(rank, random);
-    change.all_of_rank(rank, [&](int /*operand*/, Layout& layout) { layout.order = order; });
+    give_one_order(harness, rank, order, test_case);
   } else if (random.chance(kAnyOrderShare)) {
     const int operand = any_operand();
     change.one(operand,

@@ -12,6 +12,9 @@ namespace ulpfuzz {
 // layouts that the target takes are used.
 void draw_model_layouts(const Harness& harness, Random& random, Case& test_case);
 
+// Gives the order to each operand of that rank for which the target takes it, but not to a mask.
+void give_one_order(const Harness& harness, int rank, Order order, Case& test_case);
+
 // Gives the operand's layout to the others that have its axes and its access, as a key's goes to the value.
 void share_layout(const Op& op, int operand, Case& test_case);
 

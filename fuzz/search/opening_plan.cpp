@@ -2,6 +2,7 @@
 
 #include "fuzz/search/fields.hpp"
 #include "fuzz/search/generator.hpp"
+#include "fuzz/search/model_layouts.hpp"
 #include "fuzz/search/model_sizes.hpp"
 #include "fuzz/search/mutation.hpp"
 #include "fuzz/search/values.hpp"
@@ -324,12 +325,7 @@ void OpeningPlan::add_other_settings(Random& random) {
   // Models give all their images, or all the operands of attention, one order.
   const Layout together{.order = has_masked_scores(harness_.op()) ? tokens_first() : Order::channels_last};
   if (op.operands.front().axes.size() == 4 && harness_.target().takes(together)) {
-    add([&](Case& test_case) {
-      for (std::size_t i = 0; i < op.operands.size(); ++i) {
-        if (op.operands[i].axes.size() == 4 && op.operands[i].content != Content::mask)
-          test_case.operands[i].layout = together;
-      }
-    });
+    add([&](Case& test_case) { give_one_order(harness_, 4, together.order, test_case); });
   }
   for (const Case& base : bases) {
     add_large(base, shape_of(harness_, Form::square, random.chance(0.5)),

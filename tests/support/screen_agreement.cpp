@@ -12,21 +12,17 @@
 #include "fuzz/search/shapes.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "tests/support/cases.hpp"
+#include "tests/support/wrapped_engine.hpp"
 
 namespace ulpfuzz::test {
 namespace {
 
-class WatchedEngine final : public ScreenEngine {
+class WatchedEngine final : public WrappedEngine {
  public:
-  explicit WatchedEngine(const ScreenEngine& engine) : engine_(engine) {}
-
-  ScreenPlan plan(const ScreenProgram& program, const PlainCase& inputs) const override {
-    return engine_.plan(program, inputs);
-  }
-  double f64_operations_per_nanosecond() const override { return engine_.f64_operations_per_nanosecond(); }
+  using WrappedEngine::WrappedEngine;
 
   void launch(const ScreenJob& job, Queue& queue) const override {
-    engine_.launch(job, queue);
+    WrappedEngine::launch(job, queue);
     queue.synchronize();
     ++launches;
     for (const ScreenOutput& output : job.outputs) {
@@ -40,9 +36,6 @@ class WatchedEngine final : public ScreenEngine {
 
   mutable Index launches = 0;
   mutable Index suspects = 0;
-
- private:
-  const ScreenEngine& engine_;
 };
 
 void expect_same_outcome(const Outcome& screened, const Outcome& expected, const Case& test_case,

@@ -7,6 +7,7 @@
 #include "bench/timing/error_figures.hpp"
 #include "check/checker.hpp"
 #include "tests/support/cases.hpp"
+#include "tests/support/wrapped_engine.hpp"
 
 namespace ulpfuzz::test {
 namespace {
@@ -14,23 +15,16 @@ namespace {
 // In ULP. The two references add in different orders, and have different math libraries.
 constexpr double kBetweenReferences = 1e-4;
 
-class TallyCounter final : public ScreenEngine {
+class TallyCounter final : public WrappedEngine {
  public:
-  explicit TallyCounter(const ScreenEngine& engine) : engine_(engine) {}
+  using WrappedEngine::WrappedEngine;
 
-  ScreenPlan plan(const ScreenProgram& program, const PlainCase& inputs) const override {
-    return engine_.plan(program, inputs);
-  }
-  double f64_operations_per_nanosecond() const override { return engine_.f64_operations_per_nanosecond(); }
   void launch(const ScreenJob& job, Queue& queue) const override {
     launches += job.outputs.front().stretches.count > 0 ? 1 : 0;
-    engine_.launch(job, queue);
+    WrappedEngine::launch(job, queue);
   }
 
   mutable std::atomic<Index> launches = 0;
-
- private:
-  const ScreenEngine& engine_;
 };
 
 void expect_close(double screened, double expected) {
