@@ -86,6 +86,10 @@ Recipe recipe_from(const Json& json) {
   if (info.has_count) fields.push_back(integer_field("count", recipe.count, 1, kLargestDim));
   if (info.has_value)
     fields.push_back({"value", [&](const Json& value) { set_value(recipe, real_from(value)); }});
+  for (const auto& [field_name, field] : kMaskFields) {
+    if (recipe.kind == RecipeKind::mask)
+      fields.push_back(integer_field(field_name, recipe.pattern.*field, MaskPattern{}.*field, kLargestDim));
+  }
   read_fields(json, fmt::format("field of recipe {}", info.name), fields);
   if (recipe.kind == RecipeKind::large_mean && !std::isfinite(value_of(recipe))) {
     throw InputError("value: the mean must be finite");
@@ -177,6 +181,9 @@ Json to_json(const Recipe& recipe) {
   if (info.has_one_in) json["one_in"] = recipe.one_in;
   if (info.has_axis) json["axis"] = recipe.axis;
   if (recipe.count > 0) json["count"] = recipe.count;
+  for (const auto& [name, field] : kMaskFields) {
+    if (recipe.pattern.*field != MaskPattern{}.*field) json[name] = recipe.pattern.*field;
+  }
   if (recipe.sign != Sign::natural) json["sign"] = name_of(recipe.sign);
   return json;
 }

@@ -35,10 +35,10 @@ FillPlan plan_fill(const Operand& operand, std::uint64_t seed, const Geometry& g
     const auto axis = static_cast<int>(entry);
     if ((geometry.shape[axis] == 1 && origin[axis] == 0) || geometry.strides[axis] == 0) continue;
     const std::uint64_t weight = axis_weight(rank - 1 - axis);
-    plan.axes[plan.rank++] = {geometry.shape[axis], geometry.strides[axis], weight,
-                              axis == pair_axis ? weight : 0, origin[axis]};
+    plan.axes[plan.rank++] = {geometry.shape[axis],           geometry.strides[axis], weight,
+                              axis == pair_axis ? weight : 0, origin[axis],           axis == pair_axis - 1};
   }
-  if (plan.rank == 0) plan.axes[plan.rank++] = {1, 1, 0, 0, 0};
+  if (plan.rank == 0) plan.axes[plan.rank++] = {1, 1, 0, 0, 0, false};
   plan.count = element_count(geometry.stored().shape);
   return plan;
 }

@@ -13,6 +13,7 @@ struct FillPlan {
     std::uint64_t weight;
     std::uint64_t pair_weight;  // the weight on the recipe's axis, 0 on the others
     Index first;                // the coordinate, in the whole tensor, of the first element that is made
+    bool is_across;             // it is the axis before the recipe's
   };
   struct Place {
     Index offset;
@@ -31,12 +32,13 @@ struct FillPlan {
     return {place.offset + coordinate * axis.stride,
             {place.site.sum + steps * axis.weight,
              place.site.pair_sum + steps * axis.weight - (steps & 1) * axis.pair_weight,
-             place.site.along + (axis.pair_weight != 0 ? axis.first + coordinate : 0)}};
+             place.site.along + (axis.pair_weight != 0 ? axis.first + coordinate : 0),
+             place.site.across + (axis.is_across ? axis.first + coordinate : 0)}};
   }
 
   // The place of the `number`th combination of the first `axis_count` axes.
   ULPFUZZ_PORTABLE Place locate(Index number, int axis_count) const {
-    Place place{0, {0, 0, 0}};
+    Place place{0, {0, 0, 0, 0}};
     for (int axis = axis_count - 1; axis > 0; --axis) {
       place = advance(place, axes[axis], number % axes[axis].extent);
       number /= axes[axis].extent;

@@ -23,9 +23,24 @@ enum class RecipeKind : std::int32_t {
   masked,
   labels,
   padded,
+  mask,
 };
 
 enum class Sign : std::int32_t { natural, positive, negative };
+
+// Which keys, along the last axis, each query sees. The queries lie along the axis before it.
+struct MaskPattern {
+  static constexpr Index kUnlimited = -1;
+
+  Index shift = 0;            // query q stands at the key q + shift
+  Index before = kUnlimited;  // it sees so many keys before that one,
+  Index after = kUnlimited;   // and so many after it,
+  Index block = 0;            // and if this is set, only those in its own block of so many
+  Index left_pad = 0;         // each sample hides up to so many of its first keys,
+  Index length = 0;           // and if this is set, those from somewhere between half of it and all of it
+
+  bool operator==(const MaskPattern&) const = default;
+};
 
 // docs/cases.md says what each parameter means to each kind.
 struct Recipe {
@@ -37,6 +52,7 @@ struct Recipe {
   Index one_in = 1;
   std::uint64_t value_bits = 0;  // a double, kept as bits so that device code needs no floating point
   Index count = 0;               // of padded places, or of labels (0 until the op fills in its classes)
+  MaskPattern pattern;
 
   bool operator==(const Recipe&) const = default;
 };
@@ -46,6 +62,7 @@ struct Site {
   std::uint64_t sum;
   std::uint64_t pair_sum;  // the same, with the coordinate on the recipe's axis rounded down to even
   Index along;             // that coordinate
+  Index across;            // the coordinate on the axis before it
 };
 
 // Axes count from the last, so adding a leading axis keeps the values.
@@ -114,6 +131,22 @@ ULPFUZZ_PORTABLE std::uint64_t special_magnitude(Format format, std::uint64_t ha
   }
 }
 
+ULPFUZZ_PORTABLE bool is_seen(const MaskPattern& mask, std::uint64_t key, Site site) {
+  const Index position = site.across + mask.shift;
+  if ((mask.before >= 0 && site.along < position - mask.before) ||
+      (mask.after >= 0 && site.along > position + mask.after) ||
+      (mask.block > 0 && site.along / mask.block != position / mask.block))
+    return false;
+  if (mask.left_pad == 0 && mask.length == 0) return true;
+  const std::uint64_t sample = mix(key + site.sum - static_cast<std::uint64_t>(site.along) * axis_weight(0) -
+                                   static_cast<std::uint64_t>(site.across) * axis_weight(1));
+  const auto up_to = [](std::uint64_t hash, Index most) {
+    return static_cast<Index>(hash % static_cast<std::uint64_t>(most + 1));
+  };
+  return site.along >= up_to(sample, mask.left_pad) &&
+         (mask.length == 0 || site.along < mask.length - up_to(mix(sample), mask.length / 2));
+}
+
 ULPFUZZ_PORTABLE std::uint64_t natural_bits(const Recipe& recipe, Format format, std::uint64_t key,
                                             Site site) {
   const std::uint64_t hash = mix(key + site.sum);
@@ -150,6 +183,8 @@ ULPFUZZ_PORTABLE std::uint64_t natural_bits(const Recipe& recipe, Format format,
     case RecipeKind::labels:
       return pack(format, hash % static_cast<std::uint64_t>(recipe.count > 0 ? recipe.count : 2), 0,
                   Overflow::saturate);
+    case RecipeKind::mask:
+      return is_seen(recipe.pattern, key, site) ? 0 : narrow(format, recipe.value_bits, Overflow::saturate);
     case RecipeKind::any_bits: {
       // Only the quiet NaN: dropping low bits, as TF32 may, turns other NaNs into infinities.
       const std::uint64_t bits = hash & (format.sign_bit() + (format.sign_bit() - 1));
@@ -162,6 +197,8 @@ ULPFUZZ_PORTABLE std::uint64_t natural_bits(const Recipe& recipe, Format format,
 }  // namespace recipe_detail
 
 ULPFUZZ_PORTABLE std::uint64_t element_bits(const Recipe& recipe, DType dtype, std::uint64_t key, Site site) {
+  if (recipe.kind == RecipeKind::mask && dtype == DType::boolean)
+    return recipe_detail::is_seen(recipe.pattern, key, site) ? 1 : 0;
   const Format format = format_of(dtype);
   std::uint64_t bits = recipe_detail::natural_bits(recipe, format, key, site);
   if (recipe.sign == Sign::negative) bits |= format.sign_bit();

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <cmath>
 
 #include "core/names.hpp"
 
@@ -36,6 +37,7 @@ constexpr RecipeInfo kCatalog[] = {
     {"masked",        with(masked, 0, 4),            0,     true,  false, true,  false},
     {"labels",        with(labels),                  0,     false, false, false, false, true},
     {"padded",        {.kind = padded, .count = 1},  0,     true,  false, false, true,  true},
+    {"mask",          with(mask, 0, 1, -HUGE_VAL),   0,     false, true,  false, false},
 };
 // clang-format on
 
@@ -73,6 +75,10 @@ std::string describe(const Recipe& recipe) {
   if (recipe.one_in != 1) parts.push_back(fmt::format("one_in={}", recipe.one_in));
   if (info.has_axis) parts.push_back(fmt::format("axis={}", recipe.axis));
   if (recipe.count > 0) parts.push_back(fmt::format("count={}", recipe.count));
+  for (const auto& [name, field] : kMaskFields) {
+    if (recipe.pattern.*field != MaskPattern{}.*field)
+      parts.push_back(fmt::format("{}={}", name, recipe.pattern.*field));
+  }
   if (recipe.sign != Sign::natural) parts.emplace_back(name_of(recipe.sign));
   return parts.empty() ? std::string(info.name) : fmt::format("{}({})", info.name, fmt::join(parts, ", "));
 }

@@ -22,6 +22,15 @@ struct RecipeInfo {
   bool has_count = false;
 };
 
+struct MaskField {
+  const char* name;
+  Index MaskPattern::* field;
+};
+
+constexpr MaskField kMaskFields[] = {{"shift", &MaskPattern::shift},       {"before", &MaskPattern::before},
+                                     {"after", &MaskPattern::after},       {"block", &MaskPattern::block},
+                                     {"left_pad", &MaskPattern::left_pad}, {"length", &MaskPattern::length}};
+
 std::span<const RecipeInfo> recipe_catalog();
 const RecipeInfo& info_of(RecipeKind kind);
 

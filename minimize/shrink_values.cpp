@@ -153,6 +153,10 @@ class OperandSearch {
     for (const Index one_in : {1, 2, 4, 16}) {
       if (one_in < operand().recipe.one_in) take([&](Operand& each) { each.recipe.one_in = one_in; });
     }
+    for (const MaskField& part : kMaskFields) {
+      if (start.pattern.*part.field != MaskPattern{}.*part.field)
+        take([&](Operand& each) { each.recipe.pattern.*part.field = MaskPattern{}.*part.field; });
+    }
     if (start.kind == RecipeKind::large_mean)
       soften(value_of(start), [](Operand& each, double value) { set_value(each.recipe, value); });
   }

@@ -116,6 +116,9 @@ void add_range(const std::string& text, ValueLimits& limits) {
 bool ValueLimits::admits_recipe(const OperandSpec& spec, const Operand& operand) const {
   if (is_unlimited(*this, spec, operand.dtype)) return true;
   const Recipe& recipe = operand.recipe;
+  if (recipe.kind == RecipeKind::mask)
+    return recipe.sign == Sign::natural && admits_value(spec, operand.dtype, 0) &&
+           admits_value(spec, operand.dtype, value_of(recipe));
   const bool masks = recipe.kind == RecipeKind::masked || recipe.kind == RecipeKind::padded;
   if (masks && (!may_be_masked(*this, spec) || recipe.sign == Sign::positive)) return false;
   std::optional<Magnitudes> sizes = natural_magnitudes(recipe);

@@ -4,7 +4,9 @@
 
 #include "check/residency.hpp"
 #include "core/error.hpp"
+#include "core/names.hpp"
 #include "fuzz/search/generator.hpp"
+#include "fuzz/search/masks.hpp"
 #include "fuzz/search/model_sizes.hpp"
 #include "fuzz/search/values.hpp"
 #include "kernels/runtime/resident_arena.hpp"
@@ -15,6 +17,7 @@ namespace {
 
 constexpr int kGiantAttempts = 48;
 constexpr int kDenseCandidates = 8;
+constexpr int kRoundsForAMask = 4;  // few draws both have a mask and lengthen the batch
 constexpr Index kLongSumOfAGiant = Index{1} << 16;
 constexpr double kModelCores = 16;
 
@@ -101,6 +104,23 @@ void draw_model_width(const Harness& harness, Random& random, Case& test_case) {
   if (!widths.empty()) harness.limits().set_extent(test_case, dim, random.pick(widths));
 }
 
+// A model's largest tensor is often its mask, which has the square of the sequence's length for each head.
+// False if the case has none.
+bool draw_long_mask(const Harness& harness, Random& random, Case& test_case) {
+  const OpSchema& op = harness.op().schema();
+  const auto spec = std::ranges::find(op.operands, Content::mask, &OperandSpec::content);
+  if (spec == op.operands.end()) return false;
+  Operand& mask = test_case.operand(spec->name);
+  if (mask.omitted) return false;
+  const Index length = random.pick<Index>({1024, 2048});
+  for (const std::string& axis : std::span(spec->axes).last(2)) {
+    const std::size_t dim = find_name("dim", axis, names_in(op.dims));
+    harness.limits().set_extent(test_case, dim, harness.limits().sizes(dim).nearest_above(length));
+  }
+  mask.recipe = draw_mask(harness.op(), test_case, test_case.operand_number(spec->name), random);
+  return true;
+}
+
 // A wrong index shows only if the values differ from place to place.
 void draw_telling_values(const Harness& harness, Random& random, Case& test_case) {
   const Case usual = harness.default_case();
@@ -149,6 +169,14 @@ std::optional<Case> draw_plain_dense_giant(const Harness& harness, std::size_t n
   std::ranges::stable_sort(signatures, {}, [&](const Signature& each) {
     return size_of(each[harness.op().schema().main_operand()]);
   });
+  if (number % 2 == 1 && has_masked_scores(harness.op())) {
+    const auto shape = [&](Case& test_case) {
+      return draw_long_mask(harness, random, test_case) && lengthen_dim(harness, true, random, test_case);
+    };
+    for (int round = 0; round < kRoundsForAMask; ++round) {
+      if (auto giant = cheapest_giant(harness, true, kDenseCandidates, limits, random, shape)) return giant;
+    }
+  }
   for (const bool has_model_width : {true, false}) {
     for (std::size_t later = 0; later < signatures.size(); ++later) {
       const auto shape = [&](Case& test_case) {

@@ -27,7 +27,8 @@ double giant_seconds(const Harness& harness, const Case& test_case);
 
 // Returns nothing if the target takes no giant within the limits. A `plain` giant has the ordinary layout
 // that frameworks send, and reaches past 2^32 elements, and so past every boundary. If it is dense it has a
-// model's width, and successive numbers give it each of the target's dtypes, the narrowest first.
+// model's width, and successive numbers give it each of the target's dtypes, the narrowest first. For an odd
+// number, attention's mask is what reaches so far.
 std::optional<Case> draw_giant(const Harness& harness, Giant kind, bool plain, const GiantLimits& limits,
                                Random& random, std::size_t number = 0);
 

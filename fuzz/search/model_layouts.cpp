@@ -1,6 +1,7 @@
 #include "fuzz/search/model_layouts.hpp"
 
 #include "fuzz/search/fields.hpp"
+#include "fuzz/search/masks.hpp"
 #include "fuzz/search/values.hpp"
 
 namespace ulpfuzz {
@@ -12,6 +13,7 @@ constexpr double kTokensFirstShare = 0.35;  // of attention
 constexpr double kAlikeShare = 0.25;
 constexpr double kSharedBroadcastShare = 0.2;
 constexpr double kPackedShare = 0.1;
+constexpr double kBroadcastMaskShare = 0.55;
 
 int rank_of(const OperandSpec& spec) { return static_cast<int>(spec.axes.size()); }
 
@@ -109,6 +111,11 @@ void draw_model_layouts(const Harness& harness, Random& random, Case& test_case)
     const int axis = random.small_between(0, rank_of(specs[operand]) - 3);
     change.one(operand, [&](Layout& layout) { layout.broadcast = 1U << axis; });
     share_layout(op, operand, test_case);
+  }
+  for (int operand = 0; operand < op.operand_count(); ++operand) {
+    if (const int axes = rank_of(specs[operand]);
+        specs[operand].content == Content::mask && axes > 2 && random.chance(kBroadcastMaskShare))
+      change.one(operand, [&](Layout& layout) { layout.broadcast = draw_mask_broadcast(axes, random); });
   }
 }
 

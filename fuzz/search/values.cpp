@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "core/recipe_catalog.hpp"
+#include "fuzz/search/masks.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -43,38 +44,12 @@ Recipe draw_labels(Index classes, Random& random) {
   return {.kind = RecipeKind::labels, .count = random.chance(0.8) ? classes : random.log_between(1, classes)};
 }
 
-// Padding on the left hides whole tiles before a kernel has met a finite logit.
-Index draw_padding(Index terms, Random& random) { return random.between(1, std::max<Index>(terms - 1, 1)); }
-
-Recipe draw_mask(DType dtype, Index terms, Random& random) {
-  const Index one_in = random.pick<Index>({2, 2, 8, 64});
-  Recipe recipe = recipe_named(dtype == DType::boolean ? "ones" : "zeros");
-  if (random.chance(0.25)) return recipe;
-  if (dtype == DType::boolean) {
-    return random.chance(0.7) ? Recipe{.kind = RecipeKind::labels, .count = one_in}
-                              : Recipe{.kind = RecipeKind::exact, .one_in = one_in};
-  }
-  const int scale = random.pick({0, -kLargestScale});
-  switch (random.between(0, 3)) {
-    case 0: return {};
-    case 1: return {.kind = RecipeKind::masked, .scale = scale, .one_in = one_in};
-    case 2: return {.kind = RecipeKind::padded, .scale = scale, .count = draw_padding(terms, random)};
-    // Models also hide a key with a large number, up to the lowest that the dtype has.
-    default:
-      return {.kind = RecipeKind::exact,
-              .sign = Sign::negative,
-              .scale = random.pick({13, 30, kLargestScale}),
-              .one_in = one_in};
-  }
-}
-
 // Labels and masks have values of their own, whatever the case's theme.
 std::optional<Recipe> draw_by_content(const Op& op, int operand, Random& random, const Case& test_case) {
   const OperandSpec& spec = op.schema().operands[operand];
   if (spec.content == Content::labels)
     return draw_labels(std::max<Index>(test_case.dim(spec.label_dim), 1), random);
-  if (spec.content == Content::mask)
-    return draw_mask(test_case.operands[operand].dtype, op.terms(test_case), random);
+  if (spec.content == Content::mask) return draw_mask(op, test_case, operand, random);
   return std::nullopt;
 }
 
@@ -176,7 +151,9 @@ void draw_offset_scores(const Op& op, Random& random, Case& test_case) {
 }
 
 RecipeKind draw_kind(Random& random) {
-  return random.chance(0.15) ? RecipeKind::normal : random.pick(recipe_catalog()).defaults.kind;
+  // The last kind is for masks alone.
+  const auto kinds = recipe_catalog().first(static_cast<std::size_t>(RecipeKind::mask));
+  return random.chance(0.15) ? RecipeKind::normal : random.pick(kinds).defaults.kind;
 }
 
 }  // namespace

@@ -38,14 +38,20 @@ Index guard_elements(const Placement& placement) {
 
 // An initializer that gives the same plan in a repro, which has the text of core/fill_plan.hpp.
 std::string plan_literal(const FillPlan& plan) {
-  const auto& [kind, sign, scale, spread, axis, one_in, value_bits, count] = plan.recipe;
+  const auto& [kind, sign, scale, spread, axis, one_in, value_bits, count, pattern] = plan.recipe;
   std::vector<std::string> axes;
-  for (const auto& [extent, stride, weight, pair_weight, first] : std::span(plan.axes, plan.rank))
-    axes.push_back(fmt::format("{{{}, {}, {:#x}u, {:#x}u, {}}}", extent, stride, weight, pair_weight, first));
+  for (const auto& [extent, stride, weight, pair_weight, first, is_across] : std::span(plan.axes, plan.rank))
+    axes.push_back(fmt::format("{{{}, {}, {:#x}u, {:#x}u, {}, {}}}", extent, stride, weight, pair_weight,
+                               first, is_across));
+  std::vector<std::string> mask;
+  for (const auto& [name, field] : kMaskFields) {
+    if (pattern.*field != MaskPattern{}.*field) mask.push_back(fmt::format(".{} = {}", name, pattern.*field));
+  }
   const std::string recipe = fmt::format(
       ".kind = ulpfuzz::RecipeKind::{}, .sign = ulpfuzz::Sign::{}, .scale = {}, .spread = {}, .axis = {}, "
-      ".one_in = {}, .value_bits = {:#x}u, .count = {}",
-      info_of(kind).name, name_of(sign), scale, spread, axis, one_in, value_bits, count);
+      ".one_in = {}, .value_bits = {:#x}u, .count = {}, .pattern = {{{}}}",
+      info_of(kind).name, name_of(sign), scale, spread, axis, one_in, value_bits, count,
+      fmt::join(mask, ", "));
   return fmt::format(
       "{{\n    .recipe = {{{}}},\n    .dtype = ulpfuzz::DType({}), .key = {:#x}u, .count = {}, .rank = {},\n"
       "    .axes = {{{}}}}}",

@@ -109,5 +109,48 @@ TEST(Recipe, ExactGivesSmallWholeNumbers) {
   EXPECT_NEAR(static_cast<double>(std::ranges::count(values, 0)), 15'000, 300);
 }
 
+// One word for each query, with 1 for a key that it sees.
+std::string seen_through(const MaskPattern& pattern) {
+  const std::vector<double> values =
+      values_of({.kind = RecipeKind::mask, .pattern = pattern}, DType::boolean, {3, 5});
+  std::string text;
+  for (std::size_t i = 0; i < values.size(); ++i)
+    text += std::string(i > 0 && i % 5 == 0 ? " " : "") + (values[i] != 0 ? "1" : "0");
+  return text;
+}
+
+TEST(Recipe, MasksAreCausalWindowsAndBlocks) {
+  EXPECT_EQ(seen_through({}), "11111 11111 11111");
+  EXPECT_EQ(seen_through({.after = 0}), "10000 11000 11100");
+  EXPECT_EQ(seen_through({.shift = 2, .after = 0}), "11100 11110 11111");
+  EXPECT_EQ(seen_through({.shift = 2, .before = 1, .after = 0}), "01100 00110 00011");
+  EXPECT_EQ(seen_through({.before = 1, .after = 1}), "11000 11100 01110");
+  EXPECT_EQ(seen_through({.block = 2}), "11000 11000 00110");
+}
+
+TEST(Recipe, AMaskHidesWithItsValueOrTheLowestNumber) {
+  Recipe causal = recipe_named("mask");
+  causal.pattern.after = 0;
+  EXPECT_THAT(values_of(causal, DType::f16, {2, 2}), testing::ElementsAre(0, -HUGE_VAL, 0, 0));
+  set_value(causal, -1e300);
+  EXPECT_THAT(values_of(causal, DType::f16, {2, 2}), testing::ElementsAre(0, -65504, 0, 0));
+}
+
+TEST(Recipe, EachSampleHasItsOwnPaddingForAllItsQueries) {
+  const std::vector<double> values = values_of(
+      {.kind = RecipeKind::mask, .pattern = {.left_pad = 2, .length = 8}}, DType::boolean, {200, 2, 10});
+  std::set<std::pair<Index, Index>> stretches;
+  for (auto row = values.begin(); row != values.end(); row += 20) {
+    EXPECT_TRUE(std::equal(row, row + 10, row + 10));
+    const auto first = std::find(row, row + 10, 1);
+    const auto end = std::find(first, row + 10, 0);
+    EXPECT_EQ(std::count(row, row + 10, 1), end - first);
+    stretches.emplace(first - row, end - row);
+  }
+  EXPECT_EQ(stretches.size(), 3 * 5);
+  EXPECT_EQ(*stretches.begin(), std::pair(Index{0}, Index{4}));
+  EXPECT_EQ(*stretches.rbegin(), std::pair(Index{2}, Index{8}));
+}
+
 }  // namespace
 }  // namespace ulpfuzz

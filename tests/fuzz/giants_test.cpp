@@ -179,5 +179,17 @@ TEST(Giants, GetTheirShareOfTheTimeAndNoMore) {
   EXPECT_THAT(seconds_spent(cpu_harness_of("sum"), 0.2, 600), testing::Each(0));
 }
 
+TEST(Giants, AttentionGetsAMaskOfOver2To32Elements) {
+  const Harness& harness = as_if_on_a_gpu(cpu_harness_of("scaled_dot_product_attention"));
+  for (const std::uint64_t seed : {1, 2, 3}) {
+    Random random(seed);
+    const Case giant = draw_giant(harness, Giant::dense, true, kLimitsOfAnH100, random, 1).value();
+    ASSERT_FALSE(giant.operand("attn_mask").omitted);
+    const Geometry mask = harness.op().geometry(giant, giant.operand_number("attn_mask"));
+    EXPECT_GT(element_count(mask.stored().shape), Index{1} << 32);
+    EXPECT_GE(giant.dim("queries"), 1024);
+  }
+}
+
 }  // namespace
 }  // namespace ulpfuzz::test

@@ -20,6 +20,7 @@ const std::map<std::string_view, std::string> kGolden = {
     {"special", "67da443d69a34b4a"},       {"exact", "a67ce51307622055"},
     {"any_bits", "bcc56755f4a56e67"},      {"masked", "6781586c9e348dd2"},
     {"padded", "61da749e10be16c0"},        {"labels", "efea18731119d0bc"},
+    {"mask", "00932389b1428d38"},
 };
 
 std::vector<Recipe> variants_of(const RecipeInfo& info) {
@@ -31,6 +32,8 @@ std::vector<Recipe> variants_of(const RecipeInfo& info) {
   if (info.has_axis) other.axis = 1;
   if (info.has_count) other.count = info.has_axis ? 9 : 1000;
   if (info.has_value) set_value(other, -0.1);
+  if (info.defaults.kind != RecipeKind::mask) return {info.defaults, other};
+  other.pattern = {.shift = 4, .before = 9, .after = 1, .block = 16, .left_pad = 7, .length = 39};
   return {info.defaults, other};
 }
 

@@ -60,7 +60,7 @@ __global__ void generate_kernel(const __grid_constant__ FillPlan plan, void* mem
   static_assert(kThreads % 2 == 0, "a step must not change which of a pair an element is");
   auto* data = static_cast<Bits<kDType>*>(memory);
   const FillPlan::Axis last = plan.rank > 0 ? plan.axes[plan.rank - 1] : FillPlan::Axis{};
-  const FillPlan::Axis from_zero{last.extent, last.stride, last.weight, last.pair_weight, 0};
+  const FillPlan::Axis from_zero{last.extent, last.stride, last.weight, last.pair_weight, 0, last.is_across};
   for_each_place(
       plan.count, last.extent, [&](Index number) { return plan.locate(number, plan.rank); },
       [&](FillPlan::Place place) { return FillPlan::advance(place, from_zero, kThreads); },
