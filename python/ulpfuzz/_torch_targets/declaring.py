@@ -17,6 +17,11 @@ FLOATS = ("f32", "f64", "f16", "bf16")
 PRECISE = Contract(approximate=False, flush_to_zero=False, tensor_cores=False)
 
 
+def with_f32(*operands: str) -> list[str]:
+    """Activations of 16 bits, beside these operands in f32."""
+    return [",".join([main, *(f"{name}=f32" for name in operands)]) for main in ("f16", "bf16")]
+
+
 def on_gpu(call: Call) -> bool:
     return call.compute_capability > 0
 
@@ -67,6 +72,8 @@ def builtin(
     devices: Sequence[str] = ("cuda", "cpu"),
     options: Mapping[str, Sequence[object]] | None = None,
     cuda_options: Mapping[str, Sequence[object]] | None = None,
+    dtypes: Sequence[str] = FLOATS,
+    cpu_dtypes: Sequence[str] = (),
     compiled: ContractLike = None,
     compiled_devices: Sequence[str] = ("cuda", "cpu"),
     algorithm_signs: Sequence[tuple[str, str]] = (),
@@ -88,7 +95,8 @@ def builtin(
                 arrays="torch",
                 device=device,
                 options={**(options or {}), **(cuda_options or {} if device == "cuda" else {})},
-                **{"dtypes": FLOATS, "contract": PRECISE, **arguments},
+                dtypes=[*dtypes, *(cpu_dtypes if device == "cpu" else ())],
+                **{"contract": PRECISE, **arguments},
             )(function)
             declarations[-1] = replace(declarations[-1], summary=summary, algorithm_signs=algorithm_signs)
             if compiled is not None and device in compiled_devices:

@@ -7,7 +7,7 @@ import torch
 
 from .._call import Call
 from .._contract import Contract
-from .declaring import PRECISE, builtin, in_triton, on_gpu, with_libdevice
+from .declaring import FLOATS, PRECISE, builtin, in_triton, on_gpu, with_f32, with_libdevice
 
 
 def cuda_math(f32: int, f64: int) -> Callable[[Call], Contract]:
@@ -133,12 +133,12 @@ def geglu(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.gelu(gate, approximate="tanh") * up
 
 
-@builtin("rope", empty=True, compiled=PRECISE)
+@builtin("rope", dtypes=[*FLOATS, *with_f32("cos", "sin")], empty=True, compiled=PRECISE)
 def rope(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor, interleaved: bool) -> torch.Tensor:
     """products and sums of slices, as models write it"""
     a, b = (x[..., 0::2], x[..., 1::2]) if interleaved else x.tensor_split(2, -1)
     turned = a * cos - b * sin, b * cos + a * sin
-    return torch.stack(turned, -1).flatten(-2) if interleaved else torch.cat(turned, -1)
+    return (torch.stack(turned, -1).flatten(-2) if interleaved else torch.cat(turned, -1)).to(x.dtype)
 
 
 @builtin("relu", contract=cuda_math(0, 0), empty=True, backward=True, compiled=cuda_math(0, 0))

@@ -8,7 +8,17 @@ import torch
 from .._call import Call
 from .._contract import Contract
 from .._declaration import Limit
-from .declaring import PRECISE, builtin, in_triton, is_16_bit, on_gpu, op_by_op, with_libdevice
+from .declaring import (
+    FLOATS,
+    PRECISE,
+    builtin,
+    in_triton,
+    is_16_bit,
+    on_gpu,
+    op_by_op,
+    with_f32,
+    with_libdevice,
+)
 
 # Triton's quotient is good to 2 ULP. With no exponential in the op, `approximate` allows nothing else.
 DIVIDES = in_triton(approximate=True)
@@ -28,6 +38,12 @@ def loss_contract(call: Call) -> Contract:
 def total(x: torch.Tensor, dim: int) -> torch.Tensor:
     """torch.sum"""
     return torch.sum(x, dim)
+
+
+@builtin("sum", variant="to_f32", dtypes=with_f32("out"), empty=True)
+def total_to_f32(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """torch.sum with dtype=torch.float32"""
+    return torch.sum(x, dim, dtype=torch.float32)
 
 
 @builtin("mean", compiled=DIVIDES)
@@ -92,6 +108,18 @@ def log_softmax(x: torch.Tensor, dim: int) -> torch.Tensor:
     return torch.log_softmax(x, dim)
 
 
+@builtin("softmax", variant="to_f32", dtypes=with_f32("out"), backward=True)
+def softmax_to_f32(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """torch.softmax with dtype=torch.float32, as autocast calls it"""
+    return torch.softmax(x, dim, dtype=torch.float32)
+
+
+@builtin("log_softmax", variant="to_f32", dtypes=with_f32("out"), backward=True)
+def log_softmax_to_f32(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """torch.log_softmax with dtype=torch.float32, as autocast calls it"""
+    return torch.log_softmax(x, dim, dtype=torch.float32)
+
+
 @builtin("cross_entropy", contract=loss_contract, backward=True, compiled=with_libdevice(loss_contract))
 def cross_entropy(
     x: torch.Tensor, target: torch.Tensor, reduction: str, label_smoothing: float, ignore_index: int
@@ -102,7 +130,8 @@ def cross_entropy(
     )
 
 
-@builtin("layer_norm", backward=True, compiled=with_libdevice(DIVIDES))
+# Only the CPU's layer norm and group norm take f32 weights beside a narrower x.
+@builtin("layer_norm", cpu_dtypes=with_f32("weight", "bias"), backward=True, compiled=with_libdevice(DIVIDES))
 def layer_norm(
     x: torch.Tensor, weight: torch.Tensor | None = None, bias: torch.Tensor | None = None, *, eps: float
 ) -> torch.Tensor:
@@ -110,7 +139,7 @@ def layer_norm(
     return torch.nn.functional.layer_norm(x, x.shape[-1:], weight, bias, eps)
 
 
-@builtin("rms_norm", backward=True, compiled=with_libdevice(DIVIDES))
+@builtin("rms_norm", dtypes=[*FLOATS, *with_f32("weight")], backward=True, compiled=with_libdevice(DIVIDES))
 def rms_norm(x: torch.Tensor, weight: torch.Tensor | None = None, *, eps: float) -> torch.Tensor:
     """torch.nn.functional.rms_norm"""
     return torch.nn.functional.rms_norm(x, x.shape[-1:], weight, eps)
@@ -121,7 +150,13 @@ def takes_group_norm(call: Call) -> bool:
     return bool(math.prod(call.dims.values()) > call.attributes["groups"])
 
 
-@builtin("group_norm", backward=True, supports=takes_group_norm, compiled=with_libdevice(DIVIDES))
+@builtin(
+    "group_norm",
+    cpu_dtypes=with_f32("weight", "bias"),
+    backward=True,
+    supports=takes_group_norm,
+    compiled=with_libdevice(DIVIDES),
+)
 def group_norm(
     x: torch.Tensor,
     weight: torch.Tensor | None = None,
