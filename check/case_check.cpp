@@ -152,6 +152,8 @@ class CaseCheck {
     };
     if (matters(&Poison::output)) return leak("old-output", "what the output held before");
     if (matters(&Poison::workspace)) return leak("workspace", "what the workspace held before");
+    if (matters(&Poison::shared))
+      return leak(kSharedMemorySymptom, "what an earlier kernel left in shared memory");
     return leak("padding", "memory outside its operands");
   }
 

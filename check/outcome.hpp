@@ -62,4 +62,7 @@ inline constexpr auto kJsonReader<Violation> = violation_from_json;
 template <>
 inline constexpr auto kJsonReader<Outcome> = outcome_from_json;
 
+// Of a result that depends on what shared memory held before the launch.
+constexpr const char* kSharedMemorySymptom = "shared-memory";
+
 }  // namespace ulpfuzz

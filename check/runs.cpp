@@ -72,7 +72,7 @@ class ResidentRuns final : public Runs {
 
   Report run(Poison poison, RunResult result) override {
     arena_.prepare(poison);
-    return {call_.run(arena_.device_addresses(), arena_.workspace()), arena_.collect(result)};
+    return {call_.run(arena_.device_addresses(), arena_.workspace(), poison.shared), arena_.collect(result)};
   }
 
   std::uint64_t hash(RunResult result) const override { return arena_.digest(result); }
@@ -152,8 +152,8 @@ void HostRuns::write_inputs() {
 std::vector<Launch> HostRuns::execute(Poison poison, RunResult result) {
   arena_.make_room_for(result);
   arena_.upload(poison);
-  std::vector<Launch> launches =
-      call_.run(arena_.device_addresses(), arena_.workspace(), [&] { arena_.download(result); });
+  std::vector<Launch> launches = call_.run(arena_.device_addresses(), arena_.workspace(), poison.shared,
+                                           [&] { arena_.download(result); });
   arena_.mend_inputs([&] { write_inputs(); });
   return launches;
 }

@@ -2,7 +2,8 @@ ulpfuzz_add_library(runtime)
 target_link_libraries(ulpfuzz_runtime PUBLIC ulpfuzz_core ulpfuzz_api PRIVATE ${CMAKE_DL_LIBS})
 
 if(ULPFUZZ_HAS_CUDA)
-  add_library(ulpfuzz_cuda_device MODULE cuda/cuda_device.cpp cuda/launch_trace.cpp cuda/element_passes.cu)
+  add_library(ulpfuzz_cuda_device MODULE cuda/cuda_device.cpp cuda/launch_trace.cpp cuda/element_passes.cu
+              cuda/shared_memory.cu)
   target_link_libraries(ulpfuzz_cuda_device PRIVATE ulpfuzz_runtime CUDA::cudart_static ${CMAKE_DL_LIBS})
   target_compile_options(ulpfuzz_cuda_device PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
   set_target_properties(ulpfuzz_cuda_device PROPERTIES PREFIX "" OUTPUT_NAME cuda_device)

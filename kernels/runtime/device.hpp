@@ -53,6 +53,10 @@ class Queue {
   }
 
   virtual void fill(std::byte* to, std::byte value, Index bytes) = 0;
+
+  // Of every multiprocessor. Another lane's kernel may still come between this and the next launch.
+  virtual void fill_shared_memory(std::byte /*value*/) {}
+
   virtual void generate(const FillPlan& plan, std::byte* to) = 0;
   virtual void copy_elements(const ElementWalk& walk, std::byte* to, const std::byte* from) = 0;
 

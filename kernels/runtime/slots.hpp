@@ -14,14 +14,15 @@ struct Poison {
   std::byte output;  // with its guard bands and the gaps between its elements
   std::byte workspace;
   std::byte padding;  // the guard bands and gaps of inputs
+  std::byte shared;   // a GPU's shared memory, which keeps what the last kernel left there
 };
 
 // NaN in every format.
-constexpr Poison kNanPoison{std::byte{0xff}, std::byte{0xff}, std::byte{0xff}};
+constexpr Poison kNanPoison{std::byte{0xff}, std::byte{0xff}, std::byte{0xff}, std::byte{0xff}};
 
 // Large and finite in every format, because max() may drop a NaN. The bytes differ so that a copy from one
 // region to another shows.
-constexpr Poison kFinitePoison{std::byte{0x7b}, std::byte{0x7a}, std::byte{0x79}};
+constexpr Poison kFinitePoison{std::byte{0x7b}, std::byte{0x7a}, std::byte{0x79}, std::byte{0x77}};
 
 // A write to memory that the target was not given for writing.
 struct GuardViolation {

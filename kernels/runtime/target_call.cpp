@@ -192,10 +192,11 @@ void TargetCall::launch(const std::vector<std::byte*>& addresses, std::byte* wor
 }
 
 std::vector<Launch> TargetCall::run(const std::vector<std::byte*>& addresses, std::byte* workspace,
-                                    const std::function<void()>& then) {
-  queue_->take_launches();
+                                    std::byte in_shared_memory, const std::function<void()>& then) {
   std::vector<Launch> launches;
   in_target(Watchdog::Stage::run, [&] {
+    queue_->fill_shared_memory(in_shared_memory);
+    queue_->take_launches();
     launch(addresses, workspace);
     launches = queue_->take_launches();
     then();

@@ -38,7 +38,7 @@ class TargetCall {
   // Takes one address for each operand, on the target's device. Waits for the target's kernels, which it
   // returns, and for the work that `then` queues after them.
   std::vector<Launch> run(
-      const std::vector<std::byte*>& addresses, std::byte* workspace,
+      const std::vector<std::byte*>& addresses, std::byte* workspace, std::byte in_shared_memory,
       const std::function<void()>& then = [] {});
 
   // Only queues the call, for a caller that times it and tells the Watchdog itself.

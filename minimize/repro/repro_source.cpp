@@ -199,8 +199,11 @@ class ReproWriter {
 
   // Two runs, with different garbage in the memory that the call should not read.
   std::string test_for_a_leak() {
+    const bool fills_shared = violation_.symptom == kSharedMemorySymptom && on_gpu_;
+    const std::string call = call_.setup() + (fills_shared ? "fill_shared_memory(old_output);\n" : "") +
+                             call_.source().statement + "\n";
     functions_ += function(fmt::format("std::vector<double> run_once({})", kGarbageParameters),
-                           call_.setup_and_call() + fetch_result() + call_.release() + "return result;\n");
+                           call + fetch_result() + call_.release() + "return result;\n");
     return fmt::format(
                "const auto got = run_once({}), expected = run_once({});\nstd::size_t i = 0;\n{}"
                "const bool right = same_bits(got[i], expected[i]);\n",

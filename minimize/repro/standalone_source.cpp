@@ -129,6 +129,22 @@ void fill_by_recipe(T* data, const ulpfuzz::FillPlan& plan) {
   }
 }
 )"},
+    {"fill_shared_memory", R"(
+__global__ void fill_shared(int byte, int count) {
+  extern __shared__ volatile unsigned char all_shared[];
+  for (int i = threadIdx.x; i < count; i += blockDim.x) all_shared[i] = byte;
+}
+
+// Shared memory keeps what the last kernel left there.
+void fill_shared_memory(int byte) {
+  cudaDeviceProp gpu;
+  must_succeed(cudaGetDeviceProperties(&gpu, 0));
+  const int count = gpu.sharedMemPerBlockOptin;
+  must_succeed(cudaFuncSetAttribute(fill_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, count));
+  fill_shared<<<gpu.multiProcessorCount, 512, count>>>(byte, count);
+  must_succeed(cudaDeviceSynchronize());
+}
+)"},
     {"same_bits", R"(
 bool same_bits(double left, double right) {
   return left != left ? right != right : left == right && std::signbit(left) == std::signbit(right);

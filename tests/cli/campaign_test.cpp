@@ -199,6 +199,13 @@ TEST_F(Night, ManyHitsOfOneBugMakeOneFinding) {
   EXPECT_THAT(finding.at("also_seen_as"), Not(IsEmpty()));
 }
 
+TEST_F(Night, AKernelThatReadsStaleSharedMemoryIsFound) {
+  const Json results =
+      results_of("ulpfuzz fuzz mock.sum.stale_shared --runs 200 --seed 1 --values ordinary --json", 1);
+  EXPECT_THAT(defects_in(results), ElementsAre("mock.sum.stale_shared memory"));
+  EXPECT_EQ(results.at("findings").at(0).at("symptom"), "shared-memory");
+}
+
 TEST_F(Night, TwoBugsWithOneSymptomStayTwoAndAreMinimised) {
   const Json results = results_of(
       "ulpfuzz fuzz mock.sum.two_bugs --time 10m --dims rows=:512,cols=:512 --minimize-share 100% --seed 1 "

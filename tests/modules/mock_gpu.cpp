@@ -6,6 +6,7 @@
 #include <atomic>
 #include <filesystem>
 #include <mutex>
+#include <span>
 #include <utility>
 
 #include "kernels/runtime/device.hpp"
@@ -20,6 +21,7 @@ constexpr Index kRoomWhenTight = Index{128} << 20;
 
 std::atomic<bool> has_faulted = false;
 thread_local std::vector<Launch> launched;
+thread_local std::array<float, 8> shared_memory{};
 
 int first_visible() {
   const char* listed = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
@@ -40,6 +42,9 @@ class MockQueue final : public Queue {
   Memory allocate_staging(Index bytes) override { return host_->allocate(bytes); }
   void copy(std::byte* to, const std::byte* from, Index bytes) override { host_->copy(to, from, bytes); }
   void fill(std::byte* to, std::byte value, Index bytes) override { host_->fill(to, value, bytes); }
+  void fill_shared_memory(std::byte value) override {
+    std::ranges::fill(std::as_writable_bytes(std::span(shared_memory)), value);
+  }
   void generate(const FillPlan& plan, std::byte* to) override { host_->generate(plan, to); }
   void cancel(const FillPlan& plan, std::byte* data, std::byte value) override {
     host_->cancel(plan, data, value);
@@ -140,7 +145,31 @@ Index lose_terms_in_two_ways(Index rows, Index cols) {
   return cols > 0 && (cols % 8 == 7 || rows > 40) ? cols - 1 : cols;
 }
 
+// It stages tiles in shared memory, and hides the slots past a row's end by a product with 0. That is right
+// for whatever finite numbers its own earlier calls left there.
+void sum_through_shared_memory(const api::Call& call) {
+  const api::View x = call.view("x");
+  const Index tile = std::ssize(shared_memory);
+  for (Index row = 0; row < x.shape[0]; ++row) {
+    double sum = 0;
+    for (Index first = 0; first < x.shape[1]; first += tile) {
+      for (Index slot = 0; slot < tile; ++slot) {
+        const bool is_inside = first + slot < x.shape[1];
+        if (is_inside) shared_memory.at(slot) = x.at<float>(row, first + slot);
+        sum += shared_memory.at(slot) * (is_inside ? 1.0 : 0.0);
+      }
+    }
+    call.view("out").at<float>(row) = static_cast<float>(sum);
+  }
+}
+
 const api::Registration kMockTargets[] = {
+    api::Registration({.name = "mock.sum.stale_shared",
+                       .op = "sum",
+                       .device = ULPFUZZ_CUDA,
+                       .supports = refuse_large,
+                       .prepare = [](const api::Call& /*call*/,
+                                     api::Plan& plan) { plan.run = sum_through_shared_memory; }}),
     mock_sum("sound", all_terms),
     mock_sum("faults", fault_now_and_then),
     mock_sum("needs_room", fail_when_tight),

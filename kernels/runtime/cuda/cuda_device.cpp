@@ -11,6 +11,7 @@
 #include "kernels/runtime/cuda/cuda_check.hpp"
 #include "kernels/runtime/cuda/element_passes.hpp"
 #include "kernels/runtime/cuda/launch_trace.hpp"
+#include "kernels/runtime/cuda/shared_memory.hpp"
 #include "kernels/runtime/default_stream.hpp"
 
 namespace ulpfuzz {
@@ -60,6 +61,11 @@ class CudaQueue final : public Queue {
   void fill(std::byte* to, std::byte value, Index bytes) override {
     check(cudaMemsetAsync(to, static_cast<int>(value), static_cast<std::size_t>(bytes), stream_.get()),
           "cudaMemsetAsync");
+  }
+
+  void fill_shared_memory(std::byte value) override {
+    check(launch_fill_shared(static_cast<std::uint8_t>(value), stream_.get()),
+          "the launch that fills shared memory");
   }
 
   void generate(const FillPlan& plan, std::byte* to) override {

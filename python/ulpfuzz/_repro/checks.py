@@ -39,6 +39,15 @@ def garbage_in_new_arrays(byte):
     yield
     {module}.empty, {module}.empty_like = usual'''
 
+_FILL_SHARED_MEMORY = '''\
+def fill_shared_memory(byte):
+    """Shared memory keeps what the last kernel left there."""
+    source = """extern "C" __global__ void fill(int byte, int count) {{
+      extern __shared__ volatile unsigned char shared[];
+      for (int i = threadIdx.x; i < count; i += blockDim.x) shared[i] = byte;
+    }}"""
+{launch}'''
+
 _FIRST_DIFFERENCE = """\
 def first_difference(got, expected):
     same = (got.view({0}.int64) == expected.view({0}.int64)) | ({0}.isnan(got) & {0}.isnan(expected))
@@ -102,7 +111,8 @@ class Checks:
         garbage = _GARBAGE_IN_NEW_ARRAYS.format(module=self._dialect.module, fill=fill)
         used = names_in("\n".join(parts))
         first_difference = _FIRST_DIFFERENCE.format("torch" if self._dialect.module == "torch" else "np")
-        helpers = (self._dialect.helper, first_difference, garbage, _DESCRIBED, _IN_SAME_MEMORY)
+        shared = _FILL_SHARED_MEMORY.format(launch=textwrap.indent(self._dialect.fill_shared_memory, " " * 4))
+        helpers = (self._dialect.helper, first_difference, garbage, shared, _DESCRIBED, _IN_SAME_MEMORY)
         called = [each for each in helpers if each.partition("def ")[2].partition("(")[0] in used]
         return "\n\n\n".join([*called, *parts]) + "\n"
 
@@ -219,10 +229,14 @@ class Checks:
     def _uninitialized_read(self) -> list[str]:
         nan, finite = self._garbage()
         name = variable_for(self._operand)
+        fills_shared = self._request["symptom"] == "shared-memory"
+        if fills_shared and not self._dialect.fill_shared_memory:
+            raise Unsupported("its array library cannot fill shared memory; `ulpfuzz replay` does that")
         self._define(
             "run_once(old_output, padding)",
             '"""The arguments are the bytes in memory that the call should not read."""',
             self._call.setup(guarded=True),
+            ["fill_shared_memory(old_output)"] if fills_shared else [],
             self._poisoned(self._call.call_for(self._operand), "old_output"),
             f"return {self._doubles()}",
         )

@@ -64,6 +64,7 @@ class Dialect(ABC):
     module: str
     helper: str  # a function that the other texts may call
     fill_new_array = ""  # statements that set every byte of `array` to `byte`
+    fill_shared_memory = ""  # statements that run the kernel `fill` of `source` on every multiprocessor
     synchronize: str  # a statement that waits for the GPU, and raises the error of a kernel that has faulted
 
     # Expressions, in which {0} stands for an array.
@@ -135,6 +136,11 @@ def read(file, dtype, device):
 is_real = not torch.compiler.is_compiling() and type(array) is torch.Tensor
 if is_real and array.is_floating_point() and array.layout == torch.strided and not array.is_meta:
     array.untyped_storage().fill_(byte)"""
+    fill_shared_memory = """\
+gpu, fill = torch.cuda.get_device_properties(), torch.cuda._compile_kernel(source, "fill")
+count = gpu.shared_memory_per_block_optin
+fill.set_shared_memory_config(count)
+fill((gpu.multi_processor_count, 1, 1), (512, 1, 1), [byte, count], shared_mem=count)"""
     synchronize = "torch.cuda.synchronize()"
     doubles = "{0}.detach().to(torch.float64, copy=True).flatten()"
     copy = "{0}.clone()"
@@ -259,6 +265,10 @@ class CuPy(NumPy):
     fill_new_array = """\
 if array.dtype.kind == "f":
     array.data.memset_async(byte, array.nbytes)"""
+    fill_shared_memory = """\
+gpu, fill = cupy.cuda.Device().attributes, cupy.RawKernel(source, "fill")
+count = fill.max_dynamic_shared_size_bytes = gpu["MaxSharedMemoryPerBlockOptin"]
+fill((gpu["MultiProcessorCount"],), (512,), (np.int32(byte), np.int32(count)), shared_mem=count)"""
     synchronize = "cupy.cuda.runtime.deviceSynchronize()"
     doubles = "np.array({0}.get(), np.float64).ravel()"
     broadcast = "cupy.lib.stride_tricks.as_strided({0}, {1}, {0}.strides)"
