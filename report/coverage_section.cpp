@@ -42,10 +42,16 @@ Cell counts_cell(const Coverage::Counts& counts) {
           .figure = html(R"(<span title="{}">{}</span>)", fmt::format("{}", fmt::join(tips, "\n")), text)};
 }
 
+Cell share_cell(const Coverage::Share& share) {
+  return share.of > 0 ? percent_cell(static_cast<double>(share.met) / static_cast<double>(share.of)) : Cell{};
+}
+
 Table coverage_table(const Summary& summary) {
   const std::vector<std::string> sizes = sizes_in(summary);
   Table table{.note =
-                  "Judged cases, by size class. An element is undecided if a zero would have passed too."};
+                  "Judged cases, by size class. An element is undecided if a zero would have passed too. "
+                  "Pairs and triples are of features, such as a size, a layout and a mask, that some case "
+                  "had together."};
   for (const auto& [name, target] : summary.targets) {
     const Tally& tally = target.tally;
     Fields row{{"target", {name}, Column::names},
@@ -63,6 +69,8 @@ Table coverage_table(const Summary& summary) {
                            {"elements", count_cell(tally.accuracy.elements)},
                            {"undecided", percent_cell(undecided)},
                            {"time", time},
+                           {"pairs", share_cell(target.coverage.pairs)},
+                           {"triples", share_cell(target.coverage.triples)},
                            {"dtypes", counts_cell(target.coverage.dtypes), Column::words},
                            {"layouts", counts_cell(target.coverage.layouts), Column::words},
                            {"", {.text = deaths, .tone = Tone::bad}, Column::words}});

@@ -47,13 +47,16 @@ std::string sizes_reached(const Coverage& coverage) {
 }
 
 std::string shapes_table(const std::string& heading, const std::map<std::string, TargetSummary>& targets) {
-  std::vector<Row> rows{{heading, "largest shape judged", "most of each dim"}};
+  std::vector<Row> rows{{heading, "pairs", "triples", "largest shape judged", "most of each dim"}};
   for (const auto& [name, target] : targets) {
     const Coverage& coverage = target.coverage;
     if (!coverage.largest.empty())
-      rows.push_back({name, describe_dims(coverage.largest), describe_dims(coverage.longest)});
+      rows.push_back({name, describe_share(coverage.pairs), describe_share(coverage.triples),
+                      describe_dims(coverage.largest), describe_dims(coverage.longest)});
   }
-  return rows.size() == 1 ? "" : aligned_table(rows, [](std::size_t /*column*/) { return true; }) + "\n";
+  return rows.size() == 1
+             ? ""
+             : aligned_table(rows, [](std::size_t column) { return column == 0 || column > 2; }) + "\n";
 }
 
 std::string tally_table(const std::string& heading, const std::map<std::string, TargetSummary>& targets,
@@ -195,6 +198,11 @@ std::string describe_dims(const std::vector<Setting<Index>>& dims) {
   std::vector<std::string> parts;
   for (const auto& [name, extent] : dims) parts.push_back(name + "=" + with_commas(extent));
   return fmt::format("{}", fmt::join(parts, " "));
+}
+
+// Rounded down, so that 100% means all.
+std::string describe_share(const Coverage::Share& share) {
+  return share.of > 0 ? fmt::format("{}%", 100 * share.met / share.of) : "-";
 }
 
 std::string first_few(std::span<const std::string> names) {

@@ -25,4 +25,6 @@ std::string describe_dims(const std::vector<Setting<Index>>& dims);
 // "a, b, c and 4 more"
 std::string first_few(std::span<const std::string> names);
 
+std::string describe_share(const Coverage::Share& share);
+
 }  // namespace ulpfuzz

@@ -132,6 +132,8 @@ void Coverage::merge(const Coverage& other) {
   for (const auto& [name, verdicts] : other.declared) declared[name].merge(verdicts);
   keep_largest_dims(*this, other.largest, other.longest);
   most_elements = std::max(most_elements, other.most_elements);
+  pairs = std::max(pairs, other.pairs);
+  triples = std::max(triples, other.triples);
 }
 
 std::string declared_name(const Harness& harness, const std::vector<DType>& dtypes) {

@@ -29,6 +29,14 @@ struct Coverage {
     void merge(const Verdicts& other);
   };
 
+  // The pairs or triples of features that judged cases had, of all that their single features could make.
+  struct Share {
+    Index met = 0;
+    Index of = 0;
+
+    auto operator<=>(const Share&) const = default;
+  };
+
   // Judged cases, by the names of their size class, dtypes and layouts.
   Counts sizes;
   Counts dtypes;
@@ -41,6 +49,10 @@ struct Coverage {
   Dims longest;
   Index most_elements = 0;  // of any operand
 
+  // Only the counts are stored, so merging keeps those of the run that met the most.
+  Share pairs;
+  Share triples;
+
   void add(const Case& test_case, const Outcome& outcome, std::string_view size);
   void merge(const Coverage& other);
 };
@@ -49,8 +61,10 @@ void list_fields(auto&& field, Coverage::Verdicts& it) {
   ULPFUZZ_MEMBERS(decided, undecided, refusals, long_decided, long_not_run);
 }
 
+void list_fields(auto&& field, Coverage::Share& it) { ULPFUZZ_MEMBERS(met, of); }
+
 void list_fields(auto&& field, Coverage& it) {
-  ULPFUZZ_MEMBERS(sizes, dtypes, layouts, declared, largest, longest, most_elements);
+  ULPFUZZ_MEMBERS(sizes, dtypes, layouts, declared, largest, longest, most_elements, pairs, triples);
 }
 
 class Harness;

@@ -4,6 +4,7 @@
 #include <deque>
 #include <mutex>
 
+#include "findings/summary/combinations.hpp"
 #include "fuzz/campaign/backoff.hpp"
 #include "fuzz/campaign/campaign.hpp"
 #include "fuzz/campaign/finding_store.hpp"
@@ -97,6 +98,7 @@ class CampaignState {
   FindingStore store;
   Backoff backoff;
   FeatureSet features;
+  std::map<std::string, Combinations> combinations;  // by target
   std::vector<TriageQueue> queues;
   std::deque<std::filesystem::path> given_files;  // of the corpus, and not yet run
   std::deque<CorpusWriter::Entry> unsaved_cases;

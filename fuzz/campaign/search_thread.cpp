@@ -324,8 +324,13 @@ class Searcher {
 
   void count_progress(const SearchProgress& progress) {
     const Tally& tally = progress.tally;
+    Combinations& combinations = campaign_.combinations[progress.target];
+    for (const std::string& letters : progress.combinations) combinations.add(letters);
+    Coverage coverage = progress.coverage;
+    coverage.pairs = combinations.pairs();
+    coverage.triples = combinations.triples();
     campaign_.summary.targets.at(progress.target)
-        .merge({.tally = tally, .coverage = progress.coverage, .seconds = progress.seconds});
+        .merge({.tally = tally, .coverage = coverage, .seconds = progress.seconds});
     if (progress.is_dense_giant) seconds_on_dense_giants_ += progress.seconds;
     campaign_.backoff.note_search(progress.target, progress.seconds);
     const Index runs = tally.cases + tally.unsupported + tally.out_of_memory;

@@ -57,6 +57,10 @@ Index BatchReporter::count(const Trial& trial, std::string_view size, SearchProg
                         size.empty() || (trial.was_resized && size != kGiantName)
                             ? name_of(classify(harness_for(test_case.target), test_case))
                             : size);
+  if (outcome.status == Status::judged) {
+    std::string letters = feature_letters(harness_for(test_case.target), test_case);
+    if (combinations_[test_case.target].add(letters)) progress.combinations.push_back(std::move(letters));
+  }
   if (outcome.status == Status::out_of_memory) progress.starvation = outcome.reason;
   for (const Launch& launch : outcome.launches) {
     const std::uint64_t hash = hash_text(launch.kernel);

@@ -6,6 +6,7 @@
 
 #include "findings/known/extreme_hits.hpp"
 #include "findings/known/known_file.hpp"
+#include "findings/summary/combinations.hpp"
 #include "fuzz/job/messages.hpp"
 #include "worker/connection.hpp"
 
@@ -60,6 +61,7 @@ class BatchReporter {
   std::mutex mutex_;
   std::set<std::uint64_t> kernels_;
   std::map<std::string, Group> groups_;
+  std::map<std::string, Combinations> combinations_;  // by target
   std::mutex waiting_mutex_;  // taken after `mutex_`, and only briefly, as every case needs it
   std::unordered_map<const Trial*, Waiting> waiting_;
 };

@@ -90,10 +90,11 @@ struct SearchProgress {
   std::vector<std::uint64_t> features;
   std::vector<std::string> corpus;  // the cases that reached those features
   std::vector<HitCount> hits;
-  std::string starvation;  // why a case found no memory
+  std::string starvation;                 // why a case found no memory
+  std::vector<std::string> combinations;  // the `feature_letters` of the cases that had new ones
 };
 ULPFUZZ_MESSAGE(SearchProgress, seconds, began, is_dense_giant, target, tally, coverage, kernels, features,
-                corpus, hits, starvation)
+                corpus, hits, starvation, combinations)
 
 // Seconds for which the search has waited for a compiler. A long compilation is told of as it goes.
 struct SpentCompiling {

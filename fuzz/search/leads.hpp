@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "check/outcome.hpp"
-#include "fuzz/search/shapes.hpp"
+#include "fuzz/search/steering.hpp"
 
 namespace ulpfuzz {
 
@@ -21,6 +21,7 @@ class Leads {
     Source source = Source::fresh;
     std::shared_ptr<const Case> parent;  // null for a fresh case
     Index field = 0;  // for a rare kernel: the field to change, as `change_call_field` counts
+    std::vector<WantedFeature> wanted;  // for a fresh case, if it is steered
   };
 
   // A source, and a field, is chosen more often while its cases find more.

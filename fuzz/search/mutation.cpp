@@ -91,6 +91,15 @@ Case mutate_case(const Harness& harness, const Case& parent, SizeClass size, Ran
   return draw_case(harness, size, random);
 }
 
+bool settle_and_draw_values(const Harness& harness, SizeClass size, Random& random, Case& test_case) {
+  forget_given_values(test_case);
+  if (!settle(harness, size, random, test_case)) return false;
+  draw_values(harness.op(), random, test_case);
+  harness.op().repair(test_case);
+  draw_overrides(harness, random, test_case);
+  return true;
+}
+
 Index count_call_fields(const Case& test_case) {
   return std::ssize(test_case.dims) + std::ssize(test_case.attributes) + std::ssize(test_case.operands) +
          std::ssize(test_case.options) + 1;
@@ -105,11 +114,7 @@ Case change_call_field(const Harness& harness, const Case& parent, Index field, 
     redraw_call_field(harness, field, random, test_case);
     if (test_case == start) continue;
     draw_seed(random, test_case);
-    if (!settle(harness, size, random, test_case)) continue;
-    draw_values(harness.op(), random, test_case);
-    harness.op().repair(test_case);
-    draw_overrides(harness, random, test_case);
-    return test_case;
+    if (settle_and_draw_values(harness, size, random, test_case)) return test_case;
   }
   return draw_case(harness, size, random);
 }

@@ -18,4 +18,8 @@ Case change_call_field(const Harness& harness, const Case& parent, Index field, 
 // Only the values differ, so a kernel that was compiled for the parent serves it too.
 Case with_new_values(const Harness& harness, Case parent, Random& random);
 
+// For a case whose call has been changed: repairs it, shrinks it to its class's cost, and gives it new
+// values. False if it is invalid or unsupported.
+bool settle_and_draw_values(const Harness& harness, SizeClass size, Random& random, Case& test_case);
+
 }  // namespace ulpfuzz

@@ -17,6 +17,9 @@ constexpr double kFreshShareAlone = 0.8;
 // Of a batch's cases that follow no lead, these are mutations of libFuzzer's input.
 constexpr double kInputShare = 0.2;
 
+// Of the rest, these get features that have not yet met.
+constexpr double kSteeredShare = 0.4;
+
 // A corpus case is mutated only if its account has spent at most this many times what the neediest one has.
 constexpr double kAllowedLead = 1.3;
 
@@ -56,6 +59,7 @@ Case vary(const Harness& harness, const Case& parent, SizeClass size, Random& ra
 }
 
 Case follow(const Harness& harness, const Leads::Choice& choice, SizeClass size, Random& random) {
+  if (!choice.wanted.empty()) return draw_case_with(harness, choice.wanted, size, random);
   if (choice.parent == nullptr) return draw_case(harness, size, random);
   return choice.source == Leads::Source::rare_kernel
              ? change_call_field(harness, *choice.parent, choice.field, size, random)
@@ -88,6 +92,7 @@ Search::Search(const std::vector<const Target*>& targets, std::uint64_t seed, co
   Random random(seed);
   for (const Target* target : targets) {
     const Harness& harness = harnesses_.emplace_back(style.focus.narrow(harness_for(target->name)));
+    steerings_.emplace_back(harness);
     for (int number = 0; number < kSizeClasses; ++number) {
       const auto size = static_cast<SizeClass>(number);
       const double share = breadth(harness) * share_of(size, harness);
@@ -118,17 +123,22 @@ void Search::steer(Batch& batch) {
   if (!style_.guided) return;
   Random random(mix(batch.seed));
   Leads& leads = account_of(batch).leads;
+  const Steering& steering = steerings_[number_of(*batch.harness)];
   const auto input = std::make_shared<const Case>(batch.first);
   batch.choices.assign(static_cast<std::size_t>(batch.count), {});
   const Index step = batch.cases_per_shape;
   for (Index leader = step; leader < batch.count; leader += step) {
     Leads::Choice& choice = batch.choices[leader] = leads.choose(random);
     if (choice.parent == nullptr && random.chance(kInputShare)) choice.parent = input;
+    if (choice.parent == nullptr && random.chance(kSteeredShare))
+      choice.wanted = steering.choose(batch.size, random);
   }
 }
 
 void Search::learn(const Batch& batch, Index number, const Case& test_case, const Outcome& outcome) {
   if (batch.choices.empty()) return;
+  if (outcome.status == Status::judged)
+    steerings_[number_of(*batch.harness)].note_judged(test_case, batch.size);
   std::vector<std::uint64_t> new_kernels;
   for (const Launch& launch : outcome.launches) {
     if (const std::uint64_t hash = hash_text(launch.kernel); kernels_.insert(hash).second)

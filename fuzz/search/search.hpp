@@ -85,7 +85,8 @@ class Search {
   Style style_;
   std::deque<Harness> harnesses_;
   std::unordered_set<std::uint64_t> kernels_;
-  std::vector<Account> accounts_;  // for each target, one for each size class
+  std::vector<Account> accounts_;    // for each target, one for each size class
+  std::vector<Steering> steerings_;  // for each target
   TimeShares shares_;
   std::string proposal_;  // the mutator's latest input, and the class that it was drawn for
   SizeClass proposed_size_ = SizeClass::tiny;

@@ -50,7 +50,7 @@ TEST(Generator, ReachesEveryRecipeAndLayout) {
     layouts += describe(test_case.operand("a").layout) + ";";
     empty = empty || harness.op().work(test_case) == 0;
   }
-  EXPECT_EQ(kinds.size(), recipe_catalog().size() - 1) << "all but labels";
+  EXPECT_EQ(kinds.size(), recipe_catalog().size() - 2) << "all but labels and masks";
   for (const char* word : {"row;", "col;", "pad", "gap", "step", "offset", "broadcast"})
     EXPECT_THAT(layouts, testing::HasSubstr(word));
   EXPECT_TRUE(empty);
@@ -150,7 +150,7 @@ TEST(Leads, FollowRareKernelsAndLargeErrorsButNoFailure) {
   Random random(1);
   std::map<Leads::Source, std::array<int, 4>> chosen;
   for (int done = 0; done < 2000; ++done) {
-    const auto [source, parent, field] = leads.choose(random);
+    const auto [source, parent, field, wanted] = leads.choose(random);
     ++chosen[source].at(parent ? parent->seed : 0);
   }
   EXPECT_GT(chosen[Leads::Source::fresh][0], 500);
