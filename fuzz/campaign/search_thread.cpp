@@ -235,6 +235,7 @@ class Searcher {
     campaign_.add_note(fmt::format("the time ran out while {} was {}, which left {} with no verdict",
                                    cases.front().target, is_compiling ? "compiling" : "being checked",
                                    counted(std::ssize(cases), "case")));
+    campaign_.write_log("Left with no verdict: " + compact_text(to_json(cases.front())));
     if (is_compiling) return;
     const auto stalled = std::ranges::find_if(
         running, [](const CaseRecorder::Suspect& each) { return each.is_stalled && !each.in_reference; });
