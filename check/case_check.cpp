@@ -27,8 +27,13 @@ Violation labelled(Violation violation, Kind kind, bool is_defect, std::string s
   return violation;
 }
 
-Violation describe_stray_write(const GuardViolation& stray_write, const Case& test_case, const Op& op) {
+Violation describe_stray_write(GuardViolation stray_write, const Case& test_case, const Op& op) {
   const bool in_workspace = stray_write.operand == GuardViolation::kWorkspace;
+  // Memory that an input shares with an output goes by the output's name, as it may be written.
+  for (int output = 0; !in_workspace && output < op.operand_count(); ++output) {
+    if (test_case.operands[output].memory_of == test_case.operands[stray_write.operand].name)
+      stray_write.operand = output;
+  }
   const std::string name = in_workspace ? "the workspace" : test_case.operands[stray_write.operand].name;
   const auto memory = [&](const char* symptom, std::string summary) {
     return labelled({.operand = in_workspace ? "" : name}, Kind::memory, true, symptom, std::move(summary));

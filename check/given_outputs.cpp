@@ -74,20 +74,22 @@ Outcome check_given_outputs(Checker& checker, const Harness& harness, const Case
   const Placements placements = harness.placements(test_case);
   std::deque<Memory> storage;
   const std::unique_ptr<Queue> host = device(DeviceKind::cpu).make_queue();
-  const auto allocate = [&](const Placement& placement) {
-    storage.push_back(host->allocate(placement.geometry.span() * size_of(placement.dtype) + 1));
-    return TensorView{placement.dtype, placement.geometry, storage.back().get()};
+  const auto allocate = [&](DType dtype, const Geometry& geometry) {
+    storage.push_back(host->allocate(geometry.span() * size_of(dtype) + 1));
+    return TensorView{dtype, geometry, storage.back().get()};
   };
   FinishedCall call{Tensors(placements.size())};
   for (std::size_t index = 0; index < placements.size(); ++index) {
-    if (placements[index].access != Access::absent) call.inputs[index] = allocate(placements[index]);
+    if (placements[index].access != Access::absent)
+      call.inputs[index] = allocate(placements[index].dtype, placements[index].geometry);
     if (is_read(placements[index].access))
       fill_operand(test_case.operands[index], test_case.seed, call.inputs[index]);
   }
   call.outputs = call.inputs;
   for (const auto& [name, file] : outputs) {
     const int index = test_case.operand_number(name);
-    const TensorView& output = call.outputs[index] = allocate(placements[index]);
+    const TensorView& output = call.outputs[index] =
+        allocate(placements[index].dtype, lay_out(placements[index].geometry.shape, {}));
     const UserArray array(file, name);
     array.require_unchanged();
     array.read(Axes::zeros(output.shape().rank()), output);

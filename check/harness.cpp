@@ -19,6 +19,7 @@
 #include "kernels/runtime/sources.hpp"
 #include "kernels/runtime/status.hpp"
 #include "kernels/runtime/watchdog.hpp"
+#include "reference/op/real_axes.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -35,6 +36,30 @@ double loop_count(const Case& test_case) {
   double product = 1;
   for (const auto& dim : test_case.dims) product *= static_cast<double>(std::max<Index>(dim.value, 1));
   return product;
+}
+
+Placement placement_of(const Op& op, const Case& test_case, int operand) {
+  const Operand& given = test_case.operands[operand];
+  Placement placement{op.access(test_case, operand), given.dtype, op.geometry(test_case, operand),
+                      given.layout.offset};
+  if (placement.access == Access::absent) return placement;
+  if (!test_case.axes.empty()) {
+    placement.real = real_geometry(op, test_case, operand);
+    if (const std::optional<Geometry> folded = folded_geometry(op, test_case, operand)) {
+      placement.geometry = *folded;
+    } else {
+      placement.scattered = unfolded_geometry(op, test_case, operand);
+    }
+  } else if (placement.access == Access::in_place && given.layout.broadcast != 0) {
+    // Its result needs every element. Memory holds the repeated values, and the target reads the first of
+    // each.
+    Geometry& real =
+        placement.real.emplace(placement.scattered.emplace(lay_out(placement.geometry.shape, {})));
+    for (int axis = 0; axis < real.shape.rank(); ++axis) {
+      if (given.layout.broadcasts(axis)) real.strides[axis] = 0;
+    }
+  }
+  return placement;
 }
 
 // Files and flags may name an attribute's value by its word.
@@ -118,6 +143,12 @@ Case Harness::default_case() const {
   set_dtypes(test_case, signatures_.front());
   limits_->snap_dims(test_case);
   limits_->snap_settings(test_case);
+  if (const std::vector<Index>& ranks = limits_->axes().ranks;
+      !ranks.empty() && std::ranges::count(ranks, 2) == 0) {
+    test_case.axes = test_case.dims;
+    const auto leading = static_cast<std::size_t>(std::max<Index>(std::ranges::max(ranks) - 2, 0));
+    test_case.axes.insert(test_case.axes.begin(), leading, {test_case.dims.front().name, 1});
+  }
   if (pipeline_ != nullptr) pipeline_->set_default_values(test_case);
   return test_case;
 }
@@ -125,9 +156,12 @@ Case Harness::default_case() const {
 Placements Harness::placements(const Case& test_case) const {
   Placements result;
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
-    const Operand& given = test_case.operands[operand];
-    result.push_back(
-        {op_.access(test_case, operand), given.dtype, op_.geometry(test_case, operand), given.layout.offset});
+    const std::string& name = test_case.operands[operand].memory_of;
+    const int holder = name.empty() ? operand : test_case.operand_number(name);
+    Placement& placement = result.emplace_back(placement_of(op_, test_case, holder));
+    if (holder == operand) continue;
+    placement.access = Access::output;
+    placement.memory_of = holder;
   }
   return result;
 }
@@ -142,17 +176,34 @@ void Harness::validate(const Case& test_case) const {
     require_host_memory(Residency{}.host_bytes(*this, test_case));
 }
 
-std::optional<std::string> Harness::call_refusal(const Case& test_case) const {
-  const Placements placed = placements(test_case);
+std::optional<std::string> Harness::declared_refusal(const Case& test_case) const {
+  return declared_refusal(test_case, placements(test_case));
+}
+
+std::optional<std::string> Harness::declared_refusal(const Case& test_case, const Placements& placed) const {
   if (std::ranges::none_of(signatures_, [&](const Signature& each) { return has_dtypes(placed, each); })) {
     return fmt::format("its dtypes are {}", fmt::join(target_.dtypes, " | "));
   }
   for (std::size_t i = 0; i < placed.size(); ++i) {
     const Operand& operand = test_case.operands[i];
-    if (placed[i].access == Access::absent || target_.takes(operand.layout)) continue;
+    const bool may_broadcast = placed[i].access != Access::in_place || target_.limits.broadcasts_updated;
+    if (placed[i].access == Access::absent ||
+        (target_.takes(operand.layout) && (may_broadcast || operand.layout.broadcast == 0)))
+      continue;
     return fmt::format("it does not take {} with layout {}", operand.name, describe(operand.layout));
   }
-  if (auto reason = limits_->refusal(test_case); reason || target_.abi.supports == nullptr) return reason;
+  for (std::size_t i = 0; !test_case.axes.empty() && i < test_case.options.size(); ++i) {
+    const OptionSpec& spec = target_.options[i];
+    if (spec.name == limits_->axes().option && test_case.options[i].value != spec.spell(spec.default_value))
+      return fmt::format("the option {} is for cases with no axes of their own", spec.name);
+  }
+  return limits_->refusal(test_case);
+}
+
+std::optional<std::string> Harness::call_refusal(const Case& test_case) const {
+  const Placements placed = placements(test_case);
+  if (auto reason = declared_refusal(test_case, placed); reason || target_.abi.supports == nullptr)
+    return reason;
   return TargetCall(target_, test_case, placed).refusal();
 }
 

@@ -50,6 +50,9 @@ class Harness {
   // Like `refusal`, but it does not tell the watchdog of the case, nor ask the stages of a pipeline.
   std::optional<std::string> call_refusal(const Case& test_case) const;
 
+  // The part of that which follows from the target's declaration. It runs none of the target's code.
+  std::optional<std::string> declared_refusal(const Case& test_case) const;
+
   // Rough nanoseconds of one core to check the case. A model and not a clock, so that searches repeat.
   double cost(const Case& test_case) const;
 
@@ -60,6 +63,8 @@ class Harness {
   void measure_work() const;
 
  private:
+  std::optional<std::string> declared_refusal(const Case& test_case, const Placements& placed) const;
+
   const Target& target_;
   const CompositeOp* pipeline_;
   const Op& op_;

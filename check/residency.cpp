@@ -7,8 +7,9 @@
 namespace ulpfuzz {
 
 bool Residency::applies(const Harness& harness, const Case& test_case) const {
-  return harness.target().device == device && harness.pipeline() == nullptr &&
-         ResidentArena::takes(test_case) && Arena::image_bytes(harness.placements(test_case)) >= from_bytes;
+  if (harness.target().device != device || harness.pipeline() != nullptr) return false;
+  const Placements placements = harness.placements(test_case);
+  return ResidentArena::takes(test_case, placements) && Arena::image_bytes(placements) >= from_bytes;
 }
 
 double Residency::host_bytes(const Harness& harness, const Case& test_case) const {

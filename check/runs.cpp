@@ -139,7 +139,7 @@ void HostRuns::write_inputs() {
     const Operand& operand = case_.operands[index];
     if (given_) {
       copy_elements((*given_)[index], inputs[index]);
-    } else if (!operand.file && queue_.native_stream() != nullptr &&
+    } else if (!operand.file && !call_.placements()[index].scattered && queue_.native_stream() != nullptr &&
                element_count(inputs[index].geometry.stored().shape) >= kFewestElementsForGpu) {
       arena_.generate_on_device(index, plan_fill(operand, case_.seed, inputs[index].geometry));
       fill_listed_values(operand, inputs[index]);
@@ -147,6 +147,7 @@ void HostRuns::write_inputs() {
       fill_operand(operand, case_.seed, inputs[index]);
     }
   }
+  arena_.scatter_inputs();
 }
 
 std::vector<Launch> HostRuns::execute(Poison poison, RunResult result) {
@@ -154,6 +155,7 @@ std::vector<Launch> HostRuns::execute(Poison poison, RunResult result) {
   arena_.upload(poison);
   std::vector<Launch> launches = call_.run(arena_.device_addresses(), arena_.workspace(), poison.shared,
                                            [&] { arena_.download(result); });
+  arena_.gather_outputs(result);
   arena_.mend_inputs([&] { write_inputs(); });
   return launches;
 }

@@ -45,35 +45,37 @@ struct BenchFlags : JobFlags {
   bool list = false;
 
   Flags declare(CommonFlags& common) {
-    return {{"targets", &arguments, "TARGET",
-             "Names, globs or Case files (default: the GPU's, or else the CPU's)"},
-            {"--out,--benchmark_out", &out, "FILE", "Write the results, for compare and report"},
-            {"--shape", &shapes, "NAME,...", "Such as small, square, transformer, tall or all"},
-            {"--dims", &dims, "NAME=COUNT,...",
-             "A shape of your own, such as m=2.5M,n=5,k=7; repeat it for more"},
-            {"--dtype", &dtypes, "DTYPE",
-             "Such as f16,bf16 or all (default f32); f16,f16,f32 gives each operand its own"},
-            {"--values", &shared.values, "[OPERAND=]RECIPE", "As for check (default normal)"},
-            {"--input", &shared.inputs, "OPERAND=FILE[:ARRAY]", "As for check"},
-            {"--layout", &shared.layouts, "[OPERAND=]LAYOUT", "As for check"},
-            {"--attr", &shared.attributes, "NAME=NUMBER,...", "As for check"},
-            {"--option", &shared.options, "NAME=VALUE,...", "As for check"},
-            {"--omit", &shared.omitted, "OPERAND,...", "As for check"},
-            {"--seed", &shared.seed, "N", "Seed of the values (default 0)"},
-            {"--filter,--benchmark_filter", &filter, "REGEX",
-             "Only rows whose names match; after a '-', the others"},
-            {"--list,--benchmark_list_tests", &list, "", "Print the rows' names, and run nothing"},
-            {"--repetitions,--benchmark_repetitions",
-             count_between(settings.repetitions, 1, kMostRepetitions), "N", "Of each row (default 9)"},
-            {"--min-time,--benchmark_min_time",
-             [this](const std::string& text) { read_min_time(text, settings); }, "TIME",
-             "Of each repetition (default 2ms), or its calls, such as 100x"},
-            {"--cache", parsed(settings.cold, is_cold), "cold|warm",
-             "Whether L2 is overwritten before each call (default cold)"},
-            {"--benchmark_format", parsed(json, is_json), "console|json", "With json, the same as --json"},
-            {"--benchmark_out_format", require_json, "json", "The only format of --out"},
-            common.strict_flag(),
-            common.deadline_flag()};
+    return {
+        {"targets", &arguments, "TARGET",
+         "Names, globs or Case files (default: the GPU's, or else the CPU's)"},
+        {"--out,--benchmark_out", &out, "FILE", "Write the results, for compare and report"},
+        {"--shape", &shapes, "NAME,...", "Such as small, square, transformer, tall or all"},
+        {"--dims", &dims, "NAME=COUNT,...",
+         "A shape of your own, such as m=2.5M,n=5,k=7; repeat it for more"},
+        {"--from", &recording, "FILE", "The calls that ulpfuzz.watch(record=FILE) saw, in place of shapes"},
+        {"--dtype", &dtypes, "DTYPE",
+         "Such as f16,bf16 or all (default f32); f16,f16,f32 gives each operand its own"},
+        {"--values", &shared.values, "[OPERAND=]RECIPE", "As for check (default normal)"},
+        {"--input", &shared.inputs, "OPERAND=FILE[:ARRAY]", "As for check"},
+        {"--layout", &shared.layouts, "[OPERAND=]LAYOUT", "As for check"},
+        {"--attr", &shared.attributes, "NAME=NUMBER,...", "As for check"},
+        {"--option", &shared.options, "NAME=VALUE,...", "As for check"},
+        {"--omit", &shared.omitted, "OPERAND,...", "As for check"},
+        {"--seed", &shared.seed, "N", "Seed of the values (default 0)"},
+        {"--filter,--benchmark_filter", &filter, "REGEX",
+         "Only rows whose names match; after a '-', the others"},
+        {"--list,--benchmark_list_tests", &list, "", "Print the rows' names, and run nothing"},
+        {"--repetitions,--benchmark_repetitions", count_between(settings.repetitions, 1, kMostRepetitions),
+         "N", "Of each row (default 9)"},
+        {"--min-time,--benchmark_min_time",
+         [this](const std::string& text) { read_min_time(text, settings); }, "TIME",
+         "Of each repetition (default 2ms), or its calls, such as 100x"},
+        {"--cache", parsed(settings.cold, is_cold), "cold|warm",
+         "Whether L2 is overwritten before each call (default cold)"},
+        {"--benchmark_format", parsed(json, is_json), "console|json", "With json, the same as --json"},
+        {"--benchmark_out_format", require_json, "json", "The only format of --out"},
+        common.strict_flag(),
+        common.deadline_flag()};
   }
 };
 
@@ -166,7 +168,9 @@ int run_bench(const CommonFlags& common, const BenchFlags& flags) {
   const std::vector<bench::Job> jobs = jobs_from_flags(flags);
   if (flags.list) return list_rows(json, jobs);
   const std::filesystem::path out = result_path(flags.out);
-  for (const std::string& argument : flags.arguments) {
+  std::vector<std::string> read = flags.arguments;
+  if (flags.recording) read.push_back(*flags.recording);
+  for (const std::string& argument : read) {
     if (std::error_code missing; equivalent(out, argument, missing))
       throw InputError(fmt::format("--out: {} is also a case to be measured", argument));
   }

@@ -8,6 +8,7 @@
 
 #include "bench/timing/shapes.hpp"
 #include "check/harness.hpp"
+#include "check/recorded_calls.hpp"
 #include "cli/measuring.hpp"
 #include "cli/verdict.hpp"
 #include "core/names.hpp"
@@ -142,6 +143,15 @@ std::vector<bench::Job> jobs_of_files(const std::vector<std::string>& paths) {
   return jobs;
 }
 
+std::vector<bench::Job> jobs_of_recording(const std::vector<std::string>& patterns, const std::string& file) {
+  const std::vector<const Target*> targets = targets_to_measure(patterns);
+  RecordedCases recorded = within("--from", [&] { return recorded_cases(file, targets); });
+  for (const std::string& notice : recorded.notices) fmt::print(stderr, "{}.\n", notice);
+  std::vector<bench::Job> jobs;
+  for (Case& test_case : recorded.cases) jobs.push_back({std::move(test_case)});
+  return jobs;
+}
+
 bool changes_cases(const JobFlags& flags) {
   const CheckFlags& shared = flags.shared;
   return shared.seed || std::ranges::any_of(std::array{&flags.shapes, &flags.dims, &flags.dtypes,
@@ -176,13 +186,20 @@ std::vector<bench::Job> jobs_from_flags(const JobFlags& flags) {
   const bool only_files = patterns.empty() && !paths.empty();
   if (only_files && changes_cases(flags))
     throw InputError("a Case file is measured as it is; flags such as --dims and --dtype need a target");
+  if (flags.recording && changes_cases(flags))
+    throw InputError("--from: its calls are measured as they are, with no flag such as --dims or --dtype");
 
-  std::vector<bench::Job> jobs = only_files ? std::vector<bench::Job>() : jobs_of_targets(patterns, flags);
+  std::vector<bench::Job> jobs;
+  if (flags.recording) {
+    jobs = jobs_of_recording(patterns, *flags.recording);
+  } else if (!only_files) {
+    jobs = jobs_of_targets(patterns, flags);
+  }
   std::ranges::move(jobs_of_files(paths), std::back_inserter(jobs));
   if (jobs.empty()) throw InputError("none of these cases can be measured here");
   bench::make_names_unique(jobs);
   if (flags.filter) keep_matching(jobs, *flags.filter);
-  if (!paths.empty() || !flags.shapes.empty() || !flags.dims.empty() || flags.filter ||
+  if (!paths.empty() || !flags.shapes.empty() || !flags.dims.empty() || flags.filter || flags.recording ||
       !flags.shared.inputs.empty())
     return jobs;
   if (const Index dropped = bench::keep_quick_cpu_jobs(jobs); dropped > 0) {

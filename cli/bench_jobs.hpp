@@ -13,6 +13,7 @@ struct JobFlags {
   std::vector<std::string> dtypes;  // each is a list, or one dtype for each operand
   CheckFlags shared;                // the flags that apply to every case
   Typed filter;
+  Typed recording;
 };
 
 // Never empty. The jobs of one op and shape are together. Prints what it leaves out.

@@ -32,7 +32,7 @@ void add_setting(const std::string& setting, Json& object) {
     throw InputError(fmt::format("expected NAME=VALUE, got {}", quoted_text(setting)));
   const std::string name = folded(setting.substr(0, equals));
   const std::string value(trimmed(setting.substr(equals + 1)));
-  if (name == "broadcast") {
+  if (name == "broadcast" || name == "strides") {
     for (const std::string& axis : split(value, ',')) object[name].push_back(axis);
   } else if (!object.emplace(name, value).second) {
     throw InputError(fmt::format("{} is given twice", quoted_text(name)));
@@ -163,6 +163,8 @@ Flags CheckFlags::declare(CommonFlags& common) {
           {"--input", &inputs, "OPERAND=FILE[:ARRAY]", "Your own values, such as a=x.npy or a=data.h5:/Data"},
           {"--output", &outputs, "OPERAND=FILE[:ARRAY]", "Judge this result, and run no kernel"},
           {"--dims", &dims, "NAME=COUNT,...", "Such as m=2.5M,n=5,k=7"},
+          {"--axes", &axes, "DIM=COUNT,...", "The real axes of an op on rows, such as rows=2,cols=5,rows=3"},
+          {"--in-place", &in_place, "OUTPUT=INPUT", "An output that is an input's memory, such as out=x"},
           {"--dtype", &dtypes, "[OPERAND=]DTYPE", "Such as f16, c=f32 or f16,f16,f32"},
           {"--values", &values, "[OPERAND=]RECIPE", "Such as ones, x=-0.5, a=wide,spread=20 or x=[1,2]"},
           {"--layout", &layouts, "[OPERAND=]LAYOUT", "Such as col or a=row,pad=3,offset=1"},
@@ -181,11 +183,14 @@ Case case_from_flags(const CheckFlags& flags) {
   json["dims"] = within("--dims", [&] { return settings_json(flags.dims); });
   json["attributes"] = within("--attr", [&] { return settings_json(flags.attributes); });
   json["options"] = within("--option", [&] { return settings_json(flags.options); });
+  if (flags.axes) json["axes"] = split_settings(*flags.axes);
+  const Json in_place = within("--in-place", [&] { return settings_json(flags.in_place); });
+  for (const auto& [output, input] : in_place.items()) json["operands"][output]["memory_of"] = input;
   if (flags.seed) json["seed"] = *flags.seed;
   add_operand_flags(flags.dtypes, "dtype", {}, [](std::string_view text) { return Json(text); }, json);
   add_operand_flags(flags.values, "values", {"recipe", "scale", "sign"}, values_json, json);
   add_operand_flags(
-      flags.layouts, "layout", {"order", "step", "pad", "plane_pad", "gap", "offset", "broadcast"},
+      flags.layouts, "layout", {"order", "step", "pad", "plane_pad", "gap", "offset", "broadcast", "strides"},
       [](std::string_view text) { return word_with_settings("order", text); }, json);
   within("--input", [&] { add_input_files(flags.inputs, json); });
   for (const std::string& flag : flags.omitted) {

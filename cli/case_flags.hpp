@@ -17,6 +17,8 @@ struct CheckFlags {
   Typed seed;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  Typed axes;
+  std::vector<std::string> in_place;
 
   Flags declare(CommonFlags& common);
 };

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "check/recorded_calls.hpp"
 #include "cli/exit_summary.hpp"
 #include "cli/slurm.hpp"
 #include "cli/status_line.hpp"
@@ -83,6 +84,7 @@ struct FuzzFlags : SearchFlags {
   bool unguided = false;
   bool no_resume = false;
   Typed known;
+  Typed recording;
   SlurmFlags cluster;
 
   Flags declare(CommonFlags& common) {
@@ -92,6 +94,7 @@ struct FuzzFlags : SearchFlags {
         {{"--stop-at-defect", &typed.stop_at_defect, "", "End at the first confirmed defect"},
          {"--corpus", parsed(typed.corpus, parse_folder), "DIR",
           "A corpus folder, which campaigns may share (default: in --out)"},
+         {"--from", &recording, "FILE", "Start from the calls that ulpfuzz.watch(record=FILE) saw"},
          {"--minimize-share", parsed(typed.minimizing_share, parse_percentage), "PERCENT",
           "Of the time, for minimising findings beside the search (default 25%)"},
          {"--giant-share", parsed(typed.giant_share, parse_percentage), "PERCENT",
@@ -199,6 +202,7 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   const ValueLimits value_limits = settings.value_limits();
   flags.cluster.check(common, settings.resumes);
   const std::optional<KnownFile> known = read_known_flag(flags.known);
+  if (flags.recording) within("--from", [&] { read_recorded_calls(*flags.recording); });
   if (common.has("--slurm")) return run_on_slurm(common, flags.cluster, settings, flags.targets, flags.known);
   if (known) settings.known = known->json;
 
@@ -213,6 +217,14 @@ int run_fuzz(const CommonFlags& common, const FuzzFlags& flags) {
   }
   settings.named = named_targets(flags.targets);
   for (const std::string& notice : selection.notices) fmt::print(stderr, "{}\n", notice);
+  if (flags.recording) {
+    RecordedCases recorded =
+        within("--from", [&] { return recorded_cases(*flags.recording, settings.targets); });
+    for (const std::string& notice : recorded.notices) fmt::print(stderr, "{}.\n", notice);
+    settings.starts = std::move(recorded.cases);
+    fmt::print(stderr, "Starting from {} of {}.\n", counted(std::ssize(settings.starts), "case"),
+               *flags.recording);
+  }
   if (selection.uses_gpu) settings.gpus = visible_gpus();
   if (!common.has("--lanes")) settings.lanes = default_lanes(settings.slots());
   if (common.has("--shard")) {

@@ -1,5 +1,7 @@
 #include "core/case.hpp"
 
+#include <numeric>
+
 #include "core/names.hpp"
 
 namespace ulpfuzz {
@@ -21,5 +23,31 @@ double Case::attribute(std::string_view name) const { return named(attributes, "
 double& Case::attribute(std::string_view name) { return named(attributes, "attribute", name).value; }
 const Operand& Case::operand(std::string_view name) const { return named(operands, "operand", name); }
 Operand& Case::operand(std::string_view name) { return named(operands, "operand", name); }
+
+std::size_t longest_axis(const RealAxes& axes, std::string_view dim) {
+  std::size_t longest = axes.size();
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    if (axes[axis].name != dim) continue;
+    if (axes[axis].value == 0) return axis;
+    if (longest == axes.size() || axes[axis].value >= axes[longest].value) longest = axis;
+  }
+  return longest;
+}
+
+RealAxes fitted_axes(const Case& test_case) {
+  RealAxes axes = test_case.axes;
+  for (const auto& [dim, extent] : test_case.dims) {
+    const std::size_t longest = longest_axis(axes, dim);
+    if (longest == axes.size()) continue;
+    Index rest = extent;
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      if (axes[axis].name != dim || axis == longest) continue;
+      axes[axis].value = std::gcd(std::max<Index>(axes[axis].value, 1), rest);
+      rest /= axes[axis].value;
+    }
+    axes[longest].value = rest;
+  }
+  return axes;
+}
 
 }  // namespace ulpfuzz

@@ -58,9 +58,14 @@ struct Operand {
   std::vector<double> literal;  // if not empty: every element, in row-major order, in place of the recipe
   std::vector<Override> overrides;
   std::optional<FileValues> file;  // in place of the recipe
+  std::string memory_of;           // for an output: the input that it overwrites, whose layout it then has
 
   bool operator==(const Operand&) const = default;
 };
+
+// The axes of a tensor as the target gets it, where those are not the op's. Each is named for the dim that it
+// is a factor of: rows=2, cols=5, rows=3 is a softmax along the middle of three axes.
+using RealAxes = std::vector<Setting<Index>>;
 
 // Dims, attributes and operands are complete and in the op's order; options are in the target's.
 struct Case {
@@ -72,6 +77,7 @@ struct Case {
   std::uint64_t seed = 0;
   std::vector<Operand> operands;
   TargetSource source;
+  RealAxes axes;  // empty for the op's own. Read them through `fitted_axes`
 
   Index dim(std::string_view name) const;
   Index& dim(std::string_view name);
@@ -85,5 +91,12 @@ struct Case {
 
   bool operator==(const Case&) const = default;
 };
+
+// The case's axes at its present dims. The longest axis of a dim takes up a change in that dim, and the
+// others shrink only as far as they must to divide it.
+RealAxes fitted_axes(const Case& test_case);
+
+// The place of that longest axis, or `axes.size()` if the dim has none.
+std::size_t longest_axis(const RealAxes& axes, std::string_view dim);
 
 }  // namespace ulpfuzz

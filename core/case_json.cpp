@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/names.hpp"
 #include "core/quantity.hpp"
@@ -62,7 +63,10 @@ Layout layout_from(const Json& json) {
                integer_field("plane_pad", layout.plane_pad, 0, kLargestDim),
                integer_field("gap", layout.gap, 0, kLargestDim),
                integer_field("offset", layout.offset, 0, kLargestDim),
+               {"strides", [&](const Json& value) { layout.strides = coordinates_from(value); }},
                {"broadcast", read_broadcast}});
+  if (layout.has_strides() && (layout.step != 1 || layout.pad + layout.plane_pad + layout.gap != 0))
+    throw InputError("give either strides, or a step and padding");
   return layout;
 }
 
@@ -154,13 +158,31 @@ void read_operand(const Json& json, Operand& operand) {
   read_fields(json, "operand field",
               {{"dtype", [&](const Json& value) { operand.dtype = parse_dtype(text_from(value)); }},
                {"layout", [&](const Json& value) { operand.layout = layout_from(value); }},
+               {"memory_of", [&](const Json& value) { operand.memory_of = folded(text_from(value)); }},
                {"values", [&](const Json& value) { read_values(value, operand); }},
                {"overrides", read_overrides}});
+}
+
+// They give the dims that they are factors of.
+void read_axes(const Json& list, Case& test_case) {
+  if (list_from(list).size() > kMaxRank) throw InputError(fmt::format("there may be at most {}", kMaxRank));
+  test_case.axes.clear();
+  for (auto& dim : test_case.dims) dim.value = list.empty() ? dim.value : 1;
+  for (const Json& entry : list) {
+    const std::string text = entry.is_string() ? text_from(entry) : "";
+    const std::size_t equals = text.find('=');
+    if (equals == std::string::npos) throw InputError(R"(they look like ["rows=2", "cols=5", "rows=3"])");
+    auto& [name, extent] = test_case.dims[find_name("dim", text.substr(0, equals), names_in(test_case.dims))];
+    test_case.axes.push_back({name, integer_from(text.substr(equals + 1), 0, kLargestDim)});
+    if (__builtin_mul_overflow(extent, test_case.axes.back().value, &extent) || extent > kLargestDim)
+      throw InputError(fmt::format("those of {} have over 2^40 elements together", name));
+  }
 }
 
 Json to_json(const Layout& layout) {
   if (layout == Layout{.order = layout.order}) return name_of(layout.order);
   Json json{{"order", name_of(layout.order)}};
+  if (layout.has_strides()) json["strides"] = ulpfuzz::to_json(layout.strides);
   if (layout.step != 1) json["step"] = layout.step;
   if (layout.pad != 0) json["pad"] = layout.pad;
   if (layout.plane_pad != 0) json["plane_pad"] = layout.plane_pad;
@@ -199,6 +221,7 @@ Json to_json(const FileValues& file) {
 Json to_json(const Operand& operand) {
   if (operand.omitted) return nullptr;
   Json json{{"dtype", name_of(operand.dtype)}, {"layout", to_json(operand.layout)}};
+  if (!operand.memory_of.empty()) json["memory_of"] = operand.memory_of;
   if (operand.literal.empty())
     json["values"] = operand.file ? to_json(*operand.file) : to_json(operand.recipe);
   for (const double value : operand.literal) json["values"].push_back(real_to_json(value));
@@ -245,6 +268,8 @@ Json to_json(const Case& test_case) {
   Json json{{"format", kFileFormat}, {"target", test_case.target}, {"op", test_case.op}};
   if (!test_case.source.file.empty()) json["source"] = to_json(test_case.source);
   for (const auto& [name, value] : test_case.dims) json["dims"][name] = value;
+  for (const auto& [name, value] : fitted_axes(test_case))
+    json["axes"].push_back(fmt::format("{}={}", name, value));
   for (const auto& [name, value] : test_case.attributes) json["attributes"][name] = real_to_json(value);
   for (const auto& [name, value] : test_case.options) json["options"][name] = value;
   json["seed"] = test_case.seed;
@@ -254,8 +279,13 @@ Json to_json(const Case& test_case) {
 
 void apply_json(const Json& json, Case& test_case) {
   const auto read_dims = [&](const Json& dims) {
-    read_named(dims, "dim", test_case.dims,
-               [](const Json& value, auto& dim) { dim.value = integer_from(value, 0, kLargestDim); });
+    const bool has_axes = find_field(json, "axes") != nullptr && !test_case.axes.empty();
+    read_named(dims, "dim", test_case.dims, [&](const Json& value, auto& dim) {
+      const Index of_axes = std::exchange(dim.value, integer_from(value, 0, kLargestDim));
+      if (has_axes && of_axes != dim.value)
+        throw InputError(
+            fmt::format("it is {}, but its axes give {}", with_commas(dim.value), with_commas(of_axes)));
+    });
   };
   const auto read_attributes = [&](const Json& attributes) {
     read_named(attributes, "attribute", test_case.attributes, [](const Json& value, auto& attribute) {
@@ -284,6 +314,7 @@ void apply_json(const Json& json, Case& test_case) {
                {"source", already_read},
                {"dtype", already_read},
                {"note", already_read},
+               {"axes", [&](const Json& value) { read_axes(value, test_case); }},
                {"dims", read_dims},
                {"attributes", read_attributes},
                {"options", read_options},

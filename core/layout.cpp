@@ -49,6 +49,25 @@ Axes fastest_first(int rank, Order order) {
   return axes;
 }
 
+[[noreturn]] void refuse_span(const Axes& shape) {
+  throw InputError(fmt::format("a tensor of shape {} is over the limit of 2^56 elements in memory",
+                               describe_coordinates(shape)));
+}
+
+Geometry with_given_strides(const Axes& shape, const Layout& layout) {
+  if (layout.strides.rank() != shape.rank()) {
+    throw InputError(fmt::format("the strides {} are not those of {} axes",
+                                 describe_coordinates(layout.strides), shape.rank()));
+  }
+  Geometry geometry{shape, layout.strides};
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (layout.broadcasts(axis)) geometry.strides[axis] = 0;
+    if (geometry.strides[axis] > kLargestSpan / kMaxRank / std::max<Index>(shape[axis], 1))
+      refuse_span(shape);
+  }
+  return geometry;
+}
+
 }  // namespace
 
 Order order_of(const Axes& slowest_first) {
@@ -86,6 +105,7 @@ Order parse_order(std::string_view text) {
 }
 
 Geometry lay_out(const Axes& shape, const Layout& layout) {
+  if (layout.has_strides()) return with_given_strides(shape, layout);
   const int rank = shape.rank();
   const Axes axes = fastest_first(rank, layout.order);
   Geometry geometry{shape, Axes::zeros(rank)};
@@ -97,16 +117,15 @@ Geometry lay_out(const Axes& shape, const Layout& layout) {
     if (place >= 2 && place == rank - 1) stride += layout.gap;
     if (layout.broadcasts(axis)) continue;
     geometry.strides[axis] = stride;
-    if (__builtin_mul_overflow(stride, std::max<Index>(shape[axis], 1), &stride) || stride > kLargestSpan) {
-      throw InputError(fmt::format("a tensor of shape {} is over the limit of 2^56 elements in memory",
-                                   describe_coordinates(shape)));
-    }
+    if (__builtin_mul_overflow(stride, std::max<Index>(shape[axis], 1), &stride) || stride > kLargestSpan)
+      refuse_span(shape);
   }
   return geometry;
 }
 
 std::string describe(const Layout& layout) {
-  std::string text = name_of(layout.order);
+  std::string text =
+      layout.has_strides() ? "strides " + describe_coordinates(layout.strides) : name_of(layout.order);
   if (layout.step != 1) text += fmt::format(", step {}", layout.step);
   if (layout.pad != 0) text += fmt::format(", pad {}", layout.pad);
   if (layout.plane_pad != 0) text += fmt::format(", plane_pad {}", layout.plane_pad);

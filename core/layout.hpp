@@ -29,7 +29,8 @@ Order tokens_first();
 std::string name_of(Order order);
 Order parse_order(std::string_view text);
 
-// All sizes are in elements.
+// All sizes are in elements. In a case that has axes of its own, `broadcast` is of the op's axes, and the
+// other fields are of the case's.
 struct Layout {
   Order order = Order::row;
   Index step = 1;          // the stride of the fastest axis
@@ -38,13 +39,15 @@ struct Layout {
   Index offset = 0;        // from a 256-byte boundary to the first element
   unsigned broadcast = 0;  // bit i: axis i has stride 0
   Index plane_pad = 0;     // added to the stride of the third fastest of four or more
+  Axes strides = {};  // if given, these hold in place of the order and the spacing, but suit only one shape
 
-  bool is_padded() const { return pad + plane_pad + gap != 0; }
+  bool has_strides() const { return strides.rank() > 0; }
+  bool is_padded() const { return pad + plane_pad + gap != 0 || has_strides(); }
   bool broadcasts(int axis) const { return ((broadcast >> axis) & 1U) != 0; }
   bool operator==(const Layout&) const = default;
 };
 
-// Throws InputError if the strides would not fit in 64 bits, or the order is for another rank.
+// Throws InputError if the strides would not fit in 64 bits, or if they or the order are for another rank.
 Geometry lay_out(const Axes& shape, const Layout& layout);
 
 std::string describe(const Layout& layout);  // "col, pad 3, offset 1"

@@ -94,6 +94,16 @@ Axes Geometry::storage_order() const {
   return order;
 }
 
+bool Geometry::is_nested() const {
+  const Geometry ordered = stored();
+  Index last = 0;
+  for (int axis = ordered.shape.rank() - 1; axis >= 0; --axis) {
+    if (ordered.strides[axis] <= last) return false;
+    last += (ordered.shape[axis] - 1) * ordered.strides[axis];
+  }
+  return true;
+}
+
 Geometry Geometry::stored() const {
   if (element_count(shape) == 0) return {{0}, {1}};
   Geometry ordered;

@@ -66,6 +66,9 @@ struct Geometry {
   // The axes from the largest stride to the smallest.
   Axes storage_order() const;
 
+  // Whether each axis that is not broadcast steps over all the faster ones, so that no two elements meet.
+  bool is_nested() const;
+
   // Each stored element once, in the order of memory.
   Geometry stored() const;
 };
@@ -120,7 +123,7 @@ struct TensorView {
   TensorView slice(int axis, Index first, Index count) const;
 };
 
-// Between tensors of one shape and dtype, in any layouts.
+// Between tensors of one dtype and as many elements, in any layouts, position by position.
 void copy_elements(const TensorView& from, const TensorView& to);
 
 }  // namespace ulpfuzz

@@ -53,6 +53,7 @@ std::string describe_file(const FileValues& file) {
 
 std::string describe_operand(const Operand& operand, Access access) {
   std::string text = fmt::format("{} {}", name_of(operand.dtype), describe(operand.layout));
+  if (!operand.memory_of.empty()) text += "; in the memory of " + operand.memory_of;
   if (!is_read(access)) return text;
   text += "; " + (operand.file              ? describe_file(*operand.file)
                   : operand.literal.empty() ? describe(operand.recipe)
@@ -153,6 +154,9 @@ Lines case_lines(const Case& test_case, const TargetKnowledge& known) {
   std::vector<std::string> words = dims_and_attributes(test_case, known);
   words.push_back(fmt::format("seed={}", test_case.seed));
   add_wrapped("case", words, lines);
+  words.clear();
+  for (const auto& [dim, extent] : fitted_axes(test_case)) words.push_back(dim + "=" + with_commas(extent));
+  add_wrapped("axes", words, lines);
   words.clear();
   if (known.harness != nullptr) {
     for (const DimSpec& dim : known.op->schema().derived_dims)

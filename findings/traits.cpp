@@ -2,6 +2,7 @@
 
 #include "check/demangle.hpp"
 #include "check/harness.hpp"
+#include "core/names.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -25,6 +26,7 @@ void add_operand_traits(const Operand& operand, const Operand& plain, bool is_in
   unshifted.offset = 0;
   if (unshifted != Layout{}) traits.settings.insert("layout");
   if (operand.layout.offset != 0) traits.settings.insert("offset");
+  if (!operand.memory_of.empty()) traits.settings.insert("in place");
   if (operand.dtype != plain.dtype) traits.settings.insert("dtype");
   if (is_input && may_be_extreme(operand)) traits.settings.insert("extreme values");
 }
@@ -70,6 +72,7 @@ Traits traits_of(const Case& test_case, const std::vector<Launch>& launches) {
     if (extent > 1) traits.dims[name] = extent;
     if (extent == 0) traits.settings.insert("empty");
   }
+  if (names_in(test_case.axes) != names_in(plain.axes)) traits.settings.insert("axes");
   for (std::size_t i = 0; i < test_case.attributes.size(); ++i) {
     if (test_case.attributes[i] != plain.attributes[i])
       traits.settings.insert("attribute " + test_case.attributes[i].name);

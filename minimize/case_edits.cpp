@@ -145,14 +145,15 @@ bool same_case(const Case& left, const Case& right) {
   };
   const auto same_operand = [&](const Operand& one, const Operand& other) {
     return one.omitted == other.omitted && one.dtype == other.dtype && one.layout == other.layout &&
-           one.recipe == other.recipe && one.file == other.file &&
+           one.recipe == other.recipe && one.file == other.file && one.memory_of == other.memory_of &&
            std::ranges::equal(one.literal, other.literal, same_bits) &&
            std::ranges::equal(one.overrides, other.overrides, [&](const Override& a, const Override& b) {
              return a.at == b.at && same_bits(a.value, b.value);
            });
   };
-  return left.dims == right.dims && left.attributes == right.attributes && left.options == right.options &&
-         left.seed == right.seed && std::ranges::equal(left.operands, right.operands, same_operand);
+  return left.dims == right.dims && left.axes == right.axes && left.attributes == right.attributes &&
+         left.options == right.options && left.seed == right.seed &&
+         std::ranges::equal(left.operands, right.operands, same_operand);
 }
 
 }  // namespace

@@ -41,6 +41,7 @@ class Explainer {
   void run() {
     for (std::size_t dim = 0; dim < case_.dims.size(); ++dim) vary_dim(dim);
     vary_values();
+    vary_forms();
     vary_layouts();
     for (std::size_t i = 0; i < case_.options.size(); ++i) vary_option(i);
     for (std::size_t i = 0; i < case_.attributes.size(); ++i) vary_attribute(i);
@@ -214,6 +215,19 @@ class Explainer {
     vary("values", "", variants, false);
   }
 
+  void vary_forms() {
+    if (!case_.axes.empty())
+      vary("axes", "", {variant("the op's own axes", [](Case& test_case) { test_case.axes.clear(); })},
+           false);
+    for (std::size_t i = 0; i < case_.operands.size(); ++i) {
+      const Operand& output = case_.operands[i];
+      if (output.memory_of.empty()) continue;
+      vary(output.name, output.name + " in the memory of " + output.memory_of,
+           {variant("memory of its own", [&](Case& test_case) { test_case.operands[i].memory_of.clear(); })},
+           false);
+    }
+  }
+
   void vary_layouts() {
     const std::pair<const char*, Layout> layouts[] = {{"a contiguous layout", {}},
                                                       {"column-major operands", {.order = Order::col}},
@@ -227,7 +241,7 @@ class Explainer {
         for (Operand& operand : test_case.operands) operand.layout = chosen;
       });
       const auto is_unmoved = [](const Placement& one, const Placement& other) {
-        return one.offset == other.offset && one.geometry.strides == other.geometry.strides;
+        return one.offset == other.offset && one.as_passed().strides == other.as_passed().strides;
       };
       if (next.test_case && !std::ranges::equal(before, harness_.placements(*next.test_case), is_unmoved))
         variants.push_back(std::move(next));

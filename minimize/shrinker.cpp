@@ -1,5 +1,7 @@
 #include "minimize/shrinker.hpp"
 
+#include <set>
+
 namespace ulpfuzz {
 namespace {
 
@@ -63,6 +65,45 @@ Candidates simpler_layouts(const Shrinker& shrinker) {
   return candidates;
 }
 
+// Towards the op's own axes, and an output with memory of its own.
+Candidates simpler_forms(const Shrinker& shrinker) {
+  const Case best = shrinker.best();
+  Candidates candidates;
+  const auto propose = [&](const std::function<void(Case&)>& edit) {
+    candidates.push_back(shrinker.edited(edit));
+  };
+  for (std::size_t i = 0; i < best.operands.size(); ++i) {
+    if (!best.operands[i].memory_of.empty())
+      propose([&](Case& test_case) { test_case.operands[i].memory_of.clear(); });
+  }
+  const RealAxes& axes = best.axes;
+  if (axes.empty()) return candidates;
+  propose([](Case& test_case) { test_case.axes.clear(); });
+  const auto resize = [](Case& test_case, std::size_t axis, Index extent) {
+    auto& [dim, now] = test_case.axes[axis];
+    test_case.dim(dim) = test_case.dim(dim) / now * extent;
+    now = extent;
+  };
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    const auto drop = [&](Case& test_case) {
+      test_case.axes.erase(test_case.axes.begin() + static_cast<Index>(axis));
+    };
+    if (axes[axis].value == 0 || std::ranges::count(axes, axes[axis].name, &Setting<Index>::name) < 2)
+      continue;
+    propose([&](Case& test_case) { resize(test_case, axis, 1), drop(test_case); });
+    propose(drop);
+    for (const Index extent : std::set<Index>{1, 2, 3, axes[axis].value / 2, axes[axis].value - 1}) {
+      if (extent > 0 && extent < axes[axis].value)
+        propose([&](Case& test_case) { resize(test_case, axis, extent); });
+    }
+  }
+  propose([&](Case& test_case) {
+    std::ranges::stable_partition(test_case.axes,
+                                  [&](const auto& axis) { return axis.name == best.dims.front().name; });
+  });
+  return candidates;
+}
+
 Candidates simpler_options(const Shrinker& shrinker) {
   Candidates candidates;
   const Case best = shrinker.best();
@@ -104,8 +145,8 @@ Candidates simpler_dtypes(const Shrinker& shrinker) {
   return candidates;
 }
 
-constexpr Candidates (*kSettings[])(const Shrinker&) = {simpler_attributes, simpler_layouts, simpler_options,
-                                                        simpler_dtypes};
+constexpr Candidates (*kSettings[])(const Shrinker&) = {simpler_forms, simpler_attributes, simpler_layouts,
+                                                        simpler_options, simpler_dtypes};
 
 void simplify_settings(Shrinker& shrinker) {
   for (const auto propose : kSettings) {

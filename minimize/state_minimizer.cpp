@@ -26,6 +26,7 @@ Case with_same_change(const Case& call, const Case& from, const Case& to) {
     if (own == before) own = after;
   };
   for (std::size_t i = 0; i < call.dims.size(); ++i) follow(moved.dims[i], from.dims[i], to.dims[i]);
+  follow(moved.axes, from.axes, to.axes);
   for (std::size_t i = 0; i < call.attributes.size(); ++i)
     follow(moved.attributes[i], from.attributes[i], to.attributes[i]);
   for (std::size_t i = 0; i < call.options.size(); ++i)
@@ -33,6 +34,7 @@ Case with_same_change(const Case& call, const Case& from, const Case& to) {
   for (std::size_t i = 0; i < call.operands.size(); ++i) {
     follow(moved.operands[i].dtype, from.operands[i].dtype, to.operands[i].dtype);
     follow(moved.operands[i].layout, from.operands[i].layout, to.operands[i].layout);
+    follow(moved.operands[i].memory_of, from.operands[i].memory_of, to.operands[i].memory_of);
     follow(moved.operands[i].omitted, from.operands[i].omitted, to.operands[i].omitted);
   }
   return fitted(call, std::move(moved)).value_or(call);

@@ -41,7 +41,11 @@ std::string dtype_text(const Harness& harness, const Case& test_case) {
 std::string hash_of_inputs(Case test_case) {
   test_case.target.clear();
   test_case.options.clear();
-  for (Operand& operand : test_case.operands) operand.layout = {.broadcast = operand.layout.broadcast};
+  test_case.axes.clear();
+  for (Operand& operand : test_case.operands) {
+    operand.layout = {.broadcast = operand.layout.broadcast};
+    operand.memory_of.clear();
+  }
   return fmt::format("{:016x}", hash_text(compact_text(to_json(test_case))));
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/arrays/user_array.hpp"
 #include "core/fill.hpp"
+#include "kernels/runtime/slots.hpp"
 #include "kernels/runtime/watchdog.hpp"
 
 namespace ulpfuzz::bench {
@@ -26,8 +27,12 @@ TimedCall::TimedCall(const Harness& harness, Case test_case, StreamContext& cont
       queue_(context.queue(harness.target().device)),
       call_(harness.call(case_)) {
   call_.prepare(context);
-  for (std::size_t i = 0; i < call_.placements().size(); ++i)
-    addresses_.push_back(place(call_.placements()[i], case_.operands[i]));
+  const std::vector<Slot> slots = make_slots(call_.placements());
+  for (std::size_t i = 0; i < slots.size(); ++i)
+    addresses_.push_back(place(slots[i].placement, case_.operands[i]));
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    if (const std::optional<int>& input = slots[i].placement.memory_of) addresses_[i] = addresses_[*input];
+  }
   if (call_.workspace_bytes() > 0) workspace_ = allocate(call_.workspace_bytes());
   queue_.synchronize();
 }
@@ -41,17 +46,24 @@ std::byte* TimedCall::allocate(Index bytes) {
 
 std::byte* TimedCall::place(const Placement& placement, const Operand& operand) {
   if (placement.access == Access::absent) return nullptr;
-  const Index bytes = placement.geometry.span() * size_of(placement.dtype);
+  const Index bytes = placement.in_memory().span() * size_of(placement.dtype);
   const Index offset = placement.offset * size_of(placement.dtype);
   std::byte* data = allocate(offset + bytes) + offset;
   if (!is_read(placement.access) || bytes == 0) return data;
 
   const FillPlan plan = plan_fill(operand, case_.seed, placement.geometry);
-  if (!operand.file && operand.literal.empty() && operand.overrides.empty()) {
+  if (!placement.scattered && !operand.file && operand.literal.empty() && operand.overrides.empty()) {
     queue_.generate(plan, data);
   } else {
-    std::vector<std::byte> on_host(static_cast<std::size_t>(bytes));
+    std::vector<std::byte> on_host(
+        static_cast<std::size_t>(placement.geometry.span() * size_of(placement.dtype)));
     fill_operand(operand, case_.seed, {placement.dtype, placement.geometry, on_host.data()});
+    if (placement.scattered) {
+      std::vector<std::byte> packed =
+          std::exchange(on_host, std::vector<std::byte>(static_cast<std::size_t>(bytes)));
+      copy_elements({placement.dtype, placement.geometry, packed.data()},
+                    {placement.dtype, *placement.scattered, on_host.data()});
+    }
     queue_.copy(data, on_host.data(), bytes);
     queue_.synchronize();
   }

@@ -12,6 +12,7 @@
 #include "core/json.hpp"
 #include "core/names.hpp"
 #include "core/quantity.hpp"
+#include "reference/op/real_axes.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -137,7 +138,8 @@ Limits::Limits(const TargetLimits& declared, const OpSchema& op)
       sizes_(op.dims.size()),
       limits_dims_(!declared.dims.empty()),
       fixed_(op.attributes.size()),
-      omitted_(op.operands.size()) {
+      omitted_(op.operands.size()),
+      axes_(declared.axes) {
   tie_dims(declared.dims);
   for (const DimLimit& limit : declared.dims) {
     for (std::size_t dim = 0; dim < op.dims.size(); ++dim) {
@@ -147,6 +149,39 @@ Limits::Limits(const TargetLimits& declared, const OpSchema& op)
   }
   read_attributes(declared.fixed_attributes);
   read_operands(declared);
+  for (const std::string& entry : declared.in_place) within("in_place", [&] { read_in_place(entry); });
+  if (!axes_.ranks.empty() && !can_have_real_axes(op))
+    throw InputError(fmt::format("ranks: the operands of {} have fixed axes", op.name));
+}
+
+void Limits::read_in_place(const std::string& entry) {
+  const std::vector<std::string> names = split(entry, '=');
+  if (names.size() != 2) throw InputError("expected OUTPUT=INPUT, such as out=x, got " + quoted_text(entry));
+  const auto& [output, input] =
+      in_place_.emplace_back(find_name("operand", names[0], names_in(op_.operands)),
+                             find_name("operand", names[1], names_in(op_.operands)));
+  const OperandSpec& written = op_.operands[output];
+  const OperandSpec& read = op_.operands[input];
+  if (written.access != Access::output) throw InputError(written.name + " is not an output");
+  if (read.access != Access::input) throw InputError(read.name + " is not an input");
+  if (written.axes != read.axes)
+    throw InputError(fmt::format("{} and {} have different axes", written.name, read.name));
+}
+
+std::optional<std::string> Limits::refusal_of_axes(const Case& test_case) const {
+  const RealAxes& axes = test_case.axes;
+  if (axes_.ranks.empty())
+    return axes.empty() ? std::nullopt : std::optional("it takes only the op's own axes");
+  if (std::ranges::count(axes_.ranks, std::ssize(axes.empty() ? test_case.dims : axes)) == 0)
+    return fmt::format("it takes only {} axes", fmt::join(axes_.ranks, " or "));
+  if (axes.empty()) return std::nullopt;
+  const std::string& columns = op_.dims.back().name;
+  const auto is_along = [&](const auto& axis) { return axis.name == columns; };
+  const auto count = std::ranges::count_if(axes, is_along);
+  if (count == 0 || (count > 1 && !axes_.several)) return fmt::format("it takes one axis of {}", columns);
+  if (!axes_.any_place && !std::all_of(axes.end() - count, axes.end(), is_along))
+    return fmt::format("it takes {} only last", columns);
+  return std::nullopt;
 }
 
 void Limits::tie_dims(const std::vector<DimLimit>& declared) {
@@ -262,8 +297,14 @@ std::optional<std::string> Limits::refusal(const Case& test_case) const {
     const Operand& given = test_case.operands[operand];
     if (omitted_[operand] == !given.omitted)
       return fmt::format("it {} {}", given.omitted ? "needs" : "takes no", given.name);
+    const auto is_this_pair = [&](const auto& pair) {
+      return pair.first == operand && op_.operands[pair.second].name == given.memory_of;
+    };
+    if (!given.memory_of.empty() && std::ranges::none_of(in_place_, is_this_pair))
+      return fmt::format("it does not declare that {} may be in the memory of {}", given.name,
+                         given.memory_of);
   }
-  return std::nullopt;
+  return refusal_of_axes(test_case);
 }
 
 std::vector<std::string> Limits::describe() const {
@@ -284,6 +325,9 @@ std::vector<std::string> Limits::describe() const {
     if (const std::optional<bool> omitted = omitted_[operand])
       phrases.push_back(op_.operands[operand].name + (*omitted ? ": never given" : ": always given"));
   }
+  if (!axes_.ranks.empty()) phrases.push_back(fmt::format("rank: {}", fmt::join(axes_.ranks, ", ")));
+  for (const auto& [output, input] : in_place_)
+    phrases.push_back(op_.operands[output].name + ": may overwrite " + op_.operands[input].name);
   return phrases;
 }
 

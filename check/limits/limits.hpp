@@ -72,6 +72,11 @@ class Limits {
   // False if the attribute is fixed at its default only because the target does not implement it.
   bool knows_attribute(std::string_view name) const;
 
+  const AxesLimits& axes() const { return axes_; }
+
+  // Each output that may overwrite an input, and that input.
+  const std::vector<std::pair<std::size_t, std::size_t>>& in_place() const { return in_place_; }
+
   std::optional<std::string> refusal(const Case& test_case) const;
 
   // A phrase for each, such as "cols: a multiple of 8".
@@ -81,6 +86,8 @@ class Limits {
   void tie_dims(const std::vector<DimLimit>& declared);
   void read_attributes(const std::vector<std::string>& entries);
   void read_operands(const TargetLimits& declared);
+  void read_in_place(const std::string& entry);
+  std::optional<std::string> refusal_of_axes(const Case& test_case) const;
 
   const OpSchema& op_;
   std::vector<std::size_t> leaders_;
@@ -90,6 +97,8 @@ class Limits {
   std::vector<std::optional<double>> fixed_;
   std::vector<std::optional<bool>> omitted_;
   std::vector<std::size_t> built_in_;  // the attributes that were given as "NAME=VALUE"
+  AxesLimits axes_;
+  std::vector<std::pair<std::size_t, std::size_t>> in_place_;
 };
 
 }  // namespace ulpfuzz

@@ -70,7 +70,9 @@ void count_operands(const Op& op, const Case& test_case, Coverage& coverage) {
     if (layout.is_padded()) layouts.insert("padded");
     if (layout.offset > 0) layouts.insert("offset");
     if (layout.broadcast != 0) layouts.insert("broadcast");
+    if (!operand.memory_of.empty()) layouts.insert("in place");
   }
+  if (!test_case.axes.empty()) layouts.insert("rank " + std::to_string(test_case.axes.size()));
   for (const std::string_view name : dtypes) ++coverage.dtypes[std::string(name)];
   for (const std::string& name : layouts) ++coverage.layouts[name];
 }

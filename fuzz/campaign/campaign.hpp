@@ -22,6 +22,7 @@ struct CampaignSettings {
   std::vector<const Target*> named;  // targets chosen by name, not by a glob, which must get checked
   std::filesystem::path folder;
   std::filesystem::path corpus;  // if empty, the folder's own
+  std::vector<Case> starts;      // to run first, like the user's files in the corpus
   std::uint64_t seed = 0;
   bool any_seed = false;  // the user chose no seed, so a run with another one may be resumed
   bool resumes = true;

@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
+
 #include "check/harness.hpp"
+#include "core/case_json.hpp"
+#include "core/files.hpp"
 #include "findings/campaign_folder.hpp"
 #include "findings/known/unconfirmed.hpp"
 #include "fuzz/campaign/resumption.hpp"
@@ -95,6 +99,12 @@ CampaignState::CampaignState(const CampaignSettings& asked, const CampaignListen
   for (Finding& suspect : store.left_over())
     queues.front().suspects.push_back(as_waiting(std::move(suspect)));
   std::ranges::move(given_corpus_files(settings.corpus_folder()), std::back_inserter(given_files));
+  for (const Case& start : settings.starts) {
+    const std::string text = readable_text(to_json(start));
+    given_files.push_back(settings.folder / "starts" /
+                          fmt::format("{}.{:016x}.json", start.target, hash_text(text)));
+    write_file_atomically(given_files.back(), text);
+  }
 }
 
 Index CampaignState::grant_runs(int slot) {

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "check/environment.hpp"
+#include "core/case_json.hpp"
 #include "core/random.hpp"
 #include "findings/campaign_folder.hpp"
 #include "fuzz/search/focus.hpp"
@@ -45,6 +46,7 @@ std::string request_of(const CampaignSettings& settings) {
   for (const std::string& dims : settings.focus_dims) facts.insert("dims " + dims);
   for (const std::string& dtypes : settings.focus_dtypes) facts.insert("dtypes " + dtypes);
   for (const std::string& limit : settings.value_limits().describe()) facts.insert("values " + limit);
+  for (const Case& start : settings.starts) facts.insert(compact_text(to_json(start)));
   if (!settings.guided) facts.insert("unguided");
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable
   if (std::getenv("ULPFUZZ_MEMORY_LIMIT") != nullptr) facts.insert(std::to_string(MemoryMonitor::limit()));

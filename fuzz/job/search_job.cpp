@@ -107,6 +107,7 @@ class SearchJob {
       std::array<std::uint8_t, 1> unheeded{};
       run_batch(*batch, unheeded);
       corpus_.add(batch->first.target, file);
+      search_.start_from(*batch);
     }
   }
 

@@ -1,5 +1,6 @@
 #include "fuzz/search/generator.hpp"
 
+#include "fuzz/search/call_forms.hpp"
 #include "fuzz/search/fields.hpp"
 #include "fuzz/search/model_layouts.hpp"
 #include "fuzz/search/values.hpp"
@@ -58,11 +59,12 @@ void draw_settings(const OpSchema& op, bool ordinary, Random& random, Case& test
   }
 }
 
-// The case is left as it is if the target refuses the new layouts, or they cost too much for its class.
-void try_model_layouts(const Harness& harness, SizeClass size, Case& test_case) {
-  Random random(hash_text("layouts", test_case.seed));
+// The case is left as it is if the target refuses the change, or it costs too much for its class.
+void try_change(const Harness& harness, SizeClass size, std::string_view name,
+                void (*change)(const Harness&, Random&, Case&), Case& test_case) {
+  Random random(hash_text(name, test_case.seed));
   Case changed = test_case;
-  draw_model_layouts(harness, random, changed);
+  change(harness, random, changed);
   if (changed != test_case && is_valid(harness, changed) && is_supported(harness, changed) &&
       harness.cost(changed) <= std::max(harness.cost(test_case), cost_limit(size, harness)))
     test_case = std::move(changed);
@@ -95,7 +97,9 @@ Case draw_any_case(const Harness& harness, SizeClass size, bool only_ordinary, R
     last_valid = test_case;
     if (is_supported(harness, test_case)) break;
   }
-  if (!only_ordinary) try_model_layouts(harness, size, last_valid);
+  if (!only_ordinary) try_change(harness, size, "layouts", draw_model_layouts, last_valid);
+  if (!only_ordinary && has_call_forms(harness))
+    try_change(harness, size, "form", draw_call_form, last_valid);
   draw_values(harness.op(), random, last_valid);
   harness.op().repair(last_valid);
   draw_overrides(harness, random, last_valid);

@@ -150,6 +150,7 @@ std::optional<Case> cheapest_giant(const Harness& harness, bool plain, int candi
     const SizeClass size = random.pick({SizeClass::tiny, SizeClass::small, SizeClass::medium});
     if (!has_cases(harness, size)) continue;
     Case test_case = plain ? draw_ordinary_case(harness, size, random) : draw_case(harness, size, random);
+    if (!ResidentArena::takes(test_case, harness.placements(test_case))) continue;
     try {
       if (!shape(test_case)) continue;
       draw_telling_values(harness, random, test_case);

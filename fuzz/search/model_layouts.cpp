@@ -17,15 +17,6 @@ constexpr double kBroadcastMaskShare = 0.55;
 
 int rank_of(const OperandSpec& spec) { return static_cast<int>(spec.axes.size()); }
 
-Order draw_any_order(int rank, Random& random) {
-  Axes axes;
-  for (int axis = 0; axis < rank; ++axis) {
-    axes.push_back(axis);
-    std::swap(axes[axis], axes[random.small_between(0, axis)]);
-  }
-  return order_of(axes);
-}
-
 class LayoutChanger {
  public:
   LayoutChanger(const Harness& harness, Case& test_case) : harness_(harness), case_(test_case) {}
@@ -63,6 +54,15 @@ void make_slice(const Axes& shape, Index slices, Layout& layout) {
 }
 
 }  // namespace
+
+Order draw_any_order(int rank, Random& random) {
+  Axes axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    axes.push_back(axis);
+    std::swap(axes[axis], axes[random.small_between(0, axis)]);
+  }
+  return order_of(axes);
+}
 
 void give_one_order(const Harness& harness, int rank, Order order, Case& test_case) {
   LayoutChanger(harness, test_case).all_of_rank(rank, [&](int /*operand*/, Layout& layout) {

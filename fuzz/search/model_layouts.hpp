@@ -7,6 +7,8 @@
 
 namespace ulpfuzz {
 
+Order draw_any_order(int rank, Random& random);
+
 // Changes some cases' layouts to any order of the axes, to one order for all operands, to a broadcast that
 // operands of one shape share, or to slices of a packed buffer. The case's dims must have been drawn. Only
 // layouts that the target takes are used.

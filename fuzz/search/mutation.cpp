@@ -1,5 +1,6 @@
 #include "fuzz/search/mutation.hpp"
 
+#include "fuzz/search/call_forms.hpp"
 #include "fuzz/search/fields.hpp"
 #include "fuzz/search/generator.hpp"
 #include "fuzz/search/model_layouts.hpp"
@@ -9,6 +10,7 @@ namespace ulpfuzz {
 namespace {
 
 constexpr int kMutationAttempts = 12;
+constexpr double kNewFormShare = 0.15;
 
 void forget_given_values(Case& test_case) {
   for (Operand& operand : test_case.operands) {
@@ -68,6 +70,8 @@ void redraw_call_field(const Harness& harness, Index field, Random& random, Case
 
 // Repairs a mutated case and shrinks it to its class's cost. False if it is still invalid or unsupported.
 bool settle(const Harness& harness, SizeClass size, Random& random, Case& test_case) {
+  for (Operand& operand : test_case.operands)
+    operand.layout.strides = {};  // they were for the parent's shape
   repair_case(harness, test_case);
   if (!is_valid(harness, test_case)) return false;
   if (harness.cost(test_case) > cost_limit(size, harness))
@@ -84,6 +88,7 @@ Case mutate_case(const Harness& harness, const Case& parent, SizeClass size, Ran
     draw_seed(random, test_case);
     for (Index changes = random.between(1, 3); changes > 0; --changes)
       change_one_field(harness, size, random, test_case);
+    if (has_call_forms(harness) && random.chance(kNewFormShare)) draw_call_form(harness, random, test_case);
     if (!settle(harness, size, random, test_case)) continue;
     draw_overrides(harness, random, test_case);
     return test_case;

@@ -20,6 +20,9 @@ constexpr double kInputShare = 0.2;
 // Of the rest, these get features that have not yet met.
 constexpr double kSteeredShare = 0.4;
 
+// Of the inputs that would be drawn afresh, these are mutations of a case that the user gave.
+constexpr double kStartShare = 0.5;
+
 // A corpus case is mutated only if its account has spent at most this many times what the neediest one has.
 constexpr double kAllowedLead = 1.3;
 
@@ -194,6 +197,10 @@ std::string Search::mutate(std::string_view parent, std::uint64_t seed) {
     }
   }
   proposed_size_ = mutates ? old->size : neediest.size;
+  if (const auto starts = starts_.find(&harness);
+      style_.guided && !mutates && starts != starts_.end() && random.chance(kStartShare))
+    return proposal_ = compact_text(
+               to_json(mutate_case(harness, random.pick(starts->second), proposed_size_, random)));
   proposal_ = compact_text(to_json(mutates ? vary(harness, old->first, proposed_size_, random)
                                            : draw_case(harness, proposed_size_, random)));
   return proposal_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -59,6 +60,10 @@ class Search {
   void charge(const Batch& batch, double cost);
   void note_yield(const Batch& batch, double cost, const BatchYield& batch_yield);
 
+  // A case that the user gave. Some of its target's fresh cases, in every size class, are then mutations of
+  // it.
+  void start_from(const Batch& given) { starts_[given.harness].push_back(given.first); }
+
   // The mutator leaves these targets out, unless that would leave none.
   void rest(const std::set<std::string>& targets);
 
@@ -88,6 +93,7 @@ class Search {
   std::vector<Account> accounts_;    // for each target, one for each size class
   std::vector<Steering> steerings_;  // for each target
   TimeShares shares_;
+  std::map<const Harness*, std::vector<Case>> starts_;
   std::string proposal_;  // the mutator's latest input, and the class that it was drawn for
   SizeClass proposed_size_ = SizeClass::tiny;
 };

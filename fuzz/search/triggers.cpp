@@ -122,6 +122,10 @@ std::vector<Trigger> triggers_of(const Harness& harness) {
     add_dim_triggers(harness, before, after, resize, triggers);
   };
   add_dims("", "=0", [](Index size) { return size == 0 ? 2 : size; });
+  triggers.push_back({"an output in place", [](Case& it) {
+                        for (Operand& operand : it.operands) operand.memory_of.clear();
+                      }});
+  triggers.push_back({"axes other than the op's", [](Case& it) { it.axes.clear(); }});
   add_layout_triggers(triggers);
   add_setting_triggers(harness, triggers);
   triggers.push_back({"extreme values", [&harness](Case& it) {

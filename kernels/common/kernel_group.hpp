@@ -33,7 +33,14 @@ struct OwnKernel {
   std::vector<std::string> dtypes = {};  // if they are not just those of its instances
   std::function<void(const Call&)> supports = {};
   std::string flags = {};
+  std::vector<std::string> in_place = {};
 };
+
+// Declares that `out` may be the memory of this input.
+inline OwnKernel overwriting(const std::string& input, OwnKernel kernel) {
+  kernel.in_place = {"out=" + input};
+  return kernel;
+}
 
 // The kernels of one header. They take any layout, and give a row the same bits in any batch unless they
 // declare otherwise.
@@ -66,7 +73,8 @@ struct KernelGroup {
                          .dtypes = kernel.dtypes,
                          .layouts = ULPFUZZ_ANY_LAYOUT,
                          .supports = kernel.supports,
-                         .prepare = prepare});
+                         .prepare = prepare,
+                         .in_place = kernel.in_place});
   }
 
   const char* family;

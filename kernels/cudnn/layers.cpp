@@ -105,9 +105,12 @@ Target softmax(const std::string& op) {
 }
 
 Target activation(const std::string& op, const Named<cudnnActivationMode_t>& mode) {
+  Target target = cudnn_target(op, "cudnnActivation");
+  // The API reference allows y to be x, and dx to be dy.
+  target.in_place = {op.ends_with("_backward") ? "grad_x=grad_out" : "out=x"};
   return on_matrices(
-      cudnn_target(op, "cudnnActivation"), [mode](const Call& /*call*/, Plan& /*plan*/) { return mode; },
-      cudnn_activation, cudnn_activation_backward, "cudnn_activation");
+      target, [mode](const Call& /*call*/, Plan& /*plan*/) { return mode; }, cudnn_activation,
+      cudnn_activation_backward, "cudnn_activation");
 }
 
 Named<cudnnPoolingMode_t> pooling_mode(const Call& call, bool is_max) {

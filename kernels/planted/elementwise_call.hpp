@@ -113,6 +113,20 @@ inline void position_of_row_rope(View x, View cosines, View sines, View out, boo
   });
 }
 
+inline void rereads_input_rope(View x, View cosines, View sines, View out, bool interleaved, void* stream) {
+  for_each_item(pairs_of(x), stream, [=] ULPFUZZ_HOST_DEVICE(Index item) {
+    const RotaryPair at(x, item, interleaved);
+    const auto of = [&](const View& tensor, Index d) -> float& {
+      return tensor.at<float>(at.batch, at.head, at.position, d);
+    };
+    const float cosine = cosines.at<float>(at.position, at.pair);
+    const float sine = sines.at<float>(at.position, at.pair);
+    of(out, at.first) = of(x, at.first) * cosine - of(x, at.second) * sine;
+    // The mistake: in place, the first of the pair has by now been turned.
+    of(out, at.second) = of(x, at.second) * cosine + of(x, at.first) * sine;
+  });
+}
+
 inline void eps_in_half_adam(View param, View grad, View exp_avg, View exp_avg_sq, double lr, double beta1,
                              double beta2, double eps, double weight_decay, bool decoupled,
                              double step_number, void* stream) {

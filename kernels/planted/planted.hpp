@@ -14,6 +14,7 @@ struct Mistake {
   std::string dtype = "f32";
   std::function<void(const Call&, Plan&)> declare = {};  // a contract or a workspace
   void (*supports)(const Call&) = nullptr;
+  std::vector<std::string> in_place = {};
 };
 
 // Declares a workspace with the shape of these dims.
@@ -42,7 +43,8 @@ struct PlantedTargets {
                                        .dtypes = {mistake.dtype},
                                        .layouts = mistake.layouts,
                                        .supports = mistake.supports,
-                                       .prepare = prepare});
+                                       .prepare = prepare,
+                                       .in_place = mistake.in_place});
     };
 
     plant(row_limit_matmul, {"matmul", "row_limit", "stops at 65,535 blocks of 32 rows"});
@@ -86,6 +88,10 @@ struct PlantedTargets {
           {"geglu_backward", "erf_slope", "takes the slope of the erf form", kContiguous});
     plant(position_of_row_rope,
           {"rope", "position_of_row", "finds a row's position as if heads were the inner axis"});
+    plant(rereads_input_rope, {.op = "rope",
+                               .variant = "rereads_input",
+                               .summary = "in place, reads an element that it has overwritten",
+                               .in_place = {"out=x"}});
     plant(eps_in_half_adam, {"adam", "eps_in_half", "keeps eps in f16, where it is 0", kContiguous, "f16"});
 
     plant(half_accumulator_sum, {"sum", "half_accumulator", "sums in f16, and does not say so", kAny, "f16"});

@@ -28,8 +28,20 @@ std::optional<Index> first_difference(const std::byte* left, const std::byte* ri
   return std::mismatch(left + begin, left + end, right + begin).first - left;
 }
 
-bool can_be_lean(Index image_bytes, DeviceKind device) {
-  return device == DeviceKind::cpu && image_bytes > kLargestCopiedImage;
+bool can_be_lean(const std::vector<Slot>& slots, DeviceKind device) {
+  return device == DeviceKind::cpu && slots.back().end > kLargestCopiedImage &&
+         std::ranges::none_of(slots, [](const Slot& slot) { return slot.placement.scattered.has_value(); });
+}
+
+Index packed_bytes(const Placement& placement) {
+  if (!placement.scattered || placement.access == Access::absent) return 0;
+  const Geometry& geometry = placement.geometry;
+  return (is_written(placement.access) ? element_count(geometry.shape) : geometry.span()) *
+         size_of(placement.dtype);
+}
+
+void reserve_packed(Buffer& buffer, const Placement& placement) {
+  buffer.reserve(packed_bytes(placement), *device(DeviceKind::cpu).make_queue(), &Queue::allocate);
 }
 
 // Every step is one-to-one, so a change of one word always changes the hash. Four independent chains hide the
@@ -54,7 +66,10 @@ Index Arena::image_bytes(const Placements& placements) { return make_slots(place
 double Arena::host_bytes(const Placements& placements, DeviceKind device) {
   const std::vector<Slot> slots = make_slots(placements);
   const auto image = static_cast<double>(slots.back().end);
-  if (!can_be_lean(slots.back().end, device)) return (device == DeviceKind::cpu ? 4 : 3) * image;
+  double copies = 0;
+  for (const Slot& slot : slots)
+    copies += (is_written(slot.placement.access) ? 3 : 1) * static_cast<double>(packed_bytes(slot.placement));
+  if (!can_be_lean(slots, device)) return (device == DeviceKind::cpu ? 4 : 3) * image + copies;
   double bytes = image;
   for (const Slot& slot : slots) {
     const Access access = slot.placement.access;
@@ -70,7 +85,7 @@ double Arena::host_bytes(const Placements& placements, DeviceKind device) {
 template <class Visit>
 void Arena::for_each_gap(const Slot& slot, Visit visit) {
   const Index width = size_of(slot.placement.dtype);
-  const Geometry stored = slot.placement.geometry.stored();
+  const Geometry stored = slot.placement.in_memory().stored();
   const Index count = slot.placement.access == Access::absent ? 0 : element_count(stored.shape);
   Index covered = slot.begin;
   const auto skip = [&](Index offset, Index length) {
@@ -91,11 +106,15 @@ void Arena::place(const Placements& placements, Index workspace_bytes) {
   device_.reserve(bytes_, queue_, &Queue::allocate);
   workspace_.reserve(workspace_bytes, queue_);
   before_.reserve(bytes_, queue_, &Queue::allocate_staging);
+  packed_.resize(std::max(packed_.size(), slots_.size()));
+  for (std::size_t number = 0; number < slots_.size(); ++number) {
+    if (slots_[number].placement.scattered) reserve_packed(packed_[number].before, slots_[number].placement);
+  }
   is_lean_ = false;
 }
 
 void Arena::be_lean_if_large(DeviceKind device) {
-  if (is_lean_ || !can_be_lean(bytes_, device)) return;
+  if (is_lean_ || !can_be_lean(slots_, device)) return;
   is_lean_ = true;
   // A fresh mapping takes memory only where it is written.
   before_ = {};
@@ -103,34 +122,81 @@ void Arena::be_lean_if_large(DeviceKind device) {
   before_.reserve(bytes_, queue_, &Queue::allocate_staging);
 }
 
-std::vector<TensorView> Arena::views(const std::function<const Buffer&(Access)>& image_for) const {
+const Buffer& Arena::image_before(Access access) const {
+  return is_lean_ && access != Access::in_place ? device_ : before_;
+}
+
+// `view_of` is given the number of the slot that holds each operand.
+std::vector<TensorView> Arena::views(const std::function<TensorView(std::size_t)>& view_of) const {
   std::vector<TensorView> tensors;
   for (const Slot& slot : slots_) {
-    const auto& [access, dtype, geometry, offset] = slot.placement;
-    tensors.push_back(access == Access::absent
-                          ? TensorView{}
-                          : TensorView{dtype, geometry, image_for(access).get() + slot.data});
+    const auto holder =
+        static_cast<std::size_t>(slot.placement.memory_of.value_or(static_cast<int>(tensors.size())));
+    tensors.push_back(slots_[holder].placement.access == Access::absent ? TensorView{} : view_of(holder));
   }
   return tensors;
 }
 
 std::vector<TensorView> Arena::inputs() const {
-  return views([&](Access access) -> const Buffer& {
-    return is_lean_ && access != Access::in_place ? device_ : before_;
+  return views([&](std::size_t number) {
+    const Slot& slot = slots_[number];
+    const Placement& placement = slot.placement;
+    return TensorView{placement.dtype, placement.geometry,
+                      placement.scattered ? packed_[number].before.get()
+                                          : image_before(placement.access).get() + slot.data};
   });
 }
 
 std::vector<TensorView> Arena::outputs(RunResult result) const {
-  return views([&](Access access) -> const Buffer& {
-    return is_lean_ && (result == kLaterRun || !is_written(access)) ? device_ : after_.at(result);
+  return views([&](std::size_t number) {
+    const Slot& slot = slots_[number];
+    const Placement& placement = slot.placement;
+    const bool is_result = is_written(placement.access);
+    if (placement.scattered) {
+      return is_result ? TensorView{placement.dtype, lay_out(placement.geometry.shape, {}),
+                                    packed_[number].after.at(result).get()}
+                       : TensorView{placement.dtype, placement.geometry, packed_[number].before.get()};
+    }
+    const Buffer& image = is_lean_ && (result == kLaterRun || !is_result) ? device_ : after_.at(result);
+    return TensorView{placement.dtype, placement.geometry, image.get() + slot.data};
   });
+}
+
+TensorView Arena::input_as_passed(int operand) const {
+  const Slot& slot = slots_[operand];
+  return {slot.placement.dtype, slot.placement.as_passed(),
+          image_before(slot.placement.access).get() + slot.data};
 }
 
 std::vector<std::byte*> Arena::device_addresses() const {
   std::vector<std::byte*> addresses;
-  for (const TensorView& tensor : views([&](Access /*access*/) -> const Buffer& { return device_; }))
+  for (const TensorView& tensor :
+       views([&](std::size_t number) { return TensorView{.data = device_.get() + slots_[number].data}; }))
     addresses.push_back(tensor.data);
   return addresses;
+}
+
+void Arena::scatter_inputs() {
+  for (std::size_t number = 0; number < slots_.size(); ++number) {
+    const Placement& placement = slots_[number].placement;
+    if (!placement.scattered || !is_read(placement.access)) continue;
+    const TensorView packed{placement.dtype, placement.geometry, packed_[number].before.get()};
+    const TensorView real{placement.dtype, *placement.scattered, before_.get() + slots_[number].data};
+    copy_elements(packed, real);
+    // Where only some axes of a dim are broadcast, the copy must repeat its values as memory does.
+    if (std::ranges::count(real.geometry.strides, 0) > 0) copy_elements(real, packed);
+  }
+}
+
+void Arena::gather_outputs(RunResult result) {
+  for (std::size_t number = 0; number < slots_.size(); ++number) {
+    const Placement& placement = slots_[number].placement;
+    if (!placement.scattered || !is_written(placement.access)) continue;
+    Buffer& packed = packed_[number].after.at(result);
+    reserve_packed(packed, placement);
+    copy_elements({placement.dtype, *placement.scattered, after_.at(result).get() + slots_[number].data},
+                  {placement.dtype, lay_out(placement.geometry.shape, {}), packed.get()});
+  }
 }
 
 void Arena::generate_on_device(int operand, const FillPlan& plan) {

@@ -4,6 +4,9 @@
 //
 // Those copies would be most of a large case's memory. So for a CPU target the arena can be "lean": it copies
 // only what a run overwrites, and checks the inputs by their hashes.
+//
+// An operand whose real axes do not fold into the op's is scattered from a packed copy, and gathered into
+// one.
 #pragma once
 
 #include <array>
@@ -33,11 +36,16 @@ class Arena {
 
   std::vector<TensorView> inputs() const;
   std::vector<TensorView> outputs(RunResult result) const;
+  TensorView input_as_passed(int operand) const;  // in its real axes
   std::vector<std::byte*> device_addresses() const;
   std::byte* workspace() const { return workspace_.get(); }
 
   // Makes an input's elements on the device, and copies them to its view in `inputs`.
   void generate_on_device(int operand, const FillPlan& plan);
+
+  // Call the first once `inputs` are written, and the second once a run's downloads have ended.
+  void scatter_inputs();
+  void gather_outputs(RunResult result);
 
   // `upload` queues the copies and the poisoning before a run. `download` queues the copies after it that
   // `outputs` and `find_stray_write` read.
@@ -61,15 +69,23 @@ class Arena {
     bool operator==(const Piece&) const = default;
   };
 
+  // The packed copies of a scattered operand.
+  struct Packed {
+    Buffer before;
+    std::array<Buffer, 2> after;
+  };
+
   template <class Visit>
   static void for_each_gap(const Slot& slot, Visit visit);
-  std::vector<TensorView> views(const std::function<const Buffer&(Access)>& image_for) const;
+  const Buffer& image_before(Access access) const;
+  std::vector<TensorView> views(const std::function<TensorView(std::size_t)>& view_of) const;
   void poison_slot(const Slot& slot, std::byte* image) const;
   std::vector<Piece> hashed_input_pieces() const;
   std::optional<Index> first_changed_byte(const Slot& slot, RunResult result) const;
 
   Queue& queue_;
   std::vector<Slot> slots_;
+  std::vector<Packed> packed_;  // for each slot
   Index bytes_ = 0;
   Poison poison_{};
   Buffer device_;

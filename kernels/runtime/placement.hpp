@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/case.hpp"
@@ -10,8 +11,17 @@ namespace ulpfuzz {
 struct Placement {
   Access access;
   DType dtype;
-  Geometry geometry;
-  Index offset;  // elements from a 256-byte boundary
+  Geometry geometry;                  // in the op's shape
+  Index offset;                       // elements from a 256-byte boundary
+  std::optional<Geometry> real = {};  // what the target is told, if that is not `geometry`
+
+  // Set if no strides in the op's shape reach the elements. They then lie so, position by position, and
+  // `geometry` is that of a copy on the host.
+  std::optional<Geometry> scattered = {};
+  std::optional<int> memory_of = {};  // for an output: the input that it overwrites
+
+  const Geometry& as_passed() const { return real ? *real : geometry; }
+  const Geometry& in_memory() const { return scattered ? *scattered : geometry; }
 };
 
 using Placements = std::vector<Placement>;

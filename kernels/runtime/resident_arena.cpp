@@ -61,8 +61,9 @@ Geometry dense_like(const Axes& shape, const Geometry& stored) {
   return lay_out(shape, layout);
 }
 
-bool ResidentArena::takes(const Case& test_case) {
-  return std::ranges::all_of(test_case.operands,
+bool ResidentArena::takes(const Case& test_case, const Placements& placements) {
+  return std::ranges::none_of(placements, [](const Placement& each) { return each.scattered.has_value(); }) &&
+         std::ranges::all_of(test_case.operands,
                              [](const Operand& each) { return each.literal.empty() && !each.file; });
 }
 
@@ -99,8 +100,13 @@ void ResidentArena::place(const Case& test_case, const Placements& placements, I
   workspace_.reserve(workspace_bytes, queue_);
 }
 
+const ResidentArena::Resident& ResidentArena::holder_of(const Resident& operand) const {
+  const std::optional<int>& input = operand.slot.placement.memory_of;
+  return input ? operands_[*input] : operand;
+}
+
 std::byte* ResidentArena::address(const Resident& operand, Index offset) const {
-  const Slot& slot = operand.slot;
+  const Slot& slot = holder_of(operand).slot;
   if (slot.placement.access == Access::absent) return nullptr;
   return image_.get() + slot.data + offset * size_of(slot.placement.dtype);
 }
@@ -119,11 +125,11 @@ void ResidentArena::prepare(Poison poison) {
   poison_ = poison;
   for (Resident& operand : operands_) {
     const Slot& slot = operand.slot;
-    const auto& [access, dtype, geometry, offset] = slot.placement;
+    const Geometry& geometry = slot.placement.geometry;
     const auto poisoning = [&](Index begin, Index end) {
       return Transfer{.to = image_.get() + begin, .value = poison_of(operand), .bytes = end - begin};
     };
-    if (access == Access::absent) continue;
+    if (slot.placement.access == Access::absent) continue;
     if (operand.is_intact && geometry.span() == element_count(geometry.stored().shape)) {
       queue_.transfer({poisoning(slot.begin, slot.data), poisoning(slot.data_end, slot.end)});
       continue;
@@ -132,7 +138,7 @@ void ResidentArena::prepare(Poison poison) {
     if (operand.plan) queue_.generate(*operand.plan, address(operand));
     for (const Patch& patch : operand.patches) {
       queue_.copy(address(operand, patch.offset), reinterpret_cast<const std::byte*>(&patch.bits),
-                  size_of(dtype));
+                  size_of(slot.placement.dtype));
     }
   }
   queue_.transfer({Transfer{.to = words_.get(), .bytes = 2 * std::ssize(operands_) * kWordBytes},
@@ -178,8 +184,9 @@ void ResidentArena::save_results(RunResult result, const std::uint64_t* digests)
 }
 
 void ResidentArena::turn_to_poison(const Resident& operand) {
-  const auto& [access, dtype, geometry, offset] = operand.slot.placement;
-  if (is_written(access)) {
+  const DType dtype = operand.slot.placement.dtype;
+  const Geometry& geometry = operand.slot.placement.geometry;
+  if (is_written(operand.slot.placement.access)) {
     if (geometry.span() == element_count(geometry.shape))
       return queue_.fill(address(operand), poison_.output, geometry.span() * size_of(dtype));
     const Geometry one_element{geometry.shape, Axes::zeros(geometry.shape.rank())};
@@ -224,7 +231,8 @@ std::optional<GuardViolation> ResidentArena::collect(RunResult result) {
 
 std::optional<TensorView> ResidentArena::intact(int operand, const Block& block) const {
   const Resident& resident = operands_[operand];
-  const auto& [access, dtype, geometry, offset] = resident.slot.placement;
+  const DType dtype = resident.slot.placement.dtype;
+  const Geometry& geometry = resident.slot.placement.geometry;
   if (!resident.is_intact || geometry.strides[geometry.shape.rank() - 1] > 1) return std::nullopt;
   return TensorView{
       dtype, {block.shape, geometry.strides}, address(resident, geometry.offset_of(block.origin))};
@@ -247,7 +255,7 @@ void ResidentArena::generate(int operand, const Axes& origin, const TensorView& 
 }
 
 TensorView ResidentArena::saved(int operand, const Block& block, RunResult result) const {
-  const Resident& resident = operands_[operand];
+  const Resident& resident = holder_of(operands_[operand]);
   const DType dtype = resident.slot.placement.dtype;
   const Geometry whole = dense(resident.slot.placement.geometry.shape);
   const Buffer& buffer = results_.at(digests_.at(result) == digests_[kFirstRun] ? kFirstRun : kLaterRun);
@@ -283,11 +291,12 @@ std::vector<TensorView> ResidentArena::fetch(std::vector<TensorView> views, Buff
 std::vector<TensorView> ResidentArena::inputs(const std::vector<Block>& blocks) {
   std::vector<TensorView> views(operands_.size());
   for (std::size_t number = 0; number < views.size(); ++number) {
-    const auto& [access, dtype, geometry, offset] = operands_[number].slot.placement;
+    const Placement& placement = operands_[number].slot.placement;
     const Axes& shape = blocks[number].shape;
     // A reference needs only the shape of an output, not its data.
-    if (access == Access::output) views[number] = {dtype, {shape, Axes::zeros(shape.rank())}};
-    if (is_read(access)) views[number] = {dtype, dense_like(shape, geometry)};
+    if (placement.access == Access::output || placement.memory_of)
+      views[number] = {placement.dtype, {shape, Axes::zeros(shape.rank())}};
+    if (is_read(placement.access)) views[number] = {placement.dtype, dense_like(shape, placement.geometry)};
   }
   return fetch(std::move(views), staged_inputs_, [&](std::size_t number, const TensorView& block) {
     if (is_read(operands_[number].slot.placement.access))
@@ -298,7 +307,7 @@ std::vector<TensorView> ResidentArena::inputs(const std::vector<Block>& blocks) 
 std::vector<TensorView> ResidentArena::outputs(const std::vector<Block>& blocks, RunResult result) {
   std::vector<TensorView> views(operands_.size());
   for (std::size_t number = 0; number < views.size(); ++number) {
-    const Placement& placement = operands_[number].slot.placement;
+    const Placement& placement = holder_of(operands_[number]).slot.placement;
     if (is_written(placement.access)) views[number] = {placement.dtype, dense(blocks[number].shape)};
   }
   return fetch(std::move(views), staged_results_.at(result),

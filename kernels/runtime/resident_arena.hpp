@@ -25,8 +25,8 @@ class ResidentArena {
 
   explicit ResidentArena(Queue& queue) : queue_(queue) {}
 
-  // Whether the case's inputs can be made on the device.
-  static bool takes(const Case& test_case);
+  // Whether the case's inputs can be made on the device, and its operands be read there in the op's shapes.
+  static bool takes(const Case& test_case, const Placements& placements);
 
   // What it needs on the device, with no workspace and no tile, for a target that repeats.
   static double device_bytes(const Placements& placements);
@@ -70,6 +70,7 @@ class ResidentArena {
     bool is_intact = false;  // an input that the image still holds
   };
 
+  const Resident& holder_of(const Resident& operand) const;
   std::byte* address(const Resident& operand, Index offset = 0) const;
   std::byte poison_of(const Resident& operand) const;
   void take_digests(std::byte* words, bool of_results);

@@ -22,8 +22,12 @@ std::vector<Slot> make_slots(const Placements& placements) {
   Index begin = 0;
   for (const Placement& placement : placements) {
     Slot slot{placement, begin, begin, begin, begin};
-    if (placement.access != Access::absent) {
-      const Index bytes = placement.geometry.span() * size_of(placement.dtype);
+    if (placement.memory_of) slot.placement.access = Access::absent;
+    if (std::ranges::count(placements, std::optional(static_cast<int>(slots.size())), &Placement::memory_of) >
+        0)
+      slot.placement.access = Access::in_place;
+    if (slot.placement.access != Access::absent) {
+      const Index bytes = placement.in_memory().span() * size_of(placement.dtype);
       const Index guard = aligned(std::clamp(bytes / 16, kSmallestGuard, kLargestGuard));
       slot.data = begin + guard + placement.offset * size_of(placement.dtype);
       slot.data_end = slot.data + bytes;

@@ -50,6 +50,8 @@ struct Slot {
   GuardViolation stray_write_at(int operand, Index byte) const;
 };
 
+// An input that an output overwrites gets the slot of an operand that is updated in place, and that output's
+// is the empty one of an absent operand.
 std::vector<Slot> make_slots(const Placements& placements);
 
 // Memory that only grows.

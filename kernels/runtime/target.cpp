@@ -46,7 +46,8 @@ DimLimit read_limit(const ulpfuzz_limit& abi) {
 TargetLimits read_limits(const ulpfuzz_target& abi) {
   TargetLimits limits{.fixed_attributes = strings_of(abi.fixed_attributes),
                       .needed_operands = strings_of(abi.needed_operands),
-                      .unused_operands = strings_of(abi.unused_operands)};
+                      .unused_operands = strings_of(abi.unused_operands),
+                      .in_place = strings_of(abi.in_place)};
   for (const ulpfuzz_limit* limit : items_of(abi.limits))
     limits.dims.push_back(read_limit(sized_copy(limit)));
   return limits;
@@ -101,8 +102,10 @@ std::optional<Algorithm> Target::algorithm_shown_by(const std::vector<Launch>& l
 
 bool Target::takes(const Layout& layout) const {
   const auto fits = [&](bool used, unsigned feature) { return !used || (abi.layouts & feature) != 0; };
-  return fits(layout.order != Order::row, ULPFUZZ_PERMUTED) && fits(layout.is_padded(), ULPFUZZ_PADDED) &&
-         fits(layout.step != 1, ULPFUZZ_STEPPED) && fits(layout.broadcast != 0, ULPFUZZ_BROADCAST) &&
+  return fits(layout.order != Order::row || layout.has_strides(), ULPFUZZ_PERMUTED) &&
+         fits(layout.is_padded(), ULPFUZZ_PADDED) &&
+         fits(layout.step != 1 || layout.has_strides(), ULPFUZZ_STEPPED) &&
+         fits(layout.broadcast != 0 || std::ranges::count(layout.strides, 0) > 0, ULPFUZZ_BROADCAST) &&
          fits(layout.offset != 0, ULPFUZZ_OFFSET);
 }
 

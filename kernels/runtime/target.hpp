@@ -35,11 +35,23 @@ struct DimLimit {
   std::string equal_to;
 };
 
+// The real axes that a target of an op on rows takes. Only Python's targets have any.
+struct AxesLimits {
+  std::vector<Index> ranks;  // if empty, it takes only the op's own axes
+  bool any_place = false;    // an axis of the columns need not be among the last
+  bool several = false;      // the columns may have more than one axis
+  std::string option;        // one that transposes the op's own axes, and keeps its default beside real ones
+};
+
 struct TargetLimits {
   std::vector<DimLimit> dims;
   std::vector<std::string> fixed_attributes;
   std::vector<std::string> needed_operands;
   std::vector<std::string> unused_operands;
+  std::vector<std::string> in_place;
+  AxesLimits axes;
+  bool broadcasts_updated =
+      false;  // it can read an updated operand as a broadcast one, as a product does a bias
 };
 
 // A kernel whose name holds this text runs that algorithm.

@@ -47,10 +47,10 @@ ulpfuzz_tensor to_abi(const Operand& operand, const Placement& placement) {
                         .access = static_cast<std::int32_t>(placement.access),
                         .name = operand.name.c_str(),
                         .dtype = static_cast<std::int32_t>(placement.dtype),
-                        .rank = placement.geometry.shape.rank(),
+                        .rank = placement.as_passed().shape.rank(),
                         .alignment = std::gcd(placement.offset * size_of(placement.dtype), kBaseAlignment)};
-  std::ranges::copy(placement.geometry.shape, tensor.shape);
-  std::ranges::copy(placement.geometry.strides, tensor.strides);
+  std::ranges::copy(placement.as_passed().shape, tensor.shape);
+  std::ranges::copy(placement.as_passed().strides, tensor.strides);
   return tensor;
 }
 
@@ -111,7 +111,7 @@ Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
 }  // namespace
 
 TargetCall::TargetCall(const Target& target, const Case& test_case, Placements placements, double cost)
-    : target_(target), placements_(std::move(placements)), cost_(cost) {
+    : target_(target), placements_(std::move(placements)), cost_(cost), axes_(fitted_axes(test_case)) {
   for (std::size_t i = 0; i < placements_.size(); ++i)
     tensors_.push_back(to_abi(test_case.operands[i], placements_[i]));
   for (const ulpfuzz_tensor& tensor : tensors_) tensor_list_.push_back(&tensor);
@@ -126,13 +126,15 @@ TargetCall::TargetCall(const Target& target, const Case& test_case, Placements p
     settings_.push_back(
         {.name = name.c_str(), .integer = target.options[i].parse(text), .text = text.c_str()});
   }
+  for (const auto& [name, extent] : axes_) settings_.push_back({.name = name.c_str(), .integer = extent});
   const ulpfuzz_setting* attributes = settings_.data() + test_case.dims.size();
   call_ = {.size = sizeof call_,
            .compute_capability = device(target.device).info().compute_capability,
            .operands = tensor_list_.data(),
            .dims = {settings_.data(), std::ssize(test_case.dims)},
            .attributes = {attributes, std::ssize(test_case.attributes)},
-           .options = {attributes + test_case.attributes.size(), std::ssize(test_case.options)}};
+           .options = {attributes + test_case.attributes.size(), std::ssize(test_case.options)},
+           .axes = {settings_.data() + settings_.size() - axes_.size(), std::ssize(axes_)}};
 }
 
 TargetCall::~TargetCall() {

@@ -53,6 +53,7 @@ class TargetCall {
   Queue* queue_ = nullptr;
   std::vector<ulpfuzz_tensor> tensors_;
   std::vector<const ulpfuzz_tensor*> tensor_list_;
+  RealAxes axes_;
   std::vector<ulpfuzz_setting> settings_;
   ulpfuzz_call call_{};
   std::optional<void*> plan_;

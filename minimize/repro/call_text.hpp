@@ -48,13 +48,20 @@ class CallText {
 
   std::string setup() const {
     std::string text;
+    std::string in_place;
     for (const OperandSource& each : operands_) {
-      if (each.placement().access != Access::absent) {
+      if (const std::optional<int>& input = each.placement().memory_of) {
+        in_place += fmt::format("const View {0} = {1};  // in place\n", each.name(), operand(*input).name());
+        if (style_.named)
+          in_place += fmt::format("auto& {0}_host = {1}_host;\nauto* {0}_memory = {1}_memory;\n", each.name(),
+                                  operand(*input).name());
+      } else if (each.placement().access != Access::absent) {
         text += each.declare(file_stem_.string() + each.name() + ".bin");
       } else if (statement_has(each.name())) {
         text += fmt::format("const View {}{{}};\n", each.name());
       }
     }
+    text += in_place;
     if (workspace_bytes() > 0) {
       text += fmt::format(
           "auto workspace_host = std::vector<std::uint8_t>({}, {});\n"
@@ -107,11 +114,12 @@ class CallText {
     return source_.statement.find(name) != std::string::npos;
   }
 
-  // `pattern` once for each operand that is not absent, with its name for {0}.
+  // `pattern` once for each operand that has memory of its own, with its name for {0}.
   std::string for_each_operand(std::string_view pattern) const {
     std::string text;
     for (const OperandSource& each : operands_) {
-      if (each.placement().access != Access::absent) text += fmt::format(fmt::runtime(pattern), each.name());
+      if (each.placement().access != Access::absent && !each.placement().memory_of)
+        text += fmt::format(fmt::runtime(pattern), each.name());
     }
     return text;
   }

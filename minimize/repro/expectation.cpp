@@ -106,7 +106,8 @@ std::string earlier_call_name(const EarlierCalls& earlier, std::size_t number) {
 bool shares_memory(const Harness& harness, const EarlierCall& call, const Case& test_case) {
   const auto is_alike = [](const Placement& one, const Placement& other) {
     return one.access == other.access && one.dtype == other.dtype && one.offset == other.offset &&
-           one.geometry.shape == other.geometry.shape && one.geometry.strides == other.geometry.strides;
+           one.memory_of == other.memory_of && one.as_passed().shape == other.as_passed().shape &&
+           one.as_passed().strides == other.as_passed().strides;
   };
   return call.same_memory && call.test_case.target == test_case.target &&
          std::ranges::equal(harness.placements(call.test_case), harness.placements(test_case), is_alike);
@@ -115,6 +116,8 @@ bool shares_memory(const Harness& harness, const EarlierCall& call, const Case& 
 std::string repro_title(const Case& test_case, const Violation& violation, const ReproSettings& settings) {
   std::vector<std::string> dims;
   for (const auto& [name, value] : test_case.dims) dims.push_back(fmt::format("{}={}", name, value));
+  if (!test_case.axes.empty()) dims.emplace_back("in the axes");
+  for (const auto& [name, value] : fitted_axes(test_case)) dims.push_back(fmt::format("{}={}", name, value));
   return fmt::format(
       "{} at {}{}: {}.", test_case.target, fmt::join(dims, " "),
       settings.earlier.empty() ? "" : ", after " + counted(call_count(settings.earlier), "earlier call"),

@@ -11,10 +11,12 @@
 
 #include "check/runs.hpp"
 #include "core/files.hpp"
+#include "core/names.hpp"
 #include "findings/repro_details.hpp"
 #include "kernels/runtime/status.hpp"
 #include "minimize/repro/expectation.hpp"
 #include "minimize/repro/operand_source.hpp"
+#include "reference/op/real_axes.hpp"
 #include "worker/python/bridge.hpp"
 
 namespace ulpfuzz {
@@ -125,7 +127,7 @@ class PythonReproWriter {
               {"seconds", seconds_until_hang(harness_, case_, settings_)},
               {"garbage", {garbage(kNanPoison), garbage(kFinitePoison)}}};
     const Tensors outputs = run_if_harmless();
-    json["call"] = call_json(harness_, case_, arena_.inputs(), "");
+    json["call"] = call_json(harness_, case_, arena_, "");
     json["earlier"] = earlier_json();
     if (violation_.kind == Kind::batch_dependent) add_row_alone(json);
     if (violation_.kind == Kind::wrong || violation_.kind == Kind::spike ||
@@ -141,13 +143,13 @@ class PythonReproWriter {
       const EarlierCall& call = settings_.earlier[i];
       const Harness& harness = harness_for(call.test_case.target);
       const std::string name = earlier_call_name(settings_.earlier, i);
-      Arena& arena = earlier_arenas_.emplace_back(context_.queue(harness.target().device));
+      Arena& arena = other_arenas_.emplace_back(context_.queue(harness.target().device));
       HostRuns(harness, call.test_case, context_, arena).make_inputs();
       calls.push_back({{"name", name},
                        {"number", python_number_of(harness.target())},
                        {"times", call.times},
                        {"shares_memory", shares_memory(harness_, call, case_)},
-                       {"call", call_json(harness, call.test_case, arena.inputs(), name + "_")}});
+                       {"call", call_json(harness, call.test_case, arena, name + "_")}});
     }
     return calls;
   }
@@ -171,11 +173,16 @@ class PythonReproWriter {
     return arena_.outputs(kFirstRun);
   }
 
+  std::vector<Index> place_in_output(const Case& test_case, const Axes& at) const {
+    return listed_axes(
+        real_coordinates(harness_.op(), test_case, test_case.operand_number(violation_.operand), at));
+  }
+
   Json element_json(const Tensors& outputs) const {
     const ExpectedElement element =
         expected_element(harness_.op(), case_, violation_, settings_, host_runs_.contract(), arena_.inputs(),
                          [&] { return outputs; });
-    Json json{{"at", listed_axes(element.at)},
+    Json json{{"at", place_in_output(case_, element.at)},
               {"value", python_number(element.value)},
               {"allowed", python_number(element.allowed)},
               {"out_of_range", Json::array()}};
@@ -186,19 +193,21 @@ class PythonReproWriter {
   void add_row_alone(Json& json) {
     const Op& op = harness_.op();
     const RowAlone alone = row_alone(op, case_, violation_);
-    json["at"] = listed_axes(alone.at);
-    json["at_alone"] = listed_axes(alone.at_alone);
+    json["at"] = place_in_output(case_, alone.at);
+    json["at_alone"] = place_in_output(alone.test_case, alone.at_alone);
     Tensors inputs = arena_.inputs();
     for (int index = 0; index < std::ssize(inputs); ++index) {
       if (const auto rows = op.axis_with(index, DimRole::row); rows && inputs[index].present())
         inputs[index] = inputs[index].slice(*rows, alone.row, 1);
     }
-    json["call_alone"] = call_json(harness_, alone.test_case, inputs, "alone_");
+    Arena& arena = other_arenas_.emplace_back(context_.queue(harness_.target().device));
+    HostRuns(harness_, alone.test_case, context_, arena).take_inputs(inputs);
+    json["call_alone"] = call_json(harness_, alone.test_case, arena, "alone_");
   }
 
-  Json values_json(TensorView tensor, const Geometry& geometry, const std::string& stem) {
-    for (int axis = 0; axis < geometry.shape.rank(); ++axis) {
-      if (geometry.strides[axis] == 0) tensor = tensor.slice(axis, 0, 1);
+  Json values_json(TensorView tensor, const std::string& stem) {
+    for (int axis = 0; axis < tensor.shape().rank(); ++axis) {
+      if (tensor.geometry.strides[axis] == 0) tensor = tensor.slice(axis, 0, 1);
     }
     if (Json values = short_values(tensor); !values.is_null()) return values;
     if (tensor.size() * size_of(tensor.dtype) > kLargestSideFile)
@@ -208,26 +217,29 @@ class PythonReproWriter {
     return {{"file", name}};
   }
 
-  Json call_json(const Harness& harness, const Case& test_case, const Tensors& inputs,
+  Json call_json(const Harness& harness, const Case& test_case, const Arena& arena,
                  const std::string& file_prefix) {
     Json json{{"operands", Json::array()},
+              {"axes", names_in(test_case.axes)},
               {"dims", Json::object()},
               {"attributes", Json::object()},
               {"options", Json::object()}};
     const Placements placements = harness.placements(test_case);
     for (std::size_t index = 0; index < placements.size(); ++index) {
-      const auto& [access, dtype, geometry, offset] = placements[index];
+      const Access access = placements[index].access;
+      const Geometry& geometry = placements[index].as_passed();
       if (access == Access::absent) continue;
       const std::string& name = test_case.operands[index].name;
       Json operand{{"name", name},
-                   {"dtype", static_cast<int>(dtype)},
+                   {"dtype", static_cast<int>(placements[index].dtype)},
                    {"shape", listed_axes(geometry.shape)},
                    {"strides", listed_axes(geometry.strides)},
-                   {"offset", offset},
+                   {"offset", placements[index].offset},
+                   {"memory_of", test_case.operands[index].memory_of},
                    {"is_read", is_read(access)},
                    {"is_written", is_written(access)}};
       if (is_read(access) && element_count(geometry.shape) > 0)
-        operand["values"] = values_json(inputs[index], geometry, file_prefix + name);
+        operand["values"] = values_json(arena.input_as_passed(static_cast<int>(index)), file_prefix + name);
       json["operands"].push_back(std::move(operand));
     }
     for (const auto& [name, value] : test_case.dims) json["dims"][name] = value;
@@ -243,7 +255,7 @@ class PythonReproWriter {
   StreamContext context_;
   Arena arena_;
   HostRuns host_runs_;
-  std::list<Arena> earlier_arenas_;  // they own the values that `side_files_` points to
+  std::list<Arena> other_arenas_;  // they own the values that `side_files_` points to
   std::map<std::string, TensorView> side_files_;
 };
 

@@ -8,12 +8,13 @@
 
 #include "check/checker.hpp"
 #include "check/harness.hpp"
+#include "check/recorded_calls.hpp"
 #include "core/case_json.hpp"
 #include "core/error.hpp"
-#include "core/layout.hpp"
+#include "core/layout_of_strides.hpp"
 #include "findings/finding_text.hpp"
-#include "python/capi/layout_of_strides.hpp"
 #include "python/capi/questions.hpp"
+#include "reference/op/real_axes.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -85,18 +86,64 @@ Case case_with_switches(Json typed, const Json& switches) {
   return case_from_json(typed);
 }
 
-// The case with the layouts that the tensors had, if the target takes those.
-Case with_real_layouts(const Harness& harness, const Case& packed, const Json& places) {
-  Case test_case = packed;
-  for (const auto& [name, place] : places.items()) {
-    const int operand = test_case.operand_number(name);
-    const Axes shape = harness.op().geometry(packed, operand).shape;
-    const std::optional<Layout> layout =
-        layout_of_strides({shape, axes_from(place.at("strides"))}, place.at("offset"));
-    if (layout && harness.target().takes(*layout)) test_case.operands[operand].layout = *layout;
+// A dim is broadcast if all its axes are. Where only some are, the layout lists its strides.
+Layout layout_in_case(const Op& op, const Case& test_case, int operand, const Geometry& real, Index offset) {
+  const std::optional<Layout> found = layout_of_strides(real, offset);
+  if (!found) return {};
+  const Axes op_axes = op_axes_of(op, test_case, operand);
+  unsigned repeated = 0;
+  unsigned stored = 0;
+  for (int axis = 0; axis < op_axes.rank(); ++axis) {
+    if (real.strides[axis] != kAnyStride) (found->broadcasts(axis) ? repeated : stored) |= 1U << op_axes[axis];
   }
-  return harness.refusal(test_case) ? packed : test_case;
+  Case changed = test_case;
+  Layout& layout = changed.operands[operand].layout = *found;
+  layout.broadcast = repeated & ~stored;
+  if (const Axes strides = lay_out(real.shape, *found).strides;
+      real_geometry(op, changed, operand).strides != strides)
+    layout = {.order = layout.order, .offset = offset, .broadcast = layout.broadcast, .strides = strides};
+  return layout;
 }
+
+// The case with the axes and the layouts that the tensors had, as far as the target takes those.
+Case with_real_layouts(const Harness& harness, const Case& packed, const Json& request) {
+  const Op& op = harness.op();
+  Case real = packed;
+  for (const Json& axis : request.at("axes")) real.axes.push_back({axis.at(0), axis.at(1)});
+  for (const auto& [name, place] : request.at("places").items()) {
+    const int operand = real.operand_number(name);
+    const Geometry geometry{axes_from(place.at("shape")), axes_from(place.at("strides"))};
+    real.operands[operand].layout = layout_in_case(op, real, operand, geometry, place.at("offset"));
+    real.operands[operand].memory_of = place.at("memory_of");
+  }
+  try {
+    Case taken = case_for_call(harness, real);
+    return harness.refusal(taken) ? packed : taken;
+  } catch (const InputError&) {
+    return packed;
+  }
+}
+
+// A call of a real step, on the target that stands for it.
+class WatchedCall {
+ public:
+  explicit WatchedCall(const Json& request)
+      : case_(case_with_switches(request.at("case"), request.at("switches"))),
+        wrapper_(harness_for(case_.target).target(), request.at("compute_capability")),
+        harness_(wrapper_.target()) {
+    if (const auto reason = harness_.refusal(case_))
+      throw InputError(case_.target + " refuses it: " + *reason);
+    case_ = with_real_layouts(harness_, case_, request);
+  }
+
+  const Harness& harness() const { return harness_; }
+  const Case& test_case() const { return case_; }
+
+ private:
+  Case case_;
+  ContractOnlyTarget wrapper_;
+  Harness harness_;
+};
 
 // Views of the caller's tensors, which are packed in row-major order. An operand that is not listed is
 // absent, and an absent output is not judged.
@@ -131,12 +178,9 @@ void complete_operand_lists(const Op& op, const Case& test_case, Tensors& inputs
 // Without "inputs", the outputs are only compared with those of a "rerun".
 Json judge_watched_call(const Json& request) {
   const DefaultFloatMode float_mode;
-  const Case packed = case_with_switches(request.at("case"), request.at("switches"));
-  const ContractOnlyTarget wrapper(harness_for(packed.target).target(), request.at("compute_capability"));
-  const Harness harness(wrapper.target());
-  if (const auto reason = harness.refusal(packed))
-    throw InputError(packed.target + " refuses it: " + *reason);
-  const Case test_case = with_real_layouts(harness, packed, request.at("places"));
+  const WatchedCall watched(request);
+  const Harness& harness = watched.harness();
+  const Case& test_case = watched.test_case();
   const Op& op = harness.op();
   FinishedCall call{.outputs = tensors_from(request.at("outputs"), op, test_case)};
   const bool is_on_gpu = request.at("compute_capability") > 0 && device(DeviceKind::gpu).info().usable();
@@ -173,6 +217,10 @@ Json save_watched_finding(const Json& request) {
 }
 
 const QuestionRegistration kJudgeCallQuestion("judge_call", judge_watched_call);
+const QuestionRegistration kCaseOfCallQuestion("case_of_call", [](const Json& request) {
+  const DefaultFloatMode float_mode;
+  return to_json(WatchedCall(request).test_case());
+});
 const QuestionRegistration kSaveFindingQuestion("save_finding", save_watched_finding);
 
 }  // namespace

@@ -1,13 +1,23 @@
 import itertools
+import re
 
 import pytest
 import torch
+from aten_signatures import signature
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
-from watched_models import failed_checks, mean_square, report_d_network, train, transformer_layer
+from watched_models import (
+    channels_last_resnet_step,
+    failed_checks,
+    mean_square,
+    report_d_network,
+    train,
+    transformer_layer,
+)
 
 import ulpfuzz
+from ulpfuzz._watch.recorder import Recorder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
 
@@ -115,3 +125,122 @@ def test_a_product_of_a_models_size_is_judged(watch, factor):
         x @ weight
     assert watch.judged["torch.matmul"] == 1
     assert bool(watch.defects) == (factor != 1)
+
+
+def llama_step():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.LlamaConfig(
+        vocab_size=1000,
+        hidden_size=256,
+        intermediate_size=688,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
+    model = transformers.LlamaForCausalLM(config).to("cuda", torch.bfloat16)
+    tokens = torch.randint(1000, (2, 96), device="cuda")
+    model(tokens, labels=tokens, use_cache=False).loss.backward()
+
+
+def resnet_step():
+    model, images, loss_of = channels_last_resnet_step("cuda", width=32, classes=64)
+    loss_of(model(images)).backward()
+
+
+class Labelling(TorchDispatchMode):
+    """Gives each call a range of its own in the profiler."""
+
+    count = 0
+
+    @property
+    def label(self):
+        return f"watched call {self.count}"
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.count += 1
+        with torch.profiler.record_function(self.label):
+            return function(*args, **(kwargs or {}))
+
+
+def kernels_under(event):
+    names = {
+        each.name for each in event.kernels if not each.name.startswith(("Memcpy", "Memset", "watched call"))
+    }
+    return names.union(*map(kernels_under, event.cpu_children))
+
+
+def plain(names):
+    return {re.sub(r"\s", "", name): name for name in names}
+
+
+@pytest.mark.parametrize("step", [llama_step, resnet_step])
+def test_a_replay_launches_the_kernels_of_the_real_call(ulp, tmp_path, monkeypatch, step):
+    labelling, note, calls = (
+        Labelling(),
+        Recorder.note,
+        {},
+    )  # from a call's cases to its first label and signature
+
+    def note_with_label(self, call):
+        if cases := note(self, call):
+            calls.setdefault(tuple(cases), (labelling.label, signature(call)))
+
+    monkeypatch.setattr(Recorder, "note", note_with_label)
+    torch.manual_seed(0)
+    step()  # libraries may launch kernels of their own on a first call
+    activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
+    with (
+        torch.autograd.set_multithreading_enabled(False),
+        torch.profiler.profile(activities=activities) as profile,
+    ):
+        with labelling, ulpfuzz.watch(seconds=0, record=tmp_path / "step.json") as watch:
+            step()
+        torch.cuda.synchronize()
+    launched = {}
+    for event in profile.events():
+        if event.name.startswith("watched call"):
+            launched.setdefault(event.name, set()).update(kernels_under(event))
+    assert not failed_checks(watch), watch.summary()
+
+    names = {case: str(number) for number, case in enumerate(dict.fromkeys(itertools.chain(*calls)))}
+    for case, name in names.items():
+        ulp.write(f"cases/{name}.json", case, imports="")
+    ran = ulp("bench", "cases", "--min-time", "1x", "--repetitions", "1", "--json")
+    assert ran.out, ran.err
+    rows = {row["shape"]: row for row in ran.json()["rows"]}
+
+    mismatches = []
+    for cases, (label, call) in calls.items():
+        replays = [rows[names[case]] for case in cases]
+        real, replayed = (
+            plain(launched.get(label, ())),
+            plain(name for row in replays for name in row["kernels"]),
+        )
+        # A replay copies its results between guard bands, and autograd needs the forward call first.
+        is_gradient = any("backward" in row["op"] for row in replays)
+        extra = (
+            []
+            if is_gradient
+            else [replayed[key] for key in replayed.keys() - real if not re.search("(?i)copy", key)]
+        )
+        missing = [real[key] for key in real.keys() - replayed]
+        if missing or extra or any(row["status"] not in ("ok", "wrong") for row in replays):
+            statuses = [(row["name"], row["status"], row["reason"]) for row in replays]
+            lines = [
+                call,
+                *cases,
+                f"replays: {statuses}",
+                f"only in the real call: {missing}",
+                f"only in the replay: {extra}",
+            ]
+            mismatches.append("\n  ".join([*lines, f"all of the replay: {sorted(replayed.values())}"]))
+    traced = sum(bool(launched.get(label)) for label, _ in calls.values())
+    print(
+        f"{len(calls)} distinct calls, {traced} with kernels:",
+        sorted({row["target"] for row in rows.values()}),
+    )
+    if mismatches:
+        pytest.fail(
+            f"{len(mismatches)} of {len(calls)} calls differ:\n" + "\n".join(mismatches), pytrace=False
+        )
+    assert len(calls) >= 15 and traced >= 0.9 * len(calls)

@@ -4,7 +4,7 @@ import inspect
 from dataclasses import dataclass, field, replace
 from inspect import Parameter
 
-from . import _settings
+from . import _native, _settings
 from ._call import Call, Operand
 from ._declaration import Declaration
 from ._errors import InputError, require_among
@@ -12,6 +12,12 @@ from ._schema import OperandSpec, OpSchema
 
 DIM_OPTION = "dim"
 DIM_CHOICES = ("last", "first")
+
+# Parameters that say which of a case's axes the op works along. The second and third take several.
+_ONE_AXIS = (DIM_OPTION, "axis")
+_AXES = ("dims", "axes")
+_LAST_AXES = "normalized_ndim"
+_IN_PLACE = "inplace"
 
 
 @dataclass(frozen=True)
@@ -44,11 +50,13 @@ class Binding:
     def __init__(self, declaration: Declaration, op: OpSchema) -> None:
         self.op = op
         self._declaration = declaration
-        self._operands: dict[str, str] = {}  # by parameter, like the next two
+        self._operands: dict[str, str] = {}  # by parameter, like the next
         self._settings: dict[str, tuple[str, ...]] = {}
-        self._options: dict[str, str] = {}
+        self._options: set[str] = set()
+        self._forms: set[str] = set()  # the parameters that are told of axes, or of working in place
         for dim in declaration.squeeze:
             require_among("dim", dim, op.dims)
+        self.ranks = self._checked_ranks()
         try:
             self.parameters = inspect.signature(declaration.function).parameters
         except (TypeError, ValueError):
@@ -56,17 +64,47 @@ class Binding:
         self._bind_by_position([each for each in self.parameters.values() if not self._bind_by_name(each)])
         for name in declaration.options:
             require_among("parameter for the option", name, self.parameters)
+        self.in_place = [self._checked_in_place(each) for each in declaration.in_place]
+
+    def _checked_ranks(self) -> list[int]:
+        given = self._declaration.ranks
+        ranks = [each for each in given if type(each) is int and 1 <= each <= _native.MAX_RANK]
+        if len(ranks) < len(given):
+            raise InputError(f'ranks is "any", or whole numbers from 1 to {_native.MAX_RANK}, not {given!r}')
+        if ranks and not self.op.is_on_rows:
+            raise InputError(
+                f"ranks is for an op on rows, and the operands of {self.op.name} have fixed axes"
+            )
+        if ranks and self._declaration.squeeze:
+            raise InputError("give ranks or squeeze, and not both")
+        if set(ranks) == {1}:
+            raise InputError('for a function of one axis alone, declare squeeze="rows" in place of ranks')
+        return sorted(set(ranks))
+
+    def _checked_in_place(self, entry: object) -> str:
+        """As in plugin.h: OUTPUT=INPUT."""
+        if not isinstance(entry, str):
+            raise InputError(f'in_place names inputs, as "x" or "out=x", not {entry!r}')
+        output, _, source = entry.rpartition("=")
+        output = require_among("operand", output.strip() or self.op.first_output, self.op.operands)
+        if not self.takes(output) and _IN_PLACE not in self._forms:
+            raise InputError(f"with in_place it needs a parameter for {output}, or one called {_IN_PLACE}")
+        return f"{output}={require_among('operand', source.strip(), self.op.operands)}"
 
     def _bind_by_name(self, parameter: Parameter) -> bool:
         name, op = parameter.name, self.op
         if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
             return True
         if name in self._declaration.options:
-            self._options[name] = name
+            self._options.add(name)
         elif sources := _settings.sources_of(name, op):
             self._settings[name] = sources
-        elif name in (DIM_OPTION, "axis") and op.is_on_rows:
-            self._options[name] = DIM_OPTION
+        elif (
+            (name in _ONE_AXIS and op.is_on_rows)
+            or (name in (*_AXES, _LAST_AXES) and self.ranks)
+            or (name == _IN_PLACE and self._declaration.in_place)
+        ):
+            self._forms.add(name)
         elif name in op.operands and (op.operands[name].optional or not op.operands[name].is_read):
             self._operands[name] = name
         elif name == "out":
@@ -96,7 +134,20 @@ class Binding:
 
     def options(self) -> dict[str, list[str]]:
         own = {name: [str(value) for value in values] for name, values in self._declaration.options.items()}
-        return {DIM_OPTION: list(DIM_CHOICES), **own} if DIM_OPTION in self._options.values() else own
+        return {DIM_OPTION: list(DIM_CHOICES), **own} if self.has_dim_option else own
+
+    @property
+    def takes_any_place(self) -> bool:
+        return not self._forms.isdisjoint((*_ONE_AXIS, *_AXES))
+
+    @property
+    def takes_several_axes(self) -> bool:
+        return not self._forms.isdisjoint((*_AXES, _LAST_AXES))
+
+    @property
+    def has_dim_option(self) -> bool:
+        takes_two_axes = not self.ranks or 2 in self.ranks
+        return self.takes_any_place and takes_two_axes and DIM_OPTION not in self._declaration.options
 
     def named_attributes(self) -> set[str]:
         return {name for sources in self._settings.values() for name in sources}
@@ -110,14 +161,24 @@ class Binding:
 
     def as_seen(self, operand: Operand, axes: list[str], call: Call) -> Operand:
         """The operand as the function gets it: without squeezed axes, and transposed for dim=0."""
+        if call.axes:
+            return operand
         kept = [number for number, dim in enumerate(axes) if dim not in self._declaration.squeeze]
-        if DIM_OPTION not in self._declaration.options and call.options.get(DIM_OPTION) == "first":
+        if self._is_transposed(call):
             return operand.with_axes(kept[::-1])
         return operand.with_axes(kept) if len(kept) < len(axes) else operand
 
+    def _is_transposed(self, call: Call) -> bool:
+        return self.has_dim_option and call.options[DIM_OPTION] == "first"
+
+    def _form(self, parameter: str, call: Call) -> object:
+        if parameter == _IN_PLACE:
+            return any(each.memory_of for each in call.operands.values())
+        axes = call.axes or (self.op.dims[::-1] if self._is_transposed(call) else self.op.dims)
+        along = [-1 if at == len(axes) - 1 else at for at, dim in enumerate(axes) if dim == "cols"]
+        return len(along) if parameter == _LAST_AXES else tuple(along) if parameter in _AXES else along[0]
+
     def _option(self, name: str, call: Call) -> object:
-        if name not in self._declaration.options:
-            return 0 if call.options[name] == "first" else -1
         return next(value for value in self._declaration.options[name] if str(value) == call.options[name])
 
     def invocation(self, call: Call, op: OpSchema | None = None) -> Invocation:
@@ -136,7 +197,9 @@ class Binding:
             elif name in self._settings:
                 value = _settings.value_of(self._settings[name], self.op, call)
             elif name in self._options:
-                value = self._option(self._options[name], call)
+                value = self._option(name, call)
+            elif name in self._forms:
+                value = self._form(name, call)
             else:
                 by_position = False
                 continue

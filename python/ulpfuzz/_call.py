@@ -19,6 +19,7 @@ class Operand:
     is_written: bool
     alignment: int = BASE_ALIGNMENT  # the largest power of two up to 256 that divides the address
     address: int = 0  # only while the target runs
+    memory_of: str = ""  # likewise: for an output, the input that it overwrites
 
     @property
     def item_size(self) -> int:
@@ -45,6 +46,10 @@ class Operand:
         """Its axes from the slowest to the fastest."""
         return tuple(sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis]))
 
+    def packed(self) -> "Operand":
+        strides = tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        return replace(self, strides=strides)
+
     def with_axes(self, axes: list[int]) -> "Operand":
         return replace(
             self,
@@ -61,6 +66,7 @@ class Call:
     options: dict[str, str]
     compute_capability: int = 0  # 90 for Hopper; 0 on the CPU
     stream: int = 0
+    axes: tuple[str, ...] = ()  # the dim that each axis is a factor of; empty for the op's own axes
 
     @property
     def dtype(self) -> str:
@@ -86,6 +92,10 @@ def read_call(struct: _native.CallStruct) -> Call:
                 tensor.alignment,
                 tensor.data or 0,
             )
+    inputs = {each.address: name for name, each in operands.items() if each.address and not each.is_written}
+    for name, each in operands.items():
+        if each.is_written and each.address in inputs:
+            operands[name] = replace(each, memory_of=inputs[each.address])
     return Call(
         operands,
         {each.name.decode(): each.integer for each in struct.dims.items[: struct.dims.count]},
@@ -93,4 +103,5 @@ def read_call(struct: _native.CallStruct) -> Call:
         {each.name.decode(): each.text.decode() for each in struct.options.items[: struct.options.count]},
         struct.compute_capability,
         struct.stream or 0,
+        tuple(each.name.decode() for each in struct.axes.items[: struct.axes.count]),
     )

@@ -49,8 +49,11 @@ class Declaration:
     backward: bool
     backward_contract: ContractLike
     overwrites: Sequence[str]
+    ranks: Sequence[object] = ()
+    in_place: Sequence[str] = ()
     wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None  # such as torch.compile
     summary: str = ""  # for `ulpfuzz list`, in place of the docstring
+    broadcasts_updated: bool = False  # it returns an updated operand, which it may get as a broadcast one
     algorithm_signs: Sequence[tuple[str, str]] = ()  # (part of a kernel's name, the algorithm it implies)
 
 
@@ -81,6 +84,8 @@ def target(
     backward: bool = False,
     backward_contract: ContractLike = None,
     overwrites: Iterable[str] | str = (),
+    ranks: Iterable[int] | int | str = (),
+    in_place: Iterable[str] | str = (),
 ) -> Callable[[Function], Function]:
     """Makes a function a target for `op`, and returns it unchanged. docs/python.md explains each argument."""
     if not isinstance(op, str):
@@ -111,6 +116,8 @@ def target(
                 backward,
                 contract if backward_contract is None else backward_contract,
                 as_list(overwrites),
+                range(1, 6) if isinstance(ranks, str) and ranks == "any" else as_list(ranks),
+                as_list(in_place),
             )
         )
         return function

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from ._binding import DIM_OPTION
 from ._contract import ALGORITHMS
 from ._declaration import Declaration, Limit, LimitLike
 from ._errors import InputError, require_among
@@ -141,6 +142,12 @@ def describe(target: FunctionTarget) -> dict[str, Any]:
             name for name in optional if binding.needs(name) or "grad_" + name in op.operands
         ],
         "unused_operands": [name for name in optional if not binding.takes(name)],
+        "in_place": [] if target.is_gradient else binding.in_place,
+        "ranks": binding.ranks,
+        "any_place": binding.takes_any_place,
+        "several": binding.takes_several_axes,
+        "dim_option": DIM_OPTION if binding.has_dim_option else "",
+        "broadcasts_updated": target.declaration.broadcasts_updated,
         "has_supports": target.declaration.supports is not None or bool(target.overwritten),
         "algorithm_signs": [
             {"in_name": text, "algorithm": ALGORITHMS.index(algorithm)}

@@ -44,6 +44,10 @@ class FunctionTarget:
             as_contract(self._contract)
         if self.is_gradient:
             self._require_gradients()
+        if declaration.in_place and not self.arrays.has_strides:
+            raise InputError(
+                f"in_place needs arrays that can be written to, which {declaration.arrays} lacks"
+            )
 
     def _overwritten(self) -> list[str]:
         """The inputs of this op that the function may write to."""
@@ -90,14 +94,17 @@ class FunctionTarget:
                 results = (self._gradients if self.is_gradient else self._results)(invocation, call)
             self.arrays.await_results(list(results.values()))
             for name, result in results.items():
-                array = self._checked(result, invocation.operands[name], call)
+                operand = invocation.operands[name]
+                array = self._checked(result, operand, call)
                 if not only_timed:
-                    self.arrays.store(array, invocation.operands[name], call)
+                    # The memory of an updated operand that is read as a broadcast one has room for all of it.
+                    self.arrays.store(array, operand.packed() if operand.is_broadcast else operand, call)
 
     @contextlib.contextmanager
     def _restoring_inputs(self, call: Call) -> Iterator[None]:
         """Restores the inputs in `overwrites`, but not their padding, so a stray write is still found."""
-        operands = [each for each in call.operands.values() if each.name in self.overwritten]
+        names = set(self.overwritten) - {each.memory_of for each in call.operands.values()}
+        operands = [each for each in call.operands.values() if each.name in names]
         saved = [self.arrays.copy(self.arrays.view(each, call)) for each in operands]
         yield
         for array, operand in zip(saved, operands, strict=True):
@@ -133,7 +140,7 @@ class FunctionTarget:
                 raise Misuse(f"this case reads {operand.name}, and the function has no parameter for it")
         results = self._by_name(self._call(invocation, self._arguments(invocation, call)), invocation)
         for operand in invocation.operands.values():
-            is_in_place = operand.name in passed and self.arrays.has_strides
+            is_in_place = (operand.name in passed or operand.memory_of in passed) and self.arrays.has_strides
             if operand.is_written and operand.name not in results and not is_in_place:
                 raise Misuse(f"it neither returns {operand.name} nor has a parameter to fill with it")
         return results

@@ -37,7 +37,8 @@ def hint_for(error: Exception, declaration: Declaration, invocation: Invocation)
     unpacks_a_shape = "values to unpack" in text and re.search(r"\.(shape|size\(\)|stride\(\))", statement)
     if unpacks_a_shape or (asserts and re.search(r"\.ndim|\.dim\(\)|len\(\w+\.shape\)", statement)):
         shapes = ", ".join(f"{each.name}{list(each.shape)}" for each in passed)
-        return f"it gets {shapes}, and squeeze= takes an axis away"
+        advice = "ranks= says how many axes it takes" if declaration.ranks else "squeeze= takes an axis away"
+        return f"it gets {shapes}, and {advice}"
     if asserts and "contiguous" in statement and not all(map(_is_contiguous, passed)):
         return 'if it takes no other layout, declare layouts="contiguous"'
     is_no_tensor = r"'numpy.ndarray' object has no attribute|Tensor.*\bnumpy.ndarray"

@@ -48,6 +48,7 @@ class CallStruct(ctypes.Structure):
         ("lane", c_void_p),
         ("stream", c_void_p),
         ("workspace", c_void_p),
+        ("axes", SettingsStruct),
     )
 
 

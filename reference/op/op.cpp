@@ -6,6 +6,7 @@
 #include "core/names.hpp"
 #include "core/quantity.hpp"
 #include "core/recipe_catalog.hpp"
+#include "reference/op/real_axes.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -44,7 +45,8 @@ void validate_operand(const Operand& operand, const OperandSpec& spec, Access ac
   if ((operand.layout.broadcast >> rank) != 0) {
     throw InputError(fmt::format("it has axes 0 to {}, and no other can be broadcast", rank - 1));
   }
-  if (is_written(access) && operand.layout.broadcast != 0) throw InputError("an output cannot be broadcast");
+  if (access == Access::output && operand.layout.broadcast != 0)
+    throw InputError("an output cannot be broadcast");
   if (info_of(operand.recipe.kind).has_axis && (operand.recipe.axis < -rank || operand.recipe.axis >= rank)) {
     throw InputError(fmt::format("it has no axis {} for its recipe", operand.recipe.axis));
   }
@@ -107,10 +109,13 @@ void Op::validate(const Case& test_case) const {
     if (!spec.words.empty()) require_whole(test_case, spec.name, 0, std::ssize(spec.words) - 1);
   }
   validate_rules(test_case);
+  validate_axes(*this, test_case);
   for (int operand = 0; operand < operand_count(); ++operand) {
     within("operand " + test_case.operands[operand].name, [&] {
+      const Axes shape = geometry(test_case, operand).shape;
+      validate_memory(*this, test_case, operand);
       validate_operand(test_case.operands[operand], schema_.operands[operand], access(test_case, operand),
-                       geometry(test_case, operand).shape);
+                       shape);
     });
   }
 }
@@ -131,7 +136,8 @@ Geometry Op::geometry(const Case& test_case, int operand) const {
   if (elements > 0x1p56) {
     throw InputError(fmt::format("shape {} is over the limit of 2^56 elements", describe_coordinates(shape)));
   }
-  return lay_out(shape, test_case.operands[operand].layout);
+  const Layout& layout = test_case.operands[operand].layout;
+  return test_case.axes.empty() ? lay_out(shape, layout) : lay_out(shape, {.broadcast = layout.broadcast});
 }
 
 Access Op::access(const Case& test_case, int operand) const {
@@ -144,11 +150,15 @@ void Op::complete(Case& test_case) const {
     Recipe& recipe = test_case.operands[operand].recipe;
     if (spec.content == Content::labels && recipe.kind == RecipeKind::labels && recipe.count == 0)
       recipe.count = std::max<Index>(test_case.dim(spec.label_dim), 1);
+    if (const std::string& input = test_case.operands[operand].memory_of; !input.empty())
+      test_case.operands[operand].layout =
+          within("memory_of", [&] { return test_case.operand(input).layout; });
   }
 }
 
 void Op::repair(Case& test_case) const {
   repair_rules(test_case);
+  repair_axes_and_memory(*this, test_case);
   for (int operand = 0; operand < operand_count(); ++operand) {
     const OperandSpec& spec = schema_.operands[operand];
     Recipe& recipe = test_case.operands[operand].recipe;

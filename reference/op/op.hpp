@@ -93,9 +93,12 @@ class Op {
 
   // Of a dim or a derived dim.
   Index extent(const Case& test_case, std::string_view dim) const;
+
+  // In the op's shape. If the case has axes of its own, it is packed, and real_axes.hpp says how memory lies.
   Geometry geometry(const Case& test_case, int operand) const;
 
-  // Fills in what a person left out and that depends on the dims: the number of labels.
+  // Fills in what a person left out and that follows from the rest: the number of labels, and the layout of
+  // an output in an input's memory.
   void complete(Case& test_case) const;
 
   // After a search or a minimiser has changed a field, makes the others fit it where the op knows how,

@@ -47,6 +47,7 @@ inline std::vector<PlantedBug> planted_bugs(const std::string& device) {
       {"relu.swallows_nan", "nonfinite"},
       {"rms_norm.truncates_output", "wrong"},
       {"rope.position_of_row", "wrong"},
+      {"rope.rereads_input", "wrong"},
       {"scaled_dot_product_attention.causal_tile", "wrong"},
       {"silu_backward.from_output", "nonfinite"},
       {"softmax.no_maximum", "nonfinite"},

@@ -89,9 +89,13 @@ std::int32_t python_evaluate(const void* self, const ulpfuzz_call* call, ulpfuzz
 }
 
 TargetLimits limits_from_python(const Json& json) {
-  TargetLimits limits{.fixed_attributes = json.at("fixed_attributes"),
-                      .needed_operands = json.at("needed_operands"),
-                      .unused_operands = json.at("unused_operands")};
+  TargetLimits limits{
+      .fixed_attributes = json.at("fixed_attributes"),
+      .needed_operands = json.at("needed_operands"),
+      .unused_operands = json.at("unused_operands"),
+      .in_place = json.at("in_place"),
+      .axes = {json.at("ranks"), json.at("any_place"), json.at("several"), json.at("dim_option")},
+      .broadcasts_updated = json.at("broadcasts_updated")};
   for (const Json& limit : json.at("limits")) {
     limits.dims.push_back({limit.at("dim"), limit.at("low"), limit.at("high"), limit.at("multiple_of"),
                            limit.at("power_of_two"), limit.at("one_of"), limit.at("equal_to")});

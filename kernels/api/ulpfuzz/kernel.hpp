@@ -40,6 +40,7 @@ struct KernelSpec {
   std::vector<std::string> without = {};   // never given
   std::vector<std::string> optional = {};  // given or null
   std::uint32_t layouts = 0;               // ulpfuzz_layouts, beside contiguous
+  std::vector<std::string> in_place = {};  // "out=x" if the two may be the same memory
   std::vector<Option> options = {};
   bool empty_dims = false;  // it takes dims of 0
   bool reentrant = false;   // it uses only the stream that it is given, and keeps nothing in globals
@@ -66,6 +67,7 @@ class ULPFUZZ_MODULE_LOCAL Kernel {
     target.device = spec->device;
     target.dtypes = spec->dtypes;
     target.layouts = spec->layouts;
+    target.in_place = spec->in_place;
     target.options = spec->options;
     target.limits = spec->limits;
     if (!spec->empty_dims) target.limits.push_back({"*", 1});

@@ -99,6 +99,7 @@ typedef struct ulpfuzz_call {
   void* lane;      /* from the module's `open_lane` */
   void* stream;    /* a cudaStream_t, the same for a lane's whole life; NULL on the CPU */
   void* workspace; /* in `run`: aligned to 256 bytes, and full of garbage */
+  ulpfuzz_settings axes; /* empty, but for Python's targets: the dim and the size of each axis of the case */
 } ulpfuzz_call;
 
 /* The arithmetic that a target declares for one call. The host fills in the defaults before `prepare`. */
@@ -203,6 +204,8 @@ typedef struct ulpfuzz_target {
   const char* const* needed_operands;  /* optional in the op, but not for this target */
   const char* const* unused_operands;  /* optional in the op, and never given to this target */
   uint32_t flags;
+  /* Each is "OUTPUT=INPUT": in some cases the two have the same `data`, shape, dtype and strides. May be NULL. */
+  const char* const* in_place;
 } ulpfuzz_target;
 
 struct ulpfuzz_op; /* in plugin_op.h */

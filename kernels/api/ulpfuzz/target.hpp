@@ -50,6 +50,7 @@ struct Target {
   std::vector<std::string> needed_operands = {};
   std::vector<std::string> unused_operands = {};
   std::uint32_t flags = 0;
+  std::vector<std::string> in_place = {};
 };
 
 namespace detail {
@@ -112,7 +113,8 @@ class ExportedTarget {
             list_of(target_.fixed_attributes),
             list_of(target_.needed_operands),
             list_of(target_.unused_operands),
-            target_.flags};
+            target_.flags,
+            list_of(target_.in_place)};
   }
   ExportedTarget(const ExportedTarget&) = delete;
   ExportedTarget& operator=(const ExportedTarget&) = delete;

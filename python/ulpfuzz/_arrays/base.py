@@ -86,7 +86,9 @@ class Arrays(ABC):
     def poisoning_new_arrays(self, call: Call) -> Iterator[None]:
         """Fills arrays from `empty` as the output is filled, or reused memory could hide a missing write."""
         outputs = [each for each in call.operands.values() if not each.is_read and each.count > 0]
-        self._poison = _cuda.byte_at(outputs[0].address, call.stream) if outputs else None
+        # An output that is in place holds its input, but the byte before it is poison.
+        addresses = [each.address - bool(each.memory_of) for each in outputs]
+        self._poison = _cuda.byte_at(addresses[0], call.stream) if addresses else None
         vars(self.module).update(self._poisoners)
         try:
             yield

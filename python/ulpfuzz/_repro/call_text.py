@@ -41,7 +41,8 @@ def variable_for(name: str) -> str:
 def _operand(json: dict[str, Any]) -> Operand:
     dtype = DTYPE_BY_CODE[json["dtype"]].name
     shape, strides = tuple(json["shape"]), tuple(json["strides"])
-    return Operand(json["name"], dtype, shape, strides, json["is_read"], json["is_written"])
+    access = json["is_read"], json["is_written"]
+    return Operand(json["name"], dtype, shape, strides, *access, memory_of=json["memory_of"])
 
 
 class CallText:
@@ -52,10 +53,11 @@ class CallText:
         self._json = {each["name"]: each for each in json["operands"]}
         attributes = {name: float(text) for name, text in json["attributes"].items()}
         operands = {name: _operand(each) for name, each in self._json.items()}
-        self._call = Call(operands, json["dims"], attributes, json["options"])
+        self._call = Call(operands, json["dims"], attributes, json["options"], axes=tuple(json["axes"]))
         self.invocation = target.invocation(self._call)
         names = [*self.invocation.arrays(), *(["grad_out"] if target.is_gradient else [])]
-        self.passed = {name: self._placed(name) for name in names}
+        self._in_place = {name: each.memory_of for name, each in operands.items() if each.memory_of}
+        self.passed = {name: self._placed(name) for name in names if name not in self._in_place}
         self.before: list[str] = []  # the statements that make earlier calls
         self.shares_memory = False  # whether it uses the same buffers as the repro's other calls
 
@@ -67,7 +69,10 @@ class CallText:
 
     def _placed(self, name: str) -> ReproOperand:
         json = self._json.get(name, {})
-        placed = ReproOperand(variable_for(name), self.invocation.operands[name], json.get("offset", 0), None)
+        operand = self.invocation.operands[name]
+        if name in self._in_place.values():
+            operand = replace(operand, is_written=True)
+        placed = ReproOperand(variable_for(name), operand, json.get("offset", 0), None)
         return replace(placed, values=self._values(name, json["values"])) if "values" in json else placed
 
     def _values(self, name: str, json: dict[str, Any]) -> Values:
@@ -111,6 +116,8 @@ class CallText:
                     f"{each.name} = {view}",
                     *self._dialect.fill(each),
                 ]
+        for output, source in self._in_place.items():
+            lines.append(f"{variable_for(output)} = {variable_for(source)}  # in place")
         return lines
 
     def expression(self, writable: Collection[str] = ()) -> str:

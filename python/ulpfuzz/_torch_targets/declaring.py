@@ -1,6 +1,7 @@
 """Makes one function a target on both devices, eager and compiled."""
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from .._call import Call
 from .._contract import Contract, ContractLike, as_contract
 from .._declaration import Function, declarations, target
+from .._schema import built_in_op
 from .inductor import through_inductor, through_static_inductor
 
 FLOATS = ("f32", "f64", "f16", "bf16")
@@ -74,6 +76,8 @@ def builtin(
     cuda_options: Mapping[str, Sequence[object]] | None = None,
     dtypes: Sequence[str] = FLOATS,
     cpu_dtypes: Sequence[str] = (),
+    eager_options: Mapping[str, Sequence[object]] | None = None,
+    broadcasts_updated: bool = False,
     compiled: ContractLike = None,
     compiled_devices: Sequence[str] = ("cuda", "cpu"),
     algorithm_signs: Sequence[tuple[str, str]] = (),
@@ -81,26 +85,45 @@ def builtin(
 ) -> Callable[[Function], Function]:
     """Declares `torch.OP` and `torch.cpu.OP`, and their compiled forms if `compiled` gives those a contract.
 
-    The other arguments are those of `ulpfuzz.target`.
+    The other arguments are those of `ulpfuzz.target`. An op on rows takes any rank. A function with the
+    parameter `inplace` may, when it runs eagerly, overwrite its first input.
     """
 
     def name(device: str, mode: str = "") -> str:
         return ".".join(filter(None, ["cpu" if device == "cpu" else "", mode, op, variant]))
 
     def declare(function: Function) -> Function:
+        parameters = list(inspect.signature(function).parameters)
+        usual = {
+            "contract": PRECISE,
+            "ranks": "any" if built_in_op(op).is_on_rows else (),
+            "in_place": parameters[0] if "inplace" in parameters else (),
+        }
         for device in devices:
+            shared = {**(options or {}), **(cuda_options or {} if device == "cuda" else {})}
             target(
                 op,
                 name=name(device),
                 arrays="torch",
                 device=device,
-                options={**(options or {}), **(cuda_options or {} if device == "cuda" else {})},
+                options={**shared, **(eager_options or {})},
                 dtypes=[*dtypes, *(cpu_dtypes if device == "cpu" else ())],
-                **{"contract": PRECISE, **arguments},
+                **{**usual, **arguments},
             )(function)
-            declarations[-1] = replace(declarations[-1], summary=summary, algorithm_signs=algorithm_signs)
+            declarations[-1] = replace(
+                declarations[-1],
+                summary=summary,
+                algorithm_signs=algorithm_signs,
+                broadcasts_updated=broadcasts_updated,
+            )
             if compiled is not None and device in compiled_devices:
-                twin = replace(declarations[-1], contract=compiled, backward_contract=compiled)
+                twin = replace(
+                    declarations[-1],
+                    contract=compiled,
+                    backward_contract=compiled,
+                    options=shared,
+                    in_place=(),
+                )
                 for suffix, wrapper in [("", through_inductor), (".static", through_static_inductor)]:
                     declarations.append(
                         replace(twin, name=name(device, "compiled") + suffix, wrapper=wrapper)

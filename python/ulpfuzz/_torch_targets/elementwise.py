@@ -1,5 +1,6 @@
 """Functions of one element, their gated forms, and RoPE."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import torch
 
 from .._call import Call
 from .._contract import Contract
-from .declaring import FLOATS, PRECISE, builtin, in_triton, on_gpu, with_f32, with_libdevice
+from .declaring import FLOATS, PRECISE, builtin, in_triton, is_on, on_gpu, with_f32, with_libdevice
 
 
 def cuda_math(f32: int, f64: int) -> Callable[[Call], Contract]:
@@ -20,65 +21,85 @@ def cuda_math(f32: int, f64: int) -> Callable[[Call], Contract]:
 
 
 @builtin("exp", contract=cuda_math(2, 1), empty=True, compiled=with_libdevice(cuda_math(2, 1)))
-def exp(x: torch.Tensor) -> torch.Tensor:
+def exp(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.exp"""
-    return torch.exp(x)
+    return x.exp_() if inplace else torch.exp(x)
 
 
 @builtin("log", contract=cuda_math(1, 1), empty=True, compiled=with_libdevice(cuda_math(1, 1)))
-def log(x: torch.Tensor) -> torch.Tensor:
+def log(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.log"""
-    return torch.log(x)
+    return x.log_() if inplace else torch.log(x)
 
 
 @builtin("sqrt", contract=cuda_math(0, 0), empty=True, compiled=cuda_math(0, 0))
-def sqrt(x: torch.Tensor) -> torch.Tensor:
+def sqrt(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.sqrt"""
-    return torch.sqrt(x)
+    return x.sqrt_() if inplace else torch.sqrt(x)
 
 
 @builtin("rsqrt", contract=cuda_math(2, 1), empty=True, compiled=with_libdevice(cuda_math(2, 1)))
-def rsqrt(x: torch.Tensor) -> torch.Tensor:
+def rsqrt(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.rsqrt"""
-    return torch.rsqrt(x)
+    return x.rsqrt_() if inplace else torch.rsqrt(x)
 
 
 @builtin("sin", contract=cuda_math(2, 2), empty=True, compiled=with_libdevice(cuda_math(2, 2)))
-def sin(x: torch.Tensor) -> torch.Tensor:
+def sin(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.sin"""
-    return torch.sin(x)
+    return x.sin_() if inplace else torch.sin(x)
 
 
 @builtin("cos", contract=cuda_math(2, 2), empty=True, compiled=with_libdevice(cuda_math(2, 2)))
-def cos(x: torch.Tensor) -> torch.Tensor:
+def cos(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.cos"""
-    return torch.cos(x)
+    return x.cos_() if inplace else torch.cos(x)
 
 
 @builtin("erf", contract=cuda_math(2, 2), empty=True, compiled=with_libdevice(cuda_math(2, 2)))
-def erf(x: torch.Tensor) -> torch.Tensor:
+def erf(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.erf"""
-    return torch.erf(x)
+    return x.erf_() if inplace else torch.erf(x)
 
 
-@builtin("pow", contract=cuda_math(4, 2), empty=True, compiled=with_libdevice(cuda_math(4, 2)))
-def power(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+def takes_scalar(call: Call) -> bool:
+    """With the option `scalar`, y is one broadcast number. The function passes it as a Python number."""
+    y = call.operands["y"]
+    return not is_on(call, "scalar") or y.span == 1
+
+
+def takes_divisor(call: Call) -> bool:
+    """On a GPU, a quotient by a Python number is a product with its reciprocal, which has no contract."""
+    return takes_scalar(call) and not (is_on(call, "scalar") and on_gpu(call))
+
+
+binary = functools.partial(builtin, empty=True, eager_options={"scalar": [False, True]})
+
+
+@binary("pow", contract=cuda_math(4, 2), supports=takes_scalar, compiled=with_libdevice(cuda_math(4, 2)))
+def power(x: torch.Tensor, y: torch.Tensor, scalar: bool = False, inplace: bool = False) -> torch.Tensor:
     """torch.pow"""
-    return torch.pow(x, y)
+    exponent = y[(0,) * y.dim()].item() if scalar else y
+    if scalar and exponent != 2 and (abs(exponent) == 0.5 or x.element_size() == 2):
+        raise NotImplementedError("PyTorch computes this power as a root, or rounds several products")
+    return x.pow_(exponent) if inplace else torch.pow(x, exponent)
 
 
-@builtin("div", contract=cuda_math(0, 0), empty=True, compiled=in_triton(cuda_math(0, 0), ulp_limit=2))
-def div(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+@binary(
+    "div", contract=cuda_math(0, 0), supports=takes_divisor, compiled=in_triton(cuda_math(0, 0), ulp_limit=2)
+)
+def div(x: torch.Tensor, y: torch.Tensor, scalar: bool = False, inplace: bool = False) -> torch.Tensor:
     """torch.div"""
-    return torch.div(x, y)
+    divisor = y[(0,) * y.dim()].item() if scalar else y
+    return x.div_(divisor) if inplace else torch.div(x, divisor)
 
 
 @builtin(
     "tanh", contract=cuda_math(2, 1), empty=True, backward=True, compiled=with_libdevice(cuda_math(2, 1))
 )
-def tanh(x: torch.Tensor) -> torch.Tensor:
+def tanh(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.tanh"""
-    return torch.tanh(x)
+    return x.tanh_() if inplace else torch.tanh(x)
 
 
 @builtin(
@@ -88,17 +109,18 @@ def tanh(x: torch.Tensor) -> torch.Tensor:
     backward=True,
     compiled=in_triton(cuda_math(2, 1), approximate=True),
 )
-def sigmoid(x: torch.Tensor) -> torch.Tensor:
+def sigmoid(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.sigmoid"""
-    return torch.sigmoid(x)
+    return x.sigmoid_() if inplace else torch.sigmoid(x)
 
 
 @builtin(
     "gelu", contract=cuda_math(2, 2), empty=True, backward=True, compiled=with_libdevice(cuda_math(2, 2))
 )
-def gelu(x: torch.Tensor) -> torch.Tensor:
+def gelu(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.nn.functional.gelu"""
-    return torch.nn.functional.gelu(x)
+    out: torch.Tensor = torch.ops.aten.gelu_(x) if inplace else torch.nn.functional.gelu(x)
+    return out
 
 
 # Inductor's SiLU has libdevice's exp, which flushes, and Triton's approximate division.
@@ -106,17 +128,19 @@ COMPILED_SILU = in_triton(cuda_math(2, 1), approximate=True, flush_to_zero=True)
 
 
 @builtin("silu", contract=cuda_math(2, 1), empty=True, backward=True, compiled=COMPILED_SILU)
-def silu(x: torch.Tensor) -> torch.Tensor:
+def silu(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.nn.functional.silu"""
-    return torch.nn.functional.silu(x)
+    return torch.nn.functional.silu(x, inplace)
 
 
 @builtin(
     "gelu_tanh", contract=cuda_math(2, 1), empty=True, backward=True, compiled=with_libdevice(cuda_math(2, 1))
 )
-def gelu_tanh(x: torch.Tensor) -> torch.Tensor:
+def gelu_tanh(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.nn.functional.gelu, in its tanh form"""
-    return torch.nn.functional.gelu(x, approximate="tanh")
+    gelu = torch.ops.aten.gelu_ if inplace else torch.nn.functional.gelu
+    out: torch.Tensor = gelu(x, approximate="tanh")
+    return out
 
 
 @builtin("swiglu", contract=cuda_math(2, 1), empty=True, backward=True, compiled=COMPILED_SILU)
@@ -142,6 +166,6 @@ def rope(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor, interleaved: boo
 
 
 @builtin("relu", contract=cuda_math(0, 0), empty=True, backward=True, compiled=cuda_math(0, 0))
-def relu(x: torch.Tensor) -> torch.Tensor:
+def relu(x: torch.Tensor, inplace: bool = False) -> torch.Tensor:
     """torch.relu"""
-    return torch.relu(x)
+    return x.relu_() if inplace else torch.relu(x)

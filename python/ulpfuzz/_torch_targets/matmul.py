@@ -38,6 +38,8 @@ def cublas_switches(**switches: bool) -> Iterator[None]:
     "matmul",
     contract=matmul_contract,
     empty=True,
+    broadcasts_updated=True,
+    options={"batched": [False, True]},
     cuda_options={"tf32": [False, True], "reduced_precision_reduction": [True, False]},
 )
 def matmul(
@@ -46,17 +48,24 @@ def matmul(
     c: torch.Tensor,
     alpha: float,
     beta: float,
+    batched: bool = False,
     tf32: bool = False,
     reduced_precision_reduction: bool = True,
 ) -> torch.Tensor:
-    """a @ b, or with alpha or beta addmm_ and baddbmm_"""
+    """a @ b, or with alpha or beta addmm_ and baddbmm_, or for a broadcast c addmm and baddbmm"""
+    is_single = len(a) == 1 and not batched
     with cublas_switches(
         allow_tf32=tf32,
         allow_fp16_reduced_precision_reduction=reduced_precision_reduction,
         allow_bf16_reduced_precision_reduction=reduced_precision_reduction,
     ):
         if alpha == 1 and beta == 0:
-            return (a[0] @ b[0])[None] if len(a) == 1 else a @ b
-        if len(a) == 1:
+            return (a[0] @ b[0])[None] if is_single else torch.bmm(a, b)
+        if 0 in c.stride() and is_single:
+            bias = c[0, 0] if c.stride(1) == 0 else c[0]
+            return torch.addmm(bias, a[0], b[0], alpha=alpha, beta=beta)[None]
+        if 0 in c.stride():
+            return torch.baddbmm(c, a, b, alpha=alpha, beta=beta)
+        if is_single:
             return c[0].addmm_(a[0], b[0], alpha=alpha, beta=beta)[None]
         return c.baddbmm_(a, b, alpha=alpha, beta=beta)

@@ -14,6 +14,7 @@ from .declaring import (
     builtin,
     in_triton,
     is_16_bit,
+    is_on,
     on_gpu,
     op_by_op,
     with_f32,
@@ -35,49 +36,54 @@ def loss_contract(call: Call) -> Contract:
 
 
 @builtin("sum", empty=True, compiled=PRECISE)
-def total(x: torch.Tensor, dim: int) -> torch.Tensor:
+def total(x: torch.Tensor, dims: tuple[int, ...]) -> torch.Tensor:
     """torch.sum"""
-    return torch.sum(x, dim)
+    return torch.sum(x, dims)
 
 
 @builtin("sum", variant="to_f32", dtypes=with_f32("out"), empty=True)
-def total_to_f32(x: torch.Tensor, dim: int) -> torch.Tensor:
+def total_to_f32(x: torch.Tensor, dims: tuple[int, ...]) -> torch.Tensor:
     """torch.sum with dtype=torch.float32"""
-    return torch.sum(x, dim, dtype=torch.float32)
+    return torch.sum(x, dims, dtype=torch.float32)
 
 
 @builtin("mean", compiled=DIVIDES)
-def mean(x: torch.Tensor, dim: int) -> torch.Tensor:
+def mean(x: torch.Tensor, dims: tuple[int, ...]) -> torch.Tensor:
     """torch.mean"""
-    return torch.mean(x, dim)
+    return torch.mean(x, dims)
 
 
-@builtin("max", options={"indices": [False, True]}, compiled=PRECISE)
-def maximum(x: torch.Tensor, dim: int, indices: bool) -> torch.Tensor:
+def takes_maximum(call: Call) -> bool:
+    """An index is along one axis."""
+    return not is_on(call, "indices") or call.axes.count("cols") <= 1
+
+
+@builtin("max", options={"indices": [False, True]}, supports=takes_maximum, compiled=PRECISE)
+def maximum(x: torch.Tensor, dims: tuple[int, ...], indices: bool) -> torch.Tensor:
     """torch.amax, or with indices torch.max"""
-    return torch.max(x, dim).values if indices else torch.amax(x, dim)
+    return torch.max(x, dims[0]).values if indices else torch.amax(x, dims)
 
 
 @builtin("norm", empty=True, compiled=PRECISE)
-def norm(x: torch.Tensor, p: int, dim: int) -> torch.Tensor:
+def norm(x: torch.Tensor, p: int, dims: tuple[int, ...]) -> torch.Tensor:
     """torch.linalg.vector_norm"""
-    out: torch.Tensor = torch.linalg.vector_norm(x, p, dim)
+    out: torch.Tensor = torch.linalg.vector_norm(x, p, dims)
     return out
 
 
 @builtin("var", compiled=DIVIDES)
-def var(x: torch.Tensor, dim: int, correction: int) -> torch.Tensor:
+def var(x: torch.Tensor, dims: tuple[int, ...], correction: int) -> torch.Tensor:
     """torch.var"""
-    return torch.var(x, dim, correction=correction)
+    return torch.var(x, dims, correction=correction)
 
 
 @builtin("std", compiled=DIVIDES)
-def std(x: torch.Tensor, dim: int, correction: int) -> torch.Tensor:
+def std(x: torch.Tensor, dims: tuple[int, ...], correction: int) -> torch.Tensor:
     """torch.std"""
-    return torch.std(x, dim, correction=correction)
+    return torch.std(x, dims, correction=correction)
 
 
-@builtin("dot", limits={"rows": Limit(high=64)})
+@builtin("dot", limits={"rows": Limit(high=64)}, ranks=())
 def dot(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     """torch.dot, for each row"""
     return torch.stack([torch.dot(left, right) for left, right in zip(x, y, strict=True)])
@@ -85,27 +91,27 @@ def dot(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
 
 # On the CPU, Inductor has no scan and calls the eager kernel.
 @builtin("cumsum", contract=scan_contract, empty=True, compiled=scan_contract, compiled_devices=["cuda"])
-def cumsum(x: torch.Tensor, dim: int) -> torch.Tensor:
+def cumsum(x: torch.Tensor, dim: int, inplace: bool = False) -> torch.Tensor:
     """torch.cumsum"""
-    return torch.cumsum(x, dim)
+    return x.cumsum_(dim) if inplace else torch.cumsum(x, dim)
 
 
 @builtin("logsumexp", contract=op_by_op, backward=True, compiled=with_libdevice())
-def logsumexp(x: torch.Tensor, dim: int) -> torch.Tensor:
+def logsumexp(x: torch.Tensor, dims: tuple[int, ...]) -> torch.Tensor:
     """torch.logsumexp"""
-    return torch.logsumexp(x, dim)
+    return torch.logsumexp(x, dims)
 
 
 @builtin("softmax", backward=True, compiled=with_libdevice())
-def softmax(x: torch.Tensor, dim: int) -> torch.Tensor:
+def softmax(x: torch.Tensor, dim: int, inplace: bool = False) -> torch.Tensor:
     """torch.softmax"""
-    return torch.softmax(x, dim)
+    return torch.softmax(x, dim, out=x) if inplace else torch.softmax(x, dim)
 
 
 @builtin("log_softmax", backward=True, compiled=with_libdevice())
-def log_softmax(x: torch.Tensor, dim: int) -> torch.Tensor:
+def log_softmax(x: torch.Tensor, dim: int, inplace: bool = False) -> torch.Tensor:
     """torch.log_softmax"""
-    return torch.log_softmax(x, dim)
+    return torch.log_softmax(x, dim, out=x) if inplace else torch.log_softmax(x, dim)
 
 
 @builtin("softmax", variant="to_f32", dtypes=with_f32("out"), backward=True)
@@ -120,7 +126,9 @@ def log_softmax_to_f32(x: torch.Tensor, dim: int) -> torch.Tensor:
     return torch.log_softmax(x, dim, dtype=torch.float32)
 
 
-@builtin("cross_entropy", contract=loss_contract, backward=True, compiled=with_libdevice(loss_contract))
+@builtin(
+    "cross_entropy", ranks=(), contract=loss_contract, backward=True, compiled=with_libdevice(loss_contract)
+)
 def cross_entropy(
     x: torch.Tensor, target: torch.Tensor, reduction: str, label_smoothing: float, ignore_index: int
 ) -> torch.Tensor:
@@ -133,16 +141,23 @@ def cross_entropy(
 # Only the CPU's layer norm and group norm take f32 weights beside a narrower x.
 @builtin("layer_norm", cpu_dtypes=with_f32("weight", "bias"), backward=True, compiled=with_libdevice(DIVIDES))
 def layer_norm(
-    x: torch.Tensor, weight: torch.Tensor | None = None, bias: torch.Tensor | None = None, *, eps: float
+    x: torch.Tensor,
+    weight: torch.Tensor | None = None,
+    bias: torch.Tensor | None = None,
+    *,
+    eps: float,
+    normalized_ndim: int,
 ) -> torch.Tensor:
     """torch.nn.functional.layer_norm"""
-    return torch.nn.functional.layer_norm(x, x.shape[-1:], weight, bias, eps)
+    return torch.nn.functional.layer_norm(x, x.shape[-normalized_ndim:], weight, bias, eps)
 
 
 @builtin("rms_norm", dtypes=[*FLOATS, *with_f32("weight")], backward=True, compiled=with_libdevice(DIVIDES))
-def rms_norm(x: torch.Tensor, weight: torch.Tensor | None = None, *, eps: float) -> torch.Tensor:
+def rms_norm(
+    x: torch.Tensor, weight: torch.Tensor | None = None, *, eps: float, normalized_ndim: int
+) -> torch.Tensor:
     """torch.nn.functional.rms_norm"""
-    return torch.nn.functional.rms_norm(x, x.shape[-1:], weight, eps)
+    return torch.nn.functional.rms_norm(x, x.shape[-normalized_ndim:], weight, eps)
 
 
 def takes_group_norm(call: Call) -> bool:

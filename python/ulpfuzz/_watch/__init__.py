@@ -12,7 +12,7 @@ from .report import Limits, Report
 class Watch(Report):
     """It may be entered again, for another step; the counts and the limit on time then go on."""
 
-    def __init__(self, out: Path, limits: Limits, quiet: bool) -> None:
+    def __init__(self, out: Path, limits: Limits, quiet: bool, record: Path | None) -> None:
         super().__init__()
         self._quiet = quiet
         self._is_entered = False
@@ -20,7 +20,7 @@ class Watch(Report):
             from .inspector import Inspector
         except ModuleNotFoundError as error:
             raise EnvironmentFailure(f"ulpfuzz.watch needs PyTorch: {error}") from None
-        self._mode: Any = Inspector(self, out, limits)
+        self._mode: Any = Inspector(self, out, limits, record)
 
     def __enter__(self) -> "Watch":
         if self._is_entered:
@@ -44,12 +44,15 @@ def watch(
     max_work: float | None = None,
     reruns: int = 2,
     quiet: bool = False,
+    record: str | os.PathLike[str] | None = None,
 ) -> Watch:
     """A context manager that judges PyTorch's calls, forward and backward, and saves findings in `out`.
 
     Once the checks have taken `seconds`, calls are only searched for NaN and Inf. So is one whose tensors
     are over `max_bytes`. One whose reference needs over `max_work` multiply-adds is rerun, but not judged.
     By default that is 2^39 on a GPU, and 2^34 on the CPU or in f64.
+
+    The file `record` gets the shapes, dtypes and strides of the calls, for `--from` of `fuzz` and `bench`.
     """
     limits = Limits(seconds, max_bytes, max_work, reruns)
     for name, value in vars(limits).items():
@@ -60,4 +63,9 @@ def watch(
     folder = Path(out).absolute()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"findings go into a folder, and {folder} is a file")
-    return Watch(folder, limits, quiet)
+    if record is not None and not isinstance(record, str | os.PathLike):
+        raise InputError(f'record is the name of a file, such as "step.json", not {record!r}')
+    file = None if record is None else Path(record).absolute()
+    if file is not None and file.is_dir():
+        raise InputError(f"calls are recorded in a file, and {file} is a folder")
+    return Watch(folder, limits, quiet, file)

@@ -17,6 +17,8 @@ from .switches import switches_for, target_for
 from .tensors import Tensor, packed_on_host
 from .translations import Part
 
+_ANY_STRIDE = -1  # as in core/layout_of_strides.hpp
+
 # The core takes each call's contract from a torch.* target, which it asks this package for.
 _native.library().ulpfuzz_set_host(_worker.HOST)
 
@@ -31,12 +33,15 @@ def _case_of(part: Part) -> dict[str, Any]:
     tensors = {**part.inputs, **part.outputs}
     dims = {
         dim: extent
-        for name, tensor in tensors.items()
+        for name, tensor in ({} if part.axes else tensors).items()
         for dim, extent in zip(schema.operands[name].axes, tensor.shape, strict=True)
         if dim in schema.dims
     }
+    dims.update({dim: part.extent(dim) for dim in schema.dims if part.axes})
     operands: dict[str, Any] = {name: None for name, spec in schema.operands.items() if spec.optional}
     operands.update({name: {"dtype": dtype_named(each.dtype).name} for name, each in tensors.items()})
+    for name, value in part.constants.items():
+        operands[name]["values"] = str(value)
     return {
         "target": target_for(part),
         "dtype": dtype_named(part.dtype).name,
@@ -46,9 +51,32 @@ def _case_of(part: Part) -> dict[str, Any]:
     }
 
 
-def _layout_of(tensor: Tensor) -> dict[str, Any]:
-    offset = tensor.storage_offset() % (BASE_ALIGNMENT // tensor.element_size())
-    return {"strides": tensor.stride(), "offset": offset}
+def _place_of(part: Part, name: str, tensor: Tensor) -> dict[str, Any]:
+    tensor, dims = part.stand_ins.get(name, tensor), built_in_op(part.op).operands[name].axes
+    strides = list(tensor.stride())
+    is_result = any(tensor is each for each in part.outputs.values())
+    for axis, size in enumerate(tensor.shape):
+        is_made_up = not part.axes and dims[axis] in part.made_up
+        if is_made_up or (is_result and size == 1 and strides[axis] == 0):
+            strides[axis] = _ANY_STRIDE
+    return {
+        "shape": tensor.shape,
+        "strides": strides,
+        "offset": tensor.storage_offset() % (BASE_ALIGNMENT // tensor.element_size()),
+        "memory_of": part.in_place.get(name, ""),
+    }
+
+
+def describe(part: Part) -> dict[str, Any]:
+    """All that the core needs to make a case of the call. It reads no tensor's data."""
+    tensors = {**part.inputs, **part.outputs}
+    return {
+        "case": _case_of(part),
+        "switches": switches_for(part),
+        "compute_capability": _compute_capability(part.device),
+        "axes": part.axes,
+        "places": {name: _place_of(part, name, each) for name, each in tensors.items()},
+    }
 
 
 def judge(part: Part, rerun: Part | None, max_work: float | None) -> dict[str, Any]:
@@ -58,7 +86,7 @@ def judge(part: Part, rerun: Part | None, max_work: float | None) -> dict[str, A
         max_work = 2**39 if is_screened else 2**34
     groups = {"inputs": part.inputs, "outputs": part.outputs, "rerun": rerun.outputs if rerun else {}}
     copies = {
-        group: {name: packed_on_host(each) for name, each in tensors.items()}
+        group: {name: packed_on_host(part.folded(name, each)) for name, each in tensors.items()}
         for group, tensors in groups.items()
         if tensors
     }
@@ -66,10 +94,7 @@ def judge(part: Part, rerun: Part | None, max_work: float | None) -> dict[str, A
     with torch.cuda.device(part.device if part.device.type == "cuda" else -1):
         return _native.ask(
             "judge_call",
-            case=_case_of(part),
-            switches=switches_for(part),
-            compute_capability=_compute_capability(part.device),
-            places={name: _layout_of(each) for name, each in {**part.inputs, **part.outputs}.items()},
+            **describe(part),
             most_work=min(max_work, sys.float_info.max),
             **{
                 group: {
@@ -101,7 +126,7 @@ def _command() -> str:
 
 def save(part: Part, case: dict[str, Any], violation: dict[str, Any], folder: Path) -> tuple[Path, str]:
     """Saves a finding, with its inputs in a file beside it, and returns its path and its text."""
-    content = _safetensors_content(part.inputs)
+    content = _safetensors_content({name: part.folded(name, each) for name, each in part.inputs.items()})
     file = folder / f"{part.op}.{hashlib.sha256(content).hexdigest()[:8]}.safetensors"
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = file.with_suffix(f".{os.getpid()}.tmp")

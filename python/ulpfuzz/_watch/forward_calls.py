@@ -14,18 +14,20 @@ def _view_of(tensor: Tensor) -> object:
 
 
 class ForwardCalls:
-    def __init__(self) -> None:
+    def __init__(self, keeps_values: bool = True) -> None:
+        self._keeps_values = keeps_values  # or else only shapes, strides and dtypes
         self._kept: dict[Any, tuple[object, dict[str, Any], int]] = {}  # by storage, weakly
+
+    def _copy(self, tensor: Tensor) -> Tensor:
+        return tensor.to("cpu" if self._keeps_values else "meta", copy=True)
 
     def remember(self, saved: Tensor, context: dict[str, Any]) -> None:
         """Tensors in `context` are copied to the host, so that the user's are freed as usual."""
         self._kept = {storage: entry for storage, entry in self._kept.items() if not storage.expired()}
-        size = bytes_of(tensors_in(list(context.values())))
+        size = bytes_of(tensors_in(list(context.values()))) if self._keeps_values else 0
         if size + sum(entry[2] for entry in self._kept.values()) > _MOST_BYTES:
             return
-        copies = {
-            name: each.to("cpu", copy=True) if tensors_in(each) else each for name, each in context.items()
-        }
+        copies = {name: self._copy(each) if tensors_in(each) else each for name, each in context.items()}
         self._kept[StorageWeakRef(saved.untyped_storage())] = (_view_of(saved), copies, size)
 
     def recall(self, saved: Tensor) -> dict[str, Any] | None:

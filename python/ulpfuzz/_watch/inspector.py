@@ -14,6 +14,7 @@ from . import core
 from .aten_call import AtenCall, computes_nothing
 from .forward_calls import ForwardCalls
 from .places import Places
+from .recorder import Recorder
 from .report import Limits, Report, WatchFinding
 from .switches import target_for
 from .tensors import NonFinite, bytes_of, is_plain, no_dispatch, same_bits, tensors_in, worst_nonfinite
@@ -38,7 +39,7 @@ class Inspector(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, report: Report, out: Path, limits: Limits) -> None:
+    def __init__(self, report: Report, out: Path, limits: Limits, record: Path | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._lock = threading.RLock()  # autograd has a thread for each GPU
         self._report = report
@@ -46,11 +47,16 @@ class Inspector(TorchDispatchMode):
         self._limits = limits
         self._places = Places()
         self._forward_calls = ForwardCalls()
+        self._recorder = Recorder(record) if record else None
         self._groups: dict[tuple[str, ...], WatchFinding] = {}
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)  # type: ignore[no-untyped-call]
         self._forward_calls.clear()
+        if self._recorder:
+            self._recorder.forward_calls.clear()
+            self._recorder.write()
+            self._report.recorded = (self._recorder.file, list(self._recorder.counts.values()))
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -103,6 +109,8 @@ class Inspector(TorchDispatchMode):
             return self._report.skip(call.name, "a copy that may still be under way")
         with no_dispatch():
             self._note_first_nonfinite(call)
+            if self._recorder:
+                self._recorder.note(call)
         if reason := self._skip_reason(call):
             return self._report.skip(call.name, reason)
         different = self._differing_rerun(call)

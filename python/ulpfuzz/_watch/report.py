@@ -61,6 +61,7 @@ class Report:
         self.first_nan: Place | None = None
         self.judged: Counter[str] = Counter()  # by target
         self.skipped: dict[str, Counter[str]] = {}  # by aten op, and then by reason
+        self.recorded: tuple[Path, list[int]] | None = None  # the file, and the count of each call in it
 
     @property
     def defects(self) -> list[WatchFinding]:
@@ -92,4 +93,9 @@ class Report:
                 by_reason[reason][op.removeprefix("aten.")] = count
         for reason, ops in sorted(by_reason.items()):
             lines += [f"Skipped ({reason}):", _counts(ops)]
+        if self.recorded:
+            file, counts = self.recorded
+            lines.append(
+                f"Recorded {_counted(sum(counts), 'call')}, {len(counts):,} of them distinct, in {file}"
+            )
         return "\n".join(lines)

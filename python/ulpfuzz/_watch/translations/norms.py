@@ -1,13 +1,13 @@
 """Batch, group, layer and RMS normalisation."""
 
-import math
+from typing import Any
 
 import torch
 
 from ..aten_call import AtenCall
 from ..forward_calls import ForwardCalls
 from ..tensors import Tensor
-from .part import Part, forward_context, require, translates
+from .part import Part, forward_context, on_rows, require, translates
 
 _GRADIENTS = ("grad_x", "grad_weight", "grad_bias")
 
@@ -20,9 +20,9 @@ def _backend(call: AtenCall) -> dict[str, object]:
     return {"cudnn": "native" not in call.op and torch.backends.cudnn.enabled}
 
 
-def _weight_or_ones(weight: Tensor, count: int, like: Tensor) -> Tensor:
+def _weight_or_ones(weight: Tensor, shape: int | list[int], like: Tensor) -> Tensor:
     """A target for the gradients needs a weight."""
-    return torch.ones(count, dtype=like.dtype, device="cpu") if weight is None else weight.reshape(-1)
+    return torch.ones(shape, dtype=like.dtype, device="cpu") if weight is None else weight.reshape(shape)
 
 
 @translates(
@@ -87,33 +87,28 @@ def _group_norm_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Pa
     return [Part("group_norm_backward", inputs, outputs, forward_context(call["rstd"], forward_calls))]
 
 
-def _flat(tensor: Tensor, *shape: int) -> Tensor:
-    return None if tensor is None else tensor.reshape(shape)
-
-
-def _row_norm_named(call: AtenCall) -> str:
-    return call.op.removeprefix("native_").removeprefix("_fused_")
+def _row_norm_part(call: AtenCall, **fields: Any) -> list[Part]:
+    op, shape = call.op.removeprefix("native_").removeprefix("_fused_"), call["input"].shape
+    return [on_rows(op, shape, range(len(shape) - len(call["normalized_shape"]), len(shape)), **fields)]
 
 
 @translates("native_layer_norm", "_fused_rms_norm")
 def _row_norm(call: AtenCall, _: ForwardCalls) -> list[Part]:
-    x, columns, eps = call["input"], math.prod(call["normalized_shape"]), call["eps"]
+    x, eps = call["input"], call["eps"]
     if eps is None:
         eps = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps
-    parameters = {name: _flat(call.get(name), columns) for name in ("weight", "bias")}
-    inputs, outputs = {"x": _flat(x, -1, columns), **parameters}, {"out": _flat(call.results[0], -1, columns)}
-    rstd = call.results[-1]
-    return [Part(_row_norm_named(call), inputs, outputs, {"eps": eps}, saved=rstd, context={"eps": eps})]
+    inputs = {"x": x, "weight": call.get("weight"), "bias": call.get("bias")}
+    outputs, rstd, attributes = {"out": call.results[0]}, call.results[-1], {"eps": eps}
+    return _row_norm_part(
+        call, inputs=inputs, outputs=outputs, attributes=attributes, saved=rstd, context=attributes
+    )
 
 
 @translates("native_layer_norm_backward", "_fused_rms_norm_backward")
 def _row_norm_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]:
-    x, columns = call["input"], math.prod(call["normalized_shape"])
-    inputs = {
-        "grad_out": _flat(call["grad_out"], -1, columns),
-        "x": _flat(x, -1, columns),
-        "weight": _weight_or_ones(call["weight"], columns, x),
-    }
-    gradients = [_flat(call.results[0], -1, columns), *(_flat(each, columns) for each in call.results[1:])]
-    outputs = dict(zip(_GRADIENTS, gradients, strict=False))
-    return [Part(_row_norm_named(call), inputs, outputs, forward_context(call["rstd"], forward_calls))]
+    x, shape = call["input"], call["normalized_shape"]
+    inputs = {"grad_out": call["grad_out"], "x": x, "weight": _weight_or_ones(call["weight"], shape, x)}
+    outputs = dict(zip(_GRADIENTS, call.results, strict=False))
+    return _row_norm_part(
+        call, inputs=inputs, outputs=outputs, attributes=forward_context(call["rstd"], forward_calls)
+    )

@@ -1,6 +1,5 @@
-"""Elementwise ops, reductions and softmax, which we have for the rows of a matrix."""
+"""Elementwise ops, reductions and softmax, which are ops on rows."""
 
-import math
 from typing import Any
 
 import torch
@@ -8,7 +7,7 @@ import torch
 from ..aten_call import AtenCall
 from ..forward_calls import ForwardCalls
 from ..tensors import Tensor
-from .part import Part, forward_context, require, translates
+from .part import Part, forward_context, on_rows, require, translates
 
 _UNARY = ("exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid", "gelu", "silu", "relu")
 _GRADIENTS_FROM_RESULT = ("sigmoid", "tanh")
@@ -20,27 +19,20 @@ _REDUCTIONS = {
 }
 
 
-class _Rows:
-    """Views tensors of one shape as matrices, in which each row runs along the given dims."""
+def _along(rank: int, dims: int | list[int] | None) -> set[int]:
+    listed = [dims] if isinstance(dims, int) else dims or range(rank)
+    return {dim % rank for dim in listed} if rank else set()
 
-    def __init__(self, shape: Any, dims: int | list[int] | None) -> None:
-        listed = [dims] if isinstance(dims, int) else dims or range(len(shape))
-        along = sorted(dim % len(shape) for dim in listed) if shape else []
-        across = [dim for dim in range(len(shape)) if dim not in along]
-        self._columns = math.prod(shape[dim] for dim in along)
-        self._is_transposed = any(dim > along[0] and shape[dim] > 1 for dim in across if along)
-        self._order = along + across if self._is_transposed else across + along
 
-    def __call__(self, tensor: Tensor) -> Tensor:
-        ordered = tensor.permute(self._order)
-        if self._is_transposed:
-            return ordered.reshape(self._columns, -1).t()
-        return ordered.reshape(-1, self._columns)
-
-    def part(self, op: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor], **fields: Any) -> Part:
-        inputs, outputs = ({name: self(each) for name, each in group.items()} for group in (inputs, outputs))
-        dim = "first" if self._is_transposed else "last"
-        return Part(op, inputs, outputs, options={"dim": dim}, **fields)
+def _of_same_shape(
+    op: str, call: AtenCall, dim: int, inputs: dict[str, Tensor], name: str, **fields: Any
+) -> list[Part]:
+    """For an op whose result, the operand `name`, has the shape of its inputs."""
+    result = call.returned
+    if call.written:
+        fields.update(in_place={name: "x"}, stand_ins={"x": result})
+    along = _along(result.dim(), dim)
+    return [on_rows(op, result.shape, along, inputs=inputs, outputs={name: result}, **fields)]
 
 
 def _widened(tensor: Tensor, like: Tensor) -> Tensor:
@@ -50,9 +42,10 @@ def _widened(tensor: Tensor, like: Tensor) -> Tensor:
     return tensor.to(like.dtype)
 
 
-def _elementwise(op: str, inputs: dict[str, Tensor], name: str, result: Tensor, **fields: Any) -> list[Part]:
+def _elementwise(op: str, inputs: dict[str, Tensor], name: str, call: AtenCall, **fields: Any) -> list[Part]:
+    result = call.returned
     spread = {each: _widened(tensor, result).expand(result.shape) for each, tensor in inputs.items()}
-    return [_Rows(result.shape, -1).part(op, spread, {name: result}, **fields)]
+    return _of_same_shape(op, call, -1, spread, name, **fields)
 
 
 def _with_form(call: AtenCall) -> str:
@@ -63,7 +56,7 @@ def _with_form(call: AtenCall) -> str:
 def _unary(call: AtenCall, _: ForwardCalls) -> list[Part]:
     op, x = _with_form(call).removesuffix("_"), call["self"]
     saved = call.returned if op in _GRADIENTS_FROM_RESULT else None
-    return _elementwise(op, {"x": x}, "out", call.returned, saved=saved, context={"x": x})
+    return _elementwise(op, {"x": x}, "out", call, saved=saved, context={"x": x})
 
 
 def _as_tensor(value: Any, like: Tensor) -> Tensor:
@@ -79,14 +72,17 @@ def _binary(call: AtenCall, _: ForwardCalls) -> list[Part]:
     require(call.get("rounding_mode") is None, "no reference")
     op, result = call.op.removesuffix("_"), call.returned
     x, y = (call[name] for name in list(call.arguments)[:2])
-    if not isinstance(y, torch.Tensor) or y.device != result.device:
+    is_scalar = not isinstance(y, torch.Tensor) or y.device != result.device
+    if is_scalar:
         # PyTorch hands these to the roots' kernels, which differ from pow at -Inf and -0.
         if op == "pow" and float(y) in _ROOTS and (result.is_cuda or result.dtype != torch.float16):
-            return _elementwise(_ROOTS[float(y)], {"x": _as_tensor(x, result)}, "out", result)
+            return _elementwise(_ROOTS[float(y)], {"x": _as_tensor(x, result)}, "out", call)
         # Such a quotient is a product with the reciprocal, and a small power is several products.
         rounds_once = not result.is_cuda if op == "div" else y == 2 or result.element_size() > 2
         require(rounds_once, "no contract with a scalar")
-    return _elementwise(op, {"x": _as_tensor(x, result), "y": _as_tensor(y, result)}, "out", result)
+    inputs = {"x": _as_tensor(x, result), "y": _as_tensor(y, result)}
+    constants = {"y": float(y)} if is_scalar and op == "pow" else {}
+    return _elementwise(op, inputs, "out", call, options={"scalar": is_scalar}, constants=constants)
 
 
 @translates("threshold_backward", "gelu_backward", "silu_backward", "sigmoid_backward", "tanh_backward")
@@ -95,7 +91,7 @@ def _activation_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Pa
     # ReLU's backward gets the result, at which the slope is the same as at the input.
     x = call["self"] if "self" in call.arguments else forward_context(call["output"], forward_calls)["x"]
     op = _with_form(call).replace("threshold", "relu")
-    return _elementwise(op, {"grad_out": call["grad_output"], "x": x}, "grad_x", call.returned)
+    return _elementwise(op, {"grad_out": call["grad_output"], "x": x}, "grad_x", call)
 
 
 @translates(*_REDUCTIONS)
@@ -108,17 +104,18 @@ def _reduction(call: AtenCall, _: ForwardCalls) -> list[Part]:
         attributes["p"] = call["ord"]
     if op in ("var", "std"):
         attributes["correction"] = 1 if call["correction"] is None else call["correction"]
-    rows = _Rows(call["self"].shape, call.get("dim"))
-    part = rows.part(op, {"x": _widened(call["self"], result)}, {}, attributes=attributes)
-    part.outputs["out"] = result.reshape(-1)
+    x = _widened(call["self"], result)
+    along = _along(x.dim(), call.get("dim"))
+    out = result.reshape([size for axis, size in enumerate(x.shape) if axis not in along])
+    part = on_rows(op, x.shape, along, inputs={"x": x}, outputs={"out": out}, attributes=attributes)
     part.options["indices"] = isinstance(call.returned, tuple)
     return [part]
 
 
-@translates("cumsum")
+@translates("cumsum", "cumsum_")
 def _cumsum(call: AtenCall, _: ForwardCalls) -> list[Part]:
     x = _widened(call["self"], call.returned)
-    return [_Rows(x.shape, call["dim"]).part("cumsum", {"x": x}, {"out": call.returned})]
+    return _of_same_shape("cumsum", call, call["dim"], {"x": x}, "out")
 
 
 @translates("_softmax", "_log_softmax", "_safe_softmax")
@@ -127,7 +124,7 @@ def _softmax(call: AtenCall, _: ForwardCalls) -> list[Part]:
     if call.op == "_safe_softmax":
         require(not x.isneginf().all(call["dim"]).any(), "a row that is wholly masked")
     op = "log_softmax" if call.op == "_log_softmax" else "softmax"
-    return [_Rows(x.shape, call["dim"]).part(op, {"x": x}, {"out": result}, saved=result, context={"x": x})]
+    return _of_same_shape(op, call, call["dim"], {"x": x}, "out", saved=result, context={"x": x})
 
 
 @translates("_softmax_backward_data", "_log_softmax_backward_data")
@@ -135,4 +132,4 @@ def _softmax_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]
     x = forward_context(call["output"], forward_calls)["x"]
     op = call.op.removeprefix("_").removesuffix("_data")
     inputs = {"grad_out": call["grad_output"], "x": x}
-    return [_Rows(x.shape, call["dim"]).part(op, inputs, {"grad_x": call.returned})]
+    return _of_same_shape(op, call, call["dim"], inputs, "grad_x")

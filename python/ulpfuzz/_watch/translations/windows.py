@@ -51,10 +51,12 @@ def _convolution(call: AtenCall, _: ForwardCalls) -> list[Part]:
 def _convolution_backward(call: AtenCall, _: ForwardCalls) -> list[Part]:
     gradient, x, is_transposed = call["grad_output"], call["input"], call["transposed"]
     images = {"grad_out": x, "x": gradient} if is_transposed else {"grad_out": gradient, "x": x}
-    return [
-        _image_part(call, gradient, call.results[0], not is_transposed),
-        _convolution_part("conv2d_backward_filter", call, images, "grad_weight", call.results[1]),
-    ]
+    of_image = _image_part(call, gradient, call.results[0], not is_transposed)
+    of_weight = _convolution_part("conv2d_backward_filter", call, images, "grad_weight", call.results[1])
+    # Their targets pass the gradient in place of the unread input, by whose strides PyTorch chooses a kernel.
+    of_image.stand_ins["grad_x"] = _plane(x)
+    of_weight.stand_ins["grad_weight"] = _plane(call["weight"])
+    return [of_image, of_weight]
 
 
 def _batch(tensor: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-#include "python/capi/layout_of_strides.hpp"
+#include "core/layout_of_strides.hpp"
 
 #include <algorithm>
 #include <array>
@@ -8,11 +8,10 @@
 namespace ulpfuzz {
 namespace {
 
-// The stride of an axis with one element means nothing.
 bool has_real_strides(const Geometry& real, const Layout& layout) {
   const Axes strides = lay_out(real.shape, layout).strides;
   for (int axis = 0; axis < real.shape.rank(); ++axis) {
-    if (real.shape[axis] > 1 && strides[axis] != real.strides[axis]) return false;
+    if (real.strides[axis] != kAnyStride && strides[axis] != real.strides[axis]) return false;
   }
   return true;
 }
@@ -30,7 +29,7 @@ std::optional<Layout> spaced_like(const Geometry& real, Layout layout) {
   for (const auto& [spacing, place] : spacings) {
     if (place < 0) continue;
     const auto axis = static_cast<int>(slowest_first[place]);
-    if (real.shape[axis] <= 1 || layout.broadcasts(axis)) continue;
+    if (real.strides[axis] == kAnyStride || layout.broadcasts(axis)) continue;
     const Index extra = real.strides[axis] - lay_out(real.shape, layout).strides[axis];
     if (extra < 0) return std::nullopt;
     layout.*spacing += extra;
@@ -41,9 +40,13 @@ std::optional<Layout> spaced_like(const Geometry& real, Layout layout) {
 }  // namespace
 
 std::optional<Layout> layout_of_strides(const Geometry& real, Index offset) {
+  Geometry known = real;
+  for (int axis = 0; axis < real.shape.rank(); ++axis)
+    known.strides[axis] = real.strides[axis] == kAnyStride ? real.span() : real.strides[axis];
+  if (!known.is_nested()) return std::nullopt;
   Layout packed{.offset = offset};
   for (int axis = 0; axis < real.shape.rank(); ++axis) {
-    if (real.shape[axis] > 1 && real.strides[axis] == 0) packed.broadcast |= 1U << axis;
+    if (real.strides[axis] == 0) packed.broadcast |= 1U << axis;
   }
   std::optional<Layout> spaced;
   // The strides of short and of broadcast axes say nothing of their places, so the named orders are tried
@@ -57,7 +60,10 @@ std::optional<Layout> layout_of_strides(const Geometry& real, Index offset) {
     if (has_real_strides(real, packed)) return packed;
     if (!spaced) spaced = spaced_like(real, packed);
   }
-  return spaced;
+  if (spaced) return spaced;
+  packed.order = order_of(known.storage_order());
+  packed.strides = known.strides;
+  return packed;
 }
 
 }  // namespace ulpfuzz
