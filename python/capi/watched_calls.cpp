@@ -94,7 +94,8 @@ Layout layout_in_case(const Op& op, const Case& test_case, int operand, const Ge
   unsigned repeated = 0;
   unsigned stored = 0;
   for (int axis = 0; axis < op_axes.rank(); ++axis) {
-    if (real.strides[axis] != kAnyStride) (found->broadcasts(axis) ? repeated : stored) |= 1U << op_axes[axis];
+    if (real.strides[axis] != kAnyStride)
+      (found->broadcasts(axis) ? repeated : stored) |= 1U << op_axes[axis];
   }
   Case changed = test_case;
   Layout& layout = changed.operands[operand].layout = *found;
@@ -131,9 +132,9 @@ class WatchedCall {
       : case_(case_with_switches(request.at("case"), request.at("switches"))),
         wrapper_(harness_for(case_.target).target(), request.at("compute_capability")),
         harness_(wrapper_.target()) {
+    case_ = with_real_layouts(harness_, case_, request);
     if (const auto reason = harness_.refusal(case_))
       throw InputError(case_.target + " refuses it: " + *reason);
-    case_ = with_real_layouts(harness_, case_, request);
   }
 
   const Harness& harness() const { return harness_; }

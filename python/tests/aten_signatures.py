@@ -42,13 +42,15 @@ def signature(call):
         )
     if arguments.get("correction", 1) is None:
         arguments["correction"] = 1
+    if call.op.startswith("div") and len(call.tensors) == 1:  # a recording keeps no divisor
+        arguments["other"] = "a number"
     if call.op == "baddbmm":
         arguments["self"] = call["self"].expand(*call["batch1"].shape[:2], call["batch2"].shape[2])
     if "scale" in arguments:
         arguments["scale"] = round(arguments["scale"] or call["query"].shape[-1] ** -0.5, 12)
     if call.op.startswith("div") and len(call.tensors) == 2:  # the kernel gets them broadcast
         arguments["self"], arguments["other"] = torch.broadcast_tensors(*call.tensors)
-    return json.dumps([call.op, {name: described(each) for name, each in arguments.items()}])
+    return json.dumps([call.op, {name: described(each) for name, each in sorted(arguments.items())}])
 
 
 class LoggingCalls(TorchDispatchMode):

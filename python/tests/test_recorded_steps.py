@@ -68,6 +68,7 @@ def test_each_judged_call_is_replayed_as_the_same_aten_call(ulp, tmp_path, monke
     watch = recording(seconds=600)
     step(lambda: watch)
     assert not watch.defects and not failed_checks(watch)
+    assert "refuses" not in watch.summary()
     counts = Counter()
     for number, call in enumerate(recorded()):
         counts[call["case"]["target"]] += call["count"]
