@@ -22,7 +22,7 @@ void add_layout_words(const Layout& layout, std::vector<std::string>& words) {
   add(true, has_name(layout.order) ? name_of(layout.order) : "permuted");
   add(layout != Layout{.offset = layout.offset}, "strided");
   add(layout.step != 1, "step");
-  add(layout.pad + layout.plane_pad != 0, "pad");
+  add(layout.pad + layout.plane_pad != 0 || layout.has_strides(), "pad");
   add(layout.gap != 0, "gap");
   add(layout.offset != 0, "offset");
   add(layout.broadcast != 0, "broadcast");
@@ -41,8 +41,10 @@ FailingCall failing_call_of(const Case& test_case, const std::string& symptom,
     facts.words["operand"].push_back(operand.name);
     facts.words.try_emplace("dtype", std::vector{std::string(name_of(operand.dtype))});
     add_layout_words(operand.layout, facts.words["layout"]);
+    if (!operand.memory_of.empty()) facts.words["layout"].emplace_back("in_place");
     if (may_be_extreme(operand)) facts.words["values"] = {"extreme"};
   }
+  if (!test_case.axes.empty()) facts.words["layout"].emplace_back("axes");
   for (const Launch& launch : launches) facts.words["kernel"].push_back(demangled(launch.kernel));
   if (symptom.empty()) throw InputError("it has no symptom");
   return {test_case.target, symptom, std::move(facts)};

@@ -81,8 +81,13 @@ std::vector<Condition> needed_conditions(const Traits& needs, const CaseFacts& s
   if (const auto dtype = smallest.words.find("dtype");
       dtype != smallest.words.end() && needs.settings.contains("dtype"))
     all.push_back({"dtype", {dtype->second.front().ends_with("f16") ? "*f16" : dtype->second.front()}});
-  if (needs.settings.contains("layout") || needs.settings.contains("offset"))
-    all.push_back({"layout", {needs.settings.contains("layout") ? "strided" : "offset"}});
+  // An entry has one condition on the layout, and the rarest need makes the narrowest.
+  for (const auto& [need, word] : {std::pair("in place", "in_place"), std::pair("axes", "axes"),
+                                   std::pair("layout", "strided"), std::pair("offset", "offset")}) {
+    if (!needs.settings.contains(need)) continue;
+    all.push_back({"layout", {word}});
+    break;
+  }
   if (needs.settings.contains("extreme values")) all.push_back({"values", {"extreme"}});
   add_attribute_conditions(needs, smallest, all);
   for (const auto& [name, values] : smallest.words) {

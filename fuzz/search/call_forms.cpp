@@ -37,7 +37,7 @@ std::vector<Index> draw_factors(Index extent, Index count, Random& random) {
 // Frameworks keep most tensors contiguous, and images often channels-last, at any rank.
 void draw_real_orders(const Harness& harness, Random& random, Case& test_case) {
   const auto rank = static_cast<int>(test_case.axes.size());
-  if (random.chance(0.2)) return;
+  if (rank < 3 || random.chance(0.2)) return;
   const Order order =
       random.pick({Order::row, Order::row, Order::channels_last, draw_any_order(rank, random)});
   for (int operand = 0; operand < harness.op().operand_count(); ++operand) {

@@ -92,6 +92,23 @@ def test_a_bug_of_one_form_is_found_and_shrunk_to_a_repro(ulp, tmp_path, name, k
     assert case["operands"]["out"].get("memory_of") == ("x" if in_place else None)
 
 
+@pytest.mark.parametrize(
+    ("name", "flags", "word"),
+    [
+        ("counts_rows_by_first_axis", ["--axes", "rows=2,rows=3,cols=4"], "axes"),
+        ("clears_its_output_first", ["--in-place", "out=x"], "in_place"),
+    ],
+)
+def test_accepting_such_a_bug_covers_only_its_form(ulp, tmp_path, name, flags, word):
+    ulp.write("twins.py", SOFTMAX + TWINS)
+    assert ulp("check", f"twins.py::{name}", *flags).status == 1
+    path = next(tmp_path.glob("*/findings/*.json"))
+    ulp("minimize", path, "--time", "20s")
+    assert ulp("accept", path, "--known", "known.jsonc", "--reason", "planted").status == 0
+    assert f'"layout": "{word}"' in (tmp_path / "known.jsonc").read_text()
+    assert ulp("replay", path, "--known", "known.jsonc").status == 0
+
+
 def test_a_bug_that_needs_no_form_is_shrunk_to_two_axes(ulp, tmp_path):
     ulp.write("doubled.py", SOFTMAX + SOUND.replace("= softmax(x, dim)", "= 2 * softmax(x, dim)"))
     ran = ulp("check", "doubled.py::any_dim", "--axes", "rows=2,cols=5,rows=3", "--in-place", "out=x")
