@@ -46,6 +46,17 @@ int class_of_mask(const Recipe& recipe) {
   return mask.before >= 0 ? 6 : 7;
 }
 
+// By the rank, up to four, and by whether a row runs along the last axis, another one, or several.
+Index class_of_axes(const Case& test_case) {
+  const RealAxes& axes = test_case.axes;
+  if (axes.empty()) return 0;
+  const std::string& columns = test_case.dims.back().name;
+  const Index along = std::ranges::count(axes, columns, &Setting<Index>::name) > 1 ? 2
+                      : axes.back().name != columns                                ? 1
+                                                                                   : 0;
+  return 3 * std::min<Index>(std::ssize(axes), 4) + along;
+}
+
 Index class_of_option(const OptionSpec& spec, const std::string& value) {
   if (!spec.choices.empty()) return std::ranges::find(spec.choices, value) - spec.choices.begin();
   if (value == spec.spell(spec.default_value)) return 0;
@@ -70,6 +81,10 @@ Index class_of(const Harness& harness, const Case& test_case, CaseFactor factor)
       };
       return std::ranges::find_if(harness.signatures(), is_the_cases) - harness.signatures().begin();
     }
+    case CaseFactor::Kind::axes: return class_of_axes(test_case);
+    case CaseFactor::Kind::in_place:
+      return std::ranges::count_if(test_case.operands,
+                                   [](const Operand& each) { return !each.memory_of.empty(); });
     default: break;
   }
 
@@ -104,6 +119,8 @@ std::vector<CaseFactor> factors_of(const Harness& harness) {
   for (int operand = 0; operand < harness.op().operand_count(); ++operand) {
     if (op.operands[operand].content == Content::mask) factors.push_back({CaseFactor::Kind::mask, operand});
   }
+  if (!harness.limits().axes().ranks.empty()) factors.push_back({CaseFactor::Kind::axes});
+  if (!harness.limits().in_place().empty()) factors.push_back({CaseFactor::Kind::in_place});
   if (factors.size() > kMostFactors) factors.erase(factors.begin() + kMostFactors, factors.end());
   return factors;
 }

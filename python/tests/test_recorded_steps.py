@@ -52,6 +52,7 @@ def unusual_calls(around):
         x.permute(2, 0, 4, 1, 3).sum((0, 2, 3))
         x[:, 1:, ::2, 1:4, :5].exp()  # more gaps than a layout has
         x.softmax(2)
+        x.bfloat16().sum((1, 4), dtype=torch.float32)
         x[0, 0, 0, 0].std()
         x[0] / x[1, :, :1]  # only one axis of the rows is broadcast
         x[1].transpose(0, 2).cumsum(1)

@@ -157,8 +157,8 @@ def test_only_an_error_that_stays_with_the_gpu_is_a_fault(ulp, monkeypatch, body
         **{"kind": "crash", "symptom": "fault", "summary": "a kernel faults: misaligned address"},
         "modules": "repro_modules",
         "call": {
-            "operands": [{**x, "is_read": True, "is_written": False}],
-            **{"dims": {}, "attributes": {}, "options": {}},
+            "operands": [{**x, "is_read": True, "is_written": False, "memory_of": ""}],
+            **{"dims": {}, "axes": [], "attributes": {}, "options": {}},
         },
     }
     answer = write_repro(targets_of(declarations_in(file)[0], "relu")[0], request)

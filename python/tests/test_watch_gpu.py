@@ -53,7 +53,7 @@ def unrepeatable_report_d_step(monkeypatch):
 def assert_judged_without_defect(watch, targets):
     assert not watch.defects and not failed_checks(watch)
     assert watch.first_nan is None and watch.first_inf is None
-    assert not set(targets) - set(watch.judged)
+    assert not set(targets) - {name.removesuffix(".to_f32") for name in watch.judged}
 
 
 def test_report_d_is_traced_to_the_convolutions_backward_pass(watch, ulp, monkeypatch):

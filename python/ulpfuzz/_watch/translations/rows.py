@@ -11,6 +11,7 @@ from .part import Part, forward_context, on_rows, require, translates
 
 _UNARY = ("exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid", "gelu", "silu", "relu")
 _GRADIENTS_FROM_RESULT = ("sigmoid", "tanh")
+_TO_F32 = ("sum", "softmax", "log_softmax")
 _ROOTS = {0.5: "sqrt", -0.5: "rsqrt"}
 _REDUCTIONS = {
     **{name: name for name in ("sum", "mean", "max", "logsumexp", "var", "std")},
@@ -40,6 +41,13 @@ def _widened(tensor: Tensor, like: Tensor) -> Tensor:
     is_exact = tensor.is_floating_point() and torch.promote_types(tensor.dtype, like.dtype) == like.dtype
     require(is_exact, "no reference for these dtypes")
     return tensor.to(like.dtype)
+
+
+def _as_read(op: str, tensor: Tensor, result: Tensor) -> tuple[Tensor, str]:
+    """The input, and the variant of the target. Some ops have kernels that read 16 bits and write f32."""
+    if op in _TO_F32 and result.dtype == torch.float32 and tensor.element_size() == 2:
+        return tensor, "to_f32"
+    return _widened(tensor, result), ""
 
 
 def _elementwise(op: str, inputs: dict[str, Tensor], name: str, call: AtenCall, **fields: Any) -> list[Part]:
@@ -104,10 +112,12 @@ def _reduction(call: AtenCall, _: ForwardCalls) -> list[Part]:
         attributes["p"] = call["ord"]
     if op in ("var", "std"):
         attributes["correction"] = 1 if call["correction"] is None else call["correction"]
-    x = _widened(call["self"], result)
+    x, variant = _as_read(op, call["self"], result)
     along = _along(x.dim(), call.get("dim"))
     out = result.reshape([size for axis, size in enumerate(x.shape) if axis not in along])
-    part = on_rows(op, x.shape, along, inputs={"x": x}, outputs={"out": out}, attributes=attributes)
+    part = on_rows(
+        op, x.shape, along, inputs={"x": x}, outputs={"out": out}, attributes=attributes, variant=variant
+    )
     part.options["indices"] = isinstance(call.returned, tuple)
     return [part]
 
@@ -120,11 +130,13 @@ def _cumsum(call: AtenCall, _: ForwardCalls) -> list[Part]:
 
 @translates("_softmax", "_log_softmax", "_safe_softmax")
 def _softmax(call: AtenCall, _: ForwardCalls) -> list[Part]:
-    x, result = _widened(call["self"], call.returned), call.returned
+    op, result = "log_softmax" if call.op == "_log_softmax" else "softmax", call.returned
+    x, variant = _as_read(op, call["self"], result)
     if call.op == "_safe_softmax":
         require(not x.isneginf().all(call["dim"]).any(), "a row that is wholly masked")
-    op = "log_softmax" if call.op == "_log_softmax" else "softmax"
-    return _of_same_shape(op, call, call["dim"], {"x": x}, "out", saved=result, context={"x": x})
+    return _of_same_shape(
+        op, call, call["dim"], {"x": x}, "out", variant=variant, saved=result, context={"x": x}
+    )
 
 
 @translates("_softmax_backward_data", "_log_softmax_backward_data")
@@ -132,4 +144,5 @@ def _softmax_backward(call: AtenCall, forward_calls: ForwardCalls) -> list[Part]
     x = forward_context(call["output"], forward_calls)["x"]
     op = call.op.removeprefix("_").removesuffix("_data")
     inputs = {"grad_out": call["grad_output"], "x": x}
-    return _of_same_shape(op, call, call["dim"], inputs, "grad_x")
+    variant = "to_f32" if x.dtype != call["grad_output"].dtype else ""
+    return _of_same_shape(op, call, call["dim"], inputs, "grad_x", variant=variant)
