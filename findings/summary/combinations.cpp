@@ -27,6 +27,7 @@ int class_of_layout(const Op& op, const Case& test_case, int operand) {
   const Layout& layout = test_case.operands[operand].layout;
   const std::vector<std::string>& axes = op.schema().operands[operand].axes;
   constexpr Index kAlignedBytes = 16;
+  if (!test_case.operands[operand].memory_of.empty()) return 11;
   for (std::size_t axis = axes.size(); axis-- > 0;) {
     if (layout.broadcasts(static_cast<int>(axis)) && op.extent(test_case, axes[axis]) > 1)
       return axis + 2 < axes.size() ? 1 : 10;
@@ -82,9 +83,6 @@ Index class_of(const Harness& harness, const Case& test_case, CaseFactor factor)
       return std::ranges::find_if(harness.signatures(), is_the_cases) - harness.signatures().begin();
     }
     case CaseFactor::Kind::axes: return class_of_axes(test_case);
-    case CaseFactor::Kind::in_place:
-      return std::ranges::count_if(test_case.operands,
-                                   [](const Operand& each) { return !each.memory_of.empty(); });
     default: break;
   }
 
@@ -120,7 +118,6 @@ std::vector<CaseFactor> factors_of(const Harness& harness) {
     if (op.operands[operand].content == Content::mask) factors.push_back({CaseFactor::Kind::mask, operand});
   }
   if (!harness.limits().axes().ranks.empty()) factors.push_back({CaseFactor::Kind::axes});
-  if (!harness.limits().in_place().empty()) factors.push_back({CaseFactor::Kind::in_place});
   if (factors.size() > kMostFactors) factors.erase(factors.begin() + kMostFactors, factors.end());
   return factors;
 }

@@ -12,7 +12,7 @@ namespace ulpfuzz {
 
 // One thing in which a target's cases differ. Each case has one feature of each factor.
 struct CaseFactor {
-  enum class Kind { dim, attribute, option, dtypes, layout, mask, axes, in_place };
+  enum class Kind { dim, attribute, option, dtypes, layout, mask, axes };
 
   Kind kind;
   int number = 0;  // of the dim, attribute, option or operand

@@ -27,11 +27,10 @@ void copy_feature(const Harness& harness, const WantedFeature& wanted, Case& tes
         test_case.operands[i].dtype = example.operands[i].dtype;
       return;
     case CaseFactor::Kind::axes: test_case.axes = example.axes; return;
-    case CaseFactor::Kind::in_place:
-      for (std::size_t i = 0; i < test_case.operands.size(); ++i)
-        test_case.operands[i].memory_of = example.operands[i].memory_of;
-      return;
-    case CaseFactor::Kind::layout: test_case.operands[number].layout = example.operands[number].layout; break;
+    case CaseFactor::Kind::layout:
+      test_case.operands[number].layout = example.operands[number].layout;
+      test_case.operands[number].memory_of = example.operands[number].memory_of;
+      break;
     case CaseFactor::Kind::mask: break;
   }
   test_case.operands[number].omitted = example.operands[number].omitted;

@@ -93,20 +93,15 @@ def test_a_bug_of_one_form_is_found_and_shrunk_to_a_repro(ulp, tmp_path, name, k
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "word"),
-    [
-        ("counts_rows_by_first_axis", ["--axes", "rows=2,rows=3,cols=4"], "axes"),
-        ("clears_its_output_first", ["--in-place", "out=x"], "in_place"),
-    ],
+    ("name", "word"), [("counts_rows_by_first_axis", "axes"), ("clears_its_output_first", "in_place")]
 )
-def test_accepting_such_a_bug_covers_only_its_form(ulp, tmp_path, name, flags, word):
+def test_accepting_such_a_bug_covers_only_its_form(ulp, tmp_path, name, word):
     ulp.write("twins.py", SOFTMAX + TWINS)
-    assert ulp("check", f"twins.py::{name}", *flags).status == 1
-    path = next(tmp_path.glob("*/findings/*.json"))
-    ulp("minimize", path, "--time", "20s")
-    assert ulp("accept", path, "--known", "known.jsonc", "--reason", "planted").status == 0
+    # A search that is limited by its runs would end before it has minimised the finding.
+    assert ulp("fuzz", f"twins.py::{name}", "--time", "12s", "--seed", "1", *SMALL).status == 1
+    assert ulp("accept", "ulpfuzz-out", "--known", "known.jsonc", "--reason", "planted").status == 0
     assert f'"layout": "{word}"' in (tmp_path / "known.jsonc").read_text()
-    assert ulp("replay", path, "--known", "known.jsonc").status == 0
+    assert ulp("replay", "ulpfuzz-out", "--known", "known.jsonc").status == 0
 
 
 def test_a_bug_that_needs_no_form_is_shrunk_to_two_axes(ulp, tmp_path):
@@ -126,7 +121,7 @@ def test_sound_functions_pass_and_get_only_what_they_declare(ulp, tmp_path):
     assert all(f'"{word}"' in covered for word in ("rank 1", "rank 5", "rank 6", "in place"))
     for flags in (["--axes", "rows=2,rows=3,cols=4"], ["--in-place", "out=x"]):
         refused = ulp("check", "sound.py::two_axes", *flags)
-        assert "unsupported" in refused.out + refused.err
+        assert refused.status == 2 and "does not support this case" in refused.err
 
 
 @pytest.mark.parametrize("factor", [0, 2])

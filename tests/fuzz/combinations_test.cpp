@@ -73,9 +73,13 @@ Coverage::Share triples_after(const Harness& harness, int cases, double steered_
 
 TEST(Combinations, SteeringLeavesFewerTriplesUnmet) {
   for (const char* op : {"matmul", "layer_norm"}) {
+    // An output in place can never meet a broadcast input, and every triple here should be possible.
+    Target target = cpu_harness_of(op).target();
+    target.limits.in_place.clear();
+    const Harness harness(target);
     for (const std::uint64_t seed : {1, 2, 3}) {
       const auto unmet = [&](double steered_share) {
-        const Coverage::Share triples = triples_after(cpu_harness_of(op), 20'000, steered_share, seed);
+        const Coverage::Share triples = triples_after(harness, 20'000, steered_share, seed);
         return 1 - static_cast<double>(triples.met) / static_cast<double>(triples.of);
       };
       EXPECT_LT(unmet(0.4), unmet(0) / 4) << op << ", seed " << seed;
