@@ -40,7 +40,8 @@ std::vector<std::string> alternatives_from(const Json& json, bool takes_numbers 
 }
 
 std::string layout_word(const std::string& typed) {
-  std::vector<std::string> words{"strided", "step", "pad", "gap", "offset", "broadcast", "permuted", "axes", "in_place"};
+  std::vector<std::string> words{"strided",   "step",     "pad",  "gap",     "offset",
+                                 "broadcast", "permuted", "axes", "in_place"};
   for (const Order order : {Order::row, Order::col, Order::channels_last}) words.emplace_back(name_of(order));
   return folded(typed) == "nhwc" ? words.back() : words[find_name("layout", typed, words)];
 }

@@ -133,3 +133,19 @@ def test_a_profiler_that_holds_cupti_is_reported(ulp):
     assert ran.status == 0, ran.out + ran.err
     # Some versions of CUPTI take a second subscriber.
     assert bool(ran.json()["kernels"]) != ("kernels are not traced" in ran.err), ran.out + ran.err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "torch.softmax --axes rows=6,cols=70,rows=5 --in-place out=x",
+        "torch.softmax_backward --axes rows=64,cols=300,rows=50",
+        "torch.mean --axes rows=8,rows=64,cols=7,cols=7 --layout x=channels_last",
+        "torch.silu --axes rows=4,rows=2048,cols=4096 --in-place out=x --dtype bf16",
+        "torch.matmul --dims m=64,n=48,k=32 --attr beta=1 --layout c=broadcast=1",
+        "cudnn.tanh --dims rows=4096,cols=4096 --in-place out=x",
+    ],
+)
+def test_real_axes_a_bias_and_outputs_in_place_pass(ulp, arguments):
+    ran = ulp("check", *arguments.split())
+    assert ran.status == 0, ran.out + ran.err

@@ -38,27 +38,33 @@ TEST(RealAxes, EveryViewOfAnOperandFindsAnElementAtTheSamePlace) {
   std::set<std::pair<std::size_t, bool>> kinds;
   Case test_case = harness.default_case();
   for (int done = 0; done < 600; ++done) {
-    test_case = done % 2 == 0 ? draw_case(harness, SizeClass::tiny, random) : mutate_case(harness, test_case, SizeClass::tiny, random);
+    test_case = done % 2 == 0 ? draw_case(harness, SizeClass::tiny, random)
+                              : mutate_case(harness, test_case, SizeClass::tiny, random);
     ASSERT_EQ(case_from_json(to_json(test_case)).axes, test_case.axes);
     for (int operand = 0; operand < op.operand_count(); ++operand) {
       const Placement placement = harness.placements(test_case)[operand];
       const Index count = element_count(placement.geometry.shape);
       if (count == 0 || placement.access == Access::absent) continue;
       const Index position = random.between(0, count - 1);
-      const Axes real = real_coordinates(op, test_case, operand, coordinates_at(placement.geometry.shape, position));
+      const Axes real =
+          real_coordinates(op, test_case, operand, coordinates_at(placement.geometry.shape, position));
       const Geometry& memory = placement.in_memory();
-      ASSERT_EQ(placement.as_passed().offset_of(real), memory.offset_of(coordinates_at(memory.shape, position))) << to_json(test_case);
+      ASSERT_EQ(placement.as_passed().offset_of(real),
+                memory.offset_of(coordinates_at(memory.shape, position)))
+          << to_json(test_case);
       kinds.emplace(test_case.axes.size(), placement.scattered.has_value());
     }
   }
-  EXPECT_THAT(kinds, testing::IsSupersetOf(std::vector<std::pair<std::size_t, bool>>{{0, false}, {1, false}, {3, false}, {3, true}, {5, true}}));
+  EXPECT_THAT(kinds, testing::IsSupersetOf(std::vector<std::pair<std::size_t, bool>>{
+                         {0, false}, {1, false}, {3, false}, {3, true}, {5, true}}));
 }
 
 TEST(LayoutOfStrides, GivesThemExactlyOrNothingIfTheAxesOverlap) {
   for (const Geometry& real : {Geometry{{4, 3, 1, 1}, {3, 1, 3, 3}}, Geometry{{2, 3, 4}, {1, 0, 7}},
                                Geometry{{2, 2, 2, 2, 2}, {500, 101, 23, 7, 2}}, Geometry{{1, 5}, {1, 1}}})
     EXPECT_EQ(lay_out(real.shape, layout_of_strides(real, 0).value()).strides, real.strides);
-  EXPECT_EQ(layout_of_strides({{1, 5, 7}, {kAnyStride, 1, 5}}, 3), (Layout{.order = Order::col, .offset = 3}));
+  EXPECT_EQ(layout_of_strides({{1, 5, 7}, {kAnyStride, 1, 5}}, 3),
+            (Layout{.order = Order::col, .offset = 3}));
   EXPECT_EQ(layout_of_strides({{5, 3}, {1, 1}}, 0), std::nullopt);
 }
 
@@ -67,7 +73,9 @@ TEST(InPlace, BothArenasShowTheBugOnlyInPlace) {
   Checker resident({.device = DeviceKind::cpu, .from_bytes = 0, .tile_bytes = 1024});
   for (Checker* checker : {&held, &resident}) {
     const auto has_defect = [&](const std::string& target, const std::string& memory_of) {
-      const Case test_case = parse_case(R"({"target": ")" + target + R"(", "layout": {"pad": 3}, "operands": {"out": {"memory_of": ")" + memory_of + R"("}}})");
+      const Case test_case = case_from_json({{"target", target},
+                                             {"layout", {{"pad", 3}}},
+                                             {"operands", {{"out", {{"memory_of", memory_of}}}}}});
       const Outcome outcome = checker->check(harness_for(target), test_case, Effort::thorough);
       EXPECT_EQ(outcome.status, Status::judged);
       return outcome.has_defect();

@@ -96,9 +96,9 @@ typedef struct ulpfuzz_call {
   ulpfuzz_settings dims;
   ulpfuzz_settings attributes;
   ulpfuzz_settings options;
-  void* lane;      /* from the module's `open_lane` */
-  void* stream;    /* a cudaStream_t, the same for a lane's whole life; NULL on the CPU */
-  void* workspace; /* in `run`: aligned to 256 bytes, and full of garbage */
+  void* lane;            /* from the module's `open_lane` */
+  void* stream;          /* a cudaStream_t, the same for a lane's whole life; NULL on the CPU */
+  void* workspace;       /* in `run`: aligned to 256 bytes, and full of garbage */
   ulpfuzz_settings axes; /* empty, but for Python's targets: the dim and the size of each axis of the case */
 } ulpfuzz_call;
 
@@ -204,7 +204,7 @@ typedef struct ulpfuzz_target {
   const char* const* needed_operands;  /* optional in the op, but not for this target */
   const char* const* unused_operands;  /* optional in the op, and never given to this target */
   uint32_t flags;
-  /* Each is "OUTPUT=INPUT": in some cases the two have the same `data`, shape, dtype and strides. May be NULL. */
+  /* Each is "OUTPUT=INPUT": in some cases the two have the same `data` and strides. May be NULL. */
   const char* const* in_place;
 } ulpfuzz_target;
 
