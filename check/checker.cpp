@@ -100,7 +100,9 @@ Outcome Checker::check(const Harness& harness, const Case& test_case, Effort eff
                          *runs_of(harness, test_case, temporary ? *temporary : shared),
                          resources_for(harness))};
   };
-  return guarded(harness, check_it).outcome;
+  Outcome outcome = guarded(harness, check_it).outcome;
+  for (Violation& violation : outcome.violations) excuse_if_not_promised(harness.op(), test_case, violation);
+  return outcome;
 }
 
 CaseRun Checker::check_and_show(const Harness& harness, const Case& test_case, const CheckPlan& plan) {
@@ -131,7 +133,9 @@ Outcome Checker::check_finished(const Harness& harness, const Case& test_case, F
         finished_runs(harness.op(), test_case, call.contract(), std::move(finished));
     return {apply_checks(harness, test_case, {effort}, *runs, resources_for(harness))};
   };
-  return guarded(harness, check_it).outcome;
+  Outcome outcome = guarded(harness, check_it).outcome;
+  for (Violation& violation : outcome.violations) excuse_if_not_promised(harness.op(), test_case, violation);
+  return outcome;
 }
 
 std::unique_ptr<Screen> Checker::screen_of(const Harness& harness, Runs& runs) {
@@ -163,7 +167,9 @@ Outcome Checker::check_one_call(const Harness& harness, const Case& test_case) {
         one_run_of(runs_of(harness, test_case, arenas_for(harness.target().device)));
     return {apply_checks(harness, test_case, {}, *runs, resources_for(harness))};
   };
-  return guarded(harness, check_it).outcome;
+  Outcome outcome = guarded(harness, check_it).outcome;
+  for (Violation& violation : outcome.violations) excuse_if_not_promised(harness.op(), test_case, violation);
+  return outcome;
 }
 
 }  // namespace ulpfuzz

@@ -255,6 +255,12 @@ const Harness& harness_for(std::string_view target) {
   return harnesses.try_emplace(&found, found).first->second;
 }
 
+void excuse_if_not_promised(const Op& op, const Case& test_case, Violation& violation) {
+  if (violation.severity != Severity::defect || op.is_promised(test_case)) return;
+  violation.severity = Severity::hazard;
+  violation.summary += ", at other sizes than those of its problem";
+}
+
 void set_dtypes(Case& test_case, const Signature& signature) {
   for (std::size_t i = 0; i < signature.size(); ++i) test_case.operands[i].dtype = signature[i];
 }

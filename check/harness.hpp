@@ -10,6 +10,7 @@
 #include "kernels/runtime/placement.hpp"
 #include "kernels/runtime/target.hpp"
 #include "kernels/runtime/target_call.hpp"
+#include "reference/judge/violation.hpp"
 #include "reference/op/op.hpp"
 
 namespace ulpfuzz {
@@ -84,5 +85,8 @@ Index case_memory_limit();
 
 // Throws InputError if `bytes` is over that limit.
 void require_host_memory(double bytes);
+
+// Makes it a hazard if the case is not one that the target was meant for.
+void excuse_if_not_promised(const Op& op, const Case& test_case, Violation& violation);
 
 }  // namespace ulpfuzz

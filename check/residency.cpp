@@ -9,7 +9,8 @@ namespace ulpfuzz {
 bool Residency::applies(const Harness& harness, const Case& test_case) const {
   if (harness.target().device != device || harness.pipeline() != nullptr) return false;
   const Placements placements = harness.placements(test_case);
-  return ResidentArena::takes(test_case, placements) && Arena::image_bytes(placements) >= from_bytes;
+  return !harness.op().has_derived_inputs() && ResidentArena::takes(test_case, placements) &&
+         Arena::image_bytes(placements) >= from_bytes;
 }
 
 double Residency::host_bytes(const Harness& harness, const Case& test_case) const {

@@ -139,7 +139,8 @@ void HostRuns::write_inputs() {
     const Operand& operand = case_.operands[index];
     if (given_) {
       copy_elements((*given_)[index], inputs[index]);
-    } else if (!operand.file && !call_.placements()[index].scattered && queue_.native_stream() != nullptr &&
+    } else if (!operand.file && !call_.placements()[index].scattered && !tiling_.op().has_derived_inputs() &&
+               queue_.native_stream() != nullptr &&
                element_count(inputs[index].geometry.stored().shape) >= kFewestElementsForGpu) {
       arena_.generate_on_device(index, plan_fill(operand, case_.seed, inputs[index].geometry));
       fill_listed_values(operand, inputs[index]);
@@ -147,6 +148,7 @@ void HostRuns::write_inputs() {
       fill_operand(operand, case_.seed, inputs[index]);
     }
   }
+  if (!given_) tiling_.op().derive_inputs(case_, inputs);
   arena_.scatter_inputs();
 }
 

@@ -22,6 +22,7 @@ constexpr const char* kExitStatuses =
 struct SourceFlags {
   std::vector<std::string> compiler_flags;
   std::vector<std::string> files;
+  Typed reference;
 
   void add_to(Flags& own) {
     const auto has = [&](std::string_view name) { return std::ranges::count(own, name, &Flag::name) > 0; };
@@ -30,15 +31,25 @@ struct SourceFlags {
                    "For a .cu or .cpp target, such as '-I include -DTILE=64'; may be repeated"});
     own.push_back(
         {"--source", &files, "FILE", "A file of targets to use in place of the one that a case names"});
+    own.push_back({"--reference", &reference, "FILE",
+                   "Check a Python solution against a KernelBench problem, or a Definition in JSON"});
   }
 
-  void apply() const {
+  void apply(bool has_dims) const {
     std::vector<std::string> flags;
     for (const std::string& text : compiler_flags)
       std::ranges::move(within("--compiler-flags", [&] { return split_flags(text); }),
                         std::back_inserter(flags));
     // Paths are made absolute, because a finding stores the flags and may be replayed from another folder.
     if (!flags.empty()) flags = with_absolute_paths(flags, std::filesystem::current_path());
+    if (reference) {
+      if (std::error_code error; !std::filesystem::is_regular_file(*reference, error))
+        throw InputError("--reference: " + quoted_text(*reference) + " is not a file");
+      flags.push_back(std::string(kReferenceFlag) +
+                      std::filesystem::absolute(*reference).lexically_normal().string());
+      // Sizes that the user asks for are as good as the problem's own.
+      if (has_dims) flags.emplace_back(kAnyShapeFlag);
+    }
     set_compiler_flags(flags);
     for (const std::string& file : files) add_replacement({file, flags});
   }
@@ -144,10 +155,11 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw InputError(std::string(error.what()) + "; see --help");
   }
-  source_flags.apply();
+
   for (const Command& command : all_commands()) {
     if (!app.got_subcommand(command.title.name)) continue;
     common.given = given_flags(*app.get_subcommand(command.title.name));
+    source_flags.apply(std::ranges::count(common.given, "--dims", &Setting<Typed>::name) > 0);
     return command.run(common);
   }
   throw InputError("a command is needed\n" + app.help());

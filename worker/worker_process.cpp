@@ -14,6 +14,7 @@
 #include "core/quantity.hpp"
 #include "kernels/runtime/misuse.hpp"
 #include "kernels/runtime/shared_library.hpp"
+#include "kernels/runtime/sources.hpp"
 #include "kernels/runtime/status.hpp"
 #include "worker/trace_notice.hpp"
 
@@ -168,9 +169,12 @@ void WorkerProcess::record_death(Reason reason) {
   if (death.violation && device_fault_.empty()) throw_if_due_to_reference(death, reason == Reason::overdue);
   if (death.violation && !death.suspects.empty()) {
     const CaseRecorder::Suspect& first = death.suspects.front();
-    if (first.call > 0 && Json::accept(first.case_text)) {
+    const bool has_problem = first.case_text.find(kReferenceFlag) != std::string::npos;
+    if ((first.call > 0 || has_problem) && Json::accept(first.case_text)) {
       const Case test_case = case_from_json(Json::parse(first.case_text));
-      if (const CompositeOp* pipeline = harness_for(test_case.target).pipeline())
+      const Harness& harness = harness_for(test_case.target);
+      excuse_if_not_promised(harness.op(), test_case, *death.violation);
+      if (const CompositeOp* pipeline = harness.pipeline())
         pipeline->name_stage(test_case, first.call, *death.violation);
     }
   }

@@ -8,6 +8,17 @@
 namespace ulpfuzz::bench {
 namespace {
 
+std::vector<std::byte> filled_on_host(const Placement& placement, const Operand& operand,
+                                      std::uint64_t seed) {
+  std::vector<std::byte> bytes(
+      static_cast<std::size_t>(placement.geometry.span() * size_of(placement.dtype)));
+  fill_operand(operand, seed, {placement.dtype, placement.geometry, bytes.data()});
+  return bytes;
+}
+
+}  // namespace
+namespace {
+
 // No cache evicts strictly the oldest line, so writing its size once would leave some.
 constexpr Index kCacheSizesPerFlush = 2;
 
@@ -28,8 +39,18 @@ TimedCall::TimedCall(const Harness& harness, Case test_case, StreamContext& cont
       call_(harness.call(case_)) {
   call_.prepare(context);
   const std::vector<Slot> slots = make_slots(call_.placements());
+  std::vector<std::vector<std::byte>> derived(slots.size());
+  if (harness.op().has_derived_inputs()) {
+    Tensors inputs(slots.size());
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      if (!is_read(slots[i].placement.access)) continue;
+      derived[i] = filled_on_host(slots[i].placement, case_.operands[i], case_.seed);
+      inputs[i] = {slots[i].placement.dtype, slots[i].placement.geometry, derived[i].data()};
+    }
+    harness.op().derive_inputs(case_, inputs);
+  }
   for (std::size_t i = 0; i < slots.size(); ++i)
-    addresses_.push_back(place(slots[i].placement, case_.operands[i]));
+    addresses_.push_back(place(slots[i].placement, case_.operands[i], std::move(derived[i])));
   for (std::size_t i = 0; i < slots.size(); ++i) {
     if (const std::optional<int>& input = slots[i].placement.memory_of) addresses_[i] = addresses_[*input];
   }
@@ -44,7 +65,8 @@ std::byte* TimedCall::allocate(Index bytes) {
   return start;
 }
 
-std::byte* TimedCall::place(const Placement& placement, const Operand& operand) {
+std::byte* TimedCall::place(const Placement& placement, const Operand& operand,
+                            std::vector<std::byte> on_host) {
   if (placement.access == Access::absent) return nullptr;
   const Index bytes = placement.in_memory().span() * size_of(placement.dtype);
   const Index offset = placement.offset * size_of(placement.dtype);
@@ -52,12 +74,11 @@ std::byte* TimedCall::place(const Placement& placement, const Operand& operand) 
   if (!is_read(placement.access) || bytes == 0) return data;
 
   const FillPlan plan = plan_fill(operand, case_.seed, placement.geometry);
-  if (!placement.scattered && !operand.file && operand.literal.empty() && operand.overrides.empty()) {
+  if (on_host.empty() && !placement.scattered && !operand.file && operand.literal.empty() &&
+      operand.overrides.empty()) {
     queue_.generate(plan, data);
   } else {
-    std::vector<std::byte> on_host(
-        static_cast<std::size_t>(placement.geometry.span() * size_of(placement.dtype)));
-    fill_operand(operand, case_.seed, {placement.dtype, placement.geometry, on_host.data()});
+    if (on_host.empty()) on_host = filled_on_host(placement, operand, case_.seed);
     if (placement.scattered) {
       std::vector<std::byte> packed =
           std::exchange(on_host, std::vector<std::byte>(static_cast<std::size_t>(bytes)));

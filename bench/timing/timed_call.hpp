@@ -49,7 +49,8 @@ class TimedCall {
   };
 
   std::byte* allocate(Index bytes);
-  std::byte* place(const Placement& placement, const Operand& operand);
+  // `on_host` is empty unless the operand's values are already made.
+  std::byte* place(const Placement& placement, const Operand& operand, std::vector<std::byte> on_host);
 
   Case case_;
   double cost_;

@@ -87,6 +87,9 @@ std::string describe_linked_libraries(const std::set<std::string>& loaded_before
 }
 
 std::vector<Target> load_native_file(const TargetSource& source) {
+  if (std::ranges::any_of(source.flags,
+                          [](const std::string& flag) { return flag.starts_with(kReferenceFlag); }))
+    throw InputError("--reference takes a solution in Python, and not " + source.file);
   std::optional<ModuleBuild> build = build_of_supervisor(source);
   if (!build) {
     refuse_untrusted_flags(source.flags, given_compiler_flags());

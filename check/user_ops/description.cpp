@@ -32,14 +32,6 @@ std::string checked_name(const char* name, std::string_view what) {
   return std::string(text);
 }
 
-// "rows" counts rows, and "k" counts "k positions".
-std::string noun_for(const std::string& axis) {
-  if (axis == "cols") return "column";
-  if (axis == "batch") return axis;
-  const bool is_plural = axis.size() > 3 && axis.ends_with('s') && is_plain_name(axis);
-  return is_plural ? axis.substr(0, axis.size() - 1) : axis + " position";
-}
-
 DimSpec read_dim(const ulpfuzz_dim& abi) {
   const std::string name = checked_name(abi.name, "a dim");
   require_of_op(abi.role >= ULPFUZZ_PLAIN_DIM && abi.role <= ULPFUZZ_SUMMED_DIM,
@@ -129,6 +121,29 @@ void add_dims(const std::vector<DimSpec>& declared, OpDescription& op) {
                 "only one dim can be the row dim");
 }
 
+void require_distinct_names(const OpSchema& schema) {
+  std::set<std::string> seen;
+  for (const auto& names : {names_in(schema.operands), names_in(schema.dims), names_in(schema.attributes)}) {
+    for (const std::string& name : names)
+      require_of_op(seen.insert(name).second, "the name " + name + " is used twice");
+  }
+}
+
+std::string summary_of(const ulpfuzz_op& abi) {
+  const std::string own = abi.summary != nullptr && *abi.summary != '\0' ? abi.summary : "a user's op";
+  return own + (abi.budget != nullptr ? " (its budget is its author's)" : " (its budget is an estimate)");
+}
+
+}  // namespace
+
+// "rows" counts rows, and "k" counts "k positions".
+std::string noun_for(const std::string& axis) {
+  if (axis == "cols") return "column";
+  if (axis == "batch") return axis;
+  const bool is_plural = axis.size() > 3 && axis.ends_with('s') && is_plain_name(axis);
+  return is_plural ? axis.substr(0, axis.size() - 1) : axis + " position";
+}
+
 void add_derived_dims(OpDescription& op) {
   OpSchema& schema = op.schema;
   for (const std::vector<AxisFormula>& shape : op.shapes) {
@@ -148,20 +163,34 @@ void add_derived_dims(OpDescription& op) {
   }
 }
 
-void require_distinct_names(const OpSchema& schema) {
-  std::set<std::string> seen;
-  for (const auto& names : {names_in(schema.operands), names_in(schema.dims), names_in(schema.attributes)}) {
-    for (const std::string& name : names)
-      require_of_op(seen.insert(name).second, "the name " + name + " is used twice");
+double OpDescription::elements(const Case& test_case, bool (*is_counted)(Access)) const {
+  double total = 0;
+  for (std::size_t operand = 0; operand < shapes.size(); ++operand) {
+    double count = is_counted(schema.operands[operand].access) ? 1 : 0;
+    for (const AxisFormula& axis : shapes[operand])
+      count *= static_cast<double>(std::max<Index>(axis.length(test_case), 0));
+    total += count;
+  }
+  return total;
+}
+
+Index OpDescription::length_of(const Case& test_case, std::string_view axis) const {
+  for (const std::vector<AxisFormula>& shape : shapes) {
+    const auto found = std::ranges::find(shape, axis, &AxisFormula::text);
+    if (found != shape.end()) return std::max<Index>(found->length(test_case), 0);
+  }
+  throw std::logic_error(fmt::format("{} has no axis {}", schema.name, axis));
+}
+
+void OpDescription::require_lengths(const Case& test_case) const {
+  const bool has_results = elements(test_case, is_written) > 0;
+  for (const std::vector<AxisFormula>& shape : shapes) {
+    for (const AxisFormula& axis : shape) {
+      const Index least = has_results || !axis.is_one_dim() ? 1 : 0;
+      if (axis.length(test_case) < least) throw InputError(axis.text() + " must be at least 1");
+    }
   }
 }
-
-std::string summary_of(const ulpfuzz_op& abi) {
-  const std::string own = abi.summary != nullptr && *abi.summary != '\0' ? abi.summary : "a user's op";
-  return own + (abi.budget != nullptr ? " (its budget is its author's)" : " (its budget is an estimate)");
-}
-
-}  // namespace
 
 bool OpDescription::has_dim(int operand, std::string_view dim) const {
   return std::ranges::any_of(

@@ -16,7 +16,15 @@ struct OpDescription {
   std::vector<std::vector<AxisFormula>> shapes;  // by operand
 
   bool has_dim(int operand, std::string_view dim) const;
+  double elements(const Case& test_case, bool (*is_counted)(Access)) const;
+  Index length_of(const Case& test_case, std::string_view axis) const;
+  void require_lengths(const Case& test_case) const;  // throws InputError
 };
+
+std::string noun_for(const std::string& axis);
+
+// One for each axis that is not just a dim.
+void add_derived_dims(OpDescription& op);
 
 // Throws InputError, naming the op and the cause. Calls none of the op's functions.
 OpDescription read_description(const ulpfuzz_op& abi);

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <ctime>
 #include <list>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -110,13 +111,14 @@ class ModuleOp final : public BlackBoxOp {
   double work(const Case& test_case) const override {
     const auto [terms, intermediates] = work_model_.estimate(test_case);
     return kBlackBoxWorkPerTerm * terms + kBlackBoxWorkPerIntermediate * intermediates +
-           kBlackBoxWorkPerElement * (elements(test_case, is_read) + 2 * elements(test_case, is_written));
+           kBlackBoxWorkPerElement *
+               (description_.elements(test_case, is_read) + 2 * description_.elements(test_case, is_written));
   }
 
   double reference_bytes(const Case& test_case) const override {
     return kBlackBoxBytesPerIntermediate * work_model_.estimate(test_case).intermediates +
-           kBlackBoxBytesPerInput * elements(test_case, is_read) +
-           kBlackBoxBytesPerOutput * elements(test_case, is_written);
+           kBlackBoxBytesPerInput * description_.elements(test_case, is_read) +
+           kBlackBoxBytesPerOutput * description_.elements(test_case, is_written);
   }
 
   Reference reference(const Case& test_case, const Tensors& inputs, const Contract& contract) const override {
@@ -134,7 +136,8 @@ class ModuleOp final : public BlackBoxOp {
   std::optional<double> time_reference(Case test_case,
                                        const std::function<void(const Case&)>& validate_size) const {
     try {
-      if (elements(test_case, is_read) + elements(test_case, is_written) > kMostElementsTimed)
+      if (description_.elements(test_case, is_read) + description_.elements(test_case, is_written) >
+          kMostElementsTimed)
         return std::nullopt;
       repair(test_case);
       validate_size(test_case);
@@ -158,13 +161,7 @@ class ModuleOp final : public BlackBoxOp {
   }
 
   void validate_rules(const Case& test_case) const override {
-    const bool has_results = elements(test_case, is_written) > 0;
-    for (const std::vector<AxisFormula>& shape : description_.shapes) {
-      for (const AxisFormula& axis : shape) {
-        const Index least = has_results || !axis.is_one_dim() ? 1 : 0;
-        if (axis.length(test_case) < least) throw InputError(axis.text() + " must be at least 1");
-      }
-    }
+    description_.require_lengths(test_case);
     for (int operand = 0; operand < operand_count(); ++operand) {
       const OperandSpec& spec = schema().operands[operand];
       if (spec.content == Content::labels)
@@ -180,22 +177,7 @@ class ModuleOp final : public BlackBoxOp {
   }
 
   Index derived_extent(const Case& test_case, std::string_view dim) const override {
-    for (const std::vector<AxisFormula>& shape : description_.shapes) {
-      const auto axis = std::ranges::find(shape, dim, &AxisFormula::text);
-      if (axis != shape.end()) return std::max<Index>(axis->length(test_case), 0);
-    }
-    return Op::derived_extent(test_case, dim);
-  }
-
-  double elements(const Case& test_case, bool (*is_counted)(Access)) const {
-    double total = 0;
-    for (int operand = 0; operand < operand_count(); ++operand) {
-      double count = is_counted(access(test_case, operand)) ? 1 : 0;
-      for (const AxisFormula& axis : description_.shapes[operand])
-        count *= static_cast<double>(std::max<Index>(axis.length(test_case), 0));
-      total += count;
-    }
-    return total;
+    return description_.length_of(test_case, dim);
   }
 
   // The search draws only valid values, but those from a file or typed by a user may be anything.
@@ -216,14 +198,33 @@ class ModuleOp final : public BlackBoxOp {
   mutable WorkModel work_model_{description_};
 };
 
+struct OwnOps {
+  std::mutex mutex;
+  std::list<ModuleOp> of_modules;
+  std::map<const void*, std::unique_ptr<Op>> adopted;  // by the target's `self`
+};
+
+OwnOps& own_ops() {
+  static OwnOps ops;
+  return ops;
+}
+
 }  // namespace
 
 void time_user_op(const Op& op, const Case& usual, const Limits& limits,
                   const std::function<void(const Case&)>& validate) {
-  dynamic_cast<const ModuleOp&>(op).measure_work(usual, limits, validate);
+  if (const auto* own = dynamic_cast<const ModuleOp*>(&op)) own->measure_work(usual, limits, validate);
+}
+
+void adopt_op(const Target& target, std::unique_ptr<Op> op) {
+  const std::scoped_lock lock(own_ops().mutex);
+  own_ops().adopted[target.abi.self] = std::move(op);
 }
 
 const Op& op_of(const Target& target) {
+  const std::scoped_lock lock(own_ops().mutex);
+  if (const auto adopted = own_ops().adopted.find(target.abi.self); adopted != own_ops().adopted.end())
+    return *adopted->second;
   const auto own = items_of(target.module.ops);
   std::vector<std::string> names;
   for (const ulpfuzz_op* op : own) {
@@ -235,10 +236,7 @@ const Op& op_of(const Target& target) {
   const std::size_t found = find_name("op", target.op, names);
   if (found >= own.size()) return *all_ops()[found - own.size()];
 
-  static std::mutex mutex;
-  static std::list<ModuleOp> ops;
-  const std::scoped_lock lock(mutex);
-  return ops.emplace_back(read_description(*own[found]));
+  return own_ops().of_modules.emplace_back(read_description(*own[found]));
 }
 
 }  // namespace ulpfuzz

@@ -10,6 +10,9 @@ namespace ulpfuzz {
 // Throws InputError if there is none, or if the module describes it badly.
 const Op& op_of(const Target& target);
 
+// Gives a target an op that no module describes.
+void adopt_op(const Target& target, std::unique_ptr<Op> op);
+
 // Times the reference of a user's op at dims near those of `usual`. `validate` throws for too large a case.
 void time_user_op(const Op& op, const Case& usual, const Limits& limits,
                   const std::function<void(const Case&)>& validate);

@@ -104,7 +104,8 @@ void Coverage::add(const Case& test_case, const Outcome& outcome, std::string_vi
   const Harness& harness = harness_for(test_case.target);
   Signature signature;
   for (const Operand& operand : test_case.operands) signature.push_back(operand.dtype);
-  const std::string name = declared_name(harness, signature);
+  // Sizes that the target was not meant for cannot stand in for those that it was.
+  const std::string name = harness.op().is_promised(test_case) ? declared_name(harness, signature) : "";
   Verdicts of_no_declared_dtypes;
   Verdicts& verdicts = name.empty() ? of_no_declared_dtypes : declared[name];
   if (outcome.status != Status::judged) count_long_dims(harness.op(), test_case, verdicts.long_not_run);

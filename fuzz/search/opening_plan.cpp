@@ -39,6 +39,8 @@ constexpr double kPartForAUsersOp = 0.5;
 constexpr double kFirstLargeCost = 100e6;
 constexpr double kLeastLargeCost = 30e6;
 
+constexpr int kTimesAtTheOnlyShape = 3;
+
 constexpr Index kLargestSide = Index{1} << 22;
 constexpr Index kLargestOpeningBatch = 32;
 
@@ -112,6 +114,11 @@ std::vector<std::size_t> tall_dims(const Harness& harness) {
   return dims;
 }
 
+// Other ordinary values than the default ones, which may all be positive.
+void draw_plain_values(Case& test_case, Index number) {
+  for (Operand& operand : test_case.operands) operand.recipe = {.scale = static_cast<int>((number - 1) % 3)};
+}
+
 // Tall cases use f32 if they can: f64 takes three times as long to judge, and 16 bits cannot hold a long sum.
 std::size_t tall_signature(const Harness& harness) {
   const std::vector<Signature>& all = harness.signatures();
@@ -144,6 +151,12 @@ OpeningPlan::OpeningPlan(const Harness& harness, const OpeningBudget& budget, st
   const std::size_t signatures = harness.signatures().size();
   const auto any_base = [&] { return base_case(random.bits()); };
 
+  // A kernel that is for one shape is tried at that, whatever it costs, and more than once in case it keeps
+  // state.
+  Case other = base_case(0);
+  ++other.dims.front().value;
+  for (int time = 0; time < kTimesAtTheOnlyShape && !harness.op().is_promised(other); ++time)
+    steps_.push_back({.base = base_case(0), .is_as_it_is = true});
   // The op's default sizes are small, and so give the plainest finding; a user's are those of their model.
   for (std::size_t i = 0; i < signatures; ++i) {
     const Case base = base_case(i);
@@ -387,6 +400,10 @@ std::optional<Case> OpeningPlan::make(Index number) const {
   const bool is_repeat = number >= size();
   Case base = step.base;
   draw_seed(random, base);
+  if (step.is_as_it_is) {
+    if (number > 0) draw_plain_values(base, number);
+    return is_valid(harness_, base) ? std::optional(base) : std::nullopt;
+  }
   if (is_repeat) {
     set_dtypes(base, random.pick(harness_.signatures()));
     draw_ordinary_settings(harness_, random, base);

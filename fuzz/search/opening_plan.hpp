@@ -34,6 +34,7 @@ class OpeningPlan {
     ScalableShape shape;
     double cost = 0;
     std::optional<std::size_t> tall_dim;  // in place of the shape
+    bool is_as_it_is = false;             // the base is not scaled
   };
 
   Case base_case(std::size_t signature) const;

@@ -59,7 +59,8 @@ Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, c
   if (kind == RecipeKind::labels ||
       ((kind == RecipeKind::masked || kind == RecipeKind::padded) && !logits && random.chance(0.7)))
     kind = RecipeKind::normal;
-  const Format format = format_of(test_case.operands[operand].dtype);
+  const DType dtype = test_case.operands[operand].dtype;
+  const Format format = format_of(is_integer(dtype) ? DType::f32 : dtype);
   const RecipeInfo& info = info_of(kind);
   Recipe recipe = info.defaults;
   if (info.has_scale) recipe.scale = draw_scale(format, random);
@@ -99,7 +100,8 @@ std::vector<int> summands_of(const Op& op, const Case& test_case) {
   for (int index = 0; index < op.operand_count(); ++index) {
     const OperandSpec& spec = op.schema().operands[index];
     if (is_read(op.access(test_case, index)) && !spec.optional && spec.content != Content::labels &&
-        op.axis_with(index, DimRole::reduction) && test_case.operands[index].layout.broadcast == 0)
+        spec.content != Content::derived && op.axis_with(index, DimRole::reduction) &&
+        test_case.operands[index].layout.broadcast == 0)
       summands.push_back(index);
   }
   return summands;

@@ -45,6 +45,11 @@ const Target& target_of_source(std::string_view name, const TargetSource& source
 const Target* find_loaded_target(std::string_view name);
 std::vector<const Target*> loaded_targets();
 
+// Among the flags of a Python file: the path of the problem that it solves, and that it is meant for other
+// sizes than that problem's.
+constexpr std::string_view kReferenceFlag = "--reference=";
+constexpr std::string_view kAnyShapeFlag = "--any-shape";
+
 // The flags from the command line. They apply to the files that it names, and are appended to a case's own
 // flags.
 void set_compiler_flags(std::vector<std::string> flags);

@@ -110,6 +110,11 @@ Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
 
 }  // namespace
 
+std::mutex& one_at_a_time() {
+  static std::mutex mutex;
+  return mutex;
+}
+
 TargetCall::TargetCall(const Target& target, const Case& test_case, Placements placements, double cost)
     : target_(target), placements_(std::move(placements)), cost_(cost), axes_(fitted_axes(test_case)) {
   for (std::size_t i = 0; i < placements_.size(); ++i)
@@ -148,8 +153,7 @@ TargetCall::~TargetCall() {
 }
 
 void TargetCall::in_target(Watchdog::Stage stage, const std::function<void()>& body) {
-  static std::mutex one_at_a_time;
-  std::unique_lock turn(one_at_a_time, std::defer_lock);
+  std::unique_lock turn(one_at_a_time(), std::defer_lock);
   if ((target_.abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0) turn.lock();  // before the deadline starts
   InTarget inside(stage, cost_);
   try {

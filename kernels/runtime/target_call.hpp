@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <optional>
 
 #include "core/contract.hpp"
@@ -16,6 +17,10 @@ struct CallSource {
   std::string statement;
   std::string flags;
 };
+
+// Held for each call of a target that has ULPFUZZ_ONE_AT_A_TIME, and by other work that must not overlap
+// those.
+std::mutex& one_at_a_time();
 
 // The target and the case must outlive it. The thread's Watchdog is told whenever the target's code runs.
 class TargetCall {

@@ -1,6 +1,5 @@
 // Judges a call that a user's own process has made, against the contract of the target that stands for it.
 #include <algorithm>
-#include <cfenv>
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -13,27 +12,12 @@
 #include "core/error.hpp"
 #include "core/layout_of_strides.hpp"
 #include "findings/finding_text.hpp"
+#include "python/capi/float_mode.hpp"
 #include "python/capi/questions.hpp"
 #include "reference/op/real_axes.hpp"
 
 namespace ulpfuzz {
 namespace {
-
-// Sets the default floating-point mode, which the reference needs, and afterwards restores the user's, such
-// as flush-to-zero.
-class DefaultFloatMode {
- public:
-  DefaultFloatMode() {
-    std::fegetenv(&users_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-  ~DefaultFloatMode() { std::fesetenv(&users_); }
-
- private:
-  std::fenv_t users_{};
-};
 
 // Wraps a target so that its contract for the user's GPU can be asked for without running it there.
 // The real target would be told of the first GPU, which need not be the user's.

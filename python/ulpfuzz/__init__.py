@@ -6,6 +6,7 @@ from ._contract import Contract
 from ._custom_op import op
 from ._declaration import Limit, target
 from ._errors import EnvironmentFailure, InputError, Unsupported
+from ._matches import assert_matches
 from ._search import Finding, Result, assert_correct, fuzz
 from ._watch import watch
 
@@ -20,6 +21,7 @@ __all__ = [
     "Result",
     "Unsupported",
     "assert_correct",
+    "assert_matches",
     "compiling",
     "fuzz",
     "op",

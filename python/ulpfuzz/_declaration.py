@@ -51,6 +51,8 @@ class Declaration:
     overwrites: Sequence[str]
     ranks: Sequence[object] = ()
     in_place: Sequence[str] = ()
+    reference: Callable[..., Any] | None = None  # this and the next stand in place of `op`
+    inputs: Callable[..., Any] | None = None
     wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None  # such as torch.compile
     summary: str = ""  # for `ulpfuzz list`, in place of the docstring
     broadcasts_updated: bool = False  # it returns an updated operand, which it may get as a broadcast one
@@ -65,11 +67,26 @@ def as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
+def _check_problem(reference: object, inputs: object, arrays: str | None, only_for_ops: list[str]) -> None:
+    if not callable(inputs):
+        raise InputError("a target with a reference needs inputs=, a function that makes its arguments")
+    if reference is not None and not callable(reference):
+        raise InputError(f"reference= takes a function or a module, not {type(reference).__name__}")
+    if arrays not in (None, "torch"):
+        raise InputError(
+            "a target with a reference gets PyTorch's tensors; for other arrays, use @ulpfuzz.op"
+        )
+    if only_for_ops:
+        raise InputError(f"a target with a reference does not take {only_for_ops[0]}")
+
+
 def target(
-    op: str,
+    op: str | None = None,
     *,
+    reference: Callable[..., Any] | None = None,
+    inputs: Callable[..., Any] | None = None,
     dtypes: Iterable[object] | str = ("f32",),
-    arrays: str = "numpy",
+    arrays: str | None = None,
     device: str | None = None,
     contract: ContractLike = None,
     name: str | None = None,
@@ -87,9 +104,24 @@ def target(
     ranks: Iterable[int] | int | str = (),
     in_place: Iterable[str] | str = (),
 ) -> Callable[[Function], Function]:
-    """Makes a function a target for `op`, and returns it unchanged. docs/python.md explains each argument."""
-    if not isinstance(op, str):
-        raise InputError('ulpfuzz.target needs the name of an op, as in @ulpfuzz.target("softmax")')
+    """Makes a function a target, and returns it unchanged. docs/python.md explains each argument.
+
+    It computes `op`, or else what `reference` does on the arguments that `inputs` makes.
+    """
+    if inputs is None and reference is None and not isinstance(op, str):
+        raise InputError(
+            'ulpfuzz.target needs the name of an op, as in @ulpfuzz.target("softmax"), or reference= and inputs='
+        )
+    if inputs is not None or reference is not None:
+        of_ops = {
+            "an op": op,
+            "attributes": attributes,
+            "empty": empty,
+            "squeeze": squeeze,
+            "ranks": ranks,
+            "in_place": in_place,
+        }
+        _check_problem(reference, inputs, arrays, [name for name, given in of_ops.items() if given])
     caller = sys._getframe(1)
     file, line = caller.f_code.co_filename, caller.f_lineno
 
@@ -100,9 +132,9 @@ def target(
                 file,
                 line,
                 op,
-                name or str(getattr(function, "__name__", op)).strip("<>"),
+                name or str(getattr(function, "__name__", op or type(function).__name__)).strip("<>"),
                 as_list(dtypes),
-                arrays,
+                arrays or ("numpy" if inputs is None else "torch"),
                 device or ("cuda" if arrays == "cupy" else "cpu"),
                 contract,
                 as_list(layouts),
@@ -118,6 +150,8 @@ def target(
                 as_list(overwrites),
                 range(1, 6) if isinstance(ranks, str) and ranks == "any" else as_list(ranks),
                 as_list(in_place),
+                reference,
+                inputs,
             )
         )
         return function

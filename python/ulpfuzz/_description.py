@@ -136,7 +136,7 @@ def describe(target: FunctionTarget) -> dict[str, Any]:
         "dtypes": _signatures(target),
         "layouts": _layouts(target.declaration) if target.arrays.has_strides else 0,
         "options": options,
-        "limits": _limits(target),
+        "limits": _limits(target) + target.inferred_limits,
         "fixed_attributes": _fixed_attributes(target),
         "needed_operands": [
             name for name in optional if binding.needs(name) or "grad_" + name in op.operands
@@ -148,7 +148,7 @@ def describe(target: FunctionTarget) -> dict[str, Any]:
         "several": binding.takes_several_axes,
         "dim_option": DIM_OPTION if binding.has_dim_option else "",
         "broadcasts_updated": target.declaration.broadcasts_updated,
-        "has_supports": target.declaration.supports is not None or bool(target.overwritten),
+        "has_supports": target.has_supports,
         "algorithm_signs": [
             {"in_name": text, "algorithm": ALGORITHMS.index(algorithm)}
             for text, algorithm in target.declaration.algorithm_signs

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._arrays import arrays_for
@@ -16,6 +16,9 @@ from ._errors import InputError, Unsupported, describe_exception, require_among
 from ._misuse import Misuse, hint_for
 from ._schema import Definitions, OpSchema, dtype_named, gradients_of, long_name_of, op_named
 
+if TYPE_CHECKING:
+    from ._repro.function_source import FunctionSource
+
 
 def _structure_of(returned: object) -> object:
     """What the function returned, with True in place of each array. A repro unpacks the result by it."""
@@ -25,6 +28,8 @@ def _structure_of(returned: object) -> object:
 
 
 class FunctionTarget:
+    is_solution = False  # its file declares nothing, and --reference names its problem
+
     def __init__(
         self, declaration: Declaration, name: str, binding: Binding, op: OpSchema, is_builtin: bool
     ) -> None:
@@ -38,6 +43,8 @@ class FunctionTarget:
         self.is_builtin = is_builtin
         self.poisons_new_arrays = not is_builtin  # a framework's own ops allocate in C++, not by `empty`
         self.overwritten = self._overwritten()
+        self.has_supports = declaration.supports is not None or bool(self.overwritten)
+        self.inferred_limits: list[dict[str, Any]] = []  # beside the declared ones
         self.returned_structure: object = None  # by the latest call, for a repro
         self._contract = declaration.backward_contract if self.is_gradient else declaration.contract
         if not callable(self._contract):
@@ -65,6 +72,9 @@ class FunctionTarget:
             if "grad_" + spec.name in self.op.operands and spec.is_read != self.binding.takes(spec.name):
                 verb = "take" if spec.is_read else "return, and not take,"
                 raise InputError(f"with backward=True it must {verb} {spec.name}")
+
+    def extend_repro(self, source: "FunctionSource", folder: str) -> None:
+        """Adds what a repro needs, beyond the user's own function, to call it as a worker does."""
 
     def invocation(self, call: Call) -> Invocation:
         return self.binding.invocation(call, self.op if self.is_gradient else None)

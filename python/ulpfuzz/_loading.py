@@ -40,11 +40,10 @@ def _import(file: Path) -> ModuleType:
     return module
 
 
-def declarations_in(file: Path) -> list[Declaration]:
-    """Imports the file. Its targets are those that it declares, or whose functions it imports by name."""
+def imported(file: Path) -> ModuleType:
     files_being_imported.append(file)
     try:
-        module = _import(file)
+        return _import(file)
     except SyntaxError as error:
         code = f"\n    {error.text.strip()}" if error.text else ""
         place = f"{error.filename or file}:{error.lineno or 1}"
@@ -58,10 +57,15 @@ def declarations_in(file: Path) -> list[Declaration]:
         raise InputError(f"{file} fails on import: {describe_exception(error, str(file))}") from None
     finally:
         files_being_imported.pop()
-    names = {id(value) for value in vars(module).values()}
+
+
+def declarations_in(file: Path) -> list[Declaration]:
+    """Imports the file. Its targets are those that it declares, or whose functions it imports by name."""
+    names = {id(value) for value in vars(imported(file)).values()}
     found = [each for each in declarations if each.file == str(file) or id(each.function) in names]
     if not found:
         raise InputError(
-            f'{file} has no target; put a line such as @ulpfuzz.target("softmax") above a function'
+            f'{file} has no target; put a line such as @ulpfuzz.target("softmax") above a function, '
+            "or name the problem that it solves with --reference"
         )
     return found

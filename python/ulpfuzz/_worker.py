@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import hashlib
 import importlib
 import json
 import os
@@ -27,7 +28,7 @@ from ._errors import (
 )
 from ._fingerprint import fingerprint
 from ._function_target import FunctionTarget, targets_of
-from ._loading import declarations_in
+from ._loading import declarations_in, imported
 from ._misuse import Misuse
 from ._modules import UserModules
 from ._reference import evaluate
@@ -61,12 +62,27 @@ _this_thread = threading.local()
 _answers: dict[int, Any] = {}  # each thread's latest, kept alive while the core reads it
 
 
-def _register(
-    declaration: Declaration, family: str, code_hash: str, ops: Definitions
-) -> list[dict[str, Any]]:
-    """Adds the declaration's targets, and describes them. A built-in one has no `code_hash`."""
+def _targets_of(
+    declaration: Declaration, family: str, is_builtin: bool, ops: Definitions
+) -> list[FunctionTarget]:
+    name = f"{family}.{declaration.name}"
+    if declaration.inputs is None:
+        return targets_of(declaration, name, is_builtin, ops)
+    return _with_pytorch("targets").declared_targets(declaration, name)  # type: ignore[no-any-return]
+
+
+def _with_pytorch(module: str) -> Any:
+    """A module of `_problems`. Most workers never need those, or PyTorch."""
+    try:
+        return importlib.import_module(f"{__package__}._problems.{module}")
+    except ModuleNotFoundError as error:
+        raise EnvironmentFailure(f"{sys.executable}: {error}; ULPFUZZ_PYTHON names another Python") from None
+
+
+def _register(targets: list[FunctionTarget], code_hash: str) -> list[dict[str, Any]]:
+    """Adds the targets, and describes them. A built-in one has no `code_hash`."""
     described = []
-    for target in targets_of(declaration, f"{family}.{declaration.name}", not code_hash, ops):
+    for target in targets:
         triton = f"triton {sys.modules['triton'].__version__}" if sys.modules.get("triton") else ""
         versions = code_hash, target.arrays.version(), triton, f"Python {platform.python_version()}"
         libraries = ", ".join(filter(None, versions))
@@ -98,7 +114,7 @@ def _describe_file(file: Path) -> dict[str, Any]:
     described, ops = [], _ops_for(file, earlier)
     for each in found:
         try:
-            described += _register(each, file.stem, code_hash, ops)
+            described += _register(_targets_of(each, file.stem, False, ops), code_hash)
         except (InputError, EnvironmentFailure) as error:
             raise type(error)(f"{each.file}:{each.line}: {each.name}: {error}") from None
     return {"targets": described}
@@ -111,10 +127,21 @@ def _describe_family(family: str) -> dict[str, Any]:
     except ImportError as error:
         raise EnvironmentFailure(f"{sys.executable}: {error}; ULPFUZZ_PYTHON names another Python") from None
     found = [each for each in declarations if os.path.dirname(each.file) in package.__path__]
-    return {"targets": [target for each in found for target in _register(each, family, "", {})]}
+    return {
+        "targets": [target for each in found for target in _register(_targets_of(each, family, True, {}), "")]
+    }
+
+
+@functools.cache
+def _describe_solution(file: Path, reference: Path, any_shape: bool) -> dict[str, Any]:
+    targets = _with_pytorch("targets").solution_targets(file, vars(imported(file)), reference, any_shape)
+    hashes = f"{file.name} {fingerprint(file)}, {reference.name} {hashlib.sha256(reference.read_bytes()).hexdigest()[:12]}"
+    return {"targets": _register(targets, hashes)}
 
 
 def _describe(request: dict[str, Any]) -> dict[str, Any]:
+    if request.get("reference"):
+        return _describe_solution(Path(request["file"]), Path(request["reference"]), request["any_shape"])
     return _describe_file(Path(request["file"])) if "file" in request else _describe_family(request["family"])
 
 
@@ -124,8 +151,25 @@ def _write_repro(request: dict[str, Any]) -> dict[str, Any]:
     return write_repro(_targets[request["number"]], request, _targets)
 
 
+def _about_a_problem(request: dict[str, Any]) -> dict[str, Any]:
+    _keep_thread_state()
+    answer = getattr(_with_pytorch("requests"), request["type"])
+    try:
+        return answer(_targets[request["number"]], request)  # type: ignore[no-any-return]
+    except Exception as error:
+        is_full = _status_of(error) == _native.OUT_OF_MEMORY or any(
+            each in str(error) for each in _OUT_OF_MEMORY_WORDS
+        )
+        return {"out_of_memory" if is_full else "unsupported": str(error).partition("\n")[0]}
+
+
 # The core's requests, by their "type".
-_HANDLERS = {"describe": _describe, "repro": _write_repro}
+_HANDLERS = {
+    "describe": _describe,
+    "repro": _write_repro,
+    "derive_inputs": _about_a_problem,
+    "expect": _about_a_problem,
+}
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:

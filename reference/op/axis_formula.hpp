@@ -1,7 +1,8 @@
-// The length of one axis of a user's op or of a pipeline, such as "2*cols" or "n - k + 1".
+// The length of one axis of a user's op or of a pipeline, such as "2*cols" or "(n - k)/2 + 1".
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,7 +30,8 @@ class AxisFormula {
   struct Factor {
     char operation;  // what comes before it
     std::string dim;
-    Index number = 0;  // if there is no dim
+    Index number = 0;                              // if there is no dim
+    std::shared_ptr<const AxisFormula> bracketed;  // in place of either
   };
 
   std::string text_;

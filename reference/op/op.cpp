@@ -40,7 +40,8 @@ void validate_operand(const Operand& operand, const OperandSpec& spec, Access ac
       spec.content == Content::labels
           ? is_integer(operand.dtype) && operand.dtype != DType::boolean
           : !is_integer(operand.dtype) || (spec.content == Content::mask && operand.dtype == DType::boolean);
-  if (!fits) throw InputError(fmt::format("its dtype cannot be {}", name_of(operand.dtype)));
+  if (!fits && spec.content != Content::derived)
+    throw InputError(fmt::format("its dtype cannot be {}", name_of(operand.dtype)));
   const int rank = shape.rank();
   if ((operand.layout.broadcast >> rank) != 0) {
     throw InputError(fmt::format("it has axes 0 to {}, and no other can be broadcast", rank - 1));

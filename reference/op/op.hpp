@@ -36,9 +36,10 @@ struct AttributeSpec {
 // What an input's numbers mean, which decides what the search puts there.
 enum class Content {
   numbers,
-  logits,  // they are exponentiated
-  mask,    // booleans that keep, or numbers that are added to logits
-  labels,  // whole numbers below the dim that `label_dim` names
+  logits,   // they are exponentiated
+  mask,     // booleans that keep, or numbers that are added to logits
+  labels,   // whole numbers below the dim that `label_dim` names
+  derived,  // of any dtype: the op makes them from the recipe's, as by sorting
 };
 
 struct OperandSpec {
@@ -121,6 +122,16 @@ class Op {
 
   // False if the reference follows the target's choice among several, as TieBreaking describes.
   virtual bool has_one_right_answer() const { return true; }
+
+  // False for a case that the target's author never meant it for, where a failure is only a hazard.
+  virtual bool is_promised(const Case& /*test_case*/) const { return true; }
+
+  // Whether an input has `Content::derived`. If so, `derive_inputs` must be called once all the inputs hold
+  // their recipes' values, in host memory. It replaces those of the derived ones.
+  bool has_derived_inputs() const {
+    return std::ranges::count(schema_.operands, Content::derived, &OperandSpec::content) > 0;
+  }
+  virtual void derive_inputs(const Case& /*test_case*/, const Tensors& /*inputs*/) const {}
 
   virtual Access access(const Case& test_case, int operand) const;
 

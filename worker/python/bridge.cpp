@@ -6,9 +6,11 @@
 #include <list>
 #include <nlohmann/json.hpp>
 
+#include "check/user_ops/module_op.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
 #include "kernels/runtime/watchdog.hpp"
+#include "worker/python/problem_op.hpp"
 #include "worker/python/python_op.hpp"
 #include "worker/worker_process.hpp"
 
@@ -129,8 +131,11 @@ std::vector<Target> targets_from_python(const Json& request) {
                .module = {.libraries = libraries.emplace_back(json.at("libraries")).c_str()},
                .limits = limits_from_python(json),
                .worker_kind = WorkerKind::python});
-    if (const Json& op = json.at("own_op"); !op.is_null())
+    if (const Json& op = json.at("own_op"); op.contains("signatures")) {
+      adopt_op(target, make_problem_op(op, json.at("number"), target.device));
+    } else if (!op.is_null()) {
       target.module.ops = ops.emplace_back(op, python_evaluate<0>, python_evaluate<1>).as_list();
+    }
     for (const auto& [name, choices] : json.at("options").items())
       target.options.push_back({name, choices, 0, std::ssize(choices) - 1, 0});
     for (const Json& sign : json.at("algorithm_signs"))
@@ -140,7 +145,12 @@ std::vector<Target> targets_from_python(const Json& request) {
 }
 
 const SourceKindRegistration kPythonFiles({".py"}, [](const TargetSource& source) {
-  return targets_from_python({{"type", "describe"}, {"file", source.file}});
+  Json request{{"type", "describe"}, {"file", source.file}, {"reference", ""}, {"any_shape", false}};
+  for (const std::string& flag : source.flags) {
+    if (flag.starts_with(kReferenceFlag)) request["reference"] = flag.substr(kReferenceFlag.size());
+    if (flag == kAnyShapeFlag) request["any_shape"] = true;
+  }
+  return targets_from_python(request);
 });
 
 const FamilyRegistration kTorchFamily(

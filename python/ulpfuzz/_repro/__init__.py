@@ -39,7 +39,10 @@ def write_repro(
     """Gives {"source", "copies"}, or {"unsupported"} with the reason. Earlier calls index `targets`."""
     try:
         if request["source"]:
-            function = import_users_file(target.declaration, Path(request["source"]), request["modules"])
+            function = import_users_file(
+                target.declaration, Path(request["source"]), request["modules"], target.is_solution
+            )
+            target.extend_repro(function, request["modules"])
         else:
             function = quote_builtin(target.declaration)
         checks = Checks(target, request, function)

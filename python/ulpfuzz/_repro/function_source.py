@@ -35,8 +35,8 @@ def _needs_its_folder(file: Path, root: Path) -> bool:
     return "__file__" in text_of(file).partition("\nif __name__ ==")[0]
 
 
-def import_users_file(declaration: Declaration, file: Path, folder: str) -> FunctionSource:
-    """Imports `file` from a copy in `folder`, which lies beside the repro."""
+def import_users_file(declaration: Declaration, file: Path, folder: str, is_solution: bool) -> FunctionSource:
+    """Imports `file` from a copy in `folder`, which lies beside the repro. A solution declares no target."""
     modules = UserModules(file)
     paths = {each: each for each in modules.files()}  # from a file to the name that the repro reads it by
     copies = {os.path.join(folder, f"{_STAND_IN}.py"): stand_in.__file__}
@@ -59,13 +59,16 @@ def import_users_file(declaration: Declaration, file: Path, folder: str) -> Func
             os.path.join(folder, new.relative_to(modules.root)): str(old) for old, new in paths.items()
         }
     if is_importable:
-        lines.append(f"importlib.import_module({literal(UserModules(paths[file]).name)})")
+        load = f"importlib.import_module({literal(UserModules(paths[file]).name)})"
+        lines.append(f"solution = vars({load})" if is_solution else load)
     else:
         path = literal(str(paths[file].relative_to(modules.root)))
-        lines.append(f"runpy.run_path(os.path.join(sys.path[-1], {path}))")
+        lines.append("solution = " * is_solution + f"runpy.run_path(os.path.join(sys.path[-1], {path}))")
     home = Path(declaration.file)
     key = f"{paths.get(home, home).name}::{declaration.name}"
-    lines = [comment(note), *lines, f"function, options = stand_in.targets[{literal(key)}]"]
+    lines = [comment(note), *lines]
+    if not is_solution:
+        lines.append(f"function, options = stand_in.targets[{literal(key)}]")
     texts = [text_of(each) for each in paths if each.suffix == ".py"]
     may_compile = any(re.search("triton|compil|jit|cpp_extension", each) for each in texts)
     return FunctionSource("function", lines, copies=copies, may_compile=may_compile)

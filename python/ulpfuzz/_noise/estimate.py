@@ -1,0 +1,194 @@
+"""Runs a reference once for the truth, and then as often as it takes to tell rounding from a fault."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from .arithmetic import FRACTION_BITS, Arithmetic
+from .op_kinds import Kind
+from .rounding import Reach, Rounding
+from .spread import Spread
+from .wide import Observer, WideCall, WideMode
+
+# Calls the reference, and returns its results in a fixed order.
+Evaluation = Callable[[], Sequence[torch.Tensor]]
+
+# The runs after which a result is looked at again. Most that are right pass after the first few.
+_USUAL_RUNS = (0, 2, 4, 8)
+_FAR_RUNS_AT_ONCE = 4
+_LEAST_FAR_RUNS_FOR_JUMPS = 12
+_MOST_FAR_RUNS = 64
+_NAIVE_RUNS = 4
+
+_LEAST_DECIDED = 0.1
+
+_HONEST = (Reach.USUAL, Reach.FAR)
+
+
+@dataclass
+class Expected:
+    """What the judge needs for one output. The tensors are in float64, with at least one axis."""
+
+    truth: torch.Tensor
+    typical: torch.Tensor  # infinite where any result passes
+    scale: float  # an error is gross only against this too; infinite if a naive kernel would have it
+    is_excused: torch.Tensor | None = None  # the elements that depend on an extreme input
+    gain: float | None = None  # the relative error that all elements share, if that is too much
+
+
+class _Notes(Observer):
+    """What the true run shows of the reference."""
+
+    def __init__(self) -> None:
+        self.may_jump = False
+        self.is_exact = True
+
+    def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
+        self._require_whole(values, dtype)
+
+    def after(self, call: WideCall) -> None:
+        self.may_jump |= call.has_discrete_result or call.facts.may_jump
+        self.is_exact &= call.facts.keeps_whole_numbers
+        for values, dtype in call.results if call.facts.kind is not Kind.EXACT else ():
+            self._require_whole(values, dtype)
+
+    def _require_whole(self, values: torch.Tensor, dtype: torch.dtype) -> None:
+        if self.is_exact:
+            is_wrong = (values.frac().abs() > 0) | (values.abs() > 2.0 ** (FRACTION_BITS[dtype] + 1))
+            self.is_exact = not is_wrong.any()
+
+
+class _WithoutExtremes(Observer):
+    """Replaces the inputs for which kernels follow different conventions. A mask stays a mask."""
+
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        self._largest = 2.0 ** (256 if arithmetic.accumulator > 23 else 32)
+
+    def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
+        values.masked_fill_(values.abs() < self._largest**-2 * 16, 0)
+        values.masked_fill_(~(values <= self._largest), 1).clamp_(min=-self._largest)
+
+
+def as_real(tensor: torch.Tensor) -> torch.Tensor:
+    """As the judge takes results: real, and with an axis."""
+    tensor = tensor.detach()
+    return torch.atleast_1d(torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor)  # type: ignore[no-untyped-call, no-any-return]
+
+
+class Estimate:
+    def __init__(self, evaluate: Evaluation, arithmetic: Arithmetic) -> None:
+        """Raises what the reference does, or RandomReference."""
+        self.evaluate = evaluate
+        self.arithmetic = arithmetic
+        self._notes = _Notes()
+        mode = WideMode(self._notes)
+        with mode.running():
+            results = evaluate()
+        self.dtypes = [each.dtype for each in results]
+        self.shapes = [tuple(each.shape) for each in results]
+        self.truths = [as_real(mode.wide(each)).double() for each in results]
+        self.written_storages = mode.written_outside
+        self._spreads: list[Spread] = []
+        self._verdict: tuple[list[torch.Tensor], bool] | None = None  # for the latest results
+        self._runs = dict.fromkeys(Reach, 0)
+
+    @property
+    def runs(self) -> int:
+        return sum(self._runs.values())
+
+    def rounding(self, reach: Reach, number: int) -> Rounding:
+        return Rounding(self.arithmetic, reach, reach.value * _MOST_FAR_RUNS + number, self._notes.is_exact)
+
+    def _run(self, observer: Observer) -> list[torch.Tensor] | None:
+        """None if the changed values led the reference to fail, or to give other shapes."""
+        mode = WideMode(observer)
+        try:
+            with mode.running():
+                results = self.evaluate()
+        except (IndexError, ValueError, AssertionError, OverflowError, torch.linalg.LinAlgError):
+            return None
+        if [tuple(each.shape) for each in results] != self.shapes:
+            return None
+        return [as_real(mode.wide(each)).double() for each in results]
+
+    def _run_until(self, reach: Reach, count: int) -> None:
+        while self._runs[reach] < count:
+            results = self._run(self.rounding(reach, self._runs[reach]))
+            self._runs[reach] += 1
+            for spread, result in zip(self._spreads, results or (), strict=False):
+                spread.add(result, reach)
+
+    def _count_suspects(self, got: list[torch.Tensor], reaches: tuple[Reach, ...]) -> list[int]:
+        return [
+            spread.count_suspects(each, spread.typical(reaches))
+            + (spread.excess_gain(each, reaches) is not None)
+            for spread, each in zip(self._spreads, got, strict=True)
+        ]
+
+    def passes(self, results: Sequence[torch.Tensor]) -> bool:
+        """True if rounding explains all of the kernel's results. If not, `expected` has the last word."""
+        if self._verdict is None or any(map(operator.is_not, results, self._verdict[0])):
+            self._verdict = list(results), self._passes([as_real(each) for each in results])
+        return self._verdict[1]
+
+    def _begin(self, dtypes: Sequence[torch.dtype]) -> None:
+        self._spreads = self._spreads or [
+            Spread(truth, dtype, self.arithmetic.stored)
+            for truth, dtype in zip(self.truths, dtypes, strict=True)
+        ]
+
+    def _passes(self, got: list[torch.Tensor]) -> bool:
+        self._begin([each.dtype for each in got])
+        for count in _USUAL_RUNS:
+            if count >= self._runs[Reach.USUAL]:
+                self._run_until(Reach.USUAL, count)
+                if not any(self._count_suspects(got, _HONEST)):
+                    return True
+        least = _LEAST_FAR_RUNS_FOR_JUMPS if self._notes.may_jump else 0
+        before, left = math.inf, sum(self._count_suspects(got, _HONEST))
+        while left > 0 and self._runs[Reach.FAR] < _MOST_FAR_RUNS:
+            # Each run finds only some of the jumps, so they go on while they explain more.
+            may_explain_more = left < 0.9 * before or (least > 0 and left < _MOST_FAR_RUNS)
+            if self._runs[Reach.FAR] >= max(least, _FAR_RUNS_AT_ONCE) and not may_explain_more:
+                break
+            self._run_until(Reach.FAR, self._runs[Reach.FAR] + _FAR_RUNS_AT_ONCE)
+            before, left = left, sum(self._count_suspects(got, _HONEST))
+        return left == 0
+
+    def expected(self, results: Sequence[torch.Tensor]) -> list[Expected]:
+        """For the kernel's results, which have the shapes of the reference's."""
+        has_passed = self.passes(results)
+        expected = [Expected(each.truth, each.typical(_HONEST), each.scale) for each in self._spreads]
+        if has_passed:
+            return expected
+        got = [as_real(each) for each in results]
+        self._run_until(Reach.NAIVE, _NAIVE_RUNS)
+        unexplained = self._count_suspects(got, tuple(Reach))
+        plain = self._run(_WithoutExtremes(self.arithmetic))
+        for number, (each, spread) in enumerate(zip(expected, self._spreads, strict=True)):
+            if unexplained[number] == 0:
+                each.scale = math.inf
+                continue
+            each.typical = spread.typical(tuple(Reach))
+            if plain is not None:
+                each.is_excused = ~torch.isclose(plain[number], each.truth, 2.0**-30, 0)
+            if excess := spread.excess_gain(got[number], tuple(Reach)):
+                each.gain, limit = excess
+                bound = each.truth.abs().nan_to_num(0, 0, 0).clamp(min=spread.scale) * (limit / 2)
+                each.typical = torch.where(each.typical.isinf(), each.typical, each.typical.minimum(bound))
+        return expected
+
+    def measure(self) -> None:
+        """Makes a few runs without a kernel's results, for `is_undecided`."""
+        self._begin(self.dtypes)
+        self._run_until(Reach.USUAL, _USUAL_RUNS[2])
+
+    def is_undecided(self, output: int) -> bool:
+        """Whether zeros would pass for nearly all the elements that are not zero, by the runs so far."""
+        spread = self._spreads[output]
+        sizes = spread.truth.abs()
+        decided = int(((sizes > spread.typical(_HONEST)) | sizes.isinf()).sum())
+        return decided < _LEAST_DECIDED * int((sizes != 0).sum())

@@ -1,0 +1,185 @@
+"""Disturbs each op's wide results as that op's roundings would, with other errors in every run."""
+
+import enum
+import math
+import random
+from typing import Any
+
+import torch
+
+from .arithmetic import FRACTION_BITS, Arithmetic, roundoff
+from .op_kinds import Kind, terms_of
+from .wide import Observer, WideCall
+
+# Uniform noise of this many roundoffs has the root mean square of a rounding's relative error.
+_WIDTH_OF_A_ROUNDING = 0.73
+
+# A pointwise op in f32 is often several instructions, or a function that is good to a few ULP.
+_ROUNDINGS_OF_AN_OP = 2
+
+# Far enough beyond honest errors to cross every jump that they can cross.
+AMPLIFICATION = 4
+
+# A chain of n additions whose errors all point one way loses up to n / 2 roundoffs. This is its deviation.
+_BIAS_FOR_EACH_TERM = 1 / 6
+_BIAS_OF_TENSOR_CORES = 1 / 32
+_FEWEST_TERMS_WITH_A_BIAS = 256
+
+
+class Reach(enum.Enum):
+    USUAL = enum.auto()
+    FAR = enum.auto()  # amplified, with ties broken, and within each dtype's range
+    NAIVE = enum.auto()  # as FAR, with formulas that cancel and sums in one long chain
+
+
+def _is_irregular(tensor: torch.Tensor) -> bool:
+    """Whether one chain of additions would round most of these terms the same way."""
+    sizes = tensor.abs().nan_to_num(0, 0, 0)
+    mean = float(sizes.mean())
+    steps = [
+        float(tensor.diff(dim=axis).abs().nan_to_num(0, 0, 0).mean())
+        for axis, extent in enumerate(tensor.shape)
+        if extent >= 16
+    ]
+    return min(steps, default=mean) < mean / 4 or float(sizes.max()) > 16 * mean
+
+
+class Rounding(Observer):
+    def __init__(self, arithmetic: Arithmetic, reach: Reach, seed: int, is_exact: bool) -> None:
+        """If `is_exact`, the data are whole numbers that no 16-bit rounding would change."""
+        self._arithmetic = arithmetic
+        self._reach = reach
+        self._random = random.Random(seed)
+        self._least_bits = arithmetic.accumulator if is_exact else 0
+        self._gain = 1 if reach is Reach.USUAL else AMPLIFICATION
+        self._error_of_sums = 0.0  # this and the next are of the op that is running
+        self._bias = 0.0
+
+    def _roundoff(self, dtype: torch.dtype) -> float:
+        return roundoff(max(FRACTION_BITS[dtype], self._least_bits))
+
+    def _uniform(self, like: torch.Tensor) -> torch.Tensor:
+        """Independent numbers from -1 to 1, which leave the user's generator alone."""
+        generator = torch.Generator(like.device).manual_seed(self._random.getrandbits(62))
+        return torch.empty_like(like, dtype=torch.float64).uniform_(-1, 1, generator=generator)
+
+    def _factors(
+        self, values: torch.Tensor, error: float, kept_bits: int | None = None, bias: float = 0
+    ) -> torch.Tensor:
+        """1 plus a relative error that is a hash of the magnitude, since equal values are rounded alike.
+
+        The hash drops the first `kept_bits` of the fraction, so a number that has no others is left exact.
+        """
+        dropped = 1 if kept_bits is None else 12 + min(kept_bits, 30)
+        multiplier = ((self._random.getrandbits(64) | 1) << dropped) % 2**64
+        hashes = values.view(torch.int64) * (multiplier - (multiplier >> 63 << 64))
+        one = torch.tensor(1 + bias * self._gain, dtype=torch.float64)
+        return torch.add(one, hashes, alpha=_WIDTH_OF_A_ROUNDING * error * self._gain / 2**63)
+
+    def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
+        """A kernel may scale or combine its inputs in another order, and round them again."""
+        error = self._roundoff(dtype)
+        if self._reach is Reach.USUAL:
+            values.mul_(self._factors(values, error))
+        else:
+            values.mul_(self._uniform(values).mul_(_WIDTH_OF_A_ROUNDING * error * self._gain).add_(1))
+            self._keep_in_range(values, dtype)
+
+    def _sum_errors(self, call: WideCall, terms: int, has_tensor_cores: bool) -> tuple[float, float]:
+        """The random relative error of the op's sums, and the deviation of one that all of them share."""
+        arithmetic = self._arithmetic
+        step = roundoff(arithmetic.accumulator)
+        error = step * math.sqrt(terms)
+        if arithmetic.parts is not None:
+            error += roundoff(arithmetic.parts) * math.sqrt(min(arithmetic.part_count or terms, terms))
+        bias = step * terms * _BIAS_OF_TENSOR_CORES if has_tensor_cores else 0
+        if self._reach is Reach.NAIVE and terms >= _FEWEST_TERMS_WITH_A_BIAS:
+            summed = [
+                each
+                for each, _ in call.operands
+                if each.numel() >= _FEWEST_TERMS_WITH_A_BIAS and not each.is_complex()
+            ]
+            if call.facts.is_shift_invariant:
+                summed = [(each - each.max()).exp() for each in summed]
+            # Regular terms too are lost more often than not, once the sum's last place nears their size.
+            share = 1 if any(map(_is_irregular, summed)) else min(1, 2 * step * terms)
+            naive = min(share * step * terms * _BIAS_FOR_EACH_TERM, 1 / 4)
+            error, bias = error + naive / _WIDTH_OF_A_ROUNDING, bias + naive
+        return error, bias
+
+    def before(self, call: WideCall) -> None:
+        """Moves the terms of a sum, so that the error in its result follows their sizes, however they cancel."""
+        facts, arithmetic = call.facts, self._arithmetic
+        self._error_of_sums = self._bias = 0.0
+        if facts.kind not in (Kind.PRODUCT, Kind.SUM) or not call.operands:
+            return
+        is_product = facts.kind is Kind.PRODUCT
+        declared = (
+            arithmetic.convolution_factors if "convolution" in facts.name else arithmetic.product_factors
+        )
+        factor_bits = max(min(declared or 52, arithmetic.stored), self._least_bits) if is_product else 52
+        has_tensor_cores = factor_bits < 23 and call.operands[0][0].is_cuda
+        self._error_of_sums, self._bias = self._sum_errors(
+            call, terms_of(facts, call.args, call.kwargs), has_tensor_cores
+        )
+        # A declared format may be reached by truncation, which errs twice as far, and always towards zero.
+        truncates = is_product and declared == factor_bits and factor_bits < arithmetic.stored
+        self._bias += roundoff(factor_bits) * truncates
+        if facts.is_shift_invariant:
+            return
+        dtypes = {id(wide): dtype for wide, dtype in call.operands if dtype in FRACTION_BITS}
+        written = {at for at, _ in facts.written}
+
+        def moved(value: Any) -> Any:
+            if id(value) not in dtypes:
+                return value
+            error = self._error_of_sums
+            if factor_bits < FRACTION_BITS[dtypes[id(value)]]:
+                error = max(error, roundoff(factor_bits) * (1 + truncates))
+            return value * self._factors(value, error) if error > self._roundoff(dtypes[id(value)]) else value
+
+        call.args = [each if at in written else moved(each) for at, each in enumerate(call.args)]
+
+    def after(self, call: WideCall) -> None:
+        facts = call.facts
+        widest = max((FRACTION_BITS.get(dtype, 52) for _, dtype in call.operands), default=0)
+        for values, dtype in call.results:
+            bits = FRACTION_BITS[dtype]
+            if facts.kind is Kind.EXACT and bits >= widest:
+                continue
+            error = max(
+                self._roundoff(dtype),
+                _ROUNDINGS_OF_AN_OP
+                * roundoff(self._arithmetic.accumulator)
+                * (bits < 52 or self._arithmetic.stored == 52),
+            )
+            if self._error_of_sums > error or self._bias > error / 4:
+                bias = self._bias * self._random.uniform(-1, 1) * math.sqrt(3)
+                values.mul_(self._factors(values, math.hypot(error, self._error_of_sums), bias=bias))
+            else:
+                values.mul_(self._factors(values, error, bits))
+            if self._reach is Reach.NAIVE and facts.may_cancel:
+                self._add_cancellation(call, values)
+            if self._reach is not Reach.USUAL:
+                self._keep_in_range(values, dtype)
+
+    def _add_cancellation(self, call: WideCall, values: torch.Tensor) -> None:
+        operands = [each for each, _ in call.operands if each.shape == values.shape]
+        if not operands:
+            return
+        is_gradient = call.facts.name.endswith("_backward")
+        size = operands[0].abs() if is_gradient else torch.ones_like(values)
+        if call.facts.name in ("gelu", "silu", "mish"):
+            size = operands[0].abs()  # x times a factor that cancels
+        error = _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator) * self._gain
+        values.addcmul_(size.nan_to_num(0, 0, 0), self._uniform(values), value=error)
+
+    def _keep_in_range(self, values: torch.Tensor, dtype: torch.dtype) -> None:
+        """Overflows and underflows as `dtype` does. GPUs often flush f32's subnormal numbers, but not f16's."""
+        limits, sizes = torch.finfo(dtype), values.abs()
+        spacing = limits.tiny * limits.eps if dtype == torch.float16 else limits.tiny
+        is_subnormal = (sizes < limits.tiny) & (sizes > 0)
+        values.add_(self._uniform(values).mul_(spacing * self._gain / 2).mul_(is_subnormal))
+        values.copy_(
+            torch.where(sizes > limits.max * (1 + 4 * limits.eps * self._gain), values * math.inf, values)
+        )

@@ -1,0 +1,1 @@
+"""How a kernel and its reference are called. A repro gets a copy, so this uses nothing else of ulpfuzz."""
