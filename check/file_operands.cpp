@@ -71,6 +71,13 @@ InputError dim_conflict(const Case& test_case, const std::string& dim, std::pair
                                 shape_advice(*shorter, test_case.operands[shorter->operand], axis)));
 }
 
+// False if an attribute gives the axis another size than its dim's, as for the heads of grouped keys.
+bool shows_its_dim(const Op& op, Case test_case, int operand, int axis) {
+  Index& extent = test_case.dim(op.dim_on(operand, axis).name);
+  extent = kLargestDim;
+  return op.axis_extent(test_case, operand, axis) == extent;
+}
+
 void take_dims_from_files(const Op& op, const Json& typed, const std::vector<FileOffer>& offers,
                           Case& test_case) {
   for (auto& [dim, extent] : test_case.dims) {
@@ -79,7 +86,8 @@ void take_dims_from_files(const Op& op, const Json& typed, const std::vector<Fil
     for (const FileOffer& offer : offers) {
       for (int axis = 0; axis < offer.shape.rank(); ++axis) {
         if (op.dim_on(offer.operand, axis).name != dim ||
-            test_case.operands[offer.operand].layout.broadcasts(axis))
+            test_case.operands[offer.operand].layout.broadcasts(axis) ||
+            !shows_its_dim(op, test_case, offer.operand, axis))
           continue;
         if (first && extent != offer.shape[axis]) throw dim_conflict(test_case, dim, *first, {&offer, axis});
         if (offer.shape[axis] > kLargestDim)
@@ -203,6 +211,8 @@ void fit_case_to_files(const Harness& harness, const Json& typed, Case& test_cas
     within("operand " + operand.name, [&] {
       if (!is_read(op.access(test_case, index)))
         throw InputError("it is not read in this case, so it takes no values from a file");
+      if (op.schema().operands[index].holds_offsets)
+        throw InputError("give its values as a list, not in a file");
       offers.push_back(open_offer(op, index, operand));
     });
   }

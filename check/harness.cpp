@@ -106,7 +106,7 @@ Harness Harness::narrowed(const std::vector<DimLimit>& dims, const std::vector<D
 
 Signature Harness::parse_signature(std::string_view text) const {
   const std::vector<std::string> names = split(text, ',');
-  const std::vector<std::string> operands = names_in(op_.schema().operands);
+  std::vector<std::string> operands = names_in(op_.schema().operands);
   const auto is_exception = [](const std::string& name) { return name.find('=') != std::string::npos; };
   if (!names.empty() && std::all_of(names.begin() + 1, names.end(), is_exception)) {
     Signature signature = usual_signature(parse_dtype(names[0]));
@@ -117,13 +117,16 @@ Signature Harness::parse_signature(std::string_view text) const {
     }
     return signature;
   }
-  if (names.size() != operands.size()) {
+  // The list may end before the operands that are opt-in.
+  const auto usual_count = std::ranges::count(op_.schema().operands, false, &OperandSpec::opt_in);
+  if (std::ssize(names) < usual_count || names.size() > operands.size()) {
+    operands.resize(static_cast<std::size_t>(usual_count));
     throw InputError(
         fmt::format("give one dtype, or one for each of {}, or one and its exceptions: bf16,{}=f32",
                     fmt::join(operands, ", "), operands.back()));
   }
-  Signature signature;
-  for (const std::string& name : names) signature.push_back(parse_dtype(name));
+  Signature signature = usual_signature(parse_dtype(names.at(op_.schema().main_operand())));
+  std::ranges::transform(names, signature.begin(), [](const std::string& name) { return parse_dtype(name); });
   return signature;
 }
 

@@ -28,7 +28,7 @@ constexpr double kLargestShareOfDevice = 1.0 / 4;
 constexpr Index kLargestPinnedCopy = Index{8} << 20;
 
 // The tallies, and then the program's constants.
-constexpr Index kHeaderBytes = 8192;
+constexpr Index kHeaderBytes = 12288;
 constexpr Index kConstantsAt = PlainCase::kMostOperands * aligned(sizeof(ScreenTally));
 
 // A broadcast axis keeps only its first place.

@@ -108,6 +108,13 @@ TargetKnowledge loaded_target(const Case& test_case) {
   return {&harness.op(), &harness};
 }
 
+// A stored case may end before the attributes and operands that are opt-in.
+template <class Stored, class Spec>
+bool has_usual_names(const std::vector<Stored>& stored, const std::vector<Spec>& specs) {
+  const auto [in_stored, in_specs] = std::ranges::mismatch(stored, specs, {}, &Stored::name, &Spec::name);
+  return in_stored == stored.end() && (in_specs == specs.end() || in_specs->opt_in);
+}
+
 // Finds the built-in op of a stored case. A finding that lists `outputs` is of a user's op, even if that has
 // a built-in op's name.
 TargetKnowledge without_target(const Case& test_case, const Json& outputs) {
@@ -116,8 +123,8 @@ TargetKnowledge without_target(const Case& test_case, const Json& outputs) {
   for (const std::unique_ptr<Op>& op : all_ops()) {
     const OpSchema& schema = op->schema();
     if (outputs.empty() && schema.name == test_case.op && names_in(schema.dims) == names_in(test_case.dims) &&
-        names_in(schema.attributes) == names_in(test_case.attributes) &&
-        names_in(schema.operands) == names_in(test_case.operands))
+        has_usual_names(test_case.attributes, schema.attributes) &&
+        has_usual_names(test_case.operands, schema.operands))
       known.op = op.get();
   }
   return known;
@@ -127,8 +134,9 @@ std::vector<std::string> dims_and_attributes(const Case& test_case, const Target
   std::vector<std::string> words;
   for (const auto& [name, value] : test_case.dims) words.push_back(name + "=" + with_commas(value));
   for (std::size_t i = 0; const auto& [name, value] : test_case.attributes) {
-    const std::span names = known.op != nullptr ? std::span(known.op->schema().attributes[i++].words)
-                                                : std::span<const std::string>();
+    const AttributeSpec* spec = known.op != nullptr ? &known.op->schema().attributes[i++] : nullptr;
+    if (spec != nullptr && spec->opt_in && value == spec->default_value) continue;
+    const std::span names = spec != nullptr ? std::span(spec->words) : std::span<const std::string>();
     const bool has_name = value >= 0 && value < static_cast<double>(names.size());
     words.push_back(name + "=" +
                     (has_name ? names[static_cast<std::size_t>(value)] : fmt::format("{}", value)));
@@ -159,8 +167,14 @@ Lines case_lines(const Case& test_case, const TargetKnowledge& known) {
   add_wrapped("axes", words, lines);
   words.clear();
   if (known.harness != nullptr) {
-    for (const DimSpec& dim : known.op->schema().derived_dims)
-      words.push_back(dim.name + "=" + with_commas(known.op->extent(test_case, dim.name)));
+    for (const DimSpec& dim : known.op->schema().derived_dims) {
+      // The list of offsets is shown itself.
+      const auto is_its_list = [&](const OperandSpec& spec) {
+        return spec.holds_offsets && spec.axes.front() == dim.name;
+      };
+      if (std::ranges::none_of(known.op->schema().operands, is_its_list))
+        words.push_back(dim.name + "=" + with_commas(known.op->extent(test_case, dim.name)));
+    }
   }
   add_wrapped("derived", words, lines);
   add_wrapped("options", options_of(test_case, known), lines);

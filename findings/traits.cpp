@@ -45,6 +45,7 @@ bool shares_family(const Traits& one, const Traits& other) {
 }  // namespace
 
 bool may_be_extreme(const Operand& operand) {
+  if (operand.dtype == DType::i32 && !operand.literal.empty()) return false;  // places, not magnitudes
   if (std::ranges::any_of(operand.overrides, is_extreme, &Override::value)) return true;
   if (!operand.literal.empty()) return std::ranges::any_of(operand.literal, is_extreme);
   using enum RecipeKind;

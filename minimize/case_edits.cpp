@@ -138,6 +138,19 @@ void move_labels(Operand& operand, const Case& test_case, Index classes, Gap gap
   if (operand.recipe.kind == RecipeKind::constant) set_value(operand.recipe, moved(value_of(operand.recipe)));
 }
 
+// Offsets keep their places among the tokens that are left. Their only edit is to join sequences.
+Operand moved_offsets(Operand original, const Operand& wanted, Index total, Gap gap) {
+  original.dtype = wanted.dtype;
+  if (!wanted.literal.empty() && wanted.literal.size() < original.literal.size())
+    original.literal = wanted.literal;
+  for (double& offset : original.literal) {
+    const auto place = static_cast<Index>(offset);
+    offset = static_cast<double>(std::min(place - std::clamp<Index>(place - gap.first, 0, gap.count), total));
+  }
+  original.literal.back() = static_cast<double>(total);
+  return original;
+}
+
 // Unlike ==, it takes a NaN to equal itself, and -0 to differ from 0.
 bool same_case(const Case& left, const Case& right) {
   const auto same_bits = [](double one, double other) {
@@ -167,6 +180,7 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
   };
   try {
     harness.limits().snap_dims(edited);
+    const std::vector<Operand> wanted = edited.operands;
     op.repair(edited);
     for (int index = 0; index < op.operand_count(); ++index) {
       const OperandSpec& spec = op.schema().operands[index];
@@ -175,6 +189,13 @@ std::optional<Case> fitted(const Case& original, Case edited, const std::vector<
         operand.literal.clear();
         operand.overrides.clear();
         operand.file.reset();
+        continue;
+      }
+      if (spec.holds_offsets) {
+        if (!original.operands[index].omitted) {
+          operand = moved_offsets(original.operands[index], wanted[index], edited.dim(spec.label_dim),
+                                  gap_in(spec.label_dim));
+        }
         continue;
       }
       std::vector<Gap> by_axis;

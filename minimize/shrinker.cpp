@@ -28,10 +28,27 @@ Candidates simpler_attributes(const Shrinker& shrinker) {
     for (const double value : simpler)
       candidates.push_back(shrinker.edited([&](Case& test_case) { test_case.attributes[i].value = value; }));
   }
-  for (const int operand : inputs_of(shrinker.op(), best)) {
-    if (schema.operands[operand].optional)
+  for (int operand = 0; operand < shrinker.op().operand_count(); ++operand) {
+    if (schema.operands[operand].optional && shrinker.op().access(best, operand) != Access::absent)
       candidates.push_back(
           shrinker.edited([&](Case& test_case) { test_case.operands[operand].omitted = true; }));
+  }
+  return candidates;
+}
+
+// Each joins two packed sequences, by dropping the offset between them.
+Candidates fewer_sequences(const Shrinker& shrinker) {
+  const Case best = shrinker.best();
+  std::vector<int> lists = inputs_of(shrinker.op(), best);
+  std::erase_if(lists, [&](int operand) { return !shrinker.op().schema().operands[operand].holds_offsets; });
+  Candidates candidates;
+  for (Index i = 1; !lists.empty() && i + 1 < std::ssize(best.operands[lists.front()].literal); ++i) {
+    candidates.push_back(shrinker.edited([&](Case& test_case) {
+      for (const int operand : lists) {
+        std::vector<double>& offsets = test_case.operands[operand].literal;
+        offsets.erase(offsets.begin() + i);
+      }
+    }));
   }
   return candidates;
 }
@@ -145,8 +162,8 @@ Candidates simpler_dtypes(const Shrinker& shrinker) {
   return candidates;
 }
 
-constexpr Candidates (*kSettings[])(const Shrinker&) = {simpler_forms, simpler_attributes, simpler_layouts,
-                                                        simpler_options, simpler_dtypes};
+constexpr Candidates (*kSettings[])(const Shrinker&) = {simpler_forms,   simpler_attributes, fewer_sequences,
+                                                        simpler_layouts, simpler_options,    simpler_dtypes};
 
 void simplify_settings(Shrinker& shrinker) {
   for (const auto propose : kSettings) {

@@ -34,7 +34,11 @@ std::string dtype_text(const Harness& harness, const Case& test_case) {
     signature.push_back(operand.dtype);
     names.push_back(name_of(operand.dtype));
   }
-  if (signature == harness.usual_signature(signature.front())) names.resize(1);
+  // A list ends before the operands that are opt-in, if those have their usual dtypes.
+  const std::vector<OperandSpec>& specs = harness.op().schema().operands;
+  const Signature usual = harness.usual_signature(signature.front());
+  for (std::size_t i = names.size() - 1; specs[i].opt_in && signature[i] == usual[i]; --i) names.pop_back();
+  if (signature == usual) names.resize(1);
   return fmt::format("{}", fmt::join(names, ","));
 }
 
@@ -80,8 +84,9 @@ Row named_for(const Job& job, Row row) {
   row.shape = job.shape.empty() ? row.dims : fit_for_a_name(job.shape);
   row.dtype = dtype_text(harness, test_case);
   row.options = settings_text(options);
-  row.input_hash = hash_of_inputs(test_case);
-  row.case_text = compact_text(to_json(test_case));
+  const Case used = harness.op().without_unused_features(test_case);
+  row.input_hash = hash_of_inputs(used);
+  row.case_text = compact_text(to_json(used));
   row.name =
       fmt::format("{}/{}/{}{}{}", row.target, row.shape, row.dtype, options.empty() ? "" : "/", row.options);
   return row;

@@ -198,8 +198,11 @@ void Limits::tie_dims(const std::vector<DimLimit>& declared) {
 }
 
 void Limits::read_attributes(const std::vector<std::string>& entries) {
-  if (std::ranges::count(entries, kEveryName) > 0)
-    std::ranges::transform(op_.attributes, fixed_.begin(), &AttributeSpec::default_value);
+  const bool fixes_all = std::ranges::count(entries, kEveryName) > 0;
+  for (std::size_t attribute = 0; attribute < fixed_.size(); ++attribute) {
+    const AttributeSpec& spec = op_.attributes[attribute];
+    if (fixes_all || spec.opt_in) fixed_[attribute] = spec.default_value;
+  }
   std::map<std::size_t, std::optional<double>> named;
   for (const std::string& entry : entries) {
     if (entry == kEveryName) continue;
@@ -228,8 +231,9 @@ void Limits::read_operands(const TargetLimits& declared) {
                      names_in(op_.operands));
   };
   const bool as_usual = std::ranges::count(declared.needed_operands, kEveryName) > 0;
-  for (std::size_t operand = 0; as_usual && operand < omitted_.size(); ++operand) {
-    if (op_.operands[operand].optional) omitted_[operand] = op_.operands[operand].content == Content::mask;
+  for (std::size_t operand = 0; operand < omitted_.size(); ++operand) {
+    const OperandSpec& spec = op_.operands[operand];
+    if (spec.opt_in || (as_usual && spec.optional)) omitted_[operand] = spec.is_usually_omitted();
   }
   std::set<std::size_t> needed;
   for (const std::string& name : declared.needed_operands) {
@@ -318,11 +322,13 @@ std::vector<std::string> Limits::describe() const {
   }
   for (std::size_t attribute = 0; attribute < fixed_.size(); ++attribute) {
     const AttributeSpec& spec = op_.attributes[attribute];
-    if (const std::optional<double> value = fixed_[attribute])
+    if (const std::optional<double> value = fixed_[attribute];
+        value && !(spec.opt_in && *value == spec.default_value))
       phrases.push_back(spec.name + ": " + attribute_text(spec, *value));
   }
   for (std::size_t operand = 0; operand < omitted_.size(); ++operand) {
-    if (const std::optional<bool> omitted = omitted_[operand])
+    if (const std::optional<bool> omitted = omitted_[operand];
+        omitted && !(*omitted && op_.operands[operand].opt_in))
       phrases.push_back(op_.operands[operand].name + (*omitted ? ": never given" : ": always given"));
   }
   if (!axes_.ranks.empty()) phrases.push_back(fmt::format("rank: {}", fmt::join(axes_.ranks, ", ")));

@@ -45,9 +45,22 @@ void draw_options(const Harness& harness, bool ordinary, Random& random, Case& t
   }
 }
 
+// Models use several at once, in cases that are otherwise ordinary.
+void draw_opt_in_features(const OpSchema& op, Random& random, Case& test_case) {
+  const double share = random.pick({0.0, 0.2, 0.4, 0.6});
+  for (const AttributeSpec& spec : op.attributes) {
+    if (spec.opt_in)
+      test_case.attribute(spec.name) = random.chance(share) ? random.pick(spec.samples) : spec.default_value;
+  }
+  for (const OperandSpec& spec : op.operands) {
+    if (spec.opt_in) test_case.operand(spec.name).omitted = !random.chance(share);
+  }
+}
+
 void draw_settings(const OpSchema& op, bool ordinary, Random& random, Case& test_case) {
-  const Index free = random.between(0, std::ssize(op.attributes));
-  for (Index i = 0; i < std::ssize(op.attributes); ++i) {
+  const Index usual = std::ranges::count(op.attributes, false, &AttributeSpec::opt_in);
+  const Index free = random.between(0, usual);
+  for (Index i = 0; i < usual; ++i) {
     test_case.attributes[i].value = op.attributes[i].default_value;
     if (i == free || !ordinary) draw_attribute(op.attributes[i], random, test_case);
   }
@@ -57,6 +70,7 @@ void draw_settings(const OpSchema& op, bool ordinary, Random& random, Case& test
     test_case.operands[i].omitted =
         spec.optional && (omits || spec.content == Content::mask) && random.chance(0.5);
   }
+  if (usual < std::ssize(op.attributes)) draw_opt_in_features(op, random, test_case);
 }
 
 // The case is left as it is if the target refuses the change, or it costs too much for its class.

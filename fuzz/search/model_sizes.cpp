@@ -25,7 +25,8 @@ constexpr Index kWidths[] = {4096,  768,   1024,  8192,  11008, 14336, 2048,  51
                              10240, 18432, 22016, 24576, 29568, 53248, 4544,  4864,  5376,  3840,  1408,
                              1792,  3200,  6400,  8640,  17920, 20480, 21504, 25600, 27648, 36864, 57344};
 
-constexpr Index kHeadSizes[] = {64, 128, 96, 80, 256, 32, 192, 160, 112, 40, 72, 48, 88, 104, 120, 224, 576};
+constexpr Index kHeadSizes[] = {64,  128, 96, 80, 256, 32,  192, 160, 112, 40,
+                                512, 320, 72, 48, 88,  104, 120, 224, 576};
 
 // Of contexts, of CLIP's text, of vision transformers' patches and of Whisper's audio.
 constexpr Index kLengths[] = {512, 2048, 1024, 4096, 128, 256,  8192,  197,   77,    1500,  257,
@@ -77,6 +78,11 @@ std::vector<std::span<const Index>> lists_for(const OpSchema& op, const DimSpec&
 
 bool is_head_size(const OpSchema& op, const DimSpec& dim) {
   return !dim.favourites.empty() && op.operands.front().axes.back() == dim.name;
+}
+
+Index draw_head_size(Random& random) {
+  // Those of language models, where kernels change their tiles, come more often.
+  return random.chance(0.6) ? random.pick<Index>({80, 96, 192, 256, 320, 512}) : random.pick(kHeadSizes);
 }
 
 std::vector<Index> model_sizes(const Harness& harness, std::size_t dim) {

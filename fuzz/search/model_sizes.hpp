@@ -2,11 +2,15 @@
 #pragma once
 
 #include "check/harness.hpp"
+#include "core/random.hpp"
 
 namespace ulpfuzz {
 
 // Whether the dim counts the features of an attention head.
 bool is_head_size(const OpSchema& op, const DimSpec& dim);
+
+// One that models have.
+Index draw_head_size(Random& random);
 
 // Those that suit this dim of the op and that the target's limits allow, the commonest first. The sizes that
 // the limits themselves name are among them.

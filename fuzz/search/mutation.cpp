@@ -128,6 +128,7 @@ Case with_new_values(const Harness& harness, Case parent, Random& random) {
   forget_given_values(parent);
   draw_seed(random, parent);
   draw_values(harness.op(), random, parent);
+  harness.op().complete(parent);
   draw_overrides(harness, random, parent);
   return parent;
 }

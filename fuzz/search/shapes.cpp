@@ -4,6 +4,7 @@
 
 #include "check/limits/limits.hpp"
 #include "core/error.hpp"
+#include "fuzz/search/model_sizes.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 constexpr Index kGridLimit = 65535;
 constexpr Index kLargestTile = 256;
 constexpr Index kWidestVector = 16;
+constexpr double kModelHeadShare = 0.2;
+constexpr double kOnesBesideALongSum = 5;  // times as often, since the longest keys are met in decoding
 
 struct Allowance {
   double share;
@@ -118,6 +121,24 @@ double cost_of(const Harness& harness, Case test_case) {
   }
 }
 
+// An opt-in attribute may cost more than shrinking the dims can make up for, as a wide value or a large group
+// does.
+void drop_costly_features(const Harness& harness, SizeClass size, Case& test_case) {
+  const std::vector<AttributeSpec>& specs = harness.op().schema().attributes;
+  if (std::ranges::none_of(specs, &AttributeSpec::opt_in)) return;
+  const Index shortest_long = rules_of(size).shortest_long;
+  Case least = test_case;
+  for (auto& [name, extent] : least.dims)
+    extent = shortest_long > 0 && extent >= shortest_long ? shortest_long : std::min<Index>(extent, 2);
+  for (std::size_t i = specs.size(); i-- > 0;) {
+    if (!specs[i].opt_in) continue;
+    const double cost = cost_of(harness, least);
+    if (cost <= cost_limit(size, harness)) return;
+    least.attributes[i].value = specs[i].default_value;
+    if (cost_of(harness, least) < cost) test_case.attributes[i] = least.attributes[i];
+  }
+}
+
 }  // namespace
 
 double time_share(SizeClass size, DeviceKind device) { return allowance_of(size, device).share; }
@@ -191,6 +212,7 @@ void draw_shape(const Harness& harness, SizeClass size, Index multiple, Random& 
   const SizeRules& rules = rules_of(size);
   const std::vector<DimSpec>& specs = harness.op().schema().dims;
   const std::size_t long_dim = rules.longest > 0 ? pick_long_dim(harness, size, random) : specs.size();
+  const bool has_long_sum = long_dim < specs.size() && specs[long_dim].role == DimRole::reduction;
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const bool usually_one = specs[i].default_value == 1;
     Index& extent = test_case.dims[i].value;
@@ -198,12 +220,19 @@ void draw_shape(const Harness& harness, SizeClass size, Index multiple, Random& 
       const bool usual = !specs[i].favourites.empty() && random.chance(0.5);
       extent =
           usual ? random.pick(specs[i].favourites) : draw_extent(random, 1, std::min(largest, rules.largest));
+      if (is_head_size(harness.op().schema(), specs[i]) && size != SizeClass::tiny &&
+          random.chance(kModelHeadShare))
+        extent = draw_head_size(random);
       continue;
     }
     if (i == long_dim) {
       extent = draw_long_extent(rules, random);
       // A count of rows comes from the data, and is seldom round.
       if (specs[i].role == DimRole::row && random.chance(0.8)) continue;
+    } else if (specs[i].share_of_ones > 0 &&
+               random.chance(specs[i].share_of_ones * (has_long_sum ? kOnesBesideALongSum : 1))) {
+      extent = 1;
+      continue;
     } else if (usually_one && random.chance(0.65)) {
       extent = 1;
     } else {
@@ -258,6 +287,7 @@ void fit_shape(const Harness& harness, SizeClass size, Index multiple, Random& r
                         std::max(allowed.nearest_below(extent), allowed.nearest_above(smallest)));
     }
   };
+  drop_costly_features(harness, size, test_case);
   const double limit = cost_limit(size, harness);
   if (size == SizeClass::medium || has_long_dim) {
     const double aim = limit * std::pow(kCheapestAim, random.fraction());

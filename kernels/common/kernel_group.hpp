@@ -34,6 +34,8 @@ struct OwnKernel {
   std::function<void(const Call&)> supports = {};
   std::string flags = {};
   std::vector<std::string> in_place = {};
+  std::vector<std::string> opt_in_attributes = {};  // that it takes, each as "NAME?", like the next
+  std::vector<std::string> opt_in_operands = {};
 };
 
 // Declares that `out` may be the memory of this input.
@@ -74,6 +76,8 @@ struct KernelGroup {
                          .layouts = ULPFUZZ_ANY_LAYOUT,
                          .supports = kernel.supports,
                          .prepare = prepare,
+                         .fixed_attributes = kernel.opt_in_attributes,
+                         .needed_operands = kernel.opt_in_operands,
                          .in_place = kernel.in_place});
   }
 

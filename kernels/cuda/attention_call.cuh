@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/common/attention_rules_call.hpp"
 #include "kernels/common/scalar_math_call.hpp"
 #include "kernels/cuda/launch_call.cuh"
 
@@ -21,22 +22,23 @@ constexpr Storage kStorageOf = std::is_same_v<T, float>    ? Storage::f32
                                                            : Storage::bf16;
 
 struct Attention {
-  Attention(Storage type, View q, View k, View v, View attn_mask, bool has_bool_mask, bool causal,
-            double factor)
+  Attention(Storage type, View q, View k, View v, View attn_mask, int kind_of_mask, KeyWindow seen,
+            ScoreScale<float> factors)
       : storage(type),
         query(q),
         key(k),
         value(v),
         mask(attn_mask),
-        mask_is_bool(has_bool_mask),
-        is_causal(causal),
-        features(static_cast<int>(q.shape[3])),
-        scale(static_cast<float>(factor != 0 ? factor : 1 / std::sqrt(static_cast<double>(features)))) {}
+        mask_kind(kind_of_mask),
+        window(seen),
+        scaling(factors),
+        group(k.shape[1] > 0 ? q.shape[1] / k.shape[1] : 1),
+        features(static_cast<int>(q.shape[3] > v.shape[3] ? q.shape[3] : v.shape[3])) {}
 
   // An odd row length puts the lanes' rows in different banks.
   __host__ __device__ int pitch() const { return features | 1; }
-  __host__ __device__ Index blocks(Index owned) const {
-    return query.shape[0] * query.shape[1] * blocks_for(owned, kOwners);
+  __host__ __device__ Index blocks(const View& owned) const {
+    return owned.shape[0] * owned.shape[1] * blocks_for(owned.shape[2], kOwners);
   }
 
   // Tiles are summed in spans of about the root of their number, which keeps the chains of additions short.
@@ -48,9 +50,11 @@ struct Attention {
 
   Storage storage;
   View query, key, value, mask;
-  bool mask_is_bool, is_causal;
-  int features;
-  float scale;
+  int mask_kind;
+  KeyWindow window;
+  ScoreScale<float> scaling;
+  Index group;   // the query heads that share a head of the keys
+  int features;  // of the wider of a key and a value; the other is padded with zeros
 };
 
 // One lane's features of a weighted sum of rows.
@@ -64,23 +68,34 @@ struct Features {
 
 // A block's place in the problem, and its shared memory: two tiles, and two rows for each warp.
 struct AttentionBlock {
-  __device__ AttentionBlock(const Attention& problem, Index block, Index owned, float* shared)
+  __device__ AttentionBlock(const Attention& problem, Index block, const View& owned, float* shared)
       : a(problem),
         lane(static_cast<int>(threadIdx.x) % 32),
         warp(static_cast<int>(threadIdx.x) / 32),
-        number(block / blocks_for(owned, kOwners)),
-        batch(number / a.query.shape[1]),
-        head(number % a.query.shape[1]),
-        first(block % blocks_for(owned, kOwners) * kOwners),
+        batch(block / blocks_for(owned.shape[2], kOwners) / owned.shape[1]),
+        head(block / blocks_for(owned.shape[2], kOwners) % owned.shape[1] *
+             (a.query.shape[1] / owned.shape[1])),
+        key_head(head / a.group),
+        first(block % blocks_for(owned.shape[2], kOwners) * kOwners),
         own(first + warp),
         tiles{shared, shared + kTileRows * a.pitch()},
         rows{shared + (2 * kTileRows + warp) * a.pitch(),
              shared + (2 * kTileRows + kOwners + warp) * a.pitch()} {}
 
+  template <class T>
+  __device__ T& at(const View& tensor, Index i, Index j) const {
+    return tensor.at<T>(batch, tensor.shape[1] == a.query.shape[1] ? head : key_head, i, j);
+  }
+
+  // Among the queries of all heads and batches.
+  __device__ Index number_of(Index query) const {
+    return (batch * a.query.shape[1] + head) * a.query.shape[2] + query;
+  }
+
   __device__ float get(const View& tensor, Index i, Index j) const {
-    if (a.storage == Storage::f32) return tensor.at<float>(batch, head, i, j);
-    if (a.storage == Storage::f16) return float(tensor.at<__half>(batch, head, i, j));
-    return float(tensor.at<__nv_bfloat16>(batch, head, i, j));
+    if (a.storage == Storage::f32) return at<float>(tensor, i, j);
+    if (a.storage == Storage::f16) return float(at<__half>(tensor, i, j));
+    return float(at<__nv_bfloat16>(tensor, i, j));
   }
 
   __device__ void store(const View& tensor, const Features& sums, float factor) const {
@@ -88,17 +103,18 @@ struct AttentionBlock {
     for (int i = 0; i < kLaneFeatures; ++i) {
       const int d = lane + 32 * i;
       const float result = sums.at[i] * factor;
-      if (own >= tensor.shape[2] || d >= a.features) return;
-      if (a.storage == Storage::f32) tensor.at<float>(batch, head, own, d) = result;
-      if (a.storage == Storage::f16) tensor.at<__half>(batch, head, own, d) = __half(result);
-      if (a.storage == Storage::bf16) tensor.at<__nv_bfloat16>(batch, head, own, d) = __nv_bfloat16(result);
+      if (own >= tensor.shape[2] || d >= tensor.shape[3]) return;
+      if (a.storage == Storage::f32) at<float>(tensor, own, d) = result;
+      if (a.storage == Storage::f16) at<__half>(tensor, own, d) = __half(result);
+      if (a.storage == Storage::bf16) at<__nv_bfloat16>(tensor, own, d) = __nv_bfloat16(result);
     }
   }
 
-  // By one warp. Rows beyond the end are zeros.
+  // By one warp. Rows and features beyond the end are zeros.
   __device__ void stage_row(float* to, const View& tensor, Index i) const {
 #pragma unroll 1
-    for (int d = lane; d < a.features; d += 32) to[d] = i < tensor.shape[2] ? get(tensor, i, d) : 0;
+    for (int d = lane; d < a.features; d += 32)
+      to[d] = i < tensor.shape[2] && d < tensor.shape[3] ? get(tensor, i, d) : 0;
   }
 
   __device__ void stage_tiles(const View& one, const View& other, Index from) const {
@@ -130,10 +146,20 @@ struct AttentionBlock {
   __device__ bool is_inside(Index i, Index j) const { return i < a.query.shape[2] && j < a.key.shape[2]; }
 
   __device__ float score(Index i, Index j) const {
-    const bool has_mask = a.mask.data != nullptr;
-    if (!is_inside(i, j) || (a.is_causal && j > i)) return -INFINITY;
-    if (has_mask && a.mask_is_bool && a.mask.at<std::uint8_t>(batch, head, i, j) == 0) return -INFINITY;
-    return fmaf(a.scale, dot(0), has_mask && !a.mask_is_bool ? get(a.mask, i, j) : 0);
+    if (!is_inside(i, j) || !a.window.seen_by(i).has(j)) return -INFINITY;
+    float added = 0;
+    if (a.mask.data != nullptr && a.mask_kind == kMaskOfBools) {
+      if (at<std::uint8_t>(a.mask, i, j) == 0) return -INFINITY;
+    } else if (a.mask.data != nullptr) {
+      added = a.mask_kind == kMaskOfFloats ? at<float>(a.mask, i, j) : get(a.mask, i, j);
+    }
+    const float product = dot(0);
+    return a.scaling.cap == 0 ? fmaf(a.scaling.scale, product, added) : a.scaling.score(product) + added;
+  }
+
+  // From the gradient of the lane's score to that of its scaled product.
+  __device__ float through_cap(float gradient) const {
+    return a.scaling.cap == 0 || gradient == 0 ? gradient : gradient * a.scaling.slope(dot(0));
   }
 
   // The sum of a tile's rows, each times its lane's weight.
@@ -153,12 +179,12 @@ struct AttentionBlock {
 
   // The keys that any of the block's queries can see.
   __device__ Index keys_seen() const {
-    return a.is_causal ? min(a.key.shape[2], first + kOwners) : a.key.shape[2];
+    return a.window.is_lower_triangle() ? min(a.key.shape[2], first + kOwners) : a.key.shape[2];
   }
 
   const Attention& a;
   int lane, warp;
-  Index number, batch, head, first, own;  // `number` counts the heads of all batches
+  Index batch, head, key_head, first, own;  // a block that owns keys begins at its group's first `head`
   float* tiles[2];
   float* rows[2];
 };
@@ -212,15 +238,17 @@ __device__ RunningSoftmax softmax_over_keys(const AttentionBlock& block, Weigh w
   return all;
 }
 
-static __global__ void __launch_bounds__(kOwners * 32) attend(Attention a, View out) {
+static __global__ void __launch_bounds__(kOwners * 32) attend(Attention a, View out, View logsumexp) {
   extern __shared__ float shared[];
-  for (Index number = blockIdx.x; number < a.blocks(a.query.shape[2]); number += gridDim.x) {
-    const AttentionBlock block(a, number, a.query.shape[2], shared);
+  for (Index number = blockIdx.x; number < a.blocks(a.query); number += gridDim.x) {
+    const AttentionBlock block(a, number, a.query, shared);
     __syncwarp();
     block.stage_row(block.rows[0], a.query, block.own);
     const auto all =
         softmax_over_keys(block, [&](float weight, Index /*j*/) { return block.mix(1, weight); });
     block.store(out, all.weighed, all.inverse_sum());
+    if (logsumexp.data != nullptr && block.lane == 0 && block.own < a.query.shape[2])
+      logsumexp.at<float>(block.batch, block.head, block.own) = all.largest + logf(all.sum);
   }
 }
 
@@ -239,8 +267,8 @@ static __global__ void __launch_bounds__(kOwners * 32)
   extern __shared__ float shared[];
   const Index queries = a.query.shape[2];
   const Index span = Attention::span_of(a.key.shape[2]);
-  for (Index number = blockIdx.x; number < a.blocks(queries); number += gridDim.x) {
-    const AttentionBlock block(a, number, queries, shared);
+  for (Index number = blockIdx.x; number < a.blocks(a.query); number += gridDim.x) {
+    const AttentionBlock block(a, number, a.query, shared);
     __syncwarp();
     block.stage_row(block.rows[0], a.query, block.own);
     block.stage_row(block.rows[1], grad_out, block.own);
@@ -248,19 +276,20 @@ static __global__ void __launch_bounds__(kOwners * 32)
       return Features{{warp_sum(block.is_inside(block.own, j) ? weight * block.dot(1) : 0)}};
     });
     const QuerySummary summary{all.largest, all.inverse_sum(), all.weighed.at[0] * all.inverse_sum()};
-    if (block.lane == 0 && block.own < queries) summaries[block.number * queries + block.own] = summary;
+    if (block.lane == 0 && block.own < queries) summaries[block.number_of(block.own)] = summary;
     Features total;
     for (Index from = 0; from < block.keys_seen(); from += span) {
       Features of_span;
       for (Index tile = from; tile < min(from + span, block.keys_seen()); tile += kTileRows) {
         block.stage_tiles(a.key, a.value, tile);
         const Index j = tile + block.lane;
-        const float slope = summary.probability(block.score(block.own, j)) * (block.dot(1) - summary.mean);
+        const float slope =
+            block.through_cap(summary.probability(block.score(block.own, j)) * (block.dot(1) - summary.mean));
         of_span.scale_and_add(1, block.mix(0, block.is_inside(block.own, j) ? slope : 0));
       }
       total.scale_and_add(1, of_span);
     }
-    block.store(grad_query, total, a.scale);
+    block.store(grad_query, total, a.scaling.scale);
   }
 }
 
@@ -269,37 +298,41 @@ static __global__ void __launch_bounds__(kOwners * 32)
   extern __shared__ float shared[];
   const Index queries = a.query.shape[2];
   const Index span = Attention::span_of(queries);
-  for (Index number = blockIdx.x; number < a.blocks(a.key.shape[2]); number += gridDim.x) {
-    const AttentionBlock block(a, number, a.key.shape[2], shared);
+  for (Index number = blockIdx.x; number < a.blocks(a.key); number += gridDim.x) {
+    AttentionBlock block(a, number, a.key, shared);
     __syncwarp();
     block.stage_row(block.rows[0], a.key, block.own);
     block.stage_row(block.rows[1], a.value, block.own);
     Features totals[2];
-    for (Index from = a.is_causal ? block.first : 0; from < queries; from += span) {
-      Features of_span[2];
-      for (Index tile = from; tile < min(from + span, queries); tile += kTileRows) {
-        block.stage_tiles(a.query, grad_out, tile);
-        const Index i = tile + block.lane;
-        float probability = 0;
-        float slope = 0;
-        if (block.is_inside(i, block.own)) {
-          const QuerySummary summary = summaries[block.number * queries + i];
-          probability = summary.probability(block.score(i, block.own));
-          slope = probability * (block.dot(1) - summary.mean);
+    for (; block.head < (block.key_head + 1) * a.group; ++block.head) {
+      for (Index from = a.window.is_lower_triangle() ? block.first : 0; from < queries; from += span) {
+        Features of_span[2];
+        for (Index tile = from; tile < min(from + span, queries); tile += kTileRows) {
+          block.stage_tiles(a.query, grad_out, tile);
+          const Index i = tile + block.lane;
+          float probability = 0;
+          float slope = 0;
+          if (block.is_inside(i, block.own)) {
+            const QuerySummary summary = summaries[block.number_of(i)];
+            probability = summary.probability(block.score(i, block.own));
+            slope = block.through_cap(probability * (block.dot(1) - summary.mean));
+          }
+          of_span[0].scale_and_add(1, block.mix(0, slope));
+          of_span[1].scale_and_add(1, block.mix(1, probability));
         }
-        of_span[0].scale_and_add(1, block.mix(0, slope));
-        of_span[1].scale_and_add(1, block.mix(1, probability));
+        totals[0].scale_and_add(1, of_span[0]);
+        totals[1].scale_and_add(1, of_span[1]);
       }
-      totals[0].scale_and_add(1, of_span[0]);
-      totals[1].scale_and_add(1, of_span[1]);
     }
-    block.store(grad_key, totals[0], a.scale);
+    block.head = block.key_head * a.group;
+    block.store(grad_key, totals[0], a.scaling.scale);
     block.store(grad_value, totals[1], 1);
   }
 }
 
 template <class Kernel, class... Arguments>
-void launch_attention(Kernel kernel, Index owned, void* stream, const Attention& a, Arguments... arguments) {
+void launch_attention(Kernel kernel, const View& owned, void* stream, const Attention& a,
+                      Arguments... arguments) {
   constexpr int kBytesPerFeature = 2 * (kTileRows + kOwners) * sizeof(float);
   const int bytes = a.pitch() * kBytesPerFeature;
   // Always the same limit, as other threads may be about to launch this kernel.
@@ -314,20 +347,27 @@ void launch_attention(Kernel kernel, Index owned, void* stream, const Attention&
 }
 
 template <class T>
-void cuda_attention(View query, View key, View value, View mask, View out, bool mask_is_bool, bool is_causal,
-                    double scale, void* stream) {
-  const Attention a(kStorageOf<T>, query, key, value, mask, mask_is_bool, is_causal, scale);
-  launch_attention(attend, query.shape[2], stream, a, out);
+void cuda_attention(View query, View key, View value, View mask, View out, View logsumexp, View cu_seqlens_q,
+                    View cu_seqlens_k, int mask_kind, bool is_causal, double scale, Index window_left,
+                    Index window_right, bool bottom_right, double soft_cap, void* stream) {
+  const KeyWindow window(query, key, cu_seqlens_q, cu_seqlens_k, is_causal, window_left, window_right,
+                         bottom_right);
+  const Attention a(kStorageOf<T>, query, key, value, mask, mask_kind, window, {query, scale, soft_cap});
+  launch_attention(attend, query, stream, a, out, logsumexp);
 }
 
 template <class T>
 void cuda_attention_backward(View grad_out, View query, View key, View value, View mask, View grad_query,
-                             View grad_key, View grad_value, bool mask_is_bool, bool is_causal, double scale,
-                             void* workspace, void* stream) {
-  const Attention a(kStorageOf<T>, query, key, value, mask, mask_is_bool, is_causal, scale);
+                             View grad_key, View grad_value, View cu_seqlens_q, View cu_seqlens_k,
+                             int mask_kind, bool is_causal, double scale, Index window_left,
+                             Index window_right, bool bottom_right, double soft_cap, void* workspace,
+                             void* stream) {
+  const KeyWindow window(query, key, cu_seqlens_q, cu_seqlens_k, is_causal, window_left, window_right,
+                         bottom_right);
+  const Attention a(kStorageOf<T>, query, key, value, mask, mask_kind, window, {query, scale, soft_cap});
   auto* summaries = static_cast<QuerySummary*>(workspace);
-  launch_attention(query_gradients, query.shape[2], stream, a, grad_out, grad_query, summaries);
-  launch_attention(key_gradients, key.shape[2], stream, a, grad_out, grad_key, grad_value, summaries);
+  launch_attention(query_gradients, query, stream, a, grad_out, grad_query, summaries);
+  launch_attention(key_gradients, key, stream, a, grad_out, grad_key, grad_value, summaries);
 }
 
 }  // namespace ulpfuzz::api

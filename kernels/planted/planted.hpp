@@ -15,7 +15,14 @@ struct Mistake {
   std::function<void(const Call&, Plan&)> declare = {};  // a contract or a workspace
   void (*supports)(const Call&) = nullptr;
   std::vector<std::string> in_place = {};
+  Arguments (*arguments)(const Call&) = op_arguments;
 };
+
+// Attention's arguments, without those of the features that a target must opt in to.
+inline Arguments plain_attention_arguments(const Call& call) {
+  return {{"query", "key", "value", "attn_mask", "out"},
+          {call.attribute("is_causal"), call.attribute("scale")}};
+}
 
 // Declares a workspace with the shape of these dims.
 inline auto float_workspace(const std::vector<std::string>& dims) {
@@ -34,7 +41,7 @@ struct PlantedTargets {
       const auto prepare = [=](const Call& call, Plan& plan) {
         if (mistake.declare) mistake.declare(call, plan);
         invoke_in_order(plan, function, {mistake.variant + "_" + mistake.op, text, flags},
-                        op_arguments(call));
+                        mistake.arguments(call));
       };
       const Registration registration({.name = family + mistake.op + "." + mistake.variant,
                                        .op = mistake.op,
@@ -117,10 +124,15 @@ struct PlantedTargets {
           {"cross_entropy_backward", "divides_by_probability", "divides by a probability that may be 0", kAny,
            "f32", float_workspace({})});
     plant(causal_tile_scaled_dot_product_attention,
-          {"scaled_dot_product_attention", "causal_tile",
-           "a causal query that begins a tile does not see its own key", kAny, "f32",
+          {"scaled_dot_product_attention",
+           "causal_tile",
+           "a causal query that begins a tile does not see its own key",
+           kAny,
+           "f32",
            float_workspace({"batch", "heads", "queries", "keys"}),
-           [](const Call& call) { require(!call.has("attn_mask"), "it takes no mask"); }});
+           [](const Call& call) { require(!call.has("attn_mask"), "it takes no mask"); },
+           {},
+           plain_attention_arguments});
   }
 };
 

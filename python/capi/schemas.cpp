@@ -19,7 +19,8 @@ Json schema_json(const OpSchema& schema) {
     json["attributes"].push_back({{"name", spec.name},
                                   {"default", spec.default_value},
                                   {"samples", spec.samples},
-                                  {"words", spec.words}});
+                                  {"words", spec.words},
+                                  {"opt_in", spec.opt_in}});
   }
   for (const OperandSpec& spec : schema.operands) {
     json["operands"].push_back({{"name", spec.name},
@@ -27,6 +28,7 @@ Json schema_json(const OpSchema& schema) {
                                 {"is_written", is_written(spec.access)},
                                 {"axes", spec.axes},
                                 {"optional", spec.optional},
+                                {"opt_in", spec.opt_in},
                                 {"is_mask", spec.content == Content::mask}});
   }
   return json;

@@ -37,6 +37,39 @@ def test_every_eager_target_passes_an_ordinary_case(ulp):
     assert ran.json()["cases"] == len(targets), ran.err
 
 
+def test_attention_s_back_ends_pass_with_their_features(ulp):
+    offsets = {"cu_seqlens_q": {"values": [0, 1, 1, 70]}, "cu_seqlens_k": {"values": [0, 40, 41, 133]}}
+    window = {"is_causal": 1, "bottom_right": 1, "window_left": 33}
+    both, forward = ("", "_backward"), ("",)
+    rows = [
+        ("torch.{}.math", both, {"heads_per_kv": 2, "value_head_dim": 32}, {"attn_mask": {"dtype": "f32"}}),
+        ("torch.{}.flash", both, {"heads_per_kv": 2}, {}),
+        ("torch.{}.efficient", both, {"value_head_dim": 32}, {}),
+        ("torch.{}.cudnn", both, {"heads_per_kv": 2, "value_head_dim": 32}, {}),
+        ("torch.{}.aten_flash", both, {"heads_per_kv": 2, **window}, {}),
+        ("torch.{}.aten_flash", both, {"heads_per_kv": 2, **window}, offsets),
+        ("torch.{}.aten_efficient", forward, window, {}),
+        ("torch.{}.aten_efficient", both, {"value_head_dim": 32, "is_causal": 1}, offsets),
+        ("torch.{}.aten_cudnn", forward, {"heads_per_kv": 2}, {}),
+        ("torch.compiled.{}.flex.static", both, {"heads_per_kv": 2, "soft_cap": 5, **window}, {}),
+    ]
+    cases = [
+        {
+            "target": name.format("scaled_dot_product_attention" + direction),
+            "dtype": "bf16",
+            "dims": {"heads": 4, "queries": 70, "keys": 133, "head_dim": 64},
+            "attributes": attributes,
+            "operands": operands,
+        }
+        for name, directions, attributes, operands in rows
+        for direction in directions
+    ]
+    for number, case in enumerate(cases):
+        ulp.write(f"cases/{number:02}.json", json.dumps(case), imports="")
+    ran = ulp("replay", "cases", "--json")
+    assert [each["status"] for each in ran.json()["results"]] == ["passes"] * len(cases), ran.out + ran.err
+
+
 def test_a_convolution_is_judged_as_the_algorithm_that_ran(ulp):
     def check(target, dtype, dims, *flags):
         ran = ulp("check", target, "--dtype", dtype, "--dims", dims, "--values", "exact", *flags, "--json")

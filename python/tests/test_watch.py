@@ -292,6 +292,28 @@ def test_attention_on_a_packed_projection_is_stored_with_its_strides():
     assert operands["key"]["layout"] == {"order": "0213", "plane_pad": 64, "offset": 32}
 
 
+def test_grouped_attention_is_judged_and_stored_with_its_true_shapes(ulp):
+    query = torch.randn(2, 5, 6, 8, requires_grad=True).transpose(1, 2)
+    key, value = (torch.randn(2, 7, 2, 8, requires_grad=True).transpose(1, 2) for _ in range(2))
+
+    def step():
+        functional.scaled_dot_product_attention(query, key, value, enable_gqa=True).square().sum().backward()
+
+    with ulpfuzz.watch() as watch:
+        step()
+    assert not watch.findings and [watch.judged[each] for each in targets(ATTENTION)] == [1, 1]
+    with (
+        Spoil(aten._scaled_dot_product_flash_attention_for_cpu_backward, too_large),
+        ulpfuzz.watch() as watch,
+    ):
+        step()
+    case = json.loads(watch.findings[0].path.read_text())["case"]
+    assert (case["dims"]["heads"], case["attributes"]["heads_per_kv"]) == (6, 3)
+    assert case["operands"]["key"]["layout"] == "0213"
+    ran = ulp("replay", watch.findings[0].path, "--json")
+    assert [each["status"] for each in ran.json()["results"]] == ["fixed"], ran.err
+
+
 def test_a_real_failure_replays_and_minimises(ulp):
     x = torch.randn(6, 40)
     x[4, 17] = 3e30

@@ -19,6 +19,9 @@ _AXES = ("dims", "axes")
 _LAST_AXES = "normalized_ndim"
 _IN_PLACE = "inplace"
 
+# An operand that a case leaves out, and the one that then stands for it.
+_STAND_INS = {"cu_seqlens_k": "cu_seqlens_q"}
+
 
 @dataclass(frozen=True)
 class Array:
@@ -64,6 +67,16 @@ class Binding:
         self._bind_by_position([each for each in self.parameters.values() if not self._bind_by_name(each)])
         for name in declaration.options:
             require_among("parameter for the option", name, self.parameters)
+        # An input needs a parameter, and so cannot be declared.
+        features = [name for name, spec in op.attributes.items() if spec.opt_in]
+        features += [name for name, spec in op.operands.items() if spec.opt_in and not spec.is_read]
+        for name in declaration.features:
+            if not features:
+                raise InputError(f"{op.name} has no features to declare")
+            require_among("feature", name, features)
+        for name, other in _STAND_INS.items():
+            if self.takes(name) and other in op.operands and not self.takes(other):
+                raise InputError(f"it has a parameter {name}, and so needs one named {other}")
         self.in_place = [self._checked_in_place(each) for each in declaration.in_place]
 
     def _checked_ranks(self) -> list[int]:
@@ -116,7 +129,7 @@ class Binding:
         return True
 
     def _bind_by_position(self, parameters: list[Parameter]) -> None:
-        inputs = [spec for spec in self.op.operands.values() if spec.is_read]
+        inputs = [spec for spec in self.op.operands.values() if spec.is_read and not spec.opt_in]
         waiting = [spec for spec in inputs if spec.name not in self._operands.values()]
         for parameter in parameters:
             keeps_its_default = parameter.default is not Parameter.empty and parameter.default is not None
@@ -150,14 +163,17 @@ class Binding:
         return self.takes_any_place and takes_two_axes and DIM_OPTION not in self._declaration.options
 
     def named_attributes(self) -> set[str]:
-        return {name for sources in self._settings.values() for name in sources}
+        declared = self.op.attributes.keys() & self._declaration.features
+        return declared.union(*self._settings.values())
 
     def takes(self, operand: str) -> bool:
-        return operand in self._operands.values()
+        return operand in self._operands.values() or operand in self._declaration.features
 
     def needs(self, operand: str) -> bool:
         takers = [self.parameters[name] for name, taken in self._operands.items() if taken == operand]
-        return any(parameter.default is Parameter.empty for parameter in takers)
+        return operand in self._declaration.features or any(
+            each.default is Parameter.empty for each in takers
+        )
 
     def as_seen(self, operand: Operand, axes: list[str], call: Call) -> Operand:
         """The operand as the function gets it: without squeezed axes, and transposed for dim=0."""
@@ -193,7 +209,9 @@ class Binding:
         for name, parameter in self.parameters.items():
             value: object
             if name in self._operands:
-                value = Array(self._operands[name]) if self._operands[name] in result.operands else None
+                own = self._operands[name]
+                given = own if own in result.operands or self.op.definition else _STAND_INS.get(own, own)
+                value = Array(given) if given in result.operands else None
             elif name in self._settings:
                 value = _settings.value_of(self._settings[name], self.op, call)
             elif name in self._options:

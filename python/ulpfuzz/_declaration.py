@@ -56,6 +56,7 @@ class Declaration:
     wrapper: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None  # such as torch.compile
     summary: str = ""  # for `ulpfuzz list`, in place of the docstring
     broadcasts_updated: bool = False  # it returns an updated operand, which it may get as a broadcast one
+    features: Sequence[str] = ()
     algorithm_signs: Sequence[tuple[str, str]] = ()  # (part of a kernel's name, the algorithm it implies)
 
 
@@ -93,6 +94,7 @@ def target(
     layouts: Iterable[str] | str = "any",
     limits: Mapping[str, LimitLike] | None = None,
     attributes: Mapping[str, float | str] | None = None,
+    features: Iterable[str] | str = (),
     empty: bool = False,
     squeeze: Iterable[str] | str = (),
     masks: Iterable[str] | str = ("additive", "bool"),
@@ -120,6 +122,7 @@ def target(
             "squeeze": squeeze,
             "ranks": ranks,
             "in_place": in_place,
+            "features": features,
         }
         _check_problem(reference, inputs, arrays, [name for name, given in of_ops.items() if given])
     caller = sys._getframe(1)
@@ -152,6 +155,7 @@ def target(
                 as_list(in_place),
                 reference,
                 inputs,
+                features=as_list(features),
             )
         )
         return function

@@ -86,19 +86,23 @@ def _attribute_text(name: str, value: object) -> str:
 
 
 def _fixed_attributes(target: FunctionTarget) -> list[str]:
-    """As in plugin.h: NAME for one at its default, or NAME=VALUE."""
+    """As in plugin.h: NAME for one at its default, NAME=VALUE, or NAME? to opt in to one."""
     given, named = target.declaration.attributes, target.binding.named_attributes()
     if not isinstance(given, Mapping):
         raise InputError(f'attributes is a dict, such as {{"eps": 1e-6}}, not {given!r}')
     for name in given:
         if require_among("attribute", name, target.binding.op.attributes) in named:
             raise InputError(
-                f"{name} has a parameter, and so is varied; drop that, or its entry in attributes"
+                f"{name} {'is in features' if name in target.declaration.features else 'has a parameter'}, "
+                "and so is varied; drop that, or its entry in attributes"
             )
-    return [
+    fixed = [
         f"{name}={_attribute_text(name, given[name])}" if name in given else name
         for name in target.op.attributes
         if name not in named
+    ]
+    return fixed + [
+        f"{name}?" for name, spec in target.op.attributes.items() if spec.opt_in and name in named
     ]
 
 
@@ -124,6 +128,8 @@ def _summary(target: FunctionTarget) -> str:
 def describe(target: FunctionTarget) -> dict[str, Any]:
     binding, op = target.binding, target.op
     optional = [spec.name for spec in op.operands.values() if spec.optional]
+    needed = [name for name in optional if binding.needs(name) or "grad_" + name in op.operands]
+    opted_in = [name for name in optional if op.operands[name].opt_in and binding.takes(name)]
     options = binding.options()
     if not all(options.values()):
         raise InputError("an option needs at least one value")
@@ -138,9 +144,7 @@ def describe(target: FunctionTarget) -> dict[str, Any]:
         "options": options,
         "limits": _limits(target) + target.inferred_limits,
         "fixed_attributes": _fixed_attributes(target),
-        "needed_operands": [
-            name for name in optional if binding.needs(name) or "grad_" + name in op.operands
-        ],
+        "needed_operands": needed + [f"{name}?" for name in opted_in if name not in needed],
         "unused_operands": [name for name in optional if not binding.takes(name)],
         "in_place": [] if target.is_gradient else binding.in_place,
         "ranks": binding.ranks,

@@ -14,6 +14,7 @@ class AttributeSpec:
     default: float
     samples: list[float]
     words: list[str]
+    opt_in: bool
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class OperandSpec:
     is_written: bool
     axes: list[str]
     optional: bool
+    opt_in: bool
     is_mask: bool
 
 
@@ -49,6 +51,11 @@ class OpSchema:
         """The first output, or else the first operand that is updated. `out` and `grad_out` refer to it."""
         written = [spec for spec in self.operands.values() if spec.is_written]
         return min(written, key=lambda spec: spec.is_read).name
+
+    @property
+    def usual_operands(self) -> list[str]:
+        """Those that are not opt-in. They come first, and a list of dtypes may end after them."""
+        return [name for name, spec in self.operands.items() if not spec.opt_in]
 
     @property
     def is_on_rows(self) -> bool:

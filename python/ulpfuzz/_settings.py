@@ -19,7 +19,15 @@ _PAIRS = {
     "dilation": ("dilation_h", "dilation_w"),
     "kernel_size": ("r", "s"),
 }
-_FLAGS = {"is_causal", "training", "nesterov", "count_include_pad", "decoupled_weight_decay", "interleaved"}
+_FLAGS = {
+    "is_causal",
+    "bottom_right",
+    "training",
+    "nesterov",
+    "count_include_pad",
+    "decoupled_weight_decay",
+    "interleaved",
+}
 _WINDOW_OF_STRIDE = {"stride_h": "r", "stride_w": "s"}
 
 
@@ -45,6 +53,10 @@ def _one_value(name: str, op: OpSchema, call: Call) -> object:
         return value != 0
     if value == 0 and name == "scale" and "head_dim" in call.dims:
         return 1 / math.sqrt(max(call.dims["head_dim"], 1))
+    if value == 0 and name == "value_head_dim" and "head_dim" in call.dims:
+        return call.dims["head_dim"]
+    if name == "soft_cap":
+        return float(value)
     if value == 0 and name in _WINDOW_OF_STRIDE:
         return call.dims[_WINDOW_OF_STRIDE[name]]
     is_count = all(float(each).is_integer() for each in (value, spec.default, *spec.samples))

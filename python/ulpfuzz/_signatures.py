@@ -15,8 +15,8 @@ class Signature:
     named: dict[str, str]
 
     def text(self, op: OpSchema) -> str:
-        if self.named.keys() == op.operands.keys():
-            return ",".join(self.named[name] for name in op.operands)
+        if self.named.keys() == set(op.usual_operands):
+            return ",".join(self.named[name] for name in op.usual_operands)
         return ",".join([self.main, *(f"{name}={dtype}" for name, dtype in self.named.items())])
 
 
@@ -24,14 +24,14 @@ def _parse(given: object, op: OpSchema) -> Signature:
     if not isinstance(given, str):
         return Signature(dtype_named(given).name, {})
     first, *others = parts = [part.strip() for part in given.split(",")]
-    if "=" not in given and len(parts) == len(op.operands):
+    if "=" not in given and len(op.usual_operands) <= len(parts) <= len(op.operands):
         names = [dtype_named(part).name for part in parts]
-        return Signature(names[0], dict(zip(op.operands, names, strict=True)))
+        return Signature(names[0], dict(zip(op.operands, names, strict=False)))
     pairs = [[word.strip() for word in part.split("=")] for part in others]
     if "=" in first or any(len(pair) != 2 for pair in pairs):
         raise InputError(
-            f"the dtypes {given!r} are neither one for each of {', '.join(op.operands)}, "
-            f"nor one and its exceptions, as in 'bf16,{list(op.operands)[-1]}=f32'"
+            f"the dtypes {given!r} are neither one for each of {', '.join(op.usual_operands)}, "
+            f"nor one and its exceptions, as in 'bf16,{op.usual_operands[-1]}=f32'"
         )
     named = {require_among("operand", name, op.operands): dtype_named(dtype).name for name, dtype in pairs}
     if len(named) < len(pairs):
@@ -63,7 +63,7 @@ def signatures_of(
         if mask is None or mask in signature.named or "additive" in masks:
             signatures.append(signature)
         if mask is not None and mask not in signature.named and "bool" in masks:
-            usual = dict.fromkeys(op.operands, signature.main)
+            usual = dict.fromkeys(op.usual_operands, signature.main)
             signatures.append(Signature(signature.main, {**usual, **signature.named, mask: "bool"}))
     if not signatures:
         raise InputError("it needs a dtype")

@@ -95,9 +95,8 @@ Case Op::default_case() const {
   for (const OperandSpec& spec : schema_.operands) {
     RecipeKind kind = spec.usually_positive ? RecipeKind::one_signed : RecipeKind::normal;
     if (spec.content == Content::labels) kind = RecipeKind::labels;
-    test_case.operands.push_back({.name = spec.name,
-                                  .omitted = spec.optional && spec.content == Content::mask,
-                                  .recipe = {.kind = kind}});
+    test_case.operands.push_back(
+        {.name = spec.name, .omitted = spec.is_usually_omitted(), .recipe = {.kind = kind}});
   }
   return test_case;
 }
@@ -129,16 +128,33 @@ Index Op::extent(const Case& test_case, std::string_view dim) const {
 Geometry Op::geometry(const Case& test_case, int operand) const {
   Axes shape;
   double elements = 1;
-  for (const std::string& axis : schema_.operands[operand].axes) {
-    shape.push_back(extent(test_case, axis));
+  for (int axis = 0; axis < std::ssize(schema_.operands[operand].axes); ++axis) {
+    shape.push_back(axis_extent(test_case, operand, axis));
     elements *= static_cast<double>(shape[shape.rank() - 1]);
   }
   // A broadcast tensor takes little memory, but its positions must still fit in an Index.
   if (elements > 0x1p56) {
     throw InputError(fmt::format("shape {} is over the limit of 2^56 elements", describe_coordinates(shape)));
   }
-  const Layout& layout = test_case.operands[operand].layout;
+  // One layout may be given for all the operands, and need not suit the rank of one that was not asked for.
+  const Operand& given = test_case.operands[operand];
+  const Layout layout = given.omitted && schema_.operands[operand].opt_in ? Layout{} : given.layout;
   return test_case.axes.empty() ? lay_out(shape, layout) : lay_out(shape, {.broadcast = layout.broadcast});
+}
+
+Index Op::axis_extent(const Case& test_case, int operand, int axis) const {
+  return extent(test_case, schema_.operands[operand].axes[axis]);
+}
+
+Case Op::without_unused_features(Case test_case) const {
+  for (const AttributeSpec& spec : schema_.attributes) {
+    if (spec.opt_in) std::erase(test_case.attributes, Setting<double>{spec.name, spec.default_value});
+  }
+  for (const OperandSpec& spec : schema_.operands) {
+    std::erase_if(test_case.operands,
+                  [&](const Operand& each) { return spec.opt_in && each.omitted && each.name == spec.name; });
+  }
+  return test_case;
 }
 
 Access Op::access(const Case& test_case, int operand) const {
@@ -155,6 +171,7 @@ void Op::complete(Case& test_case) const {
       test_case.operands[operand].layout =
           within("memory_of", [&] { return test_case.operand(input).layout; });
   }
+  complete_rules(test_case);
 }
 
 void Op::repair(Case& test_case) const {
@@ -187,6 +204,7 @@ bool Op::splits_along(const Case& test_case, std::size_t dim) const {
 }
 
 DType Op::usual_dtype(DType main, int operand) const {
+  if (schema_.operands[operand].holds_offsets) return DType::i32;
   return schema_.operands[operand].content == Content::labels ? DType::i64 : main;
 }
 

@@ -24,6 +24,7 @@ struct DimSpec {
   DimRole role = DimRole::other;
   Index usual_largest = 0;        // if set, the search stays at or under it: a filter's width, a head's size
   std::vector<Index> favourites;  // what models usually have; half of the search's draws
+  double share_of_ones = 0;       // of the search's draws, if models often make it 1: the queries in decoding
 };
 
 struct AttributeSpec {
@@ -31,6 +32,7 @@ struct AttributeSpec {
   double default_value;
   std::vector<double> samples;     // what the search tries beside the default
   std::vector<std::string> words;  // if not empty, the values are 0, 1, ... and people type these
+  bool opt_in = false;             // at its default for every target that does not name it
 };
 
 // What an input's numbers mean, which decides what the search puts there.
@@ -48,16 +50,23 @@ struct OperandSpec {
   std::vector<std::string> axes;  // dims, by name
   bool optional = false;
   bool usually_positive = false;
-  Content content = Content::numbers;  // an optional mask is left out by default
+  Content content = Content::numbers;
   std::string label_dim;
   std::string ignored_label;  // the attribute that holds a label which stands for none
+  bool opt_in = false;        // optional, and left out for every target that does not name it
+
+  // Its labels are where each packed sequence begins along `label_dim`, and last that dim's size. A case
+  // lists them, and the op draws them if it does not.
+  bool holds_offsets = false;
+
+  bool is_usually_omitted() const { return opt_in || (optional && content == Content::mask); }
 };
 
 struct OpSchema {
   std::string name;
   std::string summary;
   std::vector<DimSpec> dims;
-  std::vector<AttributeSpec> attributes;
+  std::vector<AttributeSpec> attributes;  // here and in the next, those that are opt-in come last
   std::vector<OperandSpec> operands;
   std::vector<DimSpec> derived_dims;  // axes that `Op::derived_extent` works out, such as an output's height
 
@@ -98,8 +107,15 @@ class Op {
   // In the op's shape. If the case has axes of its own, it is packed, and real_axes.hpp says how memory lies.
   Geometry geometry(const Case& test_case, int operand) const;
 
-  // Fills in what a person left out and that follows from the rest: the number of labels, and the layout of
-  // an output in an input's memory.
+  // That of the axis's dim, unless an attribute changes it for this operand. Along a dim that `splits_along`
+  // it must divide the dim's, as the heads of grouped keys do. It is also called for invalid cases.
+  virtual Index axis_extent(const Case& test_case, int operand, int axis) const;
+
+  // For text and for hashes: the case without the opt-in attributes and operands that it does not use.
+  Case without_unused_features(Case test_case) const;
+
+  // Fills in what a person left out and that follows from the rest: the number of labels, offsets, and the
+  // layout of an output in an input's memory.
   void complete(Case& test_case) const;
 
   // After a search or a minimiser has changed a field, makes the others fit it where the op knows how,
@@ -159,6 +175,7 @@ class Op {
  protected:
   virtual void validate_rules(const Case& /*test_case*/) const {}
   virtual void repair_rules(Case& /*test_case*/) const {}
+  virtual void complete_rules(Case& /*test_case*/) const {}
 
   // This is also called for invalid cases, and must then return some count without overflow or an exception.
   virtual Index derived_extent(const Case& test_case, std::string_view dim) const;

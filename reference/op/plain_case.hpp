@@ -11,7 +11,7 @@ namespace ulpfuzz {
 
 class PlainCase {
  public:
-  static constexpr Index kMostOperands = 8;
+  static constexpr Index kMostOperands = 10;
 
   // Hashed while compiling, so that a lookup compares no text.
   struct Name {

@@ -34,7 +34,7 @@ struct ScreenPlan {
     bool in_blocks;  // its threads work together, in blocks of kScreenBlock
   };
 
-  static constexpr int kMostTables = 24;
+  static constexpr int kMostTables = 32;
 
   std::array<Table, kMostTables> tables{};
   int table_count = 0;

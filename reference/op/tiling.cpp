@@ -9,6 +9,23 @@ namespace {
 // work on the operands that do not have that dim.
 constexpr double kLargestRestOfACut = 0.85;
 
+// How many places along a dim share one place on an operand's axis, as query heads share a head of the keys.
+Index sharing(const Op& op, const Case& whole, int operand, int axis) {
+  const Index own = op.axis_extent(whole, operand, axis);
+  const Index of_dim = op.extent(whole, op.schema().operands[operand].axes[axis]);
+  return own > 0 && own < of_dim ? of_dim / own : 1;
+}
+
+// The places along a dim that a cut must keep together.
+Index unit_along(const Op& op, const Case& whole, std::size_t dim) {
+  Index unit = 1;
+  for (int operand = 0; operand < op.operand_count(); ++operand) {
+    if (const std::optional<int> axis = op.axis_along(operand, dim))
+      unit = std::max(unit, sharing(op, whole, operand, *axis));
+  }
+  return unit;
+}
+
 }  // namespace
 
 void Tile::narrow(std::size_t dim, Index first, Index count) {
@@ -33,8 +50,11 @@ std::vector<Tile> Tile::split(double tile_bytes) const {
 Tile Tile::around(int operand, const Axes& at) const {
   Tile least = *this;
   for (std::size_t dim = 0; dim < whole_.dims.size(); ++dim) {
-    if (const std::optional<int> axis = op_.axis_along(operand, dim); axis && op_.splits_along(whole_, dim))
-      least.narrow(dim, first_along(dim) + at[*axis], 1);
+    const std::optional<int> axis = op_.axis_along(operand, dim);
+    if (!axis || !op_.splits_along(whole_, dim)) continue;
+    const Index unit = unit_along(op_, whole_, dim);
+    const Index place = at[*axis] * sharing(op_, whole_, operand, *axis);
+    least.narrow(dim, first_along(dim) + place / unit * unit, unit);
   }
   return least;
 }
@@ -46,7 +66,8 @@ Axes Tile::whole_shape(int operand, const TensorView& part) const {
 Axes Tile::origin(int operand) const {
   Axes origin = Axes::zeros(static_cast<int>(op_.schema().operands[operand].axes.size()));
   for (std::size_t dim = 0; dim < firsts_.size(); ++dim) {
-    if (const std::optional<int> axis = op_.axis_along(operand, dim)) origin[*axis] = firsts_[dim];
+    if (const std::optional<int> axis = op_.axis_along(operand, dim))
+      origin[*axis] = firsts_[dim] / sharing(op_, whole_, operand, *axis);
   }
   return origin;
 }
@@ -55,8 +76,10 @@ Tensors Tile::cut(Tensors whole) const {
   for (std::size_t dim = 0; dim < firsts_.size(); ++dim) {
     const Index count = test_case().dims[dim].value;
     for (int operand = 0; operand < op_.operand_count() && count < whole_.dims[dim].value; ++operand) {
-      if (const std::optional<int> axis = op_.axis_along(operand, dim); axis && whole[operand].present())
-        whole[operand] = whole[operand].slice(*axis, firsts_[dim], count);
+      const std::optional<int> axis = op_.axis_along(operand, dim);
+      if (!axis || !whole[operand].present()) continue;
+      const Index shared = sharing(op_, whole_, operand, *axis);
+      whole[operand] = whole[operand].slice(*axis, firsts_[dim] / shared, count / shared);
     }
   }
   return whole;
@@ -79,12 +102,16 @@ Tiling::Tiling(const Op& op, const Case& test_case, Index tile_bytes)
   const auto is_empty = [](const auto& dim) { return dim.value == 0; };
   if (std::ranges::any_of(test_case.dims, is_empty)) return;
   for (const auto& dim : test_case.dims) steps_.push_back(dim.value);
+  const auto half_step = [&](std::size_t dim) {
+    const Index unit = unit_along(op, test_case, dim);
+    return ceil_div(steps_[dim], 2 * unit) * unit;
+  };
   for (double bytes = tile(0).bytes(); bytes > tile_bytes_;) {
     std::optional<std::size_t> best;
     double least = bytes * kLargestRestOfACut;
     for (std::size_t dim = 0; dim < steps_.size(); ++dim) {
       if (!op.splits_along(test_case, dim)) continue;
-      const Index step = std::exchange(steps_[dim], ceil_div(steps_[dim], 2));
+      const Index step = std::exchange(steps_[dim], half_step(dim));
       // Of dims that do about as well, the first is cut, so that rows stay whole.
       if (const double halved = tile(0).bytes(); halved < least) {
         best = dim;
@@ -94,7 +121,7 @@ Tiling::Tiling(const Op& op, const Case& test_case, Index tile_bytes)
       steps_[dim] = step;
     }
     if (!best) break;
-    steps_[*best] = ceil_div(steps_[*best], 2);
+    steps_[*best] = half_step(*best);
   }
 }
 

@@ -1,136 +1,12 @@
-// torch.nn.functional.scaled_dot_product_attention without dropout, and its gradients.
+// torch.nn.functional.scaled_dot_product_attention without dropout, with what flash-attention adds to it,
+// and its gradients.
 #include "core/error.hpp"
 #include "reference/bounds/formula/formula_op.hpp"
 #include "reference/op/workloads.hpp"
-#include "reference/ops/attention_screen.hpp"
+#include "reference/ops/attention_host.hpp"
+#include "reference/ops/packed_sequences.hpp"
 
 namespace ulpfuzz::ops {
-
-// One query at a time, so that memory does not grow with queries times keys.
-template <class Math>
-class Attention {
- public:
-  using Terms = AttentionTerms<Math>;
-  using Number = typename Math::Number;
-  using Size = typename Math::Size;
-  static constexpr bool kErrsAtRandom = true;
-
-  Attention(const Math& math, const PlainCase& inputs, ScreenTables& tables)
-      : terms_(math, inputs),
-        rows_(
-            tables, terms_.backward ? 0 : terms_.heads * terms_.queries, terms_.keys,
-            [this](Index row) { return attend(Query(terms_, row / terms_.queries, row % terms_.queries)); }),
-        gradients_(tables, terms_.backward ? terms_.heads : 0, terms_.queries * terms_.keys,
-                   [this](Index head) { return differentiate(head); }) {}
-
-  Number at(int operand, Index position) const {
-    if (!terms_.backward) return rows_[position / terms_.width][position % terms_.width];
-    const Index per_head = (operand == Terms::kGradQuery ? terms_.queries : terms_.keys) * terms_.width;
-    return gradients_[position / per_head][operand - Terms::kGradQuery][position % per_head];
-  }
-
- private:
-  using Sum = typename Math::Sum;
-  using Numbers = std::vector<Number>;
-
-  // One query's scores against the keys that it sees.
-  struct Query {
-    Query(const Terms& terms, Index head_in, Index number) : head(head_in) {
-      const Size largest = Terms::largest(terms.line(terms.query, head, number));
-      for (Index k = 0; k < terms.keys; ++k) {
-        const typename Terms::Key key = terms.measure_key(head, k);
-        const Number product =
-            terms.dot(terms.line(terms.query, head, number), terms.line(terms.key, head, k));
-        const auto score = terms.score(head, number, k, product, largest, key);
-        flags |= score.flags;
-        if (!score.is_seen) continue;
-        seen.push_back(k);
-        reach += key.largest_value;
-        scores.push_back(score.value);
-      }
-      exponentials = {terms.math, std::ssize(scores), [&](Index i) { return scores[i]; }};
-    }
-
-    Index head;
-    std::vector<Index> seen;
-    Numbers scores;
-    ExponentialRow<Math> exponentials;
-    Size reach = 1;
-    unsigned flags = 0;
-  };
-
-  void add_scaled(const Number& weight, const Line& factors, Sum* sums) const {
-    for (Index d = 0; d < terms_.width; ++d) sums[d].add_weighted(weight, terms_.factor(factors[d]));
-  }
-
-  std::vector<Sum> empty_sums(Index rows) const {
-    return std::vector<Sum>(static_cast<std::size_t>(rows * terms_.width), terms_.empty_sum());
-  }
-
-  Numbers attend(const Query& query) const {
-    if (query.seen.empty()) return Numbers(static_cast<std::size_t>(terms_.width), terms_.unspecified());
-    std::vector<Sum> sums = empty_sums(1);
-    for (std::size_t i = 0; i < query.seen.size(); ++i) {
-      const Line value = terms_.line(terms_.value, query.head, query.seen[i]);
-
-      add_scaled(terms_.weight(query.exponentials, query.scores[i]), value, sums.data());
-    }
-    Numbers out;
-    for (const Sum& sum : sums)
-      out.push_back(terms_.output(sum, query.exponentials, query.reach, query.flags));
-    return out;
-  }
-
-  std::array<Numbers, 3> differentiate(Index head) const {
-    const Index width = terms_.width;
-    std::array sums{empty_sums(terms_.queries), empty_sums(terms_.keys), empty_sums(terms_.keys)};
-    auto& [grad_query, grad_key, grad_value] = sums;
-    typename Terms::HeadRisks risks;
-    for (Index number = 0; number < terms_.queries; ++number) {
-      const Query query(terms_, head, number);
-      if (query.seen.empty()) {
-        risks.merge(terms_.risks_of_query(head, number, query.flags, nullptr));
-        for (Index d = 0; d < width; ++d) grad_query[number * width + d].add(terms_.unspecified());
-        continue;
-      }
-
-      const Line grad_out = terms_.line(terms_.grad_out, head, number);
-      Numbers probabilities;
-      Numbers slopes;
-      Sum by_keys = terms_.empty_sum();
-      for (std::size_t i = 0; i < query.seen.size(); ++i) {
-        probabilities.push_back(terms_.probability(query.exponentials, query.scores[i]));
-        slopes.push_back(terms_.dot(grad_out, terms_.line(terms_.value, head, query.seen[i])));
-        by_keys.add_weighted(probabilities.back(), slopes.back());
-      }
-      const Number mean =
-          terms_.mean_slope(by_keys, (Math::kIsPrecise ? Numbers() : attend(query)).data(), grad_out);
-      for (std::size_t i = 0; i < query.seen.size(); ++i) {
-        const Index k = query.seen[i];
-        const Number grad_score = terms_.grad_score(probabilities[i], slopes[i], mean);
-        add_scaled(grad_score, terms_.line(terms_.key, head, k), &grad_query[number * width]);
-        add_scaled(grad_score, terms_.line(terms_.query, head, number), &grad_key[k * width]);
-        add_scaled(terms_.math.factor(probabilities[i]), grad_out, &grad_value[k * width]);
-      }
-      risks.merge(terms_.risks_of_query(head, number, query.flags, &mean));
-    }
-    for (Index k = 0; k < terms_.keys; ++k)
-      risks.merge({.of_keys = Terms::largest(terms_.line(terms_.key, head, k)) *
-                              Terms::largest(terms_.line(terms_.value, head, k))});
-
-    std::array<Numbers, 3> gradients;
-    for (int i = 0; i < std::ssize(sums); ++i) {
-      for (const Sum& sum : sums[i])
-        gradients[i].push_back(terms_.gradient(Terms::kGradQuery + i, sum, risks));
-    }
-    return gradients;
-  }
-
-  Terms terms_;
-  PerGroup<Math, Numbers> rows_;
-  PerGroup<Math, std::array<Numbers, 3>> gradients_;
-};
-
 namespace {
 
 OperandSpec per_query(std::string name, Access access) {
@@ -138,6 +14,46 @@ OperandSpec per_query(std::string name, Access access) {
 }
 OperandSpec per_key(std::string name, Access access) {
   return {std::move(name), access, {"batch", "heads", "keys", "head_dim"}};
+}
+
+OperandSpec offsets_along(std::string name, std::string dim) {
+  return {.name = std::move(name),
+          .access = Access::input,
+          .axes = {"offsets"},
+          .optional = true,
+          .content = Content::labels,
+          .label_dim = std::move(dim),
+          .opt_in = true,
+          .holds_offsets = true};
+}
+
+AttributeSpec feature(std::string name, double unused, std::vector<double> samples) {
+  return {.name = std::move(name), .default_value = unused, .samples = std::move(samples), .opt_in = true};
+}
+
+constexpr Index kMostFeatureSize = Index{1} << 40;
+
+// These two hold for an invalid case too.
+Index group_of(const Case& test_case) {
+  return static_cast<Index>(std::clamp<double>(test_case.attribute("heads_per_kv"), 1, kMostFeatureSize));
+}
+Index value_width_of(const Case& test_case) {
+  const double own = std::min<double>(test_case.attribute("value_head_dim"), kMostFeatureSize);
+  return own >= 1 ? static_cast<Index>(own) : test_case.dim("head_dim");
+}
+
+// The pairs of a query and a key that one sequence's window leaves.
+double pairs_seen(const Case& test_case, double queries, double keys) {
+  const double shift = test_case.attribute("bottom_right") != 0 ? keys - queries : 0;
+  // Those with key - query <= diagonal.
+  const auto up_to = [&](double diagonal) {
+    const auto triangle = [](double side) { return side > 0 ? side * (side + 1) / 2 : 0; };
+    diagonal = std::min(diagonal, keys);
+    return triangle(queries + diagonal) - triangle(diagonal) - triangle(queries + diagonal - keys);
+  };
+  const double left = test_case.attribute("window_left");
+  const double right = test_case.attribute("is_causal") != 0 ? 0 : test_case.attribute("window_right");
+  return (right >= 0 ? up_to(shift + right) : queries * keys) - (left >= 0 ? up_to(shift - left - 1) : 0);
 }
 
 class AttentionOp final : public FormulaOp<Attention>, public Workloads {
@@ -150,19 +66,40 @@ class AttentionOp final : public FormulaOp<Attention>, public Workloads {
     const auto width = static_cast<double>(std::max<Index>(test_case.dim("head_dim"), 1));
     const auto keys = static_cast<double>(std::max<Index>(test_case.dim("keys"), 1));
     const auto queries = static_cast<double>(std::max<Index>(test_case.dim("queries"), 1));
-    return FormulaOp::work(test_case) * (1 + 20 / width + 8 / keys + (backward_ ? 4 / queries : 0));
+    const double widths =
+        (1 + static_cast<double>(std::max<Index>(value_width_of(test_case), 1)) / width) / 2;
+    const double products = widths * (backward_ && group_of(test_case) > 1 ? 1.4 : 1);
+    const double per_pair = test_case.attribute("soft_cap") > 0 ? 30 : 20;
+    return FormulaOp::work(test_case) *
+           (products * (1 + 8 / keys + (backward_ ? 4 / queries : 0)) + per_pair / width);
+  }
+
+  Index axis_extent(const Case& test_case, int operand, int axis) const override {
+    const std::string& name = schema().operands[operand].name;
+    const bool is_value = name.ends_with("value");
+    if (axis == 1 && (is_value || name.ends_with("key"))) return test_case.dim("heads") / group_of(test_case);
+    if (axis == 3 && (is_value || name.ends_with("out"))) return value_width_of(test_case);
+    return FormulaOp::axis_extent(test_case, operand, axis);
+  }
+
+  DType usual_dtype(DType main, int operand) const override {
+    const bool is_statistic = schema().operands[operand].name == "logsumexp";
+    return is_statistic && main != DType::f64 ? DType::f32 : FormulaOp::usual_dtype(main, operand);
   }
 
   // Each output element has a number, and in the backward pass a sum too while its head is worked on.
   double reference_bytes(const Case& test_case) const override {
     const auto size = [&](const char* dim) { return static_cast<double>(test_case.dim(dim)); };
     const double heads = size("batch") * size("heads");
-    const double per_head = (size("queries") + (backward_ ? 2 * size("keys") : 0)) * size("head_dim");
-    const double busy = std::min<double>(backward_ ? heads : heads * size("queries"), core_count());
+    const auto group = static_cast<double>(group_of(test_case));
+    const double width = std::max(size("head_dim"), static_cast<double>(value_width_of(test_case)) + 1);
+    const double per_head = (size("queries") + (backward_ ? 2 * size("keys") : 0)) * width;
+    const double sums = backward_ ? per_head * (group > 1 ? group + 1 : 1) : 0;
+    const double busy = std::min<double>(backward_ ? heads / group : heads * size("queries"), core_count());
     const bool wide = test_case.operands.front().dtype == DType::f64;
     const double number = wide ? sizeof(Bounded<long double>) : sizeof(Bounded<double>);
     const double sum = wide ? sizeof(BoundedMath<long double>::Sum) : sizeof(BoundedMath<double>::Sum);
-    return heads * per_head * number + busy * (4 * size("keys") * number + (backward_ ? per_head * sum : 0));
+    return heads * per_head * number + busy * (5 * size("keys") * number + sums * sum);
   }
 
   std::vector<NamedShape> named_shapes() const override {
@@ -172,29 +109,55 @@ class AttentionOp final : public FormulaOp<Attention>, public Workloads {
           name,
           {{"batch", batch}, {"heads", heads}, {"queries", queries}, {"keys", keys}, {"head_dim", width}}};
     };
-    return {shape("small", 1, 2, 32, 32, 32), shape("square", 1, 4, 128, 128, 64),
-            shape("transformer", 1, 12, 512, 512, 64), shape("tall", 8, 8, kTallRows / 64, 4, 4)};
+    NamedShape grouped = shape("grouped", 1, 8, 512, 512, 128);
+    grouped.attributes = {{"heads_per_kv", 4}};
+    return {shape("small", 1, 2, 32, 32, 32),
+            shape("square", 1, 4, 128, 128, 64),
+            shape("transformer", 1, 12, 512, 512, 64),
+            shape("tall", 8, 8, kTallRows / 64, 4, 4),
+            grouped,
+            shape("decode", 2, 8, 1, 4096, 128)};
   }
 
-  // Two products, or five for the gradients; a causal query sees the keys up to its own position.
+  // One product with the keys and one with the values, or three and two for the gradients.
   std::optional<double> multiply_adds(const Case& test_case) const override {
     const auto size = [&](const char* dim) { return static_cast<double>(test_case.dim(dim)); };
-    const double corner = test_case.attribute("is_causal") != 0 ? std::min(size("queries"), size("keys")) : 0;
-    const double pairs = size("queries") * size("keys") - corner * size("keys") + corner * (corner + 1) / 2;
-    return (backward_ ? 5 : 2) * size("batch") * size("heads") * pairs * size("head_dim");
+    const auto offsets = [&](const char* name, const std::vector<double>& otherwise) {
+      return test_case.operand(name).omitted ? otherwise : test_case.operand(name).literal;
+    };
+    const std::vector<double> queries = offsets("cu_seqlens_q", {0, size("queries")});
+    const std::vector<double> keys =
+        offsets("cu_seqlens_k", is_packed(test_case) ? queries : std::vector{0.0, size("keys")});
+    double pairs = 0;
+    for (std::size_t i = 1; i < queries.size(); ++i)
+      pairs += pairs_seen(test_case, queries[i] - queries[i - 1], keys[i] - keys[i - 1]);
+    const auto value_width = static_cast<double>(value_width_of(test_case));
+    return size("batch") * size("heads") * pairs *
+           (backward_ ? 3 * size("head_dim") + 2 * value_width : size("head_dim") + value_width);
   }
 
  private:
   static OpSchema schema_of(bool backward) {
     const std::string name = "scaled_dot_product_attention";
+    // A window's size is near a tile's, whether or not it counts the query's own key. Most cases are too
+    // short for the larger ones to hide a key.
+    const std::vector<double> windows{0,  1,  2,  4,  7,  8,  15, 15, 16,  16,  16,  17,
+                                      17, 31, 31, 32, 32, 33, 63, 64, 127, 128, 255, 1024};
     OpSchema schema{name,
                     "out = softmax(scale * query @ key' + attn_mask) @ value, for each head",
                     {{"batch", "batch", 1, DimRole::row},
                      {"heads", "head", 2, DimRole::other, 16, {1, 2, 4}},
-                     {"queries", "query position", 32},
+                     {.name = "queries", .noun = "query position", .default_value = 32, .share_of_ones = 0.1},
                      {"keys", "key position", 32, DimRole::reduction},
-                     {"head_dim", "feature", 32, DimRole::other, 256, {16, 32, 64, 64, 128}}},
-                    {{"is_causal", 0, {1}}, {"scale", 0, {1, 0.125, 0.3}}},
+                     {"head_dim", "feature", 32, DimRole::other, 512, {16, 32, 64, 64, 128}}},
+                    {{"is_causal", 0, {1}},
+                     {"scale", 0, {1, 0.125, 0.3}},
+                     feature("heads_per_kv", 1, {2, 2, 2, 4, 4, 8, 3, 7}),
+                     feature("value_head_dim", 0, {128, 128, 128, 64, 64, 32, 16, 8, 256, 512, 96, 40, 5, 1}),
+                     feature("window_left", -1, windows),
+                     feature("window_right", -1, windows),
+                     feature("bottom_right", 0, {1}),
+                     feature("soft_cap", 0, {50, 50, 30, 30, 5, 1})},
                     {per_query("query", Access::input),
                      per_key("key", Access::input),
                      per_key("value", Access::input),
@@ -203,24 +166,44 @@ class AttentionOp final : public FormulaOp<Attention>, public Workloads {
                       .axes = {"batch", "heads", "queries", "keys"},
                       .optional = true,
                       .content = Content::mask}}};
-    if (!backward) {
-      schema.operands.push_back(per_query("out", Access::output));
-      return schema;
+    std::vector<OperandSpec>& operands = schema.operands;
+    if (backward) {
+      schema.name += "_backward";
+      schema.summary = "the gradients of " + name;
+      operands.insert(operands.begin(), per_query("grad_out", Access::input));
+      operands.insert(operands.end(),
+                      {per_query("grad_query", Access::output), per_key("grad_key", Access::output),
+                       per_key("grad_value", Access::output)});
+    } else {
+      operands.push_back(per_query("out", Access::output));
+      operands.push_back({.name = "logsumexp",
+                          .access = Access::output,
+                          .axes = {"batch", "heads", "queries"},
+                          .optional = true,
+                          .opt_in = true});
     }
-    schema.name += "_backward";
-    schema.summary = "the gradients of " + name;
-    schema.operands.insert(schema.operands.begin(), per_query("grad_out", Access::input));
-    schema.operands.insert(schema.operands.end(),
-                           {per_query("grad_query", Access::output), per_key("grad_key", Access::output),
-                            per_key("grad_value", Access::output)});
+    operands.insert(operands.end(),
+                    {offsets_along("cu_seqlens_q", "queries"), offsets_along("cu_seqlens_k", "keys")});
+    schema.derived_dims = {{"offsets", "offset", 1}};
     return schema;
+  }
+
+  Index derived_extent(const Case& test_case, std::string_view /*offsets*/) const override {
+    return std::ssize(test_case.operand("cu_seqlens_q").literal);
+  }
+
+  bool splits_along(const Case& test_case, std::size_t dim) const override {
+    return schema().dims[dim].name == "heads" || FormulaOp::splits_along(test_case, dim);
   }
 
   double precise_terms(const Case& test_case) const override {
     const double per_query =
         static_cast<double>(test_case.dim("keys")) *
-        (3 * static_cast<double>(test_case.dim("head_dim")) + 2 * kPreciseExpCost / kPreciseTermCost);
-    return backward_ ? 2 * per_query * static_cast<double>(test_case.dim("queries")) : per_query;
+        (static_cast<double>(2 * test_case.dim("head_dim") + value_width_of(test_case)) +
+         (test_case.attribute("soft_cap") > 0 ? 4 : 2) * kPreciseExpCost / kPreciseTermCost);
+    const double queries =
+        static_cast<double>(test_case.dim("queries")) * static_cast<double>(group_of(test_case));
+    return backward_ ? 2 * per_query * queries : per_query;
   }
 
   void validate_rules(const Case& test_case) const override {
@@ -228,7 +211,23 @@ class AttentionOp final : public FormulaOp<Attention>, public Workloads {
       throw InputError("keys and head_dim must be at least 1");
     require_whole(test_case, "is_causal", 0, 1);
     require_range(test_case, "scale", 0, 1e6);
+    require_whole(test_case, "heads_per_kv", 1, kMostFeatureSize);
+    if (test_case.dim("heads") % group_of(test_case) != 0) throw InputError("heads_per_kv must divide heads");
+    require_whole(test_case, "value_head_dim", 0, kMostFeatureSize);
+    require_whole(test_case, "window_left", -1, kMostFeatureSize);
+    require_whole(test_case, "window_right", -1, kMostFeatureSize);
+    require_whole(test_case, "bottom_right", 0, 1);
+    require_range(test_case, "soft_cap", 0, 1e6);
+    validate_packing(test_case);
   }
+
+  void repair_rules(Case& test_case) const override {
+    Index& heads = test_case.dim("heads");
+    heads = ceil_div(heads, group_of(test_case)) * group_of(test_case);
+    repair_packing(test_case);
+  }
+
+  void complete_rules(Case& test_case) const override { complete_packing(test_case); }
 
   bool backward_;
 };

@@ -19,27 +19,33 @@ class Attention<ScreenMath> {
     const Index queries = terms_.heads * terms_.queries;
     keys_ = tables.add(terms_.heads * terms_.keys, terms_.width,
                        [&](Index key) { return terms_.measure_key(key / terms_.keys, key % terms_.keys); });
-    const double* largest = tables.add(
-        queries, terms_.width, [&](Index query) { return Terms::largest(line_of(terms_.query, query)); });
+    measured_queries_ = tables.add(queries, terms_.width, [&](Index query) {
+      return terms_.measure_query(query / terms_.queries, query % terms_.queries);
+    });
     scores_ =
         add_dots(tables, terms_.query, terms_.key, [&](Index head, Index q, Index k, const Number& dot) {
-          return terms_.score(head, q, k, dot, largest[head * terms_.queries + q],
+          return terms_.score(head, q, k, dot, measured_queries_[head * terms_.queries + q],
                               keys_[head * terms_.keys + k]);
         });
     queries_ = tables.add(queries, 3 * terms_.keys, [&](Index query) { return summarise(query); });
     const Weights weights = add_weights(tables, [&](Index query, Index pair) {
       return terms_.weight(queries_[query].exponentials, scores_[pair].value);
     });
-    outputs_ = add_sums(tables, weights, terms_.value, [&](Index head, Index q, const Terms::Sum& sum) {
-      const Query& query = queries_[head * terms_.queries + q];
-      return query.seen == 0 ? terms_.unspecified()
-                             : terms_.output(sum, query.exponentials, query.reach, query.flags);
-    });
+    outputs_ =
+        add_sums(tables, weights, terms_.value, Rows::keys, [&](Index head, Index q, const Terms::Sum& sum) {
+          const Query& query = queries_[head * terms_.queries + q];
+          return query.seen == 0 ? terms_.unspecified()
+                                 : terms_.output(sum, query.exponentials, query.reach, query.flags);
+        });
     if (terms_.backward) add_gradients(tables);
   }
 
   ULPFUZZ_PORTABLE Number at(int operand, Index position) const {
-    if (!terms_.backward) return outputs_[position];
+    if (operand == Terms::kOut) return outputs_[position];
+    if (!terms_.backward) {
+      const Query& query = queries_[position];
+      return query.seen == 0 ? terms_.unspecified() : terms_.logsumexp(query.exponentials, query.flags);
+    }
     return (operand == Terms::kGradQuery ? grad_query_
             : operand == Terms::kGradKey ? grad_key_
                                          : grad_value_)[position];
@@ -65,8 +71,14 @@ class Attention<ScreenMath> {
     Terms::HeadRisks risks;
   };
 
-  ULPFUZZ_PORTABLE Line line_of(const TensorView& tensor, Index query) const {
-    return terms_.line(tensor, query / terms_.queries, query % terms_.queries);
+  // What the rows of one matrix in a product are: a head's keys, its queries, or the queries of one member.
+  enum class Rows { keys, queries, member };
+
+  ULPFUZZ_PORTABLE Line line_of(const TensorView& tensor, Rows rows, Index matrix, Index row) const {
+    if (rows == Rows::keys) return terms_.key_line(tensor, matrix, row);
+    if (rows == Rows::queries) return terms_.query_line(tensor, matrix, row);
+    return terms_.query_line(tensor, matrix / terms_.group,
+                             matrix % terms_.group * terms_.member_queries + row);
   }
 
   // finish(head, q, k, dot) for each row of `of_queries` and each of `of_keys`.
@@ -74,19 +86,21 @@ class Attention<ScreenMath> {
   ULPFUZZ_PORTABLE auto add_dots(ScreenTables& tables, const TensorView& of_queries,
                                  const TensorView& of_keys, Finish finish) const -> const
       decltype(finish(0, 0, 0, Number()))* {
-    const auto lefts = add_matrices(
-        tables, terms_.heads, terms_.queries, terms_.width,
-        [&](Index head, Index q, Index d) { return terms_.factor(terms_.line(of_queries, head, q)[d]); });
+    const Index width = of_keys.shape()[3];
+    const auto lefts =
+        add_matrices(tables, terms_.heads, terms_.queries, width, [&](Index head, Index q, Index d) {
+          return terms_.factor(terms_.query_line(of_queries, head, q)[d]);
+        });
     const auto rights =
-        add_matrices(tables, terms_.heads, terms_.width, terms_.keys, [&](Index head, Index d, Index k) {
-          return as_plain(terms_.factor(terms_.line(of_keys, head, k)[d]));
+        add_matrices(tables, terms_.heads, width, terms_.keys, [&](Index head, Index d, Index k) {
+          return as_plain(terms_.factor(terms_.key_line(of_keys, head, k)[d]));
         });
     const auto of_terms = [&](Index head, Index q, Index k, const WeightedTerms& all) {
       Terms::Sum sum = terms_.empty_sum();
       return finish(head, q, k,
-                    sum.take(all)
-                        ? sum.total()
-                        : terms_.dot(terms_.line(of_queries, head, q), terms_.line(of_keys, head, k)));
+                    sum.take(all) ? sum.total()
+                                  : terms_.dot(terms_.query_line(of_queries, head, q),
+                                               terms_.key_line(of_keys, head, k)));
     };
     return add_weighted_products(tables, lefts, rights, of_terms).entries;
   }
@@ -100,26 +114,49 @@ class Attention<ScreenMath> {
     return {entries, terms_.heads, terms_.queries, terms_.keys};
   }
 
-  // finish(head, row, sum) for each element of the product of `weights` and `tensor`.
+  // finish(matrix, row, sum) for each element of the product of `weights` and `tensor`.
   template <class Finish>
   ULPFUZZ_PORTABLE const Number* add_sums(ScreenTables& tables, const Weights& weights,
-                                          const TensorView& tensor, Finish finish) const {
-    const auto factors = add_matrices(tables, terms_.heads, weights.columns, terms_.width,
-                                      [&](Index head, Index row, Index d) {
-                                        return as_plain(terms_.factor(terms_.line(tensor, head, row)[d]));
-                                      });
-    const auto of_terms = [&](Index head, Index row, Index d, const WeightedTerms& all) {
+                                          const TensorView& tensor, Rows rows, Finish finish) const {
+    const auto factor = [&](Index matrix, Index row, Index d) {
+      return terms_.factor(line_of(tensor, rows, matrix, row)[d]);
+    };
+    const auto factors =
+        add_matrices(tables, weights.batches, weights.columns, tensor.shape()[3],
+                     [&](Index matrix, Index row, Index d) { return as_plain(factor(matrix, row, d)); });
+    const auto of_terms = [&](Index matrix, Index row, Index d, const WeightedTerms& all) {
       Terms::Sum sum = terms_.empty_sum();
-      if (sum.take(all)) return finish(head, row, sum);
-      const Line column =
-          Line::down_head(tensor, head / terms_.heads_in_sample, head % terms_.heads_in_sample, d);
+      if (sum.take(all)) return finish(matrix, row, sum);
       for (Index term = 0; term < weights.columns; ++term) {
-        const Number& weight = *weights.at(head, row, term);
-        if (weight.precision != nullptr) sum.add_weighted(weight, terms_.factor(column[term]));
+        const Number& weight = *weights.at(matrix, row, term);
+        if (weight.precision != nullptr) sum.add_weighted(weight, factor(matrix, term, d));
       }
-      return finish(head, row, sum);
+      return finish(matrix, row, sum);
     };
     return add_weighted_products(tables, weights, factors, of_terms).entries;
+  }
+
+  // The gradient of the keys or of the values, which sums over a head's queries.
+  ULPFUZZ_PORTABLE const Number* add_key_sums(ScreenTables& tables, int operand, const Weights& weights,
+                                              const TensorView& tensor, const Terms::HeadRisks* risks) const {
+    const auto add_gradient = [&](Rows rows, Index matrices_per_head) {
+      const Weights parts(weights.entries, terms_.heads * matrices_per_head,
+                          terms_.queries / matrices_per_head, terms_.keys);
+      return add_sums(tables, parts.transposed(), tensor, rows,
+                      [&](Index matrix, Index /*k*/, const Terms::Sum& sum) {
+                        return terms_.gradient(operand, sum, risks[matrix / matrices_per_head]);
+                      });
+    };
+    const Number* whole = add_gradient(Rows::queries, 1);
+    if (terms_.group == 1) return whole;
+    const Number* members = add_gradient(Rows::member, terms_.group);
+    const Index per_head = terms_.keys * tensor.shape()[3];
+    return tables.add(terms_.heads * per_head, terms_.group, [&](Index position) {
+      const Cell place(position, per_head);
+      return terms_.or_by_members(whole[position], [&](Index member) {
+        return members[(place.row * terms_.group + member) * per_head + place.column];
+      });
+    });
   }
 
   ULPFUZZ_PORTABLE void add_gradients(ScreenTables& tables) {
@@ -129,27 +166,31 @@ class Attention<ScreenMath> {
           return Slope{
               terms_.probability(queries_[query].exponentials, scores_[query * terms_.keys + k].value), dot};
         });
-    means_ = tables.add(terms_.heads * terms_.queries, terms_.keys + terms_.width,
+    means_ = tables.add(terms_.heads * terms_.queries, terms_.keys + terms_.value_width,
                         [&](Index query) { return mean_slope(query); });
     const Terms::HeadRisks* risks =
         tables.add(terms_.heads, terms_.queries + terms_.keys, [&](Index head) { return risks_of(head); });
+    const Number* cap_slopes = nullptr;
+    if (terms_.cap > 0) {
+      cap_slopes =
+          add_dots(tables, terms_.query, terms_.key, [&](Index head, Index q, Index k, const Number& dot) {
+            return terms_.slope_of_cap(dot, measured_queries_[head * terms_.queries + q],
+                                       keys_[head * terms_.keys + k]);
+          });
+    }
     const Weights grad_scores = add_weights(tables, [&](Index query, Index pair) {
-      return terms_.grad_score(slopes_[pair].probability, slopes_[pair].slope, means_[query].slope);
+      return terms_.grad_score(slopes_[pair].probability, slopes_[pair].slope, means_[query].slope,
+                               terms_.cap > 0 ? cap_slopes + pair : nullptr);
     });
     const Weights probabilities = add_weights(
         tables, [&](Index /*query*/, Index pair) { return terms_.math.factor(slopes_[pair].probability); });
-    grad_query_ = add_sums(tables, grad_scores, terms_.key, [&](Index head, Index q, Terms::Sum sum) {
-      if (queries_[head * terms_.queries + q].seen == 0) sum.add(terms_.unspecified());
-      return terms_.gradient(Terms::kGradQuery, sum, risks[head]);
-    });
-    grad_key_ = add_sums(tables, grad_scores.transposed(), terms_.query,
-                         [&](Index head, Index /*k*/, const Terms::Sum& sum) {
-                           return terms_.gradient(Terms::kGradKey, sum, risks[head]);
-                         });
-    grad_value_ = add_sums(tables, probabilities.transposed(), terms_.grad_out,
-                           [&](Index head, Index /*k*/, const Terms::Sum& sum) {
-                             return terms_.gradient(Terms::kGradValue, sum, risks[head]);
-                           });
+    grad_query_ =
+        add_sums(tables, grad_scores, terms_.key, Rows::keys, [&](Index head, Index q, Terms::Sum sum) {
+          if (queries_[head * terms_.queries + q].seen == 0) sum.add(terms_.unspecified());
+          return terms_.gradient(Terms::kGradQuery, sum, risks[head]);
+        });
+    grad_key_ = add_key_sums(tables, Terms::kGradKey, grad_scores, terms_.query, risks);
+    grad_value_ = add_key_sums(tables, Terms::kGradValue, probabilities, terms_.grad_out, risks);
   }
 
   ULPFUZZ_PORTABLE Query summarise(Index number) const {
@@ -178,9 +219,9 @@ class Attention<ScreenMath> {
     for (Index pair = number * terms_.keys; pair < (number + 1) * terms_.keys; ++pair) {
       if (scores_[pair].is_seen) by_keys.add_weighted(slopes_[pair].probability, slopes_[pair].slope);
     }
-    const Number mean =
-        terms_.mean_slope(by_keys, outputs_ + number * terms_.width, line_of(terms_.grad_out, number));
     const Cell place(number, terms_.queries);
+    const Number mean = terms_.mean_slope(by_keys, outputs_ + number * terms_.value_width,
+                                          terms_.query_line(terms_.grad_out, place.row, place.column));
     const Query& query = queries_[number];
     return {mean,
             terms_.risks_of_query(place.row, place.column, query.flags, query.seen > 0 ? &mean : nullptr)};
@@ -196,6 +237,7 @@ class Attention<ScreenMath> {
 
   Terms terms_;
   const Terms::Key* keys_ = nullptr;
+  const Terms::Query* measured_queries_ = nullptr;
 
   const Terms::Score* scores_ = nullptr;
   const Query* queries_ = nullptr;

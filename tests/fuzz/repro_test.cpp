@@ -41,6 +41,21 @@ TEST(Repro, OfBatchNormBuildsAndPassesWhenTheElementIsRight) {
   EXPECT_THAT(repro.out, HasSubstr("running_var[0]: got 6, expected 6: right"));
 }
 
+// All scores are equal, and the last query sees the last two of the three keys in its sequence.
+TEST(Repro, OfPackedAttentionBuildsAndPassesWhenTheElementIsRight) {
+  const Case test_case = test::parse_case(R"({"target": "cpu.scaled_dot_product_attention",
+      "dims": {"heads": 2, "queries": 2, "keys": 4, "head_dim": 3},
+      "attributes": {"heads_per_kv": 2, "value_head_dim": 1, "window_left": 1, "bottom_right": 1, "soft_cap": 30},
+      "operands": {"query": {"values": 0}, "value": {"values": [1, 2, 4, 8]}, "logsumexp": {},
+                   "cu_seqlens_q": {"values": [0, 1, 2]}, "cu_seqlens_k": {"values": [0, 1, 4]}}})");
+  const test::Scratch scratch;
+  const Violation claim{.operand = "out",
+                        .worst = WorstElement{.at = {0, 1, 1, 0}, .expected = 6, .expected_text = "6"}};
+  const test::Ran repro = scratch.run_repro(write_repro(test_case, claim, scratch.path() / "repro"));
+  EXPECT_EQ(repro.status, 0) << repro.err;
+  EXPECT_THAT(repro.out, HasSubstr("out[0, 1, 1, 0]: got 6, expected 6: right"));
+}
+
 // A repro spells a recipe's enumerator by the recipe's name.
 TEST(Repro, CanNameEveryRecipe) {
   std::string program;

@@ -29,6 +29,23 @@ TEST_F(Gpu, AttentionIsRightOverManyTilesAndForTheLargestHead) {
   }
 }
 
+TEST_F(Gpu, AttentionIsRightWithEachOfItsFeatures) {
+  for (const std::string direction : {"", "_backward"}) {
+    const std::string target = "cuda.scaled_dot_product_attention" + direction;
+    const std::string dims = R"("dims": {"heads": 6, "queries": 70, "keys": 133, "head_dim": 40}, )";
+    for (
+        const char* fields :
+        {R"("attributes": {"heads_per_kv": 3, "is_causal": 1})", R"("attributes": {"value_head_dim": 24})",
+         R"("attributes": {"value_head_dim": 128, "heads_per_kv": 6})",
+         R"("attributes": {"is_causal": 1, "bottom_right": 1, "window_left": 33})",
+         R"("attributes": {"window_right": 5, "soft_cap": 5})",
+         R"("dtype": "bf16", "operands": {"attn_mask": {"dtype": "f32"}})",
+         R"("operands": {"cu_seqlens_q": {"values": [0, 1, 1, 70]}, "cu_seqlens_k": {"values": [0, 40, 41, 133]}})"})
+      expect_no_defect(target, dims + fields);
+  }
+  expect_no_defect("cuda.scaled_dot_product_attention", R"("dtype": "f16", "operands": {"logsumexp": {}})");
+}
+
 TEST_F(Gpu, CubIsClean) { expect_clean("'cub.*'", 10'000); }
 
 class GpuPlanted : public Gpu, public testing::WithParamInterface<PlantedBug> {};

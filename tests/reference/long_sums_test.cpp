@@ -103,7 +103,8 @@ const LongSum kLongSums[] = {
      }},
     {"scaled_dot_product_attention",
      [](const Operands& v) {
-       loops_scaled_dot_product_attention<float, S>(v[0], v[1], v[2], v[3], v[4], false, false, 1);
+       loops_scaled_dot_product_attention<float, S>(v[0], v[1], v[2], v[3], v[4], {}, {}, {}, kMaskLikeQuery,
+                                                    false, 1, -1, -1, false, 0);
      }},
     {"softmax_backward", [](const Operands& v) { loops_softmax_backward<float, S>(v[0], v[1], v[2]); }},
     {"log_softmax_backward",
@@ -124,7 +125,8 @@ const LongSum kLongSums[] = {
     {"scaled_dot_product_attention_backward",
      [](const Operands& v) {
        loops_scaled_dot_product_attention_backward<float, S>(v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7],
-                                                             false, false, 1);
+                                                             {}, {}, kMaskLikeQuery, false, 1, -1, -1, false,
+                                                             0);
      },
      4},  // only one draw in five puts the large key where the one query attends to it
 };

@@ -52,7 +52,8 @@ TEST(Screen, ZerosAndADoubledResultFail) {
     for (const double factor : {1.0, 0.0, 2.0}) {
       Checker runner;
       const CaseRun run = runner.check_and_show(harness, test_case);
-      const TensorView& result = run.outputs.back();
+      const TensorView& result =
+          *std::ranges::find_if(run.outputs.rbegin(), run.outputs.rend(), &TensorView::present);
       for (Index position = 0; position < result.size(); ++position)
         result.set(coordinates_at(result.shape(), position), factor * result.at_position(position));
       Checker screening({.screening = {.from_cost = 0, .engine = &kHostScreen}});
@@ -142,7 +143,10 @@ TEST(Screen, HasTheHostsTypicalErrorForLongSums) {
        R"({"target": "cpu.matmul", "dims": {"m": 13, "n": 11, "k": 300}})",
        R"({"target": "cpu.scaled_dot_product_attention", "dims": {"heads": 2, "queries": 7, "keys": 700, "head_dim": 5}})",
        R"({"target": "cpu.scaled_dot_product_attention_backward", "attributes": {"is_causal": 1},
-    "dims": {"heads": 2, "queries": 40, "keys": 31, "head_dim": 5}})"}) {
+    "dims": {"heads": 2, "queries": 40, "keys": 31, "head_dim": 5}})",
+       R"({"target": "cpu.scaled_dot_product_attention_backward", "dims": {"heads": 4, "head_dim": 5},
+    "attributes": {"heads_per_kv": 2, "value_head_dim": 3, "window_left": 9, "soft_cap": 5},
+    "operands": {"cu_seqlens_q": {"values": [0, 20, 32]}}})"}) {
     Case test_case = parse_case(text);
     for (test_case.seed = 0; test_case.seed < 8; ++test_case.seed) {
       const Sampling engine;

@@ -59,7 +59,8 @@ Index group_or_channel_size(const Call& call) {
   return std::max(call.dim("n"), call.dim("c")) * call.dim("h") * call.dim("w");
 }
 Index longest_attention_axis(const Call& call) {
-  return std::max({call.dim("queries"), call.dim("keys"), call.dim("head_dim")});
+  return std::max({call.dim("queries") * static_cast<Index>(call.attribute("heads_per_kv")), call.dim("keys"),
+                   call.dim("head_dim"), call.tensor("value").shape[3]});
 }
 
 // The limits are glibc's, for the functions that a kernel calls.
@@ -132,11 +133,15 @@ const Registration kTargets[] = {
                    {"group_norm_backward", kTwoPasses, pairwise(group_or_channel_size)}),
 
     kAttention.add(ULPFUZZ_F32_AND_F64(loops_scaled_dot_product_attention),
-                   {"scaled_dot_product_attention", kShifted, pairwise(longest_attention_axis),
-                    attention_arguments, with_bool_masks({"f32", "f64"}, 3, 1)}),
+                   attention_kernel({.name = "scaled_dot_product_attention",
+                                     .summary = kShifted,
+                                     .declare = pairwise(longest_attention_axis),
+                                     .dtypes = {"f32", "f64"}})),
     kAttention.add(ULPFUZZ_F32_AND_F64(loops_scaled_dot_product_attention_backward),
-                   {"scaled_dot_product_attention_backward", kShifted, pairwise(longest_attention_axis),
-                    attention_arguments, with_bool_masks({"f32", "f64"}, 4, 3)}),
+                   attention_kernel({.name = "scaled_dot_product_attention_backward",
+                                     .summary = kShifted,
+                                     .declare = pairwise(longest_attention_axis),
+                                     .dtypes = {"f32", "f64"}})),
 
     kElementwise.add(ULPFUZZ_F32_AND_F64(loops_activation_backward, Function::relu),
                      {"relu_backward", kPlain, ulp_limit(0)}),

@@ -35,7 +35,13 @@ _PORTABLE = "ulpfuzz_problems"  # the name of that package in a repro
 def _schema_of(definition: dict[str, Any]) -> OpSchema:
     operands = {
         each["name"]: OperandSpec(
-            each["name"], each["is_read"], each["is_written"], each["axes"], optional=False, is_mask=False
+            each["name"],
+            each["is_read"],
+            each["is_written"],
+            each["axes"],
+            optional=False,
+            is_mask=False,
+            opt_in=False,
         )
         for each in definition["operands"]
     }

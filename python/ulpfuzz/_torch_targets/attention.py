@@ -10,10 +10,15 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from .._call import Call, Operand
 from .._contract import Contract
 from .._declaration import Limit
-from .declaring import PRECISE, builtin, on_gpu
+from .declaring import FLOATS, PRECISE, builtin, on_gpu
 
 MASK_SHAPES = {"mask_shape": ["least", "full"]}
 VECTOR_BYTES = 16
+HOPPER = 90
+LARGEST_CUDNN_HEAD_BEFORE_HOPPER = 128
+
+# The memory-efficient back end alone raises an error for these.
+F32_MASKS = ["f16,attn_mask=f32", "bf16,attn_mask=f32"]
 
 
 def fused_contract(call: Call) -> Contract:
@@ -44,7 +49,7 @@ def is_aligned(operand: Operand) -> bool:
 
 
 def fused_takes(call: Call) -> bool:
-    inputs = [each for each in call.operands.values() if each.is_read]
+    inputs = [each for each in call.operands.values() if each.is_read and len(each.shape) == 4]
     strided = ("query", "key", "value", "attn_mask") if on_gpu(call) else ("query", "key", "value")
     if not has_one_mask_at_most(call) or any(
         each.strides[-1] != 1 for each in inputs if each.name in strided
@@ -60,7 +65,14 @@ def flash_takes(call: Call) -> bool:
 
 
 def efficient_takes(call: Call) -> bool:
-    return fused_takes(call) and call.dims["head_dim"] * call.operands["query"].item_size % VECTOR_BYTES == 0
+    rows = (call.operands[name] for name in ("query", "value"))
+    return fused_takes(call) and all(each.shape[3] * each.item_size % VECTOR_BYTES == 0 for each in rows)
+
+
+def cudnn_takes(call: Call) -> bool:
+    width, value_width = call.dims["head_dim"], call.operands["value"].shape[3]
+    largest = LARGEST_CUDNN_HEAD_BEFORE_HOPPER * (2 if call.compute_capability >= HOPPER else 1)
+    return fused_takes(call) and value_width % 8 == 0 and max(width, value_width) <= largest
 
 
 def least_mask(mask: torch.Tensor) -> torch.Tensor:
@@ -84,9 +96,10 @@ def attention_on(backend: SDPBackend) -> Callable[..., torch.Tensor]:
     ) -> torch.Tensor:
         if attn_mask is not None and mask_shape == "least":
             attn_mask = least_mask(attn_mask)
+        grouped = key.shape[1] != query.shape[1]
         with sdpa_kernel(backend):
             return torch.nn.functional.scaled_dot_product_attention(
-                query, key, value, attn_mask, is_causal=is_causal, scale=scale
+                query, key, value, attn_mask, is_causal=is_causal, scale=scale, enable_gqa=grouped
             )
 
     return attention
@@ -104,6 +117,8 @@ declare_fused = functools.partial(declare, devices=["cuda"], contract=fused_cont
 declare(
     variant="math",
     summary="Attention on the back end that is made of plain ops",
+    dtypes=[*FLOATS, *F32_MASKS],
+    features=["heads_per_kv", "value_head_dim"],
     supports=has_one_mask_at_most,
 )(math_attention)
 
@@ -112,6 +127,7 @@ declare(
     variant="flash",
     dtypes=["f16", "bf16"],
     limits={"head_dim": Limit(high=256)},
+    features=["heads_per_kv"],
     options={},
     supports=flash_takes,
 )
@@ -122,19 +138,26 @@ def flash_attention(
     return masked_flash_attention(query, key, value, is_causal=is_causal, scale=scale)
 
 
-declare_fused(variant="flash", summary="Attention on the CPU's fused back end", devices=["cpu"])(
-    masked_flash_attention
-)
+declare_fused(
+    variant="flash",
+    summary="Attention on the CPU's fused back end",
+    devices=["cpu"],
+    dtypes=[*FLOATS, *F32_MASKS],
+    features=["heads_per_kv"],
+)(masked_flash_attention)
 declare_fused(
     variant="efficient",
     summary="Attention on the memory-efficient back end",
     dtypes=["f32", "f16", "bf16"],
+    features=["value_head_dim"],
     limits={"head_dim": Limit(multiple_of=4)},
     supports=efficient_takes,
 )(efficient_attention)
 declare_fused(
     variant="cudnn",
     summary="Attention on the cuDNN back end",
-    dtypes=["f16", "bf16"],
-    limits={"head_dim": Limit(high=128, multiple_of=8), "keys": Limit(low=2)},
+    dtypes=["f16", "bf16", *F32_MASKS],
+    features=["heads_per_kv", "value_head_dim"],
+    limits={"head_dim": Limit(high=256, multiple_of=8), "keys": Limit(low=2)},
+    supports=cudnn_takes,
 )(cudnn_attention)

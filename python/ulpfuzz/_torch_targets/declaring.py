@@ -80,11 +80,13 @@ def builtin(
     broadcasts_updated: bool = False,
     compiled: ContractLike = None,
     compiled_devices: Sequence[str] = ("cuda", "cpu"),
+    only_static: bool = False,
     algorithm_signs: Sequence[tuple[str, str]] = (),
     **arguments: Any,
 ) -> Callable[[Function], Function]:
     """Declares `torch.OP` and `torch.cpu.OP`, and their compiled forms if `compiled` gives those a contract.
 
+    With `only_static`, the form that is compiled for each shape is the only one.
     The other arguments are those of `ulpfuzz.target`. An op on rows takes any rank. A function with the
     parameter `inplace` may, when it runs eagerly, overwrite its first input.
     """
@@ -124,7 +126,10 @@ def builtin(
                     options=shared,
                     in_place=(),
                 )
-                for suffix, wrapper in [("", through_inductor), (".static", through_static_inductor)]:
+                forms = [("", through_inductor), (".static", through_static_inductor)]
+                if only_static:
+                    del declarations[-1], forms[0]
+                for suffix, wrapper in forms:
                     declarations.append(
                         replace(twin, name=name(device, "compiled") + suffix, wrapper=wrapper)
                     )

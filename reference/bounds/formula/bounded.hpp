@@ -160,6 +160,21 @@ ULPFUZZ_PORTABLE Bounded<Real> log(const Bounded<Real>& x) {
   return logarithm.round(precision.library);
 }
 
+template <class Real>
+ULPFUZZ_PORTABLE Bounded<Real> tanh(const Bounded<Real>& x) {
+  const Precision<Real>& precision = *x.precision;
+  Bounded<Real> result{std::tanh(x.value), {}, after_absorbing(x.flags, std::isnan(x.value)), &precision};
+  for (const BoundKind bound : all_bounds()) {
+    // The slope is largest at the point nearest to 0, and is under 4 e^(-2|x|).
+    const Real nearest = greater<Real>(std::fabs(x.value) - x.error[bound], 0);
+    result.error[bound] = lesser<Real>(x.error[bound] * lesser<Real>(4 * std::exp(-2 * nearest), 1), 2);
+    if (bound != kFast && precision.contract.all_approximate())
+      result.error[bound] += intrinsic::kTanhRelative * (std::fabs(result.value) + result.error[bound]);
+  }
+  result.error[kFast] += 2 * kFastRoundoff<Real> * std::fabs(result.value);
+  return result.round(precision.library);
+}
+
 // The target's own x is taken not to be negative unless the true one is.
 template <class Real>
 ULPFUZZ_PORTABLE Bounded<Real> sqrt(const Bounded<Real>& x) {

@@ -14,12 +14,7 @@ class Line {
     return line;
   }
 
-  // Along the third of four axes, and along the last.
-  ULPFUZZ_PORTABLE static Line down_head(const TensorView& tensor, Index batch, Index head, Index column) {
-    const Axes& strides = tensor.geometry.strides;
-    return {tensor, batch * strides[0] + head * strides[1] + column * strides[3], tensor.shape()[2],
-            strides[2]};
-  }
+  // Along the last of four axes.
   ULPFUZZ_PORTABLE static Line in_head(const TensorView& tensor, Index batch, Index head, Index row) {
     const Axes& strides = tensor.geometry.strides;
     return {tensor, batch * strides[0] + head * strides[1] + row * strides[2], tensor.shape()[3], strides[3]};
