@@ -57,7 +57,7 @@ def test_attention_s_back_ends_pass_with_their_features(ulp):
         {
             "target": name.format("scaled_dot_product_attention" + direction),
             "dtype": "bf16",
-            "dims": {"heads": 4, "queries": 70, "keys": 133, "head_dim": 64},
+            "dims": {"heads": 4, "queries": 130 if "flex" in name else 70, "keys": 133, "head_dim": 64},
             "attributes": attributes,
             "operands": operands,
         }

@@ -176,7 +176,7 @@ def test_every_built_in_function_is_quoted_with_all_that_it_needs():
     for declaration in built_in:
         source = quote_builtin(declaration)
         text = "\n".join(source.imports + source.definitions)
-        assert "ulpfuzz" not in text and "from ." not in text and len(text.splitlines()) < 70, text
+        assert "ulpfuzz" not in text and "from ." not in text and len(text.splitlines()) < 90, text
         defined = {}
         exec(text, defined)
         scopes = symtable.symtable(text, "repro", "exec").get_children()

@@ -23,6 +23,8 @@ constexpr double kCostliestAuditOfScreen = 500e6;
 // The screen has its own math library, so a budget that steps with its value may be a step wider.
 constexpr double kAuditedBudgetSlack = 2;
 
+constexpr double kCostOfAFailingCaseInSearch = 10e9;
+
 // A tile with suspects is cut down to these bytes. The host's cores need the larger size to share the work.
 constexpr Index kFewSuspects = 8;
 constexpr double kLeastTileOfFewSuspects = 0x1p21;
@@ -44,7 +46,7 @@ class CaseJudge {
 
   Judgement run() {
     std::vector<Tile> left{Tile(op_, tiling_.test_case())};
-    while (!left.empty()) {
+    while (!left.empty() && !has_seen_enough()) {
       const Tile tile = std::move(left.back());
       left.pop_back();
       const std::optional<std::vector<Tile>> parts = screen_ != nullptr ? screen(tile) : std::nullopt;
@@ -171,8 +173,22 @@ class CaseJudge {
                               (effort_ == Effort::thorough ? kAuditCostWhenThorough : kAuditCostInSearch);
     const Tile* audited = &tiles[tiles.size() > 1 ? random_.between(0, std::ssize(tiles) - 1) : 0];
     if (std::exchange(has_audited_host_, true)) audited = nullptr;
-    for (const Tile& tile : tiles)
+    for (const Tile& tile : tiles) {
+      if (has_seen_enough()) return;
       accuracy_.merge(judge_tile(tile, records_, &tile == audited ? audit_cost : 0));
+      cost_on_host_ += host_judging_cost(op_, tile.test_case());
+    }
+  }
+
+  // A giant that fails everywhere would keep the host, and so the search, busy for minutes.
+  bool has_seen_enough() const {
+    const auto is_sure = [](const auto& each) {
+      const auto [excuse, verdict] = each.first;
+      return excuse == Excuse::none && verdict < Verdict::above_typical;
+    };
+    return effort_ == Effort::search && cost_on_host_ > kCostOfAFailingCaseInSearch &&
+           std::ranges::any_of(records_,
+                               [&](const Records& each) { return std::ranges::any_of(each, is_sure); });
   }
 
   Accuracy judge_tile(const Tile& tile, std::vector<Records>& records, double audit_cost) {
@@ -201,6 +217,7 @@ class CaseJudge {
   Random random_;
   Accuracy accuracy_;
   std::vector<Records> records_;
+  double cost_on_host_ = 0;
   bool has_audited_host_ = false;
   bool has_audited_screen_ = false;
 };

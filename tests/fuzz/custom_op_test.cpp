@@ -175,11 +175,17 @@ TEST(CustomOp, InputsOutsideTheDomainAreUnsupportedOrInvalid) {
 
 TEST(CustomOp, AxesAreWorkedOut) {
   const Case test_case{.dims = {{"n", 10}, {"k", 3}, {"zero", 0}, {"big", kLargestDim}}};
-  const std::pair<const char*, Index> lengths[] = {
-      {"2*n", 20},   {" n - k + 1", 8}, {"1 + n / k * 2", 7},       {"k - n", -7},
-      {"n/zero", 0}, {"1", 1},          {"big*big", Index{1} << 57}};
+  const std::pair<const char*, Index> lengths[] = {{"2*n", 20},
+                                                   {" n - k + 1", 8},
+                                                   {"1 + n / k * 2", 7},
+                                                   {"k - n", -7},
+                                                   {"n/zero", 0},
+                                                   {"2 * ((n + k)/4) - (k - 1)", 4},
+                                                   {"1", 1},
+                                                   {"big*big", Index{1} << 57}};
   for (const auto& [text, length] : lengths) EXPECT_EQ(AxisFormula(text).length(test_case), length) << text;
-  for (const char* text : {"", "2n", "n +", "-n", "(n)", "N", "n k", "1.5", "n//2"})
+  for (const char* text :
+       {"", "2n", "n +", "-n", "(n", "n)", "()", "2(n)", "(n)(k)", "N", "n k", "1.5", "n//2"})
     EXPECT_THROW(AxisFormula{text}, InputError) << text;
 }
 

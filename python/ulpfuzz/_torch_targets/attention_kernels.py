@@ -83,7 +83,8 @@ def efficient_forward_takes(call: Call) -> bool:
     backward=True,
     dtypes=["f32", "f16", "bf16"],
     features=["value_head_dim", "logsumexp"],
-    limits={"head_dim": Limit(multiple_of=4)},
+    # PyTorch's public function cuts a larger batch into parts before it calls this one.
+    limits={"head_dim": Limit(multiple_of=4), "batch": Limit(high=65535)},
     supports=efficient_forward_takes,
 )
 def efficient_forward(
