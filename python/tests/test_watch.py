@@ -219,7 +219,7 @@ def test_an_op_without_a_reference_is_still_rerun():
     [finding] = watch.findings
     assert (finding.target, finding.severity, finding.path) == ("aten.index_add_", "hazard", None)
     assert total.tolist() == [2, 0, 1]
-    assert watch.skipped["aten.index_add_"] == {"only rerun: no reference": 1}
+    assert watch.estimated["aten.index_add_"] == 1
 
 
 def test_a_wrong_nan_is_a_finding_and_those_who_pass_it_on_are_not():

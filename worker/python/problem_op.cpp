@@ -113,6 +113,8 @@ class ProblemOp final : public Op {
   // Whole numbers are exact only while they fit the reference's dtypes, so long sums need sparse data.
   bool sums_exactly() const override { return false; }
 
+  bool rows_are_independent(const Case& /*test_case*/) const override { return !is_for_one_shape_; }
+
   bool is_promised(const Case& test_case) const override {
     return !is_for_one_shape_ || std::ranges::equal(test_case.dims, schema().dims, {}, &Setting<Index>::value,
                                                     &DimSpec::default_value);

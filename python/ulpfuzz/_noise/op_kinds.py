@@ -132,5 +132,7 @@ def terms_of(facts: OpFacts, args: Sequence[Any], kwargs: dict[str, Any]) -> int
         return math.prod(shape[dim] for dim in dims)
     if "pool" in facts.name:
         return math.prod(shape[2:]) if "adaptive" in facts.name else max(shape[2:], default=1)
+    if facts.name in ("native_layer_norm", "_fused_rms_norm"):
+        return math.prod(args[1])
     is_normalisation = "norm" in facts.name and len(shape) > 1
     return shape.numel() // (min(shape[0], shape[1], shape[-1]) if is_normalisation else 1)

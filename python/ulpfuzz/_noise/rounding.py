@@ -158,10 +158,25 @@ class Rounding(Observer):
                 values.mul_(self._factors(values, math.hypot(error, self._error_of_sums), bias=bias))
             else:
                 values.mul_(self._factors(values, error, bits))
+            self._add_inner_errors(call, values)
             if self._reach is Reach.NAIVE and facts.may_cancel:
                 self._add_cancellation(call, values)
             if self._reach is not Reach.USUAL:
                 self._keep_in_range(values, dtype)
+
+    def _add_inner_errors(self, call: WideCall, values: torch.Tensor) -> None:
+        """Those of a whole op that are not in proportion to its result, nor explained by its operands' errors."""
+        name = call.facts.name
+        if name in ("_log_softmax", "logsumexp", "logcumsumexp"):
+            # The relative error of the sum is the absolute one of its logarithm.
+            error = self._error_of_sums + _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator)
+            values.add_(self._factors(values, error).sub_(1))
+        elif name == "_softmax_backward_data":
+            # Flash attention takes the sum of gradients times probabilities from its rounded output.
+            gradient, probabilities, dim = call.args[:3]
+            sizes = gradient.nan_to_num(0, 0, 0).square().mean(dim, keepdim=True).sqrt()
+            error = roundoff(max(self._arithmetic.stored, self._least_bits))
+            values.addcmul_(probabilities, self._factors(sizes, error).sub_(1).mul_(sizes))
 
     def _add_cancellation(self, call: WideCall, values: torch.Tensor) -> None:
         operands = [each for each, _ in call.operands if each.shape == values.shape]

@@ -25,6 +25,7 @@ from .roles import role_of
 from .sizes import Sizes, find_sizes
 
 _PASSES_OF_A_BACKWARD = 3
+_TIMES_LARGER = 4
 
 
 @dataclass
@@ -60,6 +61,11 @@ class _SmallCall:
     leaves: list[Any]
     operands: list[torch.Tensor]
     estimate: Estimate
+
+
+def _is_undecided(estimate: Estimate) -> bool:
+    estimate.measure()
+    return bool(estimate.truths) and all(map(estimate.is_undecided, range(len(estimate.truths))))
 
 
 class Analysis:
@@ -106,25 +112,44 @@ class Analysis:
             except NoFormula as error:
                 pinned.update(dim for each in error.variables for dim in each.dims)
 
-    def _call(self, dtype: torch.dtype) -> _SmallCall | None:
-        """None if the maker gives an earlier call's dtypes again."""
+    def _estimated(
+        self, own_dims: Mapping[str, int], dtype: torch.dtype
+    ) -> tuple[list[Any], list[torch.Tensor], Estimate]:
+        """The maker's leaves, the operands that stand for them, and the reference's true run on those."""
         with making_tensors("cpu"):
-            leaves, _ = flattened(self._problem.make(self._sizes.small, dtype, "cpu"))
+            leaves, _ = flattened(self._problem.make(own_dims, dtype, "cpu"))
         operands = [
             each.slot.operand(leaves[each.slot.leaf]).detach().to(self._home, copy=True).contiguous()
             for each in self._inputs
         ]
-        if tuple(each.dtype for each in operands) in self._plan.dtypes:
-            return None
-        self._plan.dtypes[tuple(each.dtype for each in operands)] = dtype
-        self._flat.prepared(*self._flat.key(operands, self._small))
-        estimate = Estimate(
-            lambda: self._flat(*operands, **self._small), Arithmetic.declared(Contract(), operands)
+        self._plan.dtypes.setdefault(tuple(each.dtype for each in operands), dtype)
+        dims = {self._names[own]: size for own, size in own_dims.items()}
+        self._flat.prepared(*self._flat.key(operands, dims))
+        return (
+            leaves,
+            operands,
+            Estimate(lambda: self._flat(*operands, **dims), Arithmetic.declared(Contract(), operands)),
         )
-        estimate.measure()
-        if all(estimate.is_undecided(number) for number in range(len(estimate.truths))):
-            require_stable(estimate, dict(zip(self._plan.outputs, range(len(estimate.truths)), strict=True)))
-        return _SmallCall(leaves, operands, estimate)
+
+    def _call(self, dtype: torch.dtype) -> _SmallCall | None:
+        """None if the maker gives an earlier call's dtypes again."""
+        known = len(self._plan.dtypes)
+        call = _SmallCall(*self._estimated(self._sizes.small, dtype))
+        if len(self._plan.dtypes) == known:
+            return None
+        if _is_undecided(call.estimate):
+            self._require_stable_when_larger(dtype)
+        return call
+
+    def _require_stable_when_larger(self, dtype: torch.dtype) -> None:
+        """Small sizes may have no result to speak of, as a norm of groups of one element has none."""
+        sizes = self._sizes
+        larger = sizes.moved(*((each, _TIMES_LARGER * sizes.size_of(each)) for each in sizes.variables))
+        if sizes.probe.at(larger) is None:
+            return
+        *_, estimate = self._estimated(larger, dtype)
+        if _is_undecided(estimate):
+            require_stable(estimate, {name: number for number, name in enumerate(self._plan.outputs)})
 
     def _input_axes(self, source: Input) -> list[str]:
         axes, leaf = self._axes.get(str(source.slot.leaf), []), self._calls[0].leaves[source.slot.leaf]
@@ -160,6 +185,8 @@ class Analysis:
             *(self._input_axes(each) for each in self._inputs if each.name in self._updated),
         ]
         roles: dict[str, str] = {}
+        # Offsets, lengths and indices that suit a whole case need not suit one row of it.
+        has_indices = any(each.dtype in (torch.int32, torch.int64) for each in self._calls[0].operands)
         for variable in self._sizes.variables:
             dim = self._names[variable.dims[0]]
             mentions = {
@@ -167,7 +194,8 @@ class Analysis:
                 for name, axes in self._axes.items()
             }
             may_be_row = (
-                "row" not in roles.values()
+                not has_indices
+                and "row" not in roles.values()
                 and len(variable.dims) == variable.low == variable.step == 1
                 and all(
                     each in ([], [dim]) and not (each and name.startswith("."))

@@ -34,6 +34,10 @@ class Seen:
     shapes: dict[str, Shape]  # of the leaves by their numbers, the outputs by their names, and ".PARAMETER"
     steps: tuple[Step, ...]
 
+    def work(self) -> int:
+        """Roughly, in multiply-adds."""
+        return sum(30 * each.elements + each.products for each in self.steps)
+
 
 class _Counting(TorchDispatchMode):
     def __init__(self) -> None:

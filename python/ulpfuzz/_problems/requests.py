@@ -126,7 +126,7 @@ def _confirmed(
     """The estimate on the CPU, if the GPU's own f64 kernels disagree with that."""
     op = target.problem_op
     seen = op.sizes.probe.at({own: dims[name] for name, own in op.plan.dims.items()})
-    if seen is None or sum(30 * each.elements + each.products for each in seen.steps) > _MOST_WORK_TO_CONFIRM:
+    if seen is None or seen.work() > _MOST_WORK_TO_CONFIRM:
         return None
     try:
         on_cpu = _estimate(

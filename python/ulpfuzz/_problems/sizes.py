@@ -8,6 +8,7 @@ from .portable.problem import Dims, Problem
 from .probe import Probe, Seen
 
 _SMALLEST_CAP = 8
+_MOST_WORK_OF_A_REAL_PROBE = 1 << 28
 
 
 @dataclass
@@ -71,11 +72,15 @@ def _small_sizes(probes: list[Probe], usual: Dims, pinned: set[str]) -> tuple[Pr
     return probe, small
 
 
-def _variable(sizes: Sizes, dims: list[str]) -> Variable | None:
+def _variable(sizes: Sizes, dims: list[str], on_cpu: Probe) -> Variable | None:
     variable, size = Variable(dims), sizes.small[dims[0]]
 
     def takes(other: int) -> bool:
-        return sizes.seen((variable, other)) is not None
+        seen = sizes.seen((variable, other))
+        # With no data, PyTorch lets through some sizes that it otherwise refuses.
+        if seen and sizes.probe.device == "meta" and seen.work() < _MOST_WORK_OF_A_REAL_PROBE:
+            return bool(on_cpu.at(sizes.moved((variable, other))) or not on_cpu.at(sizes.small))
+        return seen is not None
 
     steps = (each for each in range(1, size + 1) if size % each == 0)
     step = next((each for each in steps if takes(size + each) and takes(size + 2 * each)), None)
@@ -98,13 +103,13 @@ def find_sizes(problem: Problem, dtype: torch.dtype, device: str, pinned: set[st
         sizes = Sizes(*_small_sizes(probes, problem.dims, pinned))
         stuck = []
         for name in (each for each in problem.dims if each not in pinned):
-            if variable := _variable(sizes, [name]):
+            if variable := _variable(sizes, [name], probes[1]):
                 sizes.variables.append(variable)
             else:
                 stuck.append(name)
         for size in dict.fromkeys(problem.dims[name] for name in stuck):
             alike = [name for name in stuck if problem.dims[name] == size]
-            if len(alike) > 1 and (variable := _variable(sizes, alike)):
+            if len(alike) > 1 and (variable := _variable(sizes, alike, probes[1])):
                 sizes.variables.append(variable)
                 stuck = [name for name in stuck if name not in alike]
         pinned.update(stuck)

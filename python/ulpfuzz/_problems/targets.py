@@ -26,7 +26,7 @@ from .portable.definition import DefinitionProblem
 from .portable.flat import FlatFunction, Misfit
 from .portable.kernelbench import KernelBenchProblem
 from .portable.problem import DeclaredProblem, Problem
-from .probe import Seen
+from .probe import Probe, Seen
 
 _MOST_RECOMPILATIONS = 1 << 20
 _PORTABLE = "ulpfuzz_problems"  # the name of that package in a repro
@@ -83,16 +83,19 @@ class ProblemTarget(FunctionTarget):
         self.inferred_limits = op.limits
         self.is_solution = file is not None
         self.reference = FlatFunction(op.problem, op.plan, declared.device, is_reference=True)
+        # One that computes nothing takes some sizes that the reference does not, so a kernel that raises gets this too.
+        probe = op.sizes.probe
+        self._real_probe = Probe(op.problem, probe.dtype, declared.device) if probe.device == "meta" else None
         # A probe that computes nothing and has no loops is quick enough for the generator.
         self.has_supports |= op.sizes.probe.device == "meta" and not op.definition["has_loops"]
 
     def _is_at_own_shape(self, call: Call) -> bool:
         return all(call.dims[each["name"]] == each["size"] for each in self.problem_op.definition["dims"])
 
-    def _require_shapes(self, call: Call) -> None:
+    def _require_shapes(self, call: Call, probe: Probe | None = None) -> None:
         """The kernel is not blamed for sizes that the reference does not take, or that its op has wrong."""
         op = self.problem_op
-        seen = op.sizes.probe.attempt({own: call.dims[name] for name, own in op.plan.dims.items()})
+        seen = (probe or op.sizes.probe).attempt({own: call.dims[name] for name, own in op.plan.dims.items()})
         if not isinstance(seen, Seen):
             raise Unsupported(
                 f"the reference does not take these sizes: {describe_exception(seen, self.declaration.file)}"
@@ -122,6 +125,10 @@ class ProblemTarget(FunctionTarget):
             if self._is_for_one_shape and not self._is_at_own_shape(call):
                 raise
             raise Misuse(str(error)) from None
+        except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+            if self._real_probe and "CUDA error" not in str(error):
+                self._require_shapes(call, self._real_probe)
+            raise
 
     def extend_repro(self, source: FunctionSource, folder: str) -> None:
         for each in Path(portable.__path__[0]).glob("*.py"):

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .._errors import EnvironmentFailure, InputError
 from . import core
 from .aten_call import AtenCall, computes_nothing
+from .estimated import can_estimate, estimated_failures
 from .forward_calls import ForwardCalls
 from .places import Places
 from .recorder import Recorder
@@ -20,15 +21,6 @@ from .switches import target_for
 from .tensors import NonFinite, bytes_of, is_plain, no_dispatch, same_bits, tensors_in, worst_nonfinite
 from .translations import Part, Untranslatable, has_translation, parts_of, without_bias
 
-# In-place ops with no reference are not rerun, as that needs copies. These are, as they may use atomics.
-_SCATTERS = {
-    "index_add_",
-    "index_put_",
-    "_index_put_impl_",
-    "index_reduce_",
-    "scatter_add_",
-    "scatter_reduce_",
-}
 # Their backward passes overwrite a workspace, though their schemas do not say so.
 _RECURRENT = ("_cudnn_rnn", "mkldnn_rnn", "miopen_rnn")
 _NOT_PLAIN = "not plain, real tensors on a CPU or a GPU"
@@ -116,8 +108,7 @@ class Inspector(TorchDispatchMode):
         different = self._differing_rerun(call)
         judged = without_bias(call)
         judged_rerun = different if judged is call or different is None else self._differing_rerun(judged)
-        with no_dispatch():
-            is_reported = self._judge(judged, judged_rerun)
+        is_reported = self._judge(judged, judged_rerun)
         if different is not None and not is_reported:
             self._note_nondeterministic(call)
 
@@ -127,10 +118,8 @@ class Inspector(TorchDispatchMode):
             return "a rerun might have side effects"
         if call.is_random:
             return "random"
-        if call.written:
-            is_worth_copies = has_translation(call) or call.op in _SCATTERS
-            if not is_worth_copies or call.has_out_argument or call.writes_over_another_input():
-                return "in place"
+        if call.written and (call.has_out_argument or call.writes_over_another_input()):
+            return "in place"
         if bytes_of([*call.tensors, *tensors_in(call.returned)]) > self._limits.max_bytes:
             return "over max_bytes"
         return "out of time" if self._report.seconds >= self._limits.seconds else ""
@@ -162,13 +151,34 @@ class Inspector(TorchDispatchMode):
     def _judge(self, call: AtenCall, different: AtenCall | None) -> bool:
         """Judges the call against its reference. True if that reported the differing rerun as a finding."""
         try:
-            parts = parts_of(call, self._forward_calls)
-            reruns = parts_of(different, self._forward_calls) if different else [None] * len(parts)
+            with no_dispatch():
+                parts = parts_of(call, self._forward_calls)
+                reruns = parts_of(different, self._forward_calls) if different else [None] * len(parts)
         except Untranslatable as reason:
-            self._skip_judging(call, str(reason))
+            if can_estimate(call):
+                self._estimate(call)
+            else:
+                self._skip_judging(call, str(reason))
             return False
-        kinds = [self._judge_part(call, *pair) for pair in zip(parts, reruns, strict=True)]
+        with no_dispatch():
+            kinds = [self._judge_part(call, *pair) for pair in zip(parts, reruns, strict=True)]
         return any("nondeterministic" in each for each in kinds)
+
+    def _estimate(self, call: AtenCall) -> None:
+        failures = estimated_failures(call)
+        if failures is None:
+            return self._skip_judging(call, "the budget leaves every element undecided")
+        self._report.estimated[call.name] += 1
+        for each in failures:
+            group = (call.name, each.kind, each.severity, each.symptom)
+            if each.severity == "defect" and not self._is_known(group):
+                text = f"{call.name}: {each.kind} (defect) in {each.text}\n  not saved: no target stands for this call"
+                self._add(
+                    group,
+                    WatchFinding(
+                        self._places.of_running_call(call.name, call.number), *group[:3], None, text
+                    ),
+                )
 
     def _skip_judging(self, call: AtenCall, reason: str) -> None:
         self._report.skip(call.name, f"only rerun: {reason}" if self._limits.reruns else reason)

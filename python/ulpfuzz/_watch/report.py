@@ -60,6 +60,7 @@ class Report:
         self.first_inf: Place | None = None
         self.first_nan: Place | None = None
         self.judged: Counter[str] = Counter()  # by target
+        self.estimated: Counter[str] = Counter()  # by aten op: those judged against themselves in float64
         self.skipped: dict[str, Counter[str]] = {}  # by aten op, and then by reason
         self.recorded: tuple[Path, list[int]] | None = None  # the file, and the count of each call in it
 
@@ -86,7 +87,10 @@ class Report:
         ]
         for place, name in sorted(firsts, key=lambda first: first[0].number):
             lines.append(f"The first {name} is born in {place}")
-        lines += ["Judged:", _counts(self.judged)] if self.judged else ["No call was judged."]
+        for heading, counted in (("Judged:", self.judged), ("Judged by an estimate:", self.estimated)):
+            lines += [heading, _counts(counted)] if counted else []
+        if not self.judged and not self.estimated:
+            lines.append("No call was judged.")
         by_reason: dict[str, Counter[str]] = defaultdict(Counter)
         for op, reasons in self.skipped.items():
             for reason, count in reasons.items():

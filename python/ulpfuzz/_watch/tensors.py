@@ -43,8 +43,10 @@ def bytes_of(tensors: Iterable[Tensor]) -> int:
     return sum(each.numel() * each.element_size() for each in tensors)
 
 
-def strided_clone(tensor: Tensor) -> Tensor:
-    """A copy with the same strides, since they may decide which kernel runs."""
+def strided_clone(tensor: Any) -> Any:
+    """A copy with the same strides, since they may decide which kernel runs. Of a list, it copies each."""
+    if isinstance(tensor, list | tuple):
+        return [strided_clone(each) for each in tensor]
     clone = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device)
     return clone.copy_(tensor)
 
