@@ -9,7 +9,8 @@ SEARCH = ["--seed", 1, "--minimize-share", 0, "--lanes", 1, "--json"]
 
 GATED = """
 def inputs(rows=24, cols=100, *, dtype, device):
-    return torch.randn(rows, 2 * cols, dtype=dtype, device=device), torch.randn(cols, dtype=dtype) * 0.5, 1 / cols
+    x = torch.randn(rows, 2 * cols, dtype=dtype, device=device)
+    return x, torch.randn(cols, dtype=dtype) * 0.5, 1 / cols
 
 def reference(x, weight, scale):
     gate, up = x.chunk(2, -1)
@@ -53,11 +54,11 @@ def test_shapes_and_limits_are_inferred(ulp):
     """
     ran = ulp("list", ulp.write("shapes.py", source, TORCH))
     for part in (
-        "weight[heads,(c)/2,5,5]",
+        "weight[heads,c/2,5,5]",
         "out_image[n,heads,((side+1)/2)-2,((side+1)/2)-2]",
         "side: at least 9",
     ):
-        assert part.replace("(c)", "c") in ran.out.replace("(c)", "c"), ran.out + ran.err
+        assert part in ran.out, ran.out + ran.err
     assert "c: a multiple of 2" in ran.out and "heads: a multiple of 2" in ran.out
     ran = ulp("fuzz", "shapes.py", "--runs", 60, "--dims", "n=1:4,c=2:16,side=9:40,heads=2:8", *SEARCH)
     assert (ran.status, ran.json()["unsupported"]) == (0, 0), ran.out + ran.err
@@ -91,14 +92,16 @@ def test_the_maker_keeps_the_inputs_valid(ulp):
     source = """
     def inputs(tokens=50, parts=4, width=16, *, dtype):
         ends = torch.randint(1, tokens + 1, (parts,)).sort().values
-        return torch.randn(width, tokens, dtype=dtype).T, ends, int(ends.max()), torch.rand(width, dtype=dtype)
+        x = torch.randn(width, tokens, dtype=dtype).T
+        return x, ends, int(ends.max()), torch.rand(width, dtype=dtype)
 
     def reference(x, ends, longest, share):
         return torch.stack([x[: end.item()].sum(0) for end in ends]) * share
 
     @ulpfuzz.target(reference=reference, inputs=inputs, layouts="contiguous")
     def checked(x, ends, longest, share):
-        assert x.T.is_contiguous() and (ends.diff() >= 0).all() and 1 <= ends[0] and longest == ends[-1] <= len(x)
+        assert x.T.is_contiguous() and (ends.diff() >= 0).all()
+        assert 1 <= ends[0] and longest == ends[-1] <= len(x)
         assert ((0 <= share) & (share < 1)).all()
         return (x.double().cumsum(0)[ends - 1] * share).float()
     """

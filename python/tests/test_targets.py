@@ -181,7 +181,7 @@ def test_exceptions_refusals_crashes_hangs_and_compilation_differ(ulp):
         ("1 / 0", 2, "fails on import: k.py:3: ZeroDivisionError"),
         ("import ctypes; ctypes.string_at(0)", 2, "crashes on import: the process dies of SIGSEGV"),
         ("import no_such_package", 3, f"'no_such_package' in {sys.executable}; PYTHONPATH"),
-        ("@ulpfuzz.target\ndef f(x): ...", 2, "needs the name of an op"),
+        ("@ulpfuzz.target\ndef f(x): ...", 2, "needs an op"),
         ("@ulpfuzz.target('sofmax')\ndef f(x): ...", 2, "'softmax'"),
         ("@ulpfuzz.target('exp', dtypes=['f31'])\ndef f(x): ...", 2, "k.py:3: f: unknown dtype"),
         ("@ulpfuzz.target('exp', limits={'col': 1})\ndef f(x): ...", 2, "did you mean 'cols'"),

@@ -74,9 +74,7 @@ def _check_problem(reference: object, inputs: object, arrays: str | None, only_f
     if reference is not None and not callable(reference):
         raise InputError(f"reference= takes a function or a module, not {type(reference).__name__}")
     if arrays not in (None, "torch"):
-        raise InputError(
-            "a target with a reference gets PyTorch's tensors; for other arrays, use @ulpfuzz.op"
-        )
+        raise InputError("a target with a reference gets PyTorch's tensors; for others, use @ulpfuzz.op")
     if only_for_ops:
         raise InputError(f"a target with a reference does not take {only_for_ops[0]}")
 
@@ -112,7 +110,7 @@ def target(
     """
     if inputs is None and reference is None and not isinstance(op, str):
         raise InputError(
-            'ulpfuzz.target needs the name of an op, as in @ulpfuzz.target("softmax"), or reference= and inputs='
+            'ulpfuzz.target needs an op, as in @ulpfuzz.target("softmax"), or reference= and inputs='
         )
     if inputs is not None or reference is not None:
         of_ops = {

@@ -135,7 +135,8 @@ def _describe_family(family: str) -> dict[str, Any]:
 @functools.cache
 def _describe_solution(file: Path, reference: Path, any_shape: bool) -> dict[str, Any]:
     targets = _with_pytorch("targets").solution_targets(file, vars(imported(file)), reference, any_shape)
-    hashes = f"{file.name} {fingerprint(file)}, {reference.name} {hashlib.sha256(reference.read_bytes()).hexdigest()[:12]}"
+    of_reference = hashlib.sha256(reference.read_bytes()).hexdigest()[:12]
+    hashes = f"{file.name} {fingerprint(file)}, {reference.name} {of_reference}"
     return {"targets": _register(targets, hashes)}
 
 

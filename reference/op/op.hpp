@@ -161,6 +161,9 @@ class Op {
   // The memory that the reference itself needs, for ops where that is large beside the tensors.
   virtual double reference_bytes(const Case& /*test_case*/) const { return 0; }
 
+  // Roughly what the screen's tables take for a tile that cannot be cut further, where that may be gigabytes.
+  virtual double least_screen_bytes(const Case& /*test_case*/) const { return 0; }
+
   virtual BudgetSource budget_source() const { return BudgetSource::proven; }
 
   virtual Reference reference(const Case& test_case, const Tensors& inputs,

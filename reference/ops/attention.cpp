@@ -74,6 +74,11 @@ class AttentionOp final : public FormulaOp<Attention>, public Workloads {
            (products * (1 + 8 / keys + (backward_ ? 4 / queries : 0)) + per_pair / width);
   }
 
+  double least_screen_bytes(const Case& test_case) const override {
+    return (backward_ ? 400.0 : 160.0) * static_cast<double>(test_case.dim("queries")) *
+           static_cast<double>(test_case.dim("keys")) * static_cast<double>(group_of(test_case));
+  }
+
   Index axis_extent(const Case& test_case, int operand, int axis) const override {
     const std::string& name = schema().operands[operand].name;
     const bool is_value = name.ends_with("value");

@@ -31,7 +31,7 @@ class Arithmetic:
 
     @staticmethod
     def declared(contract: Contract, tensors: Iterable[torch.Tensor]) -> "Arithmetic":
-        """What the contract leaves open is as in PyTorch: sums in f32, and TF32 where its switches allow it."""
+        """What the contract leaves open is as in PyTorch: sums in f32, and TF32 by its switches."""
         floats = [each for each in tensors if each.dtype in FRACTION_BITS]
         narrowest = min((FRACTION_BITS[each.dtype] for each in floats), default=23)
         on_gpu = any(each.is_cuda for each in floats)

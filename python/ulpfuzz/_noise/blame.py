@@ -16,7 +16,8 @@ def blaming(file: str) -> Iterator[None]:
         yield
     except RandomReference as error:
         raise InputError(
-            f"the reference is random, as it calls {error}; turn dropout off, or pass the noise in as an input"
+            f"the reference is random, as it calls {error}; "
+            "turn dropout off, or pass the noise in as an input"
         ) from None
     except (InputError, MemoryError, torch.OutOfMemoryError):
         raise

@@ -75,7 +75,7 @@ class _WithoutExtremes(Observer):
 def as_real(tensor: torch.Tensor) -> torch.Tensor:
     """As the judge takes results: real, and with an axis."""
     tensor = tensor.detach()
-    return torch.atleast_1d(torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor)  # type: ignore[no-untyped-call, no-any-return]
+    return torch.atleast_1d(torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor)  # type: ignore[no-any-return]
 
 
 class Estimate:
@@ -108,7 +108,7 @@ class Estimate:
         try:
             with mode.running():
                 results = self.evaluate()
-        except (IndexError, ValueError, AssertionError, OverflowError, torch.linalg.LinAlgError):
+        except (IndexError, ValueError, AssertionError, OverflowError, torch.linalg.LinAlgError):  # type: ignore[attr-defined]
             return None
         if [tuple(each.shape) for each in results] != self.shapes:
             return None

@@ -61,13 +61,14 @@ def _most_amplifying_op(estimate: Estimate) -> str:
 
 
 def require_stable(estimate: Estimate, outputs: dict[str, int]) -> None:
-    """Raises InputError if a kernel that gave zeros for one of these, each with its number, might have passed."""
+    """Raises InputError if zeros might have passed for one of these, which are given with their numbers."""
     for name, number in outputs.items():
         if not estimate.is_undecided(number):
             continue
         if not estimate.truths[number].isfinite().any():
             raise InputError(f"the reference's {name} is NaN everywhere, so these inputs judge nothing")
         raise InputError(
-            f"the reference is too unstable to judge by: its own rounding errors are as large as its {name}. "
-            f"They grow most in {_most_amplifying_op(estimate)}; write that in a stable form, or use a wider dtype"
+            f"the reference is too unstable to judge by: its rounding errors are as large as its {name}. "
+            f"They grow most in {_most_amplifying_op(estimate)}; "
+            "write that in a stable form, or use a wider dtype"
         )

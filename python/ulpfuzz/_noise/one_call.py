@@ -51,7 +51,7 @@ class _Arguments:
             storage, plain = tensor.untyped_storage(), tensor.detach().resolve_conj().resolve_neg()
             if copies and plain.untyped_storage() is storage:
                 if id(storage) not in storages:
-                    storages[id(storage)] = storage.clone()  # type: ignore[no-untyped-call]
+                    storages[id(storage)] = storage.clone()
                 plain = plain.new_empty(0).set_(
                     storages[id(storage)], plain.storage_offset(), plain.shape, plain.stride()
                 )
@@ -76,7 +76,7 @@ def _misfit(
     shapes: Sequence[Sequence[int]],
     dtypes: Sequence[torch.dtype],
 ) -> str:
-    """How the kernel's results differ from the reference's in number, shape or dtype. Empty if they do not."""
+    """How the kernel's results differ from the reference's in number, shape or dtype, if they do."""
     if set(got) != set(names):
         return f"the kernel gives {', '.join(got) or 'nothing'}, and the reference {', '.join(names)}"
     for name, shape, dtype in zip(names, shapes, dtypes, strict=True):
@@ -194,5 +194,8 @@ def failure_text(
                 {name: number for number, name in enumerate(result_names) if not name.endswith(".grad")},
             )
             return ""
-    heading = f"{_name_of(kernel)} does not match {_name_of(reference)}. What rounding explains is estimated from {estimate.runs} runs of that."
+    heading = (
+        f"{_name_of(kernel)} does not match {_name_of(reference)}. "
+        f"What rounding explains is estimated from {estimate.runs} runs of that."
+    )
     return "\n".join([heading, *lines, _SEARCH_FURTHER])

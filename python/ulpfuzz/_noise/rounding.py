@@ -108,7 +108,7 @@ class Rounding(Observer):
         return error, bias
 
     def before(self, call: WideCall) -> None:
-        """Moves the terms of a sum, so that the error in its result follows their sizes, however they cancel."""
+        """Moves the terms of a sum, so that its error follows their sizes, however they cancel."""
         facts, arithmetic = call.facts, self._arithmetic
         self._error_of_sums = self._bias = 0.0
         if facts.kind not in (Kind.PRODUCT, Kind.SUM) or not call.operands:
@@ -165,7 +165,7 @@ class Rounding(Observer):
                 self._keep_in_range(values, dtype)
 
     def _add_inner_errors(self, call: WideCall, values: torch.Tensor) -> None:
-        """Those of a whole op that are not in proportion to its result, nor explained by its operands' errors."""
+        """Those of a whole op that follow neither its result's size nor its operands' errors."""
         name = call.facts.name
         if name in ("_log_softmax", "logsumexp", "logcumsumexp"):
             # The relative error of the sum is the absolute one of its logarithm.
@@ -190,7 +190,7 @@ class Rounding(Observer):
         values.addcmul_(size.nan_to_num(0, 0, 0), self._uniform(values), value=error)
 
     def _keep_in_range(self, values: torch.Tensor, dtype: torch.dtype) -> None:
-        """Overflows and underflows as `dtype` does. GPUs often flush f32's subnormal numbers, but not f16's."""
+        """Overflows and underflows as `dtype` does. GPUs often flush f32, but never f16."""
         limits, sizes = torch.finfo(dtype), values.abs()
         spacing = limits.tiny * limits.eps if dtype == torch.float16 else limits.tiny
         is_subnormal = (sizes < limits.tiny) & (sizes > 0)

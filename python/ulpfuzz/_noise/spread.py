@@ -66,7 +66,7 @@ class Spread:
         self._norms[reach] = self._norms[reach].hypot_(errors) if reach in self._norms else errors
 
     def _gain_of(self, errors: torch.Tensor) -> float:
-        """The relative error that all elements share. No element counts for more than a usual one."""
+        """The relative error that all elements share. None counts for more than a usual one."""
         if self._weights is None:
             ratios = self.truth / (self.scale or 1)
             weights = _finite(ratios / (1 + ratios.square()))
@@ -80,7 +80,7 @@ class Spread:
         )
 
     def _pooled_deviation(self) -> torch.Tensor:
-        """A few runs can all err little at one element by chance, so it also gets what is usual in its row."""
+        """A few runs can all err little at an element by chance, so it also gets what its row has."""
         sizes = _finite(self.truth).abs_()
         least = sizes * (self._roundoff / 2)
         if Reach.USUAL not in self._norms:
@@ -105,7 +105,7 @@ class Spread:
         return deviation * _TYPICAL_IN_DEVIATIONS
 
     def excess_gain(self, got: torch.Tensor, reaches: tuple[Reach, ...]) -> tuple[float, float] | None:
-        """The shared relative error and its limit, if it is over that. Noise in each element cannot hide it."""
+        """The shared relative error and its limit, if it is over that. Noise cannot hide it."""
         if not self._is_float or self.truth.numel() < _GROUP:
             return None
         gain = self._gain_of(got - self.truth)

@@ -101,7 +101,7 @@ class WideMode(TorchDispatchMode):
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """PyTorch chooses these libraries by the dtypes that the code sees, and they may lack float64."""
-        switches = torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled  # type: ignore[attr-defined]
+        switches = torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled
         torch._C._set_cudnn_enabled(False)
         torch._C._set_mkldnn_enabled(False)
         try:
@@ -109,7 +109,7 @@ class WideMode(TorchDispatchMode):
                 yield
         finally:
             torch._C._set_cudnn_enabled(switches[0])
-            torch._C._set_mkldnn_enabled(switches[1])
+            torch._C._set_mkldnn_enabled(bool(switches[1]))
 
     def wide(self, tensor: torch.Tensor, will_write: bool = False) -> torch.Tensor:
         """The values that `tensor` stands for. Not to be called while the mode is running."""

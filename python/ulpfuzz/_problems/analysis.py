@@ -1,4 +1,4 @@
-"""Works out the op of a problem, and that of its backward pass: operands, shapes, dtypes, limits and costs."""
+"""Works out the ops of a problem and of its backward pass: operands, shapes, dtypes, limits and costs."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -354,7 +354,7 @@ class Analysis:
             )
             return []
 
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             Estimate(evaluate, call.estimate.arithmetic)
         if not differentiated:
             raise InputError("backward=True needs a reference whose result has a gradient")

@@ -1,4 +1,4 @@
-"""Runs a maker with its random draws taken from a case's recipes, so that whatever it does next still holds."""
+"""Runs a maker with its random draws taken from a case's recipes. Whatever it does next still happens."""
 
 import enum
 from collections.abc import Callable

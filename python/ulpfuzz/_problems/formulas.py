@@ -112,7 +112,7 @@ class Formulas:
     def of(self, axis: Axis) -> str:
         """Raises NoFormula with the variables that keep the axis from having one."""
         sizes = self._sizes
-        found = [(each, *term) for each in sizes.variables if (term := self._term(axis, each))]
+        found = [(each, *fit) for each in sizes.variables if (fit := self._term(axis, each))]
         # The coefficient of each product of terms, from the lengths at the corners of a box.
         corners: dict[tuple[bool, ...], Fraction] = {}
         for corner in itertools.product((False, True), repeat=len(found)):
@@ -158,4 +158,6 @@ class Formulas:
                 product = f"{abs(coefficient) * denominator}{''.join(factors)}".removeprefix("1*")
                 text += ("-" if coefficient < 0 else "+") + product
         text = text.removeprefix("+")
-        return text if denominator == 1 else f"({text})/{denominator}"
+        if denominator == 1:
+            return text
+        return f"{text}/{denominator}" if text.isidentifier() else f"({text})/{denominator}"

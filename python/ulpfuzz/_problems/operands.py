@@ -70,7 +70,7 @@ def _is_same(one: Any, other: Any) -> bool:
 def _order_of(tensor: Any) -> tuple[int, ...]:
     if not isinstance(tensor, torch.Tensor) or tensor.is_contiguous() or 0 in tensor.stride():
         return ()
-    order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride(axis)))
+    order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis]))
     return () if list(order) == sorted(order) else order
 
 

@@ -44,9 +44,8 @@ def _views(listed: Mapping[str, Any]) -> dict[str, torch.Tensor]:
 def _refusal(who: str, error: Exception, target: ProblemTarget) -> Exception:
     if isinstance(error, Unsupported | MemoryError | torch.OutOfMemoryError):
         return error
-    return Unsupported(
-        f"{who} refuses it: {describe_exception(error, str(target.reference_file or target.declaration.file))}"
-    )
+    file = str(target.reference_file or target.declaration.file)
+    return Unsupported(f"{who} refuses it: {describe_exception(error, file)}")
 
 
 def derive_inputs(target: ProblemTarget, request: dict[str, Any]) -> dict[str, Any]:

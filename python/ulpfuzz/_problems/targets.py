@@ -83,7 +83,8 @@ class ProblemTarget(FunctionTarget):
         self.inferred_limits = op.limits
         self.is_solution = file is not None
         self.reference = FlatFunction(op.problem, op.plan, declared.device, is_reference=True)
-        # One that computes nothing takes some sizes that the reference does not, so a kernel that raises gets this too.
+        # A probe with no data takes some sizes that the reference refuses, so this one is asked
+        # before a kernel is blamed for an exception.
         probe = op.sizes.probe
         self._real_probe = Probe(op.problem, probe.dtype, declared.device) if probe.device == "meta" else None
         # A probe that computes nothing and has no loops is quick enough for the generator.

@@ -37,7 +37,7 @@ def _arithmetic(call: AtenCall) -> Arithmetic:
     indices = [each for each in call.tensors if each.dtype in (torch.int32, torch.int64) and each.numel() > 0]
     if not call.op.startswith(_ACCUMULATING) or not indices:
         return arithmetic
-    repeats = min(int(each.unique(return_counts=True)[1].max()) for each in indices)  # type: ignore[no-untyped-call]
+    repeats = min(int(each.unique(return_counts=True)[1].max()) for each in indices)
     return replace(arithmetic, parts=arithmetic.stored, part_count=repeats)
 
 

@@ -23,6 +23,7 @@ from .translations import Part, Untranslatable, has_translation, parts_of, witho
 
 # Their backward passes overwrite a workspace, though their schemas do not say so.
 _RECURRENT = ("_cudnn_rnn", "mkldnn_rnn", "miopen_rnn")
+_NOT_SAVED = "  not saved: no target stands for this call"
 _NOT_PLAIN = "not plain, real tensors on a CPU or a GPU"
 
 
@@ -172,7 +173,7 @@ class Inspector(TorchDispatchMode):
         for each in failures:
             group = (call.name, each.kind, each.severity, each.symptom)
             if each.severity == "defect" and not self._is_known(group):
-                text = f"{call.name}: {each.kind} (defect) in {each.text}\n  not saved: no target stands for this call"
+                text = f"{call.name}: {each.kind} (defect) in {each.text}\n{_NOT_SAVED}"
                 self._add(
                     group,
                     WatchFinding(
@@ -235,10 +236,7 @@ class Inspector(TorchDispatchMode):
         group = (call.name, "nondeterministic", "hazard")
         if self._is_known(group):
             return
-        text = (
-            f"{call.name}: nondeterministic (hazard): two runs on the same input differ\n"
-            "  not saved: no target stands for this call"
-        )
+        text = f"{call.name}: nondeterministic (hazard): two runs on the same input differ\n{_NOT_SAVED}"
         self._add(
             group, WatchFinding(self._places.of_running_call(call.name, call.number), *group, None, text)
         )

@@ -98,7 +98,7 @@ class FlatFunction:
     def _prepare(
         self, dims: tuple[tuple[str, int], ...], dtype: torch.dtype
     ) -> tuple[Function, Tensors, list[Any], Any]:
-        """The function with its parameters, and the maker's arguments, of which those that are no operand are used."""
+        """The function and its parameters, and the maker's arguments for those that are no operands."""
         sizes, problem = dict(dims), self._problem
         try:
             with making_tensors("meta"):
@@ -128,7 +128,7 @@ class FlatFunction:
         inputs = dict(zip(plan.slots, operands, strict=False))
         sources = {name: inputs[name].detach().requires_grad_() for name in plan.sources}
         leaves = list(leaves)
-        with torch.enable_grad() if plan.differentiated else torch.no_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad() if plan.differentiated else torch.no_grad():
             for name, slot in plan.slots.items():
                 operand = sources.get(name, inputs[name])
                 if name in sources and name in plan.overwritten:
@@ -142,7 +142,8 @@ class FlatFunction:
             outputs = tensors_by_name(function(*args, **kwargs, **options))
             if set(outputs) != set(plan.outputs):
                 raise Misfit(
-                    f"it gives {', '.join(outputs) or 'nothing'}, and the reference {', '.join(plan.outputs) or 'nothing'}"
+                    f"it gives {', '.join(outputs) or 'nothing'}, "
+                    f"and the reference {', '.join(plan.outputs) or 'nothing'}"
                 )
             results = {name: as_result(outputs[name]) for name in plan.outputs}
             if not plan.differentiated:
@@ -153,6 +154,7 @@ class FlatFunction:
             )
         if missing := [name.lstrip(".") for name, each in found.items() if each is None]:
             raise Misfit(
-                f"it gives no gradient for {', '.join(missing)}; to check only some, mark those with requires_grad_() in inputs"
+                f"it gives no gradient for {', '.join(missing)}; "
+                "to check only some, mark those with requires_grad_() in inputs"
             )
         return tuple(as_result(each) for each in found.values() if each is not None)

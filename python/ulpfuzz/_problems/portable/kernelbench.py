@@ -1,4 +1,4 @@
-"""A problem of KernelBench: a file with Model, get_inputs and get_init_inputs, and a solution with ModelNew."""
+"""A problem of KernelBench, with Model, get_inputs and get_init_inputs, and a solution with ModelNew."""
 
 import ast
 import copy

@@ -31,7 +31,7 @@ class _Redirecting(TorchFunctionMode):
 
 @contextlib.contextmanager
 def making_tensors(device: str, seed: int = 0) -> Iterator[None]:
-    """They all land on `device`, whichever the code names. The user's random numbers are left as they were."""
+    """They all land on `device`, whichever the code names. The user's generator is left as it was."""
     with contextlib.ExitStack() as stack:
         if device != "meta":
             stack.enter_context(torch.random.fork_rng(devices=[]))
