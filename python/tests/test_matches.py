@@ -226,3 +226,26 @@ def one_pass_variance(x):
 def test_a_reference_that_is_at_fault_is_named(reference, cause):
     with pytest.raises(ulpfuzz.InputError, match=cause):
         ulpfuzz.assert_matches(lambda x: x.var(1), reference, 1e4 + normal(80, 90))
+
+
+@pytest.mark.parametrize(
+    ("reference", "axis"),
+    [
+        (lambda x, w, b: F.group_norm(x, 24, w, b), 2),
+        (lambda x, w, b: F.layer_norm(x, [24], w, b), 1),
+        (lambda x, w, b: F.batch_norm(x, None, None, w, b, training=True), 0),
+    ],
+    ids=["group", "layer", "batch"],
+)
+def test_a_normalisation_of_equal_elements_may_round_their_mean(reference, axis):
+    x = normal(24, 24) if axis == 2 else normal(24).unsqueeze(axis).expand(24, 24).contiguous()
+    inputs = x, normal(24), normal(24)
+
+    def folded(x, w, b):
+        scale = w * 1e-5**-0.5
+        return x * scale + (b - (x if axis == 2 else x.mean(axis, keepdim=True)) * scale)
+
+    ulpfuzz.assert_matches(folded, reference, *inputs)
+    for factor in (0, 1.01, 2):
+        with pytest.raises(AssertionError):
+            ulpfuzz.assert_matches(lambda *each, by=factor: folded(*each) * by, reference, *inputs)

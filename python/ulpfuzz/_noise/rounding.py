@@ -44,6 +44,24 @@ def _is_irregular(tensor: torch.Tensor) -> bool:
     return min(steps, default=mean) < mean / 4 or float(sizes.max()) > 16 * mean
 
 
+def _scaled_means(call: WideCall) -> torch.Tensor | None:
+    """The size of the term that a normalisation subtracts from each element. None for any other op."""
+    name = call.facts.name
+    if len(call.results) < 3 or call.results[1][0].numel() == 0:
+        return None
+    (out, _), (mean, _), (inverse_deviation, _) = call.results[:3]
+    for_each_channel = (-1, *[1] * (out.dim() - 2))
+    if name == "native_layer_norm":
+        sizes, weight = mean * inverse_deviation, call.args[2]
+    elif name in ("native_group_norm", "native_batch_norm", "_native_batch_norm_legit"):
+        sizes = (mean * inverse_deviation).repeat_interleave(out.shape[1] // mean.shape[-1], -1)
+        sizes = sizes.reshape(*sizes.shape[:-1], *for_each_channel)
+        weight = None if call.args[1] is None else call.args[1].reshape(for_each_channel)
+    else:
+        return None
+    return (sizes if weight is None else sizes * weight).abs().nan_to_num(0, 0, 0)
+
+
 class Rounding(Observer):
     def __init__(self, arithmetic: Arithmetic, reach: Reach, seed: int, is_exact: bool) -> None:
         """If `is_exact`, the data are whole numbers that no 16-bit rounding would change."""
@@ -177,6 +195,10 @@ class Rounding(Observer):
             sizes = gradient.nan_to_num(0, 0, 0).square().mean(dim, keepdim=True).sqrt()
             error = roundoff(max(self._arithmetic.stored, self._least_bits))
             values.addcmul_(probabilities, self._factors(sizes, error).sub_(1).mul_(sizes))
+        elif values is call.results[0][0] and (means := _scaled_means(call)) is not None:
+            # Equal elements are moved alike and cancel their mean exactly, but a kernel rounds that mean.
+            error = self._error_of_sums + _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator)
+            values.add_(self._factors(means, error).sub_(1).mul_(means))
 
     def _add_cancellation(self, call: WideCall, values: torch.Tensor) -> None:
         operands = [each for each, _ in call.operands if each.shape == values.shape]
