@@ -66,6 +66,8 @@ class CaseCheck {
   Outcome run() {
     outcome_.launches = run_guarded(kNanPoison, kFirstRun);
     if (runs_.can_run()) run_guarded(kFinitePoison, kLaterRun);
+    // Whatever else is wrong with the outputs follows from that.
+    if (std::ranges::count(outcome_.violations, kSideStreamSymptom, &Violation::symptom) > 0) return outcome_;
 
     std::optional<Violation> difference = compare(Look::for_differences);
     const std::optional<Violation> unstable = difference ? explain(*difference) : rerun_for_chance();
@@ -88,7 +90,10 @@ class CaseCheck {
   }
 
   std::vector<Launch> run_guarded(Poison poison, RunResult result) {
-    auto [launches, stray_write] = runs_.run(poison, result);
+    auto [launches, stray_write, fault] = runs_.run(poison, result);
+    // A first call may leave work behind that only prepares a library.
+    if (fault && (result == kLaterRun || fault->symptom != std::string_view(kSideStreamSymptom)))
+      add(labelled({}, Kind::memory, true, fault->symptom, fault->summary));
     if (stray_write) add(describe_stray_write(*stray_write, case_, op_));
     return std::move(launches);
   }

@@ -80,7 +80,7 @@ CaseRun Checker::run_on_host(const Harness& harness, const Case& test_case, cons
   HostRuns runs(harness, test_case, context_, arenas.whole);
   given != nullptr ? runs.take_inputs(*given) : runs.make_inputs();
   Outcome outcome = plan ? apply_checks(harness, test_case, *plan, runs, resources_for(harness))
-                         : Outcome{.launches = runs.execute(kNanPoison, kFirstRun)};
+                         : Outcome{.launches = runs.execute(kNanPoison, kFirstRun).launches};
   return {std::move(outcome), runs.contract(), arenas.whole.inputs(), arenas.whole.outputs(kFirstRun)};
 }
 

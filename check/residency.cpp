@@ -1,5 +1,6 @@
 #include "check/residency.hpp"
 
+#include "check/tile_screen.hpp"
 #include "kernels/runtime/arena.hpp"
 #include "kernels/runtime/resident_arena.hpp"
 #include "reference/op/tiling.hpp"
@@ -28,13 +29,15 @@ double screen_speed_up(const Harness& harness, const Case& test_case) {
   // Far less than the screen gains, since the host still judges what fails.
   constexpr double kSpeedUp = 8;
   constexpr Index kLongestSum = Index{1} << 17;
-  constexpr double kLargestTile = 12e9;  // that a large GPU can spare; the host judges a larger one
+
   const Op& op = harness.op();
-  const bool is_screened = harness.target().device == DeviceKind::gpu && harness.pipeline() == nullptr &&
-                           op.budget_source() == BudgetSource::proven &&
-                           std::ranges::count(test_case.operands, DType::f64, &Operand::dtype) == 0 &&
-                           op.terms(test_case) <= kLongestSum &&
-                           op.least_screen_bytes(test_case) <= kLargestTile;
+  const bool is_screened =
+      harness.target().device == DeviceKind::gpu && harness.pipeline() == nullptr &&
+      op.budget_source() == BudgetSource::proven &&
+      std::ranges::count(test_case.operands, DType::f64, &Operand::dtype) == 0 &&
+      op.terms(test_case) <= kLongestSum &&
+      op.least_screen_bytes(test_case) <=
+          kLargestTileShareOfDevice * static_cast<double>(device(DeviceKind::gpu).info().memory);
   return is_screened ? kSpeedUp : 1;
 }
 

@@ -72,7 +72,8 @@ class ResidentRuns final : public Runs {
 
   Report run(Poison poison, RunResult result) override {
     arena_.prepare(poison);
-    return {call_.run(arena_.device_addresses(), arena_.workspace(), poison.shared), arena_.collect(result)};
+    auto [launches, fault] = call_.run(arena_.device_addresses(), arena_.workspace(), poison);
+    return {std::move(launches), arena_.collect(result), std::move(fault)};
   }
 
   std::uint64_t hash(RunResult result) const override { return arena_.digest(result); }
@@ -152,18 +153,20 @@ void HostRuns::write_inputs() {
   arena_.scatter_inputs();
 }
 
-std::vector<Launch> HostRuns::execute(Poison poison, RunResult result) {
+Runs::Report HostRuns::execute(Poison poison, RunResult result) {
   arena_.make_room_for(result);
   arena_.upload(poison);
-  std::vector<Launch> launches = call_.run(arena_.device_addresses(), arena_.workspace(), poison.shared,
-                                           [&] { arena_.download(result); });
+  auto [launches, fault] =
+      call_.run(arena_.device_addresses(), arena_.workspace(), poison, [&] { arena_.download(result); });
   arena_.gather_outputs(result);
   arena_.mend_inputs([&] { write_inputs(); });
-  return launches;
+  return {.launches = std::move(launches), .fault = std::move(fault)};
 }
 
 Runs::Report HostRuns::run(Poison poison, RunResult result) {
-  return {execute(poison, result), arena_.find_stray_write(result)};
+  Report report = execute(poison, result);
+  report.stray_write = arena_.find_stray_write(result);
+  return report;
 }
 
 std::uint64_t HostRuns::hash(RunResult result) const {

@@ -13,6 +13,7 @@ class Runs {
   struct Report {
     std::vector<Launch> launches;
     std::optional<GuardViolation> stray_write;
+    std::optional<MemoryFault> fault;
   };
 
   virtual ~Runs() = default;
@@ -51,8 +52,8 @@ class HostRuns final : public Runs {
   void make_inputs();
   void take_inputs(const Tensors& given);
 
-  // Like `run`, but does not look for stray writes. Returns the kernels that the target launched.
-  std::vector<Launch> execute(Poison poison, RunResult result);
+  // Like `run`, but does not look for stray writes.
+  Report execute(Poison poison, RunResult result);
 
   const TargetCall& call() const { return call_; }
   const Contract& contract() const override { return call_.contract(); }

@@ -22,7 +22,6 @@ constexpr double kCoresOfAHostJudge = 4;
 // Every lane may hold a tile of the usual size. One that cannot be cut may be larger.
 constexpr double kUsualShareOfDevice = 1.0 / 64;
 constexpr double kLargestUsualTile = 0x1p30;
-constexpr double kLargestShareOfDevice = 1.0 / 4;
 
 // Pinning more would take longer than it saves a caller that comes only once.
 constexpr Index kLargestPinnedCopy = Index{8} << 20;
@@ -203,7 +202,7 @@ void TileScreen::launch(const Tile& tile, const Contract& contract, Index spare_
   const Case& test_case = tile.test_case();
   const Needs needs = needs_of(tile, contract).value();
   const auto bytes = static_cast<double>(needs.bytes + spare_bytes);
-  if (bytes > device_memory_ * kLargestShareOfDevice) throw MemoryExhausted("the tile is too large");
+  if (bytes > device_memory_ * kLargestTileShareOfDevice) throw MemoryExhausted("the tile is too large");
   has_unusual_memory_ = has_unusual_memory_ || bytes > usual_bytes();
   memory_.device.reserve(kHeaderBytes + needs.bytes + spare_bytes, queue_, &Queue::allocate);
   std::byte* const start = memory_.device.get();

@@ -9,6 +9,9 @@
 
 namespace ulpfuzz {
 
+// The host judges a tile that would take more of the device's memory.
+constexpr double kLargestTileShareOfDevice = 1.0 / 4;
+
 // What a lane keeps from one screened case to the next.
 struct ScreenMemory {
   Buffer device;

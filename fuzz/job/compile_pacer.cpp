@@ -13,7 +13,7 @@ namespace {
 // Shares of the clock. Opening cases and giants pay for their compiling out of their own.
 constexpr double kDrawnCasesShare = 0.15;
 constexpr double kProbesShare = 0.05;
-constexpr double kPrecompiledShare = 0.1;
+constexpr double kPrecompiledShare = 0.3;  // Triton needs little of it, but torch.compile traces again
 constexpr double kEachChangesShare = 0.01;
 
 // Past this share in all, opening cases and giants wait, unless they were compiled ahead. Their own shares

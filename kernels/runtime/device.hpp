@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,8 +55,12 @@ class Queue {
 
   virtual void fill(std::byte* to, std::byte value, Index bytes) = 0;
 
-  // Of every multiprocessor. Another lane's kernel may still come between this and the next launch.
+  // Of every multiprocessor. A GPU that falls idle turns to other processes, and the bytes are then lost.
   virtual void fill_shared_memory(std::byte /*value*/) {}
+
+  // The work that is queued next starts only once the result is dropped, so it runs without a gap. The hold
+  // also ends after a short time, since its owner may wait for that work.
+  virtual std::shared_ptr<void> hold() { return nullptr; }
 
   virtual void generate(const FillPlan& plan, std::byte* to) = 0;
   virtual void copy_elements(const ElementWalk& walk, std::byte* to, const std::byte* from) = 0;
@@ -76,6 +81,13 @@ class Queue {
 
   // The kernels that this thread has launched since it last asked.
   virtual std::vector<Launch> take_launches() = 0;
+
+  // Makes the call, and names some work of it that neither the host nor this queue waits for. If there is
+  // any, it then waits for the whole device.
+  virtual std::optional<std::string> unawaited_work_of(const std::function<void()>& call) {
+    call();
+    return std::nullopt;
+  }
 };
 
 class Device {

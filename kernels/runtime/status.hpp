@@ -21,6 +21,12 @@ class TargetFailure : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The target wrote past the end of an array that it had allocated itself.
+class OwnArrayOverrun : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // A kernel faulted. The device is unusable until the process ends.
 class DeviceFault : public std::runtime_error {
  public:

@@ -18,6 +18,10 @@ static_assert(static_cast<int>(DType::i64) == ULPFUZZ_I64 &&
               static_cast<int>(Algorithm::unshifted_exp) == ULPFUZZ_UNSHIFTED_EXP);
 static_assert(static_cast<int>(Access::in_place) == ULPFUZZ_IN_PLACE && kMaxRank == ULPFUZZ_MAX_RANK);
 
+thread_local std::byte latest_output_poison{};
+
+bool is_one_at_a_time(const Target& target) { return (target.abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0; }
+
 // A target may leave another rounding or flush-to-zero on, and the reference must not inherit it.
 void restore_float_mode() { std::fesetenv(FE_DFL_ENV); }
 
@@ -115,6 +119,8 @@ std::mutex& one_at_a_time() {
   return mutex;
 }
 
+std::byte output_poison() { return latest_output_poison; }
+
 TargetCall::TargetCall(const Target& target, const Case& test_case, Placements placements, double cost)
     : target_(target), placements_(std::move(placements)), cost_(cost), axes_(fitted_axes(test_case)) {
   for (std::size_t i = 0; i < placements_.size(); ++i)
@@ -154,7 +160,7 @@ TargetCall::~TargetCall() {
 
 void TargetCall::in_target(Watchdog::Stage stage, const std::function<void()>& body) {
   std::unique_lock turn(one_at_a_time(), std::defer_lock);
-  if ((target_.abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0) turn.lock();  // before the deadline starts
+  if (is_one_at_a_time(target_)) turn.lock();  // before the deadline starts
   InTarget inside(stage, cost_);
   try {
     run_and_reveal_faults(*queue_, body);
@@ -197,20 +203,35 @@ void TargetCall::launch(const std::vector<std::byte*>& addresses, std::byte* wor
   check(target_.abi.run(plan_.value(), &call_, &why), why, target_);
 }
 
-std::vector<Launch> TargetCall::run(const std::vector<std::byte*>& addresses, std::byte* workspace,
-                                    std::byte in_shared_memory, const std::function<void()>& then) {
-  std::vector<Launch> launches;
+TargetCall::Queued TargetCall::run(const std::vector<std::byte*>& addresses, std::byte* workspace,
+                                   Poison poison, const std::function<void()>& then) {
+  Queued queued;
+  latest_output_poison = poison.output;
   in_target(Watchdog::Stage::run, [&] {
-    queue_->fill_shared_memory(in_shared_memory);
+    // Lanes that run side by side would wait for each other's holds. Their targets launch soon enough.
+    std::shared_ptr<void> hold =
+        is_one_at_a_time(target_) && !std::getenv("NOHOLD") ? queue_->hold() : nullptr;
+    queue_->fill_shared_memory(poison.shared);
     queue_->take_launches();
-    launch(addresses, workspace);
-    launches = queue_->take_launches();
+    const std::optional<std::string> unawaited = queue_->unawaited_work_of([&] {
+      try {
+        launch(addresses, workspace);
+      } catch (const OwnArrayOverrun& overrun) {
+        restore_float_mode();
+        queued.fault = {kOwnArraySymptom, overrun.what()};
+      }
+      hold.reset();
+    });
+    if (unawaited)
+      queued.fault = {kSideStreamSymptom,
+                      fmt::format("it leaves {} on another stream, and nothing waits for that", *unawaited)};
+    queued.launches = queue_->take_launches();
     then();
     queue_->synchronize();
   });
   // Some libraries do not say which algorithm they chose, but their kernels' names show it.
-  contract_.algorithm = target_.algorithm_shown_by(launches).value_or(contract_.algorithm);
-  return launches;
+  contract_.algorithm = target_.algorithm_shown_by(queued.launches).value_or(contract_.algorithm);
+  return queued;
 }
 
 CallSource TargetCall::source() const {

@@ -7,6 +7,7 @@
 
 #include "core/contract.hpp"
 #include "kernels/runtime/placement.hpp"
+#include "kernels/runtime/slots.hpp"
 #include "kernels/runtime/stream_context.hpp"
 #include "kernels/runtime/watchdog.hpp"
 
@@ -18,9 +19,21 @@ struct CallSource {
   std::string flags;
 };
 
+// One that no operand shows afterwards.
+struct MemoryFault {
+  const char* symptom;
+  std::string summary;
+};
+
+constexpr const char* kSideStreamSymptom = "side-stream";
+constexpr const char* kOwnArraySymptom = "own-array";
+
 // Held for each call of a target that has ULPFUZZ_ONE_AT_A_TIME, and by other work that must not overlap
 // those.
 std::mutex& one_at_a_time();
+
+// That of this thread's latest run, for a target that allocates outputs of its own.
+std::byte output_poison();
 
 // The target and the case must outlive it. The thread's Watchdog is told whenever the target's code runs.
 class TargetCall {
@@ -40,10 +53,15 @@ class TargetCall {
   Index workspace_bytes() const { return workspace_bytes_; }
   CallSource source() const;
 
-  // Takes one address for each operand, on the target's device. Waits for the target's kernels, which it
-  // returns, and for the work that `then` queues after them.
-  std::vector<Launch> run(
-      const std::vector<std::byte*>& addresses, std::byte* workspace, std::byte in_shared_memory,
+  struct Queued {
+    std::vector<Launch> launches;
+    std::optional<MemoryFault> fault;
+  };
+
+  // Takes one address for each operand, on the target's device. Waits for the target's kernels, and for the
+  // work that `then` queues after them.
+  Queued run(
+      const std::vector<std::byte*>& addresses, std::byte* workspace, Poison poison,
       const std::function<void()>& then = [] {});
 
   // Only queues the call, for a caller that times it and tells the Watchdog itself.

@@ -153,6 +153,9 @@ class ReproWriter {
   }
 
   std::string test() {
+    if (violation_.symptom == kSideStreamSymptom)
+      throw UnsupportedCase(
+          "no result shows reliably that a stream is not waited for; `ulpfuzz replay` does");
     switch (violation_.kind) {
       case Kind::crash:
       case Kind::hang: return test_that_it_returns();

@@ -249,3 +249,62 @@ def test_a_normalisation_of_equal_elements_may_round_their_mean(reference, axis)
     for factor in (0, 1.01, 2):
         with pytest.raises(AssertionError):
             ulpfuzz.assert_matches(lambda *each, by=factor: folded(*each) * by, reference, *inputs)
+
+
+def test_a_result_that_depends_on_a_huge_input_is_only_a_hazard_but_its_neighbours_are_judged():
+    def overflowing(x):
+        return x * x.square().mean(1, keepdim=True).rsqrt()
+
+    def reference(x):
+        return F.normalize(x.double()).float() * 10
+
+    x = normal(9, 100)
+    x[3, 5] = -1e30
+    ulpfuzz.assert_matches(overflowing, reference, x)
+    with pytest.raises(AssertionError, match="extreme"):
+        ulpfuzz.assert_matches(overflowing, reference, x, strict=True)
+    for factor in (0, 2):
+        with pytest.raises(AssertionError):
+            ulpfuzz.assert_matches(lambda x, by=factor: overflowing(x) * by, reference, x)
+
+
+@pytest.mark.parametrize("lowest", [-torch.inf, torch.finfo(F32).min, -1e20])
+def test_a_mask_excuses_nothing(lowest):
+    def reference(x, mask):
+        return ((x + mask) * 0.5).softmax(1)
+
+    inputs = normal(9, 100), torch.zeros(100).masked_fill(torch.arange(100) > 70, lowest)
+    ulpfuzz.assert_matches(widened(reference), reference, *inputs, strict=True)
+    for factor in (0, 1.01, 2, torch.nan):
+        with pytest.raises(AssertionError):
+            ulpfuzz.assert_matches(lambda *x, by=factor: reference(*x) * by, reference, *inputs)
+
+
+def test_a_nan_that_some_result_depends_on_may_spread_in_a_tile():
+    x, lower = normal(20, 80), torch.ones(20, 20).tril()
+    x[-1, 0] = torch.inf
+    ulpfuzz.assert_matches(lambda x: lower @ x, lambda x: x.cumsum(0), x)
+    for factor in (0, 2):
+        with pytest.raises(AssertionError):
+            ulpfuzz.assert_matches(lambda x, by=factor: lower @ x * by, lambda x: x.cumsum(0), x)
+
+
+def test_a_lost_nan_is_a_hazard():
+    x = normal(9, 100)
+    ulpfuzz.assert_matches(lambda x: x.sqrt().nan_to_num(), torch.sqrt, x.abs().where(x < 2, -1))
+    with pytest.raises(AssertionError):
+        ulpfuzz.assert_matches(
+            lambda x: x.sqrt().nan_to_num(), torch.sqrt, x.abs().where(x < 2, -1), strict=True
+        )
+
+
+@pytest.mark.parametrize("name", ["cross_entropy", "mse_loss"])
+def test_a_loss_over_millions_of_elements_fails_when_1_percent_off(name):
+    loss = getattr(F, name)
+    inputs = (
+        normal(256, 16000),
+        torch.randint(16000, (256,)) if name == "cross_entropy" else normal(256, 16000),
+    )
+    ulpfuzz.assert_matches(loss, loss, *inputs, strict=True)
+    with pytest.raises(AssertionError):
+        ulpfuzz.assert_matches(lambda *x: 1.01 * loss(*x), loss, *inputs)

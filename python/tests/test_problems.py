@@ -8,6 +8,8 @@ TORCH = "import torch\nimport torch.nn.functional as F\nimport ulpfuzz\n"
 SEARCH = ["--seed", 1, "--minimize-share", 0, "--lanes", 1, "--json"]
 
 GATED = """
+import ctypes
+
 def inputs(rows=24, cols=100, *, dtype, device):
     x = torch.randn(rows, 2 * cols, dtype=dtype, device=device)
     return x, torch.randn(cols, dtype=dtype) * 0.5, 1 / cols
@@ -29,6 +31,12 @@ def drops_tail(x, weight, scale):
 @ulpfuzz.target(reference=reference, inputs=inputs)
 def ignores_strides(x, weight, scale):
     return reference(x.as_strided(x.shape, (x.shape[1], 1)) if x.stride(0) > x.shape[1] else x, weight, scale)
+
+@ulpfuzz.target(reference=reference, inputs=inputs)
+def writes_past_its_end(x, weight, scale):
+    out = x.new_empty(len(x)).copy_(reference(x, weight, scale))
+    ctypes.memset(out.data_ptr() + 4 * len(out), 0, len(out) % 2)
+    return out
 
 @ulpfuzz.target(reference=reference, inputs=inputs, backward=True)
 def wrong_gradient(x, weight, scale):
@@ -71,7 +79,9 @@ def test_an_honest_kernel_and_its_backward_pass_have_no_defect(ulp):
     assert ran.json()["undecided"] < ran.json()["elements"] / 4
 
 
-@pytest.mark.parametrize("name", ["drops_tail", "ignores_strides", "wrong_gradient.backward"])
+@pytest.mark.parametrize(
+    "name", ["drops_tail", "ignores_strides", "writes_past_its_end", "wrong_gradient.backward"]
+)
 def test_a_bug_is_found_and_gets_a_repro_that_needs_no_ulpfuzz(ulp, name):
     ran = ulp(
         "fuzz",
@@ -126,7 +136,7 @@ def test_a_compiled_function_is_its_own_reference_and_can_be_timed(ulp):
         return lambda *inputs: [each / 2 for each in graph(*inputs)]
 
     def norm(x):
-        return x / x.norm(dim=1, keepdim=True)
+        return x / x.norm(dim=1, keepdim=True) + torch.zeros(1) + x.new_zeros(1)
 
     ulpfuzz.target(inputs=inputs, name="right")(torch.compile(norm, backend="aot_eager"))
     ulpfuzz.target(inputs=inputs, name="wrong")(torch.compile(lambda x: norm(x), backend=halved))

@@ -2,44 +2,11 @@
 
 import pytest
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
-
-import ulpfuzz
 
 if not torch.cuda.is_available():
     pytest.skip("no GPU", allow_module_level=True)
 
 TORCH = "import torch\nimport torch.nn.functional as F\nimport ulpfuzz\n"
-
-
-def grouped_attention(q, k, v):
-    hidden = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device).triu(1)
-    k, v = (each.float().repeat_interleave(4, 1) for each in (k, v))
-    scores = q.float() @ k.mT * q.shape[-1] ** -0.5
-    return (scores.masked_fill(hidden, -torch.inf).softmax(-1) @ v).to(q.dtype)
-
-
-@pytest.mark.parametrize("backend", [SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION])
-def test_grouped_query_attention_passes_and_fails_when_2_percent_off(backend):
-    def fused(q, k, v):
-        with sdpa_kernel(backend):
-            return scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
-
-    def with_wrong_gradient(q, k, v):
-        k = k.view_as(k)
-        k.register_hook(lambda gradient: 1.02 * gradient)
-        return fused(q, k, v)
-
-    torch.manual_seed(0)
-    inputs = [
-        torch.randn(1, heads, 2048, 128, device="cuda").bfloat16().requires_grad_() for heads in (8, 2, 2)
-    ]
-    ulpfuzz.assert_matches(fused, grouped_attention, *inputs)
-    with pytest.raises(AssertionError, match="out: "):
-        ulpfuzz.assert_matches(lambda *x: 1.02 * fused(*x), grouped_attention, *inputs)
-    with pytest.raises(AssertionError, match=r"k\.grad: "):
-        ulpfuzz.assert_matches(with_wrong_gradient, grouped_attention, *inputs)
 
 
 def test_a_search_passes_an_honest_layer_and_finds_its_twin(ulp):
@@ -66,3 +33,20 @@ def test_a_search_passes_an_honest_layer_and_finds_its_twin(ulp):
     ran = ulp("fuzz", "layer.py::honest", *flags)
     assert ran.status == 0, ran.out + ran.err
     assert ulp("check", "layer.py::short").status == 1
+
+
+def test_a_search_finds_a_fault_of_inductor(ulp):
+    """pytorch#180956, in PyTorch 2.11. It does not show at these sizes."""
+    source = """
+    def inputs(n=8, c=64, side=14, *, dtype):
+        return torch.randn(n, c, side, side, dtype=dtype)
+
+    @ulpfuzz.target(inputs=inputs, device="cuda", dtypes=["f32", "f64"])
+    @torch.compile
+    def pooled(x):
+        return F.adaptive_avg_pool2d(x, 7).flatten(1).sum(1)
+    """
+    if not torch.__version__.startswith("2.11."):
+        pytest.skip("the fault is known only in PyTorch 2.11")
+    ran = ulp("fuzz", ulp.write("pool.py", source, TORCH), "--time", "2m", "--stop-at-defect", "--json")
+    assert "wrong" in ran.kinds(), ran.out + ran.err

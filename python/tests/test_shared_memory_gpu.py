@@ -1,5 +1,8 @@
 """A kernel that reads what an earlier one left in shared memory is found, and its repro shows that."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -51,6 +54,37 @@ def stale(x, out):
     kernel((len(x),), (32,), (x, out, cupy.int32(x.shape[1])))
 ''',
 }
+
+
+# It leaves the GPU idle most of the time, so the GPU turns to it whenever it can.
+NEIGHBOUR = """
+import torch
+x = torch.ones(1 << 20, device="cuda")
+print(flush=True)
+while True:
+    x.sum().item()
+"""
+
+
+@pytest.fixture
+def neighbours():
+    started = [subprocess.Popen([sys.executable, "-c", NEIGHBOUR], stdout=subprocess.PIPE) for _ in range(2)]
+    for each in started:
+        each.stdout.readline()
+    yield
+    for each in started:
+        each.kill()
+        each.communicate()
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_it_is_found_while_other_processes_use_the_gpu(ulp, name, neighbours):
+    if "cupy" in name:
+        pytest.importorskip("cupy")
+    ulp.write(name, FILES[name].replace("KERNEL", KERNEL.replace("CLEAR", "")), imports="")
+    for rows in 1, 64, 500:
+        ran = ulp("check", name, "--dims", f"rows={rows},cols=5", "--json")
+        assert ran.status == 1, ran.out + ran.err
 
 
 @pytest.mark.parametrize("name", FILES)

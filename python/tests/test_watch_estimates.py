@@ -1,5 +1,8 @@
 """`watch` judges the ops that have no built-in one against themselves in float64."""
 
+import ctypes
+import re
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -16,7 +19,20 @@ def test_nearly_every_call_of_a_llamas_step_is_judged(tmp_path):
     assert not [each for each in watch.defects if each.target.startswith("aten.")], watch.summary()
     assert {"aten.mul", "aten.addcdiv_", "aten.nll_loss_forward"} <= set(watch.estimated), watch.summary()
     skipped = sum(each.total() for each in watch.skipped.values())
-    assert skipped < 0.05 * watch.calls, watch.summary()
+    assert skipped < 0.05 * watch.calls and not watch.unseen, watch.summary()
+
+
+def test_it_says_when_a_kernel_bypassed_it(tmp_path):
+    x = torch.randn(9)
+    with ulpfuzz.watch(out=tmp_path, quiet=True) as watch:
+        filled, unread = torch.empty_like(x), torch.empty(4)
+        ctypes.memmove(filled.data_ptr(), x.data_ptr(), x.nbytes)
+        filled[1:].sum()
+        torch.empty_like(x).copy_(x).sum()
+        torch.exp(x, out=torch.empty(9)).sum()
+        torch.zeros_like(unread)
+    assert watch.unseen.total() == 1
+    assert re.search(r"cannot see.*\n.*fills the tensor from\s.*test_watch_estimates.py:\d+", watch.summary())
 
 
 class Spoiling(TorchDispatchMode):

@@ -1,5 +1,7 @@
 import itertools
 import re
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
@@ -244,3 +246,30 @@ def test_a_replay_launches_the_kernels_of_the_real_call(ulp, tmp_path, monkeypat
             f"{len(mismatches)} of {len(calls)} calls differ:\n" + "\n".join(mismatches), pytrace=False
         )
     assert len(calls) >= 15 and traced >= 0.9 * len(calls)
+
+
+def test_a_triton_launch_is_named_as_unseen(tmp_path):
+    softmax = runpy.run_path(str(Path(__file__).parents[2] / "examples/triton/softmax.py"))["softmax"]
+    x = torch.randn(4, 100, device="cuda")
+    with ulpfuzz.watch(out=tmp_path, quiet=True) as watch:
+        softmax(softmax(x)).sum()
+    assert watch.unseen == {"softmax_kernel": 2}, watch.summary()
+
+
+def test_nearly_every_call_of_a_llamas_step_is_judged(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 256, "intermediate_size": 688, "num_attention_heads": 4, "num_key_value_heads": 2}
+    torch.manual_seed(0)
+    model = transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(vocab_size=1000, num_hidden_layers=2, **sizes)
+    )
+    optimizer = torch.optim.AdamW(model.cuda().parameters())
+    tokens = torch.randint(1000, (2, 128), device="cuda")
+    with ulpfuzz.watch(out=tmp_path, quiet=True) as watch:
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = model(tokens, labels=tokens).loss
+        loss.backward()
+        optimizer.step()
+    print(watch.summary())
+    assert not watch.defects and not watch.unseen
+    assert sum(each.total() for each in watch.skipped.values()) < 0.05 * watch.calls

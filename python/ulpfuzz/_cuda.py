@@ -15,6 +15,7 @@ DEFAULT_STREAM = 1  # CU_STREAM_LEGACY
 _EVENT_DISABLE_TIMING = 2
 
 _ARGUMENTS: dict[str, tuple[Any, ...]] = {
+    "cuCtxSynchronize": (),
     "cuEventCreate": (POINTER(c_void_p), c_uint),
     "cuEventRecord": (c_void_p, c_void_p),
     "cuMemcpyAsync": (c_void_p, c_void_p, c_size_t, c_void_p),
@@ -52,10 +53,9 @@ def fill(address: int, byte: int, count: int, stream: int) -> None:
         _driver("cuMemsetD8Async", address, byte, count, stream)
 
 
-def byte_at(address: int, stream: int) -> int:
-    byte = ctypes.c_ubyte()
-    copy(ctypes.addressof(byte), address, 1, stream)
-    return byte.value
+def synchronize() -> None:
+    """Waits for every stream."""
+    _driver("cuCtxSynchronize")
 
 
 @functools.cache

@@ -92,15 +92,15 @@ class FunctionTarget:
             complete_contract(self._contract, self.op.name, self.declaration.arrays, call), call, contract
         )
 
-    def run(self, call: Call, only_timed: bool) -> None:
-        invocation = self.invocation(call)
-        poisons = self.poisons_new_arrays and not only_timed
+    def run(self, call: Call, poison: int | None) -> None:
+        """`poison` is the byte that fills the outputs, or None if the call is only timed."""
+        invocation, only_timed = self.invocation(call), poison is None
         with (
             on_default_stream(call) as call,
             self.arrays.running(call),
             contextlib.nullcontext() if only_timed else self._restoring_inputs(call),
         ):
-            with self.arrays.poisoning_new_arrays(call) if poisons else contextlib.nullcontext():
+            with self.arrays.poisoning_new_arrays(poison if self.poisons_new_arrays else None):
                 results = (self._gradients if self.is_gradient else self._results)(invocation, call)
             self.arrays.await_results(list(results.values()))
             for name, result in results.items():
@@ -109,6 +109,7 @@ class FunctionTarget:
                 if not only_timed:
                     # The memory of an updated operand that is read as a broadcast one has room for all of it.
                     self.arrays.store(array, operand.packed() if operand.is_broadcast else operand, call)
+            self.arrays.require_guards_intact()
 
     @contextlib.contextmanager
     def _restoring_inputs(self, call: Call) -> Iterator[None]:

@@ -9,7 +9,9 @@ from typing import Any
 
 from ._errors import EnvironmentFailure, error_for
 
-OK, UNSUPPORTED, OUT_OF_MEMORY, FAILED, ENVIRONMENT_FAILURE = range(5)  # the last is for `run` alone
+OK, UNSUPPORTED, OUT_OF_MEMORY, FAILED, ENVIRONMENT_FAILURE, OVERRUN = range(
+    6
+)  # the last two are for `run` alone
 ABSENT, INPUT, OUTPUT, IN_PLACE = range(4)
 MAX_RANK = 8
 MESSAGE_BYTES = 512

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import _compiling, _native
+from ._arrays.base import Overrun
 from ._call import read_call
 from ._custom_op import custom_ops
 from ._declaration import Declaration, declarations
@@ -250,6 +251,9 @@ def _prepare(number: int, call: Any, contract: Any, message: Any) -> int:
 
 def _report_run(error: BaseException, target: FunctionTarget, message: Any) -> int:
     file = target.declaration.file
+    if isinstance(error, Overrun):
+        _set_message(message, str(error))
+        return _native.OVERRUN
     # A built-in target is declared correctly, so its malformed result is the framework's bug.
     if isinstance(error, Misuse) and not target.is_builtin:
         return _report_misuse(message, f"the function does not fit {target.binding.op.name}: {error}")
@@ -265,12 +269,12 @@ def _keep_thread_state() -> None:
         ctypes.pythonapi.PyGILState_Ensure()
 
 
-def _run(number: int, call: Any, watchdog: int, only_timed: int, message: Any) -> int:
+def _run(number: int, call: Any, watchdog: int, poison: int, message: Any) -> int:
     _keep_thread_state()
     with _run_lock, _compiling.extending_deadline(watchdog, is_first=number not in _have_run):
         _have_run.add(number)
         try:
-            _targets[number].run(read_call(call[0]), bool(only_timed))
+            _targets[number].run(read_call(call[0]), None if poison < 0 else poison)
         except BaseException as error:
             return _report_run(error, _targets[number], message)
         return _native.OK

@@ -27,13 +27,13 @@ class MeasuredReference final : public FastReference<double>, public TieBreaking
       const double value = output.truth[position];
       double typical = output.typical[position];
       unsigned flags = !output.is_excused.empty() && output.is_excused[position] != 0 ? kOutsideDomain : 0U;
-      if (std::isnan(value))
-        flags |= kOutsideDomain;  // kernels differ on 0 / 0, and on a row that is all masked
-      if (!std::isfinite(value)) typical = 0;
-      if (std::isinf(typical)) {
+      // Kernels differ on 0 / 0, and on a row that is all masked.
+      if (std::isnan(value)) {
+        flags |= kOutsideDomain;
+      } else if (std::isinf(typical)) {
         flags |= kUnspecified;
-        typical = 0;
       }
+      if (!std::isfinite(value) || std::isinf(typical)) typical = 0;
       // The budget is no bound on honest errors, as there is none. It is where one element alone is wrong.
       const double gross =
           rule.gross_error(std::max(std::isfinite(value) ? std::fabs(value) : 0, output.scale));

@@ -36,10 +36,12 @@ std::string unproven_summary(Failure failure, BudgetSource source) {
   const std::string budget =
       source == BudgetSource::author ? "the budget that the op's author gave" : "the estimated budget";
   if (excuse == Excuse::domain)
-    return "the result differs from the reference's, in a case with NaN or Inf, for which conventions differ";
+    return "the result differs from the reference's, on NaN, Inf or extreme values, for which conventions "
+           "differ";
   if (verdict == Verdict::above_typical)
     return "the error is gross, and far above the estimated typical error of this arithmetic on these data";
-  if (excuse == Excuse::overflow || verdict == Verdict::spurious_nonfinite)
+  if (excuse == Excuse::overflow || verdict == Verdict::spurious_nonfinite ||
+      verdict == Verdict::lost_nonfinite)
     return name_proven_failure(failure).summary;
   if (verdict == Verdict::outside_budget) return "the error is outside " + budget;
   return "the error is within " + budget +

@@ -9,6 +9,8 @@
 #include "check/user_ops/module_op.hpp"
 #include "kernels/runtime/catalog.hpp"
 #include "kernels/runtime/sources.hpp"
+#include "kernels/runtime/status.hpp"
+#include "kernels/runtime/target_call.hpp"
 #include "kernels/runtime/watchdog.hpp"
 #include "worker/python/problem_op.hpp"
 #include "worker/python/python_op.hpp"
@@ -20,8 +22,9 @@ namespace {
 // An import may build an extension.
 constexpr double kSecondsToImport = 600;
 
-// Beside those of plugin.h, `run` has a status for a missing package or GPU. _native.py mirrors it.
-constexpr std::int32_t kPythonEnvironmentFailure = 4;
+// Beside those of plugin.h, `run` has these statuses. _native.py mirrors them.
+constexpr std::int32_t kPythonEnvironmentFailure = 4;  // a package or the GPU is missing
+constexpr std::int32_t kPythonOverrun = 5;
 
 std::optional<ulpfuzz_python_host> python_host;
 std::atomic<bool> results_are_unread = false;
@@ -79,9 +82,11 @@ std::int32_t python_prepare(const void* self, const ulpfuzz_call* call, ulpfuzz_
 }
 
 std::int32_t python_run(void* plan, const ulpfuzz_call* call, ulpfuzz_message* why) {
-  const std::int32_t status = python_host.value().run(number_of(plan), call, &Watchdog::on_this_thread(),
-                                                      results_are_unread ? 1 : 0, why);
+  const std::int32_t status =
+      python_host.value().run(number_of(plan), call, &Watchdog::on_this_thread(),
+                              results_are_unread ? -1 : std::to_integer<int>(output_poison()), why);
   if (status == kPythonEnvironmentFailure) throw EnvironmentError(text_of(*why));
+  if (status == kPythonOverrun) throw OwnArrayOverrun(text_of(*why));
   return status;
 }
 

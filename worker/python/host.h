@@ -10,11 +10,12 @@ typedef struct ulpfuzz_python_host {
   /* JSON in and out; an answer lasts until this thread's next question. A failure is {"error", "status"}. */
   const char* (*ask)(const char* request);
 
-  /* As in ulpfuzz_target, for the target of that number. `watch` is for ulpfuzz_postpone. */
+  /* As in ulpfuzz_target, for the target of that number. `watch` is for ulpfuzz_postpone.
+   * `poison` is the byte that fills the outputs, or -1 if the call is only timed. */
   int32_t (*supports)(int64_t number, const ulpfuzz_call* call, ulpfuzz_message* why);
   int32_t (*prepare)(int64_t number, const ulpfuzz_call* call, ulpfuzz_contract* contract,
                      ulpfuzz_message* why);
-  int32_t (*run)(int64_t number, const ulpfuzz_call* call, void* watch, int32_t only_timed,
+  int32_t (*run)(int64_t number, const ulpfuzz_call* call, void* watch, int32_t poison,
                  ulpfuzz_message* why);
 
   /* The reference of the op of that number, or its budget function. */

@@ -23,6 +23,9 @@ constexpr double kNanosecondsForAnOutput = 40;
 constexpr double kBytesForAnOutput = 17;
 constexpr double kBytesForAnOutputOnCpu = 100;
 
+// The costs are those of a result that passes. One that does not gets many more runs of the reference.
+constexpr double kMostTimesTheUsualRuns = 30;
+
 // A factor times a power of each of some dims.
 struct Monomial {
   double factor;
@@ -191,7 +194,7 @@ class ProblemOp final : public Op {
   // The reference changes switches of PyTorch that the whole process shares, so no kernel may run beside it.
   Json ask(const Case& test_case, const Json& request) const {
     const std::scoped_lock turn(one_at_a_time());
-    const InTarget inside(Watchdog::Stage::reference, work(test_case));
+    const InTarget inside(Watchdog::Stage::reference, kMostTimesTheUsualRuns * work(test_case));
     Json answer = ask_python(request);
     if (answer.contains("unsupported")) throw UnsupportedCase(text_from(answer["unsupported"]));
     if (answer.contains("out_of_memory")) throw MemoryExhausted(text_from(answer["out_of_memory"]));

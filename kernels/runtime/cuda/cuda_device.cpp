@@ -2,9 +2,12 @@
 #include <cuda_runtime_api.h>
 #include <fmt/core.h>
 
+#include <chrono>
 #include <fstream>
 #include <functional>
+#include <future>
 #include <mutex>
+#include <tuple>
 
 #include "core/error.hpp"
 #include "core/names.hpp"
@@ -16,6 +19,9 @@
 
 namespace ulpfuzz {
 namespace {
+
+// Ample for a call through Python to reach its first launch. One that synchronizes waits this long.
+constexpr std::chrono::milliseconds kLongestHold{2};
 
 // A failure to free is ignored: it means a fault, which the next call reports.
 class CudaQueue final : public Queue {
@@ -68,6 +74,19 @@ class CudaQueue final : public Queue {
           "the launch that fills shared memory");
   }
 
+  std::shared_ptr<void> hold() override {
+    // A host function, unlike a kernel that spins, leaves the GPU to other processes meanwhile.
+    using Released = std::future<void>;
+    const auto release = std::make_shared<std::promise<void>>();  // its end makes the future ready
+    auto released = std::make_unique<Released>(release->get_future());
+    const auto wait = [](void* data) {
+      std::unique_ptr<Released>(static_cast<Released*>(data))->wait_for(kLongestHold);
+    };
+    check(cudaLaunchHostFunc(stream_.get(), wait, released.get()), "cudaLaunchHostFunc");
+    std::ignore = released.release();
+    return release;
+  }
+
   void generate(const FillPlan& plan, std::byte* to) override {
     check(launch_generate(plan, to, stream_.get()), "the input generator's launch");
   }
@@ -95,6 +114,12 @@ class CudaQueue final : public Queue {
   std::vector<Launch> take_launches() override {
     start_trace_();
     return take_traced_launches();
+  }
+
+  std::optional<std::string> unawaited_work_of(const std::function<void()>& call) override {
+    std::optional<std::string> work = side_streams_of(call, stream_.get()).unawaited();
+    if (work) check(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+    return work;
   }
 
  private:

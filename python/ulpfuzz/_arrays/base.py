@@ -11,6 +11,10 @@ from .._call import Call, Operand
 from .._errors import InputError
 
 
+class Overrun(Exception):
+    """The function wrote past the end of an array that it had allocated."""
+
+
 class Arrays(ABC):
     has_strides = True
     has_gradients = False
@@ -20,9 +24,16 @@ class Arrays(ABC):
         self.device = device
         self._poison: int | None = None  # the byte that fills new arrays
         self._allocators = {
-            name: getattr(module, name) for name in ("empty", "empty_like") if hasattr(module, name)
+            (owner, name): getattr(owner, name) for owner, name in self.allocators() if hasattr(owner, name)
         }
-        self._poisoners = {name: self._poisoning(allocate) for name, allocate in self._allocators.items()}
+        self._poisoners = {
+            place: self._poisoning(allocate, "empty" in place[1])
+            for place, allocate in self._allocators.items()
+        }
+
+    def allocators(self) -> list[tuple[object, str]]:
+        """The functions that a kernel's wrapper makes its arrays with, as attributes."""
+        return [(self.module, "empty"), (self.module, "empty_like")]
 
     def version(self) -> str:
         return f"{self.module.__name__} {self.module.__version__}"
@@ -72,26 +83,31 @@ class Arrays(ABC):
         """The address and the size of what `empty` gave, if it holds real numbers on the target's device."""
         return None
 
-    def _poisoning(self, allocate: Callable[..., Any]) -> Callable[..., Any]:
+    def poison_new(self, array: Any, poison: int, is_empty: bool) -> None:
+        if memory := self.memory_of_new(array):
+            _cuda.fill(memory[0], poison, memory[1], self.current_stream())
+
+    def _poisoning(self, allocate: Callable[..., Any], is_empty: bool) -> Callable[..., Any]:
         def poisoned(*arguments: Any, **named: Any) -> Any:
             array = allocate(*arguments, **named)
-            memory = self.memory_of_new(array)
-            if memory is not None and self._poison is not None:
-                _cuda.fill(memory[0], self._poison, memory[1], self.current_stream())
+            if self._poison is not None and named.get("out") is None:
+                self.poison_new(array, self._poison, is_empty)
             return array
 
         return poisoned
 
     @contextlib.contextmanager
-    def poisoning_new_arrays(self, call: Call) -> Iterator[None]:
+    def poisoning_new_arrays(self, poison: int | None) -> Iterator[None]:
         """Fills arrays from `empty` as the output is filled, or reused memory could hide a missing write."""
-        outputs = [each for each in call.operands.values() if not each.is_read and each.count > 0]
-        # An output that is in place holds its input, but the byte before it is poison.
-        addresses = [each.address - bool(each.memory_of) for each in outputs]
-        self._poison = _cuda.byte_at(addresses[0], call.stream) if addresses else None
-        vars(self.module).update(self._poisoners)
+        self._poison = poison
+        for (owner, name), allocate in self._poisoners.items() if poison is not None else ():
+            setattr(owner, name, allocate)
         try:
             yield
         finally:
-            vars(self.module).update(self._allocators)
+            for (owner, name), allocate in self._allocators.items() if poison is not None else ():
+                setattr(owner, name, allocate)
             self._poison = None
+
+    def require_guards_intact(self) -> None:  # noqa: B027
+        """Raises Overrun if a guard band has changed since the last time, where the library has those."""

@@ -62,6 +62,8 @@ class JaxArrays(Arrays):
 
     def await_results(self, results: Sequence[Any]) -> None:
         jax.block_until_ready(results)
+        if self.device == "cuda":
+            _cuda.synchronize()  # JAX waits for its streams on other threads, which the core does not follow
 
     def gradients(self, function: Callable[..., Any], inputs: list[Any], grad_out: Any) -> Sequence[Any]:
         output, pull_back = jax.vjp(function, *inputs)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from .arithmetic import FRACTION_BITS, Arithmetic
+from .extremes import ExtremesAsNan
 from .op_kinds import Kind
 from .rounding import Reach, Rounding
 from .spread import Spread
@@ -17,13 +18,14 @@ from .wide import Observer, WideCall, WideMode
 Evaluation = Callable[[], Sequence[torch.Tensor]]
 
 # The runs after which a result is looked at again. Most that are right pass after the first few.
-_USUAL_RUNS = (0, 2, 4, 8)
+_USUAL_RUNS = (0, 1, 2, 4, 8)
 _FAR_RUNS_AT_ONCE = 4
 _LEAST_FAR_RUNS_FOR_JUMPS = 12
 _MOST_FAR_RUNS = 64
 _NAIVE_RUNS = 4
 
 _LEAST_DECIDED = 0.1
+_FIRST_LOOK = 1024
 
 _HONEST = (Reach.USUAL, Reach.FAR)
 
@@ -56,20 +58,11 @@ class _Notes(Observer):
             self._require_whole(values, dtype)
 
     def _require_whole(self, values: torch.Tensor, dtype: torch.dtype) -> None:
-        if self.is_exact:
-            is_wrong = (values.frac().abs() > 0) | (values.abs() > 2.0 ** (FRACTION_BITS[dtype] + 1))
-            self.is_exact = not is_wrong.any()
-
-
-class _WithoutExtremes(Observer):
-    """Replaces the inputs for which kernels follow different conventions. A mask stays a mask."""
-
-    def __init__(self, arithmetic: Arithmetic) -> None:
-        self._largest = 2.0 ** (256 if arithmetic.accumulator > 23 else 32)
-
-    def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
-        values.masked_fill_(values.abs() < self._largest**-2 * 16, 0)
-        values.masked_fill_(~(values <= self._largest), 1).clamp_(min=-self._largest)
+        # Most data show at their start that they are not.
+        for part in (values.flatten()[:_FIRST_LOOK], values) if self.is_exact else ():
+            if ((part.frac().abs() > 0) | (part.abs() > 2.0 ** (FRACTION_BITS[dtype] + 1))).any():
+                self.is_exact = False
+                return
 
 
 def as_real(tensor: torch.Tensor) -> torch.Tensor:
@@ -79,8 +72,9 @@ def as_real(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Estimate:
-    def __init__(self, evaluate: Evaluation, arithmetic: Arithmetic) -> None:
-        """Raises what the reference does, or RandomReference."""
+    def __init__(self, evaluate: Evaluation, arithmetic: Arithmetic, with_hazards: bool = True) -> None:
+        """Raises what the reference does, or RandomReference. To rule out defects alone takes fewer runs."""
+        self.with_hazards = with_hazards
         self.evaluate = evaluate
         self.arithmetic = arithmetic
         self._notes = _Notes()
@@ -121,17 +115,20 @@ class Estimate:
             for spread, result in zip(self._spreads, results or (), strict=False):
                 spread.add(result, reach)
 
-    def _count_suspects(self, got: list[torch.Tensor], reaches: tuple[Reach, ...]) -> list[int]:
+    def _count_suspects(self, errors: list[torch.Tensor], reaches: tuple[Reach, ...]) -> list[int]:
         return [
-            spread.count_suspects(each, spread.typical(reaches))
-            + (spread.excess_gain(each, reaches) is not None)
-            for spread, each in zip(self._spreads, got, strict=True)
+            spread.count_suspects(each, reaches, self.with_hazards)
+            for spread, each in zip(self._spreads, errors, strict=True)
         ]
+
+    def _errors_of(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        self._begin([as_real(each).dtype for each in results])
+        return [spread.errors_of(as_real(each)) for spread, each in zip(self._spreads, results, strict=True)]
 
     def passes(self, results: Sequence[torch.Tensor]) -> bool:
         """True if rounding explains all of the kernel's results. If not, `expected` has the last word."""
         if self._verdict is None or any(map(operator.is_not, results, self._verdict[0])):
-            self._verdict = list(results), self._passes([as_real(each) for each in results])
+            self._verdict = list(results), self._passes(self._errors_of(results))
         return self._verdict[1]
 
     def _begin(self, dtypes: Sequence[torch.dtype]) -> None:
@@ -140,55 +137,69 @@ class Estimate:
             for truth, dtype in zip(self.truths, dtypes, strict=True)
         ]
 
-    def _passes(self, got: list[torch.Tensor]) -> bool:
-        self._begin([each.dtype for each in got])
+    def _passes(self, errors: list[torch.Tensor]) -> bool:
         for count in _USUAL_RUNS:
             if count >= self._runs[Reach.USUAL]:
                 self._run_until(Reach.USUAL, count)
-                if not any(self._count_suspects(got, _HONEST)):
+                if not any(self._count_suspects(errors, _HONEST)):
                     return True
         least = _LEAST_FAR_RUNS_FOR_JUMPS if self._notes.may_jump else 0
-        before, left = math.inf, sum(self._count_suspects(got, _HONEST))
+        before, left = math.inf, sum(self._count_suspects(errors, _HONEST))
         while left > 0 and self._runs[Reach.FAR] < _MOST_FAR_RUNS:
             # Each run finds only some of the jumps, so they go on while they explain more.
             may_explain_more = left < 0.9 * before or (least > 0 and left < _MOST_FAR_RUNS)
             if self._runs[Reach.FAR] >= max(least, _FAR_RUNS_AT_ONCE) and not may_explain_more:
                 break
             self._run_until(Reach.FAR, self._runs[Reach.FAR] + _FAR_RUNS_AT_ONCE)
-            before, left = left, sum(self._count_suspects(got, _HONEST))
+            before, left = left, sum(self._count_suspects(errors, _HONEST))
         return left == 0
 
     def expected(self, results: Sequence[torch.Tensor]) -> list[Expected]:
         """For the kernel's results, which have the shapes of the reference's."""
         has_passed = self.passes(results)
-        expected = [Expected(each.truth, each.typical(_HONEST), each.scale) for each in self._spreads]
+        expected = [
+            Expected(each.truth, each.typical(_HONEST).double(), each.scale) for each in self._spreads
+        ]
         if has_passed:
             return expected
-        got = [as_real(each) for each in results]
+        errors = self._errors_of(results)
         self._run_until(Reach.NAIVE, _NAIVE_RUNS)
-        unexplained = self._count_suspects(got, tuple(Reach))
-        plain = self._run(_WithoutExtremes(self.arithmetic))
-        for number, (each, spread) in enumerate(zip(expected, self._spreads, strict=True)):
+        unexplained = self._count_suspects(errors, tuple(Reach))
+        dependent, reads_extremes = self._depending_on_extremes()
+        for number, (each, spread, is_excused) in enumerate(
+            zip(expected, self._spreads, dependent, strict=True)
+        ):
+            with_naive = spread.typical(tuple(Reach)).double()
+            each.is_excused = is_excused | with_naive.isinf()
+            if reads_extremes:
+                # A kernel that works on tiles lets a NaN reach neighbours that do not depend on it.
+                each.is_excused |= ~as_real(results[number]).isfinite()
             if unexplained[number] == 0:
                 each.scale = math.inf
                 continue
-            each.typical = spread.typical(tuple(Reach))
-            if plain is not None:
-                each.is_excused = ~torch.isclose(plain[number], each.truth, 2.0**-30, 0)
-            if excess := spread.excess_gain(got[number], tuple(Reach)):
+            each.typical = with_naive
+            if excess := spread.excess_gain(errors[number], tuple(Reach)):
                 each.gain, limit = excess
                 bound = each.truth.abs().nan_to_num(0, 0, 0).clamp(min=spread.scale) * (limit / 2)
                 each.typical = torch.where(each.typical.isinf(), each.typical, each.typical.minimum(bound))
         return expected
 
+    def _depending_on_extremes(self) -> tuple[list[torch.Tensor], bool]:
+        """The elements that do, and whether any depends on one that is neither tiny nor a mask."""
+        marking = ExtremesAsNan(self.arithmetic)
+        results = self._run(marking)
+        if results is None:
+            return [
+                torch.full_like(each, marking.has_extremes, dtype=torch.bool) for each in self.truths
+            ], False
+        dependent = [~torch.isclose(*pair, 2.0**-30, 0) for pair in zip(results, self.truths, strict=True)]
+        return dependent, marking.has_extremes and any(each.isnan().any() for each in results)
+
     def measure(self) -> None:
         """Makes a few runs without a kernel's results, for `is_undecided`."""
         self._begin(self.dtypes)
-        self._run_until(Reach.USUAL, _USUAL_RUNS[2])
+        self._run_until(Reach.USUAL, _USUAL_RUNS[-2])
 
     def is_undecided(self, output: int) -> bool:
         """Whether zeros would pass for nearly all the elements that are not zero, by the runs so far."""
-        spread = self._spreads[output]
-        sizes = spread.truth.abs()
-        decided = int(((sizes > spread.typical(_HONEST)) | sizes.isinf()).sum())
-        return decided < _LEAST_DECIDED * int((sizes != 0).sum())
+        return self._spreads[output].decided_share(_HONEST) < _LEAST_DECIDED

@@ -15,6 +15,7 @@ from .blame import blaming
 from .estimate import Estimate
 from .instability import require_stable
 from .verdict import failures_of
+from .wide import has_been_written
 
 Function = Callable[..., Any]
 
@@ -115,6 +116,32 @@ def _differs(one: torch.Tensor, other: torch.Tensor) -> bool:
     return not torch.equal(one, other) and not bool(((one == other) | (one.isnan() & other.isnan())).all())
 
 
+class _ReferenceCall:
+    """Gives the reference's results, its gradients, and the inputs that it updates."""
+
+    def __init__(
+        self, reference: Function, arguments: _Arguments, grad_outputs: Tensors, sources: Tensors
+    ) -> None:
+        self._reference, self._arguments = reference, arguments
+        self._grad_outputs, self._sources = grad_outputs, sources
+        self.names: list[str] = []  # this and the next are known after the first call
+        self.updated: list[str] = []
+
+    def __call__(self) -> list[torch.Tensor]:
+        arguments = self._arguments
+        results = tensors_by_name(self._reference(*arguments.args, **arguments.kwargs))
+        fitting = {
+            name: each
+            for name, each in self._grad_outputs.items()
+            if name in results and results[name].shape == each.shape
+        }
+        results |= _gradients(results, fitting, self._sources)
+        if not self.names:
+            self.updated = [name for name, each in arguments.tensors.items() if has_been_written(each)]
+            self.names = [*results, *self.updated]
+        return [*results.values(), *(arguments.tensors[name] for name in self.updated)]
+
+
 def failure_text(
     kernel: Function,
     reference: Function,
@@ -149,31 +176,11 @@ def failure_text(
         outputs, {name: each.clone() for name, each in grad_outputs.items()}, sources(ours, our_parameters)
     )
 
-    updated: list[str] = []
-    result_names: list[str] = []
-
-    def evaluate() -> list[torch.Tensor]:
-        results = tensors_by_name(reference(*theirs.args, **theirs.kwargs))
-        fitting = {
-            name: each
-            for name, each in grad_outputs.items()
-            if name in results and results[name].shape == each.shape
-        }
-        results |= _gradients(results, fitting, sources(theirs, their_parameters))
-        results |= {name: theirs.tensors[name] for name in updated}
-        result_names[:] = results
-        return list(results.values())
-
+    reference_call = _ReferenceCall(reference, theirs, grad_outputs, sources(theirs, their_parameters))
     arithmetic = Arithmetic.declared(contract, [*theirs.tensors.values(), *parameters_of(reference).values()])
     with blaming(_file_of(reference)):
-        estimate = Estimate(evaluate, arithmetic)
-        updated += [
-            name
-            for name, each in theirs.tensors.items()
-            if each.untyped_storage() in estimate.written_storages
-        ]
-        if updated:
-            estimate = Estimate(evaluate, arithmetic)
+        estimate = Estimate(reference_call, arithmetic, with_hazards=strict)
+    result_names, updated = reference_call.names, reference_call.updated
     if not result_names:
         raise InputError("the reference returns no tensor, and changes none")
     got |= {name: changed.get(name, ours.tensors[name]) for name in updated}
@@ -181,7 +188,7 @@ def failure_text(
         raise InputError(f"the reference does not fit the kernel: {reason}")
 
     with blaming(_file_of(reference)):
-        failures = failures_of(estimate, list(result_names), [got[name] for name in result_names])
+        failures = failures_of(estimate, result_names, [got[name] for name in result_names])
         lines = [each.text for each in failures if strict or each.severity == "defect"]
         lines += [
             f"{name}: the kernel overwrites this input, and the reference does not"

@@ -48,8 +48,20 @@ _CANCELLING = _names("""
     softplus tanh
 """)
 
+# The gradient of any other op may jump, as ReLU's does.
+_SMOOTH = _CANCELLING | _names("""
+    _adaptive_avg_pool2d _log_softmax_backward_data _softmax_backward_data avg_pool2d avg_pool3d convolution
+    embedding_dense native_batch_norm native_group_norm native_layer_norm nll_loss select slice
+""")
+
 # These subtract the largest element first, so a long sum adds no error in proportion to the elements.
 _SHIFT_INVARIANT = _names("_softmax _log_softmax _safe_softmax logsumexp logcumsumexp")
+
+# A mask of -Inf, or of a huge negative number, passes through these on its way to an exponential.
+_TAKING_MASKS = _SHIFT_INVARIANT | _names("""
+    _log_softmax_backward_data add exp exp2 logaddexp nll_loss2d_backward nll_loss2d_forward nll_loss_backward
+    nll_loss_forward rsub sub
+""")
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,7 @@ class OpFacts:
     may_jump: bool
     may_cancel: bool
     is_shift_invariant: bool
+    takes_masks: bool
 
 
 def _kind(op: Any, name: str) -> Kind:
@@ -98,9 +111,10 @@ def facts_of(op: Any) -> OpFacts:
         is_random=torch.Tag.nondeterministic_seeded in op.tags,
         allocates=name in _ALLOCATIONS,
         keeps_whole_numbers=kind in (Kind.EXACT, Kind.PRODUCT) or name in _WHOLE_ON_WHOLE_NUMBERS,
-        may_jump=name in _STEPS or "backward" in name,
+        may_jump=name in _STEPS or ("backward" in name and name.removesuffix("_backward") not in _SMOOTH),
         may_cancel=name.removesuffix("_backward") in _CANCELLING,
         is_shift_invariant=name in _SHIFT_INVARIANT,
+        takes_masks=kind is Kind.EXACT or name in _TAKING_MASKS,
     )
 
 
@@ -130,6 +144,8 @@ def terms_of(facts: OpFacts, args: Sequence[Any], kwargs: dict[str, Any]) -> int
         dims = args[facts.dim_position] if facts.dim_position < len(args) else kwargs.get("dim")
         dims = [dims] if isinstance(dims, int) else dims or range(len(shape))
         return math.prod(shape[dim] for dim in dims)
+    if facts.name.startswith("nll_loss"):
+        return shape.numel() // shape[min(len(shape) - 1, 1)]
     if "pool" in facts.name:
         return math.prod(shape[2:]) if "adaptive" in facts.name else max(shape[2:], default=1)
     if facts.name in ("native_layer_norm", "_fused_rms_norm"):

@@ -3,6 +3,7 @@
 import enum
 import math
 import random
+from collections import deque
 from typing import Any
 
 import torch
@@ -17,6 +18,9 @@ _WIDTH_OF_A_ROUNDING = 0.73
 # A pointwise op in f32 is often several instructions, or a function that is good to a few ULP.
 _ROUNDINGS_OF_AN_OP = 2
 
+# A group is held to a third of what one element may have, which assumes that its errors are independent.
+_ROOM_FOR_A_SHARED_ERROR = 3
+
 # Far enough beyond honest errors to cross every jump that they can cross.
 AMPLIFICATION = 4
 
@@ -24,6 +28,9 @@ AMPLIFICATION = 4
 _BIAS_FOR_EACH_TERM = 1 / 6
 _BIAS_OF_TENSOR_CORES = 1 / 32
 _FEWEST_TERMS_WITH_A_BIAS = 256
+
+# A longer reduction is summed in parts by any honest kernel. In one chain it would lose whole percents.
+_LONGEST_CHAIN_OF_A_REDUCTION = 1 << 16
 
 
 class Reach(enum.Enum):
@@ -72,6 +79,8 @@ class Rounding(Observer):
         self._gain = 1 if reach is Reach.USUAL else AMPLIFICATION
         self._error_of_sums = 0.0  # this and the next are of the op that is running
         self._bias = 0.0
+        # The gradient of attention's weights is one of two products that come before that of its softmax.
+        self._latest_factors: deque[tuple[torch.Tensor, torch.Tensor]] = deque(maxlen=2)
 
     def _roundoff(self, dtype: torch.dtype) -> float:
         return roundoff(max(FRACTION_BITS[dtype], self._least_bits))
@@ -137,9 +146,12 @@ class Rounding(Observer):
         )
         factor_bits = max(min(declared or 52, arithmetic.stored), self._least_bits) if is_product else 52
         has_tensor_cores = factor_bits < 23 and call.operands[0][0].is_cuda
+        terms = terms_of(facts, call.args, call.kwargs)
         self._error_of_sums, self._bias = self._sum_errors(
-            call, terms_of(facts, call.args, call.kwargs), has_tensor_cores
+            call, terms if is_product else min(terms, _LONGEST_CHAIN_OF_A_REDUCTION), has_tensor_cores
         )
+        if facts.name == "bmm":
+            self._latest_factors.append((call.args[0], call.args[1]))
         # A declared format may be reached by truncation, which errs twice as far, and always towards zero.
         truncates = is_product and declared == factor_bits and factor_bits < arithmetic.stored
         self._bias += roundoff(factor_bits) * truncates
@@ -192,13 +204,27 @@ class Rounding(Observer):
         elif name == "_softmax_backward_data":
             # Flash attention takes the sum of gradients times probabilities from its rounded output.
             gradient, probabilities, dim = call.args[:3]
-            sizes = gradient.nan_to_num(0, 0, 0).square().mean(dim, keepdim=True).sqrt()
-            error = roundoff(max(self._arithmetic.stored, self._least_bits))
+            sizes = self._sizes_of_terms(gradient, probabilities, dim)
+            error = _ROOM_FOR_A_SHARED_ERROR * roundoff(max(self._arithmetic.stored, self._least_bits))
             values.addcmul_(probabilities, self._factors(sizes, error).sub_(1).mul_(sizes))
+        elif name in ("_softmax", "_safe_softmax") and self._reach is Reach.NAIVE and values.numel() > 0:
+            # A backward pass may work them out again from a rounded logsumexp, as flash attention's does.
+            largest = call.args[0].amax(call.args[1], keepdim=True).abs().nan_to_num(0, 0, 0)
+            error = _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator)
+            values.mul_(largest.mul_(_WIDTH_OF_A_ROUNDING * error * self._gain).exp_())
         elif values is call.results[0][0] and (means := _scaled_means(call)) is not None:
             # Equal elements are moved alike and cancel their mean exactly, but a kernel rounds that mean.
             error = self._error_of_sums + _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator)
             values.add_(self._factors(means, error).sub_(1).mul_(means))
+
+    def _sizes_of_terms(self, gradient: torch.Tensor, probabilities: torch.Tensor, dim: int) -> torch.Tensor:
+        """The 2-norm of the terms of each row's sum, as attention's backward pass has them."""
+        sizes = (gradient * probabilities).nan_to_num_(0, 0, 0).square_().sum(dim, keepdim=True)
+        for left, right in self._latest_factors if dim in (-1, gradient.dim() - 1) else ():
+            if (left.shape[0] * left.shape[1], right.shape[2]) == (sizes.numel(), gradient.shape[-1]):
+                output = probabilities.reshape(*left.shape[:2], -1) @ right.nan_to_num(0, 0, 0).mT
+                sizes += output.mul_(left.nan_to_num(0, 0, 0)).square_().sum(-1).view_as(sizes)
+        return sizes.sqrt_()
 
     def _add_cancellation(self, call: WideCall, values: torch.Tensor) -> None:
         operands = [each for each, _ in call.operands if each.shape == values.shape]

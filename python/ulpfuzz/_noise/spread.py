@@ -1,4 +1,8 @@
-"""From the results of a few disturbed runs to the typical error of each element of one output."""
+"""From the results of a few disturbed runs to the typical error of each element of one output.
+
+For a reference that is a single pass over memory, these statistics cost more than its runs. So they are kept
+in float32 where that has the range, and whatever is an average is taken over a sample.
+"""
 
 import math
 
@@ -12,6 +16,10 @@ _TYPICAL_IN_DEVIATIONS = 2.5
 _SPIKE_OVER_TYPICAL = 3
 _GROUP = 64
 
+# As in the core's judge, an error is only a hazard unless it is over this many spikes, and gross too.
+_WRONG_IN_SPIKES = 2
+_LEAST_GROSS_SHARE = 2.0**-11
+
 # Smooth errors do not reach this many deviations in so few runs, so an element that does has crossed a jump.
 _DEVIATIONS_OF_A_JUMP = 6
 
@@ -20,95 +28,126 @@ _ROUNDOFFS_IN_A_GAIN = 2
 _DEVIATIONS_IN_A_GAIN = 5
 _LEAST_GAIN_LIMIT = 2.0**-11
 
+# Where a formula cancels, the roundings of nearly equal terms point one way, and do not average out.
+_SHARE_OF_NOISE_IN_A_GAIN = 1 / 3
+
 _SHORTEST_POOLED_ROW = 16
-_SAMPLED_ELEMENTS = 1 << 14
+_SAMPLED_IN_A_ROW = 64
+_SAMPLED_ELEMENTS = 1 << 16
 
 
 def _finite(values: torch.Tensor) -> torch.Tensor:
     return values.nan_to_num(0, 0, 0)
 
 
+def _sample(values: torch.Tensor) -> torch.Tensor:
+    """The step shares no factor with an extent, or it would keep to a few columns."""
+    step = max(values.numel() // _SAMPLED_ELEMENTS, 1)
+    while math.gcd(step, values.numel()) > 1 and values.numel() > 0:
+        step += 1
+    return values.flatten()[::step]
+
+
+def _sample_of_rows(values: torch.Tensor) -> torch.Tensor:
+    if values.shape[-1] < _SHORTEST_POOLED_ROW:
+        return _sample(values)
+    return values[..., :: values.shape[-1] // _SAMPLED_IN_A_ROW | 1]
+
+
 def _geometric_mean(sizes: torch.Tensor) -> torch.Tensor:
     """Of those that are finite and not zero, along each row. A mean would follow the row's largest."""
     logs = sizes.log()
-    is_counted = logs.isfinite()
-    dims = (-1,) if sizes.shape[-1] >= _SHORTEST_POOLED_ROW else tuple(range(sizes.dim()))
-    counts = is_counted.sum(dims, keepdim=True)
-    return (logs.nan_to_num_(0, 0, 0).sum(dims, keepdim=True) / counts).exp_().nan_to_num_(0)
+    counts = logs.isfinite().sum(-1, keepdim=True)
+    return (logs.nan_to_num_(0, 0, 0).sum(-1, keepdim=True) / counts).exp_().nan_to_num_(0)
 
 
 class Spread:
     def __init__(self, truth: torch.Tensor, dtype: torch.dtype, stored_bits: int) -> None:
         """`dtype` is that of the kernel's result."""
         self.truth = truth
-        self._dtype = dtype
         self._is_float = dtype in FRACTION_BITS
         self._roundoff = roundoff(FRACTION_BITS[dtype]) if self._is_float else 0
         self._least_gain_limit = max(
             _ROUNDOFFS_IN_A_GAIN * max(self._roundoff, roundoff(stored_bits)), _LEAST_GAIN_LIMIT
         )
-        sample = _finite(truth.flatten()[:: max(truth.numel() // _SAMPLED_ELEMENTS, 1) | 1]).abs_()
-        self.scale = float(sample[sample > 0].median().nan_to_num())  # the usual size of an element
+        self._sampled = _sample(truth).clone()
+        sizes = _finite(self._sampled).abs_()
+        self.scale = float(sizes[sizes > 0].median().nan_to_num())  # the usual size of an element
+        self._sizes = truth.to(torch.float32, memory_format=torch.contiguous_format).abs_()
+        self._is_finite = truth.numel() == 0 or bool(self._sizes.amax().isfinite())
+        if not self._is_finite or dtype == torch.float64 or 0 < self.scale < 2.0**-60:
+            self._sizes = _finite(truth).abs_().contiguous()
+        ratios = self._sampled / (self.scale or 1)
+        weights = _finite(ratios / (1 + ratios.square()))
+        self._weights = _finite(
+            weights / (_finite(weights * ratios).sum() * self.scale)
+        )  # of the sample, in a gain
         # For each reach: the root of the sum of squared errors, the count of runs, and the largest error.
         self._norms: dict[Reach, torch.Tensor] = {}
         self._runs = dict.fromkeys(Reach, 0)
         self._largest: dict[Reach, torch.Tensor] = {}
         self._gains: dict[Reach, list[float]] = {reach: [] for reach in Reach}
-        self._weights: torch.Tensor | None = None
+
+    def _errors(self, result: torch.Tensor) -> torch.Tensor:
+        """With their signs, and infinite in place of NaN."""
+        errors = torch.sub(result, self.truth, out=torch.empty_like(self._sizes))
+        errors.nan_to_num_(math.inf, math.inf, math.inf)
+        return errors if self._is_finite else errors.masked_fill_(result == self.truth, 0)
 
     def add(self, result: torch.Tensor, reach: Reach) -> None:
-        errors = result - self.truth
+        errors = self._errors(result)
         self._gains[reach].append(self._gain_of(errors))
-        errors.abs_().nan_to_num_(math.inf, math.inf).masked_fill_(result == self.truth, 0)
         self._runs[reach] += 1
         if reach is not Reach.USUAL:
-            self._largest[reach] = torch.maximum(errors, self._largest.get(reach, errors))
-        self._norms[reach] = self._norms[reach].hypot_(errors) if reach in self._norms else errors
+            self._largest[reach] = torch.maximum(errors.abs_(), self._largest.get(reach, errors))
+        self._norms[reach] = self._norms[reach].hypot_(errors) if reach in self._norms else errors.abs_()
 
     def _gain_of(self, errors: torch.Tensor) -> float:
         """The relative error that all elements share. None counts for more than a usual one."""
-        if self._weights is None:
-            ratios = self.truth / (self.scale or 1)
-            weights = _finite(ratios / (1 + ratios.square()))
-            total = float(_finite(weights * ratios).sum()) * self.scale
-            self._weights = _finite(weights / total)
-        return float((errors * self._weights).nan_to_num_(0, 0, 0).sum())
+        return float((_sample(errors) * self._weights).nan_to_num_(0, 0, 0).sum())
 
-    def _deviation(self, reach: Reach) -> torch.Tensor:
-        return self._norms[reach] / (
-            math.sqrt(self._runs[reach]) * (1 if reach is Reach.USUAL else AMPLIFICATION)
-        )
+    def _deviation(self, reach: Reach, times: float) -> torch.Tensor:
+        gain = 1 if reach is Reach.USUAL else AMPLIFICATION
+        return self._norms[reach] * (times / (math.sqrt(self._runs[reach]) * gain))
 
-    def _pooled_deviation(self) -> torch.Tensor:
+    def _usual_typical(self) -> torch.Tensor:
         """A few runs can all err little at an element by chance, so it also gets what its row has."""
-        sizes = _finite(self.truth).abs_()
-        least = sizes * (self._roundoff / 2)
+        least_share = _TYPICAL_IN_DEVIATIONS * self._roundoff / 2
         if Reach.USUAL not in self._norms:
-            return least
-        own = self._deviation(Reach.USUAL)
+            return self._sizes * least_share
+        own = self._deviation(Reach.USUAL, _TYPICAL_IN_DEVIATIONS)
         if not self._is_float:
             return own
-        relative = _geometric_mean(own / sizes) / 2
-        return torch.maximum(torch.maximum(own, _geometric_mean(own)), least.clamp_(min=sizes.mul_(relative)))
+        sampled = _sample_of_rows(own)
+        share = (_geometric_mean(sampled / _sample_of_rows(self._sizes)) / 2).clamp_(min=least_share)
+        return own.clamp_(min=_geometric_mean(sampled)).clamp_(min=(self._sizes * share))
 
     def typical(self, reaches: tuple[Reach, ...]) -> torch.Tensor:
         """Infinite where a run has overflowed."""
-        usual = self._pooled_deviation()
-        deviation = usual
+        typical = usual = self._usual_typical()
         for reach in (each for each in reaches if each in self._largest):
-            largest = self._largest[reach]
-            has_jumped = largest > usual * (_DEVIATIONS_OF_A_JUMP * AMPLIFICATION)
-            far = (
-                torch.where(has_jumped, largest / _TYPICAL_IN_DEVIATIONS, 0) if reach is Reach.FAR else usual
-            )
-            deviation = torch.maximum(deviation, torch.maximum(far, self._deviation(reach)))
-        return deviation * _TYPICAL_IN_DEVIATIONS
+            typical = torch.maximum(typical, self._deviation(reach, _TYPICAL_IN_DEVIATIONS))
+            if reach is Reach.FAR:
+                largest = self._largest[reach]
+                has_jumped = largest > usual * (
+                    _DEVIATIONS_OF_A_JUMP * AMPLIFICATION / _TYPICAL_IN_DEVIATIONS
+                )
+                typical = torch.maximum(typical, torch.where(has_jumped, largest, 0))
+        return typical
 
-    def excess_gain(self, got: torch.Tensor, reaches: tuple[Reach, ...]) -> tuple[float, float] | None:
+    def errors_of(self, got: torch.Tensor) -> torch.Tensor:
+        """The kernel's, which are zero where it has the nearest number or the same NaN."""
+        errors = self._errors(got if self._is_float else got.double())
+        if not self._is_finite:
+            errors.masked_fill_(got.isnan() & self.truth.isnan(), 0)
+        # Only near the ends of its range does a dtype lack a number within its roundoff.
+        return errors.masked_fill_(got == self.truth.to(got.dtype), 0)
+
+    def excess_gain(self, errors: torch.Tensor, reaches: tuple[Reach, ...]) -> tuple[float, float] | None:
         """The shared relative error and its limit, if it is over that. Noise cannot hide it."""
         if not self._is_float or self.truth.numel() < _GROUP:
             return None
-        gain = self._gain_of(got - self.truth)
+        gain = self._gain_of(errors)
         spread = max(
             (
                 math.sqrt(sum(each * each for each in gains) / len(gains))
@@ -119,15 +158,30 @@ class Spread:
             default=0,
         )
         limit = math.hypot(_DEVIATIONS_IN_A_GAIN * spread, self._least_gain_limit)
+        if abs(gain) > limit:
+            noise = float(_finite(_sample(self._usual_typical()) * self._weights).abs_().sum())
+            limit = max(limit, _SHARE_OF_NOISE_IN_A_GAIN * noise / _TYPICAL_IN_DEVIATIONS)
         return (gain, limit) if abs(gain) > limit else None
 
-    def count_suspects(self, got: torch.Tensor, typical: torch.Tensor) -> int:
+    def count_suspects(self, errors: torch.Tensor, reaches: tuple[Reach, ...], with_hazards: bool) -> int:
         """The elements and groups that the judge might fail. If there is none, it would pass them all."""
-        excess = (got - self.truth).abs_().sub_(self.truth.abs(), alpha=self._roundoff / 2).clamp_(min=0)
-        ratios = excess.div_(typical).nan_to_num_(math.inf, math.inf)
-        is_right = (got == self.truth.to(got.dtype)) | (got.isnan() & self.truth.isnan()) | typical.isinf()
-        ratios = ratios.masked_fill_(is_right | ((got - self.truth).abs_() <= typical), 0).flatten()
+        typical, limit = (
+            self.typical(reaches),
+            _SPIKE_OVER_TYPICAL * (1 if with_hazards else _WRONG_IN_SPIKES),
+        )
+        if self._is_float and not with_hazards:
+            share = max(_LEAST_GROSS_SHARE, 2 * self._roundoff) / limit
+            typical.clamp_(min=self._sizes.clamp(min=self.scale).mul_(share))
+        # NaN comes of 0 / 0, and of an infinite error where any passes.
+        ratios = torch.div(errors, typical, out=typical).nan_to_num_(0, math.inf, math.inf).flatten()
         whole = ratios.numel() // _GROUP * _GROUP
         groups = torch.linalg.vector_norm(ratios[:whole].view(-1, _GROUP), dim=1) > math.sqrt(_GROUP)
         rest = torch.linalg.vector_norm(ratios[whole:]) > math.sqrt(ratios.numel() - whole)
-        return int((ratios > _SPIKE_OVER_TYPICAL).sum() + groups.sum() + rest)
+        spikes = ratios.abs_().gt_(limit).sum()
+        return int(spikes + groups.sum() + rest) + (self.excess_gain(errors, reaches) is not None)
+
+    def decided_share(self, reaches: tuple[Reach, ...]) -> float:
+        """Of the elements that are not zero, those for which a zero would fail. It is 1 if all are zero."""
+        sizes = self._sampled.abs()
+        decided = int(((sizes > _sample(self.typical(reaches))) | sizes.isinf()).sum())
+        return decided / count if (count := int((sizes != 0).sum())) else 1

@@ -69,7 +69,9 @@ def _describe(name: str, violation: dict[str, Any], expected: Expected) -> str:
 
 def failures_of(estimate: Estimate, names: Sequence[str], results: Sequence[torch.Tensor]) -> list[Failure]:
     """The defects come first. Results that plainly pass never leave their device."""
-    if estimate.passes(results):
+    pairs = zip(estimate.truths, map(as_real, results), strict=True)
+    loses_a_nan = estimate.with_hazards and any((truth.isnan() & ~got.isnan()).any() for truth, got in pairs)
+    if estimate.passes(results) and not loses_a_nan:
         return []
     failures = [
         Failure(each["kind"], each["severity"], each["symptom"], _describe(name, each, expected))

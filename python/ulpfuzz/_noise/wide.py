@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
 from .arithmetic import FRACTION_BITS
 from .op_kinds import Kind, OpFacts, facts_of
@@ -46,7 +46,7 @@ class Observer:
         """`values` is the new copy of a storage that was there before the code ran."""
 
     def before(self, call: WideCall) -> None:
-        """May replace the arguments, but not write to them."""
+        """May replace the arguments, and write only to those that the op will."""
 
     def after(self, call: WideCall) -> None:
         """May write to the results."""
@@ -59,7 +59,7 @@ class _Copy:
     is_from_outside: bool
 
 
-def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
+def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     """ATen's arguments and results are single values, or flat sequences of them."""
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(change(each) for each in value)
@@ -179,8 +179,8 @@ class WideMode(TorchDispatchMode):
                 operands.append((wide, value.dtype))
             return wide
 
-        wide_args = [_mapped(widen, each) for each in args]
-        wide_kwargs = {name: _mapped(widen, each) for name, each in kwargs.items()}
+        wide_args = [mapped(widen, each) for each in args]
+        wide_kwargs = {name: mapped(widen, each) for name, each in kwargs.items()}
         dtype = named[0] if named else _promoted(floats) if floats else None
         return WideCall(facts, wide_args, wide_kwargs, operands), originals, dtype
 
@@ -214,7 +214,7 @@ class WideMode(TorchDispatchMode):
             targets.append((seen, value))
             return seen
 
-        returned = _mapped(lambda each: _mapped(narrow, each), returned)
+        returned = mapped(lambda each: mapped(narrow, each), returned)
         call.results = [
             (_real(wide), _PARTS.get(seen.dtype, seen.dtype)) for seen, wide in targets if seen.dtype in _WIDE
         ]
@@ -225,3 +225,9 @@ class WideMode(TorchDispatchMode):
             elif wide is not seen:
                 seen.copy_(wide)
         return returned
+
+
+def has_been_written(tensor: torch.Tensor) -> bool:
+    """Whether the code that is running in a WideMode has written to this tensor from outside."""
+    modes = (each for each in _get_current_dispatch_mode_stack() if isinstance(each, WideMode))
+    return any(tensor.untyped_storage() in each.written_outside for each in modes)

@@ -26,6 +26,7 @@ from .sizes import Sizes, find_sizes
 
 _PASSES_OF_A_BACKWARD = 3
 _TIMES_LARGER = 4
+_SMALL_BATCH = 16
 
 
 @dataclass
@@ -187,7 +188,10 @@ class Analysis:
         roles: dict[str, str] = {}
         # Offsets, lengths and indices that suit a whole case need not suit one row of it.
         has_indices = any(each.dtype in (torch.int32, torch.int64) for each in self._calls[0].operands)
-        for variable in self._sizes.variables:
+        # An op has one dim of rows, along which the search makes tall cases. A small batch comes last.
+        for variable in sorted(
+            self._sizes.variables, key=lambda each: self._problem.dims[each.dims[0]] < _SMALL_BATCH
+        ):
             dim = self._names[variable.dims[0]]
             mentions = {
                 name: [axis for axis in axes if re.search(rf"\b{dim}\b", axis)]

@@ -68,6 +68,8 @@ class ProblemTarget(FunctionTarget):
         )
         is_backward = bool(op.plan.differentiated)
         overwrites = dict.fromkeys([*declared.overwrites, *op.plan.overwritten])
+        if "grad_out" in overwrites:  # it stands for the gradients of all the outputs
+            overwrites |= dict.fromkeys(inputs[len(op.plan.slots) :])
         declaration = replace(
             declared,
             function=function,
@@ -116,12 +118,14 @@ class ProblemTarget(FunctionTarget):
         self._require_shapes(call)
         super().prepare(call, contract)
 
-    def run(self, call: Call, only_timed: bool) -> None:
+    def run(self, call: Call, poison: int | None) -> None:
         if dynamo := sys.modules.get("torch._dynamo"):
             # Past its limits, torch.compile runs the function eagerly, which would always pass.
             dynamo.config.recompile_limit = dynamo.config.accumulated_recompile_limit = _MOST_RECOMPILATIONS
+            # Each shape gets the kernels that it would as a program's first, whichever cases came before.
+            dynamo.config.automatic_dynamic_shapes = False
         try:
-            super().run(call, only_timed)
+            super().run(call, poison)
         except Misfit as error:
             if self._is_for_one_shape and not self._is_at_own_shape(call):
                 raise

@@ -16,7 +16,7 @@ from .literals import filled, index, literal
 
 STANDARD_MODULES = ("contextlib", "ctypes", "importlib", "math", "os", "runpy", "signal", "subprocess", "sys")
 LIBRARIES = {name: f"import {name}" for name in ("torch", "jax", "cupy", "ml_dtypes")}
-LIBRARIES["np"] = "import numpy as np"
+LIBRARIES |= {"np": "import numpy as np", "mock": "from unittest import mock"}
 
 _GUARD_BYTES = 1024
 _LARGEST_GUARD_BYTES = 1 << 20
@@ -29,6 +29,7 @@ _TAKEN = {
     *STANDARD_MODULES,
     *("aligned", "read", "got", "expected", "right", "seen", "returned", "output", "forward", "pull_back"),
     *("before", "i", "run", "old_output", "padding", "error", "trouble", "in_same_memory", "earlier_call"),
+    *("guards_after_new_arrays", "guarded", "guard", "array", "byte"),
     *("function", "options", "described", "first_difference", "garbage_in_new_arrays", "run_once"),
 } - {"input"}
 

@@ -1,5 +1,6 @@
 """Writes a repro's `check()` for each kind of finding. It returns a verdict and a line to print."""
 
+import inspect
 import math
 import re
 import textwrap
@@ -34,10 +35,33 @@ def garbage_in_new_arrays(byte):
 
         return allocate_and_fill
 
-    usual = {module}.empty, {module}.empty_like
-    {module}.empty, {module}.empty_like = map(with_garbage, usual)
-    yield
-    {module}.empty, {module}.empty_like = usual'''
+    with contextlib.ExitStack() as stack:
+        for place in {places}:
+            stack.enter_context(mock.patch.object(*place, with_garbage(getattr(*place))))
+        yield'''
+
+_GUARDS_AFTER_NEW_ARRAYS = '''\
+@contextlib.contextmanager
+def guards_after_new_arrays(byte):
+    """Puts these bytes after each new tensor. Gives a list, which gets each tensor and the bytes after it."""
+    guarded = []
+
+    def with_guard(allocate):
+        def allocate_and_guard(*arguments, **named):
+            array = allocate(*arguments, **named)
+            if not torch.compiler.is_compiling() and type(array) is torch.Tensor and not array.is_meta:
+                size = array.untyped_storage().nbytes()
+                storage = array.untyped_storage().resize_(size + 4096)
+                whole = torch.tensor([], dtype=torch.uint8, device=array.device).set_(storage)
+                guarded.append((array, whole[size:].fill_(byte)))
+            return array
+
+        return allocate_and_guard
+
+    with contextlib.ExitStack() as stack:
+        for place in {places}:
+            stack.enter_context(mock.patch.object(*place, with_guard(getattr(*place))))
+        yield guarded'''
 
 _FILL_SHARED_MEMORY = '''\
 def fill_shared_memory(byte):
@@ -108,13 +132,31 @@ class Checks:
         self._define("check()", self._check())
         parts = [*self._definitions, self._main()]
         fill = textwrap.indent(self._dialect.fill_new_array, " " * 12)
-        garbage = _GARBAGE_IN_NEW_ARRAYS.format(module=self._dialect.module, fill=fill)
+        garbage = _GARBAGE_IN_NEW_ARRAYS.format(places=self._allocators("empty"), fill=fill)
+        guards = _GUARDS_AFTER_NEW_ARRAYS.format(places=self._allocators(""))
         used = names_in("\n".join(parts))
         first_difference = _FIRST_DIFFERENCE.format("torch" if self._dialect.module == "torch" else "np")
         shared = _FILL_SHARED_MEMORY.format(launch=textwrap.indent(self._dialect.fill_shared_memory, " " * 4))
-        helpers = (self._dialect.helper, first_difference, garbage, shared, _DESCRIBED, _IN_SAME_MEMORY)
+        helpers = (
+            self._dialect.helper,
+            first_difference,
+            garbage,
+            guards,
+            shared,
+            _DESCRIBED,
+            _IN_SAME_MEMORY,
+        )
         called = [each for each in helpers if each.partition("def ")[2].partition("(")[0] in used]
         return "\n\n\n".join([*called, *parts]) + "\n"
+
+    def _allocators(self, part: str) -> str:
+        """Those of the array library with this in their names, as pairs of an owner and a name."""
+        module = self._dialect.module
+        return ", ".join(
+            f'({module if inspect.ismodule(owner) else f"{module}.Tensor"}, "{name}")'
+            for owner, name in self._target.arrays.allocators()
+            if part in name
+        )
 
     def _check(self) -> list[str]:
         """The body of `check()`. The functions that it calls are defined on the way."""
@@ -125,6 +167,12 @@ class Checks:
                 return self._row_alone()
             case "memory", "guard" | "input":
                 return self._stray_write()
+            case "memory", "own-array":
+                return self._overrun()
+            case "memory", "side-stream":
+                raise Unsupported(
+                    "no result shows reliably that a stream is not waited for; `ulpfuzz replay` does"
+                )
             case "memory", _:
                 return self._uninitialized_read()
             case "crash", "host-memory":
@@ -274,6 +322,17 @@ class Checks:
             tests,
         )
         return [loop, 'return True, "memory that the call may not write"']
+
+    def _overrun(self) -> list[str]:
+        loop = _block(
+            "for byte in 0xFF, 0x7B:",
+            self._call.setup(),
+            _block("with guards_after_new_arrays(byte) as guarded:", self._call.call_and_wait()),
+            "for array, guard in guarded:",
+            "    if (guard != byte).any():",
+            '        return False, "after a new tensor of %s: got other bytes" % list(array.shape)',
+        )
+        return [loop, 'return True, "the memory after its new tensors"']
 
     def _error(self) -> list[str]:
         summary = self._request["summary"]

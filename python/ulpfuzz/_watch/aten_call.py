@@ -7,8 +7,9 @@ import torch
 
 from .tensors import NonFinite, Tensor, no_dispatch, strided_clone, tensors_in, worst_nonfinite
 
+_ALLOCATIONS = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
 _BOOKKEEPING = {
-    *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
+    *_ALLOCATIONS,
     *("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk", "_local_scalar_dense"),
     *("resize_", "resize_as_", "set_", "record_stream", "is_pinned", "_pin_memory", "is_same_size"),
 }
@@ -36,6 +37,10 @@ def computes_nothing(function: Any) -> bool:
     )
 
 
+def only_allocates(function: Any) -> bool:
+    return isinstance(function, torch._ops.OpOverload) and _short_name(function) in _ALLOCATIONS
+
+
 class AtenCall:
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.function = function
@@ -52,6 +57,10 @@ class AtenCall:
         self.worst_overwritten = NonFinite.NONE
         self.number = 0
         self.returned: Any = None
+
+    @property
+    def reads_only_shapes(self) -> bool:
+        return self.op.endswith("_like") or self.op.startswith("new_")
 
     def _is_written(self, parameter: Any) -> bool:
         if self.arguments[parameter.name] is None:

@@ -51,7 +51,7 @@ def estimated_failures(call: AtenCall) -> list[Failure] | None:
             again = call.again().outputs
             return [again[number] for number in numbers]
 
-        estimate = Estimate(evaluate, _arithmetic(call))
+        estimate = Estimate(evaluate, _arithmetic(call), with_hazards=False)
         names = ["out"] if len(outputs) == 1 else [f"out[{number}]" for number in numbers]
         failures = failures_of(estimate, names, [outputs[number] for number in numbers])
         if not failures and estimate.runs > 0 and all(map(estimate.is_undecided, range(len(numbers)))):

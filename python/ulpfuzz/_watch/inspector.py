@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._errors import EnvironmentFailure, InputError
 from . import core
-from .aten_call import AtenCall, computes_nothing
+from .aten_call import AtenCall, computes_nothing, only_allocates
 from .estimated import can_estimate, estimated_failures
 from .forward_calls import ForwardCalls
 from .places import Places
@@ -20,6 +20,7 @@ from .report import Limits, Report, WatchFinding
 from .switches import target_for
 from .tensors import NonFinite, bytes_of, is_plain, no_dispatch, same_bits, tensors_in, worst_nonfinite
 from .translations import Part, Untranslatable, has_translation, parts_of, without_bias
+from .unseen import UnseenKernels
 
 # Their backward passes overwrite a workspace, though their schemas do not say so.
 _RECURRENT = ("_cudnn_rnn", "mkldnn_rnn", "miopen_rnn")
@@ -39,12 +40,19 @@ class Inspector(TorchDispatchMode):
         self._out = out
         self._limits = limits
         self._places = Places()
+        self._unseen = UnseenKernels(report.unseen)
         self._forward_calls = ForwardCalls()
         self._recorder = Recorder(record) if record else None
         self._groups: dict[tuple[str, ...], WatchFinding] = {}
 
+    def __enter__(self) -> "Inspector":
+        self._unseen.start()
+        super().__enter__()  # type: ignore[no-untyped-call]
+        return self
+
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)  # type: ignore[no-untyped-call]
+        self._unseen.stop()
         self._forward_calls.clear()
         if self._recorder:
             self._recorder.forward_calls.clear()
@@ -54,7 +62,11 @@ class Inspector(TorchDispatchMode):
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if computes_nothing(function):
-            return function(*args, **kwargs)
+            returned = function(*args, **kwargs)
+            if only_allocates(function):
+                with self._lock, torch._C.DisableTorchFunction():
+                    self._unseen.note_allocation(returned)
+            return returned
         call = AtenCall(function, args, kwargs)
         is_ready = self._check(self._before, call)
         returned = function(*args, **kwargs)
@@ -83,13 +95,15 @@ class Inspector(TorchDispatchMode):
         if not all(map(is_plain, call.tensors)):
             self._report.skip(call.name, _NOT_PLAIN)
             return False
+        written = tensors_in([call.arguments[name] for name in call.written])
+        self._unseen.note_use([] if call.reads_only_shapes else call.tensors, written)
         if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
             self._report.skip(call.name, "a CUDA graph is being captured")
             return False
         with no_dispatch():
             if self._report.first_nan is None or has_translation(call):
                 call.note_overwritten_inputs()
-            for tensor in tensors_in([call.arguments[name] for name in call.written]):
+            for tensor in written:
                 self._forward_calls.forget(tensor)
             if call.written and not self._skip_reason(call):
                 call.keep_originals()

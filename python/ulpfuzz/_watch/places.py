@@ -47,6 +47,10 @@ def _site_on_stack() -> _CallSite:
     return _CallSite(line, type(modules[0]).__name__ if modules else "", tuple(map(weakref.ref, modules)))
 
 
+def users_line() -> str:
+    return _site_on_stack().line
+
+
 class Places:
     def __init__(self) -> None:
         self._sites: dict[int, _CallSite] = {}  # by the sequence number of an autograd node

@@ -62,6 +62,7 @@ class Report:
         self.judged: Counter[str] = Counter()  # by target
         self.estimated: Counter[str] = Counter()  # by aten op: those judged against themselves in float64
         self.skipped: dict[str, Counter[str]] = {}  # by aten op, and then by reason
+        self.unseen: Counter[str] = Counter()  # kernels that bypassed the dispatcher
         self.recorded: tuple[Path, list[int]] | None = None  # the file, and the count of each call in it
 
     @property
@@ -97,6 +98,8 @@ class Report:
                 by_reason[reason][op.removeprefix("aten.")] = count
         for reason, ops in sorted(by_reason.items()):
             lines += [f"Skipped ({reason}):", _counts(ops)]
+        if self.unseen:
+            lines += ["Kernels ran that watch cannot see; give them a target:", _counts(self.unseen)]
         if self.recorded:
             file, counts = self.recorded
             lines.append(

@@ -1,0 +1,95 @@
+#!/usr/bin/env python3
+"""Checks that each KernelBench problem passes as its own solution, and fails when its output is 1% off."""
+
+import argparse
+import json
+import os
+import runpy
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import torch
+
+from ulpfuzz._problems.targets import solution_targets
+
+_SOLUTION = """
+class ModelNew(Model):
+    def forward(self, *inputs):
+        out = super().forward(*inputs)
+        return (out * {factor} if out.is_floating_point() else (out * {factor}).ceil()).to(out.dtype)
+"""
+_TIMES_THE_SMALLEST = 4
+
+
+def reduced_dims(problem: Path) -> str:
+    """From the small sizes at which ulpfuzz infers the shapes, to a few times those."""
+    (target,) = solution_targets(problem, runpy.run_path(str(problem)), problem, True)
+    op = target.problem_op  # type: ignore[attr-defined]
+    ranges = {name: (op.sizes.small[own], op.problem.dims[own]) for name, own in op.plan.dims.items()}
+    return ",".join(
+        f"{name}={low}:{min(_TIMES_THE_SMALLEST * low, own)}" for name, (low, own) in ranges.items()
+    )
+
+
+def verdict(problem: Path, folder: Path, factor: float, command: list[str]) -> str:
+    folder.mkdir(parents=True)
+    (folder / "solution.py").write_text(problem.read_text() + _SOLUTION.format(factor=factor))
+    ran = subprocess.run(
+        [sys.executable, "-m", "ulpfuzz", *command, "solution.py", "--reference", str(problem), "--json"],
+        cwd=folder,
+        env={**os.environ, "OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if ran.returncode > 1:
+        return f"status {ran.returncode} ({ran.stderr.strip()[-300:]})"
+    kinds = {each["kind"] for each in json.loads(ran.stdout)["findings"] if each["severity"] == "defect"}
+    return " and ".join(sorted(kinds)) or "passes"
+
+
+def measure(problem: Path, arguments: argparse.Namespace) -> bool:
+    torch.set_num_threads(1)
+    name, start = f"{problem.parent.name}/{problem.stem}", time.monotonic()
+    command = ["check"]
+    if not arguments.full_size:
+        try:
+            command = [
+                "fuzz",
+                "--dims",
+                reduced_dims(problem),
+                "--runs",
+                arguments.runs,
+                "--seed",
+                arguments.seed,
+            ]
+        except Exception as error:
+            print(f"{name}: MISSED: {error}", flush=True)
+            return False
+        command += ["--lanes", "1", "--minimize-share", "0", "--giant-share", "0", "--stop-at-defect"]
+    right, wrong = (verdict(problem, arguments.out / name / str(each), each, command) for each in (1, 1.01))
+    is_met = right == "passes" and "wrong" in wrong.split(" and ")
+    seen = "met" if is_met else f"MISSED: itself: {right}; 1% off: {wrong}"
+    print(f"{name}: {seen}, in {time.monotonic() - start:.0f} s", flush=True)
+    return is_met
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="a new folder for the solutions and their findings")
+    parser.add_argument("problems", type=lambda text: Path(text).absolute(), nargs="+")
+    parser.add_argument("--full-size", action="store_true", help="`check` at the problem's own sizes")
+    parser.add_argument("--runs", default="30", help="of a search at reduced sizes")
+    parser.add_argument("--seed", default="1")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        met = list(pool.map(measure, arguments.problems, [arguments] * len(arguments.problems)))
+    print(f"{sum(met)} of {len(met)} problems pass as their own solution, and fail when 1% off")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""Finds the results that depend on an extreme input, for which kernels follow different conventions."""
+
+import math
+from typing import Any
+
+import torch
+
+from .arithmetic import Arithmetic
+from .wide import Observer, WideCall, mapped
+
+# Stands for every huge negative input. No arithmetic on other inputs comes near it, even after some scaling.
+_MASK = -(2.0**900)
+_LEAST_SIZE_OF_A_MASK = 2.0**800
+
+
+class ExtremesAsNan(Observer):
+    """Turns huge inputs into NaN, which then reaches every result that depends on them, and tiny ones into 0.
+
+    A huge negative number is ordinary as long as it is used as a mask, so it becomes NaN only at an op that
+    computes with it in another way.
+    """
+
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        self._largest = 2.0 ** (256 if arithmetic.accumulator > 23 else 32)
+        self._has_masks = False
+        self.has_extremes = False
+
+    def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
+        is_mask, is_huge = values < -self._largest, ~(values <= self._largest)
+        values.masked_fill_(values.abs() < self._largest**-2 * 16, 0)
+        values.masked_fill_(is_huge, math.nan).masked_fill_(is_mask, _MASK)
+        self._has_masks |= bool(is_mask.any())
+        self.has_extremes |= self._has_masks or bool(is_huge.any())
+
+    def before(self, call: WideCall) -> None:
+        facts = call.facts
+        only_scales = facts.name in ("mul", "div") and sum(each.dim() > 0 for each, _ in call.operands) == 1
+        if not self._has_masks or facts.takes_masks or only_scales:
+            return
+        written = {at for at, _ in facts.written}
+
+        def marked(value: Any, in_place: bool) -> Any:
+            if not isinstance(value, torch.Tensor) or value.dtype != torch.float64:
+                return value
+            is_mask = (value.abs() > _LEAST_SIZE_OF_A_MASK) & value.isfinite()
+            return (value.masked_fill_ if in_place else value.masked_fill)(is_mask, math.nan)
+
+        # The first argument of these is added to a product, as a mask is to scores.
+        first = int(facts.name in ("addmm", "baddbmm"))
+        for at in range(first, len(call.args)):
+            call.args[at] = mapped(lambda each, at=at: marked(each, at in written), call.args[at])  # type: ignore[misc]
