@@ -61,10 +61,10 @@ Json judge_measured_result(const Json& request) {
   Axes shape;
   for (const Json& extent : request.at("shape")) shape.push_back(extent);
   const Index count = element_count(shape);
-  const OneOutput op(
-      shape,
-      {elements_at<double>(request.at("truth"), count), elements_at<double>(request.at("typical"), count),
-       elements_at<std::uint8_t>(request.at("is_excused"), count), real_from(request.at("scale"))});
+  const OneOutput op(shape, {elements_at<double>(request.at("truth"), count),
+                             elements_at<double>(request.at("typical"), count),
+                             elements_at<std::uint8_t>(request.at("is_excused"), count),
+                             real_from(request.at("scale")), real_from(request.at("always_gross"))});
   Case test_case = op.default_case();
   const DType dtype = test_case.operands.front().dtype = parse_dtype(text_from(request.at("dtype")));
   const Tensors tensors{{dtype, lay_out(shape, {}), at_address<std::byte>(request.at("got"))}};

@@ -36,7 +36,8 @@ class MeasuredReference final : public FastReference<double>, public TieBreaking
       if (!std::isfinite(value) || std::isinf(typical)) typical = 0;
       // The budget is no bound on honest errors, as there is none. It is where one element alone is wrong.
       const double gross =
-          rule.gross_error(std::max(std::isfinite(value) ? std::fabs(value) : 0, output.scale));
+          std::min(output.always_gross,
+                   rule.gross_error(std::max(std::isfinite(value) ? std::fabs(value) : 0, output.scale)));
       const double budget = std::max(kWrongSpikes * kSpikeOverTypical * typical, gross);
       const double least = contract_.naive ? gross : 0;
       elements.set(position - first, {.value = value,

@@ -2,6 +2,7 @@
 // a PyTorch function. docs/noise.md has the method.
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <vector>
 
@@ -17,6 +18,9 @@ struct MeasuredOutput {
 
   // The usual size of an element. An error is gross only if it is so against this too.
   double scale = 0;
+
+  // So large an error is gross whatever the size of its element, as in an integer or in a small update.
+  double always_gross = HUGE_VAL;
 };
 
 // Takes the target's outputs, since a result that does not pass at once is worth more runs. Gives an entry

@@ -218,8 +218,11 @@ class ProblemOp final : public Op {
                    {"typical", address_of(output.typical.data())},
                    {"is_excused", address_of(output.is_excused.data())}});
     }
-    const Json scales = ask(test_case, request).at("scales");
-    for (std::size_t i = 0; i < written.size(); ++i) written[i]->scale = real_from(scales.at(i));
+    const Json answer = ask(test_case, request);
+    for (std::size_t i = 0; i < written.size(); ++i) {
+      written[i]->scale = real_from(answer.at("scale").at(i));
+      written[i]->always_gross = real_from(answer.at("always_gross").at(i));
+    }
     return measured;
   }
 

@@ -22,12 +22,13 @@ def roundoff(fraction_bits: int) -> float:
 class Arithmetic:
     """Each format is given by its fraction bits."""
 
-    stored: int  # the narrowest input's, to which a kernel may round the factors of a product
+    stored: int  # the narrowest input's, to which a kernel may round factors that derive from it
     accumulator: int
     product_factors: int | None = None  # narrower still, as with TF32
     convolution_factors: int | None = None
     parts: int | None = None  # of a split sum
     part_count: int = 0
+    compute: int = 52  # to which it may round any factor
 
     @staticmethod
     def declared(contract: Contract, tensors: Iterable[torch.Tensor]) -> "Arithmetic":
@@ -51,4 +52,5 @@ class Arithmetic:
             factors(torch.backends.cudnn.conv.fp32_precision),  # type: ignore[attr-defined]
             bits(contract.partial_format) if contract.partial_format else None,
             contract.partial_count or 0,
+            bits(contract.compute) if contract.compute else 52,
         )

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import torch
 
 from .arithmetic import FRACTION_BITS, Arithmetic
+from .discrete import Answers
 from .extremes import ExtremesAsNan
-from .op_kinds import Kind
+from .notes import Notes
 from .rounding import Reach, Rounding
 from .spread import Spread
-from .wide import Observer, WideCall, WideMode
+from .wide import Observer, WideMode
 
 # Calls the reference, and returns its results in a fixed order.
 Evaluation = Callable[[], Sequence[torch.Tensor]]
@@ -25,7 +26,7 @@ _MOST_FAR_RUNS = 64
 _NAIVE_RUNS = 4
 
 _LEAST_DECIDED = 0.1
-_FIRST_LOOK = 1024
+
 
 _HONEST = (Reach.USUAL, Reach.FAR)
 
@@ -38,31 +39,8 @@ class Expected:
     typical: torch.Tensor  # infinite where any result passes
     scale: float  # an error is gross only against this too; infinite if a naive kernel would have it
     is_excused: torch.Tensor | None = None  # the elements that depend on an extreme input
+    always_gross: float = math.inf  # an error that is gross whatever the size of its element
     gain: float | None = None  # the relative error that all elements share, if that is too much
-
-
-class _Notes(Observer):
-    """What the true run shows of the reference."""
-
-    def __init__(self) -> None:
-        self.may_jump = False
-        self.is_exact = True
-
-    def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
-        self._require_whole(values, dtype)
-
-    def after(self, call: WideCall) -> None:
-        self.may_jump |= call.has_discrete_result or call.facts.may_jump
-        self.is_exact &= call.facts.keeps_whole_numbers
-        for values, dtype in call.results if call.facts.kind is not Kind.EXACT else ():
-            self._require_whole(values, dtype)
-
-    def _require_whole(self, values: torch.Tensor, dtype: torch.dtype) -> None:
-        # Most data show at their start that they are not.
-        for part in (values.flatten()[:_FIRST_LOOK], values) if self.is_exact else ():
-            if ((part.frac().abs() > 0) | (part.abs() > 2.0 ** (FRACTION_BITS[dtype] + 1))).any():
-                self.is_exact = False
-                return
 
 
 def as_real(tensor: torch.Tensor) -> torch.Tensor:
@@ -77,7 +55,7 @@ class Estimate:
         self.with_hazards = with_hazards
         self.evaluate = evaluate
         self.arithmetic = arithmetic
-        self._notes = _Notes()
+        self._notes = Notes()
         mode = WideMode(self._notes)
         with mode.running():
             results = evaluate()
@@ -85,7 +63,17 @@ class Estimate:
         self.shapes = [tuple(each.shape) for each in results]
         self.truths = [as_real(mode.wide(each)).double() for each in results]
         self.written_storages = mode.written_outside
-        self._spreads: list[Spread] = []
+        # Each output has one of these two, by its number.
+        self._answers: dict[int, Answers] = {}
+        self._spreads: dict[int, Spread] = {}
+        for number, (result, truth) in enumerate(zip(results, self.truths, strict=True)):
+            dtype = as_real(result).dtype
+            if dtype not in FRACTION_BITS or truth.untyped_storage() in self._notes.cast_from_discrete:
+                self._answers[number] = Answers(truth, list(self._notes.choices))
+            else:
+                before = as_real(result) if result.untyped_storage() in mode.written_outside else None
+                self._spreads[number] = Spread(truth, dtype, arithmetic.stored, before)
+        self._notes.choices.clear()
         self._verdict: tuple[list[torch.Tensor], bool] | None = None  # for the latest results
         self._runs = dict.fromkeys(Reach, 0)
 
@@ -102,7 +90,11 @@ class Estimate:
         try:
             with mode.running():
                 results = self.evaluate()
-        except (IndexError, ValueError, AssertionError, OverflowError, torch.linalg.LinAlgError):  # type: ignore[attr-defined]
+        except (torch.OutOfMemoryError, torch.AcceleratorError):
+            raise
+        except (IndexError, ValueError, AssertionError, OverflowError, RuntimeError) as error:
+            if "allocate memory" in str(error):
+                raise
             return None
         if [tuple(each.shape) for each in results] != self.shapes:
             return None
@@ -112,30 +104,32 @@ class Estimate:
         while self._runs[reach] < count:
             results = self._run(self.rounding(reach, self._runs[reach]))
             self._runs[reach] += 1
-            for spread, result in zip(self._spreads, results or (), strict=False):
-                spread.add(result, reach)
+            for number, result in enumerate(results or ()):
+                if number in self._spreads:
+                    self._spreads[number].add(result, reach)
+                elif reach is not Reach.NAIVE:
+                    self._answers[number].add(result)
 
     def _count_suspects(self, errors: list[torch.Tensor], reaches: tuple[Reach, ...]) -> list[int]:
         return [
-            spread.count_suspects(each, reaches, self.with_hazards)
-            for spread, each in zip(self._spreads, errors, strict=True)
+            self._spreads[number].count_suspects(each, reaches, self.with_hazards)
+            if number in self._spreads
+            else int((~self._answers[number].are_right(each)).sum())
+            for number, each in enumerate(errors)
         ]
 
     def _errors_of(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        self._begin([as_real(each).dtype for each in results])
-        return [spread.errors_of(as_real(each)) for spread, each in zip(self._spreads, results, strict=True)]
+        """A discrete result stays as it is."""
+        return [
+            self._spreads[number].errors_of(each) if number in self._spreads else each
+            for number, each in enumerate(map(as_real, results))
+        ]
 
     def passes(self, results: Sequence[torch.Tensor]) -> bool:
         """True if rounding explains all of the kernel's results. If not, `expected` has the last word."""
         if self._verdict is None or any(map(operator.is_not, results, self._verdict[0])):
             self._verdict = list(results), self._passes(self._errors_of(results))
         return self._verdict[1]
-
-    def _begin(self, dtypes: Sequence[torch.dtype]) -> None:
-        self._spreads = self._spreads or [
-            Spread(truth, dtype, self.arithmetic.stored)
-            for truth, dtype in zip(self.truths, dtypes, strict=True)
-        ]
 
     def _passes(self, errors: list[torch.Tensor]) -> bool:
         for count in _USUAL_RUNS:
@@ -157,32 +151,41 @@ class Estimate:
     def expected(self, results: Sequence[torch.Tensor]) -> list[Expected]:
         """For the kernel's results, which have the shapes of the reference's."""
         has_passed = self.passes(results)
-        expected = [
-            Expected(each.truth, each.typical(_HONEST).double(), each.scale) for each in self._spreads
-        ]
+        expected = [self._honest(number, as_real(each)) for number, each in enumerate(results)]
         if has_passed:
             return expected
         errors = self._errors_of(results)
-        self._run_until(Reach.NAIVE, _NAIVE_RUNS)
-        unexplained = self._count_suspects(errors, tuple(Reach))
+        self._run_until(Reach.NAIVE, _NAIVE_RUNS if self._spreads else 0)
         dependent, reads_extremes = self._depending_on_extremes()
-        for number, (each, spread, is_excused) in enumerate(
-            zip(expected, self._spreads, dependent, strict=True)
-        ):
-            with_naive = spread.typical(tuple(Reach)).double()
-            each.is_excused = is_excused | with_naive.isinf()
-            if reads_extremes:
-                # A kernel that works on tiles lets a NaN reach neighbours that do not depend on it.
-                each.is_excused |= ~as_real(results[number]).isfinite()
-            if unexplained[number] == 0:
-                each.scale = math.inf
-                continue
-            each.typical = with_naive
-            if excess := spread.excess_gain(errors[number], tuple(Reach)):
-                each.gain, limit = excess
-                bound = each.truth.abs().nan_to_num(0, 0, 0).clamp(min=spread.scale) * (limit / 2)
-                each.typical = torch.where(each.typical.isinf(), each.typical, each.typical.minimum(bound))
+        for number, (each, is_excused) in enumerate(zip(expected, dependent, strict=True)):
+            if number in self._spreads:
+                is_excused |= self._allow_naive(each, self._spreads[number], errors[number])
+                if reads_extremes and self._notes.has_sums:
+                    # A kernel that sums in tiles lets a NaN reach neighbours that do not depend on it.
+                    is_excused |= ~as_real(results[number]).isfinite()
+            each.is_excused = is_excused
         return expected
+
+    def _honest(self, number: int, got: torch.Tensor) -> Expected:
+        if spread := self._spreads.get(number):
+            typical = spread.typical(_HONEST).double()
+            return Expected(spread.truth, typical, spread.scale, always_gross=spread.always_gross)
+        answers = self._answers[number]
+        truth = torch.where(answers.are_right(got), got.double(), answers.truth)
+        return Expected(truth, torch.zeros_like(truth), 0, always_gross=0)
+
+    def _allow_naive(self, expected: Expected, spread: Spread, errors: torch.Tensor) -> torch.Tensor:
+        """Makes hazards of the errors that a naive kernel has. Returns where such a kernel overflows."""
+        with_naive = spread.typical(tuple(Reach)).double()
+        if spread.count_suspects(errors, tuple(Reach), self.with_hazards) == 0:
+            expected.scale = expected.always_gross = math.inf
+            return with_naive.isinf()
+        expected.typical = with_naive
+        if excess := spread.excess_gain(errors, tuple(Reach)):
+            expected.gain, limit = excess
+            bound = expected.truth.abs().nan_to_num(0, 0, 0).clamp(min=spread.scale) * (limit / 2)
+            expected.typical = torch.where(with_naive.isinf(), with_naive, with_naive.minimum(bound))
+        return with_naive.isinf()
 
     def _depending_on_extremes(self) -> tuple[list[torch.Tensor], bool]:
         """The elements that do, and whether any depends on one that is neither tiny nor a mask."""
@@ -197,9 +200,8 @@ class Estimate:
 
     def measure(self) -> None:
         """Makes a few runs without a kernel's results, for `is_undecided`."""
-        self._begin(self.dtypes)
         self._run_until(Reach.USUAL, _USUAL_RUNS[-2])
 
     def is_undecided(self, output: int) -> bool:
         """Whether zeros would pass for nearly all the elements that are not zero, by the runs so far."""
-        return self._spreads[output].decided_share(_HONEST) < _LEAST_DECIDED
+        return output in self._spreads and self._spreads[output].decided_share(_HONEST) < _LEAST_DECIDED

@@ -8,9 +8,12 @@ import torch
 from .arithmetic import Arithmetic
 from .wide import Observer, WideCall, mapped
 
-# Stands for every huge negative input. No arithmetic on other inputs comes near it, even after some scaling.
+# Stands for every huge negative number. No arithmetic on other inputs comes near it, even after some scaling.
 _MASK = -(2.0**900)
 _LEAST_SIZE_OF_A_MASK = 2.0**800
+
+# -Inf behaves alike in every dtype, so it excuses only the results that change when it becomes this.
+_FOR_MINUS_INFINITY = -(2.0**700)
 
 
 class ExtremesAsNan(Observer):
@@ -26,18 +29,21 @@ class ExtremesAsNan(Observer):
         self.has_extremes = False
 
     def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
-        is_mask, is_huge = values < -self._largest, ~(values <= self._largest)
+        is_infinite, is_huge = values.isneginf(), ~(values <= self._largest)
+        is_mask = (values < -self._largest) & ~is_infinite
         values.masked_fill_(values.abs() < self._largest**-2 * 16, 0)
         values.masked_fill_(is_huge, math.nan).masked_fill_(is_mask, _MASK)
+        values.masked_fill_(is_infinite, _FOR_MINUS_INFINITY)
         self._has_masks |= bool(is_mask.any())
-        self.has_extremes |= self._has_masks or bool(is_huge.any())
+        self.has_extremes |= bool((is_mask | is_huge | is_infinite).any())
 
     def before(self, call: WideCall) -> None:
         facts = call.facts
-        only_scales = facts.name in ("mul", "div") and sum(each.dim() > 0 for each, _ in call.operands) == 1
+        widths = [each.shape[-1] for each, _ in call.operands if each.dim() > 0]
+        only_scales = facts.name in ("mul", "div") and sum(each > 1 for each in widths) == 1  # whole rows
         if not self._has_masks or facts.takes_masks or only_scales:
             return
-        written = {at for at, _ in facts.written}
+        written = {at for at, _ in facts.written_in(call.args, call.kwargs)}
 
         def marked(value: Any, in_place: bool) -> Any:
             if not isinstance(value, torch.Tensor) or value.dtype != torch.float64:

@@ -36,7 +36,7 @@ class _Sampler(Observer):
 
     def after(self, call: WideCall) -> None:
         self._inner.after(call)
-        if call.results and not call.facts.allocates:
+        if call.results:
             values = call.results[0][0].flatten()
             sample = values[:: max(len(values) // _SAMPLED_ELEMENTS, 1) | 1].cpu().clone()
             self.samples.append((f"{call.facts.name} at {_users_line()}", sample))

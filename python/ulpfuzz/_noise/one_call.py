@@ -116,6 +116,25 @@ def _differs(one: torch.Tensor, other: torch.Tensor) -> bool:
     return not torch.equal(one, other) and not bool(((one == other) | (one.isnan() & other.isnan())).all())
 
 
+def _equal_buffers(kernel: Function, reference: Function) -> tuple[Tensors, Tensors]:
+    """Those of two modules, such as running statistics, that start alike and so must end alike."""
+    ours, theirs = (
+        {name.replace("_orig_mod.", ""): buffer for name, buffer in each.named_buffers()}
+        if isinstance(each, torch.nn.Module)
+        else {}
+        for each in (kernel, reference)
+    )
+    names = [
+        name
+        for name, each in theirs.items()
+        if each.is_floating_point()
+        and name in ours
+        and ours[name].dtype == each.dtype
+        and torch.equal(ours[name], each)
+    ]
+    return {name: ours[name] for name in names}, {name: theirs[name] for name in names}
+
+
 class _ReferenceCall:
     """Gives the reference's results, its gradients, and the inputs that it updates."""
 
@@ -163,6 +182,8 @@ def failure_text(
         }
 
     # The kernel goes first, so that no memory that it is given holds the reference's results.
+    our_buffers, their_buffers = _equal_buffers(kernel, reference)
+    saved = {name: each.clone() for name, each in our_buffers.items()}
     outputs = tensors_by_name(kernel(*ours.args, **ours.kwargs))
     changed = {
         name: each.detach().clone()
@@ -176,6 +197,11 @@ def failure_text(
         outputs, {name: each.clone() for name, each in grad_outputs.items()}, sources(ours, our_parameters)
     )
 
+    new_buffers = {name: each.clone() for name, each in our_buffers.items()}
+    for name, each in our_buffers.items():
+        each.data.copy_(saved[name])
+
+    theirs.tensors |= their_buffers
     reference_call = _ReferenceCall(reference, theirs, grad_outputs, sources(theirs, their_parameters))
     arithmetic = Arithmetic.declared(contract, [*theirs.tensors.values(), *parameters_of(reference).values()])
     with blaming(_file_of(reference)):
@@ -183,7 +209,8 @@ def failure_text(
     result_names, updated = reference_call.names, reference_call.updated
     if not result_names:
         raise InputError("the reference returns no tensor, and changes none")
-    got |= {name: changed.get(name, ours.tensors[name]) for name in updated}
+    afterwards = {**ours.tensors, **changed, **new_buffers}
+    got |= {name: afterwards[name] for name in updated}
     if reason := _misfit(got, result_names, estimate.shapes, estimate.dtypes):
         raise InputError(f"the reference does not fit the kernel: {reason}")
 

@@ -68,6 +68,7 @@ _TAKING_MASKS = _SHIFT_INVARIANT | _names("""
 class OpFacts:
     name: str  # without the overload, or the underscore of an in-place form
     kind: Kind
+    arguments: tuple[str, ...]
     written: tuple[tuple[int, str], ...]  # the position and the name of each argument that it writes to
     dim_position: int | None
     is_random: bool
@@ -77,6 +78,19 @@ class OpFacts:
     may_cancel: bool
     is_shift_invariant: bool
     takes_masks: bool
+
+    def argument(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """None if the op has no such argument. One that is left out is taken as False."""
+        if name not in self.arguments:
+            return None
+        at = self.arguments.index(name)
+        return args[at] if at < len(args) else kwargs.get(name, False)
+
+    def written_in(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[tuple[int, str], ...]:
+        """Batch norm updates its running statistics, though its schema does not say so."""
+        if self.name == "native_batch_norm" and self.argument("training", args, kwargs):
+            return (*self.written, (3, "running_mean"), (4, "running_var"))
+        return self.written
 
 
 def _kind(op: Any, name: str) -> Kind:
@@ -106,12 +120,15 @@ def facts_of(op: Any) -> OpFacts:
     return OpFacts(
         name,
         kind,
+        tuple(each.name for _, each in arguments),
         tuple((at, each.name) for at, each in arguments if each.alias_info and each.alias_info.is_write),
         next((at for at, each in arguments if each.name == "dim"), None),
         is_random=torch.Tag.nondeterministic_seeded in op.tags,
         allocates=name in _ALLOCATIONS,
         keeps_whole_numbers=kind in (Kind.EXACT, Kind.PRODUCT) or name in _WHOLE_ON_WHOLE_NUMBERS,
-        may_jump=name in _STEPS or ("backward" in name and name.removesuffix("_backward") not in _SMOOTH),
+        may_jump=name in _STEPS
+        or "upsample_nearest" in name
+        or ("backward" in name and name.removesuffix("_backward") not in _SMOOTH),
         may_cancel=name.removesuffix("_backward") in _CANCELLING,
         is_shift_invariant=name in _SHIFT_INVARIANT,
         takes_masks=kind is Kind.EXACT or name in _TAKING_MASKS,

@@ -3,6 +3,7 @@
 import enum
 import math
 import random
+import weakref
 from collections import deque
 from typing import Any
 
@@ -81,9 +82,14 @@ class Rounding(Observer):
         self._bias = 0.0
         # The gradient of attention's weights is one of two products that come before that of its softmax.
         self._latest_factors: deque[tuple[torch.Tensor, torch.Tensor]] = deque(maxlen=2)
+        # For each wide storage, the fraction bits of the narrowest input that its values derive from.
+        self._narrowest: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
     def _roundoff(self, dtype: torch.dtype) -> float:
         return roundoff(max(FRACTION_BITS[dtype], self._least_bits))
+
+    def _narrowest_behind(self, call: WideCall) -> int:
+        return min((self._narrowest.get(each.untyped_storage(), 52) for each, _ in call.operands), default=52)
 
     def _uniform(self, like: torch.Tensor) -> torch.Tensor:
         """Independent numbers from -1 to 1, which leave the user's generator alone."""
@@ -106,6 +112,7 @@ class Rounding(Observer):
     def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
         """A kernel may scale or combine its inputs in another order, and round them again."""
         error = self._roundoff(dtype)
+        self._narrowest[values.untyped_storage()] = FRACTION_BITS[dtype]
         if self._reach is Reach.USUAL:
             values.mul_(self._factors(values, error))
         else:
@@ -140,11 +147,15 @@ class Rounding(Observer):
         self._error_of_sums = self._bias = 0.0
         if facts.kind not in (Kind.PRODUCT, Kind.SUM) or not call.operands:
             return
+        if "upsample_nearest" in facts.name and self._reach is Reach.FAR:
+            self._move_scales(call)
         is_product = facts.kind is Kind.PRODUCT
         declared = (
             arithmetic.convolution_factors if "convolution" in facts.name else arithmetic.product_factors
         )
-        factor_bits = max(min(declared or 52, arithmetic.stored), self._least_bits) if is_product else 52
+        seen = (FRACTION_BITS.get(dtype, 52) for _, dtype in call.operands)
+        undeclared = min(self._narrowest_behind(call), arithmetic.compute, *seen)
+        factor_bits = max(min(declared or 52, undeclared), self._least_bits) if is_product else 52
         has_tensor_cores = factor_bits < 23 and call.operands[0][0].is_cuda
         terms = terms_of(facts, call.args, call.kwargs)
         self._error_of_sums, self._bias = self._sum_errors(
@@ -153,12 +164,12 @@ class Rounding(Observer):
         if facts.name == "bmm":
             self._latest_factors.append((call.args[0], call.args[1]))
         # A declared format may be reached by truncation, which errs twice as far, and always towards zero.
-        truncates = is_product and declared == factor_bits and factor_bits < arithmetic.stored
+        truncates = is_product and declared == factor_bits and factor_bits < undeclared
         self._bias += roundoff(factor_bits) * truncates
         if facts.is_shift_invariant:
             return
         dtypes = {id(wide): dtype for wide, dtype in call.operands if dtype in FRACTION_BITS}
-        written = {at for at, _ in facts.written}
+        written = {at for at, _ in facts.written_in(call.args, call.kwargs)}
 
         def moved(value: Any) -> Any:
             if id(value) not in dtypes:
@@ -170,11 +181,25 @@ class Rounding(Observer):
 
         call.args = [each if at in written else moved(each) for at, each in enumerate(call.args)]
 
+    def _move_scales(self, call: WideCall) -> None:
+        """An element that lies on the border between two sources gets either, as the scale is rounded."""
+        is_gradient = "backward" in call.facts.name
+        sizes, sources = call.args[1], call.args[2] if is_gradient else call.args[0].shape
+        first = 3 if is_gradient else 2
+        given = [*call.args[first:], *[None] * len(sizes)]
+        error = self._random.choice((-1, 1)) * self._gain * roundoff(FRACTION_BITS[torch.float32])
+        call.args[first:] = [
+            (scale or size / source) * (1 + error * (size % source != 0))
+            for size, source, scale in zip(sizes, sources[2:], given, strict=False)
+        ]
+
     def after(self, call: WideCall) -> None:
         facts = call.facts
         widest = max((FRACTION_BITS.get(dtype, 52) for _, dtype in call.operands), default=0)
+        narrowest = self._narrowest_behind(call)
         for values, dtype in call.results:
-            bits = FRACTION_BITS[dtype]
+            storage, bits = values.untyped_storage(), FRACTION_BITS[dtype]
+            self._narrowest[storage] = min(narrowest, self._narrowest.get(storage, 52))
             if facts.kind is Kind.EXACT and bits >= widest:
                 continue
             error = max(
@@ -207,15 +232,29 @@ class Rounding(Observer):
             sizes = self._sizes_of_terms(gradient, probabilities, dim)
             error = _ROOM_FOR_A_SHARED_ERROR * roundoff(max(self._arithmetic.stored, self._least_bits))
             values.addcmul_(probabilities, self._factors(sizes, error).sub_(1).mul_(sizes))
-        elif name in ("_softmax", "_safe_softmax") and self._reach is Reach.NAIVE and values.numel() > 0:
+        elif name == "_euclidean_dist":
+            # It expands the square, whose terms then cancel for points that are near.
+            left, right = (each.square().sum(-1, keepdim=True) for each in call.args[:2])
+            error = self._error_of_sums + _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator)
+            values.square_().addcmul_(left + right.mT, self._uniform(values), value=error * self._gain)
+            values.abs_().sqrt_()
+        elif name in ("_softmax", "_safe_softmax") and self._reach is Reach.NAIVE and self._latest_factors:
             # A backward pass may work them out again from a rounded logsumexp, as flash attention's does.
-            largest = call.args[0].amax(call.args[1], keepdim=True).abs().nan_to_num(0, 0, 0)
+            largest = self._largest_scores(values, call.args[0], call.args[1])
             error = _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator)
             values.mul_(largest.mul_(_WIDTH_OF_A_ROUNDING * error * self._gain).exp_())
         elif values is call.results[0][0] and (means := _scaled_means(call)) is not None:
             # Equal elements are moved alike and cancel their mean exactly, but a kernel rounds that mean.
             error = self._error_of_sums + _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator)
             values.add_(self._factors(means, error).sub_(1).mul_(means))
+
+    def _largest_scores(self, probabilities: torch.Tensor, scores: torch.Tensor, dim: int) -> torch.Tensor:
+        """Of each row, as far as they come from the latest product. The size of a mask does not count."""
+        products = torch.bmm(*self._latest_factors[-1]).nan_to_num_(0, 0, 0).abs_()
+        if products.numel() != probabilities.numel() or products.numel() == 0:
+            return torch.zeros_like(probabilities)
+        of_products = products.view(probabilities.shape).amax(dim, keepdim=True)
+        return scores.amax(dim, keepdim=True).abs().nan_to_num(0, 0, 0).minimum(of_products)
 
     def _sizes_of_terms(self, gradient: torch.Tensor, probabilities: torch.Tensor, dim: int) -> torch.Tensor:
         """The 2-norm of the terms of each row's sum, as attention's backward pass has them."""

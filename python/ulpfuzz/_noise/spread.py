@@ -31,6 +31,12 @@ _LEAST_GAIN_LIMIT = 2.0**-11
 # Where a formula cancels, the roundings of nearly equal terms point one way, and do not average out.
 _SHARE_OF_NOISE_IN_A_GAIN = 1 / 3
 
+# An optimiser's step may be tiny beside its parameter, and is what the kernel is for.
+_GROSS_SHARE_OF_AN_UPDATE = 2.0**-5
+
+# Lower elements may be masks, whose sizes and errors say nothing of the others'.
+_HIGHEST_MASK = -1000
+
 _SHORTEST_POOLED_ROW = 16
 _SAMPLED_IN_A_ROW = 64
 _SAMPLED_ELEMENTS = 1 << 16
@@ -54,6 +60,11 @@ def _sample_of_rows(values: torch.Tensor) -> torch.Tensor:
     return values[..., :: values.shape[-1] // _SAMPLED_IN_A_ROW | 1]
 
 
+def _usual_size(values: torch.Tensor) -> float:
+    sizes = _finite(values).abs_()
+    return float(sizes[sizes > 0].median().nan_to_num())
+
+
 def _geometric_mean(sizes: torch.Tensor) -> torch.Tensor:
     """Of those that are finite and not zero, along each row. A mean would follow the row's largest."""
     logs = sizes.log()
@@ -62,17 +73,19 @@ def _geometric_mean(sizes: torch.Tensor) -> torch.Tensor:
 
 
 class Spread:
-    def __init__(self, truth: torch.Tensor, dtype: torch.dtype, stored_bits: int) -> None:
-        """`dtype` is that of the kernel's result."""
+    def __init__(
+        self, truth: torch.Tensor, dtype: torch.dtype, stored_bits: int, before: torch.Tensor | None
+    ) -> None:
+        """`dtype` is that of the kernel's result. `before` is what an input held that is updated in place."""
         self.truth = truth
-        self._is_float = dtype in FRACTION_BITS
-        self._roundoff = roundoff(FRACTION_BITS[dtype]) if self._is_float else 0
+        self._roundoff = roundoff(FRACTION_BITS[dtype])
         self._least_gain_limit = max(
             _ROUNDOFFS_IN_A_GAIN * max(self._roundoff, roundoff(stored_bits)), _LEAST_GAIN_LIMIT
         )
         self._sampled = _sample(truth).clone()
-        sizes = _finite(self._sampled).abs_()
-        self.scale = float(sizes[sizes > 0].median().nan_to_num())  # the usual size of an element
+        self.scale = _usual_size(self._sampled[self._sampled > _HIGHEST_MASK]) or _usual_size(self._sampled)
+        update = 0 if before is None else _usual_size(self._sampled - _sample(before))
+        self.always_gross = _GROSS_SHARE_OF_AN_UPDATE * update or math.inf
         self._sizes = truth.to(torch.float32, memory_format=torch.contiguous_format).abs_()
         self._is_finite = truth.numel() == 0 or bool(self._sizes.amax().isfinite())
         if not self._is_finite or dtype == torch.float64 or 0 < self.scale < 2.0**-60:
@@ -116,11 +129,11 @@ class Spread:
         if Reach.USUAL not in self._norms:
             return self._sizes * least_share
         own = self._deviation(Reach.USUAL, _TYPICAL_IN_DEVIATIONS)
-        if not self._is_float:
-            return own
         sampled = _sample_of_rows(own)
         share = (_geometric_mean(sampled / _sample_of_rows(self._sizes)) / 2).clamp_(min=least_share)
-        return own.clamp_(min=_geometric_mean(sampled)).clamp_(min=(self._sizes * share))
+        return own.clamp_(
+            min=_geometric_mean(sampled * (_sample_of_rows(self.truth) > _HIGHEST_MASK))
+        ).clamp_(min=(self._sizes * share))
 
     def typical(self, reaches: tuple[Reach, ...]) -> torch.Tensor:
         """Infinite where a run has overflowed."""
@@ -137,7 +150,7 @@ class Spread:
 
     def errors_of(self, got: torch.Tensor) -> torch.Tensor:
         """The kernel's, which are zero where it has the nearest number or the same NaN."""
-        errors = self._errors(got if self._is_float else got.double())
+        errors = self._errors(got)
         if not self._is_finite:
             errors.masked_fill_(got.isnan() & self.truth.isnan(), 0)
         # Only near the ends of its range does a dtype lack a number within its roundoff.
@@ -145,7 +158,7 @@ class Spread:
 
     def excess_gain(self, errors: torch.Tensor, reaches: tuple[Reach, ...]) -> tuple[float, float] | None:
         """The shared relative error and its limit, if it is over that. Noise cannot hide it."""
-        if not self._is_float or self.truth.numel() < _GROUP:
+        if self.truth.numel() < _GROUP:
             return None
         gain = self._gain_of(errors)
         spread = max(
@@ -169,9 +182,11 @@ class Spread:
             self.typical(reaches),
             _SPIKE_OVER_TYPICAL * (1 if with_hazards else _WRONG_IN_SPIKES),
         )
-        if self._is_float and not with_hazards:
+        if not with_hazards:
             share = max(_LEAST_GROSS_SHARE, 2 * self._roundoff) / limit
-            typical.clamp_(min=self._sizes.clamp(min=self.scale).mul_(share))
+            typical.clamp_(
+                min=self._sizes.clamp(min=self.scale).mul_(share).clamp_(max=self.always_gross / limit)
+            )
         # NaN comes of 0 / 0, and of an infinite error where any passes.
         ratios = torch.div(errors, typical, out=typical).nan_to_num_(0, math.inf, math.inf).flatten()
         whole = ratios.numel() // _GROUP * _GROUP

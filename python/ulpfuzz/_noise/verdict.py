@@ -36,6 +36,7 @@ def _violations(got: torch.Tensor, expected: Expected) -> list[dict[str, Any]]:
         dtype=dtype_named(got.dtype).name,
         got=got.data_ptr(),
         scale=repr(expected.scale),
+        always_gross=repr(expected.always_gross),
         **{name: each if each is None else each.data_ptr() for name, each in copies.items()},
     )
     return list(answer["violations"])

@@ -36,7 +36,7 @@ class WideCall:
     kwargs: dict[str, Any]
     operands: list[tuple[torch.Tensor, torch.dtype]]
     results: list[tuple[torch.Tensor, torch.dtype]] = field(default_factory=list)
-    has_discrete_result: bool = False
+    discrete_results: list[torch.Tensor] = field(default_factory=list)  # whole numbers, or quantised
 
 
 class Observer:
@@ -140,14 +140,17 @@ class WideMode(TorchDispatchMode):
             self._made_here.add(args[0].untyped_storage())
         if facts.kind is Kind.VIEW:
             return op(*args, **kwargs)
-        if facts.is_random:
+        if facts.is_random and facts.argument("training", args, kwargs) is not False:
             raise RandomReference(facts.name)
-        written = _tensors_of(
-            [args[at] if at < len(args) else kwargs.get(name) for at, name in facts.written]
-        )
+        if facts.allocates:
+            return self._allocated(op(*args, **kwargs))
+        places = facts.written_in(args, kwargs)
+        written = _tensors_of([args[at] if at < len(args) else kwargs.get(name) for at, name in places])
         call, originals, dtype = self._widened(facts, args, kwargs, written)
         if facts.name in ("_softmax", "_log_softmax") and call.args[2]:
             call.args[2], dtype = False, torch.float32  # half_to_float
+        if facts.name == "binary_cross_entropy":
+            call.args[:2] = [each.nan_to_num(0.5).clamp(0, 1) for each in call.args[:2]]  # or a GPU asserts
         if op._overloadname == "dtype" and facts.kind is Kind.PRODUCT:
             op = op.overloadpacket.default
             call.args.pop()  # out_dtype
@@ -155,6 +158,11 @@ class WideMode(TorchDispatchMode):
         self._observer.before(call)
         returned = op(*call.args, **call.kwargs)
         return self._narrowed(call, returned, targets, originals, dtype)
+
+    def _allocated(self, tensor: torch.Tensor) -> torch.Tensor:
+        """It gets its wide copy on first use, since PyTorch's own code may fill it without an op."""
+        self._made_here.add(tensor.untyped_storage())
+        return tensor.fill_(math.nan) if tensor.dtype in _WIDE else tensor
 
     def _widened(
         self, facts: OpFacts, args: Any, kwargs: Any, written: list[torch.Tensor]
@@ -192,13 +200,15 @@ class WideMode(TorchDispatchMode):
         originals: dict[int, torch.Tensor],
         dtype: torch.dtype | None,
     ) -> Any:
+        new: list[tuple[torch.Tensor, torch.Tensor]] = []
+
         def narrow(value: Any) -> Any:
             if not isinstance(value, torch.Tensor):
                 return value
             if id(value) in originals:
                 return originals[id(value)]
             if dtype is None or value.dtype not in (torch.float64, torch.complex128):
-                call.has_discrete_result |= bool(call.operands)
+                call.discrete_results.append(value)
                 self._made_here.add(value.untyped_storage())
                 return value
             part = _PARTS.get(dtype, dtype)
@@ -207,14 +217,13 @@ class WideMode(TorchDispatchMode):
             )
             if value.stride() != seen.stride() or value.storage_offset() != 0:
                 value = torch.empty_like(seen, dtype=value.dtype).copy_(value)
-            if call.facts.allocates:
-                value.fill_(math.nan)
             self._made_here.add(seen.untyped_storage())
             self._copies[seen.untyped_storage()] = _Copy(_whole_storage(value, torch.float64), part, False)
-            targets.append((seen, value))
+            new.append((seen, value))
             return seen
 
         returned = mapped(lambda each: mapped(narrow, each), returned)
+        targets = [*new, *targets]
         call.results = [
             (_real(wide), _PARTS.get(seen.dtype, seen.dtype)) for seen, wide in targets if seen.dtype in _WIDE
         ]

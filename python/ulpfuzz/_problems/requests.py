@@ -194,4 +194,4 @@ def expect(target: ProblemTarget, request: dict[str, Any]) -> dict[str, Any]:
         _write(places["typical"], each.typical)
         if each.is_excused is not None:
             _write(places["is_excused"], each.is_excused)
-    return {"scales": [repr(each.scale) for each in expected]}
+    return {name: [repr(getattr(each, name)) for each in expected] for name in ("scale", "always_gross")}

@@ -1,0 +1,155 @@
+"""References on which an estimate could pass a wrong kernel, or fail a right one."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import ulpfuzz
+
+torch.set_num_threads(1)
+LOWEST = torch.finfo(torch.float32).min
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def separates(right, wrong, reference, *inputs):
+    ulpfuzz.assert_matches(right, reference, *inputs)
+    for each in wrong:
+        with pytest.raises(AssertionError, match="does not match"):
+            ulpfuzz.assert_matches(each, reference, *inputs)
+
+
+def scaled(function, *factors):
+    return [lambda *x, by=factor: function(*x) * by for factor in factors]
+
+
+@pytest.mark.parametrize("mask", [LOWEST, -1e9, -1e4])
+def test_an_output_that_is_mostly_masks_is_judged_by_its_other_elements(mask):
+    def reference(scores, bias, by=1):
+        return scores / 8 * by + bias
+
+    bias = torch.zeros(100).masked_fill(torch.arange(100) > 20, mask)
+    wrong = [lambda *x, by=factor: reference(*x, by) for factor in (0, 1.01, 2)]
+    separates(reference, wrong, reference, torch.randn(30, 100), bias)
+
+
+@pytest.mark.parametrize("mask", [-torch.inf, LOWEST / 4])
+def test_a_mask_that_is_scaled_for_each_row_excuses_nothing(mask):
+    def reference(x, temperature):
+        return (x / temperature).softmax(-1)
+
+    x = torch.randn(8, 100).masked_fill(torch.arange(100) > 90, mask)
+    separates(reference, scaled(reference, 0, 2, torch.nan), reference, x, torch.rand(8, 1) + 0.5)
+
+
+def test_rows_that_are_all_padding_leave_the_gradients_of_attention_judged():
+    def reference(q, k, v, mask):
+        return (q @ k.mT / 4 + mask).softmax(-1) @ v
+
+    hidden = torch.ones(32, 32).triu(1).bool() | (torch.arange(32) < 4)
+    inputs = [torch.randn(2, 2, 32, 16, requires_grad=True) for _ in "qkv"]
+    wrong = [
+        lambda q, k, v, m: reference(q, k.detach(), v, m),
+        lambda q, k, v, m: reference(q, k, v.detach(), m),
+    ]
+    separates(reference, wrong, reference, *inputs, hidden * LOWEST)
+
+
+def test_a_product_that_no_narrow_input_reaches_keeps_its_precision():
+    def turned(x, positions, frequencies):
+        return (x * (positions[:, None].float() @ frequencies[None]).cos()).to(x.dtype)
+
+    inputs = torch.randn(64, 32).bfloat16(), torch.arange(4000, 4064), 1e4 ** -torch.linspace(0, 1, 32)
+    separates(turned, [lambda x, positions, f: turned(x, positions + 1, f)], turned, *inputs)
+
+
+def test_running_statistics_are_results():
+    def norm(momentum):
+        return lambda x, mean, variance: F.batch_norm(x, mean, variance, training=True, momentum=momentum)
+
+    x = torch.randn(32, 16) + 3
+    separates(norm(0.1), [norm(0.0), norm(0.9)], norm(0.1), x, torch.zeros(16), torch.ones(16))
+    right, wrong, reference = (torch.nn.BatchNorm1d(16, momentum=each) for each in (0.1, 0.9, 0.1))
+    separates(right, [wrong], reference, x)
+    separates(reference, [], reference, x)
+    assert not right.running_mean.any()
+
+
+def test_a_small_update_is_judged_against_its_own_size():
+    def step(rate):
+        return lambda param, gradient: param.sub_(gradient, alpha=rate)
+
+    def in_f64(param, gradient):
+        return param.copy_(param.double() - 3e-5 * gradient.double())
+
+    separates(in_f64, map(step, (0, -3e-5, 6e-5)), step(3e-5), torch.randn(4096), torch.randn(4096))
+
+
+def test_any_of_equal_elements_may_be_chosen_but_no_other_and_none_twice():
+    def last_largest(x):
+        return x.shape[1] - 1 - x.flip(1).argmax(1)
+
+    def top(x, count=20):
+        return x.topk(count).indices.int()
+
+    x = torch.rand(64, 1024).bfloat16()
+    assert (last_largest(x) != x.argmax(1)).any()
+    separates(last_largest, [lambda x: x.argmin(1), lambda x: x.argmax(1) * 0 - 1], lambda x: x.argmax(1), x)
+    wrong = [lambda x: top(x)[:, [0, *range(19)]], lambda x: top(x, 100)[:, [*range(19), 99]]]
+    separates(lambda x: x.shape[1] - 1 - top(x.flip(1)), wrong, top, x)
+
+
+def test_only_an_unstable_sort_may_reorder_equal_keys():
+    def reversing(x):
+        return len(x) - 1 - x.flip(0).argsort(stable=True)
+
+    x = torch.randint(10, (300,))
+    separates(reversing, [], lambda x: x.sort().indices, x)
+    separates(lambda x: x.argsort(stable=True), [reversing], lambda x: x.sort(stable=True).indices, x)
+
+
+def test_a_large_integer_is_compared_exactly():
+    def counted(x):
+        return (x > 0).sum(1) + 1_000_000
+
+    separates(counted, [lambda x: counted(x) + 1], counted, torch.randn(9, 100))
+
+
+def test_a_quantiser_may_differ_only_near_a_tie():
+    def codes(x, to_whole=torch.round):
+        return to_whole(x / (x.abs().amax(1, keepdim=True) / 127)).to(torch.int8)
+
+    def by_reciprocal(x):
+        return (x * (127 / x.abs().amax(1, keepdim=True))).round().to(torch.int8)
+
+    x = torch.randn(300, 128).bfloat16().float()
+    assert (by_reciprocal(x) != codes(x)).any()
+    separates(by_reciprocal, [lambda x: codes(x, torch.trunc), *scaled(codes, 0, 2)], codes, x)
+
+
+def test_one_nan_excuses_no_other_element_of_an_elementwise_op():
+    x = torch.randn(64, 64)
+    x[0, 0] = torch.nan
+    separates(torch.exp, scaled(torch.exp, torch.nan), torch.exp, x)
+
+
+def connectionist_loss(x):
+    return F.ctc_loss(x.log_softmax(2), torch.ones(3, 4, dtype=torch.long), [20] * 3, [4] * 3)
+
+
+@pytest.mark.parametrize(
+    ("reference", "shape"),
+    [
+        (lambda x: F.binary_cross_entropy(x.sigmoid(), (x.flip(0) > 0).float()), (40, 40)),
+        (connectionist_loss, (20, 3, 6)),
+        (lambda x: F.interpolate(x, size=74), (1, 4, 48)),
+        (lambda x: F.interpolate(x, size=(74, 96)), (1, 2, 48, 48)),
+        (lambda x: torch.cdist(x, x), (32, 48)),
+        (lambda x: F.rrelu(x, training=False), (40, 40)),
+    ],
+)
+def test_pytorchs_own_op_passes(reference, shape):
+    separates(reference, scaled(reference, 0, 1.01, 2), reference, torch.randn(shape))
