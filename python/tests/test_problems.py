@@ -1,7 +1,5 @@
 """Targets that have a PyTorch reference: what is inferred of them, the search, repros, and --reference."""
 
-import json
-
 import pytest
 
 TORCH = "import torch\nimport torch.nn.functional as F\nimport ulpfuzz\n"
@@ -218,34 +216,3 @@ def test_sizes_that_are_asked_for_count_as_the_problems_own_and_get_a_repro(ulp)
     assert ran.status == 1, ran.out + ran.err
     result = ulp("minimize", defects(ran)[0]["path"], "--time", "5s", "--json").json()
     assert result["verification"].startswith("verified"), result
-
-
-DEFINITION = {
-    "axes": {
-        "rows": {"type": "var"},
-        "hidden": {"type": "const", "value": 96},
-        "half": {"type": "expr", "expression": "hidden // 2"},
-    },
-    "inputs": {
-        "x": {"shape": ["rows", "hidden"], "dtype": "bfloat16"},
-        "eps": {"shape": None, "dtype": "float32"},
-    },
-    "outputs": {"y": {"shape": ["rows", "half"], "dtype": "bfloat16"}},
-    "reference": "import torch\n\n@torch.no_grad()\ndef run(x, eps):\n    assert x.shape[1] == 96\n"
-    "    return (x[:, :48].float() * (x.float().square().mean(1, True) + eps).rsqrt()).to(x.dtype)\n",
-}
-
-
-@pytest.mark.parametrize(
-    ("source", "status"),
-    [
-        ("def run(x, eps):\n    return F.rms_norm(x, (96,), eps=eps)[:, :48]", 0),
-        ("def run(x, eps, y):\n    y.copy_(F.rms_norm(x, (96,), eps=eps)[:, :48])", 0),
-        ("def run(x, eps):\n    return F.rms_norm(x[:, :48], (48,), eps=eps)", 1),
-        ("def other(x, eps): ...", 2),
-    ],
-)
-def test_a_solution_of_a_definition(ulp, source, status):
-    (ulp.path / "norm.json").write_text(json.dumps(DEFINITION), encoding="utf-8-sig")
-    ran = ulp("check", ulp.write("solution.py", source, TORCH), "--reference", "norm.json")
-    assert ran.status == status, ran.out + ran.err

@@ -16,11 +16,13 @@ from .._noise.estimate import Estimate
 from .._noise.instability import require_stable
 from .._schema import dtype_named
 from .costs import cost_terms
+from .draws import made_on
 from .formulas import Formulas, NoFormula
 from .operands import RESERVED, Input, inputs_of, plain_name
-from .portable.flat import NO_DIMS, FlatFunction, Plan, as_result, flattened
-from .portable.problem import Problem, making_tensors
+from .portable.flat import NO_DIMS, FlatFunction, Plan, as_result
+from .portable.problem import Problem
 from .portable.results import gradients, paired_parameters, parameters_of, tensors_by_name
+from .probe import Probe, probes_of
 from .roles import role_of
 from .sizes import Sizes, find_sizes
 
@@ -38,6 +40,7 @@ class ProblemOp:
     axes: dict[str, list[str]]  # of each tensor that a probe sees, as formulas
     definition: dict[str, Any]  # what worker/python/problem_op.cpp reads
     limits: list[dict[str, Any]]
+    stated: Probe | None = None  # gives the shapes at any sizes with no call, if the problem states them
 
 
 def _operand(
@@ -56,12 +59,18 @@ def _operand(
 
 
 @dataclass
-class _SmallCall:
-    """A real call of the reference at the small sizes, in one dtype."""
+class SmallCall:
+    """A call of the reference at the small sizes, in one dtype."""
 
     leaves: list[Any]
     operands: list[torch.Tensor]
-    estimate: Estimate
+    dtypes: list[torch.dtype]  # of the results
+    shapes: list[tuple[int, ...]]
+    updated: list[str]  # the operands that it writes to
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return Arithmetic.declared(Contract(), self.operands)
 
 
 def _is_undecided(estimate: Estimate) -> bool:
@@ -77,7 +86,7 @@ class Analysis:
         self._names: dict[str, str] = {}
         for own in problem.dims:
             self._names[own] = plain_name(own, {*RESERVED, *self._names.values()})
-        self._sizes, self._axes = self._find_shapes(dtypes[0])
+        self._sizes, self._axes = self._find_shapes(probes_of(problem, dtypes[0], device))
         self._home = "cpu" if self._sizes.probe.device == "meta" else self._sizes.probe.device
         self._small = {self._names[own]: size for own, size in self._sizes.small.items()}
         self._reference = problem.reference(self._sizes.small, dtypes[0], self._home)
@@ -90,21 +99,15 @@ class Analysis:
         )
         self._flat = FlatFunction(problem, self._plan, self._home, is_reference=True)
         self._calls = [call for dtype in dtypes if (call := self._call(dtype))]
-        first = self._calls[0]
-        self._updated = [
-            each.name
-            for each, operand in zip(self._inputs, first.operands, strict=True)
-            if operand.untyped_storage() in first.estimate.written_storages
-        ]
+        self._updated = self._calls[0].updated
         if not self._plan.outputs and not self._updated:
             raise InputError("the reference returns no tensor, and changes none")
 
-    def _find_shapes(self, dtype: torch.dtype) -> tuple[Sizes, dict[str, list[str]]]:
+    def _find_shapes(self, probes: list[Probe]) -> tuple[Sizes, dict[str, list[str]]]:
         pinned: set[str] = set()
         while True:
-            sizes = find_sizes(self._problem, dtype, self._device, pinned)
-            formulas, seen = Formulas(sizes, self._names), sizes.seen()
-            assert seen is not None
+            sizes = find_sizes(probes, pinned)
+            formulas, seen = Formulas(sizes, self._names), sizes.at_small()
             try:
                 return sizes, {
                     name: [formulas.of((name, axis)) for axis in range(len(shape))]
@@ -117,8 +120,7 @@ class Analysis:
         self, own_dims: Mapping[str, int], dtype: torch.dtype
     ) -> tuple[list[Any], list[torch.Tensor], Estimate]:
         """The maker's leaves, the operands that stand for them, and the reference's true run on those."""
-        with making_tensors("cpu"):
-            leaves, _ = flattened(self._problem.make(own_dims, dtype, "cpu"))
+        leaves, _ = made_on("cpu", self._problem, own_dims, dtype)
         operands = [
             each.slot.operand(leaves[each.slot.leaf]).detach().to(self._home, copy=True).contiguous()
             for each in self._inputs
@@ -132,15 +134,20 @@ class Analysis:
             Estimate(lambda: self._flat(*operands, **dims), Arithmetic.declared(Contract(), operands)),
         )
 
-    def _call(self, dtype: torch.dtype) -> _SmallCall | None:
+    def _call(self, dtype: torch.dtype) -> SmallCall | None:
         """None if the maker gives an earlier call's dtypes again."""
         known = len(self._plan.dtypes)
-        call = _SmallCall(*self._estimated(self._sizes.small, dtype))
+        leaves, operands, estimate = self._estimated(self._sizes.small, dtype)
         if len(self._plan.dtypes) == known:
             return None
-        if _is_undecided(call.estimate):
+        if _is_undecided(estimate):
             self._require_stable_when_larger(dtype)
-        return call
+        updated = [
+            each.name
+            for each, operand in zip(self._inputs, operands, strict=True)
+            if operand.untyped_storage() in estimate.written_storages
+        ]
+        return SmallCall(leaves, operands, estimate.dtypes, estimate.shapes, updated)
 
     def _require_stable_when_larger(self, dtype: torch.dtype) -> None:
         """Small sizes may have no result to speak of, as a norm of groups of one element has none."""
@@ -159,7 +166,7 @@ class Analysis:
 
     def _output_axes(self) -> list[list[str]]:
         """A result has more axes than the reference's output if that is a scalar, or complex."""
-        shapes = self._calls[0].estimate.shapes
+        shapes = self._calls[0].shapes
         return [
             [*self._axes[name], *map(str, shape[len(self._axes[name]) :])]
             for name, shape in zip(self._plan.outputs, shapes, strict=True)
@@ -174,7 +181,7 @@ class Analysis:
         try:
             self._flat.prepared(*self._flat.key(operands, dims))
             return Estimate(
-                lambda: [*self._flat(*operands, **dims), *updated], self._calls[0].estimate.arithmetic
+                lambda: [*self._flat(*operands, **dims), *updated], self._calls[0].arithmetic
             ).truths
         except Exception:
             return None
@@ -275,9 +282,7 @@ class Analysis:
             _operand(name, axes, False, True)
             for name, axes in zip(self._output_names(self._taken()), self._output_axes(), strict=True)
         ]
-        signatures = [
-            [*(each.dtype for each in call.operands), *call.estimate.dtypes] for call in self._calls
-        ]
+        signatures = [[*(each.dtype for each in call.operands), *call.dtypes] for call in self._calls]
         return self._op("", self._plan, operands, signatures, self._roles())
 
     def backward(self, forward: ProblemOp, kernel: Any, overwritten: Sequence[str]) -> ProblemOp:
@@ -312,7 +317,7 @@ class Analysis:
         signatures = [
             [
                 *(operand.dtype for operand in each.operands),
-                *(each.estimate.dtypes[number] for number in numbers),
+                *(each.dtypes[number] for number in numbers),
                 *(
                     operand.dtype
                     for source, operand in zip(self._inputs, each.operands, strict=True)
@@ -359,7 +364,7 @@ class Analysis:
             return []
 
         with torch.enable_grad():
-            Estimate(evaluate, call.estimate.arithmetic)
+            Estimate(evaluate, call.arithmetic)
         if not differentiated:
             raise InputError("backward=True needs a reference whose result has a gradient")
         return replace(

@@ -5,12 +5,21 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from .probe import Step, merged_by_name
+from .probe import Seen, Step, merged_by_name
 from .sizes import Sizes
 
 # Nanoseconds, over the runs that a right result usually needs: for an op, an element and a product.
 _COSTS = {"cpu": (300e3, 40, 0.4), "cuda": (500e3, 0.5, 0.0005)}
-_BYTES_FOR_AN_ELEMENT = 60
+BYTES_FOR_AN_ELEMENT = 60
+
+
+def nanoseconds_on_cpu(seen: Seen) -> float:
+    """To judge one call."""
+    for_op, for_element, for_product = _COSTS["cpu"]
+    read = sum(math.prod(each) for each in seen.shapes.values())
+    return for_element * read + sum(
+        for_op + for_element * each.elements + for_product * each.products for each in seen.steps
+    )
 
 
 def _parts(steps: tuple[Step, ...], has_loops: bool) -> dict[object, tuple[int, int, int]]:
@@ -21,8 +30,7 @@ def _parts(steps: tuple[Step, ...], has_loops: bool) -> dict[object, tuple[int, 
 
 def cost_terms(sizes: Sizes, names: Mapping[str, str], device: str, passes: int) -> dict[str, Any]:
     """Each term has a "factor" and the "powers" of dims. The nanoseconds add up, and the most bytes count."""
-    usual = sizes.seen()
-    assert usual is not None
+    usual = sizes.at_small()
     others = []
     for variable in sizes.variables:
         small = sizes.size_of(variable)
@@ -54,7 +62,7 @@ def cost_terms(sizes: Sizes, names: Mapping[str, str], device: str, passes: int)
             if power != call_powers[name]
         )
         if device == "cpu":
-            memory[of_one_call] = max(memory[of_one_call], elements / calls * _BYTES_FOR_AN_ELEMENT * passes)
+            memory[of_one_call] = max(memory[of_one_call], elements / calls * BYTES_FOR_AN_ELEMENT * passes)
     return {
         "has_loops": has_loops,
         **{

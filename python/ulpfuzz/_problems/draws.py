@@ -23,6 +23,8 @@ _DISTRIBUTIONS = {
     **dict.fromkeys(("randint", "randint_like"), Distribution.WHOLE),
 }
 
+_MOST_DISTINCT_VALUES = 1_000_003  # a prime, so that rows differ
+
 # Fills a new, contiguous tensor for the draw of that number, with standard normal values or any others.
 Fill = Callable[[int, Distribution, torch.Tensor], None]
 
@@ -57,6 +59,26 @@ class _Drawing(TorchDispatchMode):
         low, high = given.get("low", given.get("from", 0)), given.get("high", given.get("to", 1))
         values = _within_unit(values, dtype) * (high - low)
         return drawn.copy_((values.floor_() if distribution is Distribution.WHOLE else values) + low)
+
+
+def _with_data(leaf: Any, device: str, generator: torch.Generator) -> Any:
+    """A maker's leaf on the device, filled in if it is `any_values`. A large one repeats its values."""
+    if not isinstance(leaf, torch.Tensor):
+        return leaf
+    if not leaf.is_meta or device == "meta":
+        return leaf.detach().to(device)
+    count = min(leaf.numel(), _MOST_DISTINCT_VALUES)
+    values = torch.randn(count, generator=generator, device="cpu").to(leaf.dtype).to(device)
+    return values.repeat(-(-leaf.numel() // max(count, 1)))[: leaf.numel()].view(leaf.shape)
+
+
+def made_on(device: str, problem: Problem, dims: Dims, dtype: torch.dtype) -> tuple[list[Any], Any]:
+    """The leaves of the maker's arguments, from its own draws, and their structure."""
+    home = "meta" if device == "meta" else "cpu"
+    with making_tensors(home):
+        leaves, structure = flattened(problem.make(dims, dtype, home))
+    generator = torch.Generator().manual_seed(0)
+    return [_with_data(each, device, generator) for each in leaves], structure
 
 
 def made_with(fill: Fill, problem: Problem, dims: Dims, dtype: torch.dtype, seed: int) -> list[Any]:

@@ -60,6 +60,8 @@ def _leaf_names(reference: Any, made: Any) -> list[str]:
 def _is_same(one: Any, other: Any) -> bool:
     if not isinstance(one, torch.Tensor):
         return not isinstance(one, int | float) or one == other
+    if one.is_meta:
+        return True
     if one.shape != other.shape:
         raise InputError(
             "the shape of an input depends on the values that inputs draws; make that size a parameter"
@@ -125,7 +127,7 @@ def inputs_of(
             Input(
                 plain_name(names[at], {*taken, *_RESERVED_FOR_INPUTS, *(each.name for each in inputs)}),
                 slot,
-                is_derived=not (is_as_drawn and is_free),
+                is_derived=not (is_as_drawn and is_free) and not (is_tensor and leaf.is_meta),
                 is_positive=bool(own_draws)
                 and all(drawn[each][0] is not Distribution.NORMAL for each in own_draws),
                 requires_grad=is_tensor and leaf.requires_grad,

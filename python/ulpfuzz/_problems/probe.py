@@ -4,7 +4,7 @@ import functools
 import math
 import traceback
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -12,8 +12,8 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._noise.op_kinds import Kind, facts_of, terms_of
-from .portable.flat import flattened
-from .portable.problem import Dims, Problem, making_tensors
+from .draws import made_on
+from .portable.problem import Dims, Problem
 from .portable.results import parameters_of, tensors_by_name
 
 Shape = tuple[int, ...]
@@ -27,12 +27,15 @@ class Step:
     name: str
     elements: int
     products: int
+    is_random: bool
 
 
 @dataclass(frozen=True)
 class Seen:
     shapes: dict[str, Shape]  # of the leaves by their numbers, the outputs by their names, and ".PARAMETER"
     steps: tuple[Step, ...]
+    dtypes: dict[str, torch.dtype] = field(default_factory=dict)  # of the outputs
+    written: tuple[int, ...] = ()  # the leaves that the reference updates in place
 
     def work(self) -> int:
         """Roughly, in multiply-adds."""
@@ -54,9 +57,10 @@ class _Counting(TorchDispatchMode):
             if "attention" in facts.name:
                 products = 2 * args[0].numel() * args[1].shape[-2]
                 read = max(read, products // args[0].shape[-1])
-            self.steps.append(
-                Step(facts.name, max(first.numel(), read if facts.kind is Kind.SUM else 0), products)
-            )
+            elements = max(first.numel(), read if facts.kind is Kind.SUM else 0)
+            # A fused attention is marked as random even with no dropout.
+            is_random = facts.is_random and "attention" not in facts.name
+            self.steps.append(Step(facts.name, elements, products, is_random))
         return result
 
 
@@ -80,18 +84,12 @@ class Probe:
         self._cached = functools.lru_cache(_PROBES_KEPT)(self._call)
 
     def _call(self, dims: tuple[tuple[str, int], ...]) -> Seen | Exception:
-        sizes, home = dict(dims), "meta" if self.device == "meta" else "cpu"
+        sizes = dict(dims)
         try:
-            with making_tensors(home):
-                leaves, structure = flattened(self.problem.make(sizes, self.dtype, home))
-            leaves = [
-                each.detach().to(self.device) if isinstance(each, torch.Tensor) else each for each in leaves
-            ]
-            shapes = {
-                str(number): tuple(each.shape)
-                for number, each in enumerate(leaves)
-                if isinstance(each, torch.Tensor)
-            }
+            leaves, structure = made_on(self.device, self.problem, sizes, self.dtype)
+            tensors = {number: each for number, each in enumerate(leaves) if isinstance(each, torch.Tensor)}
+            shapes = {str(number): tuple(each.shape) for number, each in tensors.items()}
+            versions = {number: each._version for number, each in tensors.items() if not each.is_inference()}
             reference = self.problem.reference(sizes, self.dtype, self.device)
             args, kwargs = pytree.tree_unflatten(leaves, structure)
             saved = [each.clone() for each in buffers_of(reference)]
@@ -106,7 +104,12 @@ class Probe:
         shapes |= {f".{name}": tuple(each.shape) for name, each in parameters_of(reference).items()}
         if any(math.prod(each) == 0 for each in shapes.values()):
             return ValueError("a tensor is empty")
-        return Seen(shapes, tuple(counting.steps))
+        return Seen(
+            shapes,
+            tuple(counting.steps),
+            {name: each.dtype for name, each in outputs.items()},
+            tuple(number for number, version in versions.items() if tensors[number]._version != version),
+        )
 
     def attempt(self, dims: Dims) -> Seen | Exception:
         return self._cached(tuple((name, dims[name]) for name in self.problem.dims))
@@ -115,6 +118,12 @@ class Probe:
         """None if the maker or the reference does not take these sizes."""
         seen = self.attempt(dims)
         return seen if isinstance(seen, Seen) else None
+
+
+def probes_of(problem: Problem, dtype: torch.dtype, device: str) -> list[Probe]:
+    """In the order in which to try them."""
+    devices = ["meta", "cpu", *([device] if device != "cpu" and torch.cuda.is_available() else [])]
+    return [Probe(problem, dtype, each) for each in devices]
 
 
 def buffers_of(function: Any) -> list[torch.Tensor]:

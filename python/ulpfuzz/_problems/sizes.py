@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import torch
-
-from .portable.problem import Dims, Problem
+from .portable.problem import Dims
 from .probe import Probe, Seen
 
 _SMALLEST_CAP = 8
@@ -31,6 +29,11 @@ class Sizes:
 
     def size_of(self, variable: Variable) -> int:
         return self.small[variable.dims[0]]
+
+    def at_small(self) -> Seen:
+        seen = self.probe.at(self.small)
+        assert seen is not None
+        return seen
 
     def seen(self, *changes: tuple[Variable, int]) -> Seen | None:
         """None too if the tensors are then others, or have other ranks."""
@@ -72,14 +75,14 @@ def _small_sizes(probes: list[Probe], usual: Dims, pinned: set[str]) -> tuple[Pr
     return probe, small
 
 
-def _variable(sizes: Sizes, dims: list[str], on_cpu: Probe) -> Variable | None:
+def _variable(sizes: Sizes, dims: list[str], with_data: Probe) -> Variable | None:
     variable, size = Variable(dims), sizes.small[dims[0]]
 
     def takes(other: int) -> bool:
         seen = sizes.seen((variable, other))
         # With no data, PyTorch lets through some sizes that it otherwise refuses.
         if seen and sizes.probe.device == "meta" and seen.work() < _MOST_WORK_OF_A_REAL_PROBE:
-            return bool(on_cpu.at(sizes.moved((variable, other))) or not on_cpu.at(sizes.small))
+            return bool(with_data.at(sizes.moved((variable, other))) or not with_data.at(sizes.small))
         return seen is not None
 
     steps = (each for each in range(1, size + 1) if size % each == 0)
@@ -95,21 +98,21 @@ def _variable(sizes: Sizes, dims: list[str], on_cpu: Probe) -> Variable | None:
     return Variable(dims, step, taken * step)
 
 
-def find_sizes(problem: Problem, dtype: torch.dtype, device: str, pinned: set[str]) -> Sizes:
+def find_sizes(probes: list[Probe], pinned: set[str]) -> Sizes:
     """Adds to `pinned` the dims that cannot vary."""
-    devices = ["meta", "cpu", *([device] if device != "cpu" and torch.cuda.is_available() else [])]
-    probes = [Probe(problem, dtype, each) for each in devices]
+    problem = probes[0].problem
+    with_data = next(each for each in probes if each.device != "meta")
     while True:
         sizes = Sizes(*_small_sizes(probes, problem.dims, pinned))
         stuck = []
         for name in (each for each in problem.dims if each not in pinned):
-            if variable := _variable(sizes, [name], probes[1]):
+            if variable := _variable(sizes, [name], with_data):
                 sizes.variables.append(variable)
             else:
                 stuck.append(name)
         for size in dict.fromkeys(problem.dims[name] for name in stuck):
             alike = [name for name in stuck if problem.dims[name] == size]
-            if len(alike) > 1 and (variable := _variable(sizes, alike, probes[1])):
+            if len(alike) > 1 and (variable := _variable(sizes, alike, with_data)):
                 sizes.variables.append(variable)
                 stuck = [name for name in stuck if name not in alike]
         pinned.update(stuck)

@@ -27,6 +27,7 @@ from .portable.flat import FlatFunction, Misfit
 from .portable.kernelbench import KernelBenchProblem
 from .portable.problem import DeclaredProblem, Problem
 from .probe import Probe, Seen
+from .stated import StatedAnalysis
 
 _MOST_RECOMPILATIONS = 1 << 20
 _PORTABLE = "ulpfuzz_problems"  # the name of that package in a repro
@@ -88,9 +89,11 @@ class ProblemTarget(FunctionTarget):
         # A probe with no data takes some sizes that the reference refuses, so this one is asked
         # before a kernel is blamed for an exception.
         probe = op.sizes.probe
-        self._real_probe = Probe(op.problem, probe.dtype, declared.device) if probe.device == "meta" else None
+        has_no_data = probe.device == "meta" or op.stated is not None
+        self._real_probe = Probe(op.problem, probe.dtype, declared.device) if has_no_data else None
         # A probe that computes nothing and has no loops is quick enough for the generator.
-        self.has_supports |= op.sizes.probe.device == "meta" and not op.definition["has_loops"]
+        self._has_quick_probe = op.stated is not None or (has_no_data and not op.definition["has_loops"])
+        self.has_supports |= self._has_quick_probe
 
     def _is_at_own_shape(self, call: Call) -> bool:
         return all(call.dims[each["name"]] == each["size"] for each in self.problem_op.definition["dims"])
@@ -98,7 +101,8 @@ class ProblemTarget(FunctionTarget):
     def _require_shapes(self, call: Call, probe: Probe | None = None) -> None:
         """The kernel is not blamed for sizes that the reference does not take, or that its op has wrong."""
         op = self.problem_op
-        seen = (probe or op.sizes.probe).attempt({own: call.dims[name] for name, own in op.plan.dims.items()})
+        probe = probe or op.stated or op.sizes.probe
+        seen = probe.attempt({own: call.dims[name] for name, own in op.plan.dims.items()})
         if not isinstance(seen, Seen):
             raise Unsupported(
                 f"the reference does not take these sizes: {describe_exception(seen, self.declaration.file)}"
@@ -111,7 +115,7 @@ class ProblemTarget(FunctionTarget):
 
     def check_support(self, call: Call) -> None:
         super().check_support(call)
-        if self.problem_op.sizes.probe.device == "meta" and not self.problem_op.definition["has_loops"]:
+        if self._has_quick_probe:
             self._require_shapes(call)
 
     def prepare(self, call: Call, contract: _native.ContractStruct) -> None:
@@ -174,7 +178,12 @@ def _targets(
     if not dtypes:
         raise InputError("it needs a dtype")
     with blaming(str(file or declared.file)):
-        analysis = Analysis(problem, dtypes, declared.device, plain_name(op_name, ()))
+        settings = dtypes, declared.device, plain_name(op_name, ())
+        analysis = (
+            StatedAnalysis(problem, *settings)
+            if isinstance(problem, DefinitionProblem)
+            else Analysis(problem, *settings)
+        )
         ops = {name: analysis.forward()}
         for each in declared.overwrites:
             require_among("input to overwrite", each, [*ops[name].plan.slots, "grad_out"])

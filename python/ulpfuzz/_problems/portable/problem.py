@@ -41,6 +41,12 @@ def making_tensors(device: str, seed: int = 0) -> Iterator[None]:
         yield
 
 
+def any_values(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    """For a maker to return in place of `randn`. It has no data, so a huge input costs nothing to make."""
+    with torch._C.DisableTorchFunction():
+        return torch.empty(shape, dtype=dtype, device="meta")
+
+
 class Problem(ABC):
     dims: dict[str, int]  # at the sizes that the kernel was written for
     is_for_one_shape = False
