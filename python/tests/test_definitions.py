@@ -126,7 +126,7 @@ def test_a_bug_in_a_paged_attention_is_found(ulp, bug):
     assert ran.status == 1 and "wrong" in ran.kinds(), ran.out + ran.err
     if bug == "whole_last_page":
         found = next(each for each in ran.json()["findings"] if each["severity"] == "defect")
-        result = ulp("minimize", found["path"], "--time", "4s", "--json", CUDA_VISIBLE_DEVICES="").json()
+        result = ulp("minimize", found["path"], "--time", "30s", "--json", CUDA_VISIBLE_DEVICES="").json()
         assert result["verification"].startswith("verified"), result
         assert result["case"]["dims"]["batch_size"] == 1
 

@@ -61,6 +61,8 @@ class _Counting(TorchDispatchMode):
             # A fused attention is marked as random even with no dropout.
             is_random = facts.is_random and "attention" not in facts.name
             self.steps.append(Step(facts.name, elements, products, is_random))
+        elif facts.name == "_local_scalar_dense":  # `item` may be all that a loop does for an empty sequence
+            self.steps.append(Step(facts.name, 1, 0, False))
         return result
 
 
