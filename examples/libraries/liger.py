@@ -49,6 +49,7 @@ def rope_reference(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:
 
 
 # It works in place, both ways. A token's heads must fit one Triton block.
+# A search finds that 0.8.5 is wrong for a batch of single tokens, where it trusts the stride of that axis.
 @ulpfuzz.target(
     reference=rope_reference,
     inputs=rope_inputs,

@@ -22,6 +22,14 @@ thread_local std::byte latest_output_poison{};
 
 bool is_one_at_a_time(const Target& target) { return (target.abi.flags & ULPFUZZ_ONE_AT_A_TIME) != 0; }
 
+// Lanes that run side by side would wait for each other's holds. Their targets launch within microseconds, so
+// few of a search's cases lose their poison. But a check or a replay has only a few runs.
+bool should_hold(const Target& target) {
+  constexpr Index kRunsAlwaysHeld = 256;
+  thread_local Index runs = 0;
+  return is_one_at_a_time(target) || ++runs <= kRunsAlwaysHeld;
+}
+
 // A target may leave another rounding or flush-to-zero on, and the reference must not inherit it.
 void restore_float_mode() { std::fesetenv(FE_DFL_ENV); }
 
@@ -208,9 +216,7 @@ TargetCall::Queued TargetCall::run(const std::vector<std::byte*>& addresses, std
   Queued queued;
   latest_output_poison = poison.output;
   in_target(Watchdog::Stage::run, [&] {
-    // Lanes that run side by side would wait for each other's holds. Their targets launch soon enough.
-    std::shared_ptr<void> hold =
-        is_one_at_a_time(target_) && !std::getenv("NOHOLD") ? queue_->hold() : nullptr;
+    std::shared_ptr<void> hold = should_hold(target_) ? queue_->hold() : nullptr;
     queue_->fill_shared_memory(poison.shared);
     queue_->take_launches();
     const std::optional<std::string> unawaited = queue_->unawaited_work_of([&] {

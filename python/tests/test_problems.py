@@ -70,6 +70,21 @@ def test_shapes_and_limits_are_inferred(ulp):
     assert (ran.status, ran.json()["unsupported"]) == (0, 0), ran.out + ran.err
 
 
+@pytest.mark.parametrize(("cols", "block"), [(512, 128), (64, 128), (4096, 1024)])
+def test_a_count_of_blocks_follows_its_dim(ulp, cols, block):
+    source = f"""
+    def inputs(cols={cols}):
+        return torch.randn(cols), torch.randn((cols + {block - 1}) // {block})
+
+    def scaled(x, scales):
+        return x * scales.repeat_interleave({block})[: len(x)]
+
+    ulpfuzz.target(reference=scaled, inputs=inputs)(scaled)
+    """
+    ran = ulp("list", ulp.write("blocks.py", source, TORCH))
+    assert f"scales[((cols+{block - 1})/{block})]" in ran.out, ran.out + ran.err
+
+
 def test_an_honest_kernel_and_its_backward_pass_have_no_defect(ulp):
     ran = ulp("fuzz", ulp.write("gated.py", GATED, TORCH) + "::honest", "--runs", 500, *SMALL, *SEARCH)
     assert ran.status == 0, ran.out + ran.err

@@ -102,6 +102,7 @@ class ProblemOp final : public Op {
         number_(number),
         on_cpu_(device == DeviceKind::cpu),
         is_for_one_shape_(definition.at("is_for_one_shape")),
+        runs_rows_alone_(definition.at("runs_rows_alone")),
         nanoseconds_(monomials_from(definition.at("nanoseconds"))),
         bytes_(monomials_from(definition.at("bytes"))) {
     for (const Json& names : definition.at("signatures")) {
@@ -116,7 +117,7 @@ class ProblemOp final : public Op {
   // Whole numbers are exact only while they fit the reference's dtypes, so long sums need sparse data.
   bool sums_exactly() const override { return false; }
 
-  bool rows_are_independent(const Case& /*test_case*/) const override { return !is_for_one_shape_; }
+  bool rows_are_independent(const Case& /*test_case*/) const override { return runs_rows_alone_; }
 
   bool is_promised(const Case& test_case) const override {
     return !is_for_one_shape_ || std::ranges::equal(test_case.dims, schema().dims, {}, &Setting<Index>::value,
@@ -230,6 +231,7 @@ class ProblemOp final : public Op {
   Index number_;
   bool on_cpu_;
   bool is_for_one_shape_;
+  bool runs_rows_alone_;
   std::vector<Monomial> nanoseconds_;  // their sum counts
   std::vector<Monomial> bytes_;        // and of these the largest
   std::vector<std::vector<DType>> signatures_;

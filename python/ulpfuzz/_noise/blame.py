@@ -17,7 +17,7 @@ def blaming(file: str) -> Iterator[None]:
     except RandomReference as error:
         raise InputError(
             f"the reference is random, as it calls {error}; "
-            "turn dropout off, or pass the noise in as an input"
+            "pass the random numbers in as an input, or turn a dropout off"
         ) from None
     except (InputError, MemoryError, torch.OutOfMemoryError):
         raise

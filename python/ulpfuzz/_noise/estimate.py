@@ -110,13 +110,13 @@ class Estimate:
                 elif reach is not Reach.NAIVE:
                     self._answers[number].add(result)
 
-    def _count_suspects(self, errors: list[torch.Tensor], reaches: tuple[Reach, ...]) -> list[int]:
-        return [
-            self._spreads[number].count_suspects(each, reaches, self.with_hazards)
-            if number in self._spreads
-            else int((~self._answers[number].are_right(each)).sum())
-            for number, each in enumerate(errors)
-        ]
+    def _suspects_in(self, number: int, errors: torch.Tensor) -> int:
+        if number in self._spreads:
+            return self._spreads[number].count_suspects(errors, _HONEST, self.with_hazards)
+        return int((~self._answers[number].are_right(errors)).sum())
+
+    def _count_suspects(self, errors: list[torch.Tensor]) -> int:
+        return sum(self._suspects_in(*each) for each in enumerate(errors))
 
     def _errors_of(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """A discrete result stays as it is."""
@@ -132,20 +132,26 @@ class Estimate:
         return self._verdict[1]
 
     def _passes(self, errors: list[torch.Tensor]) -> bool:
+        open_outputs = dict(enumerate(errors))
         for count in _USUAL_RUNS:
             if count >= self._runs[Reach.USUAL]:
                 self._run_until(Reach.USUAL, count)
-                if not any(self._count_suspects(errors, _HONEST)):
+                failing = {
+                    number: each for number, each in open_outputs.items() if self._suspects_in(number, each)
+                }
+                if not failing:
                     return True
+                # For hazards the core judges every output by the latest runs, so all must pass at once.
+                open_outputs = open_outputs if self.with_hazards else failing
         least = _LEAST_FAR_RUNS_FOR_JUMPS if self._notes.may_jump else 0
-        before, left = math.inf, sum(self._count_suspects(errors, _HONEST))
+        before, left = math.inf, self._count_suspects(errors)
         while left > 0 and self._runs[Reach.FAR] < _MOST_FAR_RUNS:
             # Each run finds only some of the jumps, so they go on while they explain more.
             may_explain_more = left < 0.9 * before or (least > 0 and left < _MOST_FAR_RUNS)
             if self._runs[Reach.FAR] >= max(least, _FAR_RUNS_AT_ONCE) and not may_explain_more:
                 break
             self._run_until(Reach.FAR, self._runs[Reach.FAR] + _FAR_RUNS_AT_ONCE)
-            before, left = left, sum(self._count_suspects(errors, _HONEST))
+            before, left = left, self._count_suspects(errors)
         return left == 0
 
     def expected(self, results: Sequence[torch.Tensor]) -> list[Expected]:

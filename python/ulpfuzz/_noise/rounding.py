@@ -242,7 +242,9 @@ class Rounding(Observer):
             # A backward pass may work them out again from a rounded logsumexp, as flash attention's does.
             largest = self._largest_scores(values, call.args[0], call.args[1])
             error = _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator)
-            values.mul_(largest.mul_(_WIDTH_OF_A_ROUNDING * error * self._gain).exp_())
+            shifts = largest.mul_(_WIDTH_OF_A_ROUNDING * error)
+            # Once a score may be off by 1, even the order of the weights is open.
+            values.mul_((shifts * self._gain).exp_().masked_fill_(shifts > 1, math.inf))
         elif values is call.results[0][0] and (means := _scaled_means(call)) is not None:
             # Equal elements are moved alike and cancel their mean exactly, but a kernel rounds that mean.
             error = self._error_of_sums + _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator)
@@ -258,12 +260,16 @@ class Rounding(Observer):
 
     def _sizes_of_terms(self, gradient: torch.Tensor, probabilities: torch.Tensor, dim: int) -> torch.Tensor:
         """The 2-norm of the terms of each row's sum, as attention's backward pass has them."""
-        sizes = (gradient * probabilities).nan_to_num_(0, 0, 0).square_().sum(dim, keepdim=True)
+        sizes = (
+            torch.linalg.vector_norm(gradient * probabilities, dim=dim, keepdim=True)
+            .nan_to_num_(0, 0)
+            .square_()
+        )
         for left, right in self._latest_factors if dim in (-1, gradient.dim() - 1) else ():
             if (left.shape[0] * left.shape[1], right.shape[2]) == (sizes.numel(), gradient.shape[-1]):
                 output = probabilities.reshape(*left.shape[:2], -1) @ right.nan_to_num(0, 0, 0).mT
                 sizes += output.mul_(left.nan_to_num(0, 0, 0)).square_().sum(-1).view_as(sizes)
-        return sizes.sqrt_()
+        return sizes.sqrt_()  # type: ignore[no-any-return]
 
     def _add_cancellation(self, call: WideCall, values: torch.Tensor) -> None:
         operands = [each for each, _ in call.operands if each.shape == values.shape]

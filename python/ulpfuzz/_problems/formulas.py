@@ -15,8 +15,11 @@ from .sizes import Sizes, Variable
 Axis = tuple[str, int]  # a tensor's key in Seen.shapes, and a number
 
 _FIRST_STEPS = (1, 2, 3, 13, 38)
-_LARGEST_DIVISOR = 64
-_FURTHEST_STEP = 3 * _LARGEST_DIVISOR
+_LARGEST_STRIDE = 64
+_BLOCK_SIZES = (128, 256, 512, 1024)
+
+# Past two of the usual blocks, whose count looks like a constant at small sizes.
+_FAR_SIZE = 300
 
 
 class NoFormula(Exception):
@@ -49,8 +52,10 @@ class _Term:
 
 def _terms() -> Iterator[_Term]:
     yield from (_Term(), _Term(power=2), _Term(power=-1))
-    for divisor in range(2, _LARGEST_DIVISOR + 1):
+    for divisor in range(2, _LARGEST_STRIDE + 1):
         yield from (_Term(shift, divisor) for shift in range(divisor))
+    for divisor in _BLOCK_SIZES:
+        yield from (_Term(0, divisor), _Term(divisor - 1, divisor))
 
 
 def _line(term: _Term, samples: Mapping[int, int]) -> Callable[[int], Fraction] | None:
@@ -89,16 +94,19 @@ class Formulas:
 
         for size in (small, *(small + variable.step * each for each in _FIRST_STEPS)):
             sample(size)
+        own = self._sizes.probe.problem.dims[variable.dims[0]]
+        for size in (own, small + variable.step * max((_FAR_SIZE - small) // variable.step, 0)):
+            sample(size)
         for size in (2 * small, small // 2, small // 4) if len(samples) < 3 else ():
             sample(max(size, 1))
         if len(set(samples.values())) == 1:
             return None
         key = id(variable), tuple(samples.items())
-        further = [small + variable.step * each for each in range(_FURTHEST_STEP)]
         for term in _terms() if key not in self._fitted else ():
             if (line := _line(term, samples)) is None:
                 continue
             # Few samples fit many quotients, so each is also tried on both sides of two of its steps.
+            further = [small + variable.step * each for each in range(3 * term.divisor)]
             edges = [pair for pair in itertools.pairwise(further) if line(pair[0]) != line(pair[1])][:2]
             for size in itertools.chain(*edges) if term.divisor > 1 else ():
                 sample(size)

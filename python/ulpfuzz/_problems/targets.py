@@ -25,7 +25,7 @@ from .operands import plain_name
 from .portable.definition import DefinitionProblem
 from .portable.flat import FlatFunction, Misfit
 from .portable.kernelbench import KernelBenchProblem
-from .portable.problem import DeclaredProblem, Problem
+from .portable.problem import DeclaredProblem, Problem, uncompiled
 from .probe import Probe, Seen
 from .stated import StatedAnalysis
 
@@ -57,7 +57,12 @@ class ProblemTarget(FunctionTarget):
     ) -> None:
         """`file` is the one that --reference named."""
         self.problem_op, self.reference_file, self._is_for_one_shape = op, file, is_for_one_shape
-        schema = _schema_of({**op.definition, "is_for_one_shape": is_for_one_shape})
+        # A row alone would double the compiling of each shape, for a hazard that nothing was promised about.
+        compiles_each_shape = uncompiled(declared.function) is not None and declared.contract is None
+        runs_rows_alone = not is_for_one_shape and not compiles_each_shape
+        schema = _schema_of(
+            {**op.definition, "is_for_one_shape": is_for_one_shape, "runs_rows_alone": runs_rows_alone}
+        )
         function = FlatFunction(op.problem, op.plan, declared.device)
         inputs = [each.name for each in schema.operands.values() if each.is_read]
         function.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
