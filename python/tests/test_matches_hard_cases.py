@@ -136,6 +136,27 @@ def test_one_nan_excuses_no_other_element_of_an_elementwise_op():
     separates(torch.exp, scaled(torch.exp, torch.nan), torch.exp, x)
 
 
+def test_logits_that_round_to_a_tie_share_their_gradient():
+    def reference(x, weight):
+        return F.cross_entropy((x @ weight.T).float(), torch.zeros(len(x), dtype=torch.long))
+
+    x, weight = (8e4 + 5e3 * torch.randn(4, 80)).bfloat16(), (17 + 0.5 * torch.randn(300, 80)).bfloat16()
+    weight[0] = 1  # so that the loss is stable
+    separates(reference, scaled(reference, 0, 2), reference, x, weight.requires_grad_())
+
+
+def test_the_usual_slope_of_a_tanh_gelu_is_only_a_hazard():
+    def kernel(x, gradient):
+        tanh = (0.7978845608 * (x + 0.044715 * x**3)).tanh()
+        return gradient * ((1 + tanh) / 2 + x / 2 * (1 - tanh * tanh) * 0.7978845608 * (1 + 0.134145 * x * x))
+
+    def reference(x, gradient):
+        return torch.ops.aten.gelu_backward(gradient, x, approximate="tanh")
+
+    gradient = torch.randn(300, 300) * 2 ** (30 * torch.rand(300, 300))
+    separates(kernel, scaled(kernel, 0, 1.01, 2), reference, 3 * torch.randn(300, 300), gradient)
+
+
 def connectionist_loss(x):
     return F.ctc_loss(x.log_softmax(2), torch.ones(3, 4, dtype=torch.long), [20] * 3, [4] * 3)
 

@@ -1,4 +1,4 @@
-"""Bugs of quantised and serving kernels are found blind, on the GPU if there is one. The right kernels pass."""
+"""Bugs of quantised and serving kernels are found blind, on the GPU if there is one."""
 
 from pathlib import Path
 
@@ -88,7 +88,10 @@ def top_k(bug, x):
 
 declare("top_k", lambda rows=8, cols=64: torch.randn(rows, cols), top_k, "lost_candidate")
 """
-BUGS = ["neighbours_scale", "scales_past_the_tail", "swapped_nibbles", "lost_zero_point", "wraps", "i16_accumulator", "dropped_token", "wrong_page", "lost_candidate"]
+BUGS = [
+    *("neighbours_scale", "scales_past_the_tail", "swapped_nibbles", "lost_zero_point", "wraps"),
+    *("i16_accumulator", "dropped_token", "wrong_page", "lost_candidate"),
+]
 RIGHT = ["dequantise", "int4_matmul", "to_int8", "int8_dot", "dispatch", "gather_pages", "top_k"]
 
 

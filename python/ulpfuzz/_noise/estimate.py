@@ -82,7 +82,7 @@ class Estimate:
         return sum(self._runs.values())
 
     def rounding(self, reach: Reach, number: int) -> Rounding:
-        return Rounding(self.arithmetic, reach, reach.value * _MOST_FAR_RUNS + number, self._notes.is_exact)
+        return Rounding(self.arithmetic, reach, number, self._notes.is_exact)
 
     def _run(self, observer: Observer) -> list[torch.Tensor] | None:
         """None if the changed values led the reference to fail, or to give other shapes."""

@@ -24,6 +24,7 @@ _ROOM_FOR_A_SHARED_ERROR = 3
 
 # Far enough beyond honest errors to cross every jump that they can cross.
 AMPLIFICATION = 4
+_FAR_RUNS_FOR_A_ROUNDED_ONE = 4
 
 # A chain of n additions whose errors all point one way loses up to n / 2 roundoffs. This is its deviation.
 _BIAS_FOR_EACH_TERM = 1 / 6
@@ -32,6 +33,8 @@ _FEWEST_TERMS_WITH_A_BIAS = 256
 
 # A longer reduction is summed in parts by any honest kernel. In one chain it would lose whole percents.
 _LONGEST_CHAIN_OF_A_REDUCTION = 1 << 16
+
+_LARGEST_UNSATURATED = 10
 
 
 class Reach(enum.Enum):
@@ -71,13 +74,15 @@ def _scaled_means(call: WideCall) -> torch.Tensor | None:
 
 
 class Rounding(Observer):
-    def __init__(self, arithmetic: Arithmetic, reach: Reach, seed: int, is_exact: bool) -> None:
-        """If `is_exact`, the data are whole numbers that no 16-bit rounding would change."""
+    def __init__(self, arithmetic: Arithmetic, reach: Reach, number: int, is_exact: bool) -> None:
+        """`number` is that of the run. If `is_exact`, the data are whole numbers that 16 bits hold."""
         self._arithmetic = arithmetic
         self._reach = reach
-        self._random = random.Random(seed)
+        self._random = random.Random(f"{reach.name} {number}")
         self._least_bits = arithmetic.accumulator if is_exact else 0
-        self._gain = 1 if reach is Reach.USUAL else AMPLIFICATION
+        # Real rounding makes near values equal, which no noise does, and a softmax or a maximum then shares.
+        self._really_rounds = reach is Reach.FAR and number % _FAR_RUNS_FOR_A_ROUNDED_ONE == 1
+        self._gain = 1 if reach is Reach.USUAL else (number > 1) / 2 if self._really_rounds else AMPLIFICATION
         self._error_of_sums = 0.0  # this and the next are of the op that is running
         self._bias = 0.0
         # The gradient of attention's weights is one of two products that come before that of its softmax.
@@ -279,11 +284,16 @@ class Rounding(Observer):
         size = operands[0].abs() if is_gradient else torch.ones_like(values)
         if call.facts.name in ("gelu", "silu", "mish"):
             size = operands[0].abs()  # x times a factor that cancels
+        elif call.facts.name in ("gelu_backward", "silu_backward", "mish_backward"):
+            # Its slope has a polynomial of x times such a factor, until that factor is exactly 0.
+            size *= 1 + operands[-1].abs().clamp(max=_LARGEST_UNSATURATED).square()
         error = _ROUNDINGS_OF_AN_OP * roundoff(self._arithmetic.accumulator) * self._gain
         values.addcmul_(size.nan_to_num(0, 0, 0), self._uniform(values), value=error)
 
     def _keep_in_range(self, values: torch.Tensor, dtype: torch.dtype) -> None:
         """Overflows and underflows as `dtype` does. GPUs often flush f32, but never f16."""
+        if self._really_rounds:
+            values.copy_(values.to(dtype))
         limits, sizes = torch.finfo(dtype), values.abs()
         spacing = limits.tiny * limits.eps if dtype == torch.float16 else limits.tiny
         is_subnormal = (sizes < limits.tiny) & (sizes > 0)

@@ -135,17 +135,20 @@ class Spread:
             min=_geometric_mean(sampled * (_sample_of_rows(self.truth) > _HIGHEST_MASK))
         ).clamp_(min=(self._sizes * share))
 
+    def _has_jumped(self, usual: torch.Tensor) -> torch.Tensor:
+        return self._largest[Reach.FAR] > usual * (
+            _DEVIATIONS_OF_A_JUMP * AMPLIFICATION / _TYPICAL_IN_DEVIATIONS
+        )
+
     def typical(self, reaches: tuple[Reach, ...]) -> torch.Tensor:
         """Infinite where a run has overflowed."""
         typical = usual = self._usual_typical()
         for reach in (each for each in reaches if each in self._largest):
             typical = torch.maximum(typical, self._deviation(reach, _TYPICAL_IN_DEVIATIONS))
             if reach is Reach.FAR:
-                largest = self._largest[reach]
-                has_jumped = largest > usual * (
-                    _DEVIATIONS_OF_A_JUMP * AMPLIFICATION / _TYPICAL_IN_DEVIATIONS
+                typical = torch.maximum(
+                    typical, torch.where(self._has_jumped(usual), self._largest[reach], 0)
                 )
-                typical = torch.maximum(typical, torch.where(has_jumped, largest, 0))
         return typical
 
     def errors_of(self, got: torch.Tensor) -> torch.Tensor:
@@ -172,7 +175,10 @@ class Spread:
         )
         limit = math.hypot(_DEVIATIONS_IN_A_GAIN * spread, self._least_gain_limit)
         if abs(gain) > limit:
-            noise = float(_finite(_sample(self._usual_typical()) * self._weights).abs_().sum())
+            usual = self._usual_typical()
+            if Reach.FAR in self._largest:
+                gain = self._gain_of(errors.masked_fill(self._has_jumped(usual), 0))
+            noise = float(_finite(_sample(usual) * self._weights).abs_().sum())
             limit = max(limit, _SHARE_OF_NOISE_IN_A_GAIN * noise / _TYPICAL_IN_DEVIATIONS)
         return (gain, limit) if abs(gain) > limit else None
 
