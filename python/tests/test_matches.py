@@ -280,9 +280,10 @@ def test_a_mask_excuses_nothing(lowest):
             ulpfuzz.assert_matches(lambda *x, by=factor: reference(*x) * by, reference, *inputs)
 
 
-def test_a_nan_that_some_result_depends_on_may_spread_in_a_tile():
+@pytest.mark.parametrize("extreme", [torch.nan, torch.inf, -torch.inf])
+def test_an_extreme_term_of_a_sum_may_spread_in_a_tile(extreme):
     x, lower = normal(20, 80), torch.ones(20, 20).tril()
-    x[-1, 0] = torch.inf
+    x[-1, 0] = extreme
     ulpfuzz.assert_matches(lambda x: lower @ x, lambda x: x.cumsum(0), x)
     for factor in (0, 2):
         with pytest.raises(AssertionError):

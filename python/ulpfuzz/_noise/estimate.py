@@ -162,11 +162,11 @@ class Estimate:
             return expected
         errors = self._errors_of(results)
         self._run_until(Reach.NAIVE, _NAIVE_RUNS if self._spreads else 0)
-        dependent, reads_extremes = self._depending_on_extremes()
+        dependent, sums_extremes = self._depending_on_extremes()
         for number, (each, is_excused) in enumerate(zip(expected, dependent, strict=True)):
             if number in self._spreads:
                 is_excused |= self._allow_naive(each, self._spreads[number], errors[number])
-                if reads_extremes and self._notes.has_sums:
+                if sums_extremes:
                     # A kernel that sums in tiles lets a NaN reach neighbours that do not depend on it.
                     is_excused |= ~as_real(results[number]).isfinite()
             each.is_excused = is_excused
@@ -194,7 +194,7 @@ class Estimate:
         return with_naive.isinf()
 
     def _depending_on_extremes(self) -> tuple[list[torch.Tensor], bool]:
-        """The elements that do, and whether any depends on one that is neither tiny nor a mask."""
+        """The elements that do, and whether one is a term of a sum."""
         marking = ExtremesAsNan(self.arithmetic)
         results = self._run(marking)
         if results is None:
@@ -202,7 +202,7 @@ class Estimate:
                 torch.full_like(each, marking.has_extremes, dtype=torch.bool) for each in self.truths
             ], False
         dependent = [~torch.isclose(*pair, 2.0**-30, 0) for pair in zip(results, self.truths, strict=True)]
-        return dependent, marking.has_extremes and any(each.isnan().any() for each in results)
+        return dependent, marking.sums_extremes
 
     def measure(self) -> None:
         """Makes a few runs without a kernel's results, for `is_undecided`."""

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from .arithmetic import Arithmetic
+from .op_kinds import Kind
 from .wide import Observer, WideCall, mapped
 
 # Stands for every huge negative number. No arithmetic on other inputs comes near it, even after some scaling.
@@ -14,6 +15,7 @@ _LEAST_SIZE_OF_A_MASK = 2.0**800
 
 # -Inf behaves alike in every dtype, so it excuses only the results that change when it becomes this.
 _FOR_MINUS_INFINITY = -(2.0**700)
+_LEAST_SIZE_OF_MINUS_INFINITY = 2.0**600
 
 
 class ExtremesAsNan(Observer):
@@ -27,6 +29,7 @@ class ExtremesAsNan(Observer):
         self._largest = 2.0 ** (256 if arithmetic.accumulator > 23 else 32)
         self._has_masks = False
         self.has_extremes = False
+        self.sums_extremes = False  # other than as masks
 
     def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
         is_infinite, is_huge = values.isneginf(), ~(values <= self._largest)
@@ -39,6 +42,17 @@ class ExtremesAsNan(Observer):
 
     def before(self, call: WideCall) -> None:
         facts = call.facts
+        # The first argument of these is added to a product, as a mask is to scores.
+        first = int(facts.name in ("addmm", "baddbmm"))
+        if self.has_extremes and facts.kind in (Kind.PRODUCT, Kind.SUM):
+            self.sums_extremes |= any(
+                bool(
+                    (
+                        each.isnan() if facts.takes_masks else ~(each.abs() < _LEAST_SIZE_OF_MINUS_INFINITY)
+                    ).any()
+                )
+                for each, _ in call.operands[first:]
+            )
         widths = [each.shape[-1] for each, _ in call.operands if each.dim() > 0]
         only_scales = facts.name in ("mul", "div") and sum(each > 1 for each in widths) == 1  # whole rows
         if not self._has_masks or facts.takes_masks or only_scales:
@@ -51,7 +65,5 @@ class ExtremesAsNan(Observer):
             is_mask = (value.abs() > _LEAST_SIZE_OF_A_MASK) & value.isfinite()
             return (value.masked_fill_ if in_place else value.masked_fill)(is_mask, math.nan)
 
-        # The first argument of these is added to a product, as a mask is to scores.
-        first = int(facts.name in ("addmm", "baddbmm"))
         for at in range(first, len(call.args)):
             call.args[at] = mapped(lambda each, at=at: marked(each, at in written), call.args[at])  # type: ignore[misc]

@@ -18,7 +18,6 @@ _CHOICES_KEPT = 4
 class Notes(Observer):
     def __init__(self) -> None:
         self.may_jump = False
-        self.has_sums = False
         self.is_exact = True  # the inputs and all results are whole numbers that their dtypes hold
         self.choices: deque[Choice] = deque(maxlen=_CHOICES_KEPT)
         # The wide storages of whole numbers that were cast to float64, as a search has its integer results.
@@ -30,7 +29,6 @@ class Notes(Observer):
     def after(self, call: WideCall) -> None:
         facts = call.facts
         self.may_jump |= bool(call.discrete_results and call.operands) or facts.may_jump
-        self.has_sums |= facts.kind in (Kind.PRODUCT, Kind.SUM)
         self.is_exact &= facts.keeps_whole_numbers
         if choice := Choice.made_by(call):
             self.choices.append(choice)
