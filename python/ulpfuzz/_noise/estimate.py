@@ -10,8 +10,9 @@ import torch
 from .arithmetic import FRACTION_BITS, Arithmetic
 from .discrete import Answers
 from .extremes import ExtremesAsNan
+from .noise import Reach
 from .notes import Notes
-from .rounding import Reach, Rounding
+from .rounding import Rounding
 from .spread import Spread
 from .wide import Observer, WideMode
 

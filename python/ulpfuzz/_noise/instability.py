@@ -7,7 +7,7 @@ import torch
 
 from .._errors import InputError
 from .estimate import Estimate
-from .rounding import Reach
+from .noise import Reach
 from .wide import Observer, WideCall, WideMode
 
 _SAMPLED_ELEMENTS = 256

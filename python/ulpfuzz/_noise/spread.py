@@ -9,7 +9,7 @@ import math
 import torch
 
 from .arithmetic import FRACTION_BITS, roundoff
-from .rounding import AMPLIFICATION, Reach
+from .noise import AMPLIFICATION, Reach
 
 # Neighbouring elements may have an RMS error of this many deviations, and one alone three times that.
 _TYPICAL_IN_DEVIATIONS = 2.5
