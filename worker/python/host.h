@@ -15,8 +15,7 @@ typedef struct ulpfuzz_python_host {
   int32_t (*supports)(int64_t number, const ulpfuzz_call* call, ulpfuzz_message* why);
   int32_t (*prepare)(int64_t number, const ulpfuzz_call* call, ulpfuzz_contract* contract,
                      ulpfuzz_message* why);
-  int32_t (*run)(int64_t number, const ulpfuzz_call* call, void* watch, int32_t poison,
-                 ulpfuzz_message* why);
+  int32_t (*run)(int64_t number, const ulpfuzz_call* call, void* watch, int32_t poison, ulpfuzz_message* why);
 
   /* The reference of the op of that number, or its budget function. */
   int32_t (*evaluate)(int64_t number, const ulpfuzz_call* call, int32_t is_budget, ulpfuzz_message* why);
