@@ -157,6 +157,19 @@ def test_the_usual_slope_of_a_tanh_gelu_is_only_a_hazard():
     separates(kernel, scaled(kernel, 0, 1.01, 2), reference, 3 * torch.randn(300, 300), gradient)
 
 
+def test_the_gradient_of_a_certain_class_may_cancel_in_f32():
+    def kernel(gradient, logarithms):
+        wide = gradient.float()
+        return (wide - logarithms.float().exp() * wide.sum(1, keepdim=True)).bfloat16()
+
+    def reference(gradient, logarithms):
+        return torch.ops.aten._log_softmax_backward_data(gradient, logarithms, 1, torch.bfloat16)
+
+    gradient, logarithms = torch.randn(100, 8), torch.full((100, 8), -200.0)
+    gradient[:, 0], logarithms[:, 0] = 2.0**22, 0
+    separates(kernel, scaled(kernel, 0, 2), reference, gradient.bfloat16(), logarithms.bfloat16())
+
+
 def connectionist_loss(x):
     return F.ctc_loss(x.log_softmax(2), torch.ones(3, 4, dtype=torch.long), [20] * 3, [4] * 3)
 

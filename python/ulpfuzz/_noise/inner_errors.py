@@ -72,6 +72,12 @@ class InnerErrors:
             sizes = self._sizes_of_terms(gradient, probabilities, dim)
             error = _ROOM_FOR_A_SHARED_ERROR * self._error_of_storage
             values.addcmul_(probabilities, self._noise.factors(sizes, error).sub_(1).mul_(sizes))
+        elif name == "_log_softmax_backward_data":
+            # For a certain class, the sum of the row's gradients cancels that class's own.
+            gradient, logarithms, dim = call.args[:3]
+            sizes = torch.linalg.vector_norm(gradient, dim=dim, keepdim=True).nan_to_num_(0, 0)
+            errors = self._noise.factors(sizes, error_of_sums + self._error_of_an_op).sub_(1).mul_(sizes)
+            values.addcmul_(logarithms.exp(), errors)
         elif name == "_euclidean_dist":
             # It expands the square, whose terms then cancel for points that are near.
             left, right = (each.square().sum(-1, keepdim=True) for each in call.args[:2])
