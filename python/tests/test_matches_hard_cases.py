@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import ulpfuzz
+from ulpfuzz._noise.spread import Spread
 
 torch.set_num_threads(1)
 LOWEST = torch.finfo(torch.float32).min
@@ -168,6 +169,14 @@ def test_the_gradient_of_a_certain_class_may_cancel_in_f32():
     gradient, logarithms = torch.randn(100, 8), torch.full((100, 8), -200.0)
     gradient[:, 0], logarithms[:, 0] = 2.0**22, 0
     separates(kernel, scaled(kernel, 0, 2), reference, gradient.bfloat16(), logarithms.bfloat16())
+
+
+def test_a_group_is_judged_by_its_finite_elements_alone_as_in_the_core():
+    truth = torch.ones(64, dtype=torch.float64).masked_fill(torch.arange(64) >= 12, -torch.inf)
+    spread = Spread(truth, torch.float16, 10, None)
+    typical = spread.typical(())
+    counts = [spread.count_suspects(typical * share, (), with_hazards=True) for share in (0.5, 1.5)]
+    assert counts == [0, 1]
 
 
 def connectionist_loss(x):

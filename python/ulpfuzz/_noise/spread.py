@@ -65,6 +65,13 @@ def _usual_size(values: torch.Tensor) -> float:
     return float(sizes[sizes > 0].median().nan_to_num())
 
 
+def _norms_of_groups(values: torch.Tensor) -> torch.Tensor:
+    """The last group has what is left over, which may be nothing."""
+    whole = len(values) // _GROUP * _GROUP
+    parts = values[:whole].view(-1, _GROUP), values[None, whole:]
+    return torch.cat([torch.linalg.vector_norm(each, dim=1) for each in parts])
+
+
 def _geometric_mean(sizes: torch.Tensor) -> torch.Tensor:
     """Of those that are finite and not zero, along each row. A mean would follow the row's largest."""
     logs = sizes.log()
@@ -193,13 +200,18 @@ class Spread:
             typical.clamp_(
                 min=self._sizes.clamp(min=self.scale).mul_(share).clamp_(max=self.always_gross / limit)
             )
+        # The judge leaves out of a group the elements that have no typical error, or that are not finite.
+        is_member = (typical > 0) & typical.isfinite() & self.truth.isfinite() if with_hazards else None
         # NaN comes of 0 / 0, and of an infinite error where any passes.
         ratios = torch.div(errors, typical, out=typical).nan_to_num_(0, math.inf, math.inf).flatten()
-        whole = ratios.numel() // _GROUP * _GROUP
-        groups = torch.linalg.vector_norm(ratios[:whole].view(-1, _GROUP), dim=1) > math.sqrt(_GROUP)
-        rest = torch.linalg.vector_norm(ratios[whole:]) > math.sqrt(ratios.numel() - whole)
+        norms = _norms_of_groups(ratios)
+        if is_member is not None:
+            members = _norms_of_groups(is_member.to(ratios.dtype).flatten())
+        else:
+            members = torch.full_like(norms, math.sqrt(_GROUP))
+            members[-1] = math.sqrt(ratios.numel() % _GROUP)
         spikes = ratios.abs_().gt_(limit).sum()
-        return int(spikes + groups.sum() + rest) + (self.excess_gain(errors, reaches) is not None)
+        return int(spikes + (norms > members).sum()) + (self.excess_gain(errors, reaches) is not None)
 
     def decided_share(self, reaches: tuple[Reach, ...]) -> float:
         """Of the elements that are not zero, those for which a zero would fail. It is 1 if all are zero."""
