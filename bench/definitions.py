@@ -6,13 +6,12 @@ import contextlib
 import json
 import math
 import os
-import subprocess
-import sys
 import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from solutions import separates
 
 # The integers are doubled only where there are no other outputs.
 _DOUBLING = """
@@ -62,34 +61,10 @@ def constant_elements(definition: Path) -> int:
     )
 
 
-def verdict(definition: Path, folder: Path, suffix: str) -> str:
-    folder.mkdir(parents=True)
-    (folder / "solution.py").write_text(json.loads(definition.read_bytes())["reference"] + suffix)
-    ran = subprocess.run(
-        [sys.executable, "-m", "ulpfuzz", "check", "solution.py", "--reference", str(definition), "--json"],
-        cwd=folder,
-        env={**os.environ, "OMP_NUM_THREADS": "1"},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    (folder / "output.txt").write_text(ran.stdout + ran.stderr)
-    if ran.returncode not in (0, 1):
-        return f"status {ran.returncode} ({' '.join(ran.stderr.split())[-300:]})"
-    kinds = {each["kind"] for each in json.loads(ran.stdout)["findings"] if each["severity"] == "defect"}
-    return " and ".join(sorted(kinds)) or "passes"
-
-
 def measure(definition: Path, out: Path, memory: Memory) -> bool:
-    name = f"{definition.parent.name}/{definition.stem}"
+    reference = json.loads(definition.read_bytes())["reference"]
     with memory.holding(constant_elements(definition)):
-        start = time.monotonic()
-        right = verdict(definition, out / name / "itself", "")
-        wrong = verdict(definition, out / name / "doubled", _DOUBLING) if right == "passes" else "not run"
-    is_met = right == "passes" and "wrong" in wrong.split(" and ")
-    seen = "met" if is_met else f"MISSED: itself: {right}; doubled: {wrong}"
-    print(f"{name}: {seen}, in {time.monotonic() - start:.0f} s", flush=True)
-    return is_met
+        return separates(definition, reference, reference + _DOUBLING, out, ["check"])
 
 
 def main() -> None:

@@ -2,16 +2,13 @@
 """Checks that each KernelBench problem passes as its own solution, and fails when its output is 1% off."""
 
 import argparse
-import json
 import os
 import runpy
-import subprocess
-import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
+from solutions import name_of, separates
 
 from ulpfuzz._problems.targets import solution_targets
 
@@ -34,26 +31,8 @@ def reduced_dims(problem: Path) -> str:
     )
 
 
-def verdict(problem: Path, folder: Path, factor: float, command: list[str]) -> str:
-    folder.mkdir(parents=True)
-    (folder / "solution.py").write_text(problem.read_text() + _SOLUTION.format(factor=factor))
-    ran = subprocess.run(
-        [sys.executable, "-m", "ulpfuzz", *command, "solution.py", "--reference", str(problem), "--json"],
-        cwd=folder,
-        env={**os.environ, "OMP_NUM_THREADS": "1"},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if ran.returncode > 1:
-        return f"status {ran.returncode} ({ran.stderr.strip()[-300:]})"
-    kinds = {each["kind"] for each in json.loads(ran.stdout)["findings"] if each["severity"] == "defect"}
-    return " and ".join(sorted(kinds)) or "passes"
-
-
 def measure(problem: Path, arguments: argparse.Namespace) -> bool:
     torch.set_num_threads(1)
-    name, start = f"{problem.parent.name}/{problem.stem}", time.monotonic()
     command = ["check"]
     if not arguments.full_size:
         try:
@@ -67,14 +46,11 @@ def measure(problem: Path, arguments: argparse.Namespace) -> bool:
                 arguments.seed,
             ]
         except Exception as error:
-            print(f"{name}: MISSED: {error}", flush=True)
+            print(f"{name_of(problem)}: MISSED: {error}", flush=True)
             return False
         command += ["--lanes", "1", "--minimize-share", "0", "--giant-share", "0", "--stop-at-defect"]
-    right, wrong = (verdict(problem, arguments.out / name / str(each), each, command) for each in (1, 1.01))
-    is_met = right == "passes" and "wrong" in wrong.split(" and ")
-    seen = "met" if is_met else f"MISSED: itself: {right}; 1% off: {wrong}"
-    print(f"{name}: {seen}, in {time.monotonic() - start:.0f} s", flush=True)
-    return is_met
+    right, wrong = (problem.read_text() + _SOLUTION.format(factor=each) for each in (1, 1.01))
+    return separates(problem, right, wrong, arguments.out, command)
 
 
 def main() -> None:

@@ -34,7 +34,7 @@ _EXACT = _names("""
     scalar_tensor scatter select_backward sgn sign slice_backward sort stack threshold threshold_backward
     topk tril triu trunc where zero zeros zeros_like
 """)
-_ALLOCATIONS = _names("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
+ALLOCATIONS = _names("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
 _POINTWISE = _names(
     "arange linspace elu gelu hardsigmoid hardswish leaky_relu log_sigmoid_forward mish polar"
 )
@@ -98,7 +98,7 @@ def _kind(op: Any, name: str) -> Kind:
         return Kind.COMPOSITE
     if op.is_view or name in _VIEWS or torch.Tag.inplace_view in op.tags:
         return Kind.VIEW
-    if name in _EXACT or name in _ALLOCATIONS:
+    if name in _EXACT or name in ALLOCATIONS:
         return Kind.EXACT
     if name in _PRODUCTS:
         return Kind.PRODUCT
@@ -124,7 +124,7 @@ def facts_of(op: Any) -> OpFacts:
         tuple((at, each.name) for at, each in arguments if each.alias_info and each.alias_info.is_write),
         next((at for at, each in arguments if each.name == "dim"), None),
         is_random=torch.Tag.nondeterministic_seeded in op.tags,
-        allocates=name in _ALLOCATIONS,
+        allocates=name in ALLOCATIONS,
         keeps_whole_numbers=kind in (Kind.EXACT, Kind.PRODUCT) or name in _WHOLE_ON_WHOLE_NUMBERS,
         may_jump=name in _STEPS
         or "upsample_nearest" in name

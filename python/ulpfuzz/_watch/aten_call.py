@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
+from .._noise.op_kinds import ALLOCATIONS, facts_of
 from .tensors import NonFinite, Tensor, no_dispatch, strided_clone, tensors_in, worst_nonfinite
 
-_ALLOCATIONS = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
 _BOOKKEEPING = {
-    *_ALLOCATIONS,
+    *ALLOCATIONS,
     *("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk", "_local_scalar_dense"),
     *("resize_", "resize_as_", "set_", "record_stream", "is_pinned", "_pin_memory", "is_same_size"),
 }
@@ -38,7 +38,7 @@ def computes_nothing(function: Any) -> bool:
 
 
 def only_allocates(function: Any) -> bool:
-    return isinstance(function, torch._ops.OpOverload) and _short_name(function) in _ALLOCATIONS
+    return isinstance(function, torch._ops.OpOverload) and facts_of(function).allocates
 
 
 class AtenCall:
