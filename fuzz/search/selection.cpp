@@ -47,9 +47,18 @@ void select_matching(const std::string& pattern, Selection& selection) {
 }
 
 void require_cases(const Harness& harness) {
-  Case usual = harness.default_case();
-  harness.op().complete(usual);
-  harness.validate(usual);
+  Case test_case = harness.default_case();
+  harness.op().complete(test_case);
+  harness.op().validate(test_case);
+  try {
+    harness.validate(test_case);
+  } catch (const InputError&) {
+    // The usual case is too large, and smaller ones may not be.
+    for (auto& dim : test_case.dims) dim.value = 1;
+    harness.limits().snap_dims(test_case);
+    harness.op().repair(test_case);
+    harness.validate(test_case);
+  }
   for (int size = 0; size < kSizeClasses; ++size) {
     if (has_cases(harness, static_cast<SizeClass>(size))) return;
   }
