@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "reference/judge/nearest_contract.hpp"
 
 #include <fmt/core.h>
@@ -51,6 +53,12 @@ std::vector<Concession> concessions(const Contract& declared, DType input, DType
 
 bool is_defect(const Violation& violation) { return violation.severity == Severity::defect; }
 
+// TF32, the coarsest arithmetic that is conceded, errs some thousand times as much as f32.
+bool is_beyond_any_rounding(const WorstElement& worst) {
+  return std::fabs(worst.got - worst.expected) > std::fabs(worst.expected) / 2 &&
+         worst.error_ulp > 0x1p12 * worst.spike_ulp;
+}
+
 }  // namespace
 
 void name_nearest_contract(const Op& op, const Case& test_case, const Contract& declared,
@@ -71,6 +79,10 @@ void name_nearest_contract(const Tiling& tiling, const Contract& declared, const
   for (const Concession& concession :
        concessions(declared, test_case.operands.front().dtype, test_case.operands[operand].dtype,
                    op.access(test_case, operand), first->kind)) {
+    // An estimate costs many runs of the reference for each contract.
+    if (concession.symptom != "flushing" && op.budget_source() != BudgetSource::proven &&
+        is_beyond_any_rounding(first->worst.value()))
+      continue;
     // An estimate lets input rounding explain any small error, even in an op that has no products to sum.
     if (concession.symptom == "tf32" && op.budget_source() != BudgetSource::proven &&
         !op.axis_with(0, DimRole::reduction))

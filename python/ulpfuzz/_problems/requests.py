@@ -24,9 +24,6 @@ _HOST = TorchArrays(torch, "cpu")
 # A failure on a GPU is confirmed with the reference on the CPU, unless that has more elements and products.
 _MOST_WORK_TO_CONFIRM = 1 << 32
 
-# TF32, the widest that the core tries in place of f32, errs this many times as much.
-_TIMES_THE_TYPICAL = 1 << 13
-
 
 def _views(listed: Mapping[str, Any]) -> dict[str, torch.Tensor]:
     operands = (
@@ -100,17 +97,6 @@ class _Failed:
     results: list[torch.Tensor]
     expected: list[Expected]
 
-    def is_beyond_any_contract(self) -> bool:
-        """Whether an element is off by as much as its size, so that no other arithmetic is worth its runs."""
-        for got, each in zip(self.results, self.expected, strict=True):
-            errors = (got.to(each.truth.device).double() - each.truth).abs()
-            is_far_off = (
-                errors > each.truth.abs().clamp(min=each.scale) / 2 + _TIMES_THE_TYPICAL * each.typical
-            )
-            if (is_far_off if each.is_excused is None else is_far_off & ~each.is_excused).any():
-                return True
-        return False
-
 
 _failed: list[_Failed] = []
 
@@ -175,8 +161,7 @@ def _expected(target: ProblemTarget, request: dict[str, Any]) -> list[Expected]:
     arithmetic = Arithmetic.declared(Contract(**request["contract"]), inputs)
     key = target.name, str(request["case"]), arithmetic
     for each in _failed:
-        is_same_call = each.key[:2] == key[:2] and all(map(_is_same_bits, each.results, results))
-        if is_same_call and (each.key == key or each.is_beyond_any_contract()):
+        if each.key == key and all(map(_is_same_bits, each.results, results)):
             return each.expected
     _failed[:] = [each for each in _failed if each.key[:2] == key[:2]][-1:]
     estimate = _estimate(target.reference, target, inputs, dims, arithmetic)
