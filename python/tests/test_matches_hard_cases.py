@@ -196,3 +196,63 @@ def connectionist_loss(x):
 )
 def test_pytorchs_own_op_passes(reference, shape):
     separates(reference, scaled(reference, 0, 1.01, 2), reference, torch.randn(shape))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_gradient_that_ties_move_about_keeps_its_total(dtype):
+    def largest(x, by=1):
+        x = x.view_as(x)
+        x.register_hook(lambda gradient: gradient * by)
+        return x.amax(-1)
+
+    x = torch.rand(32, 4096, dtype=dtype, requires_grad=True)
+    wrong = [lambda x, by=factor: largest(x, by) for factor in (0, 2)]
+    separates(lambda x: x.max(-1).values, wrong, lambda x: x.amax(-1), x)
+
+
+def test_a_row_that_is_all_masked_may_not_be_nan_if_the_reference_defines_it():
+    def naive(q, k, v, mask):
+        return (q @ k.mT / 4 + mask).softmax(-1) @ v
+
+    def guarded(q, k, v, mask):
+        return naive(q, k, v, mask).nan_to_num()
+
+    mask = torch.zeros(20, 20).masked_fill(torch.arange(20)[:, None] > 15, -torch.inf)
+    separates(guarded, [naive], F.scaled_dot_product_attention, *torch.randn(3, 2, 20, 16), mask)
+
+
+def test_garbage_that_is_summed_and_then_masked_excuses_no_nan():
+    def reference(q, k, used):
+        return (q @ k.T).masked_fill(~used, -torch.inf).softmax(-1)
+
+    def adds_the_mask(q, k, used):
+        return (q @ k.T + torch.where(used, 0, -torch.inf)).softmax(-1)
+
+    used = torch.arange(30) < 20
+    k = torch.randn(30, 8).masked_fill(~used[:, None], torch.nan)
+    separates(reference, [adds_the_mask], reference, torch.randn(4, 8), k, used)
+
+
+def test_a_reference_that_fails_once_rounded_is_blamed_for_that():
+    def reference(x):
+        if (x.double() * 256).frac().any():
+            raise ValueError("not on the grid")
+        return x / 3
+
+    x = torch.randint(1, 200, (100,)) / 256
+    with pytest.raises(
+        ulpfuzz.InputError, match=r"too unstable.*rounded, it raises ValueError: not on the grid"
+    ):
+        ulpfuzz.assert_matches(lambda x: x / 2, reference, x)
+
+
+@pytest.mark.parametrize("part", [lambda each: each[:, -5:].flip(-1), lambda each: each[:, :5]])
+def test_any_of_equal_elements_may_be_chosen_by_a_part_of_a_sort(part):
+    def reference(x):
+        return part(x.argsort())
+
+    def mirrored(x):
+        return x.shape[1] - 1 - reference(x.flip(-1))
+
+    x = torch.randint(4, (16, 500)).float()
+    separates(mirrored, [lambda x: reference(-x), lambda x: reference(x) * 0], reference, x)

@@ -1,5 +1,6 @@
 """Results that are whole numbers or quantised codes: they have no error, but may have several answers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -38,14 +39,25 @@ class Choice:
         source, moved = source.movedim(dim, -1), indices.movedim(dim, -1).clone()
         return Choice(source, moved, source.gather(-1, moved), indices.shape, dim)
 
+    def parts_like(self, result: torch.Tensor) -> "Iterator[Choice]":
+        """Its first and its last few indices, in either order, as a top-k is taken from a sort."""
+        length = self.indices.shape[-1]
+        count, left_over = divmod(result.numel() * length, max(self.indices.numel(), 1))
+        if left_over or not 0 < count <= length:
+            return
+        shape = torch.Size([*self.shape[: self.dim], count, *self.shape[self.dim + 1 :]])
+        for start in dict.fromkeys((0, length - count)):
+            indices, chosen = self.indices.narrow(-1, start, count), self.chosen.narrow(-1, start, count)
+            yield Choice(self.source, indices, chosen, shape, self.dim)
+            yield Choice(self.source, indices.flip(-1), chosen.flip(-1), shape, self.dim)
+
     def _with_axis_last(self, result: torch.Tensor) -> torch.Tensor:
         return result.reshape(self.shape).movedim(self.dim, -1)
 
     def is_behind(self, result: torch.Tensor) -> bool:
         """Whether the result is these indices, and the source has not been overwritten since."""
         return (
-            result.numel() == self.indices.numel()
-            and result.device == self.indices.device
+            result.device == self.indices.device
             and bool((self._with_axis_last(result) == self.indices).all())
             and bool((self.source.gather(-1, self.indices) == self.chosen).all())
         )
@@ -71,7 +83,8 @@ class Answers:
 
     def __init__(self, truth: torch.Tensor, choices: list[Choice]) -> None:
         self.truth = truth
-        self._choice = next((each for each in reversed(choices) if each.is_behind(truth)), None)
+        parts = (part for each in reversed(choices) for part in each.parts_like(truth))
+        self._choice = next((each for each in parts if each.is_behind(truth)), None)
         self._low = self._high = self._measured(truth)
 
     def _measured(self, result: torch.Tensor) -> torch.Tensor:

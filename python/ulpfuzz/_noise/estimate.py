@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
+from .._errors import InputError
 from .arithmetic import FRACTION_BITS, Arithmetic
 from .discrete import Answers
 from .extremes import ExtremesAsNan
@@ -25,6 +26,7 @@ _FAR_RUNS_AT_ONCE = 4
 _LEAST_FAR_RUNS_FOR_JUMPS = 12
 _MOST_FAR_RUNS = 64
 _NAIVE_RUNS = 4
+_TRIES_FOR_A_RUN = 4
 
 _LEAST_DECIDED = 0.1
 
@@ -42,6 +44,14 @@ class Expected:
     is_excused: torch.Tensor | None = None  # the elements that depend on an extreme input
     always_gross: float = math.inf  # an error that is gross whatever the size of its element
     gain: float | None = None  # the relative error that all elements share, if that is too much
+
+
+@dataclass
+class _Verdict:
+    """On the latest results. The errors are kept only if they fail."""
+
+    results: list[torch.Tensor]
+    errors: list[torch.Tensor] | None
 
 
 def as_real(tensor: torch.Tensor) -> torch.Tensor:
@@ -75,8 +85,10 @@ class Estimate:
                 before = as_real(result) if result.untyped_storage() in mode.written_outside else None
                 self._spreads[number] = Spread(truth, dtype, arithmetic.stored, before)
         self._notes.choices.clear()
-        self._verdict: tuple[list[torch.Tensor], bool] | None = None  # for the latest results
+        self._verdict: _Verdict | None = None
         self._runs = dict.fromkeys(Reach, 0)
+        self._failed_runs = dict.fromkeys(Reach, 0)
+        self._failure = ""  # what the reference did in the latest of those
 
     @property
     def runs(self) -> int:
@@ -96,15 +108,18 @@ class Estimate:
         except (IndexError, ValueError, AssertionError, OverflowError, RuntimeError) as error:
             if "allocate memory" in str(error):
                 raise
+            self._failure = f"raises {type(error).__name__}: {error}"
             return None
         if [tuple(each.shape) for each in results] != self.shapes:
+            self._failure = "gives a result of another shape"
             return None
         return [as_real(mode.wide(each)).double() for each in results]
 
     def _run_until(self, reach: Reach, count: int) -> None:
-        while self._runs[reach] < count:
-            results = self._run(self.rounding(reach, self._runs[reach]))
-            self._runs[reach] += 1
+        """Gives up on a reference that most runs lead to fail."""
+        while self._runs[reach] < count and self._failed_runs[reach] < _TRIES_FOR_A_RUN * count:
+            results = self._run(self.rounding(reach, self._runs[reach] + self._failed_runs[reach]))
+            (self._failed_runs if results is None else self._runs)[reach] += 1
             for number, result in enumerate(results or ()):
                 if number in self._spreads:
                     self._spreads[number].add(result, reach)
@@ -128,9 +143,13 @@ class Estimate:
 
     def passes(self, results: Sequence[torch.Tensor]) -> bool:
         """True if rounding explains all of the kernel's results. If not, `expected` has the last word."""
-        if self._verdict is None or any(map(operator.is_not, results, self._verdict[0])):
-            self._verdict = list(results), self._passes(self._errors_of(results))
-        return self._verdict[1]
+        return self._failing_errors(results) is None
+
+    def _failing_errors(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor] | None:
+        if self._verdict is None or any(map(operator.is_not, results, self._verdict.results)):
+            errors = self._errors_of(results)
+            self._verdict = _Verdict(list(results), None if self._passes(errors) else errors)
+        return self._verdict.errors
 
     def _passes(self, errors: list[torch.Tensor]) -> bool:
         open_outputs = dict(enumerate(errors))
@@ -144,33 +163,35 @@ class Estimate:
                     return True
                 # For hazards the core judges every output by the latest runs, so all must pass at once.
                 open_outputs = open_outputs if self.with_hazards else failing
+        if self._runs[Reach.USUAL] < _USUAL_RUNS[-1]:
+            raise InputError(
+                f"the reference is too unstable to judge by: once its values are rounded, it {self._failure}"
+            )
         least = _LEAST_FAR_RUNS_FOR_JUMPS if self._notes.may_jump else 0
         before, left = math.inf, self._count_suspects(errors)
-        while left > 0 and self._runs[Reach.FAR] < _MOST_FAR_RUNS:
+        for count in range(self._runs[Reach.FAR], _MOST_FAR_RUNS, _FAR_RUNS_AT_ONCE):
             # Each run finds only some of the jumps, so they go on while they explain more.
             may_explain_more = left < 0.9 * before or (least > 0 and left < _MOST_FAR_RUNS)
-            if self._runs[Reach.FAR] >= max(least, _FAR_RUNS_AT_ONCE) and not may_explain_more:
+            if left == 0 or (count >= max(least, _FAR_RUNS_AT_ONCE) and not may_explain_more):
                 break
-            self._run_until(Reach.FAR, self._runs[Reach.FAR] + _FAR_RUNS_AT_ONCE)
+            self._run_until(Reach.FAR, count + _FAR_RUNS_AT_ONCE)
             before, left = left, self._count_suspects(errors)
         return left == 0
 
     def expected(self, results: Sequence[torch.Tensor]) -> list[Expected]:
         """For the kernel's results, which have the shapes of the reference's."""
-        has_passed = self.passes(results)
+        errors = self._failing_errors(results)
         expected = [self._honest(number, as_real(each)) for number, each in enumerate(results)]
-        if has_passed:
+        if errors is None:
             return expected
-        errors = self._errors_of(results)
         self._run_until(Reach.NAIVE, _NAIVE_RUNS if self._spreads else 0)
-        dependent, sums_extremes = self._depending_on_extremes()
-        for number, (each, is_excused) in enumerate(zip(expected, dependent, strict=True)):
+        marking = ExtremesAsNan(self.arithmetic)
+        marked = self._run(marking)
+        for number, each in enumerate(expected):
+            got = as_real(results[number])
+            each.is_excused = marking.excused(got, self.truths[number], marked[number] if marked else None)
             if number in self._spreads:
-                is_excused |= self._allow_naive(each, self._spreads[number], errors[number])
-                if sums_extremes:
-                    # A kernel that sums in tiles lets a NaN reach neighbours that do not depend on it.
-                    is_excused |= ~as_real(results[number]).isfinite()
-            each.is_excused = is_excused
+                each.is_excused |= self._allow_naive(each, self._spreads[number], errors[number])
         return expected
 
     def _honest(self, number: int, got: torch.Tensor) -> Expected:
@@ -193,17 +214,6 @@ class Estimate:
             bound = expected.truth.abs().nan_to_num(0, 0, 0).clamp(min=spread.scale) * (limit / 2)
             expected.typical = torch.where(with_naive.isinf(), with_naive, with_naive.minimum(bound))
         return with_naive.isinf()
-
-    def _depending_on_extremes(self) -> tuple[list[torch.Tensor], bool]:
-        """The elements that do, and whether one is a term of a sum."""
-        marking = ExtremesAsNan(self.arithmetic)
-        results = self._run(marking)
-        if results is None:
-            return [
-                torch.full_like(each, marking.has_extremes, dtype=torch.bool) for each in self.truths
-            ], False
-        dependent = [~torch.isclose(*pair, 2.0**-30, 0) for pair in zip(results, self.truths, strict=True)]
-        return dependent, marking.sums_extremes
 
     def measure(self) -> None:
         """Makes a few runs without a kernel's results, for `is_undecided`."""

@@ -28,24 +28,27 @@ class ExtremesAsNan(Observer):
     def __init__(self, arithmetic: Arithmetic) -> None:
         self._largest = 2.0 ** (256 if arithmetic.accumulator > 23 else 32)
         self._has_masks = False
-        self.has_extremes = False
-        self.sums_extremes = False  # other than as masks
+        self._has_extremes = False
+        self._has_tiny = False
+        self._sums_extremes = False  # other than as masks
 
     def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
         is_infinite, is_huge = values.isneginf(), ~(values <= self._largest)
         is_mask = (values < -self._largest) & ~is_infinite
-        values.masked_fill_(values.abs() < self._largest**-2 * 16, 0)
+        is_tiny = (values.abs() < self._largest**-2 * 16) & (values != 0)
+        self._has_tiny |= bool(is_tiny.any())
+        values.masked_fill_(is_tiny, 0)
         values.masked_fill_(is_huge, math.nan).masked_fill_(is_mask, _MASK)
         values.masked_fill_(is_infinite, _FOR_MINUS_INFINITY)
         self._has_masks |= bool(is_mask.any())
-        self.has_extremes |= bool((is_mask | is_huge | is_infinite).any())
+        self._has_extremes |= bool((is_mask | is_huge | is_infinite).any())
 
     def before(self, call: WideCall) -> None:
         facts = call.facts
         # The first argument of these is added to a product, as a mask is to scores.
         first = int(facts.name in ("addmm", "baddbmm"))
-        if self.has_extremes and facts.kind in (Kind.PRODUCT, Kind.SUM):
-            self.sums_extremes |= any(
+        if self._has_extremes and facts.kind in (Kind.PRODUCT, Kind.SUM):
+            self._sums_extremes |= any(
                 bool(
                     (
                         each.isnan() if facts.takes_masks else ~(each.abs() < _LEAST_SIZE_OF_MINUS_INFINITY)
@@ -67,3 +70,17 @@ class ExtremesAsNan(Observer):
 
         for at in range(first, len(call.args)):
             call.args[at] = mapped(lambda each, at=at: marked(each, at in written), call.args[at])  # type: ignore[misc]
+
+    def excused(self, got: torch.Tensor, truth: torch.Tensor, marked: torch.Tensor | None) -> torch.Tensor:
+        """Where an error of one output is only a hazard. `marked` is what this run gave, if anything."""
+        if marked is None:
+            return torch.full_like(truth, self._has_extremes, dtype=torch.bool)
+        depends = ~torch.isclose(marked, truth, 2.0**-30, 0)
+        is_lost = ~got.to(truth.device, torch.float64).isfinite()
+        if self._sums_extremes and depends.any():
+            # A kernel that sums in tiles lets a NaN reach neighbours that do not depend on it.
+            return depends | is_lost
+        if not self._has_tiny:
+            # Conventions give a row that is all masked zeros or equal weights. Neither is a NaN.
+            depends &= ~(is_lost & truth.isfinite() & marked.isfinite())
+        return depends

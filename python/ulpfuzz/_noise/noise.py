@@ -15,6 +15,9 @@ ROUNDINGS_OF_AN_OP = 2
 AMPLIFICATION = 4
 _FAR_RUNS_FOR_A_ROUNDED_ONE = 4
 
+# Kernels break a tie for the first or the last element, which chance may never choose among many.
+_SLOPES_OF_FAR_RUNS = {6: -1, 7: 1}
+
 
 class Reach(enum.Enum):
     USUAL = enum.auto()
@@ -29,9 +32,19 @@ class Noise:
         self.random = random.Random(f"{reach.name} {number}")
         # Real rounding makes near values equal, which no noise does, and a softmax or a maximum then shares.
         self.really_rounds = reach is Reach.FAR and number % _FAR_RUNS_FOR_A_ROUNDED_ONE == 1
+        self._slope = _SLOPES_OF_FAR_RUNS.get(number, 0) if reach is Reach.FAR else 0
         self.gain: float = 1 if reach is Reach.USUAL else AMPLIFICATION
         if self.really_rounds:
             self.gain = 0 if number == 1 else 0.5
+
+    def for_input(self, values: torch.Tensor) -> torch.Tensor:
+        """Numbers from -1 to 1 for a flat storage, which tell its equal values apart."""
+        if self._slope == 0:
+            return self.uniform(values)
+        ramp = torch.linspace(
+            -self._slope, self._slope, len(values), dtype=values.dtype, device=values.device
+        )
+        return ramp.mul_(values.sign().nan_to_num_(0))
 
     def uniform(self, like: torch.Tensor) -> torch.Tensor:
         """Independent numbers from -1 to 1, which leave the user's generator alone."""

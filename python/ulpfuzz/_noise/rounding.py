@@ -61,7 +61,7 @@ class Rounding(Observer):
             values.mul_(self._noise.factors(values, error))
         else:
             values.mul_(
-                self._noise.uniform(values).mul_(WIDTH_OF_A_ROUNDING * error * self._noise.gain).add_(1)
+                self._noise.for_input(values).mul_(WIDTH_OF_A_ROUNDING * error * self._noise.gain).add_(1)
             )
             self._keep_in_range(values, dtype)
 

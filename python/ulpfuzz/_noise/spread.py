@@ -31,6 +31,10 @@ _LEAST_GAIN_LIMIT = 2.0**-11
 # Where a formula cancels, the roundings of nearly equal terms point one way, and do not average out.
 _SHARE_OF_NOISE_IN_A_GAIN = 1 / 3
 
+# Ties move a gradient between elements, so each may be anything, but the sum of their sizes stays.
+_LEAST_LIMIT_OF_A_TOTAL = 1 / 4
+_CHANGES_IN_A_TOTAL = 3
+
 # An optimiser's step may be tiny beside its parameter, and is what the kernel is for.
 _GROSS_SHARE_OF_AN_UPDATE = 2.0**-5
 
@@ -107,6 +111,8 @@ class Spread:
         self._runs = dict.fromkeys(Reach, 0)
         self._largest: dict[Reach, torch.Tensor] = {}
         self._gains: dict[Reach, list[float]] = {reach: [] for reach in Reach}
+        self._total = float(self._sizes.sum())
+        self._changes_of_total = dict.fromkeys(Reach, 0.0)  # the largest
 
     def _errors(self, result: torch.Tensor) -> torch.Tensor:
         """With their signs, and infinite in place of NaN."""
@@ -118,9 +124,16 @@ class Spread:
         errors = self._errors(result)
         self._gains[reach].append(self._gain_of(errors))
         self._runs[reach] += 1
+        change = abs(self._change_of_total(result)) if self._is_finite else math.inf
+        self._changes_of_total[reach] = max(self._changes_of_total[reach], change)
         if reach is not Reach.USUAL:
             self._largest[reach] = torch.maximum(errors.abs_(), self._largest.get(reach, errors))
         self._norms[reach] = self._norms[reach].hypot_(errors) if reach in self._norms else errors.abs_()
+
+    def _change_of_total(self, result: torch.Tensor) -> float:
+        """Relative, and infinite if there is none to speak of."""
+        total = float(torch.linalg.vector_norm(result, 1))
+        return total / self._total - 1 if 0 < self._total < math.inf and math.isfinite(total) else math.inf
 
     def _gain_of(self, errors: torch.Tensor) -> float:
         """The relative error that all elements share. None counts for more than a usual one."""
@@ -187,7 +200,16 @@ class Spread:
                 gain = self._gain_of(errors.masked_fill(self._has_jumped(usual), 0))
             noise = float(_finite(_sample(usual) * self._weights).abs_().sum())
             limit = max(limit, _SHARE_OF_NOISE_IN_A_GAIN * noise / _TYPICAL_IN_DEVIATIONS)
-        return (gain, limit) if abs(gain) > limit else None
+        if abs(gain) > limit:
+            return gain, limit
+        return self._excess_total(errors, reaches) if limit > _LEAST_LIMIT_OF_A_TOTAL / 4 else None
+
+    def _excess_total(self, errors: torch.Tensor, reaches: tuple[Reach, ...]) -> tuple[float, float] | None:
+        change = self._change_of_total(self.truth + errors)
+        limit = _LEAST_LIMIT_OF_A_TOTAL + _CHANGES_IN_A_TOTAL * max(
+            self._changes_of_total[each] for each in reaches
+        )
+        return (change, limit) if limit < abs(change) < math.inf else None
 
     def count_suspects(self, errors: torch.Tensor, reaches: tuple[Reach, ...], with_hazards: bool) -> int:
         """The elements and groups that the judge might fail. If there is none, it would pass them all."""
