@@ -256,3 +256,13 @@ def test_any_of_equal_elements_may_be_chosen_by_a_part_of_a_sort(part):
 
     x = torch.randint(4, (16, 500)).float()
     separates(mirrored, [lambda x: reference(-x), lambda x: reference(x) * 0], reference, x)
+
+
+def test_a_product_of_two_infinite_inputs_is_only_a_hazard():
+    def reference(x, y, z):
+        return x * y * z.exp()
+
+    x = torch.randn(100).masked_fill(torch.arange(100) < 5, -torch.inf)
+    z = torch.randn(100).masked_fill(torch.arange(100) < 5, -200)
+    assert reference(x, x, z).isnan().any()
+    separates(reference, scaled(reference, 0, 2), reference, x, x.clone(), z)

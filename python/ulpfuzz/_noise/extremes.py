@@ -76,6 +76,8 @@ class ExtremesAsNan(Observer):
         if marked is None:
             return torch.full_like(truth, self._has_extremes, dtype=torch.bool)
         depends = ~torch.isclose(marked, truth, 2.0**-30, 0)
+        if self._has_extremes:
+            depends |= truth.isinf()  # the stand-ins for -Inf overflow in a product, and then look unchanged
         is_lost = ~got.to(truth.device, torch.float64).isfinite()
         if self._sums_extremes and depends.any():
             # A kernel that sums in tiles lets a NaN reach neighbours that do not depend on it.
