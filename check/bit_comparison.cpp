@@ -58,7 +58,7 @@ class Differences {
     first_ = {.at = at,
               .got = got,
               .expected = other,
-              .error_ulp = std::fabs(got - other) / ulp_at(format_of(left.dtype), other)};
+              .error_ulp = std::fabs(got - other) / Spacing::of(left.dtype).at(other)};
   }
 
   std::optional<Violation> describe(const Op& op, int operand) const {
@@ -71,7 +71,7 @@ class Differences {
  private:
   bool is_bad(DType dtype, std::uint64_t one, std::uint64_t other) const {
     if (look_ == Look::for_differences)
-      return !format_of(dtype).is_nan(one) || !format_of(dtype).is_nan(other);
+      return !is_nan(dtype, one) || !is_nan(dtype, other) || !format_of(dtype).has_nan();
     return one == repeated(kNanPoison.output, dtype) && other == repeated(kFinitePoison.output, dtype);
   }
 
@@ -113,11 +113,12 @@ std::uint64_t hash_outputs(const Op& op, const Case& test_case, const Tensors& t
   std::atomic<std::uint64_t> total = 0;
   for (int operand = 0; operand < op.operand_count(); ++operand) {
     if (!is_written(op.access(test_case, operand))) continue;
-    const Format format = format_of(tensors[operand].dtype);
+    const DType dtype = tensors[operand].dtype;
+    const Format format = format_of(dtype);
     parallel_for(tensors[operand].size(), kTileElements, [&](Index first, Index count) {
       std::uint64_t hash = mix(static_cast<std::uint64_t>(first + operand));
       for (const std::uint64_t bits : bits_of(tensors[operand], first, count)) {
-        hash = mix(hash ^ (format.is_nan(bits) ? format.quiet_nan_bits() : bits));
+        hash = mix(hash ^ (is_nan(dtype, bits) && format.has_nan() ? format.quiet_nan_bits() : bits));
       }
       total += hash;
     });

@@ -108,6 +108,13 @@ class CaseCheck {
     const TileReader outputs = runs_.outputs(result);
     const std::unique_ptr<Screen> screen = screen_for(resources_.screening, harness_, runs_, result,
                                                       resources_.context, resources_.screen_memory);
+    if (const auto format = runs_.contract().input_format;
+        format && is_quantized(*format) && !harness_.op().judges_quantizing()) {
+      throw InputError(
+          fmt::format("misuse: a kernel that quantises to {} is judged by a PyTorch reference, and not as op "
+                      "{}; declare it with reference= and inputs=",
+                      name_of(*format), harness_.op().schema().name));
+    }
     const auto judged_by = [&](const Contract& contract) {
       Judgement judgement = judge(runs_.tiling(), contract, inputs, outputs, plan_.effort, screen.get());
       name_nearest_contract(runs_.tiling(), contract, inputs, outputs, judgement.violations, screen.get());

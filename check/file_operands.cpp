@@ -128,6 +128,13 @@ std::optional<DType> dtype_in_file(const Harness& harness, const FileOffer& offe
     return std::ranges::any_of(harness.signatures(), takes_them) ? element.dtype() : std::nullopt;
   }
   if (element.family == ElementType::Family::floating) return element.format;
+  for (const Signature& each : harness.signatures()) {
+    const DType dtype = each[offer.operand];
+    const bool is_signed = element.family == ElementType::Family::signed_integer;
+    if (is_integer(dtype) && content != Content::mask && size_of(dtype) == element.bytes &&
+        is_signed_integer(dtype) == is_signed)
+      return dtype;
+  }
   return content == Content::mask && element.bytes == 1 ? std::optional(DType::boolean) : std::nullopt;
 }
 
@@ -147,7 +154,10 @@ void take_dtypes_from_files(const Harness& harness, const Json& typed, const std
     // One dtype for the whole case does not turn a boolean mask into numbers to add.
     if (dtype && (!has_one_dtype || dtype == DType::boolean)) settled.try_emplace(offer.operand, *dtype);
   }
-  const auto main = std::ranges::find_if(settled, [](const auto& each) { return !is_integer(each.second); });
+  const auto main = std::ranges::find_if(settled, [&](const auto& each) {
+    const OperandSpec& spec = op.schema().operands[each.first];
+    return !is_integer(each.second) || (spec.takes_any_dtype && spec.content != Content::labels);
+  });
   if (!has_one_dtype && main != settled.end()) {
     const auto agrees = [&](const Signature& signature) {
       return std::ranges::all_of(settled,

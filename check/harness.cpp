@@ -87,6 +87,12 @@ Harness::Harness(const Target& target)
                                : within(target.name, [&]() -> const Op& { return op_of(target); })) {
   within(target.name, [&] {
     for (const std::string& text : target.dtypes) signatures_.push_back(parse_signature(text));
+    for (const Signature& signature : signatures_) {
+      for (std::size_t operand = 0; const OperandSpec& spec : op_.schema().operands) {
+        const DType dtype = signature[operand++];
+        if (!spec.optional) within("operand " + spec.name, [&] { spec.require_dtype(dtype); });
+      }
+    }
     limits_ = std::make_shared<const Limits>(target.limits, op_.schema());
   });
 }

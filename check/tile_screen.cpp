@@ -139,7 +139,9 @@ TileScreen::Copies TileScreen::lay_out_copies(const Tile& tile, std::byte* start
 
 std::optional<TileScreen::Needs> TileScreen::needs_of(const Tile& tile, const Contract& contract) const {
   const Copies copies = lay_out_copies(tile, nullptr);
-  if (needs_wide_reference(copies.inputs, contract)) return std::nullopt;
+  if (needs_wide_reference(copies.inputs, contract) ||
+      std::ranges::any_of(copies.inputs, is_quantized, &TensorView::dtype))
+    return std::nullopt;
   const std::optional<ScreenProgram> program =
       runs_.tiling().op().screen(tile.test_case(), copies.inputs, contract);
   if (!program) return std::nullopt;

@@ -304,7 +304,7 @@ void apply_json(const Json& json, Case& test_case) {
   };
   const auto read_every_recipe = [&](const Json& value) {
     for (Operand& operand : test_case.operands) {
-      if (!is_integer(operand.dtype)) operand.recipe = recipe_from(value);
+      if (!is_integer(operand.dtype) || is_quantized(operand.dtype)) operand.recipe = recipe_from(value);
     }
   };
   read_fields(json, "field",

@@ -23,8 +23,7 @@ struct DTypeNames {
   std::string_view cuda;
 };
 
-#define ULPFUZZ_NAMES_ROW(name, number, bits, exponent, fraction, has_infinity, ...) \
-  {DType::name, __VA_ARGS__},
+#define ULPFUZZ_NAMES_ROW(name, number, bits, exponent, fraction, specials, ...) {DType::name, __VA_ARGS__},
 inline constexpr DTypeNames kDTypes[] = {ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_NAMES_ROW)};
 
 // Its row of the table, for arrays with an entry for each dtype.
@@ -53,7 +52,9 @@ constexpr double decode(DType dtype, std::uint64_t bits) {
   if (dtype == DType::f64) return std::bit_cast<double>(bits);
   if (dtype == DType::f32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
   if (dtype == DType::i32) return static_cast<std::int32_t>(bits);
+  if (dtype == DType::i8 || dtype == DType::i4) return static_cast<std::int8_t>(bits);
   if (is_integer(dtype)) return static_cast<double>(static_cast<std::int64_t>(bits));
+  if (is_quantized(dtype)) return std::bit_cast<double>(widen_finite_format(format_of(dtype), bits));
   if (dtype == DType::bf16) return std::bit_cast<float>(static_cast<std::uint32_t>(bits << 16));
   const Format format = format_of(dtype);
   const std::uint64_t magnitude = bits & (format.sign_bit() - 1);
@@ -79,9 +80,12 @@ inline double round_to(DType dtype, double value, Rounding rounding = Rounding::
   return decode(dtype, encode(dtype, value, rounding));
 }
 
-constexpr double max_finite(DType dtype) { return decode(dtype, format_of(dtype).max_finite_bits()); }
+constexpr double max_finite(DType dtype) {
+  return is_integer(dtype) ? static_cast<double>(largest_integer(dtype))
+                           : decode(dtype, format_of(dtype).max_finite_bits());
+}
 constexpr double min_normal(DType dtype) { return power_of_two(format_of(dtype).min_exponent()); }
-constexpr double min_subnormal(DType dtype) { return decode(dtype, 1); }
+constexpr double min_subnormal(DType dtype) { return decode(dtype, format_of(dtype).has_sign() ? 1 : 0); }
 
 // The largest relative error of one rounding, written u in the docs.
 constexpr double unit_roundoff(DType dtype, Rounding rounding = Rounding::nearest) {
@@ -91,6 +95,11 @@ constexpr double unit_roundoff(DType dtype, Rounding rounding = Rounding::neares
 // A format's spacing at a value. Past the largest finite value it stays that of the last binade.
 class Spacing {
  public:
+  // That of integers is always 1.
+  static constexpr Spacing of(DType dtype) {
+    return is_integer(dtype) ? Spacing() : Spacing(format_of(dtype));
+  }
+
   explicit constexpr Spacing(Format format)
       : first_binade_(power_of_two(format.min_exponent())),
         last_binade_(power_of_two(format.max_exponent())),
@@ -109,21 +118,33 @@ class Spacing {
   }
 
  private:
-  double first_binade_;
-  double last_binade_;
-  double step_;
+  constexpr Spacing() = default;
+
+  double first_binade_ = 1;
+  double last_binade_ = 1;
+  double step_ = 1;
 };
 
 inline double ulp_at(Format format, double value) { return Spacing(format).at(value); }
 inline long double ulp_at(Format format, long double value) { return Spacing(format).at(value); }
+
+// Stands in for a constant where a dtype has no inner loops of its own. `value` has its size.
+struct QuantizedDType {
+  static constexpr DType value = DType::u8;  // NOLINT(readability-identifier-naming): as in integral_constant
+  constexpr operator DType() const { return dtype; }  // NOLINT(*-explicit-*)
+
+  DType dtype;
+};
 
 // Calls `body` with the storage type as a compile-time constant, so that inner loops specialise.
 template <class Body>
 decltype(auto) with_constant(DType dtype, Body&& body) {
 #define ULPFUZZ_CONSTANT_CASE(name, ...) \
   case DType::name: return body(std::integral_constant<DType, DType::name>{});
-  switch (dtype) { ULPFUZZ_FOR_EACH_DTYPE(ULPFUZZ_CONSTANT_CASE) }
-  return body(std::integral_constant<DType, DType::f32>{});
+  switch (dtype) {
+    ULPFUZZ_FOR_EACH_USUAL_DTYPE(ULPFUZZ_CONSTANT_CASE)
+    default: return body(QuantizedDType{dtype});
+  }
 }
 
 static_assert(std::endian::native == std::endian::little);

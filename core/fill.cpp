@@ -9,8 +9,8 @@ namespace {
 static_assert(FillPlan::kMostAxes == kMaxRank);
 constexpr Index kElementsPerPiece = Index{1} << 16;
 
-template <DType kType>
-void fill_piece(const FillPlan plan, std::byte* data, Index first, Index count) {
+template <class Constant>
+void fill_piece(Constant dtype, const FillPlan plan, std::byte* data, Index first, Index count) {
   const FillPlan::Axis inner = plan.axes[plan.rank - 1];
   Index line = first / inner.extent;
   Index start = first % inner.extent;
@@ -19,7 +19,7 @@ void fill_piece(const FillPlan plan, std::byte* data, Index first, Index count) 
     const Index end = std::min(inner.extent, start + count);
     for (Index i = start; i < end; ++i) {
       const FillPlan::Place place = FillPlan::advance(origin, inner, i);
-      store_bits(kType, data, place.offset, element_bits(plan.recipe, kType, plan.key, place.site));
+      store_bits(dtype, data, place.offset, element_bits(plan.recipe, dtype, plan.key, place.site));
     }
     count -= end - start;
   }
@@ -46,7 +46,7 @@ FillPlan plan_fill(const Operand& operand, std::uint64_t seed, const Geometry& g
 void fill_from_recipe(const FillPlan& plan, std::byte* data) {
   parallel_for(plan.count, kElementsPerPiece, [&](Index first, Index count) {
     with_constant(plan.dtype, [&](auto dtype) {
-      with_wide_vectors<Vectors::avx2>([&] { fill_piece<dtype>(plan, data, first, count); });
+      with_wide_vectors<Vectors::avx2>([&] { fill_piece(dtype, plan, data, first, count); });
     });
   });
 }

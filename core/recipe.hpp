@@ -70,6 +70,13 @@ ULPFUZZ_PORTABLE constexpr std::uint64_t axis_weight(int axes_after) {
   return mix(static_cast<std::uint64_t>(axes_after) + 1) | 1;
 }
 
+// What is added to a recipe's scale. Values of about 1 would be cut to nearly nothing in a quantised integer,
+// so there they are about a quarter of its range.
+ULPFUZZ_PORTABLE constexpr int integer_scale(RecipeKind kind, DType dtype) {
+  if (!is_integer(dtype) || !is_quantized(dtype) || kind == RecipeKind::exact) return 0;
+  return value_bits_of(dtype) - (is_signed_integer(dtype) ? 3 : 2);
+}
+
 namespace recipe_detail {
 
 ULPFUZZ_PORTABLE std::uint64_t signed_bits(Format format, std::int64_t mantissa, int exponent) {
@@ -179,7 +186,7 @@ ULPFUZZ_PORTABLE std::uint64_t natural_bits(const Recipe& recipe, Format format,
     case RecipeKind::padded:
       if (recipe.kind == RecipeKind::padded ? site.along >= recipe.count : !is_chosen(hash, recipe.one_in))
         break;
-      return format.sign_bit() | (format.has_infinity ? format.overflow_bits() : format.max_finite_bits());
+      return format.sign_bit() | (format.has_infinity() ? format.overflow_bits() : format.max_finite_bits());
     case RecipeKind::labels:
       return pack(format, hash % static_cast<std::uint64_t>(recipe.count > 0 ? recipe.count : 2), 0,
                   Overflow::saturate);
@@ -194,15 +201,39 @@ ULPFUZZ_PORTABLE std::uint64_t natural_bits(const Recipe& recipe, Format format,
   return signed_bits(format, normal_mantissa(hash), recipe.scale - kNormalPoint);
 }
 
+ULPFUZZ_PORTABLE std::uint64_t with_sign(Sign sign, Format format, std::uint64_t bits) {
+  if (sign == Sign::negative) bits |= format.sign_bit();
+  return sign == Sign::positive ? bits & (format.sign_bit() - 1) : bits;
+}
+
+ULPFUZZ_PORTABLE std::uint64_t quantized_bits(Recipe recipe, DType dtype, std::uint64_t key, Site site) {
+  const Format format = format_of(dtype);
+  if (is_integer(dtype) && recipe.kind == RecipeKind::any_bits) {
+    const std::uint64_t low = mix(key + site.sum) & ((1U << value_bits_of(dtype)) - 1);
+    return dtype == DType::i4 && low >= 8 ? low | 0xf0 : low;
+  }
+  recipe.scale += integer_scale(recipe.kind, dtype);
+  const std::uint64_t bits = with_sign(recipe.sign, format, natural_bits(recipe, format, key, site));
+  const std::uint64_t magnitude = bits & (format.sign_bit() - 1);
+  if (is_integer(dtype)) return whole_bits(dtype, is_signed_integer(dtype) ? bits : magnitude);
+  const bool means_nan = recipe.kind == RecipeKind::special || recipe.kind == RecipeKind::any_bits ||
+                         (recipe.kind == RecipeKind::constant && recipe.value_bits << 1 >= 0x7ffULL << 53);
+  return !format.has_sign() || (magnitude == 0 && !format.has_minus_zero() && !means_nan) ? magnitude : bits;
+}
+
 }  // namespace recipe_detail
 
 ULPFUZZ_PORTABLE std::uint64_t element_bits(const Recipe& recipe, DType dtype, std::uint64_t key, Site site) {
+  if (is_quantized(dtype)) {
+    const std::uint64_t first = recipe_detail::quantized_bits(recipe, unpacked(dtype), key, site);
+    if (!is_packed(dtype)) return first;
+    return (first & 15) | (recipe_detail::quantized_bits(recipe, unpacked(dtype), mix(key), site) & 15) << 4;
+  }
   if (recipe.kind == RecipeKind::mask && dtype == DType::boolean)
     return recipe_detail::is_seen(recipe.pattern, key, site) ? 1 : 0;
   const Format format = format_of(dtype);
-  std::uint64_t bits = recipe_detail::natural_bits(recipe, format, key, site);
-  if (recipe.sign == Sign::negative) bits |= format.sign_bit();
-  if (recipe.sign == Sign::positive) bits &= format.sign_bit() - 1;
+  const std::uint64_t bits =
+      recipe_detail::with_sign(recipe.sign, format, recipe_detail::natural_bits(recipe, format, key, site));
   return is_integer(dtype) ? whole_bits(dtype, bits) : bits;
 }
 

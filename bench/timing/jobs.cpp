@@ -42,7 +42,8 @@ std::string dtype_text(const Harness& harness, const Case& test_case) {
   return fmt::format("{}", fmt::join(names, ","));
 }
 
-std::string hash_of_inputs(Case test_case) {
+std::string hash_of_inputs(Case test_case, const std::string& op) {
+  test_case.op = op;
   test_case.target.clear();
   test_case.options.clear();
   test_case.axes.clear();
@@ -78,14 +79,14 @@ Row named_for(const Job& job, Row row) {
   std::erase_if(options, [&](const auto& option) { return std::ranges::count(usual.options, option) > 0; });
 
   row.target = test_case.target;
-  row.op = test_case.op;
+  row.op = harness.op().name_in_results();
   row.device = name_of(harness.target().device);
   row.dims = settings_text(test_case.dims);
   row.shape = job.shape.empty() ? row.dims : fit_for_a_name(job.shape);
   row.dtype = dtype_text(harness, test_case);
   row.options = settings_text(options);
   const Case used = harness.op().without_unused_features(test_case);
-  row.input_hash = hash_of_inputs(used);
+  row.input_hash = hash_of_inputs(used, row.op);
   row.case_text = compact_text(to_json(used));
   row.name =
       fmt::format("{}/{}/{}{}{}", row.target, row.shape, row.dtype, options.empty() ? "" : "/", row.options);

@@ -67,7 +67,8 @@ std::optional<Magnitudes> natural_magnitudes(const Recipe& recipe) {
 // Rounding keeps the order of values, so it is enough to round the ends.
 bool lies_in(const OperandRange& range, const Magnitudes& sizes, DType dtype) {
   const auto stored = [&](double size) {
-    return is_integer(dtype) ? std::trunc(size) : round_to(dtype, std::min(size, max_finite(dtype)));
+    const double largest = max_finite(dtype) + (is_signed_integer(dtype) ? 1 : 0);
+    return is_integer(dtype) ? std::trunc(std::min(size, largest)) : round_to(dtype, std::min(size, largest));
   };
   const double low = sizes.sign == Sign::positive ? stored(sizes.least) : -stored(sizes.most);
   const double high = sizes.sign == Sign::negative ? -stored(sizes.least) : stored(sizes.most);
@@ -78,7 +79,7 @@ bool are_within(const ValueLimits& limits, const OperandSpec& spec, DType dtype,
   double least = kLeastOrdinary;
   double most = kMostOrdinary;
   if (const auto found = limits.ranges.find(spec.name); found != limits.ranges.end()) {
-    if (!std::isfinite(sizes.most) || !lies_in(found->second, sizes, dtype)) return false;
+    if (!std::isfinite(sizes.most) || !lies_in(found->second, sizes, unpacked(dtype))) return false;
     // What the user has asked for by a range is ordinary to them.
     for (const double end : {std::fabs(found->second.low), std::fabs(found->second.high)}) {
       if (end > 0) least = std::min(least, end);
@@ -121,7 +122,9 @@ bool ValueLimits::admits_recipe(const OperandSpec& spec, const Operand& operand)
            admits_value(spec, operand.dtype, value_of(recipe));
   const bool masks = recipe.kind == RecipeKind::masked || recipe.kind == RecipeKind::padded;
   if (masks && (!may_be_masked(*this, spec) || recipe.sign == Sign::positive)) return false;
-  std::optional<Magnitudes> sizes = natural_magnitudes(recipe);
+  Recipe scaled = recipe;
+  scaled.scale += integer_scale(recipe.kind, unpacked(operand.dtype));
+  std::optional<Magnitudes> sizes = natural_magnitudes(scaled);
   if (!sizes) return false;
   if (recipe.sign != Sign::natural) sizes->sign = recipe.sign;
   return are_within(*this, spec, operand.dtype, *sizes);

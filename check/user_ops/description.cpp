@@ -81,6 +81,7 @@ void add_operand(const ulpfuzz_operand& abi, OpDescription& op) {
     if (abi.domain == ULPFUZZ_INDICES)
       spec.label_dim = checked_name(abi.index_dim, "the dim that it indexes");
   });
+  spec.takes_any_dtype = true;
   spec.usually_positive = abi.domain == ULPFUZZ_POSITIVE;
   if (abi.domain == ULPFUZZ_LOGITS) spec.content = Content::logits;
   if (abi.domain == ULPFUZZ_INDICES) spec.content = Content::labels;
@@ -207,9 +208,8 @@ OpDescription read_description(const ulpfuzz_op& abi) {
     require_of_op(op.abi.budget_scale >= 0 && std::isfinite(op.abi.budget_scale),
                   "its budget_scale must be positive and finite");
     for (const ulpfuzz_operand* operand : items_of(op.abi.operands)) add_operand(sized_copy(operand), op);
-    require_of_op(!schema.operands.empty() && is_read(schema.operands.front().access) &&
-                      schema.operands.front().content != Content::labels,
-                  "its first operand must be an input of floating-point numbers");
+    require_of_op(!schema.operands.empty() && is_read(schema.operands.front().access),
+                  "its first operand must be an input");
     require_of_op(std::ranges::any_of(schema.operands, is_written, &OperandSpec::access), "it has no output");
     for (const ulpfuzz_attribute* attribute : items_of(op.abi.attributes))
       schema.attributes.push_back(read_attribute(sized_copy(attribute)));

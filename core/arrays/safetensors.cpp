@@ -48,6 +48,7 @@ ElementType safetensors_element(const std::string& name) {
     if (name == fmt::format("U{}", 8 * bytes)) return {unsigned_integer, bytes};
   }
   if (name == "BOOL") return {boolean, 1};
+  if (name == "F4") return {unsigned_integer, 1};  // read as the bytes of e2m1x2
   throw InputError(fmt::format("its dtype is {}, {}", quoted_text(name),
                                name.starts_with('C') ? "complex numbers, and every op takes real ones"
                                                      : "which ulpfuzz does not have"));
@@ -63,7 +64,13 @@ StoredArray safetensors_array(const SharedFile& file, Index data_at, const Sorte
       throw InputError(fmt::format("its header has a {} that is not of counts", field));
     return entry[field].get<std::vector<std::uint64_t>>();
   };
-  const ArrayHeader header{safetensors_element(entry["dtype"]), claimed_shape(counts("shape"))};
+  std::vector<std::uint64_t> shape = counts("shape");
+  if (entry["dtype"] == "F4") {
+    if (shape.empty() || shape.back() % 2 != 0)
+      throw InputError("its dtype is F4, and its rows are not whole bytes");
+    shape.back() /= 2;
+  }
+  const ArrayHeader header{safetensors_element(entry["dtype"]), claimed_shape(shape)};
   const Index bytes = element_count(header.shape) * header.element.bytes;
   const std::vector<std::uint64_t> offsets = counts("data_offsets");
   if (offsets[0] > kLargestOffset || offsets[1] != offsets[0] + static_cast<std::uint64_t>(bytes)) {

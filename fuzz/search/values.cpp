@@ -44,12 +44,28 @@ Recipe draw_labels(Index classes, Random& random) {
   return {.kind = RecipeKind::labels, .count = random.chance(0.8) ? classes : random.log_between(1, classes)};
 }
 
-// Labels and masks have values of their own, whatever the case's theme.
+// Neighbouring scales differ, so that a wrong one shows. Small whole multiples of a power of two keep data
+// exact.
+Recipe draw_scales(DType dtype, Random& random) {
+  const int scale =
+      random.chance(0.5) ? 0 : random.small_between(std::max(format_of(dtype).min_exponent() + 4, -16), 3);
+  if (random.chance(0.5))
+    return {.kind = RecipeKind::exact,
+            .sign = Sign::positive,
+            .scale = scale,
+            .spread = random.small_between(0, 2)};
+  return {
+      .kind = RecipeKind::wide, .sign = Sign::positive, .scale = scale, .spread = random.small_between(0, 4)};
+}
+
+// Labels, masks and most scales have values of their own, whatever the case's theme.
 std::optional<Recipe> draw_by_content(const Op& op, int operand, Random& random, const Case& test_case) {
   const OperandSpec& spec = op.schema().operands[operand];
   if (spec.content == Content::labels)
     return draw_labels(std::max<Index>(test_case.dim(spec.label_dim), 1), random);
   if (spec.content == Content::mask) return draw_mask(op, test_case, operand, random);
+  if (spec.content == Content::scales && random.chance(0.9))
+    return draw_scales(test_case.operands[operand].dtype, random);
   return std::nullopt;
 }
 
@@ -59,8 +75,12 @@ Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, c
   if (kind == RecipeKind::labels ||
       ((kind == RecipeKind::masked || kind == RecipeKind::padded) && !logits && random.chance(0.7)))
     kind = RecipeKind::normal;
-  const DType dtype = test_case.operands[operand].dtype;
-  const Format format = format_of(is_integer(dtype) ? DType::f32 : dtype);
+  const DType dtype = unpacked(test_case.operands[operand].dtype);
+  // An integer takes the range of magnitudes from a format that has about as many.
+  const Format format = format_of(!is_integer(dtype)    ? dtype
+                                  : is_quantized(dtype) ? DType::e3m2
+                                                        : DType::f32);
+  if (is_integer(dtype) && is_quantized(dtype) && random.chance(0.25)) kind = RecipeKind::any_bits;
   const RecipeInfo& info = info_of(kind);
   Recipe recipe = info.defaults;
   if (info.has_scale) recipe.scale = draw_scale(format, random);
@@ -77,7 +97,7 @@ Recipe draw_recipe(RecipeKind kind, const Op& op, int operand, Random& random, c
       break;
     case RecipeKind::wide:
     case RecipeKind::outliers:
-      recipe.spread = static_cast<int>(random.log_between(2, format.max_exponent()));
+      recipe.spread = static_cast<int>(random.log_between(2, std::max(format.max_exponent(), 2)));
       break;
     case RecipeKind::padded: recipe.count = draw_padding(op.terms(test_case), random); break;
     case RecipeKind::near_overflow: recipe.spread = random.small_between(0, 4); break;
@@ -100,8 +120,8 @@ std::vector<int> summands_of(const Op& op, const Case& test_case) {
   for (int index = 0; index < op.operand_count(); ++index) {
     const OperandSpec& spec = op.schema().operands[index];
     if (is_read(op.access(test_case, index)) && !spec.optional && spec.content != Content::labels &&
-        spec.content != Content::derived && op.axis_with(index, DimRole::reduction) &&
-        test_case.operands[index].layout.broadcast == 0)
+        spec.content != Content::derived && spec.content != Content::scales &&
+        op.axis_with(index, DimRole::reduction) && test_case.operands[index].layout.broadcast == 0)
       summands.push_back(index);
   }
   return summands;
@@ -114,7 +134,7 @@ void draw_exact_values(const Op& op, Random& random, Case& test_case) {
     if (is_written(op.access(test_case, operand)))
       narrowest = std::min(narrowest, format_of(test_case.operands[operand].dtype).precision());
   }
-  const int input_precision = format_of(test_case.operands.front().dtype).precision();
+  const int input_precision = format_of(unpacked(test_case.operands.front().dtype)).precision();
   const int precision = random.pick({narrowest, size_of(test_case.operands.front().dtype) == 1 ? 13 : 24});
   // Two bits are left for a scale factor, and for chance.
   const double room_per_term =

@@ -22,6 +22,8 @@ inline cudaDataType_t cuda_type(std::int32_t dtype) {
     case ULPFUZZ_BF16: return CUDA_R_16BF;
     case ULPFUZZ_E4M3: return CUDA_R_8F_E4M3;
     case ULPFUZZ_E5M2: return CUDA_R_8F_E5M2;
+    case ULPFUZZ_I8: return CUDA_R_8I;
+    case ULPFUZZ_I32: return CUDA_R_32I;
     default: return CUDA_R_32F;
   }
 }

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "kernels/common/items.hpp"
 #include "kernels/common/math_functions_call.hpp"
 #include "kernels/common/optimizer_steps_call.hpp"
 #include "kernels/common/rope_call.hpp"
 #include "kernels/planted/formats_call.hpp"
-#include "kernels/planted/items.hpp"
 
 namespace ulpfuzz::api {
 

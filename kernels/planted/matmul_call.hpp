@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kernels/common/items.hpp"
 #include "kernels/planted/formats_call.hpp"
-#include "kernels/planted/items.hpp"
 
 namespace ulpfuzz::api {
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "kernels/common/items.hpp"
 #include "kernels/common/pairwise_sum_call.hpp"
 #include "kernels/planted/formats_call.hpp"
-#include "kernels/planted/items.hpp"
 
 namespace ulpfuzz::api {
 

@@ -37,9 +37,9 @@ struct ElementWalk {
 // A digest is the sum of these over a tensor. It changes with any one element, unless both are NaN.
 ULPFUZZ_PORTABLE std::uint64_t digest_term(DType dtype, Index position, std::uint64_t bits) {
   constexpr std::uint64_t kPositionWeight = mix(1) | 1;
-  const Format format = format_of(dtype);
+
   return mix(static_cast<std::uint64_t>(position) * kPositionWeight ^
-             (!is_integer(dtype) && format.is_nan(bits) ? format.quiet_nan_bits() : bits));
+             (is_nan(dtype, bits) && !is_quantized(dtype) ? format_of(dtype).quiet_nan_bits() : bits));
 }
 
 ULPFUZZ_PORTABLE constexpr std::uint64_t repeated_byte(std::uint8_t value) {

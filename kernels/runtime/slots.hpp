@@ -17,11 +17,12 @@ struct Poison {
   std::byte shared;   // a GPU's shared memory, which keeps what the last kernel left there
 };
 
-// NaN in every format.
+// NaN in nearly every floating-point format. In the others and in integers, an element that is never written,
+// or that takes in poison, shows by its difference between this run and the one with the next poison.
 constexpr Poison kNanPoison{std::byte{0xff}, std::byte{0xff}, std::byte{0xff}, std::byte{0xff}};
 
-// Large and finite in every format, because max() may drop a NaN. The bytes differ so that a copy from one
-// region to another shows.
+// Large and finite in the usual formats, because max() may drop a NaN. The bytes differ so that a copy from
+// one region to another shows.
 constexpr Poison kFinitePoison{std::byte{0x7b}, std::byte{0x7a}, std::byte{0x79}, std::byte{0x77}};
 
 // A write to memory that the target was not given for writing.

@@ -14,7 +14,8 @@ namespace ulpfuzz {
 namespace {
 
 static_assert(static_cast<int>(DType::f64) == ULPFUZZ_F64 && static_cast<int>(DType::tf32) == ULPFUZZ_TF32);
-static_assert(static_cast<int>(DType::i64) == ULPFUZZ_I64 &&
+static_assert(static_cast<int>(DType::e2m1) == ULPFUZZ_E2M1 &&
+              static_cast<int>(DType::e2m1x2) == ULPFUZZ_E2M1X2 &&
               static_cast<int>(Algorithm::unshifted_exp) == ULPFUZZ_UNSHIFTED_EXP);
 static_assert(static_cast<int>(Access::in_place) == ULPFUZZ_IN_PLACE && kMaxRank == ULPFUZZ_MAX_RANK);
 
@@ -98,10 +99,14 @@ Contract from_abi(const ulpfuzz_contract& abi, const std::string& target) {
   require(abi.ulp_limit >= 0 && std::isfinite(abi.ulp_limit), "a ULP limit that is negative or not finite");
   require(abi.block_terms <= 0 || (abi.block_fraction_bits > 0 && abi.block_fraction_bits < 64),
           "tensor cores but no block_fraction_bits from 1 to 63");
+  const bool is_quantizing = (abi.input_format >= ULPFUZZ_E4M3FNUZ && abi.input_format <= ULPFUZZ_E2M1 &&
+                              abi.input_format != ULPFUZZ_E8M0) ||
+                             abi.input_format == ULPFUZZ_I8 || abi.input_format == ULPFUZZ_I4;
   return {.compute = format(abi.compute),
           .accumulator = format(abi.accumulator),
           .rounding = rounding(abi.rounding),
-          .input_format = optional_format(abi.input_format),
+          .input_format =
+              is_quantizing ? static_cast<DType>(abi.input_format) : optional_format(abi.input_format),
           .input_rounding = rounding(abi.input_rounding),
           .partial_format = optional_format(abi.partial_format),
           .partial_count = abi.partial_count,

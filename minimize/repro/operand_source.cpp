@@ -20,6 +20,7 @@ constexpr Index kLargestGuardBytes = Index{1} << 20;
 bool is_narrow(DType dtype) { return !is_integer(dtype) && size_of(dtype) < 4; }
 
 std::string type_name(DType dtype, DeviceKind device) {
+  if (names_of(dtype).cuda.empty()) return fmt::format("Coded<ulpfuzz::DType::{}>", name_of(dtype));
   if (device == DeviceKind::gpu || !is_narrow(dtype)) return std::string(names_of(dtype).cuda);
   return fmt::format("NarrowFloat<std::uint{}_t, {}, {}>", 8 * size_of(dtype), format_of(dtype).exponent_bits,
                      format_of(dtype).fraction_bits);

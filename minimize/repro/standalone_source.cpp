@@ -100,6 +100,25 @@ struct NarrowFloat {
   }
 };
 )"},
+    {"Coded",
+#include "core/format.hpp.text"
+     R"(template <ulpfuzz::DType kDType>
+struct Coded {
+  std::uint8_t bits;
+  explicit Coded(double value = 1) {
+    std::uint64_t wide = 0;
+    std::memcpy(&wide, &value, sizeof wide);
+    bits = narrow(format_of(kDType), wide, ulpfuzz::Overflow::ieee);
+    if (value != value && !format_of(kDType).has_nan()) bits = 255;
+  }
+  explicit operator float() const {
+    const std::uint64_t wide = widen_finite_format(format_of(kDType), bits);
+    double value = 0;
+    std::memcpy(&value, &wide, sizeof value);
+    return value;
+  }
+};
+)"},
     {"with_garbage", R"(
 template <class T>
 std::vector<T> with_garbage(std::size_t count, int byte) {

@@ -56,3 +56,19 @@ def test_a_search_finds_the_fault_of_ligers_group_norm(ulp):
         "fuzz", f"{EXAMPLES}/libraries/liger.py::group_norm", "--time", "2m", "--stop-at-defect", "--json"
     )
     assert ran.kinds() & {"wrong", "nonfinite"}, ran.out + ran.err
+
+
+@pytest.mark.parametrize("tokens", [128, 384, 2048, 8192])
+def test_sage_attention_passes_as_int8_and_only_as_that(tokens):
+    pytest.importorskip("sageattention")
+    example = runpy.run_path(str(EXAMPLES / "libraries/sage_attention.py"))
+    kernel, reference, as_int8 = example["in_int8"], example["reference"], {"input_format": "i8"}
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        tensors = example["inputs"](heads=2, tokens=tokens, dtype=torch.float16)
+    ulpfuzz.assert_matches(kernel, reference, *tensors, contract=as_int8)
+    for factor, contract in (1, None), (0, as_int8), (1.03, as_int8), (2, as_int8):
+        with pytest.raises(AssertionError):
+            ulpfuzz.assert_matches(
+                lambda *x, by=factor: kernel(*x) * by, reference, *tensors, contract=contract
+            )

@@ -29,6 +29,7 @@ def replay(ulp, cases, *flags, **variables):
 
 def test_every_op_has_a_target_on_both_devices_and_the_cpu_s_run(ulp):
     ops = {each["op"] for each in ulp("list", "cpu.*", "libm.*", "--json").json()["targets"]}
+    ops -= {"quantize", "dequantize"}  # PyTorch has none with a scale for each block
     eager, compiled = (
         ulp("list", glob, "--json").json()["targets"] for glob in ("torch.*", "torch*compiled*")
     )

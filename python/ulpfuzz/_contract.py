@@ -13,7 +13,7 @@ _ROUNDINGS = ("nearest", "toward_zero")
 ALGORITHMS = ("direct", "fft", "winograd_4x4", "winograd_6x6", "winograd_13x13", "unshifted_exp")
 _FORMAT_FIELDS = ("compute", "accumulator", "input_format", "partial_format")
 _WORD_FIELDS = {"rounding": _ROUNDINGS, "input_rounding": _ROUNDINGS, "algorithm": ALGORITHMS}
-_OPS_ON_TENSOR_CORES = ("matmul", "conv2d", "scaled_dot_product_attention")
+_OPS_ON_TENSOR_CORES = ("matmul", "scaled_matmul", "conv2d", "scaled_dot_product_attention")
 # For these, `approximate` would override a declared `ulp_limit` with the intrinsic's own error bound.
 _OPS_OF_ONE_INTRINSIC = ("exp", "sqrt", "div", "sigmoid")
 
@@ -105,6 +105,6 @@ def declare(contract: Contract, call: Call, struct: _native.ContractStruct) -> N
             setattr(struct, name, value)
     if struct.input_format == dtype_named("tf32").code and call.dtype != "f32":
         struct.input_format = 0  # TF32 stands in for f32 alone
-    if contract.tensor_cores and call.dtype != "f64":
+    if contract.tensor_cores and call.dtype != "f64" and dtype_named(call.dtype).is_float:
         factors = struct.input_format or dtype_named(call.dtype).code
         _native.library().ulpfuzz_declare_tensor_cores(call.compute_capability, factors, struct)

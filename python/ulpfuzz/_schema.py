@@ -112,6 +112,20 @@ DTYPES = (
     DType("bool", 32, 1, "bool", "BOOL", is_float=False),
     DType("i32", 33, 4, "int32", "I32", is_float=False),
     DType("i64", 34, 8, "int64", "I64", is_float=False),
+    DType("e4m3fnuz", 8, 1, "float8_e4m3fnuz", "F8_E4M3FNUZ", in_numpy=False),
+    DType("e5m2fnuz", 9, 1, "float8_e5m2fnuz", "F8_E5M2FNUZ", in_numpy=False),
+    DType("e8m0", 10, 1, "float8_e8m0fnu", "F8_E8M0", in_numpy=False),
+    DType("e2m3", 11, 1, "float6_e2m3fn", "", in_numpy=False),
+    DType("e3m2", 12, 1, "float6_e3m2fn", "", in_numpy=False),
+    DType("e2m1", 13, 1, "float4_e2m1fn", "", in_numpy=False),
+    DType("i8", 35, 1, "int8", "I8", is_float=False),
+    DType("u8", 36, 1, "uint8", "U8", is_float=False),
+    # A kernel gets these as the bytes that hold them.
+    DType("i4", 37, 1, "int8", "I8", is_float=False),
+    DType("u4", 38, 1, "uint8", "U8", is_float=False),
+    DType("i4x2", 39, 1, "uint8", "U8", is_float=False),
+    DType("u4x2", 40, 1, "uint8", "U8", is_float=False),
+    DType("e2m1x2", 41, 1, "uint8", "U8", is_float=False),
 )
 DTYPE_BY_CODE = {dtype.code: dtype for dtype in DTYPES}
 

@@ -47,7 +47,7 @@ double smallest_normal(const Contract& contract) {
 }  // namespace
 
 template <class Real>
-DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, double beta)
+DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, double beta, int scales)
     : contract_(contract),
       terms_(static_cast<Real>(terms)),
       alpha_(alpha),
@@ -59,7 +59,7 @@ DotBudget<Real>::DotBudget(const Contract& contract, Index terms, double alpha, 
       additions_(contract, terms),
       parts_(contract, terms),
       whole_roundoff_(splits(contract) ? 0 : narrow_roundoff(contract)),
-      fixed_roundoff_(3 * unit_roundoff(contract.compute, contract.rounding) + scalar_error_),
+      fixed_roundoff_((3 + scales) * unit_roundoff(contract.compute, contract.rounding) + scalar_error_),
       ref_error_(static_cast<Real>(fast_depth(terms) + 4) * kFastRoundoff<Real>),
       largest_sum_(std::min(max_finite(contract.compute), max_finite(contract.accumulator))),
       largest_partial_(contract.partial_format ? max_finite(*contract.partial_format) : largest_sum_),

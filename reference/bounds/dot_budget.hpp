@@ -11,7 +11,9 @@ namespace ulpfuzz {
 template <class Real>
 class DotBudget {
  public:
-  DotBudget(const Contract& contract, Index terms, double alpha, double beta);
+  // `scales` is the number of further factors, such as those of quantised blocks, that each term is
+  // multiplied by.
+  DotBudget(const Contract& contract, Index terms, double alpha, double beta, int scales = 0);
 
   MagnitudeFloor floor_for(DType input) const;
 
@@ -97,7 +99,7 @@ class DotBudget {
   TypicalSum<Real> additions_;
   TypicalParts<Real> parts_;
   Real whole_roundoff_;  // of the sum, if that is rounded to the partial format whole
-  Real fixed_roundoff_;  // the roundings that happen once: a product, alpha, beta
+  Real fixed_roundoff_;  // the roundings that happen once: a product, alpha, beta, the scales
   Real growth_;          // the proven relative error, all of the above together
   Real underflow_;
   Real usual_underflow_;

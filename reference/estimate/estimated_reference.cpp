@@ -31,6 +31,7 @@ class EstimatedReference final : public FastReference<double>, public TieBreakin
       longest = std::max(longest, terms);
       const double bias = contract.naive ? rounding_bias_of(op, test_case, given, contract, terms) : 0;
       budgets_.emplace_back(contract, SumFacts{terms, longest_dim, bias}, stored);
+      is_whole_.push_back(holds_integers(test_case, operand));
     }
     flags_ = input_flags(op, given, contract);
     const ProbeSizes sizes = probe_sizes(contract, longest);
@@ -64,7 +65,11 @@ class EstimatedReference final : public FastReference<double>, public TieBreakin
     for (Index position = first; position < first + count; ++position) {
       Expected<double> element;
       const double value = truth[position];
-      if (own_budgets_.tensors.empty()) {
+      if (const Response& response = responses[position];
+          is_whole_[operand] && own_budgets_.tensors.empty() &&
+          response.scattered + response.coherent + response.underflow == 0 && !response.erratic) {
+        element = {.value = value};  // no rounding of an input changes it
+      } else if (own_budgets_.tensors.empty()) {
         element = budgets_[operand].expect(value, responses[position],
                                            sensitivity_->nearby_noise(operand, position));
       } else {
@@ -121,6 +126,7 @@ class EstimatedReference final : public FastReference<double>, public TieBreakin
   Contract contract_;
   double scale_;
   std::vector<EstimatedBudget> budgets_;  // by operand
+  std::vector<bool> is_whole_;            // likewise
   unsigned flags_ = 0;                    // of the elements that depend on an unusual input
   const Sensitivity::Dependence* dependence_ = nullptr;
   std::shared_ptr<Sensitivity> sensitivity_;

@@ -115,7 +115,7 @@ void Sensitivity::alter(Arguments& arguments, Change change) const {
   arguments = given_;
   for (int operand = 0; operand < op_.operand_count(); ++operand) {
     const OperandSpec& spec = op_.schema().operands[operand];
-    if (!is_read(spec.access) || spec.content == Content::labels) continue;
+    if (!is_read(spec.access) || holds_integers(case_, operand)) continue;
     for (double& value : arguments.tensors[operand]) value = change(operand, value);
   }
 }
@@ -252,7 +252,7 @@ void Sensitivity::probe_related() {
   note_sizes(true);
   for (int replaced = 0; replaced < op_.operand_count(); ++replaced) {
     const OperandSpec& spec = op_.schema().operands[replaced];
-    if (!is_read(spec.access) || spec.content == Content::labels) continue;
+    if (!is_read(spec.access) || holds_integers(case_, replaced)) continue;
     // The last pass replaces only the small values, as one operand may hold both a gate and what that
     // multiplies.
     for (const auto& [sign, kept_from] : {std::pair(1.0, HUGE_VAL), {-1.0, HUGE_VAL}, {1.0, 1.0}}) {
@@ -284,8 +284,7 @@ void Sensitivity::probe_second_term(std::size_t dim) {
     if (values.empty() || given_.tensors[operand].empty()) return;
     for (Index i = 0; double& value : values) {
       value = given_.tensors[operand][like_position(i++, wide, own)];
-      if (op_.schema().operands[operand].content != Content::labels)
-        largest_input = std::max(largest_input, std::fabs(value));
+      if (!holds_integers(case_, operand)) largest_input = std::max(largest_input, std::fabs(value));
     }
   }
   const auto probed_with = [&](double step) {

@@ -39,6 +39,11 @@ struct ProbeSizes {
   bool operator==(const ProbeSizes&) const = default;
 };
 
+// Whole numbers are not rounded, so no probe changes them.
+inline bool holds_integers(const Case& test_case, int operand) {
+  return is_integer(test_case.operands[operand].dtype);
+}
+
 // The inputs of a case, with room for the outputs.
 Arguments arguments_of(const Op& op, const Case& test_case, const Tensors& inputs);
 

@@ -37,13 +37,13 @@ class ElementRule {
  public:
   ElementRule(DType output, const Contract& contract)
       : format_(format_of(output)),
-        spacing_(format_),
-        largest_(max_finite(output)),
-        gap_share_above_(contract.rounding == Rounding::toward_zero ? 0 : 0.5),
+        spacing_(Spacing::of(output)),
+        largest_(max_finite(is_integer(output) ? DType::f64 : output)),
+        gap_share_above_(contract.rounding == Rounding::toward_zero && !is_integer(output) ? 0 : 0.5),
         gap_share_below_(1 - gap_share_above_),
-        clamps_(contract.saturates || contract.rounding == Rounding::toward_zero),
-        overflow_threshold_(largest_ + ulp(largest_) / 2),
-        gross_share_(std::max(kLeastGrossShare, 2 * unit_roundoff(output))) {}
+        clamps_(contract.saturates || contract.rounding == Rounding::toward_zero || !format_.has_nan()),
+        overflow_threshold_(is_integer(output) ? HUGE_VAL : largest_ + ulp(largest_) / 2),
+        gross_share_(is_integer(output) ? 0 : std::max(kLeastGrossShare, 2 * unit_roundoff(output))) {}
 
   struct Measure {
     Verdict verdict;
@@ -105,7 +105,7 @@ class ElementRule {
 
   // Whether a value beyond the format's range, of the sign of `direction`, is stored as `got`.
   ULPFUZZ_PORTABLE bool stands_for_overflow(Real got, Real direction) const {
-    if (std::isnan(got)) return !format_.has_infinity;
+    if (std::isnan(got)) return format_.has_nan() && !format_.has_infinity();
     return std::signbit(got) == std::signbit(direction) &&
            (std::isinf(got) || (clamps_ && std::fabs(got) == largest_));
   }

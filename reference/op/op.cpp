@@ -36,12 +36,7 @@ void validate_listed_values(const Operand& operand, const Axes& shape) {
 void validate_operand(const Operand& operand, const OperandSpec& spec, Access access, const Axes& shape) {
   if (operand.omitted && !spec.optional) throw InputError("this operand is not optional");
   if (access == Access::absent) return;
-  const bool fits =
-      spec.content == Content::labels
-          ? is_integer(operand.dtype) && operand.dtype != DType::boolean
-          : !is_integer(operand.dtype) || (spec.content == Content::mask && operand.dtype == DType::boolean);
-  if (!fits && spec.content != Content::derived)
-    throw InputError(fmt::format("its dtype cannot be {}", name_of(operand.dtype)));
+  spec.require_dtype(operand.dtype);
   const int rank = shape.rank();
   if ((operand.layout.broadcast >> rank) != 0) {
     throw InputError(fmt::format("it has axes 0 to {}, and no other can be broadcast", rank - 1));
@@ -55,6 +50,13 @@ void validate_operand(const Operand& operand, const OperandSpec& spec, Access ac
 }
 
 }  // namespace
+
+void OperandSpec::require_dtype(DType dtype) const {
+  bool fits = takes_any_dtype || content == Content::derived || (!is_integer(dtype) && dtype != DType::e8m0);
+  if (content == Content::mask && dtype == DType::boolean) fits = true;
+  if (content == Content::labels) fits = dtype == DType::i32 || dtype == DType::i64;
+  if (!fits) throw InputError(fmt::format("its dtype cannot be {}", name_of(dtype)));
+}
 
 OpSchema gradient_schema(OpSchema schema) {
   schema.summary = "the gradient of " + schema.name;

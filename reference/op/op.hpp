@@ -40,6 +40,7 @@ enum class Content {
   numbers,
   logits,   // they are exponentiated
   mask,     // booleans that keep, or numbers that are added to logits
+  scales,   // of quantised blocks
   labels,   // whole numbers below the dim that `label_dim` names
   derived,  // of any dtype: the op makes them from the recipe's, as by sorting
 };
@@ -59,6 +60,10 @@ struct OperandSpec {
   // lists them, and the op draws them if it does not.
   bool holds_offsets = false;
 
+  // Otherwise it holds floating-point numbers, or what its content needs.
+  bool takes_any_dtype = false;
+
+  void require_dtype(DType dtype) const;  // throws InputError
   bool is_usually_omitted() const { return opt_in || (optional && content == Content::mask); }
 };
 
@@ -141,6 +146,12 @@ class Op {
 
   // False for a case that the target's author never meant it for, where a failure is only a hazard.
   virtual bool is_promised(const Case& /*test_case*/) const { return true; }
+
+  // Benchmarks rank together the targets whose ops give the same name here.
+  virtual std::string name_in_results() const { return schema_.name; }
+
+  // Whether it can judge a target whose contract has an input format that needs a scale, such as i8.
+  virtual bool judges_quantizing() const { return false; }
 
   // Whether an input has `Content::derived`. If so, `derive_inputs` must be called once all the inputs hold
   // their recipes' values, in host memory. It replaces those of the derived ones.

@@ -125,7 +125,7 @@ TEST(Search, KeepsToItsFocus) {
 }
 
 TEST(Search, AFocusThatEveryTargetFitsLeavesOutNone) {
-  Selection selection = select_targets({"cpu.*"});
+  Selection selection = select_targets({"cpu.*norm*", "cpu.matmul"});
   const std::size_t targets = selection.targets.size();
   keep_to_focus(parse_focus({}, {"f32"}), selection);
   EXPECT_EQ(selection.targets.size(), targets);

@@ -51,9 +51,11 @@ TEST_F(Gpu, LaunchedKernelsAreNamed) {
 TEST_F(Gpu, EveryDtypeOfEveryTargetPassesAPlainCase) {
   for (const Target* target : match_targets("cu*")) {
     for (const std::string& dtypes : target->dtypes) {
-      const bool fp8 = dtypes.starts_with('e');
-      expect_no_defect(target->name, R"("dtype": ")" + dtypes +
-                                         (fp8 ? R"(", "operands": {"b": {"layout": "col"}})" : "\""));
+      std::string operands;
+      if (target->op == "matmul" && dtypes.starts_with('e')) operands = R"("b": {"layout": "col"})";
+      if (target->name.starts_with("cublaslt.scaled_matmul"))
+        operands = R"("a_scale": {"layout": "col"}, "b_scale": {"layout": "col"})";
+      expect_no_defect(target->name, R"("dtype": ")" + dtypes + R"(", "operands": {)" + operands + "}");
     }
   }
 }

@@ -19,6 +19,8 @@ void expect_gpu_screen_to_agree(const std::vector<SizeClass>& sizes, Index cases
       sizes, cases_per_target, 1);
   Index screened = 0;
   for (const auto& op : all_ops()) {
+    if (std::ranges::count(op->schema().operands, Content::scales, &OperandSpec::content) > 0)
+      continue;  // the host judges these
     const ScreenAgreement::OfOp& counts = agreement.by_op.at(op->schema().name);
     fmt::print("{:40}{:7} cases{:7} screened{:5} sent back\n", op->schema().name, counts.cases,
                counts.screened, counts.sent_back);

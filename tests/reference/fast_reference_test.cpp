@@ -63,6 +63,7 @@ TEST_P(FastReferenceProperty, IsWithinItsOwnBoundOfTheTrueValue) {
     set_dtypes(test_case, harness.parse_signature(dtype));
     draw_values(harness.op(), random, test_case);
     for (Operand& operand : test_case.operands) operand.overrides.clear();
+    if (!is_valid(harness, test_case)) continue;  // the ops with scales take no f64
     SCOPED_TRACE(compact_text(to_json(test_case)));
 
     const test::HostRun run(test_case);

@@ -22,10 +22,12 @@ Outcome check_with(const ScreenEngine& engine, const std::string& text) {
       .check(harness_for(test_case.target), test_case, Effort::thorough);
 }
 
-TEST(Screen, EveryOpHasOneThatAgreesWithTheHost) {
+TEST(Screen, EveryOpWithoutScalesHasOneThatAgreesWithTheHost) {
   const ScreenAgreement agreement = expect_screen_to_agree(
       kHostScreen, {"cpu.*", "libm.*"}, {SizeClass::tiny, SizeClass::tiny, SizeClass::small}, 24, 1);
   for (const auto& op : all_ops()) {
+    if (std::ranges::count(op->schema().operands, Content::scales, &OperandSpec::content) > 0)
+      continue;  // the host judges these
     const ScreenAgreement::OfOp& counts = agreement.by_op.at(op->schema().name);
     EXPECT_GT(counts.screened, counts.cases / 2) << op->schema().name;
     EXPECT_LE(counts.sent_back, counts.screened / 4) << op->schema().name;

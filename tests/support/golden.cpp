@@ -78,6 +78,16 @@ void expect_golden_hashes(DeviceKind kind) {
     }
   }
   EXPECT_EQ(fmt::format("{:016x}", whole), "f2e3717ddfd90f25") << "integers";
+  std::uint64_t quantized = 0;
+  for (const RecipeInfo& info : recipe_catalog()) {
+    for (const Recipe& variant : variants_of(info)) {
+      for (const DTypeNames& each : kDTypes) {
+        if (is_quantized(each.dtype))
+          quantized = hash_elements(*queue, {.name = "a", .dtype = each.dtype, .recipe = variant}, quantized);
+      }
+    }
+  }
+  EXPECT_EQ(fmt::format("{:016x}", quantized), "0c68c7b847887636") << "quantised dtypes";
 }
 
 }  // namespace ulpfuzz::test

@@ -65,7 +65,8 @@ OpDescription description_from(const Json& definition) {
         OperandSpec{.name = operand.at("name"),
                     .access = access,
                     .usually_positive = operand.at("is_positive"),
-                    .content = operand.at("is_derived") ? Content::derived : Content::numbers});
+                    .content = operand.at("is_derived") ? Content::derived : Content::numbers,
+                    .takes_any_dtype = true});
     std::vector<AxisFormula>& shape = op.shapes.emplace_back();
     for (const Json& axis : operand.at("axes"))
       spec.axes.push_back(shape.emplace_back(text_from(axis)).text());
@@ -99,6 +100,7 @@ class ProblemOp final : public Op {
   ProblemOp(OpDescription description, const Json& definition, Index number, DeviceKind device)
       : Op(description.schema),
         description_(std::move(description)),
+        reference_name_(definition.at("reference_name")),
         number_(number),
         on_cpu_(device == DeviceKind::cpu),
         is_for_one_shape_(definition.at("is_for_one_shape")),
@@ -116,6 +118,11 @@ class ProblemOp final : public Op {
 
   // Whole numbers are exact only while they fit the reference's dtypes, so long sums need sparse data.
   bool sums_exactly() const override { return false; }
+
+  bool judges_quantizing() const override { return true; }
+
+  // Each target has an op of its own, though several may share a reference.
+  std::string name_in_results() const override { return reference_name_; }
 
   bool rows_are_independent(const Case& /*test_case*/) const override { return runs_rows_alone_; }
 
@@ -228,6 +235,7 @@ class ProblemOp final : public Op {
   }
 
   OpDescription description_;
+  std::string reference_name_;
   Index number_;
   bool on_cpu_;
   bool is_for_one_shape_;

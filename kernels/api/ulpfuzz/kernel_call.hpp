@@ -34,10 +34,28 @@ struct DTypeFacts {
 };
 
 inline DTypeFacts facts_of(std::int32_t dtype) {
-  constexpr DTypeFacts kFacts[] = {
-      {ULPFUZZ_F64, "f64", 8},   {ULPFUZZ_F32, "f32", 4},   {ULPFUZZ_F16, "f16", 2},
-      {ULPFUZZ_BF16, "bf16", 2}, {ULPFUZZ_E4M3, "e4m3", 1}, {ULPFUZZ_E5M2, "e5m2", 1},
-      {ULPFUZZ_BOOL, "bool", 1}, {ULPFUZZ_I32, "i32", 4},   {ULPFUZZ_I64, "i64", 8}};
+  constexpr DTypeFacts kFacts[] = {{ULPFUZZ_F64, "f64", 8},
+                                   {ULPFUZZ_F32, "f32", 4},
+                                   {ULPFUZZ_F16, "f16", 2},
+                                   {ULPFUZZ_BF16, "bf16", 2},
+                                   {ULPFUZZ_E4M3, "e4m3", 1},
+                                   {ULPFUZZ_E5M2, "e5m2", 1},
+                                   {ULPFUZZ_BOOL, "bool", 1},
+                                   {ULPFUZZ_I32, "i32", 4},
+                                   {ULPFUZZ_I64, "i64", 8},
+                                   {ULPFUZZ_E4M3FNUZ, "e4m3fnuz", 1},
+                                   {ULPFUZZ_E5M2FNUZ, "e5m2fnuz", 1},
+                                   {ULPFUZZ_E8M0, "e8m0", 1},
+                                   {ULPFUZZ_E2M3, "e2m3", 1},
+                                   {ULPFUZZ_E3M2, "e3m2", 1},
+                                   {ULPFUZZ_E2M1, "e2m1", 1},
+                                   {ULPFUZZ_I8, "i8", 1},
+                                   {ULPFUZZ_U8, "u8", 1},
+                                   {ULPFUZZ_I4, "i4", 1},
+                                   {ULPFUZZ_U4, "u4", 1},
+                                   {ULPFUZZ_I4X2, "i4x2", 1},
+                                   {ULPFUZZ_U4X2, "u4x2", 1},
+                                   {ULPFUZZ_E2M1X2, "e2m1x2", 1}};
   for (const DTypeFacts& facts : kFacts) {
     if (facts.dtype == dtype) return facts;
   }

@@ -62,7 +62,7 @@ typedef struct ulpfuzz_op {
   const char* summary;                        /* may be NULL */
   const ulpfuzz_dim* const* dims;             /* may be NULL; any other dim in a shape is a plain one */
   const ulpfuzz_attribute* const* attributes; /* may be NULL */
-  const ulpfuzz_operand* const* operands;     /* the first is an input of floating-point numbers */
+  const ulpfuzz_operand* const* operands;     /* the first is an input */
   const void* self;
 
   /* Writes every element of the outputs. May answer "unsupported" for inputs outside its domain. */

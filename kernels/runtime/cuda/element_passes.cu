@@ -65,7 +65,8 @@ __global__ void generate_kernel(const __grid_constant__ FillPlan plan, void* mem
       plan.count, last.extent, [&](Index number) { return plan.locate(number, plan.rank); },
       [&](FillPlan::Place place) { return FillPlan::advance(place, from_zero, kThreads); },
       [&](FillPlan::Place place) {
-        const std::uint64_t bits = element_bits(plan.recipe, kDType, plan.key, place.site);
+        const std::uint64_t bits =
+            element_bits(plan.recipe, is_quantized(kDType) ? plan.dtype : kDType, plan.key, place.site);
         data[place.offset] = static_cast<Bits<kDType>>(cancels ? data[place.offset] ^ bits ^ poison : bits);
       });
 }

@@ -80,7 +80,7 @@ class Arrays(ABC):
         return leaf
 
     def memory_of_new(self, array: Any) -> tuple[int, int] | None:
-        """The address and the size of what `empty` gave, if it holds real numbers on the target's device."""
+        """The address and the size of what `empty` gave, if it holds data on the target's device."""
         return None
 
     def poison_new(self, array: Any, poison: int, is_empty: bool) -> None:

@@ -30,4 +30,8 @@ class CuPyArrays(NumPyArrays):
         return result if isinstance(result, cupy.ndarray) else None
 
     def memory_of_new(self, array: Any) -> tuple[int, int] | None:
-        return (array.data.ptr, array.nbytes) if array.dtype.kind == "f" else None
+        return (
+            (array.data.ptr, array.nbytes)
+            if array.dtype.kind == "f" or array.dtype.name in ("int8", "uint8")
+            else None
+        )

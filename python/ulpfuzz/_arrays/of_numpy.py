@@ -48,5 +48,6 @@ class NumPyArrays(Arrays):
         self.view(operand, call)[...] = result
 
     def memory_of_new(self, array: Any) -> tuple[int, int] | None:
-        is_real = array.dtype.name.startswith(("float", "bfloat"))  # `empty` may give any of NumPy's dtypes
-        return (array.ctypes.data, array.nbytes) if is_real else None
+        # Wider integers may be indices, which poison would send astray.
+        is_data = array.dtype.name.startswith(("float", "bfloat", "int8", "uint8"))
+        return (array.ctypes.data, array.nbytes) if is_data else None

@@ -10,7 +10,7 @@ import torch
 from .. import _cuda
 from .._call import BASE_ALIGNMENT, Call, Operand
 from .._cuda import DEFAULT_STREAM
-from .._errors import EnvironmentFailure
+from .._errors import EnvironmentFailure, InputError
 from .._misuse import Misuse
 from .._schema import dtype_named, long_name_of
 from .base import Arrays, Overrun
@@ -54,6 +54,8 @@ class TorchArrays(Arrays):
         return f"{super().version()}, cuDNN {torch.backends.cudnn.version()}"
 
     def dtype(self, name: str) -> Any:
+        if not hasattr(torch, dtype_named(name).long_name):
+            raise InputError(f"PyTorch has no {name}" + ("; say e2m1x2" if name == "e2m1" else ""))
         return getattr(torch, dtype_named(name).long_name)
 
     @contextlib.contextmanager
@@ -127,7 +129,9 @@ class TorchArrays(Arrays):
         storage = array.untyped_storage()
         size = storage.nbytes()
 
-        first = 0 if is_empty and array.is_floating_point() else size
+        # Wider integers may be indices, which poison would send astray.
+        is_data = array.is_floating_point() or array.dtype in (torch.int8, torch.uint8)
+        first = 0 if is_empty and is_data else size
         if first == 0:
             storage.resize_(0)  # so that nothing is copied
         storage.resize_(size + _GUARD_BYTES)

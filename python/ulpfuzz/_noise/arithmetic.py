@@ -6,11 +6,23 @@ from dataclasses import dataclass
 import torch
 
 from .._contract import Contract
+from .._errors import require_among
 from .._schema import dtype_named
+from .quantizing import GRIDS, Grid
 
 # The dtypes that only approximate real numbers. A cast to any other is part of what a reference means.
 FRACTION_BITS = {torch.bfloat16: 7, torch.float16: 10, torch.float32: 23, torch.float64: 52}
-_BITS_OF_FORMAT = {"bf16": 7, "f16": 10, "tf32": 10, "f32": 23, "f64": 52, "e4m3": 3, "e5m2": 2}
+_BITS_OF_FORMAT = {
+    "bf16": 7,
+    "f16": 10,
+    "tf32": 10,
+    "f32": 23,
+    "f64": 52,
+    "e4m3": 3,
+    "e5m2": 2,
+    "e4m3fnuz": 3,
+    "e5m2fnuz": 2,
+}
 
 
 def roundoff(fraction_bits: int) -> float:
@@ -29,6 +41,7 @@ class Arithmetic:
     parts: int | None = None  # of a split sum
     part_count: int = 0
     compute: int = 52  # to which it may round any factor
+    grid: Grid | None = None  # to which it may scale and round any factor
 
     @staticmethod
     def declared(contract: Contract, tensors: Iterable[torch.Tensor]) -> "Arithmetic":
@@ -38,10 +51,18 @@ class Arithmetic:
         on_gpu = any(each.is_cuda for each in floats)
 
         def bits(name: str) -> int:
-            return narrowest if name == "input" else _BITS_OF_FORMAT[dtype_named(name).name]
+            if name == "input":
+                return narrowest
+            return _BITS_OF_FORMAT[require_among("format", dtype_named(name).name, _BITS_OF_FORMAT)]
+
+        grid = (
+            GRIDS.get(dtype_named(contract.input_format).name)
+            if contract.input_format not in (None, "input")
+            else None
+        )
 
         def factors(switch: str) -> int | None:
-            if contract.input_format is not None:
+            if contract.input_format is not None and grid is None:
                 return bits(contract.input_format) * (2 if contract.splits_inputs else 1)
             return bits("tf32") if on_gpu and switch == "tf32" and narrowest == 23 else None
 
@@ -53,4 +74,5 @@ class Arithmetic:
             bits(contract.partial_format) if contract.partial_format else None,
             contract.partial_count or 0,
             bits(contract.compute) if contract.compute else 52,
+            grid,
         )

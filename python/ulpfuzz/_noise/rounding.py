@@ -46,6 +46,7 @@ class Rounding(Observer):
         self._bias = 0.0
         # For each wide storage, the fraction bits of the narrowest input that its values derive from.
         self._narrowest: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._probabilities: weakref.WeakSet[Any] = weakref.WeakSet()  # wide storages too
 
     def _roundoff(self, dtype: torch.dtype) -> float:
         return roundoff(max(FRACTION_BITS[dtype], self._least_bits))
@@ -117,14 +118,20 @@ class Rounding(Observer):
         def moved(value: Any) -> Any:
             if id(value) not in dtypes:
                 return value
-            error = self._error_of_sums
-            if factor_bits < FRACTION_BITS[dtypes[id(value)]]:
-                error = max(error, roundoff(factor_bits) * (1 + truncates))
-            return (
-                value * self._noise.factors(value, error)
-                if error > self._roundoff(dtypes[id(value)])
-                else value
+            error, dtype = self._error_of_sums, dtypes[id(value)]
+            is_bias = (
+                value is call.args[0]
+                if "add" in facts.name
+                else "convolution" in facts.name and value.dim() == 1
             )
+            if arithmetic.grid and is_product and not is_bias:
+                # Attention scales its weights by each row's largest, as it subtracts that.
+                value = arithmetic.grid.noisy(
+                    value, self._noise, value.untyped_storage() in self._probabilities
+                )
+            if factor_bits < FRACTION_BITS[dtype]:
+                error = max(error, roundoff(factor_bits) * (1 + truncates))
+            return value * self._noise.factors(value, error) if error > self._roundoff(dtype) else value
 
         call.args = [each if at in written else moved(each) for at, each in enumerate(call.args)]
 
@@ -135,6 +142,11 @@ class Rounding(Observer):
         for values, dtype in call.results:
             storage, bits = values.untyped_storage(), FRACTION_BITS[dtype]
             self._narrowest[storage] = min(narrowest, self._narrowest.get(storage, 52))
+            if facts.name in ("_softmax", "_safe_softmax") or (
+                facts.kind is Kind.EXACT
+                and any(each.untyped_storage() in self._probabilities for each, _ in call.operands)
+            ):
+                self._probabilities.add(storage)
             if facts.kind is Kind.EXACT and bits >= widest:
                 continue
             error = max(

@@ -51,6 +51,15 @@ def _schema_of(definition: dict[str, Any]) -> OpSchema:
     )
 
 
+def _reference_name(declared: Declaration, op: ProblemOp) -> str:
+    """Targets that share it are ranked together. A lambda, a method or a module has no name to share."""
+    reference = declared.reference
+    if not inspect.isfunction(reference) or not reference.__qualname__.isidentifier():
+        return str(op.definition["name"])
+    suffix = "_backward" if op.plan.differentiated else ""
+    return plain_name(f"{Path(reference.__code__.co_filename).stem}_{reference.__name__}{suffix}", ())
+
+
 class ProblemTarget(FunctionTarget):
     def __init__(
         self, declared: Declaration, name: str, op: ProblemOp, file: Path | None, is_for_one_shape: bool
@@ -61,7 +70,12 @@ class ProblemTarget(FunctionTarget):
         compiles_each_shape = uncompiled(declared.function) is not None and declared.contract is None
         runs_rows_alone = not is_for_one_shape and not compiles_each_shape
         schema = _schema_of(
-            {**op.definition, "is_for_one_shape": is_for_one_shape, "runs_rows_alone": runs_rows_alone}
+            {
+                **op.definition,
+                "is_for_one_shape": is_for_one_shape,
+                "runs_rows_alone": runs_rows_alone,
+                "reference_name": _reference_name(declared, op),
+            }
         )
         function = FlatFunction(op.problem, op.plan, declared.device)
         inputs = [each.name for each in schema.operands.values() if each.is_read]

@@ -4,6 +4,15 @@ A repro quotes a target's function and the top-level statements that it uses. So
 and the standard library, and must stand above the function.
 """
 
-from . import attention, attention_kernels, elementwise, images, matmul, optimizers, rows
+from . import attention, attention_kernels, elementwise, images, matmul, optimizers, quantized, rows
 
-__all__ = ["attention", "attention_kernels", "elementwise", "images", "matmul", "optimizers", "rows"]
+__all__ = [
+    "attention",
+    "attention_kernels",
+    "elementwise",
+    "images",
+    "matmul",
+    "optimizers",
+    "quantized",
+    "rows",
+]

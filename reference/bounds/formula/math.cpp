@@ -5,7 +5,8 @@ namespace {
 
 bool holds(DType wide, DType narrow) {
   return is_integer(narrow) || (format_of(wide).fraction_bits >= format_of(narrow).fraction_bits &&
-                                format_of(wide).exponent_bits >= format_of(narrow).exponent_bits);
+                                format_of(wide).max_exponent() >= format_of(narrow).max_exponent() &&
+                                (is_integer(wide) || min_subnormal(wide) <= min_subnormal(narrow)));
 }
 
 }  // namespace

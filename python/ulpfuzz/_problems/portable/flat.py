@@ -18,8 +18,11 @@ _OPERAND_DTYPES = (
     torch.bfloat16,
     torch.float8_e4m3fn,
     torch.float8_e5m2,
+    torch.float8_e4m3fnuz,
+    torch.float8_e5m2fnuz,
+    torch.float8_e8m0fnu,
 )
-_WHOLE_OPERAND_DTYPES = (torch.bool, torch.int32, torch.int64)
+_WHOLE_OPERAND_DTYPES = (torch.bool, torch.int8, torch.uint8, torch.int32, torch.int64)
 
 
 # An op needs a dim, and gets this one if its maker has none.
@@ -36,8 +39,13 @@ def flattened(made: Any) -> tuple[list[Any], Any]:
     return pytree.tree_flatten((list(args) if isinstance(args, list | tuple) else [args], kwargs))
 
 
+def _as_bytes_if_packed(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view(torch.uint8) if str(tensor.dtype).endswith("_x2") else tensor
+
+
 def as_result(tensor: torch.Tensor) -> torch.Tensor:
     """An output operand has an axis, and holds real floating-point numbers."""
+    tensor = _as_bytes_if_packed(tensor)
     real = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
     real = real if real.dtype in _OPERAND_DTYPES else real.double()
     return real.reshape(1) if real.dim() == 0 else real
@@ -55,7 +63,7 @@ class Slot:
     def operand(self, made: Any) -> torch.Tensor:
         if not isinstance(made, torch.Tensor):
             return torch.tensor([made], dtype=torch.float64 if isinstance(made, float) else torch.int64)
-        tensor = made.permute(self.order) if self.order else made
+        tensor = _as_bytes_if_packed(made.permute(self.order) if self.order else made)
         if tensor.dtype in _WHOLE_OPERAND_DTYPES:
             return tensor.reshape(tensor.shape or (1,))
         return (
@@ -67,7 +75,10 @@ class Slot:
     def argument(self, operand: torch.Tensor, like: Any) -> Any:
         if not isinstance(like, torch.Tensor):
             return type(like)(operand.item())
-        tensor = torch.complex(*operand.unbind(-1)) if like.is_complex() else operand.to(like.dtype)
+        if like.is_complex():
+            tensor = torch.complex(*operand.unbind(-1))
+        else:
+            tensor = operand.view(like.dtype) if str(like.dtype).endswith("_x2") else operand.to(like.dtype)
         if like.dim() == 0:
             return tensor.reshape(())
         return (

@@ -1,0 +1,287 @@
+"""The ops for block-scaled formats, integers in users' ops, and kernels that quantise on purpose."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from repros import repro_of
+
+import ulpfuzz
+
+SEARCH = ["--seed", 1, "--minimize-share", 0, "--giant-share", 0, "--json"]
+
+KERNELS = """
+import ml_dtypes
+import numpy as np
+import ulpfuzz
+
+F32 = np.float32
+
+def declare(op, function, bugs, block, **more):
+    for bug in (function.__name__, *bugs):
+        small = dict.fromkeys("mnk" if op == "scaled_matmul" else ["rows", "cols"], range(1, 300))
+        ulpfuzz.target(op, name=bug, attributes={"block": block}, limits=small, **more)(function(bug))
+
+def spread(scale, cols, width):
+    return np.repeat(scale.astype(F32), width, 1)[:, :cols]
+
+def peaks(x, width):
+    return np.maximum.reduceat(np.abs(x), range(0, x.shape[1], width), 1)
+
+def to_int8(bug):
+    def kernel(x):
+        scale = peaks(x, 128) / F32(128 if bug == "scale_for_128" else 127)
+        if bug == "scale_in_bf16":
+            scale = scale.astype(ml_dtypes.bfloat16).astype(F32)
+        ratio = np.nan_to_num(x * (1 / spread(scale, x.shape[1], 128)))
+        half = 0.49 if bug == "near_a_tie" else 0.5
+        whole = np.trunc(ratio) if bug == "truncates" else np.floor(ratio + half)
+        factor = {"zero_codes": 0, "doubled_codes": 2}.get(bug, 1)
+        return (factor * whole).clip(-127, 127).astype(np.int8), scale
+    return kernel
+
+bugs = ["scale_for_128", "scale_in_bf16", "truncates", "near_a_tie", "zero_codes", "doubled_codes"]
+declare("quantize", to_int8, bugs, "1x128", dtypes="f32,i8,f32")
+
+def to_mxfp8(bug):
+    def kernel(x):
+        power = np.frexp(peaks(x, 32))[1] - (8 if bug == "scale_rounded_up" else 9)
+        scale = np.ldexp(F32(1), power.clip(-127, 127))
+        ratio = x / spread(scale, x.shape[1], 32)
+        ratio = ratio if bug == "no_saturation" else ratio.clip(-448, 448)
+        return ratio.astype(ml_dtypes.float8_e4m3fn), scale.astype(ml_dtypes.float8_e8m0fnu)
+    return kernel
+
+declare("quantize", to_mxfp8, ["scale_rounded_up", "no_saturation"], "1x32", dtypes="f32,e4m3,e8m0")
+
+def to_nvfp4(bug):
+    def kernel(x, codes, scale):
+        scale[...] = (peaks(x, 16) / 6).clip(0, 448)
+        used = peaks(x, 16) / 6 if bug == "unrounded_scale" else scale
+        ratio = np.nan_to_num(x / spread(used, x.shape[1], 16))
+        halves = ratio.astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
+        packed = halves[:, ::2] | halves[:, 1::2] << 4
+        rows = len(x) - (bug == "unwritten_row")
+        codes[:rows] = (packed >> 4 | packed << 4 if bug == "swapped_halves" else packed)[:rows]
+    return kernel
+
+bugs = ["unrounded_scale", "swapped_halves", "unwritten_row"]
+declare("quantize", to_nvfp4, bugs, "1x16", dtypes="f32,e2m1x2,e4m3")
+
+def to_fp8(bug):
+    def kernel(x):
+        scale = peaks(x, 128) / 448
+        used = scale if bug == "zero_block" else np.where(scale > 0, scale, 1)
+        return (x / spread(used, x.shape[1], 128)).clip(-448, 448).astype(ml_dtypes.float8_e4m3fn), scale
+    return kernel
+
+declare("quantize", to_fp8, ["zero_block"], "1x128")
+
+def from_uint8(bug):
+    def kernel(codes, scale, zero_point):
+        zeros = spread(zero_point, codes.shape[1], 64) * (bug != "no_zero_point")
+        factor = {"zero_values": 0, "doubled_values": 2}.get(bug, 1)
+        return (codes - zeros) * spread(scale, codes.shape[1], 64) * factor
+    return kernel
+
+declare("dequantize", from_uint8, ["no_zero_point", "zero_values", "doubled_values"], "1x64", dtypes="u8")
+
+def fp8_product(bug):
+    def kernel(a, b, a_scale, b_scale, bias, activation):
+        if bug == "neighbours_scale":
+            a_scale = np.roll(a_scale, 1, 1)
+        left = a.astype(F32) * spread(a_scale, a.shape[1], 128)
+        right = b.astype(F32) * spread(np.repeat(b_scale, 128, 0)[: len(b)], a.shape[1], 128)
+        is_late = bug == "late_bias"
+        out = left @ right.T + (0 if is_late else bias)
+        cubic = 0.04 if bug == "wrong_cubic" else 0.044715
+        gelu = out / 2 * (1 + np.tanh(0.7978845608 * (out + cubic * out**3)))
+        out = {"none": out, "relu": np.maximum(out, 0), "gelu": gelu}[activation] + (bias if is_late else 0)
+        return out * {"zero_product": 0, "doubled_product": 2}.get(bug, 1)
+    return kernel
+
+bugs = ["neighbours_scale", "late_bias", "wrong_cubic", "zero_product", "doubled_product"]
+declare("scaled_matmul", fp8_product, bugs, "1x128/128x128", dtypes="e4m3")
+
+def int8_product(bug):
+    def kernel(a, b):
+        out = a.astype(np.int32) @ b.astype(np.int32).T
+        if bug == "off_by_one":
+            out += np.abs(out) > 100_000
+        return out.astype(np.int16).astype(np.int32) if bug == "i16_accumulator" else out
+    return kernel
+
+declare("scaled_matmul", int8_product, ["i16_accumulator", "off_by_one"], "tensor", dtypes="i8,out=i32")
+
+@ulpfuzz.op(inputs={"flags": "rows, cols", "x": "rows, cols"}, outputs={"count": "rows", "best": "rows"})
+def tally(flags, x):
+    return flags.sum(1) + 50_000_000, x.argmax(1)
+
+def tallies(bug):
+    def kernel(flags, x):
+        best = x.argmax(1) if bug != "least" else x.argmin(1)
+        return (flags[:, bug == "skips_a_flag" :].sum(1) + 50_000_000).astype(np.int32), best
+    return kernel
+
+for name in "tallies", "skips_a_flag", "least":
+    limits = {"rows": range(1, 40), "cols": range(1, 100)}
+    ulpfuzz.target("tally", name=name, dtypes="bool,f32,i32,i64", limits=limits)(tallies(name))
+"""
+RIGHT = ["to_int8", "to_mxfp8", "to_nvfp4", "to_fp8", "from_uint8", "fp8_product", "int8_product", "tallies"]
+BUGS = [
+    *(
+        "scale_for_128",
+        "scale_in_bf16",
+        "truncates",
+        "near_a_tie",
+        "zero_codes",
+        "doubled_codes",
+        "scale_rounded_up",
+    ),
+    *(
+        "no_saturation",
+        "unrounded_scale",
+        "swapped_halves",
+        "unwritten_row",
+        "zero_block",
+        "no_zero_point",
+        "zero_values",
+    ),
+    *(
+        "doubled_values",
+        "neighbours_scale",
+        "late_bias",
+        "wrong_cubic",
+        "zero_product",
+        "doubled_product",
+        "i16_accumulator",
+    ),
+    *("off_by_one", "skips_a_flag", "least"),
+]
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_kernel_has_no_defect(ulp, name):
+    ran = ulp("fuzz", ulp.write("k.py", KERNELS, imports="") + f"::{name}", "--runs", 600, *SEARCH)
+    assert ran.status == 0, ran.out + ran.err
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_a_wrong_kernel_is_found(ulp, bug):
+    target = ulp.write("k.py", KERNELS, imports="") + f"::{bug}"
+    ran = ulp("fuzz", target, "--runs", 600, "--stop-at-defect", "--values", "ordinary", *SEARCH)
+    assert ran.kinds() & {"wrong", "nonfinite", "memory"}, ran.out + ran.err
+
+
+@pytest.mark.parametrize("bug", ["swapped_halves", "no_saturation", "neighbours_scale", "off_by_one"])
+def test_a_finding_is_minimised_to_a_repro_that_shows_it(ulp, bug):
+    target = ulp.write("k.py", KERNELS, imports="") + f"::{bug}"
+    finding = ulp("fuzz", target, "--runs", 600, "--stop-at-defect", *SEARCH).json()["findings"][0]
+    ran = ulp("minimize", finding["path"], "--json", "--time", "3s")
+    assert ran.json()["verification"].startswith("verified"), ran.out + ran.err
+
+
+def test_a_repro_passes_once_its_kernel_is_mended(ulp):
+    repro = repro_of(ulp, ulp.write("k.py", KERNELS, imports="") + "::no_zero_point")
+    assert repro.shows_bug()
+    assert repro.is_mended_by('(bug != "no_zero_point")', "1")
+
+
+def test_a_dtype_that_an_op_lacks_is_refused_at_once(ulp):
+    source = """
+    @ulpfuzz.target("relu", dtypes="f32,i32")
+    def whole(x):
+        return x
+    """
+    for command in "list", "fuzz":
+        ran = ulp(command, ulp.write("k.py", source))
+        assert (ran.status, "operand out: its dtype cannot be i32" in ran.err) == (2, True), ran.out + ran.err
+
+
+def test_only_a_reference_judges_a_kernel_that_quantises(ulp):
+    source = """
+    @ulpfuzz.target("matmul", contract={"input_format": "i8"})
+    def product(a, b):
+        return a @ b
+    """
+    ran = ulp("check", ulp.write("k.py", source))
+    assert (ran.status, "reference=" in ran.err) == (2, True), ran.out + ran.err
+
+
+def rounded(x, largest=127):
+    step = x.abs().amax((-1, -2), keepdim=True) / largest
+    return (x / step).round() * step
+
+
+def test_attention_in_int8_passes_only_as_that_and_still_fails_when_wrong():
+    def in_int8(q, k, v, largest=127, by=1, keys=None):
+        return (
+            F.scaled_dot_product_attention(rounded(q, largest), rounded(k, largest)[:, :keys], v[:, :keys])
+            * by
+        )
+
+    def check(contract=None, **changes):
+        ulpfuzz.assert_matches(
+            lambda *x: in_int8(*x, **changes), F.scaled_dot_product_attention, *inputs, contract=contract
+        )
+
+    torch.manual_seed(0)
+    inputs = torch.randn(3, 2, 256, 64)
+    check({"input_format": "i8"})
+    with pytest.raises(AssertionError):
+        check()
+    for changes in {"by": 0}, {"by": 2}, {"by": 1.03}, {"largest": 7}, {"keys": -1}:
+        with pytest.raises(AssertionError):
+            check({"input_format": "i8"}, **changes)
+
+
+@pytest.mark.parametrize(("name", "largest"), [("i4", 7), ("e2m1", 6)])
+def test_a_product_in_4_bits_passes_as_that_but_not_zeros_or_twice_it(name, largest):
+    def in_4_bits(x):
+        blocks = x.unflatten(1, (-1, 32))
+        step = blocks.abs().amax(2, keepdim=True) / largest
+        levels = torch.arange(8.0) if name == "i4" else torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+        nearest = levels[((blocks / step).abs()[..., None] - levels).abs().argmin(-1)]
+        return (nearest * blocks.sign() * step).flatten(1)
+
+    def check(by):
+        ulpfuzz.assert_matches(
+            lambda x, w: F.linear(in_4_bits(x), in_4_bits(w)) * by,
+            F.linear,
+            *inputs,
+            contract={"input_format": name},
+        )
+
+    torch.manual_seed(0)
+    inputs = torch.randn(2, 64, 256)
+    check(1)
+    for by in 0, 2:
+        with pytest.raises(AssertionError):
+            check(by)
+
+
+def test_bench_ranks_a_kernel_that_quantises_beside_an_exact_one(ulp):
+    source = """
+    import torch
+
+    def inputs(m=64, n=64, k=256):
+        return torch.randn(m, k), torch.randn(k, n)
+
+    def reference(a, b):
+        return a @ b
+
+    @ulpfuzz.target(reference=reference, inputs=inputs)
+    def exact(a, b):
+        return a @ b
+
+    @ulpfuzz.target(reference=reference, inputs=inputs, contract={"input_format": "i8"})
+    def in_int8(a, b):
+        step = a.abs().max() / 127
+        return (a / step).round() @ b * step
+    """
+    ran = ulp("bench", ulp.write("k.py", source), "--dims", "m=64,n=64,k=256", "--out", "results.json")
+    assert ran.status == 0, ran.out + ran.err
+    ran = ulp("compare", "results.json", "--json")
+    (ranking,) = ran.json()["fastest"]
+    assert {each["target"] for each in ranking["targets"]} == {"k.exact", "k.in_int8"}
+    errors = {each["target"]: each["mean_ulp"] for each in ran.json()["cases"]}
+    assert errors["k.in_int8"] > 1000 * errors["k.exact"]
