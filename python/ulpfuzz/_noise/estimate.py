@@ -95,7 +95,7 @@ class Estimate:
         return sum(self._runs.values())
 
     def rounding(self, reach: Reach, number: int) -> Rounding:
-        return Rounding(self.arithmetic, reach, number, self._notes.is_exact)
+        return Rounding(self.arithmetic, reach, number, self._notes)
 
     def _run(self, observer: Observer) -> list[torch.Tensor] | None:
         """None if the changed values led the reference to fail, or to give other shapes."""

@@ -7,10 +7,11 @@ import torch
 
 from .arithmetic import FRACTION_BITS, roundoff
 from .noise import ROUNDINGS_OF_AN_OP, WIDTH_OF_A_ROUNDING, Noise, Reach
+from .quantizing import Grid
 from .wide import WideCall
 
 # A group is held to a third of what one element may have, which assumes that its errors are independent.
-_ROOM_FOR_A_SHARED_ERROR = 3
+ROOM_FOR_A_SHARED_ERROR = 3
 
 _LARGEST_UNSATURATED = 10
 
@@ -34,8 +35,9 @@ def _scaled_means(call: WideCall) -> torch.Tensor | None:
 
 
 class InnerErrors:
-    def __init__(self, noise: Noise, accumulator_bits: int, stored_bits: int) -> None:
+    def __init__(self, noise: Noise, accumulator_bits: int, stored_bits: int, grid: Grid | None) -> None:
         self._noise = noise
+        self._largest_sure_score = grid.largest if grid else math.inf
         self._error_of_an_op = ROUNDINGS_OF_AN_OP * roundoff(accumulator_bits)
         self._error_of_storage = roundoff(stored_bits)
         # The gradient of attention's weights is one of two products that come before that of its softmax.
@@ -70,7 +72,7 @@ class InnerErrors:
             # Flash attention takes the sum of gradients times probabilities from its rounded output.
             gradient, probabilities, dim = call.args[:3]
             sizes = self._sizes_of_terms(gradient, probabilities, dim)
-            error = _ROOM_FOR_A_SHARED_ERROR * self._error_of_storage
+            error = ROOM_FOR_A_SHARED_ERROR * self._error_of_storage
             values.addcmul_(probabilities, self._noise.factors(sizes, error).sub_(1).mul_(sizes))
         elif name == "_log_softmax_backward_data":
             # For a certain class, the sum of the row's gradients cancels that class's own.
@@ -93,9 +95,10 @@ class InnerErrors:
         ):
             # A backward pass may work them out again from a rounded logsumexp, as flash attention's does.
             largest = self._largest_scores(values, call.args[0], call.args[1])
+            is_open = largest > self._largest_sure_score
             shifts = largest.mul_(WIDTH_OF_A_ROUNDING * self._error_of_an_op)
             # Once a score may be off by 1, even the order of the weights is open.
-            values.mul_((shifts * self._noise.gain).exp_().masked_fill_(shifts > 1, math.inf))
+            values.mul_((shifts * self._noise.gain).exp_().masked_fill_(is_open | (shifts > 1), math.inf))
         elif values is call.results[0][0] and (means := _scaled_means(call)) is not None:
             # Equal elements are moved alike and cancel their mean exactly, but a kernel rounds that mean.
             error = error_of_sums + self._error_of_an_op

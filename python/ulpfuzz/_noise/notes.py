@@ -18,6 +18,7 @@ _CHOICES_KEPT = 4
 class Notes(Observer):
     def __init__(self) -> None:
         self.may_jump = False
+        self.exponentials = 0  # the ops that are such
         self.is_exact = True  # the inputs and all results are whole numbers that their dtypes hold
         self.choices: deque[Choice] = deque(maxlen=_CHOICES_KEPT)
         # The wide storages of whole numbers that were cast to float64, as a search has its integer results.
@@ -29,6 +30,7 @@ class Notes(Observer):
     def after(self, call: WideCall) -> None:
         facts = call.facts
         self.may_jump |= bool(call.discrete_results and call.operands) or facts.may_jump
+        self.exponentials += facts.exponentiates
         self.is_exact &= facts.keeps_whole_numbers
         if choice := Choice.made_by(call):
             self.choices.append(choice)

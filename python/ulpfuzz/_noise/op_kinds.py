@@ -77,6 +77,7 @@ class OpFacts:
     may_jump: bool
     may_cancel: bool
     is_shift_invariant: bool
+    exponentiates: bool
     takes_masks: bool
 
     def argument(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -131,6 +132,7 @@ def facts_of(op: Any) -> OpFacts:
         or ("backward" in name and name.removesuffix("_backward") not in _SMOOTH),
         may_cancel=name.removesuffix("_backward") in _CANCELLING,
         is_shift_invariant=name in _SHIFT_INVARIANT,
+        exponentiates=name in _SHIFT_INVARIANT or name in ("exp", "exp2"),
         takes_masks=kind is Kind.EXACT or name in _TAKING_MASKS,
     )
 

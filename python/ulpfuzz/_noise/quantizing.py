@@ -16,9 +16,9 @@ class Grid:
     even_below: float
     has_one_scale: bool = False  # it may, for a whole tensor
 
-    def noisy(self, factor: torch.Tensor, noise: Noise, has_scale_for_each_row: bool) -> torch.Tensor:
+    def errors(self, factor: torch.Tensor, noise: Noise, has_scale_for_each_row: bool) -> torch.Tensor:
         if factor.numel() == 0 or factor.dim() == 0:
-            return factor
+            return torch.zeros_like(factor)
         step = self._peaks(factor, has_scale_for_each_row) / self.largest
         levels = factor / step
         spacing = (levels.abs() * (2 / self.even_below)).log2_().floor_().clamp_(min=0).exp2_()
@@ -28,7 +28,7 @@ class Grid:
             .mul_(noise.uniform(factor))
             .mul_(step)
         )
-        return factor + errors.nan_to_num_(0, 0, 0) * noise.gain
+        return errors.nan_to_num_(0, 0, 0).mul_(noise.gain)
 
     def _peaks(self, factor: torch.Tensor, has_scale_for_each_row: bool) -> torch.Tensor:
         """The largest magnitude that may share a scale with each element."""

@@ -7,9 +7,11 @@ from typing import Any
 import torch
 
 from .arithmetic import FRACTION_BITS, Arithmetic, roundoff
-from .inner_errors import InnerErrors
+from .inner_errors import ROOM_FOR_A_SHARED_ERROR, InnerErrors
 from .noise import ROUNDINGS_OF_AN_OP, WIDTH_OF_A_ROUNDING, Noise, Reach
+from .notes import Notes
 from .op_kinds import Kind, terms_of
+from .quantizing import Grid
 from .wide import Observer, WideCall
 
 # A chain of n additions whose errors all point one way loses up to n / 2 roundoffs. This is its deviation.
@@ -34,13 +36,14 @@ def _is_irregular(tensor: torch.Tensor) -> bool:
 
 
 class Rounding(Observer):
-    def __init__(self, arithmetic: Arithmetic, reach: Reach, number: int, is_exact: bool) -> None:
-        """`number` is that of the run. If `is_exact`, the data are whole numbers that 16 bits hold."""
+    def __init__(self, arithmetic: Arithmetic, reach: Reach, number: int, notes: Notes) -> None:
+        """`number` is that of the run. `notes` are of the true one."""
         self._arithmetic = arithmetic
-        self._least_bits = arithmetic.accumulator if is_exact else 0
+        self._least_bits = arithmetic.accumulator if notes.is_exact else 0
+        self._exponentials_left = notes.exponentials
         self._noise = Noise(reach, number)
         self._inner = InnerErrors(
-            self._noise, arithmetic.accumulator, max(arithmetic.stored, self._least_bits)
+            self._noise, arithmetic.accumulator, max(arithmetic.stored, self._least_bits), arithmetic.grid
         )
         self._error_of_sums = 0.0  # this and the next are of the op that is running
         self._bias = 0.0
@@ -119,24 +122,27 @@ class Rounding(Observer):
             if id(value) not in dtypes:
                 return value
             error, dtype = self._error_of_sums, dtypes[id(value)]
-            is_bias = (
-                value is call.args[0]
-                if "add" in facts.name
-                else "convolution" in facts.name and value.dim() == 1
-            )
-            if arithmetic.grid and is_product and not is_bias:
-                # Attention scales its weights by each row's largest, as it subtracts that.
-                value = arithmetic.grid.noisy(
-                    value, self._noise, value.untyped_storage() in self._probabilities
-                )
+            if is_product and arithmetic.grid:
+                value = self._quantized(call, value, arithmetic.grid)
             if factor_bits < FRACTION_BITS[dtype]:
                 error = max(error, roundoff(factor_bits) * (1 + truncates))
             return value * self._noise.factors(value, error) if error > self._roundoff(dtype) else value
 
         call.args = [each if at in written else moved(each) for at, each in enumerate(call.args)]
 
+    def _quantized(self, call: WideCall, operand: torch.Tensor, grid: Grid) -> torch.Tensor:
+        name = call.facts.name
+        if operand is call.args[0] if "add" in name else "convolution" in name and operand.dim() == 1:
+            return operand  # a bias
+        # The error of one large score is shared by a whole row of attention's output.
+        room = ROOM_FOR_A_SHARED_ERROR if self._exponentials_left > 0 else 1
+        # Attention scales its weights by each row's largest, as it subtracts that.
+        errors = grid.errors(operand, self._noise, operand.untyped_storage() in self._probabilities)
+        return operand.add(errors, alpha=room)
+
     def after(self, call: WideCall) -> None:
         facts = call.facts
+        self._exponentials_left -= facts.exponentiates
         widest = max((FRACTION_BITS.get(dtype, 52) for _, dtype in call.operands), default=0)
         narrowest = self._narrowest_behind(call)
         for values, dtype in call.results:
