@@ -67,7 +67,7 @@ def test_sage_attention_passes_as_int8_and_only_as_that(tokens):
     with torch.device("cuda"):
         tensors = example["inputs"](heads=2, tokens=tokens, dtype=torch.float16)
     ulpfuzz.assert_matches(kernel, reference, *tensors, contract=as_int8)
-    for factor, contract in (1, None), (0, as_int8), (1.03, as_int8), (2, as_int8):
+    for factor, contract in (1, None), (0, as_int8), (1.05, as_int8), (2, as_int8):
         with pytest.raises(AssertionError):
             ulpfuzz.assert_matches(
                 lambda *x, by=factor: kernel(*x) * by, reference, *tensors, contract=contract

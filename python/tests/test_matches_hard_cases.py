@@ -266,3 +266,32 @@ def test_a_product_of_two_infinite_inputs_is_only_a_hazard():
     z = torch.randn(100).masked_fill(torch.arange(100) < 5, -200)
     assert reference(x, x, z).isnan().any()
     separates(reference, scaled(reference, 0, 2), reference, x, x.clone(), z)
+
+
+def test_a_gradient_far_below_the_others_may_come_of_an_underflow():
+    def with_factor(function):
+        return lambda x: function(x) * 1e8
+
+    x = torch.cat([torch.randn(64, 2), torch.randn(64, 41) - 101], 1).requires_grad_()
+    reference = with_factor(lambda x: x.log_softmax(1)[:, 0])
+    separates(reference, scaled(reference, 0, 2), reference, x)
+
+
+def test_zeros_pass_for_a_gradient_that_is_zero_but_for_the_rounding_of_f64():
+    def reference(x, weight):
+        return F.layer_norm(x, (1,), weight)
+
+    x = (torch.randn(5000, 1).double() * 2.0**-539).requires_grad_()
+    ulpfuzz.assert_matches(lambda x, weight: x * 0, reference, x, torch.randn(1).double())
+
+
+def test_a_slope_that_cancels_alike_in_every_element_is_only_a_hazard():
+    def usual(x):
+        t = torch.tanh(0.7978845608 * (x + 0.044715 * x**3))
+        return (1 + t) / 2 + x / 2 * (1 - t * t) * 0.7978845608 * (1 + 3 * 0.044715 * x * x)
+
+    def reference(x):
+        return torch.ops.aten.gelu_backward(torch.ones_like(x), x, approximate="tanh")
+
+    ulpfuzz.assert_matches(usual, reference, torch.full((2, 5000), -5.0))
+    separates(usual, scaled(usual, 0, 2), reference, torch.full((2, 5000), -3.0))

@@ -285,3 +285,17 @@ def test_bench_ranks_a_kernel_that_quantises_beside_an_exact_one(ulp):
     assert {each["target"] for each in ranking["targets"]} == {"k.exact", "k.in_int8"}
     errors = {each["target"]: each["mean_ulp"] for each in ran.json()["cases"]}
     assert errors["k.in_int8"] > 1000 * errors["k.exact"]
+
+
+def test_scores_that_int8_cannot_tell_apart_may_choose_any_key():
+    def in_int8(q, k, v):
+        return F.scaled_dot_product_attention(rounded(q), rounded(k), v)
+
+    torch.manual_seed(0)
+    for _ in range(4):
+        plain = torch.randn(3, 1, 256, 128)
+        shares = torch.tensor([1 / 45, 1 / 6, 1 / 1500]).view(3, 1, 1, 1)
+        inputs = torch.where(torch.rand_like(plain) < shares, plain.sign() * 64 + plain * 16, plain)
+        ulpfuzz.assert_matches(
+            in_int8, F.scaled_dot_product_attention, *inputs, contract={"input_format": "i8"}
+        )

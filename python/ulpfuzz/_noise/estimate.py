@@ -83,7 +83,7 @@ class Estimate:
                 self._answers[number] = Answers(truth, list(self._notes.choices))
             else:
                 before = as_real(result) if result.untyped_storage() in mode.written_outside else None
-                self._spreads[number] = Spread(truth, dtype, arithmetic.stored, before)
+                self._spreads[number] = Spread(truth, dtype, arithmetic.stored, before, self._notes.compares)
         self._notes.choices.clear()
         self._verdict: _Verdict | None = None
         self._runs = dict.fromkeys(Reach, 0)

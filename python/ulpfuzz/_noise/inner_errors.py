@@ -7,7 +7,6 @@ import torch
 
 from .arithmetic import FRACTION_BITS, roundoff
 from .noise import ROUNDINGS_OF_AN_OP, WIDTH_OF_A_ROUNDING, Noise, Reach
-from .quantizing import Grid
 from .wide import WideCall
 
 # A group is held to a third of what one element may have, which assumes that its errors are independent.
@@ -35,13 +34,29 @@ def _scaled_means(call: WideCall) -> torch.Tensor | None:
 
 
 class InnerErrors:
-    def __init__(self, noise: Noise, accumulator_bits: int, stored_bits: int, grid: Grid | None) -> None:
+    def __init__(self, noise: Noise, accumulator_bits: int, stored_bits: int) -> None:
         self._noise = noise
-        self._largest_sure_score = grid.largest if grid else math.inf
+
         self._error_of_an_op = ROUNDINGS_OF_AN_OP * roundoff(accumulator_bits)
         self._error_of_storage = roundoff(stored_bits)
         # The gradient of attention's weights is one of two products that come before that of its softmax.
         self._latest_factors: deque[tuple[torch.Tensor, torch.Tensor]] = deque(maxlen=2)
+        self._quantized_factors: tuple[torch.Tensor, torch.Tensor] | None = None
+
+    def note_quantized(self, call: WideCall) -> None:
+        """`call` is the product that `before` has just seen, with its factors' errors added."""
+        if call.facts.name == "bmm":
+            self._quantized_factors = call.args[0], call.args[1]
+
+    def _is_order_open(self, largest: torch.Tensor) -> torch.Tensor:
+        """The rows in which quantising the factors moves a score by over 1."""
+        if self._quantized_factors is not None:
+            exact = torch.bmm(*self._latest_factors[-1])
+            if 0 < largest.numel() == exact[..., :1].numel():
+                errors = (torch.bmm(*self._quantized_factors) - exact).abs_().amax(-1)
+                shares = errors / (exact.abs_().amax(-1) * ROOM_FOR_A_SHARED_ERROR * self._noise.gain)
+                return largest * shares.view_as(largest) > 1
+        return torch.zeros_like(largest, dtype=torch.bool)
 
     def before(self, call: WideCall) -> None:
         if call.facts.name == "bmm":
@@ -95,7 +110,7 @@ class InnerErrors:
         ):
             # A backward pass may work them out again from a rounded logsumexp, as flash attention's does.
             largest = self._largest_scores(values, call.args[0], call.args[1])
-            is_open = largest > self._largest_sure_score
+            is_open = self._is_order_open(largest)
             shifts = largest.mul_(WIDTH_OF_A_ROUNDING * self._error_of_an_op)
             # Once a score may be off by 1, even the order of the weights is open.
             values.mul_((shifts * self._noise.gain).exp_().masked_fill_(is_open | (shifts > 1), math.inf))

@@ -18,6 +18,7 @@ _CHOICES_KEPT = 4
 class Notes(Observer):
     def __init__(self) -> None:
         self.may_jump = False
+        self.compares = False  # real numbers, which may tie
         self.exponentials = 0  # the ops that are such
         self.is_exact = True  # the inputs and all results are whole numbers that their dtypes hold
         self.choices: deque[Choice] = deque(maxlen=_CHOICES_KEPT)
@@ -29,7 +30,8 @@ class Notes(Observer):
 
     def after(self, call: WideCall) -> None:
         facts = call.facts
-        self.may_jump |= bool(call.discrete_results and call.operands) or facts.may_jump
+        self.compares |= bool(call.discrete_results and call.operands)
+        self.may_jump |= self.compares or facts.may_jump
         self.exponentials += facts.exponentiates
         self.is_exact &= facts.keeps_whole_numbers
         if choice := Choice.made_by(call):

@@ -43,7 +43,7 @@ class Rounding(Observer):
         self._exponentials_left = notes.exponentials
         self._noise = Noise(reach, number)
         self._inner = InnerErrors(
-            self._noise, arithmetic.accumulator, max(arithmetic.stored, self._least_bits), arithmetic.grid
+            self._noise, arithmetic.accumulator, max(arithmetic.stored, self._least_bits)
         )
         self._error_of_sums = 0.0  # this and the next are of the op that is running
         self._bias = 0.0
@@ -129,6 +129,8 @@ class Rounding(Observer):
             return value * self._noise.factors(value, error) if error > self._roundoff(dtype) else value
 
         call.args = [each if at in written else moved(each) for at, each in enumerate(call.args)]
+        if arithmetic.grid and self._noise.reach is Reach.NAIVE:
+            self._inner.note_quantized(call)
 
     def _quantized(self, call: WideCall, operand: torch.Tensor, grid: Grid) -> torch.Tensor:
         name = call.facts.name

@@ -38,6 +38,9 @@ _CHANGES_IN_A_TOTAL = 3
 # An optimiser's step may be tiny beside its parameter, and is what the kernel is for.
 _GROSS_SHARE_OF_AN_UPDATE = 2.0**-5
 
+# An element this far below its output's largest, and below 1, may come of a factor that underflowed in f32.
+_UNDERFLOWS_BELOW = 2.0**-64
+
 # Lower elements may be masks, whose sizes and errors say nothing of the others'.
 _HIGHEST_MASK = -1000
 
@@ -85,7 +88,12 @@ def _geometric_mean(sizes: torch.Tensor) -> torch.Tensor:
 
 class Spread:
     def __init__(
-        self, truth: torch.Tensor, dtype: torch.dtype, stored_bits: int, before: torch.Tensor | None
+        self,
+        truth: torch.Tensor,
+        dtype: torch.dtype,
+        stored_bits: int,
+        before: torch.Tensor | None,
+        may_tie: bool = False,
     ) -> None:
         """`dtype` is that of the kernel's result. `before` is what an input held that is updated in place."""
         self.truth = truth
@@ -95,6 +103,8 @@ class Spread:
         )
         self._sampled = _sample(truth).clone()
         self.scale = _usual_size(self._sampled[self._sampled > _HIGHEST_MASK]) or _usual_size(self._sampled)
+        if 0 < self.scale < _UNDERFLOWS_BELOW:
+            self.scale = max(self.scale, _UNDERFLOWS_BELOW * min(float(_finite(truth).abs_().max()), 1))
         update = 0 if before is None else _usual_size(self._sampled - _sample(before))
         self.always_gross = _GROSS_SHARE_OF_AN_UPDATE * update or math.inf
         self._sizes = truth.to(torch.float32, memory_format=torch.contiguous_format).abs_()
@@ -111,7 +121,10 @@ class Spread:
         self._runs = dict.fromkeys(Reach, 0)
         self._largest: dict[Reach, torch.Tensor] = {}
         self._gains: dict[Reach, list[float]] = {reach: [] for reach in Reach}
-        self._total = float(self._sizes.sum())
+        # In f64, a true value of zero comes out as rounding errors, whose total stays too.
+        self._total = (
+            float(self._sizes.sum()) if may_tie and self._is_finite and dtype != torch.float64 else 0
+        )
         self._changes_of_total = dict.fromkeys(Reach, 0.0)  # the largest
 
     def _errors(self, result: torch.Tensor) -> torch.Tensor:
@@ -124,7 +137,7 @@ class Spread:
         errors = self._errors(result)
         self._gains[reach].append(self._gain_of(errors))
         self._runs[reach] += 1
-        change = abs(self._change_of_total(result)) if self._is_finite else math.inf
+        change = abs(self._change_of_total(result))
         self._changes_of_total[reach] = max(self._changes_of_total[reach], change)
         if reach is not Reach.USUAL:
             self._largest[reach] = torch.maximum(errors.abs_(), self._largest.get(reach, errors))
@@ -132,8 +145,10 @@ class Spread:
 
     def _change_of_total(self, result: torch.Tensor) -> float:
         """Relative, and infinite if there is none to speak of."""
+        if not 0 < self._total < math.inf:
+            return math.inf
         total = float(torch.linalg.vector_norm(result, 1))
-        return total / self._total - 1 if 0 < self._total < math.inf and math.isfinite(total) else math.inf
+        return total / self._total - 1 if math.isfinite(total) else math.inf
 
     def _gain_of(self, errors: torch.Tensor) -> float:
         """The relative error that all elements share. None counts for more than a usual one."""
@@ -198,6 +213,8 @@ class Spread:
             usual = self._usual_typical()
             if Reach.FAR in self._largest:
                 gain = self._gain_of(errors.masked_fill(self._has_jumped(usual), 0))
+            if Reach.NAIVE in reaches and Reach.NAIVE in self._norms:
+                usual = usual.maximum(self._deviation(Reach.NAIVE, _TYPICAL_IN_DEVIATIONS))
             noise = float(_finite(_sample(usual) * self._weights).abs_().sum())
             limit = max(limit, _SHARE_OF_NOISE_IN_A_GAIN * noise / _TYPICAL_IN_DEVIATIONS)
         if abs(gain) > limit:
