@@ -71,11 +71,14 @@ InputError dim_conflict(const Case& test_case, const std::string& dim, std::pair
                                 shape_advice(*shorter, test_case.operands[shorter->operand], axis)));
 }
 
-// False if an attribute gives the axis another size than its dim's, as for the heads of grouped keys.
-bool shows_its_dim(const Op& op, Case test_case, int operand, int axis) {
-  Index& extent = test_case.dim(op.dim_on(operand, axis).name);
-  extent = kLargestDim;
-  return op.axis_extent(test_case, operand, axis) == extent;
+// How many of the dim's places each element along the axis stands for: 2 if they are packed, and otherwise 1.
+// It is 0 if the axis does not show the dim's size, as that of the heads of grouped keys does not.
+Index places_in_an_element(const Op& op, Case test_case, const std::string& dim, int operand, int axis) {
+  if (op.dim_on(operand, axis).name != dim && !op.schema().operands[operand].takes_any_dtype) return 0;
+  test_case.dim(dim) = kLargestDim;
+  const Index extent = op.axis_extent(test_case, operand, axis);
+  if (is_packed(test_case.operands[operand].dtype) && extent == kLargestDim / 2) return 2;
+  return extent == kLargestDim ? 1 : 0;
 }
 
 void take_dims_from_files(const Op& op, const Json& typed, const std::vector<FileOffer>& offers,
@@ -85,15 +88,14 @@ void take_dims_from_files(const Op& op, const Json& typed, const std::vector<Fil
     std::optional<std::pair<const FileOffer*, int>> first;
     for (const FileOffer& offer : offers) {
       for (int axis = 0; axis < offer.shape.rank(); ++axis) {
-        if (op.dim_on(offer.operand, axis).name != dim ||
-            test_case.operands[offer.operand].layout.broadcasts(axis) ||
-            !shows_its_dim(op, test_case, offer.operand, axis))
-          continue;
-        if (first && extent != offer.shape[axis]) throw dim_conflict(test_case, dim, *first, {&offer, axis});
+        const Index places = places_in_an_element(op, test_case, dim, offer.operand, axis);
+        if (places == 0 || test_case.operands[offer.operand].layout.broadcasts(axis)) continue;
+        if (first && extent != offer.shape[axis] * places)
+          throw dim_conflict(test_case, dim, *first, {&offer, axis});
         if (offer.shape[axis] > kLargestDim)
           throw InputError(fmt::format("{}, and {} is over the limit of 2^40", offer.description, dim));
         first = {&offer, axis};
-        extent = offer.shape[axis];
+        extent = offer.shape[axis] * places;
       }
     }
   }
@@ -227,9 +229,9 @@ void fit_case_to_files(const Harness& harness, const Json& typed, Case& test_cas
     });
   }
   if (offers.empty()) return;
+  take_dtypes_from_files(harness, typed, offers, test_case);
   take_dims_from_files(op, typed, offers, test_case);
   require_room_in_files(op, typed, offers, test_case);
-  take_dtypes_from_files(harness, typed, offers, test_case);
 }
 
 void pin_files(Case& test_case) {

@@ -27,6 +27,25 @@ Target make_stand_in(const Op& op) {
   return target;
 }
 
+// A cast would round or saturate a wrong code into a right one, or make nonsense of a right one.
+void require_codes_to_fit(const UserArray& array, const Axes& shape, const Operand& operand) {
+  const DType dtype = operand.dtype;
+  if (array.element().holds_codes_of(dtype) || (!is_integer(dtype) && size_of(dtype) > 1)) return;
+  if (!is_integer(dtype) && array.element().family != ElementType::Family::floating) {
+    throw InputError(
+        fmt::format("its file holds {}, and the case has {}; say which is meant with --dtype {}=DTYPE",
+                    array.element().name(), name_of(dtype), operand.name));
+  }
+  std::vector<double> values(static_cast<std::size_t>(element_count(shape)));
+  array.read(Axes::zeros(shape.rank()),
+             {DType::f64, lay_out(shape, {}), reinterpret_cast<std::byte*>(values.data())});
+  for (const double value : values) {
+    const double cast = round_to(dtype, value);
+    if (cast != value && !(std::isnan(cast) && std::isnan(value)))
+      throw InputError(fmt::format("its file holds {}, and {} cannot", value, name_of(dtype)));
+  }
+}
+
 }  // namespace
 
 std::string stand_in_name(const Op& op) { return std::string(kStandInFamily) + op.schema().name; }
@@ -54,6 +73,8 @@ void pin_outputs(const Case& test_case, GivenOutputs& outputs) {
                                      describe_coordinates(array.shape()), describe_coordinates(shape),
                                      kTransposeAdvice));
       }
+      if (op.schema().operands[operand].takes_any_dtype)
+        require_codes_to_fit(array, shape, test_case.operands[operand]);
       file.hash = array.hash();
     });
   }

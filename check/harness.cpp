@@ -69,7 +69,8 @@ Json with_numbered_attributes(Json json, const OpSchema& op) {
     for (auto& [name, value] : attributes.items()) {
       const auto spec = std::ranges::find(op.attributes, folded(name), &AttributeSpec::name);
       if (spec == op.attributes.end() || spec->words.empty() || !value.is_string() ||
-          looks_like_real(text_from(value)))
+          (looks_like_real(text_from(value)) &&
+           std::ranges::count(spec->words, folded(text_from(value))) == 0))
         continue;
       value = within("attributes: " + spec->name,
                      [&, &word = value] { return find_name("value", text_from(word), spec->words); });

@@ -18,7 +18,8 @@ void print_file_notices(const Op& op, const Case& test_case, const std::string& 
                         const FileValues& file) {
   const int operand = test_case.operand_number(name);
   const UserArray array(file, name);
-  if (const DType dtype = test_case.operands[operand].dtype; array.element().dtype() != dtype)
+  if (const DType dtype = test_case.operands[operand].dtype;
+      array.element().name() != name_of(dtype) && !array.element().holds_codes_of(dtype))
     fmt::print(stderr, "Casting {} from {} to {}.\n", name, array.element().name(), name_of(dtype));
   const Axes used =
       unbroadcast_shape(op.geometry(test_case, operand).shape, test_case.operands[operand].layout);

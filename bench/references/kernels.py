@@ -21,7 +21,11 @@ def forward_op_of(target: BuiltInTarget) -> str:
 
 def sound_targets(device: str) -> list[BuiltInTarget]:
     found = [each for family in SOUND_FAMILIES[device] for each in targets_in(family).values()]
-    return [each for each in found if not each.name.endswith((".fast", ".tensor_core"))]
+    return [
+        each
+        for each in found
+        if forward_op_of(each) in PROBLEMS and not each.name.endswith((".fast", ".tensor_core"))
+    ]
 
 
 def _output_shape(problem: Problem, arguments: Mapping[str, Any]) -> torch.Size:

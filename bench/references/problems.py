@@ -1,4 +1,4 @@
-"""Each built-in op as a user would give it: a PyTorch function, and a maker of its arguments.
+"""Each built-in op without scales as a user would give it: a PyTorch function, and a maker of inputs.
 
 The parameters have the names of the op's operands and attributes. A gradient's op has no entry, as it is
 checked through `backward=True`.

@@ -20,6 +20,12 @@ struct ElementType {
 
   // The dtype that is the same type, byte order aside. Narrow and unsigned integers have none.
   std::optional<DType> dtype() const;
+  // Few file formats can name a quantised float, so those are saved as their bytes.
+  bool holds_codes_of(DType dtype) const {
+    return family == Family::unsigned_integer && bytes == 1 && is_quantized(dtype) &&
+           !is_integer(unpacked(dtype));
+  }
+
   std::string name() const;  // "f64", "u8"
 
   // One of the elements that lie one after another from `stored` on.

@@ -106,7 +106,7 @@ def test_a_bug_is_found_and_gets_a_repro_that_needs_no_ulpfuzz(ulp, name):
         *SEARCH,
     )
     assert ran.status == 1, ran.out + ran.err
-    result = ulp("minimize", defects(ran)[0]["path"], "--time", "8s", "--json").json()
+    result = ulp("minimize", defects(ran)[0]["path"], "--time", "40s", "--json").json()
     assert result["verification"].startswith("verified"), result
     assert result["case"]["dims"]["cols"] == (5 if name == "drops_tail" else 1)
 

@@ -1,5 +1,6 @@
 """The ops for block-scaled formats, integers in users' ops, and kernels that quantise on purpose."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -299,3 +300,73 @@ def test_scores_that_int8_cannot_tell_apart_may_choose_any_key():
         ulpfuzz.assert_matches(
             in_int8, F.scaled_dot_product_attention, *inputs, contract={"input_format": "i8"}
         )
+
+
+def test_a_block_of_zeros_with_a_tiny_scale_excuses_nothing(ulp):
+    target = ulp.write("k.py", KERNELS, imports="") + "::zero_product"
+    zeros = [0] * 128 + [1] * 128
+    flags = [
+        "--dims",
+        "m=1,n=8,k=256",
+        "--attr",
+        "block=1x128/128x128",
+        "--values",
+        "a_scale=[2e-13,0.01]",
+        "--json",
+    ]
+    assert "wrong" in ulp("check", target, *flags, "--values", f"a={zeros}".replace(" ", "")).kinds()
+
+
+def judged_files(ulp, op, inputs, outputs, *flags):
+    for flag, arrays in ("--input", inputs), ("--output", outputs):
+        for name, array in arrays.items():
+            np.save(ulp.path / f"{name}.npy", array)
+            flags += (flag, f"{name}={name}.npy")
+    return ulp("check", op, *flags)
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, 0), (0, 1), (2, 1)])
+def test_the_codes_are_judged_by_a_scale_that_was_raised(ulp, factor, status):
+    x = np.float32([np.arange(-16, 16) * 2.0**-14])
+    outputs = {"codes": np.int8(x * 2**14 * factor), "scale": np.float16([[2**-14]])}
+    ran = judged_files(ulp, "quantize", {"x": x}, outputs, "--dtype", "f32,i8,f16")
+    assert ran.status == status, ran.out + ran.err
+
+
+def test_a_files_codes_are_never_cast_to_other_values(ulp):
+    inputs = {"x": np.float32([[7, -7, 1, 0]])}
+    outputs = {"codes": np.int8([[100, -7, 1, 0]]), "scale": np.float32([[1]])}
+    for flags, cause in ((), "holds i8, and the case has e4m3"), (("--dtype", "codes=i4"), "holds 100"):
+        ran = judged_files(ulp, "quantize", inputs, outputs, *flags)
+        assert (ran.status, cause in ran.err) == (2, True), ran.out + ran.err
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, 0), (2, 1)])
+def test_a_files_bytes_are_codes_and_give_the_dims(ulp, factor, status):
+    inputs = {"codes": np.uint8([[0x72, 0x09]]), "scale": np.uint8([[128]])}
+    outputs = {"out": factor * np.float32([[2, 12, -1, 0]])}
+    ran = judged_files(ulp, "dequantize", inputs, outputs, "--dtype", "e2m1x2,e8m0,f32")
+    assert ran.status == status, ran.out + ran.err
+
+
+def test_mxfp4_may_clip_the_largest_values_of_positive_data():
+    def in_mxfp4(x):
+        blocks = x.unflatten(1, (-1, 32))
+        scale = (blocks.amax(2, keepdim=True).log2().floor() - 2).exp2()
+        levels = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+        return (levels[((blocks / scale)[..., None] - levels).abs().argmin(-1)] * scale).flatten(1)
+
+    def check(by):
+        ulpfuzz.assert_matches(
+            lambda x, w: F.linear(in_mxfp4(x), in_mxfp4(w)) * by,
+            F.linear,
+            *inputs,
+            contract={"input_format": "e2m1"},
+        )
+
+    torch.manual_seed(0)
+    inputs = torch.rand(2, 64, 256)
+    check(1)
+    for by in 0, 2:
+        with pytest.raises(AssertionError):
+            check(by)

@@ -8,8 +8,10 @@
 namespace ulpfuzz {
 namespace {
 
-// A quotient may be a product with a reciprocal, which is itself approximate, of a product of two scales.
-constexpr double kRoundingsOfAQuotient = 12;
+// A quotient may be a product with a reciprocal of a product of two scales. In f32 each may be approximate
+// too.
+constexpr double kRoundingsOfAQuotient = 3;
+constexpr double kErrorOfApproximations = 9 * unit_roundoff(DType::f32);
 
 // Below this a scale's reciprocal may overflow in f32, and kernels raise it in ways of their own.
 constexpr double kLeastOrdinaryScale = 0x1p-100;
@@ -39,7 +41,8 @@ class QuantizeReference final : public FastReference<double>, public TieBreaking
         largest_(max_finite(unpacked(codes_dtype_))),
         tensor_scale_(test_case.attribute("tensor_scale")),
         rounds_up_(test_case.attribute("power") == 1),
-        error_(kRoundingsOfAQuotient * unit_roundoff(contract.compute, contract.rounding)),
+        error_(kRoundingsOfAQuotient * unit_roundoff(contract.compute, contract.rounding) +
+               kErrorOfApproximations),
         x_(values_of(inputs[kX])),
         peaks_(static_cast<std::size_t>(grid_.block.count_rows(test_case.dim("rows")) *
                                         grid_.block.count_cols(grid_.cols)),
@@ -106,7 +109,18 @@ class QuantizeReference final : public FastReference<double>, public TieBreaking
     // A scale that would be subnormal may be raised to the least normal one, so that it can be divided by.
     if (value < min_normal(scale_dtype_) && stored == min_normal(scale_dtype_)) return {.value = stored};
     const bool saturates = value == max_finite(scale_dtype_);
-    return within_budget(value, saturates ? 0 : 0x1p-51 * value, error_ * value, flags_of(peak));
+    const bool may_overflow = saturates && format_of(scale_dtype_).has_infinity();
+    return within_budget(value, saturates ? 0 : 0x1p-51 * value, error_ * value,
+                         flags_of(peak) | (may_overflow ? kAvoidableInfinity : 0U));
+  }
+
+  // Kernels often divide by a scale before they round it to 16 bits. A scale that was raised is not rounded.
+  double rounding_of_scale(Index block) const {
+    const double unrounded = true_scale(peaks_[block], 1);
+    const double change = std::fabs(stored_[block] - unrounded);
+    const bool is_rounded = size_of(scale_dtype_) == 2 && unrounded > 0 &&
+                            change <= ulp_at(format_of(scale_dtype_), unrounded) / 2 + error_ * unrounded;
+    return is_rounded ? change / unrounded : 0;
   }
 
   Expected<double> expected_code(Index position) const {
@@ -118,11 +132,7 @@ class QuantizeReference final : public FastReference<double>, public TieBreaking
     // A scale of zero makes zero of any code but a NaN.
     if (scale == 0) return {.value = std::isfinite(got) ? got : 0, .flags = flags};
     const double value = x_[position] / scale / tensor_scale_;
-    // Kernels often divide by a scale before they round it to 16 bits.
-    const double unrounded = size_of(scale_dtype_) == 2 && peaks_[block] > 0
-                                 ? std::fabs(true_scale(peaks_[block], 1) / scale - 1)
-                                 : 0;
-    const double share = error_ + std::min(unrounded, 0.5) / (1 - std::min(unrounded, 0.5));
+    const double share = error_ + rounding_of_scale(block);
     if (std::fabs(value) <= largest_) {
       const double flushed =
           contract_.flush_to_zero && std::fabs(x_[position]) < min_normal(contract_.compute)

@@ -20,20 +20,41 @@ constexpr double kWidestFactor = 0x1p30;
 constexpr double kGeluCubic = 0.044715;
 constexpr double kSteepestGelu = 1.13;
 
+struct RowRange {
+  void include(double code, double scale) {
+    const double size = std::isfinite(code * scale) ? std::fabs(code * scale) : 0;
+    is_huge = is_huge || std::fabs(scale) > kWidestFactor ||
+              (std::isfinite(code) && std::fabs(code) > kWidestFactor);
+    has_infinity = has_infinity || std::isinf(code);
+    if (std::isinf(code) && std::fabs(scale) < 1 / kWidestFactor) is_huge = true;
+    if (std::min(std::fabs(code), std::fabs(scale)) < 1 / kWidestFactor) tiny_sum += size;
+    largest = std::max(largest, size);
+  }
+
+  // Whether the terms that may underflow are too large to hide in `typical`, or any may overflow.
+  bool is_extreme_with(const RowRange& other, double typical) const {
+    const bool loses_an_infinity = (has_infinity || other.has_infinity) && tiny_sum + other.tiny_sum > 0;
+    return is_huge || other.is_huge || loses_an_infinity ||
+           8 * (tiny_sum * other.largest + largest * other.tiny_sum) > typical;
+  }
+
+  bool is_huge = false;
+  bool has_infinity = false;
+  double tiny_sum = 0;
+  double largest = 0;
+};
+
 // One factor, with k along its rows. A code times a scale is exact in a double.
 struct DequantizedFactor {
   DequantizedFactor(const TensorView& codes, const TensorView& scale_tensor, ScaleBlock block, Index length,
                     bool raises)
-      : terms(length), values(values_of(codes)), is_extreme(static_cast<std::size_t>(codes.shape()[0])) {
+      : terms(length), values(values_of(codes)), ranges(static_cast<std::size_t>(codes.shape()[0])) {
     const std::vector<double> scales = values_of(scale_tensor);
     const DType dtype = unpacked(codes.dtype);
     const double floor = raises && !is_integer(dtype) ? min_normal(dtype) : 0;
     if (floor > 0 &&
         std::ranges::any_of(values, [&](double each) { return each != 0 && std::fabs(each) < floor; }))
       raised.resize(values.size());
-    const auto is_far = [](double size) {
-      return size > kWidestFactor || (size != 0 && size < 1 / kWidestFactor);
-    };
     parallel_for(
         codes.shape()[0], ceil_div(Index{1} << 16, std::max<Index>(terms, 1)), [&](Index first, Index count) {
           for (Index row = first; row < first + count; ++row) {
@@ -41,8 +62,7 @@ struct DequantizedFactor {
               const double scale =
                   scales.empty() ? 1 : scales[block.row_of(row) * block.count_cols(terms) + block.col_of(k)];
               double& value = values[row * terms + k];
-              if (is_far(std::fabs(scale)) || (std::isfinite(value) && is_far(std::fabs(value))))
-                is_extreme[row] = 1;
+              ranges[row].include(value, scale);
               if (!raised.empty())
                 raised[row * terms + k] = (value == 0 ? 0 : std::max(std::fabs(value), floor)) * scale;
               value *= scale;
@@ -59,7 +79,7 @@ struct DequantizedFactor {
   Index terms;
   std::vector<double> values;
   std::vector<double> raised;  // as tensor cores align them, with a subnormal code as the least normal one
-  std::vector<std::uint8_t> is_extreme;  // by row
+  std::vector<RowRange> ranges;
 };
 
 class ScaledMatmulReference final : public FastReference<double> {
@@ -137,7 +157,8 @@ class ScaledMatmulReference final : public FastReference<double> {
     for (Index i = 0; i < rows; ++i) {
       for (Index j = 0; j < columns; ++j) {
         Expected<double> element = is_whole_ ? in_integers(dots.at(i, j)) : elements[i * columns + j];
-        if (a_.is_extreme[row + i] != 0 || b_.is_extreme[column + j] != 0)
+        const double typical = alpha_ == 0 ? HUGE_VAL : element.typical / std::fabs(alpha_);
+        if (a_.ranges[row + i].is_extreme_with(b_.ranges[column + j], typical))
           element.flags |= kOutsideDomain | kMayBeNonfinite;
         elements.set(i * columns + j, activated(element));
       }

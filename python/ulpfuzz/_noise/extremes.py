@@ -26,7 +26,8 @@ class ExtremesAsNan(Observer):
     """
 
     def __init__(self, arithmetic: Arithmetic) -> None:
-        self._largest = 2.0 ** (256 if arithmetic.accumulator > 23 else 32)
+        # The truth is in f64 too, and must itself neither overflow nor underflow.
+        self._largest = 2.0 ** (64 if arithmetic.accumulator > 23 else 32)
         self._has_masks = False
         self._has_extremes = False
         self._has_tiny = False

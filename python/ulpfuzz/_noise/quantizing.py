@@ -15,11 +15,13 @@ class Grid:
     largest: float
     even_below: float
     has_one_scale: bool = False  # it may, for a whole tensor
+    most_clipped: float = 0  # the share of a peak that a scale may cut off by being a power of two
 
     def errors(self, factor: torch.Tensor, noise: Noise, has_scale_for_each_row: bool) -> torch.Tensor:
         if factor.numel() == 0 or factor.dim() == 0:
             return torch.zeros_like(factor)
         step = self._peaks(factor, has_scale_for_each_row) / self.largest
+        top = self.largest * (1 - self.most_clipped * noise.random.random())
         levels = factor / step
         spacing = (levels.abs() * (2 / self.even_below)).log2_().floor_().clamp_(min=0).exp2_()
         # A value under half a step becomes zero, so it loses no more than itself.
@@ -28,6 +30,7 @@ class Grid:
             .mul_(noise.uniform(factor))
             .mul_(step)
         )
+        errors += (levels.clamp(-top, top) - levels).mul_(step)
         return errors.nan_to_num_(0, 0, 0).mul_(noise.gain)
 
     def _peaks(self, factor: torch.Tensor, has_scale_for_each_row: bool) -> torch.Tensor:
@@ -45,7 +48,7 @@ class Grid:
 GRIDS = {
     "i8": Grid(127, 256, has_one_scale=True),
     "i4": Grid(7, 16),
-    "e2m1": Grid(12, 4),
-    "e2m3": Grid(60, 16),
-    "e3m2": Grid(448, 8),
+    "e2m1": Grid(12, 4, most_clipped=1 / 4),
+    "e2m3": Grid(60, 16, most_clipped=1 / 16),
+    "e3m2": Grid(448, 8, most_clipped=1 / 8),
 }
