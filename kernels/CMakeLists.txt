@@ -9,7 +9,7 @@ list(FILTER shown_in_repros EXCLUDE REGEX /kernels/runtime/)
 ulpfuzz_embed_text(${shown_in_repros} ${CMAKE_CURRENT_SOURCE_DIR}/api/ulpfuzz/view.hpp
                    ${CMAKE_CURRENT_SOURCE_DIR}/common/blas_matrix.hpp)
 
-ulpfuzz_add_module(cpu SOURCES cpu/loops/*.cpp)
+ulpfuzz_add_module(cpu SOURCES cpu/loops/*.cpp quantized/*.cpp)
 ulpfuzz_add_module(libm SOURCES cpu/libm.cpp)
 ulpfuzz_add_module(planted.cpu SOURCES planted/cpu/*.cpp)
 if(ULPFUZZ_OPENBLAS AND ULPFUZZ_OPENBLAS_INCLUDE)
@@ -18,7 +18,7 @@ if(ULPFUZZ_OPENBLAS AND ULPFUZZ_OPENBLAS_INCLUDE)
 endif()
 
 if(ULPFUZZ_HAS_CUDA)
-  ulpfuzz_add_module(cuda SOURCES cuda/*.cu LINK CUDA::cudart_static)
+  ulpfuzz_add_module(cuda SOURCES cuda/*.cu quantized/*.cu LINK CUDA::cudart_static)
   set_source_files_properties(cuda/math_fast.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
   ulpfuzz_add_module(planted.cuda SOURCES planted/cuda/*.cu LINK CUDA::cudart_static)
   target_compile_options(module_planted.cuda PRIVATE --extended-lambda)

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "kernels/common/items.hpp"
 #include "kernels/common/math_functions_call.hpp"
 #include "kernels/common/optimizer_steps_call.hpp"
 #include "kernels/common/rope_call.hpp"
+#include "kernels/items/items.hpp"
 #include "kernels/planted/formats_call.hpp"
 
 namespace ulpfuzz::api {

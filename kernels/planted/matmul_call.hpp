@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/items.hpp"
+#include "kernels/items/items.hpp"
 #include "kernels/planted/formats_call.hpp"
 
 namespace ulpfuzz::api {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/common/items.hpp"
 #include "kernels/common/pairwise_sum_call.hpp"
+#include "kernels/items/items.hpp"
 #include "kernels/planted/formats_call.hpp"
 
 namespace ulpfuzz::api {

@@ -25,7 +25,7 @@ enum ulpfuzz_dtype {
   ULPFUZZ_BF16 = 4,
   ULPFUZZ_E4M3 = 5, /* no infinity; the largest value is 448 */
   ULPFUZZ_E5M2 = 6,
-  ULPFUZZ_TF32 = 7,  /* in contracts only */
+  ULPFUZZ_TF32 = 7,     /* in contracts only */
   ULPFUZZ_E4M3FNUZ = 8, /* no infinity, and NaN in place of -0 */
   ULPFUZZ_E5M2FNUZ = 9,
   ULPFUZZ_E8M0 = 10, /* a power of two, for scales */
@@ -39,7 +39,8 @@ enum ulpfuzz_dtype {
   ULPFUZZ_U8 = 36,
   ULPFUZZ_I4 = 37, /* an int8_t from -8 to 7 */
   ULPFUZZ_U4 = 38, /* a uint8_t from 0 to 15 */
-  ULPFUZZ_I4X2 = 39, /* in this and the next two, an element is a byte of two values, the first in its low bits */
+  ULPFUZZ_I4X2 =
+      39, /* in this and the next two, an element is a byte of two values, the first in its low bits */
   ULPFUZZ_U4X2 = 40,
   ULPFUZZ_E2M1X2 = 41
 };

@@ -7,7 +7,7 @@
 #include <chrono>
 #include <thread>
 
-#include "kernels/common/cpu_items_call.hpp"
+#include "kernels/items/cpu_items_call.hpp"
 #include "kernels/planted/elementwise_call.hpp"
 #include "kernels/planted/matmul_call.hpp"
 #include "kernels/planted/normalization_call.hpp"

@@ -1,7 +1,7 @@
 // The planted kernels for the GPU: those that both devices share, and those that they cannot.
 #pragma once
 
-#include "kernels/common/cuda_items_call.cuh"
+#include "kernels/items/cuda_items_call.cuh"
 #include "kernels/planted/elementwise_call.hpp"
 #include "kernels/planted/matmul_call.hpp"
 #include "kernels/planted/normalization_call.hpp"

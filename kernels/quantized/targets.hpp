@@ -1,9 +1,9 @@
-// The targets of quantized_call.hpp, which each device compiles after its own header of that name.
+// The targets of kernels_call.hpp, which each device compiles with its own loop over items.
 #pragma once
 
 #include <cfloat>
 
-#include "kernels/common/quantized_call.hpp"
+#include "kernels/quantized/kernels_call.hpp"
 #include "ulpfuzz/blocks.hpp"
 #include "ulpfuzz/target.hpp"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #ifdef __CUDACC__
-#include "kernels/common/cuda_items_call.cuh"
+#include "kernels/items/cuda_items_call.cuh"
 #else
-#include "kernels/common/cpu_items_call.hpp"
+#include "kernels/items/cpu_items_call.hpp"
 #endif

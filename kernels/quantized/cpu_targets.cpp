@@ -1,12 +1,12 @@
-#include "kernels/common/quantized_targets.hpp"
+#include "kernels/quantized/targets.hpp"
 
-#include "kernels/cpu/loops/quantized_call.hpp"
+#include "kernels/quantized/cpu_call.hpp"
 
 namespace ulpfuzz::api {
 namespace {
 
 constexpr const char* kQuantizedText =
-#include "kernels/cpu/loops/quantized_call.hpp.text"
+#include "kernels/quantized/cpu_call.hpp.text"
     ;
 
 const QuantizedTargets kQuantizedTargets("cpu", ULPFUZZ_CPU, kQuantizedText);

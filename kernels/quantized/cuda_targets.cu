@@ -1,12 +1,12 @@
-#include "kernels/common/quantized_targets.hpp"
+#include "kernels/quantized/targets.hpp"
 
-#include "kernels/cuda/quantized_call.cuh"
+#include "kernels/quantized/cuda_call.cuh"
 
 namespace ulpfuzz::api {
 namespace {
 
 constexpr const char* kQuantizedText =
-#include "kernels/cuda/quantized_call.cuh.text"
+#include "kernels/quantized/cuda_call.cuh.text"
     ;
 
 const QuantizedTargets kQuantizedTargets("cuda", ULPFUZZ_CUDA, kQuantizedText);

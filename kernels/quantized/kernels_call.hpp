@@ -1,8 +1,8 @@
 // Kernels for block-scaled formats that widen every code to f32 in software.
 #pragma once
 
-#include "kernels/common/codes_call.hpp"
-#include "kernels/common/items.hpp"
+#include "kernels/items/items.hpp"
+#include "kernels/quantized/codes_call.hpp"
 
 namespace ulpfuzz::api {
 
