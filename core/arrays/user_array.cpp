@@ -73,10 +73,8 @@ void for_each_tile(const StoredArray& array, const Box& box,
 }
 
 void convert_into(const ElementType& element, const std::byte* bytes, const TensorView& tensor) {
-  if (element.holds_codes_of(tensor.dtype))
-    return convert_into(element, bytes, {DType::u8, tensor.geometry, tensor.data});
   Index next = 0;
-  with_constant(tensor.dtype, [&](auto dtype) {
+  with_constant(element.holds_codes_of(tensor.dtype) ? DType::u8 : tensor.dtype, [&](auto dtype) {
     for_each_run(tensor.geometry, 0, tensor.size(), [&](Index offset, Index stride, Index length) {
       for (Index i = 0; i < length; ++i)
         store_bits(dtype, tensor.data, offset + i * stride, encode(dtype, element.value_at(bytes, next++)));

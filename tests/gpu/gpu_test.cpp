@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
@@ -55,7 +56,7 @@ TEST_F(Gpu, EveryDtypeOfEveryTargetPassesAPlainCase) {
       if (target->op == "matmul" && dtypes.starts_with('e')) operands = R"("b": {"layout": "col"})";
       if (target->name.starts_with("cublaslt.scaled_matmul"))
         operands = R"("a_scale": {"layout": "col"}, "b_scale": {"layout": "col"})";
-      expect_no_defect(target->name, R"("dtype": ")" + dtypes + R"(", "operands": {)" + operands + "}");
+      expect_no_defect(target->name, fmt::format(R"("dtype": "{}", "operands": {{{}}})", dtypes, operands));
     }
   }
 }
