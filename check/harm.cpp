@@ -111,6 +111,19 @@ void class_by_harm(const Op& op, const Case& test_case, const Contract& contract
     violation.severity = Severity::hazard;
 }
 
+std::optional<Case> at_promised_sizes(const Op& op, const Case& test_case, const Outcome& outcome) {
+  if (op.is_promised(test_case) || worst_impact(outcome, Values::ordinary) != Impact::gross)
+    return std::nullopt;
+  Case resized = test_case;
+  resized.dims = op.default_case().dims;
+  for (Operand& operand : resized.operands) {
+    if (operand.file || !operand.literal.empty()) return std::nullopt;
+    operand.overrides.clear();
+  }
+  op.repair(resized);
+  return resized;
+}
+
 std::optional<MilderFailure> find_milder_failure(const Op& op, const Case& test_case, const Outcome& outcome,
                                                  const std::function<Outcome(const Case&)>& check) {
   const std::optional<Impact> impact = worst_impact(outcome, Values::extreme);

@@ -16,6 +16,10 @@ bool has_extreme_values(const Op& op, const Case& test_case);
 void class_by_harm(const Op& op, const Case& test_case, const Contract& contract, bool has_extremes,
                    Violation& violation);
 
+// A kernel that is for one shape gives only hazards at others, though its fault may lie in the values. If the
+// outcome would be a defect but for the case's sizes, returns a case of the same recipes at the kernel's own.
+std::optional<Case> at_promised_sizes(const Op& op, const Case& test_case, const Outcome& outcome);
+
 struct MilderFailure {
   Case test_case;
   Outcome outcome;

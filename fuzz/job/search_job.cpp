@@ -1,12 +1,14 @@
 #include "fuzz/job/search_job.hpp"
 
 #include <atomic>
+#include <bit>
 
 #include "check/harm.hpp"
 #include "findings/summary/size_classes.hpp"
 #include "fuzz/job/corpus_folder.hpp"
 #include "fuzz/job/lane_batches.hpp"
 #include "fuzz/libfuzzer/driver.hpp"
+#include "fuzz/search/generator.hpp"
 #include "fuzz/search/giants.hpp"
 #include "fuzz/search/limited_values.hpp"
 #include "fuzz/search/opening.hpp"
@@ -349,6 +351,17 @@ class SearchJob {
     outcome = std::move(milder->outcome);
   }
 
+  // Those sizes may be costly, and a kernel may fail at all others, so ever fewer failures are tried there.
+  void prefer_promised_sizes(const Harness& harness, Checker& checker, CaseRecorder::CurrentCase& current,
+                             Case& test_case, Outcome& outcome) {
+    std::optional<Case> resized = at_promised_sizes(harness.op(), test_case, outcome);
+    if (!resized || !std::has_single_bit(++failures_at_other_sizes_) || !is_valid(harness, *resized)) return;
+    Outcome again = connection_.check(checker, current, *resized, Effort::search);
+    if (!again.has_defect()) return;
+    test_case = std::move(*resized);
+    outcome = std::move(again);
+  }
+
   // A case that was drawn for a size class may give way to another of that class, or to none.
   void attempt(const Harness& harness, Trial& trial, std::optional<SizeClass> drawn_for, bool is_given,
                int lane, Checker& checker) {
@@ -367,6 +380,7 @@ class SearchJob {
                                 : connection_.check(checker, current, test_case, Effort::search);
       if (is_first_call) return outcome.status == Status::judged;
       prefer_ordinary_values(harness.op(), checker, current, test_case, outcome);
+      prefer_promised_sizes(harness, checker, current, test_case, outcome);
       trial.outcome = std::move(outcome);
       trial.test_case = std::move(test_case);
       connection_.or_end([&] { reporter_.take_outcome(trial); });
@@ -387,6 +401,7 @@ class SearchJob {
   const SearchRequest& job_;
   ValueLimits value_limits_ = parse_value_limits(job_.values, job_.ranges);
   std::atomic<double> ends_at_ = job_.ends_at;
+  std::atomic<std::uint64_t> failures_at_other_sizes_ = 0;
   Index runs_left_ = job_.runs;
   double started_at_ = monotonic_seconds();
   double modelled_seconds_ = 0;

@@ -43,6 +43,8 @@ OpeningSchedule::OpeningSchedule(const std::vector<const Harness*>& harnesses, S
 bool OpeningSchedule::is_due(const Entry& entry, const Spent& by_search) const {
   if (entry.rounds_done() >= 1)
     return entry.plan.value().size() > 0 && seconds_spent_ < kLaterRoundsShare * by_search.seconds;
+  // Among a few targets, one that starts slowly must not leave another with no case at all.
+  if (entry.taken == 0 && static_cast<double>(entries_.size()) <= kTargetsWithAWholeBudget) return true;
   if (settings_.heeds_clock)
     return seconds_spent_ <= kFirstRoundShare * by_search.seconds + kSecondsOfHeadStart;
   // The essential cases go first, since one batch of random cases could use up all the runs.

@@ -2,6 +2,7 @@
 
 #include "fuzz/search/fields.hpp"
 #include "fuzz/search/generator.hpp"
+#include "fuzz/search/limited_values.hpp"
 #include "fuzz/search/model_layouts.hpp"
 #include "fuzz/search/model_sizes.hpp"
 #include "fuzz/search/mutation.hpp"
@@ -39,7 +40,11 @@ constexpr double kPartForAUsersOp = 0.5;
 constexpr double kFirstLargeCost = 100e6;
 constexpr double kLeastLargeCost = 30e6;
 
-constexpr int kTimesAtTheOnlyShape = 3;
+// A kernel that is for one shape has defects only there. So it gets its default values, which may all be
+// positive, then normal ones of these scales, which span the ordinary magnitudes, and then drawn ones.
+constexpr std::array kScalesAtTheOnlyShape{0, 7, -10, 4, 10};
+constexpr Index kFirstStepsAtTheOnlyShape = 3;
+constexpr Index kStepsAtTheOnlyShape = 16;
 
 constexpr Index kLargestSide = Index{1} << 22;
 constexpr Index kLargestOpeningBatch = 32;
@@ -114,11 +119,6 @@ std::vector<std::size_t> tall_dims(const Harness& harness) {
   return dims;
 }
 
-// Other ordinary values than the default ones, which may all be positive.
-void draw_plain_values(Case& test_case, Index number) {
-  for (Operand& operand : test_case.operands) operand.recipe = {.scale = static_cast<int>((number - 1) % 3)};
-}
-
 // Tall cases use f32 if they can: f64 takes three times as long to judge, and 16 bits cannot hold a long sum.
 std::size_t tall_signature(const Harness& harness) {
   const std::vector<Signature>& all = harness.signatures();
@@ -155,8 +155,9 @@ OpeningPlan::OpeningPlan(const Harness& harness, const OpeningBudget& budget, st
   // state.
   Case other = base_case(0);
   ++other.dims.front().value;
-  for (int time = 0; time < kTimesAtTheOnlyShape && !harness.op().is_promised(other); ++time)
-    steps_.push_back({.base = base_case(0), .is_as_it_is = true});
+  const bool is_for_one_shape = !harness.op().is_promised(other);
+  for (Index i = 0; is_for_one_shape && i < kFirstStepsAtTheOnlyShape; ++i)
+    steps_.push_back(at_the_only_shape(i));
   // The op's default sizes are small, and so give the plainest finding; a user's are those of their model.
   for (std::size_t i = 0; i < signatures; ++i) {
     const Case base = base_case(i);
@@ -207,6 +208,9 @@ OpeningPlan::OpeningPlan(const Harness& harness, const OpeningBudget& budget, st
       steps_.push_back(costly[next++]);
     if (i < sizes.size()) steps_.push_back(sizes[i]);
   }
+  for (Index i = 0; is_for_one_shape && kFirstStepsAtTheOnlyShape + i < kStepsAtTheOnlyShape; ++i)
+    steps_.insert(steps_.begin() + std::min(size(), essentials_ + 2 * i),
+                  at_the_only_shape(kFirstStepsAtTheOnlyShape + i));
   steps_.resize(static_cast<std::size_t>(std::min(size(), budget.cases)));
 }
 
@@ -214,6 +218,15 @@ Case OpeningPlan::base_case(std::size_t signature) const {
   Case test_case = harness_.default_case();
   set_dtypes(test_case, harness_.signatures()[signature % harness_.signatures().size()]);
   return test_case;
+}
+
+OpeningPlan::Step OpeningPlan::at_the_only_shape(Index time) const {
+  Step step{
+      .base = base_case(0), .is_as_it_is = true, .draws_values = time > std::ssize(kScalesAtTheOnlyShape)};
+  if (time == 0 || step.draws_values) return step;
+  for (Operand& operand : step.base.operands)
+    operand.recipe = {.scale = kScalesAtTheOnlyShape.at(static_cast<std::size_t>(time - 1))};
+  return step;
 }
 
 void OpeningPlan::add_large(const Case& base, ScalableShape shape, double share,
@@ -401,7 +414,12 @@ std::optional<Case> OpeningPlan::make(Index number) const {
   Case base = step.base;
   draw_seed(random, base);
   if (step.is_as_it_is) {
-    if (number > 0) draw_plain_values(base, number);
+    if (step.draws_values || is_repeat) {
+      // Extreme values could only give a hazard, as every other shape does at less cost.
+      base = with_new_values(harness_, std::move(base), random);
+      keep_values_within({.only_ordinary = true}, harness_.op(), base);
+      harness_.op().repair(base);
+    }
     return is_valid(harness_, base) ? std::optional(base) : std::nullopt;
   }
   if (is_repeat) {

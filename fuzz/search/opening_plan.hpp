@@ -24,8 +24,8 @@ class OpeningPlan {
   // The number of leading steps that always run. They are cheap, and include every dtype and a large case.
   Index essentials() const { return std::min(essentials_, size()); }
 
-  // Nothing if the target takes no such case. The first `size()` have normal data. From there on the plan
-  // repeats, with other dtypes, settings and values.
+  // Nothing if the target takes no such case. The first `size()` have normal data, but for some at a
+  // kernel's only shape. From there on the plan repeats, with other dtypes, settings and values.
   std::optional<Case> make(Index number) const;
 
  private:
@@ -35,9 +35,11 @@ class OpeningPlan {
     double cost = 0;
     std::optional<std::size_t> tall_dim;  // in place of the shape
     bool is_as_it_is = false;             // the base is not scaled
+    bool draws_values = false;
   };
 
   Case base_case(std::size_t signature) const;
+  Step at_the_only_shape(Index time) const;
   void add_large(const Case& base, ScalableShape shape, double share,
                  std::optional<std::size_t> tall_dim = {});
   std::optional<Case> with_first_attribute_changed(Random& random) const;
