@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "core/quantity.hpp"
+#include "findings/finding_title.hpp"
 #include "findings/known/unconfirmed.hpp"
 #include "findings/summary/size_classes.hpp"
 #include "findings/summary/unchecked.hpp"
@@ -112,6 +113,16 @@ std::string compiling_line(const Summary& summary) {
           : "");
 }
 
+// What a defect's hit showed, as a line under its group's name. Empty if no hit can be read.
+std::string title_of_hit(const std::filesystem::path& folder, const std::string& group) {
+  try {
+    const std::optional<std::filesystem::path> hit = latest_hit(folder, group);
+    return hit ? fmt::format("  {}\n", title_of(read_finding(*hit))) : "";
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
 // A short search can leave many hazards waiting, which then share one line.
 std::string unconfirmed_list(const Summary& summary, const SummaryStyle& style) {
   const auto line = [&](bool is_waiting, bool fails, const std::string& what) {
@@ -127,6 +138,7 @@ std::string unconfirmed_list(const Summary& summary, const SummaryStyle& style) 
       milder.push_back(what);
     } else {
       text += line(is_waiting, is_unconfirmed_defect(what), what);
+      if (is_unconfirmed_defect(what)) text += title_of_hit(style.folder, what);
     }
   }
   return milder.empty() ? text : text + line(true, false, first_few(milder));

@@ -22,6 +22,12 @@ bool is_unconfirmed_defect(std::string_view entry) {
          !is_unconfirmed_hang(entry);
 }
 
+std::optional<std::filesystem::path> latest_hit(const std::filesystem::path& folder,
+                                                const std::string& group) {
+  const auto files = json_files_of(folder / "hits" / std::filesystem::path(group).filename());
+  return files.empty() ? std::nullopt : std::optional(latest_first(files).front());
+}
+
 std::vector<std::filesystem::path> unconfirmed_hits(const std::filesystem::path& folder) {
   std::error_code unreadable;
   if (!std::filesystem::is_directory(folder / "hits", unreadable)) return {};
@@ -34,8 +40,7 @@ std::vector<std::filesystem::path> unconfirmed_hits(const std::filesystem::path&
       return finding.violation.severity == Severity::defect && group.starts_with(finding.target + ".");
     };
     if (!is_unconfirmed_defect(group) || std::ranges::any_of(run.findings, stands_for_it)) continue;
-    const auto files = json_files_of(folder / "hits" / std::filesystem::path(group).filename());
-    if (!files.empty()) hits.push_back(latest_first(files).front());
+    if (const auto hit = latest_hit(folder, group)) hits.push_back(*hit);
   }
   return hits;
 }

@@ -25,10 +25,20 @@ def error_for(status: int, text: str) -> Exception:
     return InputError(text) if status == EXIT_BAD_INPUT else EnvironmentFailure(text)
 
 
+def _is_own_or_pytorchs(file: str) -> bool:
+    return file.startswith(os.path.dirname(__file__) + os.sep) or f"{os.sep}torch{os.sep}" in file
+
+
 def describe_exception(error: BaseException, file: str) -> str:
-    """One line: the last place in `file` that the exception passed, its type and its message."""
-    lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file]
-    place = f"{os.path.basename(file)}:{lines[-1]}: " if lines else ""
+    """One line: the last place in `file` that the exception passed, its type and its message.
+
+    A backward pass runs outside `file`, and so is placed by the last line of any function named `backward`.
+    """
+    frames = traceback.extract_tb(error.__traceback__)
+    passed = [at for at in frames if at.filename == file] or [
+        at for at in frames if at.name == "backward" and not _is_own_or_pytorchs(at.filename)
+    ]
+    place = f"{os.path.basename(passed[-1].filename)}:{passed[-1].lineno}: " if passed else ""
     kind = "" if isinstance(error, InputError) else type(error).__name__
     return place + ": ".join(filter(None, [kind, " ".join(str(error).split())]))
 
