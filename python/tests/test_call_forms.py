@@ -98,7 +98,8 @@ def test_a_bug_of_one_form_is_found_and_shrunk_to_a_repro(ulp, tmp_path, name, k
 def test_accepting_such_a_bug_covers_only_its_form(ulp, tmp_path, name, word):
     ulp.write("twins.py", SOFTMAX + TWINS)
     # A search that is limited by its runs would end before it has minimised the finding.
-    assert ulp("fuzz", f"twins.py::{name}", "--time", "12s", "--seed", "1", *SMALL).status == 1
+    flags = ["--time", "6s", "--minimize-share", "100%", "--lanes", "1", "--seed", "1"]
+    assert ulp("fuzz", f"twins.py::{name}", *flags, *SMALL).status == 1
     assert ulp("accept", "ulpfuzz-out", "--known", "known.jsonc", "--reason", "planted").status == 0
     assert f'"layout": "{word}"' in (tmp_path / "known.jsonc").read_text()
     assert ulp("replay", "ulpfuzz-out", "--known", "known.jsonc").status == 0

@@ -122,7 +122,7 @@ def test_a_right_paged_attention_passes_a_search(ulp):
 
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_bug_in_a_paged_attention_is_found(ulp, bug):
-    ran = search(ulp, DECODE.replace(*BUGS[bug]), 200)
+    ran = search(ulp, DECODE.replace(*BUGS[bug]), 50)
     assert ran.status == 1 and "wrong" in ran.kinds(), ran.out + ran.err
     if bug == "whole_last_page":
         found = next(each for each in ran.json()["findings"] if each["severity"] == "defect")

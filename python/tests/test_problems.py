@@ -1,5 +1,7 @@
 """Targets that have a PyTorch reference: what is inferred of them, the search, repros, and --reference."""
 
+import re
+
 import pytest
 
 TORCH = "import torch\nimport torch.nn.functional as F\nimport ulpfuzz\n"
@@ -70,19 +72,24 @@ def test_shapes_and_limits_are_inferred(ulp):
     assert (ran.status, ran.json()["unsupported"]) == (0, 0), ran.out + ran.err
 
 
-@pytest.mark.parametrize(("cols", "block"), [(512, 128), (64, 128), (4096, 1024)])
-def test_a_count_of_blocks_follows_its_dim(ulp, cols, block):
+def test_a_count_of_blocks_follows_its_dim(ulp):
+    sizes = [(512, 128), (64, 128), (4096, 1024)]
     source = f"""
-    def inputs(cols={cols}):
-        return torch.randn(cols), torch.randn((cols + {block - 1}) // {block})
+    def declare(usual, block):
+        def inputs(cols=usual):
+            return torch.randn(cols), torch.randn((cols + block - 1) // block)
 
-    def scaled(x, scales):
-        return x * scales.repeat_interleave({block})[: len(x)]
+        def scaled(x, scales):
+            return x * scales.repeat_interleave(block)[: len(x)]
 
-    ulpfuzz.target(reference=scaled, inputs=inputs)(scaled)
+        ulpfuzz.target(reference=scaled, inputs=inputs, name=f"scaled_{{usual}}")(scaled)
+
+    for usual, block in {sizes}:
+        declare(usual, block)
     """
     ran = ulp("list", ulp.write("blocks.py", source, TORCH))
-    assert f"scales[((cols+{block - 1})/{block})]" in ran.out, ran.out + ran.err
+    shown = re.findall(r"scales\[(.*?)\]", ran.out)
+    assert sorted(shown) == sorted(f"((cols+{block - 1})/{block})" for _, block in sizes), ran.out + ran.err
 
 
 def test_an_honest_kernel_and_its_backward_pass_have_no_defect(ulp):
@@ -156,7 +163,7 @@ def test_a_compiled_function_is_its_own_reference_and_can_be_timed(ulp):
     """
     ulp.write("compiled.py", source, TORCH)
     assert ulp("check", "compiled.py::wrong").status == 1
-    ran = ulp("bench", "compiled.py::right", "--json")
+    ran = ulp("bench", "compiled.py::right", "--min-time", "1x", "--repetitions", 1, "--json")
     assert ran.status == 0 and ran.json()["rows"], ran.out + ran.err
 
 
@@ -219,8 +226,10 @@ def solution(ulp, name):
 
 @pytest.mark.parametrize("name", SOLUTIONS)
 def test_a_solution_of_a_kernelbench_problem(ulp, name):
+    # These fail on nearly every case, and the search goes on while a fresh worker confirms the first.
+    runs = 8 if name in ("one_percent_off", "cached") else 40
     ran = ulp(
-        "fuzz", *solution(ulp, name), "--runs", 40, "--stop-at-defect", *SEARCH, CUDA_VISIBLE_DEVICES=""
+        "fuzz", *solution(ulp, name), "--runs", runs, "--stop-at-defect", *SEARCH, CUDA_VISIBLE_DEVICES=""
     )
     assert ran.status == SOLUTIONS[name][1], ran.out + ran.err
     assert ("crash" in ran.kinds("hazard")) == (name == "for_one_shape")

@@ -168,18 +168,31 @@ def test_a_right_kernel_has_no_defect(ulp, name):
     assert ran.status == 0, ran.out + ran.err
 
 
+@pytest.fixture(scope="module")
+def search_of_all_bugs(shared_ulp):
+    file = shared_ulp.write("k.py", KERNELS, imports="")
+    targets = [f"{file}::{bug}" for bug in BUGS]
+    return shared_ulp("fuzz", *targets, "--runs", 80 * len(BUGS), "--values", "ordinary", *SEARCH)
+
+
+@pytest.fixture
+def search_of_bug(shared_ulp, search_of_all_bugs, bug):
+    """One whose share of the runs was too small gets a search of its own."""
+    if search_of_all_bugs.defects_of(bug):
+        return search_of_all_bugs
+    flags = ["--runs", 600, "--stop-at-defect", "--values", "ordinary", "--out", bug]
+    return shared_ulp("fuzz", f"k.py::{bug}", *flags, *SEARCH)
+
+
 @pytest.mark.parametrize("bug", BUGS)
-def test_a_wrong_kernel_is_found(ulp, bug):
-    target = ulp.write("k.py", KERNELS, imports="") + f"::{bug}"
-    ran = ulp("fuzz", target, "--runs", 600, "--stop-at-defect", "--values", "ordinary", *SEARCH)
-    assert ran.kinds() & {"wrong", "nonfinite", "memory"}, ran.out + ran.err
+def test_a_wrong_kernel_is_found(search_of_bug, bug):
+    ran = search_of_bug
+    assert ran.kinds_of(bug) & {"wrong", "nonfinite", "memory"}, ran.out + ran.err
 
 
 @pytest.mark.parametrize("bug", ["swapped_halves", "no_saturation", "neighbours_scale", "off_by_one"])
-def test_a_finding_is_minimised_to_a_repro_that_shows_it(ulp, bug):
-    target = ulp.write("k.py", KERNELS, imports="") + f"::{bug}"
-    finding = ulp("fuzz", target, "--runs", 600, "--stop-at-defect", *SEARCH).json()["findings"][0]
-    ran = ulp("minimize", finding["path"], "--json", "--time", "3s")
+def test_a_finding_is_minimised_to_a_repro_that_shows_it(shared_ulp, search_of_bug, bug):
+    ran = shared_ulp("minimize", search_of_bug.defects_of(bug)[0]["path"], "--json", "--time", "3s")
     assert ran.json()["verification"].startswith("verified"), ran.out + ran.err
 
 

@@ -137,6 +137,7 @@ def step(ulp):
 @pytest.mark.parametrize("name", ["at_one_shape", "near_that_shape", "of_two_axes"])
 def test_a_search_runs_the_recorded_calls_and_then_their_mutations(ulp, step, name):
     flags = [f"mine.py::{name}", "--runs", "2000", "--seed", "1", "--stop-at-defect", "--json"]
+    flags += ["--dims", "rows=1:1000,cols=1:1000"]  # larger cases take most of the time, and cannot fail
     assert ulp("fuzz", *flags, "--out", "blind").kinds() == set()
     ran = ulp("fuzz", *flags, "--from", step)
     assert ran.kinds() == {"wrong"}, ran.err

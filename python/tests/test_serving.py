@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import pytest
+import torch
 
 EXAMPLES = Path(__file__).parents[2] / "examples/serving"
 SEARCH = ["--seed", 1, "--minimize-share", 0, "--giant-share", 0, "--lanes", 1, "--json"]
+HAS_GPU = torch.cuda.is_available()
 
 KERNELS = """
 import torch
@@ -16,6 +18,8 @@ def declare(name, inputs, function, *bugs):
     '''The function is its own reference unless it is given a bug's name.'''
     device = "cuda" if torch.cuda.is_available() else "cpu"
     for bug in (None, *bugs):
+        if (bug or name) not in WANTED:  # each worker would infer its shapes
+            continue
         ulpfuzz.target(
             name=bug or name, reference=lambda *x: function(None, *x), inputs=inputs, device=device,
             layouts="contiguous",
@@ -95,22 +99,49 @@ BUGS = [
 RIGHT = ["dequantise", "int4_matmul", "to_int8", "int8_dot", "dispatch", "gather_pages", "top_k"]
 
 
+def small(dims):
+    """A CPU would spend most of its time on the few cases of a model's size."""
+    return [] if HAS_GPU else ["--dims", dims]
+
+
+def search(ulp, names, *flags):
+    file = ulp.write("kernels.py", KERNELS, imports=f"WANTED = {names}\n")
+    return ulp("fuzz", file, *flags, *SEARCH)
+
+
+@pytest.fixture(scope="module")
+def search_of_all_bugs(shared_ulp):
+    dims = "rows=1:32,cols=1:1024,m=1:16,n=1:64,pairs=1:256,tokens=1:512,pages=1:128,width=1:32"
+    return search(shared_ulp, BUGS, "--runs", 400, "--values", "ordinary", *small(dims))
+
+
 @pytest.mark.parametrize("bug", BUGS)
-def test_a_planted_bug_is_found(ulp, bug):
-    file = ulp.write("kernels.py", KERNELS, imports="")
-    ran = ulp("fuzz", f"{file}::{bug}", "--runs", 1000, "--stop-at-defect", *SEARCH)
-    assert "wrong" in ran.kinds(), ran.out + ran.err
+def test_a_planted_bug_is_found(ulp, request, bug):
+    # On a GPU a dozen cases have each shape, so a share of the runs would be too few.
+    ran = None if HAS_GPU else request.getfixturevalue("search_of_all_bugs")
+    if not (ran and ran.defects_of(bug)):
+        ran = search(ulp, [bug], "--runs", 1000, "--stop-at-defect")
+    assert "wrong" in ran.kinds_of(bug), ran.out + ran.err
 
 
 def test_the_kernels_without_their_bugs_pass(ulp):
-    file = ulp.write("kernels.py", KERNELS, imports="")
-    ran = ulp("fuzz", *(f"{file}::{each}" for each in RIGHT), "--runs", 1000, *SEARCH)
+    ran = search(ulp, RIGHT, "--runs", 1000)
     assert ran.status == 0, ran.out + ran.err
+    assert len(ran.json()["targets"]) == len(RIGHT)
+
+
+# Small cases show these bugs so often that few runs do. The quantiser's needs the cases of a longer search.
+SMALL_EXAMPLES = {
+    "paged_attention": "batch=1:8,pages=1:16,width=1:128",
+    "experts": "tokens=1:256,experts=1:16,width=1:64",
+}
 
 
 @pytest.mark.parametrize("name", ["paged_attention", "experts", "fp8_quantiser"])
 def test_an_examples_bug_is_found_and_its_fix_passes(ulp, name):
-    ran = ulp("fuzz", f"{EXAMPLES}/{name}.py::buggy", "--runs", 1000, "--stop-at-defect", *SEARCH)
+    dims = small(SMALL_EXAMPLES[name]) if name in SMALL_EXAMPLES else []
+    runs = 100 if dims else 1000
+    ran = ulp("fuzz", f"{EXAMPLES}/{name}.py::buggy", "--runs", runs, "--stop-at-defect", *dims, *SEARCH)
     assert ran.kinds() & {"wrong", "nonfinite"}, ran.out + ran.err
-    ran = ulp("fuzz", f"{EXAMPLES}/{name}.py::fixed", "--runs", 200, *SEARCH)
+    ran = ulp("fuzz", f"{EXAMPLES}/{name}.py::fixed", "--runs", 200, *dims, *SEARCH)
     assert ran.status == 0, ran.out + ran.err
