@@ -79,9 +79,19 @@ if(NOT ULPFUZZ_SANITIZE)
   set(ULPFUZZ_TEST_PYTHON ${PROJECT_BINARY_DIR}/python-env/bin/python CACHE FILEPATH
       "A Python with the packages that scripts/setup.sh lists")
   file(GLOB python_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/tests/test_*.py)
+  # On one core ulpfuzz starts no spare workers, each of which would import PyTorch or ml_dtypes, and PyTorch
+  # does not wake a second thread for each small op. The other files keep spares, lanes and threads under
+  # test, and those that race a clock must stay among them.
+  set(on_one_core attention definitions docs fitting formats matches_chunked model_layouts problems quantized
+      recorded_steps repro_torch serving sizes torch torch_compiled typical_error)
+  list(TRANSFORM on_one_core PREPEND test_)
   foreach(file IN LISTS python_tests)
     cmake_path(GET file STEM name)
-    add_test(NAME Python.${name} COMMAND ${ULPFUZZ_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider ${file})
+    set(flags -q -rs -p no:cacheprovider)
+    if(name IN_LIST on_one_core)
+      list(APPEND flags --one-core=${CMAKE_CURRENT_BINARY_DIR})
+    endif()
+    add_test(NAME Python.${name} COMMAND ${ULPFUZZ_TEST_PYTHON} -m pytest ${flags} ${file})
     # pytest exits with 5 if the whole file skips, as those for a GPU do without one.
     set_tests_properties(Python.${name} PROPERTIES LABELS cpu TIMEOUT 900 SKIP_RETURN_CODE 5
                          ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/${ULPFUZZ_PRIVATE_DIR}/python)
