@@ -4,6 +4,7 @@
 
 #include "reference/judge/element_verdict.hpp"
 #include "reference/judge/nearest_contract.hpp"
+#include "reference/judge/sensitivity.hpp"
 #include "reference/op/tie_breaking.hpp"
 
 namespace ulpfuzz {
@@ -15,6 +16,15 @@ constexpr int kRoundingsInLastBits = 2;
 constexpr Index kElementsSampled = 1024;
 constexpr Index kFewestForAFactor = 16;
 constexpr double kShareThatShowsAFactor = 0.75;
+
+// Rounded intermediates err by at most so many times what one more step of the inputs and the result does:
+// over the sampled elements together, and in any one.
+constexpr double kSensitivitiesOfASample = 6;
+constexpr double kSensitivitiesOfAnElement = 16;
+
+// The budget of a long truncated sum can exceed its result, so a larger error must be shown to be
+// cancellation.
+constexpr double kPlainShareOfTruncation = 1.0 / 16;
 
 bool is_wrong(const Violation& violation) { return violation.kind == Kind::wrong; }
 
@@ -44,6 +54,59 @@ Contract with_intermediates_rounded(Contract contract, DType operands, DType out
   return contract;
 }
 
+struct SampledElement {
+  double got;
+  double truth;
+  double spike;  // under the declared contract
+  double sensitivity;
+};
+
+bool shows_a_factor(std::span<const SampledElement> sample, DType output) {
+  const double limit = (kRoundingsInLastBits + 1) * unit_roundoff(output);
+  std::set<double> seen;
+  Index above = 0;
+  Index below = 0;
+  for (const SampledElement& each : sample) {
+    if (!(std::fabs(each.truth) >= min_normal(output)) || !seen.insert(each.truth).second) continue;
+    const double error = each.got / each.truth - 1;
+    above += error > limit ? 1 : 0;
+    below += error < -limit ? 1 : 0;
+  }
+  return std::ssize(seen) >= kFewestForAFactor &&
+         static_cast<double>(std::max(above, below)) >=
+             kShareThatShowsAFactor * static_cast<double>(seen.size());
+}
+
+// An op that reduces logits takes the logarithm of a sum of at least 1, whose rounding is an absolute error.
+bool is_logarithm(const OpSchema& op, int output) {
+  const OperandSpec& first = op.operands.front();
+  return first.content == Content::logits && op.operands[output].axes.size() < first.axes.size();
+}
+
+// The result too may have been rounded to the operands' dtype, whatever its own is, and as if it were at
+// least `least_size`.
+bool exceeds_sensitivity(std::span<const SampledElement> sample, DType operands, double least_size) {
+  std::vector<std::pair<double, double>> errors_and_steps;
+  double all_errors = 0;
+  double all_steps = 0;
+  for (const SampledElement& each : sample) {
+    const double error = std::max(std::fabs(each.got - each.truth) - each.spike, 0.0);
+    const double step =
+        std::hypot(each.sensitivity, Spacing::of(operands).at(std::max(std::fabs(each.truth), least_size)));
+    if (!std::isfinite(error + step)) continue;
+    errors_and_steps.emplace_back(error, step);
+    all_errors = std::hypot(all_errors, error);
+    all_steps = std::hypot(all_steps, step);
+  }
+  // A few runs can all move one element little.
+  const double usual_step =
+      all_steps / std::sqrt(std::max<double>(1, static_cast<double>(errors_and_steps.size())));
+  return all_errors > kSensitivitiesOfASample * all_steps ||
+         std::ranges::any_of(errors_and_steps, [&](const auto& each) {
+           return each.first > kSensitivitiesOfAnElement * std::max(each.second, usual_step);
+         });
+}
+
 class ImpactJudge {
  public:
   ImpactJudge(const Tiling& tiling, const TileReader& inputs, const TileReader& outputs,
@@ -66,31 +129,27 @@ class ImpactJudge {
     return count_wrong(left, Severity::defect) == 0 && count_wrong(left, Severity::hazard) <= excused_;
   }
 
-  // A budget adds up all the roundings of a formula as if they pointed one way, and so hides a small factor.
-  bool shows_a_factor(const Contract& declared) const {
+  // A budget adds up all the roundings of a formula as if they pointed one way. For intermediates in 16 bits
+  // it may then reach the result's own size, so the elements near the worst must also look like rounding.
+  bool looks_like_rounding(const Contract& declared, DType operands) const {
+    const Tensors inputs = inputs_(tile_);
     const Tensors results = outputs_(tile_);
     const TensorView& output = results[operand_];
     const Index count = std::min(kElementsSampled, output.size());
     const Index first = std::min(position_of(output.shape(), worst_), output.size() - count);
-    const double limit = (kRoundingsInLastBits + 1) * unit_roundoff(output.dtype);
-    std::set<double> seen;
-    Index above = 0;
-    Index below = 0;
-    following(tiling_.op().reference(tile_.test_case(), inputs_(tile_), declared), results)
+    const std::vector<double> moves =
+        sensitivities(tiling_.op(), tile_.test_case(), inputs, operand_, first, count);
+    std::vector<SampledElement> sample;
+    following(tiling_.op().reference(tile_.test_case(), inputs, declared), results)
         .visit([&]<class Real>(const FastReference<Real>& fast) {
           std::vector<Expected<Real>> expected(static_cast<std::size_t>(count));
           fast.expect(operand_, first, expected);
-          for (Index i = 0; i < count; ++i) {
-            const auto value = static_cast<double>(expected[i].value);
-            if (!(std::fabs(value) >= min_normal(output.dtype)) || !seen.insert(value).second) continue;
-            const double error = output.at_position(first + i) / value - 1;
-            above += error > limit ? 1 : 0;
-            below += error < -limit ? 1 : 0;
-          }
+          for (Index i = 0; i < count; ++i)
+            sample.push_back({output.at_position(first + i), static_cast<double>(expected[i].value),
+                              static_cast<double>(expected[i].spike), moves[i]});
         });
-    return std::ssize(seen) >= kFewestForAFactor &&
-           static_cast<double>(std::max(above, below)) >=
-               kShareThatShowsAFactor * static_cast<double>(seen.size());
+    const double least_size = is_logarithm(tiling_.op().schema(), operand_) ? 1 : 0;
+    return !shows_a_factor(sample, output.dtype) && !exceeds_sensitivity(sample, operands, least_size);
   }
 
  private:
@@ -129,19 +188,21 @@ void measure_impact(const Tiling& tiling, const Contract& declared, const TileRe
     // Measured errors have all the roundings that a kernel may add, and one step of a quantised format is
     // gross.
     if (tiling.op().has_measured_errors() || size_of(output) == 1 || is_integer(output)) continue;
+    const bool is_proven = tiling.op().budget_source() == BudgetSource::proven;
+    const ImpactJudge again(tiling, inputs, outputs, violations, violation, screen);
     if (changes_only_last_bits(violation.like)) {
-      violation.impact = Impact::last_bits;
+      const bool is_in_doubt = is_proven && violation.like == "truncation" &&
+                               error > kPlainShareOfTruncation * std::fabs(worst.expected);
+      if (!is_in_doubt || again.looks_like_rounding(declared, operands)) violation.impact = Impact::last_bits;
       continue;
     }
     // An estimate allows for rounded intermediates already, and costs many runs of the reference.
-    const bool is_proven = tiling.op().budget_source() == BudgetSource::proven;
     if (!is_proven && error > worst.allowed + 2 * rule.gross_error(worst.expected)) continue;
-    const ImpactJudge again(tiling, inputs, outputs, violations, violation, screen);
     const bool may_round_inside = is_proven && size_of(operands) == 2 && size_of(declared.compute) > 2;
     if (again.is_passed_by(with_result_rounded_again(declared, operands)) ||
         (may_round_inside &&
          again.is_passed_by(with_intermediates_rounded(declared, operands, output, worst)) &&
-         !again.shows_a_factor(declared)))
+         again.looks_like_rounding(declared, operands)))
       violation.impact = Impact::last_bits;
   }
 }
