@@ -13,10 +13,15 @@ constexpr double kLeastExcusedByDependence = 0x1p32;
 // them.
 bool may_hold_specials(const Op& op) { return op.budget_source() != BudgetSource::proven; }
 
+// But a gradient with a NaN or an Inf comes of a step that has overflowed already.
+bool may_hold_specials(const Op& op, const OperandSpec& spec) {
+  return may_hold_specials(op) && !spec.name.starts_with("grad_out");
+}
+
 bool is_narrow(DType dtype) { return size_of(dtype) == 1 && dtype != DType::e8m0; }
 
 bool is_extreme_value(const Op& op, const OperandSpec& spec, DType dtype, double value) {
-  if (may_hold_specials(op) && !(std::fabs(value) < max_finite(dtype))) return false;
+  if (may_hold_specials(op, spec) && !(std::fabs(value) < max_finite(dtype))) return false;
   if (is_narrow(dtype)) return !std::isfinite(value);
   return !kOrdinary.admits_value(spec, dtype, value);
 }
@@ -26,7 +31,7 @@ bool is_extreme_recipe(const Op& op, const OperandSpec& spec, Operand operand) {
   Recipe& recipe = operand.recipe;
   if (recipe.kind == constant) return is_extreme_value(op, spec, operand.dtype, value_of(recipe));
   const bool has_specials = recipe.kind == special || recipe.kind == masked || recipe.kind == padded;
-  if (has_specials && may_hold_specials(op)) recipe.kind = normal;
+  if (has_specials && may_hold_specials(op, spec)) recipe.kind = normal;
   if (is_narrow(operand.dtype)) return (has_specials && recipe.kind != normal) || recipe.kind == any_bits;
   return !kOrdinary.admits_recipe(spec, operand);
 }
@@ -38,7 +43,7 @@ bool is_extreme(const Op& op, const Case& test_case, int number) {
   const auto is_outside = [&](double value) {
     // A listed value may be garbage in a slot that the result does not depend on.
     return is_extreme_value(op, spec, operand.dtype, value) &&
-           !(may_hold_specials(op) && std::fabs(value) > kLeastExcusedByDependence);
+           !(may_hold_specials(op, spec) && std::fabs(value) > kLeastExcusedByDependence);
   };
   if (std::ranges::any_of(operand.overrides, is_outside, &Override::value)) return true;
   if (operand.literal.empty()) return is_extreme_recipe(op, spec, operand);

@@ -10,7 +10,7 @@ import torch
 from .._errors import InputError
 from .arithmetic import FRACTION_BITS, Arithmetic, roundoff
 from .discrete import Answers
-from .extremes import ExtremesAsNan
+from .extremes import ExtremesAsNan, NansAsNumber
 from .noise import Noise, Reach
 from .notes import Notes
 from .rounding import Rounding
@@ -29,6 +29,9 @@ _NAIVE_RUNS = 4
 _TRIES_FOR_A_RUN = 4
 
 _LEAST_DECIDED = 0.1
+
+# One lies below any ordinary threshold, and the other above.
+_STAND_INS_FOR_NAN = (-(2.0**15), 2.0**15)
 
 
 _HONEST = (Reach.USUAL, Reach.FAR)
@@ -193,6 +196,8 @@ class Estimate:
         self._run_until(Reach.NAIVE, _NAIVE_RUNS if self._spreads else 0)
         marking = ExtremesAsNan(self.arithmetic)
         marked = self._run(marking)
+        if marked is not None and marking.has_nans:
+            marked = self._with_nans_dependents_marked(marked)
         # A fused backward pass works out one gradient from the others, and so passes their NaNs on.
         in_gradients = marked is not None and any(
             marking.depends(self.truths[number], marked[number]).any() for number in self.gradients
@@ -207,6 +212,13 @@ class Estimate:
             if number in self._spreads:
                 each.is_excused |= self._allow_naive(each, self._spreads[number], errors[number])
         return expected
+
+    def _with_nans_dependents_marked(self, marked: list[torch.Tensor]) -> list[torch.Tensor]:
+        for number in _STAND_INS_FOR_NAN:
+            for at, result in enumerate(self._run(NansAsNumber(number)) or ()):
+                stays = torch.isclose(result, self.truths[at], 2.0**-30, 0)
+                marked[at] = marked[at].where(stays, math.nan)
+        return marked
 
     def _honest(self, number: int, got: torch.Tensor) -> Expected:
         if spread := self._spreads.get(number):

@@ -18,6 +18,19 @@ _FOR_MINUS_INFINITY = -(2.0**700)
 _LEAST_SIZE_OF_MINUS_INFINITY = 2.0**600
 
 
+class NansAsNumber(Observer):
+    """Turns the NaNs among the inputs into one number.
+
+    A comparison or a sign gives a number for a NaN, so a result may depend on one without being one.
+    """
+
+    def __init__(self, number: float) -> None:
+        self._number = number
+
+    def take_input(self, values: torch.Tensor, dtype: torch.dtype) -> None:
+        values.nan_to_num_(self._number, math.inf, -math.inf)
+
+
 class ExtremesAsNan(Observer):
     """Turns huge inputs into NaN, which then reaches every result that depends on them, and tiny ones into 0.
 
@@ -28,6 +41,7 @@ class ExtremesAsNan(Observer):
     def __init__(self, arithmetic: Arithmetic) -> None:
         # The truth is in f64 too, and must itself neither overflow nor underflow.
         self._largest = 2.0 ** (64 if arithmetic.accumulator > 23 else 32)
+        self.has_nans = False
         self._has_masks = False
         self._has_extremes = False
         self._has_tiny = False
@@ -38,6 +52,7 @@ class ExtremesAsNan(Observer):
         is_mask = (values < -self._largest) & ~is_infinite
         is_tiny = (values.abs() < self._largest**-2 * 16) & (values != 0)
         self._has_tiny |= bool(is_tiny.any())
+        self.has_nans |= bool(values.isnan().any())
         values.masked_fill_(is_tiny, 0)
         values.masked_fill_(is_huge, math.nan).masked_fill_(is_mask, _MASK)
         values.masked_fill_(is_infinite, _FOR_MINUS_INFINITY)

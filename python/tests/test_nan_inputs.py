@@ -1,0 +1,55 @@
+"""Which NaNs among the inputs of a PyTorch reference make a wrong result a mere hazard."""
+
+import pytest
+import torch
+
+import ulpfuzz
+
+torch.set_num_threads(1)
+
+
+@pytest.mark.parametrize(
+    "reference, kernel",
+    [
+        (torch.sign, lambda x: torch.where(x > 0, 1.0, -1.0)),
+        (lambda x: (x > 0).float(), lambda x: 1 - (x <= 0).float()),
+        (lambda x: (x < 0).float(), lambda x: 1 - (x >= 0).float()),
+    ],
+)
+def test_a_comparison_does_not_hide_that_a_result_depends_on_a_nan(reference, kernel):
+    torch.manual_seed(0)
+    x = torch.randn(8, 64)
+    x[2] = torch.nan
+    ulpfuzz.assert_matches(kernel, reference, x)
+    for factor, strict in (1, True), (0, False), (2, False):
+        with pytest.raises(AssertionError, match="does not match"):
+            ulpfuzz.assert_matches(lambda x, by=factor: kernel(x) * by, reference, x, strict=strict)
+
+
+SQUARED_RELU = """
+import torch
+
+class Squared(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, slope):
+        ctx.save_for_backward(x.relu() * slope)
+        return x.relu().square()
+
+    @staticmethod
+    def backward(ctx, grad_out):
+        return grad_out * ctx.saved_tensors[0], None
+
+@ulpfuzz.target(reference=lambda x: x.relu().square(), inputs=lambda rows=16: torch.randn(rows, 64),
+                backward=True, options={"slope": [2, 4]})
+def squared(x, *, slope):
+    return Squared.apply(x, slope)
+"""
+
+
+@pytest.mark.parametrize("slope, status", [(2, 0), (4, 1)])
+def test_a_nan_in_the_outputs_gradient_is_no_garbage(ulp, slope, status):
+    target = ulp.write("kernels.py", SQUARED_RELU) + "::squared.backward"
+    ran = ulp(
+        "check", target, "--values", "grad_out=special,one_in=4", "--option", f"slope={slope}", "--json"
+    )
+    assert ran.status == status and "nonfinite" in ran.kinds("hazard"), ran.out + ran.err
