@@ -97,6 +97,7 @@ def test_a_suspect_that_there_was_no_time_to_confirm_fails_the_run_and_is_kept(u
     assert summary["findings"] == []
     assert "slow.wrong_and_then_slow.wrong.outside-budget" in summary["not_rerun"]
     assert "not confirmed alone before the search ended, which fails the run" in ran.out
+    assert "\n  slow.wrong_and_then_slow " in ran.out  # the title of what was seen
     assert ulp("merge", "o", "--out", "merged").status == 1
 
     ulp.write("slow.py", TARGETS.replace("not is_first_process()", "False"))

@@ -29,6 +29,13 @@ def _is_own_or_pytorchs(file: str) -> bool:
     return file.startswith(os.path.dirname(__file__) + os.sep) or f"{os.sep}torch{os.sep}" in file
 
 
+def _message_of(error: BaseException) -> str:
+    """Triton's CompilationError begins with a page of the kernel's source, and may give no cause itself."""
+    while hasattr(error, "error_message") and error.__cause__ is not None:
+        error = error.__cause__
+    return str(getattr(error, "error_message", None) or error)
+
+
 def describe_exception(error: BaseException, file: str) -> str:
     """One line: the last place in `file` that the exception passed, its type and its message.
 
@@ -40,7 +47,7 @@ def describe_exception(error: BaseException, file: str) -> str:
     ]
     place = f"{os.path.basename(passed[-1].filename)}:{passed[-1].lineno}: " if passed else ""
     kind = "" if isinstance(error, InputError) else type(error).__name__
-    return place + ": ".join(filter(None, [kind, " ".join(str(error).split())]))
+    return place + ": ".join(filter(None, [kind, " ".join(_message_of(error).split())]))
 
 
 def require_among(what: str, typed: object, valid: Collection[str]) -> str:

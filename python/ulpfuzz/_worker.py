@@ -1,7 +1,9 @@
 """A worker process for Python targets. The C++ core runs its loop, and calls back here for each case."""
 
+import contextlib
 import ctypes
 import functools
+import gc
 import hashlib
 import importlib
 import json
@@ -9,7 +11,7 @@ import os
 import platform
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -141,6 +143,18 @@ def _describe_solution(file: Path, reference: Path, any_shape: bool) -> dict[str
     return {"targets": _register(targets, hashes)}
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """An import of PyTorch makes many lasting objects, which the collector would walk again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@_without_collection()
 def _describe(request: dict[str, Any]) -> dict[str, Any]:
     if request.get("reference"):
         return _describe_solution(Path(request["file"]), Path(request["reference"]), request["any_shape"])
