@@ -34,6 +34,9 @@ Index batch_size(const Search::Batch& batch, bool shares_search) {
   if (harness.pipeline() != nullptr) return on_gpu ? 32 : 8;
   // Few shapes, or their compiling would keep the other targets waiting for minutes.
   if (shares_search && batch.cases_per_shape > 1) return 3 * batch.cases_per_shape;
+  // A PyTorch reference judges one case at a time, and slowly, so a large batch would be all of a short
+  // search.
+  if (on_gpu && harness.op().has_measured_errors()) return size <= SizeClass::small ? 24 : 12;
   if (on_gpu) return size <= SizeClass::small ? 192 : 96;
   return size <= SizeClass::small ? 32 : 16;
 }
