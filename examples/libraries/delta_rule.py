@@ -1,6 +1,7 @@
 """The chunked gated delta rule of flash-linear-attention, against a loop over the tokens.
 
-It needs `pip install fla-core` and a GPU.
+It needs `pip install fla-core` and a GPU. On Hopper, 0.6.2 refuses the backward pass under
+Triton 3.4 to 3.7.0, and 0.4.1 does not.
 """
 
 from typing import Any
