@@ -221,6 +221,9 @@ class CaseCheck {
       HostRuns host_runs(harness_, alone, resources_.context, resources_.row_arena);
       for (const Index row : rows) check_row_alone(host_runs, *dim, row);
     } catch (const UnsupportedCase&) {  // NOLINT(bugprone-empty-catch): then there is nothing to compare
+    } catch (const TargetFailure& error) {
+      // The finding names the whole case, whose own call succeeded.
+      throw TargetFailure(fmt::format("{}; that was in a rerun of one {} alone", error.what(), dim->noun));
     }
   }
 

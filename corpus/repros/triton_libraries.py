@@ -46,6 +46,15 @@ def gems_group_norm_of_three_channels() -> Results:
 
 
 @repro
+def gems_batch_norm_without_statistics() -> Results:
+    """Gives the input as it is after the call, and as it was."""
+    x = normal(4, 8, 4, 4)
+    before = wide(x)
+    gems().batch_norm(x, training=True)
+    return x, before
+
+
+@repro
 def gems_cross_entropy_of_low_logits() -> Results:
     x, labels = normal(4, 16) - 120, torch.arange(4)
     return gems().cross_entropy_loss(x, labels.cuda()), F.cross_entropy(wide(x), labels)

@@ -57,7 +57,8 @@ def mse_loss(x: Tensor, y: Tensor) -> Any:
     return gems.mse_loss(x, y)
 
 
-@ulpfuzz.target(reference=F.soft_margin_loss, inputs=two, **ON_GPU)
+# It sums with atomics.
+@ulpfuzz.target(reference=F.soft_margin_loss, inputs=two, contract={"deterministic": False}, **ON_GPU)
 def soft_margin_loss(x: Tensor, y: Tensor) -> Any:
     return gems.soft_margin_loss(x, y)
 
