@@ -2,8 +2,8 @@
 
 python bench/hunt/search_each.py OUT examples/libraries/*.py SOLUTIONS/*/ --jobs 8 --time 1m
 
-A folder holds a solution.py and its problem.py. A second run with the same OUT goes on where the first
-stopped. Other flags go to each `ulpfuzz fuzz`.
+A folder holds a solution.py and its problem.py. A second run with the same OUT searches those that have
+no verdict yet. Other flags go to each `ulpfuzz fuzz`.
 """
 
 import argparse
@@ -29,8 +29,12 @@ class Search:
     def _record(self) -> Path:
         return self.folder / "outcome.json"
 
+    def _has_verdict(self) -> bool:
+        outcome = json.loads(self._record.read_text()) if self._record.exists() else {}
+        return outcome.get("status") in (0, 1) and outcome["summary"] is not None
+
     def run(self, flags: list[str], last_start: float) -> None:
-        if self._record.exists() or time.monotonic() > last_start:
+        if self._has_verdict() or time.monotonic() > last_start:
             return
         self.folder.mkdir(parents=True, exist_ok=True)
         start = time.monotonic()
@@ -50,7 +54,7 @@ class Search:
         if not self._record.exists():
             return "not run"
         outcome = json.loads(self._record.read_text())
-        if outcome["status"] not in (0, 1):
+        if not self._has_verdict():
             print(f"{self.folder.name}: status {outcome['status']}: {outcome['messages'].strip()[-300:]}")
             return "could not be judged"
         summary = outcome["summary"]

@@ -39,3 +39,14 @@ def test_a_backward_pass_of_a_library_is_placed_in_that_library():
     assert describe_exception(raised.value, "wrapper.py").startswith(
         f"test_error_messages.py:{line}: ValueError"
     )
+
+
+def test_an_error_in_a_row_that_is_run_alone_says_so(ulp):
+    source = """
+    @ulpfuzz.target("relu")
+    def needs_two_rows(x):
+        assert len(x) > 1
+        return np.maximum(x, 0)
+    """
+    ran = ulp("check", ulp.write("k.py", source), "--dims", "rows=8")
+    assert ran.status == 1 and "in a rerun of one row alone" in ran.out, ran.out + ran.err

@@ -26,6 +26,21 @@ def test_a_comparison_does_not_hide_that_a_result_depends_on_a_nan(reference, ke
             ulpfuzz.assert_matches(lambda x, by=factor: kernel(x) * by, reference, x, strict=strict)
 
 
+@pytest.mark.parametrize(
+    "reference",
+    [
+        lambda x: x.nansum(1),
+        lambda x: x.nanmean(1) * (~x.isnan()).sum(1),
+        lambda x: x.nan_to_num().sum(1),
+        lambda x: x.where(x.isfinite(), 0).sum(1),
+    ],
+)
+def test_a_kernel_must_deal_with_nan_if_its_reference_does(reference):
+    x = torch.tensor([[1, 2, torch.nan, 3]])
+    with pytest.raises(AssertionError, match="does not match"):
+        ulpfuzz.assert_matches(lambda x: x.sum(1), reference, x)
+
+
 SQUARED_RELU = """
 import torch
 

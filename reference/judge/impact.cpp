@@ -18,13 +18,12 @@ constexpr Index kFewestForAFactor = 16;
 constexpr double kShareThatShowsAFactor = 0.75;
 
 // Rounded intermediates err by at most so many times what one more step of the inputs and the result does:
-// over the sampled elements together, and in any one.
-constexpr double kSensitivitiesOfASample = 6;
-constexpr double kSensitivitiesOfAnElement = 16;
+// over a large sample together, and in any one element, whose sensitivity a few runs may put too low.
+constexpr double kSensitivitiesOfASample = 2;
+constexpr double kSensitivitiesOfAnElement = 12;
 
-// The budget of a long truncated sum can exceed its result, so a larger error must be shown to be
-// cancellation.
-constexpr double kPlainShareOfTruncation = 1.0 / 16;
+// An error up to this share of its element needs no second look.
+constexpr double kShareThatAGuessExplains = 1.0 / 16;
 
 bool is_wrong(const Violation& violation) { return violation.kind == Kind::wrong; }
 
@@ -44,6 +43,9 @@ Contract with_intermediates_rounded(Contract contract, DType operands, DType out
   contract.compute = operands;
   // A wider output holds the sums as they are, unless it is just a rounded result that was widened.
   contract.keeps_sums_wide = size_of(output) > 2 && worst.got != round_to(operands, worst.expected);
+  // A wide accumulator's errors are small beside those. Without this, the mean and the variance of a norm
+  // would be taken to round in 16 bits at every addition.
+  if (size_of(contract.accumulator) > 2) contract.summation_depth = 1;
   contract.ulp_limit = 0;
   contract.approximate = contract.flush_to_zero = false;
   // The parts of a sum may meet in the output.
@@ -57,7 +59,7 @@ Contract with_intermediates_rounded(Contract contract, DType operands, DType out
 struct SampledElement {
   double got;
   double truth;
-  double spike;  // under the declared contract
+  double typical;  // under the declared contract
   double sensitivity;
 };
 
@@ -77,6 +79,13 @@ bool shows_a_factor(std::span<const SampledElement> sample, DType output) {
              kShareThatShowsAFactor * static_cast<double>(seen.size());
 }
 
+bool has_sums(const OpSchema& op) {
+  return std::ranges::count(op.dims, DimRole::reduction, &DimSpec::role) > 0;
+}
+
+// The budgets of these guesses can exceed the result: for a long sum, and for large scores of attention.
+bool may_explain_anything(std::string_view like) { return like == "truncation" || like == "narrow-factors"; }
+
 // An op that reduces logits takes the logarithm of a sum of at least 1, whose rounding is an absolute error.
 bool is_logarithm(const OpSchema& op, int output) {
   const OperandSpec& first = op.operands.front();
@@ -90,7 +99,7 @@ bool exceeds_sensitivity(std::span<const SampledElement> sample, DType operands,
   double all_errors = 0;
   double all_steps = 0;
   for (const SampledElement& each : sample) {
-    const double error = std::max(std::fabs(each.got - each.truth) - each.spike, 0.0);
+    const double error = std::max(std::fabs(each.got - each.truth) - each.typical, 0.0);
     const double step =
         std::hypot(each.sensitivity, Spacing::of(operands).at(std::max(std::fabs(each.truth), least_size)));
     if (!std::isfinite(error + step)) continue;
@@ -98,11 +107,10 @@ bool exceeds_sensitivity(std::span<const SampledElement> sample, DType operands,
     all_errors = std::hypot(all_errors, error);
     all_steps = std::hypot(all_steps, step);
   }
-  // A few runs can all move one element little.
-  const double usual_step =
-      all_steps / std::sqrt(std::max<double>(1, static_cast<double>(errors_and_steps.size())));
-  return all_errors > kSensitivitiesOfASample * all_steps ||
-         std::ranges::any_of(errors_and_steps, [&](const auto& each) {
+  const double root_count = std::sqrt(std::max(1.0, static_cast<double>(errors_and_steps.size())));
+  const double usual_step = all_steps / root_count;
+  const double limit = std::lerp(kSensitivitiesOfASample, kSensitivitiesOfAnElement, 1 / root_count);
+  return all_errors > limit * all_steps || std::ranges::any_of(errors_and_steps, [&](const auto& each) {
            return each.first > kSensitivitiesOfAnElement * std::max(each.second, usual_step);
          });
 }
@@ -137,8 +145,12 @@ class ImpactJudge {
     const TensorView& output = results[operand_];
     const Index count = std::min(kElementsSampled, output.size());
     const Index first = std::min(position_of(output.shape(), worst_), output.size() - count);
+    // An op with no sum has a short formula and a close budget. It may cancel, as 1 + tanh does, where its
+    // result is not sensitive.
     const std::vector<double> moves =
-        sensitivities(tiling_.op(), tile_.test_case(), inputs, operand_, first, count);
+        has_sums(tiling_.op().schema())
+            ? sensitivities(tiling_.op(), tile_.test_case(), inputs, operand_, first, count)
+            : std::vector(static_cast<std::size_t>(count), HUGE_VAL);
     std::vector<SampledElement> sample;
     following(tiling_.op().reference(tile_.test_case(), inputs, declared), results)
         .visit([&]<class Real>(const FastReference<Real>& fast) {
@@ -146,7 +158,7 @@ class ImpactJudge {
           fast.expect(operand_, first, expected);
           for (Index i = 0; i < count; ++i)
             sample.push_back({output.at_position(first + i), static_cast<double>(expected[i].value),
-                              static_cast<double>(expected[i].spike), moves[i]});
+                              static_cast<double>(expected[i].typical), moves[i]});
         });
     const double least_size = is_logarithm(tiling_.op().schema(), operand_) ? 1 : 0;
     return !shows_a_factor(sample, output.dtype) && !exceeds_sensitivity(sample, operands, least_size);
@@ -191,9 +203,13 @@ void measure_impact(const Tiling& tiling, const Contract& declared, const TileRe
     const bool is_proven = tiling.op().budget_source() == BudgetSource::proven;
     const ImpactJudge again(tiling, inputs, outputs, violations, violation, screen);
     if (changes_only_last_bits(violation.like)) {
-      const bool is_in_doubt = is_proven && violation.like == "truncation" &&
-                               error > kPlainShareOfTruncation * std::fabs(worst.expected);
-      if (!is_in_doubt || again.looks_like_rounding(declared, operands)) violation.impact = Impact::last_bits;
+      const bool is_in_doubt = is_proven && may_explain_anything(violation.like) &&
+                               error > kShareThatAGuessExplains * std::fabs(worst.expected);
+      if (is_in_doubt && !again.looks_like_rounding(declared, operands)) {
+        violation.like.clear();
+      } else {
+        violation.impact = Impact::last_bits;
+      }
       continue;
     }
     // An estimate allows for rounded intermediates already, and costs many runs of the reference.

@@ -196,7 +196,7 @@ class Estimate:
         self._run_until(Reach.NAIVE, _NAIVE_RUNS if self._spreads else 0)
         marking = ExtremesAsNan(self.arithmetic)
         marked = self._run(marking)
-        if marked is not None and marking.has_nans:
+        if marked is not None and marking.may_hide_nans:
             marked = self._with_nans_dependents_marked(marked)
         # A fused backward pass works out one gradient from the others, and so passes their NaNs on.
         in_gradients = marked is not None and any(

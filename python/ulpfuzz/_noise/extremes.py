@@ -17,6 +17,8 @@ _LEAST_SIZE_OF_A_MASK = 2.0**800
 _FOR_MINUS_INFINITY = -(2.0**700)
 _LEAST_SIZE_OF_MINUS_INFINITY = 2.0**600
 
+_OPS_FOR_NAN = ("isnan", "nansum", "nanmedian", "nan_to_num", "fmax", "fmin")
+
 
 class NansAsNumber(Observer):
     """Turns the NaNs among the inputs into one number.
@@ -41,7 +43,8 @@ class ExtremesAsNan(Observer):
     def __init__(self, arithmetic: Arithmetic) -> None:
         # The truth is in f64 too, and must itself neither overflow nor underflow.
         self._largest = 2.0 ** (64 if arithmetic.accumulator > 23 else 32)
-        self.has_nans = False
+        self._has_nans = False
+        self._looks_for_nans = False
         self._has_masks = False
         self._has_extremes = False
         self._has_tiny = False
@@ -52,15 +55,23 @@ class ExtremesAsNan(Observer):
         is_mask = (values < -self._largest) & ~is_infinite
         is_tiny = (values.abs() < self._largest**-2 * 16) & (values != 0)
         self._has_tiny |= bool(is_tiny.any())
-        self.has_nans |= bool(values.isnan().any())
+        self._has_nans |= bool(values.isnan().any())
         values.masked_fill_(is_tiny, 0)
         values.masked_fill_(is_huge, math.nan).masked_fill_(is_mask, _MASK)
         values.masked_fill_(is_infinite, _FOR_MINUS_INFINITY)
         self._has_masks |= bool(is_mask.any())
         self._has_extremes |= bool((is_mask | is_huge | is_infinite).any())
 
+    @property
+    def may_hide_nans(self) -> bool:
+        """False for a reference that deals with NaN on purpose, which a kernel must then do too."""
+        return self._has_nans and not self._looks_for_nans
+
     def before(self, call: WideCall) -> None:
         facts = call.facts
+        places = [each.data_ptr() for each, _ in call.operands]
+        compares_with_itself = facts.name in ("eq", "ne") and len(places) > len(set(places))
+        self._looks_for_nans |= facts.name in _OPS_FOR_NAN or compares_with_itself
         # The first argument of these is added to a product, as a mask is to scores.
         first = int(facts.name in ("addmm", "baddbmm"))
         if self._has_extremes and facts.kind in (Kind.PRODUCT, Kind.SUM):
