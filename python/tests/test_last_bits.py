@@ -44,7 +44,8 @@ def wrong_base(query, key, value):
 def no_delta(grad_out, query, key, value):
     weights = weights_of(query, key)
     of_scores = weights * (wide(grad_out) @ wide(value).swapaxes(2, 3)) * query.shape[3] ** -0.5
-    gradients = of_scores @ wide(key), of_scores.swapaxes(2, 3) @ wide(query), weights.swapaxes(2, 3) @ wide(grad_out)
+    grad_value = weights.swapaxes(2, 3) @ wide(grad_out)
+    gradients = of_scores @ wide(key), of_scores.swapaxes(2, 3) @ wide(query), grad_value
     return tuple(each.astype(query.dtype) for each in gradients)
 """
 
