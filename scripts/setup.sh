@@ -4,7 +4,7 @@
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 
 # shellcheck disable=SC2034  # for the scripts that source this
-test_packages=(libgtest-dev libgmock-dev python3 python3-dev)
+test_packages=(libgtest-dev libgmock-dev make python3 python3-dev)
 # shellcheck disable=SC2034
 build_packages=(g++ cmake ninja-build libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev libopenblas-dev
   libclang-rt-dev libbenchmark-dev libhdf5-dev)
@@ -22,7 +22,7 @@ fail() {
 # A tool or library from elsewhere, such as pip's CMake or a versioned package, will do.
 is_present() {
   case $1 in
-    g++ | cmake | shellcheck | python3) command -v "$1" >/dev/null && return ;;
+    g++ | cmake | make | shellcheck | python3) command -v "$1" >/dev/null && return ;;
     # Inductor's kernels include Python.h.
     python3-dev) [[ -e $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null)/Python.h ]] && return ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null && return ;;

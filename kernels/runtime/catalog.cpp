@@ -105,8 +105,13 @@ std::vector<const ModuleStatus*> modules_for(std::string_view start) {
   }
   std::vector<std::string> names;
   for (const Target* target : loaded_targets()) names.push_back(target->name);
+  const std::size_t wildcard = pattern.find_first_of("*?");
+  const auto asks_for = [&](const std::string& family) {
+    return pattern.starts_with(family + ".") ||
+           (wildcard > 0 && wildcard != std::string::npos && family.starts_with(pattern.substr(0, wildcard)));
+  };
   for (const ModuleStatus* module : candidates) {
-    if (!module->problem.empty() && pattern.starts_with(module->family + ".")) {
+    if (!module->problem.empty() && asks_for(module->family)) {
       throw EnvironmentError(fmt::format("the {} targets are not available: {}; see `ulpfuzz doctor`",
                                          module->family, module->problem));
     }

@@ -100,7 +100,8 @@ def is_target(glob):
         op = glob.removeprefix("torch.").removeprefix("cpu.").removeprefix("compiled.").split(".")[0]
         return any(fnmatch.fnmatch(each["op"], op) for each in known)
     not_built = re.findall(r"^No (\S+) targets", listing().stderr, re.MULTILINE)
-    return glob.startswith(tuple(not_built)) or any(fnmatch.fnmatch(each["name"], glob) for each in known)
+    names = [*not_built, *(each["name"] for each in known)]
+    return glob.startswith(tuple(not_built)) or any(fnmatch.fnmatch(name, glob) for name in names)
 
 
 class Reader:
@@ -158,7 +159,7 @@ class Reader:
             self.finish_shards(arguments[arguments.index("--out") + 1])
 
     def finish_shards(self, campaign):
-        shutil.rmtree(self.folder / campaign)
+        shutil.rmtree(self.folder / campaign, ignore_errors=True)  # a build without CUDA has made none
         self.receive(f"{campaign}/shard-0", CAMPAIGN)
 
 
