@@ -62,6 +62,8 @@ class DisturbedInputs {
   std::deque<std::vector<std::byte>> storage_;
 };
 
+}  // namespace
+
 std::vector<double> true_results(const Op& op, const Case& test_case, const Tensors& inputs, int operand,
                                  Index first, Index count) {
   std::vector<double> values;
@@ -72,8 +74,6 @@ std::vector<double> true_results(const Op& op, const Case& test_case, const Tens
   });
   return values;
 }
-
-}  // namespace
 
 std::vector<double> sensitivities(const Op& op, const Case& test_case, const Tensors& inputs, int operand,
                                   Index first, Index count) {

@@ -6,7 +6,11 @@
 
 namespace ulpfuzz {
 
-// For `count` elements of an output from position `first`: the root mean square of each one's change, when
+// The fast reference's values for `count` elements of an output, from position `first`.
+std::vector<double> true_results(const Op& op, const Case& test_case, const Tensors& inputs, int operand,
+                                 Index first, Index count);
+
+// For those elements: the root mean square of each one's change, when
 // every input number moves to a neighbour in its dtype. It is infinite where a result may become anything.
 std::vector<double> sensitivities(const Op& op, const Case& test_case, const Tensors& inputs, int operand,
                                   Index first, Index count);

@@ -4,22 +4,13 @@
 #include <gmock/gmock.h>
 
 #include "reference/judge/nearest_contract.hpp"
+#include "reference/judge/sensitivity.hpp"
 #include "tests/support/cases.hpp"
 
 namespace ulpfuzz {
 namespace {
 
 constexpr double kShareOfTheUsualSize = 0.25;
-
-std::vector<double> truth_of(const test::HostRun& run, int operand) {
-  std::vector<double> values;
-  run.op.reference(run.test_case, run.inputs, {}).visit([&]<class Real>(const FastReference<Real>& fast) {
-    std::vector<Expected<Real>> expected(static_cast<std::size_t>(run.outputs[operand].size()));
-    fast.expect(operand, 0, expected);
-    for (const Expected<Real>& each : expected) values.push_back(static_cast<double>(each.value));
-  });
-  return values;
-}
 
 // The errors have both signs, so that they are no factor on the whole output.
 void write_with_errors(const TensorView& output, const std::vector<double>& truth, double share) {
@@ -67,7 +58,9 @@ TEST(Impact, AnErrorOfAQuarterOfTheResultIsGrossInEveryOp) {
         const test::HostRun run(test_case);
         std::map<int, std::vector<double>> truths;
         for (int operand = 0; operand < op->operand_count(); ++operand) {
-          if (is_written(op->access(test_case, operand))) truths[operand] = truth_of(run, operand);
+          if (is_written(op->access(test_case, operand)))
+            truths[operand] =
+                true_results(*op, test_case, run.inputs, operand, 0, run.outputs[operand].size());
         }
         for (const auto& [operand, truth] : truths) write_with_errors(run.outputs[operand], truth, 0);
         EXPECT_FALSE(has_gross_error(run)) << name;
