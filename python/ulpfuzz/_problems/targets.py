@@ -27,6 +27,7 @@ from .portable.flat import FlatFunction, Misfit
 from .portable.kernelbench import KernelBenchProblem
 from .portable.problem import DeclaredProblem, Problem, uncompiled
 from .probe import Probe, Seen
+from .solution_contract import contract_of
 from .stated import StatedAnalysis
 
 _MOST_RECOMPILATIONS = 1 << 20
@@ -233,9 +234,9 @@ def solution_targets(
     except Exception as error:
         cause = str(error) if type(error) is ValueError else describe_exception(error, str(file))
         raise InputError(f"--reference {file}: {cause}") from None
-    # Neither kind promises other layouts, or the same bits in every run.
+    # Neither kind promises other layouts.
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    contract = {"deterministic": False}
+    contract = contract_of(solution)
     target(inputs=problem.make, device=device, layouts="contiguous", contract=contract)(problem.kernel)
     declared = replace(declarations.pop(), file=str(solution))
     return _targets(
