@@ -17,6 +17,10 @@ constexpr Index kElementsSampled = 1024;
 constexpr Index kFewestForAFactor = 16;
 constexpr double kShareThatShowsAFactor = 0.75;
 
+// One row of a reduction has one result, which says little. So a sample takes several rows.
+constexpr Index kFewestSampled = 64;
+constexpr double kBytesOfSampledRows = 1 << 20;
+
 // Rounded intermediates err by at most so many times what one more step of the inputs and the result does:
 // over a large sample together, and in any one element, whose sensitivity a few runs may put too low.
 constexpr double kSensitivitiesOfASample = 2;
@@ -24,6 +28,9 @@ constexpr double kSensitivitiesOfAnElement = 12;
 
 // An error up to this share of its element needs no second look.
 constexpr double kShareThatAGuessExplains = 1.0 / 16;
+
+// In f32, a function such as pow may lose some digits to its argument's rounding, but not most of them.
+constexpr double kBudgetsThatAnArgumentExplains = 64;
 
 bool is_wrong(const Violation& violation) { return violation.kind == Kind::wrong; }
 
@@ -110,9 +117,13 @@ bool exceeds_sensitivity(std::span<const SampledElement> sample, DType operands,
   const double root_count = std::sqrt(std::max(1.0, static_cast<double>(errors_and_steps.size())));
   const double usual_step = all_steps / root_count;
   const double limit = std::lerp(kSensitivitiesOfASample, kSensitivitiesOfAnElement, 1 / root_count);
-  return all_errors > limit * all_steps || std::ranges::any_of(errors_and_steps, [&](const auto& each) {
-           return each.first > kSensitivitiesOfAnElement * std::max(each.second, usual_step);
-         });
+  const auto is_far = [&](const auto& each) {
+    return each.first > kSensitivitiesOfAnElement * std::max(each.second, usual_step);
+  };
+  // The sums follow the few largest elements, whose steps can hide a term that all the others lack.
+  const auto is_over = [&](const auto& each) { return each.first > limit * each.second; };
+  return all_errors > limit * all_steps || std::ranges::any_of(errors_and_steps, is_far) ||
+         2 * std::ranges::count_if(errors_and_steps, is_over) > std::ssize(errors_and_steps);
 }
 
 class ImpactJudge {
@@ -124,14 +135,17 @@ class ImpactJudge {
         outputs_(outputs),
         screen_(screen),
         operand_(tiling.test_case().operand_number(defect.operand)),
-        tile_(Tile(tiling.op(), tiling.test_case()).around(operand_, defect.worst.value().at)),
-        worst_(relative_to(tile_.origin(operand_), defect.worst.value().at)),
+        worst_(defect.worst.value().at),
+        tile_(tile_around_worst(1)),
         excused_(count_wrong(violations, Severity::hazard)) {}
 
-  bool is_passed_by(const Contract& contract) const {
-    if (stays_unexplained(tiling_.op(), tile_.test_case(), contract, inputs_(tile_), outputs_(tile_),
-                          operand_, worst_))
-      return false;
+  bool worst_is_passed_by(const Contract& contract) const {
+    return !stays_unexplained(tiling_.op(), tile_.test_case(), contract, inputs_(tile_), outputs_(tile_),
+                              operand_, relative_to(tile_.origin(operand_), worst_));
+  }
+
+  // An element that may be anything under that contract passes here, but not above.
+  bool all_are_passed_by(const Contract& contract) const {
     const std::vector<Violation> left =
         judge(tiling_, contract, inputs_, outputs_, Effort::search, screen_).violations;
     return count_wrong(left, Severity::defect) == 0 && count_wrong(left, Severity::hazard) <= excused_;
@@ -140,19 +154,59 @@ class ImpactJudge {
   // A budget adds up all the roundings of a formula as if they pointed one way. For intermediates in 16 bits
   // it may then reach the result's own size, so the elements near the worst must also look like rounding.
   bool looks_like_rounding(const Contract& declared, DType operands) const {
-    const Tensors inputs = inputs_(tile_);
-    const Tensors results = outputs_(tile_);
+    const std::vector<SampledElement> own = sample_of(tile_, declared);
+    const double least_size = is_logarithm(tiling_.op().schema(), operand_) ? 1 : 0;
+    if (shows_a_factor(own, tiling_.test_case().operands[operand_].dtype) ||
+        exceeds_sensitivity(own, operands, least_size))
+      return false;
+    const Index rows =
+        std::min(kFewestSampled / std::ssize(own), static_cast<Index>(kBytesOfSampledRows / tile_.bytes()));
+    return rows < 2 ||
+           !exceeds_sensitivity(sample_of(tile_around_worst(rows), declared), operands, least_size);
+  }
+
+  // Against its own size, or that of its neighbours, since it may have cancelled.
+  bool is_small(const WorstElement& worst) const {
+    const TensorView output = outputs_(tile_)[operand_];
+    const Index count = std::min(kFewestSampled, output.size());
+    double usual = 0;
+    for (Index i = 0; i < count; ++i) usual += std::fabs(output.at_position(i)) / static_cast<double>(count);
+    const double size = std::max(std::fabs(worst.expected), std::isfinite(usual) ? usual : 0);
+    return std::fabs(worst.got - worst.expected) <= kShareThatAGuessExplains * size;
+  }
+
+  // A steep function turns one rounding of its argument into many of its result.
+  bool is_like_a_rounded_argument(const WorstElement& worst) const {
+    const double error = std::fabs(worst.got - worst.expected);
+    if (has_sums(tiling_.op().schema()) || error > kBudgetsThatAnArgumentExplains * worst.allowed)
+      return false;
+    const Index position =
+        position_of(outputs_(tile_)[operand_].shape(), relative_to(tile_.origin(operand_), worst_));
+    const double move =
+        sensitivities(tiling_.op(), tile_.test_case(), inputs_(tile_), operand_, position, 1).front();
+    return std::isfinite(move) && error <= worst.allowed + move;
+  }
+
+ private:
+  Tile tile_around_worst(Index times) const {
+    return Tile(tiling_.op(), tiling_.test_case()).around(operand_, worst_, times);
+  }
+
+  std::vector<SampledElement> sample_of(const Tile& tile, const Contract& declared) const {
+    const Axes worst = relative_to(tile.origin(operand_), worst_);
+    const Tensors inputs = inputs_(tile);
+    const Tensors results = outputs_(tile);
     const TensorView& output = results[operand_];
     const Index count = std::min(kElementsSampled, output.size());
-    const Index first = std::min(position_of(output.shape(), worst_), output.size() - count);
+    const Index first = std::min(position_of(output.shape(), worst), output.size() - count);
     // An op with no sum has a short formula and a close budget. It may cancel, as 1 + tanh does, where its
     // result is not sensitive.
     const std::vector<double> moves =
         has_sums(tiling_.op().schema())
-            ? sensitivities(tiling_.op(), tile_.test_case(), inputs, operand_, first, count)
+            ? sensitivities(tiling_.op(), tile.test_case(), inputs, operand_, first, count)
             : std::vector(static_cast<std::size_t>(count), HUGE_VAL);
     std::vector<SampledElement> sample;
-    following(tiling_.op().reference(tile_.test_case(), inputs, declared), results)
+    following(tiling_.op().reference(tile.test_case(), inputs, declared), results)
         .visit([&]<class Real>(const FastReference<Real>& fast) {
           std::vector<Expected<Real>> expected(static_cast<std::size_t>(count));
           fast.expect(operand_, first, expected);
@@ -160,11 +214,9 @@ class ImpactJudge {
             sample.push_back({output.at_position(first + i), static_cast<double>(expected[i].value),
                               static_cast<double>(expected[i].typical), moves[i]});
         });
-    const double least_size = is_logarithm(tiling_.op().schema(), operand_) ? 1 : 0;
-    return !shows_a_factor(sample, output.dtype) && !exceeds_sensitivity(sample, operands, least_size);
+    return sample;
   }
 
- private:
   static Index count_wrong(const std::vector<Violation>& violations, Severity severity) {
     Index count = 0;
     for (const Violation& each : violations)
@@ -177,8 +229,8 @@ class ImpactJudge {
   const TileReader& outputs_;
   Screen* screen_;
   int operand_;
-  Tile tile_;
   Axes worst_;
+  Tile tile_;
   Index excused_;
 };
 
@@ -214,12 +266,21 @@ void measure_impact(const Tiling& tiling, const Contract& declared, const TileRe
     }
     // An estimate allows for rounded intermediates already, and costs many runs of the reference.
     if (!is_proven && error > worst.allowed + 2 * rule.gross_error(worst.expected)) continue;
-    const bool may_round_inside = is_proven && size_of(operands) == 2 && size_of(declared.compute) > 2;
-    if (again.is_passed_by(with_result_rounded_again(declared, operands)) ||
-        (may_round_inside &&
-         again.is_passed_by(with_intermediates_rounded(declared, operands, output, worst)) &&
-         again.looks_like_rounding(declared, operands)))
-      violation.impact = Impact::last_bits;
+    const auto has_one_more_rounding = [&] {
+      const Contract contract = with_result_rounded_again(declared, operands);
+      return (again.worst_is_passed_by(contract) && again.all_are_passed_by(contract)) ||
+             (is_proven && size_of(operands) > 2 && size_of(output) > 2 &&
+              again.is_like_a_rounded_argument(worst));
+    };
+    // With 16-bit intermediates a norm has no bound at a large mean, so a small error is left to the sample.
+    const auto rounds_inside = [&] {
+      const Contract contract = with_intermediates_rounded(declared, operands, output, worst);
+      return is_proven && size_of(operands) == 2 && size_of(declared.compute) > 2 &&
+             (again.worst_is_passed_by(contract) ||
+              (has_sums(tiling.op().schema()) && again.is_small(worst))) &&
+             again.looks_like_rounding(declared, operands) && again.all_are_passed_by(contract);
+    };
+    if (has_one_more_rounding() || rounds_inside()) violation.impact = Impact::last_bits;
   }
 }
 

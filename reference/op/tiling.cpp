@@ -47,14 +47,17 @@ std::vector<Tile> Tile::split(double tile_bytes) const {
   return parts;
 }
 
-Tile Tile::around(int operand, const Axes& at) const {
+Tile Tile::around(int operand, const Axes& at, Index times) const {
   Tile least = *this;
   for (std::size_t dim = 0; dim < whole_.dims.size(); ++dim) {
     const std::optional<int> axis = op_.axis_along(operand, dim);
     if (!axis || !op_.splits_along(whole_, dim)) continue;
     const Index unit = unit_along(op_, whole_, dim);
     const Index place = at[*axis] * sharing(op_, whole_, operand, *axis);
-    least.narrow(dim, first_along(dim) + place / unit * unit, unit);
+    const Index units = std::max<Index>(test_case().dims[dim].value / unit, 1);
+    const Index kept = std::min(times, units);
+    least.narrow(dim, first_along(dim) + std::min(place / unit, units - kept) * unit, kept * unit);
+    times /= kept;
   }
   return least;
 }

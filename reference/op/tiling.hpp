@@ -21,8 +21,9 @@ class Tile {
   // Only its dims differ from the whole case's, so its values must be made with `origin`.
   const Case& test_case() const { return part_ ? *part_ : whole_; }
 
-  // The least part of it that has an element, whose coordinates in this tile are given.
-  Tile around(int operand, const Axes& at) const;
+  // The least part of it that has an element, whose coordinates in this tile are given. With `times`, a part
+  // that is up to so many times as large.
+  Tile around(int operand, const Axes& at, Index times = 1) const;
 
   // Where an operand's first element lies in the whole.
   Axes origin(int operand) const;
