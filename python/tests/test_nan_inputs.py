@@ -41,6 +41,36 @@ def test_a_kernel_must_deal_with_nan_if_its_reference_does(reference):
         ulpfuzz.assert_matches(lambda x: x.sum(1), reference, x)
 
 
+def assert_only_a_hazard(kernel, reference, *inputs):
+    ulpfuzz.assert_matches(kernel, reference, *inputs)
+    for factor, strict in (1, True), (0, False), (2, False):
+        with pytest.raises(AssertionError, match="does not match"):
+            ulpfuzz.assert_matches(lambda *x, by=factor: kernel(*x) * by, reference, *inputs, strict=strict)
+
+
+@pytest.mark.parametrize("result", [0, 1])
+def test_a_nan_may_be_sorted_before_minus_infinity(result):
+    torch.manual_seed(0)
+    x = torch.randn(8, 64)
+    x[2, 5], x[2, 9] = -torch.inf, torch.nan
+
+    def nan_first(x):
+        return x.sort()[result].where(~x.isnan().any(1, keepdim=True), x.sort()[result].roll(1, 1))
+
+    assert_only_a_hazard(nan_first, lambda x: x.sort()[result], x)
+
+
+def test_a_clamp_does_not_hide_that_minus_infinity_was_a_factor():
+    torch.manual_seed(0)
+    x, weight = torch.randn(8, 64), torch.randn(64, 32)
+    x[2, 5] = -torch.inf
+
+    def kernel(x, weight):
+        return (x @ weight + 0 * x.sum(1, keepdim=True)).fmax(torch.tensor(-1.0)).clamp(max=1)
+
+    assert_only_a_hazard(kernel, lambda x, weight: (x @ weight).clamp(-1, 1), x, weight)
+
+
 SQUARED_RELU = """
 import torch
 

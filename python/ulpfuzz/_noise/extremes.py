@@ -83,20 +83,38 @@ class ExtremesAsNan(Observer):
                 )
                 for each, _ in call.operands[first:]
             )
+        if self._has_extremes and facts.kind is Kind.PRODUCT:
+            # As a factor, -Inf is no mask. It turns into NaN, which a later clamp may hide.
+            self._mark_arguments(call, first, _LEAST_SIZE_OF_MINUS_INFINITY)
+            return
         widths = [each.shape[-1] for each, _ in call.operands if each.dim() > 0]
         only_scales = facts.name in ("mul", "div") and sum(each > 1 for each in widths) == 1  # whole rows
-        if not self._has_masks or facts.takes_masks or only_scales:
-            return
-        written = {at for at, _ in facts.written_in(call.args, call.kwargs)}
+        if self._has_masks and not facts.takes_masks and not only_scales:
+            self._mark_arguments(call, first, _LEAST_SIZE_OF_A_MASK)
+
+    @staticmethod
+    def _mark_arguments(call: WideCall, first: int, least_size: float) -> None:
+        written = {at for at, _ in call.facts.written_in(call.args, call.kwargs)}
 
         def marked(value: Any, in_place: bool) -> Any:
             if not isinstance(value, torch.Tensor) or value.dtype != torch.float64:
                 return value
-            is_mask = (value.abs() > _LEAST_SIZE_OF_A_MASK) & value.isfinite()
+            is_mask = (value.abs() > least_size) & value.isfinite()
             return (value.masked_fill_ if in_place else value.masked_fill)(is_mask, math.nan)
 
         for at in range(first, len(call.args)):
             call.args[at] = mapped(lambda each, at=at: marked(each, at in written), call.args[at])  # type: ignore[misc]
+
+    def after(self, call: WideCall) -> None:
+        """Kernels sort a NaN first or last, and all the places of its row depend on which."""
+        if not self._has_nans or call.facts.name not in ("sort", "topk") or not call.results:
+            return
+        source, dim = call.args[0], call.facts.argument("dim", call.args, call.kwargs)
+        if source.dim() > 0:
+            dim = -1 if dim is False else dim
+            has_nan, indices = source.isnan().any(dim, keepdim=True), call.discrete_results[-1]
+            call.results[0][0].masked_fill_(has_nan, math.nan)
+            indices.add_(has_nan).remainder_(max(source.shape[dim], 1))
 
     def depends(self, truth: torch.Tensor, marked: torch.Tensor) -> torch.Tensor:
         """Where one output depends on an extreme input. `marked` is what this run gave."""
