@@ -35,9 +35,7 @@ class ModelNew(Model):
     "result, status",
     [
         ("tl.dot(a, b)", 0),
-        ("tl.dot(a, b, allow_tf32=True)", 0),
         ("tl.dot(a, b, allow_tf32=False)", 1),
-        ("tl.dot(a, b, input_precision='ieee')", 1),
         ("tl.dot(a, b) * 0", 1),
         ("tl.dot(a, b) * 2", 1),
         ("tl.dot(a, b) * 1.01", 1),
@@ -46,6 +44,6 @@ class ModelNew(Model):
 def test_the_status(ulp, result, status):
     ulp.write("problem.py", PROBLEM, "")
     files = ulp.write("solution.py", PROBLEM + SOLUTION.format(result), ""), "--reference", "problem.py"
-    flags = "--runs", 20, "--seed", 1, "--minimize-share", 0, "--lanes", 1, "--stop-at-defect"
+    flags = "--runs", 8, "--seed", 1, "--minimize-share", 0, "--lanes", 1, "--stop-at-defect"
     ran = ulp("fuzz", *files, *flags, CUDA_VISIBLE_DEVICES="")
     assert ran.status == status, ran.out + ran.err

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from .parameters import load_parameters
 from .problem import Dims, Function, Problem, making_tensors
 
 # These are part of what a layer means, though they shape its weights.
@@ -111,4 +112,7 @@ class KernelBenchProblem(Problem):
         return self._built(None, dims, device)  # type: ignore[no-any-return]
 
     def kernel(self, dims: Dims, dtype: torch.dtype, device: str) -> Function:
-        return self._built(self._solution, dims, device)  # type: ignore[no-any-return]
+        solution = self._built(self._solution, dims, device)
+        if device != "meta":
+            load_parameters(solution, self._built(None, dims, "cpu"))
+        return solution  # type: ignore[no-any-return]
