@@ -48,6 +48,8 @@ std::string commonest_reasons(const Coverage::Counts& refusals) {
 std::string shortfall(const Verdicts& verdicts, const TargetSummary& target) {
   if (tried(verdicts) == 0) {
     if (target.tally.cases == 0 && target.tally.out_of_memory > 0) return "no case fitted in memory";
+    // None was refused, so these lacked memory.
+    if (!verdicts.long_not_run.empty()) return "only cases of other sizes or dtypes fitted in memory";
     return "the search ended before its first case" +
            (compiling_matters(target.seconds_compiling, 0)
                 ? ", after " + describe_duration(target.seconds_compiling) + " of compiling"

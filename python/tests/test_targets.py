@@ -160,17 +160,19 @@ def test_exceptions_refusals_crashes_hangs_and_compilation_differ(ulp):
                 case 5 if not hasattr(moody, "built"):
                     with ulpfuzz.compiling():
                         moody.built = time.sleep(1.6)
+                case 6: raise RuntimeError("Triton Error [CUDA]: out of memory")
             return np.maximum(x, 0)
         """,
     )
     checks = {
-        cols: ulp("check", file, "--dims", f"cols={cols}", "--deadline", "0.2s") for cols in range(1, 6)
+        cols: ulp("check", file, "--dims", f"cols={cols}", "--deadline", "0.2s") for cols in range(1, 7)
     }
     assert (checks[1].status, "too narrow" in checks[1].err) == (2, True)
     assert "the call fails: k.py:10: KeyError: 'tile'" in checks[2].out
     assert "SIGSEGV" in checks[3].out
     assert "hang" in checks[4].out
     assert checks[5].status == 0, checks[5].out
+    assert (checks[6].status, "out of memory" in checks[6].err) == (3, True), checks[6].out
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ _OUT_OF_MEMORY_WORDS = (
     "RESOURCE_EXHAUSTED",
     "_ALLOC_FAILED",
     "allocate memory",
+    "out of memory",
 )
 _TRITON_REFUSALS = ("OutOfResources", "exceeds triton maximum tensor numel")
 _TORCH_REFUSALS = (

@@ -28,6 +28,15 @@ TEST(Unchecked, TheSummaryGivesTheLargestShapeAndTheClassesThatFallShort) {
                                          testing::Not(HasSubstr(" all "))));
 }
 
+TEST(Unchecked, ALackOfMemoryIsNotTakenForALackOfTime) {
+  Summary summary;
+  TargetSummary& target = summary.targets["mine.sum"];
+  target.named = true;
+  target.tally = {.cases = 70, .out_of_memory = 1};
+  target.coverage.declared["f32"].long_not_run["cols"] = 1;
+  EXPECT_THAT(unchecked_in(summary).at(0).describe(), HasSubstr("fitted in memory"));
+}
+
 TEST(Unchecked, NearlyAllUndecidedIsNoVerdict) {
   const auto unchecked = [](const std::string& name, Index decided, Index undecided) {
     Summary summary;
