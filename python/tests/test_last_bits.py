@@ -49,6 +49,10 @@ def variance_of_one_tile(x, correction):
     return wide(x)[:, :128].var(1, ddof=int(correction)).astype(x.dtype)
 
 @declare("var")
+def wrong_divisor(x, correction):
+    return wide(x).var(1, ddof=1 - int(correction)).astype(x.dtype)
+
+@declare("var")
 def rounds_mean(x, correction):
     centred = rounded(wide(x) - rounded(wide(x).mean(1, keepdims=True)))
     return (rounded(centred**2).sum(1) / (x.shape[1] - correction)).astype(x.dtype)
@@ -87,7 +91,8 @@ def no_delta(grad_out, query, key, value):
         ("mean_of_one_tile", "rows=8,cols=1024", "normal", "defect"),
         ("mean_of_one_tile", "rows=8,cols=1024", "x=large_mean,value=100,spread=6", "defect"),
         ("variance_of_one_tile", "rows=64,cols=4096", "large_mean,value=100,spread=4", "defect"),
-        ("rounds_mean", "rows=64,cols=64", "large_mean,value=100.2,spread=6", "hazard"),
+        ("wrong_divisor", "rows=64,cols=20", "large_mean,value=100,spread=4", "defect"),
+        ("rounds_mean", "rows=64,cols=64", "large_mean,value=100.1,spread=5", "hazard"),
         ("no_dot", "rows=8,cols=4096", "normal", "defect"),
         ("wrong_base", "batch=1,heads=1,queries=32,keys=512,head_dim=64", "normal,scale=1", "defect"),
         ("no_delta", "batch=1,heads=2,queries=128,keys=128,head_dim=64", "normal,scale=2", "defect"),

@@ -30,6 +30,7 @@ def test_a_comparison_does_not_hide_that_a_result_depends_on_a_nan(reference, ke
     "reference",
     [
         lambda x: x.nansum(1),
+        lambda x: x.sort()[0][:, :3].nansum(1),
         lambda x: x.nanmean(1) * (~x.isnan()).sum(1),
         lambda x: x.nan_to_num().sum(1),
         lambda x: x.where(x.isfinite(), 0).sum(1),
@@ -69,6 +70,13 @@ def test_a_clamp_does_not_hide_that_minus_infinity_was_a_factor():
         return (x @ weight + 0 * x.sum(1, keepdim=True)).fmax(torch.tensor(-1.0)).clamp(max=1)
 
     assert_only_a_hazard(kernel, lambda x, weight: (x @ weight).clamp(-1, 1), x, weight)
+
+
+def test_minus_infinity_that_is_added_to_a_product_stays_a_mask():
+    torch.manual_seed(0)
+    inputs = torch.tensor([0, -torch.inf] * 4), torch.randn(8, 16) / 4, torch.randn(16)
+    with pytest.raises(AssertionError, match="does not match"):
+        ulpfuzz.assert_matches(lambda _, a, b: (a @ b).softmax(0), lambda *x: x[0].addmv(*x[1:]).softmax(0), *inputs)
 
 
 SQUARED_RELU = """

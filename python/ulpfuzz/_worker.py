@@ -43,7 +43,9 @@ _OUT_OF_MEMORY_WORDS = (
     "RESOURCE_EXHAUSTED",
     "_ALLOC_FAILED",
     "allocate memory",
-    "out of memory",
+    "CUDA error: out of memory",
+    "[CUDA]: out of memory",
+    "CUDA_ERROR_OUT_OF_MEMORY",
 )
 _TRITON_REFUSALS = ("OutOfResources", "exceeds triton maximum tensor numel")
 _TORCH_REFUSALS = (

@@ -154,25 +154,30 @@ class ImpactJudge {
   // A budget adds up all the roundings of a formula as if they pointed one way. For intermediates in 16 bits
   // it may then reach the result's own size, so the elements near the worst must also look like rounding.
   bool looks_like_rounding(const Contract& declared, DType operands) const {
-    const std::vector<SampledElement> own = sample_of(tile_, declared);
     const double least_size = is_logarithm(tiling_.op().schema(), operand_) ? 1 : 0;
-    if (shows_a_factor(own, tiling_.test_case().operands[operand_].dtype) ||
-        exceeds_sensitivity(own, operands, least_size))
-      return false;
+    const auto fits = [&](const std::vector<SampledElement>& sample) {
+      return !shows_a_factor(sample, tiling_.test_case().operands[operand_].dtype) &&
+             !exceeds_sensitivity(sample, operands, least_size);
+    };
+    const std::vector<SampledElement> own = sample_of(tile_, declared);
     const Index rows =
         std::min(kFewestSampled / std::ssize(own), static_cast<Index>(kBytesOfSampledRows / tile_.bytes()));
-    return rows < 2 ||
-           !exceeds_sensitivity(sample_of(tile_around_worst(rows), declared), operands, least_size);
+    return fits(own) && (rows < 2 || fits(sample_of(tile_around_worst(rows), declared)));
   }
 
-  // Against its own size, or that of its neighbours, since it may have cancelled.
-  bool is_small(const WorstElement& worst) const {
+  // Whether the errors near the worst are together no more than two roundings of those results.
+  bool row_is_close(DType operands) const {
     const TensorView output = outputs_(tile_)[operand_];
-    const Index count = std::min(kFewestSampled, output.size());
-    double usual = 0;
-    for (Index i = 0; i < count; ++i) usual += std::fabs(output.at_position(i)) / static_cast<double>(count);
-    const double size = std::max(std::fabs(worst.expected), std::isfinite(usual) ? usual : 0);
-    return std::fabs(worst.got - worst.expected) <= kShareThatAGuessExplains * size;
+    const auto [first, count] = sampled_positions(tile_, output);
+    const std::vector<double> truth =
+        true_results(tiling_.op(), tile_.test_case(), inputs_(tile_), operand_, first, count);
+    double errors = 0;
+    double sizes = 0;
+    for (Index i = 0; i < count; ++i) {
+      errors = std::hypot(errors, output.at_position(first + i) - truth[i]);
+      sizes = std::hypot(sizes, truth[i]);
+    }
+    return std::isfinite(sizes) && errors <= kRoundingsInLastBits * unit_roundoff(operands) * sizes;
   }
 
   // A steep function turns one rounding of its argument into many of its result.
@@ -192,13 +197,20 @@ class ImpactJudge {
     return Tile(tiling_.op(), tiling_.test_case()).around(operand_, worst_, times);
   }
 
+  // The first and their count, in a tile's part of the output.
+  std::pair<Index, Index> sampled_positions(const Tile& tile, const TensorView& output) const {
+    const Index count = std::min(kElementsSampled, output.size());
+    const Index worst = position_of(output.shape(), relative_to(tile.origin(operand_), worst_));
+    return {std::min(worst, output.size() - count), count};
+  }
+
   std::vector<SampledElement> sample_of(const Tile& tile, const Contract& declared) const {
-    const Axes worst = relative_to(tile.origin(operand_), worst_);
     const Tensors inputs = inputs_(tile);
     const Tensors results = outputs_(tile);
     const TensorView& output = results[operand_];
-    const Index count = std::min(kElementsSampled, output.size());
-    const Index first = std::min(position_of(output.shape(), worst), output.size() - count);
+    const std::pair<Index, Index> positions = sampled_positions(tile, output);
+    const Index first = positions.first;
+    const Index count = positions.second;
     // An op with no sum has a short formula and a close budget. It may cancel, as 1 + tanh does, where its
     // result is not sensitive.
     const std::vector<double> moves =
@@ -272,12 +284,12 @@ void measure_impact(const Tiling& tiling, const Contract& declared, const TileRe
              (is_proven && size_of(operands) > 2 && size_of(output) > 2 &&
               again.is_like_a_rounded_argument(worst));
     };
-    // With 16-bit intermediates a norm has no bound at a large mean, so a small error is left to the sample.
+    // With 16-bit intermediates a norm has no bound at a large mean, so a close row needs none.
     const auto rounds_inside = [&] {
       const Contract contract = with_intermediates_rounded(declared, operands, output, worst);
       return is_proven && size_of(operands) == 2 && size_of(declared.compute) > 2 &&
              (again.worst_is_passed_by(contract) ||
-              (has_sums(tiling.op().schema()) && again.is_small(worst))) &&
+              (has_sums(tiling.op().schema()) && again.row_is_close(operands))) &&
              again.looks_like_rounding(declared, operands) && again.all_are_passed_by(contract);
     };
     if (has_one_more_rounding() || rounds_inside()) violation.impact = Impact::last_bits;

@@ -10,7 +10,7 @@ import torch
 from .._errors import InputError
 from .arithmetic import FRACTION_BITS, Arithmetic, roundoff
 from .discrete import Answers
-from .extremes import ExtremesAsNan, NansAsNumber
+from .extremes import ExtremesAsNan, NansAsNumber, NansInSortedRows
 from .noise import Noise, Reach
 from .notes import Notes
 from .rounding import Rounding
@@ -197,7 +197,7 @@ class Estimate:
         marking = ExtremesAsNan(self.arithmetic)
         marked = self._run(marking)
         if marked is not None and marking.may_hide_nans:
-            marked = self._with_nans_dependents_marked(marked)
+            marked = self._with_nans_dependents_marked(marked, marking.sorts)
         # A fused backward pass works out one gradient from the others, and so passes their NaNs on.
         in_gradients = marked is not None and any(
             marking.depends(self.truths[number], marked[number]).any() for number in self.gradients
@@ -213,9 +213,12 @@ class Estimate:
                 each.is_excused |= self._allow_naive(each, self._spreads[number], errors[number])
         return expected
 
-    def _with_nans_dependents_marked(self, marked: list[torch.Tensor]) -> list[torch.Tensor]:
-        for number in _STAND_INS_FOR_NAN:
-            for at, result in enumerate(self._run(NansAsNumber(number)) or ()):
+    def _with_nans_dependents_marked(self, marked: list[torch.Tensor], sorts: bool) -> list[torch.Tensor]:
+        observers: list[Observer] = [NansAsNumber(each) for each in _STAND_INS_FOR_NAN]
+        if sorts:
+            observers.append(NansInSortedRows())
+        for observer in observers:
+            for at, result in enumerate(self._run(observer) or ()):
                 stays = torch.isclose(result, self.truths[at], 2.0**-30, 0)
                 marked[at] = marked[at].where(stays, math.nan)
         return marked

@@ -17,6 +17,7 @@ _LEAST_SIZE_OF_A_MASK = 2.0**800
 _FOR_MINUS_INFINITY = -(2.0**700)
 _LEAST_SIZE_OF_MINUS_INFINITY = 2.0**600
 
+_SORTS = ("sort", "topk")
 _OPS_FOR_NAN = ("isnan", "nansum", "nanmedian", "nan_to_num", "fmax", "fmin")
 
 
@@ -33,6 +34,18 @@ class NansAsNumber(Observer):
         values.nan_to_num_(self._number, math.inf, -math.inf)
 
 
+class NansInSortedRows(Observer):
+    """Changes every place of a sorted row that has a NaN, since kernels sort that first or last."""
+
+    def after(self, call: WideCall) -> None:
+        if call.facts.name in _SORTS and call.results and call.args[0].dim() > 0:
+            source, dim = call.args[0], call.facts.argument("dim", call.args, call.kwargs)
+            dim = -1 if dim is False else dim
+            has_nan = source.isnan().any(dim, keepdim=True)
+            call.results[0][0].masked_fill_(has_nan, math.nan)
+            call.discrete_results[-1].add_(has_nan).remainder_(max(source.shape[dim], 1))
+
+
 class ExtremesAsNan(Observer):
     """Turns huge inputs into NaN, which then reaches every result that depends on them, and tiny ones into 0.
 
@@ -43,6 +56,7 @@ class ExtremesAsNan(Observer):
     def __init__(self, arithmetic: Arithmetic) -> None:
         # The truth is in f64 too, and must itself neither overflow nor underflow.
         self._largest = 2.0 ** (64 if arithmetic.accumulator > 23 else 32)
+        self.sorts = False
         self._has_nans = False
         self._looks_for_nans = False
         self._has_masks = False
@@ -71,9 +85,10 @@ class ExtremesAsNan(Observer):
         facts = call.facts
         places = [each.data_ptr() for each, _ in call.operands]
         compares_with_itself = facts.name in ("eq", "ne") and len(places) > len(set(places))
+        self.sorts |= facts.name in _SORTS
         self._looks_for_nans |= facts.name in _OPS_FOR_NAN or compares_with_itself
         # The first argument of these is added to a product, as a mask is to scores.
-        first = int(facts.name in ("addmm", "baddbmm"))
+        first = int(facts.kind is Kind.PRODUCT and "add" in facts.name)
         if self._has_extremes and facts.kind in (Kind.PRODUCT, Kind.SUM):
             self._sums_extremes |= any(
                 bool(
@@ -85,15 +100,15 @@ class ExtremesAsNan(Observer):
             )
         if self._has_extremes and facts.kind is Kind.PRODUCT:
             # As a factor, -Inf is no mask. It turns into NaN, which a later clamp may hide.
-            self._mark_arguments(call, first, _LEAST_SIZE_OF_MINUS_INFINITY)
-            return
+            factors = 3 if facts.name == "convolution_backward" else 2
+            self._mark_arguments(call, range(first, first + factors), _LEAST_SIZE_OF_MINUS_INFINITY)
         widths = [each.shape[-1] for each, _ in call.operands if each.dim() > 0]
         only_scales = facts.name in ("mul", "div") and sum(each > 1 for each in widths) == 1  # whole rows
         if self._has_masks and not facts.takes_masks and not only_scales:
-            self._mark_arguments(call, first, _LEAST_SIZE_OF_A_MASK)
+            self._mark_arguments(call, range(first, len(call.args)), _LEAST_SIZE_OF_A_MASK)
 
     @staticmethod
-    def _mark_arguments(call: WideCall, first: int, least_size: float) -> None:
+    def _mark_arguments(call: WideCall, places: range, least_size: float) -> None:
         written = {at for at, _ in call.facts.written_in(call.args, call.kwargs)}
 
         def marked(value: Any, in_place: bool) -> Any:
@@ -102,19 +117,8 @@ class ExtremesAsNan(Observer):
             is_mask = (value.abs() > least_size) & value.isfinite()
             return (value.masked_fill_ if in_place else value.masked_fill)(is_mask, math.nan)
 
-        for at in range(first, len(call.args)):
+        for at in places:
             call.args[at] = mapped(lambda each, at=at: marked(each, at in written), call.args[at])  # type: ignore[misc]
-
-    def after(self, call: WideCall) -> None:
-        """Kernels sort a NaN first or last, and all the places of its row depend on which."""
-        if not self._has_nans or call.facts.name not in ("sort", "topk") or not call.results:
-            return
-        source, dim = call.args[0], call.facts.argument("dim", call.args, call.kwargs)
-        if source.dim() > 0:
-            dim = -1 if dim is False else dim
-            has_nan, indices = source.isnan().any(dim, keepdim=True), call.discrete_results[-1]
-            call.results[0][0].masked_fill_(has_nan, math.nan)
-            indices.add_(has_nan).remainder_(max(source.shape[dim], 1))
 
     def depends(self, truth: torch.Tensor, marked: torch.Tensor) -> torch.Tensor:
         """Where one output depends on an extreme input. `marked` is what this run gave."""

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 
-from .parameters import load_parameters
 from .problem import Dims, Function, Problem, making_tensors
 
 # These are part of what a layer means, though they shape its weights.
@@ -112,7 +111,4 @@ class KernelBenchProblem(Problem):
         return self._built(None, dims, device)  # type: ignore[no-any-return]
 
     def kernel(self, dims: Dims, dtype: torch.dtype, device: str) -> Function:
-        solution = self._built(self._solution, dims, device)
-        if device != "meta":
-            load_parameters(solution, self._built(None, dims, "cpu"))
-        return solution  # type: ignore[no-any-return]
+        return self._built(self._solution, dims, device)  # type: ignore[no-any-return]
