@@ -87,6 +87,36 @@ def gems_dot_of_strided_vectors() -> Results:
 
 
 @repro
+def gems_topk_of_transposed_rows() -> Results:
+    x = normal(64, 16).T
+    return gems().topk(x, 8)[0], wide(x).topk(8)[0]
+
+
+@repro
+def gems_var_mean_of_a_slice() -> Results:
+    x = (normal(8, 16) + torch.arange(16, device="cuda"))[:, :4]
+    return gems().var_mean(x)[0], wide(x).var()
+
+
+@repro
+def gems_var_mean_at_a_large_mean() -> Results:
+    x = 1000 + normal(8, 64) / 8
+    return gems().var_mean(x)[0], wide(x).var()
+
+
+@repro
+def gems_std_at_a_large_mean() -> Results:
+    x = 1000 + normal(8, 64) / 8
+    return gems().std(x), wide(x).std()
+
+
+@repro
+def gems_tril_of_a_long_row() -> Results:
+    x = normal(1, 1 << 24)
+    return gems().tril(x), wide(x).tril()
+
+
+@repro
 def gems_max_pool_gradient_in_channels_last() -> Results:
     x, grad_out = normal(2, 3, 8, 8).to(memory_format=torch.channels_last), normal(2, 3, 4, 4)
     _, indices = gems().max_pool2d_with_indices(x, 2, 2)
