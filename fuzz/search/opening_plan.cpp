@@ -126,6 +126,17 @@ std::size_t tall_signature(const Harness& harness) {
   return static_cast<std::size_t>(f32 - all.begin());
 }
 
+// All but the last quarter of each row.
+void pad_logits(const Op& op, Case& test_case) {
+  for (int operand = 0; operand < op.operand_count(); ++operand) {
+    if (op.schema().operands[operand].content != Content::logits) continue;
+    test_case.operands[operand].recipe = {.kind = RecipeKind::padded,
+                                          .axis = op.axis_with(operand, DimRole::reduction).value_or(-1),
+                                          .count = std::max<Index>(op.terms(test_case) / 4 * 3, 1)};
+  }
+  op.repair(test_case);
+}
+
 }  // namespace
 
 OpeningBudget opening_budget(const Harness& harness, double runs, double core_seconds) {
@@ -172,6 +183,7 @@ OpeningPlan::OpeningPlan(const Harness& harness, const OpeningBudget& budget, st
   }
   essentials_ = size();
   if (!is_users) add_model_shape();
+  add_padded_logits();
 
   const std::vector<DimSpec>& dims = harness.op().schema().dims;
   add_large(any_base(), shape_of(harness, Form::every_dim, true), kOtherFormShare);
@@ -294,6 +306,16 @@ void OpeningPlan::add_one_long_dim(Random& random) {
     for (const Case& base : bases)
       add_large(base, shape, kOneLongDimShare / static_cast<double>(shapes.size() * bases.size()));
   }
+}
+
+// A short prompt in a batch of long ones is padded on the left, so whole tiles of its row are masked.
+void OpeningPlan::add_padded_logits() {
+  const OpSchema& op = harness_.op().schema();
+  if (std::ranges::count(op.operands, Content::logits, &OperandSpec::content) == 0) return;
+  const Index first = size();
+  for (std::size_t i = 0; i < harness_.signatures().size(); ++i)
+    add_large(base_case(i), shape_of(harness_, Form::few_rows), kFirstLargeShare);
+  for (Step& step : std::span(steps_).subspan(static_cast<std::size_t>(first))) step.pads_logits = true;
 }
 
 // The layers of real networks that benchmarks run.
@@ -429,6 +451,7 @@ std::optional<Case> OpeningPlan::make(Index number) const {
   std::optional<Case> test_case = step.tall_dim
                                       ? tallest_case(harness_, base, *step.tall_dim, step.cost, random)
                                       : largest_case(harness_, base, step.shape, step.cost, random);
+  if (test_case && step.pads_logits) pad_logits(harness_.op(), *test_case);
   // Extreme values can take far longer to judge than the model says.
   if (test_case && is_repeat && harness_.cost(*test_case) <= cost_limit(SizeClass::large, harness_)) {
     test_case = with_new_values(harness_, std::move(*test_case), random);

@@ -24,8 +24,8 @@ class OpeningPlan {
   // The number of leading steps that always run. They are cheap, and include every dtype and a large case.
   Index essentials() const { return std::min(essentials_, size()); }
 
-  // Nothing if the target takes no such case. The first `size()` have normal data, but for some at a
-  // kernel's only shape. From there on the plan repeats, with other dtypes, settings and values.
+  // Nothing if the target takes no such case. The first `size()` have normal data, but for padded logits and
+  // some at a kernel's only shape. From there on the plan repeats, with other dtypes, settings and values.
   std::optional<Case> make(Index number) const;
 
  private:
@@ -36,6 +36,7 @@ class OpeningPlan {
     std::optional<std::size_t> tall_dim;  // in place of the shape
     bool is_as_it_is = false;             // the base is not scaled
     bool draws_values = false;
+    bool pads_logits = false;
   };
 
   Case base_case(std::size_t signature) const;
@@ -45,6 +46,7 @@ class OpeningPlan {
   std::optional<Case> with_first_attribute_changed(Random& random) const;
   void add_model_shape();
   void add_one_long_dim(Random& random);
+  void add_padded_logits();
   void add_small_heads(Random& random);
   void add_named_shapes(Random& random);
   void add_longer_than_declared(Random& random);

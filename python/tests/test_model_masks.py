@@ -115,3 +115,17 @@ def test_an_f32_weight_that_is_read_as_bf16_is_found(ulp, reads_as_x, status):
 def test_a_bug_that_needs_three_rare_features_is_found(ulp, seed):
     ran = search(ulp, MATMUL, 15000, seed, "--dims", "m=1:300,n=1:300,k=1:20")
     assert ran.status == 1, ran.err
+
+
+LEFT_PADDING = """
+@ulpfuzz.target("softmax", layouts="contiguous", limits={"rows": 4})
+def fails_on_a_masked_tile(x):
+    powers = np.exp(x - x.max(1, keepdims=True))
+    return np.where(np.isneginf(x[:, :4096]).all(1, keepdims=True), np.nan, powers / powers.sum(1, keepdims=True))
+"""
+
+
+def test_a_search_opens_with_long_rows_that_are_padded_on_the_left(ulp):
+    flags = "--runs", 2000, "--seed", 1, "--stop-at-defect", "--minimize-share", 0, "--json"
+    ran = ulp("fuzz", ulp.write("k.py", LEFT_PADDING), *flags)
+    assert "nonfinite" in ran.kinds("defect"), ran.out + ran.err
