@@ -20,6 +20,8 @@ constexpr std::string_view kRerunPoisons = "FNNFNFFNNNFF";
 constexpr double kThoroughRerunCost = 1e9;  // modelled nanoseconds
 constexpr double kMostThoroughReruns = 32;
 constexpr double kRowAloneShareInSearch = 0.25;
+constexpr std::pair<GuardPage, double> kGuardPageSharesInSearch[] = {{GuardPage::after, 0.25},
+                                                                     {GuardPage::before, 0.05}};
 constexpr double kLargestShareOfLastBits = 0x1p-6;  // two steps of bf16
 
 Violation labelled(Violation violation, Kind kind, bool is_defect, std::string symptom, std::string summary) {
@@ -85,6 +87,7 @@ class CaseCheck {
     note_size_of_difference();
     const bool rows_matter = plan_.always_runs_a_row_alone || runs_.contract().batch_invariant;
     if (!unstable && !outcome_.has_defect() && rows_matter && runs_.can_run()) check_rows_alone();
+    if (plan_.uses_guard_pages && !outcome_.has_defect()) run_beside_guard_pages();
     return outcome_;
   }
 
@@ -197,6 +200,13 @@ class CaseCheck {
     if (matters(&Poison::shared))
       return leak(kSharedMemorySymptom, "what an earlier kernel left in shared memory");
     return leak("padding", "memory outside its operands");
+  }
+
+  void run_beside_guard_pages() {
+    Random random(hash_text("guard page", case_.seed));
+    for (const auto& [page, share] : kGuardPageSharesInSearch) {
+      if (plan_.effort == Effort::thorough || random.chance(share)) runs_.run_beside(page);
+    }
   }
 
   void check_rows_alone() {

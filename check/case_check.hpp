@@ -1,4 +1,4 @@
-// Every check that one case gets: guard bands, poison, reruns, the judge, and rows run alone.
+// Every check that one case gets: guard bands and pages, poison, reruns, the judge, and rows run alone.
 #pragma once
 
 #include "check/outcome.hpp"
@@ -18,6 +18,9 @@ struct CheckPlan {
 
   // For a stage of a pipeline, whose inputs come from those of the pipeline.
   bool has_extreme_source = false;
+
+  // A stray read then ends the process, which only a check of one whole case can afford.
+  bool uses_guard_pages = false;
 };
 
 // What a lane keeps from case to case, for its checks.

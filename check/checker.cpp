@@ -84,11 +84,12 @@ CaseRun Checker::run_on_host(const Harness& harness, const Case& test_case, cons
   return {std::move(outcome), runs.contract(), arenas.whole.inputs(), arenas.whole.outputs(kFirstRun)};
 }
 
-Outcome Checker::check(const Harness& harness, const Case& test_case, Effort effort) {
+Outcome Checker::check(const Harness& harness, const Case& test_case, Effort effort, bool uses_guard_pages) {
   const auto check_it = [&]() -> CaseRun {
     require_support(harness, test_case);
     if (harness.pipeline() != nullptr) return {harness.pipeline()->check(test_case, effort, *this)};
-    const CheckPlan plan = usual_plan(harness, test_case, effort);
+    CheckPlan plan = usual_plan(harness, test_case, effort);
+    plan.uses_guard_pages = uses_guard_pages;
     // The shared arenas keep their memory for the next case, so a very large case gets temporary ones.
     const DeviceKind device = harness.target().device;
     Arenas& shared = arenas_for(device);

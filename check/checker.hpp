@@ -24,7 +24,7 @@ class Checker {
   explicit Checker(const Residency& residency = {}) : residency_(residency) {}
 
   // The case must be valid for the harness. Throws DeviceFault, after which this process cannot use the GPU.
-  Outcome check(const Harness& harness, const Case& test_case, Effort effort);
+  Outcome check(const Harness& harness, const Case& test_case, Effort effort, bool uses_guard_pages = true);
 
   // Like `check`, but not for pipelines, and also returns the tensors of the first run.
   CaseRun check_and_show(const Harness& harness, const Case& test_case, const CheckPlan& plan = {});

@@ -169,6 +169,13 @@ Runs::Report HostRuns::run(Poison poison, RunResult result) {
   return report;
 }
 
+void HostRuns::run_beside(GuardPage page) {
+  const std::vector<std::byte*> addresses = arena_.upload_beside(page);
+  if (addresses.empty()) return;
+  Watchdog::on_this_thread().note_guard_page(page);
+  call_.run(addresses, arena_.workspace(), kFinitePoison);
+}
+
 std::uint64_t HostRuns::hash(RunResult result) const {
   return hash_outputs(tiling_.op(), case_, arena_.outputs(result));
 }

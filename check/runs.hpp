@@ -22,6 +22,10 @@ class Runs {
   virtual const Tiling& tiling() const = 0;
   virtual Report run(Poison poison, RunResult result) = 0;
 
+  // One more run, whose results are dropped. A stray read ends the process, or throws DeviceFault. Large
+  // cases get none.
+  virtual void run_beside(GuardPage /*page*/) {}
+
   // False if the runs happened elsewhere. `run` then only returns their report.
   virtual bool can_run() const { return true; }
 
@@ -59,6 +63,7 @@ class HostRuns final : public Runs {
   const Contract& contract() const override { return call_.contract(); }
   const Tiling& tiling() const override { return tiling_; }
   Report run(Poison poison, RunResult result) override;
+  void run_beside(GuardPage page) override;
   std::uint64_t hash(RunResult result) const override;
   TileReader inputs() override;
   TileReader outputs(RunResult result) override;

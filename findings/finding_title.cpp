@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/quantity.hpp"
+#include "kernels/runtime/guard_page.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -46,7 +47,10 @@ std::string describe_failure(const Finding& finding) {
     case Kind::nondeterministic: return "gives other bits from run to run";
     case Kind::batch_dependent: return "gives a row other bits when it is computed alone";
     case Kind::hang: return "does not return";
-    case Kind::crash: return violation.symptom.ends_with("error") ? "fails with an error" : "crashes";
+    case Kind::crash:
+      if (const std::optional<GuardPage> page = guard_page_in(violation.symptom))
+        return std::string(describe_stray_read(*page));
+      return violation.symptom.ends_with("error") ? "fails with an error" : "crashes";
     case Kind::memory:
       if (summary.starts_with("it ")) return summary.substr(3, summary.find(',') - 3);
       if (violation.symptom.ends_with("unwritten"))

@@ -109,8 +109,9 @@ bool Prober::is_fatal() const {
 Prober::RunOptions Prober::quick_options() const {
   const Kind kind = failure_.violation().kind;
   const double brief = device_ == DeviceKind::cpu ? kBriefDeadlineOnCpu : kBriefDeadlineOnGpu;
-  // Only a thorough check is sure to run a row alone.
-  return {kind == Kind::batch_dependent ? Effort::thorough : Effort::search,
+  // Only a thorough check is sure to run a row alone, or beside guard pages.
+  return {kind == Kind::batch_dependent || guard_page_in(failure_.violation().symptom) ? Effort::thorough
+                                                                                       : Effort::search,
           kind == Kind::hang ? std::min(deadline_, brief) : deadline_};
 }
 
@@ -144,6 +145,8 @@ std::vector<Outcome> Prober::run(std::span<const Case> cases, RunOptions options
                        options.effort,
                        options.deadline,
                        options.side_by_side ? lane_count() : 1};
+  // A stray read would end the worker at the cases that lack this failure.
+  request.uses_guard_pages = guard_page_in(failure_.violation().symptom).has_value();
   const WorkerDemand demand = is_fatal() ? WorkerDemand::one_for_each_failure : WorkerDemand::few;
 
   while (true) {

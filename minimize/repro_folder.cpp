@@ -144,7 +144,9 @@ void write_programs(const Minimum& minimum, const Json& environment, Workers& wo
     const fs::path scratch = folder.path / ".sanitized";
     settings = {
         .deadline = deadline, .remarks = remarks_on(finding, environment), .earlier = finding.earlier};
-    const Repro bare = write(finding.test_case, {.kind = Kind::crash, .symptom = "fault"}, scratch);
+    const std::string symptom =
+        guard_page_in(finding.violation.symptom) ? finding.violation.symptom : "fault";
+    const Repro bare = write(finding.test_case, {.kind = Kind::crash, .symptom = symptom}, scratch);
     checker.rest();
     if (!bare.source.empty())
       folder.sanitizer = first_sanitizer_error(run_sanitized(workers.settings(), bare.source, tool, seconds));

@@ -40,6 +40,8 @@ struct CaseRecorder::Slot {
   std::atomic<double> postponed;  // when the call last asked for more time; else 0
   std::atomic<Index> call;
   std::atomic<bool> in_reference;
+  std::atomic<bool> has_guard_page;
+  std::atomic<GuardPage> guard_page;
   std::atomic<std::size_t> length;
   std::array<char, kLongestInput> text;
   static_assert(std::atomic<double>::is_always_lock_free);
@@ -109,6 +111,11 @@ void CaseRecorder::CurrentCase::consider(const Case& test_case) {
 
 void CaseRecorder::CurrentCase::enter_call(Index call) { slot_.call = call; }
 
+void CaseRecorder::CurrentCase::note_guard_page(GuardPage page) {
+  slot_.guard_page = page;
+  slot_.has_guard_page = true;
+}
+
 void CaseRecorder::CurrentCase::enter_target(Stage stage, double cost) {
   const double now = monotonic_seconds();
   slot_.in_reference = stage == Stage::reference;
@@ -121,6 +128,7 @@ void CaseRecorder::CurrentCase::enter_target(Stage stage, double cost) {
 void CaseRecorder::CurrentCase::leave_target() {
   slot_.due = 0;
   slot_.entered = 0;
+  slot_.has_guard_page = false;
 }
 
 void CaseRecorder::CurrentCase::postpone(double deadlines) {
@@ -165,7 +173,8 @@ std::vector<CaseRecorder::Suspect> CaseRecorder::suspects(double since) const {
                      slot->call,
                      slot->entered > 0 && slot->in_reference,
                      slot->due > 0 && slot->due < monotonic_seconds(),
-                     slot->is_stalled(since)});
+                     slot->is_stalled(since),
+                     slot->has_guard_page ? std::optional(slot->guard_page.load()) : std::nullopt});
   }
   return found;
 }

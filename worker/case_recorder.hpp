@@ -51,6 +51,7 @@ class CaseRecorder {
 
     void consider(const Case& test_case) override;
     void enter_call(Index call) override;
+    void note_guard_page(GuardPage page) override;
     void enter_target(Stage stage, double cost) override;
     void leave_target() override;
     void postpone(double deadlines) override;
@@ -78,6 +79,7 @@ class CaseRecorder {
     bool in_reference = false;  // it was running the reference of a user's op, and not the target
     bool is_overdue = false;
     bool is_stalled = false;  // its call has taken long enough to be a likely hang, though not yet overdue
+    std::optional<GuardPage> guard_page = {};  // beside which its call had the operands
   };
 
   // The cases that were running. Those in the target's code come first, the earliest to enter first, and then

@@ -18,8 +18,9 @@ using KeptCheckers = std::shared_ptr<Checkers>;
 void check_cases(const KeptCheckers& kept, Connection& connection, const CheckRequest& request) {
   const LanePool::Task task = [&](Index number, int lane, Checker& checker) {
     CaseRecorder::CurrentCase current(connection.recorder, lane, request.deadline);
-    connection.channel.send(
-        OutcomeReply{connection.check(checker, current, request.cases[number], request.effort), number});
+    connection.channel.send(OutcomeReply{
+        connection.check(checker, current, request.cases[number], request.effort, request.uses_guard_pages),
+        number});
   };
   if (request.lanes == 1) {
     for (Index number = 0; number < std::ssize(request.cases); ++number) task(number, 0, kept->own);

@@ -44,9 +44,9 @@ CaseRun Connection::run_case(CaseRecorder::CurrentCase& current, const Case& tes
 }
 
 Outcome Connection::check(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case,
-                          Effort effort) {
+                          Effort effort, bool uses_guard_pages) {
   const auto check_it = [&](const Harness& harness) {
-    return CaseRun{checker.check(harness, test_case, effort)};
+    return CaseRun{checker.check(harness, test_case, effort, uses_guard_pages)};
   };
   return run_case(current, test_case, check_it).outcome;
 }

@@ -35,7 +35,8 @@ class Connection {
   CaseRun run_case(CaseRecorder::CurrentCase& current, const Case& test_case,
                    const std::function<CaseRun(const Harness&)>& body);
 
-  Outcome check(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case, Effort effort);
+  Outcome check(Checker& checker, CaseRecorder::CurrentCase& current, const Case& test_case, Effort effort,
+                bool uses_guard_pages);
 
   // Call it after a case has run, because a device only starts to trace when its first queue is made.
   void report_trace_problem(const Target& target);

@@ -30,8 +30,9 @@ struct CheckRequest {
   Effort effort;
   double deadline;
   int lanes = 1;
+  bool uses_guard_pages = true;
 };
-ULPFUZZ_MESSAGE(CheckRequest, cases, effort, deadline, lanes)
+ULPFUZZ_MESSAGE(CheckRequest, cases, effort, deadline, lanes, uses_guard_pages)
 
 // One call of the case, after the earlier ones.
 struct CheckAfterRequest {

@@ -295,7 +295,8 @@ class Triage {
       if (!is_first || !fatal->same_failure(first.violation)) campaign_.store.withdraw_suspect(first);
       count_death(test_case, *fatal, *outcome, cost());
       lock.unlock();
-      const std::optional<std::string> trigger = trigger_of(test_case, crash);
+      const std::optional<std::string> trigger =
+          guard_page_in(fatal->symptom) ? kGuardPages : trigger_of(test_case, crash);
       lock.lock();
       return back_off(test_case.target, *fatal, trigger, cost());
     }

@@ -337,8 +337,9 @@ class SearchJob {
   void prefer_ordinary_values(const Op& op, Checker& checker, CaseRecorder::CurrentCase& current,
                               Case& test_case, Outcome& outcome) {
     std::optional<MilderFailure> milder = find_milder_failure(op, test_case, outcome, [&](const Case& each) {
-      return value_limits_.admits(op, each) ? connection_.check(checker, current, each, Effort::search)
-                                            : Outcome{};
+      return value_limits_.admits(op, each)
+                 ? connection_.check(checker, current, each, Effort::search, /*uses_guard_pages=*/false)
+                 : Outcome{};
     });
     // Such as a stray write.
     const auto would_be_lost = [&](const Violation& other) {
@@ -356,7 +357,7 @@ class SearchJob {
                              Case& test_case, Outcome& outcome) {
     std::optional<Case> resized = at_promised_sizes(harness.op(), test_case, outcome);
     if (!resized || !std::has_single_bit(++failures_at_other_sizes_) || !is_valid(harness, *resized)) return;
-    Outcome again = connection_.check(checker, current, *resized, Effort::search);
+    Outcome again = connection_.check(checker, current, *resized, Effort::search, /*uses_guard_pages=*/false);
     if (!again.has_defect()) return;
     test_case = std::move(*resized);
     outcome = std::move(again);
@@ -376,8 +377,10 @@ class SearchJob {
     const auto check = [&](Case test_case, bool is_first_call) {
       if (monotonic_seconds() >= ends_at_) return false;
       const std::optional<std::string> refusal = adapt_and_note(test_case);
-      Outcome outcome = refusal ? Outcome{Status::unsupported, *refusal}
-                                : connection_.check(checker, current, test_case, Effort::search);
+      const bool uses_guard_pages = !triggers_to_avoid(test_case.target).contains(kGuardPages);
+      Outcome outcome =
+          refusal ? Outcome{Status::unsupported, *refusal}
+                  : connection_.check(checker, current, test_case, Effort::search, uses_guard_pages);
       if (is_first_call) return outcome.status == Status::judged;
       prefer_ordinary_values(harness.op(), checker, current, test_case, outcome);
       prefer_promised_sizes(harness, checker, current, test_case, outcome);

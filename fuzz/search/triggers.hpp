@@ -8,8 +8,9 @@
 
 namespace ulpfuzz {
 
-// The one trigger that cannot be taken out of a case. The giants' schedule avoids it.
+// These cannot be taken out of a case. The giants' schedule avoids the first, and the checks the second.
 constexpr const char* kGiantTensors = "giant tensors";
+constexpr const char* kGuardPages = "guard pages";
 
 struct StrippedCase {
   std::string trigger;

@@ -48,6 +48,16 @@ inline void past_end_relu(View x, View out, void* stream) {
   relu_of_first((elements_of(x) + 3) / 4 * 4, x, out, stream);
 }
 
+inline void loads_whole_tiles_relu(View x, View out, void* stream) {
+  const Index count = elements_of(x);
+  for_each_item((count + 127) / 128 * 128, stream, [=] ULPFUZZ_HOST_DEVICE(Index i) {
+    // The mistake: only the store is masked. A compiler keeps a volatile load, as Triton keeps one with no
+    // mask.
+    const float value = static_cast<const volatile float*>(x.data)[i];
+    if (i < count) flat(out, i) = rectified(value);
+  });
+}
+
 inline void clobbers_input_relu(View x, View out, void* stream) {
   // The mistake: it works in place, and then copies.
   relu_of_first(elements_of(x), x, x, stream);

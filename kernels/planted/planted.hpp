@@ -77,6 +77,8 @@ struct PlantedTargets {
     plant(swallows_nan_relu, {"relu", "swallows_nan", "fmax turns NaN into 0", kContiguous});
     plant(skips_tail_relu, {"relu", "skips_tail", "handles whole vectors of 4 only", kContiguous});
     plant(past_end_relu, {"relu", "past_end", "stores a whole vector of 4 at the end", kContiguous});
+    plant(loads_whole_tiles_relu,
+          {"relu", "loads_whole_tiles", "loads past the end, and drops those values", kContiguous});
     plant(clobbers_input_relu, {"relu", "clobbers_input", "leaves its result in x too", kContiguous});
     plant(illegal_address_relu,
           {"relu", "illegal_address", "faults when a row's last tile has one element", kContiguous});

@@ -241,6 +241,34 @@ void Arena::upload(Poison poison) {
                    workspace_.poisoning(poison.workspace)});
 }
 
+std::vector<std::byte*> Arena::upload_beside(GuardPage page) {
+  const auto first_of = [](const Slot& slot) { return slot.data / kBaseAlignment * kBaseAlignment; };
+  const auto bytes_of = [&](const Slot& slot) { return aligned(slot.data_end) - first_of(slot); };
+  if (is_lean_ ||
+      std::ranges::any_of(slots_, [&](const Slot& slot) { return bytes_of(slot) > kBytesBetweenGuardPages; }))
+    return {};
+  while (between_guard_pages_.size() < slots_.size()) {
+    Memory memory = queue_.allocate_between_guard_pages();
+    if (!memory) return {};
+    between_guard_pages_.push_back(std::move(memory));
+  }
+  const auto start_of = [&](std::size_t number) {
+    return between_guard_pages_[number].get() +
+           (page == GuardPage::after ? kBytesBetweenGuardPages - bytes_of(slots_[number]) : 0);
+  };
+  for (std::size_t number = 0; number < slots_.size(); ++number) {
+    const Slot& slot = slots_[number];
+    if (bytes_of(slot) > 0) queue_.copy(start_of(number), before_.get() + first_of(slot), bytes_of(slot));
+  }
+  queue_.transfer({workspace_.poisoning(poison_.workspace)});
+  std::vector<std::byte*> addresses;
+  for (const TensorView& tensor : views([&](std::size_t number) {
+         return TensorView{.data = start_of(number) + slots_[number].data % kBaseAlignment};
+       }))
+    addresses.push_back(tensor.data);
+  return addresses;
+}
+
 void Arena::make_room_for(RunResult result) {
   after_.at(result).reserve(bytes_ + GuardedWorkspace::kGuardBytes, queue_, &Queue::allocate_staging);
 }

@@ -13,6 +13,7 @@
 #include <functional>
 #include <optional>
 
+#include "kernels/runtime/guard_page.hpp"
 #include "kernels/runtime/slots.hpp"
 
 namespace ulpfuzz {
@@ -52,6 +53,10 @@ class Arena {
   void upload(Poison poison);
   void download(RunResult result);
 
+  // In place of `upload`: queues a copy of each operand to memory of its own beside a guard page, and returns
+  // their addresses. Empty if an operand is too large for that, or the device has no such memory.
+  std::vector<std::byte*> upload_beside(GuardPage page);
+
   // Allocates ahead of time what `download` would otherwise allocate.
   void make_room_for(RunResult result);
 
@@ -90,6 +95,7 @@ class Arena {
   Poison poison_{};
   Buffer device_;
   GuardedWorkspace workspace_;
+  std::vector<Memory> between_guard_pages_;  // for each slot
   Buffer before_;
   std::array<Buffer, 2> after_;  // each ends with copies of the workspace's two guard bands
 

@@ -9,6 +9,8 @@
 #include "core/names.hpp"
 #include "core/parallel.hpp"
 #include "core/quantity.hpp"
+#include "kernels/runtime/guard_page.hpp"
+#include "kernels/runtime/host_guard_pages.hpp"
 #include "kernels/runtime/shared_library.hpp"
 #include "kernels/runtime/status.hpp"
 
@@ -33,6 +35,10 @@ class CpuQueue final : public Queue {
   }
 
   Memory allocate_staging(Index bytes) override { return allocate(bytes); }
+
+  Memory allocate_between_guard_pages() override {
+    return host_memory_between_guard_pages(kBytesBetweenGuardPages, kBytesOfAGuardPage);
+  }
 
   void copy(std::byte* to, const std::byte* from, Index bytes) override {
     parallel_for(bytes, kBytesPerCopy,

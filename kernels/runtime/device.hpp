@@ -42,7 +42,8 @@ class Queue {
 
   virtual void* native_stream() = 0;
   virtual Memory allocate(Index bytes) = 0;
-  virtual Memory allocate_staging(Index bytes) = 0;  // host memory that copies quickly
+  virtual Memory allocate_staging(Index bytes) = 0;   // host memory that copies quickly
+  virtual Memory allocate_between_guard_pages() = 0;  // of kBytesBetweenGuardPages; null if it cannot
   virtual void copy(std::byte* to, const std::byte* from, Index bytes) = 0;
 
   // Those with no bytes are left out. A GPU does small ones in a single call, because every call takes the

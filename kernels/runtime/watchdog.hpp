@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/case.hpp"
+#include "kernels/runtime/guard_page.hpp"
 
 namespace ulpfuzz {
 
@@ -16,6 +17,9 @@ class Watchdog {
 
   // A pipeline has reached this call, counting from 1. Zero means that it is in none of its calls.
   virtual void enter_call(Index /*call*/) {}
+
+  // The next call, and only that, has its operands beside such a page.
+  virtual void note_guard_page(GuardPage /*page*/) {}
 
   // `cost` is the case's modelled cost.
   virtual void enter_target(Stage /*stage*/, double /*cost*/) {}

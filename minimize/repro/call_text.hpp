@@ -78,7 +78,7 @@ class CallText {
   std::string setup_and_call() const { return setup() + source_.statement + "\n"; }
 
   std::string release() const {
-    if (!style_.named) return "";
+    if (!style_.named || style_.guard_page) return "";
     return for_each_operand("free_bytes({0}_memory);\n") +
            (workspace_bytes() > 0 ? "free_bytes(workspace_memory);\n" : "");
   }

@@ -227,7 +227,9 @@ std::string OperandSource::declare(const std::filesystem::path& file) const {
                        lead_ > 0 ? fmt::format(" + {}", lead_) : "", braced(geometry.shape),
                        braced(geometry.strides));
   };
-  const std::string upload = style_.reuses_memory ? "upload_to(" + name() + "_buffer, " : "upload(";
+  std::string upload = style_.reuses_memory ? "upload_to(" + name() + "_buffer, " : "upload(";
+  if (style_.guard_page)
+    upload = fmt::format("upload_beside_guard_page(/*is_after=*/{}, ", style_.guard_page == GuardPage::after);
   if (!style_.named && assignments.empty()) return view(upload + image + ")");
   const std::string host = fmt::format("auto {}_host = {};\n{}", name(), image, assignments);
   if (!style_.named) return host + view(upload + name() + "_host)");

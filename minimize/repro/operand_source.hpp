@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "kernels/runtime/device.hpp"
+#include "kernels/runtime/guard_page.hpp"
 #include "kernels/runtime/placement.hpp"
 
 namespace ulpfuzz {
@@ -24,6 +25,7 @@ struct OperandStyle {
   bool named = false;          // NAME_host and NAME_memory must exist
   bool guarded = false;        // guard bands and gaps hold the bytes `old_output` or `padding`, and not NaN
   bool reuses_memory = false;  // upload to NAME_buffer, which the program's other calls share
+  std::optional<GuardPage> guard_page = {};  // beside which the operand lies, in memory that is never freed
 };
 
 class OperandSource {

@@ -126,6 +126,11 @@ class PythonReproWriter {
               {"runs", runs_to_compare(settings_)},
               {"seconds", seconds_until_hang(harness_, case_, settings_)},
               {"garbage", {garbage(kNanPoison), garbage(kFinitePoison)}}};
+    if (const std::optional<GuardPage> page = guard_page_in(violation_.symptom)) {
+      json["guard_page"] = {{"is_after", page == GuardPage::after},
+                            {"between", kBytesBetweenGuardPages},
+                            {"guard", kBytesOfAGuardPage}};
+    }
     const Tensors outputs = run_if_harmless();
     json["call"] = call_json(harness_, case_, arena_, "");
     json["earlier"] = earlier_json();

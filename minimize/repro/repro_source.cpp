@@ -73,7 +73,7 @@ class ReproWriter {
     const bool named = guarded || repeats() || violation_.kind == Kind::nondeterministic;
     const auto shares = [&](const EarlierCall& call) { return shares_memory(harness_, call, case_); };
     return {harness_.target().device, named, guarded,
-            !named && std::ranges::any_of(settings_.earlier, shares)};
+            !named && std::ranges::any_of(settings_.earlier, shares), guard_page_in(violation_.symptom)};
   }
 
   // Defines a function for each earlier call, and returns the statements that call them. Their memory is

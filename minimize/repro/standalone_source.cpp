@@ -1,6 +1,7 @@
 // Puts the includes, helpers and definitions that a program needs in front of it.
 #include <fmt/core.h>
 
+#include "kernels/runtime/guard_page.hpp"
 #include "minimize/repro/repro_source.hpp"
 
 namespace ulpfuzz {
@@ -58,6 +59,26 @@ void copy_bytes(void* to, const void* from, std::size_t bytes) {
 }
 
 void free_bytes(void* memory) { must_succeed(cudaFree(memory)); }
+)";
+
+constexpr std::string_view kHostGuardPages =
+#include "kernels/runtime/host_guard_pages.hpp.text"
+    ;
+
+constexpr std::string_view kDeviceGuardPages =
+#include "kernels/runtime/cuda/device_guard_pages.hpp.text"
+    ;
+
+// A format, for the kind of memory, its bytes, and those of a guard page.
+constexpr std::string_view kUploadBesideGuardPage = R"(
+// The memory after the values, or else that before them, is not mapped. They begin at a multiple of 256 bytes.
+template <class T>
+T* upload_beside_guard_page(bool is_after, const std::vector<T>& values) {{
+  free_bytes(allocate_bytes(1));  // starts the device
+  const auto& memory = *new auto(ulpfuzz::{0}_memory_between_guard_pages({1}, {2}));
+  if (!memory) throw std::runtime_error("this device cannot have guard pages");
+  return upload(values, memory.get() + (is_after ? ({1} - values.size() * sizeof(T)) / 256 * 256 : 0));
+}}
 )";
 
 // A repro gets each of these only if its program has the name.
@@ -178,6 +199,11 @@ std::string standalone_source(const std::string& definitions, const std::string&
   std::string helpers(on_gpu ? kDeviceMemory : kHostMemory);
   for (const auto& [name, text] : kHelpers) {
     if (program.find(name) != std::string::npos) helpers += text;
+  }
+  if (program.find("upload_beside_guard_page") != std::string::npos) {
+    helpers += on_gpu ? kDeviceGuardPages : kHostGuardPages;
+    helpers += fmt::format(kUploadBesideGuardPage, on_gpu ? "device" : "host", kBytesBetweenGuardPages,
+                           kBytesOfAGuardPage);
   }
   return fmt::format(
       "// The test is at the end of this file, after the target's code and some helpers.\n{}{}\n{}{}"

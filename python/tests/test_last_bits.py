@@ -83,7 +83,12 @@ def no_delta(grad_out, query, key, value):
     "name, dims, values, severity",
     [
         ("rounds_tanh", "rows=8,cols=1024", "normal", "hazard"),
-        ("rounds_exponent", "rows=8,cols=1024", "x=uniform,scale=2,sign=positive y=uniform,scale=5", "hazard"),
+        (
+            "rounds_exponent",
+            "rows=8,cols=1024",
+            "x=uniform,scale=2,sign=positive y=uniform,scale=5",
+            "hazard",
+        ),
         ("short_constant", "rows=8,cols=1024", "x=uniform,scale=2,sign=positive y=uniform,scale=5", "defect"),
         ("rounds_normed", "rows=8,cols=256", "normal", "hazard"),
         ("rounds_normed", "rows=8,cols=8192", "normal", "hazard"),

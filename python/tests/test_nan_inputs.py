@@ -76,7 +76,9 @@ def test_minus_infinity_that_is_added_to_a_product_stays_a_mask():
     torch.manual_seed(0)
     inputs = torch.tensor([0, -torch.inf] * 4), torch.randn(8, 16) / 4, torch.randn(16)
     with pytest.raises(AssertionError, match="does not match"):
-        ulpfuzz.assert_matches(lambda _, a, b: (a @ b).softmax(0), lambda *x: x[0].addmv(*x[1:]).softmax(0), *inputs)
+        ulpfuzz.assert_matches(
+            lambda _, a, b: (a @ b).softmax(0), lambda *x: x[0].addmv(*x[1:]).softmax(0), *inputs
+        )
 
 
 SQUARED_RELU = """

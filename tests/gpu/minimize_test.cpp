@@ -38,6 +38,7 @@ TEST_F(Gpu, ComputeSanitizerGivesTheLineOfAStrayAccessOrARace) {
   if (!has_nvcc() || !find_program("compute-sanitizer")) GTEST_SKIP() << "no nvcc or no compute-sanitizer";
   for (const auto& [name, error] : {std::pair("relu.past_end", "Invalid __global__"),
                                     {"relu.illegal_address", "Invalid __global__"},
+                                    {"relu.loads_whole_tiles", "Invalid __global__ read"},
                                     {"sum.missing_barrier", "Race reported"}}) {
     const std::string search = fmt::format("fuzz planted.cuda.{0} --seed 1 --stop-at-defect --out {0}", name);
     ASSERT_EQ(scratch.ulpfuzz(search).status, 1);

@@ -40,6 +40,7 @@ class MockQueue final : public Queue {
   }
 
   Memory allocate_staging(Index bytes) override { return host_->allocate(bytes); }
+  Memory allocate_between_guard_pages() override { return host_->allocate_between_guard_pages(); }
   void copy(std::byte* to, const std::byte* from, Index bytes) override { host_->copy(to, from, bytes); }
   void fill(std::byte* to, std::byte value, Index bytes) override { host_->fill(to, value, bytes); }
   void fill_shared_memory(std::byte value) override {

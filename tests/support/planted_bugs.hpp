@@ -42,6 +42,7 @@ inline std::vector<PlantedBug> planted_bugs(const std::string& device) {
       {"relu.clobbers_input", "memory"},
       {"relu.endless", "hang"},
       {"relu.illegal_address", "crash"},
+      {"relu.loads_whole_tiles", "crash"},
       {"relu.past_end", "memory"},
       {"relu.skips_tail", "memory"},
       {"relu.swallows_nan", "nonfinite"},

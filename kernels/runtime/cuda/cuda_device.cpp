@@ -12,10 +12,12 @@
 #include "core/error.hpp"
 #include "core/names.hpp"
 #include "kernels/runtime/cuda/cuda_check.hpp"
+#include "kernels/runtime/cuda/device_guard_pages.hpp"
 #include "kernels/runtime/cuda/element_passes.hpp"
 #include "kernels/runtime/cuda/launch_trace.hpp"
 #include "kernels/runtime/cuda/shared_memory.hpp"
 #include "kernels/runtime/default_stream.hpp"
+#include "kernels/runtime/guard_page.hpp"
 
 namespace ulpfuzz {
 namespace {
@@ -48,6 +50,17 @@ class CudaQueue final : public Queue {
     void* memory = nullptr;
     check(cudaMallocHost(&memory, static_cast<std::size_t>(bytes)), "cudaMallocHost");
     return {static_cast<std::byte*>(memory), cudaFreeHost};
+  }
+
+  Memory allocate_between_guard_pages() override {
+    try {
+      return device_memory_between_guard_pages(kBytesBetweenGuardPages, kBytesOfAGuardPage);
+    } catch (const std::bad_alloc&) {
+      throw MemoryExhausted("cuMemCreate: " + describe(cudaErrorMemoryAllocation));
+    } catch (const std::runtime_error& error) {
+      synchronize();  // throws the fault of another lane's kernel, if that is the cause
+      throw EnvironmentError(error.what());
+    }
   }
 
   void copy(std::byte* to, const std::byte* from, Index bytes) override {

@@ -12,6 +12,7 @@ from .._call import BASE_ALIGNMENT, Call, Operand
 from .._function_target import FunctionTarget
 from .._schema import DTYPE_BY_CODE
 from .dialects import Dialect, ReproOperand, Values, element_literal
+from .guard_pages import GuardPage
 from .literals import filled, index, literal
 
 STANDARD_MODULES = ("contextlib", "ctypes", "importlib", "math", "os", "runpy", "signal", "subprocess", "sys")
@@ -29,7 +30,7 @@ _TAKEN = {
     *STANDARD_MODULES,
     *("aligned", "read", "got", "expected", "right", "seen", "returned", "output", "forward", "pull_back"),
     *("before", "i", "run", "old_output", "padding", "error", "trouble", "in_same_memory", "earlier_call"),
-    *("guards_after_new_arrays", "guarded", "guard", "array", "byte"),
+    *("guards_after_new_arrays", "guarded", "guard", "array", "byte", "between_guard_pages", "bytes_at"),
     *("function", "options", "described", "first_difference", "garbage_in_new_arrays", "run_once"),
 } - {"input"}
 
@@ -61,6 +62,7 @@ class CallText:
         self.passed = {name: self._placed(name) for name in names if name not in self._in_place}
         self.before: list[str] = []  # the statements that make earlier calls
         self.shares_memory = False  # whether it uses the same buffers as the repro's other calls
+        self.guard_page: GuardPage | None = None  # beside which each operand lies
 
     def _axes_seen(self, name: str) -> tuple[int, ...]:
         """For each axis that the function sees, its number in the op."""
@@ -105,6 +107,13 @@ class CallText:
         for each in self.passed.values():
             if not self._has_memory(each):
                 lines.append(f"{each.name} = {self._dialect.zeros(each.operand)}")
+            elif self.guard_page:
+                array = self._dialect.array_of_bytes[self._dialect.device]
+                lines += [
+                    f"{each.name}_memory = {array.format(self.guard_page.bytes_for(each.bytes))}",
+                    f"{each.name} = {self._dialect.view(f'{each.name}_memory', 0, each, each.stored_shape)}",
+                    *self._dialect.fill(each),
+                ]
             elif not guarded:
                 lines += self._dialect.make(each)
                 if self.shares_memory and each.stored_shape == each.operand.shape:  # not a broadcast one

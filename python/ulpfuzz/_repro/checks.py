@@ -11,6 +11,7 @@ from .._function_target import FunctionTarget
 from .call_text import CallText, variable_for
 from .dialects import DIALECTS, ReproOperand
 from .function_source import FunctionSource
+from .guard_pages import GuardPage, helpers_for
 from .literals import literal, names_in, number
 
 # A first call may compile, or set up a GPU's libraries.
@@ -102,6 +103,8 @@ class Checks:
         self._function = function
         self._dialect = DIALECTS[target.declaration.arrays](target.declaration.device)
         self._call = CallText(target, function.name, self._dialect, request["call"])
+        if "guard_page" in request:
+            self._call.guard_page = GuardPage(**request["guard_page"])
         self._operand: str = request["operand"]
         self._attempts: int = request["attempts"]
         self._exits_abruptly = False
@@ -143,6 +146,7 @@ class Checks:
             garbage,
             guards,
             shared,
+            helpers_for(self._dialect.device, self._dialect.synchronize),
             _DESCRIBED,
             _IN_SAME_MEMORY,
         )
@@ -179,7 +183,7 @@ class Checks:
                 raise Unsupported("the call would take most of its reader's memory")
             case "crash", "error":
                 return self._error()
-            case "crash", _ if self._request["summary"].startswith("a kernel faults"):
+            case "crash", _ if "a kernel faults" in self._request["summary"]:
                 return self._device_fault()
             case "crash" | "hang", _:
                 return self._process_survives()

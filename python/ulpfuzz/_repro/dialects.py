@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 from .._call import Operand
 from .._errors import Unsupported
@@ -65,12 +66,13 @@ class Dialect(ABC):
     helper: str  # a function that the other texts may call
     fill_new_array = ""  # statements that set every byte of `array` to `byte`
     fill_shared_memory = ""  # statements that run the kernel `fill` of `source` on every multiprocessor
-    synchronize: str  # a statement that waits for the GPU, and raises the error of a kernel that has faulted
+    synchronize = ""  # a statement that waits for the GPU, and raises the error of a kernel that has faulted
 
     # Expressions, in which {0} stands for an array.
     doubles: str  # a flat float64 copy, which `first_difference` compares
     copy = "{0}.copy()"
     first_true = "{0}.argmax().item()"
+    array_of_bytes: ClassVar[dict[str, str]]  # by device, for a host's buffer or CUDA's array interface
     writable = "{0}"  # as `Arrays.writable`
     broadcast: str  # to the shape {1}
 
@@ -145,6 +147,10 @@ fill((gpu.multi_processor_count, 1, 1), (512, 1, 1), [byte, count], shared_mem=c
     doubles = "{0}.detach().to(torch.float64, copy=True).flatten()"
     copy = "{0}.clone()"
     first_true = "{0}.byte().argmax().item()"
+    array_of_bytes: ClassVar = {
+        "cpu": "torch.frombuffer({0}, dtype=torch.uint8)",
+        "cuda": 'torch.as_tensor({0}, device="cuda")',
+    }
     writable = "{0}.detach().copy_({0})"
     broadcast = "{0}.expand({1})"
     assign_common = "{0}.fill_({1})"
@@ -224,6 +230,7 @@ def aligned(size, byte=0xFF):
 if "float" in array.dtype.name:
     ctypes.memset(array.ctypes.data, byte, array.nbytes)"""
     doubles = "np.array({0}, np.float64).ravel()"
+    array_of_bytes: ClassVar = {"cpu": "np.frombuffer({0}, np.uint8)", "cuda": "cupy.asarray({0})"}
     broadcast = "np.lib.stride_tricks.as_strided({0}, {1}, {0}.strides)"
 
     def dtype(self, name: str) -> str:
