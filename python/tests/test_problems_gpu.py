@@ -49,4 +49,6 @@ def test_a_search_finds_a_fault_of_inductor(ulp):
     if not torch.__version__.startswith("2.11."):
         pytest.skip("the fault is known only in PyTorch 2.11")
     ran = ulp("fuzz", ulp.write("pool.py", source, TORCH), "--time", "2m", "--stop-at-defect", "--json")
-    assert "wrong" in ran.kinds(), ran.out + ran.err
+    # It reads the padding of an intermediate, so its wrong results may also differ from run to run.
+    gross = {each["kind"] for each in ran.json()["findings"] if each["impact"] == "gross"}
+    assert ran.status == 1 and gross & {"wrong", "nondeterministic"}, ran.out + ran.err

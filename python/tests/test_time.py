@@ -15,9 +15,13 @@ TARGETS = """
     calls = 0
     declare = ulpfuzz.target("relu", dtypes=["f32"])
 
-    def count_call():
+    addresses = []
+
+    def count_call(x):
+        '''Leaves out the calls beside guard pages, which only some cases get, and in other memory.'''
         global calls
-        calls += 1
+        addresses.append(x.ctypes.data)
+        calls += abs(addresses[-1] - addresses[0]) < 2**20
         return calls
 
     def is_first_process():
@@ -28,13 +32,13 @@ TARGETS = """
 
     @declare
     def hangs_later(x):
-        if count_call() > 201:
+        if count_call(x) > 201:
             time.sleep(HOUR)
         return np.maximum(x, 0)
 
     @declare
     def compiles_later(x):
-        if count_call() > 201:
+        if count_call(x) > 201:
             with ulpfuzz.compiling():
                 time.sleep(HOUR)
         return np.maximum(x, 0)

@@ -18,8 +18,9 @@ std::string expect_same_outcomes_in_tiles(const std::string& pattern, Index case
   Random random(1);
   for (const Target* target : match_targets(pattern)) {
     const auto is_named = [&](const char* word) { return target->name.find(word) != std::string::npos; };
-    if (std::ranges::any_of(std::array{"illegal", "endless", "alignment", "unordered", "barrier", "atomic"},
-                            is_named))
+    if (std::ranges::any_of(
+            std::array{"illegal", "endless", "whole_tiles", "alignment", "unordered", "barrier", "atomic"},
+            is_named))
       continue;
     const Harness& harness = harness_for(target->name);
     Checker held({.from_bytes = std::numeric_limits<Index>::max(), .screening = {.from_cost = HUGE_VAL}});

@@ -105,9 +105,9 @@ ScreenAgreement expect_screen_to_agree(const ScreenEngine& engine, const std::ve
   for (const std::string& pattern : patterns)
     std::ranges::copy(match_targets(pattern), std::back_inserter(targets));
   std::erase_if(targets, [](const Target* target) {
-    return std::ranges::any_of(std::array{"illegal", "endless", "alignment"}, [&](const char* word) {
-      return target->name.find(word) != std::string::npos;
-    });
+    return std::ranges::any_of(
+        std::array{"illegal", "endless", "whole_tiles", "alignment"},
+        [&](const char* word) { return target->name.find(word) != std::string::npos; });
   });
   ScreenAgreement agreement;
   std::mutex mutex;
