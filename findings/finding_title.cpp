@@ -49,7 +49,7 @@ std::string describe_failure(const Finding& finding) {
     case Kind::hang: return "does not return";
     case Kind::crash:
       if (const std::optional<GuardPage> page = guard_page_in(violation.symptom))
-        return std::string(describe_stray_read(*page));
+        return std::string(describe_stray_access(*page));
       return violation.symptom.ends_with("error") ? "fails with an error" : "crashes";
     case Kind::memory:
       if (summary.starts_with("it ")) return summary.substr(3, summary.find(',') - 3);

@@ -36,6 +36,7 @@ void try_many_times(const CaseFile& case_file, const Failure& failure, Workers& 
 }  // namespace
 
 Recheck recheck(const CaseFile& case_file, IsolatedChecker& checker) {
+  checker.look_for(case_file.violation);
   StateSearch search(checker, case_file.test_case);
   if (!case_file.earlier.empty()) {
     Outcome outcome = checker.check_after(case_file.earlier, case_file.test_case).outcome;

@@ -7,7 +7,10 @@
 namespace ulpfuzz {
 
 Outcome IsolatedChecker::check_once(const Case& test_case, Effort effort) {
-  const auto reply = ask(test_case, CheckRequest{{test_case}, effort, deadline_});
+  const auto reply = ask(test_case, CheckRequest{.cases = {test_case},
+                                                 .effort = effort,
+                                                 .deadline = deadline_,
+                                                 .uses_guard_pages = uses_guard_pages_});
   return reply ? reply->outcome : outcome_of_death();
 }
 

@@ -18,6 +18,12 @@ class IsolatedChecker {
   // Until there is one, the worker is used again, as a GPU context is slow to make.
   Outcome check(const Case& test_case, Effort effort = Effort::thorough);
 
+  // Later checks are meant to show this failure, or with nothing, any. Unless it is a stray access they use
+  // no guard pages, at which the worker might die before it has answered.
+  void look_for(const std::optional<Violation>& failure) {
+    uses_guard_pages_ = !failure || guard_page_in(failure->symptom);
+  }
+
   // Set if the last `check` saw a defect in a worker that had run other cases, but not in a fresh worker.
   // That suggests that the target keeps state. It is also set if the fresh worker was interrupted.
   struct Lapse {
@@ -71,6 +77,7 @@ class IsolatedChecker {
   std::unique_ptr<WorkerProcess> worker_;
   std::optional<Lapse> lapse_;
   int repeats_ = 0;
+  bool uses_guard_pages_ = true;
 };
 
 }  // namespace ulpfuzz

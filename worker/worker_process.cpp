@@ -166,12 +166,15 @@ void WorkerProcess::record_death(Reason reason) {
     death.cause = "the process " + exit.ending();
     if (in_target) death.violation = Violation{Kind::crash, Severity::defect, "fault", death.cause};
   }
-  // The same call has already ended well with its operands between guard bands, which it did not write to.
+  // The same call has already ended well between guard bands. A write would mostly have shown there.
+  const bool is_bad_address = device_fault_.empty()
+                                  ? exit.signal == SIGSEGV
+                                  : device_fault_.find("cudaErrorIllegalAddress") != std::string::npos;
   if (const std::optional<GuardPage> page = in_target ? death.suspects.front().guard_page : std::nullopt;
-      page && death.violation && death.violation->symptom == "fault") {
+      page && is_bad_address && death.violation) {
     death.violation->symptom = symptom_of(*page);
-    death.violation->summary = fmt::format("it {}, and where that memory is not mapped, {}",
-                                           describe_stray_read(*page), death.cause);
+    death.violation->summary = fmt::format("it {}, most likely by a load; where that is not mapped, {}",
+                                           describe_stray_access(*page), death.cause);
   }
   if (death.violation && device_fault_.empty()) throw_if_due_to_reference(death, reason == Reason::overdue);
   if (death.violation && !death.suspects.empty()) {

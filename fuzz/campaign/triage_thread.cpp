@@ -177,6 +177,7 @@ class Triage {
     const std::optional<int> tries = campaign_.store.start_confirming(suspect, campaign_.elapsed());
     lock.unlock();
     if (!tries) return std::nullopt;
+    checker_.look_for(suspect.violation);
     const bool may_be_rare = *tries > 0 && suspect.violation.severity == Severity::defect;
     std::optional<Outcome> outcome =
         check(suspect.test_case, suspect.violation.kind == Kind::hang ? CheckMode::for_a_hang
@@ -256,6 +257,7 @@ class Triage {
   }
 
   void triage_crash(const CrashTriage& crash) {
+    checker_.look_for(std::nullopt);  // on a GPU, the fault may have been another lane's
     auto lock = campaign_.lock();
     const WaitingSuspect first =
         campaign_.as_waiting(workers_.settings().with_environment({crash.cases.front(), crash.violation}));
@@ -325,8 +327,10 @@ class Triage {
   }
 
   Survival try_once(const Case& test_case) {
-    const auto reply =
-        checker_.ask(test_case, CheckRequest{{test_case}, Effort::search, campaign_.settings.deadline});
+    const auto reply = checker_.ask(test_case, CheckRequest{.cases = {test_case},
+                                                            .effort = Effort::search,
+                                                            .deadline = campaign_.settings.deadline,
+                                                            .uses_guard_pages = false});
     if (!reply) return checker_.death().violation ? Survival::dies : Survival::not_run;
     if (reply->outcome.crash_or_hang() != nullptr) return Survival::dies;
     return reply->outcome.status == Status::judged ? Survival::survives : Survival::not_run;

@@ -17,7 +17,7 @@ constexpr Index kBytesBetweenGuardPages = Index{2} << 20;
 constexpr Index kBytesOfAGuardPage = Index{32} << 20;
 
 constexpr std::string_view symptom_of(GuardPage page) {
-  return page == GuardPage::after ? "read-past-end" : "read-before-start";
+  return page == GuardPage::after ? "past-end" : "before-start";
 }
 
 // That of a crash's symptom, which may have a suffix.
@@ -28,9 +28,9 @@ constexpr std::optional<GuardPage> guard_page_in(std::string_view symptom) {
   return std::nullopt;
 }
 
-constexpr std::string_view describe_stray_read(GuardPage page) {
-  return page == GuardPage::after ? "reads past the end of an operand"
-                                  : "reads before the start of an operand";
+constexpr std::string_view describe_stray_access(GuardPage page) {
+  return page == GuardPage::after ? "accesses memory past the end of an operand"
+                                  : "accesses memory before the start of an operand";
 }
 
 }  // namespace ulpfuzz

@@ -121,7 +121,8 @@ LEFT_PADDING = """
 @ulpfuzz.target("softmax", layouts="contiguous", limits={"rows": 4})
 def fails_on_a_masked_tile(x):
     powers = np.exp(x - x.max(1, keepdims=True))
-    return np.where(np.isneginf(x[:, :4096]).all(1, keepdims=True), np.nan, powers / powers.sum(1, keepdims=True))
+    powers[np.isneginf(x[:, :4096]).all(1)] = np.nan
+    return powers / powers.sum(1, keepdims=True)
 """
 
 

@@ -38,7 +38,7 @@ def symptoms(ran):
 def test_a_search_finds_it_and_its_repro_faults(ulp, arrays, before):
     file = ulp.write("k.py", IN_PYTHON.format(arrays=arrays, before=before))
     ran = ulp("fuzz", file, "--runs", 400, "--seed", 1, "--stop-at-defect", "--minimize-share", 0, "--json")
-    assert symptoms(ran) == ["read-before-start" if before else "read-past-end"], ran.out + ran.err
+    assert symptoms(ran) == ["before-start" if before else "past-end"], ran.out + ran.err
     repro = repro_of(ulp, file, "--dims", "rows=1,cols=64")
     assert repro.shows_bug() and repro.is_mended_by("ctypes.string_at", "print")
 
@@ -48,8 +48,22 @@ def test_a_search_goes_on_to_other_bugs(ulp):
         "x.clip(0)", "x.clip(0) * (1 + (count % 16 == 3))"
     )
     ran = ulp("fuzz", ulp.write("k.py", source), "--runs", 400, "--seed", 1, "--minimize-share", 0, "--json")
-    assert {"read-past-end", "outside-budget"} <= set(symptoms(ran)), ran.out + ran.err
+    assert {"past-end", "outside-budget"} <= set(symptoms(ran)), ran.out + ran.err
     assert ran.json()["cases"] > 300
+
+
+def test_it_hides_no_hazard_of_the_same_case(ulp):
+    source = IN_PYTHON.format(arrays="numpy", before=4).replace("x.clip(0)", "np.fmax(x, 0)")
+    flags = "--runs", 300, "--seed", 1, "--minimize-share", 0, "--dims", "rows=4:8,cols=32:64", "--json"
+    ran = ulp("fuzz", ulp.write("k.py", source), *flags)
+    (hazard,) = (each for each in ran.json()["findings"] if each["kind"] == "nonfinite")
+    assert ulp("replay", hazard["path"], "--json").json()["results"][0]["status"] == "still fails"
+
+
+def test_a_read_of_an_empty_operand_gets_a_repro(ulp):
+    source = IN_PYTHON.format(arrays="numpy", before=0).replace("-(-count // 128)", "max(count // 128, 1)")
+    file = ulp.write("k.py", source.replace("layouts=", "empty=True, layouts="))
+    assert repro_of(ulp, file, "--dims", "rows=0,cols=63").shows_bug()
 
 
 def test_whole_tiles_pass(ulp):
@@ -61,6 +75,6 @@ def test_whole_tiles_pass(ulp):
 def test_a_triton_load_without_a_mask(ulp):
     file = ulp.write("k.py", ON_GPU)
     assert ulp("check", file, "--dims", "rows=2,cols=64").status == 0
-    assert symptoms(ulp("check", file, "--dims", "rows=1,cols=64", "--json")) == ["read-past-end"]
+    assert symptoms(ulp("check", file, "--dims", "rows=1,cols=64", "--json")) == ["past-end"]
     repro = repro_of(ulp, file, "--dims", "rows=1,cols=64")
     assert repro.shows_bug() and repro.is_mended_by("tl.load(x + at)", "tl.load(x + at, at < count)")

@@ -105,14 +105,16 @@ class CallText:
         """Makes the operands. If `guarded`, each lies between guard bands in a buffer called NAME_memory."""
         lines = [*self.before, *self._dialect.settings(list(self._call.operands.values()))]
         for each in self.passed.values():
-            if not self._has_memory(each):
+            # Other libraries give an empty array no address.
+            is_placed = self.guard_page and self._dialect.module == "np" and each.operand.is_read
+            if not self._has_memory(each) and not is_placed:
                 lines.append(f"{each.name} = {self._dialect.zeros(each.operand)}")
             elif self.guard_page:
                 array = self._dialect.array_of_bytes[self._dialect.device]
                 lines += [
                     f"{each.name}_memory = {array.format(self.guard_page.bytes_for(each.bytes))}",
                     f"{each.name} = {self._dialect.view(f'{each.name}_memory', 0, each, each.stored_shape)}",
-                    *self._dialect.fill(each),
+                    *(self._dialect.fill(each) if self._has_memory(each) else ()),
                 ]
             elif not guarded:
                 lines += self._dialect.make(each)

@@ -41,7 +41,8 @@ def between_guard_pages(size, guard):
 
 class bytes_at:
     def __init__(self, address, size):
-        self.__cuda_array_interface__ = dict(shape=(size,), typestr="|u1", data=(address, False), version=2)'''
+        data = address, False
+        self.__cuda_array_interface__ = dict(shape=(size,), typestr="|u1", data=data, version=2)'''
 
 
 @dataclass(frozen=True)
