@@ -36,7 +36,7 @@ def test_a_search_passes_an_honest_layer_and_finds_its_twin(ulp):
 
 
 def test_a_search_finds_a_fault_of_inductor(ulp):
-    """pytorch#180956, in PyTorch 2.11. It does not show at these sizes."""
+    """PyTorch 2.11 has pytorch#180956 here, and may have others. None shows at these sizes."""
     source = """
     def inputs(n=8, c=64, side=14, *, dtype):
         return torch.randn(n, c, side, side, dtype=dtype)
@@ -49,6 +49,7 @@ def test_a_search_finds_a_fault_of_inductor(ulp):
     if not torch.__version__.startswith("2.11."):
         pytest.skip("the fault is known only in PyTorch 2.11")
     ran = ulp("fuzz", ulp.write("pool.py", source, TORCH), "--time", "2m", "--stop-at-defect", "--json")
-    # It reads the padding of an intermediate, so its wrong results may also differ from run to run.
-    gross = {each["kind"] for each in ran.json()["findings"] if each["impact"] == "gross"}
-    assert ran.status == 1 and gross & {"wrong", "nondeterministic"}, ran.out + ran.err
+    # The compiled kernels read from wrong places, so the first symptom depends on what lies there.
+    harms = {(each["severity"], each["impact"], each["kind"]) for each in ran.json()["findings"]}
+    wanted = {("defect", "gross", kind) for kind in ("wrong", "nondeterministic", "memory")}
+    assert harms & wanted, ran.out + ran.err

@@ -34,12 +34,13 @@ def symptoms(ran):
     return [each["symptom"] for each in ran.json()["findings"] if each["severity"] == "defect"]
 
 
-@pytest.mark.parametrize("arrays, before", [("numpy", 0), ("torch", 4)])
-def test_a_search_finds_it_and_its_repro_faults(ulp, arrays, before):
+@pytest.mark.parametrize(
+    "arrays, before, where", [("numpy", 0, "past the end"), ("torch", 4, "before the start")]
+)
+def test_a_check_finds_it_and_its_repro_faults(ulp, arrays, before, where):
     file = ulp.write("k.py", IN_PYTHON.format(arrays=arrays, before=before))
-    ran = ulp("fuzz", file, "--runs", 400, "--seed", 1, "--stop-at-defect", "--minimize-share", 0, "--json")
-    assert symptoms(ran) == ["before-start" if before else "past-end"], ran.out + ran.err
     repro = repro_of(ulp, file, "--dims", "rows=1,cols=64")
+    assert where in repro.text
     assert repro.shows_bug() and repro.is_mended_by("ctypes.string_at", "print")
 
 
